@@ -1,0 +1,29 @@
+//! What the examples share: the generated kernels, opening the GPU, and comparing with the CPU.
+
+use cudarc::driver::{CudaContext, CudaStream};
+use std::sync::Arc;
+
+pub mod kernels {
+    include!(concat!(env!("OUT_DIR"), "/cudagen/kernels.rs"));
+}
+
+pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+pub fn open_gpu() -> Result<(Arc<CudaStream>, kernels::Kernels)> {
+    // Without this check, cudarc would panic on a machine that has no driver.
+    if !unsafe { cudarc::driver::sys::is_culib_present() } {
+        return Err("no NVIDIA driver was found".into());
+    }
+    let context = CudaContext::new(0)?;
+    Ok((context.default_stream(), kernels::Kernels::load(&context)?))
+}
+
+/// The GPU fuses multiplications with additions, so the last digits may differ.
+pub fn compare(name: &str, gpu: &[f32], cpu: impl Fn(usize) -> f32) -> Result {
+    let agrees = |i: &usize| (gpu[*i] - cpu(*i)).abs() <= 1e-4 * cpu(*i).abs().max(1.0);
+    if let Some(i) = (0..gpu.len()).find(|i| !agrees(i)) {
+        return Err(format!("{name}: element {i} is {} on the GPU and {} on the CPU", gpu[i], cpu(i)).into());
+    }
+    println!("{name}: all {} results match the CPU", gpu.len());
+    Ok(())
+}

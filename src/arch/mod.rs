@@ -1,0 +1,17 @@
+//! Chooses architectures. Nothing here does I/O.
+
+mod capability;
+mod names;
+mod request;
+mod requirement;
+mod select;
+#[cfg(test)]
+mod tests;
+
+pub use capability::{Arch, Capability, Features};
+#[cfg(any(test, feature = "cli"))]
+pub(crate) use request::Dialect;
+pub(crate) use request::Request;
+pub(crate) use requirement::Requirement;
+pub use select::Architectures;
+pub(crate) use select::{Available, gencode};

@@ -1,0 +1,214 @@
+//! The Rust file of a `fatbin` module: images, symbols and types, and launchers where wanted.
+
+use super::{ALLOWED_IN_BINDGEN, constant_name, launchers, path_from};
+use crate::bind::header::{self, Side};
+use crate::bind::model::{Interface, Kernel, Scalar, Shape, Type, Types, Variable};
+use crate::bind::read::demangle;
+use crate::bind::unify::Unified;
+use crate::bind::{definitions, methods, names};
+use crate::config::{Launcher, Module};
+use crate::error::{Result, nearest};
+use crate::plan::Plan;
+use crate::session::Session;
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::path::Path;
+
+/// A kernel or a variable, with its place and its method's name.
+pub(super) struct Bound<T> {
+    pub item: T,
+    pub source: usize,
+    pub image: usize,
+    pub method: String,
+}
+
+pub(super) struct Contents<'a> {
+    pub plan: &'a Plan,
+    /// Each image's name and file.
+    pub images: Vec<(&'a str, &'a Path)>,
+    pub kernels: Vec<Bound<Kernel>>,
+    pub variables: Vec<Bound<Variable>>,
+}
+
+pub(crate) fn write(
+    session: &Session,
+    plan: &Plan,
+    interfaces: Vec<Interface>,
+    mut unified: Unified,
+    bindings: &Path,
+) -> Result<String> {
+    let module = &plan.module;
+    let types = types(session, module, &mut unified)?;
+    let mut contents = Contents::collect(plan, interfaces);
+    let mut text = format!("pub use self::types::*;\n\n{types}\n{}", contents.images_and_symbols(bindings));
+    if module.launcher == Launcher::Cudarc {
+        contents.name_methods(session)?;
+        contents.drop_inexpressible(session, &unified.types);
+        text += &launchers::write(&contents, session.machine.toolkit.version());
+    }
+    Ok(super::file(&module.name, &plan.architectures.to_string(), &text))
+}
+
+fn types(session: &Session, module: &Module, unified: &mut Unified) -> Result<String> {
+    let mut text = definitions::of_types(session, module, &mut unified.types, Side::Device, &mut Vec::new())?;
+    text += &definitions::mapped(session, module, |name| unified.types.contains_key(name));
+    let mapped: BTreeSet<_> = module.types.keys().map(|cpp| names::readable(cpp)).collect();
+    for name in mapped.iter().filter(|name| !unified.types.contains_key(*name) && !name.starts_with("__")) {
+        if let Some(guess) =
+            nearest(name, unified.types.keys().map(String::as_str).filter(|known| !mapped.contains(*known)))
+        {
+            session.report.warn(format!(
+                "`{name}` in `types` is in no signature of module `{}`; did you mean `{guess}`?",
+                module.name
+            ));
+        }
+    }
+    for (name, ty) in &unified.aliases {
+        let _ = writeln!(text, "pub type {name} = {};", rust_type(ty, ""));
+    }
+    text += &definitions::assertions(definitions::layouts(&unified.types));
+    if module.launcher == Launcher::Cudarc {
+        let cudarc = cudarc_path(module);
+        for (name, _) in
+            unified.types.iter().filter(|(name, found)| found.shape != Shape::Incomplete && !mapped.contains(*name))
+        {
+            let _ = writeln!(text, "unsafe impl {cudarc}::driver::DeviceRepr for {name} {{}}");
+            let _ = writeln!(text, "unsafe impl {cudarc}::driver::ValidAsZeroBits for {name} {{}}");
+        }
+    }
+    let doc = "/// The C++ types that kernels and variables use. Pointer fields are device addresses.";
+    Ok(format!("{doc}\n#[allow({ALLOWED_IN_BINDGEN})]\npub mod types {{\n{text}}}\n"))
+}
+
+pub(super) fn cudarc_path(module: &Module) -> String {
+    match module.cudarc_path.as_deref().unwrap_or("cudarc").trim() {
+        name if names::is_identifier(name) => format!("::{name}"),
+        path => definitions::from_generated_code(path),
+    }
+}
+
+/// `scope` goes in front of the module's own types.
+pub(super) fn rust_type(ty: &Type, scope: &str) -> String {
+    match ty {
+        Type::Scalar(Scalar::Bool) => "bool".into(),
+        Type::Scalar(Scalar::Char) => "::core::ffi::c_char".into(),
+        Type::Scalar(Scalar::Signed(bits)) => format!("i{bits}"),
+        Type::Scalar(Scalar::Unsigned(bits)) => format!("u{bits}"),
+        Type::Scalar(Scalar::Float(bits)) => format!("f{bits}"),
+        Type::Scalar(Scalar::Usize) => "usize".into(),
+        Type::Scalar(Scalar::Isize) => "isize".into(),
+        Type::Named(name) => format!("{scope}{name}"),
+        Type::Array(element, length) => format!("[{}; {length}]", rust_type(element, scope)),
+        Type::Pointer { .. } => "u64".into(),
+        Type::Void | Type::Inline(_) | Type::Function { .. } | Type::Unknown(_) => "::core::ffi::c_void".into(),
+    }
+}
+
+impl<'a> Contents<'a> {
+    fn collect(plan: &'a Plan, interfaces: Vec<Interface>) -> Self {
+        let images = match &plan.device_link {
+            Some(link) => vec![("linked", link.output.as_path())],
+            None => plan.sources.iter().map(|source| (source.name.as_str(), source.output.as_path())).collect(),
+        };
+        let linked = plan.device_link.is_some();
+        let (mut kernels, mut variables, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for (source, interface) in interfaces.into_iter().enumerate() {
+            let image = if linked { 0 } else { source };
+            // Instances of one template are the same code, unless each sees its own source's variables.
+            let interchangeable =
+                |symbol: &str| linked || interface.variables.is_empty() && demangle::name(symbol).ends_with('>');
+            let mut is_new = |symbol: &str| !interchangeable(symbol) || seen.insert(symbol.to_owned());
+            for item in interface.kernels.iter().filter(|kernel| is_new(&kernel.symbol)).cloned() {
+                kernels.push(Bound { item, source, image, method: String::new() });
+            }
+            for item in interface.variables.iter().filter(|variable| is_new(&variable.symbol)).cloned() {
+                variables.push(Bound { item, source, image, method: String::new() });
+            }
+        }
+        kernels.sort_by(|a, b| (&a.item.symbol, a.source).cmp(&(&b.item.symbol, b.source)));
+        Self { plan, images, kernels, variables }
+    }
+
+    fn name_methods(&mut self, session: &Session) -> Result<()> {
+        let kernels = self.kernels.iter().map(|bound| (&bound.item.symbol, bound.source));
+        let all = kernels.chain(self.variables.iter().map(|bound| (&bound.item.symbol, bound.source)));
+        let members: Vec<_> =
+            all.map(|(symbol, source)| methods::Member { symbol, source: &self.plan.sources[source].name }).collect();
+        let (names, warnings) = methods::name(&members, &self.plan.module.rename)?;
+        warnings.into_iter().for_each(|warning| session.report.warn(warning));
+        let slots = self
+            .kernels
+            .iter_mut()
+            .map(|bound| &mut bound.method)
+            .chain(self.variables.iter_mut().map(|bound| &mut bound.method));
+        slots.zip(names).for_each(|(slot, name)| *slot = name);
+        Ok(())
+    }
+
+    /// The last check: every value must have the size that the PTX gives it.
+    fn drop_inexpressible(&mut self, session: &Session, types: &Types) {
+        let problem = |ty: &Type, size: u64| {
+            let differs = ty.layout(types).is_none_or(|layout| layout.size != size);
+            header::unusable(ty, types)
+                .or_else(|| differs.then(|| format!("nvcc gives {size} bytes to what reads as {}", rust_type(ty, ""))))
+        };
+        for Bound { item: kernel, source, .. } in &mut self.kernels {
+            let mut pairs = kernel.parameters.iter().flatten().zip(&kernel.layouts);
+            if let Some(reason) = pairs.find_map(|(parameter, layout)| problem(&parameter.ty, layout.size)) {
+                kernel.parameters = Err(reason);
+            }
+            if let Err(reason) = &kernel.parameters {
+                session.report.warn(format!(
+                    "the kernel `{}` in {} has no typed launcher, because {reason}; `function({:?})` still reaches it",
+                    demangle::name(&kernel.symbol),
+                    self.plan.sources[*source].path,
+                    kernel.symbol
+                ));
+            }
+        }
+        self.variables.retain(|Bound { item: variable, .. }| {
+            let warn = |reason: &String| {
+                session.report.warn(format!(
+                    "the variable `{}` has no accessor, because {reason}",
+                    demangle::name(&variable.symbol)
+                ))
+            };
+            problem(&variable.ty, variable.layout.size).inspect(warn).is_none()
+        });
+    }
+
+    fn images_and_symbols(&self, bindings: &Path) -> String {
+        let module = &self.plan.module;
+        let public = module.launcher == Launcher::None || module.incremental == Some(false);
+        let mut text = format!(
+            "/// The compiled images, each aligned as the driver wants.\n{}mod images {{\n",
+            if public { "pub " } else { "" }
+        );
+        text += "#[repr(C, align(16))]\nstruct Aligned<T: ?Sized>(T);\n";
+        for (name, path) in &self.images {
+            let (constant, path) = (constant_name(name), path_from(bindings, path));
+            let _ = writeln!(
+                text,
+                "/// The fatbin `{name}`.\npub static {constant}: &[u8] = &Aligned(*include_bytes!({path:?})).0;"
+            );
+        }
+        let all: String =
+            self.images.iter().map(|(name, _)| format!("    ({name:?}, {}),\n", constant_name(name))).collect();
+        let _ = writeln!(text, "/// Every image, with its name.\npub static ALL: &[(&str, &[u8])] = &[\n{all}];\n}}\n");
+
+        let symbols: BTreeSet<_> = self.kernels.iter().map(|bound| &bound.item.symbol).collect();
+        let symbols: String = symbols.iter().map(|symbol| format!("    {symbol:?},\n")).collect();
+        let _ =
+            writeln!(text, "/// The symbol of every kernel, sorted.\npub const SYMBOLS: &[&str] = &[\n{symbols}];\n");
+
+        let mut firsts: Vec<_> = self.kernels.iter().collect();
+        firsts.dedup_by_key(|bound| &bound.item.symbol);
+        let homes: Vec<_> = firsts.iter().map(|bound| bound.image).collect();
+        let _ = writeln!(
+            text,
+            "#[doc(hidden)]\npub fn image_for(symbol: &str) -> Option<&'static [u8]> {{\n    static HOMES: &[usize] = &{homes:?};\n    \
+             SYMBOLS.binary_search(&symbol).ok().map(|index| images::ALL[HOMES[index]].1)\n}}\n"
+        );
+        text
+    }
+}

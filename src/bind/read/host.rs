@@ -1,0 +1,97 @@
+//! Describes the `extern "C"` host functions that a source defines.
+
+use super::probe::Question;
+use super::settle::Known;
+use super::{View, is_system, probe_of_view};
+use crate::bind::model::{Function, Interface, Parameter, Type};
+use crate::config::sources::Language;
+use crate::cxx::{outline, tokens};
+use crate::error::Result;
+use crate::files;
+use crate::plan::Source;
+use crate::run::nvcc::Nvcc;
+use std::collections::HashSet;
+use std::path::Path;
+
+struct Exported {
+    name: String,
+    qualified: String,
+    parameter_names: Vec<Option<String>>,
+}
+
+/// For C and C++ sources, whose signatures bindgen can read for itself.
+pub(crate) fn list(nvcc: &Nvcc, source: &Source, preprocessed: &Path) -> Result<Interface> {
+    let exported = exported(nvcc, source, preprocessed)?.into_iter().map(|function| function.qualified).collect();
+    Ok(Interface { exported, ..Interface::default() })
+}
+
+/// For CUDA sources, which only nvcc can read.
+pub(crate) fn describe(nvcc: &Nvcc, source: &Source, preprocessed: &Path, view: &View) -> Result<Interface> {
+    let mut interface = Interface::default();
+    let exported = exported(nvcc, source, preprocessed)?;
+    if exported.is_empty() {
+        return Ok(interface);
+    }
+    let probe = probe_of_view(nvcc, source, view)?;
+    let questions: Vec<_> = exported.iter().map(|function| Question::Function(function.qualified.clone())).collect();
+    let (lowered, answers) = probe.ask(&questions).map_err(|error| {
+        error.within(&source.path).fix("declare the functions in a header, and list it in `headers`")
+    })?;
+    let mut known = Known::new(lowered.types);
+
+    for (function, answer) in exported.into_iter().zip(answers) {
+        let signature = answer.and_then(|answer| {
+            let Type::Pointer { to, .. } = &lowered.kernels.get(&answer.symbol)?.first()?.ty else { return None };
+            let Type::Function { mut result, mut parameters } = (**to).clone() else { return None };
+            let types = std::iter::once(&mut *result).chain(&mut parameters);
+            types.zip(&answer.types).for_each(|(ty, spelling)| known.restore(ty, spelling));
+            Some((*result, parameters))
+        });
+        let Some((result, parameters)) = signature else {
+            interface.warnings.push(format!(
+                "`{}` in {} is not bound: it is variadic, overloaded, or hidden from device code; \
+                 declare it in a header and list that in `headers`",
+                function.name, source.path
+            ));
+            continue;
+        };
+        let names = function.parameter_names.into_iter().chain(std::iter::repeat(None));
+        let parameters = parameters.into_iter().zip(names).map(|(ty, name)| Parameter { name, ty }).collect();
+        interface.functions.push(Function { name: function.name, result, parameters });
+    }
+    known.settle(&mut interface, || Ok(probe))?;
+    interface.types = known.reached(&mut interface);
+    Ok(interface)
+}
+
+fn exported(nvcc: &Nvcc, source: &Source, preprocessed: &Path) -> Result<Vec<Exported>> {
+    let text = files::read_text(preprocessed)?;
+    let tokens = tokens::split(&text);
+    let mut functions = outline::functions(&tokens);
+    functions.retain(|function| !function.template && !function.qualified);
+
+    // What a declaration says holds for the definition too.
+    let with = |property: fn(&outline::Function) -> bool| -> HashSet<_> {
+        functions
+            .iter()
+            .filter(|function| property(function))
+            .map(|function| (function.scope.clone(), function.name))
+            .collect()
+    };
+    let (c_linkage, hidden) = (with(|function| function.extern_c), with(|function| function.hidden || function.global));
+    let is_exported = |function: &&outline::Function| {
+        let identity = (function.scope.clone(), function.name);
+        function.body.is_some()
+            && (source.language == Language::C || c_linkage.contains(&identity))
+            && !hidden.contains(&identity)
+            && (function.host || !function.device)
+            && function.name != "main"
+            && !is_system(nvcc, function.file)
+    };
+    let describe = |function: &outline::Function| Exported {
+        name: function.name.to_owned(),
+        qualified: [&function.scope[..], &[function.name]].concat().join("::"),
+        parameter_names: function.parameter_names(&tokens),
+    };
+    Ok(functions.iter().filter(is_exported).map(describe).collect())
+}

@@ -1,0 +1,68 @@
+//! `cargo cudagen arch`
+
+use super::{ToolkitChoice, print, print_json};
+use crate::arch::Arch;
+use crate::config::manifest::{self, Manifest};
+use crate::environment::Environment;
+use crate::error::Result;
+use crate::report::Report;
+use crate::session::Setting;
+use serde_json::json;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// A list such as "80;90a", `native` or `portable` [default: what a build here would use]
+    #[arg(conflicts_with = "arch")]
+    spec: Option<String>,
+    /// The same as SPEC
+    #[arg(long, value_name = "SPEC")]
+    arch: Option<String>,
+    #[arg(long, value_enum, default_value_t = Format::Gencode)]
+    format: Format,
+    /// The same as `--format json`
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    #[command(flatten)]
+    toolkit: ToolkitChoice,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// One line of nvcc's -gencode words
+    Gencode,
+    /// A value for CMAKE_CUDA_ARCHITECTURES
+    Cmake,
+    /// The list with the toolkit, driver and GPUs that it follows from
+    Json,
+}
+
+pub(super) fn run(env: &Environment, report: &Report, arguments: &Arguments) -> Result<()> {
+    let spec = arguments.spec.as_deref().or(arguments.arch.as_deref());
+    let overrides = arguments.toolkit.overrides(spec, "the command line")?;
+    let manifest = manifest::find(env.current_dir()).map(|path| Manifest::read(&path)).transpose()?.unwrap_or_default();
+    let setting = Setting { env, report, overrides: &overrides, root: env.current_dir().to_owned() };
+    let machine = setting.machine(&manifest.modules.iter().chain([&manifest.shared]).collect::<Vec<_>>())?;
+    let chosen = setting.architectures(&machine, &manifest.shared)?;
+
+    let names = |list: Vec<Arch>| list.iter().map(Arch::to_string).collect::<Vec<_>>();
+    match if arguments.json { Format::Json } else { arguments.format } {
+        Format::Gencode => print(chosen.gencode().join(" ")),
+        Format::Cmake => print(chosen.cmake()),
+        Format::Json => print_json(json!({
+            "machine_code": names(chosen.machine_code()),
+            "ptx": names(chosen.ptx()),
+            "gencode": chosen.gencode(),
+            "cmake": chosen.cmake(),
+            "origin": chosen.origin(),
+            "toolkit": {
+                "version": machine.toolkit.version().to_string(),
+                "nvcc": machine.toolkit.nvcc().to_string_lossy(),
+                "root": machine.toolkit.root().to_string_lossy(),
+                "origin": machine.toolkit.origin(),
+                "supported": names(machine.toolkit.supported_architectures()),
+            },
+            "driver": machine.driver.as_ref().map(|driver| json!({ "cuda_version": driver.cuda_version().to_string() })),
+            "gpus": machine.gpus.iter().map(|gpu| json!({ "name": gpu.name(), "capability": gpu.capability().to_string() })).collect::<Vec<_>>(),
+        })),
+    }
+}

@@ -1,0 +1,159 @@
+//! `cargo cudagen compile`
+
+use super::ToolkitChoice;
+use crate::config::sources::{self, Language};
+use crate::config::{Kind, Launcher, Module};
+use crate::environment::Environment;
+use crate::error::{Error, Result};
+use crate::plan::Outputs;
+use crate::report::Report;
+use crate::session::{Overrides, Setting};
+use crate::{bind, files, pipeline};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Files, folders or globs
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// One file (several sources are linked into it), or a folder for one result for each source
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// What to build [default: by OUT's ending: .ptx, .a or .lib, else fatbin]
+    #[arg(long, value_parser = choice(&[("fatbin", Kind::Fatbin), ("ptx", Kind::Ptx), ("static", Kind::Static)]))]
+    kind: Option<Kind>,
+    /// The architectures, such as "80;90a" [default: CUDAGEN_ARCH, else auto]
+    #[arg(long, value_name = "SPEC")]
+    arch: Option<String>,
+    /// Also write the Rust bindings
+    #[arg(long, value_name = "OUT.rs")]
+    bindings: Option<PathBuf>,
+    /// What the bindings launch kernels with
+    #[arg(long, default_value = "cudarc", value_parser = choice(&[("cudarc", Launcher::Cudarc), ("none", Launcher::None)]))]
+    launcher: Launcher,
+    /// A header to bind, for a static library
+    #[arg(long = "header", value_name = "FILE")]
+    headers: Vec<PathBuf>,
+    /// A folder to search for headers
+    #[arg(short = 'I', value_name = "FOLDER")]
+    include: Vec<PathBuf>,
+    /// A macro to define
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    defines: Vec<String>,
+    /// The C++ standard [default: c++17]
+    #[arg(long)]
+    std: Option<String>,
+    /// Compile relocatable device code, and link it
+    #[arg(long)]
+    rdc: bool,
+    /// As --rdc, with optimisation across files
+    #[arg(long)]
+    lto: bool,
+    /// How many compilers run at once [default: the number of cores]
+    #[arg(short, long)]
+    jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    toolkit: ToolkitChoice,
+    /// More arguments for nvcc
+    #[arg(last = true, value_name = "NVCC_FLAGS")]
+    flags: Vec<String>,
+}
+
+fn choice<T: Copy + Send + Sync + 'static>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
+    let names = PossibleValuesParser::new(choices.iter().map(|(name, _)| *name));
+    names.try_map(|word| choices.iter().find(|(name, _)| *name == word).map(|(_, value)| *value).ok_or("not a choice"))
+}
+
+pub(super) fn run(env: &Environment, report: &Report, arguments: &Arguments) -> Result<()> {
+    let (output, root) = (env.absolute(&arguments.output), env.current_dir());
+    let is_folder = output.is_dir() || arguments.output.to_string_lossy().ends_with(std::path::is_separator);
+    let mut module = arguments.module();
+    module.validate()?;
+    let sources = sources::of(&module, root)?.files;
+    if sources.len() > 1 && !is_folder {
+        match module.kind {
+            Kind::Fatbin => module.rdc = true,
+            Kind::Ptx => {
+                return Err(Error::new("several sources cannot become one PTX file")
+                    .fix("give `-o` a folder, with `/` at its end"));
+            }
+            _ => {}
+        }
+    }
+    let bindings = arguments.bindings.as_ref().map(|path| env.absolute(path));
+    refuse_to_overwrite_sources([Some(&output), bindings.as_ref()].into_iter().flatten())?;
+    if bindings.as_ref() == Some(&output) {
+        return Err(Error::new("`-o` and `--bindings` name the same file").fix("give each its own"));
+    }
+
+    let folder = if is_folder { output.clone() } else { output.with_file_name("") };
+    let work = files::temporary_dir(&folder)?;
+    if let Some(path) = &bindings {
+        files::create_dir(&path.with_file_name(""))?;
+    }
+    let jobs = arguments.jobs.map(usize::from);
+    let overrides = Overrides { jobs, ..arguments.toolkit.overrides(arguments.arch.as_deref(), "--arch")? };
+    let session =
+        Setting { env, report, overrides: &overrides, root: root.to_owned() }.open(&[&module], work.path())?;
+    let one_each =
+        is_folder && module.kind != Kind::Static && (module.kind == Kind::Ptx || !module.links_device_code());
+    let single = match module.kind {
+        _ if !is_folder => output,
+        Kind::Static => folder.join(format!("lib{}.a", module.name)),
+        _ => folder.join(format!("{}.fatbin", module.name)),
+    };
+    let outputs = Outputs {
+        folder: if one_each { folder } else { work.path().to_owned() },
+        file: (!one_each).then_some(single),
+        bindings,
+        library: module.name.clone(),
+    };
+    let prepared = pipeline::prepare(&session, &module, &session.architectures(&module)?, outputs)?;
+    pipeline::build(&session, &[prepared])
+}
+
+impl Arguments {
+    fn module(&self) -> Module {
+        let by_ending = match self.output.extension().and_then(|ending| ending.to_str()) {
+            Some("ptx") => Kind::Ptx,
+            Some("a" | "lib") => Kind::Static,
+            _ => Kind::Fatbin,
+        };
+        let define = |text: &String| match text.split_once('=') {
+            Some((name, value)) => (name.to_owned(), Some(value.to_owned())),
+            None => (text.clone(), None),
+        };
+        let stem = self.output.file_stem().map_or("kernels".into(), |stem| stem.to_string_lossy());
+        Module {
+            name: bind::identifier(&stem).chars().take(64).collect(),
+            kind: self.kind.unwrap_or(by_ending),
+            sources: self.files.clone(),
+            include: self.include.clone(),
+            defines: self.defines.iter().map(define).collect(),
+            flags: self.flags.clone(),
+            std: self.std.clone(),
+            headers: self.headers.clone(),
+            rdc: self.rdc,
+            lto: self.lto,
+            launcher: self.launcher,
+            incremental: Some(false),
+            ..Module::default()
+        }
+    }
+}
+
+fn refuse_to_overwrite_sources<'a>(outputs: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+    let is_hand_written_rust = |path: &Path| {
+        path.extension().is_some_and(|ending| ending == "rs")
+            && files::read_text(path).is_ok_and(|text| !text.is_empty() && !bind::is_generated(&text))
+    };
+    for path in outputs.filter(|path| path.is_file()) {
+        if Language::of(path).is_some() || sources::is_header(path) || is_hand_written_rust(path) {
+            return Err(Error::new(format!("{} is a source file, and would be overwritten", path.display()))
+                .fix("choose another name for the output, or remove that file first"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! `cargo cudagen init`
+
+use super::new::{self, Options, create_file, exists};
+use super::say;
+use crate::config::{Module, manifest, sources};
+use crate::environment::Environment;
+use crate::error::{Error, Result};
+use crate::files;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use toml_edit::{DocumentMut, Item, Table, TableLike};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The package's folder. Without a Cargo.toml there, this does what `new` does
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
+    let folder = env.absolute(&arguments.path);
+    let path = manifest::in_folder(&folder);
+    if !exists(&path) {
+        return new::create(env, &folder, &arguments.options);
+    }
+    let original =
+        String::from_utf8(files::read(&path)?).map_err(|_| Error::new(format!("{} is not UTF-8", path.display())))?;
+    let mut manifest = parse(&original, &path)?;
+    let package = manifest.get("package").ok_or_else(|| {
+        Error::new(format!("{} has no [package]", path.display()))
+            .fix("run this in the folder of one of the workspace's members")
+    })?;
+    if package.get("metadata").is_some_and(|metadata| metadata.get("cudagen").is_some()) {
+        return Err(Error::new(format!("{} has [package.metadata.cudagen] already", path.display()))
+            .fix("to build more, add another [package.metadata.cudagen.module.NAME] table"));
+    }
+    let script = package
+        .get("build")
+        .map_or(Some("build.rs"), |build| build.as_str().or(build.as_bool()?.then_some("build.rs")));
+    let script = script.map(|script| folder.join(script));
+
+    let rendered = arguments.options.render(env, "template")?;
+    let text_of = |wanted: &str| rendered.iter().find(|(path, _)| *path == wanted).map_or("", |(_, text)| text);
+    let own_sources = existing_sources(&folder);
+    let module = adopt(&mut manifest, &parse(text_of("Cargo.toml"), &path)?, &own_sources).ok_or_else(|| {
+        Error::new(format!("{} has a value where Cargo expects a table", path.display())).fix("run `cargo check`")
+    })?;
+
+    for (file, text) in
+        rendered.iter().filter(|(file, _)| own_sources.is_empty() && !file.ends_with(".rs") && file.contains('/'))
+    {
+        if !exists(&folder.join(file)) {
+            create_file(&folder.join(file), text)?;
+            say(format_args!("created {file}"));
+        }
+    }
+    match script.filter(|script| !exists(script)) {
+        Some(script) => create_file(&script, text_of("build.rs"))?,
+        None => say("your build script was left as it is; it has to call:\n    cudagen::build()?;"),
+    }
+    let edited = if original.contains("\r\n") {
+        manifest.to_string().replace("\r\n", "\n").replace('\n', "\r\n")
+    } else {
+        manifest.to_string()
+    };
+    // Through a link, so that the link stays one.
+    files::write(&path.canonicalize().unwrap_or(path), edited)?;
+    say(format_args!(
+        "added the module `{module}` to Cargo.toml; to use it, add this to your crate:\n    \
+         mod {module} {{ include!(concat!(env!(\"OUT_DIR\"), \"/cudagen/{module}.rs\")); }}"
+    ));
+    Ok(())
+}
+
+fn parse(text: &str, path: &Path) -> Result<DocumentMut> {
+    text.parse().map_err(|error| Error::new(format!("{} is not valid TOML", path.display())).detail(format!("{error}")))
+}
+
+/// A glob for each top-level folder that holds `.cu` files, and those beside Cargo.toml by name.
+fn existing_sources(folder: &Path) -> BTreeSet<String> {
+    let found = sources::of(&Module { sources: vec!["**/*.cu".into()], ..Module::default() }, folder);
+    let entry = |path: &PathBuf| {
+        let top = path.iter().next().unwrap_or_default().to_string_lossy();
+        if path.iter().count() == 1 { top.into_owned() } else { format!("{top}/**/*.cu") }
+    };
+    found.unwrap_or_default().files.iter().map(entry).collect()
+}
+
+/// Copies the template's dependencies and module, keeping what the package has. Gives the module's name.
+fn adopt(manifest: &mut DocumentMut, template: &DocumentMut, sources: &BTreeSet<String>) -> Option<String> {
+    for section in ["dependencies", "build-dependencies"] {
+        for (name, dependency) in template.get(section).and_then(Item::as_table).into_iter().flatten() {
+            table_at(manifest.as_table_mut(), &[section])?.entry(name).or_insert(dependency.clone());
+        }
+    }
+    let keys = ["package", "metadata", "cudagen", "module"];
+    let modules = keys.iter().try_fold(template.as_item(), |item, key| item.get(key))?;
+    let (name, settings) = modules.as_table()?.iter().next()?;
+    let module = table_at(manifest.as_table_mut(), &[&keys[..], &[name]].concat())?;
+    settings.as_table()?.iter().for_each(|(key, value)| drop(module.insert(key, value.clone())));
+    if !sources.is_empty() && module.contains_key("sources") {
+        module.insert("sources", toml_edit::value(toml_edit::Array::from_iter(sources)));
+    }
+    Some(name.to_owned())
+}
+
+fn table_at<'a>(top: &'a mut dyn TableLike, keys: &[&str]) -> Option<&'a mut dyn TableLike> {
+    keys.iter().try_fold(top, |table, key| {
+        if !table.contains_key(key) {
+            let mut empty = Table::new();
+            empty.set_implicit(true);
+            table.insert(key, Item::Table(empty));
+        }
+        table.get_mut(key)?.as_table_like_mut()
+    })
+}

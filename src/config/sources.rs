@@ -1,0 +1,189 @@
+//! Expands files, folders and globs into a module's sources.
+
+use super::{Kind, Module};
+use crate::error::{Error, Result, nearest};
+use crate::files;
+use glob::{MatchOptions, Pattern};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// Far above any real project, and low enough to stop quickly on a glob over a whole disk.
+const MOST_FILES_SEARCHED: usize = 500_000;
+const MATCHING: MatchOptions =
+    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Language {
+    Cuda,
+    Cxx,
+    C,
+}
+
+impl Language {
+    pub fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()? {
+            "cu" => Some(Self::Cuda),
+            "cpp" | "cc" | "cxx" => Some(Self::Cxx),
+            "c" => Some(Self::C),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Found {
+    /// Relative to the project where they lie inside it.
+    pub files: Vec<PathBuf>,
+    /// The folders in which a new file could become a source.
+    pub folders: Vec<PathBuf>,
+}
+
+pub(crate) fn of(module: &Module, root: &Path) -> Result<Found> {
+    if module.sources.is_empty() {
+        return Err(Error::new("no sources are named").fix("add `sources = [\"kernels\"]`, or call `.file(…)`"));
+    }
+    let compiled = |path: &Path| match Language::of(path) {
+        Some(Language::Cuda) => true,
+        other => other.is_some() && module.kind == Kind::Static,
+    };
+    let found = expand(&module.sources, &module.exclude, root, &compiled)?;
+    if found.files.is_empty() {
+        return Err(Error::new("`exclude` leaves no source").list("excluded", &module.exclude).fix("exclude less"));
+    }
+    Ok(found)
+}
+
+pub(crate) fn headers(module: &Module, root: &Path) -> Result<Found> {
+    expand(&module.headers, &[], root, &is_header)
+}
+
+pub(crate) fn is_header(path: &Path) -> bool {
+    path.extension().is_some_and(|found| ["h", "hpp", "hh", "cuh"].iter().any(|known| found == *known))
+}
+
+/// `wanted` filters what a folder or a glob's open ending finds; a file named outright always counts.
+fn expand(entries: &[PathBuf], exclude: &[String], root: &Path, wanted: &dyn Fn(&Path) -> bool) -> Result<Found> {
+    let exclude = exclude.iter().map(|text| pattern(Path::new(text))).collect::<Result<Vec<_>>>()?;
+    let mut found = Found::default();
+    let mut seen = BTreeSet::new();
+    for entry in entries {
+        let path = files::tidy(&root.join(entry));
+        let matches = if path.is_file() { vec![path] } else { search(entry, root, wanted, &mut found.folders)? };
+        let relative = matches.iter().map(|path| files::relative(path, root));
+        found.files.extend(relative.filter(|path| !is_excluded(path, &exclude) && seen.insert(path.clone())));
+    }
+    Ok(found)
+}
+
+fn search(
+    entry: &Path,
+    root: &Path,
+    wanted: &dyn Fn(&Path) -> bool,
+    folders: &mut Vec<PathBuf>,
+) -> Result<Vec<PathBuf>> {
+    // The longest part that exists is taken as it is, so that a folder may have `[` in its name.
+    let fixed = entry.ancestors().find(|part| root.join(part).is_dir()).unwrap_or(Path::new(""));
+    let base = files::tidy(&root.join(fixed));
+    let rest = entry.strip_prefix(fixed).unwrap_or(entry);
+    let glob = pattern(if rest.as_os_str().is_empty() { Path::new("**/*") } else { rest })?;
+    let depth = if glob.as_str().contains("**") { usize::MAX } else { rest.components().count() };
+
+    let mut candidates = Vec::new();
+    walk(&base, depth, &mut BTreeSet::new(), &mut candidates)?;
+    let open_ended = glob.as_str().ends_with('*');
+    let matches = |path: &&PathBuf| {
+        glob.matches_path_with(&files::relative(path, &base), MATCHING) && (!open_ended || wanted(path))
+    };
+    let matched: Vec<_> = candidates.iter().filter(matches).cloned().collect();
+    if !matched.is_empty() {
+        folders.push(base);
+        return Ok(matched);
+    }
+    let names: Vec<_> = files::children(&base).iter().map(|path| files::name(path)).collect();
+    let missing = rest.iter().next().unwrap_or_default().to_string_lossy();
+    let fix = match nearest(&missing, names.iter().map(String::as_str)) {
+        Some(name) if !missing.contains('*') => format!("did you mean `{}`?", fixed.join(name).display()),
+        _ => "paths start at the folder of Cargo.toml; `*` stays within a folder and `**` goes below it".to_owned(),
+    };
+    Err(Error::new(format!("`{}` matches no file that this module can use", entry.display()))
+        .detail(format!("looked in {}", base.display()))
+        .list("which holds", names.iter().take(20))
+        .fix(fix))
+}
+
+fn walk(folder: &Path, depth: usize, visited: &mut BTreeSet<PathBuf>, found: &mut Vec<PathBuf>) -> Result<()> {
+    if depth == 0 || !folder.canonicalize().is_ok_and(|real| visited.insert(real)) {
+        return Ok(());
+    }
+    for path in files::children(folder).into_iter().filter(|path| !files::name(path).starts_with('.')) {
+        let is_build_output = || ["CACHEDIR.TAG", "CMakeCache.txt"].iter().any(|marker| path.join(marker).exists());
+        if path.is_file() {
+            found.push(path);
+        } else if !is_build_output() {
+            walk(&path, depth - 1, visited, found)?;
+        }
+    }
+    if found.len() > MOST_FILES_SEARCHED {
+        return Err(Error::new(format!(
+            "searched {MOST_FILES_SEARCHED} files for sources, up to {}",
+            folder.display()
+        ))
+        .fix("name the folder that holds the sources"));
+    }
+    Ok(())
+}
+
+fn pattern(text: &Path) -> Result<Pattern> {
+    Pattern::new(&files::tidy(text).to_string_lossy()).map_err(|error| {
+        Error::new(format!("`{}` is not a valid glob: {}", text.display(), error.msg))
+            .fix("globs know `*`, `?`, `[abc]` and `**` as a whole folder name, as in `kernels/**/*.cu`")
+    })
+}
+
+/// A pattern without a folder matches a name anywhere, and a matched folder takes its files with it.
+fn is_excluded(path: &Path, patterns: &[Pattern]) -> bool {
+    patterns.iter().any(|pattern| {
+        path.ancestors().any(|part| pattern.matches_path_with(part, MATCHING) || pattern.matches(&files::name(part)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expand_in_tree(kind: Kind, sources: &[&str], exclude: &[&str]) -> String {
+        let root = tempfile::tempdir().unwrap();
+        for file in "k/a.cu k/b.cpp k/h.cuh k/.#a.cu k/old/c.cu k/x[1]/d.cu target/CACHEDIR.TAG target/t.cu".split(' ')
+        {
+            files::write(&root.path().join(file), "").unwrap();
+        }
+        let (sources, exclude) =
+            (sources.iter().map(PathBuf::from).collect(), exclude.iter().map(|s| s.to_string()).collect());
+        match of(&Module { kind, sources, exclude, ..Module::default() }, root.path()) {
+            Ok(found) => crate::error::join(found.files.iter().map(|path| path.display()), " "),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[test]
+    fn files_folders_and_globs() {
+        for (kind, sources, exclude, expected) in [
+            (Kind::Fatbin, &["k"][..], &[][..], "k/a.cu k/old/c.cu k/x[1]/d.cu"),
+            (Kind::Fatbin, &["**/*.cu"], &["old", "d*.cu"], "k/a.cu"),
+            (Kind::Fatbin, &["./k/*.cu", "k/a.cu"], &[], "k/a.cu"),
+            (Kind::Fatbin, &["k/x[1]/*.cu"], &[], "k/x[1]/d.cu"),
+            (Kind::Static, &["k/*"], &[], "k/a.cu k/b.cpp"),
+            (Kind::Static, &["k/"], &["./k/*/*.cu"], "k/a.cu k/b.cpp"),
+        ] {
+            assert_eq!(expand_in_tree(kind, sources, exclude), expected, "{sources:?}");
+        }
+    }
+
+    #[test]
+    fn finding_nothing_is_an_error() {
+        assert!(expand_in_tree(Kind::Fatbin, &["k/aa.cu"], &[]).contains("did you mean `k/a.cu`?"));
+        assert!(expand_in_tree(Kind::Fatbin, &["k/a.cu", "*.cu"], &[]).contains("`*.cu` matches no file"));
+        assert!(expand_in_tree(Kind::Fatbin, &["k/**.cu"], &[]).contains("not a valid glob"));
+        assert!(expand_in_tree(Kind::Fatbin, &["k"], &["*.cu"]).contains("leaves no source"));
+    }
+}

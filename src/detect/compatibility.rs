@@ -1,0 +1,31 @@
+//! Says at build time what would otherwise fail at the first launch on this machine.
+
+use super::{Gpu, Version};
+use crate::arch::Architectures;
+
+pub(crate) fn of_driver(toolkit: Version, driver: Version) -> Option<String> {
+    let found = format!("the toolkit is CUDA {toolkit}, but this machine's driver supports CUDA {driver}");
+    let fix = format!("update the driver, or build with CUDA {driver} or older");
+    if toolkit.major > driver.major {
+        Some(format!("{found}: nothing from this build will load here, neither machine code nor PTX; {fix}"))
+    } else if toolkit > driver {
+        Some(format!("{found}: machine code will load here, but PTX will not (error 222); to use PTX, {fix}"))
+    } else {
+        None
+    }
+}
+
+/// `ptx_loads` is false where the driver is older than the toolkit.
+pub(crate) fn of_gpu(gpu: &Gpu, built: &Architectures, ptx_loads: bool) -> Option<String> {
+    let capability = gpu.capability();
+    let as_code = built.machine_code().iter().any(|arch| arch.code_runs_on(capability));
+    let as_ptx = built.ptx().iter().any(|arch| arch.ptx_runs_on(capability));
+    (!(as_code || as_ptx && ptx_loads)).then(|| {
+        format!(
+            "this build ({built}) will not run on this machine's {} (compute capability {capability}); \
+             to run it here, add {} to the architectures (CUDAGEN_ARCH)",
+            gpu.name(),
+            capability.number()
+        )
+    })
+}

@@ -1,0 +1,81 @@
+//! Builds CUDA code from a Cargo build script, and generates typed Rust bindings for it.
+//!
+//! Name the sources in `Cargo.toml`:
+//!
+//! ```toml
+//! [package.metadata.cudagen.module.kernels]
+//! sources = ["kernels/**/*.cu"]
+//! ```
+//!
+//! Build them in `build.rs`, or describe them there with [`Build`]:
+//!
+//! ```no_run
+//! fn main() -> Result<(), cudagen::Error> {
+//!     cudagen::build()
+//! }
+//! ```
+//!
+//! Each module becomes `$OUT_DIR/cudagen/NAME.rs`, with a method for each kernel:
+//!
+//! ```text
+//! mod kernels { include!(concat!(env!("OUT_DIR"), "/cudagen/kernels.rs")); }
+//!
+//! let k = kernels::Kernels::load(&ctx)?;
+//! unsafe { k.saxpy(&stream, kernels::Launch::for_elements(n), 2.0, &x, &mut y, n) }?;
+//! ```
+//!
+//! The manual is in the repository's `docs` folder.
+#![warn(missing_docs)]
+#![allow(clippy::needless_doctest_main)]
+
+mod arch;
+mod bind;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod config;
+mod cxx;
+mod detect;
+mod environment;
+mod error;
+mod files;
+mod pipeline;
+mod plan;
+mod process;
+mod report;
+mod run;
+mod script;
+mod session;
+
+pub use arch::{Arch, Architectures, Capability, Features};
+pub use config::{Build, Cudart, Launcher};
+pub use detect::{Cuda, Driver, Gpu, HostCompiler, Toolkit, Version};
+pub use error::Error;
+pub use script::Built;
+
+/// Builds every module in the package's `[package.metadata.cudagen]`.
+pub fn build() -> Result<(), Error> {
+    script::build_manifest()
+}
+
+/// Finds the toolkit, the driver and the GPUs, and chooses the architectures, without compiling.
+///
+/// ```no_run
+/// # fn main() -> Result<(), cudagen::Error> {
+/// let cuda = cudagen::detect()?;
+/// let mut build = cudagen::Build::from_manifest("kernels")?;
+/// if cuda.architectures().minimum() < cudagen::Capability::new(8, 0) {
+///     build.define("NO_BF16", None);
+/// }
+/// build.fatbin("kernels")?;
+/// # Ok(())
+/// # }
+/// ```
+pub fn detect() -> Result<Cuda, Error> {
+    script::detect_for_manifest()
+}
+
+/// A job that panicked has left nothing half-written behind these locks.
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,104 @@
+//! The whole build, from modules to outputs and bindings. Every front goes through here.
+
+use crate::arch::{Architectures, Requirement};
+use crate::config::sources::{self, Language};
+use crate::config::{Kind, Module};
+use crate::error::{Error, Result};
+use crate::plan::{Outputs, Plan, Planner};
+use crate::run::compile::{self, Compiled};
+use crate::run::{combine, nvcc::Nvcc};
+use crate::session::Session;
+use crate::{bind, files};
+use std::path::{Path, PathBuf};
+
+/// A module that is ready to compile.
+pub(crate) struct Prepared<'a> {
+    pub plan: Plan,
+    pub nvcc: Nvcc<'a>,
+    pub headers: Vec<PathBuf>,
+}
+
+/// The architectures that a module is built for, or why it is left out.
+pub(crate) fn qualify(session: &Session, module: &Module) -> Result<Result<Architectures, String>> {
+    let selected = session.architectures(module)?;
+    let Some(requirement) = module.requires.as_deref().map(Requirement::parse).transpose()? else {
+        return Ok(Ok(selected));
+    };
+    let meeting = selected.meeting(&requirement, &session.machine.available())?;
+    Ok(meeting
+        .ok_or_else(|| format!("none of the selected architectures ({selected}) meets `requires = \"{requirement}\"`")))
+}
+
+pub(crate) fn prepare<'a>(
+    session: &'a Session,
+    module: &Module,
+    architectures: &Architectures,
+    outputs: Outputs,
+) -> Result<Prepared<'a>> {
+    let sources = sources::of(module, &session.root)?;
+    let headers =
+        if module.kind == Kind::Static { sources::headers(module, &session.root)? } else { Default::default() };
+    for folder in sources.folders.iter().chain(&headers.folders) {
+        if session.holds_build(folder) {
+            session.report.warn(format!(
+                "{} is searched for sources but also holds the build's own files, so Cargo reruns the build script \
+                 every time; move the sources to a folder of their own, or name each file",
+                folder.display()
+            ));
+        }
+        session.report.watch(folder);
+    }
+    for folder in module.include.iter().filter(|folder| !session.root.join(folder).is_dir()) {
+        session.report.warn(format!("`{}` in `include` is not a folder", folder.display()));
+        session.report.watch(&session.root.join(folder));
+    }
+    let planner = Planner { root: &session.root, target: &session.machine.target, profile: &session.profile };
+    let plan = planner.plan(module, &sources.files, architectures, outputs)?;
+    let nvcc = Nvcc::new(session, &module.include, &plan.user_flags)?;
+    Ok(Prepared { plan, nvcc, headers: headers.files })
+}
+
+/// Compiles the sources of all modules together, so that no core waits for a module to end.
+pub(crate) fn build(session: &Session, modules: &[Prepared]) -> Result<()> {
+    let sources: Vec<_> =
+        modules.iter().flat_map(|module| module.plan.sources.iter().map(move |source| (module, source))).collect();
+    let compiled = session.jobs.map(
+        &sources,
+        |(_, source)| session.root.join(&source.path).metadata().map_or(0, |file| file.len()),
+        |(module, source)| {
+            let compiled = compile::source(&module.nvcc, &module.plan, source)?;
+            bind::prefetch(&module.nvcc, &compiled.interface);
+            Ok(compiled)
+        },
+    );
+    let mut compiled = Error::gather(compiled)?.into_iter();
+    let modules: Vec<(_, Vec<_>)> =
+        modules.iter().map(|module| (module, compiled.by_ref().take(module.plan.sources.len()).collect())).collect();
+    let finished = session.jobs.map(
+        &modules,
+        |_| 0,
+        |(module, compiled)| finish(module, compiled).map_err(|error| in_module(error, &module.plan.module)),
+    );
+    Error::gather(finished).map(drop)
+}
+
+pub(crate) fn in_module(error: Error, module: &Module) -> Error {
+    error.within(format_args!("module `{}`", module.name))
+}
+
+fn finish(module: &Prepared, compiled: &[Compiled]) -> Result<()> {
+    let Prepared { plan, nvcc, .. } = module;
+    let mut objects: Vec<&Path> = plan.sources.iter().map(|source| source.output.as_path()).collect();
+    if let Some(link) = &plan.device_link {
+        let device_sources = plan.sources.iter().filter(|source| source.language == Language::Cuda);
+        combine::device_link(nvcc, link, &device_sources.map(|source| source.output.as_path()).collect::<Vec<_>>())?;
+        objects.push(&link.output);
+    }
+    if let Some(archive) = &plan.archive {
+        combine::archive(nvcc, &objects, archive)?;
+    }
+    match &plan.outputs.bindings {
+        Some(path) => files::write(path, bind::generate(module, compiled, path)?),
+        None => Ok(()),
+    }
+}

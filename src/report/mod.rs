@@ -1,0 +1,59 @@
+//! Everything that a build has to say, as data. Only the fronts print it.
+
+pub(crate) mod cargo;
+pub(crate) mod link;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+/// What the Rust compiler must be told.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Directive {
+    /// A `cfg` that exists, and whether it is set.
+    Cfg(String, bool),
+    LinkSearch(PathBuf),
+    /// In rustc's `[KIND[:MODIFIERS]=]NAME` form.
+    LinkLib(String),
+    LinkArg(String),
+}
+
+#[derive(Default)]
+pub(crate) struct Report(Mutex<Findings>);
+
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+    /// Files and folders whose change makes the result stale.
+    pub watched: BTreeSet<PathBuf>,
+    pub directives: Vec<Directive>,
+}
+
+impl Report {
+    pub fn warn(&self, text: impl Into<String>) {
+        push_new(&mut crate::locked(&self.0).warnings, text.into());
+    }
+
+    pub fn note(&self, text: impl Into<String>) {
+        push_new(&mut crate::locked(&self.0).notes, text.into());
+    }
+
+    pub fn watch(&self, path: &Path) {
+        crate::locked(&self.0).watched.insert(path.to_owned());
+    }
+
+    pub fn direct(&self, directive: Directive) {
+        crate::locked(&self.0).directives.push(directive);
+    }
+
+    pub fn into_findings(self) -> Findings {
+        std::mem::take(&mut crate::locked(&self.0))
+    }
+}
+
+fn push_new(list: &mut Vec<String>, text: String) {
+    if !text.trim().is_empty() && !list.contains(&text) {
+        list.push(text);
+    }
+}

@@ -1,0 +1,56 @@
+//! The steps that join a module's sources: the device link and the archive.
+
+use super::nvcc::Nvcc;
+use crate::error::{Error, Result};
+use crate::plan::DeviceLink;
+use crate::{files, process};
+use std::path::Path;
+
+pub(crate) fn device_link(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> Result<()> {
+    let session = nvcc.session;
+    let mut key = nvcc.key("device link").with_all(&link.flags);
+    for input in inputs {
+        key = key.with(files::name(input)).with(files::read(input)?);
+    }
+    let [output, warnings] = session.store.remember(key, || {
+        let scratch = nvcc.scratch()?;
+        let mut command = nvcc.command(&scratch);
+        command.args(&link.flags);
+        // NVIDIA's wheels keep libcudadevrt where their nvcc does not look.
+        command.args(session.machine.toolkit.library_dirs().iter().map(|folder| format!("-L{}", folder.display())));
+        for input in inputs {
+            // Through the scratch folder, whose path is known to survive nvcc.
+            files::link(input, &scratch.path(&files::name(input)))?;
+            command.arg(scratch.argument(&files::name(input)));
+        }
+        let name = files::name(
+            &link.output.with_file_name("linked-output").with_extension(inputs[0].extension().unwrap_or_default()),
+        );
+        command.args(["-o", &scratch.argument(&name)]);
+        let warnings = nvcc.run(&mut command, "nvcc could not link the device code")?;
+        Ok::<_, Error>([files::read(&scratch.path(&name))?, warnings.into_bytes()])
+    })?;
+    session.report.warn(files::text(warnings));
+    files::write(&link.output, output)
+}
+
+/// Always made anew, so that a removed source leaves nothing behind in it.
+pub(crate) fn archive(nvcc: &Nvcc, objects: &[&Path], output: &Path) -> Result<()> {
+    let (env, target) = (nvcc.session.env, &nvcc.session.machine.target);
+    target.variable_names("AR").iter().for_each(|name| drop(env.get(name)));
+    let archiver = target.cc().try_get_archiver().map_err(|error| {
+        Error::new(format!("found no archiver for {}: {error}", target.triple))
+            .fix("install binutils, or name one in AR")
+    })?;
+    let scratch = nvcc.scratch()?;
+    let archive = scratch.path("archive");
+    let mut command = env.command(archiver.get_program());
+    command.args(archiver.get_args());
+    if target.is_msvc() {
+        command.arg("-nologo").arg(format!("-out:{}", archive.display()));
+    } else {
+        command.arg("crsD").arg(&archive);
+    }
+    process::succeed(command.args(objects), "could not make the static library")?;
+    files::write(output, files::read(&archive)?)
+}

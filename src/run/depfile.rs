@@ -1,0 +1,46 @@
+//! Reads the make rules that compilers write to list what they included.
+
+use crate::cxx::tokens::marked_file;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// The same list from preprocessed text, because nvcc writes no rule with `-E`.
+pub(crate) fn from_line_markers(text: &str, root: &Path) -> Vec<PathBuf> {
+    let named: BTreeSet<_> = text.split("\n#").skip(1).filter_map(|rest| rest.split('\n').next()).collect();
+    let files: BTreeSet<_> =
+        named.into_iter().filter_map(|rest| marked_file(&format!("#{rest}")).map(str::to_owned)).collect();
+    let paths = files.into_iter().map(|file| PathBuf::from(file.replace(r"\\", "\\").replace("\\\"", "\"")));
+    // Not `<built-in>`, nor what a `#line` made up.
+    paths.filter(|path| root.join(path).is_file()).collect()
+}
+
+/// The prerequisites of every rule.
+pub(crate) fn parse(text: &str) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for rule in text.replace("\\\r\n", " ").replace("\\\n", " ").lines() {
+        // A drive letter's colon is never followed by a space.
+        let Some((_, list)) = rule.split_once(": ") else { continue };
+        let (mut word, mut characters) = (String::new(), list.chars().chain([' ']).peekable());
+        while let Some(character) = characters.next() {
+            match (character, characters.peek()) {
+                ('\\', Some(' ' | '#' | ':')) | ('$', Some('$')) => word.extend(characters.next()),
+                (' ' | '\t', _) if word.is_empty() => {}
+                (' ' | '\t', _) => paths.push(std::mem::take(&mut word).into()),
+                _ => word.push(character),
+            }
+        }
+    }
+    paths
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn escapes_continuations_and_windows_paths() {
+        let text = "C:/o\\ ut/a.o : a\\ b/k.cu \\\n    C:\\inc\\h.h \\\r\n a$$b/\\#.h a#b/中.h\n\nh.h:\n";
+        assert_eq!(
+            super::parse(text),
+            ["a b/k.cu", "C:\\inc\\h.h", "a$b/#.h", "a#b/中.h"].map(std::path::PathBuf::from)
+        );
+    }
+}

@@ -1,0 +1,162 @@
+//! The front for build scripts: takes Cargo's variables in, and gives directives out.
+
+use crate::arch::Architectures;
+use crate::config::Module;
+use crate::config::manifest::{self, Manifest};
+use crate::detect::Cuda;
+use crate::environment::Environment;
+use crate::error::{Error, Result};
+use crate::pipeline::{self, in_module};
+use crate::plan::{Outputs, Plan};
+use crate::report::link::Linker;
+use crate::report::{self, Directive, Report};
+use crate::session::{Overrides, Session, Setting};
+use crate::{bind, files};
+use std::path::{Path, PathBuf};
+
+/// What became of one module.
+#[derive(Clone, Debug)]
+pub struct Built {
+    bindings: PathBuf,
+    architectures: Option<Architectures>,
+}
+
+impl Built {
+    /// Whether the module was built, and not left out by `requires` or `required-features`.
+    pub fn available(&self) -> bool {
+        self.architectures.is_some()
+    }
+
+    /// The architectures that it was built for; `None` where it was left out.
+    pub fn architectures(&self) -> Option<&Architectures> {
+        self.architectures.as_ref()
+    }
+
+    /// The generated Rust file, `$OUT_DIR/cudagen/NAME.rs`.
+    pub fn bindings(&self) -> &Path {
+        &self.bindings
+    }
+}
+
+pub(crate) fn build_manifest() -> Result<()> {
+    in_script(|setting, manifest| {
+        if manifest.modules.is_empty() {
+            return Err(Error::new(format!("{} has no cudagen module", manifest::in_folder(&setting.root).display()))
+                .fix("add a table [package.metadata.cudagen.module.kernels] with `sources = [\"kernels\"]`"));
+        }
+        build(setting, &manifest.modules).map(drop)
+    })
+}
+
+pub(crate) fn build_one(module: Module) -> Result<Built> {
+    in_script(|setting, manifest| Ok(build(setting, &[with_defaults(module, manifest)])?.remove(0)))
+}
+
+pub(crate) fn manifest_module(name: &str) -> Result<Module> {
+    in_script(|_, manifest| manifest.module(name).cloned())
+}
+
+pub(crate) fn detect(module: &Module) -> Result<Cuda> {
+    in_script(|setting, manifest| setting.detect(&with_defaults(module.clone(), manifest), &[]))
+}
+
+pub(crate) fn detect_for_manifest() -> Result<Cuda> {
+    in_script(|setting, manifest| {
+        let enabled = manifest.modules.iter().filter(|module| missing_feature(setting.env, module).is_none());
+        setting.detect(&manifest.shared, &enabled.cloned().collect::<Vec<_>>())
+    })
+}
+
+fn with_defaults(module: Module, manifest: &Manifest) -> Module {
+    let shared = &manifest.shared;
+    Module { arch: module.arch.or(shared.arch.clone()), cuda: module.cuda.or(shared.cuda.clone()), ..module }
+}
+
+/// Tells Cargo what was found even when `work` fails, so that a script that goes on is rerun in time.
+fn in_script<T>(work: impl FnOnce(&Setting, &Manifest) -> Result<T>) -> Result<T> {
+    let (env, report) = (Environment::from_process()?, Report::default());
+    let package = env.raw("CARGO_MANIFEST_DIR").map(PathBuf::from);
+    let path = package.as_deref().map(manifest::in_folder).filter(|path| path.is_file());
+    let manifest = path.as_deref().inspect(|path| report.watch(path)).map(Manifest::read).transpose();
+    let root = package.unwrap_or_else(|| env.current_dir().to_owned());
+    let setting = Setting { env: &env, report: &report, overrides: &Overrides::default(), root };
+    let result = manifest.and_then(|manifest| work(&setting, &manifest.unwrap_or_default()));
+    if env.raw("OUT_DIR").is_some() {
+        report::cargo::print(report.into_findings(), &env.watched())?;
+    }
+    result
+}
+
+fn build(setting: &Setting, modules: &[Module]) -> Result<Vec<Built>> {
+    let Setting { env, report, .. } = setting;
+    let out_dir = env.raw("OUT_DIR").map(|folder| env.absolute(folder).join("cudagen")).ok_or_else(|| {
+        Error::new("OUT_DIR is not set, so this is not a build script")
+            .fix("call this from build.rs, or use `cargo cudagen compile`")
+    })?;
+    modules.iter().try_for_each(|module| module.validate().map_err(|error| in_module(error, module)))?;
+
+    // A crate whose CUDA features are all off must build on a machine without a toolkit.
+    let enabled: Vec<_> = modules.iter().filter(|module| missing_feature(env, module).is_none()).collect();
+    let session = if enabled.is_empty() { None } else { Some(setting.open(&enabled, &out_dir)?) };
+
+    let (mut prepared, mut results) = (Vec::new(), Vec::new());
+    for module in modules {
+        let bindings = out_dir.join(format!("{}.rs", module.name));
+        let mut architectures = None;
+        let left_out = match (&session, missing_feature(env, module)) {
+            (Some(session), None) => {
+                match pipeline::qualify(session, module).map_err(|error| in_module(error, module))? {
+                    Ok(selected) => {
+                        let outputs = outputs(env, module, &out_dir, &bindings);
+                        let ready = pipeline::prepare(session, module, &selected, outputs)
+                            .map_err(|error| in_module(error, module))?;
+                        architectures = Some(ready.plan.architectures.clone());
+                        prepared.push(ready);
+                        None
+                    }
+                    Err(reason) => {
+                        report.warn(format!("module `{}` is left out: {reason}", module.name));
+                        Some(reason)
+                    }
+                }
+            }
+            (_, feature) => Some(format!("the feature `{}` is off", feature.unwrap_or_default())),
+        };
+        if let Some(reason) = left_out {
+            report.note(format!("module `{}` is left out: {reason}", module.name));
+            files::write(&bindings, bind::left_out(&reason))?;
+        }
+        report.direct(Directive::Cfg(module.cfg_name(), architectures.is_some()));
+        results.push(Built { bindings, architectures });
+    }
+    if let Some(session) = &session {
+        pipeline::build(session, &prepared)?;
+        for module in &prepared {
+            link(session, &module.plan).map_err(|error| in_module(error, &module.plan.module))?;
+        }
+    }
+    Ok(results)
+}
+
+fn missing_feature<'a>(env: &Environment, module: &'a Module) -> Option<&'a str> {
+    let is_on =
+        |feature: &str| env.raw(&format!("CARGO_FEATURE_{}", feature.to_uppercase().replace('-', "_"))).is_some();
+    module.required_features.iter().map(String::as_str).find(|feature| !is_on(feature))
+}
+
+fn outputs(env: &Environment, module: &Module, out_dir: &Path, bindings: &Path) -> Outputs {
+    // With the package's name, so that it shadows neither a system library nor another crate's module.
+    let library = format!("{}_{}_cudagen", env.unwatched("CARGO_PKG_NAME").unwrap_or_default(), module.name);
+    Outputs { folder: out_dir.join(&module.name), file: None, bindings: Some(bindings.to_owned()), library }
+}
+
+fn link(session: &Session, plan: &Plan) -> Result<()> {
+    if plan.archive.is_none() {
+        return Ok(());
+    }
+    let Session { env, machine, report, .. } = session;
+    report.direct(Directive::LinkSearch(plan.outputs.folder.clone()));
+    report.direct(Directive::LinkLib(format!("static={}", plan.outputs.library)));
+    let linker = Linker::new(env, machine, report, plan.outputs.folder.join("toolkit"))?;
+    linker.dependencies(&plan.module, plan.device_link.is_some())
+}

@@ -1,0 +1,123 @@
+//! What all the modules of one build share.
+
+use crate::arch::{Architectures, Request};
+use crate::bind::Interface;
+use crate::config::Module;
+use crate::detect::{Cuda, HostCompiler, Machine, Wanted};
+use crate::environment::Environment;
+use crate::error::{Error, Result};
+use crate::files;
+use crate::plan::flags::{Profile, user_flags};
+use crate::plan::quoting::survives_nvcc;
+use crate::report::Report;
+use crate::run::inputs::Inputs;
+use crate::run::jobs::Jobs;
+use crate::run::store::Store;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+/// What the command line says, which beats every other setting.
+#[derive(Default)]
+pub(crate) struct Overrides {
+    pub toolkit: Option<PathBuf>,
+    pub arch: Option<Request>,
+    pub jobs: Option<usize>,
+}
+
+/// Where a build happens, as its front knows it.
+pub(crate) struct Setting<'a> {
+    pub env: &'a Environment,
+    pub report: &'a Report,
+    pub overrides: &'a Overrides,
+    /// Where the user's relative paths start.
+    pub root: PathBuf,
+}
+
+pub(crate) struct Session<'a> {
+    pub env: &'a Environment,
+    pub report: &'a Report,
+    pub overrides: &'a Overrides,
+    pub root: PathBuf,
+    pub machine: Machine,
+    pub profile: Profile,
+    pub jobs: Jobs,
+    pub store: Store,
+    pub inputs: Inputs,
+    pub scratch: PathBuf,
+    /// The layouts of `float4`, `__half` and their kin, found once for all sources.
+    pub toolkit_types: OnceLock<Result<Interface>>,
+    work_dir: PathBuf,
+}
+
+impl<'a> Setting<'a> {
+    /// One toolkit for all these modules.
+    pub fn machine(&self, modules: &[&Module]) -> Result<Machine> {
+        let mut wanted = Wanted { flag: self.overrides.toolkit.clone(), ..Wanted::default() };
+        for module in modules {
+            wanted.project = wanted.project.or(module.toolkit.clone());
+            wanted.versions.extend(module.version_requirement()?.filter(|new| !wanted.versions.contains(new)));
+        }
+        Machine::detect(self.env, &wanted, self.report)
+    }
+
+    pub fn architectures(&self, machine: &Machine, module: &Module) -> Result<Architectures> {
+        let request = Request::choose(self.env, self.overrides.arch.as_ref(), module.arch.as_deref())?;
+        let selected = Architectures::select(&request, &machine.available())?;
+        self.report.note(format!("building for {selected}, chosen by {}", selected.origin()));
+        let warnings = selected.warnings.iter().cloned().chain(machine.unserved_gpus(&selected));
+        warnings.for_each(|warning| self.report.warn(warning));
+        Ok(selected)
+    }
+
+    /// What `module` would be built with, given a toolkit that also suits `others`.
+    pub fn detect(&self, module: &Module, others: &[Module]) -> Result<Cuda> {
+        let machine = self.machine(&std::iter::once(module).chain(others).collect::<Vec<_>>())?;
+        let architectures = self.architectures(&machine, module)?;
+        let host_compiler = HostCompiler::detect(self.env, &machine.target, &machine.toolkit, &user_flags(module)?)?;
+        Ok(Cuda { machine, host_compiler, architectures })
+    }
+
+    /// `work_dir` is the only folder that the session writes to, apart from the cache and the outputs.
+    pub fn open(&self, modules: &[&Module], work_dir: &Path) -> Result<Session<'a>> {
+        let machine = self.machine(modules)?;
+        Ok(Session {
+            env: self.env,
+            report: self.report,
+            overrides: self.overrides,
+            root: self.root.clone(),
+            profile: Profile::read(self.env, &machine.target)?,
+            jobs: Jobs::new(self.env, self.overrides.jobs)?,
+            store: Store::new(work_dir.join(".store")),
+            inputs: Inputs::new(self.root.clone(), machine.toolkit.include_dirs()),
+            scratch: self.scratch(work_dir)?,
+            toolkit_types: OnceLock::new(),
+            work_dir: work_dir.to_owned(),
+            machine,
+        })
+    }
+
+    fn scratch(&self, work_dir: &Path) -> Result<PathBuf> {
+        let usable = |folder: &PathBuf| files::relative(folder, &self.root).to_str().is_some_and(survives_nvcc);
+        let in_cache = || self.env.cache_dir().map(|cache| cache.join("scratch")).filter(usable);
+        Some(work_dir.join(".scratch")).filter(usable).or_else(in_cache).ok_or_else(|| {
+            Error::new(format!("nvcc cannot work in {}, because it hands the path to a shell", work_dir.display()))
+                .fix("set CUDAGEN_CACHE_DIR to a folder whose path has no `$`, comma, quote or backslash")
+        })
+    }
+}
+
+impl Session<'_> {
+    pub fn architectures(&self, module: &Module) -> Result<Architectures> {
+        let Self { env, report, overrides, .. } = *self;
+        Setting { env, report, overrides, root: self.root.clone() }.architectures(&self.machine, module)
+    }
+
+    /// Whether a folder holds the build's own files. Cargo would find it changed after every build.
+    pub fn holds_build(&self, folder: &Path) -> bool {
+        self.work_dir.starts_with(folder)
+    }
+
+    pub fn watch(&self, paths: &[PathBuf]) {
+        paths.iter().filter(|path| !self.holds_build(path)).for_each(|path| self.report.watch(path));
+    }
+}

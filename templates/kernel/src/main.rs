@@ -1,0 +1,42 @@
+use cudarc::driver::CudaContext;
+use std::error::Error;
+use std::process::ExitCode;
+
+mod kernels {
+    include!(concat!(env!("OUT_DIR"), "/cudagen/kernels.rs"));
+}
+
+fn main() -> ExitCode {
+    if let Err(error) = run() {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
+
+fn run() -> Result<(), Box<dyn Error>> {
+    // Without this check, cudarc would panic on a machine that has no driver.
+    if !unsafe { cudarc::driver::sys::is_culib_present() } {
+        return Err("no NVIDIA driver was found; run this on a machine with an NVIDIA GPU".into());
+    }
+    let ctx = CudaContext::new(0).map_err(|error| format!("no usable GPU was found: {error}"))?;
+    let stream = ctx.default_stream();
+    let k = kernels::Kernels::load(&ctx)?;
+
+    let (a, n) = (2.0, 1_000_000);
+    let x: Vec<f32> = (0..n).map(|i| i as f32).collect();
+    let y = vec![1.0f32; n];
+    let x_gpu = stream.clone_htod(&x)?;
+    let mut y_gpu = stream.clone_htod(&y)?;
+
+    let launch = kernels::Launch::for_elements(n);
+    // SAFETY: both buffers hold `n` elements, and the kernel touches no others.
+    unsafe { k.saxpy(&stream, launch, a, &x_gpu, &mut y_gpu, n) }?;
+
+    let result = stream.clone_dtoh(&y_gpu)?;
+    if let Some(i) = (0..n).find(|&i| result[i] != a * x[i] + y[i]) {
+        return Err(format!("the GPU and the CPU disagree on element {i}").into());
+    }
+    println!("saxpy on {}: all {n} results match the CPU", ctx.name()?);
+    Ok(())
+}

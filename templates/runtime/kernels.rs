@@ -1,0 +1,174 @@
+use self::driver::{result, sys};
+use self::driver::{CudaContext, CudaFunction, CudaModule, CudaStream, DriverError, LaunchConfig};
+use self::driver::{DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop};
+use std::ffi::c_void;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+/// This module's kernels and variables in one context. An image is loaded when first needed.
+pub struct Kernels(Module);
+
+/// A kernel or a variable, as the build found it.
+struct Entry {
+    symbol: &'static str,
+    method: &'static str,
+    image: usize,
+    architectures: &'static str,
+    /// The thread counts in its `__launch_bounds__`.
+    bounds: &'static [u64],
+}
+
+struct Module {
+    context: Arc<CudaContext>,
+    limits: Limits,
+    images: Vec<OnceLock<Arc<CudaModule>>>,
+    functions: Vec<OnceLock<Function>>,
+    /// Held to load an image or to raise a function's limit, never to launch.
+    setup: Mutex<()>,
+}
+
+struct Function {
+    handle: CudaFunction,
+    max_threads: u32,
+    static_shared: u32,
+    /// The dynamic shared memory that the driver has been told to allow.
+    allowed_shared: AtomicU32,
+    /// The last answer about occupancy: shared bytes above, block size below.
+    best_block: AtomicU64,
+}
+
+impl Kernels {
+    /// Prepares the kernels for a context.
+    pub fn load(context: &Arc<CudaContext>) -> Result<Self, Error> {
+        Ok(Self(Module {
+            context: context.clone(),
+            limits: Limits::of(context)?,
+            images: super::images::ALL.iter().map(|_| OnceLock::new()).collect(),
+            functions: KERNELS.iter().map(|_| OnceLock::new()).collect(),
+            setup: Mutex::new(()),
+        }))
+    }
+
+    /// Loads every image now, so that a GPU that this build does not serve shows at start-up.
+    pub fn preload(&self) -> Result<(), Error> {
+        (0..self.0.images.len()).try_for_each(|index| self.0.image(index).map(drop))
+    }
+
+    /// The context that these kernels belong to.
+    pub fn context(&self) -> &Arc<CudaContext> {
+        &self.0.context
+    }
+
+    /// A kernel by its symbol or its method's name, for cudarc's untyped launches.
+    pub fn function(&self, symbol: &str) -> Result<CudaFunction, Error> {
+        Ok(self.0.function(find(symbol)?)?.handle.clone())
+    }
+
+    /// Whether a kernel exists and can run on this GPU.
+    pub fn has(&self, symbol: &str) -> bool {
+        self.function(symbol).is_ok()
+    }
+
+    /// The block size that gives a kernel its best occupancy on this GPU.
+    pub fn best_block_size(&self, symbol: &str, shared_bytes: u32) -> Result<u32, Error> {
+        let kernel = find(symbol)?;
+        let function = self.0.function(kernel)?;
+        self.0.context.bind_to_thread()?;
+        self.0.allow_shared(&KERNELS[kernel], function, shared_bytes)?;
+        function.best_block_size(shared_bytes)
+    }
+}
+
+impl fmt::Debug for Kernels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernels").field("device", &self.0.context.ordinal()).finish_non_exhaustive()
+    }
+}
+
+/// `KERNELS` is sorted by symbol.
+fn find(symbol: &str) -> Result<usize, Error> {
+    let first = KERNELS.partition_point(|entry| entry.symbol < symbol);
+    let same: Vec<_> = KERNELS[first..].iter().take_while(|entry| entry.symbol == symbol).collect();
+    if same.len() == 1 {
+        return Ok(first);
+    }
+    KERNELS.iter().position(|entry| entry.method == symbol).ok_or_else(|| {
+        let methods: Vec<_> = same.iter().map(|entry| entry.method).collect();
+        let message = if same.is_empty() {
+            format!("this module has no kernel `{}`; `SYMBOLS` lists those it has", symbol)
+        } else {
+            format!("several sources have a kernel `{}`; ask for one of {}", symbol, methods.join(", "))
+        };
+        Error::new(ErrorKind::NotFound, message)
+    })
+}
+
+#[inline]
+fn argument<T>(value: &T) -> *mut c_void {
+    value as *const T as *mut c_void
+}
+
+impl Module {
+    fn image(&self, index: usize) -> Result<&Arc<CudaModule>, Error> {
+        // Two loads of one image would each have their own variables.
+        let _setup = self.setup.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(loaded) = self.images[index].get() {
+            return Ok(loaded);
+        }
+        let bytes = nvrtc::Ptx::from_binary(super::images::ALL[index].1.to_vec());
+        let loaded = self.context.load_module(bytes).map_err(|cause| self.explain_load(index, cause))?;
+        Ok(self.images[index].get_or_init(|| loaded))
+    }
+
+    #[inline]
+    fn function(&self, kernel: usize) -> Result<&Function, Error> {
+        match self.functions[kernel].get() {
+            Some(function) => Ok(function),
+            None => self.load_function(kernel),
+        }
+    }
+
+    #[cold]
+    fn load_function(&self, kernel: usize) -> Result<&Function, Error> {
+        let entry = &KERNELS[kernel];
+        let image = self.image(entry.image)?;
+        self.context.bind_to_thread()?;
+        let handle = image.load_function(entry.symbol).map_err(|cause| self.explain_lookup(entry, cause))?;
+        let static_shared = handle.shared_size_bytes()? as u32;
+        let function = Function {
+            max_threads: handle.max_threads_per_block()? as u32,
+            allowed_shared: AtomicU32::new(self.limits.shared_by_default.saturating_sub(static_shared)),
+            best_block: AtomicU64::new(0),
+            static_shared,
+            handle,
+        };
+        Ok(self.functions[kernel].get_or_init(|| function))
+    }
+
+    #[inline]
+    fn check_stream(&self, stream: &CudaStream) -> Result<(), Error> {
+        if stream.context().cu_ctx() == self.context.cu_ctx() {
+            return Ok(());
+        }
+        let message = "the stream belongs to another context than these kernels; call `Kernels::load` for each context";
+        Err(Error::new(ErrorKind::WrongContext, message.into()))
+    }
+}
+
+impl Function {
+    fn best_block_size(&self, shared_bytes: u32) -> Result<u32, Error> {
+        let known = self.best_block.load(Ordering::Relaxed);
+        if known != 0 && known >> 32 == u64::from(shared_bytes) {
+            return Ok(known as u32);
+        }
+        let (mut grid, mut block) = (0, 0);
+        let (handle, bytes) = (self.handle.cu_function(), shared_bytes as usize);
+        // SAFETY: the handle lives as long as `self`, and both pointers are to live integers.
+        unsafe { sys::cuOccupancyMaxPotentialBlockSize(&mut grid, &mut block, handle, None, bytes, 0) }.result()?;
+        let block = block.max(1) as u32;
+        self.best_block.store((u64::from(shared_bytes) << 32) | u64::from(block), Ordering::Relaxed);
+        Ok(block)
+    }
+}

@@ -1,0 +1,147 @@
+/// What the GPU allows a launch.
+struct Limits {
+    threads: u32,
+    block: [u32; 3],
+    grid: [u32; 3],
+    shared_by_default: u32,
+    shared_at_most: u32,
+    multiprocessors: u32,
+    has_clusters: bool,
+}
+
+impl Limits {
+    /// The most blocks in a cluster that every GPU with clusters takes without an opt-in.
+    const PORTABLE_CLUSTER: u64 = 8;
+
+    fn of(context: &CudaContext) -> Result<Self, DriverError> {
+        use self::sys::CUdevice_attribute as Attribute;
+        let get = |attribute| context.attribute(attribute).map(|value| value as u32);
+        let shared_by_default = get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;
+        Ok(Self {
+            threads: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            block: [
+                get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+                get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
+                get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+            ],
+            grid: [
+                get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+                get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
+                get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
+            ],
+            shared_by_default,
+            shared_at_most: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.max(shared_by_default),
+            multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            has_clusters: context.compute_capability()?.0 >= 9,
+        })
+    }
+}
+
+#[cold]
+fn past_limit(entry: &Entry, what: String) -> Error {
+    Error::new(ErrorKind::Limit, format!("cannot launch `{}`: {}", entry.method, what))
+}
+
+fn volume(size: [u32; 3]) -> u64 {
+    (u64::from(size[0]) * u64::from(size[1])).saturating_mul(size[2].into())
+}
+
+impl Module {
+    /// Gives the grid as the driver takes it.
+    #[inline]
+    fn check_shape(&self, entry: &Entry, function: &Function, grid: [u64; 3], block: [u32; 3]) -> Result<[u32; 3], Error> {
+        let threads = volume(block);
+        if threads > function.max_threads.into() {
+            return Err(self.too_many_threads(entry, function, threads));
+        }
+        for (axis, name) in ["x", "y", "z"].iter().enumerate() {
+            let (most_threads, most_blocks) = (self.limits.block[axis], self.limits.grid[axis]);
+            if block[axis] == 0 || block[axis] > most_threads {
+                let size = block[axis];
+                let what = format!("the block's {} is {}, and this GPU allows 1 to {} threads", name, size, most_threads);
+                return Err(past_limit(entry, what));
+            }
+            if grid[axis] == 0 || grid[axis] > most_blocks.into() {
+                let size = grid[axis];
+                let what = format!("the grid's {} is {}, and this GPU allows 1 to {} blocks", name, size, most_blocks);
+                return Err(past_limit(entry, what));
+            }
+        }
+        Ok([grid[0] as u32, grid[1] as u32, grid[2] as u32])
+    }
+
+    #[cold]
+    fn too_many_threads(&self, entry: &Entry, function: &Function, threads: u64) -> Error {
+        let most = function.max_threads;
+        let limit = if entry.bounds.contains(&most.into()) {
+            format!("the kernel's __launch_bounds__ allow {}", most)
+        } else if most >= self.limits.threads {
+            format!("this GPU allows {}", most)
+        } else {
+            format!("its {} registers for each thread allow {}", function.handle.num_regs().unwrap_or_default(), most)
+        };
+        past_limit(entry, format!("a block has {} threads, and {}", threads, limit))
+    }
+
+    #[inline]
+    fn allow_shared(&self, entry: &Entry, function: &Function, bytes: u32) -> Result<(), Error> {
+        if bytes <= function.allowed_shared.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let (most, own) = (self.limits.shared_at_most, function.static_shared);
+        if bytes > most.saturating_sub(own) {
+            let what = format!("{} bytes of dynamic and {} of static shared memory", bytes, own);
+            return Err(past_limit(entry, format!("it asks for {}, and this GPU allows a block {}", what, most)));
+        }
+        // Only ever raised, so that no thread lowers it under another's launch.
+        let _setup = self.setup.lock().unwrap_or_else(PoisonError::into_inner);
+        if bytes > function.allowed_shared.load(Ordering::Acquire) {
+            let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            function.handle.set_attribute(attribute, bytes as i32)?;
+            function.allowed_shared.store(bytes, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    fn allow_cluster(&self, entry: &Entry, function: &Function, grid: [u32; 3], cluster: [u32; 3]) -> Result<(), Error> {
+        if !self.limits.has_clusters {
+            let gpu = self.gpu().0;
+            return Err(past_limit(entry, format!("clusters need compute capability 9.0, and this is {}", gpu)));
+        }
+        if (0..3).any(|axis| grid[axis].checked_rem(cluster[axis]) != Some(0)) {
+            return Err(past_limit(entry, format!("a grid of {:?} is not whole clusters of {:?}", grid, cluster)));
+        }
+        if volume(cluster) > Limits::PORTABLE_CLUSTER {
+            let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+            function.handle.set_attribute(attribute, 1)?;
+        }
+        Ok(())
+    }
+
+    /// Names the limits that are too costly to check before every launch.
+    #[cold]
+    fn explain_launch(
+        &self,
+        entry: &Entry,
+        function: &Function,
+        config: &Launch,
+        grid: [u32; 3],
+        block: [u32; 3],
+        cause: DriverError,
+    ) -> Error {
+        let error = if cause.0 == sys::CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE {
+            let (threads, bytes) = (volume(block) as u32, config.shared_bytes as usize);
+            let each = function.handle.occupancy_max_active_blocks_per_multiprocessor(threads, bytes, None);
+            let most = each.unwrap_or_default() * self.limits.multiprocessors;
+            let blocks = volume(grid);
+            past_limit(entry, format!("a cooperative grid has {} blocks, and this GPU holds {} at once", blocks, most))
+        } else if cause.0 == sys::CUresult::CUDA_ERROR_INVALID_CLUSTER_SIZE {
+            let rule = "clusters must match the kernel's __cluster_dims__, divide the grid, and fit this GPU";
+            let most = Limits::PORTABLE_CLUSTER;
+            past_limit(entry, format!("{} ({} blocks always do); the grid is {:?}", rule, most, grid))
+        } else {
+            Error::new(ErrorKind::Driver, format!("could not launch `{}`: {}", entry.method, in_words(cause)))
+        };
+        error.caused_by(cause)
+    }
+}

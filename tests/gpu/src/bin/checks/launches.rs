@@ -1,0 +1,90 @@
+use crate::{Outcome, Stream};
+use cudarc::driver::{CudaContext, LaunchConfig};
+use gpu_tests::features::{Error, ErrorKind, Kernels, Launch};
+
+crate::checks!(
+    blocks_for_elements,
+    shared_memory_above_48_kib,
+    limits_are_named,
+    cooperative_launch,
+    streams_are_ordered,
+    other_threads_and_contexts,
+);
+
+fn blocks_for_elements(stream: &Stream) -> Outcome {
+    let k = Kernels::load(stream.context())?;
+    for (launch, (width, height, depth)) in [
+        (Launch::for_elements(100_003), (100_003, 1, 1)),
+        (Launch::for_1d(1001, 64), (1001, 1, 1)),
+        (Launch::for_2d((33, 17), (16, 8)), (33, 17, 1)),
+        (Launch::for_3d((9, 10, 11), (4, 4, 4)), (9, 10, 11)),
+        (LaunchConfig::for_num_elems(5000).into(), (5000, 1, 1)),
+    ] {
+        let mut out = stream.alloc_zeros::<u32>(width * height * depth)?;
+        unsafe { k.number(stream, launch, &mut out, width, height, depth) }?;
+        assert!(stream.clone_dtoh(&out)?.into_iter().eq(0..out.len() as u32), "{launch:?}");
+    }
+    assert_eq!(k.best_block_size("bounded", 0)?, 128);
+    Ok(())
+}
+
+fn shared_memory_above_48_kib(stream: &Stream) -> Outcome {
+    let (k, slots) = (Kernels::load(stream.context())?, 15_000);
+    let mut out = stream.alloc_zeros::<i32>(1)?;
+    unsafe { k.sum_through_shared(stream, Launch::new(1, 256).shared_bytes(4 * slots), &mut out, slots as i32) }?;
+    assert_eq!(stream.clone_dtoh(&out)?, [slots as i32]);
+    Ok(())
+}
+
+fn assert_limit(result: Result<(), Error>, words: &str) {
+    let error = result.unwrap_err();
+    println!("        {error}");
+    assert!(error.kind() == ErrorKind::Limit && error.to_string().contains(words));
+}
+
+fn limits_are_named(stream: &Stream) -> Outcome {
+    let k = Kernels::load(stream.context())?;
+    let mut out = stream.alloc_zeros::<u32>(2)?;
+    assert_limit(unsafe { k.bounded(stream, Launch::new(1, 256)) }, "__launch_bounds__ allow 128");
+    for (launch, words) in [
+        (Launch::new(1, (64, 32)), "this GPU allows 1024"),
+        (Launch::new((1, 70_000), 1), "1 to 65535 blocks"),
+        (Launch::new(1, 1).shared_bytes(1 << 20), "shared memory, and this GPU allows"),
+        (Launch::new(1 << 20, 256).cooperative(), "at once"),
+    ] {
+        assert_limit(unsafe { k.count_after_grid_sync(stream, launch, &mut out) }, words);
+    }
+    Ok(())
+}
+
+fn cooperative_launch(stream: &Stream) -> Outcome {
+    let k = Kernels::load(stream.context())?;
+    let mut out = stream.clone_htod(&[0, u32::MAX])?;
+    unsafe { k.count_after_grid_sync(stream, Launch::new(16, 64).cooperative(), &mut out) }?;
+    assert_eq!(stream.clone_dtoh(&out)?, [1024, 1024]);
+    Ok(())
+}
+
+fn streams_are_ordered(stream: &Stream) -> Outcome {
+    let (k, one) = (Kernels::load(stream.context())?, Launch::new(1, 1));
+    let (first, second) = (stream.context().new_stream()?, stream.context().new_stream()?);
+    let mut value = first.alloc_zeros::<i32>(1)?;
+    // Loading waits for the whole GPU, and would hide a missing wait.
+    unsafe { k.scale_i32_4(&second, one, &mut value) }?;
+    unsafe { k.slowly_write(&first, one, &mut value, 100_000_000) }?;
+    unsafe { k.scale_i32_4(&second, one, &mut value) }?;
+    assert_eq!(second.clone_dtoh(&value)?, [28]);
+    Ok(())
+}
+
+fn other_threads_and_contexts(stream: &Stream) -> Outcome {
+    let k = Kernels::load(stream.context())?;
+    let results = std::thread::scope(|scope| {
+        let threads = [0; 4].map(|_| scope.spawn(|| unsafe { k.bounded(stream, Launch::new(1, 1)) }));
+        threads.map(|thread| thread.join().unwrap())
+    });
+    results.into_iter().collect::<Result<(), _>>()?;
+    let foreign = CudaContext::new_non_primary(0, 0)?.default_stream();
+    assert_eq!(unsafe { k.bounded(&foreign, Launch::new(1, 1)) }.unwrap_err().kind(), ErrorKind::WrongContext);
+    Ok(())
+}

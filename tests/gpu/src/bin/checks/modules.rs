@@ -1,0 +1,60 @@
+use crate::{Outcome, SKIPPED, Stream};
+use cudarc::driver::{DevicePtrMut, LaunchConfig, PushKernelArg};
+use gpu_tests::{host, linked, optimised, text};
+
+crate::checks!(rdc_call_across_files, lto_call_across_files, static_library_with_rdc, ptx_module, cluster_launch_on_90a);
+
+fn rdc_call_across_files(stream: &Stream) -> Outcome {
+    let k = linked::Kernels::load(stream.context())?;
+    let mut values = stream.clone_htod(&[1f32, 2.0])?;
+    k.factor()?.write(stream, &5.0)?;
+    unsafe { k.call_across_files(stream, linked::Launch::new(1, 2), &mut values) }?;
+    assert_eq!(stream.clone_dtoh(&values)?, [5.0, 10.0]);
+    Ok(())
+}
+
+fn lto_call_across_files(stream: &Stream) -> Outcome {
+    let k = optimised::Kernels::load(stream.context())?;
+    let mut values = stream.clone_htod(&[1f32, 2.0])?;
+    k.factor()?.write(stream, &7.0)?;
+    unsafe { k.call_across_files(stream, optimised::Launch::new(1, 2), &mut values) }?;
+    assert_eq!(stream.clone_dtoh(&values)?, [7.0, 14.0]);
+    Ok(())
+}
+
+fn static_library_with_rdc(stream: &Stream) -> Outcome {
+    let mut values = stream.clone_htod(&[1f32, 2.0])?;
+    let (address, guard) = values.device_ptr_mut(stream);
+    assert_eq!(unsafe { host::scale_on(stream.cu_stream(), address as *mut f32, 2) }, host::cudaError::cudaSuccess);
+    drop(guard);
+    assert_eq!((stream.clone_dtoh(&values)?, unsafe { host::threads_for(5000) }), (vec![3.0, 6.0], 1024));
+    Ok(())
+}
+
+fn ptx_module(stream: &Stream) -> Outcome {
+    let function = stream.context().load_module(text::FIRST.into())?.load_function("look_up")?;
+    let mut out = stream.clone_htod(&[9f32; 4])?;
+    let config = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (4, 1, 1), shared_mem_bytes: 0 };
+    unsafe { stream.launch_builder(&function).arg(&mut out).launch(config) }?;
+    assert_eq!(stream.clone_dtoh(&out)?, [0.0; 4]);
+    Ok(())
+}
+
+fn cluster_launch_on_90a(stream: &Stream) -> Outcome {
+    if stream.context().compute_capability()? == (9, 0) {
+        #[cfg(cudagen_hopper)]
+        {
+            use gpu_tests::hopper::{ErrorKind, Kernels, Launch};
+            let (k, mut out) = (Kernels::load(stream.context())?, stream.alloc_zeros::<u32>(1)?);
+            for size in [4, 16] {
+                unsafe { k.cluster_size(stream, Launch::for_1d(1000, 128).cluster(size), &mut out) }?;
+                assert_eq!(stream.clone_dtoh(&out)?, [size]);
+            }
+            let error = unsafe { k.cluster_size(stream, Launch::new(64, 128).cluster(64), &mut out) }.unwrap_err();
+            println!("        {error}");
+            assert_eq!(error.kind(), ErrorKind::Limit);
+            return Ok(());
+        }
+    }
+    Err(SKIPPED.into())
+}

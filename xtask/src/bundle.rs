@@ -1,0 +1,45 @@
+//! `cargo xtask gpu-bundle`
+
+use crate::setup::Workspace;
+use anyhow::Result;
+use std::path::Path;
+use xshell::cmd;
+
+pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
+    let Workspace { sh, root, target, .. } = workspace;
+    workspace.use_tested_toolkit()?;
+    let bundle = target.join("gpu-bundle");
+    sh.remove_path(&bundle)?;
+
+    let (passing, failing) = (bundle.join("passing"), bundle.join("failing"));
+    build(workspace, &root.join("tests/gpu"), &[("CUDAGEN_ARCH", arch)], &passing)?;
+    build(workspace, &root.join("examples"), &[("CUDAGEN_ARCH", arch)], &passing)?;
+    for template in ["kernel", "static"] {
+        let project = workspace.scaffold(&format!("template-{template}"), template)?;
+        build(workspace, &project, &[("CUDAGEN_ARCH", arch)], &passing)?;
+    }
+
+    // Programs that cannot load, to see what they say about it.
+    build(workspace, &workspace.scaffold("other-gpu", "kernel")?, &[("CUDAGEN_ARCH", "75-real")], &failing)?;
+    let newest = workspace.private_toolkit(&[])?.display().to_string();
+    let settings = [("CUDAGEN_ARCH", "75-virtual"), ("CUDAGEN_TOOLKIT", &newest)];
+    build(workspace, &workspace.scaffold("newer-ptx", "kernel")?, &settings, &failing)?;
+
+    sh.copy_file(root.join("tests/gpu/run.sh"), &bundle)?;
+    println!("Copy {} to a machine with a GPU, and run its run.sh.", bundle.display());
+    Ok(())
+}
+
+/// Puts each of a project's programs, optimised and stripped, into `folder`.
+fn build(workspace: &Workspace, project: &Path, variables: &[(&str, &str)], folder: &Path) -> Result<()> {
+    let cargo = workspace.cargo_in(project)?.envs(variables.iter().copied());
+    let messages = cargo.args(["build", "--release", "--message-format=json-render-diagnostics"]).read()?;
+    workspace.sh.create_dir(folder)?;
+    for line in messages.lines() {
+        if let Some(program) = serde_json::from_str::<serde_json::Value>(line)?["executable"].as_str().map(Path::new) {
+            let stripped = folder.join(program.file_name().unwrap_or_default());
+            cmd!(workspace.sh, "strip -o {stripped} {program}").run()?;
+        }
+    }
+    Ok(())
+}
