@@ -79,10 +79,17 @@ fn in_script<T>(work: impl FnOnce(&Setting, &Manifest) -> Result<T>) -> Result<T
     let path = package.as_deref().map(manifest::in_folder).filter(|path| path.is_file());
     let manifest = path.as_deref().inspect(|path| report.watch(path)).map(Manifest::read).transpose();
     let root = package.unwrap_or_else(|| env.current_dir().to_owned());
-    let setting = Setting { env: &env, report: &report, overrides: &Overrides::default(), root };
+    let setting = Setting { env: &env, report: &report, overrides: &Overrides::default(), root: root.clone() };
     let result = manifest.and_then(|manifest| work(&setting, &manifest.unwrap_or_default()));
     if env.raw("OUT_DIR").is_some() {
-        report::cargo::print(report.into_findings(), &env.watched())?;
+        let mut findings = report.into_findings();
+        if result.is_err() {
+            // Cargo shows all directives above the error, which hundreds of system headers would bury.
+            findings
+                .watched
+                .retain(|path| path.starts_with(&root) || path.file_stem().is_some_and(|name| name == "nvcc"));
+        }
+        report::cargo::print(findings, &env.watched())?;
     }
     result
 }

@@ -2,7 +2,7 @@
 
 use super::{print, print_json, say};
 use crate::detect::search::{has_version, installed_toolkits, nvcc_below, toolkits_dir};
-use crate::detect::{Target, Toolkit, Version, driver};
+use crate::detect::{Target, Toolkit, Version, driver, wheel};
 use crate::environment::Environment;
 use crate::error::{Error, Result, join};
 use crate::{files, process};
@@ -208,7 +208,7 @@ fn download(env: &Environment, folder: &Path, range: &str, libraries: &[String])
         return Err(Error::new(format!("CUDA {release} has no part `{unknown}`, so nothing was installed"))
             .fix(format!("choose among {}", offered.join(", "))));
     }
-    mend(Toolkit::probe(env, &Target::detect(env), &nvcc, "the download")?.root())?;
+    wheel::mend(Toolkit::probe(env, &Target::detect(env), &nvcc, "the download")?.root())?;
     files::write(&folder.join(LIBRARIES_FILE), libraries.join("\n"))?;
     Ok(release)
 }
@@ -235,24 +235,6 @@ fn installer(env: &Environment) -> Result<std::process::Command> {
     Err(Error::new("found neither pip nor uv to download the toolkit with")
         .list("tried", ["uv", "python3 -m pip", "python -m pip", "pip3", "pip"])
         .fix("install one (Debian, Ubuntu: `apt install python3-pip`)"))
-}
-
-/// Adds the names that nvcc, linkers and CMake look for and that wheels cannot hold.
-fn mend(root: &Path) -> Result<()> {
-    if cfg!(windows) {
-        return Ok(());
-    }
-    let mut links = vec![("lib".to_owned(), root.join("lib64"))];
-    for library in files::children(&root.join("lib")) {
-        let name = files::name(&library);
-        links.extend(
-            name.split_once(".so.").map(|(stem, _)| (name.clone(), library.with_file_name(format!("{stem}.so")))),
-        );
-    }
-    links
-        .iter()
-        .filter(|(_, alias)| !alias.exists())
-        .try_for_each(|(original, alias)| files::link(original.as_ref(), alias))
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod smi;
 mod target;
 mod toolkit;
 mod version;
+pub(crate) mod wheel;
 
 pub use driver::{Driver, Gpu};
 pub use host::HostCompiler;

@@ -35,6 +35,16 @@ impl Report {
         push_new(&mut crate::locked(&self.0).warnings, text.into());
     }
 
+    /// A compiler's own warnings. It repeats each, with a remark, for every architecture.
+    pub fn relay(&self, words: &str) {
+        let words = words.replace("\r\n", "\n");
+        words
+            .split("\n\n")
+            .map(str::trim_end)
+            .filter(|text| !text.starts_with("Remark: "))
+            .for_each(|text| self.warn(text));
+    }
+
     pub fn note(&self, text: impl Into<String>) {
         push_new(&mut crate::locked(&self.0).notes, text.into());
     }

@@ -14,10 +14,8 @@ pub(crate) fn device_link(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> R
     }
     let [output, warnings] = session.store.remember(key, || {
         let scratch = nvcc.scratch()?;
-        let mut command = nvcc.command(&scratch);
+        let mut command = nvcc.link_command(&scratch)?;
         command.args(&link.flags);
-        // NVIDIA's wheels keep libcudadevrt where their nvcc does not look.
-        command.args(session.machine.toolkit.library_dirs().iter().map(|folder| format!("-L{}", folder.display())));
         for input in inputs {
             // Through the scratch folder, whose path is known to survive nvcc.
             files::link(input, &scratch.path(&files::name(input)))?;
@@ -30,7 +28,7 @@ pub(crate) fn device_link(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> R
         let warnings = nvcc.run(&mut command, "nvcc could not link the device code")?;
         Ok::<_, Error>([files::read(&scratch.path(&name))?, warnings.into_bytes()])
     })?;
-    session.report.warn(files::text(warnings));
+    session.report.relay(&files::text(warnings));
     files::write(&link.output, output)
 }
 

@@ -28,7 +28,7 @@ pub(crate) fn source(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compil
 
     let [output, warnings, interface] = tracked.parts;
     files::write(&source.output, output)?;
-    session.report.warn(files::text(warnings));
+    session.report.relay(&files::text(warnings));
     session.watch(&tracked.watched);
     Ok(Compiled { interface: Interface::from_bytes(&interface)?, read: tracked.watched })
 }

@@ -1,7 +1,7 @@
 //! nvcc, set up for one module.
 
 use super::store::Key;
-use crate::detect::HostCompiler;
+use crate::detect::{HostCompiler, wheel};
 use crate::error::{Error, Result};
 use crate::plan::flags::values_of;
 use crate::session::Session;
@@ -89,8 +89,17 @@ impl<'a> Nvcc<'a> {
 
     /// Runs in the project's folder, so that messages and `__FILE__` hold the user's short paths.
     pub fn command(&self, scratch: &Scratch) -> Command {
+        self.command_with(self.session.machine.toolkit.nvcc(), scratch)
+    }
+
+    /// As [`Self::command`], with all that linking needs even where the toolkit is a bare wheel.
+    pub fn link_command(&self, scratch: &Scratch) -> Result<Command> {
+        Ok(self.command_with(&wheel::complete_nvcc(&self.session.machine.toolkit, &scratch.path("toolkit"))?, scratch))
+    }
+
+    fn command_with(&self, nvcc: &Path, scratch: &Scratch) -> Command {
         let toolkit = &self.session.machine.toolkit;
-        let mut command = self.session.env.command(toolkit.nvcc());
+        let mut command = self.session.env.command(nvcc);
         command.current_dir(&self.session.root).envs(self.host.variables.iter().cloned());
         command.env(if cfg!(windows) { "TEMP" } else { "TMPDIR" }, &scratch.argument);
         command.args(&toolkit.arguments);

@@ -1,6 +1,6 @@
-use self::driver::{result, sys};
 use self::driver::{CudaContext, CudaFunction, CudaModule, CudaStream, DriverError, LaunchConfig};
 use self::driver::{DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop};
+use self::driver::{result, sys};
 use std::ffi::c_void;
 use std::fmt;
 use std::marker::PhantomData;

@@ -165,7 +165,8 @@ impl Module {
                 attrs: attributes.as_mut_ptr().cast(),
                 numAttrs: 1 + u32::from(config.cooperative),
             };
-            unsafe { sys::cuLaunchKernelEx(&description, handle, arguments.as_mut_ptr(), std::ptr::null_mut()) }.result()
+            unsafe { sys::cuLaunchKernelEx(&description, handle, arguments.as_mut_ptr(), std::ptr::null_mut()) }
+                .result()
         } else if config.cooperative {
             unsafe { result::launch_cooperative_kernel(handle, (gx, gy, gz), (bx, by, bz), bytes, stream, arguments) }
         } else {

@@ -30,7 +30,8 @@ impl Limits {
                 get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
             ],
             shared_by_default,
-            shared_at_most: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.max(shared_by_default),
+            shared_at_most: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+                .max(shared_by_default),
             multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             has_clusters: context.compute_capability()?.0 >= 9,
         })
@@ -49,7 +50,13 @@ fn volume(size: [u32; 3]) -> u64 {
 impl Module {
     /// Gives the grid as the driver takes it.
     #[inline]
-    fn check_shape(&self, entry: &Entry, function: &Function, grid: [u64; 3], block: [u32; 3]) -> Result<[u32; 3], Error> {
+    fn check_shape(
+        &self,
+        entry: &Entry,
+        function: &Function,
+        grid: [u64; 3],
+        block: [u32; 3],
+    ) -> Result<[u32; 3], Error> {
         let threads = volume(block);
         if threads > function.max_threads.into() {
             return Err(self.too_many_threads(entry, function, threads));
@@ -58,7 +65,8 @@ impl Module {
             let (most_threads, most_blocks) = (self.limits.block[axis], self.limits.grid[axis]);
             if block[axis] == 0 || block[axis] > most_threads {
                 let size = block[axis];
-                let what = format!("the block's {} is {}, and this GPU allows 1 to {} threads", name, size, most_threads);
+                let what =
+                    format!("the block's {} is {}, and this GPU allows 1 to {} threads", name, size, most_threads);
                 return Err(past_limit(entry, what));
             }
             if grid[axis] == 0 || grid[axis] > most_blocks.into() {
@@ -103,7 +111,13 @@ impl Module {
         Ok(())
     }
 
-    fn allow_cluster(&self, entry: &Entry, function: &Function, grid: [u32; 3], cluster: [u32; 3]) -> Result<(), Error> {
+    fn allow_cluster(
+        &self,
+        entry: &Entry,
+        function: &Function,
+        grid: [u32; 3],
+        cluster: [u32; 3],
+    ) -> Result<(), Error> {
         if !self.limits.has_clusters {
             let gpu = self.gpu().0;
             return Err(past_limit(entry, format!("clusters need compute capability 9.0, and this is {}", gpu)));

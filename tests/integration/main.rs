@@ -1,1 +1,13 @@
+//! Tests of the whole product, with the real nvcc and bindgen. Run them with `cargo xtask test`.
+#![allow(clippy::disallowed_methods)]
 
+mod bindings;
+mod compile;
+mod detection;
+mod launches;
+mod modules;
+mod rebuilds;
+mod scaffolding;
+mod static_libraries;
+mod support;
+mod toolkits;

@@ -4,23 +4,35 @@
 mod bench;
 mod bundle;
 mod demo;
+mod lint;
 mod setup;
 mod test;
 
 use anyhow::{Result, bail};
 use setup::Workspace;
+use std::process::ExitCode;
 
 const USAGE: &str = "usage: cargo xtask COMMAND
   demo                      scaffold a project, build it, show what it holds, and run it if there is a GPU
   test [FILTER]             run the tests; with FILTER, only the matching ones of the main package
+  lint [--fix]              check the CUDA, shell and template files
   bench                     time builds of the corpus against Ninja and nvcc
   gpu-bundle [--arch SPEC]  build the GPU tests and examples for a machine with a GPU and no Rust";
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    run().map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["demo"] => demo::run(&Workspace::prepare()?),
         ["test", ref filters @ ..] => test::run(&Workspace::prepare()?, filters),
+        ["lint"] => lint::run(&Workspace::prepare()?, false),
+        ["lint", "--fix"] => lint::run(&Workspace::prepare()?, true),
         ["bench"] => bench::run(&Workspace::prepare()?),
         ["gpu-bundle"] => bundle::run(&Workspace::prepare()?, "portable"),
         ["gpu-bundle", "--arch", arch] => bundle::run(&Workspace::prepare()?, arch),

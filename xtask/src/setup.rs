@@ -10,7 +10,7 @@ const SYSTEM_PACKAGES: &[(&str, &str)] = &[
     ("make", "command -v make"),
     ("cmake", "command -v cmake"),
     ("ninja-build", "command -v ninja"),
-    ("python3-pip", "python3 -m pip --version || command -v uv"),
+    ("python3-pip", "python3 -m pip --version"),
     ("libclang-dev", "[ -n \"$LIBCLANG_PATH\" ] || ls /usr/lib/llvm-*/lib/libclang.so || ls /usr/lib*/libclang.so"),
 ];
 
@@ -41,6 +41,18 @@ impl Workspace {
         let command = &self.command;
         let install = cmd!(self.sh, "{command} toolkit install {arguments...}");
         Ok(install.env("CUDAGEN_HOME", self.target.join("tools")).read()?.into())
+    }
+
+    /// Installs Python packages below the target folder. Their programs need `PYTHONPATH` set to it.
+    pub fn python_tools(&self, packages: &[&str]) -> Result<PathBuf> {
+        let folder = self.target.join("tools").join(packages.join("+").replace('=', ""));
+        if !folder.exists() {
+            let partial = folder.with_file_name("partial");
+            self.sh.remove_path(&partial)?;
+            cmd!(self.sh, "python3 -m pip install --quiet --target {partial} {packages...}").run()?;
+            std::fs::rename(partial, &folder)?;
+        }
+        Ok(folder)
     }
 
     /// Makes every later command use the tested toolkit and the corpus, and keeps them out of the user's cache.

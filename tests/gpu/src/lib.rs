@@ -15,6 +15,9 @@ fn every_kernel_of_the_corpus_has_a_typed_launcher() {
     let code = include_str!(concat!(env!("OUT_DIR"), "/cudagen/corpus.rs"));
     assert_eq!((corpus::ARCHITECTURES, corpus::SYMBOLS.len()), (&["sm_90", "compute_90"][..], 755));
     for symbol in corpus::SYMBOLS {
-        assert!(code.contains(&format!("pub unsafe fn {symbol}(")) || code.contains(&format!("pub unsafe fn {symbol}<")), "{symbol}");
+        assert!(
+            code.contains(&format!("pub unsafe fn {symbol}(")) || code.contains(&format!("pub unsafe fn {symbol}<")),
+            "{symbol}"
+        );
     }
 }

@@ -12,7 +12,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let context = CudaContext::new(0)?;
     let (stream, k) = (context.default_stream(), Kernels::load(&context)?);
     let (x, mut y) = (stream.alloc_zeros::<f32>(32)?, stream.alloc_zeros::<f32>(32)?);
-    let (function, config) = (k.function("add")?, LaunchConfig { grid_dim: (1, 1, 1), block_dim: (32, 1, 1), shared_mem_bytes: 0 });
+    let (function, config) =
+        (k.function("add")?, LaunchConfig { grid_dim: (1, 1, 1), block_dim: (32, 1, 1), shared_mem_bytes: 0 });
 
     let mut times = [Vec::new(), Vec::new()];
     for round in 0..2 * ROUNDS {

@@ -83,7 +83,9 @@ fn corpus_argsort(stream: &Stream) -> Outcome {
 fn corpus_dequantize(stream: &Stream) -> Outcome {
     // A q8_0 block is a half-precision scale and 32 signed bytes.
     let quantised = |i: usize| (i % 251) as u8;
-    let block = |block: usize| f16::from_f32(0.25).to_le_bytes().into_iter().chain((32 * block..32 * block + 32).map(quantised));
+    let block = |block: usize| {
+        f16::from_f32(0.25).to_le_bytes().into_iter().chain((32 * block..32 * block + 32).map(quantised))
+    };
     let bytes: Vec<u8> = (0..N / 32).flat_map(block).collect();
     let (k, x) = (Kernels::load(stream.context())?, stream.clone_htod(&bytes)?);
     let mut out = stream.alloc_zeros(N)?;

@@ -2,7 +2,13 @@ use crate::{Outcome, SKIPPED, Stream};
 use cudarc::driver::{DevicePtrMut, LaunchConfig, PushKernelArg};
 use gpu_tests::{host, linked, optimised, text};
 
-crate::checks!(rdc_call_across_files, lto_call_across_files, static_library_with_rdc, ptx_module, cluster_launch_on_90a);
+crate::checks!(
+    rdc_call_across_files,
+    lto_call_across_files,
+    static_library_with_rdc,
+    ptx_module,
+    cluster_launch_on_90a
+);
 
 fn rdc_call_across_files(stream: &Stream) -> Outcome {
     let k = linked::Kernels::load(stream.context())?;

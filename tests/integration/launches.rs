@@ -1,0 +1,145 @@
+//! What a typed launch hands to the driver, seen through a stand-in for it.
+
+use crate::support::{CUDARC, Run, Space};
+
+const KERNELS: &str = r#"
+enum class Mode : unsigned short { A, B = 0x0b0a };
+struct Pair { int a; Mode mode; unsigned char tail[2]; };
+extern "C" __global__ void mixed(char c, double d, const float* x, Pair p, float4 v, bool b, int* y, void* raw, Mode m) {}
+extern "C" __global__ void __launch_bounds__(128) bounded() {}
+extern "C" __global__ void plain() {}
+#if __CUDA_ARCH__ >= 900
+extern "C" __global__ void newer() {}
+#endif
+"#;
+
+const PROGRAM: &str = r#"
+module!(k);
+use cudarc::driver::{CudaContext, LaunchConfig};
+use k::{Launch, Raw};
+
+fn main() -> Result<(), k::Error> {
+    let context = CudaContext::new(0)?;
+    let (stream, m) = (context.default_stream(), k::Kernels::load(&context)?);
+    let report = |result: Result<(), k::Error>| result.unwrap_or_else(|error| println!("{:?}: {error}", error.kind()));
+    println!("ready");
+    unsafe {
+        match std::env::args().nth(1).unwrap().as_str() {
+            "arguments" => {
+                let (x, mut y) = (stream.alloc::<f32>(8)?, stream.alloc::<i32>(8)?);
+                let pair = k::Pair { a: 0x04030201, mode: k::Mode::B, tail: [5, 6] };
+                let v = k::float4 { x: 1.0, w: -2.0, ..Default::default() };
+                let config = LaunchConfig { grid_dim: (1, 2, 3), block_dim: (4, 5, 6), shared_mem_bytes: 7 };
+                m.mixed(&stream, config, 0x7f, 1.5, &x.slice(2..), pair, v, true, &mut y, &mut Raw::<u8>::at(&stream, 0xabcd), k::Mode::B)?;
+            }
+            "guards" => {
+                let stream = context.new_stream()?;
+                let (x, mut y) = (stream.alloc::<f32>(8)?, stream.alloc::<i32>(8)?);
+                let (pair, v) = Default::default();
+                m.mixed(&stream, Launch::new(1, 1), 0, 0.0, &x, pair, v, false, &mut y, &mut Raw::<u8>::null(&stream), k::Mode::A)?;
+                println!("returned");
+            }
+            "shapes" => for launch in [
+                Launch::for_elements(1000),
+                Launch::for_elements(0),
+                Launch::for_1d(257, 256),
+                Launch::for_2d((33, 8), (16, 8)),
+                Launch::for_3d((1, 9, 9), (1, 4, 8)),
+                Launch::new(1, 1).shared_bytes(49_152),
+                Launch::new(1, 1).shared_bytes(70_000),
+                Launch::new(1, 1).shared_bytes(60_000),
+            ] { m.plain(&stream, launch)? },
+            "errors" => {
+                report(m.bounded(&stream, Launch::new(1, (16, 16))));
+                for launch in [
+                    Launch::new(1, 2048),
+                    Launch::new(1, (1, 1, 128)),
+                    Launch::new(0, 1),
+                    Launch::for_1d(1 << 40, 1),
+                    Launch::new(1, 1).shared_bytes(200_000),
+                    Launch::new(2, 1).cluster(2),
+                ] { report(m.plain(&stream, launch)) }
+                report(m.newer(&stream, Launch::new(1, 1)));
+                report(m.function("absent").map(drop));
+                report(m.plain(&CudaContext::new(1)?.default_stream(), Launch::new(1, 1)));
+                assert!(m.has("plain") && !m.has("newer"));
+            }
+            _ => report(m.preload()),
+        }
+    }
+    Ok(())
+}
+"#;
+
+/// Builds the program, and gives a way to run one of its cases.
+fn program() -> impl Fn(&str, &[(&str, &str)]) -> String {
+    let space = Space::new().package(&format!("[dependencies]\n{CUDARC}\n[@.module.k]\nsources = ['k.cu']"), PROGRAM);
+    space.write("k.cu", KERNELS).cargo("build").env("CUDAGEN_ARCH", "80;90").succeeds();
+    move |case, variables| {
+        let mut command = space.command(space.program());
+        command.arg(case).env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "8.6,8.6");
+        command.env("STAND_IN_KERNELS", "mixed:1024:1,8,8,8,16,1,8,8,2 bounded:128: plain:1024:");
+        command.envs(variables.iter().copied()).succeeds().stdout
+    }
+}
+
+#[test]
+fn a_launch_passes_exact_bytes_and_holds_the_ordering_guards() {
+    let run = program();
+    // The image is a fatbin, and is loaded at the first launch and not before.
+    let expected = "ready\nload [50, ed, 55, ba]\nlaunch mixed <<<(1,2,3),(4,5,6),7>>> 7f 000000000000f83f 0810000000000000 \
+                    010203040a0b0506 0000803f0000000000000000000000c0 01 0020000000000000 cdab000000000000 0a0b\n";
+    assert_eq!(run("arguments", &[]), expected);
+
+    let log = run("guards", &[]);
+    let (before, after) = log.split_once("returned").unwrap().0.split_once("launch").unwrap();
+    assert_eq!((before.matches("waits").count(), before.matches("records").count()), (3, 0), "{log}");
+    assert_eq!((after.matches("waits").count(), after.matches("records").count()), (0, 2), "{log}");
+}
+
+#[test]
+fn helpers_give_the_right_shapes() {
+    let log = program()("shapes", &[]).replace("launch plain ", "");
+    let expected = [
+        "<<<(3,1,1),(384,1,1),0>>>",
+        "<<<(2,1,1),(256,1,1),0>>>",
+        "<<<(3,1,1),(16,8,1),0>>>",
+        "<<<(1,3,2),(1,4,8),0>>>",
+        "<<<(1,1,1),(1,1,1),49152>>>",
+        "attribute 8 = 70000",
+        "<<<(1,1,1),(1,1,1),70000>>>",
+        "<<<(1,1,1),(1,1,1),60000>>>",
+    ];
+    assert_eq!(log.lines().skip(2).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn errors_name_the_limit_or_the_fix() {
+    let run = program();
+    let expected = [
+        "Limit: cannot launch `bounded`: a block has 256 threads, and the kernel's __launch_bounds__ allow 128",
+        "Limit: cannot launch `plain`: a block has 2048 threads, and this GPU allows 1024",
+        "Limit: cannot launch `plain`: the block's z is 128, and this GPU allows 1 to 64 threads",
+        "Limit: cannot launch `plain`: the grid's x is 0, and this GPU allows 1 to 2147483647 blocks",
+        "Limit: cannot launch `plain`: the grid's x is 1099511627776, and this GPU allows 1 to 2147483647 blocks",
+        "Limit: cannot launch `plain`: it asks for 200000 bytes of dynamic and 0 of static shared memory, and this GPU allows a block 101376",
+        "Limit: cannot launch `plain`: clusters need compute capability 9.0, and this is Stand-in GPU (compute capability 8.6)",
+        "Unavailable: `newer` is unavailable on Stand-in GPU (compute capability 8.6): its source defines it for 90 only, in a build for sm_80, sm_90, compute_90",
+        "NotFound: this module has no kernel `absent`; `SYMBOLS` lists those it has",
+        "WrongContext: the stream belongs to another context than these kernels; call `Kernels::load` for each context",
+    ];
+    assert_eq!(run("errors", &[]).lines().skip(2).collect::<Vec<_>>(), expected);
+
+    for (status, driver, expected) in [
+        ("209", "99000", "holds no code for this GPU (error 209)"),
+        ("222", "99000", "PTX, which is newer than the driver (error 222)"),
+        ("200", "11080", "the driver is too old"),
+    ] {
+        let log = run("load", &[("STAND_IN_LOAD", status), ("STAND_IN_DRIVER", driver), ("STAND_IN_GPUS", "7.5")]);
+        crate::support::assert_has(
+            &log,
+            &[expected, "holds: sm_80, sm_90, compute_90", "(compute capability 7.5)", "\nfix: "],
+        );
+        assert_eq!(log.contains("CUDAGEN_ARCH=75"), status != "200");
+    }
+}

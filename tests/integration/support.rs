@@ -1,0 +1,253 @@
+//! A scratch folder to run the command and Cargo in, and the stand-ins to put there.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const CUDARC: &str = r#"cudarc = { version = "0.19.10", default-features = false, features = ["std", "driver", "nvrtc", "dynamic-loading", "cuda-12000"] }"#;
+pub const BUILD_SCRIPT: &str = include_str!("../../templates/common/build.rs");
+pub const EMPTY_KERNEL: &str = "__global__ void nothing() {}\n";
+
+/// The real toolkit. Without one, every test that needs it fails with the way to get one.
+pub fn toolkit() -> &'static cudagen::Toolkit {
+    static FOUND: OnceLock<cudagen::Cuda> = OnceLock::new();
+    FOUND
+        .get_or_init(|| cudagen::detect().unwrap_or_else(|error| panic!("{error}\nor run `cargo xtask test`")))
+        .toolkit()
+}
+
+/// Shared by all test projects, so that cudagen and cudarc are compiled once.
+pub fn projects_target() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects")
+}
+
+fn stand_in(file: &str) -> PathBuf {
+    static BUILT: OnceLock<PathBuf> = OnceLock::new();
+    let folder = BUILT.get_or_init(|| {
+        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stand-ins");
+        Command::new(env!("CARGO"))
+            .args(["build", "-p", "stand-ins", "--target-dir"])
+            .arg(&target)
+            .current_dir(ROOT)
+            .succeeds();
+        target.join("debug")
+    });
+    folder.join(file)
+}
+
+pub struct Space {
+    folder: tempfile::TempDir,
+    /// Where commands run.
+    pub root: PathBuf,
+    name: String,
+}
+
+impl Space {
+    pub fn new() -> Self {
+        Self::in_folder("project")
+    }
+
+    pub fn in_folder(name: &str) -> Self {
+        let folder = tempfile::Builder::new().prefix("cudagen-test-").tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let root = folder.path().join(name);
+        fs::create_dir_all(&root).unwrap();
+        // Projects share a target folder, so each needs a name of its own.
+        let name = std::thread::current().name().unwrap().replace("::", "-").replace('_', "-");
+        Self { folder, root, name }
+    }
+
+    /// A package with `cudagen::build()` as its build script. `[@` stands for `[package.metadata.cudagen`.
+    pub fn package(self, manifest: &str, main: &str) -> Self {
+        self.manifest(manifest);
+        fs::copy(Path::new(ROOT).join("Cargo.lock"), self.path("Cargo.lock")).unwrap();
+        self.write("build.rs", BUILD_SCRIPT).main(main);
+        self
+    }
+
+    pub fn manifest(&self, rest: &str) -> &Self {
+        let head = format!(
+            "[package]\nname = {:?}\nedition = \"2024\"\n[workspace]\n[build-dependencies]\ncudagen.path = {ROOT:?}\n",
+            self.name
+        );
+        self.write("Cargo.toml", &(head + &rest.replace("[@", "[package.metadata.cudagen")))
+    }
+
+    /// `module!(name);` includes a generated module.
+    pub fn main(&self, code: &str) -> &Self {
+        let helper = "macro_rules! module { ($name:ident) => { \
+                      mod $name { include!(concat!(env!(\"OUT_DIR\"), \"/cudagen/\", stringify!($name), \".rs\")); } } }";
+        self.write("src/main.rs", &format!("#![deny(warnings)]\n#[allow(unused_macros)] {helper}\n{code}"))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    /// A place beside the project, for what is not part of it.
+    pub fn outside(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> &Self {
+        write(&self.path(name), text);
+        self
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// With the real toolkit, one architecture, no GPU, and nothing else of the user's settings.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        let is_setting = |name: &str| {
+            ["CUDA", "NVCC", "CONDA", "VIRTUAL_ENV", "CXX", "CARGO_MAKEFLAGS"].iter().any(|p| name.starts_with(p))
+        };
+        for (name, _) in std::env::vars().filter(|(name, _)| is_setting(name)) {
+            command.env_remove(name);
+        }
+        command.current_dir(&self.root).env("CUDAGEN_TOOLKIT", toolkit().nvcc()).env("CUDAGEN_ARCH", "90");
+        command.env("CUDAGEN_HOME", self.outside("home")).env("CUDAGEN_CACHE_DIR", self.outside("cache"));
+        command
+            .env("CUDA_VISIBLE_DEVICES", "")
+            .env("CARGO_TARGET_DIR", projects_target())
+            .env("CARGO_TERM_COLOR", "never");
+        command
+    }
+
+    /// The words are split as a shell would.
+    pub fn cudagen(&self, words: &str) -> Command {
+        let mut command = self.command(env!("CARGO_BIN_EXE_cargo-cudagen"));
+        command.args(shlex::split(words).unwrap());
+        command
+    }
+
+    pub fn cargo(&self, words: &str) -> Command {
+        let mut command = self.command(env!("CARGO"));
+        command.args(words.split(' '));
+        command
+    }
+
+    pub fn program(&self) -> PathBuf {
+        projects_target().join("debug").join(&self.name)
+    }
+
+    /// A folder for `LD_LIBRARY_PATH` that holds the stand-in driver.
+    pub fn driver(&self) -> PathBuf {
+        let folder = self.outside("driver");
+        fs::create_dir_all(&folder).unwrap();
+        for name in ["libcuda.so", "libcuda.so.1"] {
+            let _ = std::os::unix::fs::symlink(stand_in("libstand_in_driver.so"), folder.join(name));
+        }
+        folder
+    }
+
+    /// Puts a stand-in tool at this path beside the project.
+    pub fn tool(&self, path: &str, settings: &str) -> PathBuf {
+        let path = self.outside(path);
+        write(&path.with_extension("settings"), settings);
+        // Not a copy: a file that another thread's child holds open for writing cannot be run.
+        let _ = fs::hard_link(stand_in("stand-in-tool"), &path);
+        path
+    }
+
+    pub fn nvcc(&self, path: &str, settings: &str) -> PathBuf {
+        self.tool(path, &format!("real={}\n{settings}", toolkit().nvcc().display()))
+    }
+
+    /// `PATH` with a folder beside the project in front.
+    pub fn path_with(&self, folder: &str) -> String {
+        format!("{}:/usr/bin:/bin", self.outside(folder).display())
+    }
+}
+
+pub fn write(path: &Path, text: &str) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, text).unwrap();
+}
+
+pub fn cuobjdump(option: &str, file: &Path) -> String {
+    let beside = toolkit().nvcc().with_file_name("cuobjdump");
+    Command::new(if beside.exists() { beside } else { "cuobjdump".into() })
+        .args(option.split(' '))
+        .arg(file)
+        .succeeds()
+        .stdout
+}
+
+/// What cuobjdump finds in a file, as in `sm_80 sm_90 compute_90`.
+pub fn images(file: &Path) -> String {
+    let name = |line: &str| {
+        let (arch, ending) = line.rsplit_once("sm_")?.1.split_once('.')?;
+        Some((ending == "ptx", arch.trim_end_matches(['a', 'f']).parse::<u32>().ok()?, arch.to_owned()))
+    };
+    let found: std::collections::BTreeSet<_> =
+        cuobjdump("--list-elf --list-ptx", file).lines().filter_map(name).collect();
+    let names: Vec<_> =
+        found.iter().map(|(ptx, _, arch)| format!("{}_{arch}", if *ptx { "compute" } else { "sm" })).collect();
+    names.join(" ")
+}
+
+pub struct Output {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn says(&self, texts: &[&str]) -> &Self {
+        assert_has(&format!("{}{}", self.stdout, self.stderr), texts);
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(&self, text: &str) -> &Self {
+        assert!(
+            !self.stdout.contains(text) && !self.stderr.contains(text),
+            "found {text:?} in:\n{}{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "missing {part:?} in:\n{text}");
+    }
+}
+
+pub trait Run {
+    fn ends_with(&mut self, accepted: &[i32]) -> Output;
+
+    #[track_caller]
+    fn succeeds(&mut self) -> Output {
+        self.ends_with(&[0])
+    }
+
+    /// With the status of the command or of Cargo, and without a panic.
+    #[track_caller]
+    fn fails(&mut self) -> Output {
+        self.ends_with(&[1, 101])
+    }
+}
+
+impl Run for Command {
+    #[track_caller]
+    fn ends_with(&mut self, accepted: &[i32]) -> Output {
+        let output = self.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let as_expected =
+            output.status.code().is_some_and(|code| accepted.contains(&code)) && !stderr.contains("panicked at");
+        assert!(as_expected, "{:?} ended with {}:\n{stdout}{stderr}", self.get_args(), output.status);
+        Output { stdout, stderr }
+    }
+}
