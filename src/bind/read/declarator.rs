@@ -146,7 +146,7 @@ impl<'a> Parser<'a> {
             "ptrdiff_t" | "ssize_t" | "intptr_t" => Scalar::Isize,
             "wchar_t" if self.scope.windows => Scalar::Unsigned(16),
             "wchar_t" => Scalar::Signed(32),
-            _ => return self.scope.typedefs.get(name).cloned().unwrap_or_else(|| (Type::Unknown(unqualified), false)),
+            _ => return self.scope.typedefs.get(name).cloned().unwrap_or((Type::Unknown(unqualified), false)),
         };
         (Type::Scalar(scalar), false)
     }

@@ -4,6 +4,7 @@ use super::probe::{Answer, Probe, Question};
 use super::{demangle, toolkit_types};
 use crate::bind::model::{Definition, Interface, Layout, Scalar, Shape, Type, Types};
 use crate::error::Result;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A round completes types that were only pointed at; their members may point at more.
@@ -70,11 +71,11 @@ impl Known {
         let mut waiting: Vec<_> = interface.signature_types().flat_map(|ty| ty.tags(true)).collect();
         let mut reached = Types::new();
         while let Some(tag) = waiting.pop() {
-            if !reached.contains_key(&tag) {
-                let own = self.types.get(&tag).filter(|_| !toolkit_types::is_one(&tag)).cloned();
+            if let Entry::Vacant(slot) = reached.entry(tag) {
+                let own = self.types.get(slot.key()).filter(|_| !toolkit_types::is_one(slot.key())).cloned();
                 let definition = own.unwrap_or(Definition::new(Shape::Incomplete));
                 waiting.extend(definition.tags(true));
-                reached.insert(tag, definition);
+                slot.insert(definition);
             }
         }
         reached
