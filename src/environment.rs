@@ -30,6 +30,13 @@ impl Environment {
         Self { variables, current_dir, read: Mutex::default() }
     }
 
+    /// A copy with some variables changed. `None` leaves one as it is.
+    #[cfg(feature = "cli")]
+    pub fn with<'a>(&self, changes: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Self {
+        let changes = changes.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into())));
+        Self::new(self.variables.clone().into_iter().chain(changes), self.current_dir.clone())
+    }
+
     /// A setting that Cargo must watch. Empty counts as unset.
     pub fn get(&self, name: &str) -> Option<String> {
         crate::locked(&self.read).insert(name.to_owned());

@@ -110,6 +110,19 @@ pub(crate) fn relative(path: &Path, root: &Path) -> PathBuf {
     }
 }
 
+/// The way from a folder to a path, relative wherever there is such a way.
+pub(crate) fn path_between(folder: &Path, path: &Path) -> PathBuf {
+    if path.starts_with(folder) {
+        return relative(path, folder);
+    }
+    // `..` leaves a linked folder on the far side of the link.
+    let real = |folder: &Path| folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    let (from, to) = (real(folder), real(&path.with_file_name("")).join(path.file_name().unwrap_or_default()));
+    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    let up = from.components().skip(shared).map(|_| Component::ParentDir);
+    if shared == 0 { to } else { up.chain(to.components().skip(shared)).collect() }
+}
+
 /// Size and date: enough to notice that an installed tool was replaced.
 pub(crate) fn stamp(path: &Path) -> String {
     let found = fs::metadata(path).ok().map(|file| (file.len(), file.modified().ok()));

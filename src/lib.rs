@@ -33,6 +33,7 @@ mod bind;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod cmake;
 mod config;
 mod cxx;
 mod detect;
@@ -48,7 +49,7 @@ mod script;
 mod session;
 
 pub use arch::{Arch, Architectures, Capability, Features};
-pub use config::{Build, Cudart, Launcher};
+pub use config::{Build, Cmake, Cudart, Launcher};
 pub use detect::{Cuda, Driver, Gpu, HostCompiler, Toolkit, Version};
 pub use error::Error;
 pub use script::Built;

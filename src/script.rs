@@ -1,17 +1,17 @@
 //! The front for build scripts: takes Cargo's variables in, and gives directives out.
 
 use crate::arch::Architectures;
-use crate::config::Module;
 use crate::config::manifest::{self, Manifest};
+use crate::config::{Kind, Module};
 use crate::detect::Cuda;
 use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::pipeline::{self, in_module};
-use crate::plan::{Outputs, Plan};
+use crate::plan::{self, Outputs, Plan};
 use crate::report::link::Linker;
 use crate::report::{self, Directive, Report};
 use crate::session::{Overrides, Session, Setting};
-use crate::{bind, files};
+use crate::{bind, cmake, files};
 use std::path::{Path, PathBuf};
 
 /// What became of one module.
@@ -106,43 +106,46 @@ fn build(setting: &Setting, modules: &[Module]) -> Result<Vec<Built>> {
     let enabled: Vec<_> = modules.iter().filter(|module| missing_feature(env, module).is_none()).collect();
     let session = if enabled.is_empty() { None } else { Some(setting.open(&enabled, &out_dir)?) };
 
-    let (mut prepared, mut results) = (Vec::new(), Vec::new());
+    let (mut ready, mut results) = (Vec::new(), Vec::new());
     for module in modules {
         let bindings = out_dir.join(format!("{}.rs", module.name));
-        let mut architectures = None;
-        let left_out = match (&session, missing_feature(env, module)) {
-            (Some(session), None) => {
-                match pipeline::qualify(session, module).map_err(|error| in_module(error, module))? {
-                    Ok(selected) => {
-                        let outputs = outputs(env, module, &out_dir, &bindings);
-                        let ready = pipeline::prepare(session, module, &selected, outputs)
-                            .map_err(|error| in_module(error, module))?;
-                        architectures = Some(ready.plan.architectures.clone());
-                        prepared.push(ready);
-                        None
-                    }
-                    Err(reason) => {
-                        report.warn(format!("module `{}` is left out: {reason}", module.name));
-                        Some(reason)
-                    }
-                }
-            }
-            (_, feature) => Some(format!("the feature `{}` is off", feature.unwrap_or_default())),
+        let selected = match (&session, missing_feature(env, module)) {
+            (Some(session), None) => pipeline::qualify(session, module)
+                .map_err(|error| in_module(error, module))?
+                .inspect_err(|reason| report.warn(format!("module `{}` is left out: {reason}", module.name))),
+            (_, feature) => Err(format!("the feature `{}` is off", feature.unwrap_or_default())),
         };
-        if let Some(reason) = left_out {
-            report.note(format!("module `{}` is left out: {reason}", module.name));
-            files::write(&bindings, bind::left_out(&reason))?;
+        match &selected {
+            Ok(selected) => ready.push((module, selected.clone(), outputs(env, module, &out_dir, &bindings))),
+            Err(reason) => {
+                report.note(format!("module `{}` is left out: {reason}", module.name));
+                files::write(&bindings, bind::left_out(reason))?;
+            }
         }
-        report.direct(Directive::Cfg(module.cfg_name(), architectures.is_some()));
+        report.direct(Directive::Cfg(module.cfg_name(), selected.is_ok()));
+        let architectures = selected.ok().and_then(|selected| plan::built_for(module, &selected).ok());
         results.push(Built { bindings, architectures });
     }
     if let Some(session) = &session {
-        pipeline::build(session, &prepared)?;
-        for module in &prepared {
-            link(session, &module.plan).map_err(|error| in_module(error, &module.plan.module))?;
-        }
+        compile_and_link(session, &ready)?;
     }
     Ok(results)
+}
+
+fn compile_and_link(session: &Session, ready: &[(&Module, Architectures, Outputs)]) -> Result<()> {
+    let compiled = ready.iter().filter(|(module, ..)| module.kind != Kind::Cmake);
+    let prepared = Error::gather(compiled.map(|(module, selected, outputs)| {
+        pipeline::prepare(session, module, selected, outputs.clone()).map_err(|error| in_module(error, module))
+    }))?;
+    pipeline::build(session, &prepared)?;
+    for (module, selected, outputs) in ready {
+        let linked = match prepared.iter().find(|prepared| prepared.plan.module.name == module.name) {
+            Some(prepared) => link(session, &prepared.plan),
+            None => cmake::build(session, module, selected, outputs),
+        };
+        linked.map_err(|error| in_module(error, module))?;
+    }
+    Ok(())
 }
 
 fn missing_feature<'a>(env: &Environment, module: &'a Module) -> Option<&'a str> {

@@ -20,15 +20,24 @@ pub(crate) use read::View;
 pub(crate) use read::device::describe as describe_device;
 pub(crate) use read::host::{describe as describe_host, list as list_host_functions};
 
-use crate::config::Kind;
+use crate::arch::Architectures;
 use crate::config::sources::Language;
+use crate::config::{Kind, Module};
 use crate::error::Result;
 use crate::pipeline::Prepared;
 use crate::run::compile::Compiled;
 use crate::run::nvcc::Nvcc;
 use emit::host::{self, Headers};
 use read::toolkit_types;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+pub(crate) struct Library {
+    pub headers: Vec<PathBuf>,
+    /// The `-I` and `-D` options that the library's users get.
+    pub options: Vec<String>,
+    /// The headers that its C sources include.
+    pub implemented_in_c: Vec<PathBuf>,
+}
 
 fn uses_toolkit_types(interface: &Interface) -> bool {
     interface.types.keys().any(|tag| toolkit_types::is_one(tag))
@@ -40,6 +49,19 @@ pub(crate) fn prefetch(nvcc: &Nvcc, interface: &Interface) {
         // A failure is kept, and reported by `generate`.
         let _ = toolkit_types::get(nvcc);
     }
+}
+
+/// The Rust file of a library that another build system made, from its headers.
+pub(crate) fn of_library(
+    nvcc: &Nvcc,
+    module: &Module,
+    library: &Library,
+    architectures: &Architectures,
+) -> Result<String> {
+    let implemented_in_c = |header: &Path| library.implemented_in_c.iter().any(|path| path == header);
+    let reader = Headers { nvcc, module, options: library.options.clone(), implemented_in_c: &implemented_in_c };
+    let code = if library.headers.is_empty() { String::new() } else { reader.declarations(&library.headers)? };
+    Ok(host::file(module, &architectures.to_string(), &code))
 }
 
 /// The text of the Rust file that will be written to `bindings`.

@@ -7,6 +7,7 @@ use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::plan::Outputs;
 use crate::report::Report;
+use crate::run::depfile;
 use crate::session::{Overrides, Setting};
 use crate::{bind, files, pipeline};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -51,6 +52,12 @@ pub(super) struct Arguments {
     /// As --rdc, with optimisation across files
     #[arg(long)]
     lto: bool,
+    /// Also write a make rule that lists every file that was read
+    #[arg(long, value_name = "FILE")]
+    depfile: Option<PathBuf>,
+    /// The rule's target, if not OUT
+    #[arg(long, hide = true)]
+    depfile_target: Option<PathBuf>,
     /// How many compilers run at once [default: the number of cores]
     #[arg(short, long)]
     jobs: Option<NonZeroUsize>,
@@ -111,7 +118,10 @@ pub(super) fn run(env: &Environment, report: &Report, arguments: &Arguments) -> 
         library: module.name.clone(),
     };
     let prepared = pipeline::prepare(&session, &module, &session.architectures(&module)?, outputs)?;
-    pipeline::build(&session, &[prepared])
+    pipeline::build(&session, &[prepared])?;
+    let Some(path) = &arguments.depfile else { return Ok(()) };
+    let target = arguments.depfile_target.as_ref().unwrap_or(&arguments.output);
+    files::write(&env.absolute(path), depfile::rule(target, report.watched().iter().filter(|path| path.is_file())))
 }
 
 impl Arguments {

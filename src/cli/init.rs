@@ -1,6 +1,6 @@
 //! `cargo cudagen init`
 
-use super::new::{self, Options, create_file, exists};
+use super::new::{self, Options, Template, create_file, exists};
 use super::say;
 use crate::config::{Module, manifest, sources};
 use crate::environment::Environment;
@@ -22,7 +22,7 @@ pub(super) struct Arguments {
 pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     let folder = env.absolute(&arguments.path);
     let path = manifest::in_folder(&folder);
-    if !exists(&path) {
+    if !exists(&path) || arguments.options.template == Template::CmakeApp {
         return new::create(env, &folder, &arguments.options);
     }
     let original =
@@ -43,7 +43,8 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
 
     let rendered = arguments.options.render(env, "template")?;
     let text_of = |wanted: &str| rendered.iter().find(|(path, _)| *path == wanted).map_or("", |(_, text)| text);
-    let own_sources = existing_sources(&folder);
+    let own_sources =
+        if arguments.options.template == Template::Cmake { BTreeSet::new() } else { existing_sources(&folder) };
     let module = adopt(&mut manifest, &parse(text_of("Cargo.toml"), &path)?, &own_sources).ok_or_else(|| {
         Error::new(format!("{} has a value where Cargo expects a table", path.display())).fix("run `cargo check`")
     })?;

@@ -1,6 +1,7 @@
 //! The `cargo cudagen` command. Results go to standard output, and all else to standard error.
 
 mod arch;
+mod cmake;
 mod compile;
 mod init;
 mod new;
@@ -39,6 +40,9 @@ enum Command {
     Arch(arch::Arguments),
     /// Compile sources, and optionally write their bindings, with no Cargo project
     Compile(compile::Arguments),
+    /// Write a CMake project, or the module for existing ones
+    #[command(subcommand)]
+    Cmake(cmake::Command),
     /// Install, list or remove CUDA toolkits, without root
     #[command(subcommand)]
     Toolkit(toolkit::Command),
@@ -71,6 +75,7 @@ pub fn main() -> ExitCode {
         Command::Init(arguments) => init::run(&env, &arguments),
         Command::Arch(arguments) => arch::run(&env, &report, &arguments),
         Command::Compile(arguments) => compile::run(&env, &report, &arguments),
+        Command::Cmake(command) => cmake::run(&env, &report, &command),
         Command::Toolkit(command) => toolkit::run(&env, &command),
     });
     for warning in report.into_findings().warnings {

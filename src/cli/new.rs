@@ -32,6 +32,10 @@ pub(super) enum Template {
     Kernel,
     /// CUDA host code behind extern "C" functions
     Static,
+    /// A Rust crate over a CMake library
+    Cmake,
+    /// A CMake program that calls a Rust crate
+    CmakeApp,
 }
 
 macro_rules! template_file {
@@ -60,6 +64,27 @@ impl Template {
                 BUILD_SCRIPT,
                 IGNORE,
             ],
+            Self::Cmake => &[
+                template_file!("cmake", "Cargo.toml.in"),
+                template_file!("cmake", "native/CMakeLists.txt"),
+                template_file!("cmake", "native/include/ops.h"),
+                (
+                    "native/src/saxpy.cu",
+                    concat!("#include \"ops.h\"\n\n", include_str!("../../templates/static/cuda/saxpy.cu")),
+                ),
+                template_file!("static", "src/main.rs"),
+                BUILD_SCRIPT,
+                IGNORE,
+            ],
+            Self::CmakeApp => &[
+                template_file!("cmake-app", "CMakeLists.txt.in"),
+                template_file!("cmake-app", "src/main.cu"),
+                template_file!("cmake-app", "rust/Cargo.toml.in"),
+                template_file!("cmake-app", "rust/src/lib.rs"),
+                ("rust/cuda/saxpy.cu", include_str!("../../templates/static/cuda/saxpy.cu")),
+                ("rust/build.rs", BUILD_SCRIPT.1),
+                (".gitignore", "/build\n/rust/target\n"),
+            ],
         }
     }
 }
@@ -72,13 +97,17 @@ impl Options {
             Some(path) => (path, text.replace("@NAME@", name).replace("@CUDAGEN@", &dependency)),
             None => (*path, text.to_string()),
         };
-        Ok(self.template.files().iter().map(render).collect())
+        let module =
+            (self.template == Template::CmakeApp).then(|| ("cmake/Cudagen.cmake", super::cmake::module_text()));
+        Ok(self.template.files().iter().map(render).chain(module).collect())
     }
 }
 
 pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     create(env, &env.absolute(&arguments.path), &arguments.options)?;
-    say(format_args!("next: cd {} && cargo run", process::shell_word(&arguments.path.to_string_lossy())));
+    let is_cmake = arguments.options.template == Template::CmakeApp;
+    let build = if is_cmake { "cmake -S . -B build && cmake --build build" } else { "cargo run" };
+    say(format_args!("next: cd {} && {build}", process::shell_word(&arguments.path.to_string_lossy())));
     Ok(())
 }
 

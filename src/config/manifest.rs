@@ -9,8 +9,9 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 const COMPILED: &[Kind] = &[Kind::Fatbin, Kind::Ptx, Kind::Static];
-const BOUND: &[Kind] = &[Kind::Fatbin, Kind::Static];
-const ALL: &[Kind] = COMPILED;
+const BOUND: &[Kind] = &[Kind::Fatbin, Kind::Static, Kind::Cmake];
+const LINKED: &[Kind] = &[Kind::Static, Kind::Cmake];
+const ALL: &[Kind] = &[Kind::Fatbin, Kind::Ptx, Kind::Static, Kind::Cmake];
 
 type Apply = fn(&mut Module, &Value) -> Result<()>;
 
@@ -29,9 +30,9 @@ const KEYS: &[(&str, &[Kind], Apply)] = &[
     ("flags", ALL, |m, v| v.append_to(&mut m.flags)),
     ("host-flags", ALL, |m, v| v.append_to(&mut m.host_flags)),
     ("std", ALL, |m, v| v.string().map(|text| m.std = Some(text))),
-    ("headers", &[Kind::Static], |m, v| v.append_to(&mut m.headers)),
-    ("link", &[Kind::Static], |m, v| v.append_to(&mut m.link)),
-    ("cudart", &[Kind::Static], |m, v| {
+    ("headers", LINKED, |m, v| v.append_to(&mut m.headers)),
+    ("link", LINKED, |m, v| v.append_to(&mut m.link)),
+    ("cudart", LINKED, |m, v| {
         let choices = [("static", Cudart::Static), ("shared", Cudart::Shared), ("none", Cudart::None)];
         v.choice(&choices).map(|cudart| m.cudart = cudart)
     }),
@@ -44,6 +45,12 @@ const KEYS: &[(&str, &[Kind], Apply)] = &[
     ("types", BOUND, |m, v| v.entries(Value::string).map(|entries| m.types.extend(entries))),
     ("rename", &[Kind::Fatbin], |m, v| v.entries(Value::string).map(|entries| m.rename.extend(entries))),
     ("incremental", &[Kind::Fatbin], |m, v| v.boolean().map(|on| m.incremental = Some(on))),
+    ("dir", &[Kind::Cmake], |m, v| v.string().map(|path| m.dir = Some(path.into()))),
+    ("targets", &[Kind::Cmake], |m, v| v.append_to(&mut m.targets)),
+    ("cmake-defines", &[Kind::Cmake], |m, v| {
+        v.entries(Value::cmake_value).map(|entries| m.cmake_defines.extend(entries))
+    }),
+    ("generator", &[Kind::Cmake], |m, v| v.string().map(|name| m.generator = Some(name))),
 ];
 
 #[derive(Debug, Default)]
@@ -198,6 +205,10 @@ impl<'a> Value<'a> {
             }
             _ => Err(self.expected("a string or a number", "\"…\"")),
         }
+    }
+
+    fn cmake_value(&self) -> Result<String> {
+        self.boolean().map(|on| if on { "ON" } else { "OFF" }.to_owned()).or_else(|_| Ok(self.words()?.join(";")))
     }
 
     fn macro_value(&self) -> Result<Option<String>> {

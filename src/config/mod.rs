@@ -1,10 +1,12 @@
 //! What the user wants built, from the manifest or from the builder.
 
 mod builder;
+mod cmake_builder;
 pub(crate) mod manifest;
 pub(crate) mod sources;
 
 pub use builder::Build;
+pub use cmake_builder::Cmake;
 
 use crate::error::{Error, Result};
 use std::collections::BTreeMap;
@@ -16,10 +18,12 @@ pub(crate) enum Kind {
     Fatbin,
     Ptx,
     Static,
+    Cmake,
 }
 
 impl Kind {
-    pub const NAMES: &[(&str, Self)] = &[("fatbin", Self::Fatbin), ("ptx", Self::Ptx), ("static", Self::Static)];
+    pub const NAMES: &[(&str, Self)] =
+        &[("fatbin", Self::Fatbin), ("ptx", Self::Ptx), ("static", Self::Static), ("cmake", Self::Cmake)];
 
     pub fn name(self) -> &'static str {
         Self::NAMES.iter().find(|(_, kind)| *kind == self).map_or("", |(name, _)| name)
@@ -78,6 +82,10 @@ pub(crate) struct Module {
     pub types: BTreeMap<String, String>,
     pub rename: BTreeMap<String, String>,
     pub incremental: Option<bool>,
+    pub dir: Option<PathBuf>,
+    pub targets: Vec<String>,
+    pub cmake_defines: BTreeMap<String, String>,
+    pub generator: Option<String>,
 }
 
 impl Module {
@@ -130,6 +138,15 @@ impl Module {
                 return Err(Error::new(format!("{name:?} is not a macro's name"))
                     .fix("give the name and the value apart, as in `defines = { TILE = 32 }`"));
             }
+        }
+        if let Some(target) = self.targets.iter().find(|target| !made_of(target, "_-.+:")) {
+            return Err(
+                Error::new(format!("{target:?} is not a CMake target's name")).fix("list each target on its own")
+            );
+        }
+        if let Some(name) = self.cmake_defines.keys().find(|name| !made_of(name, "_-.+/:")) {
+            return Err(Error::new(format!("{name:?} is not a CMake variable's name"))
+                .fix("give the name and the value apart, as in `cmake-defines = { BUILD_TESTING = false }`"));
         }
         for path in self.types.values().chain(&self.cudarc_path) {
             let path_or_array = |c: char| c.is_alphanumeric() || "_:<>[];, ".contains(c);

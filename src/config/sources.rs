@@ -111,6 +111,12 @@ fn search(
         .fix(fix))
 }
 
+/// Every file below a folder, without hidden ones and build folders.
+pub(crate) fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    walk(folder, usize::MAX, &mut BTreeSet::new(), &mut found).map(|()| found)
+}
+
 fn walk(folder: &Path, depth: usize, visited: &mut BTreeSet<PathBuf>, found: &mut Vec<PathBuf>) -> Result<()> {
     if depth == 0 || !folder.canonicalize().is_ok_and(|real| visited.insert(real)) {
         return Ok(());

@@ -54,3 +54,9 @@ pub(crate) fn complete_nvcc(toolkit: &Toolkit, folder: &Path) -> Result<PathBuf>
     mend(folder)?;
     Ok(folder.join("bin/nvcc"))
 }
+
+/// The nvcc behind one that `complete_nvcc` put in `folder`; any other is given back as it is.
+#[cfg(feature = "cli")]
+pub(crate) fn original_nvcc(nvcc: &Path, folder: &Path) -> PathBuf {
+    std::fs::read_link(nvcc).ok().filter(|_| nvcc.starts_with(folder)).unwrap_or_else(|| nvcc.to_owned())
+}

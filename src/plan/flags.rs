@@ -26,7 +26,7 @@ const OURS: &[(&[&str], &str)] = &[
 /// The settings that come from Cargo's profile and the environment.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Profile {
-    device_debug: Option<&'static str>,
+    pub device_debug: Option<&'static str>,
     host_optimisation: String,
     host_debug: bool,
     static_c_runtime: bool,
@@ -163,7 +163,7 @@ pub(super) fn common(
 }
 
 /// What any object needs to link with Rust's.
-pub(super) fn object_flag(profile: &Profile, target: &Target) -> &'static str {
+pub(crate) fn object_flag(profile: &Profile, target: &Target) -> &'static str {
     match (target.is_msvc(), profile.static_c_runtime) {
         (true, true) => "/MT",
         (true, false) => "/MD",

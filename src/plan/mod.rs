@@ -114,10 +114,11 @@ impl Planner<'_> {
     }
 }
 
-fn built_for(module: &Module, selected: &Architectures) -> Result<Architectures> {
+/// The images that a module of this kind can have of the selected ones.
+pub(crate) fn built_for(module: &Module, selected: &Architectures) -> Result<Architectures> {
     match module.kind {
         Kind::Ptx => Ok(selected.lowest_as_ptx()),
-        _ if module.links_device_code() => selected.without_ptx().ok_or_else(|| {
+        Kind::Fatbin | Kind::Static if module.links_device_code() => selected.without_ptx().ok_or_else(|| {
             Error::new(format!(
                 "a device link (`rdc`, `lto`) gives machine code only, but only PTX is selected: {selected}"
             ))
@@ -140,7 +141,7 @@ fn language(path: &Path, kind: Kind) -> Result<Language> {
 }
 
 /// Each file's base name; where several share one, with as much of the path as tells them apart.
-fn unique_names(files: &[PathBuf]) -> Vec<String> {
+pub(crate) fn unique_names(files: &[PathBuf]) -> Vec<String> {
     let name = |path: &PathBuf, folders: usize, with_extension: bool| {
         let whole = if with_extension { path.clone() } else { path.with_extension("") };
         let parts: Vec<_> = whole.iter().map(|part| part.to_string_lossy()).collect();

@@ -51,6 +51,12 @@ impl<'a> Linker<'a> {
         }
     }
 
+    pub fn has_toolkit_library(&self, name: &str) -> bool {
+        let is_it = |file: &str| file.strip_prefix("lib").unwrap_or(file).split('.').next() == Some(name);
+        let all = self.machine.toolkit.library_dirs().iter().flat_map(|folder| files::children(folder));
+        name == "cuda" || all.map(|path| files::name(&path)).any(|file| is_it(&file))
+    }
+
     pub fn toolkit_library(&self, name: &str) -> Result<()> {
         let folders = self.machine.toolkit.library_dirs();
         let all: Vec<_> = folders.iter().flat_map(|folder| files::children(folder)).collect();
@@ -125,7 +131,7 @@ impl<'a> Linker<'a> {
         Ok(())
     }
 
-    fn alias(&self, original: &Path, name: &str) -> Result<()> {
+    pub fn alias(&self, original: &Path, name: &str) -> Result<()> {
         let alias = self.folder.join(name);
         if alias.is_symlink() || alias.exists() { Ok(()) } else { files::link(original, &alias) }
     }

@@ -53,6 +53,11 @@ impl Report {
         crate::locked(&self.0).watched.insert(path.to_owned());
     }
 
+    #[cfg(feature = "cli")]
+    pub fn watched(&self) -> BTreeSet<PathBuf> {
+        crate::locked(&self.0).watched.clone()
+    }
+
     pub fn direct(&self, directive: Directive) {
         crate::locked(&self.0).directives.push(directive);
     }

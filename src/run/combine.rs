@@ -16,17 +16,16 @@ pub(crate) fn device_link(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> R
         let scratch = nvcc.scratch()?;
         let mut command = nvcc.link_command(&scratch)?;
         command.args(&link.flags);
-        for input in inputs {
+        for (index, input) in inputs.iter().enumerate() {
             // Through the scratch folder, whose path is known to survive nvcc.
-            files::link(input, &scratch.path(&files::name(input)))?;
-            command.arg(scratch.argument(&files::name(input)));
+            let alias = format!("input-{index}.{}", input.extension().unwrap_or_default().display());
+            files::link(input, &scratch.path(&alias))?;
+            command.arg(scratch.argument(&alias));
         }
-        let name = files::name(
-            &link.output.with_file_name("linked-output").with_extension(inputs[0].extension().unwrap_or_default()),
-        );
-        command.args(["-o", &scratch.argument(&name)]);
+        let name = "linked";
+        command.args(["-o", &scratch.argument(name)]);
         let warnings = nvcc.run(&mut command, "nvcc could not link the device code")?;
-        Ok::<_, Error>([files::read(&scratch.path(&name))?, warnings.into_bytes()])
+        Ok::<_, Error>([files::read(&scratch.path(name))?, warnings.into_bytes()])
     })?;
     session.report.relay(&files::text(warnings));
     files::write(&link.output, output)

@@ -41,7 +41,7 @@ fn run(nvcc: &Nvcc, plan: &Plan, source: &Source, described: bool) -> Result<([V
     command.arg(match plan.module.kind {
         Kind::Fatbin => "-fatbin",
         Kind::Ptx => "-ptx",
-        Kind::Static => "-c",
+        Kind::Static | Kind::Cmake => "-c",
     });
     command.args(&source.flags).args(&plan.gencode);
     if described && is_cuda {

@@ -33,6 +33,12 @@ pub(crate) fn parse(text: &str) -> Vec<PathBuf> {
     paths
 }
 
+#[cfg(feature = "cli")]
+pub(crate) fn rule<'a>(target: &Path, read: impl Iterator<Item = &'a PathBuf>) -> String {
+    let escaped = |path: &Path| path.to_string_lossy().replace(' ', r"\ ").replace('#', r"\#").replace('$', "$$");
+    read.fold(escaped(target) + ":", |rule, path| format!("{rule} \\\n  {}", escaped(path))) + "\n"
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

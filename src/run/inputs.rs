@@ -166,7 +166,7 @@ impl Run {
 }
 
 /// Size, and when the file last changed in a way that restoring its date does not hide.
-fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
+pub(crate) fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
     let file = std::fs::metadata(path).ok()?;
     #[cfg(unix)]
     let changed = {

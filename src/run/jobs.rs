@@ -8,6 +8,8 @@ use std::sync::{Mutex, OnceLock};
 pub(crate) struct Jobs {
     server: Option<jobserver::Client>,
     limit: usize,
+    /// The limit is the user's own, and may be below what the jobserver allows.
+    capped: bool,
 }
 
 type Work<'a> = Box<dyn FnOnce() + Send + 'a>;
@@ -37,7 +39,25 @@ impl Jobs {
         });
         let cargo = env.unwatched("NUM_JOBS").and_then(|text| text.parse().ok());
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        Ok(Self { server, limit: asked.or(cap.transpose()?).or(cargo).unwrap_or_else(cores).max(1) })
+        let own = asked.or(cap.transpose()?);
+        Ok(Self { server, limit: own.or(cargo).unwrap_or_else(cores).max(1), capped: own.is_some() })
+    }
+
+    /// Lets make take its tokens from Cargo, where that alone keeps it within the limit.
+    pub fn hand_over(&self, command: &mut std::process::Command) -> bool {
+        let server = self.server.as_ref().filter(|_| cfg!(target_os = "linux") && !self.capped);
+        server.inspect(|server| server.configure_make(command)).is_some()
+    }
+
+    /// Takes the tokens that come free within a moment, for a tool that must be told its job count.
+    pub fn reserve(&self) -> (usize, Vec<jobserver::Acquired>) {
+        let Some(server) = self.server.clone() else { return (self.limit, Vec::new()) };
+        let (sender, arrivals) = mpsc::channel();
+        let helper = server.into_helper_thread(move |token| drop(token.map(|token| sender.send(token))));
+        helper.iter().for_each(|helper| (1..self.limit).for_each(|_| helper.request_token()));
+        let next = |_| arrivals.recv_timeout(std::time::Duration::from_millis(500)).ok();
+        let tokens: Vec<_> = (1..self.limit).map_while(next).collect();
+        (tokens.len() + 1, tokens)
     }
 
     /// Applies `work` to every item, and gives the results in the items' order.
@@ -106,7 +126,7 @@ mod tests {
     #[test]
     fn costliest_first_with_results_in_order() {
         let started = Mutex::new(Vec::new());
-        let results = Jobs { server: None, limit: 1 }.map(
+        let results = Jobs { server: None, limit: 1, capped: false }.map(
             &[2, 9, 4],
             |n| *n,
             |n| {
@@ -121,7 +141,7 @@ mod tests {
     fn uses_every_token_and_no_more_and_gives_them_back() {
         let server = jobserver::Client::new(2).unwrap();
         let (now, most, together) = (AtomicUsize::new(0), AtomicUsize::new(0), std::sync::Barrier::new(3));
-        Jobs { server: Some(server.clone()), limit: 100 }.map(
+        Jobs { server: Some(server.clone()), limit: 100, capped: false }.map(
             &[0; 9],
             |_| 0,
             |_| {

@@ -1,0 +1,154 @@
+//! One target of a generated CMake project.
+
+use crate::arch::Architectures;
+use crate::cmake::text;
+use crate::config::sources::Language;
+use crate::config::{Cudart, Kind, Module};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::plan::flags::{preprocessor_options, user_flags};
+use crate::plan::quoting::{for_host_compiler, for_preprocessor};
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Type {
+    Static,
+    Shared,
+    Executable,
+}
+
+pub(super) struct Target {
+    /// Its `headers` are files, and are installed.
+    pub module: Module,
+    pub ty: Type,
+    pub sources: Vec<PathBuf>,
+    /// Where they are not the project's.
+    pub architectures: Option<Architectures>,
+    pub own_libraries: Vec<String>,
+}
+
+/// One command, on one line where it fits. Nothing where there are no items.
+fn command(name: &str, head: &str, items: &[String]) -> String {
+    let line = format!("{name}({head} {})\n", items.join(" "));
+    match items.len() {
+        0 => String::new(),
+        _ if line.len() <= 100 => line,
+        _ => format!("{name}({head}\n  {})\n", items.join("\n  ")),
+    }
+}
+
+impl Target {
+    pub fn write(&self, project: &str, root: &Path, output: &Path) -> Result<String> {
+        let (module, name) = (&self.module, &self.module.name);
+        let place = |path: &PathBuf| {
+            let path = text::path(&files::path_between(output, &files::tidy(&root.join(path))));
+            if path.contains([';', '>', '\\']) || path.contains("$<") {
+                return Err(Error::new(format!("CMake cannot use the path {path:?}"))
+                    .fix("rename it, leaving out `;`, `>`, `$<` and `\\`"));
+            }
+            Ok(path)
+        };
+        let places =
+            |paths: &[PathBuf]| paths.iter().map(|path| Ok(text::argument(&place(path)?))).collect::<Result<Vec<_>>>();
+        let (is_ptx, is_program) = (module.kind == Kind::Ptx, self.ty == Type::Executable && module.kind != Kind::Ptx);
+        let scope = format!("{name} {}", if is_program { "PRIVATE" } else { "PUBLIC" });
+
+        let mut text = String::from("\n");
+        if is_program {
+            text += &command("add_executable", name, &places(&self.sources)?);
+        } else {
+            let ty = if is_ptx {
+                "OBJECT"
+            } else if self.ty == Type::Shared {
+                "SHARED"
+            } else {
+                "STATIC"
+            };
+            text += &command("add_library", &format!("{name} {ty}"), &places(&self.sources)?);
+            text += &format!("add_library({project}::{name} ALIAS {name})\n");
+        }
+        let year = module.std.as_deref().unwrap_or("c++17").trim_start_matches("c++");
+        text += &command("target_compile_features", &scope, &[format!("cxx_std_{year}"), format!("cuda_std_{year}")]);
+        text += &command("set_target_properties", &format!("{name} PROPERTIES"), &self.properties(is_program));
+
+        let mut folders = Vec::new();
+        for folder in &module.include {
+            let folder = text::escaped(&place(folder)?);
+            let whole =
+                if Path::new(&folder).is_absolute() { folder } else { format!("${{PROJECT_SOURCE_DIR}}/{folder}") };
+            folders.push(format!("\"$<BUILD_INTERFACE:{}>\"", whole.trim_end_matches("/.")));
+        }
+        folders.extend((!is_program).then(|| "\"$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>\"".to_owned()));
+        text += &command("target_include_directories", &scope, &folders);
+        text += &self.flags(&scope)?;
+        text += &command("target_link_libraries", &scope, &self.libraries());
+
+        if !is_program {
+            let destination = "TYPE INCLUDE".to_owned();
+            if !module.headers.is_empty() {
+                text += &command("install", "FILES", &[places(&module.headers)?, vec![destination]].concat());
+            }
+            for folder in module.include.iter().filter(|folder| folder.ends_with("include") && folder.is_relative()) {
+                text += &format!("install(DIRECTORY {} TYPE INCLUDE)\n", text::argument(&(place(folder)? + "/")));
+            }
+        }
+        Ok(text)
+    }
+
+    fn properties(&self, is_program: bool) -> Vec<String> {
+        let module = &self.module;
+        let resolves = module.links_device_code() && module.kind != Kind::Ptx && !is_program && self.ty == Type::Static;
+        let switches = [
+            ("POSITION_INDEPENDENT_CODE", !is_program),
+            ("CUDA_PTX_COMPILATION", module.kind == Kind::Ptx),
+            ("CUDA_SEPARABLE_COMPILATION", module.links_device_code()),
+            // So that a program with no CUDA code of its own can link it.
+            ("CUDA_RESOLVE_DEVICE_SYMBOLS", resolves && module.sources != [PathBuf::from(".")]),
+        ];
+        let mut properties: Vec<_> =
+            switches.iter().filter(|(_, on)| *on).map(|(name, _)| format!("{name} ON")).collect();
+        match module.cudart {
+            Cudart::Static => {}
+            other => properties.push(format!("CUDA_RUNTIME_LIBRARY {other:?}")),
+        }
+        match &self.architectures {
+            Some(own) if module.kind == Kind::Ptx => {
+                properties.push(format!("CUDA_ARCHITECTURES {}", own.lowest_as_ptx().cmake()))
+            }
+            Some(own) => properties.push(format!("CUDA_ARCHITECTURES {}", text::argument(&own.cmake()))),
+            None => {}
+        }
+        properties
+    }
+
+    fn flags(&self, scope: &str) -> Result<String> {
+        let module = &self.module;
+        let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "_-+.=".contains(c));
+        let macros = preprocessor_options(&Module { include: Vec::new(), ..module.clone() });
+        // nvcc reads commas and shell syntax in other values, so those need their own spelling for it.
+        let (plain, others): (Vec<_>, Vec<_>) =
+            macros.into_iter().partition(|option| option.starts_with("-D") && is_plain(option));
+        let definitions: Vec<_> = plain.iter().map(|option| option[2..].to_owned()).collect();
+
+        let mut for_nvcc = for_preprocessor(others.clone());
+        for_nvcc.extend(module.host_flags.iter().map(|flag| for_host_compiler(flag)).chain(user_flags(module)?));
+        let has_host_sources = self.sources.iter().any(|path| Language::of(path) != Some(Language::Cuda));
+        let for_host = if has_host_sources { [others, module.host_flags.clone()].concat() } else { Vec::new() };
+        let lists = [("CUDA", for_nvcc), ("C,CXX", for_host)].into_iter().filter(|(_, words)| !words.is_empty());
+        let options: Vec<_> = lists.map(|(languages, words)| text::options_for(languages, &words)).collect();
+        Ok(command("target_compile_definitions", scope, &definitions)
+            + &command("target_compile_options", &format!("{} PRIVATE", module.name), &options))
+    }
+
+    fn libraries(&self) -> Vec<String> {
+        let runtime = match self.module.cudart {
+            Cudart::Static => Some("cudart_static"),
+            Cudart::Shared => Some("cudart"),
+            Cudart::None => None,
+        };
+        let named = self.module.link.iter().map(|name| if name == "cuda" { "cuda_driver" } else { name });
+        let toolkit =
+            named.chain(runtime.filter(|_| self.module.kind != Kind::Ptx)).map(|name| format!("CUDA::{name}"));
+        self.own_libraries.iter().cloned().chain(toolkit).collect()
+    }
+}

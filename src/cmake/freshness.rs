@@ -1,0 +1,102 @@
+//! Decides how much of a CMake build must run again.
+//!
+//! CMake and its build tools go by dates and keep old option values, so some changes that Cargo
+//! sees would leave them stale.
+
+use super::reply::Description;
+use crate::files;
+use crate::run::depfile;
+use crate::run::inputs::stamp;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// What the last build saw. It is written before the build too, so that a failed one keeps its objects.
+#[derive(Serialize, Deserialize)]
+pub(super) struct State {
+    pub settings: String,
+    pub finished: bool,
+    pub started: SystemTime,
+    pub description: Description,
+    /// The project's own files and everything that they included, with size and time of change.
+    pub files: BTreeMap<PathBuf, Option<(u64, SystemTime)>>,
+    /// Which files the compilers read, and which of those the C sources did.
+    pub read: BTreeSet<PathBuf>,
+    pub read_by_c: BTreeSet<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Work {
+    Nothing,
+    Build,
+    /// With the cache deleted, so that changed defaults and globs take effect.
+    Configure,
+    Everything,
+}
+
+impl State {
+    pub fn load(path: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+    }
+
+    /// `tree` is the files that the project's folder holds now.
+    pub fn work(&self, settings: &str, tree: &[PathBuf]) -> Work {
+        if self.settings != settings {
+            return Work::Everything;
+        }
+        let names: BTreeSet<_> = self.read.iter().filter_map(|path| path.file_name()).collect();
+        let added = tree.iter().filter(|path| !self.files.contains_key(*path)).map(|path| {
+            // No build tool notices a new header that hides an old one.
+            if path.file_name().is_some_and(|name| names.contains(name)) { Work::Everything } else { Work::Configure }
+        });
+        let changed = self.files.iter().filter(|(path, old)| stamp(path) != **old).map(|(path, _)| {
+            match path.metadata().and_then(|file| file.modified()) {
+                Err(_) => Work::Configure,
+                _ if self.description.cmake_files.contains(path) => Work::Configure,
+                Ok(date) if date <= self.started && self.read.contains(path) => Work::Everything,
+                Ok(_) => Work::Build,
+            }
+        });
+        let intact = self.finished
+            && self.description.targets.iter().flat_map(|target| &target.artifacts).all(|path| path.exists());
+        added.chain(changed).chain([if intact { Work::Nothing } else { Work::Build }]).max().unwrap_or(Work::Build)
+    }
+
+    /// Notes the files that are not known yet. One that changed during the build stays unknown.
+    pub fn note<'a>(&mut self, paths: impl IntoIterator<Item = &'a PathBuf>) {
+        for path in paths {
+            let started = self.started;
+            self.files.entry(path.clone()).or_insert_with(|| stamp(path).filter(|(_, changed)| *changed <= started));
+        }
+    }
+}
+
+/// Each object with the files that its compiler read, from `ninja -t deps`.
+pub(super) fn from_ninja(listing: &str) -> Vec<(String, PathBuf)> {
+    let mut object = "";
+    let pair = |line| {
+        let line: &str = line;
+        object = line.split_once(": #deps").map_or(object, |(name, _)| name);
+        line.strip_prefix("    ").map(|path| (object.to_owned(), path.into()))
+    };
+    listing.lines().filter_map(pair).collect()
+}
+
+/// The same from a Makefile tree: the compilers' rules, or before CMake 3.20, CMake's own.
+pub(super) fn from_makefiles(folder: &Path) -> Vec<(String, PathBuf)> {
+    let mut found = Vec::new();
+    for path in files::children(folder).into_iter().filter(|path| !path.is_symlink()) {
+        let name = files::name(&path);
+        if path.is_dir() {
+            found.extend(from_makefiles(&path));
+        } else if name.ends_with(".o.d") || name.ends_with(".obj.d") || name == "depend.make" {
+            let rules = files::read_text(&path).unwrap_or_default().replace("\\\n", " ");
+            for rule in rules.lines().filter(|line| !line.starts_with('#')) {
+                let object = rule.split(": ").next().unwrap_or_default().trim();
+                found.extend(depfile::parse(rule).into_iter().map(|file| (object.to_owned(), file)));
+            }
+        }
+    }
+    found
+}

@@ -1,0 +1,249 @@
+//! Turns CMake's link line into directives for rustc, and adds the device link that CMake leaves out.
+
+use super::Project;
+use super::reply::Description;
+use crate::arch::{Arch, gencode};
+use crate::config::Cudart;
+use crate::error::Result;
+use crate::files;
+use crate::plan::{DeviceLink, flags, quoting};
+use crate::report::Directive;
+use crate::report::link::Linker;
+use crate::run::combine;
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, PartialEq)]
+enum Item {
+    Archive { path: PathBuf, whole: bool },
+    Shared(PathBuf),
+    Object(PathBuf),
+    Named(String),
+    Folder(PathBuf),
+    Argument(String),
+}
+
+fn parse(words: &[String], build: &Path) -> Vec<Item> {
+    let (mut items, mut whole) = (Vec::new(), false);
+    for word in words {
+        let (path, name) = (files::tidy(&build.join(word)), files::name(word.as_ref()));
+        let has = |options: &[&str]| word.starts_with("-Wl,") && word.split(',').any(|part| options.contains(&part));
+        if has(&["--whole-archive", "--no-whole-archive", "--pop-state", "--push-state"]) {
+            whole = has(&["--whole-archive"]);
+            continue;
+        }
+        items.push(match (word.strip_prefix("-l"), word.strip_prefix("-L")) {
+            // The archives' own order and repeats stand in for groups, and run paths are added as needed.
+            _ if has(&["-rpath", "-rpath-link", "--start-group", "--end-group", "-Bstatic", "-Bdynamic"]) => continue,
+            _ if word == "-pthread" => Item::Named("pthread".into()),
+            _ if word == "-fopenmp" => Item::Named("gomp".into()),
+            (Some(library), _) => Item::Named(library.into()),
+            (_, Some(folder)) => Item::Folder(files::tidy(&build.join(folder))),
+            _ if word.starts_with('-') => Item::Argument(word.clone()),
+            _ if name.ends_with(".lib") && name == *word && !path.exists() => {
+                Item::Named(name.trim_end_matches(".lib").into())
+            }
+            _ if name.ends_with(".a") || name.ends_with(".lib") => Item::Archive { path, whole },
+            _ if name.ends_with(".o") || name.ends_with(".obj") => Item::Object(path),
+            _ if name.contains(".so") => Item::Shared(path),
+            _ => Item::Argument(word.clone()),
+        });
+    }
+    items
+}
+
+/// The images that nvcc's words ask for, each as `(sm | compute | lto, architecture)`.
+pub(super) fn images(words: &[String]) -> BTreeSet<(String, Arch)> {
+    let line = words.join(" ");
+    let image = |name: &str| name.split_once('_').and_then(|(form, arch)| Some((form.to_owned(), Arch::parse(arch)?)));
+    let lists = line.split(",code=").skip(1).map(|rest| rest.split(' ').next().unwrap_or_default());
+    let mut images: BTreeSet<_> =
+        lists.flat_map(|list| list.split(['[', ']', ',', '"', '\\'])).filter_map(image).collect();
+    for (form, arch) in flags::values_of(words, "-arch", "--gpu-architecture").iter().filter_map(|name| image(name)) {
+        images.extend([(form, arch), ("compute".into(), arch)]);
+    }
+    images
+}
+
+/// Relocatable objects each define a wrapper, and the device link defines what registers them.
+fn needs_device_link(archive: &Path) -> bool {
+    let index = || {
+        let (mut file, mut header) = (std::fs::File::open(archive).ok()?, [0; 68]);
+        file.read_exact(&mut header).ok()?;
+        let size = std::str::from_utf8(&header[56..66]).ok()?.trim().parse().ok()?;
+        let mut index = Vec::new();
+        file.take(size).read_to_end(&mut index).ok().map(|_| files::text(index))
+    };
+    index().is_some_and(|index| index.contains("__fatbinwrap_") && !index.contains("__cudaRegisterLinkedBinary_"))
+}
+
+impl Project<'_> {
+    pub(super) fn link(&self, description: &Description, library: &str) -> Result<()> {
+        let session = self.nvcc.session;
+        let mut items = parse(&description.link_words, &self.build_dir());
+        let loose = items.iter().filter_map(|item| if let Item::Object(path) = item { Some(path) } else { None });
+        let objects: Vec<_> = description.objects.iter().chain(loose).map(PathBuf::as_path).collect();
+        if !objects.is_empty() {
+            let path = self.folder.join("libobjects.a");
+            combine::archive(&self.nvcc, &objects, &path)?;
+            items.insert(0, Item::Archive { path, whole: true });
+        }
+        let device_link = self.device_link(description, &items)?;
+        let device_linked = device_link.is_some();
+        items.splice(0..0, device_link);
+
+        let linker = Linker::new(session.env, &session.machine, session.report, self.folder.join("link"))?;
+        let (mut seen, mut has_runtime) = (BTreeSet::new(), false);
+        for (index, item) in items.iter().enumerate() {
+            if let Some(name) = self.toolkit_library(item, &linker) {
+                has_runtime |= name.starts_with("cudart");
+                linker.toolkit_library(&name)?;
+                continue;
+            }
+            let direct = |directive| session.report.direct(directive);
+            match item {
+                Item::Archive { path, whole } => {
+                    // Names of our own, so that no other crate's library or the system's is taken for it.
+                    let name = format!("{library}_{index}");
+                    let file =
+                        if session.machine.target.is_msvc() { format!("{name}.lib") } else { format!("lib{name}.a") };
+                    linker.alias(path, &file)?;
+                    let bundled = seen.insert(path) && path.starts_with(&self.folder);
+                    let modifiers = [
+                        if bundled { "+bundle" } else { "-bundle" },
+                        if *whole { "+whole-archive" } else { "-whole-archive" },
+                    ];
+                    direct(Directive::LinkLib(format!("static:{}={name}", modifiers.join(","))));
+                }
+                Item::Shared(path) => {
+                    let (folder, name) = (files::tidy(&path.with_file_name("")), files::name(path));
+                    linker.alias(path, &name)?;
+                    direct(Directive::LinkLib(format!("dylib:+verbatim={name}")));
+                    if folder.starts_with(&self.folder) {
+                        direct(Directive::LinkSearch(folder.clone()));
+                    }
+                    if !folder.starts_with("/usr/lib") && !folder.starts_with("/lib") {
+                        linker.run_path(&folder);
+                    }
+                }
+                Item::Named(name) => direct(Directive::LinkLib(
+                    name.strip_prefix(':').map_or(name.clone(), |file| format!("dylib:+verbatim={file}")),
+                )),
+                Item::Folder(folder) if !self.is_in_toolkit(folder) => direct(Directive::LinkSearch(folder.clone())),
+                Item::Argument(word) => direct(Directive::LinkArg(word.clone())),
+                Item::Folder(_) | Item::Object(_) => {}
+            }
+        }
+        // CMake leaves the runtime out where CUDA is enabled only in a subfolder.
+        let needs_runtime =
+            !has_runtime && description.targets.iter().any(|target| target.cuda_words.is_some() && !target.is_shared);
+        let cudart = if needs_runtime { self.module.cudart } else { Cudart::None };
+        linker.dependencies(&crate::config::Module { cudart, ..self.module.clone() }, device_linked)
+    }
+
+    fn is_in_toolkit(&self, folder: &Path) -> bool {
+        let folders = self.nvcc.session.machine.toolkit.library_dirs();
+        folder.ends_with("stubs")
+            || folder.starts_with(self.folder.join("cudagen/toolkit"))
+            || folders.iter().any(|known| {
+                known.canonicalize().ok() == folder.canonicalize().ok() && known.join("libcudadevrt.a").exists()
+            })
+    }
+
+    /// The name of the toolkit's library that an item is, if it is one.
+    fn toolkit_library(&self, item: &Item, linker: &Linker) -> Option<String> {
+        let name = match item {
+            Item::Named(name) => name.clone(),
+            Item::Archive { path, .. } | Item::Shared(path) => {
+                let name = files::name(path).trim_start_matches("lib").split('.').next()?.to_owned();
+                (name == "cuda" || self.is_in_toolkit(path.parent()?)).then_some(name)?
+            }
+            _ => return None,
+        };
+        (["cu", "nv", "npp"].iter().any(|start| name.starts_with(start)) && linker.has_toolkit_library(&name))
+            .then_some(name)
+    }
+
+    fn device_link(&self, description: &Description, items: &[Item]) -> Result<Option<Item>> {
+        let session = self.nvcc.session;
+        let mut seen = BTreeSet::new();
+        let archives = items
+            .iter()
+            .filter_map(|item| if let Item::Archive { path, .. } = item { Some(path.as_path()) } else { None });
+        let archives: Vec<_> = archives
+            .filter(|path| {
+                seen.insert(*path)
+                    && !path.parent().is_some_and(|folder| self.is_in_toolkit(folder))
+                    && needs_device_link(path)
+            })
+            .collect();
+        if archives.is_empty() {
+            return Ok(None);
+        }
+        // For what the code was really compiled for, which the project may have chosen itself.
+        let owners = description.targets.iter().filter(|target| {
+            target.artifacts.iter().any(|path| archives.contains(&path.as_path()) || description.objects.contains(path))
+        });
+        let built: BTreeSet<_> = owners.filter_map(|target| target.cuda_words.as_deref()).flat_map(images).collect();
+        let mut architectures: BTreeSet<_> =
+            built.iter().filter(|(form, _)| form != "compute").map(|(_, arch)| *arch).collect();
+        if architectures.is_empty() {
+            architectures.extend(self.architectures.all());
+        }
+        let mut flags = vec![
+            "-dlink".to_owned(),
+            quoting::for_host_compiler(flags::object_flag(&session.profile, &session.machine.target)),
+        ];
+        flags.extend(built.iter().any(|(form, _)| form == "lto").then(|| "-dlto".to_owned()));
+        flags.extend(architectures.into_iter().map(|arch| gencode(arch, "sm")));
+        let link = DeviceLink {
+            flags,
+            output: self.folder.join(if session.machine.target.is_msvc() {
+                "device-link.obj"
+            } else {
+                "device-link.o"
+            }),
+        };
+        combine::device_link(&self.nvcc, &link, &archives)?;
+        let path = self.folder.join("libdevice-link.a");
+        combine::archive(&self.nvcc, &[&link.output], &path)?;
+        // Whole and first, because it and the objects that it registers refer to each other.
+        Ok(Some(Item::Archive { path, whole: true }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(line: &str) -> Vec<String> {
+        line.split(' ').map(str::to_owned).collect()
+    }
+
+    #[test]
+    fn link_lines() {
+        let line = "-L/opt -Wl,-rpath,/x a/liba.a -Wl,--push-state,--whole-archive libw.a -Wl,--pop-state /l/libs.so.1 liba.a -lm -pthread -Wl,-z,now";
+        let archive = |path: &str, whole| Item::Archive { path: path.into(), whole };
+        let expected = [
+            Item::Folder("/opt".into()),
+            archive("/b/a/liba.a", false),
+            archive("/b/libw.a", true),
+            Item::Shared("/l/libs.so.1".into()),
+            archive("/b/liba.a", false),
+            Item::Named("m".into()),
+            Item::Named("pthread".into()),
+            Item::Argument("-Wl,-z,now".into()),
+        ];
+        assert_eq!(parse(&words(line), Path::new("/b")), expected);
+    }
+
+    #[test]
+    fn images_in_any_spelling() {
+        let found = images(&words(
+            "--generate-code=arch=compute_90a,code=[compute_90a,sm_90a] -gencode arch=compute_75,code=sm_75 -arch=sm_80",
+        ));
+        let names = found.iter().map(|(form, arch)| format!("{form}_{arch}"));
+        assert_eq!(crate::error::join(names, " "), "compute_80 compute_90a sm_75 sm_80 sm_90a");
+    }
+}

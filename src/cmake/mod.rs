@@ -1,0 +1,223 @@
+//! Drives a CMake project for Cargo. CMake itself says what to build, watch, bind and link.
+
+mod configure;
+mod freshness;
+mod link;
+mod reply;
+pub(crate) mod text;
+pub(crate) mod toolchain;
+
+use crate::arch::Architectures;
+use crate::config::{Module, sources};
+use crate::error::{Error, Result, join, nearest};
+use crate::plan::{Outputs, flags};
+use crate::run::nvcc::Nvcc;
+use crate::session::Session;
+use crate::{bind, files, process};
+use configure::Tool;
+use freshness::{State, Work};
+use reply::Description;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+struct Project<'a> {
+    module: &'a Module,
+    architectures: &'a Architectures,
+    user_flags: Vec<String>,
+    nvcc: Nvcc<'a>,
+    tool: Tool,
+    source: PathBuf,
+    /// Ours alone: the build tree, and what goes with it.
+    folder: PathBuf,
+}
+
+pub(crate) fn build(
+    session: &Session,
+    module: &Module,
+    architectures: &Architectures,
+    outputs: &Outputs,
+) -> Result<()> {
+    let dir =
+        module.dir.as_ref().ok_or_else(|| Error::new("no CMake project is named").fix("add `dir = \"FOLDER\"`"))?;
+    let source = files::tidy(&session.root.join(dir));
+    if !source.join("CMakeLists.txt").is_file() {
+        return Err(Error::new(format!("{} has no CMakeLists.txt", source.display()))
+            .fix("check `dir`; if the folder is a git submodule, run `git submodule update --init`"));
+    }
+    let user_flags = flags::user_flags(module)?;
+    let mut project = Project {
+        nvcc: Nvcc::new(session, &module.include, &user_flags)?,
+        tool: Tool::find(session, module.generator.as_deref())?,
+        folder: outputs.folder.clone(),
+        module,
+        architectures,
+        user_flags,
+        source,
+    };
+    let state = project.update()?;
+    let description = &state.description;
+    project.warn_of_other_architectures(description);
+    project.link(description, &outputs.library)?;
+
+    let Some(bindings) = &outputs.bindings else { return Ok(()) };
+    // After the build, which may have written them.
+    let headers = sources::headers(module, &session.root)?;
+    session.watch(&headers.folders);
+    project
+        .nvcc
+        .search_path
+        .extend(description.options.iter().filter_map(|option| option.strip_prefix("-I")).map(PathBuf::from));
+    let library = bind::Library {
+        headers: headers.files,
+        options: description.options.clone(),
+        implemented_in_c: state.read_by_c.into_iter().collect(),
+    };
+    files::write(bindings, bind::of_library(&project.nvcc, module, &library, architectures)?)
+}
+
+impl Project<'_> {
+    fn build_dir(&self) -> PathBuf {
+        self.folder.join("build")
+    }
+
+    /// Brings the build tree up to date, running no more than the changes call for.
+    fn update(&self) -> Result<State> {
+        let session = self.nvcc.session;
+        let (path, started) = (self.folder.join("state.json"), SystemTime::now());
+        let (settings, tree) =
+            (self.settings_key().with_all(&self.module.targets).hex(), sources::files_below(&self.source)?);
+        session.watch(std::slice::from_ref(&self.source));
+        let old = State::load(&path);
+        let work = old.as_ref().map_or(Work::Everything, |old| old.work(&settings, &tree));
+        let mut state = match old.filter(|_| work != Work::Everything) {
+            Some(old) if work == Work::Nothing => old,
+            old => {
+                let (description, read, read_by_c) =
+                    old.map(|old| (old.description, old.read, old.read_by_c)).unwrap_or_default();
+                State { settings, finished: false, started, description, files: Default::default(), read, read_by_c }
+            }
+        };
+        if work != Work::Nothing {
+            let save = |state: &State| files::write(&path, serde_json::to_vec(state).unwrap_or_default());
+            state.note(tree.iter().chain(&state.read.clone()));
+            if work >= Work::Configure {
+                state.description = self.reconfigure(work, &path)?;
+            }
+            state.note(
+                &state
+                    .description
+                    .cmake_files
+                    .iter()
+                    .filter(|file| !file.starts_with(&self.folder))
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            );
+            save(&state)?;
+            self.compile(&state.description)?;
+            self.note_what_was_read(&mut state)?;
+            state.finished = true;
+            save(&state)?;
+        }
+        session.watch(&state.files.keys().filter(|file| file.exists()).cloned().collect::<Vec<_>>());
+        Ok(state)
+    }
+
+    fn reconfigure(&self, work: Work, state: &std::path::Path) -> Result<Description> {
+        if work == Work::Everything {
+            files::remove_dir(&self.folder)?;
+        }
+        for stale in [state, &self.build_dir().join("CMakeCache.txt")] {
+            let _ = std::fs::remove_file(stale);
+        }
+        self.configure()?;
+        let description = reply::read(&self.source, &self.build_dir(), self.build_type())?;
+        let found = files::read_text(&self.build_dir().join("cudagen-found.txt"))?;
+        let unknown = self.module.targets.iter().find(|name| !found.lines().any(|line| line == *name));
+        let error = match unknown {
+            Some(name) => {
+                let guess = nearest(name, description.libraries.iter().map(String::as_str));
+                Error::new(format!("the CMake project has no target `{name}`")).fix(
+                    guess.map_or("name one of those, or turn on the option that adds it".into(), |guess| {
+                        format!("did you mean `{guess}`?")
+                    }),
+                )
+            }
+            None if self.module.targets.is_empty() => {
+                Error::new("no CMake target is named").fix("list those to link in `targets`")
+            }
+            None => return Ok(description),
+        };
+        Err(error.list("its libraries are", &description.libraries))
+    }
+
+    fn cmake(&self) -> std::process::Command {
+        let mut command = self.nvcc.session.env.command(&self.tool.path);
+        command.envs(self.nvcc.host.variables.iter().cloned()).arg("--build").arg(self.build_dir());
+        command
+    }
+
+    fn compile(&self, description: &Description) -> Result<()> {
+        if description.targets.is_empty() {
+            return Ok(());
+        }
+        let session = self.nvcc.session;
+        let mut command = self.cmake();
+        command
+            .args(["--config", self.build_type(), "--target"])
+            .args(description.targets.iter().map(|target| &target.name));
+        command.env_remove("CMAKE_BUILD_PARALLEL_LEVEL");
+        let uses_make = self.build_dir().join("Makefile").exists();
+        let _tokens = (!(uses_make && session.jobs.hand_over(&mut command))).then(|| {
+            let (count, tokens) = session.jobs.reserve();
+            command.env_remove("MAKEFLAGS").args(["--parallel", &count.to_string()]);
+            tokens
+        });
+        process::succeed(&mut command, &format!("CMake could not build {}", self.module.targets.join(", "))).map(drop)
+    }
+
+    fn note_what_was_read(&self, state: &mut State) -> Result<()> {
+        let build = self.build_dir();
+        let pairs = if build.join("build.ninja").exists() {
+            freshness::from_ninja(
+                &process::succeed(self.cmake().args(["--", "-t", "deps"]), "Ninja could not list the headers")?.stdout,
+            )
+        } else {
+            freshness::from_makefiles(&build)
+        };
+        let by_c: BTreeSet<_> =
+            pairs.iter().filter(|(object, _)| object.contains(".c.o")).map(|(_, file)| file).collect();
+        let sources = state.description.targets.iter().flat_map(|target| &target.sources);
+        let outside = |files: BTreeSet<&PathBuf>| -> BTreeSet<_> {
+            files
+                .into_iter()
+                .map(|file| files::tidy(&build.join(file)))
+                .filter(|file| !file.starts_with(&self.folder))
+                .collect()
+        };
+        state.read = outside(pairs.iter().map(|(_, file)| file).chain(sources).collect());
+        state.read_by_c = outside(by_c);
+        state.note(&state.read.clone());
+        Ok(())
+    }
+
+    fn warn_of_other_architectures(&self, description: &Description) {
+        let ours = link::images(&self.architectures.gencode());
+        let machine_code = |images: &BTreeSet<(String, _)>| {
+            images.iter().map(|(form, arch)| (form == "compute", *arch)).collect::<BTreeSet<_>>()
+        };
+        for target in &description.targets {
+            let Some(theirs) = target.cuda_words.as_deref().map(link::images) else { continue };
+            if machine_code(&theirs) != machine_code(&ours) {
+                let theirs = join(theirs.iter().rev().map(|(form, arch)| format!("{form}_{arch}")), ", ");
+                self.nvcc.session.report.warn(format!(
+                    "the CMake project chooses its own architectures for `{}` ({}) in place of {}; to share one choice, \
+                     have it set CMAKE_CUDA_ARCHITECTURES only where that is not defined",
+                    target.name,
+                    if theirs.is_empty() { "nvcc's" } else { &theirs },
+                    self.architectures
+                ));
+            }
+        }
+    }
+}

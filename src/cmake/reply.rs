@@ -1,0 +1,149 @@
+//! Reads what CMake's File API says about a configured project.
+
+use crate::error::{Error, Result};
+use crate::files;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// What it takes to build, link and bind the wanted targets.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Description {
+    /// The wanted targets, and all that they depend on.
+    pub targets: Vec<Target>,
+    /// Every library that the project has.
+    pub libraries: Vec<String>,
+    /// The words of a user's link line, in order.
+    pub link_words: Vec<String>,
+    /// Objects of object libraries, which a user links directly.
+    pub objects: Vec<PathBuf>,
+    /// The `-I` and `-D` options that a user gets.
+    pub options: Vec<String>,
+    pub cmake_files: Vec<PathBuf>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Target {
+    pub name: String,
+    pub artifacts: Vec<PathBuf>,
+    pub sources: Vec<PathBuf>,
+    pub is_shared: bool,
+    /// The words that nvcc gets; `None` without CUDA sources.
+    pub cuda_words: Option<Vec<String>>,
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Fragments are in the shell's own quoting.
+fn words<'a>(fragments: impl Iterator<Item = &'a Value>) -> Vec<String> {
+    let split = |fragment: &Value| {
+        let fragment = text(&fragment["fragment"]);
+        shlex::split(&if cfg!(windows) { fragment.replace('\\', "/") } else { fragment.to_owned() }).unwrap_or_default()
+    };
+    fragments.flat_map(split).collect()
+}
+
+pub(super) fn read(source: &Path, build: &Path, build_type: &str) -> Result<Description> {
+    let folder = build.join(".cmake/api/v1/reply");
+    let unreadable = || {
+        Error::new(format!("CMake left no usable description in {}", folder.display()))
+            .fix("run `cargo clean` for this package")
+    };
+    let load =
+        |file: &str| serde_json::from_slice::<Value>(&files::read(&folder.join(file))?).map_err(|_| unreadable());
+    let index = files::children(&folder).iter().map(|path| files::name(path)).rfind(|name| name.starts_with("index-"));
+    let index = load(&index.ok_or_else(unreadable)?)?;
+    let model = load(text(&index["reply"]["codemodel-v2"]["jsonFile"]))?;
+    let configuration =
+        items(&model["configurations"]).find(|found| text(&found["name"]).eq_ignore_ascii_case(build_type));
+    let listed = items(&configuration.unwrap_or(&model["configurations"][0])["targets"]);
+    let mut all = listed.map(|target| load(text(&target["jsonFile"]))).collect::<Result<Vec<_>>>()?;
+    let probe =
+        all.swap_remove(all.iter().position(|target| target["name"] == "cudagen_probe").ok_or_else(unreadable)?);
+
+    let mut needed: BTreeSet<_> = items(&probe["dependencies"]).map(|dependency| text(&dependency["id"])).collect();
+    while let Some(more) = all
+        .iter()
+        .filter(|target| needed.contains(text(&target["id"])))
+        .flat_map(|target| items(&target["dependencies"]))
+        .find(|dependency| !needed.contains(text(&dependency["id"])))
+    {
+        needed.insert(text(&more["id"]));
+    }
+    let wanted: Vec<_> = all.iter().filter(|target| needed.contains(text(&target["id"]))).collect();
+    let paths = |list: &Value, base: &Path| {
+        items(list).map(|item| files::tidy(&base.join(text(&item["path"])))).collect::<Vec<_>>()
+    };
+    let describe = |target: &&Value| Target {
+        name: text(&target["name"]).to_owned(),
+        artifacts: paths(&target["artifacts"], build),
+        sources: paths(&target["sources"], source),
+        is_shared: target["type"] == "SHARED_LIBRARY",
+        cuda_words: items(&target["compileGroups"])
+            .find(|group| group["language"] == "CUDA")
+            .map(|group| words(items(&group["compileCommandFragments"]))),
+    };
+
+    // Flags for the compiler that drives the link, such as `-O3`, are not the libraries' business.
+    let is_link_word = |fragment: &&Value| {
+        fragment["role"] != "flags"
+            || ["-Wl,", "-Xlinker", "-fopenmp", "-pthread", "-l", "-L"]
+                .iter()
+                .any(|start| text(&fragment["fragment"]).starts_with(start))
+    };
+    let inputs = load(text(&index["reply"]["cmakeFiles-v1"]["jsonFile"]))?;
+    let own_inputs = items(&inputs["inputs"]).filter(|input| input["isGenerated"] != true && input["isCMake"] != true);
+    Ok(Description {
+        libraries: all
+            .iter()
+            .filter(|target| text(&target["type"]).ends_with("_LIBRARY"))
+            .map(|target| text(&target["name"]).to_owned())
+            .collect(),
+        link_words: words(items(&probe["link"]["commandFragments"]).filter(is_link_word)),
+        objects: paths(&probe["sources"], source)
+            .into_iter()
+            .filter(|path| path.extension().is_some_and(|ending| ending == "o" || ending == "obj"))
+            .collect(),
+        options: options(&probe, &wanted),
+        cmake_files: own_inputs.map(|input| files::tidy(&source.join(text(&input["path"])))).collect(),
+        targets: wanted.iter().map(describe).collect(),
+    })
+}
+
+/// The probe's own, and what older projects set for a whole folder in place of for their users.
+fn options(probe: &Value, wanted: &[&Value]) -> Vec<String> {
+    let mut options = Vec::new();
+    for target in [probe].iter().chain(wanted) {
+        let graph = &target["backtraceGraph"];
+        let is_shared_with_users = |item: &&Value| {
+            let node = &graph["nodes"][item["backtrace"].as_u64().unwrap_or(u64::MAX) as usize];
+            let command = text(&graph["commands"][node["command"].as_u64().unwrap_or(u64::MAX) as usize]);
+            target["id"] == probe["id"]
+                || ["add_definitions", "add_compile_definitions", "include_directories"].contains(&command)
+        };
+        for group in items(&target["compileGroups"]) {
+            options.extend(
+                items(&group["includes"]).filter(is_shared_with_users).map(|item| format!("-I{}", text(&item["path"]))),
+            );
+            options.extend(
+                items(&group["defines"])
+                    .filter(is_shared_with_users)
+                    .map(|item| format!("-D{}", text(&item["define"]))),
+            );
+        }
+    }
+    let in_flags = items(&probe["compileGroups"]).flat_map(|group| words(items(&group["compileCommandFragments"])));
+    let is_for_preprocessor =
+        |word: &String| word.len() > 2 && ["-D", "-U", "-I"].iter().any(|start| word.starts_with(start));
+    options.extend(in_flags.filter(is_for_preprocessor));
+    let mut seen = BTreeSet::new();
+    options.retain(|option| seen.insert(option.clone()));
+    options
+}

@@ -1,0 +1,50 @@
+//! Writes users' text into CMake code so that it stays text.
+
+use crate::process::shell_word;
+use std::path::Path;
+
+/// One argument, with no variable expanded in it. Quoted only where it has to be.
+pub(crate) fn argument(text: &str) -> String {
+    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=/.,:".contains(c)) {
+        return text.to_owned();
+    }
+    format!("\"{}\"", escaped(text))
+}
+
+/// For use inside a quoted argument.
+pub(crate) fn escaped(text: &str) -> String {
+    text.replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$").replace('\n', r"\n").replace('\r', r"\r")
+}
+
+/// CMake wants forward slashes everywhere.
+pub(crate) fn path(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if cfg!(windows) { text.replace('\\', "/") } else { text.into_owned() }
+}
+
+/// For where generator expressions are read: inside one, `>` and `,` would end it too.
+fn in_expression(text: &str) -> String {
+    let character = |c| match c {
+        '>' => "$<ANGLE-R>".to_owned(),
+        ',' => "$<COMMA>".to_owned(),
+        '<' => "$<1:<>".to_owned(),
+        ';' => r"\$<SEMICOLON>".to_owned(),
+        _ => c.to_string(),
+    };
+    text.chars().map(character).collect()
+}
+
+/// One argument for `add_compile_options` and its kin that gives these words to these languages' compilers.
+pub(crate) fn options_for(languages: &str, words: &[String]) -> String {
+    // Without `SHELL:`, CMake drops a word that comes twice, such as `-Xptxas`.
+    let plain = |word: &String| {
+        if shell_word(word) == *word {
+            word.clone()
+        } else {
+            format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\""))
+        }
+    };
+    let line = crate::error::join(words.iter().map(plain), " ");
+    let prefix = if words.len() == 1 && line == words[0] { "" } else { "SHELL:" };
+    format!("\"$<$<COMPILE_LANGUAGE:{languages}>:{prefix}{}>\"", escaped(&in_expression(&line)).replace(r"\$<", "$<"))
+}

@@ -1,0 +1,42 @@
+//! The variables that give CMake our toolkit, host compiler and architectures.
+
+use super::text;
+use crate::arch::{Architectures, Features};
+use crate::detect::{HostCompiler, Toolkit, wheel};
+use crate::error::Result;
+use crate::files;
+use std::path::Path;
+
+/// Names and values. `folder` gets the files that they refer to, and must outlive the build tree.
+pub(crate) fn variables(
+    toolkit: &Toolkit,
+    host: &HostCompiler,
+    architectures: Option<&Architectures>,
+    folder: &Path,
+) -> Result<Vec<(&'static str, String)>> {
+    let nvcc = wheel::complete_nvcc(toolkit, &folder.join("toolkit"))?;
+    let root = if nvcc == toolkit.nvcc() { toolkit.root().to_owned() } else { folder.join("toolkit") };
+    let mut variables = vec![("CMAKE_CUDA_COMPILER", text::path(&nvcc)), ("CUDAToolkit_ROOT", text::path(&root))];
+    if !host.named_in_flags {
+        variables.push(("CMAKE_CUDA_HOST_COMPILER", text::path(host.path())));
+    }
+    let Some(architectures) = architectures else { return Ok(variables) };
+    let list = architectures.cmake();
+    if architectures.all().iter().all(|arch| arch.features() == Features::Plain) {
+        variables.push(("CMAKE_CUDA_ARCHITECTURES", list));
+        return Ok(variables);
+    }
+
+    // Only the step that identifies the compiler refuses `90a` or `100f`, in some versions. So that
+    // step gets plain numbers, and a file that CMake reads just after it puts the real list back.
+    let plain = architectures.lowest().capability().number().to_string() + "-real";
+    let hook = folder.join("architectures.cmake");
+    files::write(
+        &hook,
+        format!(
+            "if(CMAKE_CUDA_ARCHITECTURES STREQUAL \"{plain}\")\n  set(CMAKE_CUDA_ARCHITECTURES \"{list}\")\nendif()\n"
+        ),
+    )?;
+    variables.extend([("CMAKE_CUDA_ARCHITECTURES", plain), ("CMAKE_USER_MAKE_RULES_OVERRIDE_CUDA", text::path(&hook))]);
+    Ok(variables)
+}

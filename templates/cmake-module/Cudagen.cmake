@@ -1,0 +1,234 @@
+# Lets a CMake project share its CUDA toolkit and architectures with Cargo. Needs CMake 3.18.
+# All the choices are made by cargo-cudagen, found on PATH or through CUDAGEN_EXECUTABLE.
+include_guard(GLOBAL)
+if(CMAKE_VERSION VERSION_LESS 3.18)
+  message(FATAL_ERROR "Cudagen.cmake needs CMake 3.18 or later, and this is ${CMAKE_VERSION}.")
+endif()
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.18...4.0)
+
+function(_cudagen_find required)
+  if(NOT CUDAGEN_EXECUTABLE AND DEFINED ENV{CUDAGEN_EXECUTABLE})
+    set(CUDAGEN_EXECUTABLE "$ENV{CUDAGEN_EXECUTABLE}" CACHE FILEPATH "The cargo-cudagen program" FORCE)
+  endif()
+  find_program(
+    CUDAGEN_EXECUTABLE NAMES cargo-cudagen cargo-cudagen.exe PATHS "$ENV{CARGO_HOME}/bin" "$ENV{HOME}/.cargo/bin"
+    DOC "The cargo-cudagen program" NO_CMAKE_FIND_ROOT_PATH)
+  if(required AND NOT CUDAGEN_EXECUTABLE)
+    message(FATAL_ERROR "cargo-cudagen was not found. Install it (`cargo install --path . --features cli` in a "
+                        "cudagen checkout), or set CUDAGEN_EXECUTABLE to it.")
+  endif()
+endfunction()
+
+macro(_cudagen_check_arguments function)
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "${function}() does not know these arguments: ${arg_UNPARSED_ARGUMENTS}")
+  endif()
+  foreach(keyword IN ITEMS ${ARGN})
+    if(NOT DEFINED arg_${keyword})
+      message(FATAL_ERROR "${function}() needs ${keyword}.")
+    endif()
+  endforeach()
+endmacro()
+
+# cudagen_cargo_environment(<variable>)
+#
+# A list of NAME=VALUE that gives a Cargo build this project's toolkit, host compiler and architectures.
+function(cudagen_cargo_environment variable)
+  set(settings "")
+  if(CMAKE_CUDA_COMPILER)
+    list(APPEND settings "CUDAGEN_TOOLKIT=${CMAKE_CUDA_COMPILER}")
+  endif()
+  if(CMAKE_CUDA_HOST_COMPILER)
+    list(APPEND settings "CUDAHOSTCXX=${CMAKE_CUDA_HOST_COMPILER}")
+  endif()
+  set(architectures "${CMAKE_CUDA_ARCHITECTURES}")
+  if(DEFINED _CUDAGEN_STAND_IN AND architectures STREQUAL _CUDAGEN_STAND_IN)
+    set(architectures "${_CUDAGEN_ARCHITECTURES}")
+  endif()
+  if(architectures)
+    string(REPLACE ";" "," architectures "${architectures}")
+    list(APPEND settings "CUDAGEN_ARCH=" "CUDAARCHS=${architectures}")
+  endif()
+  set(${variable} "${settings}" PARENT_SCOPE)
+endfunction()
+
+# cudagen_detect([OPTIONAL] [ARCH <list>] [CUDA <requirement>])
+#
+# Sets the CUDA compiler, its host compiler and the architectures, where the user has not. Call it
+# before CUDA is enabled. ARCH and CUDA are the manifest's keys. With OPTIONAL, a machine without
+# cargo-cudagen gets CMake's own choices.
+function(cudagen_detect)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "OPTIONAL" "CUDA" "ARCH")
+  _cudagen_check_arguments(cudagen_detect)
+  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+  if(CUDA IN_LIST languages)
+    get_directory_property(parent PARENT_DIRECTORY)
+    get_property(detected GLOBAL PROPERTY CUDAGEN_DETECTED)
+    if(parent)
+      get_directory_property(parent_has_cuda DIRECTORY "${parent}" DEFINITION CMAKE_CUDA_COMPILER_LOADED)
+    endif()
+    if(detected OR parent_has_cuda OR NOT CMAKE_CUDA_COMPILER_LOADED)
+      return()
+    endif()
+    message(FATAL_ERROR "cudagen_detect() was called too late: CUDA is enabled, so CMake has chosen the compiler and "
+                        "the architectures already. Call it before project(... CUDA) or enable_language(CUDA), and "
+                        "delete CMakeCache.txt.")
+  endif()
+  if(NOT languages AND NOT DEFINED PROJECT_NAME AND EXISTS "${CMAKE_TOOLCHAIN_FILE}")
+    file(STRINGS "${CMAKE_TOOLCHAIN_FILE}" choices REGEX "CMAKE_(CUDA_|CXX_COMPILER|SYSTEM_PROCESSOR)")
+    if(choices)
+      message(FATAL_ERROR "cudagen_detect() was called too early: CMake has not read the toolchain file yet. "
+                          "Write project(NAME CXX), then cudagen_detect(), then enable_language(CUDA).")
+    endif()
+  endif()
+  if(arg_OPTIONAL)
+    _cudagen_find(FALSE)
+  else()
+    _cudagen_find(TRUE)
+  endif()
+  if(NOT CUDAGEN_EXECUTABLE)
+    return()
+  endif()
+
+  # What an earlier run chose is kept, like any cached value, until the project asks for something else.
+  set(architectures "${CMAKE_CUDA_ARCHITECTURES}")
+  if(architectures STREQUAL "$CACHE{_CUDAGEN_CHOSEN}" AND NOT "${arg_ARCH}" STREQUAL "$CACHE{_CUDAGEN_CHOSEN_FOR}")
+    set(architectures "")
+  endif()
+  set(toolkit "${CMAKE_CUDA_COMPILER}")
+  if(NOT toolkit AND CUDAToolkit_ROOT)
+    list(GET CUDAToolkit_ROOT 0 toolkit)
+  endif()
+  if(CMAKE_CROSSCOMPILING)
+    set(cpu "${CMAKE_SYSTEM_PROCESSOR}")
+  else()
+    set(cpu "")
+  endif()
+  set(folder "${CMAKE_BINARY_DIR}/cudagen")
+  execute_process(
+    COMMAND "${CUDAGEN_EXECUTABLE}" cmake detect "--folder=${folder}" "--compiler=${toolkit}"
+            "--host-compiler=${CMAKE_CUDA_HOST_COMPILER}" "--cxx=${CMAKE_CXX_COMPILER}" "--cpu=${cpu}"
+            "--architectures=${architectures}" "--arch=${arg_ARCH}" "--cuda=${arg_CUDA}"
+    RESULT_VARIABLE status OUTPUT_VARIABLE summary ERROR_VARIABLE words OUTPUT_STRIP_TRAILING_WHITESPACE)
+  string(REPLACE "\n" "\n " words " ${words}")
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "cudagen_detect() failed (${status}):\n${words}")
+  elseif(NOT words STREQUAL " ")
+    message(NOTICE "${words}")
+  endif()
+  message(STATUS "${summary}")
+  include("${folder}/detected.cmake")
+  set_property(GLOBAL PROPERTY CUDAGEN_DETECTED TRUE)
+endfunction()
+
+# cudagen_add_fatbin(<name> SOURCES <file>... [BINDINGS <file.rs>] [INCLUDE_DIRECTORIES <folder>...]
+#                    [DEFINITIONS <macro>...] [OPTIONS <nvcc flag>...] [INHERIT <target>...])
+#
+# A target that builds ${CMAKE_CURRENT_BINARY_DIR}/<name>.fatbin; several sources are device-linked
+# into it. INHERIT takes the include folders, definitions and options that those targets give their users.
+function(cudagen_add_fatbin name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "BINDINGS" "SOURCES;INCLUDE_DIRECTORIES;DEFINITIONS;OPTIONS;INHERIT")
+  _cudagen_check_arguments(cudagen_add_fatbin SOURCES)
+  _cudagen_find(TRUE)
+  set(fatbin "${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin")
+  set(outputs "${fatbin}")
+  set(depfile "${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin.d")
+  set(rule_target "${fatbin}")
+  if(CMAKE_VERSION VERSION_LESS 3.20)
+    file(RELATIVE_PATH rule_target "${CMAKE_BINARY_DIR}" "${fatbin}")
+  endif()
+
+  # One argument to a line in a file, so that no shell comes between and a changed option is a changed file.
+  set(lines "--kind=fatbin\n--output=${fatbin}\n--depfile=${depfile}\n--depfile-target=${rule_target}\n")
+  if(DEFINED arg_BINDINGS)
+    get_filename_component(bindings "${arg_BINDINGS}" ABSOLUTE BASE_DIR "${CMAKE_CURRENT_BINARY_DIR}")
+    list(APPEND outputs "${bindings}")
+    string(APPEND lines "--bindings=${bindings}\n")
+  endif()
+  if(CMAKE_CUDA_STANDARD)
+    string(APPEND lines "--std=c++${CMAKE_CUDA_STANDARD}\n")
+  endif()
+  set(sources "")
+  foreach(source IN LISTS arg_SOURCES)
+    get_filename_component(source "${source}" ABSOLUTE)
+    list(APPEND sources "${source}")
+    string(APPEND lines "${source}\n")
+  endforeach()
+  foreach(target IN LISTS arg_INHERIT)
+    foreach(kind IN ITEMS INCLUDE_DIRECTORIES DEFINITIONS OPTIONS)
+      string(REGEX REPLACE "^(DEF|OPT)" "COMPILE_\\1" property "${kind}")
+      list(APPEND arg_${kind} "$<TARGET_PROPERTY:${target},INTERFACE_${property}>")
+    endforeach()
+  endforeach()
+  string(APPEND lines "@-I@${arg_INCLUDE_DIRECTORIES}\n@-D@${arg_DEFINITIONS}\n--\n@@${arg_OPTIONS}\n")
+  cudagen_cargo_environment(environment)
+  string(PREPEND lines "${environment}\n")
+
+  set(arguments "${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin.$<CONFIG>.arguments")
+  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+  list(REMOVE_ITEM languages NONE)
+  set(condition 1)
+  if(CUDA IN_LIST languages)
+    set(condition "$<COMPILE_LANGUAGE:CUDA>")
+  elseif(languages)
+    list(GET languages 0 language)
+    set(condition "$<COMPILE_LANGUAGE:${language}>")
+  endif()
+  file(GENERATE OUTPUT "${arguments}" CONTENT "${lines}" CONDITION "${condition}")
+
+  set(compile COMMAND "${CUDAGEN_EXECUTABLE}" cmake fatbin "${arguments}" WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  if(CMAKE_GENERATOR MATCHES "Ninja" OR (CMAKE_GENERATOR MATCHES "Make" AND CMAKE_VERSION VERSION_GREATER_EQUAL 3.20))
+    add_custom_command(
+      OUTPUT ${outputs} ${compile} COMMAND "${CMAKE_COMMAND}" -E touch_nocreate ${outputs}
+      DEPENDS ${sources} "${arguments}" "${CUDAGEN_EXECUTABLE}" DEPFILE "${depfile}"
+      COMMENT "Building CUDA fatbin ${name}.fatbin" VERBATIM)
+    add_custom_target(${name} ALL DEPENDS ${outputs})
+  else()
+    # This generator reads no dependency files, so cudagen is asked each time; it compiles only what changed.
+    add_custom_target(${name} ALL ${compile} BYPRODUCTS ${outputs} DEPENDS ${sources} VERBATIM)
+  endif()
+  set_target_properties(${name} PROPERTIES CUDAGEN_FATBIN "${fatbin}")
+endfunction()
+
+# cudagen_add_crate(<name> MANIFEST <Cargo.toml> [PROFILE <profile>] [FEATURES <feature>...]
+#                   [NO_DEFAULT_FEATURES] [OPTIONS <cargo argument>...])
+#
+# A library target for a Rust crate, built with this project's toolkit and architectures. Linking it
+# also links the native libraries that the crate needs. The profile is dev for Debug, else release.
+function(cudagen_add_crate name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NO_DEFAULT_FEATURES" "MANIFEST;PROFILE" "FEATURES;OPTIONS")
+  _cudagen_check_arguments(cudagen_add_crate MANIFEST)
+  _cudagen_find(TRUE)
+  get_filename_component(manifest "${arg_MANIFEST}" ABSOLUTE)
+  if(NOT EXISTS "${manifest}")
+    message(FATAL_ERROR "cudagen_add_crate(${name}): ${manifest} does not exist.")
+  endif()
+  if(NOT DEFINED arg_PROFILE)
+    set(arg_PROFILE "$<IF:$<CONFIG:Debug>,dev,release>")
+  endif()
+  foreach(feature IN LISTS arg_FEATURES)
+    list(APPEND arg_OPTIONS "--features=${feature}")
+  endforeach()
+  if(arg_NO_DEFAULT_FEATURES)
+    list(APPEND arg_OPTIONS --no-default-features)
+  endif()
+
+  # Which native libraries the crate needs is known only once it is built, so the linker reads them from a file.
+  set(library "${CMAKE_CURRENT_BINARY_DIR}/${CMAKE_STATIC_LIBRARY_PREFIX}${name}${CMAKE_STATIC_LIBRARY_SUFFIX}")
+  set(link_file "${CMAKE_CURRENT_BINARY_DIR}/${name}.link")
+  cudagen_cargo_environment(environment)
+  add_custom_target(
+    ${name}_cargo ALL
+    COMMAND "${CMAKE_COMMAND}" -E env ${environment} "${CUDAGEN_EXECUTABLE}" cmake crate "--manifest=${manifest}"
+            "--folder=${CMAKE_BINARY_DIR}/cargo" "--library=${library}" "--link-file=${link_file}" --
+            "--profile=${arg_PROFILE}" ${arg_OPTIONS}
+    BYPRODUCTS "${library}" "${link_file}" COMMENT "Building Rust crate ${name}" USES_TERMINAL VERBATIM)
+  add_library(${name} STATIC IMPORTED GLOBAL)
+  set_target_properties(
+    ${name} PROPERTIES IMPORTED_LOCATION "${library}" INTERFACE_LINK_LIBRARIES "-Wl,\"@${link_file}\""
+                       INTERFACE_LINK_DEPENDS "${link_file}")
+  add_dependencies(${name} ${name}_cargo)
+endfunction()
+
+cmake_policy(POP)
