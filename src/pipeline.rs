@@ -50,7 +50,10 @@ pub(crate) fn prepare<'a>(
     }
     for folder in module.include.iter().filter(|folder| !session.root.join(folder).is_dir()) {
         session.report.warn(format!("`{}` in `include` is not a folder", folder.display()));
-        session.report.watch(&session.root.join(folder));
+        // Cargo takes a missing path for a changed one.
+        session.watch(&Vec::from_iter(
+            session.root.join(folder).ancestors().find(|above| above.exists()).map(Path::to_owned),
+        ));
     }
     let planner = Planner { root: &session.root, target: &session.machine.target, profile: &session.profile };
     let plan = planner.plan(module, &sources.files, architectures, outputs)?;

@@ -10,9 +10,12 @@ use crate::pipeline::{self, in_module};
 use crate::plan::{self, Outputs, Plan};
 use crate::report::link::Linker;
 use crate::report::{self, Directive, Report};
+use crate::run::combine;
 use crate::session::{Overrides, Session, Setting};
 use crate::{bind, cmake, files};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 /// What became of one module.
 #[derive(Clone, Debug)]
@@ -81,8 +84,10 @@ fn in_script<T>(work: impl FnOnce(&Setting, &Manifest) -> Result<T>) -> Result<T
     let root = package.unwrap_or_else(|| env.current_dir().to_owned());
     let setting = Setting { env: &env, report: &report, overrides: &Overrides::default(), root: root.clone() };
     let result = manifest.and_then(|manifest| work(&setting, &manifest.unwrap_or_default()));
-    if env.raw("OUT_DIR").is_some() {
+    if let Some(out_dir) = env.raw("OUT_DIR") {
         let mut findings = report.into_findings();
+        // What the script wrote itself is always newer than its start.
+        findings.watched.retain(|path| !path.starts_with(out_dir));
         if result.is_err() {
             // Cargo shows all directives above the error, which hundreds of system headers would bury.
             findings
@@ -160,13 +165,30 @@ fn outputs(env: &Environment, module: &Module, out_dir: &Path, bindings: &Path) 
     Outputs { folder: out_dir.join(&module.name), file: None, bindings: Some(bindings.to_owned()), library }
 }
 
-fn link(session: &Session, plan: &Plan) -> Result<()> {
-    if plan.archive.is_none() {
-        return Ok(());
+/// The linker would silently take both modules' calls to the first one's code.
+fn refuse_shared_symbols(module: &str, archive: &Path) -> Result<()> {
+    static OWNERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+    let mut owners = crate::locked(&OWNERS);
+    for symbol in
+        combine::symbols(archive).into_iter().filter(|name| !name.starts_with('_') && bind::is_identifier(name))
+    {
+        let owner = owners.entry(symbol.clone()).or_insert_with(|| module.to_owned());
+        if owner != module {
+            return Err(Error::new(format!(
+                "`{symbol}` is defined by module `{owner}` too, and a program can have only one"
+            ))
+            .fix("give each its own name, as with a macro from `defines`, or keep the shared source in one module"));
+        }
     }
+    Ok(())
+}
+
+fn link(session: &Session, plan: &Plan) -> Result<()> {
+    let Some(archive) = &plan.archive else { return Ok(()) };
+    refuse_shared_symbols(&plan.module.name, archive)?;
     let Session { env, machine, report, .. } = session;
     report.direct(Directive::LinkSearch(plan.outputs.folder.clone()));
     report.direct(Directive::LinkLib(format!("static={}", plan.outputs.library)));
-    let linker = Linker::new(env, machine, report, plan.outputs.folder.join("toolkit"))?;
+    let linker = Linker::new(env, machine, report, plan.outputs.folder.join("toolkit"), &plan.outputs.library)?;
     linker.dependencies(&plan.module, plan.device_link.is_some())
 }

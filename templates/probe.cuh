@@ -18,11 +18,11 @@ template <class T> struct sign<T, true> {
 };
 
 template <class T, class = void> struct layout {
-  typedef numbers<0, 0, 0> answer;
+  typedef numbers<0, 0, 0, 0> answer;
   typedef char complete;
 };
 template <class T> struct layout<T, decltype(void(sizeof(T)))> {
-  typedef numbers<sizeof(T), alignof(T), sign<T>::negative> answer;
+  typedef numbers<sizeof(T), alignof(T), sign<T>::negative, __is_trivially_copyable(T)> answer;
   typedef T complete;
 };
 

@@ -66,32 +66,34 @@ pub(super) fn of_types(
     let mapped = Request::new(session, module, String::new(), "c++").mapped;
     let give_up = |types: &mut Types, name: &str, reason: &str| {
         let layout = types.get(name).and_then(|definition| definition.layout);
-        types.insert(
-            name.to_owned(),
-            Definition { shape: if layout.is_some() { Shape::Bytes } else { Shape::Incomplete }, layout },
-        );
+        let shape = if layout.is_some() { Shape::Bytes } else { Shape::Incomplete };
+        types.insert(name.to_owned(), Definition { layout, ..Definition::new(shape) });
         if layout.is_some() && !mapped.contains_key(name) {
             session.report.warn(format!(
                 "`{name}` is bound as plain bytes, because {reason}; `types` can map it to a type of your own"
             ));
         }
     };
+    for name in
+        types.iter().filter(|(_, found)| found.shape == Shape::Bytes).map(|(name, _)| name.clone()).collect::<Vec<_>>()
+    {
+        give_up(types, &name, "it has virtual functions or members that cannot be read");
+    }
     loop {
         for name in header::in_dependency_order(types).into_iter().map(str::to_owned).collect::<Vec<_>>() {
             let obstacle =
                 if let Shape::Record(record) = &types[&name].shape { header::obstacle(record, types) } else { None };
             obstacle.inspect(|reason| give_up(types, &name, reason));
         }
-        functions.retain(|function| {
-            let reason = function
-                .parameters
-                .iter()
-                .map(|p| &p.ty)
-                .chain([&function.result])
-                .find_map(|ty| header::unusable(ty, types));
-            reason
-                .inspect(|reason| session.report.warn(format!("`{}` is not bound, because {reason}", function.name)))
-                .is_none()
+        functions.retain(|Function { name, result, parameters }| {
+            let problem = parameters.iter().map(|parameter| &parameter.ty).chain([result]).find_map(|ty| {
+                // Bytes would travel in other registers than the members that they stand for.
+                let as_bytes = bytes_within(ty.tags(false), types).map(|held| not_by_value(name, &held));
+                header::unusable(ty, types)
+                    .map(|reason| format!("`{name}` is not bound, because {reason}"))
+                    .or(as_bytes)
+            });
+            problem.map(|warning| session.report.warn(warning)).is_none()
         });
         if functions.is_empty() && types.keys().all(|name| mapped.contains_key(name)) {
             return Ok(String::new());
@@ -115,6 +117,17 @@ pub(super) fn of_types(
     }
 }
 
+fn bytes_within(names: Vec<String>, types: &Types) -> Option<String> {
+    names.into_iter().find_map(|name| match types.get(&name)? {
+        Definition { shape: Shape::Bytes, .. } => Some(name),
+        holder => bytes_within(holder.tags(false), types),
+    })
+}
+
+pub(super) fn not_by_value(function: &str, class: &str) -> String {
+    format!("`{function}` is not bound, because Rust cannot pass `{class}` by value as C++ does; pass a pointer to it")
+}
+
 /// Aliases for those of the user's own types that `is_used` says are needed.
 pub(super) fn mapped(session: &Session, module: &Module, is_used: impl Fn(&str) -> bool) -> String {
     let mapped = Request::new(session, module, String::new(), "c++").mapped;
@@ -125,7 +138,7 @@ pub(super) fn assertions<'a>(layouts: impl IntoIterator<Item = (&'a String, Layo
     let assertion = |(name, Layout { size, align })| {
         format!(
             "const _: () = assert!(\n    ::core::mem::size_of::<{name}>() == {size} && ::core::mem::align_of::<{name}>() == {align},\n    \
-             \"nvcc gives `{name}` size {size} and alignment {align}, and its Rust type differs\"\n);\n"
+             \"nvcc gives `{name}` size {size} and alignment {align}, and its Rust type differs: check `types`, and any `#ifdef __CUDACC__` in it\"\n);\n"
         )
     };
     layouts.into_iter().map(assertion).collect()

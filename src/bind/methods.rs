@@ -5,19 +5,22 @@ use super::read::demangle;
 use crate::error::{Error, Result, nearest};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The methods that `Kernels` has of its own.
-const OURS: &[&str] = &["load", "preload", "context", "function", "has", "best_block_size"];
+/// The methods that `Kernels` has of its own, and those of traits that would be found first.
+const OURS: &[&str] = &["load", "preload", "context", "function", "has", "best_block_size", "into", "try_into"];
 
 pub(super) struct Member<'a> {
     pub symbol: &'a str,
+    /// In C++, without parameters.
+    pub name: String,
     /// The name of the source that it is in.
     pub source: &'a str,
 }
 
 /// One name for each member, and warnings about those that had to be made up.
 pub(super) fn name(members: &[Member], renames: &BTreeMap<String, String>) -> Result<(Vec<String>, Vec<String>)> {
-    let cpp: Vec<_> =
-        members.iter().map(|member| (demangle::name(member.symbol), demangle::signature(member.symbol))).collect();
+    let signature =
+        |member: &Member| demangle::signature(member.symbol).replacen(&demangle::name(member.symbol), &member.name, 1);
+    let cpp: Vec<_> = members.iter().map(|member| (member.name.clone(), signature(member))).collect();
     let mut names = by_default(members, &cpp);
     let (defaults, mut renamed, mut warnings) = (names.clone(), BTreeSet::new(), Vec::new());
     let describe =
@@ -95,7 +98,8 @@ mod tests {
 
     fn named(symbols: &str, renames: &[(&str, &str)]) -> String {
         let members = symbols.split(' ').map(|word| word.split_once('@').unwrap_or((word, "a")));
-        let members: Vec<_> = members.map(|(symbol, source)| Member { symbol, source }).collect();
+        let members: Vec<_> =
+            members.map(|(symbol, source)| Member { symbol, name: demangle::name(symbol), source }).collect();
         match name(&members, &renames.iter().map(|(from, to)| (from.to_string(), to.to_string())).collect()) {
             Ok((names, warnings)) => format!("{} ({})", names.join(" "), warnings.len()),
             Err(error) => error.summary().to_owned(),

@@ -59,7 +59,12 @@ pub(crate) fn of_library(
     architectures: &Architectures,
 ) -> Result<String> {
     let implemented_in_c = |header: &Path| library.implemented_in_c.iter().any(|path| path == header);
-    let reader = Headers { nvcc, module, options: library.options.clone(), implemented_in_c: &implemented_in_c };
+    let reader = Headers {
+        nvcc,
+        module,
+        options: [library.options.clone(), host::options(nvcc, module)].concat(),
+        implemented_in_c: &implemented_in_c,
+    };
     let code = if library.headers.is_empty() { String::new() } else { reader.declarations(&library.headers)? };
     Ok(host::file(module, &architectures.to_string(), &code))
 }
@@ -85,7 +90,7 @@ pub(crate) fn generate(module: &Prepared, compiled: &[Compiled], bindings: &Path
         sources
             .any(|(source, compiled)| source.language == Language::C && compiled.read.iter().any(|path| path == header))
     };
-    let options = host::options(&plan.module, &plan.user_flags, &nvcc.session.root);
+    let options = host::options(nvcc, &plan.module);
     let reader = Headers { nvcc, module: &plan.module, options, implemented_in_c: &implemented_in_c };
     let code =
         if headers.is_empty() { reader.exported(plan, interfaces, unified)? } else { reader.declarations(headers)? };

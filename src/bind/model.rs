@@ -60,6 +60,8 @@ pub(crate) struct Layout {
 pub(crate) struct Definition {
     pub shape: Shape,
     pub layout: Option<Layout>,
+    /// It has its own copy constructor or destructor, so C++ functions take it through a hidden pointer.
+    pub passed_indirectly: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,6 +106,8 @@ pub(crate) struct Parameter {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Kernel {
     pub symbol: String,
+    /// Its C++ name, with the constants of enums spelled out among the template arguments.
+    pub name: String,
     /// Or why they are not known.
     pub parameters: Result<Vec<Parameter>, String>,
     /// What the PTX says of each parameter.
@@ -213,7 +217,7 @@ impl Record {
 
 impl Definition {
     pub fn new(shape: Shape) -> Self {
-        Self { shape, layout: None }
+        Self { shape, layout: None, passed_indirectly: false }
     }
 
     pub fn visit_tags(&mut self, through_pointers: bool, visit: &mut dyn FnMut(&mut String)) {

@@ -80,10 +80,17 @@ pub(super) fn readable(cpp: &str) -> String {
             _ => (&rest[..length], length),
         };
         in_arguments |= matches!(first, '<' | '(');
-        words.extend((!word.is_empty()).then_some(word));
+        words.extend((!word.is_empty() && !is_version_namespace(&rest[..taken], &rest[taken..])).then_some(word));
         rest = &rest[taken..];
     }
     identifier(&words.join("_"))
+}
+
+/// Libraries put their version, and even the architectures, into inline namespaces.
+fn is_version_namespace(word: &str, after: &str) -> bool {
+    let numbered =
+        |start: &&str| word.strip_prefix(start).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    after.starts_with("::") && ["__", "__cxx", "CUB_", "THRUST_"].iter().any(numbered)
 }
 
 pub(super) fn of_type(tag: &str) -> String {

@@ -1,4 +1,4 @@
-//! Stands in for `libclang.rs` where the `bindgen` feature is off.
+//! Stands in for `libclang` where the `bindgen` feature is off.
 
 use super::definitions::Request;
 use crate::error::{Error, Result};
@@ -13,10 +13,35 @@ pub(super) fn generate(_: &Request) -> Result<(String, Vec<PathBuf>)> {
     Err(needs_feature())
 }
 
-pub(super) fn record_names(_: &str) -> Result<Vec<String>> {
-    Err(needs_feature())
-}
+/// There can be none.
+pub(super) enum Output {}
 
-pub(super) fn merge(_: &[String]) -> Result<String> {
-    Err(needs_feature())
+impl Output {
+    pub fn parse(_: &str) -> Result<Self> {
+        Err(needs_feature())
+    }
+
+    pub fn merge(_: Vec<Self>) -> Result<Self> {
+        Err(needs_feature())
+    }
+
+    pub fn text(&self) -> String {
+        match *self {}
+    }
+
+    pub fn type_names(&self) -> Vec<String> {
+        match *self {}
+    }
+
+    pub fn structs_by_value(&self) -> Vec<(String, String)> {
+        match *self {}
+    }
+
+    pub fn is_not_plain(&self, _: &str) -> bool {
+        match *self {}
+    }
+
+    pub fn remove_function(&mut self, _: &str) {
+        match *self {}
+    }
 }

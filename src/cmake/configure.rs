@@ -35,7 +35,7 @@ const VARIABLES: &[&str] = &[
 
 pub(super) struct Tool {
     pub path: PathBuf,
-    version: String,
+    version: Version,
     /// `None` leaves the choice to the `cmake` crate.
     pub generator: Option<String>,
 }
@@ -52,18 +52,13 @@ impl Tool {
         );
         let name = for_target(session, "CMAKE").unwrap_or_else(|| "cmake".into());
         let path = env.which(&name).ok_or_else(|| Error::new(format!("`{name}` was not found")).fix(&fix))?;
-        let version = process::succeed(env.command(&path).arg("--version"), "CMake does not run")
+        let banner = process::succeed(env.command(&path).arg("--version"), "CMake does not run")
             .map_err(|error| error.fix(&fix))?
             .stdout;
-        if version.split_once("version ").and_then(|(_, rest)| Version::parse(rest)).is_none_or(|found| found < OLDEST)
-        {
-            return Err(Error::new(format!(
-                "{} is too old: {}",
-                path.display(),
-                version.lines().next().unwrap_or_default()
-            ))
-            .fix(fix));
-        }
+        let found = banner.split_once("version ").and_then(|(_, rest)| Version::parse(rest));
+        let version = found.filter(|found| *found >= OLDEST).ok_or_else(|| {
+            Error::new(format!("{} is too old: {}", path.display(), banner.lines().next().unwrap_or_default())).fix(fix)
+        })?;
         // Make takes Cargo's tokens as they come free, where Ninja must be given a fixed number.
         let usual =
             if cfg!(windows) { &[("ninja", "Ninja")][..] } else { &[("make", "Unix Makefiles"), ("ninja", "Ninja")] };
@@ -86,7 +81,7 @@ impl Project<'_> {
             "{:?}{:?}{:?}{:?}{:?}",
             module.cmake_defines, module.cudart, module.std, tool.generator, self.source
         );
-        let key = nvcc.key("cmake").with(files::stamp(&tool.path)).with(&tool.version).with_all(variables);
+        let key = nvcc.key("cmake").with(files::stamp(&tool.path)).with(tool.version.to_string()).with_all(variables);
         key.with(settings).with(self.options()).with(self.architectures.cmake())
     }
 
@@ -125,7 +120,7 @@ impl Project<'_> {
             files::write(&self.build_dir().join(".cmake/api/v1/query").join(query), "")?;
         }
 
-        let mut defines = toolchain::variables(&machine.toolkit, &nvcc.host, Some(self.architectures), &ours)?;
+        let mut defines = toolchain::variables(&machine.toolkit, &nvcc.host, Some(self.architectures), self.tool.version, &ours)?;
         let runtime = match module.cudart {
             Cudart::Static => "Static",
             Cudart::Shared => "Shared",

@@ -11,7 +11,6 @@ use crate::report::Directive;
 use crate::report::link::Linker;
 use crate::run::combine;
 use std::collections::BTreeSet;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, PartialEq)]
@@ -68,14 +67,9 @@ pub(super) fn images(words: &[String]) -> BTreeSet<(String, Arch)> {
 
 /// Relocatable objects each define a wrapper, and the device link defines what registers them.
 fn needs_device_link(archive: &Path) -> bool {
-    let index = || {
-        let (mut file, mut header) = (std::fs::File::open(archive).ok()?, [0; 68]);
-        file.read_exact(&mut header).ok()?;
-        let size = std::str::from_utf8(&header[56..66]).ok()?.trim().parse().ok()?;
-        let mut index = Vec::new();
-        file.take(size).read_to_end(&mut index).ok().map(|_| files::text(index))
-    };
-    index().is_some_and(|index| index.contains("__fatbinwrap_") && !index.contains("__cudaRegisterLinkedBinary_"))
+    let symbols = combine::symbols(archive);
+    let defines = |start| symbols.iter().any(|symbol| symbol.starts_with(start));
+    defines("__fatbinwrap_") && !defines("__cudaRegisterLinkedBinary_")
 }
 
 impl Project<'_> {
@@ -93,7 +87,7 @@ impl Project<'_> {
         let device_linked = device_link.is_some();
         items.splice(0..0, device_link);
 
-        let linker = Linker::new(session.env, &session.machine, session.report, self.folder.join("link"))?;
+        let linker = Linker::new(session.env, &session.machine, session.report, self.folder.join("link"), library)?;
         let (mut seen, mut has_runtime) = (BTreeSet::new(), false);
         for (index, item) in items.iter().enumerate() {
             if let Some(name) = self.toolkit_library(item, &linker) {
@@ -118,8 +112,9 @@ impl Project<'_> {
                 }
                 Item::Shared(path) => {
                     let (folder, name) = (files::tidy(&path.with_file_name("")), files::name(path));
-                    linker.alias(path, &name)?;
-                    direct(Directive::LinkLib(format!("dylib:+verbatim={name}")));
+                    let stem = name.strip_prefix("lib").unwrap_or(&name).split(".so").next().unwrap_or_default();
+                    linker.alias(path, &format!("lib{stem}.so"))?;
+                    direct(Directive::LinkLib(format!("dylib={stem}")));
                     if folder.starts_with(&self.folder) {
                         direct(Directive::LinkSearch(folder.clone()));
                     }

@@ -2,16 +2,20 @@
 
 use super::text;
 use crate::arch::{Architectures, Features};
-use crate::detect::{HostCompiler, Toolkit, wheel};
+use crate::detect::{HostCompiler, Toolkit, Version, wheel};
 use crate::error::Result;
 use crate::files;
 use std::path::Path;
+
+/// Earlier versions check nothing, and later ones know `90a` and `100f`.
+const REFUSE_SUFFIXES: std::ops::Range<Version> = Version::new(3, 23)..Version::new(4, 1);
 
 /// Names and values. `folder` gets the files that they refer to, and must outlive the build tree.
 pub(crate) fn variables(
     toolkit: &Toolkit,
     host: &HostCompiler,
     architectures: Option<&Architectures>,
+    cmake: Version,
     folder: &Path,
 ) -> Result<Vec<(&'static str, String)>> {
     let nvcc = wheel::complete_nvcc(toolkit, &folder.join("toolkit"))?;
@@ -22,12 +26,12 @@ pub(crate) fn variables(
     }
     let Some(architectures) = architectures else { return Ok(variables) };
     let list = architectures.cmake();
-    if architectures.all().iter().all(|arch| arch.features() == Features::Plain) {
+    if !REFUSE_SUFFIXES.contains(&cmake) || architectures.all().iter().all(|arch| arch.features() == Features::Plain) {
         variables.push(("CMAKE_CUDA_ARCHITECTURES", list));
         return Ok(variables);
     }
 
-    // Only the step that identifies the compiler refuses `90a` or `100f`, in some versions. So that
+    // Only the step that identifies the compiler refuses them. So that
     // step gets plain numbers, and a file that CMake reads just after it puts the real list back.
     let plain = architectures.lowest().capability().number().to_string() + "-real";
     let hook = folder.join("architectures.cmake");

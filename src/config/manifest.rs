@@ -79,6 +79,8 @@ impl Manifest {
 
         let mut manifest = Self::default();
         shared.iter().try_for_each(|value| value.apply(&mut manifest.shared).map(drop))?;
+        manifest.shared.inherited_types = manifest.shared.types.keys().cloned().collect();
+        let features = features(document.get_ref());
         for table in modules.first().map(Value::children).transpose()?.unwrap_or_default() {
             let mut module = Module { name: table.key.to_owned(), ..manifest.shared.clone() };
             let values = table.children()?;
@@ -88,6 +90,12 @@ impl Manifest {
                 return Err(value
                     .error(format!("`{}` means nothing to a {} module", value.key, module.kind.name()))
                     .fix(format!("remove it, or set `kind` to {kinds}")));
+            }
+            if let Some(unknown) = module.required_features.iter().find(|name| !features.contains(&name.as_str())) {
+                let guess = nearest(unknown, features.iter().copied()).map(|name| format!("did you mean `{name}`?"));
+                return Err(table
+                    .error(format!("`{unknown}` in `required-features` is not a feature of this package"))
+                    .fix(guess.unwrap_or("add it to [features]".into())));
             }
             manifest.modules.push(module);
         }
@@ -101,6 +109,17 @@ impl Manifest {
                 .fix(format!("name one that it has, or add [package.metadata.cudagen.module.{name}]"))
         })
     }
+}
+
+/// The package's features, and its dependencies, of which the optional ones are features too.
+fn features<'a>(document: &'a DeTable) -> Vec<&'a str> {
+    let table = |value: &'a Spanned<DeValue>| value.get_ref().as_table();
+    let for_targets =
+        document.get("target").and_then(table).into_iter().flat_map(|targets| targets.values().filter_map(table));
+    let lists = for_targets
+        .chain([document])
+        .flat_map(|holder| ["features", "dependencies", "build-dependencies"].map(|key| holder.get(key)));
+    lists.flatten().filter_map(table).flat_map(|list| list.keys().map(|name| name.get_ref().as_ref())).collect()
 }
 
 /// A value with what an error needs to point at it.

@@ -80,6 +80,8 @@ pub(crate) struct Module {
     pub launcher: Launcher,
     pub cudarc_path: Option<String>,
     pub types: BTreeMap<String, String>,
+    /// Those of `types` that all modules share, so that not each has to use them.
+    pub inherited_types: Vec<String>,
     pub rename: BTreeMap<String, String>,
     pub incremental: Option<bool>,
     pub dir: Option<PathBuf>,

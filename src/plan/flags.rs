@@ -30,8 +30,8 @@ pub(crate) struct Profile {
     host_optimisation: String,
     host_debug: bool,
     static_c_runtime: bool,
-    c_flags: Vec<String>,
-    cxx_flags: Vec<String>,
+    pub c_flags: Vec<String>,
+    pub cxx_flags: Vec<String>,
 }
 
 impl Profile {

@@ -6,6 +6,7 @@ use crate::detect::Machine;
 use crate::environment::Environment;
 use crate::error::{Error, Result, nearest};
 use crate::files;
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Linker<'a> {
@@ -16,14 +17,23 @@ pub(crate) struct Linker<'a> {
     /// the system's libraries, wheels lack the names that linkers look for, and `cargo run`
     /// finds shared libraries only below the target folder.
     folder: PathBuf,
+    /// The name of the module's own library.
+    library: &'a str,
+    linked: Cell<usize>,
 }
 
 impl<'a> Linker<'a> {
-    pub fn new(env: &'a Environment, machine: &'a Machine, report: &'a Report, folder: PathBuf) -> Result<Self> {
+    pub fn new(
+        env: &'a Environment,
+        machine: &'a Machine,
+        report: &'a Report,
+        folder: PathBuf,
+        library: &'a str,
+    ) -> Result<Self> {
         files::remove_dir(&folder)?;
         files::create_dir(&folder)?;
         report.direct(Directive::LinkSearch(folder.clone()));
-        Ok(Self { env, machine, report, folder })
+        Ok(Self { env, machine, report, folder, library, linked: Cell::new(0) })
     }
 
     /// The libraries that follow a module's own: those it names, then the runtimes.
@@ -73,9 +83,11 @@ impl<'a> Linker<'a> {
             return self.shared(name, path);
         }
         let archive = named(format!("lib{name}.a")).ok_or_else(|| self.missing(name, &all))?;
-        self.alias(archive, &files::name(archive))?;
+        // Under a new name each time, because rustc refuses to hear of one library with modifiers twice.
+        let alias = format!("{}_{name}_{}", self.library, self.linked.replace(self.linked.get() + 1));
+        self.alias(archive, &format!("lib{alias}.a"))?;
         // Not bundled, so that two crates in one program share one copy.
-        self.report.direct(Directive::LinkLib(format!("static:-bundle={name}")));
+        self.report.direct(Directive::LinkLib(format!("static:-bundle={alias}")));
         if name.ends_with("_static") && name != "cudart_static" && named("libculibos.a".into()).is_some() {
             self.toolkit_library("culibos")?;
         }
@@ -141,8 +153,15 @@ impl<'a> Linker<'a> {
         let names = files.iter().filter_map(|file| file.strip_prefix("lib")?.split('.').next());
         let guess = nearest(name, names).map(|other| format!("did you mean `{other}`? Otherwise ")).unwrap_or_default();
         let toolkit = &self.machine.toolkit;
+        let fix = if ["cu", "nv", "npp"].iter().any(|start| name.starts_with(start)) {
+            format!("{guess}install it: `cargo cudagen toolkit install {} --with {name}`", toolkit.version())
+        } else {
+            format!(
+                "`link` is for the toolkit's libraries; for others, print `cargo::rustc-link-lib={name}` from build.rs"
+            )
+        };
         Error::new(format!("CUDA {} has no library `{name}`", toolkit.version()))
             .list("looked in", toolkit.library_dirs().iter().map(|folder| folder.display()))
-            .fix(format!("{guess}install it: `cargo cudagen toolkit install {} --with {name}`", toolkit.version()))
+            .fix(fix)
     }
 }

@@ -4,6 +4,7 @@ use super::nvcc::Nvcc;
 use crate::error::{Error, Result};
 use crate::plan::DeviceLink;
 use crate::{files, process};
+use std::io::Read;
 use std::path::Path;
 
 pub(crate) fn device_link(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> Result<()> {
@@ -50,4 +51,17 @@ pub(crate) fn archive(nvcc: &Nvcc, objects: &[&Path], output: &Path) -> Result<(
     }
     process::succeed(command.args(objects), "could not make the static library")?;
     files::write(output, files::read(&archive)?)
+}
+
+/// The symbols that an archive defines, from its index: a count, that many offsets, then the names.
+pub(crate) fn symbols(archive: &Path) -> Vec<String> {
+    let read = || {
+        let (mut file, mut header) = (std::fs::File::open(archive).ok()?, [0; 68]);
+        file.read_exact(&mut header).ok().filter(|()| header[8..].starts_with(b"/ "))?;
+        let mut index = Vec::new();
+        file.take(std::str::from_utf8(&header[56..66]).ok()?.trim().parse().ok()?).read_to_end(&mut index).ok()?;
+        let count = u32::from_be_bytes(*index.first_chunk()?) as usize;
+        Some(String::from_utf8_lossy(index.get(4 + 4 * count..)?).split_terminator('\0').map(str::to_owned).collect())
+    };
+    read().unwrap_or_default()
 }

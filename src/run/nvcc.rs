@@ -33,6 +33,8 @@ pub(crate) struct Nvcc<'a> {
     pub host: HostCompiler,
     /// Covers the tools, the environment and any files that flags name.
     identity: Key,
+    /// The user's nvcc flags, with those from the environment.
+    pub all_flags: Vec<String>,
     /// The user's include path, however it was given.
     pub search_path: Vec<PathBuf>,
 }
@@ -74,7 +76,7 @@ impl<'a> Nvcc<'a> {
         let mut search_path = include.to_vec();
         search_path.extend(in_flags.concat().into_iter().map(PathBuf::from));
         search_path.extend(in_variables.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>()));
-        Ok(Self { session, host, identity, search_path })
+        Ok(Self { session, host, identity, all_flags: flags, search_path })
     }
 
     pub fn key(&self, step: &str) -> Key {
@@ -132,6 +134,8 @@ impl<'a> Nvcc<'a> {
             ))
         } else if says(&["Unresolved extern function"]) {
             error.fix("to call a __device__ function in another file, set `rdc = true`")
+        } else if says(&["requires separate compilation mode"]) {
+            error.fix("to launch a kernel from a kernel, set `rdc = true`")
         } else if says(&["not supported on .target", "requires .target"]) {
             error.fix("say which architectures this code needs, as in `requires = \">=80\"` or `requires = \"90a\"`")
         } else if says(&["No such file or directory\n"]) && says(&["#include"]) {
@@ -145,10 +149,14 @@ impl<'a> Nvcc<'a> {
     }
 }
 
-/// Option files and the like, which no dependency file lists.
+/// Option files, device libraries and the like, which no dependency file lists.
 fn files_named_in(flags: &[String], root: &Path) -> Vec<PathBuf> {
     let compilers = values_of(flags, "-ccbin", "--compiler-bindir");
     let words = flags.iter().flat_map(|flag| flag.split(['=', ',', '@']));
     let words = words.filter(|word| !compilers.iter().any(|compiler| compiler == word));
-    words.map(|word| root.join(word)).filter(|path| path.is_file()).collect()
+    let (folders, libraries) = (values_of(flags, "-L", "--library-path"), values_of(flags, "-l", "--library"));
+    let archives = folders
+        .iter()
+        .flat_map(|folder| libraries.iter().map(move |name| root.join(folder).join(format!("lib{name}.a"))));
+    words.map(|word| root.join(word)).chain(archives).filter(|path| path.is_file()).collect()
 }

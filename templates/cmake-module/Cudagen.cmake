@@ -109,7 +109,8 @@ function(cudagen_detect)
   execute_process(
     COMMAND "${CUDAGEN_EXECUTABLE}" cmake detect "--folder=${folder}" "--compiler=${toolkit}"
             "--host-compiler=${CMAKE_CUDA_HOST_COMPILER}" "--cxx=${CMAKE_CXX_COMPILER}" "--cpu=${cpu}"
-            "--architectures=${architectures}" "--arch=${arg_ARCH}" "--cuda=${arg_CUDA}"
+            "--cmake-version=${CMAKE_VERSION}" "--architectures=${architectures}"
+            "--arch=${arg_ARCH}" "--cuda=${arg_CUDA}"
     RESULT_VARIABLE status OUTPUT_VARIABLE summary ERROR_VARIABLE words OUTPUT_STRIP_TRAILING_WHITESPACE)
   string(REPLACE "\n" "\n " words " ${words}")
   if(NOT status EQUAL 0)

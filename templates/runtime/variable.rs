@@ -29,7 +29,7 @@ impl<T: Copy, const WRITABLE: bool> Variable<'_, T, WRITABLE> {
     }
 
     /// Copies its value from the device.
-    pub fn read(&self, stream: &CudaStream) -> Result<T, Error> {
+    pub fn read(&self, stream: &CudaStream) -> Result<T, Error> where T: driver::DeviceRepr {
         Ok(self.download::<T>(stream, 1)?[0])
     }
 
@@ -68,7 +68,7 @@ impl<T: Copy> Variable<'_, T> {
     }
 }
 
-impl<E: Copy, const N: usize, const WRITABLE: bool> Variable<'_, [E; N], WRITABLE> {
+impl<E: Copy + driver::DeviceRepr, const N: usize, const WRITABLE: bool> Variable<'_, [E; N], WRITABLE> {
     /// Copies the array from the device without putting it on the stack.
     pub fn to_vec(&self, stream: &CudaStream) -> Result<Vec<E>, Error> {
         self.download(stream, N)

@@ -8,6 +8,18 @@ for program in passing/*; do
     if "$program"; then passed=$((passed + 1)); else failed=$((failed + 1)); fi
 done
 
+echo "== cmake-native"
+if ! command -v cmake >/dev/null || ! ./cargo-cudagen arch native; then
+    echo "SKIPPED: this machine has no CMake or no toolkit"
+    skipped=$((skipped + 1))
+elif build=$(mktemp -d) && ./cargo-cudagen cmake module "$build/module" &&
+    cmake -S cmake-native -B "$build" -DCudagen_DIR="$build/module" -DCUDAGEN_EXECUTABLE="$PWD/cargo-cudagen" \
+        -DCMAKE_CUDA_ARCHITECTURES=native && cmake --build "$build" && "$build/native" "$build/kernels.fatbin"; then
+    passed=$((passed + 1))
+else
+    failed=$((failed + 1))
+fi
+
 # A Turing GPU does run the first of these, and a new enough driver the second.
 expect_error() {
     echo "== $1"

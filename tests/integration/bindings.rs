@@ -44,12 +44,14 @@ fn every_kind_of_signature_is_bound_and_passes_clippy() {
         m.sum_f16_2(s, c, any::<Array_f16_2>(), &mut any::<CudaSlice<__half>>())?;
         m.ints(s, c, &mut any::<CudaSlice<i32>>())?;
         m.first_stamped(s, c)?;
+        m.apply_Op_Mul_i32_i32(s, c, 1, 2)?;
+        m.into_(s, c, &any::<CudaSlice<Option>>(), 1, 2)?;
         m.load_(s, c)?;
         m.match_(s, c)?;
         m.unnamed_scope(s, c)?;
         m.sim_table()?.write(s, &[0f32; 16])?;
         let _: (sim_Mode, [i32; 2]) = (m.current_mode()?.read(s)?, m.primes()?.read(s)?);
-        const { assert!(Colour::Green.0 == -4 && sim_Mode::On.0 == 5u8 && SYMBOLS.len() == 13 && AVAILABLE) };
+        const { assert!(Colour::Green.0 == -4 && sim_Mode::On.0 == 5u8 && SYMBOLS.len() == 15 && AVAILABLE) };
         const { assert!(size_of::<Packed>() == 6 && std::mem::offset_of!(Aligned, b) == 16 && size_of::<ReusesPadding>() == 8) };
         Ok(())"#;
     let settings = "flags = ['-w']\nrename = { 'overloaded(int*)' = 'ints' }";
@@ -101,7 +103,7 @@ fn sources_keep_their_own_types_variables_and_kernels() {
     space.write("shared.cuh", "static __constant__ int bias; struct Same { int a; };");
     for (name, field) in [("a", "int"), ("b", "double")] {
         let text = format!(
-            "#include \"shared.cuh\"\nstruct Params {{ {field} x; }};\nstatic __global__ void run(Params p, Same s) {{}}"
+            "#include \"shared.cuh\"\nstruct Params {{ {field} x; }};\nstatic __global__ void run(Params p, Same s) {{}}\ntemplate<int> static __global__ void t() {{}} void host_{name}() {{ t<1><<<1, 1>>>(); }}"
         );
         space.write(&format!("{name}.cu"), &text);
     }
@@ -114,6 +116,8 @@ fn sources_keep_their_own_types_variables_and_kernels() {
                 "fn a_bias(",
                 "fn b_bias(",
                 "fn a_run(",
+                "fn a_t_1(",
+                "fn b_t_1(",
                 "p: types::a_Params, s: types::Same",
                 "p: types::b_Params, s: types::Same",
             ],

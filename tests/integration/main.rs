@@ -2,12 +2,16 @@
 #![allow(clippy::disallowed_methods)]
 
 mod bindings;
+mod cmake_driven;
+mod cmake_generated;
+mod cmake_module;
 mod compile;
 mod detection;
 mod launches;
 mod modules;
 mod rebuilds;
 mod scaffolding;
+mod slow;
 mod static_libraries;
 mod support;
 mod toolkits;

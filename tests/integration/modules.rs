@@ -97,12 +97,7 @@ fn jobs_stay_within_cargos_limit_and_nothing_is_written_elsewhere() {
         let _ = std::fs::remove_file(&log);
         let mut cargo = space.cargo(&format!("check -j{jobs}"));
         cargo.env("CUDAGEN_TOOLKIT", &nvcc).env("NVCC_APPEND_FLAGS", format!("-DJOBS={jobs}")).succeeds();
-        let steps = std::fs::read_to_string(&log).unwrap();
-        let running = steps.lines().scan(0, |running, line| {
-            *running += if line.starts_with("start") { 1 } else { -1 };
-            Some(*running)
-        });
-        assert_eq!(running.max(), Some(jobs));
+        assert_eq!(crate::support::most_at_once(&log), jobs);
     }
     assert_eq!(listing(), before);
 }

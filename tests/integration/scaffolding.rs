@@ -9,7 +9,7 @@ fn lock_versions(space: &Space, folder: &str) {
 #[test]
 fn each_template_builds_and_says_one_clear_thing_without_a_gpu() {
     let space = Space::new();
-    for template in ["kernel", "static"] {
+    for template in ["kernel", "static", "cmake"] {
         let name = format!("scaffolded-{template}");
         space.cudagen(&format!("new {name} --template {template}")).succeeds();
         lock_versions(&space, &name);

@@ -115,3 +115,52 @@ fn toolkit_libraries_and_the_choice_of_runtime() {
     with("link = ['cublas']\ncudart = 'none'").cargo("build").fails().says(&["cudaRuntimeGetVersion"]);
     with("link = ['cubals']").cargo("build").fails().says(&["has no library `cubals`", "did you mean `cublas`?"]);
 }
+
+#[test]
+fn two_modules_link_together_unless_they_define_the_same_function() {
+    let modules = |second: &str| {
+        format!(
+            "[@]\nkind = 'static'\nsources = ['k.cu']\n[@.module.a]\ndefines = {{ NAME = 'one', N = 1 }}\n[@.module.b]\ndefines = {{ NAME = '{second}', N = 2 }}"
+        )
+    };
+    let space = Space::new().package(
+        &modules("two"),
+        "module!(a); module!(b); fn main() { unsafe { print!(\"{}{}\", a::one(), b::two()) } }",
+    );
+    space.write("k.cu", "extern \"C\" int NAME() { return cudaGetErrorString(cudaSuccess) ? N : 0; }");
+    assert_eq!(space.cargo("run").succeeds().stdout, "12");
+    space.manifest(&modules("one")).cargo("build").fails().says(&["module `b`: `one` is defined by module `a` too"]);
+}
+
+#[test]
+fn declarations_match_what_the_host_compiler_saw() {
+    let space = Space::new();
+    let bind = |words: &str| space.cudagen(&format!("compile -o libx.a --bindings x.rs {words}"));
+    let real =
+        |condition: &str| format!("#ifdef {condition}\ntypedef float real;\n#else\ntypedef double real;\n#endif\n");
+
+    space.write("pass.cu", &(real("__CUDA_ARCH__") + "extern \"C\" real twice(real x) { return 2 * x; }"));
+    bind("pass.cu").succeeds();
+    assert_has(&space.read("x.rs"), &["fn twice(x: f64) -> f64"]);
+
+    space.write("narrow.h", &(real("NARROW") + "extern \"C\" real twice(real x);"));
+    bind("pass.cu --header narrow.h -- -Xcompiler=-DNARROW").succeeds();
+    assert_has(&space.read("x.rs"), &["type real = f32", "nvcc gives `real` size 4"]);
+
+    space
+        .write("a.c", "typedef float real; real a(real x) { return x; }")
+        .write("b.c", "typedef double real; real b(real x) { return x; }");
+    bind("a.c b.c").fails().says(&["two sources define `real` differently"]);
+
+    let classes = "struct Owns { int a; ~Owns() {} }; struct Copies { int a; Copies(const Copies&) {} }; struct Plain { int a; };\n\
+                   extern \"C\" { int takes(Copies c) { return 0; } Owns gives() { return {}; } Plain fine(Plain p) { return p; } }";
+    space.write("c.cu", classes).write("c.cpp", classes).write(
+        "c.h",
+        &classes.replace("{ return 0; }", ";").replace("{ return {}; }", ";").replace("{ return p; }", ";"),
+    );
+    for words in ["c.cu", "c.cpp", "c.cu --header c.h"] {
+        bind(words).succeeds().says(&["`takes` is not bound", "`gives` is not bound"]).never_says("not checked");
+        let code = space.read("x.rs");
+        assert!(code.contains("fn fine(") && !code.contains("fn takes(") && !code.contains("fn gives("), "{words}");
+    }
+}

@@ -95,6 +95,24 @@ impl Space {
         self
     }
 
+    /// Copies a folder of `tests/fixtures` to this name.
+    pub fn fixture(&self, fixture: &str, name: &str) -> &Self {
+        self.command("cp").arg("-r").arg(format!("{ROOT}/tests/fixtures/{fixture}")).arg(name).succeeds();
+        self
+    }
+
+    pub fn replace(&self, name: &str, old: &str, new: &str) -> &Self {
+        assert_has(&self.read(name), &[old]);
+        self.write(name, &self.read(name).replace(old, new))
+    }
+
+    /// CMake, with `cargo-cudagen` where its module finds it.
+    pub fn cmake(&self, program: &Path, words: &str) -> Command {
+        let mut command = self.command(program);
+        command.args(shlex::split(words).unwrap()).env("CUDAGEN_EXECUTABLE", env!("CARGO_BIN_EXE_cargo-cudagen"));
+        command
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }
@@ -103,7 +121,9 @@ impl Space {
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         let is_setting = |name: &str| {
-            ["CUDA", "NVCC", "CONDA", "VIRTUAL_ENV", "CXX", "CARGO_MAKEFLAGS"].iter().any(|p| name.starts_with(p))
+            ["CUDA", "NVCC", "CONDA", "VIRTUAL_ENV", "CXX", "CMAKE", "CARGO_MAKEFLAGS"]
+                .iter()
+                .any(|p| name.starts_with(p))
         };
         for (name, _) in std::env::vars().filter(|(name, _)| is_setting(name)) {
             command.env_remove(name);
@@ -163,9 +183,26 @@ impl Space {
     }
 }
 
+/// CMake programs with a generator each. `cargo xtask test` provides several versions.
+pub fn cmakes() -> Vec<(PathBuf, &'static str)> {
+    let paths = std::env::var("TEST_CMAKES").unwrap_or_else(|_| "cmake".into());
+    let generators = ["Unix Makefiles", "Ninja"].into_iter().cycle();
+    std::env::split_paths(&paths).zip(generators).collect()
+}
+
 pub fn write(path: &Path, text: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, text).unwrap();
+}
+
+/// The most compilations that a stand-in's log shows running together.
+pub fn most_at_once(log: &Path) -> i32 {
+    let steps = fs::read_to_string(log).unwrap();
+    let running = steps.lines().scan(0, |running, line| {
+        *running += if line.starts_with("start") { 1 } else { -1 };
+        Some(*running)
+    });
+    running.max().unwrap()
 }
 
 pub fn cuobjdump(option: &str, file: &Path) -> String {

@@ -14,10 +14,20 @@ pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
     let (passing, failing) = (bundle.join("passing"), bundle.join("failing"));
     build(workspace, &root.join("tests/gpu"), &[("CUDAGEN_ARCH", arch)], &passing)?;
     build(workspace, &root.join("examples"), &[("CUDAGEN_ARCH", arch)], &passing)?;
-    for template in ["kernel", "static"] {
+    for template in ["kernel", "static", "cmake"] {
         let project = workspace.scaffold(&format!("template-{template}"), template)?;
         build(workspace, &project, &[("CUDAGEN_ARCH", arch)], &passing)?;
     }
+
+    let (app, command) = (workspace.scaffold("template-cmake-app", "cmake-app")?, &workspace.command);
+    sh.copy_file(root.join("Cargo.lock"), app.join("rust"))?;
+    cmd!(sh, "cmake -S {app} -B {app}/build -DCUDAGEN_EXECUTABLE={command}").env("CUDAGEN_ARCH", arch).run()?;
+    cmd!(sh, "cmake --build {app}/build").env("CARGO_TARGET_DIR", workspace.projects_target()).run()?;
+    cmd!(sh, "strip -o {passing}/template-cmake-app {app}/build/template-cmake-app").run()?;
+
+    // The module at work on the GPU's own machine, with that machine's CMake and nvcc.
+    cmd!(sh, "cp -r {root}/tests/gpu/cmake-native {bundle}").run()?;
+    cmd!(sh, "strip -o {bundle}/cargo-cudagen {command}").run()?;
 
     // Programs that cannot load, to see what they say about it.
     build(workspace, &workspace.scaffold("other-gpu", "kernel")?, &[("CUDAGEN_ARCH", "75-real")], &failing)?;

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 const USAGE: &str = "usage: cargo xtask COMMAND
   demo                      scaffold a project, build it, show what it holds, and run it if there is a GPU
-  test [FILTER]             run the tests; with FILTER, only the matching ones of the main package
+  test [--slow] [FILTER]    run the tests; with FILTER, only the matching ones of the main package
   lint [--fix]              check the CUDA, shell and template files
   bench                     time builds of the corpus against Ninja and nvcc
   gpu-bundle [--arch SPEC]  build the GPU tests and examples for a machine with a GPU and no Rust";

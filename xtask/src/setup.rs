@@ -55,6 +55,23 @@ impl Workspace {
         Ok(folder)
     }
 
+    /// Installs packages of conda-forge below the target folder.
+    pub fn conda_tools(&self, packages: &[&str]) -> Result<PathBuf> {
+        let folder = self.target.join("tools").join(format!("conda-{}", packages[0].replace('=', "")));
+        let done = folder.join(format!("{}.done", packages.len()));
+        if !done.exists() {
+            let program = ["micromamba", "mamba", "conda"]
+                .into_iter()
+                .find(|name| succeeds(&self.sh, &format!("command -v {name}")));
+            let program = program.context("this needs packages of conda-forge; install micromamba, mamba or conda")?;
+            self.sh.remove_path(&folder)?;
+            cmd!(self.sh, "{program} create --yes --quiet --prefix {folder} --channel conda-forge {packages...}")
+                .run()?;
+            self.sh.write_file(done, "")?;
+        }
+        Ok(folder)
+    }
+
     /// Makes every later command use the tested toolkit and the corpus, and keeps them out of the user's cache.
     pub fn use_tested_toolkit(&self) -> Result<()> {
         if self.sh.var_os("CUDAGEN_TOOLKIT").is_none() {

@@ -4,11 +4,28 @@ use crate::setup::Workspace;
 use anyhow::Result;
 use xshell::cmd;
 
+const CMAKES: &[&str] = &["cmake==3.18.4.post1", "cmake==3.25.2", "cmake"];
+const CONDA_PACKAGES: &[&str] =
+    &["cuda-version=12.6", "cuda-nvcc", "cuda-cudart-dev", "cuda-cudart-static", "libcublas-dev", "corrosion"];
+
 pub fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
     let sh = &workspace.sh;
     workspace.use_tested_toolkit()?;
-    cmd!(sh, "cargo test --features cli -- {filters...}").run()?;
-    if !filters.is_empty() {
+    let slow = filters.contains(&"--slow");
+    // Tests give these Make and Ninja in turn, so naming each twice runs it with both.
+    let cmakes = CMAKES.iter().map(|package| Ok(workspace.python_tools(&[package])?.join("cmake/data/bin/cmake")));
+    let cmakes = cmakes.collect::<Result<Vec<_>>>()?;
+    sh.set_var(
+        "TEST_CMAKES",
+        std::env::join_paths(cmakes.iter().flat_map(|cmake| vec![cmake; 1 + usize::from(slow)]))?,
+    );
+    if slow {
+        sh.set_var("WHISPER_DIR", workspace.crate_source("whisper-rs-sys")?);
+        sh.set_var("CONDA_TOOLKIT", workspace.conda_tools(CONDA_PACKAGES)?);
+    }
+    let words = filters.iter().map(|word| if *word == "--slow" { "--include-ignored" } else { word });
+    cmd!(sh, "cargo test --features cli -- {words...}").run()?;
+    if filters.iter().any(|word| *word != "--slow") {
         return Ok(());
     }
     // These need nvcc. One architecture keeps them quick, and the corpus has all its kernels on this one.

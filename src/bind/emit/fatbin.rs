@@ -40,6 +40,13 @@ pub(crate) fn write(
     let module = &plan.module;
     let types = types(session, module, &mut unified)?;
     let mut contents = Contents::collect(plan, interfaces);
+    if contents.kernels.is_empty() {
+        session.report.warn(format!(
+            "module `{}` has no kernel; a template becomes one only where it is instantiated, \
+             as with `template __global__ void scale<float>(float*);`",
+            module.name
+        ));
+    }
     let mut text = format!("pub use self::types::*;\n\n{types}\n{}", contents.images_and_symbols(bindings));
     if module.launcher == Launcher::Cudarc {
         contents.name_methods(session)?;
@@ -53,13 +60,16 @@ fn types(session: &Session, module: &Module, unified: &mut Unified) -> Result<St
     let mut text = definitions::of_types(session, module, &mut unified.types, Side::Device, &mut Vec::new())?;
     text += &definitions::mapped(session, module, |name| unified.types.contains_key(name));
     let mapped: BTreeSet<_> = module.types.keys().map(|cpp| names::readable(cpp)).collect();
-    for name in mapped.iter().filter(|name| !unified.types.contains_key(*name) && !name.starts_with("__")) {
-        if let Some(guess) =
-            nearest(name, unified.types.keys().map(String::as_str).filter(|known| !mapped.contains(*known)))
-        {
+    for name in module.types.keys().filter(|cpp| !module.inherited_types.contains(cpp)).map(|cpp| names::readable(cpp))
+    {
+        // Which of the toolkit's small floats a module uses depends on the architectures.
+        if !unified.types.contains_key(&name) && !name.starts_with("__") {
+            let guess = nearest(&name, unified.types.keys().map(String::as_str))
+                .map(|guess| format!("; did you mean `{guess}`?"));
             session.report.warn(format!(
-                "`{name}` in `types` is in no signature of module `{}`; did you mean `{guess}`?",
-                module.name
+                "`{name}` in `types` is in no signature of module `{}`{}",
+                module.name,
+                guess.unwrap_or_default()
             ));
         }
     }
@@ -72,8 +82,12 @@ fn types(session: &Session, module: &Module, unified: &mut Unified) -> Result<St
         for (name, _) in
             unified.types.iter().filter(|(name, found)| found.shape != Shape::Incomplete && !mapped.contains(*name))
         {
-            let _ = writeln!(text, "unsafe impl {cudarc}::driver::DeviceRepr for {name} {{}}");
-            let _ = writeln!(text, "unsafe impl {cudarc}::driver::ValidAsZeroBits for {name} {{}}");
+            for marker in ["DeviceRepr", "ValidAsZeroBits"].map(|name| format!("{cudarc}::driver::{name}")) {
+                // Only the user knows whether their own type takes any bits. `for<'a>` lets a bound be false.
+                let held = unified.types[name].tags(false).into_iter().filter(|_| !mapped.is_empty());
+                let bounds: String = held.map(|held| format!(" for<'a> {held}: {marker},")).collect();
+                let _ = writeln!(text, "unsafe impl {marker} for {name} where{bounds} {{}}");
+            }
         }
     }
     let doc = "/// The C++ types that kernels and variables use. Pointer fields are device addresses.";
@@ -114,10 +128,8 @@ impl<'a> Contents<'a> {
         let (mut kernels, mut variables, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
         for (source, interface) in interfaces.into_iter().enumerate() {
             let image = if linked { 0 } else { source };
-            // Instances of one template are the same code, unless each sees its own source's variables.
-            let interchangeable =
-                |symbol: &str| linked || interface.variables.is_empty() && demangle::name(symbol).ends_with('>');
-            let mut is_new = |symbol: &str| !interchangeable(symbol) || seen.insert(symbol.to_owned());
+            // The linker keeps one of each. Apart, even a template's instances may be different code.
+            let mut is_new = |symbol: &str| !linked || seen.insert(symbol.to_owned());
             for item in interface.kernels.iter().filter(|kernel| is_new(&kernel.symbol)).cloned() {
                 kernels.push(Bound { item, source, image, method: String::new() });
             }
@@ -130,10 +142,15 @@ impl<'a> Contents<'a> {
     }
 
     fn name_methods(&mut self, session: &Session) -> Result<()> {
-        let kernels = self.kernels.iter().map(|bound| (&bound.item.symbol, bound.source));
-        let all = kernels.chain(self.variables.iter().map(|bound| (&bound.item.symbol, bound.source)));
-        let members: Vec<_> =
-            all.map(|(symbol, source)| methods::Member { symbol, source: &self.plan.sources[source].name }).collect();
+        let member =
+            |symbol, name, source: usize| methods::Member { symbol, name, source: &self.plan.sources[source].name };
+        let kernels =
+            self.kernels.iter().map(|Bound { item, source, .. }| member(&item.symbol, item.name.clone(), *source));
+        let variables = self
+            .variables
+            .iter()
+            .map(|Bound { item, source, .. }| member(&item.symbol, demangle::name(&item.symbol), *source));
+        let members: Vec<_> = kernels.chain(variables).collect();
         let (names, warnings) = methods::name(&members, &self.plan.module.rename)?;
         warnings.into_iter().for_each(|warning| session.report.warn(warning));
         let slots = self
@@ -206,7 +223,7 @@ impl<'a> Contents<'a> {
         let homes: Vec<_> = firsts.iter().map(|bound| bound.image).collect();
         let _ = writeln!(
             text,
-            "#[doc(hidden)]\npub fn image_for(symbol: &str) -> Option<&'static [u8]> {{\n    static HOMES: &[usize] = &{homes:?};\n    \
+            "#[doc(hidden)]\npub fn image_for(symbol: &str) -> ::core::option::Option<&'static [u8]> {{\n    static HOMES: &[usize] = &{homes:?};\n    \
              SYMBOLS.binary_search(&symbol).ok().map(|index| images::ALL[HOMES[index]].1)\n}}\n"
         );
         text

@@ -3,7 +3,8 @@
 use super::ALLOWED_IN_BINDGEN;
 use crate::bind::definitions::{self, Request};
 use crate::bind::header::Side;
-use crate::bind::model::Interface;
+use crate::bind::libclang::Output;
+use crate::bind::model::{Interface, Types};
 use crate::bind::unify::Unified;
 use crate::bind::{libclang, read};
 use crate::config::Module;
@@ -34,22 +35,25 @@ pub(crate) fn file(module: &Module, architectures: &str, code: &str) -> String {
     super::file(&module.name, architectures, &items)
 }
 
-/// The preprocessor options of a module's own keys and of its nvcc flags.
-pub(crate) fn options(module: &Module, user_flags: &[String], root: &Path) -> Vec<String> {
-    let mut options = preprocessor_options(&Module {
-        include: module.include.iter().map(|folder| root.join(folder)).collect(),
-        ..module.clone()
-    });
+/// What a C compiler needs to see a header as the module's sources did, wherever the user said it.
+pub(crate) fn options(nvcc: &Nvcc, module: &Module) -> Vec<String> {
+    let (root, profile) = (&nvcc.session.root, &nvcc.session.profile);
+    let handed_on = values_of(&nvcc.all_flags, "-Xcompiler", "--compiler-options");
+    let handed_on = handed_on.iter().flat_map(|words| shlex::split(words).unwrap_or_default());
+    let for_host = profile.cxx_flags.iter().chain(&profile.c_flags).chain(&module.host_flags).cloned();
+    let words: Vec<_> = for_host.chain(handed_on).chain(nvcc.all_flags.iter().cloned()).collect();
+
+    let include = module.include.iter().map(|folder| root.join(folder)).collect();
+    let mut options = preprocessor_options(&Module { include, ..module.clone() });
     for (short, long) in [("-I", "--include-path"), ("-isystem", "--system-include"), ("-include", "--pre-include")] {
-        options.extend(
-            values_of(user_flags, short, long)
-                .iter()
-                .flat_map(|path| [short.to_owned(), root.join(path).display().to_string()]),
-        );
+        let paths = values_of(&words, short, long).into_iter().map(|path| root.join(path).display().to_string());
+        options.extend(paths.flat_map(|path| [short.to_owned(), path]));
     }
     for (short, long) in [("-D", "--define-macro"), ("-U", "--undefine-macro")] {
-        options.extend(values_of(user_flags, short, long).iter().map(|name| format!("{short}{name}")));
+        options.extend(values_of(&words, short, long).iter().map(|name| format!("{short}{name}")));
     }
+    let changes_layouts = ["-fshort-enums", "-fshort-wchar", "-fpack-struct", "-funsigned-char", "-fsigned-char"];
+    options.extend(words.into_iter().filter(|word| changes_layouts.iter().any(|flag| word.starts_with(flag))));
     options
 }
 
@@ -89,8 +93,9 @@ impl Headers<'_> {
         for (source, interface) in
             plan.sources.iter().zip(interfaces).filter(|(_, interface)| !interface.exported.is_empty())
         {
-            let request = self.request(include(&session.root.join(&source.path))?, source.language);
-            let code = self.run(&Request { functions: interface.exported, ..request }, None);
+            let text = include(&session.root.join(&source.path))?;
+            let request = Request { functions: interface.exported, ..self.request(text.clone(), source.language) };
+            let code = self.run(&request, (source.language == Language::Cxx).then_some(&text));
             outputs.push(code.map_err(|error| error.within(&source.path))?);
         }
         if functions.is_empty() && outputs.len() == 1 {
@@ -100,7 +105,10 @@ impl Headers<'_> {
                 self.module.name
             ));
         }
-        let code = if outputs.len() == 1 { outputs.remove(0) } else { libclang::merge(&outputs)? };
+        let code = match &outputs[..] {
+            [only] => only.clone(),
+            all => Output::merge(all.iter().map(|code| Output::parse(code)).collect::<Result<_>>()?)?.text(),
+        };
         let aliases =
             definitions::mapped(session, self.module, |name| unified.types.contains_key(name) || mentions(&code, name));
         Ok(aliases + &code + &definitions::assertions(definitions::layouts(&unified.types)))
@@ -110,9 +118,7 @@ impl Headers<'_> {
         let session = self.nvcc.session;
         let mut request = Request::new(session, self.module, text, if language == Language::C { "c" } else { "c++" });
         let arguments = &mut request.clang_arguments;
-        arguments.extend(
-            (language != Language::C).then(|| format!("-std={}", self.module.std.as_deref().unwrap_or("c++17"))),
-        );
+        arguments.extend((language != Language::C).then(|| self.standard()));
         arguments.extend(self.options.iter().cloned());
         for folder in
             session.machine.toolkit.include_dirs().iter().filter(|folder| *folder != Path::new("/usr/include"))
@@ -122,39 +128,55 @@ impl Headers<'_> {
         request
     }
 
-    /// With `for_nvcc`, the structs also get assertions of nvcc's figures for that source text.
-    fn run(&self, request: &Request, for_nvcc: Option<&str>) -> Result<String> {
+    /// Runs bindgen, and has nvcc check what it made of `source`, where that is C++.
+    fn run(&self, request: &Request, source: Option<&str>) -> Result<String> {
         let session = self.nvcc.session;
         let key = self.nvcc.key("declarations").with(request.key(session).hex());
         let tracked = session.inputs.remember(&session.store, key, &self.nvcc.search_path, || {
-            let (mut code, mut read) = libclang::generate(request)?;
-            let mut names = libclang::record_names(&code)?;
+            let (code, mut read) = libclang::generate(request)?;
+            let (mut output, mut warnings) = (Output::parse(&code)?, Vec::new());
+            let (mut names, by_value) = (output.type_names(), output.structs_by_value());
             names.extend(request.mapped.keys().filter(|name| mentions(&code, name)).cloned());
-            let mut warning = String::new();
-            if let Some(text) = for_nvcc.filter(|_| !names.is_empty()) {
-                let flags = self.nvcc_flags();
-                match read::measure(self.nvcc, &flags, text, &names) {
-                    Ok((layouts, also_read)) => {
-                        code += &definitions::assertions(layouts.iter().map(|(name, layout)| (name, *layout)));
+
+            // nvcc never saw a C++ source's own types, so there it is asked only how they are passed.
+            let is_header = request.functions.is_empty();
+            let mut measured = Types::new();
+            if let Some(text) = source.filter(|_| if is_header { !names.is_empty() } else { !by_value.is_empty() }) {
+                match read::measure(self.nvcc, &self.nvcc_flags(), text, &names) {
+                    Ok((types, also_read)) => {
+                        measured = types;
                         read.extend(also_read);
                     }
-                    Err(error) => {
-                        warning = format!("the headers' layouts are not checked against nvcc's figures: {error}")
-                    }
+                    Err(error) => warnings.push(format!("the layouts are not checked against nvcc's figures: {error}")),
                 }
             }
-            Ok(([code.into_bytes(), warning.into_bytes()], read))
+            for (function, name) in by_value {
+                if output.is_not_plain(&name) || measured.get(&name).is_some_and(|found| found.passed_indirectly) {
+                    output.remove_function(&function);
+                    warnings.push(definitions::not_by_value(&function, &name));
+                }
+            }
+            let assertions =
+                if is_header { definitions::assertions(definitions::layouts(&measured)) } else { String::new() };
+            Ok(([(output.text() + &assertions).into_bytes(), warnings.join("\n").into_bytes()], read))
         })?;
         session.watch(&tracked.watched);
-        let [code, warning] = tracked.parts.map(files::text);
-        session.report.warn(warning);
+        let [code, warnings] = tracked.parts.map(files::text);
+        session.report.warn(warnings);
         Ok(code)
     }
 
+    fn standard(&self) -> String {
+        let in_flags = values_of(&self.nvcc.all_flags, "-std", "--std").pop();
+        format!("-std={}", in_flags.as_deref().or(self.module.std.as_deref()).unwrap_or("c++17"))
+    }
+
+    /// Without `__CUDA_ARCH__`, which gives the text that host code is compiled from.
     fn nvcc_flags(&self) -> Vec<String> {
         let mut flags: Vec<_> = self.options.iter().map(|option| quoting::for_host_compiler(option)).collect();
-        flags.push(format!("-std={}", self.module.std.as_deref().unwrap_or("c++17")));
-        flags.extend(["--expt-relaxed-constexpr", "--extended-lambda"].map(str::to_owned));
+        flags.extend(
+            [&self.standard(), "-U__CUDA_ARCH__", "--expt-relaxed-constexpr", "--extended-lambda"].map(str::to_owned),
+        );
         flags
     }
 }

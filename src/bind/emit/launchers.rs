@@ -19,7 +19,7 @@ const RUNTIME: &str = concat!(
 );
 const SCOPE: &str = "types::";
 /// Names that a parameter cannot have in a method.
-const TAKEN: &[&str] = &["stream", "config", "KERNELS", "VARIABLES", "TOOLKIT"];
+const TAKEN: &[&str] = &["stream", "config", "KERNELS", "VARIABLES", "TOOLKIT", "Dim", "Error", "Kernels"];
 
 /// How an argument reaches the kernel. A pointer's element is `None` where any will do.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

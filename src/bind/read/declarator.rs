@@ -293,7 +293,8 @@ impl<'a> Parser<'a> {
                 (ty, _) => ty,
             };
             if ty != Type::Void {
-                parameters.push(Parameter { name: declared.name.filter(|name| !is_invented(name)), ty });
+                parameters
+                    .push(Parameter { name: declared.name.filter(|name| !is_invented(name) && !is_of_pack(name)), ty });
             }
             (self.eat(",") || self.at == self.tokens.len()).then_some(())?;
         }
@@ -304,6 +305,11 @@ impl<'a> Parser<'a> {
 /// nvcc calls what has no name `__T0`, `__T1` and so on.
 pub(super) fn is_invented(name: &str) -> bool {
     name.strip_prefix("__T").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+/// The members of a parameter pack are named after a line number in the preprocessed text.
+fn is_of_pack(name: &str) -> bool {
+    name.strip_prefix("__").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 fn constants(body: &[Token]) -> Vec<(String, Option<String>)> {

@@ -6,17 +6,22 @@ const RECURSION_LIMIT: u32 = 192;
 
 /// The qualified name with template arguments. Scopes that cannot be spelled in C++ are left out.
 pub(crate) fn name(symbol: &str) -> String {
+    spell(symbol, DemangleOptions::new().no_params().hide_expression_literal_types())
+}
+
+/// As [`name`], with the type of each number among the template arguments, as in `k<(Op)0>`.
+pub(crate) fn name_with_casts(symbol: &str) -> String {
     spell(symbol, DemangleOptions::new().no_params())
 }
 
 /// As [`name`], with a function's parameter types.
 pub(crate) fn signature(symbol: &str) -> String {
-    spell(symbol, DemangleOptions::new())
+    spell(symbol, DemangleOptions::new().hide_expression_literal_types())
 }
 
 fn spell(symbol: &str, options: DemangleOptions) -> String {
     let symbol = without_file_prefix(symbol);
-    let options = options.no_return_type().hide_expression_literal_types().recursion_limit(RECURSION_LIMIT);
+    let options = options.no_return_type().recursion_limit(RECURSION_LIMIT);
     // The demangler also reads a bare `f` as the type `float`.
     let parsed = symbol
         .starts_with("_Z")

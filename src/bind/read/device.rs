@@ -59,6 +59,7 @@ fn signatures(nvcc: &Nvcc, contents: ptx::Contents, lowered: &Lowered, stub: &st
         }
         let bounds = entry.max_threads.into_iter().collect();
         interface.kernels.push(Kernel {
+            name: known.spell(&entry.symbol),
             symbol: entry.symbol,
             parameters,
             layouts: entry.parameters,

@@ -3,6 +3,7 @@
 use super::probe::Question;
 use super::settle::Known;
 use super::{View, is_system, probe_of_view};
+use crate::bind::definitions::not_by_value;
 use crate::bind::model::{Function, Interface, Parameter, Type};
 use crate::config::sources::Language;
 use crate::cxx::{outline, tokens};
@@ -32,7 +33,7 @@ pub(crate) fn describe(nvcc: &Nvcc, source: &Source, preprocessed: &Path, view: 
     if exported.is_empty() {
         return Ok(interface);
     }
-    let probe = probe_of_view(nvcc, source, view)?;
+    let probe = probe_of_view(nvcc, source, &View { preprocessed: preprocessed.to_owned(), ..view.clone() })?;
     let questions: Vec<_> = exported.iter().map(|function| Question::Function(function.qualified.clone())).collect();
     let (lowered, answers) = probe.ask(&questions).map_err(|error| {
         error.within(&source.path).fix("declare the functions in a header, and list it in `headers`")
@@ -45,16 +46,27 @@ pub(crate) fn describe(nvcc: &Nvcc, source: &Source, preprocessed: &Path, view: 
             let Type::Function { mut result, mut parameters } = (**to).clone() else { return None };
             let types = std::iter::once(&mut *result).chain(&mut parameters);
             types.zip(&answer.types).for_each(|(ty, spelling)| known.restore(ty, spelling));
-            Some((*result, parameters))
+            Some((*result, parameters, answer.types))
         });
-        let Some((result, parameters)) = signature else {
+        let Some((result, parameters, spellings)) = signature else {
             interface.warnings.push(format!(
-                "`{}` in {} is not bound: it is variadic, overloaded, or hidden from device code; \
+                "`{}` in {} is not bound: it is variadic or overloaded; \
                  declare it in a header and list that in `headers`",
                 function.name, source.path
             ));
             continue;
         };
+        // Lowering shows a class that is passed through a hidden pointer as that pointer.
+        let mut pairs = parameters.iter().zip(spellings.iter().skip(1));
+        let hidden = pairs.find(|(ty, spelling)| matches!(ty, Type::Pointer { .. }) && !spelling.contains(['*', '&']));
+        if let Some(class) = spellings
+            .first()
+            .filter(|_| parameters.len() + 1 != spellings.len())
+            .or(hidden.map(|(_, spelling)| spelling))
+        {
+            interface.warnings.push(not_by_value(&function.name, class));
+            continue;
+        }
         let names = function.parameter_names.into_iter().chain(std::iter::repeat(None));
         let parameters = parameters.into_iter().zip(names).map(|(ty, name)| Parameter { name, ty }).collect();
         interface.functions.push(Function { name: function.name, result, parameters });

@@ -14,7 +14,7 @@ mod ptx;
 mod settle;
 pub(super) mod toolkit_types;
 
-use super::model::{Layout, Type, Types};
+use super::model::{Type, Types};
 use crate::arch::{Arch, gencode};
 use crate::cxx::{outline, tokens};
 use crate::error::{Error, Result};
@@ -28,6 +28,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// The files that nvcc made of one source for one architecture.
+#[derive(Clone)]
 pub(crate) struct View {
     pub arch: Arch,
     pub preprocessed: PathBuf,
@@ -37,13 +38,12 @@ pub(crate) struct View {
 }
 
 /// Layouts by type name, and the files that were read to find them.
-pub(super) type Measured = (Vec<(String, Layout)>, Vec<PathBuf>);
+pub(super) type Measured = (Types, Vec<PathBuf>);
 
 /// nvcc's figures for those of these types that it can find in a source text.
 pub(super) fn measure(nvcc: &Nvcc, flags: &[String], text: &str, names: &[String]) -> Result<Measured> {
     let (probe, read) = probe_of_text(nvcc, flags, text)?;
-    let types = settle::Known::measure(&probe, names)?;
-    Ok((types.into_iter().filter_map(|(name, definition)| Some((name, definition.layout?))).collect(), read))
+    Ok((settle::Known::measure(&probe, names)?, read))
 }
 
 fn probe_of_view<'a>(nvcc: &'a Nvcc, source: &'a Source, view: &View) -> Result<Probe<'a>> {

@@ -20,7 +20,7 @@ const KERNEL: &str = "__cudagen_question_";
 /// Each holds C++ spellings.
 #[derive(Clone, Debug)]
 pub(crate) enum Question {
-    /// Numbers: size (0 if incomplete), alignment, and 1 for a signed enum.
+    /// Numbers: size (0 if incomplete), alignment, 1 for a signed enum, 1 if trivially copyable.
     Layout(String),
     /// Types: the member's. Numbers: its offset, unless it is a bit-field.
     Member { of: String, name: String, bit_field: bool },

@@ -57,12 +57,37 @@ impl Known {
             ("__int128", _) => *slot = Type::Scalar(Scalar::Signed(128)),
             ("unsigned __int128", _) => *slot = Type::Scalar(Scalar::Unsigned(128)),
             (_, Some(tag)) => {
-                if let Some(Definition { shape: Shape::Enum { underlying, .. }, layout }) = self.types.get_mut(tag) {
+                if let Some(Definition { shape: Shape::Enum { underlying, .. }, layout, .. }) = self.types.get_mut(tag)
+                {
                     (*underlying, *layout) = (Some(scalar), slot.layout(&Types::new()));
                 }
                 *slot = Type::Named(tag.clone());
             }
             _ => {}
+        }
+    }
+
+    /// A symbol's C++ name, as `k<Op::Add>` and not `k<0>`, which would change with the enum's order.
+    pub fn spell(&self, symbol: &str) -> String {
+        let (name, with_casts) = (demangle::name(symbol), demangle::name_with_casts(symbol));
+        let constant = |argument: &str| {
+            let (of, number) = argument.strip_prefix('(')?.rsplit_once(')')?;
+            let Shape::Enum { constants, .. } = &self.types.get(self.enums.get(of)?)?.shape else { return None };
+            let parse = |text: &str| text.replace(['(', ')', ' ', 'U', 'L'], "").parse::<i128>().ok();
+            let mut values = constants.iter().scan(Some(-1), |last, (name, value)| {
+                *last = value.as_deref().map_or(last.map(|last| last + 1), parse);
+                Some((name, *last))
+            });
+            values
+                .find(|(_, value)| value.is_some() && *value == parse(number))
+                .map(|(name, _)| format!("{of}::{name}"))
+        };
+        let (plain, cast) = (demangle::last_list(&name), demangle::last_list(&with_casts));
+        let spelled: Vec<_> =
+            plain.iter().zip(cast).map(|(plain, cast)| constant(cast).unwrap_or(plain.to_string())).collect();
+        match name.strip_suffix(&format!("<{}>", plain.join(", "))) {
+            Some(template) if spelled.len() == plain.len() => format!("{template}<{}>", spelled.join(", ")),
+            _ => name,
         }
     }
 
@@ -121,7 +146,12 @@ impl Known {
                 open.push((Subject::Type(tag.clone()), Question::Layout(name.clone())));
             }
             let Shape::Record(record) = &mut definition.shape else { continue };
-            for (index, member) in record.members().into_iter().enumerate().filter(|(_, member)| !member.is_base) {
+            let members = record.members();
+            // An inherited member that a later one hides cannot be asked about by name.
+            let is_hidden = |index: usize| members[index + 1..].iter().any(|later| later.name == members[index].name);
+            for (index, member) in
+                members.iter().enumerate().filter(|(index, member)| !member.is_base && !is_hidden(*index))
+            {
                 let question = |member_name| Question::Member {
                     of: name.clone(),
                     name: member_name,
@@ -158,9 +188,9 @@ impl Known {
         match subject {
             Subject::Variable(index) => self.restore(&mut interface.variables[index].ty, answer.types.first()?),
             Subject::Type(tag) => {
-                let &[size @ (1..), align, signed] = &answer.numbers[..] else { return None };
+                let &[size @ (1..), align, signed, trivial] = &answer.numbers[..] else { return None };
                 let definition = self.types.entry(tag).or_insert(Definition::new(Shape::Incomplete));
-                definition.layout = Some(Layout { size, align });
+                (definition.layout, definition.passed_indirectly) = (Some(Layout { size, align }), trivial == 0);
                 if let Shape::Enum { underlying, .. } = &mut definition.shape {
                     let bits = u8::try_from(size * 8).ok()?;
                     underlying.get_or_insert(if signed == 1 { Scalar::Signed(bits) } else { Scalar::Unsigned(bits) });

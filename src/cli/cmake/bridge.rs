@@ -4,7 +4,7 @@ use crate::arch::{Dialect, Request};
 use crate::cli::{compile, print};
 use crate::cmake::{text, toolchain};
 use crate::config::Module;
-use crate::detect::wheel;
+use crate::detect::{Version, wheel};
 use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::files;
@@ -18,6 +18,8 @@ use std::path::{Path, PathBuf};
 pub(in crate::cli) struct Known {
     #[arg(long)]
     folder: PathBuf,
+    #[arg(long)]
+    cmake_version: String,
     #[arg(long)]
     compiler: String,
     #[arg(long)]
@@ -60,7 +62,7 @@ pub(super) fn detect(env: &Environment, report: &Report, known: &Known) -> Resul
     // On later runs the compiler is our own stand-in for a wheel, which is about to be made anew.
     let toolkit = compiler.map(|path| wheel::original_nvcc(path.as_ref(), &known.folder.join("toolkit")));
     let overrides = Overrides { toolkit, arch, jobs: None };
-    let module = Module { arch: given(&known.arch), cuda: given(&known.cuda), ..Module::default() };
+    let module = Module { arch: given(&known.arch.replace(r"\;", ";")), cuda: given(&known.cuda), ..Module::default() };
     let quiet = Report::default();
     let setting = Setting {
         env,
@@ -71,8 +73,9 @@ pub(super) fn detect(env: &Environment, report: &Report, known: &Known) -> Resul
     let cuda = setting.detect(&module, &[])?;
 
     let (architectures, mut script) = ((!is_off).then_some(cuda.architectures()), String::new());
+    let version = Version::parse(&known.cmake_version).ok_or_else(|| Error::new("CMake gave no version"))?;
     let list = text::argument(&cuda.architectures().cmake());
-    for (name, value) in toolchain::variables(cuda.toolkit(), cuda.host_compiler(), architectures, &known.folder)? {
+    for (name, value) in toolchain::variables(cuda.toolkit(), cuda.host_compiler(), architectures, version, &known.folder)? {
         let value = text::argument(&value);
         match name {
             // The user's own words after the compiler's name stay where they are.

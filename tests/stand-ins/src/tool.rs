@@ -1,8 +1,9 @@
 //! Acts as the tool whose name it is given, with the `key=value` lines of `NAME.settings` beside it.
 //!
 //! As `nvidia-smi`: `gpus`, `cuda`. As anything else it runs `real`, with these changes:
-//! `release` and `codes` replace nvcc's answers about itself, `extra` is one more argument,
-//! `log` gets a line when a compilation starts and ends, and `exit` ends compilations with that status.
+//! `version`, `release` and `codes` replace its answers about itself, `extra` is one more argument,
+//! `log` gets a line when a compilation (with `log-all`, any work) starts and ends,
+//! and `exit` ends compilations with that status.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -36,11 +37,16 @@ fn compiler(settings: &Settings, arguments: &[String]) {
     if let Some(release) = settings.get("release").filter(|_| given("--version")) {
         return println!("Cuda compilation tools, release {release}, V{release}.1");
     }
+    if let Some(version) = settings.get("version").filter(|_| given("--version")) {
+        return println!("{version}");
+    }
     if let Some(codes) = settings.get("codes").filter(|_| given("--list-gpu-code")) {
         return println!("{}", codes.replace(' ', "\n"));
     }
     let log = |event: &str| {
-        if let Some(path) = settings.get("log").filter(|_| given("-o")) {
+        if let Some(path) =
+            settings.get("log").filter(|_| given("-o") || settings.contains_key("log-all") && !given("--version"))
+        {
             let mut file = std::fs::File::options().create(true).append(true).open(path).unwrap();
             file.write_all(format!("{event} {}\n", arguments.join(" ")).as_bytes()).unwrap();
         }

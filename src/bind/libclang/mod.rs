@@ -1,9 +1,14 @@
 //! Runs bindgen, and turns its failures into errors with a fix.
 
+mod output;
+
+pub(super) use output::Output;
+
 use super::definitions::Request;
 use crate::error::{Error, Result};
+use bindgen::CodegenConfig;
 use bindgen::callbacks::{DeriveInfo, DeriveTrait, ImplementsTrait, ParseCallbacks, TypeKind};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -29,7 +34,7 @@ pub(super) fn generate(request: &Request) -> Result<(String, Vec<PathBuf>)> {
         .default_enum_style(bindgen::EnumVariation::NewType { is_bitfield: false, is_global: false })
         .derive_default(true)
         .derive_partialeq(true)
-        .ignore_methods()
+        .with_codegen_config(CodegenConfig::FUNCTIONS | CodegenConfig::TYPES | CodegenConfig::VARS)
         .opaque_type("std::.*")
         .parse_callbacks(Box::new(Callbacks { included: included.clone(), mapped: request.mapped.clone() }));
     builder = request.files.iter().fold(builder, bindgen::Builder::allowlist_file);
@@ -93,86 +98,4 @@ impl ParseCallbacks for Callbacks {
     fn process_comment(&self, comment: &str) -> Option<String> {
         Some(format!("```text\n{}\n```", comment.replace("```", "'''")))
     }
-}
-
-fn parse(code: &str) -> Result<syn::File> {
-    syn::parse_file(code).map_err(|error| Error::new(format!("bindgen's output is not valid Rust: {error}")))
-}
-
-/// The names of the structs and unions in bindgen's output.
-pub(super) fn record_names(code: &str) -> Result<Vec<String>> {
-    let name = |item| match item {
-        syn::Item::Struct(item) if item.generics.params.is_empty() => Some(item.ident.to_string()),
-        syn::Item::Union(item) => Some(item.ident.to_string()),
-        _ => None,
-    };
-    Ok(parse(code)?
-        .items
-        .into_iter()
-        .filter_map(name)
-        .filter(|name| !name.to_lowercase().contains("__bindgen"))
-        .collect())
-}
-
-/// Joins several outputs, keeping one definition of what they share.
-///
-/// The layout assertions of all are kept, so definitions that disagree do not compile.
-pub(super) fn merge(outputs: &[String]) -> Result<String> {
-    let files = outputs.iter().map(|code| parse(code)).collect::<Result<Vec<_>>>()?;
-    let mut chosen = BTreeMap::<String, (usize, Option<Vec<String>>)>::new();
-    for (index, item) in
-        files.iter().enumerate().flat_map(|(index, file)| file.items.iter().map(move |item| (index, item)))
-    {
-        let (Some(name), fields) = (owner(item).filter(|_| !matches!(item, syn::Item::Impl(_))), field_names(item))
-        else {
-            continue;
-        };
-        let (first, known) = chosen.entry(name.clone()).or_insert((index, fields.clone()));
-        match (&known, &fields) {
-            (None, Some(_)) => (*first, *known) = (index, fields),
-            (Some(known), Some(fields)) if known != fields => {
-                return Err(Error::new(format!("two sources define `{name}` differently, and both pass it to Rust"))
-                    .fix("rename one, or put one definition in a header that both include"));
-            }
-            _ => {}
-        }
-    }
-    let mut merged = parse("")?;
-    let mut assertions = BTreeSet::new();
-    for (index, file) in files.into_iter().enumerate() {
-        merged.items.extend(file.items.into_iter().filter(
-            |item| match owner(item).and_then(|name| chosen.get(&name)) {
-                Some((first, _)) => *first == index,
-                None => assertions.insert(format!("{item:?}")),
-            },
-        ));
-    }
-    Ok(prettyplease::unparse(&merged))
-}
-
-/// The type, constant or function that an item defines or belongs to.
-fn owner(item: &syn::Item) -> Option<String> {
-    Some(match item {
-        syn::Item::Struct(item) => item.ident.to_string(),
-        syn::Item::Union(item) => item.ident.to_string(),
-        syn::Item::Type(item) => item.ident.to_string(),
-        syn::Item::Const(item) if item.ident != "_" => format!("const {}", item.ident),
-        syn::Item::Impl(item) => match &*item.self_ty {
-            syn::Type::Path(ty) => ty.path.segments.first()?.ident.to_string(),
-            _ => return None,
-        },
-        syn::Item::ForeignMod(block) => match block.items.first()? {
-            syn::ForeignItem::Fn(function) => format!("fn {}", function.sig.ident),
-            _ => return None,
-        },
-        _ => return None,
-    })
-}
-
-/// `None` for anything but a complete struct.
-fn field_names(item: &syn::Item) -> Option<Vec<String>> {
-    let syn::Item::Struct(item) = item else { return None };
-    let names: Vec<_> = item.fields.iter().filter_map(|field| field.ident.as_ref().map(ToString::to_string)).collect();
-    (names.first().is_none_or(|first| first != "_unused"))
-        .then(|| names.into_iter().filter(|name| !name.starts_with('_')).collect())
 }

@@ -1,0 +1,124 @@
+//! Cargo drives CMake.
+
+use crate::support::{Run, Space, cmakes, images};
+
+pub const MODULE: &str = "[@.module.engine]\nkind = 'cmake'\ndir = 'native'\ntargets = ['engine::engine', 'plain']\nheaders = ['native/include/engine.h']\n";
+const MAIN: &str = r#"module!(engine);
+    fn main() { unsafe {
+        let text = std::ffi::CStr::from_ptr(engine::engine_text()).to_string_lossy();
+        print!("{} {} {} {}{text}", engine::engine_sum(), size_of::<engine::count>(), engine::from_object(), engine::ENGINE_SEEN_FROM_INSIDE);
+    } }
+    #[test] fn shared_libraries_load_in_tests() { assert!(unsafe { engine::engine_sum() } > 0); }"#;
+
+pub fn engine() -> Space {
+    let space = Space::in_folder("a b").package(MODULE, MAIN);
+    space.fixture("engine", "native");
+    space
+}
+
+#[test]
+fn a_project_links_with_no_link_list_under_each_cmake() {
+    let space = engine();
+    for (cmake, generator) in cmakes() {
+        let cargo = |words| {
+            let mut command = space.cargo(words);
+            command.env("CMAKE", &cmake).env("CMAKE_GENERATOR", generator).env("CUDAGEN_ARCH", "80;90a;100f");
+            command
+        };
+        space.write("native/gpu/unlisted.h", "#define FROM_HEADER 20\n");
+        assert_eq!(cargo("run").succeeds().never_says("warning").stdout, "123 4 7 0", "{cmake:?} {generator}");
+        assert_eq!(images(&space.program()), "sm_80 sm_90a sm_100f");
+        space.write("native/gpu/unlisted.h", "#define FROM_HEADER 50\n");
+        cargo("test").succeeds().says(&["1 passed"]);
+        cargo("build").succeeds();
+        assert_eq!(space.command(space.program()).env_remove("LD_LIBRARY_PATH").succeeds().stdout, "153 4 7 0");
+    }
+}
+
+#[test]
+fn every_change_gives_a_correct_build_and_no_change_runs_nothing() {
+    let space = engine();
+    let log = space.outside("log");
+    let real = which::which(&cmakes()[0].0).unwrap();
+    let cmake = space.tool("cmake", &format!("real={}\nlog={}\nlog-all=", real.display(), log.display()));
+    let run = || space.cargo("run").env("CMAKE", &cmake).succeeds();
+    assert_eq!(run().stdout, "123 4 7 0");
+
+    // The script runs again, for a reason that is not the project's.
+    std::fs::write(&log, "").unwrap();
+    space.manifest(&format!("{MODULE}# a comment"));
+    run();
+    assert_eq!(std::fs::read_to_string(&log).unwrap(), "");
+
+    space.replace("native/CMakeLists.txt", "ENGINE_BASE 100", "ENGINE_BASE 200");
+    assert_eq!(run().stdout, "223 4 7 0", "a default that CMake's cache would have kept");
+
+    space
+        .write("old.cpp", "int from_shared() { return 4; }")
+        .command("touch")
+        .args(["-d", "2001-01-01", "old.cpp"])
+        .succeeds();
+    std::fs::rename(space.path("old.cpp"), space.path("native/detail/loaded.cpp")).unwrap();
+    assert_eq!(run().stdout, "224 4 7 0", "a file restored with an old date");
+
+    let settings = r#"cmake-defines = { ENGINE_WIDE = true, ENGINE_OWN_ARCHITECTURES = true }
+        defines = { TEXT = '" $<1:a>;${b} `c`, \"d\""' }"#;
+    space.manifest(&format!("{MODULE}{settings}"));
+    let changed = run();
+    assert_eq!(changed.stdout, "224 8 7 0 $<1:a>;${b} `c`, \"d\"");
+    changed.says(&["chooses its own architectures for `gpu` (sm_80) in place of sm_90, compute_90"]);
+    assert_eq!(images(&space.program()), "sm_80");
+
+    space.manifest(MODULE);
+    assert_eq!(run().stdout, "224 4 7 0", "an option that is no longer given");
+}
+
+#[test]
+fn cmake_stays_within_cargos_job_limit() {
+    let space = Space::new().package("", "fn main() {}");
+    space.write("build.rs", r#"fn main() -> Result<(), cudagen::Error> { cudagen::Cmake::new("native").target("many").build("many").map(drop) }"#);
+    space.write(
+        "native/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)\nproject(many CUDA)\nadd_library(many 1.cu 2.cu 3.cu 4.cu)",
+    );
+    (1..=4).for_each(|number| _ = space.write(&format!("native/{number}.cu"), ""));
+    let log = space.outside("log");
+    let launcher = space.tool("launcher", &format!("real=env\nlog={}", log.display()));
+    for generator in ["Unix Makefiles", "Ninja"] {
+        std::fs::write(&log, "").unwrap();
+        space
+            .cargo("check -j3")
+            .env("CMAKE_GENERATOR", generator)
+            .env("CMAKE_CUDA_COMPILER_LAUNCHER", &launcher)
+            .succeeds();
+        assert_eq!(crate::support::most_at_once(&log), 3, "{generator}");
+    }
+}
+
+#[test]
+fn mistakes_name_the_fix() {
+    let space = Space::new().package("", "fn main() {}");
+    let project = |rest: &str| {
+        space.write("native/CMakeLists.txt", &format!("cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\n{rest}"))
+    };
+    let module =
+        |targets: &str| space.manifest(&format!("[@.module.m]\nkind = 'cmake'\ndir = 'native'\ntargets = [{targets}]"));
+    module("'engin'").cargo("check").fails().says(&["has no CMakeLists.txt"]);
+
+    project("message(FATAL_ERROR \"its own words\")").cargo("check").fails().says(&[
+        "its own words",
+        "-DCMAKE_CUDA_COMPILER=",
+        "CMake could not configure",
+    ]);
+    project("add_library(engine e.cpp)").write("native/e.cpp", "\nint wrong = ;");
+    space.cargo("check").fails().says(&[
+        "no target `engin`",
+        "its libraries are:\n    - engine",
+        "did you mean `engine`?",
+    ]);
+    module("'engine'").cargo("check").fails().says(&["CMake could not build engine", "e.cpp:2"]);
+
+    space.cargo("check").env("CMAKE", "/nowhere/cmake").fails().says(&["was not found", "install CMake 3.18 or later"]);
+    let old = space.tool("cmake", "version=cmake version 3.16.3");
+    space.cargo("check").env("CMAKE", old).fails().says(&["too old: cmake version 3.16.3", "3.18 or later"]);
+}

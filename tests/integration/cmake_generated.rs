@@ -1,0 +1,102 @@
+//! `cargo cudagen cmake generate`
+
+use crate::support::{EMPTY_KERNEL, Run, Space, assert_has, cmakes, images, toolkit};
+
+#[test]
+fn a_manifest_becomes_a_project_that_builds_installs_and_exports() {
+    let manifest = r#"[@]
+        arch = '80;90'
+        [@.module.ops]
+        kind = 'static'
+        sources = ['my ops']
+        include = ['include']
+        defines = { N = 2, TEXT = '"${a};$<1:b>, @NAME@"' }
+        flags = ['-Xptxas', '-O2', '-Xptxas', '--warn-on-spills']
+        link = ['cublas']
+        rdc = true
+        [@.module.hopper]
+        sources = ['hopper.cu']
+        requires = '90a'
+        [@.module.text]
+        kind = 'ptx'
+        sources = ['hopper.cu']
+        requires = '90a'"#;
+    let space = Space::in_folder("a b").package(manifest, "");
+    space
+        .write("include/ops.h", "const char* text();")
+        .write("hopper.cu", "__global__ void k() { asm(\"wgmma.fence.sync.aligned;\"); }");
+    space.write("my ops/a.cu", "#include <ops.h>\n__device__ int f(); __global__ void k(int* p) { *p = f(); }\nconst char* text() { return TEXT; }");
+    space
+        .write("my ops/b.cu", "__device__ int f() { return N; }")
+        .write("my ops/c.cpp", "#include <cuda_runtime.h>\nconst char* same = TEXT;");
+    space.write("user/main.cpp", "#include <ops.h>\n#include <cstdio>\nint main() { std::printf(\"%s\", text()); }");
+    space.write(
+        "user/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)\nproject(user CXX)\nfind_package(demo 0.1 REQUIRED)\n\
+         add_executable(user main.cpp)\ntarget_link_libraries(user demo::ops)",
+    );
+    space.cudagen("cmake generate --name demo").succeeds();
+
+    for (index, (cmake, generator)) in cmakes().iter().enumerate() {
+        let run = |words: &str| {
+            space
+                .cmake(cmake, &words.replace('#', &index.to_string()))
+                .env_remove("CUDAGEN_ARCH")
+                .env("CUDAToolkit_ROOT", toolkit().root())
+                .succeeds()
+        };
+        run(&format!("-S . -B build# -G '{generator}'")).never_says("Warning");
+        run("--build build# --parallel 2");
+        run("--install build# --prefix prefix#");
+        assert_eq!(images(&space.path(&format!("build{index}/libhopper.a"))), "sm_90a");
+        run(&format!("-S user -B user# '-DCMAKE_PREFIX_PATH={}'", space.path("prefix#").display()));
+        run("--build user#");
+        let program = space.path(&format!("user{index}/user"));
+        assert_eq!(space.command(&program).succeeds().stdout, "${a};$<1:b>, @NAME@");
+        assert_eq!(images(&program), "sm_80 sm_90");
+    }
+}
+
+#[test]
+fn a_folder_becomes_a_project_that_needs_no_cudagen() {
+    let space = Space::in_folder("solver");
+    space
+        .write("src/kernels.cu", "#include \"solver.h\"\n__global__ void k() {} int answer() { return 42; }")
+        .write("src/solver.h", "int answer();");
+    for name in ["one", "two"] {
+        space.write(
+            &format!("{name}.cpp"),
+            "#include <cstdio>\n#include <solver.h>\nint main() { std::printf(\"%d\", answer()); }",
+        );
+    }
+    space.cudagen("cmake generate --type shared --arch 86").succeeds();
+    let (cmake, _) = cmakes().pop().unwrap();
+    for words in ["-S . -B build", "--build build"] {
+        let mut command = space.cmake(&cmake, words);
+        command
+            .env_remove("CUDAGEN_EXECUTABLE")
+            .env("HOME", &space.root)
+            .env_remove("CARGO_HOME")
+            .env("PATH", "/usr/bin:/bin");
+        command.env("CUDACXX", toolkit().nvcc()).succeeds().never_says("cudagen:");
+    }
+    assert_eq!(space.command(space.path("build/solver-two")).succeeds().stdout, "42");
+    assert_eq!(images(&space.path("build/libsolver.so")), "sm_86 compute_86");
+}
+
+#[test]
+fn a_file_that_the_user_changed_is_never_overwritten() {
+    let space = Space::new();
+    space.cudagen("cmake generate").fails().says(&["give a folder with .cu or .cpp files"]);
+    space.write("a.cu", "#include <cublas_v2.h>\nint main() {}").cudagen("cmake generate").succeeds();
+    space.write("b.cu", EMPTY_KERNEL).cudagen("cmake generate").succeeds();
+    assert_has(&space.read("CMakeLists.txt"), &["add_executable(project a.cu b.cu)", "CUDA::cublas"]);
+
+    let changed = space.read("CMakeLists.txt") + "# mine\n";
+    space
+        .write("CMakeLists.txt", &changed)
+        .cudagen("cmake generate")
+        .fails()
+        .says(&["you wrote or changed", "CMakeLists.txt"]);
+    assert_eq!(space.read("CMakeLists.txt"), changed);
+}
