@@ -27,7 +27,7 @@ fn a_project_links_with_no_link_list_under_each_cmake() {
         };
         space.write("native/gpu/unlisted.h", "#define FROM_HEADER 20\n");
         assert_eq!(cargo("run").succeeds().never_says("warning").stdout, "123 4 7 0", "{cmake:?} {generator}");
-        assert_eq!(images(&space.program()), "sm_80 sm_90a sm_100f");
+        assert_eq!(images(&space.program()), "sm_80 sm_90a sm_100");
         space.write("native/gpu/unlisted.h", "#define FROM_HEADER 50\n");
         cargo("test").succeeds().says(&["1 passed"]);
         cargo("build").succeeds();

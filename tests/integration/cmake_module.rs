@@ -45,7 +45,7 @@ fn detect_and_add_fatbin_work_with_a_bare_wheel_under_each_cmake() {
         let build = || space.cmake(&cmake, "--build build").succeeds();
         build();
         for file in ["build/app", "build/kernels.fatbin"] {
-            assert_eq!(images(&space.path(file)), "sm_80 sm_90a sm_100f compute_80", "{cmake:?} {generator} {file}");
+            assert_eq!(images(&space.path(file)), "sm_80 sm_90a sm_100 compute_80", "{cmake:?} {generator} {file}");
         }
         build().never_says("Building CUDA");
         space.write("in c/name.h", "#define NAME second");

@@ -214,7 +214,7 @@ pub fn cuobjdump(option: &str, file: &Path) -> String {
         .stdout
 }
 
-/// What cuobjdump finds in a file, as in `sm_80 sm_90 compute_90`.
+/// What cuobjdump finds in a file, as in `sm_80 sm_90 compute_90`. It shows `100f` as `100`.
 pub fn images(file: &Path) -> String {
     let name = |line: &str| {
         let (arch, ending) = line.rsplit_once("sm_")?.1.split_once('.')?;
