@@ -15,11 +15,12 @@ struct Message {
     what: String,
     details: Vec<String>,
     fix: Option<String>,
+    is_final: bool,
 }
 
 impl Error {
     pub(crate) fn new(what: impl Into<String>) -> Self {
-        Self(Box::new(Message { what: what.into(), details: Vec::new(), fix: None }))
+        Self(Box::new(Message { what: what.into(), details: Vec::new(), fix: None, is_final: false }))
     }
 
     /// Adds a block of text. It is not indented, so that editors still link `file:line`.
@@ -45,6 +46,16 @@ impl Error {
     pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
         self.0.what = format!("{place}: {}", self.0.what);
         self
+    }
+
+    /// Says that trying another way would only take as long to fail alike.
+    pub(crate) fn finally(mut self) -> Self {
+        self.0.is_final = true;
+        self
+    }
+
+    pub(crate) fn is_final(&self) -> bool {
+        self.0.is_final
     }
 
     pub(crate) fn summary(&self) -> &str {

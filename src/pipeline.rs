@@ -67,7 +67,7 @@ pub(crate) fn build(session: &Session, modules: &[Prepared]) -> Result<()> {
         modules.iter().flat_map(|module| module.plan.sources.iter().map(move |source| (module, source))).collect();
     let compiled = session.jobs.map(
         &sources,
-        |(_, source)| session.root.join(&source.path).metadata().map_or(0, |file| file.len()),
+        |(module, source)| module.nvcc.expected_time(&source.path),
         |(module, source)| {
             let compiled = compile::source(&module.nvcc, &module.plan, source)?;
             bind::prefetch(&module.nvcc, &compiled.interface);
@@ -75,6 +75,11 @@ pub(crate) fn build(session: &Session, modules: &[Prepared]) -> Result<()> {
         },
     );
     let mut compiled = Error::gather(compiled)?.into_iter();
+    session
+        .wrapper
+        .iter()
+        .flat_map(|wrapper| crate::locked(&wrapper.failures).clone())
+        .for_each(|failure| session.report.warn(failure));
     let modules: Vec<(_, Vec<_>)> =
         modules.iter().map(|module| (module, compiled.by_ref().take(module.plan.sources.len()).collect())).collect();
     let finished = session.jobs.map(

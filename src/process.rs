@@ -30,7 +30,7 @@ impl Finished {
             .detail(tail(&self.words()))
             .detail(format!("command: {}", display(command)));
         if self.was_killed() {
-            return error.fix("it was killed, most likely for lack of memory: use fewer jobs (`cargo build -j1`)");
+            return error.fix("it was killed, most likely for lack of memory: free some, or split the source");
         }
         error
     }
@@ -38,13 +38,15 @@ impl Finished {
 
 /// Runs to the end. Only a tool that cannot start is an error.
 pub(crate) fn capture(command: &mut Command) -> Result<Finished> {
-    let output = command.output().map_err(|error| {
-        Error::new(format!("could not start {}: {error}", command.get_program().display()))
-            .detail(format!("command: {}", display(command)))
-            .fix("check that the program is installed and executable")
-    })?;
+    let output = command.output().map_err(|error| not_started(command, error))?;
     let (stdout, stderr) = (crate::files::text(output.stdout), crate::files::text(output.stderr));
     Ok(Finished { status: output.status, stdout, stderr })
+}
+
+pub(crate) fn not_started(command: &Command, error: std::io::Error) -> Error {
+    Error::new(format!("could not start {}: {error}", command.get_program().display()))
+        .detail(format!("command: {}", display(command)))
+        .fix("check that the program is installed and executable")
 }
 
 /// Runs to the end; a failure becomes an error that opens with `what`.

@@ -10,11 +10,13 @@ use crate::files;
 use crate::plan::flags::{Profile, user_flags};
 use crate::plan::quoting::survives_nvcc;
 use crate::report::Report;
-use crate::run::inputs::Inputs;
-use crate::run::jobs::Jobs;
-use crate::run::store::Store;
+use crate::run::cache::inputs::Inputs;
+use crate::run::cache::store::Store;
+use crate::run::cache::upkeep;
+use crate::run::schedule::jobs::Jobs;
+use crate::run::schedule::memory::Memory;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 /// What the command line says, which beats every other setting.
 #[derive(Default)]
@@ -41,12 +43,23 @@ pub(crate) struct Session<'a> {
     pub machine: Machine,
     pub profile: Profile,
     pub jobs: Jobs,
+    pub memory: Memory,
+    pub wrapper: Option<Wrapper>,
+    /// Whether to say why each thing is built.
+    pub explains: bool,
     pub store: Store,
     pub inputs: Inputs,
     pub scratch: PathBuf,
     /// The layouts of `float4`, `__half` and their kin, found once for all sources.
     pub toolkit_types: OnceLock<Result<Interface>>,
     work_dir: PathBuf,
+}
+
+/// `CUDAGEN_WRAPPER`, such as sccache.
+pub(crate) struct Wrapper {
+    pub words: Vec<String>,
+    /// Told only where the build succeeds; otherwise the fault is the source's.
+    pub failures: Mutex<Vec<String>>,
 }
 
 impl<'a> Setting<'a> {
@@ -87,9 +100,14 @@ impl<'a> Setting<'a> {
             root: self.root.clone(),
             profile: Profile::read(self.env, &machine.target)?,
             jobs: Jobs::new(self.env, self.overrides.jobs)?,
-            store: Store::new(work_dir.join(".store")),
+            memory: Memory::detect(),
+            wrapper: Some(self.env.words("CUDAGEN_WRAPPER")?)
+                .filter(|words| !words.is_empty())
+                .map(|words| Wrapper { words, failures: Mutex::default() }),
+            explains: self.env.get("CUDAGEN_EXPLAIN").is_some_and(|value| value != "0"),
+            store: upkeep::open(self.env, work_dir.join(".store"))?,
             inputs: Inputs::new(self.root.clone(), machine.toolkit.include_dirs()),
-            scratch: self.scratch(work_dir)?,
+            scratch: self.scratch(work_dir).inspect(|folder| upkeep::sweep(folder))?,
             toolkit_types: OnceLock::new(),
             work_dir: work_dir.to_owned(),
             machine,

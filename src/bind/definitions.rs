@@ -6,7 +6,7 @@ use super::{libclang, names};
 use crate::config::Module;
 use crate::error::Result;
 use crate::files;
-use crate::run::store::Key;
+use crate::run::cache::store::Key;
 use crate::session::Session;
 use std::collections::BTreeMap;
 

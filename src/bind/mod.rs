@@ -16,9 +16,9 @@ pub(crate) use emit::is_generated;
 pub(crate) use emit::left_out;
 pub(crate) use model::Interface;
 pub(crate) use names::{identifier, is_identifier};
-pub(crate) use read::View;
 pub(crate) use read::device::describe as describe_device;
-pub(crate) use read::host::{describe as describe_host, list as list_host_functions};
+pub(crate) use read::host::describe as describe_host;
+pub(crate) use read::{View, is_system, outline_of, survey};
 
 use crate::arch::Architectures;
 use crate::config::sources::Language;
@@ -82,7 +82,7 @@ pub(crate) fn generate(module: &Prepared, compiled: &[Compiled], bindings: &Path
     let sources: Vec<_> = plan.sources.iter().map(|source| source.name.as_str()).collect();
     let unified = unify::unify(&mut interfaces, &sources, toolkit);
     if plan.module.kind == Kind::Fatbin {
-        return emit::fatbin::write(nvcc.session, plan, interfaces, unified, bindings);
+        return emit::fatbin::write(nvcc.session, plan, compiled, interfaces, unified, bindings);
     }
 
     let implemented_in_c = |header: &Path| {

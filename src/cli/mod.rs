@@ -1,6 +1,7 @@
 //! The `cargo cudagen` command. Results go to standard output, and all else to standard error.
 
 mod arch;
+mod cache;
 mod cmake;
 mod compile;
 mod init;
@@ -15,7 +16,7 @@ use crate::report::Report;
 use crate::session::Overrides;
 use clap::{Parser, Subcommand};
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -46,6 +47,9 @@ enum Command {
     /// Install, list or remove CUDA toolkits, without root
     #[command(subcommand)]
     Toolkit(toolkit::Command),
+    /// Look at or empty the build cache
+    #[command(subcommand)]
+    Cache(cache::Command),
 }
 
 #[derive(clap::Args)]
@@ -69,13 +73,15 @@ pub fn main() -> ExitCode {
     if words.get(1).is_some_and(|word| word == "cudagen") {
         words.remove(1);
     }
-    let (command, report) = (Arguments::parse_from(words).command, Report::default());
+    let (command, report) =
+        (Arguments::parse_from(words).command, Report::showing_progress(io::stderr().is_terminal()));
     let result = Environment::from_process().and_then(|env| match command {
         Command::New(arguments) => new::run(&env, &arguments),
         Command::Init(arguments) => init::run(&env, &arguments),
         Command::Arch(arguments) => arch::run(&env, &report, &arguments),
         Command::Compile(arguments) => compile::run(&env, &report, &arguments),
         Command::Cmake(command) => cmake::run(&env, &report, &command),
+        Command::Cache(command) => cache::run(&env, &command),
         Command::Toolkit(command) => toolkit::run(&env, &command),
     });
     for warning in report.into_findings().warnings {

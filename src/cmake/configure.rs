@@ -6,7 +6,7 @@ use crate::detect::Version;
 use crate::error::{Error, Result, join};
 use crate::plan::flags::preprocessor_options;
 use crate::plan::quoting::{for_host_compiler, for_preprocessor};
-use crate::run::store::Key;
+use crate::run::cache::store::Key;
 use crate::session::Session;
 use crate::{files, process};
 use std::cell::Cell;
@@ -120,7 +120,8 @@ impl Project<'_> {
             files::write(&self.build_dir().join(".cmake/api/v1/query").join(query), "")?;
         }
 
-        let mut defines = toolchain::variables(&machine.toolkit, &nvcc.host, Some(self.architectures), self.tool.version, &ours)?;
+        let mut defines =
+            toolchain::variables(&machine.toolkit, &nvcc.host, Some(self.architectures), self.tool.version, &ours)?;
         let runtime = match module.cudart {
             Cudart::Static => "Static",
             Cudart::Shared => "Shared",

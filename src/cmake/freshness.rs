@@ -5,8 +5,8 @@
 
 use super::reply::Description;
 use crate::files;
+use crate::run::cache::inputs::stamp;
 use crate::run::depfile;
-use crate::run::inputs::stamp;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -12,6 +12,7 @@ use crate::config::{Module, sources};
 use crate::error::{Error, Result, join, nearest};
 use crate::plan::{Outputs, flags};
 use crate::run::nvcc::Nvcc;
+use crate::run::schedule::child;
 use crate::session::Session;
 use crate::{bind, files, process};
 use configure::Tool;
@@ -173,7 +174,12 @@ impl Project<'_> {
             command.env_remove("MAKEFLAGS").args(["--parallel", &count.to_string()]);
             tokens
         });
-        process::succeed(&mut command, &format!("CMake could not build {}", self.module.targets.join(", "))).map(drop)
+        match child::run(&mut command)?.0 {
+            finished if finished.status.success() => Ok(()),
+            failed => {
+                Err(failed.into_error(&format!("CMake could not build {}", self.module.targets.join(", ")), &command))
+            }
+        }
     }
 
     fn note_what_was_read(&self, state: &mut State) -> Result<()> {

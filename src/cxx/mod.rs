@@ -1,4 +1,6 @@
-//! Just enough reading of preprocessed C++ to find where functions begin and end.
+//! Just enough reading of preprocessed C++ to tell what an edit changed, and where functions begin and end.
 
+pub(crate) mod canonical;
 pub(crate) mod outline;
+pub(crate) mod reach;
 pub(crate) mod tokens;

@@ -39,6 +39,7 @@ const QUALIFIERS: &[&str] =
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Function<'a> {
     pub name: &'a str,
+    pub name_at: usize,
     /// Named namespaces around it, outermost first.
     pub scope: Vec<&'a str>,
     pub file: &'a str,
@@ -141,7 +142,7 @@ impl<'a> Reader<'a> {
                     } else if angles == 0 && !named && !not_function {
                         named = true;
                         function.parameters = inside;
-                        function.name = self.text(last_word);
+                        (function.name, function.name_at) = (self.text(last_word), last_word);
                         function.qualified = self.text(last_word.wrapping_sub(1)) == "::";
                         function.file = self.file_at(last_word);
                     }

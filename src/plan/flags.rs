@@ -29,6 +29,7 @@ pub(crate) struct Profile {
     pub device_debug: Option<&'static str>,
     host_optimisation: String,
     host_debug: bool,
+    pub is_dev: bool,
     static_c_runtime: bool,
     pub c_flags: Vec<String>,
     pub cxx_flags: Vec<String>,
@@ -54,6 +55,7 @@ impl Profile {
         Ok(Self {
             device_debug,
             host_optimisation: if level.parse::<u8>().is_ok() { level } else { "2".into() },
+            is_dev: env.unwatched("PROFILE").as_deref() == Some("debug"),
             host_debug: env.unwatched("DEBUG").as_deref() == Some("true"),
             static_c_runtime: env.unwatched("CARGO_CFG_TARGET_FEATURE").is_some_and(|list| list.contains("crt-static")),
             c_flags: words("CFLAGS")?,
@@ -88,7 +90,7 @@ pub(crate) fn user_flags(module: &Module) -> Result<Vec<String>> {
 }
 
 /// The words that nvcc reads itself, without those that it only hands on to another tool.
-fn own_options(flags: &[String]) -> impl Iterator<Item = &String> {
+pub(crate) fn own_options(flags: &[String]) -> impl Iterator<Item = &String> {
     let hands_on = |flag: &String| !flag.contains('=') && (flag.starts_with("-X") || flag.ends_with("-options"));
     flags.iter().enumerate().filter(move |(index, _)| *index == 0 || !hands_on(&flags[index - 1])).map(|(_, flag)| flag)
 }

@@ -5,7 +5,7 @@ pub(crate) mod quoting;
 
 use crate::arch::Architectures;
 use crate::config::sources::Language;
-use crate::config::{Kind, Module};
+use crate::config::{Kind, Launcher, Module};
 use crate::detect::Target;
 use crate::error::{Error, Result};
 use flags::Profile;
@@ -53,6 +53,15 @@ pub(crate) struct Plan {
     pub device_link: Option<DeviceLink>,
     pub archive: Option<PathBuf>,
     pub outputs: Outputs,
+    /// Whether an edit may be compiled apart from the rest of its source.
+    pub incremental: bool,
+}
+
+impl Plan {
+    /// Whether the sources' signatures are needed.
+    pub fn is_described(&self) -> bool {
+        self.outputs.bindings.is_some() && self.module.kind != Kind::Ptx
+    }
 }
 
 pub(crate) struct Planner<'a> {
@@ -98,7 +107,18 @@ impl Planner<'_> {
             outputs.file.clone().unwrap_or_else(|| outputs.folder.join(name))
         });
         let gencode = flags::images(module, &architectures);
-        Ok(Plan { module: module.clone(), architectures, gencode, user_flags, sources, device_link, archive, outputs })
+        let has_launchers = module.kind == Kind::Fatbin && module.launcher == Launcher::Cudarc;
+        Ok(Plan {
+            incremental: has_launchers && module.incremental.unwrap_or(self.profile.is_dev),
+            module: module.clone(),
+            architectures,
+            gencode,
+            user_flags,
+            sources,
+            device_link,
+            archive,
+            outputs,
+        })
     }
 
     fn device_link_flags(&self, module: &Module, architectures: &Architectures, user: &[String]) -> Vec<String> {

@@ -19,7 +19,10 @@ pub(crate) enum Directive {
 }
 
 #[derive(Default)]
-pub(crate) struct Report(Mutex<Findings>);
+pub(crate) struct Report {
+    findings: Mutex<Findings>,
+    shows_progress: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Findings {
@@ -31,8 +34,20 @@ pub(crate) struct Findings {
 }
 
 impl Report {
+    #[cfg(feature = "cli")]
+    pub fn showing_progress(shows_progress: bool) -> Self {
+        Self { shows_progress, ..Self::default() }
+    }
+
+    /// The one thing that is printed as it happens, and only for someone who is watching.
+    pub fn progress(&self, text: &str) {
+        if self.shows_progress {
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{text}\n").as_bytes());
+        }
+    }
+
     pub fn warn(&self, text: impl Into<String>) {
-        push_new(&mut crate::locked(&self.0).warnings, text.into());
+        push_new(&mut crate::locked(&self.findings).warnings, text.into());
     }
 
     /// A compiler's own warnings. It repeats each, with a remark, for every architecture.
@@ -46,24 +61,24 @@ impl Report {
     }
 
     pub fn note(&self, text: impl Into<String>) {
-        push_new(&mut crate::locked(&self.0).notes, text.into());
+        push_new(&mut crate::locked(&self.findings).notes, text.into());
     }
 
     pub fn watch(&self, path: &Path) {
-        crate::locked(&self.0).watched.insert(path.to_owned());
+        crate::locked(&self.findings).watched.insert(path.to_owned());
     }
 
     #[cfg(feature = "cli")]
     pub fn watched(&self) -> BTreeSet<PathBuf> {
-        crate::locked(&self.0).watched.clone()
+        crate::locked(&self.findings).watched.clone()
     }
 
     pub fn direct(&self, directive: Directive) {
-        crate::locked(&self.0).directives.push(directive);
+        crate::locked(&self.findings).directives.push(directive);
     }
 
     pub fn into_findings(self) -> Findings {
-        std::mem::take(&mut crate::locked(&self.0))
+        std::mem::take(&mut crate::locked(&self.findings))
     }
 }
 

@@ -25,7 +25,7 @@ pub(crate) fn device_link(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> R
         }
         let name = "linked";
         command.args(["-o", &scratch.argument(name)]);
-        let warnings = nvcc.run(&mut command, "nvcc could not link the device code")?;
+        let warnings = nvcc.step(&files::name(&link.output), "link the device code", &mut command)?;
         Ok::<_, Error>([files::read(&scratch.path(name))?, warnings.into_bytes()])
     })?;
     session.report.relay(&files::text(warnings));

@@ -4,14 +4,17 @@ use crate::cxx::tokens::marked_file;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-/// The same list from preprocessed text, because nvcc writes no rule with `-E`.
-pub(crate) fn from_line_markers(text: &str, root: &Path) -> Vec<PathBuf> {
-    let named: BTreeSet<_> = text.split("\n#").skip(1).filter_map(|rest| rest.split('\n').next()).collect();
+/// The same list from preprocessed text, because nvcc writes no rule with `-E`. `None` if a name cannot be read back.
+pub(crate) fn from_line_markers(text: &str, root: &Path) -> Option<Vec<PathBuf>> {
+    // The flag 1 says that a file is entered, which no `#line` can.
+    let is_entry = |line: &&str| {
+        matches!(line.as_bytes(), [b'#', b' ', b'1', b' ', ..])
+            && line.rsplit('"').next().is_some_and(|flags| flags.starts_with(" 1"))
+    };
     let files: BTreeSet<_> =
-        named.into_iter().filter_map(|rest| marked_file(&format!("#{rest}")).map(str::to_owned)).collect();
+        text.split('\n').filter(is_entry).filter_map(marked_file).filter(|file| !file.starts_with('<')).collect();
     let paths = files.into_iter().map(|file| PathBuf::from(file.replace(r"\\", "\\").replace("\\\"", "\"")));
-    // Not `<built-in>`, nor what a `#line` made up.
-    paths.filter(|path| root.join(path).is_file()).collect()
+    paths.map(|path| root.join(&path).is_file().then_some(path)).collect()
 }
 
 /// The prerequisites of every rule.

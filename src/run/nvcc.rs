@@ -1,10 +1,13 @@
 //! nvcc, set up for one module.
 
-use super::store::Key;
+use super::cache::inputs::Tracked;
+use super::cache::store::Key;
+use super::schedule::child::{self, Cost};
 use crate::detect::{HostCompiler, wheel};
 use crate::error::{Error, Result};
 use crate::plan::flags::values_of;
-use crate::session::Session;
+use crate::process::Finished;
+use crate::session::{Session, Wrapper};
 use crate::{files, process};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,6 +30,9 @@ const VARIABLES: &[&str] = &[
     "CL",
     "_CL_",
 ];
+
+/// What a job is taken to need until it has been measured.
+const USUAL_PEAK: u64 = 1 << 30;
 
 pub(crate) struct Nvcc<'a> {
     pub session: &'a Session<'a>,
@@ -111,20 +117,111 @@ impl<'a> Nvcc<'a> {
         command
     }
 
-    /// Runs a command, and gives nvcc's warnings.
-    pub fn run(&self, command: &mut Command, what: &str) -> Result<String> {
-        let finished = process::capture(command)?;
+    /// A result that depends on a source and on whatever that includes.
+    pub fn remember<const N: usize>(
+        &self,
+        source: &str,
+        variant: &str,
+        settings: Key,
+        make: impl FnOnce() -> Result<([Vec<u8>; N], Vec<PathBuf>)>,
+    ) -> Result<Tracked<N>> {
+        let Session { store, inputs, root, .. } = self.session;
+        // With the source's own hash, other projects' files of the same name stay apart.
+        let key = settings.with(inputs.hash_of(source));
+        inputs.remember(store, key, &self.search_path, || {
+            let place = Key::new("last run").with(root.as_os_str().as_encoded_bytes()).with(source).with(variant);
+            let why = match store.get_value::<(Key, Key)>(place) {
+                Some((old, last)) if old == settings => inputs.changes(store, last),
+                Some(_) => Some("a flag, a variable, the architectures or a compiler changed".into()),
+                None => None,
+            };
+            self.explain(source, &format!("{}{variant}", why.as_deref().unwrap_or("it is not in the cache")));
+            store.put_value(place, &(settings, key));
+            make()
+        })
+    }
+
+    /// Says why something is built, for those who ask.
+    pub fn explain(&self, source: &str, text: &str) {
+        if self.session.explains {
+            self.session.report.warn(format!("{source}: {text}"));
+        }
+    }
+
+    fn cost_key(&self, source: &str, action: &str) -> Key {
+        Key::new("cost").with(source).with(action.split(" for ").next().unwrap_or_default())
+    }
+
+    /// Milliseconds: what compiling a source took last time, or else a guess from its size.
+    pub fn expected_time(&self, source: &str) -> u64 {
+        let known = ["compile the whole file", "compile"]
+            .iter()
+            .find_map(|action| self.session.store.get_value::<Cost>(self.cost_key(source, action)));
+        known.map_or_else(
+            || self.session.root.join(source).metadata().map_or(0, |file| 1000 + file.len() / 5),
+            |cost| cost.milliseconds,
+        )
+    }
+
+    /// Runs nvcc once there is memory for it, and gives its warnings.
+    pub fn step(&self, source: &str, action: &str, command: &mut Command) -> Result<String> {
+        let finished = self.attempt(source, action, command)?;
         let words = finished.words();
         if finished.status.success() {
             return Ok(words);
         }
         let killed = finished.was_killed();
-        let error = finished.into_error(what, command);
-        Err(if killed { error } else { self.explain(error, &words) })
+        let error = finished.into_error(&format!("{source}: nvcc could not {action}"), command);
+        Err(if killed { error.finally() } else { self.with_fix(error, &words) })
+    }
+
+    /// As [`Self::step`], for one whose failure the caller wants to read.
+    pub fn attempt(&self, source: &str, action: &str, command: &mut Command) -> Result<Finished> {
+        let Session { store, memory, report, .. } = self.session;
+        let key = self.cost_key(source, action);
+        let mut run = |bytes| {
+            let _share = memory.take(bytes);
+            report.progress(&format!("{source}: {action}"));
+            child::run(command)
+        };
+        let (mut finished, mut cost) = run(store.get_value(key).map_or(USUAL_PEAK, |cost: Cost| cost.peak_bytes))?;
+        if finished.was_killed() {
+            report.warn(format!("{source}: nvcc was killed, most likely for lack of memory, so it is run again with no other job beside it"));
+            (finished, cost) = run(u64::MAX)?;
+        }
+        if finished.status.success() {
+            store.put_value(key, &cost);
+            self.explain(
+                source,
+                &format!("{action}: {:.1} s, {} MiB", cost.milliseconds as f64 / 1000.0, cost.peak_bytes >> 20),
+            );
+        }
+        Ok(finished)
+    }
+
+    /// Compiles through `CUDAGEN_WRAPPER`. `None` where there is none, or it failed or wrote no `needed`.
+    pub fn wrapped_step(&self, source: &str, plain: &Command, needed: &Path) -> Result<Option<String>> {
+        let Some(Wrapper { words, failures }) = &self.session.wrapper else { return Ok(None) };
+        let mut command = self.session.env.command(&words[0]);
+        command.args(&words[1..]).arg(plain.get_program()).args(plain.get_args()).current_dir(&self.session.root);
+        // Not in our process group: a wrapper's server is meant to outlive the build.
+        let why = match process::capture(command.envs(self.host.variables.iter().cloned())) {
+            Ok(finished) if finished.status.success() && needed.is_file() => {
+                self.explain(source, &format!("compiled through {}", words[0]));
+                return Ok(Some(finished.words()));
+            }
+            Ok(finished) => {
+                finished.words().lines().next_back().map_or_else(|| finished.status.to_string(), str::to_owned)
+            }
+            Err(error) => error.summary().to_owned(),
+        };
+        crate::locked(failures)
+            .push(format!("{source}: CUDAGEN_WRAPPER={} failed ({why}), so nvcc ran without it", words[0]));
+        Ok(None)
     }
 
     /// Adds the fix for failures whose cause lies outside the line that nvcc points at.
-    fn explain(&self, error: Error, words: &str) -> Error {
+    fn with_fix(&self, error: Error, words: &str) -> Error {
         let version = self.session.machine.toolkit.version();
         let says = |texts: &[&str]| texts.iter().any(|text| words.contains(text));
         if says(&["exception specification is incompatible"]) && says(&["mathcalls.h"]) {

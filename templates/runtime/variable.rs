@@ -29,7 +29,10 @@ impl<T: Copy, const WRITABLE: bool> Variable<'_, T, WRITABLE> {
     }
 
     /// Copies its value from the device.
-    pub fn read(&self, stream: &CudaStream) -> Result<T, Error> where T: driver::DeviceRepr {
+    pub fn read(&self, stream: &CudaStream) -> Result<T, Error>
+    where
+        T: driver::DeviceRepr,
+    {
         Ok(self.download::<T>(stream, 1)?[0])
     }
 

@@ -61,7 +61,7 @@ fn a_killed_compiler_is_explained() {
         .cudagen("compile k.cu -o k.fatbin")
         .env("CUDAGEN_TOOLKIT", space.nvcc("nvcc", "exit=137"))
         .fails()
-        .says(&["lack of memory"]);
+        .says(&["run again with no other job", "fix: it was killed"]);
 }
 
 #[test]

@@ -2,11 +2,14 @@
 #![allow(clippy::disallowed_methods)]
 
 mod bindings;
+mod cache;
 mod cmake_driven;
 mod cmake_generated;
 mod cmake_module;
 mod compile;
 mod detection;
+mod differential;
+mod edits;
 mod launches;
 mod modules;
 mod rebuilds;

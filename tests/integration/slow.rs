@@ -21,7 +21,8 @@ fn ggml_links_with_no_hand_written_link_line() {
     let space = Space::new().package(module, main);
     space.command("cp").args(["-r", &ggml, "."]).succeeds();
     // In a target folder of its own, whose lock no other test has to wait for.
-    let run = space.cargo("run").env("CUDAGEN_ARCH", "90-real").env("CARGO_TARGET_DIR", space.path("target")).succeeds();
+    let run =
+        space.cargo("run").env("CUDAGEN_ARCH", "90-real").env("CARGO_TARGET_DIR", space.path("target")).succeeds();
     assert_eq!(run.stdout, "\"CUDA\" 0");
     assert_eq!(images(&space.path("target/debug").join(space.program().file_name().unwrap())), "sm_90");
 }
@@ -44,29 +45,72 @@ fn a_conda_toolkit_serves_both_directions() {
 }
 
 #[test]
-#[ignore = "slow: needs Corrosion from conda-forge"]
-fn the_documented_lines_serve_corrosion() {
-    let space = Space::new();
-    space.cudagen("new . --name corroded --template cmake-app").succeeds();
-    std::fs::copy(format!("{ROOT}/Cargo.lock"), space.path("rust/Cargo.lock")).unwrap();
-    space.replace(
-        "rust/Cargo.toml",
-        "[build-dependencies]",
-        "[lib]\nname = \"core_part\"\ncrate-type = [\"staticlib\"]\n[build-dependencies]",
+#[ignore = "slow: needs sccache and Redis from conda-forge"]
+fn sccache_gives_a_second_cache_folder_hits() {
+    struct Server(std::process::Child);
+    impl Drop for Server {
+        fn drop(&mut self) {
+            let _ = (self.0.kill(), self.0.wait());
+        }
+    }
+    let (tools, space) = (provided("CONDA_TOOLKIT") + "/bin", Space::new());
+    let free_port = || std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let (store, own) = (free_port(), free_port());
+    let mut redis = space.command(format!("{tools}/redis-server"));
+    let _redis = Server(
+        redis.args(["--bind", "127.0.0.1", "--port", &store, "--save", "", "--logfile", "redis.log"]).spawn().unwrap(),
     );
-    let manual = include_str!("../../docs/cmake.md");
-    let lines =
-        manual.split_once("## With Corrosion").unwrap().1.split("```").nth(1).unwrap().trim_start_matches("cmake");
-    space.replace(
-        "CMakeLists.txt",
-        "cudagen_add_crate(rust_part MANIFEST rust/Cargo.toml)",
-        &format!("find_package(Corrosion REQUIRED){lines}"),
+    while std::net::TcpStream::connect(format!("127.0.0.1:{store}")).is_err() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    let settings = [
+        ("SCCACHE_REDIS_ENDPOINT", format!("redis://127.0.0.1:{store}")),
+        ("SCCACHE_SERVER_PORT", own),
+        ("SCCACHE_IDLE_TIMEOUT", "60".into()),
+    ];
+    let sccache = |words: &str| {
+        space.command(format!("{tools}/sccache")).args(words.split(' ')).envs(settings.clone()).succeeds()
+    };
+
+    space.write(
+        "k.cu",
+        "struct P { int a; }; __global__ void k(P p, int* out) { *out = p.a; } extern \"C\" int host() { return 1; }",
     );
-    space.replace("CMakeLists.txt", "rust_part", "core_part");
-    let (cmake, _) = cmakes().pop().unwrap();
-    let options =
-        format!("-S . -B build -DCorrosion_ROOT={} -DCMAKE_CUDA_ARCHITECTURES=86-real", provided("CONDA_TOOLKIT"));
-    space.cmake(&cmake, &options).succeeds();
-    space.cmake(&cmake, "--build build").succeeds();
-    assert_eq!(images(&space.path("build/corroded")), "sm_86");
+    for (output, declared) in [("k.fatbin", "fn k("), ("libk.a", "fn host(")] {
+        for cache in ["first", "second"] {
+            sccache("--zero-stats");
+            let mut compile = space.cudagen(&format!("compile k.cu -o {output} --bindings k.rs"));
+            compile
+                .envs(settings.clone())
+                .env("CUDAGEN_WRAPPER", format!("{tools}/sccache"))
+                .env("CUDAGEN_CACHE_DIR", space.outside(cache));
+            compile.succeeds().never_says("warning");
+            assert!(space.read("k.rs").contains(declared) && images(&space.path(output)) == "sm_90 compute_90");
+            let stats = sccache("--show-stats --stats-format json").json();
+            let count = |what: &str| stats["stats"][what]["counts"].as_object().unwrap().len();
+            assert_eq!(
+                count("cache_hits") > 0 && count("cache_misses") == 0,
+                cache == "second",
+                "{output} {cache}: {stats}"
+            );
+        }
+    }
+    sccache("--stop-server");
+}
+
+#[test]
+#[ignore = "slow: compiles the corpus with plain nvcc for three architectures"]
+fn shared_front_ends_give_plain_nvccs_machine_code_for_the_corpus() {
+    let (corpus, space) = (provided("CORPUS_DIR"), Space::new());
+    let flags = "--expt-relaxed-constexpr -std=c++17 -O3 -w";
+    for name in "affine binary cast conv fill indexing quantized reduce sort ternary unary".split(' ') {
+        space
+            .cudagen(&format!("compile {corpus}/{name}.cu -o ours --arch 80-real,86-real,89-real -- {flags}"))
+            .succeeds();
+        let mut plain = space.command(crate::support::toolkit().nvcc());
+        plain.args(flags.split(' ')).args(["-fatbin", "-t2", "-o", "plain", &format!("{corpus}/{name}.cu")]);
+        plain.args([80, 86, 89].map(|arch| format!("-gencode=arch=compute_{arch},code=sm_{arch}"))).succeeds();
+        let [ours, plain] = ["ours", "plain"].map(|file| crate::support::machine_code(&space.path(file)));
+        assert!(!plain.is_empty() && ours == plain, "{name}");
+    }
 }

@@ -1,5 +1,6 @@
 //! A scratch folder to run the command and Cargo in, and the stand-ins to put there.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -150,6 +151,52 @@ impl Space {
         command
     }
 
+    /// Runs the package's build script as Cargo would in the dev profile, with `out` beside the project as `OUT_DIR`.
+    pub fn script(&self, out: &str) -> Command {
+        static SCRIPT: OnceLock<PathBuf> = OnceLock::new();
+        let script = SCRIPT.get_or_init(|| {
+            let space = Self { name: "build-script".into(), ..Self::new() }
+                .package("[features]\noff = []\n[@.module.k]\nrequired-features = ['off']", "fn main() {}");
+            let messages = space.cargo("check --message-format=json").succeeds().stdout;
+            let mut messages = messages.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+            let is_script = |message: &serde_json::Value| {
+                message["target"]["kind"][0] == "custom-build"
+                    && message["package_id"].to_string().contains("build-script")
+            };
+            messages.find(is_script).unwrap()["filenames"][0].as_str().unwrap().into()
+        });
+        let mut command = self.command(script);
+        command
+            .env("CARGO_MANIFEST_DIR", &self.root)
+            .env("OUT_DIR", self.outside(out))
+            .env("PROFILE", "debug")
+            .env("CUDAGEN_EXPLAIN", "1");
+        command
+    }
+
+    /// Each kernel's symbol with the file of the image that serves it, from the module `k` in `out`.
+    pub fn served(&self, out: &str) -> BTreeMap<String, PathBuf> {
+        let folder = self.outside(out).join("cudagen");
+        let code = fs::read_to_string(folder.join("k.rs")).unwrap();
+        let after =
+            |text: &str, start: &str, end| text.split_once(start).unwrap().1.split(end).next().unwrap().to_owned();
+        let files: Vec<_> = code
+            .lines()
+            .filter(|line| line.contains("include_bytes!"))
+            .map(|line| after(line, "include_bytes!(\"", '"'))
+            .collect();
+        let entries =
+            code.split_once("static KERNELS").unwrap().1.split_once("];\nstatic VARIABLES").unwrap().0.lines().skip(1);
+        entries
+            .map(|line| {
+                (
+                    after(line, "symbol: \"", '"'),
+                    folder.join(&files[after(line, "image: ", ',').parse::<usize>().unwrap()]),
+                )
+            })
+            .collect()
+    }
+
     pub fn program(&self) -> PathBuf {
         projects_target().join("debug").join(&self.name)
     }
@@ -214,6 +261,21 @@ pub fn cuobjdump(option: &str, file: &Path) -> String {
         .stdout
 }
 
+/// The machine code of each kernel in a file, for all its architectures.
+pub fn machine_code(file: &Path) -> BTreeMap<String, String> {
+    let (mut kernels, mut current) = (BTreeMap::<_, String>::new(), String::new());
+    for line in cuobjdump("-sass", file).lines().map(str::trim) {
+        if let Some(symbol) = line.strip_prefix("Function : ") {
+            current = symbol.to_owned();
+        } else if line.starts_with("/*") {
+            // The listing's columns depend on the file's longest instruction.
+            *kernels.entry(current.clone()).or_default() +=
+                &(line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n");
+        }
+    }
+    kernels
+}
+
 /// What cuobjdump finds in a file, as in `sm_80 sm_90 compute_90`. It shows `100f` as `100`.
 pub fn images(file: &Path) -> String {
     let name = |line: &str| {
@@ -248,6 +310,18 @@ impl Output {
             self.stderr
         );
         self
+    }
+
+    /// The compiler steps that `CUDAGEN_EXPLAIN` reported, without their costs, sorted.
+    pub fn steps(&self) -> Vec<String> {
+        let lines = self
+            .stdout
+            .lines()
+            .filter(|line| line.ends_with(" MiB"))
+            .filter_map(|line| line.strip_prefix("cargo::warning="));
+        let mut steps: Vec<_> = lines.map(|line| line.rsplit_once(": ").unwrap().0.to_owned()).collect();
+        steps.sort();
+        steps
     }
 
     pub fn json(&self) -> serde_json::Value {

@@ -29,6 +29,8 @@ pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
     cmd!(sh, "cp -r {root}/tests/gpu/cmake-native {bundle}").run()?;
     cmd!(sh, "strip -o {bundle}/cargo-cudagen {command}").run()?;
 
+    build_edited(workspace, arch, &passing)?;
+
     // Programs that cannot load, to see what they say about it.
     build(workspace, &workspace.scaffold("other-gpu", "kernel")?, &[("CUDAGEN_ARCH", "75-real")], &failing)?;
     let newest = workspace.private_toolkit(&[])?.display().to_string();
@@ -38,6 +40,19 @@ pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
     sh.copy_file(root.join("tests/gpu/run.sh"), &bundle)?;
     println!("Copy {} to a machine with a GPU, and run its run.sh.", bundle.display());
     Ok(())
+}
+
+/// A program whose last build compiled one kernel apart from its neighbours.
+fn build_edited(workspace: &Workspace, arch: &str, folder: &Path) -> Result<()> {
+    let (Workspace { sh, root, .. }, project) = (workspace, workspace.scaffold("edited", "kernel")?);
+    sh.copy_file(root.join("tests/gpu/edited/main.rs"), project.join("src"))?;
+    let before = sh.read_file(root.join("tests/gpu/edited/kernels.cu"))?;
+    for text in [before.clone(), before.replace("1 /* edited to 5 */", "5")] {
+        sh.write_file(project.join("kernels/saxpy.cu"), text)?;
+        workspace.cargo_in(&project)?.arg("build").env("CUDAGEN_ARCH", arch).run()?;
+    }
+    let program = workspace.projects_target().join("debug/edited");
+    Ok(cmd!(sh, "strip -o {folder}/edited {program}").run()?)
 }
 
 /// Puts each of a project's programs, optimised and stripped, into `folder`.

@@ -16,7 +16,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   demo                      scaffold a project, build it, show what it holds, and run it if there is a GPU
   test [--slow] [FILTER]    run the tests; with FILTER, only the matching ones of the main package
   lint [--fix]              check the CUDA, shell and template files
-  bench                     time builds of the corpus against Ninja and nvcc
+  bench [PART]              time builds of the corpus against Ninja and nvcc
   gpu-bundle [--arch SPEC]  build the GPU tests and examples for a machine with a GPU and no Rust";
 
 fn main() -> ExitCode {
@@ -33,7 +33,7 @@ fn run() -> Result<()> {
         ["test", ref filters @ ..] => test::run(&Workspace::prepare()?, filters),
         ["lint"] => lint::run(&Workspace::prepare()?, false),
         ["lint", "--fix"] => lint::run(&Workspace::prepare()?, true),
-        ["bench"] => bench::run(&Workspace::prepare()?),
+        ["bench", ref parts @ ..] => bench::run(&Workspace::prepare()?, parts),
         ["gpu-bundle"] => bundle::run(&Workspace::prepare()?, "portable"),
         ["gpu-bundle", "--arch", arch] => bundle::run(&Workspace::prepare()?, arch),
         _ => bail!(USAGE),

@@ -30,7 +30,7 @@ impl Workspace {
         let sh = Shell::new()?;
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask has no parent folder")?.to_owned();
         sh.change_dir(&root);
-        install_system_packages(&sh)?;
+        install_system_packages(&sh, SYSTEM_PACKAGES)?;
         let target = sh.var_os("CARGO_TARGET_DIR").map_or_else(|| root.join("target"), |folder| root.join(folder));
         cmd!(sh, "cargo build --features cli --bin cargo-cudagen --target-dir {target}").run()?;
         Ok(Self { command: target.join("debug/cargo-cudagen"), sh, root, target })
@@ -127,9 +127,8 @@ fn succeeds(sh: &Shell, line: &str) -> bool {
     cmd!(sh, "sh -c {line}").quiet().ignore_stdout().ignore_stderr().run().is_ok()
 }
 
-fn install_system_packages(sh: &Shell) -> Result<()> {
-    let missing: Vec<_> =
-        SYSTEM_PACKAGES.iter().filter(|(_, check)| !succeeds(sh, check)).map(|(name, _)| *name).collect();
+pub fn install_system_packages(sh: &Shell, packages: &[(&str, &str)]) -> Result<()> {
+    let missing: Vec<_> = packages.iter().filter(|(_, check)| !succeeds(sh, check)).map(|(name, _)| *name).collect();
     if missing.is_empty() {
         return Ok(());
     }

@@ -5,8 +5,15 @@ use anyhow::Result;
 use xshell::cmd;
 
 const CMAKES: &[&str] = &["cmake==3.18.4.post1", "cmake==3.25.2", "cmake"];
-const CONDA_PACKAGES: &[&str] =
-    &["cuda-version=12.6", "cuda-nvcc", "cuda-cudart-dev", "cuda-cudart-static", "libcublas-dev", "corrosion"];
+const CONDA_PACKAGES: &[&str] = &[
+    "cuda-version=12.6",
+    "cuda-nvcc",
+    "cuda-cudart-dev",
+    "cuda-cudart-static",
+    "libcublas-dev",
+    "sccache",
+    "redis-server",
+];
 
 pub fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
     let sh = &workspace.sh;

@@ -9,6 +9,7 @@ use crate::bind::{definitions, methods, names};
 use crate::config::{Launcher, Module};
 use crate::error::{Result, nearest};
 use crate::plan::Plan;
+use crate::run::compile::Compiled;
 use crate::session::Session;
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -33,13 +34,14 @@ pub(super) struct Contents<'a> {
 pub(crate) fn write(
     session: &Session,
     plan: &Plan,
+    compiled: &[Compiled],
     interfaces: Vec<Interface>,
     mut unified: Unified,
     bindings: &Path,
 ) -> Result<String> {
     let module = &plan.module;
     let types = types(session, module, &mut unified)?;
-    let mut contents = Contents::collect(plan, interfaces);
+    let mut contents = Contents::collect(plan, compiled, interfaces);
     if contents.kernels.is_empty() {
         session.report.warn(format!(
             "module `{}` has no kernel; a template becomes one only where it is instantiated, \
@@ -119,8 +121,8 @@ pub(super) fn rust_type(ty: &Type, scope: &str) -> String {
 }
 
 impl<'a> Contents<'a> {
-    fn collect(plan: &'a Plan, interfaces: Vec<Interface>) -> Self {
-        let images = match &plan.device_link {
+    fn collect(plan: &'a Plan, compiled: &'a [Compiled], interfaces: Vec<Interface>) -> Self {
+        let mut images = match &plan.device_link {
             Some(link) => vec![("linked", link.output.as_path())],
             None => plan.sources.iter().map(|source| (source.name.as_str(), source.output.as_path())).collect(),
         };
@@ -136,6 +138,17 @@ impl<'a> Contents<'a> {
             for item in interface.variables.iter().filter(|variable| is_new(&variable.symbol)).cloned() {
                 variables.push(Bound { item, source, image, method: String::new() });
             }
+        }
+        for (source, patch) in compiled
+            .iter()
+            .enumerate()
+            .flat_map(|(source, compiled)| compiled.patches.iter().map(move |patch| (source, patch)))
+        {
+            let edited = kernels
+                .iter_mut()
+                .filter(|kernel| kernel.source == source && patch.symbols.contains(&kernel.item.symbol));
+            edited.for_each(|kernel| kernel.image = images.len());
+            images.push((&plan.sources[source].name, &patch.path));
         }
         kernels.sort_by(|a, b| (&a.item.symbol, a.source).cmp(&(&b.item.symbol, b.source)));
         Self { plan, images, kernels, variables }
@@ -202,15 +215,27 @@ impl<'a> Contents<'a> {
             if public { "pub " } else { "" }
         );
         text += "#[repr(C, align(16))]\nstruct Aligned<T: ?Sized>(T);\n";
-        for (name, path) in &self.images {
-            let (constant, path) = (constant_name(name), path_from(bindings, path));
+        // Images of edited kernels follow the sources' own, and are never public.
+        let constant = |index: usize| {
+            if index < self.plan.sources.len() {
+                constant_name(self.images[index].0)
+            } else {
+                format!("edited_{index}")
+            }
+        };
+        for (index, (name, path)) in self.images.iter().enumerate() {
+            let (constant, path) = (constant(index), path_from(bindings, path));
             let _ = writeln!(
                 text,
                 "/// The fatbin `{name}`.\npub static {constant}: &[u8] = &Aligned(*include_bytes!({path:?})).0;"
             );
         }
-        let all: String =
-            self.images.iter().map(|(name, _)| format!("    ({name:?}, {}),\n", constant_name(name))).collect();
+        let all: String = self
+            .images
+            .iter()
+            .enumerate()
+            .map(|(index, (name, _))| format!("    ({name:?}, {}),\n", constant(index)))
+            .collect();
         let _ = writeln!(text, "/// Every image, with its name.\npub static ALL: &[(&str, &[u8])] = &[\n{all}];\n}}\n");
 
         let symbols: BTreeSet<_> = self.kernels.iter().map(|bound| &bound.item.symbol).collect();

@@ -14,6 +14,12 @@ pub(crate) fn name_with_casts(symbol: &str) -> String {
     spell(symbol, DemangleOptions::new().no_params())
 }
 
+/// The name as it stands in the definition: no scope, and no template arguments.
+pub(crate) fn unqualified(symbol: &str) -> String {
+    let name = name(symbol);
+    name.split('<').next().and_then(|qualified| qualified.rsplit("::").next()).unwrap_or_default().to_owned()
+}
+
 /// As [`name`], with a function's parameter types.
 pub(crate) fn signature(symbol: &str) -> String {
     spell(symbol, DemangleOptions::new().hide_expression_literal_types())

@@ -2,10 +2,9 @@
 
 use super::lowered::{self, Lowered};
 use super::settle::Known;
-use super::{View, aliases, demangle, is_system, probe_of_view, ptx};
+use super::{View, aliases, demangle, is_system, probe_of_source, ptx};
 use crate::bind::model::{Interface, Kernel, Parameter, Shape, Variable};
 use crate::error::{Error, Result};
-use crate::files;
 use crate::plan::Source;
 use crate::run::nvcc::Nvcc;
 use std::collections::HashMap;
@@ -15,19 +14,19 @@ pub(crate) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) -> Result<I
     // Architectures nearly always agree, and then nvcc need not be asked again.
     let mut settled: Vec<(Interface, Interface)> = Vec::new();
     for view in views {
-        let contents = ptx::parse(&files::read_text(&view.ptx)?);
-        let text = files::read_text(&view.lowered).unwrap_or_default();
-        let mut lowered = lowered::parse(&text, nvcc.session.machine.target.is_windows());
+        let contents = ptx::parse(view.ptx);
+        let mut lowered = lowered::parse(view.lowered, nvcc.session.machine.target.is_windows());
         let mut known = Known::new(std::mem::take(&mut lowered.types));
-        let stub = files::read_text(&view.stub).unwrap_or_default();
-        let mut interface = signatures(nvcc, contents, &lowered, &stub, &mut known);
+        let mut interface = signatures(nvcc, contents, &lowered, view.stub, &mut known);
         interface.types = known.reached(&mut interface);
 
         let questions = Interface { kernels: Vec::new(), ..interface.clone() };
         if let Some((_, answers)) = settled.iter().find(|(asked, _)| *asked == questions) {
             interface = Interface { kernels: interface.kernels, ..answers.clone() };
         } else {
-            if let Err(error) = known.settle(&mut interface, || probe_of_view(nvcc, source, view)) {
+            if let Err(error) =
+                known.settle(&mut interface, || probe_of_source(nvcc, source, view.arch, view.preprocessed))
+            {
                 interface
                     .warnings
                     .push(format!("the types of {} are not all checked against nvcc's figures: {error}", source.path));
@@ -40,6 +39,7 @@ pub(crate) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) -> Result<I
             Error::new(format!("{}: {what} is not the same for {} as for a lower architecture", source.path, view.arch))
                 .detail("One Rust declaration has to serve every architecture.")
                 .fix("keep `__CUDA_ARCH__` out of kernel parameters and the types that they use")
+                .finally()
         })?;
     }
     Ok(merged)

@@ -2,17 +2,16 @@
 
 use super::probe::Question;
 use super::settle::Known;
-use super::{View, is_system, probe_of_view};
+use super::{is_system, probe_of_source};
+use crate::arch::Arch;
 use crate::bind::definitions::not_by_value;
 use crate::bind::model::{Function, Interface, Parameter, Type};
 use crate::config::sources::Language;
 use crate::cxx::{outline, tokens};
 use crate::error::Result;
-use crate::files;
 use crate::plan::Source;
 use crate::run::nvcc::Nvcc;
 use std::collections::HashSet;
-use std::path::Path;
 
 struct Exported {
     name: String,
@@ -20,20 +19,16 @@ struct Exported {
     parameter_names: Vec<Option<String>>,
 }
 
-/// For C and C++ sources, whose signatures bindgen can read for itself.
-pub(crate) fn list(nvcc: &Nvcc, source: &Source, preprocessed: &Path) -> Result<Interface> {
-    let exported = exported(nvcc, source, preprocessed)?.into_iter().map(|function| function.qualified).collect();
-    Ok(Interface { exported, ..Interface::default() })
-}
-
-/// For CUDA sources, which only nvcc can read.
-pub(crate) fn describe(nvcc: &Nvcc, source: &Source, preprocessed: &Path, view: &View) -> Result<Interface> {
+/// `text` is the source as it is preprocessed for the host.
+pub(crate) fn describe(nvcc: &Nvcc, source: &Source, text: &str, arch: Arch) -> Result<Interface> {
     let mut interface = Interface::default();
-    let exported = exported(nvcc, source, preprocessed)?;
-    if exported.is_empty() {
+    let exported = exported(nvcc, source, text);
+    // bindgen reads C and C++ sources itself; only nvcc can read CUDA.
+    if exported.is_empty() || source.language != Language::Cuda {
+        interface.exported = exported.into_iter().map(|function| function.qualified).collect();
         return Ok(interface);
     }
-    let probe = probe_of_view(nvcc, source, &View { preprocessed: preprocessed.to_owned(), ..view.clone() })?;
+    let probe = probe_of_source(nvcc, source, arch, text);
     let questions: Vec<_> = exported.iter().map(|function| Question::Function(function.qualified.clone())).collect();
     let (lowered, answers) = probe.ask(&questions).map_err(|error| {
         error.within(&source.path).fix("declare the functions in a header, and list it in `headers`")
@@ -71,14 +66,13 @@ pub(crate) fn describe(nvcc: &Nvcc, source: &Source, preprocessed: &Path, view: 
         let parameters = parameters.into_iter().zip(names).map(|(ty, name)| Parameter { name, ty }).collect();
         interface.functions.push(Function { name: function.name, result, parameters });
     }
-    known.settle(&mut interface, || Ok(probe))?;
+    known.settle(&mut interface, || probe)?;
     interface.types = known.reached(&mut interface);
     Ok(interface)
 }
 
-fn exported(nvcc: &Nvcc, source: &Source, preprocessed: &Path) -> Result<Vec<Exported>> {
-    let text = files::read_text(preprocessed)?;
-    let tokens = tokens::split(&text);
+fn exported(nvcc: &Nvcc, source: &Source, text: &str) -> Vec<Exported> {
+    let tokens = tokens::split(text);
     let mut functions = outline::functions(&tokens);
     functions.retain(|function| !function.template && !function.qualified);
 
@@ -105,5 +99,5 @@ fn exported(nvcc: &Nvcc, source: &Source, preprocessed: &Path) -> Result<Vec<Exp
         qualified: [&function.scope[..], &[function.name]].concat().join("::"),
         parameter_names: function.parameter_names(&tokens),
     };
-    Ok(functions.iter().filter(is_exported).map(describe).collect())
+    functions.iter().filter(is_exported).map(describe).collect()
 }

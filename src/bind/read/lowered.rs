@@ -1,9 +1,9 @@
 //! Reads `NAME.cudafe1.gpu`: device code lowered to plain C, with templates and macros resolved.
 
 use super::declarator::{Parser, Scope, is_invented, number};
-use crate::bind::model::{Parameter, Type, Types};
+use crate::bind::model::{Definition, Parameter, Shape, Type, Types};
 use crate::cxx::tokens::{self, Kind, Token, closing};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 #[derive(Default)]
 pub(crate) struct Lowered {
@@ -12,6 +12,8 @@ pub(crate) struct Lowered {
     pub typedefs: BTreeMap<String, (Type, String)>,
     pub kernels: HashMap<String, Vec<Parameter>>,
     pub variables: HashMap<String, DeviceVariable>,
+    /// Every `const` variable without mutable members, the compiler's own and functions' statics too.
+    pub read_only: HashSet<String>,
 }
 
 pub(crate) struct DeviceVariable {
@@ -68,6 +70,11 @@ impl Lowered {
         }
         let declared = Parser::new(declaration, scope).declaration()?;
         let (name, (ty, read_only)) = (declared.name?, declared.ty?);
+        // A class may have `mutable` members, which lowering does not show; one without members has none.
+        let is_empty = |tag: &String| matches!(scope.types.get(tag), Some(Definition { shape: Shape::Record(record), .. }) if record.fields.is_empty());
+        if variable && read_only && ty.tags(false).iter().all(is_empty) {
+            self.read_only.insert(name.clone());
+        }
         if has(&["typedef"]) {
             scope.typedefs.insert(name.clone(), (ty.clone(), read_only));
             self.typedefs.insert(name, (ty, file.to_owned()));

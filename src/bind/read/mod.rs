@@ -20,6 +20,7 @@ use crate::cxx::{outline, tokens};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::plan::Source;
+use crate::plan::flags::without_language;
 use crate::run::depfile;
 use crate::run::nvcc::Nvcc;
 use lowered::Lowered;
@@ -27,14 +28,61 @@ use probe::Probe;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// The files that nvcc made of one source for one architecture.
-#[derive(Clone)]
-pub(crate) struct View {
+/// What nvcc made of one source for one architecture.
+pub(crate) struct View<'a> {
     pub arch: Arch,
-    pub preprocessed: PathBuf,
-    pub lowered: PathBuf,
-    pub stub: PathBuf,
-    pub ptx: PathBuf,
+    pub preprocessed: &'a str,
+    pub lowered: &'a str,
+    pub stub: &'a str,
+    pub ptx: &'a str,
+}
+
+/// An image that has no state: each kernel's symbol with its name in the source, and its constants' symbols.
+pub(crate) struct Survey {
+    pub kernels: Vec<(String, String)>,
+    pub constants: Vec<String>,
+}
+
+/// `None` where the image has a variable that kernels or the host could write.
+pub(crate) fn survey(ptx: &str, lowered: &str) -> Option<Survey> {
+    let contents = ptx::parse(ptx);
+    // The compiler's own: strings, initialisers of local arrays, and the maths library's tables.
+    let is_compilers =
+        |symbol: &str| ["$str", "__unnamed_", "__const_$", "__cudart_"].iter().any(|start| symbol.starts_with(start));
+    let variables: Vec<_> =
+        contents.variables.into_iter().map(|(symbol, _)| symbol).filter(|symbol| !is_compilers(symbol)).collect();
+    let read_only = if variables.is_empty() { Default::default() } else { lowered::parse(lowered, false).read_only };
+    let is_readable = contents.unread == 0 && variables.iter().all(|symbol| read_only.contains(symbol));
+    let kernels =
+        contents.entries.into_iter().map(|entry| (entry.symbol.clone(), demangle::unqualified(&entry.symbol)));
+    is_readable.then(|| Survey { kernels: kernels.collect(), constants: variables })
+}
+
+/// The texts of a [`View`], for a source that was compiled where they could not be kept.
+pub(crate) fn outline_of(nvcc: &Nvcc, source: &Source, arch: Arch, text: String) -> Result<[String; 4]> {
+    let tokens = tokens::split(&text);
+    let functions = outline::functions(&tokens);
+    let scratch = nvcc.scratch()?;
+    files::write(
+        &scratch.path("unit.cup"),
+        outline::without_bodies(&text, &tokens, functions.iter().filter(|function| function.global)),
+    )?;
+    let mut command = nvcc.command(&scratch);
+    command.args(without_language(&source.flags)).args([
+        "-w",
+        "-fatbin",
+        "--keep",
+        "--keep-dir",
+        &scratch.argument,
+        &gencode(arch, "compute"),
+    ]);
+    nvcc.step(
+        &source.path,
+        "read the signatures",
+        command.args(["-o", &scratch.argument("unused"), &scratch.argument("unit.cup")]),
+    )?;
+    let read = |ending: &str| files::read_text(&scratch.path(&format!("unit.{ending}")));
+    Ok([text.clone(), read("cudafe1.gpu")?, read("cudafe1.stub.c")?, read("ptx")?])
 }
 
 /// Layouts by type name, and the files that were read to find them.
@@ -46,14 +94,13 @@ pub(super) fn measure(nvcc: &Nvcc, flags: &[String], text: &str, names: &[String
     Ok((settle::Known::measure(&probe, names)?, read))
 }
 
-fn probe_of_view<'a>(nvcc: &'a Nvcc, source: &'a Source, view: &View) -> Result<Probe<'a>> {
-    let text = files::read_text(&view.preprocessed)?;
-    let tokens = tokens::split(&text);
+fn probe_of_source<'a>(nvcc: &'a Nvcc, source: &'a Source, arch: Arch, text: &str) -> Probe<'a> {
+    let tokens = tokens::split(text);
     let functions = outline::functions(&tokens);
     let costly = functions
         .iter()
         .filter(|function| function.global || function.extern_c && !function.evaluated && !function.hidden);
-    Ok(Probe { nvcc, flags: &source.flags, arch: view.arch, source: outline::without_bodies(&text, &tokens, costly) })
+    Probe { nvcc, flags: &source.flags, arch, source: outline::without_bodies(text, &tokens, costly) }
 }
 
 fn probe_of_text<'a>(nvcc: &'a Nvcc, flags: &'a [String], text: &str) -> Result<(Probe<'a>, Vec<PathBuf>)> {
@@ -64,14 +111,18 @@ fn probe_of_text<'a>(nvcc: &'a Nvcc, flags: &'a [String], text: &str) -> Result<
     files::write(&scratch.path("text.cu"), text)?;
     let mut command = nvcc.command(&scratch);
     command.args(flags).args(["-E", "-o", &scratch.argument("text.cup")]);
-    nvcc.run(command.args([gencode(arch, "compute"), scratch.argument("text.cu")]), "nvcc could not read the headers")?;
+    nvcc.step(
+        "the bindings",
+        "read the headers",
+        command.args([gencode(arch, "compute"), scratch.argument("text.cu")]),
+    )?;
     let source = files::read_text(&scratch.path("text.cup"))?;
-    let mut read = depfile::from_line_markers(&source, &nvcc.session.root);
+    let mut read = depfile::from_line_markers(&source, &nvcc.session.root).unwrap_or_default();
     read.retain(|path| !path.starts_with(&scratch.argument));
     Ok((Probe { nvcc, flags, arch, source }, read))
 }
 
-fn is_system(nvcc: &Nvcc, file: &str) -> bool {
+pub(crate) fn is_system(nvcc: &Nvcc, file: &str) -> bool {
     // conda keeps its compiler's headers inside the toolkit's folder too.
     let (session, path) = (nvcc.session, files::tidy(Path::new(file)));
     let root = session.machine.toolkit.root();

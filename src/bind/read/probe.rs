@@ -8,9 +8,9 @@ use super::demangle;
 use super::lowered::{self, Lowered};
 use crate::arch::{Arch, gencode};
 use crate::error::Result;
+use crate::files;
 use crate::plan::flags::without_language;
 use crate::run::nvcc::Nvcc;
-use crate::{files, process};
 use std::collections::BTreeSet;
 
 const HELPERS: &str = include_str!("../../../templates/probe.cuh");
@@ -75,7 +75,7 @@ impl Probe<'_> {
                 scratch.argument("probe"),
                 scratch.argument("probe.cup"),
             ]);
-            let finished = process::capture(&mut command)?;
+            let finished = self.nvcc.attempt("the bindings", "measure types", &mut command)?;
             if finished.status.success() {
                 break;
             }

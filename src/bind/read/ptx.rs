@@ -13,6 +13,8 @@ pub(crate) struct Entry {
 pub(crate) struct Contents {
     pub entries: Vec<Entry>,
     pub variables: Vec<(String, Layout)>,
+    /// How many variables have a form that is not understood.
+    pub unread: usize,
 }
 
 pub(crate) fn parse(ptx: &str) -> Contents {
@@ -33,7 +35,10 @@ pub(crate) fn parse(ptx: &str) -> Contents {
                     ..Entry::default()
                 });
             }
-            (None, ".global" | ".const") => contents.variables.extend(declaration(rest)),
+            (None, ".global" | ".const" | ".common") => match declaration(rest) {
+                Some(variable) => contents.variables.push(variable),
+                None => contents.unread += 1,
+            },
             (Some(entry), ".param") => {
                 entry.parameters.push(declaration(rest).map_or(Layout { size: 0, align: 0 }, |(_, layout)| layout))
             }

@@ -107,13 +107,13 @@ impl Known {
     }
 
     /// `probe` is called at most once, and only where there is something to ask.
-    pub fn settle<'a>(&mut self, interface: &mut Interface, probe: impl FnOnce() -> Result<Probe<'a>>) -> Result<()> {
+    pub fn settle<'a>(&mut self, interface: &mut Interface, probe: impl FnOnce() -> Probe<'a>) -> Result<()> {
         let mut asked = BTreeSet::new();
         let mut open = self.open_questions(interface, &mut asked);
         if open.is_empty() {
             return Ok(());
         }
-        let probe = probe()?;
+        let probe = probe();
         for _ in 0..MOST_ROUNDS {
             self.ask(&probe, open, interface)?;
             open = self.open_questions(interface, &mut asked);

@@ -75,7 +75,9 @@ pub(super) fn detect(env: &Environment, report: &Report, known: &Known) -> Resul
     let (architectures, mut script) = ((!is_off).then_some(cuda.architectures()), String::new());
     let version = Version::parse(&known.cmake_version).ok_or_else(|| Error::new("CMake gave no version"))?;
     let list = text::argument(&cuda.architectures().cmake());
-    for (name, value) in toolchain::variables(cuda.toolkit(), cuda.host_compiler(), architectures, version, &known.folder)? {
+    for (name, value) in
+        toolchain::variables(cuda.toolkit(), cuda.host_compiler(), architectures, version, &known.folder)?
+    {
         let value = text::argument(&value);
         match name {
             // The user's own words after the compiler's name stay where they are.

@@ -68,7 +68,11 @@ impl Target {
             text += &format!("add_library({project}::{name} ALIAS {name})\n");
         }
         let year = module.std.as_deref().unwrap_or("c++17").trim_start_matches("c++");
-        text += &command("target_compile_features", &scope, &[format!("cxx_std_{year}"), format!("cuda_std_{year}")]);
+        text += &command(
+            "target_compile_features",
+            &scope,
+            &[format!("cxx_std_{year}"), format!("{}cuda_std_{year}", if is_program { "" } else { "PRIVATE " })],
+        );
         text += &command("set_target_properties", &format!("{name} PROPERTIES"), &self.properties(is_program));
 
         let mut folders = Vec::new();

@@ -4,4 +4,4 @@ project(ops LANGUAGES CXX CUDA)
 
 add_library(ops STATIC src/saxpy.cu)
 target_include_directories(ops PUBLIC include)
-target_compile_features(ops PUBLIC cxx_std_17 cuda_std_17)
+target_compile_features(ops PUBLIC cxx_std_17 PRIVATE cuda_std_17)

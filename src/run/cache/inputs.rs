@@ -62,8 +62,7 @@ impl Inputs {
         search: &[PathBuf],
         make: impl FnOnce() -> Result<([Vec<u8>; N], Vec<PathBuf>)>,
     ) -> Result<Tracked<N>> {
-        let stored = store.get(key).and_then(|[json]| serde_json::from_slice(&json).ok());
-        let mut runs: Vec<Run> = stored.unwrap_or_default();
+        let mut runs: Vec<Run> = store.get_value(key).unwrap_or_default();
         for run in runs.iter().filter(|run| self.is_current(run, search)) {
             if let Some(parts) = store.get(run.result_key(key)) {
                 return Ok(Tracked { parts, watched: self.watched(&run.paths(), search) });
@@ -78,10 +77,31 @@ impl Inputs {
             store.put(run.result_key(key), &parts);
             runs.retain(|old| *old != run);
             runs.insert(0, run);
-            runs.drain(RUNS_KEPT.min(runs.len())..).for_each(|old| store.remove(old.result_key(key)));
-            store.put(key, &[serde_json::to_vec(&runs).unwrap_or_default()]);
+            runs.truncate(RUNS_KEPT);
+            store.put_value(key, &runs);
         }
         Ok(Tracked { parts, watched: self.watched(&paths, search) })
+    }
+
+    /// The hash of a file's content, or nothing where it cannot be read.
+    pub fn hash_of(&self, path: &str) -> String {
+        self.content(path).map(|content| content.hash).unwrap_or_default()
+    }
+
+    /// What has changed since the last run of a step, in words.
+    pub fn changes(&self, store: &Store, last_key: Key) -> Option<String> {
+        let last = store.get_value::<Vec<Run>>(last_key)?.into_iter().next()?;
+        let changed: Vec<_> = last
+            .files
+            .iter()
+            .filter(|(path, hash)| self.hash_of(path) != *hash)
+            .map(|(path, _)| path.as_str())
+            .collect();
+        Some(if changed.is_empty() {
+            "a header was added or removed, or the result left the cache".into()
+        } else {
+            format!("{} changed", changed.join(", "))
+        })
     }
 
     /// Relative inside the project, so that a copy of it elsewhere checks its own files.

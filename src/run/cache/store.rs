@@ -3,8 +3,13 @@
 //! A store that is missing, read-only, full or damaged costs time and nothing else, so nothing
 //! here returns an error.
 
+use super::upkeep;
 use crate::files;
-use std::path::PathBuf;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
 
 /// A hash that is built up from labelled parts. It always includes this build of cudagen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,22 +33,62 @@ impl Key {
     }
 }
 
+impl Serialize for Key {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.hex())
+    }
+}
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        blake3::Hash::from_hex(String::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
 pub(crate) struct Store {
-    folder: PathBuf,
+    /// Each with the bytes that were added to it. An entry goes to the first that takes it.
+    folders: Vec<(PathBuf, AtomicU64)>,
+    limit: u64,
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        for (folder, added) in
+            self.folders.iter_mut().map(|(folder, added)| (folder, *added.get_mut())).filter(|(_, added)| *added > 0)
+        {
+            upkeep::account(folder, added, self.limit);
+        }
+    }
+}
+
+fn path(folder: &Path, key: Key) -> PathBuf {
+    let hex = key.hex();
+    folder.join(&hex[..2]).join(&hex[2..])
 }
 
 impl Store {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder }
+    pub fn new(folders: Vec<PathBuf>, limit: u64) -> Self {
+        Self { folders: folders.into_iter().map(|folder| (folder, AtomicU64::new(0))).collect(), limit }
     }
 
-    fn path(&self, key: Key) -> PathBuf {
-        self.folder.join(key.hex())
+    /// From the back, because a later folder holds only what the earlier ones refused.
+    pub fn get<const N: usize>(&self, key: Key) -> Option<[Vec<u8>; N]> {
+        self.folders.iter().rev().find_map(|(folder, _)| Self::read(&path(folder, key), key))
+    }
+
+    pub fn get_value<T: DeserializeOwned>(&self, key: Key) -> Option<T> {
+        self.get(key).and_then(|[json]| serde_json::from_slice(&json).ok())
+    }
+
+    pub fn put_value(&self, key: Key, value: &impl Serialize) {
+        self.put(key, &[serde_json::to_vec(value).unwrap_or_default()]);
     }
 
     /// An entry is a checksum over the key and the rest, then each part behind its length.
-    pub fn get<const N: usize>(&self, key: Key) -> Option<[Vec<u8>; N]> {
-        let entry = std::fs::read(self.path(key)).ok()?;
+    fn read<const N: usize>(path: &Path, key: Key) -> Option<[Vec<u8>; N]> {
+        let entry = std::fs::read(path).ok()?;
+        // The date is the last use, by which the oldest entries are removed.
+        let _ = std::fs::File::options().write(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
         let (checksum, mut rest) = entry.split_first_chunk::<32>()?;
         if key.with(rest).0 != *checksum {
             return None;
@@ -65,11 +110,12 @@ impl Store {
         }
         let checksum = key.with(&entry[32..]);
         entry[..32].copy_from_slice(checksum.0.as_bytes());
-        let _ = files::write(&self.path(key), entry);
-    }
-
-    pub fn remove(&self, key: Key) {
-        let _ = std::fs::remove_file(self.path(key));
+        let Some(index) = self.folders.iter().position(|(folder, _)| files::write(&path(folder, key), &entry).is_ok())
+        else {
+            return;
+        };
+        self.folders[index].1.fetch_add(entry.len() as u64, Ordering::Relaxed);
+        self.folders[index + 1..].iter().for_each(|(folder, _)| drop(std::fs::remove_file(path(folder, key))));
     }
 
     /// The stored result for `key`, or else the one that `make` gives, which is then stored.
@@ -92,18 +138,18 @@ mod tests {
     #[test]
     fn a_damaged_or_misplaced_entry_is_a_miss() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, key, other) = (Store::new(folder.path().into()), Key::new("a"), Key::new("b"));
+        let (store, key, other) = (Store::new(vec![folder.path().into()], u64::MAX), Key::new("a"), Key::new("b"));
         store.put(key, &["one", ""]);
         assert_eq!(store.get(key), Some([b"one".to_vec(), Vec::new()]));
 
-        let entry = std::fs::read(store.path(key)).unwrap();
-        files::write(&store.path(other), &entry).unwrap();
+        let entry = std::fs::read(path(folder.path(), key)).unwrap();
+        files::write(&path(folder.path(), other), &entry).unwrap();
         assert_eq!(store.get::<2>(other), None);
         for index in 0..entry.len() {
             let mut flipped = entry.clone();
             flipped[index] ^= 1;
             for damaged in [&flipped[..], &entry[..index]] {
-                std::fs::write(store.path(key), damaged).unwrap();
+                std::fs::write(path(folder.path(), key), damaged).unwrap();
                 assert_eq!(store.get::<2>(key), None);
             }
         }

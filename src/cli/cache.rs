@@ -1,0 +1,45 @@
+//! `cargo cudagen cache`
+
+use super::{print, print_json, say};
+use crate::environment::Environment;
+use crate::error::{Error, Result};
+use crate::files;
+use crate::run::cache::upkeep;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Show where the cache is and how full it is
+    Stats {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Empty the cache. Installed toolkits are not part of it
+    Clean,
+}
+
+pub(super) fn run(env: &Environment, command: &Command) -> Result<()> {
+    let folder = upkeep::shared_folder(env)
+        .ok_or_else(|| Error::new("there is no home folder, and so no cache").fix("set CUDAGEN_CACHE_DIR"))?;
+    let entries = upkeep::entries(&folder);
+    let (count, bytes, limit) =
+        (entries.len(), entries.iter().map(|(_, size, _)| size).sum::<u64>(), upkeep::limit(env)?);
+    let megabytes = |bytes: u64| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
+    match command {
+        Command::Stats { json: true } => print_json(
+            serde_json::json!({ "path": folder.to_string_lossy(), "entries": count, "bytes": bytes, "limit": limit }),
+        ),
+        Command::Stats { json: false } => print(format_args!(
+            "{}\n{count} entries, {} of at most {}",
+            folder.display(),
+            megabytes(bytes),
+            megabytes(limit)
+        )),
+        Command::Clean => {
+            // Only our own folder: CUDAGEN_CACHE_DIR may hold other things.
+            files::remove_dir(&folder)?;
+            say(format_args!("removed {count} entries, {}", megabytes(bytes)));
+            Ok(())
+        }
+    }
+}

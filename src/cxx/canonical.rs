@@ -1,0 +1,112 @@
+//! Preprocessed text without line numbers, so that moving code up or down changes nothing.
+//!
+//! The compilers are given this text, so their output cannot depend on what was taken out.
+
+use super::tokens::marked_file;
+
+/// Lines are numbered from here for the compilers, which makes the numbers easy to find in messages.
+const FIRST_LINE: usize = 700_000_000;
+/// They put a line number into the code after preprocessing.
+const POSITION_BUILTINS: &[&str] = &["__builtin_LINE", "__builtin_COLUMN", "__builtin_source_location"];
+
+pub(crate) struct Canonical {
+    /// Has no blank lines, and a marker only where the file changes.
+    pub text: String,
+    /// The real number of each of its lines, as four bytes.
+    pub lines: Vec<u8>,
+}
+
+/// `None` where lines matter to the text's meaning.
+pub(crate) fn of(preprocessed: &str) -> Option<Canonical> {
+    if POSITION_BUILTINS.iter().any(|name| preprocessed.contains(name)) || has_raw_string_over_lines(preprocessed) {
+        return None;
+    }
+    let mut canonical = Canonical { text: String::with_capacity(preprocessed.len()), lines: Vec::new() };
+    let (mut number, mut place, mut written) = (0u32, ("", false), ("", false));
+    for line in preprocessed.split('\n') {
+        match line.as_bytes() {
+            [b'#', b' ', b'0'..=b'9', ..] => {
+                number = line[2..].split(' ').next()?.parse().ok()?;
+                place = (marked_file(line)?, line.rsplit('"').next()?.contains('3'));
+                continue;
+            }
+            [] => {}
+            [.., b' '] if line.trim_ascii().is_empty() => {}
+            _ => {
+                if place.1 != written.1 || place.0 != written.0 {
+                    written = place;
+                    canonical.push(&format!("# 1 \"{}\"{}", place.0, if place.1 { " 3" } else { "" }), number);
+                }
+                canonical.push(line, number);
+            }
+        }
+        number = number.wrapping_add(1);
+    }
+    Some(canonical)
+}
+
+impl Canonical {
+    fn push(&mut self, line: &str, number: u32) {
+        self.text.push_str(line);
+        self.text.push('\n');
+        self.lines.extend_from_slice(&number.to_le_bytes());
+    }
+}
+
+fn has_raw_string_over_lines(text: &str) -> bool {
+    text.match_indices("R\"").any(|(at, _)| {
+        let line = text[at + 2..].split('\n').next().unwrap_or_default();
+        let delimiter = line
+            .split_once('(')
+            .map(|(delimiter, _)| delimiter)
+            .filter(|found| found.len() <= 16 && !found.contains([' ', ')']));
+        delimiter.is_some_and(|delimiter| !line.contains(&format!("){delimiter}\"")))
+    })
+}
+
+/// Canonical text as the compilers get it, each line numbered by its place in it.
+pub(crate) fn numbered(text: &str) -> String {
+    let mut result = String::with_capacity(text.len() + text.len() / 8);
+    for (index, line) in text.split_inclusive('\n').enumerate() {
+        match line.as_bytes() {
+            [b'#', b' ', b'1', b' ', ..] => result.push_str(&format!("# {}{}", FIRST_LINE + index + 1, &line[3..])),
+            _ => result.push_str(line),
+        }
+    }
+    result
+}
+
+/// A compiler's message about numbered text, with the user's own line numbers.
+pub(crate) fn with_real_lines(message: &str, lines: &[u8]) -> String {
+    let real = |word: &str| {
+        let digits = word.trim_end_matches(|c: char| !c.is_ascii_digit());
+        let index = digits.parse::<usize>().ok()?.checked_sub(FIRST_LINE)?;
+        Some(format!("{}{}", u32::from_le_bytes(*lines.as_chunks().0.get(index)?), &word[digits.len()..]))
+    };
+    message
+        .split_inclusive(|c: char| !c.is_ascii_digit())
+        .map(|word| real(word).unwrap_or_else(|| word.to_owned()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn moved_lines_give_the_same_text_and_their_own_numbers() {
+        let before = of("# 1 \"a.cu\"\n# 1 \"s.h\" 1 3 4\nint s;\n# 2 \"a.cu\" 2\nint a;\nint b;\n").unwrap();
+        let after =
+            of("# 1 \"a.cu\"\n# 1 \"s.h\" 1 3 4\nint s;\n# 2 \"a.cu\" 2\n\n  \nint a;\n# 40 \"a.cu\"\nint b;\n")
+                .unwrap();
+        assert_eq!(before.text, after.text);
+        assert_eq!(numbered(&after.text), "# 700000001 \"s.h\" 3\nint s;\n# 700000003 \"a.cu\"\nint a;\nint b;\n");
+        assert_eq!(with_real_lines("a.cu(700000004): #177, line 700000003", &after.lines), "a.cu(40): #177, line 4");
+    }
+
+    #[test]
+    fn text_whose_lines_matter_is_left_alone() {
+        assert!(of("auto s = R\"(a\n\nb)\";\n").is_none() && of("int f(int n = __builtin_LINE());\n").is_none());
+        assert!(of("f(\"ERROR\", R\"x(a)x\");\n").is_some());
+    }
+}

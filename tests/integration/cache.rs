@@ -1,0 +1,130 @@
+//! The cache that builds share, and the jobs that fill it.
+
+use crate::support::{CUDARC, EMPTY_KERNEL, Run, Space, images, machine_code, toolkit};
+use std::time::Duration;
+
+const TYPED: &str =
+    "struct P { float4 v; };\n__global__ void k(P p, float* out) { int idle; *out = sinf(p.v.x) / p.v.y; }";
+
+fn project() -> Space {
+    let space = Space::new().package(&format!("[dependencies]\n{CUDARC}\n[@.module.k]\nsources = ['k.cu']"), "");
+    space.write("k.cu", TYPED);
+    space
+}
+
+#[test]
+fn another_folder_or_profile_runs_no_compiler_and_still_warns() {
+    let (first, second) = (project(), project());
+    assert!(first.script("out").succeeds().says(&["k.cu: it is not in the cache"]).steps().len() > 3);
+    let mut script = second.script("out");
+    script.env("CUDAGEN_CACHE_DIR", first.outside("cache")).env("PROFILE", "release");
+    assert!(script.succeeds().says(&["k.cu(2): warning #177-D"]).steps().is_empty());
+    let [one, other] = [first, second].map(|space| std::fs::read(space.outside("out/cudagen/k.rs")).unwrap());
+    assert!(one == other);
+}
+
+#[test]
+fn architectures_are_built_one_by_one_and_share_work_exactly() {
+    let space = project();
+    let steps = |list: &str| {
+        let steps = space.script("out").env("CUDAGEN_ARCH", list).succeeds().steps();
+        let steps =
+            steps.iter().filter_map(|step| step.strip_prefix("k.cu: ")).filter(|step| !step.starts_with("preprocess"));
+        steps.map(|step| step.replace("the whole file for ", "")).collect::<Vec<_>>().join(", ")
+    };
+    assert_eq!(steps("80;86"), "assemble 80, assemble 86, compile 80");
+    assert_eq!(steps("80;86;89;90"), "assemble 89, assemble 90, compile 90");
+
+    let image = space.outside("out/cudagen/k/k.fatbin");
+    let list = [80, 86, 89, 90].map(|arch| format!("-gencode=arch=compute_{arch},code=sm_{arch}"));
+    space.command(toolkit().nvcc()).args(["-fatbin", "-w", "k.cu", "-o", "../plain"]).args(list).succeeds();
+    assert!(machine_code(&image) == machine_code(&space.outside("plain")));
+    assert_eq!(images(&image), "sm_80 sm_86 sm_89 sm_90 compute_90");
+
+    space.write("k.cu", "constexpr int list[] = {__CUDA_ARCH_LIST__}; static_assert(sizeof(list) == 8 && list[1] == 900); __global__ void k() {}");
+    space.script("out").env("CUDAGEN_ARCH", "80;90").succeeds().never_says("plain nvcc");
+}
+
+#[test]
+fn a_static_library_has_the_same_bytes_from_any_folder() {
+    let [one, other] = ["a", "b"].map(|folder| {
+        let space = Space::in_folder(folder);
+        space.write("k.cu", "namespace { __global__ void k() {} } extern \"C\" void run() { k<<<1, 1>>>(); }");
+        space.cudagen("compile k.cu -o libk.a").succeeds();
+        std::fs::read(space.path("libk.a")).unwrap()
+    });
+    assert!(one == other);
+}
+
+#[test]
+fn a_cache_that_is_off_or_unusable_costs_only_time() {
+    let space = project();
+    space.write("../file", "");
+    for (out, name, value) in
+        [("off", "CUDAGEN_CACHE", "off".into()), ("unusable", "CUDAGEN_CACHE_DIR", space.outside("file"))]
+    {
+        assert!(!space.script(out).env(name, &value).succeeds().steps().is_empty());
+        assert!(space.script(out).env(name, &value).succeeds().steps().is_empty());
+    }
+    assert!(!space.outside("cache").exists());
+}
+
+#[test]
+fn the_size_is_bounded_and_the_oldest_use_goes_first() {
+    let space = Space::new();
+    let bytes = || space.cudagen("cache stats --json").succeeds().json()["bytes"].as_u64().unwrap();
+    let compiles = |name: &str, limit: u64| {
+        let mut command = space.write(name, EMPTY_KERNEL).cudagen(&format!("compile {name} -o out.ptx"));
+        command
+            .env("CUDAGEN_CACHE_SIZE", limit.to_string())
+            .env("CUDAGEN_EXPLAIN", "1")
+            .succeeds()
+            .stderr
+            .contains(" MiB")
+    };
+    assert!(compiles("a.cu", u64::MAX));
+    let limit = bytes() * 28 / 10;
+    assert!(compiles("b.cu", limit) && !compiles("a.cu", limit) && compiles("c.cu", limit));
+    assert!(bytes() <= limit);
+    assert!(!compiles("a.cu", limit) && compiles("b.cu", limit));
+
+    space.write("../cache/mine", "").cudagen("cache clean").succeeds();
+    assert!(bytes() == 0 && space.outside("cache/mine").exists());
+}
+
+#[test]
+fn a_failing_wrapper_is_left_out_and_named() {
+    let space = project();
+    space
+        .script("out")
+        .env("CUDAGEN_WRAPPER", "false")
+        .succeeds()
+        .says(&["CUDAGEN_WRAPPER=false failed", "so nvcc ran without it"]);
+    space.write("k.cu", &TYPED.replace("idle", "other"));
+    space.script("out").env("CUDAGEN_WRAPPER", "env").succeeds().says(&["compiled through env"]).never_says("failed");
+    assert_eq!(space.served("out").len(), 1);
+    space
+        .write("k.cu", "wrong")
+        .script("out")
+        .env("CUDAGEN_WRAPPER", "env")
+        .fails()
+        .never_says("CUDAGEN_WRAPPER=env failed");
+}
+
+#[test]
+fn no_compiler_outlives_a_killed_build() {
+    let space = Space::new();
+    // Opening a pipe that nobody writes to holds the preprocessor, a grandchild of nvcc, for ever.
+    space.write("outlives-nothing.cu", "#include \"pipe\"").command("mkfifo").arg("pipe").succeeds();
+    let is_running = || {
+        let lines =
+            glob::glob("/proc/[0-9]*/cmdline").unwrap().flatten().filter_map(|path| std::fs::read_to_string(path).ok());
+        lines.into_iter().any(|line| line.contains("cc1plus") && line.contains("outlives-nothing.cu"))
+    };
+    let becomes =
+        |state: bool| (0..600).any(|_| (std::thread::sleep(Duration::from_millis(100)), is_running() == state).1);
+    let mut build = space.cudagen("compile outlives-nothing.cu -o k.fatbin").spawn().unwrap();
+    assert!(becomes(true));
+    let _ = (build.kill(), build.wait());
+    assert!(becomes(false));
+}

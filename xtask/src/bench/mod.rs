@@ -1,0 +1,174 @@
+//! `cargo xtask bench [PART]`: cudagen and its peers side by side, with the same number of jobs.
+
+mod contenders;
+
+use crate::setup::{Workspace, install_system_packages};
+use anyhow::{Context, Result, bail};
+use contenders::{Contenders, seconds};
+use xshell::cmd;
+
+type Part = fn(&Contenders) -> Result<()>;
+const PARTS: &[(&str, Part)] =
+    &[("edits", edits), ("architectures", architectures), ("cmake", cmake), ("overhead", overhead)];
+/// Reached by the kernels that multiply a q6_K matrix with a vector.
+const DEVICE_FUNCTION: &str = "float vec_dot_q6_K_q8_1_impl_mmvq(";
+
+pub fn run(workspace: &Workspace, only: &[&str]) -> Result<()> {
+    if let Some(unknown) = only.iter().find(|name| PARTS.iter().all(|(part, _)| part != *name)) {
+        bail!("there is no part `{unknown}`; there are {:?}", PARTS.iter().map(|(name, _)| name).collect::<Vec<_>>());
+    }
+    workspace.use_tested_toolkit()?;
+    install_system_packages(&workspace.sh, &[("ccache", "command -v ccache")])?;
+    workspace.sh.set_var("CUDAGEN_ARCH", "90");
+    println!("| Case | cudagen | Ninja + nvcc | Ratio | cudaforge | Ninja + ccache |\n|---|---|---|---|---|---|");
+    let mut chosen = PARTS.iter().filter(|(name, _)| only.is_empty() || only.contains(name));
+    chosen.try_for_each(|(_, part)| part(&Contenders::new(workspace)?))
+}
+
+fn row(case: &str, ours: f64, ninja: f64, others: &[f64]) {
+    let other = |index: usize| others.get(index).map(|time| format!("{time:.1} s")).unwrap_or_default();
+    println!("| {case} | {ours:.1} s | {ninja:.1} s | {:.2} | {} | {} |", ours / ninja, other(0), other(1));
+}
+
+fn edits(all: &Contenders) -> Result<()> {
+    let sh = &all.workspace.sh;
+    let (script, forge) = (all.script("")?, all.script("forge")?);
+    let peers =
+        || Ok::<_, anyhow::Error>([seconds(all.cargo("forge", "build"))?, seconds(all.ninja("ccache", "90")?)?]);
+    let cold = seconds(all.ninja("", "90")?)?;
+    let others = [seconds(all.alone(&forge, "forge")?)?, seconds(all.ninja("ccache", "90")?)?];
+    row("cold, `90`", seconds(all.alone(&script, "")?)?, cold, &others);
+
+    // cudaforge has just shown its cold time, and keeps nothing outside `OUT_DIR`.
+    seconds(all.cargo("", "build"))?;
+    seconds(all.cargo("", "clean --package corpus"))?;
+    sh.remove_path(all.folder.join(".ninjaccache"))?;
+    row("after `cargo clean -p`", seconds(all.cargo("", "build"))?, cold, &peers()?);
+
+    let header = all.folder.join("kernels/cuda_utils.cuh");
+    sh.write_file(&header, format!("// a comment\n{}", sh.read_file(&header)?))?;
+    row(
+        "a comment added to a shared header",
+        seconds(all.cargo("", "build"))?,
+        seconds(all.ninja("", "90")?)?,
+        &peers()?,
+    );
+
+    // An edit that changes the machine code, just inside the body that follows `start`.
+    let file = all.folder.join("kernels/quantized.cu");
+    let edit = |start: &str| {
+        let mut text = sh.read_file(&file)?;
+        let at = text
+            .find(start)
+            .and_then(|at| Some(at + text[at..].find('{')?))
+            .with_context(|| format!("no `{start}`"))?;
+        text.insert_str(at + 1, " __nanosleep(1); ");
+        sh.write_file(&file, text)?;
+        seconds(all.cargo("", "build"))
+    };
+    let text = sh.read_file(&file)?;
+    let heads = text.split("\nextern \"C\" __global__").skip(1).filter_map(|rest| rest.split_inclusive('(').next());
+    let mut times = heads.step_by(12).map(edit).collect::<Result<Vec<_>>>()?;
+    times.sort_by(f64::total_cmp);
+    // The peers compile the whole file whichever part changed, so they are timed once.
+    let (ninja, others) = (seconds(all.ninja("", "90")?)?, peers()?);
+    row(
+        &format!("one kernel edited in `quantized.cu`, median of {}", times.len()),
+        times[times.len() / 2],
+        ninja,
+        &others,
+    );
+    row("the same, worst", times[times.len() - 1], ninja, &others);
+    row("a device function edited there", edit(DEVICE_FUNCTION)?, ninja, &others);
+    Ok(())
+}
+
+fn architectures(all: &Contenders) -> Result<()> {
+    let (script, list) = (all.script("")?, "80;86;89;90");
+    // Its own process only: the compilers are children, and have their own peaks.
+    let watch = "$0 >/dev/null & while peak=$(grep VmHWM /proc/$!/status); do last=$peak; sleep 0.2; done 2>/dev/null; echo $last; wait $!";
+    let watched = all.folder.join(".watched");
+    all.workspace.sh.write_file(&watched, format!("#!/bin/sh\nexec sh -c '{watch}' '{}'\n", script.display()))?;
+    cmd!(all.workspace.sh, "chmod +x {watched}").quiet().run()?;
+    let start = std::time::Instant::now();
+    let peak = all.alone(&watched, "")?.env("CUDAGEN_ARCH", list).read()?;
+    row(&format!("cold, `{list}`"), start.elapsed().as_secs_f64(), seconds(all.ninja("", list)?)?, &[]);
+    println!("\nThe build script's own peak memory there: {}\n", peak.trim_start_matches("VmHWM:").trim());
+    Ok(())
+}
+
+/// The corpus crate's host-callable sources as a CMake project.
+fn cmake(all: &Contenders) -> Result<()> {
+    let (Workspace { sh, command, .. }, jobs) = (all.workspace, &all.jobs);
+    let module = "[package.metadata.cudagen.module.m]\nkind = 'cmake'\ndir = 'native'\ntargets = ['m']";
+    let folder = all.write_crate("driven", "corpus-driven", module, "")?;
+    let project = format!(
+        "cmake_minimum_required(VERSION 3.18)\nproject(m CXX CUDA)\nfile(GLOB sources {0}/moe/moe_gguf.cu {0}/moe/moe_wmma*.cu {0}/mmvq_gguf.cu)\n\
+         add_library(m ${{sources}})\ntarget_compile_options(m PRIVATE --expt-relaxed-constexpr)\n",
+        sh.var("CORPUS_DIR")?
+    );
+    sh.write_file(folder.join("native/CMakeLists.txt"), project)?;
+    let ours =
+        seconds(all.alone(&all.script("driven")?, "driven")?.env("CARGO_CFG_TARGET_ARCH", std::env::consts::ARCH))?;
+    let list = cmd!(sh, "{command} arch --format cmake").read()?;
+    let options = [
+        "-DCMAKE_BUILD_TYPE=Release",
+        "-DCMAKE_POSITION_INDEPENDENT_CODE=ON",
+        &format!("-DCMAKE_CUDA_ARCHITECTURES={list}"),
+    ];
+    let configure = seconds(
+        cmd!(sh, "cmake -S {folder}/native -B {folder}/plain {options...}").env("CUDACXX", all.workspace.nvcc()?),
+    )?;
+    let plain = configure + seconds(cmd!(sh, "cmake --build {folder}/plain --parallel {jobs}"))?;
+    println!(
+        "\nA cold CMake project: driven {ours:.1} s, configured and built by hand {plain:.1} s, ratio {:.2}\n",
+        ours / plain
+    );
+    Ok(())
+}
+
+fn overhead(all: &Contenders) -> Result<()> {
+    let Workspace { sh, root, .. } = all.workspace;
+    let helpers = [
+        "cudaforge = '=0.1.6'".into(),
+        format!("cudagen = {{ path = {root:?}, default-features = false }}"),
+        format!("cudagen.path = {root:?}"),
+    ];
+    let mut times = Vec::new();
+    for helper in helpers {
+        let folder = all.write_crate("helper", "helper", "", "")?;
+        sh.write_file(
+            folder.join("Cargo.toml"),
+            format!("[package]\nname = 'helper'\nedition = '2024'\n[workspace]\n[build-dependencies]\n{helper}"),
+        )?;
+        sh.write_file(folder.join("build.rs"), "fn main() {}")?;
+        sh.remove_path(folder.join("target"))?;
+        seconds(all.cargo("helper", "fetch"))?;
+        times.push(seconds(all.cargo("helper", "build --target-dir target"))?);
+    }
+    let [forge, without, with] = times[..] else { bail!("three helpers were timed") };
+    println!(
+        "\nCompiling the helper: cudaforge {forge:.1} s, cudagen without bindgen {without:.1} s ({:.2}), with {with:.1} s ({:.2})",
+        without / forge,
+        with / forge
+    );
+
+    // With everything in the cache, all the time is our own.
+    let folder =
+        all.write_crate("many", "corpus-many", "[package.metadata.cudagen.module.k]\nsources = ['kernels']", "")?;
+    let script = all.script("many")?;
+    for count in [all.sources.len(), 10 * all.sources.len()] {
+        for number in 0..count {
+            sh.write_file(
+                folder.join(format!("kernels/{number}.cu")),
+                format!("__global__ void k{number}(float* p) {{ *p = {number}; }}"),
+            )?;
+        }
+        seconds(all.alone(&script, "many")?)?;
+        println!(
+            "The build script with {count} small sources, all in the cache: {:.2} s",
+            seconds(all.alone(&script, "many")?)?
+        );
+    }
+    Ok(())
+}
