@@ -57,7 +57,7 @@ pub(crate) fn prepare<'a>(
     }
     let planner = Planner { root: &session.root, target: &session.machine.target, profile: &session.profile };
     let plan = planner.plan(module, &sources.files, architectures, outputs)?;
-    let nvcc = Nvcc::new(session, &module.include, &plan.user_flags)?;
+    let nvcc = Nvcc::new(session, module, &plan.user_flags)?;
     Ok(Prepared { plan, nvcc, headers: headers.files })
 }
 

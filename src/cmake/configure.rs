@@ -138,6 +138,11 @@ impl Project<'_> {
         if let Some(year) = module.std.as_deref().and_then(|std| std.strip_prefix("c++")) {
             defines.extend(["CMAKE_CUDA_STANDARD", "CMAKE_CXX_STANDARD"].map(|name| (name, year.to_owned())));
         }
+        if !machine.target.is_msvc() {
+            // Left to the crate, these would get `-w`, which changes what a project's own checks find.
+            let given = |name| for_target(nvcc.session, name).unwrap_or_default();
+            defines.extend([("CMAKE_C_FLAGS", given("CFLAGS")), ("CMAKE_CXX_FLAGS", given("CXXFLAGS"))]);
+        }
         defines.retain(|(name, _)| !module.cmake_defines.contains_key(*name));
 
         let mut config = ::cmake::Config::new(&self.source);
@@ -157,8 +162,15 @@ impl Project<'_> {
         config.env("CUDAHOSTCXX", "").env("CUDAARCHS", "");
         self.tool.generator.iter().for_each(|generator| _ = config.generator(generator));
 
+        let idle_target = match self.tool.generator.as_deref().unwrap_or("Unix Makefiles") {
+            name if name.contains("Ninja") => "build.ninja",
+            name if name.contains("Makefiles") && !(machine.target.is_msvc() && self.tool.generator.is_none()) => {
+                "cmake_check_build_system"
+            }
+            _ => "ZERO_CHECK",
+        };
         // The crate always builds something. What is really wanted is known only from CMake's answer.
-        without_panic(|| drop(config.build_target("cudagen_nothing").build())).map_err(|()| {
+        without_panic(|| drop(config.build_target(idle_target).build())).map_err(|()| {
             Error::new(format!(
                 "CMake could not configure {}; its command and its own words are above",
                 self.source.display()

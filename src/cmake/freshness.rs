@@ -18,6 +18,8 @@ pub(super) struct State {
     pub settings: String,
     pub finished: bool,
     pub started: SystemTime,
+    /// `None` where it was interrupted.
+    pub ended: Option<SystemTime>,
     pub description: Description,
     /// The project's own files and everything that they included, with size and time of change.
     pub files: BTreeMap<PathBuf, Option<(u64, SystemTime)>>,
@@ -54,8 +56,13 @@ impl State {
             match path.metadata().and_then(|file| file.modified()) {
                 Err(_) => Work::Configure,
                 _ if self.description.cmake_files.contains(path) => Work::Configure,
-                Ok(date) if date <= self.started && self.read.contains(path) => Work::Everything,
-                Ok(_) => Work::Build,
+                // Some object may be newer than this file, and yet made from its old content.
+                Ok(date) if self.ended.is_none_or(|ended| date <= ended && self.read.contains(path)) => {
+                    Work::Everything
+                }
+                Ok(_) if self.read.contains(path) => Work::Build,
+                // The project may have read it while it was configured.
+                Ok(_) => Work::Configure,
             }
         });
         let intact = self.finished

@@ -20,11 +20,12 @@ enum Item {
     Object(PathBuf),
     Named(String),
     Folder(PathBuf),
+    RunPath(PathBuf),
     Argument(String),
 }
 
 fn parse(words: &[String], build: &Path) -> Vec<Item> {
-    let (mut items, mut whole) = (Vec::new(), false);
+    let (mut items, mut whole, mut statically) = (Vec::new(), false, false);
     for word in words {
         let (path, name) = (files::tidy(&build.join(word)), files::name(word.as_ref()));
         let has = |options: &[&str]| word.starts_with("-Wl,") && word.split(',').any(|part| options.contains(&part));
@@ -32,11 +33,18 @@ fn parse(words: &[String], build: &Path) -> Vec<Item> {
             whole = has(&["--whole-archive"]);
             continue;
         }
+        if let Some(list) = word.strip_prefix("-Wl,-rpath,") {
+            items
+                .extend(list.split(':').filter(|folder| !folder.is_empty()).map(|folder| Item::RunPath(folder.into())));
+            continue;
+        }
+        statically = has(&["-Bstatic"]) || statically && !has(&["-Bdynamic"]);
         items.push(match (word.strip_prefix("-l"), word.strip_prefix("-L")) {
-            // The archives' own order and repeats stand in for groups, and run paths are added as needed.
-            _ if has(&["-rpath", "-rpath-link", "--start-group", "--end-group", "-Bstatic", "-Bdynamic"]) => continue,
+            // The archives' own order and repeats stand in for groups.
+            _ if has(&["-rpath-link", "--start-group", "--end-group", "-Bstatic", "-Bdynamic"]) => continue,
             _ if word == "-pthread" => Item::Named("pthread".into()),
             _ if word == "-fopenmp" => Item::Named("gomp".into()),
+            (Some(library), _) if statically => Item::Named(format!(":lib{library}.a")),
             (Some(library), _) => Item::Named(library.into()),
             (_, Some(folder)) => Item::Folder(files::tidy(&build.join(folder))),
             _ if word.starts_with('-') => Item::Argument(word.clone()),
@@ -88,7 +96,7 @@ impl Project<'_> {
         items.splice(0..0, device_link);
 
         let linker = Linker::new(session.env, &session.machine, session.report, self.folder.join("link"), library)?;
-        let (mut seen, mut has_runtime) = (BTreeSet::new(), false);
+        let (mut seen, mut has_runtime, mut files_named) = (BTreeSet::new(), false, BTreeSet::new());
         for (index, item) in items.iter().enumerate() {
             if let Some(name) = self.toolkit_library(item, &linker) {
                 has_runtime |= name.starts_with("cudart");
@@ -122,12 +130,15 @@ impl Project<'_> {
                         linker.run_path(&folder);
                     }
                 }
+                // rustc refuses to hear of one library with modifiers twice.
+                Item::Named(name) if name.starts_with(':') && !files_named.insert(name) => {}
                 Item::Named(name) => direct(Directive::LinkLib(
                     name.strip_prefix(':').map_or(name.clone(), |file| format!("dylib:+verbatim={file}")),
                 )),
                 Item::Folder(folder) if !self.is_in_toolkit(folder) => direct(Directive::LinkSearch(folder.clone())),
+                Item::RunPath(folder) if !self.is_in_toolkit(folder) => linker.run_path(folder),
                 Item::Argument(word) => direct(Directive::LinkArg(word.clone())),
-                Item::Folder(_) | Item::Object(_) => {}
+                Item::Folder(_) | Item::RunPath(_) | Item::Object(_) => {}
             }
         }
         // CMake leaves the runtime out where CUDA is enabled only in a subfolder.
@@ -218,14 +229,16 @@ mod tests {
 
     #[test]
     fn link_lines() {
-        let line = "-L/opt -Wl,-rpath,/x a/liba.a -Wl,--push-state,--whole-archive libw.a -Wl,--pop-state /l/libs.so.1 liba.a -lm -pthread -Wl,-z,now";
+        let line = "-L/opt -Wl,-rpath,/x a/liba.a -Wl,--push-state,--whole-archive libw.a -Wl,--pop-state /l/libs.so.1 liba.a -Wl,-Bstatic -lz -Wl,-Bdynamic -lm -pthread -Wl,-z,now";
         let archive = |path: &str, whole| Item::Archive { path: path.into(), whole };
         let expected = [
             Item::Folder("/opt".into()),
+            Item::RunPath("/x".into()),
             archive("/b/a/liba.a", false),
             archive("/b/libw.a", true),
             Item::Shared("/l/libs.so.1".into()),
             archive("/b/liba.a", false),
+            Item::Named(":libz.a".into()),
             Item::Named("m".into()),
             Item::Named("pthread".into()),
             Item::Argument("-Wl,-z,now".into()),

@@ -48,7 +48,7 @@ pub(crate) fn build(
     }
     let user_flags = flags::user_flags(module)?;
     let mut project = Project {
-        nvcc: Nvcc::new(session, &module.include, &user_flags)?,
+        nvcc: Nvcc::new(session, module, &user_flags)?,
         tool: Tool::find(session, module.generator.as_deref())?,
         folder: outputs.folder.clone(),
         module,
@@ -86,17 +86,24 @@ impl Project<'_> {
     fn update(&self) -> Result<State> {
         let session = self.nvcc.session;
         let (path, started) = (self.folder.join("state.json"), SystemTime::now());
-        let (settings, tree) =
-            (self.settings_key().with_all(&self.module.targets).hex(), sources::files_below(&self.source)?);
-        session.watch(std::slice::from_ref(&self.source));
-        let old = State::load(&path);
+        let (settings, old) = (self.settings_key().with_all(&self.module.targets).hex(), State::load(&path));
+        let tree = self.tree(old.as_ref().map(|old| &old.description))?;
         let work = old.as_ref().map_or(Work::Everything, |old| old.work(&settings, &tree));
         let mut state = match old.filter(|_| work != Work::Everything) {
             Some(old) if work == Work::Nothing => old,
             old => {
                 let (description, read, read_by_c) =
                     old.map(|old| (old.description, old.read, old.read_by_c)).unwrap_or_default();
-                State { settings, finished: false, started, description, files: Default::default(), read, read_by_c }
+                State {
+                    settings,
+                    finished: false,
+                    ended: None,
+                    started,
+                    description,
+                    files: Default::default(),
+                    read,
+                    read_by_c,
+                }
             }
         };
         if work != Work::Nothing {
@@ -104,6 +111,7 @@ impl Project<'_> {
             state.note(tree.iter().chain(&state.read.clone()));
             if work >= Work::Configure {
                 state.description = self.reconfigure(work, &path)?;
+                state.note(&self.tree(Some(&state.description))?);
             }
             state.note(
                 &state
@@ -115,13 +123,27 @@ impl Project<'_> {
                     .collect::<Vec<_>>(),
             );
             save(&state)?;
-            self.compile(&state.description)?;
+            let compiled = self.compile(&state.description);
             self.note_what_was_read(&mut state)?;
-            state.finished = true;
+            (state.finished, state.ended) = (compiled.is_ok(), Some(SystemTime::now()));
             save(&state)?;
+            compiled?;
         }
         session.watch(&state.files.keys().filter(|file| file.exists()).cloned().collect::<Vec<_>>());
         Ok(state)
+    }
+
+    /// The files of the project's folder, and of the user's source and include folders outside it. Cargo watches them all.
+    fn tree(&self, description: Option<&Description>) -> Result<Vec<PathBuf>> {
+        let session = self.nvcc.session;
+        let is_users = |folder: &&PathBuf| {
+            let is_known = [&self.source, &self.folder].iter().any(|known| folder.starts_with(known));
+            folder.is_dir() && !is_known && !bind::is_system(&self.nvcc, &folder.to_string_lossy())
+        };
+        let outside = description.into_iter().flat_map(|description| &description.folders).filter(is_users);
+        let folders: Vec<_> = outside.chain([&self.source]).cloned().collect();
+        session.watch(&folders);
+        Ok(Error::gather(folders.iter().map(|folder| sources::files_below(folder)))?.concat())
     }
 
     fn reconfigure(&self, work: Work, state: &std::path::Path) -> Result<Description> {
@@ -132,13 +154,18 @@ impl Project<'_> {
             let _ = std::fs::remove_file(stale);
         }
         self.configure()?;
-        let description = reply::read(&self.source, &self.build_dir(), self.build_type())?;
         let found = files::read_text(&self.build_dir().join("cudagen-found.txt"))?;
-        let unknown = self.module.targets.iter().find(|name| !found.lines().any(|line| line == *name));
+        let libraries = found.lines().filter_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
+            [name, ty, real_name] if ty.ends_with("_LIBRARY") => Some((name, real_name)),
+            _ => None,
+        });
+        let (names, real_names): (Vec<_>, Vec<_>) = libraries.unzip();
+        let description = reply::read(&self.source, &self.build_dir(), self.build_type(), &real_names)?;
+        let unknown = self.module.targets.iter().find(|name| !names.contains(&name.as_str()));
         let error = match unknown {
             Some(name) => {
                 let guess = nearest(name, description.libraries.iter().map(String::as_str));
-                Error::new(format!("the CMake project has no target `{name}`")).fix(
+                Error::new(format!("the CMake project has no library target `{name}`")).fix(
                     guess.map_or("name one of those, or turn on the option that adds it".into(), |guess| {
                         format!("did you mean `{guess}`?")
                     }),

@@ -21,6 +21,8 @@ pub(super) struct Description {
     /// The `-I` and `-D` options that a user gets.
     pub options: Vec<String>,
     pub cmake_files: Vec<PathBuf>,
+    /// The folders of the targets' sources, and those that they search for headers.
+    pub folders: BTreeSet<PathBuf>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -50,7 +52,8 @@ fn words<'a>(fragments: impl Iterator<Item = &'a Value>) -> Vec<String> {
     fragments.flat_map(split).collect()
 }
 
-pub(super) fn read(source: &Path, build: &Path, build_type: &str) -> Result<Description> {
+/// `named` are the targets that the user asked for.
+pub(super) fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]) -> Result<Description> {
     let folder = build.join(".cmake/api/v1/reply");
     let unreadable = || {
         Error::new(format!("CMake left no usable description in {}", folder.display()))
@@ -94,6 +97,7 @@ pub(super) fn read(source: &Path, build: &Path, build_type: &str) -> Result<Desc
     // Flags for the compiler that drives the link, such as `-O3`, are not the libraries' business.
     let is_link_word = |fragment: &&Value| {
         fragment["role"] != "flags"
+            || fragment["backtrace"].is_u64()
             || ["-Wl,", "-Xlinker", "-fopenmp", "-pthread", "-l", "-L"]
                 .iter()
                 .any(|start| text(&fragment["fragment"]).starts_with(start))
@@ -111,38 +115,45 @@ pub(super) fn read(source: &Path, build: &Path, build_type: &str) -> Result<Desc
             .into_iter()
             .filter(|path| path.extension().is_some_and(|ending| ending == "o" || ending == "obj"))
             .collect(),
-        options: options(&probe, &wanted),
+        options: options(&probe, wanted.iter().copied().filter(|target| named.contains(&text(&target["name"])))),
+        folders: wanted
+            .iter()
+            .flat_map(|target| {
+                let searched = items(&target["compileGroups"]).flat_map(|group| paths(&group["includes"], source));
+                searched.chain(
+                    paths(&target["sources"], source).into_iter().filter_map(|path| path.parent().map(Path::to_owned)),
+                )
+            })
+            .collect(),
         cmake_files: own_inputs.map(|input| files::tidy(&source.join(text(&input["path"])))).collect(),
         targets: wanted.iter().map(describe).collect(),
     })
 }
 
-/// The probe's own, and what older projects set for a whole folder in place of for their users.
-fn options(probe: &Value, wanted: &[&Value]) -> Vec<String> {
+/// The probe's own, and what older projects set for a named target's whole folder in place of for its users.
+fn options<'a>(probe: &'a Value, named: impl Iterator<Item = &'a Value>) -> Vec<String> {
     let mut options = Vec::new();
-    for target in [probe].iter().chain(wanted) {
+    for target in std::iter::once(probe).chain(named) {
         let graph = &target["backtraceGraph"];
         let is_shared_with_users = |item: &&Value| {
             let node = &graph["nodes"][item["backtrace"].as_u64().unwrap_or(u64::MAX) as usize];
             let command = text(&graph["commands"][node["command"].as_u64().unwrap_or(u64::MAX) as usize]);
+            let for_folder =
+                ["add_definitions", "add_compile_definitions", "add_compile_options", "include_directories"];
+            // A fragment with no origin comes from CMAKE_CXX_FLAGS.
             target["id"] == probe["id"]
-                || ["add_definitions", "add_compile_definitions", "include_directories"].contains(&command)
+                || for_folder.contains(&command)
+                || command.is_empty() && item["fragment"].is_string()
         };
         for group in items(&target["compileGroups"]) {
-            options.extend(
-                items(&group["includes"]).filter(is_shared_with_users).map(|item| format!("-I{}", text(&item["path"]))),
-            );
-            options.extend(
-                items(&group["defines"])
-                    .filter(is_shared_with_users)
-                    .map(|item| format!("-D{}", text(&item["define"]))),
-            );
+            let shared = |key: &str| items(&group[key]).filter(is_shared_with_users).collect::<Vec<_>>().into_iter();
+            options.extend(shared("includes").map(|item| format!("-I{}", text(&item["path"]))));
+            options.extend(shared("defines").map(|item| format!("-D{}", text(&item["define"]))));
+            let is_for_preprocessor =
+                |word: &String| word.len() > 2 && ["-D", "-U", "-I"].iter().any(|start| word.starts_with(start));
+            options.extend(words(shared("compileCommandFragments")).into_iter().filter(is_for_preprocessor));
         }
     }
-    let in_flags = items(&probe["compileGroups"]).flat_map(|group| words(items(&group["compileCommandFragments"])));
-    let is_for_preprocessor =
-        |word: &String| word.len() > 2 && ["-D", "-U", "-I"].iter().any(|start| word.starts_with(start));
-    options.extend(in_flags.filter(is_for_preprocessor));
     let mut seen = BTreeSet::new();
     options.retain(|option| seen.insert(option.clone()));
     options

@@ -5,7 +5,7 @@ use crate::arch::{Architectures, Features};
 use crate::detect::{HostCompiler, Toolkit, Version, wheel};
 use crate::error::Result;
 use crate::files;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Earlier versions check nothing, and later ones know `90a` and `100f`.
 const REFUSE_SUFFIXES: std::ops::Range<Version> = Version::new(3, 23)..Version::new(4, 1);
@@ -21,6 +21,15 @@ pub(crate) fn variables(
     let nvcc = wheel::complete_nvcc(toolkit, &folder.join("toolkit"))?;
     let root = if nvcc == toolkit.nvcc() { toolkit.root().to_owned() } else { folder.join("toolkit") };
     let mut variables = vec![("CMAKE_CUDA_COMPILER", text::path(&nvcc)), ("CUDAToolkit_ROOT", text::path(&root))];
+    if !root.join("include/cuda_runtime.h").exists() {
+        // Older versions of FindCUDAToolkit look only beside `bin`, where conda keeps no CUDA headers.
+        let holding =
+            |folders: &[PathBuf], file: &str| folders.iter().find(|folder| folder.join(file).exists()).cloned();
+        let runtime = holding(toolkit.library_dirs(), "libcudart.so").map(|folder| folder.join("libcudart.so"));
+        let found =
+            [("CUDAToolkit_INCLUDE_DIR", holding(toolkit.include_dirs(), "cuda_runtime.h")), ("CUDA_CUDART", runtime)];
+        variables.extend(found.into_iter().filter_map(|(name, path)| Some((name, text::path(&path?)))));
+    }
     if !host.named_in_flags {
         variables.push(("CMAKE_CUDA_HOST_COMPILER", text::path(host.path())));
     }

@@ -68,6 +68,7 @@ pub(crate) fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Option<An
     for (function, body, bytes) in &parts {
         context.bodies.push(&text[next_byte..bytes.start]);
         context.names.extend(names.within(&tokens, next_token..body.start, &declared));
+        context.bodies.extend(extern_declarations(text, &tokens[body.clone()]));
         let node = if function.global { &mut kernels } else { &mut functions }.entry(function.name).or_default();
         node.bodies.push(&text[bytes.clone()]);
         node.names.extend(names.within(&tokens, body.clone(), &declared));
@@ -102,6 +103,18 @@ fn is_self_contained(body: &[Token]) -> bool {
         Kind::Punctuation => !(token.text == "<<" && body.get(index + 1).is_some_and(|next| next.text == "<")),
         _ => true,
     })
+}
+
+/// These declare something outside the body, and must agree with those of other bodies.
+fn extern_declarations<'a>(text: &'a str, body: &[Token]) -> Vec<&'a str> {
+    let starts = body.iter().enumerate().filter(|(_, token)| token.text == "extern");
+    let statement = |(index, _): (usize, _)| {
+        let start =
+            body[..index].iter().rposition(|token| matches!(token.text, ";" | "{" | "}")).map_or(0, |at| at + 1);
+        let end = body[index..].iter().find(|token| token.text == ";")?;
+        Some(&text[body[start].start..end.start])
+    };
+    starts.filter_map(statement).collect()
 }
 
 fn reached_from<'a>(start: &Node<'a>, functions: &BTreeMap<&'a str, Node<'a>>) -> BTreeSet<&'a str> {
@@ -150,6 +163,14 @@ impl<'a> Names<'a> {
                 && !declared.contains(&at)
             {
                 found.push(token.text);
+            } else if matches!(token.kind, Kind::Literal)
+                && (token.text.contains("call") || token.text.contains("mov."))
+            {
+                // Inline PTX names functions in strings, and may do so in any string of the same statement.
+                let statement = tokens[at..range.end].iter().take_while(|token| token.text != ";");
+                found.extend(statement.flat_map(|token| {
+                    self.all.iter().filter(|name| token.kind == Kind::Literal && token.text.contains(**name))
+                }));
             }
             at += 1;
         }
@@ -184,7 +205,7 @@ impl Analysis {
 mod tests {
     use super::*;
 
-    const TEXT: &str = "
+    const TEXT: &str = r#"
         DEVICE int leaf(int);
         DEVICE int middle(int n) { return leaf(n) + 10; }
         DEVICE int leaf(int n) { return 11; }
@@ -197,8 +218,9 @@ mod tests {
         GLOBAL void a(int* p) { *p = middle(18); }
         template<int (*F)(int)> DEVICE int call() { return F(19); }
         GLOBAL void b(int* p) { *p = call<leaf>(); }
-        GLOBAL void c(int* p, int = 20) { *p = 21; }
-        void host() { c<<<1, 1>>>(0); }";
+        GLOBAL void c(int* p, int = 20) { *p = 21; extern char shared[22]; asm("call.uni " "_Z6in_ptxv;"); }
+        DEVICE void in_ptx() { return 23; }
+        void host() { c<<<1, 1>>>(0); }"#;
 
     fn analysed(text: &str) -> Analysis {
         analyse(&text.replace("DEVICE", "__attribute__((device))").replace("GLOBAL", "__attribute__((global))"), |_| {
@@ -223,6 +245,8 @@ mod tests {
             ("19", "b"),
             ("20", "context"),
             ("21", "c"),
+            ("22", "context"),
+            ("23", "c"),
         ] {
             let after = analysed(&TEXT.replace(number, "99")).fingerprints;
             let changed: Vec<_> = after

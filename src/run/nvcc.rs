@@ -3,6 +3,7 @@
 use super::cache::inputs::Tracked;
 use super::cache::store::Key;
 use super::schedule::child::{self, Cost};
+use crate::config::Module;
 use crate::detect::{HostCompiler, wheel};
 use crate::error::{Error, Result};
 use crate::plan::flags::values_of;
@@ -63,7 +64,7 @@ impl Scratch {
 }
 
 impl<'a> Nvcc<'a> {
-    pub fn new(session: &'a Session<'a>, include: &[PathBuf], user_flags: &[String]) -> Result<Self> {
+    pub fn new(session: &'a Session<'a>, module: &Module, user_flags: &[String]) -> Result<Self> {
         let (env, machine) = (session.env, &session.machine);
         let host = HostCompiler::detect(env, &machine.target, &machine.toolkit, user_flags)?;
         session.report.watch(host.path());
@@ -71,16 +72,19 @@ impl<'a> Nvcc<'a> {
         let flags = [&env.words("NVCC_PREPEND_FLAGS")?, user_flags, &env.words("NVCC_APPEND_FLAGS")?].concat();
         let variables = VARIABLES.iter().map(|name| env.get(name).unwrap_or_default());
         let mut identity = Key::new("nvcc").with(machine.toolkit.identity()).with(host.identity()).with_all(variables);
-        for path in files_named_in(&flags, &session.root) {
-            identity = identity.with(files::read(&path)?);
-            session.report.watch(&path);
+        let named = files_named_in(&[&flags[..], &module.host_flags].concat(), &session.root);
+        for path in &named {
+            identity = identity.with(files::read(path)?);
+            session.report.watch(path);
         }
 
-        let in_flags = [values_of(&flags, "-I", "--include-path"), values_of(&flags, "-isystem", "--system-include")];
+        let for_host = module.host_flags.iter().chain(&session.profile.cxx_flags).chain(&session.profile.c_flags);
+        let in_profile = [env.words("INCLUDES")?, env.words("SYSTEM_INCLUDES")?].concat();
+        let in_files = named.iter().filter_map(|path| shlex::split(&files::read_text(path).ok()?)).flatten();
+        let words: Vec<_> = flags.iter().chain(for_host).cloned().chain(in_profile).chain(in_files).collect();
         let in_variables =
             ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"].into_iter().filter_map(|name| env.get(name));
-        let mut search_path = include.to_vec();
-        search_path.extend(in_flags.concat().into_iter().map(PathBuf::from));
+        let mut search_path = [module.include.clone(), include_folders(&words)].concat();
         search_path.extend(in_variables.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>()));
         Ok(Self { session, host, identity, all_flags: flags, search_path })
     }
@@ -204,8 +208,14 @@ impl<'a> Nvcc<'a> {
         let Some(Wrapper { words, failures }) = &self.session.wrapper else { return Ok(None) };
         let mut command = self.session.env.command(&words[0]);
         command.args(&words[1..]).arg(plain.get_program()).args(plain.get_args()).current_dir(&self.session.root);
-        // Not in our process group: a wrapper's server is meant to outlive the build.
-        let why = match process::capture(command.envs(self.host.variables.iter().cloned())) {
+        command.envs(self.host.variables.iter().cloned());
+        // sccache starts a server that is meant to outlive the build, and so must stay out of our process group.
+        let has_server = words[0].contains("sccache");
+        let share = has_server.then(|| self.session.memory.take(USUAL_PEAK));
+        let finished =
+            if has_server { process::capture(&mut command) } else { self.attempt(source, "compile", &mut command) };
+        drop(share);
+        let why = match finished {
             Ok(finished) if finished.status.success() && needed.is_file() => {
                 self.explain(source, &format!("compiled through {}", words[0]));
                 return Ok(Some(finished.words()));
@@ -244,6 +254,30 @@ impl<'a> Nvcc<'a> {
             error
         }
     }
+}
+
+/// The folders that these words put on the include path, for nvcc or for the host compiler behind it.
+fn include_folders(words: &[String]) -> Vec<PathBuf> {
+    let handed_on = values_of(words, "-Xcompiler", "--compiler-options");
+    let words: Vec<_> =
+        words.iter().cloned().chain(handed_on.iter().filter_map(|text| shlex::split(text)).flatten()).collect();
+    let options = [
+        ("-I", "--include-path"),
+        ("-isystem", "--system-include"),
+        ("-iquote", "-iquote"),
+        ("-idirafter", "-idirafter"),
+    ];
+    let joined = words
+        .iter()
+        .filter_map(|word| options[1..].iter().find_map(|(option, _)| word.strip_prefix(option)))
+        .map(str::to_owned);
+    options
+        .iter()
+        .flat_map(|(short, long)| values_of(&words, short, long))
+        .chain(joined)
+        .filter(|folder| !folder.is_empty())
+        .map(PathBuf::from)
+        .collect()
 }
 
 /// Option files, device libraries and the like, which no dependency file lists.

@@ -128,3 +128,49 @@ fn no_compiler_outlives_a_killed_build() {
     let _ = (build.kill(), build.wait());
     assert!(becomes(false));
 }
+
+/// The value of `V` that a compilation of `cuda/k.cu` saw.
+fn value_seen(space: &Space, folder: &str, options: &str) -> String {
+    let text = space.read(&format!("{folder}/cuda/k.cu"));
+    space.write(
+        &format!("{folder}/cuda/k.cu"),
+        &(text.split("__device__").next().unwrap().to_owned() + "__device__ int v = V;"),
+    );
+    space.cudagen(&format!("compile cuda/k.cu -o k.ptx {options}")).current_dir(space.path(folder)).succeeds();
+    space.read(&format!("{folder}/k.ptx")).split_once(" v = ").unwrap().1.split(';').next().unwrap().to_owned()
+}
+
+#[test]
+fn a_hit_is_never_for_other_headers() {
+    let space = Space::new();
+    for (checkout, value) in [("a", "1"), ("b", "2")] {
+        space.write(&format!("{checkout}/shared/x.h"), &format!("#define V {value}"));
+        space.write(&format!("{checkout}/crate/cuda/k.cu"), "#include \"../../shared/x.h\"\n");
+        assert_eq!(value_seen(&space, &format!("{checkout}/crate"), ""), value, "a header outside a second checkout");
+    }
+    for (folder, spelled, options, old, new) in [
+        ("up", "../cfg/v.h", "-Ilib/inc", "lib/cfg/v.h", "cfg/v.h"),
+        ("host", "v.h", "-- -Xcompiler=-Ifirst,-Isecond", "second/v.h", "first/v.h"),
+    ] {
+        space
+            .write(&format!("{folder}/cuda/k.cu"), &format!("#include \"{spelled}\"\n"))
+            .write(&format!("{folder}/lib/inc/other.h"), "");
+        assert_eq!(value_seen(space.write(&format!("{folder}/{old}"), "#define V 3"), folder, options), "3");
+        assert_eq!(
+            value_seen(space.write(&format!("{folder}/{new}"), "#define V 4"), folder, options),
+            "4",
+            "{new} hides {old}"
+        );
+    }
+
+    space
+        .write("once/cuda/k.cu", "#include \"a/c.h\"\n#include \"b/c.h\"\n")
+        .write("once/cuda/a/c.h", "#pragma once\n#define V 5\n");
+    space.command("cp").args(["-rp", "once/cuda/a", "once/cuda/b"]).succeeds();
+    assert_eq!(value_seen(&space, "once", ""), "5");
+    assert_eq!(
+        value_seen(space.write("once/cuda/b/c.h", "#undef V\n#define V 6\n"), "once", ""),
+        "6",
+        "a twin that gcc had skipped"
+    );
+}

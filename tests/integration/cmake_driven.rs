@@ -112,7 +112,7 @@ fn mistakes_name_the_fix() {
     ]);
     project("add_library(engine e.cpp)").write("native/e.cpp", "\nint wrong = ;");
     space.cargo("check").fails().says(&[
-        "no target `engin`",
+        "no library target `engin`",
         "its libraries are:\n    - engine",
         "did you mean `engine`?",
     ]);
@@ -121,4 +121,37 @@ fn mistakes_name_the_fix() {
     space.cargo("check").env("CMAKE", "/nowhere/cmake").fails().says(&["was not found", "install CMake 3.18 or later"]);
     let old = space.tool("cmake", "version=cmake version 3.16.3");
     space.cargo("check").env("CMAKE", old).fails().says(&["too old: cmake version 3.16.3", "3.18 or later"]);
+}
+
+#[test]
+fn older_styles_and_files_outside_the_project_are_followed() {
+    let space = Space::new()
+        .package("[@.module.m]\nkind = 'cmake'\ndir = 'native'\ntargets = ['e']\nheaders = ['src/e.h']", "");
+    space.write(
+        "src/e.h",
+        "const int by_option = OPTION, by_flags = FLAGS, by_file = FILE_VALUE;\n#ifdef OTHER\n#error\n#endif",
+    );
+    space.write("src/a.cpp", "").write("native/value.txt", "3").write("native/dep/d.cpp", "");
+    space.write("native/dep/CMakeLists.txt", "add_definitions(-DOTHER)\nadd_library(dep d.cpp)");
+    space.write(
+        "native/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\nadd_subdirectory(dep)\nadd_subdirectory(e)\n\
+         get_property(all DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)\nforeach(t IN LISTS all)\ntarget_compile_options(${t} PRIVATE -Wall)\nendforeach()\n\
+         if(CMAKE_CXX_FLAGS MATCHES -w)\nmessage(FATAL_ERROR \"warnings are off\")\nendif()",
+    );
+    space.write(
+        "native/e/CMakeLists.txt",
+        "add_compile_options(-DOPTION=1)\nstring(APPEND CMAKE_CXX_FLAGS \" -DFLAGS=2\")\nfile(READ ../value.txt value)\nfile(GLOB sources ../../src/*.cpp)\n\
+         add_library(e ${sources})\ntarget_compile_definitions(e PUBLIC FILE_VALUE=${value})\ntarget_link_libraries(e PRIVATE dep)\n\
+         target_link_options(e PUBLIC --coverage)",
+    );
+    let bindings =
+        || (space.script("out").succeeds().says(&["rustc-link-arg=--coverage"]), space.read("../out/cudagen/m.rs")).1;
+    crate::support::assert_has(
+        &bindings(),
+        &["by_option: ::core::ffi::c_int = 1", "by_flags: ::core::ffi::c_int = 2", "c_int = 3"],
+    );
+    space.write("native/value.txt", "4");
+    crate::support::assert_has(&bindings(), &["by_file: ::core::ffi::c_int = 4"]);
+    space.write("src/new.cpp", "#error a new source is built").script("out").fails().says(&["a new source is built"]);
 }

@@ -36,11 +36,21 @@ fn a_conda_toolkit_serves_both_directions() {
     for (index, (cmake, generator)) in cmakes().iter().enumerate() {
         let variables =
             [("CUDAGEN_TOOLKIT", toolkit.as_str()), ("CUDAGEN_ARCH", "70;90a"), ("CMAKE_GENERATOR", generator)];
-        assert_eq!(space.cargo("run").envs(variables).env("CMAKE", cmake).succeeds().stdout, "123 4 7 0");
-        assert_eq!(images(&space.program()), "sm_70 sm_90a");
+        assert_eq!(
+            space.cargo("run").envs(variables).env("CMAKE", cmake).succeeds().never_says("warning").stdout,
+            "123 4 7 0"
+        );
+        assert_eq!(
+            images(&space.program()).replace("90a", "90"),
+            "sm_70 sm_90",
+            "CUDA 12 does not mark `a` in a listing"
+        );
         space.cmake(cmake, &format!("-S app -B build{index} -DCMAKE_BUILD_TYPE=Debug")).envs(variables).succeeds();
         space.cmake(cmake, &format!("--build build{index}")).succeeds();
-        assert_eq!(images(&space.path(&format!("build{index}/conda-app"))), "sm_70 sm_90a compute_70");
+        assert_eq!(
+            images(&space.path(&format!("build{index}/conda-app"))).replace("90a", "90"),
+            "sm_70 sm_90 compute_70"
+        );
     }
 }
 

@@ -142,6 +142,7 @@ pub(super) fn fatbin(env: &Environment, report: &Report, file: &Path) -> Result<
                         .map(|item| format!("{prefix}{}", item.strip_prefix(prefix).unwrap_or(&item))),
                 );
             }
+            None if line == "--" => words.extend(["--", "-forward-unknown-to-host-compiler"].map(str::to_owned)),
             None => words.push(line.to_owned()),
         }
     }

@@ -47,7 +47,7 @@ pub(in crate::cli) struct Arguments {
     /// The project's default architectures [default: the manifest's, else auto]
     #[arg(long, value_name = "SPEC")]
     arch: Option<String>,
-    /// Compile separable device code [default: where a source declares `extern __device__`]
+    /// Compile separable device code [default: where a source declares device code of another]
     #[arg(long)]
     rdc: bool,
     #[command(flatten)]
@@ -56,6 +56,10 @@ pub(in crate::cli) struct Arguments {
 
 pub(super) fn run(env: &Environment, report: &Report, arguments: &Arguments) -> Result<()> {
     let root = env.absolute(&arguments.path);
+    if !root.is_dir() {
+        return Err(Error::new(format!("{} is not a folder", root.display()))
+            .fix("give the folder of the package or of the sources"));
+    }
     let output = arguments.output.as_ref().map_or(root.clone(), |folder| env.absolute(folder));
     let path = manifest::in_folder(&root);
     let manifest = if path.is_file() { Manifest::read(&path)? } else { Manifest::default() };
@@ -164,6 +168,13 @@ fn from_module(
     Ok(Target { ty: arguments.ty.unwrap_or(Type::Static), sources, architectures, own_libraries: Vec::new(), module })
 }
 
+/// Whether a header has a `__device__` function with no body, which some source must then define for the others.
+fn declares_device_function(words: &[&str]) -> bool {
+    words
+        .split_inclusive(|word| matches!(*word, ";" | "{"))
+        .any(|part| part.contains(&"__device__") && part.ends_with(&[")", ";"]) && !part.contains(&"="))
+}
+
 /// An executable for each source that has a `main`, and a library of the rest.
 fn from_folder(name: &str, root: &Path, arguments: &Arguments) -> Result<Vec<Target>> {
     let mut module =
@@ -181,10 +192,13 @@ fn from_folder(name: &str, root: &Path, arguments: &Arguments) -> Result<Vec<Tar
         let text = files::read_text(&root.join(path))?;
         let words: Vec<_> = tokens::split(&text).into_iter().map(|token| token.text).collect();
         mains.extend(
-            (all.contains(path) && words.windows(3).any(|three| three == ["int", "main", "("])).then(|| path.clone()),
+            (all.contains(path) && words.windows(3).any(|three| matches!(three, ["int" | "auto", "main", "("])))
+                .then(|| path.clone()),
         );
         module.rdc |=
             arguments.rdc || words.windows(2).any(|two| matches!(two, ["extern", "__device__" | "__constant__"]));
+        module.rdc |= headers.contains(path) && declares_device_function(&words);
+        libraries.extend(words.contains(&"cuInit").then(|| "cuda".to_owned()));
         let included = words
             .iter()
             .filter(|word| word.starts_with('#') && word.contains("include"))
@@ -211,13 +225,22 @@ fn from_folder(name: &str, root: &Path, arguments: &Arguments) -> Result<Vec<Tar
         architectures: None,
         own_libraries,
     };
-    if arguments.ty == Some(Type::Executable) || arguments.ty.is_none() && mains.len() == 1 {
+    if mains.len() <= 1 && arguments.ty == Some(Type::Executable) || mains.len() == 1 && arguments.ty.is_none() {
         return Ok(vec![target(&module, Type::Executable, all, Vec::new())]);
     }
     let rest: Vec<_> = all.into_iter().filter(|path| !mains.contains(path)).collect();
     let own: Vec<_> = (!rest.is_empty()).then(|| name.to_owned()).into_iter().collect();
-    let mut targets: Vec<_> =
-        own.iter().map(|_| target(&module, arguments.ty.unwrap_or(Type::Static), rest.clone(), Vec::new())).collect();
+    let mut targets: Vec<_> = own
+        .iter()
+        .map(|_| {
+            target(
+                &module,
+                arguments.ty.filter(|ty| *ty == Type::Shared).unwrap_or(Type::Static),
+                rest.clone(),
+                Vec::new(),
+            )
+        })
+        .collect();
     for (path, stem) in mains.iter().zip(crate::plan::unique_names(&mains)) {
         module.name = format!("{name}-{stem}");
         targets.push(target(&module, Type::Executable, vec![path.clone()], own.clone()));

@@ -8,7 +8,11 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::plan::flags::{preprocessor_options, user_flags};
 use crate::plan::quoting::{for_host_compiler, for_preprocessor};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+
+/// NVIDIA's libraries that FindCUDAToolkit has no target for.
+const NOT_IN_TOOLKIT: &[&str] = &["cudnn", "nccl", "cutensor"];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(super) enum Type {
@@ -88,9 +92,18 @@ impl Target {
         text += &command("target_link_libraries", &scope, &self.libraries());
 
         if !is_program {
-            let destination = "TYPE INCLUDE".to_owned();
-            if !module.headers.is_empty() {
-                text += &command("install", "FILES", &[places(&module.headers)?, vec![destination]].concat());
+            let names: BTreeSet<_> = module.headers.iter().map(|path| path.file_name()).collect();
+            if names.len() < module.headers.len() {
+                // Headers of one name keep their folders, or one would replace the other.
+                for header in &module.headers {
+                    let folder = text::escaped(&text::path(header.parent().unwrap_or(header)));
+                    text += &format!(
+                        "install(FILES {} DESTINATION \"${{CMAKE_INSTALL_INCLUDEDIR}}/{folder}\")\n",
+                        text::argument(&place(header)?)
+                    );
+                }
+            } else if !names.is_empty() {
+                text += &command("install", "FILES", &[places(&module.headers)?, vec!["TYPE INCLUDE".into()]].concat());
             }
             for folder in module.include.iter().filter(|folder| folder.ends_with("include") && folder.is_relative()) {
                 text += &format!("install(DIRECTORY {} TYPE INCLUDE)\n", text::argument(&(place(folder)? + "/")));
@@ -151,8 +164,9 @@ impl Target {
             Cudart::None => None,
         };
         let named = self.module.link.iter().map(|name| if name == "cuda" { "cuda_driver" } else { name });
-        let toolkit =
-            named.chain(runtime.filter(|_| self.module.kind != Kind::Ptx)).map(|name| format!("CUDA::{name}"));
+        let toolkit = named
+            .chain(runtime.filter(|_| self.module.kind != Kind::Ptx))
+            .map(|name| if NOT_IN_TOOLKIT.contains(&name) { name.to_owned() } else { format!("CUDA::{name}") });
         self.own_libraries.iter().cloned().chain(toolkit).collect()
     }
 }

@@ -7,6 +7,8 @@ pub(crate) struct Memory {
     budget: u64,
     promised: Mutex<u64>,
     freed: Condvar,
+    /// Held while waiting, so that small jobs cannot keep overtaking a large one.
+    turn: Mutex<()>,
 }
 
 pub(crate) struct Share<'a>(&'a Memory, u64);
@@ -18,12 +20,13 @@ impl Memory {
     }
 
     fn with(budget: u64) -> Self {
-        Self { budget: budget.max(1), promised: Mutex::new(0), freed: Condvar::new() }
+        Self { budget: budget.max(1), promised: Mutex::new(0), freed: Condvar::new(), turn: Mutex::new(()) }
     }
 
     /// Waits until `bytes` fit. A job that needs more than there is, as `u64::MAX` says, runs alone.
     pub fn take(&self, bytes: u64) -> Share<'_> {
         let bytes = bytes.clamp(1, self.budget);
+        let _turn = crate::locked(&self.turn);
         let fits = |promised: &mut u64| *promised <= self.budget - bytes;
         let waited = self.freed.wait_while(crate::locked(&self.promised), |promised| !fits(promised));
         *waited.unwrap_or_else(PoisonError::into_inner) += bytes;

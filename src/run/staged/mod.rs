@@ -61,6 +61,7 @@ const UNDERSTOOD: &[&str] = &[
     "-resource-usage",
     "-res-usage",
     "-optimize",
+    "-forward-unknown-to-host-compiler",
 ];
 
 struct Job<'a> {
