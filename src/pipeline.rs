@@ -65,10 +65,15 @@ pub(crate) fn prepare<'a>(
 pub(crate) fn build(session: &Session, modules: &[Prepared]) -> Result<()> {
     let sources: Vec<_> =
         modules.iter().flat_map(|module| module.plan.sources.iter().map(move |source| (module, source))).collect();
-    let compiled = session.jobs.map(
+    let times = session.jobs.map(
         &sources,
-        |(module, source)| module.nvcc.expected_time(&source.path),
-        |(module, source)| {
+        |_| 0,
+        |(module, source)| compile::expected_time(&module.nvcc, &module.plan, source),
+    );
+    let compiled = session.jobs.map(
+        &sources.into_iter().zip(times).collect::<Vec<_>>(),
+        |(_, time)| *time,
+        |((module, source), _)| {
             let compiled = compile::source(&module.nvcc, &module.plan, source)?;
             bind::prefetch(&module.nvcc, &compiled.interface);
             Ok(compiled)

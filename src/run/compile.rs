@@ -33,10 +33,16 @@ pub(crate) struct Patch {
     pub symbols: Vec<String>,
 }
 
+/// Milliseconds, by which the longest sources are started first.
+pub(crate) fn expected_time(nvcc: &Nvcc, plan: &Plan, source: &Source) -> u64 {
+    let by_size = || nvcc.session.root.join(&source.path).metadata().map_or(0, |file| 1000 + file.len() / 5);
+    let guessed = || staged::can_build(nvcc, plan).then(|| staged::first_guess(nvcc, plan, source))?;
+    nvcc.remembered_time(&source.path).or_else(guessed).unwrap_or_else(by_size)
+}
+
 pub(crate) fn source(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compiled> {
     let session = nvcc.session;
-    let in_stages =
-        (session.wrapper.is_none() && staged::can_build(nvcc, plan)).then(|| staged::build(nvcc, plan, source));
+    let in_stages = staged::can_build(nvcc, plan).then(|| staged::build(nvcc, plan, source));
     let product = match in_stages {
         Some(Ok(Some(product))) => product,
         Some(Err(error)) if error.is_final() => return Err(error),

@@ -156,15 +156,13 @@ impl<'a> Nvcc<'a> {
         Key::new("cost").with(source).with(action.split(" for ").next().unwrap_or_default())
     }
 
-    /// Milliseconds: what compiling a source took last time, or else a guess from its size.
-    pub fn expected_time(&self, source: &str) -> u64 {
-        let known = ["compile the whole file", "compile"]
-            .iter()
-            .find_map(|action| self.session.store.get_value::<Cost>(self.cost_key(source, action)));
-        known.map_or_else(
-            || self.session.root.join(source).metadata().map_or(0, |file| 1000 + file.len() / 5),
-            |cost| cost.milliseconds,
-        )
+    /// The milliseconds that compiling a source took last time.
+    pub fn remembered_time(&self, source: &str) -> Option<u64> {
+        let time =
+            |action: &str| Some(self.session.store.get_value::<Cost>(self.cost_key(source, action))?.milliseconds);
+        let in_stages =
+            time("compile the whole file").map(|front| front + time("assemble the whole file").unwrap_or(0));
+        in_stages.or_else(|| time("compile"))
     }
 
     /// Runs nvcc once there is memory for it, and gives its warnings.

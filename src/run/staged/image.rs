@@ -31,7 +31,7 @@ impl Job<'_> {
                 None => groups.push((text, vec![*arch])),
             }
         }
-        let cost = self.nvcc.expected_time(&self.source.path);
+        let cost = self.nvcc.remembered_time(&self.source.path).unwrap_or_else(|| super::guess_time(texts[0].1));
         let built = jobs.map(
             &groups,
             |(_, members)| cost + members.len() as u64,

@@ -90,6 +90,7 @@ pub(super) fn can_build(nvcc: &Nvcc, plan: &Plan) -> bool {
     };
     // Debug information is made of line numbers, and a device link reads the whole of each source.
     matches!(plan.module.kind, Kind::Fatbin | Kind::Ptx)
+        && session.wrapper.is_none()
         && !plan.module.links_device_code()
         && session.profile.device_debug.is_none()
         && !session.machine.target.is_msvc()
@@ -124,6 +125,17 @@ pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Option<
         product.watched.extend(unit.watched);
     }
     Ok(Some(product))
+}
+
+/// Milliseconds, guessed for a source that was never compiled. The preprocessing is not lost: it is cached.
+pub(super) fn first_guess(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Option<u64> {
+    Some(guess_time(&Job { nvcc, plan, source }.preprocess().ok()??.first()?.text))
+}
+
+/// From the amount of the project's own code, macros expanded. The toolkit's paths are absolute.
+fn guess_time(text: &str) -> u64 {
+    let own = text.split("\n# 1 \"").filter(|part| !part.starts_with('/'));
+    1000 + own.map(|part| part.len() as u64).sum::<u64>() / 8
 }
 
 fn in_real_lines(warnings: &[String], units: &[Unit]) -> String {
