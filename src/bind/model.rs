@@ -234,6 +234,13 @@ impl Definition {
 }
 
 impl Interface {
+    /// Whether nvcc made up a symbol, as it does for some things that are private to a file.
+    pub fn has_symbols_of_one_compilation(&self) -> bool {
+        let kernels = self.kernels.iter().map(|kernel| &kernel.symbol);
+        let mut symbols = kernels.chain(self.variables.iter().map(|variable| &variable.symbol));
+        symbols.any(|symbol| ["_INTERNAL_", "_GLOBAL__N_", "__nv_static_"].iter().any(|mark| symbol.contains(mark)))
+    }
+
     /// The types in the signatures of its kernels, variables and functions.
     pub fn signature_types(&mut self) -> impl Iterator<Item = &mut Type> {
         let kernels =

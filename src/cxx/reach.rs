@@ -216,8 +216,8 @@ mod tests {
         constexpr DEVICE int size() { return 16; }
         DEVICE int unused() { return 17; }
         GLOBAL void a(int* p) { *p = middle(18); }
-        template<int (*F)(int)> DEVICE int call() { return F(19); }
-        GLOBAL void b(int* p) { *p = call<leaf>(); }
+        template<int (*F)(int)> DEVICE int apply() { return F(19); }
+        GLOBAL void b(int* p) { *p = apply<leaf>(); }
         GLOBAL void c(int* p, int = 20) { *p = 21; extern char shared[22]; asm("call.uni " "_Z6in_ptxv;"); }
         DEVICE void in_ptx() { return 23; }
         void host() { c<<<1, 1>>>(0); }"#;

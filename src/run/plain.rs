@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::files;
 use crate::plan::{Plan, Source};
 use std::path::Path;
+use std::process::Command;
 
 /// The first with `--frandom-seed`.
 const SEEDED: Version = Version::new(12, 9);
@@ -29,17 +30,24 @@ pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Product
     }
     let tracked = nvcc.remember(&source.path, "", key, || {
         let scratch = nvcc.scratch()?;
-        let warnings = compile(nvcc, plan, source, &scratch)?;
+        let wrapped =
+            nvcc.wrapped_step(&source.path, &command(nvcc, plan, source, &scratch), &scratch.path("read.d"))?;
+        let was_wrapped = wrapped.is_some();
+        let mut warnings = wrapped.map_or_else(|| compile(nvcc, plan, source, &scratch), Ok)?;
+        let mut interface = describe(nvcc, plan, source, &scratch)?;
+        // A wrapped compilation is described by a second one, which gives such symbols other names.
+        if was_wrapped && interface.has_symbols_of_one_compilation() {
+            warnings = compile(nvcc, plan, source, &scratch)?;
+            interface = describe(nvcc, plan, source, &scratch)?;
+        }
         let read = depfile::parse(&files::read_text(&scratch.path("read.d"))?);
-        let interface = describe(nvcc, plan, source, &scratch)?;
         Ok(([files::read(&scratch.path("output"))?, warnings.into_bytes(), interface.to_bytes()], read))
     })?;
     let [output, warnings, interface] = tracked.parts;
     Ok(Product { output, warnings: files::text(warnings), interface, watched: tracked.watched, patches: Vec::new() })
 }
 
-fn compile(nvcc: &Nvcc, plan: &Plan, source: &Source, scratch: &Scratch) -> Result<String> {
-    let session = nvcc.session;
+fn command(nvcc: &Nvcc, plan: &Plan, source: &Source, scratch: &Scratch) -> Command {
     let mut command = nvcc.command(scratch);
     command.arg(match plan.module.kind {
         Kind::Fatbin => "-fatbin",
@@ -48,9 +56,12 @@ fn compile(nvcc: &Nvcc, plan: &Plan, source: &Source, scratch: &Scratch) -> Resu
     });
     command.args(&source.flags).args(&plan.gencode);
     command.args(["-MD", "-MF", &scratch.argument("read.d"), "-o", &scratch.argument("output"), &source.path]);
-    if let Some(warnings) = nvcc.wrapped_step(&source.path, &command, &scratch.path("read.d"))? {
-        return Ok(warnings);
-    }
+    command
+}
+
+fn compile(nvcc: &Nvcc, plan: &Plan, source: &Source, scratch: &Scratch) -> Result<String> {
+    let session = nvcc.session;
+    let mut command = command(nvcc, plan, source, scratch);
     if source.language == Language::Cuda {
         // Otherwise process numbers and the absolute path end up in symbols, and no two builds are alike.
         command.args(["--keep", "--keep-dir", &scratch.argument]);

@@ -112,6 +112,16 @@ fn a_failing_wrapper_is_left_out_and_named() {
 }
 
 #[test]
+fn a_wrapped_build_binds_the_symbols_that_its_image_holds() {
+    let space = project();
+    space.write("k.cu", "namespace { __global__ void hidden(int *x) { *x = 1; } }\nvoid *keep = (void *)hidden;\n");
+    space.script("out").env("CUDAGEN_WRAPPER", "env").succeeds();
+    let (symbol, image) = space.served("out").pop_first().unwrap();
+    assert!(symbol.contains("_GLOBAL__N_"), "{symbol}");
+    assert!(machine_code(&image).contains_key(&symbol));
+}
+
+#[test]
 fn no_compiler_outlives_a_killed_build() {
     let space = Space::new();
     // Opening a pipe that nobody writes to holds the preprocessor, a grandchild of nvcc, for ever.
