@@ -16,14 +16,7 @@ fn struct_by_value(stream: &Stream) -> Outcome {
     let (mut values, weights) = (stream.clone_htod(&[1f32, 2.0])?, stream.clone_htod(&[10f32, 100.0])?);
     let weights = Held::reading(stream, &weights);
     let offset = float4 { w: 0.5, ..Default::default() };
-    let step = sim_Step {
-        enabled: true,
-        amount: 3.0,
-        mode: sim_Mode::Multiply,
-        offset,
-        weights: weights.address(),
-        ..Default::default()
-    };
+    let step = sim_Step { enabled: true, amount: 3.0, mode: sim_Mode::Multiply, offset, weights: weights.address() };
     unsafe { k.sim_apply(stream, Launch::new(1, 2), step, &mut values) }?;
     assert_eq!(stream.clone_dtoh(&values)?, [30.5, 600.5]);
     Ok(())
