@@ -45,6 +45,15 @@ pub struct Space {
     name: String,
 }
 
+impl Drop for Space {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.folder.disable_cleanup(true);
+            eprintln!("the test's files are kept in {}", self.folder.path().display());
+        }
+    }
+}
+
 impl Space {
     pub fn new() -> Self {
         Self::in_folder("project")
@@ -155,8 +164,10 @@ impl Space {
     pub fn script(&self, out: &str) -> Command {
         static SCRIPT: OnceLock<PathBuf> = OnceLock::new();
         let script = SCRIPT.get_or_init(|| {
-            let space = Self { name: "build-script".into(), ..Self::new() }
-                .package("[features]\noff = []\n[@.module.k]\nrequired-features = ['off']", "fn main() {}");
+            let mut space = Self::new();
+            space.name = "build-script".into();
+            let space =
+                space.package("[features]\noff = []\n[@.module.k]\nrequired-features = ['off']", "fn main() {}");
             let messages = space.cargo("check --message-format=json").succeeds().stdout;
             let mut messages = messages.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
             let is_script = |message: &serde_json::Value| {
