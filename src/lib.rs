@@ -47,6 +47,7 @@ mod report;
 mod run;
 mod script;
 mod session;
+mod stored;
 
 pub use arch::{Arch, Architectures, Capability, Features};
 pub use config::{Build, Cmake, Cudart, Launcher};

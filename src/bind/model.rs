@@ -1,10 +1,11 @@
 //! What a source offers to Rust, with nvcc's own figures for each layout.
 
+use super::read::demangle;
 use crate::error::{Error, Result};
-use serde::{Deserialize, Serialize};
+use crate::stored::{Stored, stored};
 use std::collections::BTreeMap;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Interface {
     /// By tag, which is mangled for anything in a namespace or a template.
     pub types: Types,
@@ -16,10 +17,11 @@ pub(crate) struct Interface {
     pub exported: Vec<String>,
     pub warnings: Vec<String>,
 }
+stored! { struct Interface { types, aliases, kernels, variables, functions, exported, warnings } }
 
 pub(crate) type Types = BTreeMap<String, Definition>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scalar {
     Bool,
     Char,
@@ -29,8 +31,9 @@ pub(crate) enum Scalar {
     Usize,
     Isize,
 }
+stored! { enum Scalar { Bool, Char, Signed(bits), Unsigned(bits), Float(bits), Usize, Isize } }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Type {
     Void,
     Scalar(Scalar),
@@ -49,22 +52,30 @@ pub(crate) enum Type {
     /// Something that Rust has no form for, with its C++ spelling.
     Unknown(String),
 }
+stored! {
+    enum Type {
+        Void, Scalar(inner), Named(inner), Inline(inner), Pointer { to,
+        constant }, Array(element, length), Function { result, parameters }, Unknown(inner)
+    }
+}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Layout {
     pub size: u64,
     pub align: u64,
 }
+stored! { struct Layout { size, align } }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Definition {
     pub shape: Shape,
     pub layout: Option<Layout>,
     /// It has its own copy constructor or destructor, so C++ functions take it through a hidden pointer.
     pub passed_indirectly: bool,
 }
+stored! { struct Definition { shape, layout, passed_indirectly } }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Shape {
     /// Only ever behind a pointer.
     Incomplete,
@@ -76,8 +87,9 @@ pub(crate) enum Shape {
     /// The right size and alignment, but members that Rust cannot name.
     Bytes,
 }
+stored! { enum Shape { Incomplete, Record(inner), Enum { underlying, constants }, Bytes } }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Record {
     pub union: bool,
     pub fields: Vec<Field>,
@@ -85,8 +97,9 @@ pub(crate) struct Record {
     pub pack: Option<u64>,
     pub align: Option<u64>,
 }
+stored! { struct Record { union, fields, pack, align } }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Field {
     pub name: Option<String>,
     pub ty: Type,
@@ -96,14 +109,16 @@ pub(crate) struct Field {
     pub packed: bool,
     pub offset: Option<u64>,
 }
+stored! { struct Field { name, ty, is_base, bits, align, packed, offset } }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Parameter {
     pub name: Option<String>,
     pub ty: Type,
 }
+stored! { struct Parameter { name, ty } }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Kernel {
     pub symbol: String,
     /// Its C++ name, with the constants of enums spelled out among the template arguments.
@@ -116,8 +131,9 @@ pub(crate) struct Kernel {
     /// The first number of `__launch_bounds__`, which may differ between architectures.
     pub bounds: Vec<u64>,
 }
+stored! { struct Kernel { symbol, name, parameters, layouts, architectures, bounds } }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Variable {
     pub symbol: String,
     pub ty: Type,
@@ -126,13 +142,15 @@ pub(crate) struct Variable {
     pub layout: Layout,
     pub architectures: Vec<String>,
 }
+stored! { struct Variable { symbol, ty, read_only, layout, architectures } }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Function {
     pub name: String,
     pub result: Type,
     pub parameters: Vec<Parameter>,
 }
+stored! { struct Function { name, result, parameters } }
 
 impl Scalar {
     pub fn size(self) -> u64 {
@@ -237,8 +255,7 @@ impl Interface {
     /// Whether nvcc made up a symbol, as it does for some things that are private to a file.
     pub fn has_symbols_of_one_compilation(&self) -> bool {
         let kernels = self.kernels.iter().map(|kernel| &kernel.symbol);
-        let mut symbols = kernels.chain(self.variables.iter().map(|variable| &variable.symbol));
-        symbols.any(|symbol| ["_INTERNAL_", "_GLOBAL__N_", "__nv_static_"].iter().any(|mark| symbol.contains(mark)))
+        kernels.chain(self.variables.iter().map(|variable| &variable.symbol)).any(|symbol| demangle::is_made_up(symbol))
     }
 
     /// The types in the signatures of its kernels, variables and functions.
@@ -251,14 +268,9 @@ impl Interface {
         kernels.chain(functions).chain(self.variables.iter_mut().map(|variable| &mut variable.ty))
     }
 
-    pub fn to_bytes(&self) -> Vec<u8> {
-        serde_json::to_vec(self).unwrap_or_default()
-    }
-
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        serde_json::from_slice(bytes).map_err(|error| {
-            Error::new(format!("could not read back the signatures of a source: {error}"))
-                .fix("report this as a bug in cudagen")
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        Self::from_bytes(bytes).ok_or_else(|| {
+            Error::new("could not read back the signatures of a source").fix("report this as a bug in cudagen")
         })
     }
 }

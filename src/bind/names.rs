@@ -51,7 +51,7 @@ pub(crate) fn identifier(text: &str) -> String {
     if name.len() > LONGEST {
         name = format!("{}_{}", &name[..LONGEST - 9], short_hash(text));
     }
-    if RESERVED.split(' ').any(|word| word == name) {
+    if RESERVED.contains(&name) && RESERVED.split(' ').any(|word| word == name) {
         name.push('_');
     }
     name

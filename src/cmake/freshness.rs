@@ -7,13 +7,12 @@ use super::reply::Description;
 use crate::files;
 use crate::run::cache::inputs::stamp;
 use crate::run::depfile;
-use serde::{Deserialize, Serialize};
+use crate::stored::{Stored, stored};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// What the last build saw. It is written before the build too, so that a failed one keeps its objects.
-#[derive(Serialize, Deserialize)]
 pub(super) struct State {
     pub settings: String,
     pub finished: bool,
@@ -27,6 +26,7 @@ pub(super) struct State {
     pub read: BTreeSet<PathBuf>,
     pub read_by_c: BTreeSet<PathBuf>,
 }
+stored! { struct State { settings, finished, started, ended, description, files, read, read_by_c } }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Work {
@@ -39,7 +39,7 @@ pub(super) enum Work {
 
 impl State {
     pub fn load(path: &Path) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+        Self::from_bytes(&std::fs::read(path).ok()?)
     }
 
     /// `tree` is the files that the project's folder holds now.

@@ -14,6 +14,7 @@ use crate::plan::{Outputs, flags};
 use crate::run::nvcc::Nvcc;
 use crate::run::schedule::child;
 use crate::session::Session;
+use crate::stored::Stored;
 use crate::{bind, files, process};
 use configure::Tool;
 use freshness::{State, Work};
@@ -85,7 +86,7 @@ impl Project<'_> {
     /// Brings the build tree up to date, running no more than the changes call for.
     fn update(&self) -> Result<State> {
         let session = self.nvcc.session;
-        let (path, started) = (self.folder.join("state.json"), SystemTime::now());
+        let (path, started) = (self.folder.join("state"), SystemTime::now());
         let (settings, old) = (self.settings_key().with_all(&self.module.targets).hex(), State::load(&path));
         let tree = self.tree(old.as_ref().map(|old| &old.description))?;
         let work = old.as_ref().map_or(Work::Everything, |old| old.work(&settings, &tree));
@@ -107,7 +108,7 @@ impl Project<'_> {
             }
         };
         if work != Work::Nothing {
-            let save = |state: &State| files::write(&path, serde_json::to_vec(state).unwrap_or_default());
+            let save = |state: &State| files::write(&path, state.to_bytes());
             state.note(tree.iter().chain(&state.read.clone()));
             if work >= Work::Configure {
                 state.description = self.reconfigure(work, &path)?;

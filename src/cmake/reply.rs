@@ -2,13 +2,13 @@
 
 use crate::error::{Error, Result};
 use crate::files;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use crate::stored::stored;
+use jzon::JsonValue as Value;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// What it takes to build, link and bind the wanted targets.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub(super) struct Description {
     /// The wanted targets, and all that they depend on.
     pub targets: Vec<Target>,
@@ -24,8 +24,9 @@ pub(super) struct Description {
     /// The folders of the targets' sources, and those that they search for headers.
     pub folders: BTreeSet<PathBuf>,
 }
+stored! { struct Description { targets, libraries, link_words, objects, options, cmake_files, folders } }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(super) struct Target {
     pub name: String,
     pub artifacts: Vec<PathBuf>,
@@ -34,9 +35,10 @@ pub(super) struct Target {
     /// The words that nvcc gets; `None` without CUDA sources.
     pub cuda_words: Option<Vec<String>>,
 }
+stored! { struct Target { name, artifacts, sources, is_shared, cuda_words } }
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
+    value.members()
 }
 
 fn text(value: &Value) -> &str {
@@ -59,8 +61,7 @@ pub(super) fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]
         Error::new(format!("CMake left no usable description in {}", folder.display()))
             .fix("run `cargo clean` for this package")
     };
-    let load =
-        |file: &str| serde_json::from_slice::<Value>(&files::read(&folder.join(file))?).map_err(|_| unreadable());
+    let load = |file: &str| jzon::parse(&files::read_text(&folder.join(file))?).map_err(|_| unreadable());
     let index = files::children(&folder).iter().map(|path| files::name(path)).rfind(|name| name.starts_with("index-"));
     let index = load(&index.ok_or_else(unreadable)?)?;
     let model = load(text(&index["reply"]["codemodel-v2"]["jsonFile"]))?;
@@ -97,7 +98,7 @@ pub(super) fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]
     // Flags for the compiler that drives the link, such as `-O3`, are not the libraries' business.
     let is_link_word = |fragment: &&Value| {
         fragment["role"] != "flags"
-            || fragment["backtrace"].is_u64()
+            || fragment["backtrace"].is_number()
             || ["-Wl,", "-Xlinker", "-fopenmp", "-pthread", "-l", "-L"]
                 .iter()
                 .any(|start| text(&fragment["fragment"]).starts_with(start))
@@ -136,8 +137,8 @@ fn options<'a>(probe: &'a Value, named: impl Iterator<Item = &'a Value>) -> Vec<
     for target in std::iter::once(probe).chain(named) {
         let graph = &target["backtraceGraph"];
         let is_shared_with_users = |item: &&Value| {
-            let node = &graph["nodes"][item["backtrace"].as_u64().unwrap_or(u64::MAX) as usize];
-            let command = text(&graph["commands"][node["command"].as_u64().unwrap_or(u64::MAX) as usize]);
+            let node = &graph["nodes"][item["backtrace"].as_usize().unwrap_or(usize::MAX)];
+            let command = text(&graph["commands"][node["command"].as_usize().unwrap_or(usize::MAX)]);
             let for_folder =
                 ["add_definitions", "add_compile_definitions", "add_compile_options", "include_directories"];
             // A fragment with no origin comes from CMAKE_CXX_FLAGS.

@@ -7,7 +7,7 @@
 
 use super::outline::{self, Function};
 use super::tokens::{self, Kind, Token};
-use serde::{Deserialize, Serialize};
+use crate::stored::stored;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -15,12 +15,13 @@ use std::ops::Range;
 const CALLED_UNNAMED: &[&str] = &["operator", "begin", "end", "get"];
 
 /// Hashes. All the overloads and specialisations of one name count as one kernel.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Fingerprints {
     pub context: String,
     /// The entry with the empty name covers the functions that no kernel reaches.
     pub kernels: BTreeMap<String, String>,
 }
+stored! { struct Fingerprints { context, kernels } }
 
 pub(crate) struct Analysis {
     pub fingerprints: Fingerprints,
@@ -141,6 +142,10 @@ struct Names<'a> {
     shapes: Vec<bool>,
 }
 
+fn takes_an_address(ptx: &str) -> bool {
+    ptx.contains("call") || ptx.contains("mov.")
+}
+
 fn shape(word: &[u8]) -> usize {
     (word.len() % 64) << 14 | (word[0] as usize % 128) << 7 | (word[word.len() - 1] as usize % 128)
 }
@@ -155,6 +160,7 @@ impl<'a> Names<'a> {
     /// Those that these tokens name, other than to declare them.
     fn within(&self, tokens: &[Token<'a>], range: Range<usize>, declared: &BTreeSet<usize>) -> Vec<&'a str> {
         let (mut found, mut at, shapes) = (Vec::new(), range.start, &self.shapes[..]);
+        let (mut strings, mut searched_up_to) = (String::new(), 0);
         while at < range.end {
             let token = &tokens[at];
             if matches!(token.kind, Kind::Word)
@@ -163,17 +169,17 @@ impl<'a> Names<'a> {
                 && !declared.contains(&at)
             {
                 found.push(token.text);
-            } else if matches!(token.kind, Kind::Literal)
-                && (token.text.contains("call") || token.text.contains("mov."))
-            {
+            } else if matches!(token.kind, Kind::Literal) && at >= searched_up_to && takes_an_address(token.text) {
                 // Inline PTX names functions in strings, and may do so in any string of the same statement.
                 let statement = tokens[at..range.end].iter().take_while(|token| token.text != ";");
-                found.extend(statement.flat_map(|token| {
-                    self.all.iter().filter(|name| token.kind == Kind::Literal && token.text.contains(**name))
-                }));
+                searched_up_to = at + statement.clone().count();
+                let literals = statement.filter(|token| token.kind == Kind::Literal);
+                strings.extend(literals.map(|token| token.text));
             }
             at += 1;
         }
+        // One search of all the strings for each name: the toolkit's headers have thousands.
+        found.extend(self.all.iter().filter(|name| !strings.is_empty() && strings.contains(**name)));
         found
     }
 }

@@ -60,5 +60,5 @@ pub(crate) fn source(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compil
     }
     session.report.relay(&product.warnings);
     session.watch(&product.watched);
-    Ok(Compiled { interface: Interface::from_bytes(&product.interface)?, read: product.watched, patches })
+    Ok(Compiled { interface: Interface::decode(&product.interface)?, read: product.watched, patches })
 }

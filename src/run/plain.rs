@@ -11,6 +11,7 @@ use crate::detect::Version;
 use crate::error::Result;
 use crate::files;
 use crate::plan::{Plan, Source};
+use crate::stored::Stored;
 use std::path::Path;
 use std::process::Command;
 

@@ -3,6 +3,13 @@
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 const RECURSION_LIMIT: u32 = 192;
+/// How nvcc's own names for a file's private scopes start.
+const PRIVATE_SCOPES: [&str; 2] = ["_INTERNAL_", "_GLOBAL__N_"];
+
+/// Whether a part of this symbol is nvcc's invention, which another compilation may not repeat.
+pub(crate) fn is_made_up(symbol: &str) -> bool {
+    without_file_prefix(symbol) != symbol || PRIVATE_SCOPES.iter().any(|marker| symbol.contains(marker))
+}
 
 /// The qualified name with template arguments. Scopes that cannot be spelled in C++ are left out.
 pub(crate) fn name(symbol: &str) -> String {
@@ -34,7 +41,7 @@ fn spell(symbol: &str, options: DemangleOptions) -> String {
         .then(|| Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(RECURSION_LIMIT)));
     let spelled = parsed.and_then(|parsed| parsed.ok()?.demangle_with_options(&options).ok());
     let mut spelled = spelled.unwrap_or_else(|| symbol.to_owned()).replace("(anonymous namespace)::", "");
-    for marker in ["_INTERNAL_", "_GLOBAL__N_"] {
+    for marker in PRIVATE_SCOPES {
         while let Some((start, length)) =
             spelled.find(marker).and_then(|start| Some((start, spelled[start..].find("::")?)))
         {

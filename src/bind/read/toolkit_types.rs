@@ -6,6 +6,7 @@ use super::settle::Known;
 use crate::bind::model::Interface;
 use crate::error::Result;
 use crate::run::nvcc::Nvcc;
+use crate::stored::Stored;
 
 const ELEMENTS: &[&str] =
     &["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "longlong", "ulonglong", "float", "double"];
@@ -24,7 +25,7 @@ pub(crate) fn get<'a>(nvcc: &'a Nvcc) -> Result<&'a Interface> {
     let measured = nvcc.session.toolkit_types.get_or_init(|| {
         let [bytes] =
             nvcc.session.store.remember(nvcc.key("toolkit types"), || measure(nvcc).map(|found| [found.to_bytes()]))?;
-        Interface::from_bytes(&bytes)
+        Interface::decode(&bytes)
     });
     measured.as_ref().map_err(Clone::clone)
 }

@@ -6,7 +6,7 @@
 use super::store::{Key, Store};
 use crate::error::Result;
 use crate::files;
-use serde::{Deserialize, Serialize};
+use crate::stored::{Stored, stored};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -22,11 +22,12 @@ type Stamp = Option<(u64, SystemTime)>;
 type Names = Arc<[OsString]>;
 
 /// What one run read: each file with its hash, and a hash of what else it could have found.
-#[derive(Serialize, Deserialize, PartialEq)]
+#[derive(PartialEq)]
 struct Run {
     files: Vec<(String, String)>,
     surroundings: String,
 }
+stored! { struct Run { files, surroundings } }
 
 #[derive(Clone)]
 struct Content {
@@ -253,7 +254,7 @@ impl Run {
     }
 
     fn result_key(&self, step: Key) -> Key {
-        step.with(serde_json::to_vec(self).unwrap_or_default())
+        step.with(self.to_bytes())
     }
 }
 

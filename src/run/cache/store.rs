@@ -5,8 +5,7 @@
 
 use super::upkeep;
 use crate::files;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use crate::stored::Stored;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
@@ -33,15 +32,13 @@ impl Key {
     }
 }
 
-impl Serialize for Key {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.hex())
+impl Stored for Key {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.0.as_bytes());
     }
-}
 
-impl<'de> Deserialize<'de> for Key {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        blake3::Hash::from_hex(String::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
+    fn read(input: &mut &[u8]) -> Option<Self> {
+        blake3::Hash::from_slice(input.split_off(..blake3::OUT_LEN)?).ok().map(Self)
     }
 }
 
@@ -76,12 +73,12 @@ impl Store {
         self.folders.iter().rev().find_map(|(folder, _)| Self::read(&path(folder, key), key))
     }
 
-    pub fn get_value<T: DeserializeOwned>(&self, key: Key) -> Option<T> {
-        self.get(key).and_then(|[json]| serde_json::from_slice(&json).ok())
+    pub fn get_value<T: Stored>(&self, key: Key) -> Option<T> {
+        self.get(key).and_then(|[bytes]| T::from_bytes(&bytes))
     }
 
-    pub fn put_value(&self, key: Key, value: &impl Serialize) {
-        self.put(key, &[serde_json::to_vec(value).unwrap_or_default()]);
+    pub fn put_value(&self, key: Key, value: &impl Stored) {
+        self.put(key, &[value.to_bytes()]);
     }
 
     /// An entry is a checksum over the key and the rest, then each part behind its length.

@@ -2,16 +2,17 @@
 
 use crate::error::Result;
 use crate::process::{self, Finished};
-use serde::{Deserialize, Serialize};
+use crate::stored::stored;
 use std::process::Command;
 use std::time::Instant;
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Cost {
     pub milliseconds: u64,
     /// Of the largest process; 0 where the platform does not say.
     pub peak_bytes: u64,
 }
+stored! { struct Cost { milliseconds, peak_bytes } }
 
 pub(crate) fn run(command: &mut Command) -> Result<(Finished, Cost)> {
     let start = Instant::now();

@@ -10,34 +10,34 @@ use crate::bind;
 use crate::cxx::reach::{self, Analysis, Fingerprints};
 use crate::run::cache::store::Key;
 use crate::run::compile::Product;
-use serde::{Deserialize, Serialize};
+use crate::stored::{Stored, stored};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// More images than this cost more to carry than a whole build does.
 const MOST_PATCHES: usize = 64;
 
 /// What an image holds, for one whose kernels could live in different images.
-#[derive(Serialize, Deserialize)]
 pub(super) struct Contents {
     /// Each kernel's symbol, with its name in the source.
     kernels: BTreeMap<String, String>,
     constants: BTreeSet<String>,
 }
+stored! { struct Contents { kernels, constants } }
 
-#[derive(Serialize, Deserialize)]
 struct History {
     base: Key,
     fingerprints: Fingerprints,
     patches: Vec<Patch>,
 }
+stored! { struct History { base, fingerprints, patches } }
 
-#[derive(Serialize, Deserialize)]
 struct Patch {
     key: Key,
     kernels: BTreeMap<String, String>,
     /// The whole text that it was cut from, which its warnings' line numbers refer to.
     of: Key,
 }
+stored! { struct Patch { key, kernels, of } }
 
 impl Contents {
     /// Each image would have its own copy of a variable, and cannot call through another's function pointers.
@@ -144,8 +144,7 @@ impl Job<'_> {
         let mut product = Product { output: base.image, interface: base.interface, ..Product::default() };
         for (patch, [image, warnings]) in history.patches.iter().zip(images) {
             if patch.of == key {
-                product.warnings +=
-                    &in_real_lines(&serde_json::from_slice::<Vec<_>>(&warnings).unwrap_or_default(), units);
+                product.warnings += &in_real_lines(&Vec::from_bytes(&warnings).unwrap_or_default(), units);
             }
             let served = contents.kernels.iter().filter(|(_, name)| patch.kernels.contains_key(*name));
             let symbols: Vec<_> = served.map(|(symbol, _)| symbol.clone()).collect();
@@ -186,7 +185,7 @@ impl Job<'_> {
             };
             front.warnings.split("\n\n").filter(is_real).collect::<Vec<_>>().join("\n\n")
         });
-        Some([image, serde_json::to_vec(&warnings.collect::<Vec<_>>()).ok()?])
+        Some([image, warnings.collect::<Vec<_>>().to_bytes()])
     }
 }
 

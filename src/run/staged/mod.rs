@@ -16,6 +16,7 @@ use crate::cxx::canonical;
 use crate::error::Result;
 use crate::files;
 use crate::plan::{Plan, Source};
+use crate::stored::Stored;
 use preprocess::Unit;
 
 /// Options that are known to mean the same when the phases run apart, by how they start.
@@ -149,7 +150,7 @@ impl Job<'_> {
 
     fn stored(&self, key: Key) -> Option<Whole> {
         let [image, interface, rest] = self.nvcc.session.store.get(key)?;
-        let (warnings, contents) = serde_json::from_slice(&rest).ok()?;
+        let (warnings, contents) = Stored::from_bytes(&rest)?;
         Some(Whole { key, image, warnings, interface, contents })
     }
 
@@ -171,8 +172,9 @@ impl Job<'_> {
         };
         let (interface, contents) = (interface.to_bytes(), edits::Contents::of(&fronts));
         let warnings: Vec<_> = fronts.into_iter().map(|front| front.warnings).collect();
-        let rest = serde_json::to_vec(&(&warnings, &contents)).unwrap_or_default();
-        self.nvcc.session.store.put(key, &[&image, &interface, &rest]);
+        let rest = (warnings, contents);
+        self.nvcc.session.store.put(key, &[&image, &interface, &rest.to_bytes()]);
+        let (warnings, contents) = rest;
         Ok(Whole { key, image, warnings, interface, contents })
     }
 }

@@ -30,6 +30,12 @@ fn row(case: &str, ours: f64, ninja: f64, others: &[f64]) {
     println!("| {case} | {ours:.1} s | {ninja:.1} s | {:.2} | {} | {} |", ours / ninja, other(0), other(1));
 }
 
+/// Leaves the times sorted.
+fn median(times: &mut [f64]) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
 fn edits(all: &Contenders) -> Result<()> {
     let sh = &all.workspace.sh;
     let (script, forge) = (all.script("")?, all.script("forge")?);
@@ -69,15 +75,10 @@ fn edits(all: &Contenders) -> Result<()> {
     let text = sh.read_file(&file)?;
     let heads = text.split("\nextern \"C\" __global__").skip(1).filter_map(|rest| rest.split_inclusive('(').next());
     let mut times = heads.step_by(12).map(edit).collect::<Result<Vec<_>>>()?;
-    times.sort_by(f64::total_cmp);
+    let typical = median(&mut times);
     // The peers compile the whole file whichever part changed, so they are timed once.
     let (ninja, others) = (seconds(all.ninja("", "90")?)?, peers()?);
-    row(
-        &format!("one kernel edited in `quantized.cu`, median of {}", times.len()),
-        times[times.len() / 2],
-        ninja,
-        &others,
-    );
+    row(&format!("one kernel edited in `quantized.cu`, median of {}", times.len()), typical, ninja, &others);
     row("the same, worst", times[times.len() - 1], ninja, &others);
     row("a device function edited there", edit(DEVICE_FUNCTION)?, ninja, &others);
     Ok(())
@@ -134,8 +135,8 @@ fn overhead(all: &Contenders) -> Result<()> {
         format!("cudagen = {{ path = {root:?}, default-features = false }}"),
         format!("cudagen.path = {root:?}"),
     ];
-    let mut times = Vec::new();
-    for helper in helpers {
+    let mut times = [const { Vec::new() }; 3];
+    for (index, helper) in (0..3).flat_map(|_| helpers.iter().enumerate()) {
         let folder = all.write_crate("helper", "helper", "", "")?;
         sh.write_file(
             folder.join("Cargo.toml"),
@@ -144,9 +145,10 @@ fn overhead(all: &Contenders) -> Result<()> {
         sh.write_file(folder.join("build.rs"), "fn main() {}")?;
         sh.remove_path(folder.join("target"))?;
         seconds(all.cargo("helper", "fetch"))?;
-        times.push(seconds(all.cargo("helper", "build --target-dir target"))?);
+        // As for any dependency from a registry or from git: Cargo keeps incremental state only for paths.
+        times[index].push(seconds(all.cargo("helper", "build --target-dir target").env("CARGO_INCREMENTAL", "0"))?);
     }
-    let [forge, without, with] = times[..] else { bail!("three helpers were timed") };
+    let [forge, without, with] = times.map(|mut times| median(&mut times));
     println!(
         "\nCompiling the helper: cudaforge {forge:.1} s, cudagen without bindgen {without:.1} s ({:.2}), with {with:.1} s ({:.2})",
         without / forge,
