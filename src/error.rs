@@ -62,6 +62,12 @@ impl Error {
         &self.0.what
     }
 
+    /// The details and the fix.
+    #[cfg(feature = "cli")]
+    pub(crate) fn parts(&self) -> (&[String], Option<&str>) {
+        (&self.0.details, self.0.fix.as_deref())
+    }
+
     /// All values, or one error that reports every failure.
     pub(crate) fn gather<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
         let (mut values, mut errors) = (Vec::new(), Vec::<String>::new());

@@ -37,9 +37,16 @@ mod cmake;
 mod config;
 mod cxx;
 mod detect;
+#[cfg(feature = "cli")]
+mod doctor;
 mod environment;
+mod errand;
 mod error;
 mod files;
+#[cfg(feature = "cli")]
+mod inspect;
+#[cfg(feature = "cli")]
+mod occupancy;
 mod pipeline;
 mod plan;
 mod process;

@@ -3,8 +3,10 @@
 use crate::arch::{Architectures, Requirement};
 use crate::config::sources::{self, Language};
 use crate::config::{Kind, Module};
+use crate::errand::Purpose;
 use crate::error::{Error, Result};
 use crate::plan::{Outputs, Plan, Planner};
+use crate::report::budget;
 use crate::run::compile::{self, Compiled};
 use crate::run::{combine, nvcc::Nvcc};
 use crate::session::Session;
@@ -56,7 +58,17 @@ pub(crate) fn prepare<'a>(
         ));
     }
     let planner = Planner { root: &session.root, target: &session.machine.target, profile: &session.profile };
-    let plan = planner.plan(module, &sources.files, architectures, outputs)?;
+    let mut plan = planner.plan(module, &sources.files, architectures, outputs)?;
+    plan.incremental &= session.errand.as_ref().is_none_or(|errand| errand.purpose == Purpose::Database);
+    if (module.deny_spills || module.max_registers.is_some())
+        && module.kind != Kind::Ptx
+        && plan.architectures.machine_code().is_empty()
+    {
+        session.report.warn(format!(
+            "the budgets of module `{}` are not checked: only PTX is built, which has no registers yet",
+            module.name
+        ));
+    }
     let nvcc = Nvcc::new(session, module, &plan.user_flags)?;
     Ok(Prepared { plan, nvcc, headers: headers.files })
 }
@@ -102,14 +114,25 @@ pub(crate) fn in_module(error: Error, module: &Module) -> Error {
 fn finish(module: &Prepared, compiled: &[Compiled]) -> Result<()> {
     let Prepared { plan, nvcc, .. } = module;
     let mut objects: Vec<&Path> = plan.sources.iter().map(|source| source.output.as_path()).collect();
+    let mut linked = Vec::new();
     if let Some(link) = &plan.device_link {
         let device_sources = plan.sources.iter().filter(|source| source.language == Language::Cuda);
-        combine::device_link(nvcc, link, &device_sources.map(|source| source.output.as_path()).collect::<Vec<_>>())?;
+        let inputs: Vec<_> = device_sources.map(|source| source.output.as_path()).collect();
+        linked = combine::device_link(nvcc, link, &inputs)?;
         objects.push(&link.output);
     }
+    let own = plan.sources.iter().zip(compiled).map(|(source, compiled)| (source.path.as_str(), &compiled.usage));
+    let usage =
+        own.chain([("the device link", &linked)]).flat_map(|(source, all)| all.iter().map(move |one| (source, one)));
+    budget::check(&plan.module, &usage.collect::<Vec<_>>(), nvcc.session.report)?;
     if let Some(archive) = &plan.archive {
         combine::archive(nvcc, &objects, archive)?;
     }
+    let whole = plan.archive.as_deref().or(plan.device_link.as_ref().map(|link| link.output.as_path()));
+    whole
+        .map_or(objects, |whole| vec![whole])
+        .iter()
+        .try_for_each(|path| nvcc.session.answer("code", &plan.module, path))?;
     match &plan.outputs.bindings {
         Some(path) => files::write(path, bind::generate(module, compiled, path)?),
         None => Ok(()),

@@ -3,6 +3,8 @@
 use crate::error::{Error, Result};
 use std::process::{Command, ExitStatus};
 
+pub(crate) const KILLED: &str = "it was killed, most likely for lack of memory: free some, or split the source";
+
 pub(crate) struct Finished {
     pub status: ExitStatus,
     pub stdout: String,
@@ -30,7 +32,7 @@ impl Finished {
             .detail(tail(&self.words()))
             .detail(format!("command: {}", display(command)));
         if self.was_killed() {
-            return error.fix("it was killed, most likely for lack of memory: free some, or split the source");
+            return error.fix(KILLED);
         }
         error
     }

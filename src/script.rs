@@ -5,11 +5,12 @@ use crate::config::manifest::{self, Manifest};
 use crate::config::{Kind, Module};
 use crate::detect::Cuda;
 use crate::environment::Environment;
+use crate::errand::Errand;
 use crate::error::{Error, Result};
 use crate::pipeline::{self, in_module};
 use crate::plan::{self, Outputs, Plan};
 use crate::report::link::Linker;
-use crate::report::{self, Directive, Report};
+use crate::report::{self, Directive, Report, database};
 use crate::run::combine;
 use crate::session::{Overrides, Session, Setting};
 use crate::{bind, cmake, files};
@@ -100,6 +101,14 @@ fn in_script<T>(work: impl FnOnce(&Setting, &Manifest) -> Result<T>) -> Result<T
 }
 
 fn build(setting: &Setting, modules: &[Module]) -> Result<Vec<Built>> {
+    let errand = Errand::receive(setting.env, &setting.root);
+    let tell = |event| errand.iter().try_for_each(|errand| errand.answer(event, "", &setting.root));
+    tell("started")?;
+    let built = build_modules(setting, modules)?;
+    tell("finished").map(|()| built)
+}
+
+fn build_modules(setting: &Setting, modules: &[Module]) -> Result<Vec<Built>> {
     let Setting { env, report, .. } = setting;
     let out_dir = env.raw("OUT_DIR").map(|folder| env.absolute(folder).join("cudagen")).ok_or_else(|| {
         Error::new("OUT_DIR is not set, so this is not a build script")
@@ -142,6 +151,8 @@ fn compile_and_link(session: &Session, ready: &[(&Module, Architectures, Outputs
     let prepared = Error::gather(compiled.map(|(module, selected, outputs)| {
         pipeline::prepare(session, module, selected, outputs.clone()).map_err(|error| in_module(error, module))
     }))?;
+    // First, because an editor is needed most while the sources do not compile.
+    prepared.iter().try_for_each(database::write)?;
     pipeline::build(session, &prepared)?;
     for (module, selected, outputs) in ready {
         let linked = match prepared.iter().find(|prepared| prepared.plan.module.name == module.name) {

@@ -5,6 +5,7 @@ use crate::bind::Interface;
 use crate::config::Module;
 use crate::detect::{Cuda, HostCompiler, Machine, Wanted};
 use crate::environment::Environment;
+use crate::errand::Errand;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::plan::flags::{Profile, user_flags};
@@ -47,6 +48,7 @@ pub(crate) struct Session<'a> {
     pub wrapper: Option<Wrapper>,
     /// Whether to say why each thing is built.
     pub explains: bool,
+    pub errand: Option<Errand>,
     pub store: Store,
     pub inputs: Inputs,
     pub scratch: PathBuf,
@@ -65,12 +67,16 @@ pub(crate) struct Wrapper {
 impl<'a> Setting<'a> {
     /// One toolkit for all these modules.
     pub fn machine(&self, modules: &[&Module]) -> Result<Machine> {
+        Machine::detect(self.env, &self.wanted(modules)?, self.report)
+    }
+
+    pub fn wanted(&self, modules: &[&Module]) -> Result<Wanted> {
         let mut wanted = Wanted { flag: self.overrides.toolkit.clone(), ..Wanted::default() };
         for module in modules {
             wanted.project = wanted.project.or(module.toolkit.clone());
             wanted.versions.extend(module.version_requirement()?.filter(|new| !wanted.versions.contains(new)));
         }
-        Machine::detect(self.env, &wanted, self.report)
+        Ok(wanted)
     }
 
     pub fn architectures(&self, machine: &Machine, module: &Module) -> Result<Architectures> {
@@ -105,6 +111,7 @@ impl<'a> Setting<'a> {
                 .filter(|words| !words.is_empty())
                 .map(|words| Wrapper { words, failures: Mutex::default() }),
             explains: self.env.get("CUDAGEN_EXPLAIN").is_some_and(|value| value != "0"),
+            errand: Errand::receive(self.env, &self.root),
             store: upkeep::open(self.env, work_dir.join(".store"))?,
             inputs: Inputs::new(self.root.clone(), machine.toolkit.include_dirs()),
             scratch: self.scratch(work_dir).inspect(|folder| upkeep::sweep(folder))?,
@@ -128,6 +135,11 @@ impl Session<'_> {
     pub fn architectures(&self, module: &Module) -> Result<Architectures> {
         let Self { env, report, overrides, .. } = *self;
         Setting { env, report, overrides, root: self.root.clone() }.architectures(&self.machine, module)
+    }
+
+    /// Tells the command where something is, if it asked.
+    pub fn answer(&self, kind: &str, module: &Module, path: &Path) -> Result<()> {
+        self.errand.iter().try_for_each(|errand| errand.answer(kind, &module.name, path))
     }
 
     /// Whether a folder holds the build's own files. Cargo would find it changed after every build.

@@ -15,3 +15,5 @@ pub(crate) use request::Request;
 pub(crate) use requirement::Requirement;
 pub use select::Architectures;
 pub(crate) use select::{Available, gencode};
+#[cfg(feature = "cli")]
+pub(crate) use {names::family, names::toolkit_hint, request::capabilities};

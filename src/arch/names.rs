@@ -51,6 +51,22 @@ pub(super) fn lookup(name: &str) -> Option<Vec<Capability>> {
     Some(numbers.into_iter().map(Capability::from_number).collect())
 }
 
+#[cfg(feature = "cli")]
+pub(crate) fn family(capability: Capability) -> Option<&'static str> {
+    Some(match capability.number() {
+        50..=53 => "Maxwell",
+        60..=62 => "Pascal",
+        70 | 72 => "Volta",
+        75 => "Turing",
+        80..=88 => "Ampere",
+        89 => "Ada",
+        90 => "Hopper",
+        100..=103 | 110 | 120 | 121 => "Blackwell",
+        107 => "Rubin",
+        _ => return None,
+    })
+}
+
 fn geforce(name: &str) -> Option<u32> {
     let model = name.trim_end_matches("super").trim_end_matches("ti");
     GEFORCE_SERIES.iter().find_map(|(series, number)| {
@@ -60,7 +76,7 @@ fn geforce(name: &str) -> Option<u32> {
 }
 
 /// Which toolkit to use for an architecture that the one at hand lacks.
-pub(super) fn toolkit_hint(arch: Arch) -> Option<&'static str> {
+pub(crate) fn toolkit_hint(arch: Arch) -> Option<&'static str> {
     Some(match (arch.capability.number(), arch.features) {
         (35 | 37, Features::Plain) => "CUDA 11.8 is the last toolkit that supports it",
         (50 | 52 | 53 | 60 | 61 | 62 | 70 | 72, Features::Plain) => "CUDA 12.9 is the last toolkit that supports it",

@@ -72,6 +72,25 @@ impl Request {
     }
 }
 
+/// The capabilities that one number, family or product stands for, spelled as on its box if need be.
+#[cfg(feature = "cli")]
+pub(crate) fn capabilities(text: &str, origin: &str) -> Result<Vec<Capability>> {
+    let lower = text.to_lowercase();
+    let word: String = lower.split_whitespace().filter(|word| !["nvidia", "geforce", "tesla"].contains(word)).collect();
+    match entry(&word, Dialect::Cudagen) {
+        Some((Subject::One(arch), _)) => Ok(vec![arch.capability]),
+        Some((Subject::Named(_, members), _)) => Ok(members),
+        _ => {
+            let guess = nearest(&word, names::known())
+                .map(|name| format!("did you mean `{name}`? Otherwise "))
+                .unwrap_or_default();
+            Err(Error::new(format!("`{text}` in {origin} is not a GPU that cudagen knows")).fix(format!(
+                "{guess}give its compute capability, such as 8.6; a product, such as rtx4090 or h100; or native"
+            )))
+        }
+    }
+}
+
 fn entry(word: &str, dialect: Dialect) -> Option<(Subject, Images)> {
     let word = word.to_ascii_lowercase();
     let endings = [("-real", Images::CodeOnly), ("-virtual", Images::PtxOnly), ("+ptx", Images::Both)];

@@ -11,7 +11,7 @@ use crate::session::Session;
 use std::collections::BTreeMap;
 
 /// One run of bindgen.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Request {
     pub header: String,
     /// It includes nothing, so its text alone decides the result.
@@ -20,6 +20,8 @@ pub(super) struct Request {
     /// Patterns for the files whose declarations are wanted, or for the functions that are.
     pub files: Vec<String>,
     pub functions: Vec<String>,
+    /// Those of `files` that are whole folders.
+    pub folders: Vec<std::path::PathBuf>,
     /// The user's own Rust types, by the name that bindgen would have used.
     pub mapped: BTreeMap<String, String>,
 }
@@ -36,7 +38,7 @@ impl Request {
         let extra = format!("BINDGEN_EXTRA_CLANG_ARGS_{}", session.machine.target.triple.replace('-', "_"));
         let variables = ["LIBCLANG_PATH", "CLANG_PATH", "BINDGEN_EXTRA_CLANG_ARGS", &extra]
             .map(|name| session.env.get(name).unwrap_or_default());
-        let Self { header, self_contained, clang_arguments, files, functions, mapped } = self;
+        let Self { header, self_contained, clang_arguments, files, functions, mapped, folders: _ } = self;
         Key::new("bindgen")
             .with(header)
             .with(format!("{self_contained}{clang_arguments:?}{files:?}{functions:?}{mapped:?}"))

@@ -11,6 +11,7 @@ mod names;
 mod read;
 mod unify;
 
+pub(crate) use emit::host::{options as compiler_options, standard};
 #[cfg(feature = "cli")]
 pub(crate) use emit::is_generated;
 pub(crate) use emit::left_out;
@@ -18,7 +19,9 @@ pub(crate) use model::Interface;
 pub(crate) use names::{identifier, is_identifier};
 pub(crate) use read::device::describe as describe_device;
 pub(crate) use read::host::describe as describe_host;
-pub(crate) use read::{View, is_system, outline_of, survey};
+pub(crate) use read::{View, demangle, is_system, outline_of, survey};
+#[cfg(feature = "cli")]
+pub(crate) use {libclang::trial as try_libclang, read::kernels_of_ptx};
 
 use crate::arch::Architectures;
 use crate::config::sources::Language;

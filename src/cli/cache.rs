@@ -1,6 +1,6 @@
 //! `cargo cudagen cache`
 
-use super::{print, print_json, say};
+use super::{print, print_json, say, text};
 use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::files;
@@ -24,7 +24,6 @@ pub(super) fn run(env: &Environment, command: &Command) -> Result<()> {
     let entries = upkeep::entries(&folder);
     let (count, bytes, limit) =
         (entries.len(), entries.iter().map(|(_, size, _)| size).sum::<u64>(), upkeep::limit(env)?);
-    let megabytes = |bytes: u64| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
     match command {
         Command::Stats { json: true } => print_json(
             serde_json::json!({ "path": folder.to_string_lossy(), "entries": count, "bytes": bytes, "limit": limit }),
@@ -32,13 +31,13 @@ pub(super) fn run(env: &Environment, command: &Command) -> Result<()> {
         Command::Stats { json: false } => print(format_args!(
             "{}\n{count} entries, {} of at most {}",
             folder.display(),
-            megabytes(bytes),
-            megabytes(limit)
+            text::size(bytes),
+            text::size(limit)
         )),
         Command::Clean => {
             // Only our own folder: CUDAGEN_CACHE_DIR may hold other things.
             files::remove_dir(&folder)?;
-            say(format_args!("removed {count} entries, {}", megabytes(bytes)));
+            say(format_args!("removed {count} entries, {}", text::size(bytes)));
             Ok(())
         }
     }

@@ -52,6 +52,12 @@ pub(super) struct Arguments {
     /// As --rdc, with optimisation across files
     #[arg(long)]
     lto: bool,
+    /// Fail if a kernel spills registers
+    #[arg(long)]
+    deny_spills: bool,
+    /// Fail if a kernel uses more registers than this
+    #[arg(long, value_name = "COUNT")]
+    max_registers: Option<u32>,
     /// Also write a make rule that lists every file that was read
     #[arg(long, value_name = "FILE")]
     depfile: Option<PathBuf>,
@@ -147,6 +153,8 @@ impl Arguments {
             headers: self.headers.clone(),
             rdc: self.rdc,
             lto: self.lto,
+            deny_spills: self.deny_spills,
+            max_registers: self.max_registers,
             launcher: self.launcher,
             incremental: Some(false),
             ..Module::default()

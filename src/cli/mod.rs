@@ -2,19 +2,29 @@
 
 mod arch;
 mod cache;
+mod cargo;
 mod cmake;
 mod compile;
+mod database;
+mod devices;
+mod doctor;
 mod init;
+mod inspect;
+mod instrument;
 mod new;
+mod occupancy;
 mod source;
+mod text;
 mod toolkit;
 
 use crate::arch::{Dialect, Request};
+use crate::detect::search::Search;
+use crate::detect::{Target, Wanted};
 use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::report::Report;
 use crate::session::Overrides;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -37,10 +47,28 @@ enum Command {
     New(new::Arguments),
     /// Add CUDA to the package in this folder
     Init(init::Arguments),
+    /// Check all that a build and a launch need, and say how to fix what is wrong
+    Doctor(doctor::Arguments),
+    /// Show each GPU's properties
+    Devices {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Print the architectures that a build would choose
     Arch(arch::Arguments),
     /// Compile sources, and optionally write their bindings, with no Cargo project
     Compile(compile::Arguments),
+    /// Show what a package or a binary holds, which GPUs run it, and what its kernels use
+    Inspect(inspect::Arguments),
+    /// Work out how many blocks of a kernel fit on a multiprocessor, with no GPU
+    Occupancy(occupancy::Arguments),
+    /// Build with line information, and run under compute-sanitizer
+    Sanitize(instrument::Sanitize),
+    /// Build with line information, and run under Nsight Compute
+    Profile(instrument::Profile),
+    /// Write compile_commands.json, for clangd
+    CompileCommands(database::Arguments),
     /// Write a CMake project, or the module for existing ones
     #[command(subcommand)]
     Cmake(cmake::Command),
@@ -50,6 +78,11 @@ enum Command {
     /// Look at or empty the build cache
     #[command(subcommand)]
     Cache(cache::Command),
+    /// Print the script that completes `cargo-cudagen` in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(clap::Args)]
@@ -64,6 +97,18 @@ impl ToolkitChoice {
         let arch = arch.map(|text| Request::parse(text, Dialect::Cudagen, origin)).transpose()?;
         Ok(Overrides { toolkit: self.toolkit.clone(), arch, jobs: None })
     }
+
+    /// One of NVIDIA's programs: the chosen toolkit's own, else that on PATH, else any other toolkit's.
+    fn program(&self, env: &Environment, name: &str) -> Result<Option<PathBuf>> {
+        let wanted = Wanted { flag: self.toolkit.clone(), ..Wanted::default() };
+        let search = Search { env, target: &Target::detect(env), wanted: &wanted, driver: None };
+        let chosen = match search.run(&mut Vec::new()) {
+            Err(error) if self.toolkit.is_some() => return Err(error),
+            found => found.ok(),
+        };
+        let elsewhere = || search.survey().into_iter().find_map(|(_, toolkit)| toolkit.ok()?.tool(name));
+        Ok(chosen.and_then(|toolkit| toolkit.tool(name)).or_else(|| env.which(name)).or_else(elsewhere))
+    }
 }
 
 /// Runs the command that the process was started with.
@@ -75,24 +120,41 @@ pub fn main() -> ExitCode {
     }
     let (command, report) =
         (Arguments::parse_from(words).command, Report::showing_progress(io::stderr().is_terminal()));
-    let result = Environment::from_process().and_then(|env| match command {
-        Command::New(arguments) => new::run(&env, &arguments),
-        Command::Init(arguments) => init::run(&env, &arguments),
-        Command::Arch(arguments) => arch::run(&env, &report, &arguments),
-        Command::Compile(arguments) => compile::run(&env, &report, &arguments),
-        Command::Cmake(command) => cmake::run(&env, &report, &command),
-        Command::Cache(command) => cache::run(&env, &command),
-        Command::Toolkit(command) => toolkit::run(&env, &command),
-    });
+    let result = Environment::from_process().and_then(|env| run(&env, &report, command));
     for warning in report.into_findings().warnings {
         // A compiler's own words already say what they are, and where.
         let label = if warning.contains("warning") { "" } else { "warning: " };
         say(format_args!("{label}{}", warning.trim_end()));
     }
-    result.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
+    result.unwrap_or_else(|error| {
         say(format_args!("error: {error}"));
         ExitCode::FAILURE
     })
+}
+
+fn run(env: &Environment, report: &Report, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Sanitize(arguments) => return instrument::sanitize(env, &arguments),
+        Command::Profile(arguments) => return instrument::profile(env, &arguments),
+        Command::New(arguments) => new::run(env, &arguments),
+        Command::Init(arguments) => init::run(env, &arguments),
+        Command::Doctor(arguments) => doctor::run(env, &arguments),
+        Command::Devices { json } => devices::run(env, json),
+        Command::Arch(arguments) => arch::run(env, report, &arguments),
+        Command::Compile(arguments) => compile::run(env, report, &arguments),
+        Command::Inspect(arguments) => inspect::run(env, &arguments),
+        Command::Occupancy(arguments) => occupancy::run(env, &arguments),
+        Command::CompileCommands(arguments) => database::run(env, &arguments),
+        Command::Cmake(command) => cmake::run(env, report, &command),
+        Command::Cache(command) => cache::run(env, &command),
+        Command::Toolkit(command) => toolkit::run(env, &command),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "cargo-cudagen", &mut script);
+            print(crate::files::text(script))
+        }
+    }
+    .map(|()| ExitCode::SUCCESS)
 }
 
 fn say(text: impl Display) {

@@ -2,7 +2,8 @@
 
 use super::{Project, text, toolchain};
 use crate::config::Cudart;
-use crate::detect::Version;
+use crate::detect::{Target, Version};
+use crate::environment::Environment;
 use crate::error::{Error, Result, join};
 use crate::plan::flags::preprocessor_options;
 use crate::plan::quoting::{for_host_compiler, for_preprocessor};
@@ -33,24 +34,23 @@ const VARIABLES: &[&str] = &[
     "CMAKE_CUDA_COMPILER_LAUNCHER",
 ];
 
-pub(super) struct Tool {
+pub(crate) struct Tool {
     pub path: PathBuf,
-    version: Version,
+    pub version: Version,
     /// `None` leaves the choice to the `cmake` crate.
     pub generator: Option<String>,
 }
 
 fn for_target(session: &Session, name: &str) -> Option<String> {
-    session.machine.target.variable_names(name).iter().find_map(|name| session.env.get(name))
+    session.machine.target.variable(session.env, name)
 }
 
 impl Tool {
-    pub fn find(session: &Session, generator: Option<&str>) -> Result<Self> {
-        let env = session.env;
+    pub fn find(env: &Environment, target: &Target, generator: Option<&str>) -> Result<Self> {
         let fix = format!(
             "install CMake {OLDEST} or later (`apt install cmake`, or `pip install cmake`), or name one in CMAKE"
         );
-        let name = for_target(session, "CMAKE").unwrap_or_else(|| "cmake".into());
+        let name = target.variable(env, "CMAKE").unwrap_or_else(|| "cmake".into());
         let path = env.which(&name).ok_or_else(|| Error::new(format!("`{name}` was not found")).fix(&fix))?;
         let banner = process::succeed(env.command(&path).arg("--version"), "CMake does not run")
             .map_err(|error| error.fix(&fix))?
@@ -67,7 +67,7 @@ impl Tool {
         Ok(Self {
             path,
             version,
-            generator: for_target(session, "CMAKE_GENERATOR").or(generator.map(str::to_owned)).or_else(installed),
+            generator: target.variable(env, "CMAKE_GENERATOR").or(generator.map(str::to_owned)).or_else(installed),
         })
     }
 }
@@ -129,6 +129,7 @@ impl Project<'_> {
         };
         defines
             .extend([("CMAKE_CUDA_RUNTIME_LIBRARY", runtime.into()), ("CMAKE_POSITION_INDEPENDENT_CODE", "ON".into())]);
+        defines.push(("CMAKE_EXPORT_COMPILE_COMMANDS", "ON".into()));
         let toolchain_file = module.cmake_defines.contains_key("CMAKE_TOOLCHAIN_FILE")
             || for_target(nvcc.session, "CMAKE_TOOLCHAIN_FILE").is_some();
         defines.extend(

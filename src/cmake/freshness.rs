@@ -42,18 +42,19 @@ impl State {
         Self::from_bytes(&std::fs::read(path).ok()?)
     }
 
-    /// `tree` is the files that the project's folder holds now.
-    pub fn work(&self, settings: &str, tree: &[PathBuf]) -> Work {
+    /// `tree` is the files that the project's folder holds now. The reason comes with the answer.
+    pub fn work(&self, settings: &str, tree: &[PathBuf]) -> (Work, String) {
         if self.settings != settings {
-            return Work::Everything;
+            return (Work::Everything, "an option, a variable, the architectures or a tool changed".into());
         }
         let names: BTreeSet<_> = self.read.iter().filter_map(|path| path.file_name()).collect();
         let added = tree.iter().filter(|path| !self.files.contains_key(*path)).map(|path| {
             // No build tool notices a new header that hides an old one.
-            if path.file_name().is_some_and(|name| names.contains(name)) { Work::Everything } else { Work::Configure }
+            let hides = path.file_name().is_some_and(|name| names.contains(name));
+            (if hides { Work::Everything } else { Work::Configure }, format!("{} is new", path.display()))
         });
         let changed = self.files.iter().filter(|(path, old)| stamp(path) != **old).map(|(path, _)| {
-            match path.metadata().and_then(|file| file.modified()) {
+            let work = match path.metadata().and_then(|file| file.modified()) {
                 Err(_) => Work::Configure,
                 _ if self.description.cmake_files.contains(path) => Work::Configure,
                 // Some object may be newer than this file, and yet made from its old content.
@@ -63,11 +64,26 @@ impl State {
                 Ok(_) if self.read.contains(path) => Work::Build,
                 // The project may have read it while it was configured.
                 Ok(_) => Work::Configure,
-            }
+            };
+            (work, format!("{} changed", path.display()))
         });
         let intact = self.finished
             && self.description.targets.iter().flat_map(|target| &target.artifacts).all(|path| path.exists());
-        added.chain(changed).chain([if intact { Work::Nothing } else { Work::Build }]).max().unwrap_or(Work::Build)
+        let unfinished = (!intact).then(|| (Work::Build, "the last build did not finish, or a library is gone".into()));
+        added.chain(changed).chain(unfinished).max().unwrap_or((Work::Nothing, String::new()))
+    }
+
+    /// `configure_file` renews the permissions of what it keeps among the sources, which is no edit.
+    pub fn excuse_touched_files(&mut self) {
+        let (started, cmake_files) = (self.started, &self.description.cmake_files);
+        for (path, noted) in
+            self.files.iter_mut().filter(|(path, _)| !self.read.contains(*path) && !cmake_files.contains(path))
+        {
+            let is_old = path.metadata().and_then(|file| file.modified()).is_ok_and(|date| date < started);
+            if let Some(now) = stamp(path).filter(|(size, _)| is_old && noted.is_some_and(|(old, _)| old == *size)) {
+                *noted = Some(now);
+            }
+        }
     }
 
     /// Notes the files that are not known yet. One that changed during the build stays unknown.

@@ -16,7 +16,7 @@ use crate::run::schedule::child;
 use crate::session::Session;
 use crate::stored::Stored;
 use crate::{bind, files, process};
-use configure::Tool;
+pub(crate) use configure::Tool;
 use freshness::{State, Work};
 use reply::Description;
 use std::collections::BTreeSet;
@@ -50,17 +50,25 @@ pub(crate) fn build(
     let user_flags = flags::user_flags(module)?;
     let mut project = Project {
         nvcc: Nvcc::new(session, module, &user_flags)?,
-        tool: Tool::find(session, module.generator.as_deref())?,
+        tool: Tool::find(session.env, &session.machine.target, module.generator.as_deref())?,
         folder: outputs.folder.clone(),
         module,
         architectures,
         user_flags,
         source,
     };
+    session.answer("database", module, &project.build_dir().join(crate::report::database::FILE))?;
     let state = project.update()?;
     let description = &state.description;
     project.warn_of_other_architectures(description);
     project.link(description, &outputs.library)?;
+
+    let linked_device_code = project.folder.join("libdevice-link.a");
+    let artifacts =
+        description.targets.iter().filter(|target| target.cuda_words.is_some()).flat_map(|target| &target.artifacts);
+    for path in artifacts.chain([&linked_device_code]).filter(|path| path.is_file()) {
+        session.answer("code", module, path)?;
+    }
 
     let Some(bindings) = &outputs.bindings else { return Ok(()) };
     // After the build, which may have written them.
@@ -89,7 +97,15 @@ impl Project<'_> {
         let (path, started) = (self.folder.join("state"), SystemTime::now());
         let (settings, old) = (self.settings_key().with_all(&self.module.targets).hex(), State::load(&path));
         let tree = self.tree(old.as_ref().map(|old| &old.description))?;
-        let work = old.as_ref().map_or(Work::Everything, |old| old.work(&settings, &tree));
+        let (work, why) =
+            old.as_ref().map_or((Work::Everything, "it was never built".into()), |old| old.work(&settings, &tree));
+        let action = match work {
+            Work::Nothing => None,
+            Work::Build => Some("built"),
+            Work::Configure => Some("configured and built"),
+            Work::Everything => Some("built from nothing"),
+        };
+        action.inspect(|action| self.nvcc.explain(&files::name(&self.source), &format!("{action}, because {why}")));
         let mut state = match old.filter(|_| work != Work::Everything) {
             Some(old) if work == Work::Nothing => old,
             old => {
@@ -112,6 +128,7 @@ impl Project<'_> {
             state.note(tree.iter().chain(&state.read.clone()));
             if work >= Work::Configure {
                 state.description = self.reconfigure(work, &path)?;
+                state.excuse_touched_files();
                 state.note(&self.tree(Some(&state.description))?);
             }
             state.note(

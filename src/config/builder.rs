@@ -168,6 +168,21 @@ impl Build {
         self.set(|module| module.incremental = Some(on))
     }
 
+    /// Makes a kernel that spills registers an error, in place of a warning.
+    pub fn deny_spills(&mut self, on: bool) -> &mut Self {
+        self.set(|module| module.deny_spills = on)
+    }
+
+    /// Accepts the spills of the kernels whose C++ name matches a glob.
+    pub fn allow_spills(&mut self, glob: &str) -> &mut Self {
+        self.set(|module| module.allow_spills.push(glob.into()))
+    }
+
+    /// Makes a kernel that uses more registers for each thread an error. The code itself stays as it is.
+    pub fn max_registers(&mut self, most: u32) -> &mut Self {
+        self.set(|module| module.max_registers = Some(most))
+    }
+
     /// What this module would be built with.
     pub fn detect(&self) -> Result<Cuda> {
         script::detect(&self.module)

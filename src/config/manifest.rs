@@ -9,6 +9,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 const COMPILED: &[Kind] = &[Kind::Fatbin, Kind::Ptx, Kind::Static];
+const ASSEMBLED: &[Kind] = &[Kind::Fatbin, Kind::Static];
 const BOUND: &[Kind] = &[Kind::Fatbin, Kind::Static, Kind::Cmake];
 const LINKED: &[Kind] = &[Kind::Static, Kind::Cmake];
 const ALL: &[Kind] = &[Kind::Fatbin, Kind::Ptx, Kind::Static, Kind::Cmake];
@@ -37,7 +38,7 @@ const KEYS: &[(&str, &[Kind], Apply)] = &[
         v.choice(&choices).map(|cudart| m.cudart = cudart)
     }),
     ("rdc", COMPILED, |m, v| v.boolean().map(|on| m.rdc = on)),
-    ("lto", &[Kind::Fatbin, Kind::Static], |m, v| v.boolean().map(|on| m.lto = on)),
+    ("lto", ASSEMBLED, |m, v| v.boolean().map(|on| m.lto = on)),
     ("launcher", &[Kind::Fatbin], |m, v| {
         v.choice(&[("cudarc", Launcher::Cudarc), ("none", Launcher::None)]).map(|launcher| m.launcher = launcher)
     }),
@@ -45,6 +46,9 @@ const KEYS: &[(&str, &[Kind], Apply)] = &[
     ("types", BOUND, |m, v| v.entries(Value::string).map(|entries| m.types.extend(entries))),
     ("rename", &[Kind::Fatbin], |m, v| v.entries(Value::string).map(|entries| m.rename.extend(entries))),
     ("incremental", &[Kind::Fatbin], |m, v| v.boolean().map(|on| m.incremental = Some(on))),
+    ("deny-spills", ASSEMBLED, |m, v| v.boolean().map(|on| m.deny_spills = on)),
+    ("allow-spills", ASSEMBLED, |m, v| v.append_to(&mut m.allow_spills)),
+    ("max-registers", ASSEMBLED, |m, v| v.count().map(|most| m.max_registers = Some(most))),
     ("dir", &[Kind::Cmake], |m, v| v.string().map(|path| m.dir = Some(path.into()))),
     ("targets", &[Kind::Cmake], |m, v| v.append_to(&mut m.targets)),
     ("cmake-defines", &[Kind::Cmake], |m, v| {
@@ -185,6 +189,15 @@ impl<'a> Value<'a> {
 
     fn boolean(&self) -> Result<bool> {
         self.value.get_ref().as_bool().ok_or_else(|| self.expected("true or false", "true"))
+    }
+
+    fn count(&self) -> Result<u32> {
+        let number = self.value.get_ref().as_integer().ok_or_else(|| self.expected("a whole number", "64"))?;
+        let count = u32::from_str_radix(&number.as_str().replace('_', ""), number.radix()).ok();
+        count.filter(|count| *count > 0).ok_or_else(|| {
+            self.error(format!("`{}` cannot be {}", self.key, &self.text[self.value.span()]))
+                .fix("use a number from 1 up")
+        })
     }
 
     fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {

@@ -84,6 +84,11 @@ pub(crate) struct Module {
     pub inherited_types: Vec<String>,
     pub rename: BTreeMap<String, String>,
     pub incremental: Option<bool>,
+    pub deny_spills: bool,
+    pub allow_spills: Vec<String>,
+    pub max_registers: Option<u32>,
+    /// The folder of committed bindings.
+    pub bindings: Option<PathBuf>,
     pub dir: Option<PathBuf>,
     pub targets: Vec<String>,
     pub cmake_defines: BTreeMap<String, String>,

@@ -49,9 +49,9 @@ pub(crate) fn detect(env: &Environment) -> (Option<Driver>, Vec<Gpu>) {
 }
 
 /// Never unloaded: the driver starts threads that would be left without their code.
-struct DriverLibrary(&'static Library);
+pub(crate) struct DriverLibrary(pub(super) &'static Library);
 
-const NO_DEVICE: c_int = 100;
+pub(super) const NO_DEVICE: c_int = 100;
 const CAPABILITY_MAJOR: c_int = 75;
 const CAPABILITY_MINOR: c_int = 76;
 
@@ -60,12 +60,14 @@ macro_rules! call {
     ($library:expr, $name:literal($($argument:expr => $type:ty),*)) => {
         // SAFETY: each use spells the signature that cuda.h has always given this symbol,
         // and passes pointers to live values of those types.
-        unsafe { $library.0.get::<unsafe extern "system" fn($($type),*) -> c_int>($name).ok().map(|f| f($($argument),*)) }
+        unsafe { $library.0.get::<unsafe extern "system" fn($($type),*) -> c_int>($name.as_bytes()).ok().map(|f| f($($argument),*)) }
     };
 }
+#[cfg(feature = "cli")]
+pub(super) use call;
 
 impl DriverLibrary {
-    fn open() -> Option<Self> {
+    pub fn open() -> Option<Self> {
         let names: &[&str] = if cfg!(windows) {
             &["nvcuda.dll"]
         } else {
@@ -78,32 +80,38 @@ impl DriverLibrary {
 
     fn version(&self) -> Option<Version> {
         let mut number = 0;
-        succeeded(call!(self, b"cuDriverGetVersion"(&mut number => *mut c_int)))?;
+        succeeded(call!(self, "cuDriverGetVersion"(&mut number => *mut c_int)))?;
         let number = u32::try_from(number).ok().filter(|number| *number > 0)?;
         Some(Version::new(number / 1000, number % 1000 / 10))
     }
 
-    fn gpus(&self) -> Option<Vec<Gpu>> {
-        match call!(self, b"cuInit"(0 => c_uint)) {
+    pub fn gpus(&self) -> Option<Vec<Gpu>> {
+        match call!(self, "cuInit"(0 => c_uint)) {
             Some(NO_DEVICE) => return Some(Vec::new()),
             status => succeeded(status)?,
         }
         let mut count = 0;
-        succeeded(call!(self, b"cuDeviceGetCount"(&mut count => *mut c_int)))?;
+        succeeded(call!(self, "cuDeviceGetCount"(&mut count => *mut c_int)))?;
         (0..count).map(|ordinal| self.gpu(ordinal)).collect()
     }
 
-    fn gpu(&self, ordinal: c_int) -> Option<Gpu> {
+    pub(super) fn device(&self, ordinal: c_int) -> Option<c_int> {
         let mut device = 0;
-        succeeded(call!(self, b"cuDeviceGet"(&mut device => *mut c_int, ordinal => c_int)))?;
-        let attribute = |which| {
-            let mut value = 0;
-            succeeded(call!(self, b"cuDeviceGetAttribute"(&mut value => *mut c_int, which => c_int, device => c_int)))?;
-            u32::try_from(value).ok()
-        };
-        let capability = Capability::new(attribute(CAPABILITY_MAJOR)?, attribute(CAPABILITY_MINOR)?);
+        succeeded(call!(self, "cuDeviceGet"(&mut device => *mut c_int, ordinal => c_int))).map(|()| device)
+    }
+
+    pub fn attribute(&self, ordinal: c_int, which: c_int) -> Option<u32> {
+        let (mut value, device) = (0, self.device(ordinal)?);
+        succeeded(call!(self, "cuDeviceGetAttribute"(&mut value => *mut c_int, which => c_int, device => c_int)))?;
+        u32::try_from(value).ok()
+    }
+
+    fn gpu(&self, ordinal: c_int) -> Option<Gpu> {
+        let device = self.device(ordinal)?;
+        let capability =
+            Capability::new(self.attribute(ordinal, CAPABILITY_MAJOR)?, self.attribute(ordinal, CAPABILITY_MINOR)?);
         let mut name = [0u8; 256];
-        call!(self, b"cuDeviceGetName"(name.as_mut_ptr().cast() => *mut c_char, 255 => c_int, device => c_int));
+        call!(self, "cuDeviceGetName"(name.as_mut_ptr().cast() => *mut c_char, 255 => c_int, device => c_int));
         Some(Gpu { name: CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned(), capability })
     }
 }

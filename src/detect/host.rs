@@ -113,6 +113,29 @@ impl HostCompiler {
     }
 }
 
+#[cfg(feature = "cli")]
+impl HostCompiler {
+    pub(crate) fn name(&self) -> String {
+        let (name, _) = Limits::default().of(self.family);
+        if self.major == 0 { name.to_owned() } else { format!("{name} {}", self.major) }
+    }
+
+    /// The newest of its kind that a toolkit accepts, in words.
+    pub(crate) fn limit(&self, toolkit: &Toolkit) -> String {
+        match Limits::read(toolkit).of(self.family) {
+            (name, Some(limit)) => format!("CUDA {} supports {name} up to {limit}", toolkit.version()),
+            _ => "nvcc checks its version in the trial".to_owned(),
+        }
+    }
+
+    pub(crate) fn glibc(&self, env: &Environment) -> Option<super::Version> {
+        let arguments = ["-dM", "-E", "-x", "c++", "-include", "features.h", "-"];
+        let macros = process::capture(env.command(&self.path).args(arguments)).ok()?.stdout;
+        let number = |name| number_after(&macros, &format!("#define {name} "));
+        Some(super::Version::new(number("__GLIBC__")?, number("__GLIBC_MINOR__")?))
+    }
+}
+
 /// The last `-ccbin` wins, as it does in nvcc.
 fn named_in(flags: &[String]) -> Option<String> {
     flags.iter().enumerate().rev().find_map(|(index, flag)| {
@@ -160,12 +183,16 @@ impl Limits {
         }
     }
 
-    fn accept(&self, compiler: HostCompiler, toolkit: &Toolkit) -> Result<HostCompiler> {
-        let (name, limit) = match compiler.family {
+    fn of(&self, family: Family) -> (&'static str, Option<u32>) {
+        match family {
             Family::Gcc => ("gcc", self.gcc),
             Family::Clang => ("clang", self.clang),
-            Family::Other => return Ok(compiler),
-        };
+            Family::Other => ("a compiler", None),
+        }
+    }
+
+    fn accept(&self, compiler: HostCompiler, toolkit: &Toolkit) -> Result<HostCompiler> {
+        let (name, limit) = self.of(compiler.family);
         match limit.filter(|limit| compiler.major > *limit) {
             None => Ok(compiler),
             Some(limit) => Err(Error::new(format!(

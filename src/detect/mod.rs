@@ -3,10 +3,14 @@
 mod compatibility;
 pub(crate) mod driver;
 mod host;
+#[cfg(feature = "cli")]
+pub(crate) mod releases;
 pub(crate) mod search;
 mod smi;
 mod target;
 mod toolkit;
+#[cfg(feature = "cli")]
+mod trial;
 mod version;
 pub(crate) mod wheel;
 

@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 const INSTALL: &str = "run `cargo cudagen toolkit install` (NVIDIA's own packages; no root needed), \
                        or set CUDAGEN_TOOLKIT to a toolkit's folder or its nvcc";
 
+const EXPLICIT: [&str; 3] = ["CUDAGEN_TOOLKIT", "CUDACXX", "NVCC"];
+
 /// What the caller knows about the toolkit that it wants.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Wanted {
@@ -20,7 +22,7 @@ pub(crate) struct Wanted {
     pub versions: Vec<VersionReq>,
 }
 
-pub(super) struct Search<'a> {
+pub(crate) struct Search<'a> {
     pub env: &'a Environment,
     pub target: &'a Target,
     pub wanted: &'a Wanted,
@@ -47,7 +49,7 @@ impl Search<'_> {
                 failures.push(format!("{}: no nvcc there", place.origin));
             }
             for nvcc in place.compilers.iter().filter(|nvcc| seen.insert(nvcc.canonicalize().ok())) {
-                match Toolkit::probe(self.env, self.target, nvcc, &place.origin).and_then(|found| self.accept(found)) {
+                match self.open(nvcc, &place.origin) {
                     Ok(toolkit) => return Ok(toolkit),
                     Err(error) => failures.push(format!("{}: {}", place.origin, error.summary())),
                 }
@@ -61,12 +63,31 @@ impl Search<'_> {
         Err(Error::new(format!("found no CUDA toolkit{versions}")).list("tried", tried).fix(INSTALL))
     }
 
+    /// What every place that is searched holds, and not just the first. Each comes with the place's name.
+    #[cfg(feature = "cli")]
+    pub fn survey(&self) -> Vec<(String, Result<Toolkit>)> {
+        let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
+        for name in EXPLICIT {
+            found.extend(self.env.get(name).map(|value| (name.to_owned(), self.open_explicit(name, &value))));
+        }
+        for Place { origin, compilers, named } in self.places() {
+            found.extend((named && compilers.is_empty()).then(|| (origin.clone(), Err(Error::new("no nvcc there")))));
+            let new = compilers.iter().filter(|nvcc| seen.insert(nvcc.canonicalize().ok()));
+            found.extend(new.map(|nvcc| (origin.clone(), self.open(nvcc, &origin))));
+        }
+        found
+    }
+
+    fn open(&self, nvcc: &Path, origin: &str) -> Result<Toolkit> {
+        Toolkit::probe(self.env, self.target, nvcc, origin).and_then(|found| self.accept(found))
+    }
+
     fn explicit_setting(&self) -> Option<(&'static str, String)> {
         let text = |path: &Option<PathBuf>| path.as_ref().map(|path| path.to_string_lossy().into_owned());
         let variable = |name: &'static str| Some((name, self.env.get(name)?));
         text(&self.wanted.flag)
             .map(|path| ("--toolkit", path))
-            .or_else(|| ["CUDAGEN_TOOLKIT", "CUDACXX", "NVCC"].into_iter().find_map(variable))
+            .or_else(|| EXPLICIT.into_iter().find_map(variable))
             .or_else(|| Some(("the build script", text(&self.wanted.project)?)))
     }
 
@@ -88,7 +109,7 @@ impl Search<'_> {
             return Err(Error::new(format!("{origin} names `{value}`, but there is no nvcc there"))
                 .fix(format!("{fix}; `cargo cudagen toolkit install` gets one")));
         };
-        let toolkit = Toolkit::probe(self.env, self.target, &nvcc, origin).and_then(|found| self.accept(found));
+        let toolkit = self.open(&nvcc, origin);
         let mut toolkit = toolkit.map_err(|error| error.within(origin).fix(fix))?;
         toolkit.arguments = arguments;
         Ok(toolkit)

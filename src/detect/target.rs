@@ -40,6 +40,11 @@ impl Target {
         [format!("{name}_{}", self.triple), format!("{name}_{underscored}"), format!("{side}_{name}"), name.to_owned()]
     }
 
+    /// The value of the first of those that is set.
+    pub fn variable(&self, env: &Environment, name: &str) -> Option<String> {
+        self.variable_names(name).iter().find_map(|name| env.get(name))
+    }
+
     /// A `cc` builder for this target that prints nothing and needs none of Cargo's variables.
     pub fn cc(&self) -> cc::Build {
         let mut build = cc::Build::new();

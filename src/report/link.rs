@@ -54,7 +54,7 @@ impl<'a> Linker<'a> {
     pub fn system_runtimes(&self) {
         let target = &self.machine.target;
         if !target.is_windows() {
-            let chosen = target.variable_names("CXXSTDLIB").iter().find_map(|name| self.env.get(name));
+            let chosen = target.variable(self.env, "CXXSTDLIB");
             for library in [chosen.as_deref().unwrap_or("stdc++"), "dl", "rt", "pthread"] {
                 self.report.direct(Directive::LinkLib(library.to_owned()));
             }

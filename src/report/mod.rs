@@ -1,6 +1,9 @@
 //! Everything that a build has to say, as data. Only the fronts print it.
 
+pub(crate) mod budget;
 pub(crate) mod cargo;
+pub(crate) mod database;
+pub(crate) mod diagnostics;
 pub(crate) mod link;
 
 use std::collections::BTreeSet;

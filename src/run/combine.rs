@@ -1,13 +1,14 @@
 //! The steps that join a module's sources: the device link and the archive.
 
 use super::nvcc::Nvcc;
+use super::usage::{self, Usage};
 use crate::error::{Error, Result};
 use crate::plan::DeviceLink;
 use crate::{files, process};
 use std::io::Read;
 use std::path::Path;
 
-pub(crate) fn device_link(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> Result<()> {
+pub(crate) fn device_link(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> Result<Vec<Usage>> {
     let session = nvcc.session;
     let mut key = nvcc.key("device link").with_all(&link.flags);
     for input in inputs {
@@ -16,7 +17,8 @@ pub(crate) fn device_link(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> R
     let [output, warnings] = session.store.remember(key, || {
         let scratch = nvcc.scratch()?;
         let mut command = nvcc.link_command(&scratch)?;
-        command.args(&link.flags);
+        // With link-time optimisation it is ptxas that reports, and otherwise nvlink.
+        command.args(&link.flags).args(nvcc.usage_flag(link.flags.iter().any(|flag| flag == "-dlto")));
         for (index, input) in inputs.iter().enumerate() {
             // Through the scratch folder, whose path is known to survive nvcc.
             let alias = format!("input-{index}.{}", input.extension().unwrap_or_default().display());
@@ -28,8 +30,9 @@ pub(crate) fn device_link(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> R
         let warnings = nvcc.step(&files::name(&link.output), "link the device code", &mut command)?;
         Ok::<_, Error>([files::read(&scratch.path(name))?, warnings.into_bytes()])
     })?;
-    session.report.relay(&files::text(warnings));
-    files::write(&link.output, output)
+    let warnings = files::text(warnings);
+    session.report.relay(&nvcc.for_reader(&warnings));
+    files::write(&link.output, output).map(|()| usage::parse(&warnings, false))
 }
 
 /// Always made anew, so that a removed source leaves nothing behind in it.

@@ -1,6 +1,7 @@
 //! Brings one source's output up to date, by the quickest way that is safe for it.
 
 use super::nvcc::Nvcc;
+use super::usage::Usage;
 use super::{plain, staged};
 use crate::bind::Interface;
 use crate::error::Result;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 pub(super) struct Product {
     pub output: Vec<u8>,
     pub warnings: String,
+    pub usage: Vec<Usage>,
     pub interface: Vec<u8>,
     pub watched: Vec<PathBuf>,
     /// Images that serve these kernels in place of `output`.
@@ -25,6 +27,7 @@ pub(crate) struct Compiled {
     /// The files that it included.
     pub read: Vec<PathBuf>,
     pub patches: Vec<Patch>,
+    pub usage: Vec<Usage>,
 }
 
 /// An image of edited kernels, which replace those of the source's own image.
@@ -58,7 +61,12 @@ pub(crate) fn source(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compil
         patches.push(Patch { path: source.output.with_extension(format!("{index}.fatbin")), symbols });
         files::write(&patches[index].path, image)?;
     }
-    session.report.relay(&product.warnings);
+    session.report.relay(&nvcc.for_reader(&product.warnings));
     session.watch(&product.watched);
-    Ok(Compiled { interface: Interface::decode(&product.interface)?, read: product.watched, patches })
+    Ok(Compiled {
+        interface: Interface::decode(&product.interface)?,
+        read: product.watched,
+        patches,
+        usage: product.usage,
+    })
 }

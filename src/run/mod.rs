@@ -8,3 +8,4 @@ pub(crate) mod nvcc;
 mod plain;
 pub(crate) mod schedule;
 mod staged;
+pub(crate) mod usage;

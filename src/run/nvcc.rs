@@ -3,11 +3,13 @@
 use super::cache::inputs::Tracked;
 use super::cache::store::Key;
 use super::schedule::child::{self, Cost};
+use super::usage;
 use crate::config::Module;
 use crate::detect::{HostCompiler, wheel};
 use crate::error::{Error, Result};
 use crate::plan::flags::values_of;
 use crate::process::Finished;
+use crate::report::diagnostics;
 use crate::session::{Session, Wrapper};
 use crate::{files, process};
 use std::path::{Path, PathBuf};
@@ -173,8 +175,29 @@ impl<'a> Nvcc<'a> {
             return Ok(words);
         }
         let killed = finished.was_killed();
+        let finished = Finished { stdout: self.for_reader(&words), stderr: String::new(), ..finished };
         let error = finished.into_error(&format!("{source}: nvcc could not {action}"), command);
-        Err(if killed { error.finally() } else { self.with_fix(error, &words) })
+        Err(if killed { error.fix(process::KILLED).finally() } else { self.with_fix(error, &words) })
+    }
+
+    fn is_verbose(&self) -> bool {
+        let for_ptxas = values_of(&self.all_flags, "-Xptxas", "--ptxas-options");
+        for_ptxas.iter().flat_map(|words| words.split(' ')).any(|word| ["-v", "--verbose"].contains(&word))
+            || self.all_flags.iter().any(|flag| ["-res-usage", "--resource-usage"].contains(&flag.as_str()))
+    }
+
+    /// The flag that has each kernel's registers and spills reported, unless the user's own flags do.
+    pub fn usage_flag(&self, of_ptxas_alone: bool) -> Option<&'static str> {
+        (!self.is_verbose()).then_some(if of_ptxas_alone { "-Xptxas=-v" } else { "--resource-usage" })
+    }
+
+    /// A compiler's words as the user is shown them.
+    pub fn for_reader(&self, words: &str) -> String {
+        // Cargo shows a build script's words in whichever folder it was started.
+        let base = if self.session.env.raw("OUT_DIR").is_some() { &self.session.root } else { Path::new("") };
+        let is_verbose = self.is_verbose();
+        let lines = words.lines().filter(|line| is_verbose || !usage::is_report(line));
+        lines.map(|line| diagnostics::for_editors(line, base) + "\n").collect()
     }
 
     /// As [`Self::step`], for one whose failure the caller wants to read.

@@ -1,8 +1,8 @@
 //! Compiles a source with one call of nvcc, as a user would.
 
 use super::compile::Product;
-use super::depfile;
 use super::nvcc::{Nvcc, Scratch};
+use super::{depfile, usage};
 use crate::arch::{Arch, gencode};
 use crate::bind::{self, Interface, View};
 use crate::config::Kind;
@@ -45,7 +45,9 @@ pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Product
         Ok(([files::read(&scratch.path("output"))?, warnings.into_bytes(), interface.to_bytes()], read))
     })?;
     let [output, warnings, interface] = tracked.parts;
-    Ok(Product { output, warnings: files::text(warnings), interface, watched: tracked.watched, patches: Vec::new() })
+    let warnings = files::text(warnings);
+    let usage = usage::parse(&warnings, plan.module.links_device_code());
+    Ok(Product { output, warnings, usage, interface, watched: tracked.watched, patches: Vec::new() })
 }
 
 fn command(nvcc: &Nvcc, plan: &Plan, source: &Source, scratch: &Scratch) -> Command {
@@ -56,6 +58,8 @@ fn command(nvcc: &Nvcc, plan: &Plan, source: &Source, scratch: &Scratch) -> Comm
         Kind::Static | Kind::Cmake => "-c",
     });
     command.args(&source.flags).args(&plan.gencode);
+    let assembles = source.language == Language::Cuda && !plan.architectures.machine_code().is_empty();
+    command.args(nvcc.usage_flag(plan.module.links_device_code()).filter(|_| assembles));
     command.args(["-MD", "-MF", &scratch.argument("read.d"), "-o", &scratch.argument("output"), &source.path]);
     command
 }

@@ -18,7 +18,7 @@ fn another_folder_or_profile_runs_no_compiler_and_still_warns() {
     assert!(first.script("out").succeeds().says(&["k.cu: it is not in the cache"]).steps().len() > 3);
     let mut script = second.script("out");
     script.env("CUDAGEN_CACHE_DIR", first.outside("cache")).env("PROFILE", "release");
-    assert!(script.succeeds().says(&["k.cu(2): warning #177-D"]).steps().is_empty());
+    assert!(script.succeeds().says(&["k.cu:2: warning"]).steps().is_empty());
     let [one, other] = [first, second].map(|space| std::fs::read(space.outside("out/cudagen/k.rs")).unwrap());
     assert!(one == other);
 }

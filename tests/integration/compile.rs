@@ -46,8 +46,8 @@ fn every_failing_file_is_reported_in_nvccs_own_words() {
     space.write("k/b.cuh", "\n\n__global__ void b() { second; }");
     let failure = space.cudagen("compile k -o out/ -j1").fails();
     failure.says(&[
-        "k/a.cu(2): error: identifier \"first\" is undefined",
-        "k/b.cuh(3): error: identifier \"second\"",
+        "k/a.cu:2: error: identifier \"first\" is undefined",
+        "k/b.cuh:3: error: identifier \"second\"",
         "command: ",
     ]);
     assert_eq!(failure.stdout, "");

@@ -66,19 +66,15 @@ fn errors_and_warnings_keep_their_lines() {
         .replace("cuda/k.cu", "* 11", "* oops")
         .script("out")
         .fails()
-        .says(&["cuda/k.cu(3): error: identifier \"oops\""]);
+        .says(&["cuda/k.cu:3: error: identifier \"oops\""]);
     space.replace("cuda/k.cu", "* oops", "* 11").replace("cuda/k.cu", "* 14;", "* 14;\n\nint idle;\n");
     for _ in 0..2 {
-        space
-            .script("out")
-            .succeeds()
-            .says(&["cuda/k.cu(10): warning #177-D: variable \"idle\""])
-            .never_says("only_for_d");
+        space.script("out").succeeds().says(&["cuda/k.cu:10: warning: variable \"idle\""]).never_says("only_for_d");
     }
-    space.script("release").env("PROFILE", "release").succeeds().says(&["cuda/k.cu(10): warning"]);
+    space.script("release").env("PROFILE", "release").succeeds().says(&["cuda/k.cu:10: warning"]);
     space.replace("cuda/k.cu", "#include", "\n\n#include");
     let moved = space.script("release").env("PROFILE", "release").succeeds();
-    assert_eq!(moved.says(&["cuda/k.cu(12): warning", "cuda/k.cu changed"]).steps(), ["cuda/k.cu: preprocess for 90"]);
+    assert_eq!(moved.says(&["cuda/k.cu:12: warning", "cuda/k.cu changed"]).steps(), ["cuda/k.cu: preprocess for 90"]);
 }
 
 #[test]

@@ -65,13 +65,13 @@ fn mistakes_reach_the_user_through_cargo() {
     let space = Space::new().package("[@.module.k]\nsorces = ['k.cu']", "fn main() {}");
     space.cargo("check").fails().says(&["Cargo.toml:8: unknown key `sorces`", "did you mean `sources`?"]);
     space.manifest("[@.module.k]\nsources = ['k.cu']").write("k.cu", "\n\n__global__ void k() { oops; }");
-    space.cargo("check").fails().says(&["k.cu(3): error: identifier \"oops\" is undefined"]);
+    space.cargo("check").fails().says(&["k.cu:3: error: identifier \"oops\" is undefined"]);
     space.cargo("check").env("CUDAGEN_ARCH", "86x").fails().says(&["`86x` in CUDAGEN_ARCH is not an architecture"]);
     space
         .write("k.cu", "__global__ void k() { int unused; }")
         .cargo("check")
         .succeeds()
-        .says(&["k.cu(1): warning", "unused"]);
+        .says(&["k.cu:1: warning", "unused"]);
 }
 
 #[test]

@@ -57,11 +57,16 @@ pub(crate) fn options(nvcc: &Nvcc, module: &Module) -> Vec<String> {
     options
 }
 
+pub(crate) fn standard(nvcc: &Nvcc, module: &Module) -> String {
+    let in_flags = values_of(&nvcc.all_flags, "-std", "--std").pop();
+    format!("-std={}", in_flags.as_deref().or(module.std.as_deref()).unwrap_or("c++17"))
+}
+
 impl Headers<'_> {
     /// Everything that these headers, and the user's headers around them, declare.
     pub fn declarations(&self, headers: &[PathBuf]) -> Result<String> {
         let session = self.nvcc.session;
-        let (mut text, mut patterns) = (String::new(), Vec::new());
+        let (mut text, mut patterns, mut folders) = (String::new(), Vec::new(), Vec::new());
         for header in headers.iter().map(|header| files::tidy(&session.root.join(header))) {
             let source = files::read_text(&header)?;
             let plain_c =
@@ -71,10 +76,13 @@ impl Headers<'_> {
             patterns.push(match () {
                 _ if session.inputs.is_system(&header) => literal(&header),
                 _ if session.holds_build(&folder) => format!(r"{}[^/\\]*", literal(&folder)),
-                _ => format!("{}.*", literal(&folder)),
+                _ => {
+                    folders.push(folder.clone());
+                    format!("{}.*", literal(&folder))
+                }
             });
         }
-        let request = Request { files: patterns, ..self.request(format!("{PRELUDE}{text}"), Language::Cxx) };
+        let request = Request { files: patterns, folders, ..self.request(format!("{PRELUDE}{text}"), Language::Cxx) };
         let code = self.run(&request, Some(&text))?;
         Ok(definitions::mapped(session, self.module, |name| mentions(&code, name)) + &code)
     }
@@ -118,7 +126,7 @@ impl Headers<'_> {
         let session = self.nvcc.session;
         let mut request = Request::new(session, self.module, text, if language == Language::C { "c" } else { "c++" });
         let arguments = &mut request.clang_arguments;
-        arguments.extend((language != Language::C).then(|| self.standard()));
+        arguments.extend((language != Language::C).then(|| standard(self.nvcc, self.module)));
         arguments.extend(self.options.iter().cloned());
         for folder in
             session.machine.toolkit.include_dirs().iter().filter(|folder| *folder != Path::new("/usr/include"))
@@ -133,7 +141,18 @@ impl Headers<'_> {
         let session = self.nvcc.session;
         let key = self.nvcc.key("declarations").with(request.key(session).hex());
         let tracked = session.inputs.remember(&session.store, key, &self.nvcc.search_path, || {
-            let (code, mut read) = libclang::generate(request)?;
+            let (mut code, mut read) = libclang::generate(request)?;
+            // Patterns see a path as the compiler spelled it, which may be `src/../include/x.h`.
+            let is_missed = |path: &&PathBuf| {
+                request.folders.iter().any(|folder| !path.starts_with(folder) && files::tidy(path).starts_with(folder))
+            };
+            let missed: Vec<_> = read.iter().filter(is_missed).map(|path| literal(path)).collect();
+            if !missed.is_empty() {
+                (code, read) = libclang::generate(&Request {
+                    files: [request.files.clone(), missed].concat(),
+                    ..request.clone()
+                })?;
+            }
             let (mut output, mut warnings) = (Output::parse(&code)?, Vec::new());
             let (mut names, by_value) = (output.type_names(), output.structs_by_value());
             names.extend(request.mapped.keys().filter(|name| mentions(&code, name)).cloned());
@@ -166,16 +185,12 @@ impl Headers<'_> {
         Ok(code)
     }
 
-    fn standard(&self) -> String {
-        let in_flags = values_of(&self.nvcc.all_flags, "-std", "--std").pop();
-        format!("-std={}", in_flags.as_deref().or(self.module.std.as_deref()).unwrap_or("c++17"))
-    }
-
     /// Without `__CUDA_ARCH__`, which gives the text that host code is compiled from.
     fn nvcc_flags(&self) -> Vec<String> {
         let mut flags: Vec<_> = self.options.iter().map(|option| quoting::for_host_compiler(option)).collect();
         flags.extend(
-            [&self.standard(), "-U__CUDA_ARCH__", "--expt-relaxed-constexpr", "--extended-lambda"].map(str::to_owned),
+            [&standard(self.nvcc, self.module), "-U__CUDA_ARCH__", "--expt-relaxed-constexpr", "--extended-lambda"]
+                .map(str::to_owned),
         );
         flags
     }

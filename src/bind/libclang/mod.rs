@@ -43,7 +43,7 @@ pub(super) fn generate(request: &Request) -> Result<(String, Vec<PathBuf>)> {
 
     let generated = catch_unwind(AssertUnwindSafe(|| builder.generate().map(|bindings| bindings.to_string())));
     match generated {
-        Ok(Ok(code)) => Ok((code, std::mem::take(&mut crate::locked(&included)))),
+        Ok(Ok(code)) => Ok((apart_from_enums(code), std::mem::take(&mut crate::locked(&included)))),
         Ok(Err(error)) => {
             let (words, error) = (error.to_string(), Error::new("bindgen could not read the declarations"));
             let lacks_own_headers = ["'stddef.h'", "'stdarg.h'", "'stdbool.h'"].iter().any(|name| words.contains(name));
@@ -55,6 +55,28 @@ pub(super) fn generate(request: &Request) -> Result<(String, Vec<PathBuf>)> {
         }
         Err(_) => Err(Error::new("bindgen stopped on these declarations").fix("list a plain C header in `headers`")),
     }
+}
+
+/// C lets a function have an enum's name, which in Rust its constructor has taken. The function gets `_` behind it.
+fn apart_from_enums(mut code: String) -> String {
+    let names = code.lines().filter_map(|line| line.strip_prefix("pub struct ")?.split_once('('));
+    for name in names.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
+        let declaration = format!("\n    pub fn {name}(");
+        let Some(at) = code.find(&declaration) else { continue };
+        let is_named = code[..at].lines().next_back().is_some_and(|line| line.contains("#[link_name"));
+        let attribute = if is_named { String::new() } else { format!("\n    #[link_name = \"{name}\"]") };
+        code.replace_range(at..at + declaration.len(), &format!("{attribute}\n    pub fn {name}_("));
+    }
+    code
+}
+
+/// Binds a header that needs libclang's own ones, and gives its version in words.
+#[cfg(feature = "cli")]
+pub(crate) fn trial() -> Result<String> {
+    let header = "#include <stddef.h>\nsize_t trial(void);\n".to_owned();
+    generate(&Request { header, functions: vec!["trial".into()], ..Request::default() })?;
+    let path = clang_sys::get_library().map(|library| format!(" at {}", library.path().display()));
+    Ok(bindgen::clang_version().full + &path.unwrap_or_default())
 }
 
 /// bindgen panics where it cannot load libclang itself.

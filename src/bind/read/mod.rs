@@ -5,7 +5,7 @@
 //! be read, the user gets a warning and no binding, never a wrong one.
 
 mod declarator;
-pub(super) mod demangle;
+pub(crate) mod demangle;
 pub(super) mod device;
 pub(super) mod host;
 mod lowered;
@@ -41,6 +41,12 @@ pub(crate) struct View<'a> {
 pub(crate) struct Survey {
     pub kernels: Vec<(String, String)>,
     pub constants: Vec<String>,
+}
+
+/// The symbols of the kernels that PTX defines.
+#[cfg(feature = "cli")]
+pub(crate) fn kernels_of_ptx(text: &str) -> Vec<String> {
+    ptx::parse(text).entries.into_iter().map(|entry| entry.symbol).collect()
 }
 
 /// `None` where the image has a variable that kernels or the host could write.

@@ -24,10 +24,7 @@ pub(in crate::cli) struct Arguments {
 }
 
 pub(super) fn build(env: &Environment, arguments: &Arguments) -> Result<()> {
-    let cargo = env.unwatched("CARGO").map(PathBuf::from).or_else(|| env.which("cargo"));
-    let cargo =
-        cargo.ok_or_else(|| Error::new("cargo was not found").fix("install Rust, or set CARGO to its cargo"))?;
-    let mut command = env.command(cargo);
+    let mut command = crate::cli::cargo::program(env)?;
     // In the crate's folder, where its own Cargo configuration and toolchain file apply.
     command.current_dir(arguments.manifest.with_file_name(""));
     command

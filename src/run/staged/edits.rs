@@ -10,6 +10,7 @@ use crate::bind;
 use crate::cxx::reach::{self, Analysis, Fingerprints};
 use crate::run::cache::store::Key;
 use crate::run::compile::Product;
+use crate::run::usage;
 use crate::stored::{Stored, stored};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -141,13 +142,18 @@ impl Job<'_> {
         }
         store.put_value(self.history_key(), &history);
 
-        let mut product = Product { output: base.image, interface: base.interface, ..Product::default() };
+        let usage = usage::parse(&base.warnings.join("\n"), false);
+        let mut product = Product { output: base.image, interface: base.interface, usage, ..Product::default() };
         for (patch, [image, warnings]) in history.patches.iter().zip(images) {
+            let warnings = Vec::<String>::from_bytes(&warnings).unwrap_or_default();
             if patch.of == key {
-                product.warnings += &in_real_lines(&Vec::from_bytes(&warnings).unwrap_or_default(), units);
+                product.warnings += &in_real_lines(&warnings, units);
             }
             let served = contents.kernels.iter().filter(|(_, name)| patch.kernels.contains_key(*name));
             let symbols: Vec<_> = served.map(|(symbol, _)| symbol.clone()).collect();
+            product.usage.retain(|old| !symbols.contains(&old.symbol));
+            let measured = usage::parse(&warnings.join("\n"), false).into_iter();
+            product.usage.extend(measured.filter(|new| symbols.contains(&new.symbol)));
             product.patches.extend((!symbols.is_empty()).then_some((image, symbols)));
         }
         Ok(product)

@@ -105,7 +105,10 @@ impl Job<'_> {
                 let scratch = nvcc.scratch()?;
                 files::write(&scratch.path("unit.ptx"), &front.ptx)?;
                 let mut command = nvcc.command(&scratch);
-                command.args(without_language(&self.source.flags)).args(["-cubin", &gencode(arch, "sm")]);
+                command
+                    .args(without_language(&self.source.flags))
+                    .args(["-cubin", &gencode(arch, "sm")])
+                    .args(nvcc.usage_flag(false));
                 command.args(["-o", &scratch.argument("unit.cubin"), &scratch.argument("unit.ptx")]);
                 let warnings = nvcc.step(path, &format!("assemble {what} for {arch}"), &mut command)?;
                 Ok::<_, Error>([

@@ -10,6 +10,7 @@ mod preprocess;
 use super::cache::store::Key;
 use super::compile::Product;
 use super::nvcc::Nvcc;
+use super::usage;
 use crate::bind::{self, Interface, View};
 use crate::config::Kind;
 use crate::cxx::canonical;
@@ -115,6 +116,7 @@ pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Option<
             }
             Product {
                 warnings: in_real_lines(&whole.warnings, &units),
+                usage: usage::parse(&whole.warnings.join("\n"), false),
                 output: whole.image,
                 interface: whole.interface,
                 ..Product::default()

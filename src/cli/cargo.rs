@@ -1,0 +1,112 @@
+//! Runs Cargo for the commands that work on a package.
+
+use crate::config::manifest;
+use crate::environment::Environment;
+use crate::errand::{self, Errand, Purpose};
+use crate::error::{Error, Result};
+use crate::{files, process};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Cargo's options")]
+pub(super) struct Options {
+    /// The package, in a workspace
+    #[arg(short, long, value_name = "NAME")]
+    package: Option<String>,
+    /// The features to turn on
+    #[arg(short = 'F', long, value_name = "FEATURES")]
+    features: Vec<String>,
+    /// Turn on every feature
+    #[arg(long)]
+    all_features: bool,
+    /// Turn off the default features
+    #[arg(long)]
+    no_default_features: bool,
+    /// Use the release profile
+    #[arg(short, long)]
+    release: bool,
+    /// The target triple
+    #[arg(long, value_name = "TRIPLE")]
+    pub target: Option<String>,
+    /// The package's Cargo.toml
+    #[arg(long, value_name = "PATH")]
+    manifest_path: Option<PathBuf>,
+}
+
+pub(super) fn program(env: &Environment) -> Result<Command> {
+    let cargo = env.unwatched("CARGO").map(PathBuf::from).or_else(|| env.which("cargo"));
+    let cargo =
+        cargo.ok_or_else(|| Error::new("cargo was not found").fix("install Rust, or set CARGO to its cargo"))?;
+    Ok(env.command(cargo))
+}
+
+/// What the build scripts made of an errand.
+pub(super) struct Outcome {
+    pub errand: Errand,
+    /// Why Cargo failed, which some answers outlive.
+    pub failure: Option<Error>,
+    _folder: tempfile::TempDir,
+}
+
+impl Options {
+    pub fn manifest(&self, env: &Environment) -> Result<PathBuf> {
+        self.manifest_path
+            .as_ref()
+            .map(|path| env.absolute(path))
+            .or_else(|| manifest::find(env.current_dir()))
+            .ok_or_else(|| {
+                Error::new(format!("neither {} nor a folder above it has a Cargo.toml", env.current_dir().display()))
+                    .fix("run this in a package, or give `--manifest-path`")
+            })
+    }
+
+    pub fn command(&self, env: &Environment, verb: &str, manifest: &Path) -> Result<Command> {
+        let mut command = program(env)?;
+        command.arg(verb).arg("--manifest-path").arg(manifest);
+        command.args(self.package.iter().map(|name| format!("--package={name}")));
+        command.args(self.features.iter().map(|names| format!("--features={names}")));
+        command.args(self.target.iter().map(|triple| format!("--target={triple}")));
+        let switches = [
+            ("--all-features", self.all_features),
+            ("--no-default-features", self.no_default_features),
+            ("--release", self.release),
+        ];
+        command.args(switches.iter().filter(|(_, on)| *on).map(|(name, _)| name));
+        Ok(command)
+    }
+
+    /// The folders of the packages that Cargo would build here.
+    pub fn packages(&self, env: &Environment, manifest: &Path) -> Result<Vec<PathBuf>> {
+        let mut command = program(env)?;
+        command.args(["metadata", "--no-deps", "--format-version=1", "--manifest-path"]).arg(manifest);
+        let text = process::succeed(&mut command, "Cargo could not read the package")?.stdout;
+        let metadata: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
+        let is_meant = |package: &&serde_json::Value| match &self.package {
+            Some(name) => package["name"] == **name,
+            None => metadata["workspace_default_members"].as_array().is_some_and(|ids| ids.contains(&package["id"])),
+        };
+        let meant = metadata["packages"].as_array().into_iter().flatten().filter(is_meant);
+        Ok(meant
+            .filter_map(|package| Some(Path::new(package["manifest_path"].as_str()?).parent()?.to_owned()))
+            .collect())
+    }
+
+    /// Has `cargo check` run the build scripts.
+    pub fn send(&self, env: &Environment, manifest: &Path, purpose: Purpose) -> Result<Outcome> {
+        let folder = files::temporary_dir(&std::env::temp_dir())?;
+        let errand = Errand::send(purpose, &self.packages(env, manifest)?, folder.path())?;
+        let mut command = self.command(env, "check", manifest)?;
+        command.arg("--keep-going").env(errand::VARIABLE, folder.path()).stderr(Stdio::inherit());
+        let succeeded = process::capture(&mut command)?.status.success();
+        let started = errand.answers("started").len();
+        if succeeded && started == 0 {
+            return Err(Error::new(format!("no build script of {} builds a module with cudagen", manifest.display()))
+                .fix("run `cargo cudagen init`, or name the package that has the CUDA code with `--package`"));
+        }
+        // Rust code that does not compile yet takes nothing from the answers.
+        let failure = (started == 0 || errand.answers("finished").len() < started)
+            .then(|| Error::new(format!("Cargo could not build {}; its own words are above", manifest.display())));
+        Ok(Outcome { errand, failure, _folder: folder })
+    }
+}

@@ -1,0 +1,99 @@
+//! Examines everything that a build or a launch needs. Each problem comes with its fix.
+
+mod runtime;
+mod tools;
+mod trial;
+
+use crate::config::Module;
+use crate::config::manifest::{self, Manifest};
+use crate::detect::{Machine, Target, driver};
+use crate::error::Error;
+use crate::session::Setting;
+use serde::Serialize;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Status {
+    Ok,
+    Skipped,
+    /// Builds work, but something else will not: running the result here, or other kinds of module.
+    Warning,
+    /// A build would fail.
+    Error,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Check {
+    pub name: &'static str,
+    pub status: Status,
+    pub summary: String,
+    pub details: Vec<String>,
+    pub fix: Option<String>,
+}
+
+impl Check {
+    fn new(name: &'static str, status: Status, summary: impl Into<String>) -> Self {
+        Self { name, status, summary: summary.into(), details: Vec::new(), fix: None }
+    }
+
+    fn ok(name: &'static str, summary: impl Into<String>) -> Self {
+        Self::new(name, Status::Ok, summary)
+    }
+
+    fn problem(name: &'static str, status: Status, error: &Error) -> Self {
+        let (details, fix) = error.parts();
+        let details = details.iter().flat_map(|block| block.lines()).map(str::to_owned).collect();
+        Self { details, fix: fix.map(str::to_owned), ..Self::new(name, status, error.summary()) }
+    }
+
+    fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+}
+
+/// The package's settings count where this runs in one.
+pub(crate) fn examine(setting: &Setting) -> Vec<Check> {
+    let (env, mut checks) = (setting.env, Vec::new());
+    let manifest =
+        manifest::find(&setting.root).map(|path| Manifest::read(&path)).transpose().unwrap_or_else(|error| {
+            checks.push(Check::problem("manifest", Status::Error, &error));
+            None
+        });
+    let manifest = manifest.unwrap_or_default();
+    // Those behind features may never be built here.
+    let modules: Vec<&Module> = manifest.modules.iter().filter(|module| module.required_features.is_empty()).collect();
+    let deciding = [&modules[..], &[&manifest.shared]].concat();
+
+    let machine = setting.machine(&deciding);
+    checks.push(tools::toolkit(setting, &deciding, &machine));
+    let machine: Option<Machine> = machine.ok();
+    let (driver, gpus) = driver::detect(env);
+    let mut chosen = None;
+    if let Some(machine) = &machine {
+        checks.push(tools::host_compiler(env, machine, &manifest.shared));
+        checks.extend(tools::glibc(env, machine, &manifest.shared));
+        let selected = setting.architectures(machine, &manifest.shared);
+        checks.push(match &selected {
+            Ok(selected) => Check::ok("architectures", format!("{selected}, chosen by {}", selected.origin())),
+            Err(error) => Check::problem("architectures", Status::Error, error),
+        });
+        chosen = selected.ok();
+    }
+    checks.push(runtime::driver(driver.as_ref(), machine.as_ref()));
+    checks.extend(runtime::stub(env));
+    checks.extend(runtime::gpus(env, &gpus, driver.is_some(), machine.as_ref(), chosen.as_ref()));
+    checks.push(tools::cmake(env, &Target::detect(env), &modules));
+    checks.push(tools::libclang(&modules));
+    let can_try = checks.iter().all(|check| {
+        check.status != Status::Error || !["toolkit", "host compiler", "architectures"].contains(&check.name)
+    });
+    checks.extend(trial::run(setting, &deciding, &manifest.shared, can_try, !gpus.is_empty()));
+
+    // The trial has the last word, since distributions patch those headers in their own ways.
+    if checks.iter().any(|check| check.name == trial::COMPILE && check.status == Status::Ok) {
+        for check in checks.iter_mut().filter(|check| check.name == "glibc" && check.status == Status::Error) {
+            *check = Check::ok("glibc", "newer than this toolkit expects, but the trial compiles");
+        }
+    }
+    checks
+}

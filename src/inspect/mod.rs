@@ -1,0 +1,241 @@
+//! What a finished file holds, where it runs, and what its kernels use. The field names are those of the JSON report.
+
+pub(crate) mod baseline;
+pub(crate) mod coverage;
+pub(crate) mod html;
+pub(crate) mod listing;
+pub(crate) mod read;
+
+use crate::arch::{Arch, Capability};
+use crate::bind::{self, demangle};
+use crate::detect::{Version, releases};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::occupancy::hardware::{Hardware, THREADS_PER_BLOCK};
+use crate::occupancy::{Demand, Resource};
+use read::cubin::{self, Resources};
+use read::{Form, Image};
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+/// Far above NVIDIA's largest libraries, and low enough for a report that fits in memory.
+const MOST_ROWS: usize = 1_000_000;
+
+/// An image without its code.
+#[derive(Serialize)]
+pub(crate) struct Summary {
+    pub file: String,
+    pub fatbin: usize,
+    pub kind: Form,
+    /// As in `sm_90a` or `compute_90`.
+    pub arch: String,
+    pub bytes: u64,
+    pub unpacked_bytes: u64,
+    pub relocatable: bool,
+    #[serde(skip)]
+    pub target: Arch,
+    /// The oldest CUDA release whose driver loads it.
+    #[serde(skip)]
+    pub needs: Option<Version>,
+    #[serde(skip)]
+    pub kernels: Vec<(String, Option<Resources>)>,
+}
+
+/// One kernel on one architecture. With only PTX it has no figures, because the driver decides them.
+#[derive(Serialize)]
+pub(crate) struct Kernel {
+    pub name: String,
+    pub signature: String,
+    pub symbol: String,
+    pub arch: String,
+    pub file: String,
+    #[serde(flatten)]
+    pub resources: Option<Resources>,
+    pub occupancy: Option<f64>,
+    pub limited_by: Option<Resource>,
+    pub best_block_size: Option<u32>,
+    #[serde(skip)]
+    pub model: Option<(Demand, Hardware)>,
+}
+
+/// What occupancy is worked out for.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, serde::Deserialize)]
+pub(crate) struct Launch {
+    /// `None` is each kernel's best.
+    pub block: Option<u32>,
+    pub dynamic_shared_bytes: u64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Inspection {
+    pub images: Vec<Summary>,
+    pub gpus: Vec<coverage::Verdict>,
+    pub launch: Launch,
+    pub kernels: Vec<Kernel>,
+}
+
+/// Calls `visit` with each image of a file.
+fn each_image(path: &Path, visit: &mut dyn FnMut(Image) -> Result<()>) -> Result<()> {
+    // Opening a pipe would wait for ever.
+    let is_file = path.metadata().map_err(|error| files::failed("read", path, error))?.is_file();
+    if !is_file {
+        return Err(
+            Error::new(format!("{} is not a regular file", path.display())).fix("name a file that a build made")
+        );
+    }
+    let file = std::fs::File::open(path).map_err(|error| files::failed("read", path, error))?;
+    read::images(file, visit).map_err(|error| error.within(path.display()))
+}
+
+/// Collects images, each fatbin once: an `rlib` and a library with debug information hold theirs twice.
+#[derive(Default)]
+pub(crate) struct Collector {
+    fatbins: BTreeMap<(String, usize), (blake3::Hasher, Vec<Summary>)>,
+    rows: usize,
+}
+
+impl Collector {
+    #[cfg(any(test, fuzzing))]
+    pub fn add_all(&mut self, reader: impl std::io::Read + std::io::Seek) -> Result<()> {
+        read::images(reader, &mut |image| self.add("", image))
+    }
+
+    fn add(&mut self, file: &str, image: Image) -> Result<()> {
+        let Image { fatbin, form, arch, stored_bytes, packed_for, content } = image;
+        let (relocatable, needs, kernels) = match form {
+            Form::MachineCode => {
+                let cubin = cubin::parse(&content, arch.capability())?;
+                let kernels = cubin.kernels.into_iter().map(|(symbol, resources)| (symbol, Some(resources)));
+                (cubin.relocatable, cubin.toolkit.map(releases::for_machine_code), kernels.collect())
+            }
+            Form::Ptx => {
+                let symbols = bind::kernels_of_ptx(&String::from_utf8_lossy(&content)).into_iter();
+                let needs = read::ptx_header(&content).map(|(version, _)| releases::for_ptx(version));
+                (false, needs, symbols.map(|symbol| (symbol, None)).collect())
+            }
+            Form::Lto => (true, None, Vec::new()),
+        };
+        self.rows += 1 + Vec::len(&kernels);
+        if self.rows > MOST_ROWS {
+            return Err(
+                Error::new(format!("it has more than {MOST_ROWS} images and kernels")).fix("read it with cuobjdump")
+            );
+        }
+        let (hash, images) = self.fatbins.entry((file.to_owned(), fatbin)).or_default();
+        hash.update(form.name(arch).as_bytes()).update(&content);
+        images.push(Summary {
+            file: file.to_owned(),
+            fatbin,
+            kind: form,
+            arch: form.name(arch),
+            bytes: stored_bytes,
+            unpacked_bytes: stored_bytes.max(content.len() as u64),
+            relocatable,
+            target: arch,
+            needs: needs.max(packed_for),
+            kernels,
+        });
+        Ok(())
+    }
+
+    /// With `gpu`, only the code that it would load is listed, with its occupancy there.
+    pub fn finish(self, gpu: Option<Capability>, launch: Launch) -> Inspection {
+        let mut seen = BTreeSet::new();
+        let distinct = self.fatbins.into_values().filter(|(hash, _)| seen.insert(*hash.finalize().as_bytes()));
+        let mut fatbins: Vec<_> = distinct.map(|(_, images)| images).collect();
+        for (number, images) in fatbins.iter_mut().enumerate() {
+            images.iter_mut().for_each(|image| image.fatbin = number);
+        }
+        let loaded = loaded(&fatbins);
+        let mut kernels = Vec::new();
+        for images in &loaded {
+            let has_machine_code = images.iter().any(|image| image.kind == Form::MachineCode);
+            let listed: Vec<_> = match gpu {
+                Some(gpu) => coverage::chosen(images, gpu).into_iter().collect(),
+                None => images.iter().filter(|image| image.kind == Form::MachineCode || !has_machine_code).collect(),
+            };
+            for image in listed {
+                let hardware = Hardware::of(gpu.unwrap_or(image.target.capability())).ok();
+                kernels.extend(image.kernels.iter().map(|kernel| Kernel::new(image, kernel, hardware, launch)));
+            }
+        }
+        kernels.sort_by(|a, b| b.trouble().cmp(&a.trouble()).then_with(|| (&a.name, &a.arch).cmp(&(&b.name, &b.arch))));
+        let gpus = coverage::of(&loaded, gpu);
+        Inspection { images: fatbins.into_iter().flatten().collect(), gpus, launch, kernels }
+    }
+}
+
+/// The fatbins that matter to the driver: not those without kernels, nor the inputs of a device link beside its result.
+fn loaded(fatbins: &[Vec<Summary>]) -> Vec<&[Summary]> {
+    let is_relocatable = |images: &[Summary]| images.iter().any(|image| image.relocatable);
+    let mut kept: Vec<_> = fatbins.iter().map(Vec::as_slice).collect();
+    let has_kernels = |images: &&[Summary]| images.iter().any(|image| !image.kernels.is_empty());
+    if kept.iter().any(has_kernels) {
+        kept.retain(has_kernels);
+    }
+    let linked = kept.iter().filter(|images| !is_relocatable(images)).flat_map(|images| images.iter());
+    let linked: BTreeSet<_> = linked.flat_map(|image| &image.kernels).map(|(symbol, _)| symbol).collect();
+    let files: BTreeSet<_> =
+        kept.iter().filter(|images| !is_relocatable(images)).map(|images| &images[0].file).collect();
+    let is_linked_in = |images: &[Summary]| {
+        let mut symbols = images.iter().flat_map(|image| &image.kernels).map(|(symbol, _)| symbol);
+        // The device runtime brings kernels of its own, which the link drops.
+        files.contains(&images[0].file) || symbols.any(|symbol| linked.contains(symbol))
+    };
+    kept.into_iter().filter(|images| !is_relocatable(images) || !is_linked_in(images)).collect()
+}
+
+/// `files` pairs each path with the name that the report gives it.
+pub(crate) fn of(files: &[(PathBuf, String)], gpu: Option<Capability>, launch: Launch) -> Result<Inspection> {
+    let mut collector = Collector::default();
+    for (path, name) in files {
+        each_image(path, &mut |image| collector.add(name, image))?;
+    }
+    if collector.fatbins.is_empty() {
+        return Err(Error::new("found no CUDA code")
+            .list("looked in", files.iter().map(|(path, _)| path.display()))
+            .fix(
+                "if a shared library holds the kernels, name that; the linker drops a module that a program never uses",
+            ));
+    }
+    Ok(collector.finish(gpu, launch))
+}
+
+impl Kernel {
+    fn new(
+        image: &Summary,
+        (symbol, resources): &(String, Option<Resources>),
+        hardware: Option<Hardware>,
+        launch: Launch,
+    ) -> Self {
+        let demand = resources.as_ref().map(|resources| Demand {
+            registers: resources.registers,
+            shared_bytes: resources.shared_bytes.saturating_add(launch.dynamic_shared_bytes),
+            barriers: resources.barriers,
+            max_threads: resources.max_threads.unwrap_or(THREADS_PER_BLOCK),
+        });
+        let model = demand.zip(hardware);
+        let best = model.map(|(demand, hardware)| demand.best(&hardware));
+        let chosen = model.zip(launch.block).map(|((demand, hardware), block)| demand.at(&hardware, block));
+        let chosen = chosen.as_ref().or(best.as_ref());
+        Self {
+            name: demangle::name(symbol),
+            signature: demangle::signature(symbol),
+            symbol: symbol.clone(),
+            arch: image.arch.clone(),
+            file: image.file.clone(),
+            resources: resources.clone(),
+            occupancy: chosen.map(|found| found.occupancy),
+            limited_by: chosen.map(|found| found.limited_by),
+            best_block_size: best.filter(|best| best.blocks_per_sm > 0).map(|best| best.block),
+            model,
+        }
+    }
+
+    /// Larger is worse: spills, then idle warps, then stack, then registers.
+    fn trouble(&self) -> Option<(u64, u32, u64, u32)> {
+        let (resources, idle) = (self.resources.as_ref()?, 1.0 - self.occupancy.unwrap_or(1.0));
+        Some((resources.spill_bytes.unwrap_or(0), (idle * 1000.0) as u32, resources.stack_bytes, resources.registers))
+    }
+}
