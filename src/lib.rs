@@ -43,6 +43,9 @@ mod environment;
 mod errand;
 mod error;
 mod files;
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
+#[doc(hidden)]
+pub mod fuzzing;
 #[cfg(feature = "cli")]
 mod inspect;
 #[cfg(feature = "cli")]

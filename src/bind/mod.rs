@@ -19,6 +19,8 @@ pub(crate) use model::Interface;
 pub(crate) use names::{identifier, is_identifier};
 pub(crate) use read::device::describe as describe_device;
 pub(crate) use read::host::describe as describe_host;
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
+pub(crate) use read::parse_everything;
 pub(crate) use read::{View, demangle, is_system, outline_of, survey};
 #[cfg(feature = "cli")]
 pub(crate) use {libclang::trial as try_libclang, read::kernels_of_ptx};

@@ -151,7 +151,8 @@ fn run(env: &Environment, report: &Report, command: Command) -> Result<ExitCode>
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "cargo-cudagen", &mut script);
-            print(crate::files::text(script))
+            // For bash, clap spells a program's hyphen in two ways, and then completes nothing after a subcommand.
+            print(crate::files::text(script).replace("cargo__subcmd__cudagen", "cargo__cudagen"))
         }
     }
     .map(|()| ExitCode::SUCCESS)

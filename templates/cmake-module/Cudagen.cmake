@@ -181,8 +181,8 @@ function(cudagen_add_fatbin name)
     endforeach()
   endforeach()
   string(APPEND lines "@-I@${arg_INCLUDE_DIRECTORIES}\n@-D@${arg_DEFINITIONS}\n--\n@@${arg_OPTIONS}\n")
-  cudagen_cargo_environment(environment)
-  string(PREPEND lines "${environment}\n")
+  cudagen_cargo_environment(variables)
+  string(PREPEND lines "${variables}\n")
 
   set(arguments "${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin.$<CONFIG>.arguments")
   list(REMOVE_ITEM languages NONE)
@@ -235,10 +235,10 @@ function(cudagen_add_crate name)
   # Which native libraries the crate needs is known only once it is built, so the linker reads them from a file.
   set(library "${CMAKE_CURRENT_BINARY_DIR}/${CMAKE_STATIC_LIBRARY_PREFIX}${name}${CMAKE_STATIC_LIBRARY_SUFFIX}")
   set(link_file "${CMAKE_CURRENT_BINARY_DIR}/${name}.link")
-  cudagen_cargo_environment(environment)
+  cudagen_cargo_environment(variables)
   add_custom_target(
     ${name}_cargo ALL
-    COMMAND "${CMAKE_COMMAND}" -E env ${environment} "${CUDAGEN_EXECUTABLE}" cmake crate "--manifest=${manifest}"
+    COMMAND "${CMAKE_COMMAND}" -E env ${variables} "${CUDAGEN_EXECUTABLE}" cmake crate "--manifest=${manifest}"
             "--folder=${CMAKE_BINARY_DIR}/cargo" "--library=${library}" "--link-file=${link_file}" --
             "--profile=${arg_PROFILE}" ${arg_OPTIONS}
     BYPRODUCTS "${library}" "${link_file}" COMMENT "Building Rust crate ${name}" USES_TERMINAL VERBATIM)

@@ -13,7 +13,7 @@
  * @property {?number} best_block_size
  * @property {number} [curve]
  *
- * @typedef {object} Report
+ * @typedef {object} Inspection
  * @property {string} title
  * @property {{arch: string, bytes: number}[]} images
  * @property {{capability: string, products: string, runs: string, lowest_driver: ?number}[]} gpus
@@ -43,7 +43,7 @@ const WORDS = { machine_code: "machine code", jit: "JIT from PTX", partly: "runs
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 /** @param {number} share */
 const percent = (share) => `${Math.round(share * 100)}%`;
-/** @type {Report} */
+/** @type {Inspection} */
 const report = JSON.parse(byId("data").textContent ?? "");
 const filter = /** @type {HTMLInputElement} */ (byId("filter"));
 let chosen = report.kernels[0];

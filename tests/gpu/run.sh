@@ -2,6 +2,9 @@
 # Runs the GPU bundle: every program in passing/ must succeed, and those in failing/ must say why not.
 cd "$(dirname "$0")" || exit 1
 passed=0 failed=0 skipped=0
+export CUDAGEN_EXECUTABLE="$PWD/cargo-cudagen"
+# Where cuBLAS usually is, since the programs' own run path leads to the machine that built them.
+export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${CUDA_HOME:-/usr/local/cuda}/lib64"
 
 for program in passing/*; do
     echo "== $program"
@@ -34,6 +37,28 @@ expect_error() {
 }
 expect_error failing/other-gpu "error 209"
 expect_error failing/newer-ptx "error 222"
+
+# The status that the command must end with, a text that it must print, and its arguments.
+expect_report() {
+    wanted=$1 text=$2
+    shift 2
+    echo "== cargo-cudagen $*"
+    words=$(./cargo-cudagen "$@" 2>&1)
+    status=$?
+    echo "$words" | head -n 24
+    case "$status $words" in
+        *"neither in a toolkit nor on PATH"*) echo "SKIPPED: this machine lacks the tool"; skipped=$((skipped + 1)) ;;
+        "$wanted "*"$text"*) passed=$((passed + 1)) ;;
+        *) echo "FAILED"; failed=$((failed + 1)) ;;
+    esac
+}
+expect_report 0 "a kernel ran" doctor
+expect_report 0 "GB/s" devices
+expect_report 0 "machine code" inspect passing/transpose --gpu native
+expect_report 0 "ERROR SUMMARY: 0 errors" sanitize --program passing/stencil
+expect_report 0 "0 hazards" sanitize --tool racecheck --program passing/reduction
+expect_report 1 "saxpy.cu:" sanitize --program failing/overrun
+expect_report 0 "Achieved Occupancy" profile --with=--clock-control=none --kernel vector_add --program passing/vector-add
 
 echo "$passed passed, $failed failed, $skipped skipped"
 [ "$failed" = 0 ]

@@ -2,6 +2,7 @@
 #![allow(clippy::disallowed_methods)]
 
 mod bindings;
+mod budgets;
 mod cache;
 mod cmake_driven;
 mod cmake_generated;
@@ -9,7 +10,11 @@ mod cmake_module;
 mod compile;
 mod detection;
 mod differential;
+mod doctor;
+mod editors;
 mod edits;
+mod inspect;
+mod instruments;
 mod launches;
 mod modules;
 mod rebuilds;

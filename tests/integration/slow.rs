@@ -1,10 +1,6 @@
 //! Real outside projects and toolkits. Run them with `cargo xtask test --slow`.
 
-use crate::support::{ROOT, Run, Space, cmakes, images};
-
-fn provided(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run `cargo xtask test --slow`"))
-}
+use crate::support::{ROOT, Run, Space, cmakes, images, provided};
 
 #[test]
 #[ignore = "slow: compiles all of ggml's CUDA back end"]

@@ -57,8 +57,10 @@ fn functions_are_bound_from_cuda_cpp_and_c_sources_without_a_header() {
 
 #[test]
 fn headers_reached_through_a_parent_folder_are_bound_and_functions_may_share_an_enums_name() {
-    let module = "[@.module.ops]\nkind = 'static'\nsources = ['ops/ops.cpp']\ninclude = ['ops/../api']\nheaders = ['api/top.h']";
-    let space = Space::new().package(module, "module!(ops); fn main() { assert!(unsafe { ops::kind_() } == ops::kind::LARGE) }");
+    let module =
+        "[@.module.ops]\nkind = 'static'\nsources = ['ops/ops.cpp']\ninclude = ['ops/../api']\nheaders = ['api/top.h']";
+    let space = Space::new()
+        .package(module, "module!(ops); fn main() { assert!(unsafe { ops::kind_() } == ops::kind::LARGE) }");
     space.write("api/top.h", "#include <below.h>\n");
     space.write("api/below.h", "enum kind { SMALL, LARGE };\nextern \"C\" enum kind kind(void);\n");
     space.write("ops/ops.cpp", "#include <top.h>\nenum kind kind(void) { return LARGE; }");

@@ -9,6 +9,8 @@ use std::sync::OnceLock;
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const CUDARC: &str = r#"cudarc = { version = "0.19.10", default-features = false, features = ["std", "driver", "nvrtc", "dynamic-loading", "cuda-12000"] }"#;
 pub const BUILD_SCRIPT: &str = include_str!("../../templates/common/build.rs");
+/// `crowded` spills where `BLOCKS` is 2 and hardly where it is 1; `tiled` has shared memory and a stack.
+pub const RESOURCES: &str = include_str!("../fixtures/resources.cu");
 pub const EMPTY_KERNEL: &str = "__global__ void nothing() {}\n";
 
 /// The real toolkit. Without one, every test that needs it fails with the way to get one.
@@ -246,6 +248,11 @@ pub fn cmakes() -> Vec<(PathBuf, &'static str)> {
     let paths = std::env::var("TEST_CMAKES").unwrap_or_else(|_| "cmake".into());
     let generators = ["Unix Makefiles", "Ninja"].into_iter().cycle();
     std::env::split_paths(&paths).zip(generators).collect()
+}
+
+/// What `cargo xtask test` has installed.
+pub fn provided(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run `cargo xtask test`, or that with `--slow`"))
 }
 
 pub fn write(path: &Path, text: &str) {

@@ -37,6 +37,12 @@ pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
     let settings = [("CUDAGEN_ARCH", "75-virtual"), ("CUDAGEN_TOOLKIT", &newest)];
     build(workspace, &workspace.scaffold("newer-ptx", "kernel")?, &settings, &failing)?;
 
+    // A kernel that writes past its buffer, built as `sanitize` would build it.
+    let overrun = workspace.scaffold("overrun", "kernel")?;
+    let source = overrun.join("kernels/saxpy.cu");
+    sh.write_file(&source, sh.read_file(&source)?.replace("y[i] =", "y[i + (1 << 28)] ="))?;
+    build(workspace, &overrun, &[("CUDAGEN_ARCH", arch), ("CUDAGEN_DEBUG", "lineinfo")], &failing)?;
+
     sh.copy_file(root.join("tests/gpu/run.sh"), &bundle)?;
     println!("Copy {} to a machine with a GPU, and run its run.sh.", bundle.display());
     Ok(())

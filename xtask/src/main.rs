@@ -4,6 +4,7 @@
 mod bench;
 mod bundle;
 mod demo;
+mod fuzz;
 mod lint;
 mod setup;
 mod test;
@@ -15,8 +16,9 @@ use std::process::ExitCode;
 const USAGE: &str = "usage: cargo xtask COMMAND
   demo                      scaffold a project, build it, show what it holds, and run it if there is a GPU
   test [--slow] [FILTER]    run the tests; with FILTER, only the matching ones of the main package
-  lint [--fix]              check the CUDA, shell and template files
+  lint [--fix]              check the CUDA, CMake, JavaScript, shell and template files
   bench [PART]              time builds of the corpus against Ninja and nvcc
+  fuzz [SECONDS] [PARSER]   fuzz each parser for that long
   gpu-bundle [--arch SPEC]  build the GPU tests and examples for a machine with a GPU and no Rust";
 
 fn main() -> ExitCode {
@@ -34,6 +36,8 @@ fn run() -> Result<()> {
         ["lint"] => lint::run(&Workspace::prepare()?, false),
         ["lint", "--fix"] => lint::run(&Workspace::prepare()?, true),
         ["bench", ref parts @ ..] => bench::run(&Workspace::prepare()?, parts),
+        ["fuzz"] => fuzz::run(&Workspace::prepare()?, "60", &[]),
+        ["fuzz", seconds, ref parsers @ ..] => fuzz::run(&Workspace::prepare()?, seconds, parsers),
         ["gpu-bundle"] => bundle::run(&Workspace::prepare()?, "portable"),
         ["gpu-bundle", "--arch", arch] => bundle::run(&Workspace::prepare()?, arch),
         _ => bail!(USAGE),

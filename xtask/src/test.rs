@@ -1,10 +1,13 @@
 //! `cargo xtask test`
 
-use crate::setup::Workspace;
+use crate::setup::{Workspace, install_system_packages};
 use anyhow::Result;
 use xshell::cmd;
 
 const CMAKES: &[&str] = &["cmake==3.18.4.post1", "cmake==3.25.2", "cmake"];
+/// They know more GPUs than the tested toolkit's, and are the measure of `occupancy`.
+const NEWEST_HEADERS: &[&str] =
+    &["nvidia-cuda-cccl==13.3.5.0.6", "nvidia-cuda-crt==13.5.37", "nvidia-cuda-runtime==13.5.76"];
 const CONDA_PACKAGES: &[&str] = &[
     "cuda-version=12.6",
     "cuda-nvcc",
@@ -26,12 +29,15 @@ pub fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
         "TEST_CMAKES",
         std::env::join_paths(cmakes.iter().flat_map(|cmake| vec![cmake; 1 + usize::from(slow)]))?,
     );
+    sh.set_var("NEWEST_HEADERS", workspace.python_tools(NEWEST_HEADERS)?.join("nvidia/cu13/include"));
+    sh.set_var("CLANGD", workspace.python_tools(&["clangd==22.1.1"])?.join("clangd/data/bin/clangd"));
     if slow {
+        install_system_packages(sh, &[("chromium", "command -v chromium")])?;
         sh.set_var("WHISPER_DIR", workspace.crate_source("whisper-rs-sys")?);
         sh.set_var("CONDA_TOOLKIT", workspace.conda_tools(CONDA_PACKAGES)?);
     }
     let words = filters.iter().map(|word| if *word == "--slow" { "--include-ignored" } else { word });
-    cmd!(sh, "cargo test --features cli -- {words...}").run()?;
+    cmd!(sh, "cargo test --features cli --no-fail-fast -- {words...}").run()?;
     if filters.iter().any(|word| *word != "--slow") {
         return Ok(());
     }

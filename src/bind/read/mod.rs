@@ -43,6 +43,11 @@ pub(crate) struct Survey {
     pub constants: Vec<String>,
 }
 
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
+pub(crate) fn parse_everything(text: &str) {
+    drop((lowered::parse(text, false), ptx::parse(text), super::names::readable(&demangle::signature(text))));
+}
+
 /// The symbols of the kernels that PTX defines.
 #[cfg(feature = "cli")]
 pub(crate) fn kernels_of_ptx(text: &str) -> Vec<String> {

@@ -2,7 +2,7 @@
 //!
 //! - `STAND_IN_GPUS`: compute capabilities, as in `8.6,7.5`.
 //! - `STAND_IN_DRIVER`: the number that `cuDriverGetVersion` gives.
-//! - `STAND_IN_LOAD`: the status of every module load.
+//! - `STAND_IN_INIT`, `STAND_IN_LOAD`: the status of `cuInit`, and of every module load.
 //! - `STAND_IN_KERNELS`: the kernels that exist, as in `symbol:max_threads:4,8,8 other:1024:`,
 //!   each with its parameters' sizes.
 #![allow(non_snake_case, clippy::disallowed_methods, clippy::missing_safety_doc)]
@@ -59,7 +59,7 @@ macro_rules! export {
 }
 
 export! {
-    fn cuInit(_: u32) { if gpus().is_empty() { return NO_DEVICE; } }
+    fn cuInit(_: u32) { if let Ok(status) = setting("STAND_IN_INIT").parse() { return status; } if gpus().is_empty() { return NO_DEVICE; } }
     fn cuDriverGetVersion(out: *mut i32) { *out = setting("STAND_IN_DRIVER").parse().unwrap_or(99_000); }
     fn cuGetErrorString(_: i32, out: *mut *const c_char) { *out = c"the stand-in's words".as_ptr(); }
     fn cuDeviceGetCount(out: *mut i32) { *out = gpus().len() as i32; }
@@ -72,12 +72,16 @@ export! {
             5 => i32::MAX,
             6 | 7 => 65_535,
             8 => 48 * 1024,
+            16 => 28,
+            36 => 7_500_000,
+            37 => 192,
             97 => 99 * 1024,
             75 => gpus()[device as usize].0,
             76 => gpus()[device as usize].1,
             _ => 0,
         };
     }
+    fn cuDeviceTotalMem_v2(out: *mut usize, _: i32) { *out = 12 << 30; }
     fn cuDevicePrimaryCtxRetain(out: *mut u64, device: i32) { *out = device as u64 + 1; }
     fn cuDevicePrimaryCtxRelease_v2(_: i32) {}
     fn cuCtxGetCurrent(out: *mut u64) { *out = 0; }

@@ -4,6 +4,7 @@ mod arguments;
 mod corpus;
 mod launches;
 mod modules;
+mod reports;
 
 use cudarc::driver::{CudaContext, CudaStream};
 use std::process::ExitCode;
@@ -26,7 +27,9 @@ use checks;
 fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let stream = CudaContext::new(0)?.default_stream();
     let mut failed = 0;
-    for (name, check) in [arguments::CHECKS, launches::CHECKS, modules::CHECKS, corpus::CHECKS].concat() {
+    for (name, check) in
+        [arguments::CHECKS, launches::CHECKS, modules::CHECKS, corpus::CHECKS, reports::CHECKS].concat()
+    {
         let run = std::panic::AssertUnwindSafe(|| check(&stream).map_err(|error| error.to_string()));
         match std::panic::catch_unwind(run).unwrap_or(Err("an assertion failed".into())) {
             Ok(()) => println!("ok      {name}"),

@@ -1,0 +1,16 @@
+use basics::kernels::Launch;
+
+const BLOCK: u32 = 256;
+
+fn main() -> basics::Result {
+    let (stream, k) = basics::open_gpu()?;
+    // Small whole numbers, whose sum is the same in any order.
+    let values: Vec<f32> = (0..3_000_017).map(|i| (i % 5) as f32).collect();
+    let (values_gpu, mut total) = (stream.clone_htod(&values)?, stream.alloc_zeros::<f32>(1)?);
+
+    let launch = Launch::new(200, BLOCK).shared_bytes(BLOCK / 32 * size_of::<f32>() as u32);
+    unsafe { k.sum(&stream, launch, &values_gpu, &mut total, values.len()) }?;
+
+    let (gpu, cpu) = (stream.clone_dtoh(&total)?[0], values.iter().sum::<f32>());
+    basics::compare("reduction", &[gpu - cpu], |_| 0.0)
+}

@@ -1,0 +1,50 @@
+//! Spills and budgets at build time.
+
+use crate::support::{CUDARC, RESOURCES, Run, Space};
+
+#[test]
+fn spills_are_one_warning_however_many_kernels_and_architectures_have_them() {
+    let space = Space::new();
+    let more: String =
+        (0..7).map(|n| format!("namespace n{n} {{\n{}}}\n", RESOURCES.replace("extern \"C\"", ""))).collect();
+    space.write("k.cu", &more);
+    for options in ["-o k.fatbin --arch 80,86,90", "-o libk.a", "-o k.fatbin --rdc", "-o k.fatbin --lto"] {
+        let output = space.cudagen(&format!("compile k.cu -DBLOCKS=2 {options}")).succeeds();
+        output
+            .says(&["7 kernels use slow local memory", "`n0::crowded<double>` in ", "and 2 more"])
+            .never_says("ptxas info")
+            .never_says("tiled");
+        assert!(output.stderr.lines().count() < 10, "{}", output.stderr);
+    }
+    space
+        .cudagen("compile k.cu -DBLOCKS=2 -o k.fatbin -- -Xptxas -v")
+        .succeeds()
+        .says(&["ptxas info", "7 kernels use"]);
+}
+
+#[test]
+fn budgets_hold_for_cached_and_for_edited_kernels() {
+    let space = Space::new().package("", "");
+    let build = |keys: &str| {
+        space.manifest(&format!(
+            "[dependencies]\n{CUDARC}\n[@.module.k]\nsources = ['cuda']\ndefines = {{ BLOCKS = 2 }}\n{keys}"
+        ));
+        space.script("out")
+    };
+    // Without state, so that an edited kernel is compiled apart.
+    space.write("cuda/k.cu", &RESOURCES.replace("__constant__ float table[100]", "__device__ const float table[100] = {1}"));
+    build("").succeeds().says(&["`crowded<double>` in cuda/k.cu"]);
+    build("deny-spills = true").fails().says(&["against `deny-spills`", "`crowded<double>`", "fix: "]);
+    build("deny-spills = true\nallow-spills = ['crowd*']\nmax-registers = 64").succeeds().never_says("spill");
+    build("max-registers = 63").fails().says(&["`crowded<double>` in cuda/k.cu: 64 registers on sm_90"]);
+    build("max-registers = 'few'").fails().says(&["must be a whole number"]);
+
+    space.replace("cuda/k.cu", "*p = 1", "*p = 2");
+    build("deny-spills = true").fails().says(&["compile only small", "against `deny-spills`"]);
+    space.replace("cuda/k.cu", "round < n", "round < 0").replace("cuda/k.cu", "p[i * n] = live[i]", "*p += live[i]");
+    build("deny-spills = true").succeeds().says(&["compile only crowded"]);
+    build("deny-spills = true")
+        .env("CUDAGEN_ARCH", "90-virtual")
+        .succeeds()
+        .says(&["budgets of module `k` are not checked"]);
+}
