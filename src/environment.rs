@@ -72,6 +72,11 @@ impl Environment {
         crate::files::tidy(&self.current_dir.join(path))
     }
 
+    /// A place where platforms keep things. Tests move all of these below a folder of their own.
+    pub fn system_path(&self, path: &str) -> PathBuf {
+        (self.unwatched("CUDAGEN_TEST_ROOT").unwrap_or_default() + path).into()
+    }
+
     /// Every match of a program's name on `PATH`, or the program itself where a path is given.
     pub fn which_all(&self, program: impl AsRef<OsStr>) -> Vec<PathBuf> {
         let found = which::which_in_all(program, self.raw("PATH"), &self.current_dir);

@@ -1,8 +1,9 @@
 //! How the command gets what only a package's build script knows, such as the modules that its code describes.
 //!
 //! The command runs Cargo with a new folder in `CUDAGEN_ERRAND`, which makes every script that uses
-//! cudagen run again. The folder's `errand` file holds a purpose and the folders of the packages that
-//! are meant. Their scripts add lines of `KIND<tab>MODULE<tab>PATH` to its `answers` file.
+//! cudagen run again. The folder's `errand` file holds a purpose, a list of architectures, and the
+//! folders of the packages that are meant.
+//! Their scripts add lines of `KIND MODULE PATH…`, with tabs between, to its `answers` file.
 //! The two sides may be different versions, so lines are only ever added to.
 
 use crate::environment::Environment;
@@ -27,6 +28,8 @@ const PURPOSES: &[(&str, Purpose)] =
 
 pub(crate) struct Errand {
     pub purpose: Purpose,
+    /// Those that bindings are to cover.
+    pub architectures: String,
     folder: PathBuf,
 }
 
@@ -35,15 +38,17 @@ impl Errand {
     pub fn receive(env: &Environment, root: &Path) -> Option<Self> {
         let folder = PathBuf::from(env.get(VARIABLE)?);
         let text = files::read_text(&folder.join("errand")).ok()?;
-        let (purpose, meant) = text.split_once('\n')?;
+        let mut lines = text.lines();
+        let (purpose, architectures) = (lines.next()?, lines.next()?.to_owned());
         let (_, purpose) = PURPOSES.iter().find(|(name, _)| *name == purpose)?;
         let is_meant = |line: &str| Path::new(line).canonicalize().ok() == root.canonicalize().ok();
-        meant.lines().any(is_meant).then_some(Self { purpose: *purpose, folder })
+        lines.any(is_meant).then_some(Self { purpose: *purpose, architectures, folder })
     }
 
-    pub fn answer(&self, kind: &str, module: &str, path: &Path) -> Result<()> {
+    /// Paths that belong together go on one line, since several scripts may write at once.
+    pub fn answer(&self, kind: &str, module: &str, paths: &[&Path]) -> Result<()> {
         let file = self.folder.join("answers");
-        let line = format!("{kind}\t{module}\t{}\n", path.display());
+        let line = format!("{kind}\t{module}\t{}\n", crate::error::join(paths.iter().map(|path| path.display()), "\t"));
         let opened = std::fs::File::options().create(true).append(true).open(&file);
         opened
             .and_then(|mut answers| answers.write_all(line.as_bytes()))
@@ -51,18 +56,18 @@ impl Errand {
     }
 
     #[cfg(feature = "cli")]
-    pub fn send(purpose: Purpose, packages: &[PathBuf], folder: &Path) -> Result<Self> {
+    pub fn send(purpose: Purpose, architectures: &str, packages: &[PathBuf], folder: &Path) -> Result<Self> {
         let name = PURPOSES.iter().find(|(_, known)| *known == purpose).map_or("", |(name, _)| name);
         let packages = crate::error::join(packages.iter().map(|package| package.display()), "\n");
-        files::write(&folder.join("errand"), format!("{name}\n{packages}"))?;
-        Ok(Self { purpose, folder: folder.to_owned() })
+        files::write(&folder.join("errand"), format!("{name}\n{}\n{packages}", architectures.replace('\n', " ")))?;
+        Ok(Self { purpose, architectures: architectures.into(), folder: folder.to_owned() })
     }
 
     /// Each kind's lines, as modules' names and paths.
     #[cfg(feature = "cli")]
-    pub fn answers(&self, kind: &str) -> Vec<(String, PathBuf)> {
+    pub fn answers(&self, kind: &str) -> Vec<(String, Vec<PathBuf>)> {
         let text = files::read_text(&self.folder.join("answers")).unwrap_or_default();
         let lines = text.lines().filter_map(|line| line.strip_prefix(kind)?.strip_prefix('\t')?.split_once('\t'));
-        lines.map(|(module, path)| (module.to_owned(), path.into())).collect()
+        lines.map(|(module, paths)| (module.to_owned(), paths.split('\t').map(PathBuf::from).collect())).collect()
     }
 }

@@ -16,11 +16,42 @@ struct Message {
     details: Vec<String>,
     fix: Option<String>,
     is_final: bool,
+    lacks_toolkit: bool,
 }
 
 impl Error {
+    /// Whether no toolkit was named and the search found none that suits, so that a crate could do without CUDA.
+    ///
+    /// Cargo runs the build script again once a variable or `PATH` may lead to one. A toolkit that
+    /// was named wrongly is another error.
+    ///
+    /// ```no_run
+    /// # fn main() -> Result<(), cudagen::Error> {
+    /// match cudagen::detect() {
+    ///     Ok(_) => cudagen::build()?,
+    ///     Err(error) if error.is_toolkit_missing() => println!("cargo::warning=building for the CPU only"),
+    ///     Err(error) => return Err(error),
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn is_toolkit_missing(&self) -> bool {
+        self.0.lacks_toolkit
+    }
+
+    pub(crate) fn for_lack_of_toolkit(mut self) -> Self {
+        self.0.lacks_toolkit = true;
+        self
+    }
+
     pub(crate) fn new(what: impl Into<String>) -> Self {
-        Self(Box::new(Message { what: what.into(), details: Vec::new(), fix: None, is_final: false }))
+        Self(Box::new(Message {
+            what: what.into(),
+            details: Vec::new(),
+            fix: None,
+            is_final: false,
+            lacks_toolkit: false,
+        }))
     }
 
     /// Adds a block of text. It is not indented, so that editors still link `file:line`.

@@ -87,6 +87,24 @@ pub fn detect() -> Result<Cuda, Error> {
     script::detect_for_manifest()
 }
 
+/// Whether this build only checks or documents the crate, because `CUDAGEN_SKIP` or `DOCS_RS` is set.
+///
+/// Modules then need no toolkit, but [`detect`] still does, so a script that calls it asks this first.
+///
+/// ```no_run
+/// # fn main() -> Result<(), cudagen::Error> {
+/// let mut build = cudagen::Build::from_manifest("kernels")?;
+/// if !cudagen::is_skipped() && cudagen::detect()?.toolkit().version() < cudagen::Version::new(12, 8) {
+///     build.define("NO_FP4", None);
+/// }
+/// build.fatbin("kernels")?;
+/// # Ok(())
+/// # }
+/// ```
+pub fn is_skipped() -> bool {
+    script::is_skipped()
+}
+
 /// A job that panicked has left nothing half-written behind these locks.
 fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)

@@ -13,6 +13,9 @@ use crate::session::Session;
 use crate::{bind, files};
 use std::path::{Path, PathBuf};
 
+/// Code refers to data by 32-bit distances.
+const MOST_LINKABLE: u64 = 1_800_000_000;
+
 /// A module that is ready to compile.
 pub(crate) struct Prepared<'a> {
     pub plan: Plan,
@@ -22,7 +25,18 @@ pub(crate) struct Prepared<'a> {
 
 /// The architectures that a module is built for, or why it is left out.
 pub(crate) fn qualify(session: &Session, module: &Module) -> Result<Result<Architectures, String>> {
-    let selected = session.architectures(module)?;
+    let usual = || meeting(session, module, session.architectures(module)?);
+    let Some(all) = session.setting().for_bindings(&session.machine)? else { return usual() };
+    // Committed bindings need only the signatures, and those of host code are the same for every architecture.
+    let all = meeting(session, module, all)?;
+    Ok(match module.kind {
+        Kind::Fatbin if module.links_device_code() => all,
+        Kind::Fatbin => all.map(|all| all.as_ptx()),
+        _ => usual()?.or(all),
+    })
+}
+
+fn meeting(session: &Session, module: &Module, selected: Architectures) -> Result<Result<Architectures, String>> {
     let Some(requirement) = module.requires.as_deref().map(Requirement::parse).transpose()? else {
         return Ok(Ok(selected));
     };
@@ -60,7 +74,8 @@ pub(crate) fn prepare<'a>(
     let planner = Planner { root: &session.root, target: &session.machine.target, profile: &session.profile };
     let mut plan = planner.plan(module, &sources.files, architectures, outputs)?;
     plan.incremental &= session.errand.as_ref().is_none_or(|errand| errand.purpose == Purpose::Database);
-    if (module.deny_spills || module.max_registers.is_some())
+    if session.errand.is_none()
+        && (module.deny_spills || module.max_registers.is_some())
         && module.kind != Kind::Ptx
         && plan.architectures.machine_code().is_empty()
     {
@@ -70,6 +85,7 @@ pub(crate) fn prepare<'a>(
         ));
     }
     let nvcc = Nvcc::new(session, module, &plan.user_flags)?;
+    session.machine.compression_warning(&nvcc.all_flags).into_iter().for_each(|warning| session.report.warn(warning));
     Ok(Prepared { plan, nvcc, headers: headers.files })
 }
 
@@ -129,10 +145,15 @@ fn finish(module: &Prepared, compiled: &[Compiled]) -> Result<()> {
         combine::archive(nvcc, &objects, archive)?;
     }
     let whole = plan.archive.as_deref().or(plan.device_link.as_ref().map(|link| link.output.as_path()));
-    whole
-        .map_or(objects, |whole| vec![whole])
-        .iter()
-        .try_for_each(|path| nvcc.session.answer("code", &plan.module, path))?;
+    let results = whole.map_or(objects, |whole| vec![whole]);
+    if results.iter().filter_map(|path| Some(path.metadata().ok()?.len())).sum::<u64>() > MOST_LINKABLE {
+        nvcc.session.report.warn(format!(
+            "module `{}` has over 1.8 GB of code, and a program of more than 2 GB does not link; \
+             choose fewer architectures, or add `flags = [\"-Xfatbin=-compress-all\"]`",
+            plan.module.name
+        ));
+    }
+    results.iter().try_for_each(|path| nvcc.session.answer("code", &plan.module, path))?;
     match &plan.outputs.bindings {
         Some(path) => files::write(path, bind::generate(module, compiled, path)?),
         None => Ok(()),

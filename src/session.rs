@@ -1,11 +1,11 @@
 //! What all the modules of one build share.
 
-use crate::arch::{Architectures, Request};
+use crate::arch::{Architectures, Dialect, Request};
 use crate::bind::Interface;
 use crate::config::Module;
 use crate::detect::{Cuda, HostCompiler, Machine, Wanted};
 use crate::environment::Environment;
-use crate::errand::Errand;
+use crate::errand::{Errand, Purpose};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::plan::flags::{Profile, user_flags};
@@ -54,7 +54,7 @@ pub(crate) struct Session<'a> {
     pub scratch: PathBuf,
     /// The layouts of `float4`, `__half` and their kin, found once for all sources.
     pub toolkit_types: OnceLock<Result<Interface>>,
-    work_dir: PathBuf,
+    pub work_dir: PathBuf,
 }
 
 /// `CUDAGEN_WRAPPER`, such as sccache.
@@ -88,10 +88,23 @@ impl<'a> Setting<'a> {
         Ok(selected)
     }
 
+    /// The architectures that `cargo cudagen bindings` wants covered, if it started this build.
+    pub fn for_bindings(&self, machine: &Machine) -> Result<Option<Architectures>> {
+        let errand = Errand::receive(self.env, &self.root).filter(|errand| errand.purpose == Purpose::Bindings);
+        let select = |errand: Errand| {
+            Architectures::select(
+                &Request::parse(&errand.architectures, Dialect::Cudagen, "--arch")?,
+                &machine.available(),
+            )
+        };
+        errand.map(select).transpose()
+    }
+
     /// What `module` would be built with, given a toolkit that also suits `others`.
     pub fn detect(&self, module: &Module, others: &[Module]) -> Result<Cuda> {
         let machine = self.machine(&std::iter::once(module).chain(others).collect::<Vec<_>>())?;
-        let architectures = self.architectures(&machine, module)?;
+        // A script that chooses by the architectures must see those that its kernels will be built for.
+        let architectures = self.for_bindings(&machine)?.map_or_else(|| self.architectures(&machine, module), Ok)?;
         let host_compiler = HostCompiler::detect(self.env, &machine.target, &machine.toolkit, &user_flags(module)?)?;
         Ok(Cuda { machine, host_compiler, architectures })
     }
@@ -132,14 +145,18 @@ impl<'a> Setting<'a> {
 }
 
 impl Session<'_> {
-    pub fn architectures(&self, module: &Module) -> Result<Architectures> {
+    pub fn setting(&self) -> Setting<'_> {
         let Self { env, report, overrides, .. } = *self;
-        Setting { env, report, overrides, root: self.root.clone() }.architectures(&self.machine, module)
+        Setting { env, report, overrides, root: self.root.clone() }
+    }
+
+    pub fn architectures(&self, module: &Module) -> Result<Architectures> {
+        self.setting().architectures(&self.machine, module)
     }
 
     /// Tells the command where something is, if it asked.
     pub fn answer(&self, kind: &str, module: &Module, path: &Path) -> Result<()> {
-        self.errand.iter().try_for_each(|errand| errand.answer(kind, &module.name, path))
+        self.errand.iter().try_for_each(|errand| errand.answer(kind, &module.name, &[path]))
     }
 
     /// Whether a folder holds the build's own files. Cargo would find it changed after every build.

@@ -9,7 +9,6 @@ mod select;
 mod tests;
 
 pub use capability::{Arch, Capability, Features};
-#[cfg(any(test, feature = "cli"))]
 pub(crate) use request::Dialect;
 pub(crate) use request::Request;
 pub(crate) use requirement::Requirement;

@@ -86,6 +86,10 @@ impl Architectures {
         Self { entries: vec![(self.lowest(), Images::PtxOnly)], ..self.clone() }
     }
 
+    pub(crate) fn as_ptx(&self) -> Self {
+        Self { entries: self.all().into_iter().map(|arch| (arch, Images::PtxOnly)).collect(), ..self.clone() }
+    }
+
     /// Only the machine code, as a device link gives; `None` where there is none.
     pub(crate) fn without_ptx(&self) -> Option<Self> {
         let entries: Vec<_> = self.machine_code().into_iter().map(|arch| (arch, Images::CodeOnly)).collect();

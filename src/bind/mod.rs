@@ -1,5 +1,7 @@
 //! Generates Rust: `read` learns what the sources offer, bindgen writes the types, `emit` the rest.
 
+mod api;
+pub(crate) mod committed;
 mod definitions;
 mod emit;
 mod header;
@@ -26,12 +28,15 @@ pub(crate) use read::{View, demangle, is_system, outline_of, survey};
 pub(crate) use {libclang::trial as try_libclang, read::kernels_of_ptx};
 
 use crate::arch::Architectures;
-use crate::config::sources::Language;
+use crate::config::sources::{self, Language};
 use crate::config::{Kind, Module};
 use crate::error::Result;
 use crate::pipeline::Prepared;
+use crate::report::Report;
 use crate::run::compile::Compiled;
 use crate::run::nvcc::Nvcc;
+use api::Api;
+use committed::Committed;
 use emit::host::{self, Headers};
 use read::toolkit_types;
 use std::path::{Path, PathBuf};
@@ -70,8 +75,44 @@ pub(crate) fn of_library(
         options: [library.options.clone(), host::options(nvcc, module)].concat(),
         implemented_in_c: &implemented_in_c,
     };
-    let code = if library.headers.is_empty() { String::new() } else { reader.declarations(&library.headers)? };
-    Ok(host::file(module, &architectures.to_string(), &code))
+    if library.headers.is_empty() {
+        return Ok(host::file(module, Some(architectures), ""));
+    }
+    of_headers(&reader, &library.headers, architectures)
+}
+
+fn of_headers(reader: &Headers, headers: &[PathBuf], architectures: &Architectures) -> Result<String> {
+    let generate = |_: &mut ()| Ok(Api { types: reader.declarations(headers)?, ..Api::default() });
+    let api = api::settle(
+        reader.nvcc.session,
+        reader.module,
+        architectures,
+        &mut (),
+        |_, facts| reader.add_facts(headers, facts),
+        generate,
+    )?;
+    Ok(host::file(reader.module, Some(architectures), &api.types))
+}
+
+/// A module's Rust with its API and no code, from no tool at all. `None` where that takes committed bindings that it lacks.
+pub(crate) fn without_building(module: &Module, root: &Path, report: &Report) -> Result<Option<String>> {
+    if module.kind == Kind::Ptx {
+        let found = sources::of(module, root)?;
+        found.folders.iter().for_each(|folder| report.watch(folder));
+        let named = found.files.iter().zip(crate::plan::unique_names(&found.files));
+        let constants: String =
+            named.map(|(path, name)| emit::ptx_constant(&path.to_string_lossy(), &name, "\"\"")).collect();
+        return Ok(Some(emit::file(&module.name, None, &constants)));
+    }
+    let stored = if committed::has_declarations(module) {
+        Committed::load(module, root, report)?
+    } else {
+        Some(Committed::default())
+    };
+    Ok(stored.map(|Committed { api, .. }| match module.kind {
+        Kind::Fatbin => emit::file(&module.name, None, &emit::images::items(module, &api, None)),
+        _ => host::file(module, None, &api.types),
+    }))
 }
 
 /// The text of the Rust file that will be written to `bindings`.
@@ -97,7 +138,20 @@ pub(crate) fn generate(module: &Prepared, compiled: &[Compiled], bindings: &Path
     };
     let options = host::options(nvcc, &plan.module);
     let reader = Headers { nvcc, module: &plan.module, options, implemented_in_c: &implemented_in_c };
-    let code =
-        if headers.is_empty() { reader.exported(plan, interfaces, unified)? } else { reader.declarations(headers)? };
-    Ok(host::file(&plan.module, &plan.architectures.to_string(), &code))
+    if !headers.is_empty() {
+        return of_headers(&reader, headers, &plan.architectures);
+    }
+    let facts = |(interfaces, unified): &(Vec<Interface>, _), facts: &mut committed::facts::Facts| {
+        interfaces.iter().flat_map(|interface| &interface.functions).for_each(|function| facts.add_function(function));
+        facts.add_types(unified);
+        // bindgen reads C and C++ sources themselves.
+        let read = compiled.iter().filter(|one| !one.interface.exported.is_empty()).flat_map(|one| one.read.clone());
+        facts.add_files(nvcc, &read.collect::<Vec<_>>(), &reader.options)
+    };
+    let generate = |(interfaces, unified): &mut (Vec<_>, _)| {
+        Ok(Api { types: reader.exported(plan, interfaces, unified)?, ..Api::default() })
+    };
+    let api =
+        api::settle(nvcc.session, &plan.module, &plan.architectures, &mut (interfaces, unified), facts, generate)?;
+    Ok(host::file(&plan.module, Some(&plan.architectures), &api.types))
 }

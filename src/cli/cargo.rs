@@ -93,9 +93,9 @@ impl Options {
     }
 
     /// Has `cargo check` run the build scripts.
-    pub fn send(&self, env: &Environment, manifest: &Path, purpose: Purpose) -> Result<Outcome> {
+    pub fn send(&self, env: &Environment, manifest: &Path, purpose: Purpose, architectures: &str) -> Result<Outcome> {
         let folder = files::temporary_dir(&std::env::temp_dir())?;
-        let errand = Errand::send(purpose, &self.packages(env, manifest)?, folder.path())?;
+        let errand = Errand::send(purpose, architectures, &self.packages(env, manifest)?, folder.path())?;
         let mut command = self.command(env, "check", manifest)?;
         command.arg("--keep-going").env(errand::VARIABLE, folder.path()).stderr(Stdio::inherit());
         let succeeded = process::capture(&mut command)?.status.success();

@@ -29,8 +29,9 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     let manifest = arguments.cargo.manifest(env)?;
     let output = arguments.output.as_ref().map_or(manifest.with_file_name(FILE), |path| env.absolute(path));
     let mut kept = if output.exists() { entries(&output)? } else { Vec::new() };
-    let outcome = arguments.cargo.send(env, &manifest, Purpose::Database)?;
-    let paths = outcome.errand.answers("database").into_iter().map(|(_, path)| path).filter(|path| path.exists());
+    let outcome = arguments.cargo.send(env, &manifest, Purpose::Database, "")?;
+    let paths =
+        outcome.errand.answers("database").into_iter().flat_map(|(_, paths)| paths).filter(|path| path.exists());
     let new = Error::gather(paths.map(|path| entries(&path)))?.concat();
     if new.is_empty() {
         return Err(outcome

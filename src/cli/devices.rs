@@ -48,7 +48,7 @@ pub(super) fn capability(env: &Environment, text: &str, option: &str) -> Result<
 pub(super) fn run(env: &Environment, as_json: bool) -> Result<()> {
     let (driver, gpus) = driver::detect(env);
     // Where only nvidia-smi answered, its GPUs are not the library's.
-    let library = DriverLibrary::open().filter(|library| library.gpus().is_some());
+    let library = DriverLibrary::open(env).filter(|library| library.gpus().is_some());
     let (mut reports, mut texts) = (Vec::<Value>::new(), Vec::new());
     for (index, gpu) in gpus.iter().enumerate() {
         let attribute = |which| library.as_ref()?.attribute(index as i32, which).map(u64::from);

@@ -25,9 +25,7 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     if !exists(&path) || arguments.options.template == Template::CmakeApp {
         return new::create(env, &folder, &arguments.options);
     }
-    let original =
-        String::from_utf8(files::read(&path)?).map_err(|_| Error::new(format!("{} is not UTF-8", path.display())))?;
-    let mut manifest = parse(&original, &path)?;
+    let (original, mut manifest) = open(&path)?;
     let package = manifest.get("package").ok_or_else(|| {
         Error::new(format!("{} has no [package]", path.display()))
             .fix("run this in the folder of one of the workspace's members")
@@ -61,18 +59,30 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         Some(script) => create_file(&script, text_of("build.rs"))?,
         None => say("your build script was left as it is; it has to call:\n    cudagen::build()?;"),
     }
-    let edited = if original.contains("\r\n") {
-        manifest.to_string().replace("\r\n", "\n").replace('\n', "\r\n")
-    } else {
-        manifest.to_string()
-    };
-    // Through a link, so that the link stays one.
-    files::write(&path.canonicalize().unwrap_or(path), edited)?;
+    save(&path, &original, &manifest)?;
     say(format_args!(
         "added the module `{module}` to Cargo.toml; to use it, add this to your crate:\n    \
          mod {module} {{ include!(concat!(env!(\"OUT_DIR\"), \"/cudagen/{module}.rs\")); }}"
     ));
     Ok(())
+}
+
+/// A manifest's text, and the same for editing.
+pub(super) fn open(path: &Path) -> Result<(String, DocumentMut)> {
+    let original =
+        String::from_utf8(files::read(path)?).map_err(|_| Error::new(format!("{} is not UTF-8", path.display())))?;
+    parse(&original, path).map(|manifest| (original, manifest))
+}
+
+/// With the line ends and the byte-order mark of the `original`.
+pub(super) fn save(path: &Path, original: &str, manifest: &DocumentMut) -> Result<()> {
+    let mut text = manifest.to_string();
+    if original.contains("\r\n") {
+        text = text.replace("\r\n", "\n").replace('\n', "\r\n");
+    }
+    let mark = if original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    // Through a link, so that the link stays one.
+    files::write(&path.canonicalize().unwrap_or(path.to_owned()), mark.to_owned() + text.trim_start_matches('\u{feff}'))
 }
 
 fn parse(text: &str, path: &Path) -> Result<DocumentMut> {
@@ -107,7 +117,7 @@ fn adopt(manifest: &mut DocumentMut, template: &DocumentMut, sources: &BTreeSet<
     Some(name.to_owned())
 }
 
-fn table_at<'a>(top: &'a mut dyn TableLike, keys: &[&str]) -> Option<&'a mut dyn TableLike> {
+pub(super) fn table_at<'a>(top: &'a mut dyn TableLike, keys: &[&str]) -> Option<&'a mut dyn TableLike> {
     keys.iter().try_fold(top, |table, key| {
         if !table.contains_key(key) {
             let mut empty = Table::new();

@@ -1,6 +1,7 @@
 //! The `cargo cudagen` command. Results go to standard output, and all else to standard error.
 
 mod arch;
+mod bindings;
 mod cache;
 mod cargo;
 mod cmake;
@@ -8,6 +9,7 @@ mod compile;
 mod database;
 mod devices;
 mod doctor;
+mod fetch;
 mod init;
 mod inspect;
 mod instrument;
@@ -67,6 +69,10 @@ enum Command {
     Sanitize(instrument::Sanitize),
     /// Build with line information, and run under Nsight Compute
     Profile(instrument::Profile),
+    /// Write bindings to commit, for builds without libclang and docs without CUDA
+    Bindings(bindings::Arguments),
+    /// Get the git dependencies, such as CUTLASS, into the cache
+    Fetch(fetch::Arguments),
     /// Write compile_commands.json, for clangd
     CompileCommands(database::Arguments),
     /// Write a CMake project, or the module for existing ones
@@ -144,6 +150,8 @@ fn run(env: &Environment, report: &Report, command: Command) -> Result<ExitCode>
         Command::Compile(arguments) => compile::run(env, report, &arguments),
         Command::Inspect(arguments) => inspect::run(env, &arguments),
         Command::Occupancy(arguments) => occupancy::run(env, &arguments),
+        Command::Bindings(arguments) => bindings::run(env, &arguments),
+        Command::Fetch(arguments) => fetch::run(env, &arguments),
         Command::CompileCommands(arguments) => database::run(env, &arguments),
         Command::Cmake(command) => cmake::run(env, report, &command),
         Command::Cache(command) => cache::run(env, &command),

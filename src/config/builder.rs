@@ -1,5 +1,6 @@
 //! The manifest's settings as methods, for build scripts that decide in code.
 
+use super::dependency::Dependency;
 use super::{Cudart, Kind, Launcher, Module};
 use crate::error::Result;
 use crate::{Built, Cuda, script};
@@ -7,8 +8,8 @@ use std::path::Path;
 
 /// Describes one module in code. Each method is the manifest key of the same meaning.
 ///
-/// Relative paths start at the folder of `Cargo.toml`. `arch` and `cuda` default to the values
-/// in `[package.metadata.cudagen]`.
+/// Relative paths start at the folder of `Cargo.toml`. `arch`, `cuda` and `bindings` default to the
+/// values in `[package.metadata.cudagen]`.
 ///
 /// ```no_run
 /// # fn main() -> Result<(), cudagen::Error> {
@@ -106,6 +107,34 @@ impl Build {
     /// Leaves the module out unless this Cargo feature is on.
     pub fn required_feature(&mut self, feature: &str) -> &mut Self {
         self.set(|module| module.required_features.push(feature.into()))
+    }
+
+    /// Leaves the module out where no toolkit is found, which is otherwise an error.
+    pub fn optional(&mut self, on: bool) -> &mut Self {
+        self.set(|module| module.optional = on)
+    }
+
+    /// Takes the module's API from `FOLDER/NAME.rs`, which `cargo cudagen bindings` writes.
+    pub fn bindings(&mut self, folder: impl AsRef<Path>) -> &mut Self {
+        self.set(|module| module.bindings = Some(folder.as_ref().into()))
+    }
+
+    /// Searches these folders of a git commit for headers. `cargo cudagen fetch URL COMMIT` must have got it.
+    ///
+    /// ```no_run
+    /// # let (url, commit) = ("", "");
+    /// cudagen::Build::new().dependency("cutlass", url, commit, ["include", "tools/util/include"]);
+    /// ```
+    pub fn dependency(
+        &mut self,
+        name: &str,
+        url: &str,
+        commit: &str,
+        include: impl IntoIterator<Item: AsRef<Path>>,
+    ) -> &mut Self {
+        let include = include.into_iter().map(|folder| folder.as_ref().into()).collect();
+        let dependency = Dependency { git: Some(url.into()), rev: Some(commit.into()), path: None, include };
+        self.set(|module| drop(module.dependencies.insert(name.into(), dependency)))
     }
 
     /// Accepts only toolkits that meet a version requirement, such as `">=12.4"`.

@@ -76,6 +76,11 @@ impl Cmake {
         self.set(|module| module.generator = Some(name.into()))
     }
 
+    /// Sets the C++ standard, where the project does not.
+    pub fn std(&mut self, standard: &str) -> &mut Self {
+        self.set(|module| module.std = Some(standard.into()))
+    }
+
     /// See [`Build::arch`](crate::Build::arch).
     pub fn arch(&mut self, list: &str) -> &mut Self {
         self.set(|module| module.arch = Some(list.into()))
@@ -89,6 +94,16 @@ impl Cmake {
     /// See [`Build::required_feature`](crate::Build::required_feature).
     pub fn required_feature(&mut self, feature: &str) -> &mut Self {
         self.set(|module| module.required_features.push(feature.into()))
+    }
+
+    /// See [`Build::optional`](crate::Build::optional).
+    pub fn optional(&mut self, on: bool) -> &mut Self {
+        self.set(|module| module.optional = on)
+    }
+
+    /// See [`Build::bindings`](crate::Build::bindings).
+    pub fn bindings(&mut self, folder: impl AsRef<Path>) -> &mut Self {
+        self.set(|module| module.bindings = Some(folder.as_ref().into()))
     }
 
     /// See [`Build::cuda`](crate::Build::cuda).

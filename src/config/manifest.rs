@@ -1,5 +1,6 @@
 //! Reads `[package.metadata.cudagen]`.
 
+use super::dependency::Dependency;
 use super::{Cudart, Kind, Launcher, Module};
 use crate::error::{Error, Result, join, nearest};
 use crate::files;
@@ -23,6 +24,9 @@ const KEYS: &[(&str, &[Kind], Apply)] = &[
     ("arch", ALL, |m, v| v.words().map(|words| m.arch = Some(words.join(";")))),
     ("requires", ALL, |m, v| v.words().map(|words| m.requires = Some(words.join(";")))),
     ("required-features", ALL, |m, v| v.append_to(&mut m.required_features)),
+    ("optional", ALL, |m, v| v.boolean().map(|on| m.optional = on)),
+    ("bindings", BOUND, |m, v| v.string().map(|folder| m.bindings = Some(folder.into()))),
+    ("dependencies", ALL, |m, v| v.entries(Value::dependency).map(|entries| m.dependencies.extend(entries))),
     ("sources", COMPILED, |m, v| v.append_to(&mut m.sources)),
     ("exclude", COMPILED, |m, v| v.append_to(&mut m.exclude)),
     ("include", ALL, |m, v| v.append_to(&mut m.include)),
@@ -237,6 +241,24 @@ impl<'a> Value<'a> {
             }
             _ => Err(self.expected("a string or a number", "\"…\"")),
         }
+    }
+
+    fn dependency(&self) -> Result<Dependency> {
+        let mut dependency = Dependency::default();
+        for child in self.children()? {
+            match child.key {
+                "git" => dependency.git = Some(child.string()?),
+                "rev" => dependency.rev = Some(child.string()?),
+                "path" => dependency.path = Some(child.string()?.into()),
+                "include" => child.append_to(&mut dependency.include)?,
+                other => {
+                    return Err(child
+                        .error(format!("unknown key `{other}`"))
+                        .fix("a dependency has `git` and `rev`, or `path`; and `include`"));
+                }
+            }
+        }
+        Ok(dependency)
     }
 
     fn cmake_value(&self) -> Result<String> {

@@ -2,6 +2,7 @@
 
 mod builder;
 mod cmake_builder;
+pub(crate) mod dependency;
 pub(crate) mod manifest;
 pub(crate) mod sources;
 
@@ -89,6 +90,8 @@ pub(crate) struct Module {
     pub max_registers: Option<u32>,
     /// The folder of committed bindings.
     pub bindings: Option<PathBuf>,
+    pub optional: bool,
+    pub dependencies: BTreeMap<String, dependency::Dependency>,
     pub dir: Option<PathBuf>,
     pub targets: Vec<String>,
     pub cmake_defines: BTreeMap<String, String>,

@@ -50,7 +50,20 @@ pub(crate) fn of(module: &Module, root: &Path) -> Result<Found> {
     if found.files.is_empty() {
         return Err(Error::new("`exclude` leaves no source").list("excluded", &module.exclude).fix("exclude less"));
     }
-    Ok(found)
+    // MSVC reads it; other preprocessors report hundreds of stray bytes.
+    match found.files.iter().find(|path| !cfg!(windows) && is_utf_16(&root.join(path))) {
+        Some(path) => {
+            Err(Error::new(format!("{} is UTF-16, which the compiler cannot read", path.display()))
+                .fix("save it as UTF-8"))
+        }
+        None => Ok(found),
+    }
+}
+
+fn is_utf_16(path: &Path) -> bool {
+    let mut start = [0; 2];
+    let read = std::fs::File::open(path).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut start));
+    read.is_ok() && matches!(start, [0xff, 0xfe] | [0xfe, 0xff])
 }
 
 pub(crate) fn headers(module: &Module, root: &Path) -> Result<Found> {

@@ -15,6 +15,18 @@ pub(crate) fn of_driver(toolkit: Version, driver: Version) -> Option<String> {
     }
 }
 
+/// The first that reads fatbins which are compressed with Zstandard.
+pub(crate) const FIRST_WITH_ZSTD: Version = Version::new(12, 4);
+
+pub(crate) fn of_compression(mode: &str, driver: Version) -> Option<String> {
+    (driver < FIRST_WITH_ZSTD && ["size", "balance"].contains(&mode)).then(|| {
+        format!(
+            "`--compress-mode={mode}` needs driver 550 (CUDA {FIRST_WITH_ZSTD}), and this machine's, for CUDA {driver}, \
+             will call the image invalid; use `speed`, or update the driver"
+        )
+    })
+}
+
 /// `ptx_loads` is false where the driver is older than the toolkit.
 pub(crate) fn of_gpu(gpu: &Gpu, built: &Architectures, ptx_loads: bool) -> Option<String> {
     let capability = gpu.capability();

@@ -40,7 +40,7 @@ impl Gpu {
 
 /// The library first, because it sees exactly what a program will; `nvidia-smi` for what it cannot tell.
 pub(crate) fn detect(env: &Environment) -> (Option<Driver>, Vec<Gpu>) {
-    let library = DriverLibrary::open();
+    let library = DriverLibrary::open(env);
     let gpus = library.as_ref().and_then(DriverLibrary::gpus);
     // A toolkit's stub has a version too, but cannot be initialised.
     let version = library.filter(|_| gpus.is_some()).and_then(|library| library.version());
@@ -67,14 +67,13 @@ macro_rules! call {
 pub(super) use call;
 
 impl DriverLibrary {
-    pub fn open() -> Option<Self> {
-        let names: &[&str] = if cfg!(windows) {
-            &["nvcuda.dll"]
-        } else {
-            &["libcuda.so.1", "/usr/lib/wsl/lib/libcuda.so.1", "/run/opengl-driver/lib/libcuda.so.1"]
-        };
+    pub fn open(env: &Environment) -> Option<Self> {
+        // WSL, NixOS and Jetson keep it where the loader may not look.
+        let folders = ["/usr/lib/wsl/lib", "/run/opengl-driver/lib", "/usr/lib/aarch64-linux-gnu/tegra"];
+        let name = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+        let mut paths = std::iter::once(name.into()).chain(folders.map(|folder| env.system_path(folder).join(name)));
         // SAFETY: this is the library that every CUDA program loads.
-        let library = names.iter().find_map(|name| unsafe { Library::new(name) }.ok())?;
+        let library = paths.find_map(|path: std::path::PathBuf| unsafe { Library::new(path) }.ok())?;
         Some(Self(Box::leak(Box::new(library))))
     }
 

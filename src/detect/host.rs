@@ -73,12 +73,18 @@ impl HostCompiler {
                 Err(error) => tried.push(format!("{origin}: {}", error.summary())),
             }
         }
+        let install = match () {
+            _ if target.is_msvc() => "Visual Studio's \"Desktop development with C++\"".to_owned(),
+            _ if target.is_cross() => format!(
+                "{} (Debian, Ubuntu: `apt install g++-{}-linux-gnu`)",
+                limits.describe(),
+                target.cpu().replace('_', "-")
+            ),
+            _ => format!("{} (Debian, Ubuntu: `apt install g++`)", limits.describe()),
+        };
         Err(Error::new(format!("found no C++ compiler that CUDA {} can use", toolkit.version()))
             .list("tried", tried)
-            .fix(format!(
-                "install {} (Debian, Ubuntu: `apt install g++`), or name one in CUDAHOSTCXX",
-                limits.describe()
-            )))
+            .fix(format!("install {install}, or name one in CUDAHOSTCXX")))
     }
 
     fn probe(env: &Environment, target: &Target, program: &str, origin: &str) -> Result<Self> {
@@ -154,13 +160,16 @@ fn candidates(env: &Environment, target: &Target, limits: &Limits) -> Vec<(Strin
         Some((name, if env.which(&value).is_some() { value.clone() } else { in_words()? }))
     });
     let default = if target.is_cross() || target.is_msvc() {
-        let tool = target.cc().cpp(true).try_get_compiler();
-        tool.map_or_else(|_| "c++".to_owned(), |tool| tool.path().to_string_lossy().into_owned())
+        // Never this machine's own compiler, whose objects would be for the wrong platform.
+        let usual = if target.is_msvc() { "cl.exe".into() } else { format!("{}-linux-gnu-g++", target.cpu()) };
+        let found =
+            target.cc().cpp(true).try_get_compiler().ok().filter(|tool| tool.is_like_msvc() == target.is_msvc());
+        found.map_or(usual, |tool| tool.path().to_string_lossy().into_owned())
     } else {
         "g++".to_owned()
     };
     let older = (6..=limits.gcc.unwrap_or(0)).rev().map(|major| format!("{default}-{major}"));
-    let others = older.chain((!target.is_cross()).then(|| "clang++".to_owned()));
+    let others = older.chain((!target.is_cross() && !target.is_msvc()).then(|| "clang++".to_owned()));
     let others: Vec<_> = others.filter(|name| env.which(name).is_some()).map(|name| ("PATH".into(), name)).collect();
     from_variable.into_iter().chain([("the default".into(), default)]).chain(others).collect()
 }

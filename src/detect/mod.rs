@@ -1,6 +1,6 @@
 //! Looks at the machine: toolkit, host compiler, driver and GPUs.
 
-mod compatibility;
+pub(crate) mod compatibility;
 pub(crate) mod driver;
 mod host;
 #[cfg(feature = "cli")]
@@ -41,7 +41,11 @@ impl Machine {
         let (driver, gpus) = if target.is_cross() { (None, Vec::new()) } else { driver::detect(env) };
         let supported = driver.as_ref().map(Driver::cuda_version);
         let mut warnings = Vec::new();
-        let toolkit = search::Search { env, target: &target, wanted, driver: supported }.run(&mut warnings)?;
+        let toolkit = search::Search { env, target: &target, wanted, driver: supported }.run(&mut warnings);
+        if toolkit.as_ref().is_err_and(crate::Error::is_toolkit_missing) && env.raw("OUT_DIR").is_some() {
+            watch_for_toolkit(env, report);
+        }
+        let toolkit = toolkit?;
         warnings.extend(supported.and_then(|driver| compatibility::of_driver(toolkit.version(), driver)));
         warnings.into_iter().for_each(|warning| report.warn(warning));
         report.watch(toolkit.nvcc());
@@ -57,10 +61,28 @@ impl Machine {
         }
     }
 
+    pub fn compression_warning(&self, flags: &[String]) -> Option<String> {
+        let mode = crate::plan::flags::values_of(flags, "-compress-mode", "--compress-mode").pop()?;
+        compatibility::of_compression(&mode, self.driver.as_ref()?.cuda_version())
+    }
+
     /// One warning for each GPU here that could not run a build for these architectures.
     pub fn unserved_gpus(&self, built: &Architectures) -> Vec<String> {
         let ptx_loads = self.driver.as_ref().is_none_or(|driver| driver.cuda_version() >= self.toolkit.version());
         self.gpus.iter().filter_map(|gpu| compatibility::of_gpu(gpu, built, ptx_loads)).collect()
+    }
+}
+
+/// A script that goes on without CUDA must run again once there may be a toolkit.
+fn watch_for_toolkit(env: &Environment, report: &Report) {
+    env.get("PATH");
+    let Some(folder) = search::toolkits_dir(env) else { return };
+    // Cargo takes a folder that is missing, or newer than the script's start, for a changed one.
+    if !folder.exists() && crate::files::create_dir(&folder).is_ok() {
+        let _ = std::fs::File::open(&folder).and_then(|opened| opened.set_modified(std::time::SystemTime::UNIX_EPOCH));
+    }
+    if folder.is_dir() {
+        report.watch(&folder);
     }
 }
 

@@ -3,8 +3,10 @@
 use super::Version;
 use crate::arch::Capability;
 
+type Numbers = (u32, u32);
+
 /// Each release with its driver branch and the newest PTX that it reads.
-const RELEASES: &[((u32, u32), u32, (u32, u32))] = &[
+const RELEASES: &[(Numbers, u32, Numbers)] = &[
     ((11, 0), 450, (7, 0)),
     ((11, 1), 455, (7, 1)),
     ((11, 2), 460, (7, 2)),
@@ -31,9 +33,6 @@ const RELEASES: &[((u32, u32), u32, (u32, u32))] = &[
     ((13, 4), 615, (9, 4)),
     ((13, 5), 620, (9, 5)),
 ];
-
-/// The first that reads fatbins which are compressed with Zstandard.
-pub(crate) const FIRST_WITH_ZSTD: Version = Version::new(12, 4);
 
 /// The first driver branch that fully supports a release, such as 580.
 pub(crate) fn driver_branch(cuda: Version) -> Option<u32> {

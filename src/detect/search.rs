@@ -60,7 +60,10 @@ impl Search<'_> {
             tried.extend(failures);
         }
         let versions = crate::error::join(self.wanted.versions.iter().map(|wanted| format!(" `{wanted}`")), " and");
-        Err(Error::new(format!("found no CUDA toolkit{versions}")).list("tried", tried).fix(INSTALL))
+        Err(Error::new(format!("found no CUDA toolkit{versions}"))
+            .list("tried", tried)
+            .fix(INSTALL)
+            .for_lack_of_toolkit())
     }
 
     /// What every place that is searched holds, and not just the first. Each comes with the place's name.
@@ -111,7 +114,7 @@ impl Search<'_> {
         };
         let toolkit = self.open(&nvcc, origin);
         let mut toolkit = toolkit.map_err(|error| error.within(origin).fix(fix))?;
-        toolkit.arguments = arguments;
+        toolkit.arguments.extend(arguments);
         Ok(toolkit)
     }
 
@@ -194,10 +197,10 @@ fn usual_folders(env: &Environment) -> (&'static str, Vec<PathBuf>) {
         let versions = files::children(&programs.join(r"NVIDIA GPU Computing Toolkit\CUDA"));
         return ("Program Files", newest_first(versions));
     }
-    let mut versions = files::children(Path::new("/usr/local"));
+    let mut versions = files::children(&env.system_path("/usr/local"));
     versions.retain(|folder| files::name(folder).starts_with("cuda-"));
-    let others = ["/opt/cuda", "/usr/lib/nvidia-cuda-toolkit"].map(PathBuf::from);
-    let folders = [vec!["/usr/local/cuda".into()], newest_first(versions), others.into()].concat();
+    let others = ["/opt/cuda", "/usr/lib/nvidia-cuda-toolkit"].map(|path| env.system_path(path));
+    let folders = [vec![env.system_path("/usr/local/cuda")], newest_first(versions), others.into()].concat();
     ("/usr/local/cuda*, /opt/cuda, /usr/lib/nvidia-cuda-toolkit", folders)
 }
 

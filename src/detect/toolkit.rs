@@ -17,7 +17,7 @@ pub struct Toolkit {
     include_dirs: Vec<PathBuf>,
     library_dirs: Vec<PathBuf>,
     origin: String,
-    /// Words that followed the program's name in `CUDACXX` or `NVCC`.
+    /// What nvcc needs to find its other parts, and words that followed its name in `CUDACXX` or `NVCC`.
     pub(crate) arguments: Vec<String>,
     pub(crate) supported: BTreeSet<Arch>,
     banner: String,
@@ -98,8 +98,21 @@ impl Toolkit {
         let settings = Settings(ask(&["--dryrun", "-E", "-x", "cu", "cudagen.cu"])?);
         let bin = settings.folder("_HERE_").unwrap_or_else(|| nvcc.with_file_name(""));
         let root = files::tidy(&bin.join(".."));
-        let layout = Layout { root: &root, target };
-        let include_dirs = layout.include_dirs(&settings);
+        // Nix keeps each part in a folder of its own, and lists them all.
+        let list = env.get("CUDAToolkit_ROOT").filter(|list| list.contains(';')).unwrap_or_default();
+        let mut parts: Vec<_> = list.split_terminator(';').map(|part| env.absolute(part)).collect();
+        if !parts.iter().any(|part| nvcc.starts_with(part) || root.starts_with(part)) {
+            parts.clear();
+        }
+        let layout = Layout { root: &root, target, parts: &parts };
+        let mut include_dirs = layout.include_dirs(&settings);
+        let of_parts = parts
+            .iter()
+            .map(|part| part.join("include"))
+            .filter(|folder| folder.is_dir() && !include_dirs.contains(folder));
+        let of_parts: Vec<_> = of_parts.collect();
+        let arguments = of_parts.iter().map(|folder| format!("-I{}", folder.display())).collect();
+        include_dirs.extend(of_parts);
         if !include_dirs.iter().any(|folder| folder.join("cuda_runtime.h").is_file()) {
             return Err(Error::new(format!("the toolkit of {} has no cuda_runtime.h", nvcc.display()))
                 .list("looked in", include_dirs.iter().map(|folder| folder.display())));
@@ -107,7 +120,7 @@ impl Toolkit {
         let library_dirs = layout.library_dirs(&settings);
         let tool_dirs = [Some(bin), settings.folder("CICC_PATH"), Some(root.join("nvvm/bin"))];
         let tool_dirs = tool_dirs.into_iter().flatten().collect();
-        let (origin, arguments) = (origin.to_owned(), Vec::new());
+        let origin = origin.to_owned();
         Ok(Self { nvcc, version, root, include_dirs, library_dirs, origin, arguments, supported, banner, tool_dirs })
     }
 }
@@ -151,6 +164,7 @@ impl Settings {
 struct Layout<'a> {
     root: &'a Path,
     target: &'a Target,
+    parts: &'a [PathBuf],
 }
 
 impl Layout<'_> {
@@ -185,9 +199,11 @@ impl Layout<'_> {
         let mut folders = self.target_dirs("lib");
         if !self.target.is_cross() {
             folders.splice(0..0, settings.folders("LIBRARIES"));
-            folders.extend(["lib64", "lib/x64", "lib", &multiarch].map(|name| self.root.join(name)));
+            folders.extend(["lib64", "lib", &multiarch].map(|name| self.root.join(name)));
         }
+        folders.extend(self.target.is_windows().then(|| self.root.join("lib/x64")));
         folders.extend(self.split_prefix().map(|prefix| prefix.join(&multiarch)));
+        folders.extend(self.parts.iter().map(|part| part.join("lib")));
         let mut seen = BTreeSet::new();
         folders
             .retain(|folder| !folder.ends_with("stubs") && folder.canonicalize().is_ok_and(|real| seen.insert(real)));

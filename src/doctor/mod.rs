@@ -79,7 +79,7 @@ pub(crate) fn examine(setting: &Setting) -> Vec<Check> {
         });
         chosen = selected.ok();
     }
-    checks.push(runtime::driver(driver.as_ref(), machine.as_ref()));
+    checks.push(runtime::driver(env, driver.as_ref(), machine.as_ref()));
     checks.extend(runtime::stub(env));
     checks.extend(runtime::gpus(env, &gpus, driver.is_some(), machine.as_ref(), chosen.as_ref()));
     checks.push(tools::cmake(env, &Target::detect(env), &modules));

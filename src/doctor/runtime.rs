@@ -23,13 +23,13 @@ const START_FAILURES: &[(i32, &str, &str)] = &[
     ),
 ];
 
-pub(super) fn driver(driver: Option<&Driver>, machine: Option<&Machine>) -> Check {
+pub(super) fn driver(env: &Environment, driver: Option<&Driver>, machine: Option<&Machine>) -> Check {
     let toolkit = machine.map(|machine| machine.toolkit.version());
     let needs = toolkit.map(|toolkit| {
         let [code, ptx] = [releases::for_machine_code(toolkit), toolkit].map(releases::driver_name);
         format!("the lowest driver for this toolkit's machine code is {code}, and for its PTX {ptx}")
     });
-    let failure = DriverLibrary::open().and_then(|library| library.start_failure());
+    let failure = DriverLibrary::open(env).and_then(|library| library.start_failure());
     let check = match (failure, driver.map(Driver::cuda_version)) {
         (Some(status), _) => {
             let known = START_FAILURES.iter().find(|(known, ..)| *known == status);

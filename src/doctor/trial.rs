@@ -3,6 +3,7 @@
 use super::{Check, Status};
 use crate::config::Module;
 use crate::detect::driver::DriverLibrary;
+use crate::environment::Environment;
 use crate::error::Result;
 use crate::plan::Outputs;
 use crate::session::Setting;
@@ -34,7 +35,7 @@ pub(super) fn run(
         }
         Some(Ok(image)) => [
             Check::ok(COMPILE, "a kernel compiles"),
-            if has_gpu { launch(&image) } else { skipped(LAUNCH, "there is no GPU") },
+            if has_gpu { launch(setting.env, &image) } else { skipped(LAUNCH, "there is no GPU") },
         ],
     }
 }
@@ -67,9 +68,9 @@ fn compile(setting: &Setting, deciding: &[&Module], shared: &Module) -> Result<V
     files::read(&file)
 }
 
-fn launch(image: &[u8]) -> Check {
+fn launch(env: &Environment, image: &[u8]) -> Check {
     let problem = |words: String| Check::new(LAUNCH, Status::Warning, words);
-    let Some((library, gpus)) = DriverLibrary::open().and_then(|library| library.gpus().map(|gpus| (library, gpus)))
+    let Some((library, gpus)) = DriverLibrary::open(env).and_then(|library| library.gpus().map(|gpus| (library, gpus)))
     else {
         return problem("nvidia-smi shows a GPU, but the driver's library does not work".into())
             .fix("put the folder of the driver's libcuda.so.1 in LD_LIBRARY_PATH; a container needs `--gpus all`");

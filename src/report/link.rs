@@ -152,15 +152,20 @@ impl<'a> Linker<'a> {
         let files: Vec<_> = all.iter().map(|path| files::name(path)).collect();
         let names = files.iter().filter_map(|file| file.strip_prefix("lib")?.split('.').next());
         let guess = nearest(name, names).map(|other| format!("did you mean `{other}`? Otherwise ")).unwrap_or_default();
-        let toolkit = &self.machine.toolkit;
+        let Machine { toolkit, target, .. } = self.machine;
+        let with = if name.starts_with("cuda") { String::new() } else { format!(" --with {name}") };
+        let (cross, platform) = match target.is_cross() {
+            true => (format!(" --cross {}", target.cpu()), format!(" for {}", target.cpu())),
+            false => Default::default(),
+        };
         let fix = if ["cu", "nv", "npp"].iter().any(|start| name.starts_with(start)) {
-            format!("{guess}install it: `cargo cudagen toolkit install {} --with {name}`", toolkit.version())
+            format!("{guess}install it: `cargo cudagen toolkit install {}{with}{cross}`", toolkit.version())
         } else {
             format!(
                 "`link` is for the toolkit's libraries; for others, print `cargo::rustc-link-lib={name}` from build.rs"
             )
         };
-        Error::new(format!("CUDA {} has no library `{name}`", toolkit.version()))
+        Error::new(format!("CUDA {} has no library `{name}`{platform}", toolkit.version()))
             .list("looked in", toolkit.library_dirs().iter().map(|folder| folder.display()))
             .fix(fix)
     }

@@ -260,6 +260,12 @@ impl<'a> Nvcc<'a> {
                 "the maths headers of CUDA {version} clash with this machine's glibc; glibc 2.41 needs CUDA 13.0 and \
                  glibc 2.42 needs CUDA 13.2 (`cargo cudagen toolkit install 13.2`)"
             ))
+        } else if says(&["Unknown option"]) && says(&["compress-mode"]) {
+            error.fix(format!(
+                "`--compress-mode` needs CUDA 12.8, and this is {version}; `-Xfatbin=-compress-all` works with any"
+            ))
+        } else if says(&["Unknown option"]) {
+            error.fix("`flags` go to nvcc; put the host compiler's in `host-flags`, and the linker's in build.rs")
         } else if says(&["Unresolved extern function"]) {
             error.fix("to call a __device__ function in another file, set `rdc = true`")
         } else if says(&["requires separate compilation mode"]) {

@@ -42,6 +42,10 @@ struct Function {
 impl Kernels {
     /// Prepares the kernels for a context.
     pub fn load(context: &Arc<CudaContext>) -> Result<Self, Error> {
+        if !super::AVAILABLE {
+            let message = "this program has no kernels, because it was built with CUDAGEN_SKIP or DOCS_RS set";
+            return Err(Error::new(ErrorKind::Load, message.into()));
+        }
         Ok(Self(Module {
             context: context.clone(),
             limits: Limits::of(context)?,
@@ -87,12 +91,11 @@ impl fmt::Debug for Kernels {
     }
 }
 
-/// `KERNELS` is sorted by symbol.
 fn find(symbol: &str) -> Result<usize, Error> {
-    let first = KERNELS.partition_point(|entry| entry.symbol < symbol);
-    let same: Vec<_> = KERNELS[first..].iter().take_while(|entry| entry.symbol == symbol).collect();
+    let from = &BY_SYMBOL[BY_SYMBOL.partition_point(|index| KERNELS[*index].symbol < symbol)..];
+    let same: Vec<_> = from.iter().map(|index| &KERNELS[*index]).take_while(|entry| entry.symbol == symbol).collect();
     if same.len() == 1 {
-        return Ok(first);
+        return Ok(from[0]);
     }
     KERNELS.iter().position(|entry| entry.method == symbol).ok_or_else(|| {
         let methods: Vec<_> = same.iter().map(|entry| entry.method).collect();

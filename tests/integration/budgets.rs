@@ -32,7 +32,10 @@ fn budgets_hold_for_cached_and_for_edited_kernels() {
         space.script("out")
     };
     // Without state, so that an edited kernel is compiled apart.
-    space.write("cuda/k.cu", &RESOURCES.replace("__constant__ float table[100]", "__device__ const float table[100] = {1}"));
+    space.write(
+        "cuda/k.cu",
+        &RESOURCES.replace("__constant__ float table[100]", "__device__ const float table[100] = {1}"),
+    );
     build("").succeeds().says(&["`crowded<double>` in cuda/k.cu"]);
     build("deny-spills = true").fails().says(&["against `deny-spills`", "`crowded<double>`", "fix: "]);
     build("deny-spills = true\nallow-spills = ['crowd*']\nmax-registers = 64").succeeds().never_says("spill");

@@ -3,7 +3,7 @@
 //! `DIFFERENTIAL_SEED` and `DIFFERENTIAL_STEPS` make a longer or another run. The edits leave out
 //! `printf` and `__noinline__`, through which neighbours rightly change a kernel's code.
 
-use crate::support::{CUDARC, Run, Space, machine_code, toolkit};
+use crate::support::{CUDARC, Random, Run, Space, machine_code, toolkit};
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
@@ -49,15 +49,6 @@ STAMP(first, @n)
 STAMP([second|renamed], @n)
 [|STAMP(added, 7)]
 "#;
-
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) as usize % bound
-    }
-}
 
 /// Fills the blanks from `choices`, which grows to hold one for each.
 fn render(mut rest: &str, choices: &mut Vec<usize>, next: &mut usize) -> String {

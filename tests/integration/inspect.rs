@@ -122,9 +122,7 @@ fn one_kernel_is_printed_as_ptx_or_machine_code() {
     space.cudagen("inspect libk.a --sass tilde").fails().says(&["did you mean `tiled`?"]);
     let mut bare = space.cudagen("inspect libk.a --sass small");
     bare.env("CUDAGEN_TOOLKIT", "/nowhere").env("PATH", "/nowhere");
-    if !std::path::Path::new("/usr/local/cuda").exists() {
-        bare.fails().says(&["needs cuobjdump", "cargo cudagen toolkit install"]);
-    }
+    bare.fails().says(&["needs cuobjdump", "cargo cudagen toolkit install"]);
 }
 
 #[test]

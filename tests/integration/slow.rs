@@ -59,7 +59,7 @@ fn sccache_gives_a_second_cache_folder_hits() {
             let _ = (self.0.kill(), self.0.wait());
         }
     }
-    let (tools, space) = (provided("CONDA_TOOLKIT") + "/bin", Space::new());
+    let (tools, space) = (provided("SCCACHE_TOOLS") + "/bin", Space::new());
     let free_port = || std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
     let (store, own) = (free_port(), free_port());
     let mut redis = space.command(format!("{tools}/redis-server"));

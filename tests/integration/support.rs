@@ -137,10 +137,14 @@ impl Space {
                 .iter()
                 .any(|p| name.starts_with(p))
         };
-        for (name, _) in std::env::vars().filter(|(name, _)| is_setting(name)) {
-            command.env_remove(name);
+        // An activated conda environment is itself under test.
+        if std::env::var_os("TEST_ACTIVATED").is_none() {
+            for (name, _) in std::env::vars().filter(|(name, _)| is_setting(name)) {
+                command.env_remove(name);
+            }
+            command.env("CUDAGEN_TOOLKIT", toolkit().nvcc());
         }
-        command.current_dir(&self.root).env("CUDAGEN_TOOLKIT", toolkit().nvcc()).env("CUDAGEN_ARCH", "90");
+        command.current_dir(&self.root).env("CUDAGEN_ARCH", "90").env("CUDAGEN_TEST_ROOT", self.outside("root"));
         command.env("CUDAGEN_HOME", self.outside("home")).env("CUDAGEN_CACHE_DIR", self.outside("cache"));
         command
             .env("CUDA_VISIBLE_DEVICES", "")
@@ -208,6 +212,18 @@ impl Space {
                 )
             })
             .collect()
+    }
+
+    /// As on a machine that has no CUDA.
+    pub fn without_toolkit(&self, mut command: Command) -> Command {
+        let path = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+            .filter(|folder| !folder.join("nvcc").exists())
+            .collect::<Vec<_>>();
+        command
+            .env_remove("CUDAGEN_TOOLKIT")
+            .env_remove("CONDA_PREFIX")
+            .env("PATH", std::env::join_paths(path).unwrap());
+        command
     }
 
     pub fn program(&self) -> PathBuf {
@@ -305,6 +321,16 @@ pub fn images(file: &Path) -> String {
     let names: Vec<_> =
         found.iter().map(|(ptx, _, arch)| format!("{}_{arch}", if *ptx { "compute" } else { "sm" })).collect();
     names.join(" ")
+}
+
+/// Numbers that a seed decides, so that a failure can be repeated.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (self.0 >> 33) as usize % bound
+    }
 }
 
 pub struct Output {

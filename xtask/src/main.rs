@@ -8,6 +8,7 @@ mod fuzz;
 mod lint;
 mod setup;
 mod test;
+mod toolkits;
 
 use anyhow::{Result, bail};
 use setup::Workspace;
@@ -16,6 +17,7 @@ use std::process::ExitCode;
 const USAGE: &str = "usage: cargo xtask COMMAND
   demo                      scaffold a project, build it, show what it holds, and run it if there is a GPU
   test [--slow] [FILTER]    run the tests; with FILTER, only the matching ones of the main package
+  test --all-toolkits       run the tests that compile with each supported kind of toolkit
   lint [--fix]              check the CUDA, CMake, JavaScript, shell and template files
   bench [PART]              time builds of the corpus against Ninja and nvcc
   fuzz [SECONDS] [PARSER]   fuzz each parser for that long

@@ -55,15 +55,18 @@ impl Workspace {
         Ok(folder)
     }
 
+    pub fn conda(&self) -> Result<&'static str> {
+        let program =
+            ["micromamba", "mamba", "conda"].into_iter().find(|name| succeeds(&self.sh, &format!("command -v {name}")));
+        program.context("this needs packages of conda-forge; install micromamba, mamba or conda")
+    }
+
     /// Installs packages of conda-forge below the target folder.
     pub fn conda_tools(&self, packages: &[&str]) -> Result<PathBuf> {
         let folder = self.target.join("tools").join(format!("conda-{}", packages[0].replace('=', "")));
         let done = folder.join(format!("{}.done", packages.len()));
         if !done.exists() {
-            let program = ["micromamba", "mamba", "conda"]
-                .into_iter()
-                .find(|name| succeeds(&self.sh, &format!("command -v {name}")));
-            let program = program.context("this needs packages of conda-forge; install micromamba, mamba or conda")?;
+            let program = self.conda()?;
             self.sh.remove_path(&folder)?;
             cmd!(self.sh, "{program} create --yes --quiet --prefix {folder} --channel conda-forge {packages...}")
                 .run()?;

@@ -1,6 +1,7 @@
 //! `cargo xtask test`
 
 use crate::setup::{Workspace, install_system_packages};
+use crate::toolkits;
 use anyhow::Result;
 use xshell::cmd;
 
@@ -8,15 +9,7 @@ const CMAKES: &[&str] = &["cmake==3.18.4.post1", "cmake==3.25.2", "cmake"];
 /// They know more GPUs than the tested toolkit's, and are the measure of `occupancy`.
 const NEWEST_HEADERS: &[&str] =
     &["nvidia-cuda-cccl==13.3.5.0.6", "nvidia-cuda-crt==13.5.37", "nvidia-cuda-runtime==13.5.76"];
-const CONDA_PACKAGES: &[&str] = &[
-    "cuda-version=12.6",
-    "cuda-nvcc",
-    "cuda-cudart-dev",
-    "cuda-cudart-static",
-    "libcublas-dev",
-    "sccache",
-    "redis-server",
-];
+const CROSS_COMPILER: (&str, &str) = ("g++-aarch64-linux-gnu", "command -v aarch64-linux-gnu-g++");
 
 pub fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
     let sh = &workspace.sh;
@@ -31,16 +24,28 @@ pub fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
     );
     sh.set_var("NEWEST_HEADERS", workspace.python_tools(NEWEST_HEADERS)?.join("nvidia/cu13/include"));
     sh.set_var("CLANGD", workspace.python_tools(&["clangd==22.1.1"])?.join("clangd/data/bin/clangd"));
+    install_system_packages(sh, &[CROSS_COMPILER])?;
     if slow {
         install_system_packages(sh, &[("chromium", "command -v chromium")])?;
         sh.set_var("WHISPER_DIR", workspace.crate_source("whisper-rs-sys")?);
-        sh.set_var("CONDA_TOOLKIT", workspace.conda_tools(CONDA_PACKAGES)?);
+        sh.set_var("CONDA_TOOLKIT", toolkits::conda(workspace, "12.6")?);
+        sh.set_var("SCCACHE_TOOLS", workspace.conda_tools(&["sccache", "redis-server"])?);
     }
-    let words = filters.iter().map(|word| if *word == "--slow" { "--include-ignored" } else { word });
-    cmd!(sh, "cargo test --features cli --no-fail-fast -- {words...}").run()?;
-    if filters.iter().any(|word| *word != "--slow") {
+    let names: Vec<_> = filters.iter().copied().filter(|word| !["--slow", "--all-toolkits"].contains(word)).collect();
+    let names = &names[..];
+    if filters.contains(&"--all-toolkits") {
+        let others = toolkits::test(workspace, &[&[toolkits::IN_CI], toolkits::OTHERS].concat(), names);
+        return cmd!(sh, "cargo test --features cli --test integration -- {names...}")
+            .run()
+            .map_err(Into::into)
+            .and(others);
+    }
+    let ignored = slow.then_some("--include-ignored");
+    cmd!(sh, "cargo test --features cli --no-fail-fast -- {ignored...} {names...}").run()?;
+    if !names.is_empty() {
         return Ok(());
     }
+    toolkits::test(workspace, &[toolkits::IN_CI], &[])?;
     // These need nvcc. One architecture keeps them quick, and the corpus has all its kernels on this one.
     sh.set_var("CUDAGEN_ARCH", "90");
     for project in ["tests/gpu", "examples"].map(|folder| workspace.root.join(folder)) {

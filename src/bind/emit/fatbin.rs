@@ -1,6 +1,9 @@
-//! The Rust file of a `fatbin` module: images, symbols and types, and launchers where wanted.
+//! A `fatbin` module's API: its types, and launchers where wanted.
 
-use super::{ALLOWED_IN_BINDGEN, constant_name, launchers, path_from};
+use super::images::{self, Built};
+use super::{ALLOWED_IN_BINDGEN, launchers};
+use crate::bind::api::{self, Api, Member};
+use crate::bind::committed::facts::{Facts, Scope};
 use crate::bind::header::{self, Side};
 use crate::bind::model::{Interface, Kernel, Scalar, Shape, Type, Types, Variable};
 use crate::bind::read::demangle;
@@ -16,14 +19,15 @@ use std::fmt::Write;
 use std::path::Path;
 
 /// A kernel or a variable, with its place and its method's name.
-pub(super) struct Bound<T> {
+pub(in crate::bind) struct Bound<T> {
     pub item: T,
     pub source: usize,
+    pub source_name: String,
     pub image: usize,
     pub method: String,
 }
 
-pub(super) struct Contents<'a> {
+pub(in crate::bind) struct Contents<'a> {
     pub plan: &'a Plan,
     /// Each image's name and file.
     pub images: Vec<(&'a str, &'a Path)>,
@@ -36,12 +40,11 @@ pub(crate) fn write(
     plan: &Plan,
     compiled: &[Compiled],
     interfaces: Vec<Interface>,
-    mut unified: Unified,
+    unified: Unified,
     bindings: &Path,
 ) -> Result<String> {
     let module = &plan.module;
-    let types = types(session, module, &mut unified)?;
-    let mut contents = Contents::collect(plan, compiled, interfaces);
+    let contents = Contents::collect(plan, compiled, interfaces);
     if contents.kernels.is_empty() {
         session.report.warn(format!(
             "module `{}` has no kernel; a template becomes one only where it is instantiated, \
@@ -49,13 +52,49 @@ pub(crate) fn write(
             module.name
         ));
     }
-    let mut text = format!("pub use self::types::*;\n\n{types}\n{}", contents.images_and_symbols(bindings));
-    if module.launcher == Launcher::Cudarc {
-        contents.name_methods(session)?;
-        contents.drop_inexpressible(session, &unified.types);
-        text += &launchers::write(&contents, session.machine.toolkit.version());
+    let mut found = (contents, unified);
+    let api = api::settle(session, module, &plan.architectures, &mut found, facts, |(contents, unified)| {
+        let mut api = Api {
+            types: types(session, module, unified)?,
+            images: contents.own_images().map(str::to_owned).collect(),
+            ..Api::default()
+        };
+        if module.launcher == Launcher::Cudarc {
+            contents.name_methods(session)?;
+            contents.drop_inexpressible(session, &unified.types);
+            api.methods = launchers::write(contents);
+        }
+        api.kernels =
+            contents.kernels.iter().map(|one| one.member(&one.item.symbol, &one.item.architectures)).collect();
+        api.variables =
+            contents.variables.iter().map(|one| one.member(&one.item.symbol, &one.item.architectures)).collect();
+        Ok(api)
+    })?;
+    let contents = found.0;
+    let built = Built { contents: &contents, toolkit: session.machine.toolkit.version(), file: bindings };
+    Ok(super::file(&module.name, Some(&plan.architectures), &images::items(module, &api, Some(&built))))
+}
+
+fn facts((contents, unified): &(Contents, Unified), facts: &mut Facts) -> Result<()> {
+    contents
+        .own_images()
+        .enumerate()
+        .for_each(|(index, name)| facts.add(format!("the image `{name}`"), format!("number {index}"), Scope::Always));
+    contents.kernels.iter().for_each(|kernel| facts.add_kernel(&kernel.source_name, &kernel.item));
+    contents.variables.iter().for_each(|variable| facts.add_variable(&variable.source_name, &variable.item));
+    facts.add_types(unified);
+    Ok(())
+}
+
+impl<T> Bound<T> {
+    fn member(&self, symbol: &str, architectures: &[String]) -> Member {
+        Member {
+            symbol: symbol.into(),
+            method: self.method.clone(),
+            source: self.source_name.clone(),
+            architectures: architectures.join(", "),
+        }
     }
-    Ok(super::file(&module.name, &plan.architectures.to_string(), &text))
 }
 
 fn types(session: &Session, module: &Module, unified: &mut Unified) -> Result<String> {
@@ -133,10 +172,22 @@ impl<'a> Contents<'a> {
             // The linker keeps one of each. Apart, even a template's instances may be different code.
             let mut is_new = |symbol: &str| !linked || seen.insert(symbol.to_owned());
             for item in interface.kernels.iter().filter(|kernel| is_new(&kernel.symbol)).cloned() {
-                kernels.push(Bound { item, source, image, method: String::new() });
+                kernels.push(Bound {
+                    item,
+                    source,
+                    source_name: plan.sources[source].name.clone(),
+                    image,
+                    method: String::new(),
+                });
             }
             for item in interface.variables.iter().filter(|variable| is_new(&variable.symbol)).cloned() {
-                variables.push(Bound { item, source, image, method: String::new() });
+                variables.push(Bound {
+                    item,
+                    source,
+                    source_name: plan.sources[source].name.clone(),
+                    image,
+                    method: String::new(),
+                });
             }
         }
         for (source, patch) in compiled
@@ -207,50 +258,9 @@ impl<'a> Contents<'a> {
         });
     }
 
-    fn images_and_symbols(&self, bindings: &Path) -> String {
-        let module = &self.plan.module;
-        let public = module.launcher == Launcher::None || module.incremental == Some(false);
-        let mut text = format!(
-            "/// The compiled images, each aligned as the driver wants.\n{}mod images {{\n",
-            if public { "pub " } else { "" }
-        );
-        text += "#[repr(C, align(16))]\nstruct Aligned<T: ?Sized>(T);\n";
-        // Images of edited kernels follow the sources' own, and are never public.
-        let constant = |index: usize| {
-            if index < self.plan.sources.len() {
-                constant_name(self.images[index].0)
-            } else {
-                format!("edited_{index}")
-            }
-        };
-        for (index, (name, path)) in self.images.iter().enumerate() {
-            let (constant, path) = (constant(index), path_from(bindings, path));
-            let _ = writeln!(
-                text,
-                "/// The fatbin `{name}`.\npub static {constant}: &[u8] = &Aligned(*include_bytes!({path:?})).0;"
-            );
-        }
-        let all: String = self
-            .images
-            .iter()
-            .enumerate()
-            .map(|(index, (name, _))| format!("    ({name:?}, {}),\n", constant(index)))
-            .collect();
-        let _ = writeln!(text, "/// Every image, with its name.\npub static ALL: &[(&str, &[u8])] = &[\n{all}];\n}}\n");
-
-        let symbols: BTreeSet<_> = self.kernels.iter().map(|bound| &bound.item.symbol).collect();
-        let symbols: String = symbols.iter().map(|symbol| format!("    {symbol:?},\n")).collect();
-        let _ =
-            writeln!(text, "/// The symbol of every kernel, sorted.\npub const SYMBOLS: &[&str] = &[\n{symbols}];\n");
-
-        let mut firsts: Vec<_> = self.kernels.iter().collect();
-        firsts.dedup_by_key(|bound| &bound.item.symbol);
-        let homes: Vec<_> = firsts.iter().map(|bound| bound.image).collect();
-        let _ = writeln!(
-            text,
-            "#[doc(hidden)]\npub fn image_for(symbol: &str) -> ::core::option::Option<&'static [u8]> {{\n    static HOMES: &[usize] = &{homes:?};\n    \
-             SYMBOLS.binary_search(&symbol).ok().map(|index| images::ALL[HOMES[index]].1)\n}}\n"
-        );
-        text
+    /// The names of those that are not of edited kernels.
+    fn own_images(&self) -> impl Iterator<Item = &'a str> {
+        let count = if self.plan.device_link.is_some() { 1 } else { self.plan.sources.len() };
+        self.images[..count].iter().map(|(name, _)| *name)
     }
 }

@@ -1,6 +1,8 @@
 //! The Rust file of a module with host code: `extern "C"` declarations and their types.
 
 use super::ALLOWED_IN_BINDGEN;
+use crate::arch::Architectures;
+use crate::bind::committed::facts::Facts;
 use crate::bind::definitions::{self, Request};
 use crate::bind::header::Side;
 use crate::bind::libclang::Output;
@@ -29,10 +31,10 @@ pub(crate) struct Headers<'a> {
     pub implemented_in_c: &'a dyn Fn(&Path) -> bool,
 }
 
-pub(crate) fn file(module: &Module, architectures: &str, code: &str) -> String {
+pub(crate) fn file(module: &Module, built_for: Option<&Architectures>, code: &str) -> String {
     let items =
         format!("pub use self::declarations::*;\n\n#[allow({ALLOWED_IN_BINDGEN})]\nmod declarations {{\n{code}}}\n");
-    super::file(&module.name, architectures, &items)
+    super::file(&module.name, built_for, &items)
 }
 
 /// What a C compiler needs to see a header as the module's sources did, wherever the user said it.
@@ -87,12 +89,26 @@ impl Headers<'_> {
         Ok(definitions::mapped(session, self.module, |name| mentions(&code, name)) + &code)
     }
 
+    /// What [`Self::declarations`] would rest on, found by nvcc's preprocessor.
+    pub(in crate::bind) fn add_facts(&self, headers: &[PathBuf], facts: &mut Facts) -> Result<()> {
+        let session = self.nvcc.session;
+        let text =
+            Error::gather(headers.iter().map(|header| include(&files::tidy(&session.root.join(header)))))?.concat();
+        // As for bindgen, which is no CUDA compiler.
+        let text = format!("#undef __CUDACC__\n{text}");
+        let read = read::included(self.nvcc, &self.nvcc_flags(), &text)?;
+        session.watch(&read.iter().map(|path| files::tidy(&session.root.join(path))).collect::<Vec<_>>());
+        let names = crate::error::join(headers.iter().map(|header| files::name(header)), ", ");
+        facts.add("`headers`".into(), names, crate::bind::committed::facts::Scope::Always);
+        facts.add_files(self.nvcc, &read, &self.options)
+    }
+
     /// The `extern "C"` functions that a module's sources define.
     pub(in crate::bind) fn exported(
         &self,
         plan: &Plan,
-        interfaces: Vec<Interface>,
-        mut unified: Unified,
+        interfaces: &[Interface],
+        unified: &mut Unified,
     ) -> Result<String> {
         let session = self.nvcc.session;
         let mut functions: Vec<_> = interfaces.iter().flat_map(|interface| interface.functions.clone()).collect();
@@ -102,7 +118,8 @@ impl Headers<'_> {
             plan.sources.iter().zip(interfaces).filter(|(_, interface)| !interface.exported.is_empty())
         {
             let text = include(&session.root.join(&source.path))?;
-            let request = Request { functions: interface.exported, ..self.request(text.clone(), source.language) };
+            let request =
+                Request { functions: interface.exported.clone(), ..self.request(text.clone(), source.language) };
             let code = self.run(&request, (source.language == Language::Cxx).then_some(&text));
             outputs.push(code.map_err(|error| error.within(&source.path))?);
         }

@@ -1,25 +1,16 @@
-//! The typed methods on `Kernels`, and the tables that the fixed runtime code reads.
+//! The typed methods on `Kernels`.
 
-use super::fatbin::{Bound, Contents, cudarc_path, rust_type};
+use super::fatbin::{Bound, Contents, rust_type};
 use crate::bind::model::{Kernel, Parameter, Type, Variable};
 use crate::bind::names;
 use crate::bind::read::demangle;
-use crate::detect::Version;
 use crate::error::join;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-const RUNTIME: &str = concat!(
-    include_str!("../../../templates/runtime/kernels.rs"),
-    include_str!("../../../templates/runtime/error.rs"),
-    include_str!("../../../templates/runtime/launch.rs"),
-    include_str!("../../../templates/runtime/limits.rs"),
-    include_str!("../../../templates/runtime/pointers.rs"),
-    include_str!("../../../templates/runtime/variable.rs"),
-);
 const SCOPE: &str = "types::";
 /// Names that a parameter cannot have in a method.
-const TAKEN: &[&str] = &["stream", "config", "KERNELS", "VARIABLES", "TOOLKIT", "Dim", "Error", "Kernels"];
+const TAKEN: &[&str] = &["stream", "config", "KERNELS", "VARIABLES", "BY_SYMBOL", "TOOLKIT", "Dim", "Error", "Kernels"];
 
 /// How an argument reaches the kernel. A pointer's element is `None` where any will do.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,18 +19,8 @@ enum Passing {
     Pointer { element: Option<String>, constant: bool },
 }
 
-pub(super) fn write(contents: &Contents, toolkit: Version) -> String {
-    let mut text = String::from(
-        "pub use self::runtime::{Dim, Error, ErrorKind, Held, Kernels, Launch, Raw, Variable};\n\nmod runtime {\n",
-    );
-    let _ =
-        writeln!(text, "use super::types;\nuse {}::{{driver, nvrtc}};\n{RUNTIME}", cudarc_path(&contents.plan.module));
-    let _ = writeln!(text, "const TOOLKIT: (i32, i32) = ({}, {});", toolkit.major, toolkit.minor);
-    let kernels = contents.kernels.iter().map(|b| entry(b, &b.item.symbol, &b.item.architectures, &b.item.bounds));
-    let variables = contents.variables.iter().map(|b| entry(b, &b.item.symbol, &b.item.architectures, &[]));
-    let _ = writeln!(text, "static KERNELS: &[Entry] = &[\n{}];", kernels.collect::<String>());
-    let _ = writeln!(text, "static VARIABLES: &[Entry] = &[\n{}];\n\nimpl Kernels {{", variables.collect::<String>());
-
+pub(super) fn write(contents: &Contents) -> String {
+    let mut text = String::from("impl Kernels {\n");
     // One body for each distinct signature keeps rustc quick on hundreds of kernels.
     let mut bodies = BTreeMap::new();
     for (index, kernel) in contents.kernels.iter().enumerate() {
@@ -55,14 +36,7 @@ pub(super) fn write(contents: &Contents, toolkit: Version) -> String {
     }
     text += "}\n\nimpl Module {\n";
     text.extend(bodies.iter().map(|(passing, number)| body(passing, *number)));
-    text + "}\n}\n"
-}
-
-fn entry<T>(bound: &Bound<T>, symbol: &str, architectures: &[String], bounds: &[u64]) -> String {
-    let (method, image, architectures) = (&bound.method, bound.image, architectures.join(", "));
-    format!(
-        "    Entry {{ symbol: {symbol:?}, method: {method:?}, image: {image}, architectures: {architectures:?}, bounds: &{bounds:?} }},\n"
-    )
+    text + "}\n"
 }
 
 fn passing(parameter: &Parameter) -> Passing {

@@ -2,8 +2,10 @@
 
 pub(super) mod fatbin;
 pub(super) mod host;
+pub(super) mod images;
 mod launchers;
 
+use crate::arch::Architectures;
 use crate::plan::Plan;
 use std::path::Path;
 
@@ -16,15 +18,16 @@ const ALLOWED_IN_BINDGEN: &str = "missing_docs, missing_debug_implementations, u
                                   unpredictable_function_pointer_comparisons, unknown_lints, unnecessary_transmutes, clippy::all";
 
 /// Wraps a module's items. An included file cannot have inner attributes, so they sit in a private module.
-fn file(name: &str, architectures: &str, items: &str) -> String {
+pub(super) fn file(name: &str, built_for: Option<&Architectures>, items: &str) -> String {
     let inner = format!("cudagen_{}", name.replace('-', "_"));
+    let (available, architectures) = (built_for.is_some(), built_for.map(ToString::to_string).unwrap_or_default());
     format!(
         "{HEAD}\n#[allow(unused_imports, unreachable_pub, clippy::pedantic, clippy::restriction)]\npub use self::{inner}::*;\n\n\
          #[allow({ALLOWED})]\nmod {inner} {{\n\
-         /// Whether this module was built, and not left out.\npub const AVAILABLE: bool = true;\n\
+         /// Whether this module was built, and not left out or skipped.\npub const AVAILABLE: bool = {available};\n\
          /// What it was built for: `sm_` is machine code and `compute_` is PTX.\n\
          pub const ARCHITECTURES: &[&str] = &{:?};\n\n{items}}}\n",
-        architectures.split(", ").collect::<Vec<_>>()
+        architectures.split_terminator(", ").collect::<Vec<_>>()
     )
 }
 
@@ -41,11 +44,13 @@ pub(crate) fn left_out(reason: &str) -> String {
 }
 
 pub(super) fn ptx(plan: &Plan, bindings: &Path) -> String {
-    let constant = |source: &crate::plan::Source| {
-        let (doc, name) = (format!("The PTX of `{}`.", source.path), constant_name(&source.name));
-        format!("#[doc = {doc:?}]\npub const {name}: &str = include_str!({:?});\n", path_from(bindings, &source.output))
-    };
-    file(&plan.module.name, &plan.architectures.to_string(), &plan.sources.iter().map(constant).collect::<String>())
+    let text = |source: &crate::plan::Source| format!("include_str!({:?})", path_from(bindings, &source.output));
+    let constants = plan.sources.iter().map(|source| ptx_constant(&source.path, &source.name, &text(source)));
+    file(&plan.module.name, Some(&plan.architectures), &constants.collect::<String>())
+}
+
+pub(super) fn ptx_constant(path: &str, name: &str, value: &str) -> String {
+    format!("#[doc = {:?}]\npub const {}: &str = {value};\n", format!("The PTX of `{path}`."), constant_name(name))
 }
 
 fn constant_name(source: &str) -> String {

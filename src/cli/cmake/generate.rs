@@ -82,6 +82,7 @@ pub(super) fn run(env: &Environment, report: &Report, arguments: &Arguments) -> 
 
     let mut targets = Vec::new();
     for module in &manifest.modules {
+        let module = &module.with_dependencies(env, &root)?;
         let mut own =
             select(module.arch.as_deref().filter(|_| module.arch != manifest.shared.arch).or(spec.as_deref()))
                 .map(Some);

@@ -135,11 +135,12 @@ impl Arguments {
                 return Err(Error::new(format!("there is no {}", manifest.display()))
                     .fix("name a package's folder, or the files to inspect"));
             }
-            let outcome = self.cargo.send(env, &manifest, Purpose::Inspect)?;
+            let outcome = self.cargo.send(env, &manifest, Purpose::Inspect, "")?;
             outcome.failure.map_or(Ok(()), Err)?;
             titles.push(files::name(&manifest.with_file_name("")));
-            let name = |(module, path): (String, PathBuf)| (path.clone(), format!("{module}/{}", files::name(&path)));
-            inputs.extend(outcome.errand.answers("code").into_iter().map(name));
+            for (module, paths) in outcome.errand.answers("code") {
+                inputs.extend(paths.iter().map(|path| (path.clone(), format!("{module}/{}", files::name(path)))));
+            }
         }
         Ok((titles.join(", "), inputs))
     }

@@ -4,7 +4,7 @@
 
 use super::{Form, Image, Input, LARGEST_IMAGE, damaged, number, too_large};
 use crate::arch::{Arch, Capability, Features};
-use crate::detect::releases::FIRST_WITH_ZSTD;
+use crate::detect::compatibility::FIRST_WITH_ZSTD;
 use crate::error::{Error, Result};
 use std::io::{Read, Seek};
 

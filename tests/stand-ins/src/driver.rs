@@ -59,7 +59,10 @@ macro_rules! export {
 }
 
 export! {
-    fn cuInit(_: u32) { if let Ok(status) = setting("STAND_IN_INIT").parse() { return status; } if gpus().is_empty() { return NO_DEVICE; } }
+    fn cuInit(_: u32) {
+        if let Ok(status) = setting("STAND_IN_INIT").parse() { return status; }
+        if gpus().is_empty() { return NO_DEVICE; }
+    }
     fn cuDriverGetVersion(out: *mut i32) { *out = setting("STAND_IN_DRIVER").parse().unwrap_or(99_000); }
     fn cuGetErrorString(_: i32, out: *mut *const c_char) { *out = c"the stand-in's words".as_ptr(); }
     fn cuDeviceGetCount(out: *mut i32) { *out = gpus().len() as i32; }

@@ -1,9 +1,10 @@
 //! Acts as the tool whose name it is given, with the `key=value` lines of `NAME.settings` beside it.
 //!
-//! As `nvidia-smi`: `gpus`, `cuda`. As anything else it runs `real`, with these changes:
+//! As `nvidia-smi`: `gpus`, `cuda`, `old`. As anything else it runs `real`, with these changes:
 //! `version`, `release` and `codes` replace its answers about itself, `extra` is one more argument,
 //! `log` gets a line when a compilation (with `log-all`, any work) starts and ends,
-//! and `exit` ends compilations with that status.
+//! `drop` leaves out the arguments that start with one of its words, `exit` ends compilations with that
+//! status, and `home` is the toolkit that `--dryrun` describes. Without `real`, it writes what `-out:` names.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -25,6 +26,7 @@ fn smi(settings: &Settings, arguments: &[String]) {
     };
     for (index, capability) in settings["gpus"].split(',').enumerate() {
         match field {
+            "compute_cap" if settings.contains_key("old") => exit(2),
             "compute_cap" => println!("{capability}"),
             "uuid" => println!("GPU-{index}{index}{index}{index}"),
             _ => println!("Stand-in GPU"),
@@ -43,6 +45,9 @@ fn compiler(settings: &Settings, arguments: &[String]) {
     if let Some(codes) = settings.get("codes").filter(|_| given("--list-gpu-code")) {
         return println!("{}", codes.replace(' ', "\n"));
     }
+    if let Some(home) = settings.get("home").filter(|_| given("--dryrun") && given("-E")) {
+        return println!("#$ _HERE_={home}/bin\n#$ INCLUDES=\"-I{home}/include\"\n#$ LIBRARIES= \"-L{home}/lib64\"");
+    }
     let log = |event: &str| {
         if let Some(path) =
             settings.get("log").filter(|_| given("-o") || settings.contains_key("log-all") && !given("--version"))
@@ -55,7 +60,15 @@ fn compiler(settings: &Settings, arguments: &[String]) {
     if let Some(status) = settings.get("exit").filter(|_| given("-o")) {
         exit(status.parse().unwrap());
     }
-    let status = Command::new(settings["real"]).args(arguments).args(settings.get("extra")).status().unwrap();
+    let Some(real) = settings.get("real") else {
+        return arguments
+            .iter()
+            .filter_map(|word| word.strip_prefix("-out:"))
+            .for_each(|path| std::fs::write(path, "").unwrap());
+    };
+    let dropped: Vec<_> = settings.get("drop").map(|words| words.split(' ').collect()).unwrap_or_default();
+    let kept = arguments.iter().filter(|argument| !dropped.iter().any(|start| argument.starts_with(start)));
+    let status = Command::new(real).args(kept).args(settings.get("extra")).status().unwrap();
     log("end");
     exit(status.code().unwrap_or(1));
 }

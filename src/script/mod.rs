@@ -1,5 +1,8 @@
 //! The front for build scripts: takes Cargo's variables in, and gives directives out.
 
+mod link;
+mod skipped;
+
 use crate::arch::Architectures;
 use crate::config::manifest::{self, Manifest};
 use crate::config::{Kind, Module};
@@ -8,15 +11,11 @@ use crate::environment::Environment;
 use crate::errand::Errand;
 use crate::error::{Error, Result};
 use crate::pipeline::{self, in_module};
-use crate::plan::{self, Outputs, Plan};
-use crate::report::link::Linker;
+use crate::plan::{self, Outputs};
 use crate::report::{self, Directive, Report, database};
-use crate::run::combine;
 use crate::session::{Overrides, Session, Setting};
 use crate::{bind, cmake, files};
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 /// What became of one module.
 #[derive(Clone, Debug)]
@@ -26,7 +25,7 @@ pub struct Built {
 }
 
 impl Built {
-    /// Whether the module was built, and not left out by `requires` or `required-features`.
+    /// Whether the module was built, and not left out or skipped.
     pub fn available(&self) -> bool {
         self.architectures.is_some()
     }
@@ -42,6 +41,14 @@ impl Built {
     }
 }
 
+enum Fate {
+    Built(Architectures),
+    /// With its Rust, for checking only.
+    Skipped(String),
+    /// With the reason.
+    LeftOut(String),
+}
+
 pub(crate) fn build_manifest() -> Result<()> {
     in_script(|setting, manifest| {
         if manifest.modules.is_empty() {
@@ -54,6 +61,10 @@ pub(crate) fn build_manifest() -> Result<()> {
 
 pub(crate) fn build_one(module: Module) -> Result<Built> {
     in_script(|setting, manifest| Ok(build(setting, &[with_defaults(module, manifest)])?.remove(0)))
+}
+
+pub(crate) fn is_skipped() -> bool {
+    in_script(|setting, _| Ok(skipped::asked_by(setting).is_some())).unwrap_or(false)
 }
 
 pub(crate) fn manifest_module(name: &str) -> Result<Module> {
@@ -73,7 +84,12 @@ pub(crate) fn detect_for_manifest() -> Result<Cuda> {
 
 fn with_defaults(module: Module, manifest: &Manifest) -> Module {
     let shared = &manifest.shared;
-    Module { arch: module.arch.or(shared.arch.clone()), cuda: module.cuda.or(shared.cuda.clone()), ..module }
+    Module {
+        arch: module.arch.or(shared.arch.clone()),
+        cuda: module.cuda.or(shared.cuda.clone()),
+        bindings: module.bindings.or(shared.bindings.clone()),
+        ..module
+    }
 }
 
 /// Tells Cargo what was found even when `work` fails, so that a script that goes on is rerun in time.
@@ -89,7 +105,7 @@ fn in_script<T>(work: impl FnOnce(&Setting, &Manifest) -> Result<T>) -> Result<T
         let mut findings = report.into_findings();
         // What the script wrote itself is always newer than its start.
         findings.watched.retain(|path| !path.starts_with(out_dir));
-        if result.is_err() {
+        if result.as_ref().is_err_and(|error| !error.is_toolkit_missing()) {
             // Cargo shows all directives above the error, which hundreds of system headers would bury.
             findings
                 .watched
@@ -102,13 +118,13 @@ fn in_script<T>(work: impl FnOnce(&Setting, &Manifest) -> Result<T>) -> Result<T
 
 fn build(setting: &Setting, modules: &[Module]) -> Result<Vec<Built>> {
     let errand = Errand::receive(setting.env, &setting.root);
-    let tell = |event| errand.iter().try_for_each(|errand| errand.answer(event, "", &setting.root));
+    let tell = |event| errand.iter().try_for_each(|errand| errand.answer(event, "", &[]));
     tell("started")?;
-    let built = build_modules(setting, modules)?;
+    let built = build_modules(setting, modules, skipped::asked_by(setting))?;
     tell("finished").map(|()| built)
 }
 
-fn build_modules(setting: &Setting, modules: &[Module]) -> Result<Vec<Built>> {
+fn build_modules(setting: &Setting, modules: &[Module], skipped_by: Option<&str>) -> Result<Vec<Built>> {
     let Setting { env, report, .. } = setting;
     let out_dir = env.raw("OUT_DIR").map(|folder| env.absolute(folder).join("cudagen")).ok_or_else(|| {
         Error::new("OUT_DIR is not set, so this is not a build script")
@@ -118,26 +134,51 @@ fn build_modules(setting: &Setting, modules: &[Module]) -> Result<Vec<Built>> {
 
     // A crate whose CUDA features are all off must build on a machine without a toolkit.
     let enabled: Vec<_> = modules.iter().filter(|module| missing_feature(env, module).is_none()).collect();
-    let session = if enabled.is_empty() { None } else { Some(setting.open(&enabled, &out_dir)?) };
+    let session = match (!enabled.is_empty() && skipped_by.is_none()).then(|| setting.open(&enabled, &out_dir)) {
+        Some(Err(error)) if error.is_toolkit_missing() && enabled.iter().all(|module| module.optional) => {
+            report.note(error.to_string());
+            None
+        }
+        opened => opened.transpose()?,
+    };
 
     let (mut ready, mut results) = (Vec::new(), Vec::new());
     for module in modules {
         let bindings = out_dir.join(format!("{}.rs", module.name));
-        let selected = match (&session, missing_feature(env, module)) {
-            (Some(session), None) => pipeline::qualify(session, module)
-                .map_err(|error| in_module(error, module))?
-                .inspect_err(|reason| report.warn(format!("module `{}` is left out: {reason}", module.name))),
-            (_, feature) => Err(format!("the feature `{}` is off", feature.unwrap_or_default())),
+        let feature = missing_feature(env, module);
+        let fate = match (feature, skipped_by, &session) {
+            (Some(feature), ..) => Ok(Fate::LeftOut(format!("the feature `{feature}` is off"))),
+            (_, Some(variable), _) => {
+                skipped::text(setting, module, variable).map(|text| text.map_or_else(Fate::LeftOut, Fate::Skipped))
+            }
+            (_, _, Some(session)) => {
+                pipeline::qualify(session, module).map(|selected| selected.map_or_else(Fate::LeftOut, Fate::Built))
+            }
+            _ => Ok(Fate::LeftOut(
+                "no CUDA toolkit was found; set CUDAGEN_TOOLKIT, or run `cargo cudagen toolkit install`".into(),
+            )),
         };
-        match &selected {
-            Ok(selected) => ready.push((module, selected.clone(), outputs(env, module, &out_dir, &bindings))),
-            Err(reason) => {
-                report.note(format!("module `{}` is left out: {reason}", module.name));
-                files::write(&bindings, bind::left_out(reason))?;
+        let fate = fate.map_err(|error| in_module(error, module))?;
+        report.direct(Directive::Cfg(module.cfg_name(), !matches!(fate, Fate::LeftOut(_))));
+        let mut architectures = None;
+        match fate {
+            Fate::Built(selected) => {
+                architectures = plan::built_for(module, &selected).ok();
+                let complete =
+                    module.with_dependencies(env, &setting.root).map_err(|error| in_module(error, module))?;
+                ready.push((complete, selected, outputs(env, module, &out_dir, &bindings)));
+            }
+            Fate::Skipped(text) => files::write(&bindings, text)?,
+            Fate::LeftOut(reason) => {
+                let words = format!("module `{}` is left out: {reason}", module.name);
+                if feature.is_some() {
+                    report.note(words)
+                } else {
+                    report.warn(words)
+                }
+                files::write(&bindings, bind::left_out(&reason))?;
             }
         }
-        report.direct(Directive::Cfg(module.cfg_name(), selected.is_ok()));
-        let architectures = selected.ok().and_then(|selected| plan::built_for(module, &selected).ok());
         results.push(Built { bindings, architectures });
     }
     if let Some(session) = &session {
@@ -146,7 +187,7 @@ fn build_modules(setting: &Setting, modules: &[Module]) -> Result<Vec<Built>> {
     Ok(results)
 }
 
-fn compile_and_link(session: &Session, ready: &[(&Module, Architectures, Outputs)]) -> Result<()> {
+fn compile_and_link(session: &Session, ready: &[(Module, Architectures, Outputs)]) -> Result<()> {
     let compiled = ready.iter().filter(|(module, ..)| module.kind != Kind::Cmake);
     let prepared = Error::gather(compiled.map(|(module, selected, outputs)| {
         pipeline::prepare(session, module, selected, outputs.clone()).map_err(|error| in_module(error, module))
@@ -156,7 +197,7 @@ fn compile_and_link(session: &Session, ready: &[(&Module, Architectures, Outputs
     pipeline::build(session, &prepared)?;
     for (module, selected, outputs) in ready {
         let linked = match prepared.iter().find(|prepared| prepared.plan.module.name == module.name) {
-            Some(prepared) => link(session, &prepared.plan),
+            Some(prepared) => link::archive(session, &prepared.plan),
             None => cmake::build(session, module, selected, outputs),
         };
         linked.map_err(|error| in_module(error, module))?;
@@ -174,32 +215,4 @@ fn outputs(env: &Environment, module: &Module, out_dir: &Path, bindings: &Path) 
     // With the package's name, so that it shadows neither a system library nor another crate's module.
     let library = format!("{}_{}_cudagen", env.unwatched("CARGO_PKG_NAME").unwrap_or_default(), module.name);
     Outputs { folder: out_dir.join(&module.name), file: None, bindings: Some(bindings.to_owned()), library }
-}
-
-/// The linker would silently take both modules' calls to the first one's code.
-fn refuse_shared_symbols(module: &str, archive: &Path) -> Result<()> {
-    static OWNERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
-    let mut owners = crate::locked(&OWNERS);
-    for symbol in
-        combine::symbols(archive).into_iter().filter(|name| !name.starts_with('_') && bind::is_identifier(name))
-    {
-        let owner = owners.entry(symbol.clone()).or_insert_with(|| module.to_owned());
-        if owner != module {
-            return Err(Error::new(format!(
-                "`{symbol}` is defined by module `{owner}` too, and a program can have only one"
-            ))
-            .fix("give each its own name, as with a macro from `defines`, or keep the shared source in one module"));
-        }
-    }
-    Ok(())
-}
-
-fn link(session: &Session, plan: &Plan) -> Result<()> {
-    let Some(archive) = &plan.archive else { return Ok(()) };
-    refuse_shared_symbols(&plan.module.name, archive)?;
-    let Session { env, machine, report, .. } = session;
-    report.direct(Directive::LinkSearch(plan.outputs.folder.clone()));
-    report.direct(Directive::LinkLib(format!("static={}", plan.outputs.library)));
-    let linker = Linker::new(env, machine, report, plan.outputs.folder.join("toolkit"), &plan.outputs.library)?;
-    linker.dependencies(&plan.module, plan.device_link.is_some())
 }

@@ -1,11 +1,13 @@
 //! `cargo cudagen toolkit`: NVIDIA's own wheels, in the user's data folder.
 
+mod wheels;
+
 use super::{print, print_json, say};
 use crate::detect::search::{has_version, installed_toolkits, nvcc_below, toolkits_dir};
 use crate::detect::{Target, Toolkit, Version, driver, wheel};
 use crate::environment::Environment;
 use crate::error::{Error, Result, join};
-use crate::{files, process};
+use crate::files;
 use serde_json::json;
 use std::path::{Path, PathBuf};
 
@@ -17,7 +19,6 @@ const COMPILER: &[&str] = &["nvcc", "cudart", "cccl", "crt", "nvvm"];
 const INSPECTORS: &[&str] = &["nvidia-cuda-cuobjdump", "nvidia-cuda-nvdisasm"];
 /// The libraries that were asked for, one to a line.
 const LIBRARIES_FILE: &str = "libraries.txt";
-const LICENCE: &str = "https://docs.nvidia.com/cuda/eula/";
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -28,6 +29,9 @@ pub(super) enum Command {
         /// Also install libraries, such as cublas,curand,cufft
         #[arg(long, value_name = "LIBRARIES", value_delimiter = ',')]
         with: Vec<String>,
+        /// Also install the runtime and those libraries for another CPU's Linux, to cross-compile
+        #[arg(long, value_name = "CPU", value_parser = ["aarch64", "x86_64"])]
+        cross: Option<String>,
     },
     /// Show the toolkits that `install` placed
     List {
@@ -44,7 +48,11 @@ pub(super) enum Command {
 
 pub(super) fn run(env: &Environment, command: &Command) -> Result<()> {
     match command {
-        Command::Install { version, with } => print(install(env, version.as_deref(), with)?.display()),
+        Command::Install { version, with, cross } => {
+            let folder = install(env, version.as_deref(), with)?;
+            cross.iter().try_for_each(|cpu| add_target(env, &folder, cpu))?;
+            print(folder.display())
+        }
         Command::List { json } => list(env, *json),
         Command::Remove { version } => remove(env, version),
     }
@@ -173,22 +181,11 @@ fn version_range(asked: Option<&str>, driver: Option<Version>) -> Result<String>
 /// Fills `folder` with a toolkit that was seen to work, and gives its release.
 fn download(env: &Environment, folder: &Path, range: &str, libraries: &[String]) -> Result<String> {
     let parts = join(COMPILER.iter().copied().chain(libraries.iter().map(String::as_str)), ",");
-    let mut command = installer(env)?;
-    command
-        .args(["--only-binary", ":all:", "--target"])
-        .arg(folder)
-        .arg(format!("cuda-toolkit[{parts}]{range}"))
-        .args(INSPECTORS);
-    say(format_args!("downloading the CUDA toolkit ({range}); its use is governed by NVIDIA's licence: {LICENCE}"));
-    // The installer shows its own progress.
-    let status = command.stdout(std::io::stderr()).status();
-    if !status.as_ref().is_ok_and(|status| status.success()) {
-        return Err(Error::new("the download failed, and nothing was installed")
-            .detail(
-                status.map_or_else(|error| error.to_string(), |_| format!("command: {}", process::display(&command))),
-            )
-            .fix("see the installer's words above; check the version, and that pip can reach its index"));
-    }
+    let packages: Vec<_> = [format!("cuda-toolkit[{parts}]{range}")]
+        .into_iter()
+        .chain(INSPECTORS.iter().map(|name| name.to_string()))
+        .collect();
+    wheels::download(env, folder, &packages, None)?;
 
     let about = |path: &PathBuf| {
         Some((
@@ -213,28 +210,28 @@ fn download(env: &Environment, folder: &Path, range: &str, libraries: &[String])
     Ok(release)
 }
 
-fn installer(env: &Environment) -> Result<std::process::Command> {
-    let pip = ["-m", "pip", "install", "--disable-pip-version-check", "--no-warn-conflicts", "--no-compile"];
-    let candidates =
-        [("uv", &["pip", "install"][..]), ("python3", &pip), ("python", &pip), ("pip3", &pip[2..]), ("pip", &pip[2..])];
-    for (program, arguments) in candidates {
-        let Some(path) = env.which(program) else { continue };
-        let mut command = env.command(&path);
-        // The folder is ours, so the user's rules for their Python environments are beside the point.
-        command
-            .args(arguments)
-            .env("PIP_ROOT_USER_ACTION", "ignore")
-            .env("PIP_USER", "0")
-            .env("PIP_REQUIRE_VIRTUALENV", "0");
-        if process::capture(env.command(&path).args(arguments).arg("--help"))
-            .is_ok_and(|finished| finished.status.success())
-        {
-            return Ok(command);
-        }
-    }
-    Err(Error::new("found neither pip nor uv to download the toolkit with")
-        .list("tried", ["uv", "python3 -m pip", "python -m pip", "pip3", "pip"])
-        .fix("install one (Debian, Ubuntu: `apt install python3-pip`)"))
+/// Puts another CPU's libraries where NVIDIA's own cross packages would.
+fn add_target(env: &Environment, folder: &Path, cpu: &str) -> Result<()> {
+    let root =
+        |folder: &Path| files::children(&folder.join("nvidia")).into_iter().rfind(|below| below.join("lib").is_dir());
+    let missing =
+        || Error::new(format!("NVIDIA's packages for {cpu} hold no libraries")).fix("use NVIDIA's own cross packages");
+    let target = root(folder).ok_or_else(missing)?.join("targets").join(if cpu == "aarch64" {
+        "sbsa-linux"
+    } else {
+        "x86_64-linux"
+    });
+    let (staging, parts) =
+        (files::temporary_dir(folder)?, join(["cudart".into()].into_iter().chain(libraries(folder)), ","));
+    let (packages, new) = (staging.path().join("packages"), staging.path().join("new"));
+    wheels::download(env, &packages, &[format!("cuda-toolkit[{parts}]=={}", files::name(folder))], Some(cpu))?;
+    files::create_dir(&new)?;
+    rename(&root(&packages).ok_or_else(missing)?.join("lib"), &new.join("lib"))?;
+    // Once this folder exists, nvcc looks in it for headers too.
+    files::link("../../include".as_ref(), &new.join("include"))?;
+    files::create_dir(&target.with_file_name(""))?;
+    files::remove_dir(&target)?;
+    rename(&new, &target)
 }
 
 #[cfg(test)]

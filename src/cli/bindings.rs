@@ -1,0 +1,74 @@
+//! `cargo cudagen bindings`
+
+use super::{cargo, init, say};
+use crate::arch::{Dialect, Request};
+use crate::bind::committed;
+use crate::config::manifest;
+use crate::environment::Environment;
+use crate::errand::Purpose;
+use crate::error::{Error, Result};
+use crate::files;
+use std::path::Path;
+
+const USUAL_FOLDER: &str = "bindings";
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Write nothing, and fail if anything would change
+    #[arg(long)]
+    check: bool,
+    /// The architectures whose kernels they cover
+    #[arg(long, value_name = "SPEC", default_value = "all")]
+    arch: String,
+    #[command(flatten)]
+    cargo: cargo::Options,
+}
+
+pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
+    Request::parse(&arguments.arch, Dialect::Cudagen, "--arch")?;
+    let outcome = arguments.cargo.send(env, &arguments.cargo.manifest(env)?, Purpose::Bindings, &arguments.arch)?;
+    outcome.failure.map_or(Ok(()), Err)?;
+    let mut differing = Vec::new();
+    for (module, paths) in outcome.errand.answers("draft") {
+        let [draft, package, destination, ..] = &paths[..] else { continue };
+        let (draft, is_named) = (files::read_text(draft)?, !destination.as_os_str().is_empty());
+        let path = if is_named { destination.clone() } else { package.join(USUAL_FOLDER).join(format!("{module}.rs")) };
+        let (old, shown) = (files::read_text(&path).ok(), files::relative(&path, env.current_dir()));
+        if is_named && old.as_deref().map(committed::without_spacing) == Some(committed::without_spacing(&draft)) {
+            say(format_args!("{} is up to date", shown.display()));
+        } else if arguments.check {
+            differing.push(shown.display().to_string());
+        } else if old.is_some_and(|old| !committed::is_one(&old)) {
+            return Err(Error::new(format!("{} is a file of your own, and would be overwritten", shown.display()))
+                .fix("name another folder with `bindings = \"…\"` in [package.metadata.cudagen]"));
+        } else {
+            files::write(&path, draft)?;
+            say(format_args!("wrote {}", shown.display()));
+            if !is_named {
+                name_folder(package)?;
+            }
+        }
+    }
+    if outcome.errand.answers("draft").is_empty() {
+        say("no module that is built has declarations to commit; `--all-features` reaches those behind features");
+    }
+    match differing.is_empty() {
+        true => Ok(()),
+        false => Err(Error::new("the committed bindings are missing or stale")
+            .list("these would change", differing)
+            .fix("run `cargo cudagen bindings`, and commit what it writes")),
+    }
+}
+
+/// Builds look for committed bindings only where the manifest says that they are.
+fn name_folder(package: &Path) -> Result<()> {
+    let path = manifest::in_folder(package);
+    let (original, mut manifest) = init::open(&path)?;
+    let table = init::table_at(manifest.as_table_mut(), &["package", "metadata", "cudagen"]);
+    if let Some(table) = table.filter(|table| !table.contains_key("bindings")) {
+        table.insert("bindings", toml_edit::value(USUAL_FOLDER));
+        init::save(&path, &original, &manifest)?;
+        say(format_args!("added `bindings = \"{USUAL_FOLDER}\"` to {}", path.display()));
+    }
+    Ok(())
+}

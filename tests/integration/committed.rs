@@ -1,0 +1,111 @@
+//! Committed bindings, and builds without CUDA or without libclang.
+
+use crate::support::{CUDARC, ROOT, Run, Space};
+use std::process::Command;
+
+/// The package that `tests/fixtures/stored/package` holds, with the bindings that the first release wrote for it.
+fn package() -> Space {
+    let space = Space::new().package("", "");
+    space.fixture("stored/package/.", ".").main(&space.read("main.rs"));
+    space.manifest(&format!("[dependencies]\n{CUDARC}\n{}", space.read("modules.toml")));
+    space
+}
+
+fn without_libclang(space: &Space, words: &str) -> Command {
+    let mut command = space.cargo(words);
+    command.env("LIBCLANG_PATH", &space.root);
+    command
+}
+
+#[test]
+fn the_first_releases_files_serve_a_real_build_without_bindgen() {
+    let space = package();
+    space.replace(
+        "Cargo.toml",
+        &format!("cudagen.path = {ROOT:?}"),
+        &format!("cudagen = {{ path = {ROOT:?}, default-features = false }}"),
+    );
+    // As git leaves them on Windows.
+    for file in ["bindings/k.rs", "ops/ops.h"] {
+        space.replace(file, "\n", "\r\n");
+    }
+    let run = |arch, kernels| {
+        let mut command = without_libclang(&space, "run");
+        command.env("CUDAGEN_ARCH", arch).env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "9.0");
+        command.env("STAND_IN_KERNELS", kernels).succeeds()
+    };
+    let old = run("75", "step:1024:8,8");
+    old.says(&["launch step <<<(1,1,1),(32,1,1),0>>> 0700000000000000", "`newer` is unavailable", "6 5"])
+        .never_says("warning");
+    run("90", "step:1024:8,8 newer:1024:").says(&["launch newer"]);
+
+    space.replace("cuda/k.cu", "p.count", "p.count + 1");
+    without_libclang(&space, "check").succeeds();
+    for (file, old, new, expected) in [
+        (
+            "cuda/k.cu",
+            "float *out",
+            "double *out",
+            "the kernel `step` of `k` was (p: Params, out: *mut f32), and is (p: Params, out: *mut f64)",
+        ),
+        ("cuda/k.cu", "int count", "unsigned count", "the type `Params` was"),
+        ("cuda/k.cu", "void newer", "void renamed", "the kernel `newer` of `k` is gone"),
+        ("ops/below.h", "SIDE 2", "SIDE 3", "the file `below.h` changed"),
+        ("Cargo.toml", "WIDE = 0", "WIDE = 1", "the macro `WIDE`"),
+        ("bare/bare.cu", "int five", "long five", "the function `five` was"),
+        ("bindings/k.rs", "pub count", "pub other", "was it edited or merged?"),
+    ] {
+        space.replace(file, old, new);
+        without_libclang(&space, "check").fails().says(&[expected, "fix: run `cargo cudagen bindings`"]);
+        space.replace(file, new, old);
+    }
+    space.cudagen("bindings --arch 80").fails().says(&["--features bindgen"]);
+}
+
+#[test]
+fn the_command_writes_and_checks_them() {
+    let space = package();
+    std::fs::remove_dir_all(space.path("bindings")).unwrap();
+    space.cargo("check").fails().says(&["could not read", "run `cargo cudagen bindings`"]);
+    space.replace("Cargo.toml", "bindings = \"bindings\"", "# kept");
+    let bindings = |words: &str| space.cudagen(&format!("bindings --arch 75,80 {words}"));
+    bindings("--check").ends_with(&[1]).says(&["missing or stale", "bindings/k.rs"]);
+    space.write("bindings/ops.rs", "// mine");
+    bindings("").fails().says(&["bindings/ops.rs is a file of your own"]);
+    std::fs::remove_file(space.path("bindings/ops.rs")).unwrap();
+    bindings("").env("CUDAGEN_SKIP", "1").succeeds();
+    assert!(
+        space.read("Cargo.toml").contains("bindings = \"bindings\"") && space.read("Cargo.toml").contains("# kept")
+    );
+    assert!(!space.read("bindings/k.rs").contains(ROOT) && !space.path("bindings/text.rs").exists());
+    bindings("--check").succeeds();
+
+    space.write(
+        "cuda/k.cu",
+        &(space.read("cuda/k.cu") + "#if __CUDA_ARCH__ >= 900\n__global__ void newest() {}\n#endif"),
+    );
+    space.cargo("clippy").succeeds().says(&["`newest` of `k` is not bound", "--arch \"all;90\""]);
+    space.replace("ops/below.h", "SIDE 2", "SIDE 3");
+    bindings("--check").ends_with(&[1]).says(&["bindings/ops.rs", "k.rs is up to date"]);
+}
+
+#[test]
+fn docs_and_checks_need_no_cuda_and_can_never_pass_for_a_program() {
+    let space = package();
+    let bare = |words: &str, variable| {
+        let mut command = space.without_toolkit(without_libclang(&space, words));
+        command.env(variable, "1");
+        command
+    };
+    bare("doc --no-deps", "DOCS_RS").succeeds().never_says("warning");
+    bare("clippy", "CUDAGEN_SKIP").succeeds().never_says("warning");
+    bare("build", "CUDAGEN_SKIP").fails().says(&["CUDA_code_was_not_built__unset_CUDAGEN_SKIP"]);
+    bare("check", "UNRELATED").fails().says(&["found no CUDA toolkit"]);
+
+    space
+        .replace("Cargo.toml", "bindings = \"bindings\"", "")
+        .main("module!(k); const _: () = assert!(!k::AVAILABLE); fn main() {}");
+    bare("check", "DOCS_RS")
+        .succeeds()
+        .says(&["module `k` is left out: DOCS_RS is set, and it has no committed bindings"]);
+}

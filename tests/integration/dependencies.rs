@@ -1,0 +1,77 @@
+//! Header-only dependencies, and packages whose CUDA part is optional.
+
+use crate::support::{EMPTY_KERNEL, Run, Space, toolkit};
+
+#[test]
+fn a_git_dependency_is_fetched_by_the_command_and_never_by_a_build() {
+    let space = Space::new().package("", "");
+    let git = |words: &str| {
+        let settings = [
+            "-C",
+            "up stream",
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.invalid",
+            "-c",
+            "commit.gpgsign=false",
+        ];
+        space.command("git").args(settings).args(words.split(' ')).succeeds().stdout.trim().to_owned()
+    };
+    let commit = |name: &str| {
+        space.write("up stream/include/lib.h", &format!("#define NAME {name}"));
+        ["init -q", "add .", "commit -qm change", "rev-parse HEAD"].map(git)[3].clone()
+    };
+    let (first, _) = (commit("first"), commit("second"));
+    space.write("cuda/k.cu", "#include <lib.h>\nextern \"C\" __global__ void NAME() {}");
+    let build = |place: &str| {
+        space.manifest(&format!("[@.dependencies]\nmy-lib = {{ {place} }}\n[@.module.k]\nsources = ['cuda']"));
+        space.script("out")
+    };
+    let kernel = || space.served("out").into_keys().collect::<String>();
+    let pinned = format!("git = 'file://{}', rev = '{first}'", space.path("up stream").display());
+
+    build(&pinned).fails().says(&["dependency `my-lib`", "run `cargo cudagen fetch 'file://", "CUDAGEN_MY_LIB_DIR"]);
+    space.cudagen("fetch").succeeds();
+    space.cudagen("cache clean").succeeds();
+    build(&pinned).succeeds();
+    assert_eq!(kernel(), "first");
+    build(&pinned).env("CUDAGEN_MY_LIB_DIR", space.path("up stream")).succeeds();
+    assert_eq!(kernel(), "second");
+    build("path = 'up stream', include = ['include']").succeeds();
+    build("path = 'up stream', include = ['inc']").fails().says(&["no headers in up stream/inc"]);
+    build("git = 'x', rev = 'v1.0'").fails().says(&["not a commit's whole hash"]);
+
+    let unknown = "1".repeat(40);
+    space
+        .cudagen(&format!("fetch 'file://{}' {unknown}", space.path("up stream").display()))
+        .fails()
+        .says(&["git could not get"]);
+    assert_eq!(std::fs::read_dir(space.outside("cache/git")).unwrap().count(), 1, "something was left behind");
+}
+
+#[test]
+fn an_optional_module_is_built_as_soon_as_there_is_a_toolkit() {
+    let main = "module!(k); fn main() { print!(\"{} {}\", k::AVAILABLE, cfg!(cudagen_k)) }";
+    let space = Space::new().package("[@.module.k]\nsources = ['cuda']\nlauncher = 'none'\noptional = true", main);
+    space.write("cuda/k.cu", EMPTY_KERNEL);
+    let run = || space.without_toolkit(space.cargo("run"));
+    let falls_back = || assert_eq!(run().succeeds().says(&["no CUDA toolkit was found"]).stdout, "false false");
+    falls_back();
+    run().succeeds().never_says("Compiling");
+    assert_eq!(run().env("CUDA_HOME", toolkit().root()).succeeds().stdout, "true true");
+    falls_back();
+    let path = format!("{}:{}", toolkit().nvcc().with_file_name("").display(), std::env::var("PATH").unwrap());
+    assert_eq!(run().env("PATH", path).succeeds().stdout, "true true");
+    run().env("CUDAGEN_TOOLKIT", "/nowhere").fails().says(&["there is no nvcc there"]);
+    falls_back();
+    space.nvcc("home/toolkits/13.0/bin/nvcc", "");
+    assert_eq!(run().succeeds().stdout, "true true");
+
+    space.write(
+        "build.rs",
+        "fn main() { assert!(cudagen::detect().unwrap_err().is_toolkit_missing() && !cudagen::is_skipped()) }",
+    );
+    space.main("fn main() {}").manifest("[@]\ncuda = '>=99'");
+    run().succeeds();
+}
