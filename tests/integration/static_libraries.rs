@@ -68,6 +68,20 @@ fn headers_reached_through_a_parent_folder_are_bound_and_functions_may_share_an_
 }
 
 #[test]
+fn host_only_code_in_functions_for_both_sides_does_not_stop_the_bindings() {
+    let space = Space::new();
+    let both = "__host__ __device__ inline int checked(int n) {\n#ifndef __CUDA_ARCH__\nif (n < 0) throw n;\n#endif\nreturn n; }";
+    space.write(
+        "ops.cu",
+        &format!(
+            "#include <thrust/device_vector.h>\n{both}\nextern \"C\" int run(float2 p) {{ return checked(p.x); }}"
+        ),
+    );
+    space.cudagen("compile ops.cu -o libops.a --bindings ops.rs").succeeds().never_says("warning");
+    assert_has(&space.read("ops.rs"), &["pub fn run(p: float2)"]);
+}
+
+#[test]
 fn headers_decide_what_is_bound_and_are_watched() {
     let main = "module!(ops); fn main() { unsafe { print!(\"{} {}\", ops::area(ops::Size { w: ops::SIDE as _, h: 3 }, std::ptr::null_mut()), ops::plain()) } }";
     let manifest =

@@ -101,7 +101,8 @@ pub(super) type Measured = (Types, Vec<PathBuf>);
 
 /// nvcc's figures for those of these types that it can find in a source text.
 pub(super) fn measure(nvcc: &Nvcc, flags: &[String], text: &str, names: &[String]) -> Result<Measured> {
-    let (probe, read) = probe_of_text(nvcc, flags, text)?;
+    let (mut probe, read) = probe_of_text(nvcc, flags, text)?;
+    probe.source = declarations_of_host_text(&probe.source);
     Ok((settle::Known::measure(&probe, names)?, read))
 }
 
@@ -117,6 +118,13 @@ fn probe_of_source<'a>(nvcc: &'a Nvcc, source: &'a Source, arch: Arch, text: &st
         .iter()
         .filter(|function| function.global || function.extern_c && !function.evaluated && !function.hidden);
     Probe { nvcc, flags: &source.flags, arch, source: outline::without_bodies(text, &tokens, costly) }
+}
+
+/// A probe is device code, in which what the host's side of a `__host__ __device__` function does, such as throwing, is an error.
+fn declarations_of_host_text(text: &str) -> String {
+    let tokens = tokens::split(text);
+    let functions = outline::functions(&tokens);
+    outline::without_bodies(text, &tokens, functions.iter().filter(|function| !function.evaluated))
 }
 
 fn probe_of_text<'a>(nvcc: &'a Nvcc, flags: &'a [String], text: &str) -> Result<(Probe<'a>, Vec<PathBuf>)> {
