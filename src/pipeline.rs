@@ -75,7 +75,7 @@ pub(crate) fn prepare<'a>(
     let mut plan = planner.plan(module, &sources.files, architectures, outputs)?;
     plan.incremental &= session.errand.as_ref().is_none_or(|errand| errand.purpose == Purpose::Database);
     if session.errand.is_none()
-        && (module.deny_spills || module.max_registers.is_some())
+        && (module.deny_spills == Some(true) || module.max_registers.is_some())
         && module.kind != Kind::Ptx
         && plan.architectures.machine_code().is_empty()
     {
@@ -140,7 +140,10 @@ fn finish(module: &Prepared, compiled: &[Compiled]) -> Result<()> {
     let own = plan.sources.iter().zip(compiled).map(|(source, compiled)| (source.path.as_str(), &compiled.usage));
     let usage =
         own.chain([("the device link", &linked)]).flat_map(|(source, all)| all.iter().map(move |one| (source, one)));
-    budget::check(&plan.module, &usage.collect::<Vec<_>>(), nvcc.session.report)?;
+    // `inspect` is how one looks into a broken budget.
+    if nvcc.session.errand.is_none() {
+        budget::check(&plan.module, &usage.collect::<Vec<_>>(), nvcc.session.report)?;
+    }
     if let Some(archive) = &plan.archive {
         combine::archive(nvcc, &objects, archive)?;
     }

@@ -81,7 +81,8 @@ pub(crate) fn capabilities(text: &str, origin: &str) -> Result<Vec<Capability>> 
         Some((Subject::One(arch), _)) => Ok(vec![arch.capability]),
         Some((Subject::Named(_, members), _)) => Ok(members),
         _ => {
-            let guess = nearest(&word, names::known())
+            let cards = ["rtx3060", "rtx3080", "rtx3090", "rtx4060", "rtx4080", "rtx4090", "rtx5080", "rtx5090"];
+            let guess = nearest(&word, names::known().chain(cards))
                 .map(|name| format!("did you mean `{name}`? Otherwise "))
                 .unwrap_or_default();
             Err(Error::new(format!("`{text}` in {origin} is not a GPU that cudagen knows")).fix(format!(

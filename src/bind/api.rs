@@ -3,7 +3,7 @@
 use super::committed::facts::Facts;
 use super::committed::{self, Committed};
 use crate::arch::Architectures;
-use crate::config::Module;
+use crate::config::{Kind, Module};
 use crate::errand::Purpose;
 use crate::error::{Error, Result};
 use crate::files;
@@ -50,12 +50,18 @@ pub(super) fn settle<T>(
         (Facts::of_settings(module), architectures.all().iter().map(|arch| arch.to_string()).collect::<Vec<_>>());
     facts(found, &mut now)?;
     if let Some(stored) = stored {
+        // The other errands want what nvcc made, and the build after them runs the script again.
+        if session.errand.is_some() {
+            return Ok(stored.api);
+        }
         return stored.checked(&now, &architectures, session.report);
     }
     if !cfg!(feature = "bindgen") {
         return Err(Error::new("writing bindings needs cudagen's `bindgen` feature")
-            .fix("give your package a feature `bindgen = [\"cudagen/bindgen\"]`, and run `cargo cudagen bindings --features bindgen`"));
+            .fix("run `cargo cudagen bindings --features bindgen`; the package needs the feature `bindgen = [\"cudagen/bindgen\"]`"));
     }
+    // Host code is the same for all, and its file must not depend on the machine that wrote it.
+    let architectures = if module.kind == Kind::Fatbin { architectures } else { Vec::new() };
     let new = Committed { architectures, facts: now, api: generate(found)? };
     let draft = session.work_dir.join(format!(".{}.committed", module.name));
     files::write(&draft, new.text())?;

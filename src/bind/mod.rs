@@ -25,7 +25,7 @@ pub(crate) use read::host::describe as describe_host;
 pub(crate) use read::parse_everything;
 pub(crate) use read::{View, demangle, is_system, outline_of, survey};
 #[cfg(feature = "cli")]
-pub(crate) use {libclang::trial as try_libclang, read::kernels_of_ptx};
+pub(crate) use {libclang::trial as try_libclang, names::readable, read::kernels_of_ptx};
 
 use crate::arch::Architectures;
 use crate::config::sources::{self, Language};
@@ -145,8 +145,8 @@ pub(crate) fn generate(module: &Prepared, compiled: &[Compiled], bindings: &Path
         interfaces.iter().flat_map(|interface| &interface.functions).for_each(|function| facts.add_function(function));
         facts.add_types(unified);
         // bindgen reads C and C++ sources themselves.
-        let read = compiled.iter().filter(|one| !one.interface.exported.is_empty()).flat_map(|one| one.read.clone());
-        facts.add_files(nvcc, &read.collect::<Vec<_>>(), &reader.options)
+        let mut exporting = plan.sources.iter().zip(interfaces).filter(|(_, interface)| !interface.exported.is_empty());
+        exporting.try_for_each(|(source, _)| reader.add_facts(&[source.path.clone().into()], facts))
     };
     let generate = |(interfaces, unified): &mut (Vec<_>, _)| {
         Ok(Api { types: reader.exported(plan, interfaces, unified)?, ..Api::default() })

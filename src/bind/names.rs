@@ -62,7 +62,7 @@ pub(super) fn short_hash(text: &str) -> String {
 }
 
 /// `sim::scale<float, 4>` becomes `sim_scale_f32_4`.
-pub(super) fn readable(cpp: &str) -> String {
+pub(crate) fn readable(cpp: &str) -> String {
     let cpp = cpp.replace("{unnamed type#", "{unnamed#");
     let (mut words, mut rest, mut in_arguments) = (Vec::new(), cpp.as_str(), false);
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
@@ -84,6 +84,17 @@ pub(super) fn readable(cpp: &str) -> String {
         rest = &rest[taken..];
     }
     identifier(&words.join("_"))
+}
+
+/// What tells a kernel or a variable from its neighbours with any toolkit and for any architectures.
+pub(super) fn identity(symbol: &str) -> String {
+    let varies =
+        demangle::is_made_up(symbol) || ["THRUST_", "CUB_", "4cuda3std"].iter().any(|mark| symbol.contains(mark));
+    if varies && demangle::signature(symbol) != symbol {
+        readable(&demangle::signature(symbol))
+    } else {
+        symbol.to_owned()
+    }
 }
 
 /// Libraries put their version, and even the architectures, into inline namespaces.

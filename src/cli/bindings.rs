@@ -37,7 +37,12 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         if is_named && old.as_deref().map(committed::without_spacing) == Some(committed::without_spacing(&draft)) {
             say(format_args!("{} is up to date", shown.display()));
         } else if arguments.check {
-            differing.push(shown.display().to_string());
+            let covered = old
+                .as_deref()
+                .and_then(committed::coverage)
+                .filter(|old| Some(old) != committed::coverage(&draft).as_ref());
+            let why = covered.map(|list| format!(", which was written for `--arch \"{list}\"`"));
+            differing.push(format!("{}{}", shown.display(), why.unwrap_or_default()));
         } else if old.is_some_and(|old| !committed::is_one(&old)) {
             return Err(Error::new(format!("{} is a file of your own, and would be overwritten", shown.display()))
                 .fix("name another folder with `bindings = \"…\"` in [package.metadata.cudagen]"));
@@ -56,7 +61,7 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         true => Ok(()),
         false => Err(Error::new("the committed bindings are missing or stale")
             .list("these would change", differing)
-            .fix("run `cargo cudagen bindings`, and commit what it writes")),
+            .fix("run this without `--check`, and commit what it writes")),
     }
 }
 

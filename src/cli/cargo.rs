@@ -97,15 +97,21 @@ impl Options {
         let folder = files::temporary_dir(&std::env::temp_dir())?;
         let errand = Errand::send(purpose, architectures, &self.packages(env, manifest)?, folder.path())?;
         let mut command = self.command(env, "check", manifest)?;
-        command.arg("--keep-going").env(errand::VARIABLE, folder.path()).stderr(Stdio::inherit());
-        let succeeded = process::capture(&mut command)?.status.success();
-        let started = errand.answers("started").len();
-        if succeeded && started == 0 {
+        command
+            .args(["--keep-going", "--message-format=json-render-diagnostics"])
+            .env(errand::VARIABLE, folder.path())
+            .stderr(Stdio::inherit());
+        let finished = process::capture(&mut command)?;
+        let messages = finished.stdout.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+        let ended: Vec<_> = messages.filter_map(|message| message["out_dir"].as_str().map(PathBuf::from)).collect();
+        let started = errand.answers("started");
+        let all_ended = started.iter().all(|(_, out_dir)| out_dir.iter().all(|folder| ended.contains(folder)));
+        if finished.status.success() && started.is_empty() {
             return Err(Error::new(format!("no build script of {} builds a module with cudagen", manifest.display()))
                 .fix("run `cargo cudagen init`, or name the package that has the CUDA code with `--package`"));
         }
         // Rust code that does not compile yet takes nothing from the answers.
-        let failure = (started == 0 || errand.answers("finished").len() < started)
+        let failure = (started.is_empty() || !all_ended || errand.answers("finished").len() < started.len())
             .then(|| Error::new(format!("Cargo could not build {}; its own words are above", manifest.display())));
         Ok(Outcome { errand, failure, _folder: folder })
     }

@@ -55,6 +55,9 @@ pub(super) struct Arguments {
     /// Fail if a kernel spills registers
     #[arg(long)]
     deny_spills: bool,
+    /// Accept the spills of the kernels whose name matches
+    #[arg(long, value_name = "GLOB")]
+    allow_spills: Vec<String>,
     /// Fail if a kernel uses more registers than this
     #[arg(long, value_name = "COUNT")]
     max_registers: Option<u32>,
@@ -153,7 +156,8 @@ impl Arguments {
             headers: self.headers.clone(),
             rdc: self.rdc,
             lto: self.lto,
-            deny_spills: self.deny_spills,
+            deny_spills: Some(self.deny_spills),
+            allow_spills: self.allow_spills.clone(),
             max_registers: self.max_registers,
             launcher: self.launcher,
             incremental: Some(false),

@@ -40,6 +40,6 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     }
     // Other tools' entries stay.
     kept.retain(|old| new.iter().all(|entry| entry["file"] != old["file"]));
-    say(format_args!("wrote the commands of {} sources to {}", new.len(), output.display()));
+    say(format_args!("wrote {} (sources: {})", output.display(), new.len()));
     files::write(&output, format!("{:#}\n", Value::from([kept, new].concat())))
 }

@@ -37,11 +37,13 @@ pub(super) fn capability(env: &Environment, text: &str, option: &str) -> Result<
     };
     found.sort();
     found.dedup();
+    let fix = format!("name one, as in `{option} 86` or `{option} rtx4090`");
     match found[..] {
         [only] => Ok(only),
-        _ => Err(Error::new(format!("`{text}` in {option} stands for {} kinds of GPU here", found.len()))
+        [] => Err(Error::new(format!("{option} means this machine's GPU, and it has none")).fix(fix)),
+        _ => Err(Error::new(format!("`{text}` in {option} stands for {} kinds of GPU", found.len()))
             .list("they are", found)
-            .fix(format!("name one, as in `{option} 86` or `{option} rtx4090`"))),
+            .fix(fix)),
     }
 }
 

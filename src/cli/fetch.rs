@@ -56,7 +56,11 @@ fn fetch(env: &Environment, url: &str, commit: &str) -> Result<PathBuf> {
     // Not every server gives out a single commit.
     git(&["fetch", "--quiet", "--depth=1", "--", url, commit])
         .or_else(|_| git(&["fetch", "--quiet", "--", url, "+refs/*:refs/all/*"]))?;
-    git(&["checkout", "--quiet", "--detach", &format!("{commit}^{{commit}}")])?;
+    git(&["cat-file", "-e", &format!("{commit}^{{commit}}")]).map_err(|_| {
+        Error::new(format!("{url} has no commit {commit}"))
+            .fix("check `rev`; `git ls-remote URL` lists those of its branches and tags")
+    })?;
+    git(&["checkout", "--quiet", "--detach", commit])?;
     place(&tree, &folder).map(|()| folder)
 }
 

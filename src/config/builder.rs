@@ -8,8 +8,8 @@ use std::path::Path;
 
 /// Describes one module in code. Each method is the manifest key of the same meaning.
 ///
-/// Relative paths start at the folder of `Cargo.toml`. `arch`, `cuda` and `bindings` default to the
-/// values in `[package.metadata.cudagen]`.
+/// Relative paths start at the folder of `Cargo.toml`. `arch`, `cuda`, `bindings`, `optional` and the
+/// budgets default to the values in `[package.metadata.cudagen]`.
 ///
 /// ```no_run
 /// # fn main() -> Result<(), cudagen::Error> {
@@ -111,7 +111,7 @@ impl Build {
 
     /// Leaves the module out where no toolkit is found, which is otherwise an error.
     pub fn optional(&mut self, on: bool) -> &mut Self {
-        self.set(|module| module.optional = on)
+        self.set(|module| module.optional = Some(on))
     }
 
     /// Takes the module's API from `FOLDER/NAME.rs`, which `cargo cudagen bindings` writes.
@@ -199,7 +199,7 @@ impl Build {
 
     /// Makes a kernel that spills registers an error, in place of a warning.
     pub fn deny_spills(&mut self, on: bool) -> &mut Self {
-        self.set(|module| module.deny_spills = on)
+        self.set(|module| module.deny_spills = Some(on))
     }
 
     /// Accepts the spills of the kernels whose C++ name matches a glob.

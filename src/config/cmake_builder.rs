@@ -98,7 +98,7 @@ impl Cmake {
 
     /// See [`Build::optional`](crate::Build::optional).
     pub fn optional(&mut self, on: bool) -> &mut Self {
-        self.set(|module| module.optional = on)
+        self.set(|module| module.optional = Some(on))
     }
 
     /// See [`Build::bindings`](crate::Build::bindings).

@@ -28,15 +28,14 @@ pub(crate) fn checkout(env: &Environment, commit: &str) -> Result<PathBuf> {
 }
 
 /// It names a folder that stands in for a dependency.
-pub(crate) fn variable(name: &str) -> String {
-    format!("CUDAGEN_{}_DIR", name.to_uppercase().replace('-', "_"))
+fn variable(name: &str) -> String {
+    format!("CUDAGEN_DEP_{}", name.to_uppercase().replace('-', "_"))
 }
 
 impl Dependency {
     fn folders(&self, name: &str, env: &Environment, root: &Path) -> Result<Vec<PathBuf>> {
-        if !crate::bind::is_identifier(&name.replace('-', "_")) || name.eq_ignore_ascii_case("cache") {
-            return Err(Error::new("this cannot be a dependency's name")
-                .fix("use letters, digits, `_` and `-`, and not `cache`"));
+        if !crate::bind::is_identifier(&name.replace('-', "_")) {
+            return Err(Error::new("this cannot be a dependency's name").fix("use letters, digits, `_` and `-`"));
         }
         let own_copy = format!("set {} to a copy of it", variable(name));
         let (top, fix) = match (env.get(&variable(name)), &self.git, &self.rev, &self.path) {

@@ -54,18 +54,28 @@ impl Check {
 /// The package's settings count where this runs in one.
 pub(crate) fn examine(setting: &Setting) -> Vec<Check> {
     let (env, mut checks) = (setting.env, Vec::new());
-    let manifest =
-        manifest::find(&setting.root).map(|path| Manifest::read(&path)).transpose().unwrap_or_else(|error| {
+    let manifest = manifest::find(&setting.root)
+        .map(|path| Ok((Manifest::read(&path)?, path.with_file_name(""))))
+        .transpose()
+        .unwrap_or_else(|error| {
             checks.push(Check::problem("manifest", Status::Error, &error));
             None
         });
-    let manifest = manifest.unwrap_or_default();
+    let (manifest, root) = manifest.unwrap_or((Manifest::default(), setting.root.clone()));
+    let setting = &Setting { root, ..*setting };
     // Those behind features may never be built here.
     let modules: Vec<&Module> = manifest.modules.iter().filter(|module| module.required_features.is_empty()).collect();
     let deciding = [&modules[..], &[&manifest.shared]].concat();
 
     let machine = setting.machine(&deciding);
     checks.push(tools::toolkit(setting, &deciding, &machine));
+    let can_do_without = !modules.is_empty() && modules.iter().all(|module| module.optional == Some(true));
+    if let Some(check) =
+        checks.last_mut().filter(|_| can_do_without && machine.as_ref().is_err_and(Error::is_toolkit_missing))
+    {
+        check.status = Status::Warning;
+        check.details.push("this package's modules are optional, so builds leave them out".into());
+    }
     let machine: Option<Machine> = machine.ok();
     let (driver, gpus) = driver::detect(env);
     let mut chosen = None;
@@ -78,15 +88,19 @@ pub(crate) fn examine(setting: &Setting) -> Vec<Check> {
             Err(error) => Check::problem("architectures", Status::Error, error),
         });
         chosen = selected.ok();
+        checks.extend(
+            modules.iter().filter(|_| chosen.is_some()).filter_map(|module| tools::module(setting, machine, module)),
+        );
     }
     checks.push(runtime::driver(env, driver.as_ref(), machine.as_ref()));
     checks.extend(runtime::stub(env));
     checks.extend(runtime::gpus(env, &gpus, driver.is_some(), machine.as_ref(), chosen.as_ref()));
     checks.push(tools::cmake(env, &Target::detect(env), &modules));
     checks.push(tools::libclang(&modules));
-    let can_try = checks.iter().all(|check| {
-        check.status != Status::Error || !["toolkit", "host compiler", "architectures"].contains(&check.name)
-    });
+    let can_try = machine.is_some()
+        && checks
+            .iter()
+            .all(|check| check.status != Status::Error || !["host compiler", "architectures"].contains(&check.name));
     checks.extend(trial::run(setting, &deciding, &manifest.shared, can_try, !gpus.is_empty()));
 
     // The trial has the last word, since distributions patch those headers in their own ways.

@@ -1,9 +1,9 @@
 //! The checks of what builds need.
 
 use super::{Check, Status};
-use crate::bind;
+use crate::bind::{self, committed::Committed};
 use crate::cmake::Tool;
-use crate::config::{Kind, Module};
+use crate::config::{Kind, Module, sources};
 use crate::detect::search::Search;
 use crate::detect::{HostCompiler, Machine, Target, Toolkit, Version};
 use crate::environment::Environment;
@@ -96,6 +96,21 @@ fn glibc_against(glibc: Version, toolkit: &Toolkit) -> Check {
                 .fix(format!("cargo cudagen toolkit install {release} && export CUDAGEN_TOOLKIT={release}"))
         }
     }
+}
+
+/// What would stop a module before anything is compiled, if anything would.
+pub(super) fn module(setting: &Setting, machine: &Machine, module: &Module) -> Option<Check> {
+    let examine = || {
+        module.validate()?;
+        user_flags(module)?;
+        setting.architectures(machine, module)?;
+        module.with_dependencies(setting.env, &setting.root)?;
+        if module.kind != Kind::Cmake {
+            sources::of(module, &setting.root)?;
+        }
+        Committed::load(module, &setting.root, setting.report)
+    };
+    examine().err().map(|error| Check::problem("module", Status::Error, &crate::pipeline::in_module(error, module)))
 }
 
 fn lacking(name: &'static str, error: &crate::Error, is_needed: bool, only_for: &str) -> Check {

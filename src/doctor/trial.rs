@@ -25,7 +25,7 @@ pub(super) fn run(
     let skipped = |name, why| Check::new(name, Status::Skipped, why);
     let unlaunched = skipped(LAUNCH, "there is nothing to launch");
     match can_try.then(|| compile(setting, deciding, shared)) {
-        None => [skipped(COMPILE, "the errors above come first"), unlaunched],
+        None => [skipped(COMPILE, "the problems above come first"), unlaunched],
         Some(Err(error)) => {
             let check = Check::problem(COMPILE, Status::Error, &error);
             let fix = check.fix.clone().unwrap_or(

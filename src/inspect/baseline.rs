@@ -5,9 +5,10 @@
 use super::coverage::Runs;
 use super::{Inspection, Launch};
 use crate::detect::Version;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, join};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 #[derive(Deserialize)]
@@ -36,13 +37,16 @@ struct Kernel {
     occupancy: Option<f64>,
 }
 
-#[derive(Serialize)]
+/// Of a kernel on one architecture, or of the GPUs of one capability.
+#[derive(Default, Serialize)]
 pub(crate) struct Regression {
-    /// A kernel with its architecture, or a GPU.
-    pub subject: String,
+    pub signature: Option<String>,
+    pub arch: Option<String>,
+    pub capability: Option<String>,
+    /// The values are as that field of the report has them.
     pub field: &'static str,
-    pub before: String,
-    pub after: String,
+    pub before: Value,
+    pub after: Value,
 }
 
 type Figure = fn(&Kernel) -> Option<f64>;
@@ -82,11 +86,11 @@ impl Baseline {
 
     /// New and removed kernels are no regressions, except for a new one that spills.
     pub fn regressions(&self, inspection: &Inspection) -> Result<Vec<Regression>> {
-        let mut report = serde_json::json!(inspection);
+        let mut report = json!(inspection);
         report["version"] = self.version.into();
         let now: Self = serde_json::from_value(report).map_err(|error| Error::new(error.to_string()))?;
         if now.launch != self.launch {
-            return Err(Error::new("the baseline was made with another `--block` or `--shared`")
+            return Err(Error::new("the baseline was made with another `--gpu`, `--block` or `--shared`")
                 .fix("give the same options, or write the baseline again"));
         }
         let mut found = Vec::new();
@@ -95,38 +99,49 @@ impl Baseline {
             .iter()
             .filter_map(|old| Some((old, now.gpus.iter().find(|new| new.capability == old.capability)?)))
         {
-            let subject = format!("GPUs of capability {}", old.capability);
             let driver = |gpu: &Gpu| gpu.lowest_driver_cuda.as_deref().and_then(Version::parse);
-            if new.runs > old.runs {
-                found.push(Regression {
-                    subject,
-                    field: "runs",
-                    before: old.runs.name().into(),
-                    after: new.runs.name().into(),
-                });
-            } else if let Some((before, after)) = driver(old).zip(driver(new)).filter(|(before, after)| after > before)
-            {
-                found.push(Regression {
-                    subject,
-                    field: "lowest_driver_cuda",
-                    before: before.to_string(),
-                    after: after.to_string(),
-                });
-            }
+            let (field, before, after) = match () {
+                _ if new.runs > old.runs => ("runs", json!(old.runs), json!(new.runs)),
+                _ if driver(old).is_some() && driver(new) > driver(old) => {
+                    ("lowest_driver_cuda", json!(old.lowest_driver_cuda), json!(new.lowest_driver_cuda))
+                }
+                _ => continue,
+            };
+            found.push(Regression {
+                capability: Some(old.capability.clone()),
+                field,
+                before,
+                after,
+                ..Regression::default()
+            });
         }
+        let measured = |report: &Self| {
+            report.worst(|kernel| kernel.registers).keys().map(|(_, arch)| arch.to_string()).collect::<BTreeSet<_>>()
+        };
+        let (old, new) = (measured(self), measured(&now));
+        if old.is_disjoint(&new) && old != new {
+            return Err(Error::new(
+                "no kernel can be compared, because no architecture has machine code both in the baseline and now",
+            )
+            .detail(format!("the baseline has [{}], and this has [{}]", join(old, ", "), join(new, ", ")))
+            .fix("build both with the same CUDAGEN_ARCH"));
+        }
+        let number = |figure: f64| if figure.fract() == 0.0 { json!(figure.abs() as u64) } else { json!(figure.abs()) };
         for (field, figure) in FIGURES {
-            let old = self.worst(*figure);
+            let before = self.worst(*figure);
             for (key @ (signature, arch), after) in now.worst(*figure) {
                 let is_new = || self.kernels.iter().all(|kernel| kernel.signature != signature);
-                let before = old
+                let before = before
                     .get(&key)
                     .copied()
                     .or_else(|| (*field == "spill_bytes" && after > 0.0 && is_new()).then_some(0.0));
                 found.extend(before.filter(|before| after > *before).map(|before| Regression {
-                    subject: format!("{signature} on {arch}"),
+                    signature: Some(signature.into()),
+                    arch: Some(arch.into()),
+                    capability: None,
                     field,
-                    before: before.abs().to_string(),
-                    after: after.abs().to_string(),
+                    before: number(before),
+                    after: number(after),
                 }));
             }
         }

@@ -14,8 +14,10 @@ use std::path::{Path, PathBuf};
 pub(crate) fn symbol(inspection: &Inspection, wanted: &str) -> Result<String> {
     let symbols: BTreeSet<_> =
         inspection.images.iter().flat_map(|image| &image.kernels).map(|(symbol, _)| symbol).collect();
-    let spellings: [fn(&str) -> String; 4] =
-        [str::to_owned, demangle::signature, demangle::name, demangle::unqualified];
+    let spellings: [fn(&str) -> String; 5] =
+        [str::to_owned, demangle::signature, demangle::name, demangle::unqualified, |symbol| {
+            crate::bind::readable(&demangle::name(symbol))
+        }];
     let fitting = |spell: &fn(&str) -> String| {
         let fits = |symbol: &&&String| spell(symbol).replace(' ', "") == wanted.replace(' ', "");
         Some(symbols.iter().filter(fits).collect::<Vec<_>>()).filter(|found| !found.is_empty())
@@ -58,12 +60,16 @@ fn collect(
     Ok(parts.join("\n"))
 }
 
+fn for_gpu(gpu: Option<Capability>) -> String {
+    gpu.map(|gpu| format!(" that runs on capability {gpu}")).unwrap_or_default()
+}
+
 pub(crate) fn ptx(paths: &[(PathBuf, String)], symbol: &str, gpu: Option<Capability>) -> Result<String> {
     let text = collect(paths, Form::Ptx, gpu, |image| {
         Ok(entry(&String::from_utf8_lossy(&image.content), symbol).map(str::to_owned))
     })?;
     if text.is_empty() {
-        return Err(Error::new(format!("there is no PTX of `{}`", demangle::name(symbol)))
+        return Err(Error::new(format!("there is no PTX of `{}`{}", demangle::name(symbol), for_gpu(gpu)))
             .fix("use `--sass`, or build with PTX, as in CUDAGEN_ARCH=90+PTX"));
     }
     Ok(text)
@@ -121,7 +127,8 @@ pub(crate) fn sass(
         ))
     })?;
     if text.is_empty() {
-        return Err(Error::new(format!("there is no machine code of `{}`", demangle::name(symbol))).fix("use `--ptx`"));
+        return Err(Error::new(format!("there is no machine code of `{}`{}", demangle::name(symbol), for_gpu(gpu)))
+            .fix("`inspect` without `--sass` shows which images there are"));
     }
     Ok(text)
 }

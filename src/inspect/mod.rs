@@ -35,6 +35,8 @@ pub(crate) struct Summary {
     pub relocatable: bool,
     #[serde(skip)]
     pub target: Arch,
+    #[serde(skip)]
+    pub is_in_program: bool,
     /// The oldest CUDA release whose driver loads it.
     #[serde(skip)]
     pub needs: Option<Version>,
@@ -60,8 +62,10 @@ pub(crate) struct Kernel {
 }
 
 /// What occupancy is worked out for.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, serde::Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, serde::Deserialize)]
 pub(crate) struct Launch {
+    /// A compute capability; `None` is each image's own.
+    pub gpu: Option<String>,
     /// `None` is each kernel's best.
     pub block: Option<u32>,
     pub dynamic_shared_bytes: u64,
@@ -102,7 +106,7 @@ impl Collector {
     }
 
     fn add(&mut self, file: &str, image: Image) -> Result<()> {
-        let Image { fatbin, form, arch, stored_bytes, packed_for, content } = image;
+        let Image { fatbin, form, arch, stored_bytes, packed_for, content, is_in_program } = image;
         let (relocatable, needs, kernels) = match form {
             Form::MachineCode => {
                 let cubin = cubin::parse(&content, arch.capability())?;
@@ -133,6 +137,7 @@ impl Collector {
             unpacked_bytes: stored_bytes.max(content.len() as u64),
             relocatable,
             target: arch,
+            is_in_program,
             needs: needs.max(packed_for),
             kernels,
         });
@@ -157,7 +162,7 @@ impl Collector {
             };
             for image in listed {
                 let hardware = Hardware::of(gpu.unwrap_or(image.target.capability())).ok();
-                kernels.extend(image.kernels.iter().map(|kernel| Kernel::new(image, kernel, hardware, launch)));
+                kernels.extend(image.kernels.iter().map(|kernel| Kernel::new(image, kernel, hardware, &launch)));
             }
         }
         kernels.sort_by(|a, b| b.trouble().cmp(&a.trouble()).then_with(|| (&a.name, &a.arch).cmp(&(&b.name, &b.arch))));
@@ -176,12 +181,10 @@ fn loaded(fatbins: &[Vec<Summary>]) -> Vec<&[Summary]> {
     }
     let linked = kept.iter().filter(|images| !is_relocatable(images)).flat_map(|images| images.iter());
     let linked: BTreeSet<_> = linked.flat_map(|image| &image.kernels).map(|(symbol, _)| symbol).collect();
-    let files: BTreeSet<_> =
-        kept.iter().filter(|images| !is_relocatable(images)).map(|images| &images[0].file).collect();
     let is_linked_in = |images: &[Summary]| {
         let mut symbols = images.iter().flat_map(|image| &image.kernels).map(|(symbol, _)| symbol);
-        // The device runtime brings kernels of its own, which the link drops.
-        files.contains(&images[0].file) || symbols.any(|symbol| linked.contains(symbol))
+        // A program has been through its device link, which drops the device runtime's own kernels.
+        images[0].is_in_program || symbols.any(|symbol| linked.contains(symbol))
     };
     kept.into_iter().filter(|images| !is_relocatable(images) || !is_linked_in(images)).collect()
 }
@@ -207,7 +210,7 @@ impl Kernel {
         image: &Summary,
         (symbol, resources): &(String, Option<Resources>),
         hardware: Option<Hardware>,
-        launch: Launch,
+        launch: &Launch,
     ) -> Self {
         let demand = resources.as_ref().map(|resources| Demand {
             registers: resources.registers,

@@ -20,14 +20,15 @@ pub(crate) fn check(module: &Module, usage: &[(&str, &Usage)], report: &Report) 
         })
     }))?;
     let is_allowed = |symbol: &str| {
-        [demangle::name(symbol), demangle::unqualified(symbol)]
+        let name = demangle::name(symbol);
+        [name.split('<').next().unwrap_or_default().to_owned(), name, demangle::unqualified(symbol)]
             .iter()
             .any(|name| allowed.iter().any(|pattern| pattern.matches(name)))
     };
     let spills =
         worst(usage, "bytes", |one| (one.spill_bytes > 0 && !is_allowed(&one.symbol)).then_some(one.spill_bytes));
     let spill_fix = "keep fewer values alive at once, or allow more registers (`__launch_bounds__`, `-maxrregcount`); \
-                     `allow-spills = [\"NAME\"]` accepts a kernel as it is";
+                     `allow-spills` accepts the kernels that it names";
 
     let mut failures = Vec::new();
     if let Some(most) = module.max_registers {
@@ -37,13 +38,13 @@ pub(crate) fn check(module: &Module, usage: &[(&str, &Usage)], report: &Report) 
                 .fix("simplify the kernel, cap it with `__launch_bounds__` or `-maxrregcount`, or raise the budget")
         }));
     }
-    if module.deny_spills && !spills.is_empty() {
+    if module.deny_spills == Some(true) && !spills.is_empty() {
         failures.push(
             listing("local memory for spilled registers, against `deny-spills`", &spills, 20 * NAMED).fix(spill_fix),
         );
     } else if !spills.is_empty() {
         let warning = listing("slow local memory for spilled registers", &spills, NAMED).fix(spill_fix);
-        report.warn(crate::pipeline::in_module(warning, module).to_string());
+        report.warn(format!("module `{}`: {warning}", module.name));
     }
     Error::gather(failures.into_iter().map(Err::<(), _>)).map(drop)
 }

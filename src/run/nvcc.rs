@@ -273,10 +273,15 @@ impl<'a> Nvcc<'a> {
         } else if says(&["not supported on .target", "requires .target"]) {
             error.fix("say which architectures this code needs, as in `requires = \">=80\"` or `requires = \"90a\"`")
         } else if says(&["No such file or directory\n"]) && says(&["#include"]) {
-            error.fix(
-                "add the header's folder to `include`; for a library's header, as of cuBLAS, install the library \
-                       (`cargo cudagen toolkit install --with cublas`)",
-            )
+            let header =
+                words.split_once(": No such file or directory").and_then(|(before, _)| before.rsplit(' ').next());
+            let libraries = ["cublas", "curand", "cufft", "cusparse", "cusolver", "npp", "nvrtc", "nvtx"];
+            error.fix(match libraries.iter().find(|name| header.is_some_and(|header| header.starts_with(**name))) {
+                Some(name) => {
+                    format!("install the library, as with `cargo cudagen toolkit install {version} --with {name}`")
+                }
+                None => "add the header's folder to `include`, or its library to `dependencies`".into(),
+            })
         } else {
             error
         }

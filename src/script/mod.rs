@@ -16,6 +16,7 @@ use crate::report::{self, Directive, Report, database};
 use crate::session::{Overrides, Session, Setting};
 use crate::{bind, cmake, files};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 /// What became of one module.
 #[derive(Clone, Debug)]
@@ -88,6 +89,10 @@ fn with_defaults(module: Module, manifest: &Manifest) -> Module {
         arch: module.arch.or(shared.arch.clone()),
         cuda: module.cuda.or(shared.cuda.clone()),
         bindings: module.bindings.or(shared.bindings.clone()),
+        optional: module.optional.or(shared.optional),
+        deny_spills: module.deny_spills.or(shared.deny_spills),
+        allow_spills: [shared.allow_spills.clone(), module.allow_spills].concat(),
+        max_registers: module.max_registers.or(shared.max_registers),
         ..module
     }
 }
@@ -118,9 +123,19 @@ fn in_script<T>(work: impl FnOnce(&Setting, &Manifest) -> Result<T>) -> Result<T
 
 fn build(setting: &Setting, modules: &[Module]) -> Result<Vec<Built>> {
     let errand = Errand::receive(setting.env, &setting.root);
-    let tell = |event| errand.iter().try_for_each(|errand| errand.answer(event, "", &[]));
+    let out_dir = PathBuf::from(setting.env.raw("OUT_DIR").unwrap_or_default());
+    let tell = |event| errand.iter().try_for_each(|errand| errand.answer(event, "", &[&out_dir]));
     tell("started")?;
+    static NAMES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    if let Some(module) = modules.iter().find(|module| crate::locked(&NAMES).contains(&module.name)) {
+        return Err(Error::new(format!(
+            "this script has built a module `{}` already, whose file would be overwritten",
+            module.name
+        ))
+        .fix("give each its own name, or add all the sources to one"));
+    }
     let built = build_modules(setting, modules, skipped::asked_by(setting))?;
+    crate::locked(&NAMES).extend(modules.iter().map(|module| module.name.clone()));
     tell("finished").map(|()| built)
 }
 
@@ -134,8 +149,10 @@ fn build_modules(setting: &Setting, modules: &[Module], skipped_by: Option<&str>
 
     // A crate whose CUDA features are all off must build on a machine without a toolkit.
     let enabled: Vec<_> = modules.iter().filter(|module| missing_feature(env, module).is_none()).collect();
+    let may_lack_toolkit =
+        enabled.iter().all(|module| module.optional == Some(true)) && Errand::receive(env, &setting.root).is_none();
     let session = match (!enabled.is_empty() && skipped_by.is_none()).then(|| setting.open(&enabled, &out_dir)) {
-        Some(Err(error)) if error.is_toolkit_missing() && enabled.iter().all(|module| module.optional) => {
+        Some(Err(error)) if error.is_toolkit_missing() && may_lack_toolkit => {
             report.note(error.to_string());
             None
         }
@@ -159,7 +176,7 @@ fn build_modules(setting: &Setting, modules: &[Module], skipped_by: Option<&str>
             )),
         };
         let fate = fate.map_err(|error| in_module(error, module))?;
-        report.direct(Directive::Cfg(module.cfg_name(), !matches!(fate, Fate::LeftOut(_))));
+        report.direct(Directive::Cfg(module.cfg_name(), matches!(fate, Fate::Built(_))));
         let mut architectures = None;
         match fate {
             Fate::Built(selected) => {

@@ -24,7 +24,7 @@ fn spills_are_one_warning_however_many_kernels_and_architectures_have_them() {
 
 #[test]
 fn budgets_hold_for_cached_and_for_edited_kernels() {
-    let space = Space::new().package("", "");
+    let space = Space::new().package("", "fn main() {}");
     let build = |keys: &str| {
         space.manifest(&format!(
             "[dependencies]\n{CUDARC}\n[@.module.k]\nsources = ['cuda']\ndefines = {{ BLOCKS = 2 }}\n{keys}"
@@ -40,6 +40,7 @@ fn budgets_hold_for_cached_and_for_edited_kernels() {
     build("deny-spills = true").fails().says(&["against `deny-spills`", "`crowded<double>`", "fix: "]);
     build("deny-spills = true\nallow-spills = ['crowd*']\nmax-registers = 64").succeeds().never_says("spill");
     build("max-registers = 63").fails().says(&["`crowded<double>` in cuda/k.cu: 64 registers on sm_90"]);
+    space.cudagen("inspect").succeeds().says(&["crowded<double>"]);
     build("max-registers = 'few'").fails().says(&["must be a whole number"]);
 
     space.replace("cuda/k.cu", "*p = 1", "*p = 2");

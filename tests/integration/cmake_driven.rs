@@ -1,6 +1,6 @@
 //! Cargo drives CMake.
 
-use crate::support::{Run, Space, cmakes, images};
+use crate::support::{Run, Space, cmakes, images, toolkit};
 
 pub const MODULE: &str = "[@.module.engine]\nkind = 'cmake'\ndir = 'native'\ntargets = ['engine::engine', 'plain']\nheaders = ['native/include/engine.h']\n";
 const MAIN: &str = r#"module!(engine);
@@ -19,15 +19,19 @@ pub fn engine() -> Space {
 #[test]
 fn a_project_links_with_no_link_list_under_each_cmake() {
     let space = engine();
+    let (list, expected) = match toolkit().version() >= cudagen::Version::new(12, 9) {
+        true => ("80;90a;100f", "sm_80 sm_90a sm_100"),
+        false => ("80;90a", "sm_80 sm_90a"),
+    };
     for (cmake, generator) in cmakes() {
         let cargo = |words| {
             let mut command = space.cargo(words);
-            command.env("CMAKE", &cmake).env("CMAKE_GENERATOR", generator).env("CUDAGEN_ARCH", "80;90a;100f");
+            command.env("CMAKE", &cmake).env("CMAKE_GENERATOR", generator).env("CUDAGEN_ARCH", list);
             command
         };
         space.write("native/gpu/unlisted.h", "#define FROM_HEADER 20\n");
         assert_eq!(cargo("run").succeeds().never_says("warning").stdout, "123 4 7 0", "{cmake:?} {generator}");
-        assert_eq!(images(&space.program()), "sm_80 sm_90a sm_100");
+        assert_eq!(images(&space.program()), expected);
         space.write("native/gpu/unlisted.h", "#define FROM_HEADER 50\n");
         cargo("test").succeeds().says(&["1 passed"]);
         cargo("build").succeeds();

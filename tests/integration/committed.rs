@@ -50,8 +50,9 @@ fn the_first_releases_files_serve_a_real_build_without_bindgen() {
         ),
         ("cuda/k.cu", "int count", "unsigned count", "the type `Params` was"),
         ("cuda/k.cu", "void newer", "void renamed", "the kernel `newer` of `k` is gone"),
-        ("ops/below.h", "SIDE 2", "SIDE 3", "the file `below.h` changed"),
+        ("ops/below.h", "SIDE 2", "SIDE 3", "the file `below.h` was"),
         ("Cargo.toml", "WIDE = 0", "WIDE = 1", "the macro `WIDE`"),
+        ("cuda/k.cu", "Fast, Exact", "Exact, Fast", "the type `Mode` was"),
         ("bare/bare.cu", "int five", "long five", "the function `five` was"),
         ("bindings/k.rs", "pub count", "pub other", "was it edited or merged?"),
     ] {
@@ -59,6 +60,10 @@ fn the_first_releases_files_serve_a_real_build_without_bindgen() {
         without_libclang(&space, "check").fails().says(&[expected, "fix: run `cargo cudagen bindings`"]);
         space.replace(file, new, old);
     }
+    // The same text, of which another toolkit or platform takes another branch.
+    space.write("forced.h", "#define OTHER_PLATFORM");
+    let forced = format!("-Xcompiler=-include,{}", space.path("forced.h").display());
+    without_libclang(&space, "check").env("NVCC_APPEND_FLAGS", forced).fails().says(&["the file `below.h` was"]);
     space.cudagen("bindings --arch 80").fails().says(&["--features bindgen"]);
 }
 
@@ -85,6 +90,10 @@ fn the_command_writes_and_checks_them() {
         &(space.read("cuda/k.cu") + "#if __CUDA_ARCH__ >= 900\n__global__ void newest() {}\n#endif"),
     );
     space.cargo("clippy").succeeds().says(&["`newest` of `k` is not bound", "--arch \"all;90\""]);
+    space.replace("cuda/k.cu", "void step", "void other");
+    space.cargo("check").fails().says(&["the kernel `step` of `k` is gone"]);
+    space.replace("cuda/k.cu", "void other", "void step").replace("Cargo.toml", "# kept", "optional = true");
+    space.without_toolkit(bindings("--check")).fails().says(&["found no CUDA toolkit"]);
     space.replace("ops/below.h", "SIDE 2", "SIDE 3");
     bindings("--check").ends_with(&[1]).says(&["bindings/ops.rs", "k.rs is up to date"]);
 }

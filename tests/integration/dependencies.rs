@@ -31,12 +31,12 @@ fn a_git_dependency_is_fetched_by_the_command_and_never_by_a_build() {
     let kernel = || space.served("out").into_keys().collect::<String>();
     let pinned = format!("git = 'file://{}', rev = '{first}'", space.path("up stream").display());
 
-    build(&pinned).fails().says(&["dependency `my-lib`", "run `cargo cudagen fetch 'file://", "CUDAGEN_MY_LIB_DIR"]);
+    build(&pinned).fails().says(&["dependency `my-lib`", "run `cargo cudagen fetch 'file://", "CUDAGEN_DEP_MY_LIB"]);
     space.cudagen("fetch").succeeds();
     space.cudagen("cache clean").succeeds();
     build(&pinned).succeeds();
     assert_eq!(kernel(), "first");
-    build(&pinned).env("CUDAGEN_MY_LIB_DIR", space.path("up stream")).succeeds();
+    build(&pinned).env("CUDAGEN_DEP_MY_LIB", space.path("up stream")).succeeds();
     assert_eq!(kernel(), "second");
     build("path = 'up stream', include = ['include']").succeeds();
     build("path = 'up stream', include = ['inc']").fails().says(&["no headers in up stream/inc"]);
@@ -46,7 +46,7 @@ fn a_git_dependency_is_fetched_by_the_command_and_never_by_a_build() {
     space
         .cudagen(&format!("fetch 'file://{}' {unknown}", space.path("up stream").display()))
         .fails()
-        .says(&["git could not get"]);
+        .says(&["has no commit"]);
     assert_eq!(std::fs::read_dir(space.outside("cache/git")).unwrap().count(), 1, "something was left behind");
 }
 

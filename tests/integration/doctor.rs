@@ -90,6 +90,18 @@ fn cmake_and_libclang_are_errors_only_where_the_package_needs_them() {
 }
 
 #[test]
+fn a_packages_own_settings_count() {
+    let space = Space::new().package("[@.module.k]\nsources = ['gone']\noptional = true", "");
+    assert_check(&space.cudagen("doctor --json").ends_with(&[1]), "module", "error", &["`gone` matches no file"]);
+    assert_check(
+        &space.without_toolkit(space.cudagen("doctor --json")).succeeds(),
+        "toolkit",
+        "warning",
+        &["optional"],
+    );
+}
+
+#[test]
 fn what_stops_a_launch_is_a_warning_with_its_fix() {
     let space = Space::new();
     let doctor = |variables: &[(&str, &str)]| {

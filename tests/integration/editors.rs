@@ -12,7 +12,7 @@ fn clangd_reads_the_sources_through_the_database_even_while_they_do_not_compile(
     space.write("inc/own.h", "#define OWN 2").write("cuda/k.cu", &format!("{source}int broken = oops;"));
     space.write("compile_commands.json", r#"[{"directory": "/", "file": "other.c", "command": "cc other.c"}]"#);
     let place = format!("{}:4: error: identifier \"oops\"", space.path("cuda/k.cu").display());
-    space.cudagen("compile-commands").succeeds().says(&[&place, "commands of 1 sources"]);
+    space.cudagen("compile-commands").succeeds().says(&[&place, "(sources: 1)"]);
     assert!(space.read("compile_commands.json").contains("other.c"));
 
     let check = || {

@@ -69,6 +69,27 @@ fn a_glibc_that_clashes_with_the_toolkit_is_named_as_the_cause() {
 }
 
 #[test]
+fn a_missing_librarys_header_names_the_library() {
+    let space = Space::new();
+    space
+        .write("k.cu", "#include <cusparse_of_the_future.h>")
+        .cudagen("compile k.cu -o k.ptx")
+        .fails()
+        .says(&["--with cusparse"]);
+}
+
+#[test]
+fn a_second_builder_cannot_overwrite_the_first_and_both_keep_the_packages_budget() {
+    let space = Space::new().package("", "fn main() {}");
+    let build = "cudagen::Build::new().file(\"cuda\").launcher(cudagen::Launcher::None).fatbin(\"k\")";
+    space
+        .write("cuda/k.cu", EMPTY_KERNEL)
+        .write("build.rs", &format!("fn main() -> Result<(), cudagen::Error> {{ {build}?; {build}.map(drop) }}"));
+    space.cargo("check").fails().says(&["has built a module `k` already"]);
+    space.manifest("[@]\nmax-registers = 1").cargo("check").fails().says(&["`max-registers = 1`"]);
+}
+
+#[test]
 fn a_removed_source_leaves_the_archive_and_no_build_writes_among_the_sources() {
     let space = Space::new().package("[@.module.ops]\nkind = 'static'\nsources = ['ops']", "");
     space.write("ops/a.cu", "extern \"C\" void kept() {}").write("ops/b.cu", "extern \"C\" void removed() {}");

@@ -74,6 +74,15 @@ fn it_says_which_gpus_run_a_file_and_answers_for_one() {
     space.write("h.cu", "__global__ void only_hopper() {}").cudagen("compile h.cu -o h.fatbin --arch 90a").succeeds();
     space.cudagen("inspect k.fatbin h.fatbin --gpu a100").ends_with(&[1]).says(&["partly", "- only_hopper"]);
 
+    // An object that is yet to be device-linked counts too.
+    space
+        .command(toolkit().nvcc())
+        .args(["-dc", "-gencode=arch=compute_80,code=sm_80", "-DBLOCKS=1", "k.cu"])
+        .succeeds();
+    space.cudagen("compile h.cu -o libh.a --arch 90a").succeeds();
+    space.command("ar").args(["r", "libh.a", "k.o"]).succeeds();
+    space.cudagen("inspect libh.a --gpu h100").ends_with(&[1]).says(&["- tiled"]);
+
     let text = space.cudagen("inspect k.fatbin").succeeds().stdout;
     assert!(text.lines().all(|line| line.chars().count() <= 100 && !line.contains('\x1b')), "{text}");
     assert_has(&text, &["crowded<double>", "JIT from PTX", "H100"]);
@@ -139,7 +148,7 @@ fn a_baseline_catches_what_got_worse_and_nothing_else() {
         .ends_with(&[1])
         .says(&["crowded<double>(double*, int) on sm_90"])
         .never_says("tiled");
-    space.cudagen("inspect good --baseline good.json --block 64").fails().says(&["another `--block`"]);
+    space.cudagen("inspect good --baseline good.json --block 64").fails().says(&["another `--gpu`, `--block`"]);
     space.cudagen("inspect good --baseline k.cu").fails().says(&["is not a report of `inspect`"]);
 
     // As the first release wrote it. It must be read for ever.
@@ -147,7 +156,9 @@ fn a_baseline_catches_what_got_worse_and_nothing_else() {
         .cudagen(&format!("inspect bad --baseline {ROOT}/tests/fixtures/stored/baseline-1.json --json"))
         .ends_with(&[1])
         .json();
-    assert_has(&column(&stored["regressions"], "subject"), &["capability 8.0", "crowded<double>"]);
+    assert_has(&stored["regressions"].to_string(), &["\"capability\":\"8.0\"", "crowded<double>", "\"before\":224"]);
+    built(&space, "other", "--arch 86");
+    space.cudagen("inspect other --baseline good.json").ends_with(&[1]).says(&["no kernel can be compared"]);
 }
 
 #[test]

@@ -2,11 +2,12 @@
 //!
 //! These words are compared with those in users' files, so their spelling must never change.
 
+use super::branches;
 use crate::bind::model::{Definition, Function, Kernel, Parameter, Record, Scalar, Shape, Type, Variable};
-use crate::bind::names;
+use crate::bind::names::identity;
 use crate::bind::read::{demangle, is_system, toolkit_types};
 use crate::bind::unify::Unified;
-use crate::config::{Launcher, Module};
+use crate::config::{Kind, Launcher, Module};
 use crate::error::{Result, join};
 use crate::files;
 use crate::run::nvcc::Nvcc;
@@ -14,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 /// Their kernels come and go with the toolkit's version.
-const LIBRARIES: &[&str] = &["cub::", "thrust::", "cuda::"];
+const LIBRARIES: &[&str] = &["cub::", "thrust::"];
 
 #[derive(Clone, PartialEq)]
 pub(in crate::bind) enum Scope {
@@ -46,9 +47,18 @@ impl Scope {
     }
 }
 
-/// Tells a source's kernels apart by what stays the same between toolkits and architectures.
-pub(in crate::bind) fn identity(source: &str, symbol: &str) -> String {
-    format!("`{}` of `{source}`", names::readable(&demangle::signature(symbol)))
+/// How a build differs from committed facts, in words.
+#[derive(Default)]
+pub(super) struct Differences {
+    pub stale: Vec<String>,
+    /// Kernels and variables that are new or gone, but only on architectures that the facts do not cover.
+    pub new_elsewhere: Vec<String>,
+    pub gone_elsewhere: Vec<String>,
+}
+
+/// With the symbols in it spelled as in C++.
+fn shown(subject: &str) -> String {
+    join(subject.split('`').map(demangle::signature), "`")
 }
 
 impl Facts {
@@ -57,7 +67,9 @@ impl Facts {
         let launcher =
             if module.launcher == Launcher::None { "none" } else { module.cudarc_path.as_deref().unwrap_or("cudarc") };
         facts.add("`kind`".into(), module.kind.name().into(), Scope::Always);
-        facts.add("the launcher".into(), launcher.into(), Scope::Always);
+        if module.kind == Kind::Fatbin {
+            facts.add("the launcher".into(), launcher.into(), Scope::Always);
+        }
         for (key, table) in [("types", &module.types), ("rename", &module.rename)] {
             table
                 .iter()
@@ -74,13 +86,13 @@ impl Facts {
         let is_of_library = LIBRARIES.iter().any(|start| demangle::name(&kernel.symbol).starts_with(start));
         let scope = if is_of_library { Scope::WherePresent } else { Scope::On(kernel.architectures.clone()) };
         let value = kernel.parameters.as_ref().map_or("?".into(), |list| parameters(list));
-        self.add(format!("the kernel {}", identity(source, &kernel.symbol)), value, scope);
+        self.add(format!("the kernel `{}` of `{source}`", identity(&kernel.symbol)), value, scope);
     }
 
     pub fn add_variable(&mut self, source: &str, variable: &Variable) {
         let value = format!("{}{}", if variable.read_only { "const " } else { "" }, spelled(&variable.ty));
         self.add(
-            format!("the variable {}", identity(source, &variable.symbol)),
+            format!("the variable `{}` of `{source}`", identity(&variable.symbol)),
             value,
             Scope::On(variable.architectures.clone()),
         );
@@ -97,7 +109,21 @@ impl Facts {
             let members = match shape {
                 Shape::Incomplete => continue,
                 Shape::Bytes => String::new(),
-                _ if toolkit_types::is_one(name) || name.starts_with("cuda") || name.starts_with("CU") => String::new(),
+                _ if toolkit_types::is_one(name) => String::new(),
+                // Such as `cudaError`, which grows with each toolkit. Each constant that both have must still agree.
+                Shape::Enum { constants, .. } if name.to_lowercase().starts_with("cu") => {
+                    let (mut last, mut after) = ("0", 0);
+                    for (constant, value) in constants {
+                        (last, after) = value.as_deref().map_or((last, after), |value| (value, 0));
+                        self.add(
+                            format!("the constant `{name}::{constant}`"),
+                            format!("{last} + {after}"),
+                            Scope::WherePresent,
+                        );
+                        after += 1;
+                    }
+                    String::new()
+                }
                 Shape::Record(found) => record(found),
                 Shape::Enum { constants, .. } => join(
                     constants
@@ -119,16 +145,20 @@ impl Facts {
     }
 
     /// The user's own among the files that bindgen would read, and the `options` that could change what they say.
-    pub fn add_files(&mut self, nvcc: &Nvcc, paths: &[PathBuf], options: &[String]) -> Result<()> {
+    pub fn add_files(&mut self, nvcc: &Nvcc, paths: &[PathBuf], preprocessed: &str, options: &[String]) -> Result<()> {
+        let surviving = branches::surviving_lines(preprocessed);
         let (mut words, root) = (BTreeSet::new(), &nvcc.session.root);
-        let own = paths.iter().filter(|path| !is_system(nvcc, &path.to_string_lossy())).map(|path| root.join(path));
-        for path in own.filter(|path| path.is_file()) {
-            let text = files::read_text(&path)?.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-            self.add(
-                format!("the file `{}`", files::name(&path)),
-                blake3::hash(text.as_bytes()).to_hex()[..16].into(),
-                Scope::Always,
+        let own = paths.iter().filter(|path| !is_system(nvcc, &path.to_string_lossy()));
+        for path in own {
+            let text = files::read_text(&root.join(path))?.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+            let lines = surviving.iter().filter(|(name, _)| name.replace(r"\\", "\\") == path.to_string_lossy());
+            let taken = branches::taken(&text, &lines.flat_map(|(_, lines)| lines.iter().copied()).collect());
+            let value = format!(
+                "text {} with the branches [{}]",
+                &blake3::hash(text.as_bytes()).to_hex()[..16],
+                join(taken, " ")
             );
+            self.add(format!("the file `{}`", files::name(path)), value, Scope::Always);
             words.extend(text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned));
         }
         // A macro's value may name others.
@@ -155,34 +185,37 @@ impl Facts {
         from.take_while(|(other, _)| other == subject).map(|(_, value)| value.as_str()).collect()
     }
 
-    /// How `now` differs from these, in words; and the subjects that it has only on architectures which these do not cover.
-    pub fn against(&self, covered: &[String], now: &Self, built: &[String]) -> (Vec<String>, Vec<String>) {
-        let (mut differences, mut uncovered) = (Vec::new(), Vec::new());
+    /// These cover some architectures, and `now` was found in a build for others, or the same.
+    pub(super) fn against(&self, covered: &[String], now: &Self, built: &[String]) -> Differences {
+        let mut found = Differences::default();
         for ((subject, value), scope) in now.0.iter().filter(|(fact, _)| !self.0.contains_key(fact)) {
             match (&self.values(subject)[..], scope) {
                 ([], Scope::WherePresent) => {}
                 ([], Scope::On(list)) if !list.iter().any(|arch| covered.contains(arch)) => {
-                    uncovered.push(subject.clone());
+                    found.new_elsewhere.push(shown(subject))
                 }
-                ([], _) => differences.push(format!("{subject} is new")),
-                _ if subject.starts_with("the file") => differences.push(format!("{subject} changed")),
-                ([old, ..], _) => differences.push(format!("{subject} was {old}, and is {value}")),
+                ([], _) => found.stale.push(format!("{} is new", shown(subject))),
+                ([old, ..], _) => found.stale.push(format!("{} was {old}, and is {value}", shown(subject))),
             }
         }
+        // What `90` has, `90a` has too.
+        let is_built = |arch: &String| built.iter().any(|now| now == arch || now.trim_end_matches(['a', 'f']) == arch);
         for ((subject, _), scope) in self.0.iter().filter(|(fact, _)| !now.0.contains_key(fact)) {
-            let is_expected = match scope {
-                Scope::Always => true,
-                Scope::WherePresent => false,
-                // What `90` has, `90a` has too.
-                Scope::On(list) => list
-                    .iter()
-                    .any(|arch| built.iter().any(|now| now == arch || now.trim_end_matches(['a', 'f']) == arch)),
-            };
-            if is_expected && !differences.iter().any(|told| told.starts_with(subject)) {
-                differences.push(format!("{subject} is gone"));
+            let is_told = now.values(subject).iter().any(|value| !self.values(subject).contains(value));
+            match scope {
+                _ if is_told => {}
+                Scope::WherePresent => {}
+                Scope::On(list) if !list.iter().any(is_built) => {
+                    found.gone_elsewhere.extend((list == covered).then(|| shown(subject)))
+                }
+                _ => found.stale.push(format!("{} is gone", shown(subject))),
             }
         }
-        (differences, uncovered)
+        // One that went while another came has most likely been changed.
+        if !found.new_elsewhere.is_empty() {
+            found.stale.extend(found.gone_elsewhere.iter().map(|subject| format!("{subject} is gone")));
+        }
+        found
     }
 }
 

@@ -1,9 +1,11 @@
 //! Bindings that a package keeps in its repository: its Rust API, and the facts which that API rests on.
 //!
 //! A build that has them needs no bindgen, and gives the same API for any architectures. Users keep
-//! these files, so every later version must read format 1. Its `methods` call `check_stream`,
-//! `launch`, `variable` and `argument` of `templates/runtime`, which must therefore stay as they are.
+//! these files, so every later version must read format 1. Its `methods` stand inside
+//! `templates/runtime`, whose imports, `Kernels.0`, `argument`, and `Module` with `check_stream`, `launch`
+//! and `variable` must therefore stay. A new method of `Kernels` could clash with a committed kernel's.
 
+mod branches;
 pub(super) mod facts;
 
 use super::api::{Api, Member};
@@ -11,7 +13,7 @@ use crate::config::{Kind, Module};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::report::Report;
-use facts::{Facts, Scope};
+use facts::{Differences, Facts, Scope};
 use jzon::JsonValue;
 use std::path::{Path, PathBuf};
 
@@ -19,7 +21,8 @@ const HEAD: &str = "// Written by `cargo cudagen bindings`, for cudagen to read.
 const FORMAT: &str = "1";
 /// In front of each line of data, which is a JSON list of strings.
 const DATA: &str = "//@ ";
-const REWRITE: &str = "run `cargo cudagen bindings`, and commit what it writes";
+const REWRITE: &str =
+    "run `cargo cudagen bindings` with the options that this package uses for it, and commit the result";
 
 #[derive(Default)]
 pub(crate) struct Committed {
@@ -45,6 +48,12 @@ pub(crate) fn has_declarations(module: &Module) -> bool {
 /// Git and editors may change line ends and indentation.
 pub(crate) fn without_spacing(text: &str) -> String {
     text.trim_start_matches('\u{feff}').split_ascii_whitespace().collect()
+}
+
+/// The architectures that a file covers.
+#[cfg(feature = "cli")]
+pub(crate) fn coverage(text: &str) -> Option<String> {
+    Some(Committed::parse(text).ok()?.architectures.join(";"))
 }
 
 #[cfg(feature = "cli")]
@@ -104,7 +113,7 @@ impl Committed {
                 continue;
             };
             match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-                ["architectures", list] => found.architectures = list.split(' ').map(str::to_owned).collect(),
+                ["architectures", list] => found.architectures = list.split_whitespace().map(str::to_owned).collect(),
                 ["fact", key, value, scope] => found.facts.add(key.into(), value.into(), Scope::parse(scope)),
                 ["image", name] => found.api.images.push(name.into()),
                 [kind @ ("kernel" | "variable"), symbol, method, source, architectures] => {
@@ -123,19 +132,21 @@ impl Committed {
 
     /// The API, if it still fits what a build for these architectures found.
     pub(super) fn checked(self, now: &Facts, built: &[String], report: &Report) -> Result<Api> {
-        let (differences, uncovered) = self.facts.against(&self.architectures, now, built);
-        if !differences.is_empty() {
-            let more = (differences.len() > 10).then(|| format!("and {} more", differences.len() - 10));
+        let Differences { stale, new_elsewhere, gone_elsewhere } = self.facts.against(&self.architectures, now, built);
+        if !stale.is_empty() {
+            let more = (stale.len() > 10).then(|| format!("and {} more", stale.len() - 10));
             return Err(Error::new("its committed bindings are stale")
-                .list("since they were written", differences.into_iter().take(10).chain(more))
+                .list("since they were written", stale.into_iter().take(10).chain(more))
                 .fix(REWRITE));
         }
-        if let Some(first) = uncovered.first() {
-            report.warn(format!(
-                "{first} is not bound, because it exists only for architectures that the committed bindings do not cover; \
-                 to add them, run `cargo cudagen bindings --arch \"all;{}\"`",
-                built.join(";")
-            ));
+        for (subjects, what) in [(new_elsewhere, "is not bound"), (gone_elsewhere, "is bound, but not in this build")] {
+            if let Some(first) = subjects.first() {
+                report.warn(format!(
+                    "{first} {what}; the committed bindings are stale, or differ because they do not cover {0}: \
+                     run `cargo cudagen bindings --arch \"all;{0}\"`",
+                    built.join(";")
+                ));
+            }
         }
         Ok(self.api)
     }

@@ -2,7 +2,7 @@
 
 use super::ALLOWED_IN_BINDGEN;
 use crate::arch::Architectures;
-use crate::bind::committed::facts::Facts;
+use crate::bind::committed::facts::{Facts, Scope};
 use crate::bind::definitions::{self, Request};
 use crate::bind::header::Side;
 use crate::bind::libclang::Output;
@@ -89,18 +89,20 @@ impl Headers<'_> {
         Ok(definitions::mapped(session, self.module, |name| mentions(&code, name)) + &code)
     }
 
-    /// What [`Self::declarations`] would rest on, found by nvcc's preprocessor.
+    /// What bindgen's reading of these files would rest on, found by nvcc's preprocessor.
     pub(in crate::bind) fn add_facts(&self, headers: &[PathBuf], facts: &mut Facts) -> Result<()> {
         let session = self.nvcc.session;
         let text =
             Error::gather(headers.iter().map(|header| include(&files::tidy(&session.root.join(header)))))?.concat();
         // As for bindgen, which is no CUDA compiler.
         let text = format!("#undef __CUDACC__\n{text}");
-        let read = read::included(self.nvcc, &self.nvcc_flags(), &text)?;
+        let keeping_macros = if session.machine.target.is_msvc() { "-Xcompiler=/d1PP" } else { "-Xcompiler=-dD" };
+        let (preprocessed, read) =
+            read::preprocess(self.nvcc, &[self.nvcc_flags(), vec![keeping_macros.into()]].concat(), &text)?;
         session.watch(&read.iter().map(|path| files::tidy(&session.root.join(path))).collect::<Vec<_>>());
         let names = crate::error::join(headers.iter().map(|header| files::name(header)), ", ");
-        facts.add("`headers`".into(), names, crate::bind::committed::facts::Scope::Always);
-        facts.add_files(self.nvcc, &read, &self.options)
+        facts.add("what bindgen reads".into(), names, Scope::Always);
+        facts.add_files(self.nvcc, &read, &preprocessed, &self.options)
     }
 
     /// The `extern "C"` functions that a module's sources define.

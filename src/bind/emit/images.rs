@@ -3,7 +3,7 @@
 use super::fatbin::{Bound, Contents, cudarc_path};
 use super::{constant_name, path_from};
 use crate::bind::api::{Api, Member};
-use crate::bind::committed::facts::identity;
+use crate::bind::names::identity;
 use crate::config::{Launcher, Module};
 use crate::detect::Version;
 use std::collections::BTreeMap;
@@ -44,14 +44,19 @@ fn place<'a, T>(
 ) -> Vec<Placed<'a>> {
     let by_symbol: BTreeMap<_, _> =
         found.iter().map(|one| ((one.source_name.as_str(), parts(&one.item).0), one)).collect();
-    let by_identity = std::cell::LazyCell::new(|| {
-        by_symbol.iter().map(|((source, symbol), one)| (identity(source, symbol), *one)).collect::<BTreeMap<_, _>>()
-    });
     let place = |member: &'a Member| {
-        // nvcc makes up parts of some symbols, and each toolkit differently.
-        let same = by_symbol
-            .get(&(&member.source, &member.symbol))
-            .or_else(|| by_identity.get(&identity(&member.source, &member.symbol)));
+        // Parts of some symbols differ between builds. Where that leaves a doubt, the kernel is unavailable.
+        let alike = || {
+            let is_taken = |symbol| members.iter().any(|other| other.source == member.source && other.symbol == symbol);
+            let wanted = Some(identity(&member.symbol)).filter(|wanted| *wanted != member.symbol)?;
+            let mut all = by_symbol.iter().filter(|((source, symbol), _)| {
+                *source == member.source && identity(symbol) == wanted && !is_taken(*symbol)
+            });
+            let twins =
+                members.iter().filter(|other| other.source == member.source && identity(&other.symbol) == wanted);
+            all.next().filter(|_| all.next().is_none() && twins.count() == 1).map(|(_, one)| one)
+        };
+        let same = by_symbol.get(&(&member.source, &member.symbol)).or_else(alike);
         let (symbol, bounds) = same.map_or((member.symbol.as_str(), &[][..]), |one| parts(&one.item));
         let own_image = || api.images.iter().position(|name| *name == member.source).unwrap_or(0);
         Placed { member, symbol, image: same.map_or_else(own_image, |one| one.image), bounds }

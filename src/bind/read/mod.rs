@@ -106,9 +106,9 @@ pub(super) fn measure(nvcc: &Nvcc, flags: &[String], text: &str, names: &[String
     Ok((settle::Known::measure(&probe, names)?, read))
 }
 
-/// The files that a source text includes.
-pub(super) fn included(nvcc: &Nvcc, flags: &[String], text: &str) -> Result<Vec<PathBuf>> {
-    probe_of_text(nvcc, flags, text).map(|(_, read)| read)
+/// A source text preprocessed, and the files that it includes.
+pub(super) fn preprocess(nvcc: &Nvcc, flags: &[String], text: &str) -> Result<(String, Vec<PathBuf>)> {
+    probe_of_text(nvcc, flags, text).map(|(probe, read)| (probe.source, read))
 }
 
 fn probe_of_source<'a>(nvcc: &'a Nvcc, source: &'a Source, arch: Arch, text: &str) -> Probe<'a> {

@@ -57,8 +57,11 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     let baseline = arguments.baseline.as_ref().map(|path| Baseline::read(path, JSON_VERSION)).transpose()?;
     arguments.html.as_deref().map(check_page).transpose()?;
     let (title, inputs) = arguments.inputs(env)?;
-    let inspection =
-        inspect::of(&inputs, gpu, Launch { block: arguments.block, dynamic_shared_bytes: arguments.shared })?;
+    let inspection = inspect::of(
+        &inputs,
+        gpu,
+        Launch { gpu: gpu.map(|gpu| gpu.to_string()), block: arguments.block, dynamic_shared_bytes: arguments.shared },
+    )?;
     if let Some(name) = &arguments.ptx {
         return print(listing::ptx(&inputs, &listing::symbol(&inspection, name)?, gpu)?.trim_end());
     }

@@ -29,6 +29,9 @@ pub(super) fn of(painter: Painter, title: &str, inspection: &Inspection, lists_a
             format!("blocks of {block} threads; the last column is the best block size")
         });
         let mut note = format!("Worst first; sizes in bytes. Occupancy is theoretical, for {block}.");
+        if kernels.iter().any(|kernel| kernel.occupancy == Some(0.0)) {
+            note += " 0% means that such a launch fails: `--block` is past the kernel's `__launch_bounds__` or registers, or `--shared` is too much.";
+        }
         if kernels.iter().any(|kernel| kernel.resources.is_none()) {
             note += " PTX has no figures until the driver compiles it.";
         }
@@ -111,7 +114,13 @@ pub(super) fn of_regressions(painter: Painter, regressions: &[Regression]) -> St
     if regressions.is_empty() {
         return "No regression against the baseline.".into();
     }
-    let row =
-        |one: &Regression| (vec![one.subject.clone(), one.field.into(), one.before.clone(), one.after.clone()], None);
+    let row = |one: &Regression| {
+        let kernel =
+            one.signature.as_ref().zip(one.arch.as_ref()).map(|(signature, arch)| format!("{signature} on {arch}"));
+        let subject =
+            kernel.unwrap_or_else(|| format!("GPUs of capability {}", one.capability.as_deref().unwrap_or_default()));
+        let [before, after] = [&one.before, &one.after].map(|value| value.to_string().replace('"', ""));
+        (vec![subject, one.field.into(), before, after], None)
+    };
     painter.table(&["regression", "in", "before", "now"], &regressions.iter().map(row).collect::<Vec<_>>())
 }

@@ -74,6 +74,7 @@ pub(super) fn read<R: Read + Seek>(
             arch,
             stored_bytes,
             packed_for: (flags & ZSTD != 0).then_some(FIRST_WITH_ZSTD),
+            is_in_program: false,
             content,
         })?;
         at = next;

@@ -33,6 +33,8 @@ pub(crate) struct Image {
     pub stored_bytes: u64,
     /// The oldest release whose driver can unpack it.
     pub packed_for: Option<Version>,
+    /// In a program or a shared library, and not in something that is yet to be linked.
+    pub is_in_program: bool,
     /// Unpacked. Empty for [`Form::Lto`].
     pub content: Vec<u8>,
 }
