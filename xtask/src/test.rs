@@ -34,18 +34,14 @@ pub fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
     let names: Vec<_> = filters.iter().copied().filter(|word| !["--slow", "--all-toolkits"].contains(word)).collect();
     let names = &names[..];
     if filters.contains(&"--all-toolkits") {
-        let others = toolkits::test(workspace, &[&[toolkits::IN_CI], toolkits::OTHERS].concat(), names);
-        return cmd!(sh, "cargo test --features cli --test integration -- {names...}")
-            .run()
-            .map_err(Into::into)
-            .and(others);
+        return toolkits::test_all(workspace, names);
     }
     let ignored = slow.then_some("--include-ignored");
     cmd!(sh, "cargo test --features cli --no-fail-fast -- {ignored...} {names...}").run()?;
     if !names.is_empty() {
         return Ok(());
     }
-    toolkits::test(workspace, &[toolkits::IN_CI], &[])?;
+    toolkits::test_cuda_12(workspace)?;
     // These need nvcc. One architecture keeps them quick, and the corpus has all its kernels on this one.
     sh.set_var("CUDAGEN_ARCH", "90");
     for project in ["tests/gpu", "examples"].map(|folder| workspace.root.join(folder)) {

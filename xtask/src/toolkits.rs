@@ -20,36 +20,63 @@ const COMPILING: &[&str] = &[
     "cmake_driven::a_project_links",
 ];
 
+/// The part of those that fits into CI's time.
+const QUICK: &[&str] = &[
+    "bindings::every_kind",
+    "bindings::kernels_that",
+    "budgets::spills",
+    "committed::the_first",
+    "compile::a_fatbin",
+    "compile::several",
+    "edits::an_edit",
+    "inspect::the_figures",
+    "static_libraries::functions",
+    "static_libraries::relocatable",
+];
+
 #[derive(Clone, Copy, Debug)]
-pub enum Toolkit {
+enum Toolkit {
     Conda { release: &'static str, activated: bool },
     NewestWheel,
+    Usual,
 }
 
-/// Beside the usual one, which is a CUDA 13.
-pub const IN_CI: Toolkit = Toolkit::Conda { release: "12.6", activated: false };
-pub const OTHERS: &[Toolkit] = &[
+const ALL: &[Toolkit] = &[
     Toolkit::Conda { release: "12.0", activated: false },
     Toolkit::NewestWheel,
     Toolkit::Conda { release: "12.6", activated: true },
     Toolkit::Conda { release: "12.0", activated: true },
+    Toolkit::Conda { release: "12.6", activated: false },
+    Toolkit::Usual,
 ];
 
-pub fn conda(workspace: &Workspace, release: &str) -> Result<PathBuf> {
-    let version = format!("cuda-version={release}");
-    workspace.conda_tools(&[&version, "cuda-nvcc", "cuda-cudart-dev", "cuda-cudart-static", "libcublas-dev"])
+pub fn test_all(workspace: &Workspace, filters: &[&str]) -> Result<()> {
+    test(workspace, ALL, if filters.is_empty() { COMPILING } else { filters })
 }
 
-/// Tries all, and fails at the end. Without `filters`, these are the tests that compile.
-pub fn test(workspace: &Workspace, toolkits: &[Toolkit], filters: &[&str]) -> Result<()> {
-    let sh = &workspace.sh;
-    // The usual toolkit's cuobjdump reads what all the others write.
-    let (inspectors, usual) = (sh.create_dir(workspace.target.join("tools/inspectors"))?, workspace.nvcc()?);
-    let programs = ["cuobjdump", "nvdisasm"].map(|name| usual.with_file_name(name));
-    cmd!(sh, "ln -sf {programs...} {inspectors}").quiet().run()?;
-    let _path = sh.push_env("PATH", format!("{}:{}", sh.var("PATH")?, inspectors.display()));
+/// The usual toolkit is a CUDA 13.
+pub fn test_cuda_12(workspace: &Workspace) -> Result<()> {
+    test(workspace, &[Toolkit::Conda { release: "12.6", activated: false }], QUICK)
+}
 
-    let (mut failed, filters) = (Vec::<&Toolkit>::new(), if filters.is_empty() { COMPILING } else { filters });
+/// With its own cuobjdump, because the newest no longer reads what 12.0 writes.
+pub fn conda(workspace: &Workspace, release: &str) -> Result<PathBuf> {
+    let version = format!("cuda-version={release}");
+    workspace.conda_tools(&[
+        &version,
+        "cuda-nvcc",
+        "cuda-cudart-dev",
+        "cuda-cudart-static",
+        "libcublas-dev",
+        "cuda-cuobjdump",
+        "cuda-nvdisasm",
+    ])
+}
+
+/// Tries all, and fails at the end.
+fn test(workspace: &Workspace, toolkits: &[Toolkit], filters: &[&str]) -> Result<()> {
+    let sh = &workspace.sh;
+    let mut failed = Vec::<&Toolkit>::new();
     for toolkit in toolkits {
         println!("\n== {toolkit:?}");
         let tests = |launcher: &[&Path]| {
@@ -68,6 +95,7 @@ pub fn test(workspace: &Workspace, toolkits: &[Toolkit], filters: &[&str]) -> Re
                 let launcher = [workspace.conda()?.as_ref(), "run".as_ref(), "--prefix".as_ref(), prefix.as_path()];
                 tests(&launcher).env_remove("CUDAGEN_TOOLKIT").env("TEST_ACTIVATED", "1")
             }
+            Toolkit::Usual => tests(&[]),
             Toolkit::NewestWheel => {
                 tests(&[]).env("CUDAGEN_TOOLKIT", workspace.private_toolkit(&["--with", "cublas"])?)
             }
