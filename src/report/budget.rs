@@ -10,6 +10,8 @@ use std::collections::BTreeSet;
 
 /// A warning names this many kernels, and an error twenty times as many.
 const NAMED: usize = 5;
+/// Those of templates run to thousands of characters.
+const LONGEST_NAME: usize = 120;
 
 /// `usage` pairs each figure with its source's path.
 pub(crate) fn check(module: &Module, usage: &[(&str, &Usage)], report: &Report) -> Result<()> {
@@ -57,7 +59,9 @@ fn worst(usage: &[(&str, &Usage)], unit: &str, figure: impl Fn(&Usage) -> Option
     found.retain(|(_, _, one)| seen.insert(&one.symbol));
     let line = |(figure, source, one): (u64, &str, &Usage)| {
         let on = if one.arch.is_empty() { String::new() } else { format!(" on {}", one.arch) };
-        format!("`{}` in {source}: {figure} {unit}{on}", demangle::name(&one.symbol))
+        let name = demangle::name(&one.symbol);
+        let shown = name.char_indices().nth(LONGEST_NAME).map_or(name.clone(), |(end, _)| format!("{}…", &name[..end]));
+        format!("`{shown}` in {source}: {figure} {unit}{on}")
     };
     found.into_iter().map(line).collect()
 }

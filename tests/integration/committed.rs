@@ -89,7 +89,7 @@ fn the_command_writes_and_checks_them() {
         "cuda/k.cu",
         &(space.read("cuda/k.cu") + "#if __CUDA_ARCH__ >= 900\n__global__ void newest() {}\n#endif"),
     );
-    space.cargo("clippy").succeeds().says(&["`newest` of `k` is not bound", "--arch \"all;90\""]);
+    space.cargo("clippy").succeeds().says(&["`newest()` of `k` is not bound", "--arch \"all;90\""]);
     space.replace("cuda/k.cu", "void step", "void other");
     space.cargo("check").fails().says(&["the kernel `step` of `k` is gone"]);
     space.replace("cuda/k.cu", "void other", "void step").replace("Cargo.toml", "# kept", "optional = true");

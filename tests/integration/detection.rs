@@ -46,7 +46,8 @@ fn folders_come_from_nvcc_itself_through_wrappers_and_links() {
     std::os::unix::fs::symlink(toolkit().nvcc(), space.path("nvcc")).unwrap();
     for nvcc in [space.nvcc("wrapper/bin/nvcc", ""), space.path("nvcc")] {
         let report = space.cudagen("arch --json").env("CUDAGEN_TOOLKIT", nvcc).succeeds().json();
-        assert_eq!(report["toolkit"]["root"], toolkit().root().to_str().unwrap());
+        let root = std::fs::canonicalize(report["toolkit"]["root"].as_str().unwrap());
+        assert_eq!(root.unwrap(), toolkit().root().canonicalize().unwrap());
     }
     assert!(toolkit().library_dirs().iter().any(|folder| folder.join("libcudart_static.a").exists()));
 }

@@ -41,6 +41,9 @@ enum Toolkit {
     Usual,
 }
 
+/// Its cuobjdump reads what 12.0 writes, which the newest no longer does.
+const INSPECTING: &str = "12.6";
+
 const ALL: &[Toolkit] = &[
     Toolkit::Conda { release: "12.0", activated: false },
     Toolkit::NewestWheel,
@@ -59,18 +62,19 @@ pub fn test_cuda_12(workspace: &Workspace) -> Result<()> {
     test(workspace, &[Toolkit::Conda { release: "12.6", activated: false }], QUICK)
 }
 
-/// With its own cuobjdump, because the newest no longer reads what 12.0 writes.
 pub fn conda(workspace: &Workspace, release: &str) -> Result<PathBuf> {
     let version = format!("cuda-version={release}");
-    workspace.conda_tools(&[
-        &version,
-        "cuda-nvcc",
-        "cuda-cudart-dev",
-        "cuda-cudart-static",
-        "libcublas-dev",
-        "cuda-cuobjdump",
-        "cuda-nvdisasm",
-    ])
+    let mut packages = vec![&version, "cuda-nvcc", "cuda-cudart-dev", "cuda-cudart-static", "libcublas-dev"];
+    packages.extend(if release == INSPECTING { &["cuda-cuobjdump", "cuda-nvdisasm"][..] } else { &[] });
+    workspace.conda_tools(&packages)
+}
+
+/// A `PATH` with a cuobjdump for CUDA 12 at its end, and without the nvcc that lies beside it.
+fn path_with_inspectors(workspace: &Workspace) -> Result<String> {
+    let (sh, bin) = (&workspace.sh, conda(workspace, INSPECTING)?.join("bin"));
+    let folder = sh.create_dir(workspace.target.join("tools/inspectors"))?;
+    cmd!(sh, "ln -sf {bin}/cuobjdump {bin}/nvdisasm {folder}").quiet().run()?;
+    Ok(format!("{}:{}", sh.var("PATH")?, folder.display()))
 }
 
 /// Tries all, and fails at the end.
@@ -87,13 +91,16 @@ fn test(workspace: &Workspace, toolkits: &[Toolkit], filters: &[&str]) -> Result
                 println!("SKIPPED: CUDA 12 comes from conda-forge; install micromamba, mamba or conda");
                 continue;
             }
-            Toolkit::Conda { release, activated: false } => {
-                tests(&[]).env("CUDAGEN_TOOLKIT", conda(workspace, release)?)
-            }
+            Toolkit::Conda { release, activated: false } => tests(&[])
+                .env("CUDAGEN_TOOLKIT", conda(workspace, release)?)
+                .env("PATH", path_with_inspectors(workspace)?),
             Toolkit::Conda { release, activated: true } => {
                 let prefix = conda(workspace, release)?;
                 let launcher = [workspace.conda()?.as_ref(), "run".as_ref(), "--prefix".as_ref(), prefix.as_path()];
-                tests(&launcher).env_remove("CUDAGEN_TOOLKIT").env("TEST_ACTIVATED", "1")
+                tests(&launcher)
+                    .env_remove("CUDAGEN_TOOLKIT")
+                    .env("TEST_ACTIVATED", "1")
+                    .env("PATH", path_with_inspectors(workspace)?)
             }
             Toolkit::Usual => tests(&[]),
             Toolkit::NewestWheel => {
