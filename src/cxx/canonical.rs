@@ -76,6 +76,14 @@ pub(crate) fn numbered(text: &str) -> String {
     result
 }
 
+/// The line of a text that a message about its numbered form points at. Older compilers do not quote it.
+pub(crate) fn line_meant<'a>(message: &str, text: &'a str) -> Option<&'a str> {
+    let index = message
+        .split(|c: char| !c.is_ascii_digit())
+        .find_map(|digits| digits.parse::<usize>().ok()?.checked_sub(FIRST_LINE))?;
+    text.split('\n').nth(index)
+}
+
 /// A compiler's message about numbered text, with the user's own line numbers.
 pub(crate) fn with_real_lines(message: &str, lines: &[u8]) -> String {
     let real = |word: &str| {

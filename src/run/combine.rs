@@ -2,11 +2,15 @@
 
 use super::nvcc::Nvcc;
 use super::usage::{self, Usage};
+use crate::detect::Version;
 use crate::error::{Error, Result};
 use crate::plan::DeviceLink;
 use crate::{files, process};
 use std::io::Read;
 use std::path::Path;
+
+/// In 12.0, link-time optimisation ends in "elfLink internal error" where the temporary folder's path is long.
+const TAKES_LONG_PATHS: Version = Version::new(12, 6);
 
 pub(crate) fn device_link(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> Result<Vec<Usage>> {
     let session = nvcc.session;
@@ -18,7 +22,11 @@ pub(crate) fn device_link(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> R
         let scratch = nvcc.scratch()?;
         let mut command = nvcc.link_command(&scratch)?;
         // With link-time optimisation it is ptxas that reports, and otherwise nvlink.
-        command.args(&link.flags).args(nvcc.usage_flag(link.flags.iter().any(|flag| flag == "-dlto")));
+        let optimises = link.flags.iter().any(|flag| flag == "-dlto");
+        command.args(&link.flags).args(nvcc.usage_flag(optimises));
+        let needs_short_path = optimises && session.machine.toolkit.version() < TAKES_LONG_PATHS;
+        let short = needs_short_path.then(|| files::temporary_dir(&std::env::temp_dir())).transpose()?;
+        command.envs(short.iter().map(|folder| ("TMPDIR", folder.path())));
         for (index, input) in inputs.iter().enumerate() {
             // Through the scratch folder, whose path is known to survive nvcc.
             let alias = format!("input-{index}.{}", input.extension().unwrap_or_default().display());

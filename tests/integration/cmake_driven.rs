@@ -21,7 +21,8 @@ fn a_project_links_with_no_link_list_under_each_cmake() {
     let space = engine();
     let (list, expected) = match toolkit().version() >= cudagen::Version::new(12, 9) {
         true => ("80;90a;100f", "sm_80 sm_90a sm_100"),
-        false => ("80;90a", "sm_80 sm_90a"),
+        // Its cuobjdump does not mark `a` in a listing.
+        false => ("80;90a", "sm_80 sm_90"),
     };
     for (cmake, generator) in cmakes() {
         let cargo = |words| {

@@ -7,6 +7,7 @@ use super::image::Front;
 use super::preprocess::Unit;
 use super::{Job, Whole, in_real_lines};
 use crate::bind;
+use crate::cxx::canonical;
 use crate::cxx::reach::{self, Analysis, Fingerprints};
 use crate::run::cache::store::Key;
 use crate::run::compile::Product;
@@ -187,7 +188,8 @@ impl Job<'_> {
             // What only the emptied kernels used looks unused.
             let is_real = |warning: &&str| {
                 !["#177-D", "#550-D"].iter().any(|number| warning.contains(number))
-                    || warning.trim().lines().nth(1).is_some_and(|line| analysis.is_in_a_body(&unit.text, line.trim()))
+                    || canonical::line_meant(warning, &unit.text)
+                        .is_some_and(|line| analysis.is_in_a_body(&unit.text, line.trim()))
             };
             front.warnings.split("\n\n").filter(is_real).collect::<Vec<_>>().join("\n\n")
         });
