@@ -2,7 +2,7 @@
 
 use super::probe::{Probe, Question};
 use super::settle::Known;
-use super::{declarations_of_host_text, is_system};
+use super::{host_text, is_system};
 use crate::arch::Arch;
 use crate::bind::definitions::not_by_value;
 use crate::bind::model::{Function, Interface, Parameter, Type};
@@ -28,7 +28,7 @@ pub(crate) fn describe(nvcc: &Nvcc, source: &Source, text: &str, arch: Arch) -> 
         interface.exported = exported.into_iter().map(|function| function.qualified).collect();
         return Ok(interface);
     }
-    let probe = Probe { nvcc, flags: &source.flags, arch, source: declarations_of_host_text(text) };
+    let probe = Probe { nvcc, flags: &source.flags, arch, source: host_text::for_probe(text) };
     let questions: Vec<_> = exported.iter().map(|function| Question::Function(function.qualified.clone())).collect();
     let (lowered, answers) = probe.ask(&questions).map_err(|error| {
         error.within(&source.path).fix("declare the functions in a header, and list it in `headers`")

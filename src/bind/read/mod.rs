@@ -8,6 +8,7 @@ mod declarator;
 pub(crate) mod demangle;
 pub(super) mod device;
 pub(super) mod host;
+mod host_text;
 mod lowered;
 mod probe;
 mod ptx;
@@ -102,7 +103,7 @@ pub(super) type Measured = (Types, Vec<PathBuf>);
 /// nvcc's figures for those of these types that it can find in a source text.
 pub(super) fn measure(nvcc: &Nvcc, flags: &[String], text: &str, names: &[String]) -> Result<Measured> {
     let (mut probe, read) = probe_of_text(nvcc, flags, text)?;
-    probe.source = declarations_of_host_text(&probe.source);
+    probe.source = host_text::for_probe(&probe.source);
     Ok((settle::Known::measure(&probe, names)?, read))
 }
 
@@ -118,13 +119,6 @@ fn probe_of_source<'a>(nvcc: &'a Nvcc, source: &'a Source, arch: Arch, text: &st
         .iter()
         .filter(|function| function.global || function.extern_c && !function.evaluated && !function.hidden);
     Probe { nvcc, flags: &source.flags, arch, source: outline::without_bodies(text, &tokens, costly) }
-}
-
-/// A probe is device code, in which what the host's side of a `__host__ __device__` function does, such as throwing, is an error.
-fn declarations_of_host_text(text: &str) -> String {
-    let tokens = tokens::split(text);
-    let functions = outline::functions(&tokens);
-    outline::without_bodies(text, &tokens, functions.iter().filter(|function| !function.evaluated))
 }
 
 fn probe_of_text<'a>(nvcc: &'a Nvcc, flags: &'a [String], text: &str) -> Result<(Probe<'a>, Vec<PathBuf>)> {
