@@ -14,6 +14,10 @@ const CROSS_COMPILER: (&str, &str) = ("g++-aarch64-linux-gnu", "command -v aarch
 pub fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
     let sh = &workspace.sh;
     workspace.use_tested_toolkit()?;
+    // Tests often wait for Cargo's lock on the target folder that they share.
+    if sh.var_os("RUST_TEST_THREADS").is_none() {
+        sh.set_var("RUST_TEST_THREADS", (std::thread::available_parallelism()?.get() + 2).to_string());
+    }
     let slow = filters.contains(&"--slow");
     // Tests give these Make and Ninja in turn, so naming each twice runs it with both.
     let cmakes = CMAKES.iter().map(|package| Ok(workspace.python_tools(&[package])?.join("cmake/data/bin/cmake")));
