@@ -3,17 +3,25 @@
 use crate::support::{CUDARC, ROOT, Run, Space};
 use std::process::Command;
 
+/// Given to Cargo itself, `LIBCLANG_PATH` would rebuild the bindgen that all tests share.
+const BUILD_SCRIPT: &str = r#"fn main() -> Result<(), cudagen::Error> {
+    if let Some(folder) = std::env::var_os("SCRIPTS_LIBCLANG_PATH") {
+        unsafe { std::env::set_var("LIBCLANG_PATH", folder) };
+    }
+    cudagen::build()
+}"#;
+
 /// The package that `tests/fixtures/stored/package` holds, with the bindings that the first release wrote for it.
 fn package() -> Space {
     let space = Space::new().package("", "");
-    space.fixture("stored/package/.", ".").main(&space.read("main.rs"));
+    space.fixture("stored/package/.", ".").write("build.rs", BUILD_SCRIPT).main(&space.read("main.rs"));
     space.manifest(&format!("[dependencies]\n{CUDARC}\n{}", space.read("modules.toml")));
     space
 }
 
 fn without_libclang(space: &Space, words: &str) -> Command {
     let mut command = space.cargo(words);
-    command.env("LIBCLANG_PATH", &space.root);
+    command.env("SCRIPTS_LIBCLANG_PATH", &space.root);
     command
 }
 
