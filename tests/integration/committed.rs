@@ -4,7 +4,8 @@ use crate::support::{CUDARC, ROOT, Run, Space};
 use std::process::Command;
 
 /// Given to Cargo itself, `LIBCLANG_PATH` would rebuild the bindgen that all tests share.
-const BUILD_SCRIPT: &str = r#"fn main() -> Result<(), cudagen::Error> {
+const BUILD_SCRIPT: &str = r#"#[allow(clippy::disallowed_methods)]
+fn main() -> Result<(), cudagen::Error> {
     if let Some(folder) = std::env::var_os("SCRIPTS_LIBCLANG_PATH") {
         unsafe { std::env::set_var("LIBCLANG_PATH", folder) };
     }
