@@ -25,8 +25,10 @@ pub(super) struct State {
     /// Which files the compilers read, and which of those the C sources did.
     pub read: BTreeSet<PathBuf>,
     pub read_by_c: BTreeSet<PathBuf>,
+    /// Hashes of the files that were read and did not change meanwhile.
+    pub contents: BTreeMap<PathBuf, String>,
 }
-stored! { struct State { settings, finished, started, ended, description, files, read, read_by_c } }
+stored! { struct State { settings, finished, started, ended, description, files, read, read_by_c, contents } }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Work {
@@ -59,7 +61,9 @@ impl State {
                 _ if self.description.cmake_files.contains(path) => Work::Configure,
                 // Some object may be newer than this file, and yet made from its old content.
                 Ok(date) if self.ended.is_none_or(|ended| date <= ended && self.read.contains(path)) => {
-                    Work::Everything
+                    // conda and uv mark a toolkit's headers as changed whenever they link them somewhere else.
+                    let is_same = self.contents.get(path).is_some_and(|old| hash(path).as_ref() == Some(old));
+                    if is_same { Work::Nothing } else { Work::Everything }
                 }
                 Ok(_) if self.read.contains(path) => Work::Build,
                 // The project may have read it while it was configured.
@@ -86,6 +90,14 @@ impl State {
         }
     }
 
+    pub fn note_contents(&mut self) {
+        let steady = |path: &PathBuf| {
+            let hash = hash(path)?;
+            (self.files.get(path)?.as_ref()? == &stamp(path)?).then(|| (path.clone(), hash))
+        };
+        self.contents = self.read.iter().filter_map(steady).collect();
+    }
+
     /// Notes the files that are not known yet. One that changed during the build stays unknown.
     pub fn note<'a>(&mut self, paths: impl IntoIterator<Item = &'a PathBuf>) {
         for path in paths {
@@ -93,6 +105,10 @@ impl State {
             self.files.entry(path.clone()).or_insert_with(|| stamp(path).filter(|(_, changed)| *changed <= started));
         }
     }
+}
+
+fn hash(path: &Path) -> Option<String> {
+    Some(blake3::hash(&std::fs::read(path).ok()?).to_hex()[..32].to_owned())
 }
 
 /// Each object with the files that its compiler read, from `ninja -t deps`.

@@ -120,6 +120,7 @@ impl Project<'_> {
                     files: Default::default(),
                     read,
                     read_by_c,
+                    contents: Default::default(),
                 }
             }
         };
@@ -249,6 +250,7 @@ impl Project<'_> {
         state.read = outside(pairs.iter().map(|(_, file)| file).chain(sources).collect());
         state.read_by_c = outside(by_c);
         state.note(&state.read.clone());
+        state.note_contents();
         Ok(())
     }
 

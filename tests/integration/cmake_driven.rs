@@ -49,7 +49,8 @@ fn every_change_gives_a_correct_build_and_no_change_runs_nothing() {
     let run = || space.cargo("run").env("CMAKE", &cmake).succeeds();
     assert_eq!(run().stdout, "123 4 7 0");
 
-    // The script runs again, for a reason that is not the project's.
+    // The script runs again, for a reason that is not the project's. A new link to a file is no change to it.
+    std::fs::hard_link(space.path("native/gpu/unlisted.h"), space.outside("link.h")).unwrap();
     std::fs::write(&log, "").unwrap();
     space.manifest(&format!("{MODULE}# a comment"));
     run();

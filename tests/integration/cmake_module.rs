@@ -14,7 +14,8 @@ fn project(body: &str) -> Space {
 /// The toolkit as pip leaves it, without the links that `toolkit install` adds.
 fn bare_wheel(space: &Space) -> PathBuf {
     let wheel = space.outside("wheel");
-    space.command("cp").arg("-al").arg(toolkit().root()).arg(&wheel).succeeds();
+    // Hard links would mark the toolkit's files as changed, under the tests that run beside this one.
+    space.command("cp").arg("-a").arg(toolkit().root()).arg(&wheel).succeeds();
     space.command("find").arg(&wheel).args(["-type", "l", "-delete"]).succeeds();
     wheel
 }
