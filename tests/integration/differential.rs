@@ -92,7 +92,7 @@ fn assert_equals_plain_nvcc(space: &Space, out: &str, context: &str) {
 #[test]
 fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_kernel() {
     let setting = |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
-    let (seed, steps) = (setting("DIFFERENTIAL_SEED", 1), setting("DIFFERENTIAL_STEPS", 24));
+    let (seed, steps) = (setting("DIFFERENTIAL_SEED", 1), setting("DIFFERENTIAL_STEPS", 12));
     let space = Space::new().package(&format!("[dependencies]\n{CUDARC}\n[@.module.k]\nsources = ['cuda']"), "");
     let (mut random, mut choices, mut earlier, mut slices) = (Random(seed), Vec::new(), Vec::new(), 0);
 

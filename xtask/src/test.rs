@@ -5,7 +5,10 @@ use crate::toolkits;
 use anyhow::Result;
 use xshell::cmd;
 
-const CMAKES: &[&str] = &["cmake==3.18.4.post1", "cmake==3.25.2", "cmake"];
+const CMAKES: &[&str] = &["cmake==3.18.4.post1", "cmake"];
+/// Tests give them Make and Ninja in turn, so each that is named twice runs with both.
+const SLOW_CMAKES: &[&str] =
+    &["cmake==3.18.4.post1", "cmake==3.25.2", "cmake==3.25.2", "cmake", "cmake", "cmake==3.18.4.post1"];
 /// They know more GPUs than the tested toolkit's, and are the measure of `occupancy`.
 const NEWEST_HEADERS: &[&str] =
     &["nvidia-cuda-cccl==13.3.5.0.6", "nvidia-cuda-crt==13.5.37", "nvidia-cuda-runtime==13.5.76"];
@@ -19,13 +22,9 @@ pub fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
         sh.set_var("RUST_TEST_THREADS", (std::thread::available_parallelism()?.get() + 2).to_string());
     }
     let slow = filters.contains(&"--slow");
-    // Tests give these Make and Ninja in turn, so naming each twice runs it with both.
-    let cmakes = CMAKES.iter().map(|package| Ok(workspace.python_tools(&[package])?.join("cmake/data/bin/cmake")));
-    let cmakes = cmakes.collect::<Result<Vec<_>>>()?;
-    sh.set_var(
-        "TEST_CMAKES",
-        std::env::join_paths(cmakes.iter().flat_map(|cmake| vec![cmake; 1 + usize::from(slow)]))?,
-    );
+    let cmakes = if slow { SLOW_CMAKES } else { CMAKES };
+    let cmakes = cmakes.iter().map(|package| Ok(workspace.python_tools(&[package])?.join("cmake/data/bin/cmake")));
+    sh.set_var("TEST_CMAKES", std::env::join_paths(cmakes.collect::<Result<Vec<_>>>()?)?);
     sh.set_var("NEWEST_HEADERS", workspace.python_tools(NEWEST_HEADERS)?.join("nvidia/cu13/include"));
     sh.set_var("CLANGD", workspace.python_tools(&["clangd==22.1.1"])?.join("clangd/data/bin/clangd"));
     install_system_packages(sh, &[CROSS_COMPILER])?;

@@ -23,15 +23,12 @@ const COMPILING: &[&str] = &[
 /// The part of those that fits into CI's time.
 const QUICK: &[&str] = &[
     "bindings::every_kind",
-    "bindings::kernels_that",
-    "budgets::spills",
-    "committed::the_first",
+    "budgets::budgets_hold",
     "compile::a_fatbin",
     "compile::several",
     "edits::an_edit",
     "inspect::the_figures",
     "static_libraries::functions",
-    "static_libraries::relocatable",
 ];
 
 #[derive(Clone, Copy, Debug)]
