@@ -73,7 +73,9 @@ pub(in crate::bind) fn items(module: &Module, api: &Api, built: Option<&Built>) 
     let mut order: Vec<_> = (0..kernels.len()).collect();
     order.sort_by_key(|index| kernels[*index].symbol);
 
-    let mut text = format!("pub use self::types::*;\n\n{}\n{}", api.types, images(module, api, built));
+    // Last in the file, as each edited kernel adds lines to it, and rustc checks again whatever has moved.
+    let images = images(module, api, built);
+    let mut text = format!("pub use self::types::*;\n\n{}\n", api.types);
     let mut firsts: Vec<_> = order.iter().map(|index| &kernels[*index]).collect();
     firsts.dedup_by_key(|kernel| kernel.symbol);
     let symbols: String = firsts.iter().map(|kernel| format!("    {:?},\n", kernel.symbol)).collect();
@@ -85,7 +87,7 @@ pub(in crate::bind) fn items(module: &Module, api: &Api, built: Option<&Built>) 
          SYMBOLS.binary_search(&symbol).ok().map(|index| images::ALL[HOMES[index]].1)\n}}\n"
     );
     if module.launcher == Launcher::None {
-        return text;
+        return text + &images;
     }
 
     let toolkit = built.map_or((0, 0), |built| (built.toolkit.major, built.toolkit.minor));
@@ -100,7 +102,7 @@ pub(in crate::bind) fn items(module: &Module, api: &Api, built: Option<&Built>) 
         };
         let _ = writeln!(text, "static {name}: &[Entry] = &[\n{}];", placed.iter().map(entry).collect::<String>());
     }
-    format!("{text}\n{}}}\n", api.methods)
+    format!("{text}\n{}}}\n\n{images}", api.methods)
 }
 
 fn images(module: &Module, api: &Api, built: Option<&Built>) -> String {
@@ -130,5 +132,5 @@ fn images(module: &Module, api: &Api, built: Option<&Built>) -> String {
         let _ = writeln!(text, "/// The fatbin `{name}`.\npub static {constant}: &[u8] = {bytes};");
         let _ = writeln!(list, "    ({name:?}, {constant}),");
     }
-    format!("{text}/// Every image, with its name.\npub static ALL: &[(&str, &[u8])] = &[\n{list}];\n}}\n\n")
+    format!("{text}/// Every image, with its name.\npub static ALL: &[(&str, &[u8])] = &[\n{list}];\n}}\n")
 }
