@@ -149,6 +149,7 @@ fn what_rust_cannot_express_is_named_and_stays_reachable() {
 }
 
 #[test]
+#[ignore = "slow: compiles Thrust"]
 fn kernels_that_libraries_instantiate_are_bound_too() {
     let cuda = "#include <thrust/device_ptr.h>\n#include <thrust/transform.h>\n#include <thrust/execution_policy.h>\n\
                 __global__ void own(float* x) {}\n\

@@ -3,6 +3,7 @@
 use crate::support::{CUDARC, RESOURCES, Run, Space};
 
 #[test]
+#[ignore = "slow: compiles large kernels for several architectures"]
 fn spills_are_one_warning_however_many_kernels_and_architectures_have_them() {
     let space = Space::new();
     let more: String =

@@ -80,6 +80,7 @@ fn every_change_gives_a_correct_build_and_no_change_runs_nothing() {
 }
 
 #[test]
+#[ignore = "slow: builds a project with both generators"]
 fn cmake_stays_within_cargos_job_limit() {
     let space = Space::new().package("", "fn main() {}");
     space.write("build.rs", r#"fn main() -> Result<(), cudagen::Error> { cudagen::Cmake::new("native").target("many").build("many").map(drop) }"#);

@@ -3,6 +3,7 @@
 use crate::support::{EMPTY_KERNEL, Run, Space, assert_has, cmakes, images, toolkit};
 
 #[test]
+#[ignore = "slow: builds and installs a project under each CMake"]
 fn a_manifest_becomes_a_project_that_builds_installs_and_exports() {
     let manifest = r#"[@]
         arch = '80;90'

@@ -109,6 +109,7 @@ fn wrong_calls_are_reported() {
 }
 
 #[test]
+#[ignore = "slow: runs Cargo inside CMake"]
 fn the_cmake_app_template_links_a_crate_and_its_native_libraries() {
     let space = Space::in_folder("a b");
     space.cudagen("new . --name scaffolded-app --template cmake-app").succeeds();

@@ -68,6 +68,7 @@ fn headers_reached_through_a_parent_folder_are_bound_and_functions_may_share_an_
 }
 
 #[test]
+#[ignore = "slow: compiles Thrust"]
 fn host_only_code_in_functions_for_both_sides_does_not_stop_the_bindings() {
     let space = Space::new();
     let both = "__host__ __device__ inline int checked(int n) {\n#ifndef __CUDA_ARCH__\nif (n < 0) throw n;\n#endif\nreturn n; }";

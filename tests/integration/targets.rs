@@ -13,6 +13,7 @@ fn script_for(space: &Space, triple: &str) -> Command {
 }
 
 #[test]
+#[ignore = "slow: needs a cross compiler and a second toolkit"]
 fn aarch64_gets_its_own_objects_layouts_and_libraries_and_not_this_machines_gpu() {
     let modules = "[@.module.ops]\nkind = 'static'\nrdc = true\nsources = ['ops']\n[@.module.k]\nsources = ['k']\n\
                    [@.module.e]\nkind = 'cmake'\ndir = 'e'\ntargets = ['e']";

@@ -2,7 +2,8 @@
 
 use crate::setup::{Workspace, install_system_packages};
 use crate::toolkits;
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
+use std::process::Command;
 use xshell::cmd;
 
 const CMAKES: &[&str] = &["cmake==3.18.4.post1", "cmake"];
@@ -14,43 +15,67 @@ const NEWEST_HEADERS: &[&str] =
     &["nvidia-cuda-cccl==13.3.5.0.6", "nvidia-cuda-crt==13.5.37", "nvidia-cuda-runtime==13.5.76"];
 const CROSS_COMPILER: (&str, &str) = ("g++-aarch64-linux-gnu", "command -v aarch64-linux-gnu-g++");
 
-pub fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
+pub fn run(workspace: &Workspace, words: &[&str]) -> Result<()> {
     let sh = &workspace.sh;
+    let (slow, all_toolkits) = (words.contains(&"--slow"), words.contains(&"--all-toolkits"));
+    let names: Vec<_> = words.iter().copied().filter(|word| !["--slow", "--all-toolkits"].contains(word)).collect();
+    let names = &names[..];
     workspace.use_tested_toolkit()?;
+    provide_tools(workspace, slow)?;
     // Tests often wait for Cargo's lock on the target folder that they share.
     if sh.var_os("RUST_TEST_THREADS").is_none() {
         sh.set_var("RUST_TEST_THREADS", (std::thread::available_parallelism()?.get() + 2).to_string());
     }
-    let slow = filters.contains(&"--slow");
+    if all_toolkits {
+        return toolkits::test_all(workspace, names);
+    }
+    let ignored = slow.then_some("--include-ignored");
+    let tests = cmd!(sh, "cargo test --features cli --no-fail-fast -- {ignored...} {names...}");
+    if !names.is_empty() {
+        return Ok(tests.run()?);
+    }
+
+    let mut gpu_checks = check_gpu_crate(workspace)?;
+    let beside = std::thread::spawn(move || gpu_checks.output());
+    let outcome = tests.run().map_err(Into::into).and_then(|()| toolkits::test_cuda_12(workspace));
+    let outcome = outcome.and_then(|()| build_examples(workspace));
+    let output = beside.join().map_err(|_| anyhow!("the checks of tests/gpu broke off"))??;
+    print!("\n== tests/gpu\n{}{}", String::from_utf8_lossy(&output.stderr), String::from_utf8_lossy(&output.stdout));
+    outcome?;
+    ensure!(output.status.success(), "the checks of tests/gpu failed");
+    Ok(())
+}
+
+/// Installs what the tests use, and names it in variables.
+fn provide_tools(workspace: &Workspace, slow: bool) -> Result<()> {
+    let sh = &workspace.sh;
     let cmakes = if slow { SLOW_CMAKES } else { CMAKES };
     let cmakes = cmakes.iter().map(|package| Ok(workspace.python_tools(&[package])?.join("cmake/data/bin/cmake")));
     sh.set_var("TEST_CMAKES", std::env::join_paths(cmakes.collect::<Result<Vec<_>>>()?)?);
     sh.set_var("NEWEST_HEADERS", workspace.python_tools(NEWEST_HEADERS)?.join("nvidia/cu13/include"));
     sh.set_var("CLANGD", workspace.python_tools(&["clangd==22.1.1"])?.join("clangd/data/bin/clangd"));
-    install_system_packages(sh, &[CROSS_COMPILER])?;
     if slow {
-        install_system_packages(sh, &[("chromium", "command -v chromium")])?;
+        install_system_packages(sh, &[CROSS_COMPILER, ("chromium", "command -v chromium")])?;
         sh.set_var("WHISPER_DIR", workspace.crate_source("whisper-rs-sys")?);
         sh.set_var("CONDA_TOOLKIT", toolkits::conda(workspace, "12.6")?);
         sh.set_var("SCCACHE_TOOLS", workspace.conda_tools(&["sccache", "redis-server"])?);
     }
-    let names: Vec<_> = filters.iter().copied().filter(|word| !["--slow", "--all-toolkits"].contains(word)).collect();
-    let names = &names[..];
-    if filters.contains(&"--all-toolkits") {
-        return toolkits::test_all(workspace, names);
+    Ok(())
+}
+
+/// At the lowest priority and with a target folder of its own, it takes the time that the tests leave idle.
+fn check_gpu_crate(workspace: &Workspace) -> Result<Command> {
+    let (sh, project) = (&workspace.sh, workspace.root.join("tests/gpu"));
+    sh.copy_file(workspace.root.join("Cargo.lock"), &project)?;
+    let line = "cargo clippy --all-targets -- -D warnings && cargo test --lib";
+    let command = cmd!(sh, "env -C {project} nice -n 19 sh -c {line}");
+    // The corpus has all its kernels on this architecture.
+    Ok(command.env("CUDAGEN_ARCH", "90").env("CARGO_TARGET_DIR", workspace.target.join("gpu-checks")).into())
+}
+
+fn build_examples(workspace: &Workspace) -> Result<()> {
+    for words in ["clippy --all-targets -- -D warnings", "build"] {
+        workspace.cargo_in(&workspace.root.join("examples"))?.args(words.split(' ')).env("CUDAGEN_ARCH", "90").run()?;
     }
-    let ignored = slow.then_some("--include-ignored");
-    cmd!(sh, "cargo test --features cli --no-fail-fast -- {ignored...} {names...}").run()?;
-    if !names.is_empty() {
-        return Ok(());
-    }
-    toolkits::test_cuda_12(workspace)?;
-    // These need nvcc. One architecture keeps them quick, and the corpus has all its kernels on this one.
-    sh.set_var("CUDAGEN_ARCH", "90");
-    for project in ["tests/gpu", "examples"].map(|folder| workspace.root.join(folder)) {
-        workspace.cargo_in(&project)?.args(["clippy", "--all-targets", "--", "-D", "warnings"]).run()?;
-    }
-    workspace.cargo_in(&workspace.root.join("examples"))?.arg("build").run()?;
-    workspace.cargo_in(&workspace.root.join("tests/gpu"))?.args(["test", "--lib"]).run()?;
     Ok(())
 }
