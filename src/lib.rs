@@ -29,41 +29,31 @@
 #![allow(clippy::needless_doctest_main)]
 
 mod arch;
-mod bind;
+mod base;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod cmake;
+mod codegen;
 mod config;
-mod cxx;
-mod detect;
-#[cfg(feature = "cli")]
-mod doctor;
-mod environment;
-mod errand;
-mod error;
-mod files;
-#[cfg(all(feature = "cli", any(test, fuzzing)))]
-#[doc(hidden)]
-pub mod fuzzing;
-#[cfg(feature = "cli")]
-mod inspect;
-#[cfg(feature = "cli")]
-mod occupancy;
+mod cpp;
+mod exec;
+mod interface;
+mod link;
+mod nvcc;
 mod pipeline;
 mod plan;
-mod process;
-mod report;
-mod run;
 mod script;
-mod session;
-mod stored;
+mod toolchain;
 
 pub use arch::{Arch, Architectures, Capability, Features};
-pub use config::{Build, Cmake, Cudart, Launcher};
-pub use detect::{Cuda, Driver, Gpu, HostCompiler, Toolkit, Version};
-pub use error::Error;
-pub use script::Built;
+pub use base::error::Error;
+#[cfg(all(feature = "cli", fuzzing))]
+#[doc(hidden)]
+pub use cli::fuzzing;
+pub use config::{Cudart, Launcher};
+pub use script::{Build, Built, Cmake};
+pub use toolchain::{Cuda, Driver, Gpu, HostCompiler, Toolkit, Version};
 
 /// Builds every module in the package's `[package.metadata.cudagen]`.
 pub fn build() -> Result<(), Error> {
@@ -103,9 +93,4 @@ pub fn detect() -> Result<Cuda, Error> {
 /// ```
 pub fn is_skipped() -> bool {
     script::is_skipped()
-}
-
-/// A job that panicked has left nothing half-written behind these locks.
-fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

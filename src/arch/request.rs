@@ -1,8 +1,8 @@
 //! What the user asked for: the grammar of architecture lists, and which setting wins.
 
 use super::{Arch, Capability, names};
-use crate::environment::Environment;
-use crate::error::{Error, Result, nearest};
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result, nearest};
 
 const GRAMMAR: &str = "use entries such as 86, 8.6, sm_86, 90a, 100f, 86-real, 86-virtual, compute_86, 8.6+PTX, \
                        hopper, rtx4090, native, auto, portable, all or all-major, separated by `;`, `,` or spaces";

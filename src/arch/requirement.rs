@@ -1,7 +1,7 @@
 //! A module's `requires`: which architectures its code is written for.
 
 use super::{Arch, Features};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use std::collections::BTreeSet;
 use std::fmt;
 

@@ -2,7 +2,7 @@
 
 use super::request::{Images, Request, Subject};
 use super::{Arch, Capability, Features, Requirement, names};
-use crate::error::{Error, Result, join};
+use crate::base::error::{Error, Result, join};
 use std::collections::BTreeSet;
 use std::fmt;
 

@@ -1,6 +1,6 @@
 use super::*;
-use crate::environment::Environment;
-use crate::error::Result;
+use crate::base::environment::Environment;
+use crate::base::error::Result;
 use std::collections::BTreeSet;
 
 const CUDA_13: &str = "75 80 86 87 88 89 90 90a 100 100f 100a 103 103f 103a 110 110f 110a 120 120f 120a 121 121f 121a";

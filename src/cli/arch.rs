@@ -2,11 +2,11 @@
 
 use super::{ToolkitChoice, print, print_json};
 use crate::arch::Arch;
+use crate::base::environment::Environment;
+use crate::base::error::Result;
+use crate::base::messages::Messages;
 use crate::config::manifest::{self, Manifest};
-use crate::environment::Environment;
-use crate::error::Result;
-use crate::report::Report;
-use crate::session::Setting;
+use crate::pipeline::session::Setting;
 use serde_json::json;
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ enum Format {
     Json,
 }
 
-pub(super) fn run(env: &Environment, report: &Report, arguments: &Arguments) -> Result<()> {
+pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -> Result<()> {
     let spec = arguments.spec.as_deref().or(arguments.arch.as_deref());
     let overrides = arguments.toolkit.overrides(spec, "the command line")?;
     let manifest = manifest::find(env.current_dir()).map(|path| Manifest::read(&path)).transpose()?.unwrap_or_default();

@@ -2,12 +2,12 @@
 
 use super::{cargo, init, say};
 use crate::arch::{Dialect, Request};
-use crate::bind::committed;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::codegen::committed;
 use crate::config::manifest;
-use crate::environment::Environment;
-use crate::errand::Purpose;
-use crate::error::{Error, Result};
-use crate::files;
+use crate::script::request::Purpose;
 use std::path::Path;
 
 const USUAL_FOLDER: &str = "bindings";

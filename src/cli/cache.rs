@@ -1,10 +1,10 @@
 //! `cargo cudagen cache`
 
 use super::{print, print_json, say, text};
-use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::run::cache::upkeep;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::exec::upkeep;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

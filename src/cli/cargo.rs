@@ -1,10 +1,10 @@
 //! Runs Cargo for the commands that work on a package.
 
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::{files, process};
 use crate::config::manifest;
-use crate::environment::Environment;
-use crate::errand::{self, Errand, Purpose};
-use crate::error::{Error, Result};
-use crate::{files, process};
+use crate::script::request::{self, Errand, Purpose};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -99,7 +99,7 @@ impl Options {
         let mut command = self.command(env, "check", manifest)?;
         command
             .args(["--keep-going", "--message-format=json-render-diagnostics"])
-            .env(errand::VARIABLE, folder.path())
+            .env(request::VARIABLE, folder.path())
             .stderr(Stdio::inherit());
         let finished = process::capture(&mut command)?;
         let messages = finished.stdout.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());

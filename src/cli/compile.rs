@@ -1,15 +1,17 @@
 //! `cargo cudagen compile`
 
 use super::ToolkitChoice;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::base::messages::Messages;
+use crate::codegen;
 use crate::config::sources::{self, Language};
 use crate::config::{Kind, Launcher, Module};
-use crate::environment::Environment;
-use crate::error::{Error, Result};
+use crate::cpp::depfile;
+use crate::pipeline;
+use crate::pipeline::session::{Overrides, Setting};
 use crate::plan::Outputs;
-use crate::report::Report;
-use crate::run::depfile;
-use crate::session::{Overrides, Setting};
-use crate::{bind, files, pipeline};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -82,7 +84,7 @@ fn choice<T: Copy + Send + Sync + 'static>(choices: &'static [(&'static str, T)]
     names.try_map(|word| choices.iter().find(|(name, _)| *name == word).map(|(_, value)| *value).ok_or("not a choice"))
 }
 
-pub(super) fn run(env: &Environment, report: &Report, arguments: &Arguments) -> Result<()> {
+pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -> Result<()> {
     let (output, root) = (env.absolute(&arguments.output), env.current_dir());
     let is_folder = output.is_dir() || arguments.output.to_string_lossy().ends_with(std::path::is_separator);
     let mut module = arguments.module();
@@ -146,7 +148,7 @@ impl Arguments {
         };
         let stem = self.output.file_stem().map_or("kernels".into(), |stem| stem.to_string_lossy());
         Module {
-            name: bind::identifier(&stem).chars().take(64).collect(),
+            name: codegen::identifier(&stem).chars().take(64).collect(),
             kind: self.kind.unwrap_or(by_ending),
             sources: self.files.clone(),
             include: self.include.clone(),
@@ -169,7 +171,7 @@ impl Arguments {
 fn refuse_to_overwrite_sources<'a>(outputs: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
     let is_hand_written_rust = |path: &Path| {
         path.extension().is_some_and(|ending| ending == "rs")
-            && files::read_text(path).is_ok_and(|text| !text.is_empty() && !bind::is_generated(&text))
+            && files::read_text(path).is_ok_and(|text| !text.is_empty() && !codegen::is_generated(&text))
     };
     for path in outputs.filter(|path| path.is_file()) {
         if Language::of(path).is_some() || sources::is_header(path) || is_hand_written_rust(path) {

@@ -1,11 +1,11 @@
 //! `cargo cudagen compile-commands`
 
 use super::{cargo, say};
-use crate::environment::Environment;
-use crate::errand::Purpose;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::report::database::FILE;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::pipeline::database::FILE;
+use crate::script::request::Purpose;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 

@@ -3,9 +3,9 @@
 use super::text::{Colour, Painter, size};
 use super::{print, print_json, say};
 use crate::arch::{self, Arch, Capability};
-use crate::detect::driver::{self, DriverLibrary};
-use crate::environment::Environment;
-use crate::error::{Error, Result};
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::toolchain::driver::{self, DriverLibrary};
 use serde_json::{Value, json};
 
 type Show = fn(u64) -> String;

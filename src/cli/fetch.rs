@@ -1,11 +1,11 @@
 //! `cargo cudagen fetch`
 
 use super::{cargo, print, say};
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::{files, process};
 use crate::config::dependency::checkout;
 use crate::config::manifest::Manifest;
-use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::{files, process};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

@@ -2,10 +2,10 @@
 
 use super::new::{self, Options, Template, create_file, exists};
 use super::say;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::files;
 use crate::config::{Module, manifest, sources};
-use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::files;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use toml_edit::{DocumentMut, Item, Table, TableLike};

@@ -1,10 +1,10 @@
 //! `cargo cudagen sanitize` and `profile`: `cargo run` under one of NVIDIA's tools.
 
 use super::{ToolkitChoice, cargo};
-use crate::detect::Target;
-use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::process;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::process;
+use crate::toolchain::Target;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};

@@ -10,6 +10,8 @@ mod database;
 mod devices;
 mod doctor;
 mod fetch;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod init;
 mod inspect;
 mod instrument;
@@ -20,12 +22,12 @@ mod text;
 mod toolkit;
 
 use crate::arch::{Dialect, Request};
-use crate::detect::search::Search;
-use crate::detect::{Target, Wanted};
-use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::report::Report;
-use crate::session::Overrides;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::messages::Messages;
+use crate::pipeline::session::Overrides;
+use crate::toolchain::search::Search;
+use crate::toolchain::{Target, Wanted};
 use clap::{CommandFactory, Parser, Subcommand};
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -50,7 +52,7 @@ enum Command {
     /// Add CUDA to the package in this folder
     Init(init::Arguments),
     /// Check all that a build and a launch need, and say how to fix what is wrong
-    Doctor(doctor::Arguments),
+    Doctor(doctor::command::Arguments),
     /// Show each GPU's properties
     Devices {
         /// Print JSON
@@ -62,9 +64,9 @@ enum Command {
     /// Compile sources, and optionally write their bindings, with no Cargo project
     Compile(compile::Arguments),
     /// Show what a package or a binary holds, which GPUs run it, and what its kernels use
-    Inspect(inspect::Arguments),
+    Inspect(inspect::command::Arguments),
     /// Work out how many blocks of a kernel fit on a multiprocessor, with no GPU
-    Occupancy(occupancy::Arguments),
+    Occupancy(occupancy::command::Arguments),
     /// Build with line information, and run under compute-sanitizer
     Sanitize(instrument::Sanitize),
     /// Build with line information, and run under Nsight Compute
@@ -125,7 +127,7 @@ pub fn main() -> ExitCode {
         words.remove(1);
     }
     let (command, report) =
-        (Arguments::parse_from(words).command, Report::showing_progress(io::stderr().is_terminal()));
+        (Arguments::parse_from(words).command, Messages::showing_progress(io::stderr().is_terminal()));
     let result = Environment::from_process().and_then(|env| run(&env, &report, command));
     for warning in report.into_findings().warnings {
         // A compiler's own words already say what they are, and where.
@@ -138,18 +140,18 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn run(env: &Environment, report: &Report, command: Command) -> Result<ExitCode> {
+fn run(env: &Environment, report: &Messages, command: Command) -> Result<ExitCode> {
     match command {
         Command::Sanitize(arguments) => return instrument::sanitize(env, &arguments),
         Command::Profile(arguments) => return instrument::profile(env, &arguments),
         Command::New(arguments) => new::run(env, &arguments),
         Command::Init(arguments) => init::run(env, &arguments),
-        Command::Doctor(arguments) => doctor::run(env, &arguments),
+        Command::Doctor(arguments) => doctor::command::run(env, &arguments),
         Command::Devices { json } => devices::run(env, json),
         Command::Arch(arguments) => arch::run(env, report, &arguments),
         Command::Compile(arguments) => compile::run(env, report, &arguments),
-        Command::Inspect(arguments) => inspect::run(env, &arguments),
-        Command::Occupancy(arguments) => occupancy::run(env, &arguments),
+        Command::Inspect(arguments) => inspect::command::run(env, &arguments),
+        Command::Occupancy(arguments) => occupancy::command::run(env, &arguments),
         Command::Bindings(arguments) => bindings::run(env, &arguments),
         Command::Fetch(arguments) => fetch::run(env, &arguments),
         Command::CompileCommands(arguments) => database::run(env, &arguments),
@@ -160,7 +162,7 @@ fn run(env: &Environment, report: &Report, command: Command) -> Result<ExitCode>
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "cargo-cudagen", &mut script);
             // For bash, clap spells a program's hyphen in two ways, and then completes nothing after a subcommand.
-            print(crate::files::text(script).replace("cargo__subcmd__cudagen", "cargo__cudagen"))
+            print(crate::base::files::text(script).replace("cargo__subcmd__cudagen", "cargo__cudagen"))
         }
     }
     .map(|()| ExitCode::SUCCESS)

@@ -1,9 +1,10 @@
 //! `cargo cudagen new`
 
 use super::{say, source};
-use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::{bind, files, process};
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::{files, process};
+use crate::codegen;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -146,7 +147,7 @@ pub(super) fn create_file(path: &Path, text: &str) -> Result<()> {
 fn package_name(name: String) -> Result<String> {
     let as_crate = name.replace('-', "_");
     let taken = ["cudagen", "cudarc", "build", "deps", "examples", "incremental", "test", "std", "core"];
-    if name.starts_with('-') || bind::identifier(&as_crate) != as_crate || taken.contains(&name.as_str()) {
+    if name.starts_with('-') || codegen::identifier(&as_crate) != as_crate || taken.contains(&name.as_str()) {
         return Err(Error::new(format!("{name:?} cannot be the name of this package"))
             .fix("give `--name` one of ASCII letters, digits, `-` and `_` that starts with a letter and that Rust does not reserve"));
     }

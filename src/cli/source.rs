@@ -1,8 +1,8 @@
 //! Where a new project gets cudagen from: by default, where this binary came from.
 
-use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::files;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::files;
 use std::path::Path;
 use toml_edit::{DocumentMut, InlineTable};
 

@@ -1,6 +1,6 @@
 //! Lays reports out for a terminal: 100 columns, and colour only where someone is looking.
 
-use crate::environment::Environment;
+use crate::base::environment::Environment;
 use std::io::IsTerminal;
 
 pub(super) const WIDTH: usize = 100;

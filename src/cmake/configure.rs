@@ -1,15 +1,15 @@
 //! Finds CMake, and configures a project through the `cmake` crate.
 
 use super::{Project, text, toolchain};
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result, join};
+use crate::base::{files, process};
 use crate::config::Cudart;
-use crate::detect::{Target, Version};
-use crate::environment::Environment;
-use crate::error::{Error, Result, join};
+use crate::exec::store::Key;
+use crate::pipeline::session::Session;
 use crate::plan::flags::preprocessor_options;
 use crate::plan::quoting::{for_host_compiler, for_preprocessor};
-use crate::run::cache::store::Key;
-use crate::session::Session;
-use crate::{files, process};
+use crate::toolchain::{Target, Version};
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;

@@ -4,10 +4,10 @@
 //! sees would leave them stale.
 
 use super::reply::Description;
-use crate::files;
-use crate::run::cache::inputs::stamp;
-use crate::run::depfile;
-use crate::stored::{Stored, stored};
+use crate::base::codec::{Codec, codec};
+use crate::base::files;
+use crate::cpp::depfile;
+use crate::exec::inputs::stamp;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -28,7 +28,7 @@ pub(super) struct State {
     /// Hashes of the files that were read and did not change meanwhile.
     pub contents: BTreeMap<PathBuf, String>,
 }
-stored! { struct State { settings, finished, started, ended, description, files, read, read_by_c, contents } }
+codec! { struct State { settings, finished, started, ended, description, files, read, read_by_c, contents } }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Work {

@@ -3,13 +3,13 @@
 use super::Project;
 use super::reply::Description;
 use crate::arch::{Arch, gencode};
+use crate::base::error::Result;
+use crate::base::files;
+use crate::base::messages::Directive;
 use crate::config::Cudart;
-use crate::error::Result;
-use crate::files;
+use crate::link::libraries::Linker;
+use crate::nvcc::device_link as combine;
 use crate::plan::{DeviceLink, flags, quoting};
-use crate::report::Directive;
-use crate::report::link::Linker;
-use crate::run::combine;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -252,6 +252,6 @@ mod tests {
             "--generate-code=arch=compute_90a,code=[compute_90a,sm_90a] -gencode arch=compute_75,code=sm_75 -arch=sm_80",
         ));
         let names = found.iter().map(|(form, arch)| format!("{form}_{arch}"));
-        assert_eq!(crate::error::join(names, " "), "compute_80 compute_90a sm_75 sm_80 sm_90a");
+        assert_eq!(crate::base::error::join(names, " "), "compute_80 compute_90a sm_75 sm_80 sm_90a");
     }
 }

@@ -8,14 +8,15 @@ pub(crate) mod text;
 pub(crate) mod toolchain;
 
 use crate::arch::Architectures;
+use crate::base::codec::Codec;
+use crate::base::error::{Error, Result, join, nearest};
+use crate::base::{files, process};
+use crate::codegen;
 use crate::config::{Module, sources};
-use crate::error::{Error, Result, join, nearest};
+use crate::exec::child;
+use crate::nvcc::Nvcc;
+use crate::pipeline::session::Session;
 use crate::plan::{Outputs, flags};
-use crate::run::nvcc::Nvcc;
-use crate::run::schedule::child;
-use crate::session::Session;
-use crate::stored::Stored;
-use crate::{bind, files, process};
 pub(crate) use configure::Tool;
 use freshness::{State, Work};
 use reply::Description;
@@ -57,7 +58,7 @@ pub(crate) fn build(
         user_flags,
         source,
     };
-    session.answer("database", module, &project.build_dir().join(crate::report::database::FILE))?;
+    session.answer("database", module, &project.build_dir().join(crate::pipeline::database::FILE))?;
     let state = project.update()?;
     let description = &state.description;
     project.warn_of_other_architectures(description);
@@ -78,12 +79,12 @@ pub(crate) fn build(
         .nvcc
         .search_path
         .extend(description.options.iter().filter_map(|option| option.strip_prefix("-I")).map(PathBuf::from));
-    let library = bind::Library {
+    let library = codegen::Library {
         headers: headers.files,
         options: description.options.clone(),
         implemented_in_c: state.read_by_c.into_iter().collect(),
     };
-    files::write(bindings, bind::of_library(&project.nvcc, module, &library, architectures)?)
+    files::write(bindings, codegen::of_library(&project.nvcc, module, &library, architectures)?)
 }
 
 impl Project<'_> {
@@ -157,7 +158,7 @@ impl Project<'_> {
         let session = self.nvcc.session;
         let is_users = |folder: &&PathBuf| {
             let is_known = [&self.source, &self.folder].iter().any(|known| folder.starts_with(known));
-            folder.is_dir() && !is_known && !bind::is_system(&self.nvcc, &folder.to_string_lossy())
+            folder.is_dir() && !is_known && !codegen::is_system(&self.nvcc, &folder.to_string_lossy())
         };
         let outside = description.into_iter().flat_map(|description| &description.folders).filter(is_users);
         let folders: Vec<_> = outside.chain([&self.source]).cloned().collect();

@@ -1,8 +1,8 @@
 //! Reads what CMake's File API says about a configured project.
 
-use crate::error::{Error, Result};
-use crate::files;
-use crate::stored::stored;
+use crate::base::codec::codec;
+use crate::base::error::{Error, Result};
+use crate::base::files;
 use jzon::JsonValue as Value;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -24,7 +24,7 @@ pub(super) struct Description {
     /// The folders of the targets' sources, and those that they search for headers.
     pub folders: BTreeSet<PathBuf>,
 }
-stored! { struct Description { targets, libraries, link_words, objects, options, cmake_files, folders } }
+codec! { struct Description { targets, libraries, link_words, objects, options, cmake_files, folders } }
 
 #[derive(Clone)]
 pub(super) struct Target {
@@ -35,7 +35,7 @@ pub(super) struct Target {
     /// The words that nvcc gets; `None` without CUDA sources.
     pub cuda_words: Option<Vec<String>>,
 }
-stored! { struct Target { name, artifacts, sources, is_shared, cuda_words } }
+codec! { struct Target { name, artifacts, sources, is_shared, cuda_words } }
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.members()

@@ -1,6 +1,6 @@
 //! Writes users' text into CMake code so that it stays text.
 
-use crate::process::shell_word;
+use crate::base::process::shell_word;
 use std::path::Path;
 
 /// One argument, with no variable expanded in it. Quoted only where it has to be.
@@ -44,7 +44,7 @@ pub(crate) fn options_for(languages: &str, words: &[String]) -> String {
             format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\""))
         }
     };
-    let line = crate::error::join(words.iter().map(plain), " ");
+    let line = crate::base::error::join(words.iter().map(plain), " ");
     let prefix = if words.len() == 1 && line == words[0] { "" } else { "SHELL:" };
     format!("\"$<$<COMPILE_LANGUAGE:{languages}>:{prefix}{}>\"", escaped(&in_expression(&line)).replace(r"\$<", "$<"))
 }

@@ -2,9 +2,9 @@
 
 use super::text;
 use crate::arch::{Architectures, Features};
-use crate::detect::{HostCompiler, Toolkit, Version, wheel};
-use crate::error::Result;
-use crate::files;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::toolchain::{HostCompiler, Toolkit, Version, wheel};
 use std::path::{Path, PathBuf};
 
 /// Earlier versions check nothing, and later ones know `90a` and `100f`.

@@ -1,9 +1,9 @@
 //! Header-only libraries such as CUTLASS, by path or by git commit. A build never fetches one.
 
 use super::Module;
-use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::process::shell_word;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::process::shell_word;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default)]
@@ -34,7 +34,7 @@ fn variable(name: &str) -> String {
 
 impl Dependency {
     fn folders(&self, name: &str, env: &Environment, root: &Path) -> Result<Vec<PathBuf>> {
-        if !crate::bind::is_identifier(&name.replace('-', "_")) {
+        if !crate::codegen::is_identifier(&name.replace('-', "_")) {
             return Err(Error::new("this cannot be a dependency's name").fix("use letters, digits, `_` and `-`"));
         }
         let own_copy = format!("set {} to a copy of it", variable(name));
@@ -59,8 +59,8 @@ impl Dependency {
         } else {
             self.include.iter().map(|below| top.join(below)).collect()
         };
-        match folders.iter().find(|folder| crate::files::children(&root.join(folder)).is_empty()) {
-            Some(_) if crate::files::children(&root.join(&top)).is_empty() => {
+        match folders.iter().find(|folder| crate::base::files::children(&root.join(folder)).is_empty()) {
+            Some(_) if crate::base::files::children(&root.join(&top)).is_empty() => {
                 Err(Error::new(format!("it is not at {}", top.display())).fix(fix))
             }
             Some(folder) => {

@@ -2,8 +2,8 @@
 
 use super::dependency::Dependency;
 use super::{Cudart, Kind, Launcher, Module};
-use crate::error::{Error, Result, join, nearest};
-use crate::files;
+use crate::base::error::{Error, Result, join, nearest};
+use crate::base::files;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use toml::Spanned;

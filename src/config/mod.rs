@@ -1,15 +1,10 @@
 //! What the user wants built, from the manifest or from the builder.
 
-mod builder;
-mod cmake_builder;
 pub(crate) mod dependency;
 pub(crate) mod manifest;
 pub(crate) mod sources;
 
-pub use builder::Build;
-pub use cmake_builder::Cmake;
-
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -144,7 +139,7 @@ impl Module {
                 .fix("write it as in \"c++17\" or \"c++20\""));
         }
         for name in self.defines.keys().chain(&self.undefines) {
-            if !crate::bind::is_identifier(name.split('(').next().unwrap_or_default()) {
+            if !crate::codegen::is_identifier(name.split('(').next().unwrap_or_default()) {
                 return Err(Error::new(format!("{name:?} is not a macro's name"))
                     .fix("give the name and the value apart, as in `defines = { TILE = 32 }`"));
             }
@@ -166,7 +161,7 @@ impl Module {
                     .fix("write it as in \"half::f16\" or \"crate::gpu::Params\""));
             }
         }
-        match self.rename.values().find(|name| !crate::bind::is_identifier(name)) {
+        match self.rename.values().find(|name| !crate::codegen::is_identifier(name)) {
             Some(name) => {
                 Err(Error::new(format!("{name:?} in `rename` is not a Rust name")).fix("use letters, digits and `_`"))
             }

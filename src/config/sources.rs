@@ -1,8 +1,8 @@
 //! Expands files, folders and globs into a module's sources.
 
 use super::{Kind, Module};
-use crate::error::{Error, Result, nearest};
-use crate::files;
+use crate::base::error::{Error, Result, nearest};
+use crate::base::files;
 use glob::{MatchOptions, Pattern};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -179,7 +179,7 @@ mod tests {
         let (sources, exclude) =
             (sources.iter().map(PathBuf::from).collect(), exclude.iter().map(|s| s.to_string()).collect());
         match of(&Module { kind, sources, exclude, ..Module::default() }, root.path()) {
-            Ok(found) => crate::error::join(found.files.iter().map(|path| path.display()), " "),
+            Ok(found) => crate::base::error::join(found.files.iter().map(|path| path.display()), " "),
             Err(error) => error.to_string(),
         }
     }

@@ -2,11 +2,11 @@
 
 use super::quoting::{for_host_compiler, for_preprocessor};
 use crate::arch::{Architectures, gencode};
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
 use crate::config::sources::Language;
 use crate::config::{Kind, Module};
-use crate::detect::Target;
-use crate::environment::Environment;
-use crate::error::{Error, Result};
+use crate::toolchain::Target;
 
 /// Options that would fight with ours, and the key to use for each.
 const OURS: &[(&[&str], &str)] = &[

@@ -4,10 +4,10 @@ pub(crate) mod flags;
 pub(crate) mod quoting;
 
 use crate::arch::Architectures;
+use crate::base::error::{Error, Result};
 use crate::config::sources::Language;
 use crate::config::{Kind, Launcher, Module};
-use crate::detect::Target;
-use crate::error::{Error, Result};
+use crate::toolchain::Target;
 use flags::Profile;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -165,7 +165,7 @@ pub(crate) fn unique_names(files: &[PathBuf]) -> Vec<String> {
     let name = |path: &PathBuf, folders: usize, with_extension: bool| {
         let whole = if with_extension { path.clone() } else { path.with_extension("") };
         let parts: Vec<_> = whole.iter().map(|part| part.to_string_lossy()).collect();
-        crate::bind::identifier(&parts[parts.len().saturating_sub(folders + 1)..].join("_"))
+        crate::codegen::identifier(&parts[parts.len().saturating_sub(folders + 1)..].join("_"))
     };
     let mut names: Vec<_> = files.iter().map(|path| name(path, 0, false)).collect();
     let deepest = files.iter().map(|path| path.iter().count()).max().unwrap_or(0);

@@ -3,8 +3,8 @@
 //! nvcc splits values at commas, reads backslashes, and hands the result to a shell inside
 //! double quotes, where `$` and backquotes still act.
 
-use crate::error::{Error, Result};
-use crate::process::shell_word;
+use crate::base::error::{Error, Result};
+use crate::base::process::shell_word;
 use std::path::Path;
 
 /// Whether nvcc passes this on unchanged as an option's value.

@@ -1,20 +1,29 @@
 //! The front for build scripts: takes Cargo's variables in, and gives directives out.
 
-mod link;
+pub(crate) mod build;
+pub(crate) mod cargo;
+pub(crate) mod cmake;
+pub(crate) mod request;
 mod skipped;
 
+pub use build::Build;
+pub use cmake::Cmake;
+
 use crate::arch::Architectures;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::base::messages::{Directive, Messages};
+use crate::codegen;
 use crate::config::manifest::{self, Manifest};
 use crate::config::{Kind, Module};
-use crate::detect::Cuda;
-use crate::environment::Environment;
-use crate::errand::Errand;
-use crate::error::{Error, Result};
+use crate::link;
+use crate::pipeline::database;
+use crate::pipeline::session::{Overrides, Session, Setting};
 use crate::pipeline::{self, in_module};
 use crate::plan::{self, Outputs};
-use crate::report::{self, Directive, Report, database};
-use crate::session::{Overrides, Session, Setting};
-use crate::{bind, cmake, files};
+use crate::script::request::Errand;
+use crate::toolchain::Cuda;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -99,7 +108,7 @@ fn with_defaults(module: Module, manifest: &Manifest) -> Module {
 
 /// Tells Cargo what was found even when `work` fails, so that a script that goes on is rerun in time.
 fn in_script<T>(work: impl FnOnce(&Setting, &Manifest) -> Result<T>) -> Result<T> {
-    let (env, report) = (Environment::from_process()?, Report::default());
+    let (env, report) = (Environment::from_process()?, Messages::default());
     let package = env.raw("CARGO_MANIFEST_DIR").map(PathBuf::from);
     let path = package.as_deref().map(manifest::in_folder).filter(|path| path.is_file());
     let manifest = path.as_deref().inspect(|path| report.watch(path)).map(Manifest::read).transpose();
@@ -116,7 +125,7 @@ fn in_script<T>(work: impl FnOnce(&Setting, &Manifest) -> Result<T>) -> Result<T
                 .watched
                 .retain(|path| path.starts_with(&root) || path.file_stem().is_some_and(|name| name == "nvcc"));
         }
-        report::cargo::print(findings, &env.watched())?;
+        cargo::print(findings, &env.watched())?;
     }
     result
 }
@@ -127,7 +136,7 @@ fn build(setting: &Setting, modules: &[Module]) -> Result<Vec<Built>> {
     let tell = |event| errand.iter().try_for_each(|errand| errand.answer(event, "", &[&out_dir]));
     tell("started")?;
     static NAMES: Mutex<Vec<String>> = Mutex::new(Vec::new());
-    if let Some(module) = modules.iter().find(|module| crate::locked(&NAMES).contains(&module.name)) {
+    if let Some(module) = modules.iter().find(|module| crate::base::locked(&NAMES).contains(&module.name)) {
         return Err(Error::new(format!(
             "this script has built a module `{}` already, whose file would be overwritten",
             module.name
@@ -135,7 +144,7 @@ fn build(setting: &Setting, modules: &[Module]) -> Result<Vec<Built>> {
         .fix("give each its own name, or add all the sources to one"));
     }
     let built = build_modules(setting, modules, skipped::asked_by(setting))?;
-    crate::locked(&NAMES).extend(modules.iter().map(|module| module.name.clone()));
+    crate::base::locked(&NAMES).extend(modules.iter().map(|module| module.name.clone()));
     tell("finished").map(|()| built)
 }
 
@@ -193,7 +202,7 @@ fn build_modules(setting: &Setting, modules: &[Module], skipped_by: Option<&str>
                 } else {
                     report.warn(words)
                 }
-                files::write(&bindings, bind::left_out(&reason))?;
+                files::write(&bindings, codegen::left_out(&reason))?;
             }
         }
         results.push(Built { bindings, architectures });
@@ -215,7 +224,7 @@ fn compile_and_link(session: &Session, ready: &[(Module, Architectures, Outputs)
     for (module, selected, outputs) in ready {
         let linked = match prepared.iter().find(|prepared| prepared.plan.module.name == module.name) {
             Some(prepared) => link::archive(session, &prepared.plan),
-            None => cmake::build(session, module, selected, outputs),
+            None => crate::cmake::build(session, module, selected, outputs),
         };
         linked.map_err(|error| in_module(error, module))?;
     }

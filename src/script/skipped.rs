@@ -1,11 +1,11 @@
 //! Builds for docs.rs, editors and lint jobs, which get Rust to check and no CUDA code.
 
-use crate::bind;
+use crate::base::error::Result;
+use crate::base::messages::Directive;
+use crate::codegen;
 use crate::config::Module;
-use crate::errand::Errand;
-use crate::error::Result;
-use crate::report::Directive;
-use crate::session::Setting;
+use crate::pipeline::session::Setting;
+use crate::script::request::Errand;
 
 /// The variable that asks for such a build, if one does. The command's own errands need a real one.
 pub(super) fn asked_by(Setting { env, root, .. }: &Setting) -> Option<&'static str> {
@@ -17,7 +17,7 @@ pub(super) fn asked_by(Setting { env, root, .. }: &Setting) -> Option<&'static s
 pub(super) fn text(setting: &Setting, module: &Module, variable: &str) -> Result<Result<String, String>> {
     // No such library exists, so nothing that holds this crate can be linked and taken for a working program.
     setting.report.direct(Directive::LinkLib(format!("dylib=CUDA_code_was_not_built__unset_{variable}")));
-    let text = bind::without_building(module, &setting.root, setting.report)?;
+    let text = codegen::without_building(module, &setting.root, setting.report)?;
     Ok(text.ok_or_else(|| {
         format!("{variable} is set, and it has no committed bindings; `cargo cudagen bindings` writes them")
     }))

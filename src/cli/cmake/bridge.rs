@@ -1,15 +1,15 @@
 //! The other half of `cudagen_detect()` and `cudagen_add_fatbin()`.
 
 use crate::arch::{Dialect, Request};
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::base::messages::Messages;
 use crate::cli::{compile, print};
 use crate::cmake::{text, toolchain};
 use crate::config::Module;
-use crate::detect::{Version, wheel};
-use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::report::Report;
-use crate::session::{Overrides, Setting};
+use crate::pipeline::session::{Overrides, Setting};
+use crate::toolchain::{Version, wheel};
 use clap::Parser;
 use std::path::{Path, PathBuf};
 
@@ -43,7 +43,7 @@ fn given(value: &str) -> Option<String> {
 }
 
 /// Writes `detected.cmake`, which runs inside `cudagen_detect()`.
-pub(super) fn detect(env: &Environment, report: &Report, known: &Known) -> Result<()> {
+pub(super) fn detect(env: &Environment, report: &Messages, known: &Known) -> Result<()> {
     let triple =
         given(&known.cpu).map(|cpu| format!("{}-unknown-linux-gnu", cpu.to_lowercase().replace("arm64", "aarch64")));
     let env = &env.with([
@@ -63,7 +63,7 @@ pub(super) fn detect(env: &Environment, report: &Report, known: &Known) -> Resul
     let toolkit = compiler.map(|path| wheel::original_nvcc(path.as_ref(), &known.folder.join("toolkit")));
     let overrides = Overrides { toolkit, arch, jobs: None };
     let module = Module { arch: given(&known.arch.replace(r"\;", ";")), cuda: given(&known.cuda), ..Module::default() };
-    let quiet = Report::default();
+    let quiet = Messages::default();
     let setting = Setting {
         env,
         report: if is_off { &quiet } else { report },
@@ -125,7 +125,7 @@ struct Fatbin {
 
 /// The file's first line is a CMake list of variables. Each other line is one argument of `compile`,
 /// or, as `@PREFIX@LIST`, one for each item of a CMake list.
-pub(super) fn fatbin(env: &Environment, report: &Report, file: &Path) -> Result<()> {
+pub(super) fn fatbin(env: &Environment, report: &Messages, file: &Path) -> Result<()> {
     let text = files::read_text(file)?;
     let mut lines = text.lines();
     let variables = items(lines.next().unwrap_or_default());

@@ -3,18 +3,19 @@
 use super::targets::{Target, Type};
 use super::{MODULE, owned};
 use crate::arch::{Architectures, Available, Dialect, Features, Request, Requirement};
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result, join};
+use crate::base::files;
+use crate::base::messages::Messages;
 use crate::cli::{ToolkitChoice, say};
 use crate::cmake::text;
+use crate::codegen;
 use crate::config::manifest::{self, Manifest};
 use crate::config::sources::{self, Language};
 use crate::config::{Kind, Module};
-use crate::cxx::tokens;
-use crate::environment::Environment;
-use crate::error::{Error, Result, join};
+use crate::cpp::tokens;
 use crate::pipeline::in_module;
-use crate::report::Report;
-use crate::session::Setting;
-use crate::{bind, files};
+use crate::pipeline::session::Setting;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -54,7 +55,7 @@ pub(in crate::cli) struct Arguments {
     toolkit: ToolkitChoice,
 }
 
-pub(super) fn run(env: &Environment, report: &Report, arguments: &Arguments) -> Result<()> {
+pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -> Result<()> {
     let root = env.absolute(&arguments.path);
     if !root.is_dir() {
         return Err(Error::new(format!("{} is not a folder", root.display()))
@@ -66,7 +67,7 @@ pub(super) fn run(env: &Environment, report: &Report, arguments: &Arguments) -> 
     let package = files::read_text(&path).ok().and_then(|text| text.parse::<toml_edit::DocumentMut>().ok());
     let of_package = |key: &str| Some(package.as_ref()?.get("package")?.get(key)?.as_str()?.to_owned());
     let name = arguments.name.clone().or(of_package("name")).unwrap_or_else(|| files::name(&root));
-    let name = join(name.split('-').map(bind::identifier), "-");
+    let name = join(name.split('-').map(codegen::identifier), "-");
     let version = of_package("version").and_then(|text| semver::Version::parse(&text).ok());
 
     let overrides = arguments.toolkit.overrides(None, "")?;

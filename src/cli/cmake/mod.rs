@@ -7,9 +7,9 @@ mod rust_crate;
 mod targets;
 
 use super::say;
-use crate::environment::Environment;
-use crate::error::Result;
-use crate::report::Report;
+use crate::base::environment::Environment;
+use crate::base::error::Result;
+use crate::base::messages::Messages;
 use std::path::PathBuf;
 
 const MODULE: &str = include_str!("../../../templates/cmake-module/Cudagen.cmake");
@@ -38,7 +38,7 @@ pub(super) fn module_text() -> String {
     owned::signed(MODULE)
 }
 
-pub(super) fn run(env: &Environment, report: &Report, command: &Command) -> Result<()> {
+pub(super) fn run(env: &Environment, report: &Messages, command: &Command) -> Result<()> {
     match command {
         Command::Generate(arguments) => generate::run(env, report, arguments),
         Command::Module { folder } => {

@@ -1,8 +1,8 @@
 //! The other half of `cudagen_add_crate()`: builds a crate as a static library, and says what it links.
 
-use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::{files, process};
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::{files, process};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;

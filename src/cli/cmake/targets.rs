@@ -1,11 +1,11 @@
 //! One target of a generated CMake project.
 
 use crate::arch::Architectures;
+use crate::base::error::{Error, Result};
+use crate::base::files;
 use crate::cmake::text;
 use crate::config::sources::Language;
 use crate::config::{Cudart, Kind, Module};
-use crate::error::{Error, Result};
-use crate::files;
 use crate::plan::flags::{preprocessor_options, user_flags};
 use crate::plan::quoting::{for_host_compiler, for_preprocessor};
 use std::collections::BTreeSet;

@@ -1,150 +1,247 @@
-//! `cargo cudagen inspect`
+//! What a finished file holds, where it runs, and what its kernels use. The field names are those of the JSON report.
 
+pub(crate) mod baseline;
+pub(super) mod command;
+pub(crate) mod coverage;
+pub(crate) mod html;
+pub(crate) mod listing;
+pub(crate) mod read;
 mod summary;
 
-use super::text::Painter;
-use super::{JSON_VERSION, ToolkitChoice, cargo, devices, occupancy, print, print_json, say};
-use crate::config::manifest;
-use crate::environment::Environment;
-use crate::errand::Purpose;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::inspect::baseline::Baseline;
-use crate::inspect::coverage::Runs;
-use crate::inspect::{self, Inspection, Launch, html, listing};
+use crate::arch::{Arch, Capability};
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::cli::occupancy::hardware::{Hardware, THREADS_PER_BLOCK};
+use crate::cli::occupancy::{Demand, Resource};
+use crate::codegen;
+use crate::cpp::demangle;
+use crate::toolchain::{Version, releases};
+use read::cubin::{self, Resources};
+use read::{Form, Image};
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-#[derive(clap::Args)]
-pub(super) struct Arguments {
-    /// A fatbin, cubin, PTX, object, archive, program or library; or a package's folder [default: this package]
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-    /// Answer for one GPU, such as rtx4090, 8.9 or native; fails if it cannot run all of the code
-    #[arg(long, value_name = "GPU")]
-    gpu: Option<String>,
-    /// The block size for occupancy [default: each kernel's best]
-    #[arg(long, value_name = "THREADS", value_parser = occupancy::block_size())]
-    block: Option<u32>,
-    /// Dynamic shared memory for each block, for occupancy
-    #[arg(long, value_name = "BYTES", default_value_t = 0)]
-    shared: u64,
-    /// List every kernel, and not just the worst
-    #[arg(long)]
-    all: bool,
-    /// Print one kernel's PTX
-    #[arg(long, value_name = "KERNEL", conflicts_with_all = ["sass", "json", "html", "baseline"])]
-    ptx: Option<String>,
-    /// Print one kernel's machine code
-    #[arg(long, value_name = "KERNEL", conflicts_with_all = ["json", "html", "baseline"])]
-    sass: Option<String>,
-    /// Also write the report as one web page
-    #[arg(long, value_name = "PAGE", num_args = 0..=1, default_missing_value = "cudagen-report.html")]
-    html: Option<PathBuf>,
-    /// List what got worse since an earlier `--json` report, and fail if anything did
-    #[arg(long, value_name = "OLD.json")]
-    baseline: Option<PathBuf>,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    toolkit: ToolkitChoice,
-    #[command(flatten)]
-    cargo: cargo::Options,
+/// Far above NVIDIA's largest libraries, and low enough for a report that fits in memory.
+const MOST_ROWS: usize = 1_000_000;
+
+/// An image without its code.
+#[derive(Serialize)]
+pub(crate) struct Summary {
+    pub file: String,
+    pub fatbin: usize,
+    pub kind: Form,
+    /// As in `sm_90a` or `compute_90`.
+    pub arch: String,
+    pub bytes: u64,
+    pub unpacked_bytes: u64,
+    pub relocatable: bool,
+    #[serde(skip)]
+    pub target: Arch,
+    #[serde(skip)]
+    pub is_in_program: bool,
+    /// The oldest CUDA release whose driver loads it.
+    #[serde(skip)]
+    pub needs: Option<Version>,
+    #[serde(skip)]
+    pub kernels: Vec<(String, Option<Resources>)>,
 }
 
-pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
-    let gpu = arguments.gpu.as_deref().map(|text| devices::capability(env, text, "--gpu")).transpose()?;
-    let baseline = arguments.baseline.as_ref().map(|path| Baseline::read(path, JSON_VERSION)).transpose()?;
-    arguments.html.as_deref().map(check_page).transpose()?;
-    let (title, inputs) = arguments.inputs(env)?;
-    let inspection = inspect::of(
-        &inputs,
-        gpu,
-        Launch { gpu: gpu.map(|gpu| gpu.to_string()), block: arguments.block, dynamic_shared_bytes: arguments.shared },
-    )?;
-    if let Some(name) = &arguments.ptx {
-        return print(listing::ptx(&inputs, &listing::symbol(&inspection, name)?, gpu)?.trim_end());
-    }
-    if let Some(name) = &arguments.sass {
-        let find = |tool: &str| arguments.toolkit.program(env, tool);
-        return print(listing::sass(env, &find, &inputs, &listing::symbol(&inspection, name)?, gpu)?.trim_end());
-    }
-
-    let regressions = baseline.map(|baseline| baseline.regressions(&inspection)).transpose()?;
-    let painter = Painter::for_output(env);
-    if arguments.json {
-        let mut report = serde_json::json!(inspection);
-        report["regressions"] = serde_json::json!(regressions);
-        print_json(report)?;
-    } else if let Some(regressions) = &regressions {
-        print(summary::of_regressions(painter, regressions))?;
-    } else {
-        print(summary::of(painter, &title, &inspection, arguments.all))?;
-    }
-    if let Some(path) = &arguments.html {
-        files::write(&env.absolute(path), html::page(&title, &inspection))?;
-        say(format_args!("wrote {}", path.display()));
-    }
-    if gpu.is_some() {
-        refuse_unless_it_runs(&inspection)?;
-    }
-    match regressions.map_or(0, |found| found.len()) {
-        0 => Ok(()),
-        count => Err(Error::new(format!("regressions against the baseline: {count}"))
-            .fix("mend them, or accept them by writing the baseline again with `--json`")),
-    }
+/// One kernel on one architecture. With only PTX it has no figures, because the driver decides them.
+#[derive(Serialize)]
+pub(crate) struct Kernel {
+    pub name: String,
+    pub signature: String,
+    pub symbol: String,
+    pub arch: String,
+    pub file: String,
+    #[serde(flatten)]
+    pub resources: Option<Resources>,
+    pub occupancy: Option<f64>,
+    pub limited_by: Option<Resource>,
+    pub best_block_size: Option<u32>,
+    #[serde(skip)]
+    pub model: Option<(Demand, Hardware)>,
 }
 
-/// `--html PROGRAM` reads as if it named the input.
-fn check_page(path: &Path) -> Result<()> {
-    if path.exists() && path.extension().is_none_or(|ending| ending != "html" && ending != "htm") {
-        return Err(Error::new(format!("the page would overwrite {}", path.display()))
-            .fix("put the file to inspect before `--html`, and give the page a name that ends in .html"));
+/// What occupancy is worked out for.
+#[derive(Clone, Default, PartialEq, Serialize, serde::Deserialize)]
+pub(crate) struct Launch {
+    /// A compute capability; `None` is each image's own.
+    pub gpu: Option<String>,
+    /// `None` is each kernel's best.
+    pub block: Option<u32>,
+    pub dynamic_shared_bytes: u64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Inspection {
+    pub images: Vec<Summary>,
+    pub gpus: Vec<coverage::Verdict>,
+    pub launch: Launch,
+    pub kernels: Vec<Kernel>,
+}
+
+/// Calls `visit` with each image of a file.
+fn each_image(path: &Path, visit: &mut dyn FnMut(Image) -> Result<()>) -> Result<()> {
+    // Opening a pipe would wait for ever.
+    let is_file = path.metadata().map_err(|error| files::failed("read", path, error))?.is_file();
+    if !is_file {
+        return Err(
+            Error::new(format!("{} is not a regular file", path.display())).fix("name a file that a build made")
+        );
     }
-    Ok(())
+    let file = std::fs::File::open(path).map_err(|error| files::failed("read", path, error))?;
+    read::images(file, visit).map_err(|error| error.within(path.display()))
 }
 
-fn refuse_unless_it_runs(inspection: &Inspection) -> Result<()> {
-    let Some(gpu) = inspection.gpus.iter().find(|gpu| gpu.runs >= Runs::Partly) else { return Ok(()) };
-    let lacking =
-        inspection.images.iter().filter(|image| gpu.runs == Runs::Partly && gpu.lacking.contains(&image.fatbin));
-    let symbols: std::collections::BTreeSet<_> =
-        lacking.flat_map(|image| &image.kernels).map(|(symbol, _)| symbol).collect();
-    let what = if gpu.runs == Runs::No { "it" } else { "some of it" };
-    Err(Error::new(format!(
-        "{what} will not run on compute capability {} (\"no kernel image is available\")",
-        gpu.capability
-    ))
-    .list(
-        "among the kernels that it lacks",
-        symbols.iter().take(10).map(|symbol| crate::bind::demangle::name(symbol).escape_debug().to_string()),
-    )
-    .fix(format!("build with {} among the architectures (CUDAGEN_ARCH)", gpu.capability.replace('.', ""))))
+/// Collects images, each fatbin once: an `rlib` and a library with debug information hold theirs twice.
+#[derive(Default)]
+pub(crate) struct Collector {
+    fatbins: BTreeMap<(String, usize), (blake3::Hasher, Vec<Summary>)>,
+    rows: usize,
 }
 
-impl Arguments {
-    /// A title, and each file with its name in the report.
-    fn inputs(&self, env: &Environment) -> Result<(String, Vec<(PathBuf, String)>)> {
-        let (mut titles, mut inputs) = (Vec::new(), Vec::new());
-        let own = self.files.is_empty().then(|| self.cargo.manifest(env)).transpose()?;
-        for path in self.files.iter().chain(&own) {
-            let manifest = env.absolute(if path.is_dir() { manifest::in_folder(path) } else { path.clone() });
-            if !manifest.ends_with("Cargo.toml") {
-                titles.push(path.display().to_string());
-                inputs.push((path.clone(), path.display().to_string()));
-                continue;
+impl Collector {
+    #[cfg(any(test, fuzzing))]
+    pub fn add_all(&mut self, reader: impl std::io::Read + std::io::Seek) -> Result<()> {
+        read::images(reader, &mut |image| self.add("", image))
+    }
+
+    fn add(&mut self, file: &str, image: Image) -> Result<()> {
+        let Image { fatbin, form, arch, stored_bytes, packed_for, content, is_in_program } = image;
+        let (relocatable, needs, kernels) = match form {
+            Form::MachineCode => {
+                let cubin = cubin::parse(&content, arch.capability())?;
+                let kernels = cubin.kernels.into_iter().map(|(symbol, resources)| (symbol, Some(resources)));
+                (cubin.relocatable, cubin.toolkit.map(releases::for_machine_code), kernels.collect())
             }
-            if !manifest.is_file() {
-                return Err(Error::new(format!("there is no {}", manifest.display()))
-                    .fix("name a package's folder, or the files to inspect"));
+            Form::Ptx => {
+                let symbols = codegen::kernels_of_ptx(&String::from_utf8_lossy(&content)).into_iter();
+                let needs = read::ptx_header(&content).map(|(version, _)| releases::for_ptx(version));
+                (false, needs, symbols.map(|symbol| (symbol, None)).collect())
             }
-            let outcome = self.cargo.send(env, &manifest, Purpose::Inspect, "")?;
-            outcome.failure.map_or(Ok(()), Err)?;
-            titles.push(files::name(&manifest.with_file_name("")));
-            for (module, paths) in outcome.errand.answers("code") {
-                inputs.extend(paths.iter().map(|path| (path.clone(), format!("{module}/{}", files::name(path)))));
+            Form::Lto => (true, None, Vec::new()),
+        };
+        self.rows += 1 + Vec::len(&kernels);
+        if self.rows > MOST_ROWS {
+            return Err(
+                Error::new(format!("it has more than {MOST_ROWS} images and kernels")).fix("read it with cuobjdump")
+            );
+        }
+        let (hash, images) = self.fatbins.entry((file.to_owned(), fatbin)).or_default();
+        hash.update(form.name(arch).as_bytes()).update(&content);
+        images.push(Summary {
+            file: file.to_owned(),
+            fatbin,
+            kind: form,
+            arch: form.name(arch),
+            bytes: stored_bytes,
+            unpacked_bytes: stored_bytes.max(content.len() as u64),
+            relocatable,
+            target: arch,
+            is_in_program,
+            needs: needs.max(packed_for),
+            kernels,
+        });
+        Ok(())
+    }
+
+    /// With `gpu`, only the code that it would load is listed, with its occupancy there.
+    pub fn finish(self, gpu: Option<Capability>, launch: Launch) -> Inspection {
+        let mut seen = BTreeSet::new();
+        let distinct = self.fatbins.into_values().filter(|(hash, _)| seen.insert(*hash.finalize().as_bytes()));
+        let mut fatbins: Vec<_> = distinct.map(|(_, images)| images).collect();
+        for (number, images) in fatbins.iter_mut().enumerate() {
+            images.iter_mut().for_each(|image| image.fatbin = number);
+        }
+        let loaded = loaded(&fatbins);
+        let mut kernels = Vec::new();
+        for images in &loaded {
+            let has_machine_code = images.iter().any(|image| image.kind == Form::MachineCode);
+            let listed: Vec<_> = match gpu {
+                Some(gpu) => coverage::chosen(images, gpu).into_iter().collect(),
+                None => images.iter().filter(|image| image.kind == Form::MachineCode || !has_machine_code).collect(),
+            };
+            for image in listed {
+                let hardware = Hardware::of(gpu.unwrap_or(image.target.capability())).ok();
+                kernels.extend(image.kernels.iter().map(|kernel| Kernel::new(image, kernel, hardware, &launch)));
             }
         }
-        Ok((titles.join(", "), inputs))
+        kernels.sort_by(|a, b| b.trouble().cmp(&a.trouble()).then_with(|| (&a.name, &a.arch).cmp(&(&b.name, &b.arch))));
+        let gpus = coverage::of(&loaded, gpu);
+        Inspection { images: fatbins.into_iter().flatten().collect(), gpus, launch, kernels }
+    }
+}
+
+/// The fatbins that matter to the driver: not those without kernels, nor the inputs of a device link beside its result.
+fn loaded(fatbins: &[Vec<Summary>]) -> Vec<&[Summary]> {
+    let is_relocatable = |images: &[Summary]| images.iter().any(|image| image.relocatable);
+    let mut kept: Vec<_> = fatbins.iter().map(Vec::as_slice).collect();
+    let has_kernels = |images: &&[Summary]| images.iter().any(|image| !image.kernels.is_empty());
+    if kept.iter().any(has_kernels) {
+        kept.retain(has_kernels);
+    }
+    let linked = kept.iter().filter(|images| !is_relocatable(images)).flat_map(|images| images.iter());
+    let linked: BTreeSet<_> = linked.flat_map(|image| &image.kernels).map(|(symbol, _)| symbol).collect();
+    let is_linked_in = |images: &[Summary]| {
+        let mut symbols = images.iter().flat_map(|image| &image.kernels).map(|(symbol, _)| symbol);
+        // A program has been through its device link, which drops the device runtime's own kernels.
+        images[0].is_in_program || symbols.any(|symbol| linked.contains(symbol))
+    };
+    kept.into_iter().filter(|images| !is_relocatable(images) || !is_linked_in(images)).collect()
+}
+
+/// `files` pairs each path with the name that the report gives it.
+pub(crate) fn of(files: &[(PathBuf, String)], gpu: Option<Capability>, launch: Launch) -> Result<Inspection> {
+    let mut collector = Collector::default();
+    for (path, name) in files {
+        each_image(path, &mut |image| collector.add(name, image))?;
+    }
+    if collector.fatbins.is_empty() {
+        return Err(Error::new("found no CUDA code")
+            .list("looked in", files.iter().map(|(path, _)| path.display()))
+            .fix(
+                "if a shared library holds the kernels, name that; the linker drops a module that a program never uses",
+            ));
+    }
+    Ok(collector.finish(gpu, launch))
+}
+
+impl Kernel {
+    fn new(
+        image: &Summary,
+        (symbol, resources): &(String, Option<Resources>),
+        hardware: Option<Hardware>,
+        launch: &Launch,
+    ) -> Self {
+        let demand = resources.as_ref().map(|resources| Demand {
+            registers: resources.registers,
+            shared_bytes: resources.shared_bytes.saturating_add(launch.dynamic_shared_bytes),
+            barriers: resources.barriers,
+            max_threads: resources.max_threads.unwrap_or(THREADS_PER_BLOCK),
+        });
+        let model = demand.zip(hardware);
+        let best = model.map(|(demand, hardware)| demand.best(&hardware));
+        let chosen = model.zip(launch.block).map(|((demand, hardware), block)| demand.at(&hardware, block));
+        let chosen = chosen.as_ref().or(best.as_ref());
+        Self {
+            name: demangle::name(symbol),
+            signature: demangle::signature(symbol),
+            symbol: symbol.clone(),
+            arch: image.arch.clone(),
+            file: image.file.clone(),
+            resources: resources.clone(),
+            occupancy: chosen.map(|found| found.occupancy),
+            limited_by: chosen.map(|found| found.limited_by),
+            best_block_size: best.filter(|best| best.blocks_per_sm > 0).map(|best| best.block),
+            model,
+        }
+    }
+
+    /// Larger is worse: spills, then idle warps, then stack, then registers.
+    fn trouble(&self) -> Option<(u64, u32, u64, u32)> {
+        let (resources, idle) = (self.resources.as_ref()?, 1.0 - self.occupancy.unwrap_or(1.0));
+        Some((resources.spill_bytes.unwrap_or(0), (idle * 1000.0) as u32, resources.stack_bytes, resources.registers))
     }
 }

@@ -1,11 +1,11 @@
 //! An inspection as text.
 
+use crate::cli::inspect::baseline::Regression;
+use crate::cli::inspect::coverage::{Runs, Verdict};
+use crate::cli::inspect::read::Form;
+use crate::cli::inspect::{Inspection, Kernel};
 use crate::cli::text::{Colour, Painter, percent, size, wrapped};
-use crate::detect::{Version, releases};
-use crate::inspect::baseline::Regression;
-use crate::inspect::coverage::{Runs, Verdict};
-use crate::inspect::read::Form;
-use crate::inspect::{Inspection, Kernel};
+use crate::toolchain::{Version, releases};
 use std::collections::BTreeMap;
 
 /// About a screenful.

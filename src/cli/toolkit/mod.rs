@@ -3,11 +3,11 @@
 mod wheels;
 
 use super::{print, print_json, say};
-use crate::detect::search::{has_version, installed_toolkits, nvcc_below, toolkits_dir};
-use crate::detect::{Target, Toolkit, Version, driver, wheel};
-use crate::environment::Environment;
-use crate::error::{Error, Result, join};
-use crate::files;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result, join};
+use crate::base::files;
+use crate::toolchain::search::{has_version, installed_toolkits, nvcc_below, toolkits_dir};
+use crate::toolchain::{Target, Toolkit, Version, driver, wheel};
 use serde_json::json;
 use std::path::{Path, PathBuf};
 

@@ -1,0 +1,83 @@
+//! Runs a tool and keeps its words.
+
+use crate::base::error::{Error, Result};
+use std::process::{Command, ExitStatus};
+
+pub(crate) const KILLED: &str = "it was killed, most likely for lack of memory: free some, or split the source";
+
+pub(crate) struct Finished {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    /// Everything that the tool printed.
+    pub fn words(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+
+    /// Whether the tool, or a child that it reports on, got SIGKILL, as when memory runs out.
+    pub fn was_killed(&self) -> bool {
+        #[cfg(unix)]
+        if std::os::unix::process::ExitStatusExt::signal(&self.status) == Some(9) {
+            return true;
+        }
+        let reported = ["died due to signal 9", "Killed signal terminated program"];
+        self.status.code() == Some(137) || reported.iter().any(|words| self.stderr.contains(words))
+    }
+
+    pub fn into_error(self, what: &str, command: &Command) -> Error {
+        let error = Error::new(format!("{what} ({})", self.status))
+            .detail(tail(&self.words()))
+            .detail(format!("command: {}", display(command)));
+        if self.was_killed() {
+            return error.fix(KILLED);
+        }
+        error
+    }
+}
+
+/// Runs to the end. Only a tool that cannot start is an error.
+pub(crate) fn capture(command: &mut Command) -> Result<Finished> {
+    let output = command.output().map_err(|error| not_started(command, error))?;
+    let (stdout, stderr) = (crate::base::files::text(output.stdout), crate::base::files::text(output.stderr));
+    Ok(Finished { status: output.status, stdout, stderr })
+}
+
+pub(crate) fn not_started(command: &Command, error: std::io::Error) -> Error {
+    Error::new(format!("could not start {}: {error}", command.get_program().display()))
+        .detail(format!("command: {}", display(command)))
+        .fix("check that the program is installed and executable")
+}
+
+/// Runs to the end; a failure becomes an error that opens with `what`.
+pub(crate) fn succeed(command: &mut Command, what: &str) -> Result<Finished> {
+    let finished = capture(command)?;
+    if finished.status.success() { Ok(finished) } else { Err(finished.into_error(what, command)) }
+}
+
+/// The command as it can be pasted into a shell.
+pub(crate) fn display(command: &Command) -> String {
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    crate::base::error::join(words.map(|word| shell_word(&word.to_string_lossy())), " ")
+}
+
+pub(crate) fn shell_word(word: &str) -> String {
+    let plain = |c: char| c.is_alphanumeric() || "_-+=/.,:@%".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// Keeps both ends of very long output: the first error is at one and the verdict at the other.
+fn tail(words: &str) -> String {
+    const KEPT: usize = 300;
+    let lines: Vec<_> = words.lines().collect();
+    if lines.len() <= 2 * KEPT {
+        return words.to_owned();
+    }
+    let (start, end) = (lines[..KEPT].join("\n"), lines[lines.len() - KEPT..].join("\n"));
+    format!("{start}\n... {} lines left out ...\n{end}", lines.len() - 2 * KEPT)
+}

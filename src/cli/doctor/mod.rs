@@ -1,0 +1,114 @@
+//! Examines everything that a build or a launch needs. Each problem comes with its fix.
+
+pub(super) mod command;
+mod runtime;
+mod tools;
+mod trial;
+
+use crate::base::error::Error;
+use crate::config::Module;
+use crate::config::manifest::{self, Manifest};
+use crate::pipeline::session::Setting;
+use crate::toolchain::{Target, Toolchain, driver};
+use serde::Serialize;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Status {
+    Ok,
+    Skipped,
+    /// Builds work, but something else will not: running the result here, or other kinds of module.
+    Warning,
+    /// A build would fail.
+    Error,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Check {
+    pub name: &'static str,
+    pub status: Status,
+    pub summary: String,
+    pub details: Vec<String>,
+    pub fix: Option<String>,
+}
+
+impl Check {
+    fn new(name: &'static str, status: Status, summary: impl Into<String>) -> Self {
+        Self { name, status, summary: summary.into(), details: Vec::new(), fix: None }
+    }
+
+    fn ok(name: &'static str, summary: impl Into<String>) -> Self {
+        Self::new(name, Status::Ok, summary)
+    }
+
+    fn problem(name: &'static str, status: Status, error: &Error) -> Self {
+        let (details, fix) = error.parts();
+        let details = details.iter().flat_map(|block| block.lines()).map(str::to_owned).collect();
+        Self { details, fix: fix.map(str::to_owned), ..Self::new(name, status, error.summary()) }
+    }
+
+    fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+}
+
+/// The package's settings count where this runs in one.
+pub(crate) fn examine(setting: &Setting) -> Vec<Check> {
+    let (env, mut checks) = (setting.env, Vec::new());
+    let manifest = manifest::find(&setting.root)
+        .map(|path| Ok((Manifest::read(&path)?, path.with_file_name(""))))
+        .transpose()
+        .unwrap_or_else(|error| {
+            checks.push(Check::problem("manifest", Status::Error, &error));
+            None
+        });
+    let (manifest, root) = manifest.unwrap_or((Manifest::default(), setting.root.clone()));
+    let setting = &Setting { root, ..*setting };
+    // Those behind features may never be built here.
+    let modules: Vec<&Module> = manifest.modules.iter().filter(|module| module.required_features.is_empty()).collect();
+    let deciding = [&modules[..], &[&manifest.shared]].concat();
+
+    let machine = setting.machine(&deciding);
+    checks.push(tools::toolkit(setting, &deciding, &machine));
+    let can_do_without = !modules.is_empty() && modules.iter().all(|module| module.optional == Some(true));
+    if let Some(check) =
+        checks.last_mut().filter(|_| can_do_without && machine.as_ref().is_err_and(Error::is_toolkit_missing))
+    {
+        check.status = Status::Warning;
+        check.details.push("this package's modules are optional, so builds leave them out".into());
+    }
+    let machine: Option<Toolchain> = machine.ok();
+    let (driver, gpus) = driver::detect(env);
+    let mut chosen = None;
+    if let Some(machine) = &machine {
+        checks.push(tools::host_compiler(env, machine, &manifest.shared));
+        checks.extend(tools::glibc(env, machine, &manifest.shared));
+        let selected = setting.architectures(machine, &manifest.shared);
+        checks.push(match &selected {
+            Ok(selected) => Check::ok("architectures", format!("{selected}, chosen by {}", selected.origin())),
+            Err(error) => Check::problem("architectures", Status::Error, error),
+        });
+        chosen = selected.ok();
+        checks.extend(
+            modules.iter().filter(|_| chosen.is_some()).filter_map(|module| tools::module(setting, machine, module)),
+        );
+    }
+    checks.push(runtime::driver(env, driver.as_ref(), machine.as_ref()));
+    checks.extend(runtime::stub(env));
+    checks.extend(runtime::gpus(env, &gpus, driver.is_some(), machine.as_ref(), chosen.as_ref()));
+    checks.push(tools::cmake(env, &Target::detect(env), &modules));
+    checks.push(tools::libclang(&modules));
+    let can_try = machine.is_some()
+        && checks
+            .iter()
+            .all(|check| check.status != Status::Error || !["host compiler", "architectures"].contains(&check.name));
+    checks.extend(trial::run(setting, &deciding, &manifest.shared, can_try, !gpus.is_empty()));
+
+    // The trial has the last word, since distributions patch those headers in their own ways.
+    if checks.iter().any(|check| check.name == trial::COMPILE && check.status == Status::Ok) {
+        for check in checks.iter_mut().filter(|check| check.name == "glibc" && check.status == Status::Error) {
+            *check = Check::ok("glibc", "newer than this toolkit expects, but the trial compiles");
+        }
+    }
+    checks
+}

@@ -1,0 +1,150 @@
+//! The checks of what launches need. None of them stops a build.
+
+use super::{Check, Status};
+use crate::arch::{self, Arch, Architectures};
+use crate::base::environment::Environment;
+use crate::base::process::{self, shell_word};
+use crate::toolchain::driver::DriverLibrary;
+use crate::toolchain::{Driver, Gpu, Toolchain, releases};
+use std::path::{Path, PathBuf};
+
+/// What `cuInit` may answer, in words, with the fix.
+const START_FAILURES: &[(i32, &str, &str)] = &[
+    (
+        34,
+        "the libcuda that gets loaded is a toolkit's stub",
+        "remove its folder from the loader's path, and install the driver",
+    ),
+    (803, "the driver's library and its kernel module differ in version, as after an update", "sudo reboot"),
+    (
+        804,
+        "the forward-compatibility libcuda does not support this GPU",
+        "remove cuda/compat from the loader's path, or update the host's driver",
+    ),
+];
+
+pub(super) fn driver(env: &Environment, driver: Option<&Driver>, machine: Option<&Toolchain>) -> Check {
+    let toolkit = machine.map(|machine| machine.toolkit.version());
+    let needs = toolkit.map(|toolkit| {
+        let [code, ptx] = [releases::for_machine_code(toolkit), toolkit].map(releases::driver_name);
+        format!("the lowest driver for this toolkit's machine code is {code}, and for its PTX {ptx}")
+    });
+    let failure = DriverLibrary::open(env).and_then(|library| library.start_failure());
+    let check = match (failure, driver.map(Driver::cuda_version)) {
+        (Some(status), _) => {
+            let known = START_FAILURES.iter().find(|(known, ..)| *known == status);
+            let (_, why, fix) =
+                known.unwrap_or(&(0, "the driver does not start", "run `nvidia-smi` to see why; reinstall the driver"));
+            Check::new("driver", Status::Warning, format!("{why} (error {status})")).fix(*fix)
+        }
+        (None, None) => Check::new("driver", Status::Skipped, "none; programs can be built here, but not run"),
+        (None, Some(driver)) => match toolkit.filter(|toolkit| *toolkit > driver) {
+            None => Check::ok("driver", format!("supports CUDA {driver}")),
+            Some(toolkit) => {
+                let loads = if toolkit.major > driver.major {
+                    "nothing that it builds loads here"
+                } else {
+                    "its machine code loads here (minor-version compatibility), but its PTX does not"
+                };
+                let older = match driver.major {
+                    13.. => format!("cargo cudagen toolkit install {driver} && export CUDAGEN_TOOLKIT={driver}"),
+                    _ => format!("conda install -c conda-forge cuda-nvcc cuda-cudart-dev cuda-version={driver}"),
+                };
+                Check::new(
+                    "driver",
+                    Status::Warning,
+                    format!("supports CUDA {driver}, and the toolkit is {toolkit}: {loads}"),
+                )
+                .fix(format!("update the driver to {} or later, or run:\n  {older}", releases::driver_name(toolkit)))
+            }
+        },
+    };
+    Check { details: needs.into_iter().collect(), ..check }
+}
+
+/// Programs ask for `libcuda.so.1`, and those that load the driver themselves often for `libcuda.so`.
+pub(super) fn stub(env: &Environment) -> Option<Check> {
+    let is_stub = |path: &Path| {
+        path.canonicalize().is_ok_and(|real| {
+            real.is_file() && [path, &real].iter().any(|path| path.with_file_name("").ends_with("stubs"))
+        })
+    };
+    let folders: Vec<PathBuf> =
+        env.raw("LD_LIBRARY_PATH").map(|list| std::env::split_paths(list).collect()).unwrap_or_default();
+    let holds_stub = |folder: &PathBuf| ["libcuda.so", "libcuda.so.1"].iter().any(|name| is_stub(&folder.join(name)));
+    let problem = |place: &Path| {
+        Check::new(
+            "loader path",
+            Status::Warning,
+            format!("{} is for linking only; a program that loads it fails with error 34", place.display()),
+        )
+    };
+    if let Some(folder) = folders.iter().find(|folder| holds_stub(folder)) {
+        let others = std::env::join_paths(folders.iter().filter(|folder| !holds_stub(folder))).unwrap_or_default();
+        let fix = if others.is_empty() {
+            "unset LD_LIBRARY_PATH".into()
+        } else {
+            format!("export LD_LIBRARY_PATH={}", shell_word(&others.to_string_lossy()))
+        };
+        return Some(problem(&folder.join("libcuda.so")).fix(fix));
+    }
+    let ldconfig = env.which("ldconfig").or_else(|| env.which("/sbin/ldconfig"))?;
+    let cache = process::capture(env.command(ldconfig).arg("-p")).ok()?.stdout;
+    let mut known = cache
+        .lines()
+        .filter(|line| line.contains("libcuda.so"))
+        .filter_map(|line| Some(Path::new(line.split_once(" => ")?.1)));
+    Some(match known.find(|path| is_stub(path)) {
+        Some(path) => {
+            problem(path).fix("remove that link, or its folder from /etc/ld.so.conf.d, then run `sudo ldconfig`")
+        }
+        None => Check::ok("loader path", "holds no stub of libcuda"),
+    })
+}
+
+pub(super) fn gpus(
+    env: &Environment,
+    gpus: &[Gpu],
+    has_driver: bool,
+    machine: Option<&Toolchain>,
+    chosen: Option<&Architectures>,
+) -> Vec<Check> {
+    if gpus.is_empty() {
+        return vec![match env.raw("CUDA_VISIBLE_DEVICES") {
+            _ if !has_driver => Check::new("GPU", Status::Skipped, "none"),
+            Some(list) => {
+                Check::new("GPU", Status::Warning, format!("none is visible under CUDA_VISIBLE_DEVICES={list:?}"))
+                    .fix("unset CUDA_VISIBLE_DEVICES")
+            }
+            None => Check::new("GPU", Status::Warning, "the driver shows none")
+                .fix("run `nvidia-smi` to see why; a container needs `--gpus all`"),
+        }];
+    }
+    let check = |gpu: &Gpu| {
+        let (capability, name) = (gpu.capability(), format!("{}, compute capability {}", gpu.name(), gpu.capability()));
+        let Some(Toolchain { toolkit, .. }) = machine else { return Check::ok("GPU", name) };
+        let warning = |words: String| Check::new("GPU", Status::Warning, format!("{name}: {words}"));
+        let runs = |list: Vec<Arch>, test: fn(Arch, _) -> bool| list.into_iter().any(|arch| test(arch, capability));
+        if !runs(toolkit.supported_architectures(), Arch::code_runs_on) {
+            let hint = arch::toolkit_hint(Arch::plain(capability)).map(|hint| format!("; {hint}")).unwrap_or_default();
+            let check = warning(format!("CUDA {} has no machine code for it{hint}", toolkit.version()));
+            return check.fix(match runs(toolkit.supported_architectures(), Arch::ptx_runs_on) {
+                true => "cargo cudagen toolkit install",
+                false => "conda install -c conda-forge cuda-nvcc cuda-cudart-dev cuda-version=12.9",
+            });
+        }
+        match chosen {
+            Some(chosen) if !runs(chosen.machine_code(), Arch::code_runs_on) => {
+                let words = if runs(chosen.ptx(), Arch::ptx_runs_on) {
+                    "only PTX for it, which the driver must compile"
+                } else {
+                    "nothing that it can run"
+                };
+                warning(format!("the chosen architectures have {words}"))
+                    .fix(format!("export CUDAGEN_ARCH={}", capability.number()))
+            }
+            _ => Check::ok("GPU", name),
+        }
+    };
+    gpus.iter().map(check).collect()
+}

@@ -1,0 +1,140 @@
+//! The checks of what builds need.
+
+use super::{Check, Status};
+use crate::base::environment::Environment;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::base::process::shell_word;
+use crate::cmake::Tool;
+use crate::codegen::{self, committed::Committed};
+use crate::config::{Kind, Module, sources};
+use crate::pipeline::session::Setting;
+use crate::plan::flags::user_flags;
+use crate::toolchain::search::Search;
+use crate::toolchain::{HostCompiler, Target, Toolchain, Toolkit, Version};
+
+/// The glibc that added maths functions, the macro with which a toolkit gives way, and the first that has it.
+const CLASHES: &[(Version, &str, &str)] = &[
+    (Version::new(2, 42), "_NV_RSQRT_SPECIFIER", "13.2"),
+    (Version::new(2, 41), "__NV_GLIBC_PROVIDES_IEC_60559_FUNCS", "13.0"),
+];
+
+pub(super) fn toolkit(setting: &Setting, modules: &[&Module], machine: &Result<Toolchain>) -> Check {
+    let (env, winner) = (setting.env, machine.as_ref().ok().map(|machine| &machine.toolkit));
+    let mut check = match machine {
+        Ok(Toolchain { toolkit, .. }) => {
+            Check::ok("toolkit", format!("CUDA {} at {}", toolkit.version(), toolkit.root().display()))
+        }
+        Err(error) => Check::problem("toolkit", Status::Error, error),
+    };
+    check
+        .details
+        .extend(winner.map(|toolkit| format!("it is the first in the order of search, from: {}", toolkit.origin())));
+    let Ok(wanted) = setting.wanted(modules) else { return check };
+    for (origin, found) in (Search { env, target: &Target::detect(env), wanted: &wanted, driver: None }).survey() {
+        match found {
+            Ok(other)
+                if winner
+                    .is_some_and(|winner| (winner.root(), winner.version()) == (other.root(), other.version())) => {}
+            Ok(other) => {
+                let export = format!("export CUDAGEN_TOOLKIT={}", shell_word(&other.nvcc().to_string_lossy()));
+                check
+                    .details
+                    .push(format!("also found: CUDA {}, from: {origin}; to use it:\n  {export}", other.version()));
+            }
+            // A failed search has listed these itself.
+            Err(_) if winner.is_none() => {}
+            Err(error) => {
+                check.details.push(format!("passed over: {origin}: {}", error.summary()));
+                if let (Some(winner), Some((name, _))) = (winner, origin.split_once('=')) {
+                    check.status = Status::Warning;
+                    check.fix = Some(format!("export {name}={}", shell_word(&winner.root().to_string_lossy())));
+                }
+            }
+        }
+    }
+    check
+}
+
+pub(super) fn host_compiler(env: &Environment, machine: &Toolchain, shared: &Module) -> Check {
+    let detect = |env, flags: &[String]| HostCompiler::detect(env, &machine.target, &machine.toolkit, flags);
+    match user_flags(shared).and_then(|flags| detect(env, &flags)) {
+        Ok(host) => {
+            let summary = format!("{} at {} ({})", host.name(), host.path().display(), host.origin());
+            Check { details: vec![host.limit(&machine.toolkit)], ..Check::ok("host compiler", summary) }
+        }
+        Err(error) => {
+            let check = Check::problem("host compiler", Status::Error, &error);
+            let unset = env.with(["CUDAHOSTCXX", "NVCC_CCBIN"].map(|name| (name, Some(String::new()))));
+            match detect(&unset, &[]) {
+                Ok(other) if !error.summary().starts_with("-ccbin") => {
+                    check.fix(format!("export CUDAHOSTCXX={}", shell_word(&other.path().to_string_lossy())))
+                }
+                _ => check,
+            }
+        }
+    }
+}
+
+/// That of the host compiler's own headers, which in a conda environment is not the system's.
+pub(super) fn glibc(env: &Environment, machine: &Toolchain, shared: &Module) -> Option<Check> {
+    let host = HostCompiler::detect(env, &machine.target, &machine.toolkit, &user_flags(shared).ok()?).ok()?;
+    Some(glibc_against(host.glibc(env)?, &machine.toolkit))
+}
+
+fn glibc_against(glibc: Version, toolkit: &Toolkit) -> Check {
+    let mut headers = toolkit.include_dirs().iter().map(|folder| folder.join("crt/math_functions.h"));
+    let header = headers.find_map(|path| files::read_text(&path).ok()).unwrap_or_default();
+    match CLASHES.iter().find(|(since, remedy, _)| glibc >= *since && !header.contains(remedy)) {
+        None => Check::ok("glibc", format!("{glibc}, with no known clash")),
+        Some((.., release)) => {
+            let summary = format!(
+                "{glibc} declares maths functions that CUDA {} declares otherwise; an older gcc does not help",
+                toolkit.version()
+            );
+            Check::new("glibc", Status::Error, summary)
+                .fix(format!("cargo cudagen toolkit install {release} && export CUDAGEN_TOOLKIT={release}"))
+        }
+    }
+}
+
+/// What would stop a module before anything is compiled, if anything would.
+pub(super) fn module(setting: &Setting, machine: &Toolchain, module: &Module) -> Option<Check> {
+    let examine = || {
+        module.validate()?;
+        user_flags(module)?;
+        setting.architectures(machine, module)?;
+        module.with_dependencies(setting.env, &setting.root)?;
+        if module.kind != Kind::Cmake {
+            sources::of(module, &setting.root)?;
+        }
+        Committed::load(module, &setting.root, setting.report)
+    };
+    examine().err().map(|error| Check::problem("module", Status::Error, &crate::pipeline::in_module(error, module)))
+}
+
+fn lacking(name: &'static str, error: &crate::Error, is_needed: bool, only_for: &str) -> Check {
+    let mut check = Check::problem(name, if is_needed { Status::Error } else { Status::Warning }, error);
+    check.details.extend((!is_needed).then(|| format!("it is needed only for {only_for}")));
+    check
+}
+
+pub(super) fn cmake(env: &Environment, target: &Target, modules: &[&Module]) -> Check {
+    match Tool::find(env, target, None) {
+        Ok(tool) => Check::ok("CMake", format!("{} at {}", tool.version, tool.path.display())),
+        Err(error) => {
+            lacking("CMake", &error, modules.iter().any(|module| module.kind == Kind::Cmake), "CMake projects")
+        }
+    }
+}
+
+pub(super) fn libclang(modules: &[&Module]) -> Check {
+    let binds_host_code =
+        |module: &&Module| module.bindings.is_none() && (module.kind == Kind::Static || !module.headers.is_empty());
+    match codegen::try_libclang() {
+        Ok(version) => Check::ok("libclang", version),
+        Err(error) => {
+            lacking("libclang", &error, modules.iter().any(binds_host_code), "binding structs and host functions")
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! One way into each parser that cudagen has of its own, for `cargo xtask fuzz` and for replaying what it found.
+
+use crate::arch::{Dialect, Request, Requirement};
+use crate::cli::inspect::{Collector, Launch, html};
+use crate::cpp::depfile;
+use crate::cpp::{canonical, reach};
+use crate::nvcc::diagnostics;
+use crate::nvcc::usage;
+
+/// The parser that `name` stands for must take any bytes without a panic.
+pub fn parse(name: &str, bytes: &[u8]) {
+    let text = &*String::from_utf8_lossy(bytes);
+    match name {
+        "fatbin" => {
+            let mut collector = Collector::default();
+            if collector.add_all(std::io::Cursor::new(bytes)).is_ok() {
+                html::page("", &collector.finish(None, Launch::default()));
+            }
+        }
+        "depfile" => drop((depfile::parse(text), depfile::from_line_markers(text, "/nowhere".as_ref()))),
+        "ptxas" => {
+            drop((usage::parse(text, false), usage::parse(text, true), diagnostics::for_editors(text, "".as_ref())))
+        }
+        "lowered" => crate::codegen::parse_everything(text),
+        "source" => drop(canonical::of(text).and_then(|found| reach::analyse(&found.text, |_| false))),
+        "architectures" => drop((Request::parse(text, Dialect::Cmake, ""), Requirement::parse(text))),
+        _ => panic!("there is no parser `{name}`"),
+    }
+}
+
+/// Each folder of `tests/fixtures/fuzz` holds one parser's seeds, and the inputs that once broke it.
+#[test]
+fn kept_inputs_and_every_start_of_them_are_read_without_a_panic() {
+    let folders = crate::base::files::children(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/fuzz").as_ref());
+    assert_eq!(folders.len(), 6);
+    for folder in folders {
+        for bytes in crate::base::files::children(&folder).iter().map(|path| std::fs::read(path).unwrap()) {
+            let step = 1 + bytes.len() / 200;
+            (0..=bytes.len())
+                .rev()
+                .step_by(step)
+                .for_each(|end| parse(&crate::base::files::name(&folder), &bytes[..end]));
+        }
+    }
+}

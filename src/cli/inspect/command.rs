@@ -1,0 +1,149 @@
+//! `cargo cudagen inspect`
+
+use super::summary;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::cli::inspect::baseline::Baseline;
+use crate::cli::inspect::coverage::Runs;
+use crate::cli::inspect::{self, Inspection, Launch, html, listing};
+use crate::cli::text::Painter;
+use crate::cli::{JSON_VERSION, ToolkitChoice, cargo, devices, occupancy, print, print_json, say};
+use crate::config::manifest;
+use crate::script::request::Purpose;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A fatbin, cubin, PTX, object, archive, program or library; or a package's folder [default: this package]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Answer for one GPU, such as rtx4090, 8.9 or native; fails if it cannot run all of the code
+    #[arg(long, value_name = "GPU")]
+    gpu: Option<String>,
+    /// The block size for occupancy [default: each kernel's best]
+    #[arg(long, value_name = "THREADS", value_parser = occupancy::command::block_size())]
+    block: Option<u32>,
+    /// Dynamic shared memory for each block, for occupancy
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    shared: u64,
+    /// List every kernel, and not just the worst
+    #[arg(long)]
+    all: bool,
+    /// Print one kernel's PTX
+    #[arg(long, value_name = "KERNEL", conflicts_with_all = ["sass", "json", "html", "baseline"])]
+    ptx: Option<String>,
+    /// Print one kernel's machine code
+    #[arg(long, value_name = "KERNEL", conflicts_with_all = ["json", "html", "baseline"])]
+    sass: Option<String>,
+    /// Also write the report as one web page
+    #[arg(long, value_name = "PAGE", num_args = 0..=1, default_missing_value = "cudagen-report.html")]
+    html: Option<PathBuf>,
+    /// List what got worse since an earlier `--json` report, and fail if anything did
+    #[arg(long, value_name = "OLD.json")]
+    baseline: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    toolkit: ToolkitChoice,
+    #[command(flatten)]
+    cargo: cargo::Options,
+}
+
+pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
+    let gpu = arguments.gpu.as_deref().map(|text| devices::capability(env, text, "--gpu")).transpose()?;
+    let baseline = arguments.baseline.as_ref().map(|path| Baseline::read(path, JSON_VERSION)).transpose()?;
+    arguments.html.as_deref().map(check_page).transpose()?;
+    let (title, inputs) = arguments.inputs(env)?;
+    let inspection = inspect::of(
+        &inputs,
+        gpu,
+        Launch { gpu: gpu.map(|gpu| gpu.to_string()), block: arguments.block, dynamic_shared_bytes: arguments.shared },
+    )?;
+    if let Some(name) = &arguments.ptx {
+        return print(listing::ptx(&inputs, &listing::symbol(&inspection, name)?, gpu)?.trim_end());
+    }
+    if let Some(name) = &arguments.sass {
+        let find = |tool: &str| arguments.toolkit.program(env, tool);
+        return print(listing::sass(env, &find, &inputs, &listing::symbol(&inspection, name)?, gpu)?.trim_end());
+    }
+
+    let regressions = baseline.map(|baseline| baseline.regressions(&inspection)).transpose()?;
+    let painter = Painter::for_output(env);
+    if arguments.json {
+        let mut report = serde_json::json!(inspection);
+        report["regressions"] = serde_json::json!(regressions);
+        print_json(report)?;
+    } else if let Some(regressions) = &regressions {
+        print(summary::of_regressions(painter, regressions))?;
+    } else {
+        print(summary::of(painter, &title, &inspection, arguments.all))?;
+    }
+    if let Some(path) = &arguments.html {
+        files::write(&env.absolute(path), html::page(&title, &inspection))?;
+        say(format_args!("wrote {}", path.display()));
+    }
+    if gpu.is_some() {
+        refuse_unless_it_runs(&inspection)?;
+    }
+    match regressions.map_or(0, |found| found.len()) {
+        0 => Ok(()),
+        count => Err(Error::new(format!("regressions against the baseline: {count}"))
+            .fix("mend them, or accept them by writing the baseline again with `--json`")),
+    }
+}
+
+/// `--html PROGRAM` reads as if it named the input.
+fn check_page(path: &Path) -> Result<()> {
+    if path.exists() && path.extension().is_none_or(|ending| ending != "html" && ending != "htm") {
+        return Err(Error::new(format!("the page would overwrite {}", path.display()))
+            .fix("put the file to inspect before `--html`, and give the page a name that ends in .html"));
+    }
+    Ok(())
+}
+
+fn refuse_unless_it_runs(inspection: &Inspection) -> Result<()> {
+    let Some(gpu) = inspection.gpus.iter().find(|gpu| gpu.runs >= Runs::Partly) else { return Ok(()) };
+    let lacking =
+        inspection.images.iter().filter(|image| gpu.runs == Runs::Partly && gpu.lacking.contains(&image.fatbin));
+    let symbols: std::collections::BTreeSet<_> =
+        lacking.flat_map(|image| &image.kernels).map(|(symbol, _)| symbol).collect();
+    let what = if gpu.runs == Runs::No { "it" } else { "some of it" };
+    Err(Error::new(format!(
+        "{what} will not run on compute capability {} (\"no kernel image is available\")",
+        gpu.capability
+    ))
+    .list(
+        "among the kernels that it lacks",
+        symbols.iter().take(10).map(|symbol| crate::cpp::demangle::name(symbol).escape_debug().to_string()),
+    )
+    .fix(format!("build with {} among the architectures (CUDAGEN_ARCH)", gpu.capability.replace('.', ""))))
+}
+
+impl Arguments {
+    /// A title, and each file with its name in the report.
+    fn inputs(&self, env: &Environment) -> Result<(String, Vec<(PathBuf, String)>)> {
+        let (mut titles, mut inputs) = (Vec::new(), Vec::new());
+        let own = self.files.is_empty().then(|| self.cargo.manifest(env)).transpose()?;
+        for path in self.files.iter().chain(&own) {
+            let manifest = env.absolute(if path.is_dir() { manifest::in_folder(path) } else { path.clone() });
+            if !manifest.ends_with("Cargo.toml") {
+                titles.push(path.display().to_string());
+                inputs.push((path.clone(), path.display().to_string()));
+                continue;
+            }
+            if !manifest.is_file() {
+                return Err(Error::new(format!("there is no {}", manifest.display()))
+                    .fix("name a package's folder, or the files to inspect"));
+            }
+            let outcome = self.cargo.send(env, &manifest, Purpose::Inspect, "")?;
+            outcome.failure.map_or(Ok(()), Err)?;
+            titles.push(files::name(&manifest.with_file_name("")));
+            for (module, paths) in outcome.errand.answers("code") {
+                inputs.extend(paths.iter().map(|path| (path.clone(), format!("{module}/{}", files::name(path)))));
+            }
+        }
+        Ok((titles.join(", "), inputs))
+    }
+}

@@ -1,0 +1,257 @@
+//! What committed bindings rest on, found without libclang, in words that hold for any machine.
+//!
+//! These words are compared with those in users' files, so their spelling must never change.
+
+use super::branches;
+use crate::base::error::{Result, join};
+use crate::base::files;
+use crate::codegen::names::identity;
+use crate::codegen::unify::Unified;
+use crate::config::{Kind, Launcher, Module};
+use crate::cpp::demangle;
+use crate::interface::{Definition, Function, Kernel, Parameter, Record, Scalar, Shape, Type, Variable};
+use crate::nvcc::Nvcc;
+use crate::nvcc::signatures::{is_system, toolkit_types};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+/// Their kernels come and go with the toolkit's version.
+const LIBRARIES: &[&str] = &["cub::", "thrust::"];
+
+#[derive(Clone, PartialEq)]
+pub(in crate::codegen) enum Scope {
+    Always,
+    /// It may be missing on either side.
+    WherePresent,
+    On(Vec<String>),
+}
+
+/// Each subject with what is true of it.
+#[derive(Default)]
+pub(in crate::codegen) struct Facts(pub BTreeMap<(String, String), Scope>);
+
+impl Scope {
+    pub fn text(&self) -> String {
+        match self {
+            Self::Always => "always".into(),
+            Self::WherePresent => "where present".into(),
+            Self::On(architectures) => architectures.join(" "),
+        }
+    }
+
+    pub fn parse(text: &str) -> Self {
+        match text {
+            "always" => Self::Always,
+            "where present" => Self::WherePresent,
+            list => Self::On(list.split(' ').map(str::to_owned).collect()),
+        }
+    }
+}
+
+/// How a build differs from committed facts, in words.
+#[derive(Default)]
+pub(super) struct Differences {
+    pub stale: Vec<String>,
+    /// Kernels and variables that are new or gone, but only on architectures that the facts do not cover.
+    pub new_elsewhere: Vec<String>,
+    pub gone_elsewhere: Vec<String>,
+}
+
+/// With the symbols in it spelled as in C++.
+fn shown(subject: &str) -> String {
+    join(subject.split('`').map(demangle::signature), "`")
+}
+
+impl Facts {
+    pub fn of_settings(module: &Module) -> Self {
+        let mut facts = Self::default();
+        let launcher =
+            if module.launcher == Launcher::None { "none" } else { module.cudarc_path.as_deref().unwrap_or("cudarc") };
+        facts.add("`kind`".into(), module.kind.name().into(), Scope::Always);
+        if module.kind == Kind::Fatbin {
+            facts.add("the launcher".into(), launcher.into(), Scope::Always);
+        }
+        for (key, table) in [("types", &module.types), ("rename", &module.rename)] {
+            table
+                .iter()
+                .for_each(|(name, value)| facts.add(format!("`{name}` in `{key}`"), value.clone(), Scope::Always));
+        }
+        facts
+    }
+
+    pub fn add(&mut self, subject: String, value: String, scope: Scope) {
+        self.0.insert((subject, value), scope);
+    }
+
+    pub fn add_kernel(&mut self, source: &str, kernel: &Kernel) {
+        let is_of_library = LIBRARIES.iter().any(|start| demangle::name(&kernel.symbol).starts_with(start));
+        let scope = if is_of_library { Scope::WherePresent } else { Scope::On(kernel.architectures.clone()) };
+        let value = kernel.parameters.as_ref().map_or("?".into(), |list| parameters(list));
+        self.add(format!("the kernel `{}` of `{source}`", identity(&kernel.symbol)), value, scope);
+    }
+
+    pub fn add_variable(&mut self, source: &str, variable: &Variable) {
+        let value = format!("{}{}", if variable.read_only { "const " } else { "" }, spelled(&variable.ty));
+        self.add(
+            format!("the variable `{}` of `{source}`", identity(&variable.symbol)),
+            value,
+            Scope::On(variable.architectures.clone()),
+        );
+    }
+
+    pub fn add_function(&mut self, function: &Function) {
+        let value = format!("{} -> {}", parameters(&function.parameters), spelled(&function.result));
+        self.add(format!("the function `{}`", function.name), value, Scope::Always);
+    }
+
+    /// A type that is new or gone shows in whatever names it.
+    pub fn add_types(&mut self, unified: &Unified) {
+        for (name, Definition { shape, layout, .. }) in &unified.types {
+            let members = match shape {
+                Shape::Incomplete => continue,
+                Shape::Bytes => String::new(),
+                _ if toolkit_types::is_one(name) => String::new(),
+                // Such as `cudaError`, which grows with each toolkit. Each constant that both have must still agree.
+                Shape::Enum { constants, .. } if name.to_lowercase().starts_with("cu") => {
+                    let (mut last, mut after) = ("0", 0);
+                    for (constant, value) in constants {
+                        (last, after) = value.as_deref().map_or((last, after), |value| (value, 0));
+                        self.add(
+                            format!("the constant `{name}::{constant}`"),
+                            format!("{last} + {after}"),
+                            Scope::WherePresent,
+                        );
+                        after += 1;
+                    }
+                    String::new()
+                }
+                Shape::Record(found) => record(found),
+                Shape::Enum { constants, .. } => join(
+                    constants
+                        .iter()
+                        .map(|(name, value)| value.as_ref().map_or(name.clone(), |value| format!("{name} = {value}"))),
+                    ", ",
+                ),
+            };
+            let layout = layout.map_or("?".into(), |layout| format!("size {}, align {}", layout.size, layout.align));
+            self.add(
+                format!("the type `{name}`"),
+                format!("{layout} {members}").trim_end().into(),
+                Scope::WherePresent,
+            );
+        }
+        for (name, ty) in &unified.aliases {
+            self.add(format!("the alias `{name}`"), spelled(ty), Scope::WherePresent);
+        }
+    }
+
+    /// The user's own among the files that bindgen would read, and the `options` that could change what they say.
+    pub fn add_files(&mut self, nvcc: &Nvcc, paths: &[PathBuf], preprocessed: &str, options: &[String]) -> Result<()> {
+        let surviving = branches::surviving_lines(preprocessed);
+        let (mut words, root) = (BTreeSet::new(), &nvcc.session.root);
+        let own = paths.iter().filter(|path| !is_system(nvcc, &path.to_string_lossy()));
+        for path in own {
+            let text = files::read_text(&root.join(path))?.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+            let lines = surviving.iter().filter(|(name, _)| name.replace(r"\\", "\\") == path.to_string_lossy());
+            let taken = branches::taken(&text, &lines.flat_map(|(_, lines)| lines.iter().copied()).collect());
+            let value = format!(
+                "text {} with the branches [{}]",
+                &blake3::hash(text.as_bytes()).to_hex()[..16],
+                join(taken, " ")
+            );
+            self.add(format!("the file `{}`", files::name(path)), value, Scope::Always);
+            words.extend(text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned));
+        }
+        // A macro's value may name others.
+        let macros: Vec<_> = options
+            .iter()
+            .filter_map(|option| {
+                Some((option.strip_prefix("-D").or(option.strip_prefix("-U"))?.split(['=', '(']).next()?, option))
+            })
+            .collect();
+        let is_used = |name: &str| {
+            words.contains(name) || macros.iter().any(|(other, option)| words.contains(*other) && option.contains(name))
+        };
+        for (name, option) in macros.iter().filter(|(name, _)| is_used(name)) {
+            self.add(format!("the macro `{name}`"), option.to_string(), Scope::Always);
+        }
+        for option in options.iter().filter(|option| option.starts_with("-f")) {
+            self.add(format!("the flag `{option}`"), String::new(), Scope::Always);
+        }
+        Ok(())
+    }
+
+    fn values(&self, subject: &str) -> Vec<&str> {
+        let from = self.0.range((subject.to_owned(), String::new())..).map(|(fact, _)| fact);
+        from.take_while(|(other, _)| other == subject).map(|(_, value)| value.as_str()).collect()
+    }
+
+    /// These cover some architectures, and `now` was found in a build for others, or the same.
+    pub(super) fn against(&self, covered: &[String], now: &Self, built: &[String]) -> Differences {
+        let mut found = Differences::default();
+        for ((subject, value), scope) in now.0.iter().filter(|(fact, _)| !self.0.contains_key(fact)) {
+            match (&self.values(subject)[..], scope) {
+                ([], Scope::WherePresent) => {}
+                ([], Scope::On(list)) if !list.iter().any(|arch| covered.contains(arch)) => {
+                    found.new_elsewhere.push(shown(subject))
+                }
+                ([], _) => found.stale.push(format!("{} is new", shown(subject))),
+                ([old, ..], _) => found.stale.push(format!("{} was {old}, and is {value}", shown(subject))),
+            }
+        }
+        // What `90` has, `90a` has too.
+        let is_built = |arch: &String| built.iter().any(|now| now == arch || now.trim_end_matches(['a', 'f']) == arch);
+        for ((subject, _), scope) in self.0.iter().filter(|(fact, _)| !now.0.contains_key(fact)) {
+            let is_told = now.values(subject).iter().any(|value| !self.values(subject).contains(value));
+            match scope {
+                _ if is_told => {}
+                Scope::WherePresent => {}
+                Scope::On(list) if !list.iter().any(is_built) => {
+                    found.gone_elsewhere.extend((list == covered).then(|| shown(subject)))
+                }
+                _ => found.stale.push(format!("{} is gone", shown(subject))),
+            }
+        }
+        // One that went while another came has most likely been changed.
+        if !found.new_elsewhere.is_empty() {
+            found.stale.extend(found.gone_elsewhere.iter().map(|subject| format!("{subject} is gone")));
+        }
+        found
+    }
+}
+
+fn parameters(list: &[Parameter]) -> String {
+    format!(
+        "({})",
+        join(list.iter().map(|one| format!("{}: {}", one.name.as_deref().unwrap_or("_"), spelled(&one.ty))), ", ")
+    )
+}
+
+fn record(record: &Record) -> String {
+    let fields = record.fields.iter().map(|field| {
+        let bits = field.bits.map(|bits| format!(":{bits}")).unwrap_or_default();
+        let offset = field.offset.map(|offset| format!(" at {offset}")).unwrap_or_default();
+        format!("{}: {}{bits}{offset}", field.name.as_deref().unwrap_or("_"), spelled(&field.ty))
+    });
+    format!("{{{}}}", join(fields, if record.union { " | " } else { ", " }))
+}
+
+fn spelled(ty: &Type) -> String {
+    match ty {
+        Type::Void => "void".into(),
+        Type::Scalar(Scalar::Bool) => "bool".into(),
+        Type::Scalar(Scalar::Char) => "char".into(),
+        Type::Scalar(Scalar::Signed(bits)) => format!("i{bits}"),
+        Type::Scalar(Scalar::Unsigned(bits)) => format!("u{bits}"),
+        Type::Scalar(Scalar::Float(bits)) => format!("f{bits}"),
+        Type::Scalar(Scalar::Usize) => "usize".into(),
+        Type::Scalar(Scalar::Isize) => "isize".into(),
+        Type::Named(name) | Type::Unknown(name) => name.clone(),
+        Type::Inline(found) => record(found),
+        Type::Pointer { to, constant } => format!("*{} {}", if *constant { "const" } else { "mut" }, spelled(to)),
+        Type::Array(element, length) => format!("[{}; {length}]", spelled(element)),
+        Type::Function { result, parameters } => {
+            format!("fn({}) -> {}", join(parameters.iter().map(spelled), ", "), spelled(result))
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Makes readable Rust names out of C++ ones.
+
+use crate::cpp::demangle;
+
+/// Keywords, and the names that bindgen or the prelude would take for something else.
+const RESERVED: &str = "_ abstract alignof as async await become bool box break const continue crate do dyn else enum \
+    extern f32 f64 false final fn for gen i128 i16 i32 i64 i8 if impl in isize let loop macro match mod move mut offsetof \
+    override priv proc pub pure ref return self sizeof static str struct super trait true try type typeof u128 u16 u32 u64 \
+    u8 unsafe unsized use usize virtual where while yield Self Default None Some Ok Err";
+
+/// Longest first, as the demangler spells them.
+const TYPE_NAMES: &[(&str, &str)] = &[
+    ("unsigned long long", "u64"),
+    ("unsigned __int128", "u128"),
+    ("unsigned long", "u64"),
+    ("unsigned short", "u16"),
+    ("unsigned char", "u8"),
+    ("unsigned int", "u32"),
+    ("signed char", "i8"),
+    ("long long", "i64"),
+    ("__int128", "i128"),
+    ("long", "i64"),
+    ("short", "i16"),
+    ("int", "i32"),
+    ("float", "f32"),
+    ("double", "f64"),
+    ("__half", "f16"),
+    ("__nv_bfloat16", "bf16"),
+];
+
+/// Deeply nested templates would otherwise give names of thousands of characters.
+const LONGEST: usize = 120;
+
+pub(crate) fn is_identifier(text: &str) -> bool {
+    text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// The nearest valid Rust name. A reserved word gets `_` behind it.
+pub(crate) fn identifier(text: &str) -> String {
+    let mut name = String::new();
+    for character in text.chars() {
+        match character {
+            _ if character.is_ascii_alphanumeric() => name.push(character),
+            _ if character.is_ascii() => name.push('_'),
+            _ => name.push_str(&format!("u{:x}", u32::from(character))),
+        }
+    }
+    if !is_identifier(&name) {
+        name.insert(0, '_');
+    }
+    if name.len() > LONGEST {
+        name = format!("{}_{}", &name[..LONGEST - 9], short_hash(text));
+    }
+    if RESERVED.contains(&name) && RESERVED.split(' ').any(|word| word == name) {
+        name.push('_');
+    }
+    name
+}
+
+pub(super) fn short_hash(text: &str) -> String {
+    blake3::hash(text.as_bytes()).to_hex()[..8].to_owned()
+}
+
+/// `sim::scale<float, 4>` becomes `sim_scale_f32_4`.
+pub(crate) fn readable(cpp: &str) -> String {
+    let cpp = cpp.replace("{unnamed type#", "{unnamed#");
+    let (mut words, mut rest, mut in_arguments) = (Vec::new(), cpp.as_str(), false);
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    while let Some(first) = rest.chars().next() {
+        let whole_word = |name: &str| rest.strip_prefix(name).is_some_and(|after| !after.starts_with(is_word));
+        let known = TYPE_NAMES.iter().find(|(name, _)| in_arguments && whole_word(name));
+        let length = rest.find(|c| !is_word(c)).unwrap_or(rest.len());
+        let (word, taken) = match (known, first) {
+            (Some((name, rust)), _) => (*rust, name.len()),
+            (_, '*') => ("ptr", 1),
+            (_, '&') => ("ref", 1),
+            (_, '-') => ("minus", 1),
+            _ if length == 0 => ("", first.len_utf8()),
+            _ if in_arguments => (rest[..length].trim_start_matches("__nv").trim_start_matches('_'), length),
+            _ => (&rest[..length], length),
+        };
+        in_arguments |= matches!(first, '<' | '(');
+        words.extend((!word.is_empty() && !is_version_namespace(&rest[..taken], &rest[taken..])).then_some(word));
+        rest = &rest[taken..];
+    }
+    identifier(&words.join("_"))
+}
+
+/// What tells a kernel or a variable from its neighbours with any toolkit and for any architectures.
+pub(super) fn identity(symbol: &str) -> String {
+    let varies =
+        demangle::is_made_up(symbol) || ["THRUST_", "CUB_", "4cuda3std"].iter().any(|mark| symbol.contains(mark));
+    if varies && demangle::signature(symbol) != symbol {
+        readable(&demangle::signature(symbol))
+    } else {
+        symbol.to_owned()
+    }
+}
+
+/// Libraries put their version, and even the architectures, into inline namespaces.
+fn is_version_namespace(word: &str, after: &str) -> bool {
+    let numbered =
+        |start: &&str| word.strip_prefix(start).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    after.starts_with("::") && ["__", "__cxx", "CUB_", "THRUST_"].iter().any(numbered)
+}
+
+pub(super) fn of_type(tag: &str) -> String {
+    readable(&demangle::name(tag))
+}
+
+/// Gives each of a list's names a valid spelling that no other has. `None` becomes `{unnamed}N`.
+pub(super) fn distinct<'a>(
+    names: impl IntoIterator<Item = Option<&'a str>>,
+    unnamed: &str,
+    taken: &[&str],
+) -> Vec<String> {
+    let mut result: Vec<String> = Vec::new();
+    for (index, name) in names.into_iter().enumerate() {
+        let mut name = name.map_or_else(|| format!("{unnamed}{index}"), identifier);
+        while taken.contains(&name.as_str()) || result.contains(&name) {
+            name.push('_');
+        }
+        result.push(name);
+    }
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn readable_names() {
+        for (cpp, expected) in [
+            ("saxpy", "saxpy"),
+            ("__half", "__half"),
+            ("sim::step", "sim_step"),
+            ("scale<unsigned long long, -4, true>", "scale_u64_minus_4_true"),
+            ("pack<Arr<__half, 2>, __nv_fp8_e4m3, integer>", "pack_Arr_f16_2_fp8_e4m3_integer"),
+            ("over(float const*, int)", "over_f32_const_ptr_i32"),
+            ("match", "match_"),
+            ("größe", "gruf6udfe"),
+        ] {
+            assert_eq!(readable(cpp), expected);
+        }
+        let (long, longer) = (readable(&"a".repeat(500)), readable(&"a".repeat(501)));
+        assert!(long.len() == LONGEST && long != longer);
+    }
+}

@@ -1,0 +1,115 @@
+//! Gives the types of all a module's sources one set of Rust names.
+
+use super::names;
+use crate::interface::{Definition, Interface, Layout, Shape, Type, Types};
+use crate::nvcc::signatures::toolkit_types;
+use std::collections::BTreeMap;
+
+/// Keyed by Rust name, as every `Type::Named` in the interfaces now is.
+#[derive(Default)]
+pub(super) struct Unified {
+    pub types: Types,
+    pub aliases: BTreeMap<String, Type>,
+}
+
+/// `sources` are the sources' names. Sources that define one name differently each get their own.
+pub(super) fn unify(interfaces: &mut [Interface], sources: &[&str], toolkit: &Types) -> Unified {
+    interfaces.iter_mut().for_each(|interface| complete(interface, toolkit));
+
+    // For each readable name, its different definitions, and the first source with each.
+    let mut versions = BTreeMap::<String, Vec<(String, usize)>>::new();
+    let prints: Vec<_> = interfaces.iter().map(|interface| fingerprints(&interface.types)).collect();
+    for (source, prints) in prints.iter().enumerate() {
+        for (tag, print) in prints.iter().filter(|(tag, _)| interfaces[source].types[*tag].shape != Shape::Incomplete) {
+            let known = versions.entry(names::of_type(tag)).or_default();
+            if known.iter().all(|(other, _)| other != print) {
+                known.push((print.clone(), source));
+            }
+        }
+    }
+
+    let mut unified = Unified::default();
+    let mut aliases = BTreeMap::<String, Option<Type>>::new();
+    for (interface, prints) in interfaces.iter_mut().zip(&prints) {
+        let rust_name = |(tag, print): (&String, &String)| {
+            let name = names::of_type(tag);
+            let all = versions.get(&name).filter(|all| all.len() > 1).map_or(&[][..], Vec::as_slice);
+            let rust = match all.iter().find(|(other, _)| other == print) {
+                Some((_, first)) if all.iter().filter(|(_, source)| source == first).count() == 1 => {
+                    format!("{}_{name}", sources[*first])
+                }
+                Some(_) => format!("{name}_{print}"),
+                None => name,
+            };
+            (tag.clone(), rust)
+        };
+        let renames: BTreeMap<_, _> = prints.iter().map(rust_name).collect();
+        let mut rename = |tag: &mut String| *tag = renames.get(tag).cloned().unwrap_or_else(|| names::of_type(tag));
+        interface.signature_types().for_each(|ty| ty.visit_tags(true, &mut rename));
+        for (mut tag, mut definition) in std::mem::take(&mut interface.types) {
+            rename(&mut tag);
+            definition.visit_tags(true, &mut rename);
+            if unified
+                .types
+                .get(&tag)
+                .is_none_or(|old| old.shape == Shape::Incomplete || old.layout.is_none() && definition.layout.is_some())
+            {
+                unified.types.insert(tag, definition);
+            }
+        }
+        for (name, mut ty) in std::mem::take(&mut interface.aliases) {
+            ty.visit_tags(true, &mut rename);
+            let agreed = aliases.entry(names::of_type(&name)).or_insert(Some(ty.clone()));
+            agreed.take_if(|agreed| *agreed != ty);
+        }
+    }
+    let unambiguous = aliases.into_iter().filter_map(|(name, ty)| Some((name, ty?)));
+    unified.aliases = unambiguous.filter(|(name, _)| !unified.types.contains_key(name)).collect();
+    unified
+}
+
+/// Fills in the toolkit's types, and takes from the PTX the layouts that no question could reach.
+fn complete(interface: &mut Interface, toolkit: &Types) {
+    let mut waiting: Vec<_> = interface.types.keys().filter(|tag| toolkit_types::is_one(tag)).cloned().collect();
+    while let Some((tag, definition)) = waiting.pop().and_then(|tag| toolkit.get_key_value(&tag)) {
+        waiting.extend(definition.tags(true));
+        interface.types.insert(tag.clone(), definition.clone());
+    }
+    let parameters = interface
+        .kernels
+        .iter()
+        .flat_map(|kernel| kernel.parameters.iter().flatten().map(|p| &p.ty).zip(&kernel.layouts));
+    let variables = interface.variables.iter().map(|variable| (&variable.ty, &variable.layout));
+    for (ty, layout) in parameters.chain(variables) {
+        if let Type::Named(tag) = ty
+            && let Some(definition) = interface.types.get_mut(tag)
+        {
+            definition.layout.get_or_insert(*layout);
+        }
+    }
+    for definition in interface.types.values_mut() {
+        match (&definition.shape, definition.layout) {
+            (Shape::Incomplete, Some(Layout { .. })) => definition.shape = Shape::Bytes,
+            (Shape::Bytes, None) => *definition = Definition::new(Shape::Incomplete),
+            _ => {}
+        }
+    }
+}
+
+/// Equal for definitions that are the same all the way down, whatever their tags' file-specific parts.
+fn fingerprints(types: &Types) -> BTreeMap<String, String> {
+    fn of(tag: &str, types: &Types, known: &mut BTreeMap<String, String>) -> String {
+        if let Some(print) = known.get(tag) {
+            return print.clone();
+        }
+        known.insert(tag.to_owned(), String::new());
+        let mut definition = types.get(tag).cloned().unwrap_or(Definition::new(Shape::Incomplete));
+        let held: Vec<_> = definition.tags(false).iter().map(|tag| of(tag, types, known)).collect();
+        definition.visit_tags(true, &mut |tag| *tag = names::of_type(tag));
+        let print = names::short_hash(&format!("{} {:?} {held:?}", crate::cpp::demangle::name(tag), definition.shape));
+        known.insert(tag.to_owned(), print.clone());
+        print
+    }
+    let mut known = BTreeMap::new();
+    types.keys().map(|tag| (tag.clone(), of(tag, types, &mut known))).collect()
+}

@@ -1,0 +1,47 @@
+//! Stands in for `libclang` where the `bindgen` feature is off.
+
+use super::definitions::Request;
+use crate::base::error::{Error, Result};
+use std::path::PathBuf;
+
+fn needs_feature() -> Error {
+    Error::new("these bindings need bindgen, but cudagen's `bindgen` feature is off")
+        .fix("remove `default-features = false` from the cudagen build-dependency")
+}
+
+pub(super) fn generate(_: &Request) -> Result<(String, Vec<PathBuf>)> {
+    Err(needs_feature())
+}
+
+/// There can be none.
+pub(super) enum Output {}
+
+impl Output {
+    pub fn parse(_: &str) -> Result<Self> {
+        Err(needs_feature())
+    }
+
+    pub fn merge(_: Vec<Self>) -> Result<Self> {
+        Err(needs_feature())
+    }
+
+    pub fn text(&self) -> String {
+        match *self {}
+    }
+
+    pub fn type_names(&self) -> Vec<String> {
+        match *self {}
+    }
+
+    pub fn structs_by_value(&self) -> Vec<(String, String)> {
+        match *self {}
+    }
+
+    pub fn is_not_plain(&self, _: &str) -> bool {
+        match *self {}
+    }
+
+    pub fn remove_function(&mut self, _: &str) {
+        match *self {}
+    }
+}

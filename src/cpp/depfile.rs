@@ -1,0 +1,55 @@
+//! Reads the make rules that compilers write to list what they included.
+
+use crate::cpp::tokens::marked_file;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// The same list from preprocessed text, because nvcc writes no rule with `-E`. `None` if a name cannot be read back.
+pub(crate) fn from_line_markers(text: &str, root: &Path) -> Option<Vec<PathBuf>> {
+    // The flag 1 says that a file is entered, which no `#line` can.
+    let is_entry = |line: &&str| {
+        matches!(line.as_bytes(), [b'#', b' ', b'1', b' ', ..])
+            && line.rsplit('"').next().is_some_and(|flags| flags.starts_with(" 1"))
+    };
+    let files: BTreeSet<_> =
+        text.split('\n').filter(is_entry).filter_map(marked_file).filter(|file| !file.starts_with('<')).collect();
+    let paths = files.into_iter().map(|file| PathBuf::from(file.replace(r"\\", "\\").replace("\\\"", "\"")));
+    paths.map(|path| root.join(&path).is_file().then_some(path)).collect()
+}
+
+/// The prerequisites of every rule.
+pub(crate) fn parse(text: &str) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for rule in text.replace("\\\r\n", " ").replace("\\\n", " ").lines() {
+        // A drive letter's colon is never followed by a space.
+        let Some((_, list)) = rule.split_once(": ") else { continue };
+        let (mut word, mut characters) = (String::new(), list.chars().chain([' ']).peekable());
+        while let Some(character) = characters.next() {
+            match (character, characters.peek()) {
+                ('\\', Some(' ' | '#' | ':')) | ('$', Some('$')) => word.extend(characters.next()),
+                (' ' | '\t', _) if word.is_empty() => {}
+                (' ' | '\t', _) => paths.push(std::mem::take(&mut word).into()),
+                _ => word.push(character),
+            }
+        }
+    }
+    paths
+}
+
+#[cfg(feature = "cli")]
+pub(crate) fn rule<'a>(target: &Path, read: impl Iterator<Item = &'a PathBuf>) -> String {
+    let escaped = |path: &Path| path.to_string_lossy().replace(' ', r"\ ").replace('#', r"\#").replace('$', "$$");
+    read.fold(escaped(target) + ":", |rule, path| format!("{rule} \\\n  {}", escaped(path))) + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn escapes_continuations_and_windows_paths() {
+        let text = "C:/o\\ ut/a.o : a\\ b/k.cu \\\n    C:\\inc\\h.h \\\r\n a$$b/\\#.h a#b/中.h\n\nh.h:\n";
+        assert_eq!(
+            super::parse(text),
+            ["a b/k.cu", "C:\\inc\\h.h", "a$b/#.h", "a#b/中.h"].map(std::path::PathBuf::from)
+        );
+    }
+}

@@ -1,0 +1,216 @@
+//! Runs work in parallel, costliest first, within Cargo's jobserver.
+//!
+//! Every thread that works holds a slot. The first slot is the token that the process started with.
+
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::locked;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
+
+pub(crate) struct Jobs {
+    server: Option<(jobserver::Client, jobserver::HelperThread)>,
+    limit: usize,
+    /// The limit is the user's own, and may be below what the jobserver allows.
+    capped: bool,
+    slots: Arc<(Mutex<Slots>, Condvar)>,
+}
+
+#[derive(Default)]
+struct Slots {
+    taken: usize,
+    tokens: Vec<jobserver::Acquired>,
+    requested: usize,
+    /// Cost and ticket of each thread that waits.
+    waiting: BTreeSet<(u64, usize)>,
+    tickets: usize,
+}
+
+impl Slots {
+    /// Other crates' builds could use the tokens that nobody here waits for.
+    fn give_back_spare_tokens(&mut self) {
+        self.tokens.truncate((self.taken + self.waiting.len()).saturating_sub(1));
+    }
+}
+
+/// One call of `map`: the items that are left, cheapest first, and how many are being worked on.
+struct Batch {
+    left: Vec<(u64, usize)>,
+    busy: usize,
+}
+
+impl Jobs {
+    pub fn new(env: &Environment, asked: Option<usize>) -> Result<Self> {
+        static SERVER: OnceLock<Option<jobserver::Client>> = OnceLock::new();
+        // SAFETY: the descriptors are checked to be pipes, and are taken over only once.
+        let server = SERVER.get_or_init(|| unsafe { jobserver::Client::from_env_ext(true) }.client.ok()).clone();
+        let cap = env.unwatched("CUDAGEN_JOBS").map(|text| {
+            let number = text.trim().parse().ok().filter(|number| *number > 0);
+            number.ok_or_else(|| Error::new(format!("CUDAGEN_JOBS cannot be `{text}`")).fix("use a number from 1 up"))
+        });
+        let own = asked.or(cap.transpose()?);
+        let cargo = env.unwatched("NUM_JOBS").and_then(|text| text.parse().ok());
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        Ok(Self { capped: own.is_some(), ..Self::with(server, own.or(cargo).unwrap_or_else(cores).max(1)) })
+    }
+
+    fn with(server: Option<jobserver::Client>, limit: usize) -> Self {
+        let slots = Arc::new((Mutex::new(Slots { taken: 1, ..Slots::default() }), Condvar::new()));
+        let shared = slots.clone();
+        let receive = move |token: std::io::Result<_>| {
+            let mut slots = locked(&shared.0);
+            slots.requested -= 1;
+            slots.tokens.extend(token);
+            slots.give_back_spare_tokens();
+            shared.1.notify_all();
+        };
+        let server = server.and_then(|client| Some((client.clone(), client.into_helper_thread(receive).ok()?)));
+        Self { server, limit, capped: false, slots }
+    }
+
+    /// Lets make take its tokens from Cargo, where that alone keeps it within the limit.
+    pub fn hand_over(&self, command: &mut std::process::Command) -> bool {
+        let server = self.server.as_ref().filter(|_| cfg!(target_os = "linux") && !self.capped);
+        server.inspect(|(client, _)| client.configure_make(command)).is_some()
+    }
+
+    /// Takes the tokens that come free within a moment, for a tool that must be told its job count.
+    pub fn reserve(&self) -> (usize, Vec<jobserver::Acquired>) {
+        let Some((client, _)) = &self.server else { return (self.limit, Vec::new()) };
+        let (sender, arrivals) = mpsc::channel();
+        let helper = client.clone().into_helper_thread(move |token| drop(token.map(|token| sender.send(token))));
+        helper.iter().for_each(|helper| (1..self.limit).for_each(|_| helper.request_token()));
+        let next = |_| arrivals.recv_timeout(std::time::Duration::from_millis(500)).ok();
+        let tokens: Vec<_> = (1..self.limit).map_while(next).collect();
+        (tokens.len() + 1, tokens)
+    }
+
+    /// Applies `work` to every item, and gives the results in the items' order. Calls may nest.
+    ///
+    /// The caller works too and keeps its slot, so that a source's next stage never queues behind other sources.
+    pub fn map<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        cost: impl Fn(&T) -> u64,
+        work: impl Fn(&T) -> R + Sync,
+    ) -> Vec<R> {
+        let results: Vec<Mutex<Option<R>>> = items.iter().map(|_| Mutex::new(None)).collect();
+        let mut left: Vec<_> = items.iter().map(cost).zip(0..items.len()).rev().collect();
+        left.sort_by_key(|(cost, _)| *cost);
+        let first = left.pop();
+        let batch = Mutex::new(Batch { left, busy: 1 });
+
+        // Whoever finishes the last item keeps its slot, which is then the caller's again.
+        let run = |index: usize, holds_on: bool| {
+            let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&items[index])));
+            let mut state = locked(&batch);
+            let next = if holds_on { state.left.pop() } else { None };
+            state.busy -= usize::from(next.is_none());
+            let is_last = state.busy == 0 && state.left.is_empty();
+            drop(state);
+            self.leave(next.is_none() && !is_last);
+            *locked(&results[index]) = Some(result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            next
+        };
+        std::thread::scope(|scope| {
+            for _ in 1..self.limit.min(items.len()) {
+                scope.spawn(|| {
+                    while let Some(index) = self.enter(&batch) {
+                        run(index, false);
+                    }
+                });
+            }
+            std::iter::successors(first, |(_, index)| run(*index, true)).count()
+        });
+        results.iter().filter_map(|result| locked(result).take()).collect()
+    }
+
+    /// Waits until the batch's next item is the costliest that waits and a slot is free, and takes both.
+    fn enter(&self, batch: &Mutex<Batch>) -> Option<usize> {
+        let (lock, changed) = &*self.slots;
+        let mut slots = locked(lock);
+        slots.tickets += 1;
+        let mut place = (0, slots.tickets);
+        let taken = loop {
+            let mut state = locked(batch);
+            let Some(&(cost, index)) = state.left.last() else { break None };
+            if !slots.waiting.contains(&(cost, place.1)) {
+                slots.waiting.remove(&place);
+                place.0 = cost;
+                slots.waiting.insert(place);
+                changed.notify_all();
+            }
+            let allowed = if self.server.is_some() { self.limit.min(slots.tokens.len() + 1) } else { self.limit };
+            if slots.taken < allowed && slots.waiting.last() == Some(&place) {
+                state.left.pop();
+                state.busy += 1;
+                slots.taken += 1;
+                break Some(index);
+            }
+            drop(state);
+            let wanted = (slots.taken + slots.waiting.len()).min(self.limit).saturating_sub(1);
+            if let Some((_, helper)) = self.server.as_ref().filter(|_| slots.tokens.len() + slots.requested < wanted) {
+                helper.request_token();
+                slots.requested += 1;
+            }
+            slots = changed.wait(slots).unwrap_or_else(PoisonError::into_inner);
+        };
+        slots.waiting.remove(&place);
+        slots.give_back_spare_tokens();
+        changed.notify_all();
+        taken
+    }
+
+    fn leave(&self, frees_slot: bool) {
+        let mut slots = locked(&self.slots.0);
+        slots.taken -= usize::from(frees_slot);
+        slots.give_back_spare_tokens();
+        self.slots.1.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    #[test]
+    fn costliest_first_with_results_in_order() {
+        let started = Mutex::new(Vec::new());
+        let work = |n: &u64| {
+            started.lock().unwrap().push(*n);
+            n * 10
+        };
+        assert_eq!(Jobs::with(None, 1).map(&[2, 9, 4], |n| *n, work), [20, 90, 40]);
+        assert_eq!(started.into_inner().unwrap(), [9, 4, 2]);
+    }
+
+    #[test]
+    fn uses_every_token_and_gives_them_back() {
+        let (server, together) = (jobserver::Client::new(2).unwrap(), std::sync::Barrier::new(3));
+        assert_eq!(Jobs::with(Some(server.clone()), 100).map(&[0; 9], |_| 0, |_| together.wait()).len(), 9);
+        assert_eq!(server.available().unwrap(), 2);
+    }
+
+    #[test]
+    fn nested_work_stays_within_the_tokens() {
+        let jobs = Jobs::with(Some(jobserver::Client::new(2).unwrap()), 8);
+        let (now, most) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let leaf = |n: &u64| {
+            most.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);
+            std::thread::sleep(std::time::Duration::from_micros(100 * n));
+            now.fetch_sub(1, SeqCst);
+            *n
+        };
+        for _ in 0..20 {
+            let sums = jobs.map(
+                &[1, 2, 3, 4, 5],
+                |n| *n,
+                |n| jobs.map(&[*n, 1, 7], |n| *n, leaf).iter().sum::<u64>() + leaf(n),
+            );
+            assert_eq!(sums, [10, 12, 14, 16, 18]);
+        }
+        assert!(most.into_inner() <= 3);
+        assert_eq!(locked(&jobs.slots.0).taken, 1);
+    }
+}

@@ -1,0 +1,276 @@
+//! What a source offers to Rust, with nvcc's own figures for each layout.
+
+use crate::base::codec::{Codec, codec};
+use crate::base::error::{Error, Result};
+use crate::cpp::demangle;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Interface {
+    /// By tag, which is mangled for anything in a namespace or a template.
+    pub types: Types,
+    pub aliases: BTreeMap<String, Type>,
+    pub kernels: Vec<Kernel>,
+    pub variables: Vec<Variable>,
+    pub functions: Vec<Function>,
+    /// The functions that a C or C++ source exports. bindgen reads those sources itself.
+    pub exported: Vec<String>,
+    pub warnings: Vec<String>,
+}
+codec! { struct Interface { types, aliases, kernels, variables, functions, exported, warnings } }
+
+pub(crate) type Types = BTreeMap<String, Definition>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scalar {
+    Bool,
+    Char,
+    Signed(u8),
+    Unsigned(u8),
+    Float(u8),
+    Usize,
+    Isize,
+}
+codec! { enum Scalar { Bool, Char, Signed(bits), Unsigned(bits), Float(bits), Usize, Isize } }
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Type {
+    Void,
+    Scalar(Scalar),
+    Named(String),
+    /// An anonymous struct or union whose members belong to the enclosing one.
+    Inline(Box<Record>),
+    Pointer {
+        to: Box<Type>,
+        constant: bool,
+    },
+    Array(Box<Type>, u64),
+    Function {
+        result: Box<Type>,
+        parameters: Vec<Type>,
+    },
+    /// Something that Rust has no form for, with its C++ spelling.
+    Unknown(String),
+}
+codec! {
+    enum Type {
+        Void, Scalar(inner), Named(inner), Inline(inner), Pointer { to,
+        constant }, Array(element, length), Function { result, parameters }, Unknown(inner)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Layout {
+    pub size: u64,
+    pub align: u64,
+}
+codec! { struct Layout { size, align } }
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Definition {
+    pub shape: Shape,
+    pub layout: Option<Layout>,
+    /// It has its own copy constructor or destructor, so C++ functions take it through a hidden pointer.
+    pub passed_indirectly: bool,
+}
+codec! { struct Definition { shape, layout, passed_indirectly } }
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Shape {
+    /// Only ever behind a pointer.
+    Incomplete,
+    Record(Record),
+    Enum {
+        underlying: Option<Scalar>,
+        constants: Vec<(String, Option<String>)>,
+    },
+    /// The right size and alignment, but members that Rust cannot name.
+    Bytes,
+}
+codec! { enum Shape { Incomplete, Record(inner), Enum { underlying, constants }, Bytes } }
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Record {
+    pub union: bool,
+    pub fields: Vec<Field>,
+    /// The most that any member is aligned to.
+    pub pack: Option<u64>,
+    pub align: Option<u64>,
+}
+codec! { struct Record { union, fields, pack, align } }
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Field {
+    pub name: Option<String>,
+    pub ty: Type,
+    pub is_base: bool,
+    pub bits: Option<u64>,
+    pub align: Option<u64>,
+    pub packed: bool,
+    pub offset: Option<u64>,
+}
+codec! { struct Field { name, ty, is_base, bits, align, packed, offset } }
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Parameter {
+    pub name: Option<String>,
+    pub ty: Type,
+}
+codec! { struct Parameter { name, ty } }
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Kernel {
+    pub symbol: String,
+    /// Its C++ name, with the constants of enums spelled out among the template arguments.
+    pub name: String,
+    /// Or why they are not known.
+    pub parameters: Result<Vec<Parameter>, String>,
+    /// What the PTX says of each parameter.
+    pub layouts: Vec<Layout>,
+    pub architectures: Vec<String>,
+    /// The first number of `__launch_bounds__`, which may differ between architectures.
+    pub bounds: Vec<u64>,
+}
+codec! { struct Kernel { symbol, name, parameters, layouts, architectures, bounds } }
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Variable {
+    pub symbol: String,
+    pub ty: Type,
+    /// Declared `const`, so kernels may have its value built in.
+    pub read_only: bool,
+    pub layout: Layout,
+    pub architectures: Vec<String>,
+}
+codec! { struct Variable { symbol, ty, read_only, layout, architectures } }
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Function {
+    pub name: String,
+    pub result: Type,
+    pub parameters: Vec<Parameter>,
+}
+codec! { struct Function { name, result, parameters } }
+
+impl Scalar {
+    pub fn size(self) -> u64 {
+        match self {
+            Self::Bool | Self::Char => 1,
+            Self::Signed(bits) | Self::Unsigned(bits) | Self::Float(bits) => u64::from(bits) / 8,
+            Self::Usize | Self::Isize => 8,
+        }
+    }
+}
+
+impl Type {
+    pub fn pointer(to: Self, constant: bool) -> Self {
+        Self::Pointer { to: Box::new(to), constant }
+    }
+
+    /// Calls `visit` with the tag of each type that this one mentions.
+    pub fn visit_tags(&mut self, through_pointers: bool, visit: &mut dyn FnMut(&mut String)) {
+        match self {
+            Self::Named(tag) => visit(tag),
+            Self::Inline(record) => record.visit_tags(through_pointers, visit),
+            Self::Array(element, _) => element.visit_tags(through_pointers, visit),
+            Self::Pointer { to, .. } if through_pointers => to.visit_tags(true, visit),
+            Self::Function { result, parameters } => {
+                parameters.iter_mut().chain([&mut **result]).for_each(|ty| ty.visit_tags(through_pointers, visit));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn tags(&self, through_pointers: bool) -> Vec<String> {
+        let mut tags = Vec::new();
+        self.clone().visit_tags(through_pointers, &mut |tag| tags.push(tag.clone()));
+        tags
+    }
+
+    /// What is left without pointers and arrays.
+    pub fn innermost(&mut self) -> &mut Self {
+        match self {
+            Self::Pointer { to: inner, .. } | Self::Array(inner, _) => inner.innermost(),
+            other => other,
+        }
+    }
+
+    pub fn layout(&self, types: &Types) -> Option<Layout> {
+        match self {
+            Self::Scalar(scalar) => Some(Layout { size: scalar.size(), align: scalar.size() }),
+            Self::Pointer { .. } => Some(Layout { size: 8, align: 8 }),
+            Self::Named(tag) => types.get(tag)?.layout,
+            Self::Array(element, length) => {
+                let layout = element.layout(types)?;
+                Some(Layout { size: layout.size.checked_mul(*length)?, ..layout })
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Field {
+    pub fn new(name: Option<String>, ty: Type) -> Self {
+        Self { name, ty, is_base: false, bits: None, align: None, packed: false, offset: None }
+    }
+}
+
+impl Record {
+    fn visit_tags(&mut self, through_pointers: bool, visit: &mut dyn FnMut(&mut String)) {
+        self.fields.iter_mut().for_each(|field| field.ty.visit_tags(through_pointers, visit));
+    }
+
+    /// Its fields, with those of anonymous structs and unions in place of these.
+    pub fn members(&mut self) -> Vec<&mut Field> {
+        let mut members = Vec::new();
+        for field in &mut self.fields {
+            match field {
+                Field { ty: Type::Inline(record), .. } => members.extend(record.members()),
+                _ => members.push(field),
+            }
+        }
+        members
+    }
+}
+
+impl Definition {
+    pub fn new(shape: Shape) -> Self {
+        Self { shape, layout: None, passed_indirectly: false }
+    }
+
+    pub fn visit_tags(&mut self, through_pointers: bool, visit: &mut dyn FnMut(&mut String)) {
+        if let Shape::Record(record) = &mut self.shape {
+            record.visit_tags(through_pointers, visit);
+        }
+    }
+
+    pub fn tags(&self, through_pointers: bool) -> Vec<String> {
+        let mut tags = Vec::new();
+        self.clone().visit_tags(through_pointers, &mut |tag| tags.push(tag.clone()));
+        tags
+    }
+}
+
+impl Interface {
+    /// Whether nvcc made up a symbol, as it does for some things that are private to a file.
+    pub fn has_symbols_of_one_compilation(&self) -> bool {
+        let kernels = self.kernels.iter().map(|kernel| &kernel.symbol);
+        kernels.chain(self.variables.iter().map(|variable| &variable.symbol)).any(|symbol| demangle::is_made_up(symbol))
+    }
+
+    /// The types in the signatures of its kernels, variables and functions.
+    pub fn signature_types(&mut self) -> impl Iterator<Item = &mut Type> {
+        let kernels =
+            self.kernels.iter_mut().flat_map(|kernel| kernel.parameters.iter_mut().flatten()).map(|p| &mut p.ty);
+        let functions = self.functions.iter_mut().flat_map(|function| {
+            function.parameters.iter_mut().map(|parameter| &mut parameter.ty).chain([&mut function.result])
+        });
+        kernels.chain(functions).chain(self.variables.iter_mut().map(|variable| &mut variable.ty))
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        Self::from_bytes(bytes).ok_or_else(|| {
+            Error::new("could not read back the signatures of a source").fix("report this as a bug in cudagen")
+        })
+    }
+}

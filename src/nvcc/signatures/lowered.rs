@@ -1,0 +1,89 @@
+//! Reads `NAME.cudafe1.gpu`: device code lowered to plain C, with templates and macros resolved.
+
+use super::declarator::{Parser, Scope, is_invented, number};
+use crate::cpp::tokens::{self, Kind, Token, closing};
+use crate::interface::{Definition, Parameter, Shape, Type, Types};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+#[derive(Default)]
+pub(crate) struct Lowered {
+    pub types: Types,
+    /// With the file that declares each.
+    pub typedefs: BTreeMap<String, (Type, String)>,
+    pub kernels: HashMap<String, Vec<Parameter>>,
+    pub variables: HashMap<String, DeviceVariable>,
+    /// Every `const` variable without mutable members, the compiler's own and functions' statics too.
+    pub read_only: HashSet<String>,
+}
+
+pub(crate) struct DeviceVariable {
+    pub ty: Type,
+    pub read_only: bool,
+    pub file: String,
+}
+
+/// A declaration that cannot be read is skipped; whatever needs it then finds it missing.
+pub(crate) fn parse(text: &str, windows: bool) -> Lowered {
+    let all = tokens::split(text);
+    let (mut lowered, mut scope) = (Lowered::default(), Scope { windows, ..Scope::default() });
+    let (mut declaration, mut file, mut at, mut depth) = (Vec::<Token>::new(), "", 0, 0usize);
+    while let Some(token) = all.get(at) {
+        at += 1;
+        let follows = |text| declaration.last().is_some_and(|last| last.text == text);
+        let ended = match token.text {
+            directive if token.kind == Kind::Directive => {
+                file = token.marked_file().unwrap_or(file);
+                if let Some(argument) = directive.strip_prefix("#pragma pack(") {
+                    scope.pack = number(argument.trim_end().trim_end_matches(')'));
+                }
+                continue;
+            }
+            "{" if depth == 0 && (follows("=") || follows(")") && !is_type(&declaration)) => {
+                at = closing(&all, at - 1).map_or(all.len(), |close| close + 1);
+                follows(")")
+            }
+            ";" if depth == 0 => true,
+            text => {
+                depth = if text == "}" { depth.saturating_sub(1) } else { depth + usize::from(text == "{") };
+                declaration.push(*token);
+                false
+            }
+        };
+        if ended {
+            lowered.add(&declaration, &mut scope, file);
+            declaration.clear();
+        }
+    }
+    Lowered { types: scope.types, ..lowered }
+}
+
+fn is_type(declaration: &[Token]) -> bool {
+    declaration.first().is_some_and(|first| matches!(first.text, "struct" | "union" | "enum" | "typedef"))
+}
+
+impl Lowered {
+    fn add(&mut self, declaration: &[Token], scope: &mut Scope, file: &str) -> Option<()> {
+        let has = |words: &[&str]| declaration.iter().any(|token| words.contains(&token.text));
+        let (kernel, variable) = (has(&["__global__"]), has(&["__device__", "__constant__"]) && !has(&["__shared__"]));
+        if !(kernel || variable || is_type(declaration)) {
+            return None;
+        }
+        let declared = Parser::new(declaration, scope).declaration()?;
+        let (name, (ty, read_only)) = (declared.name?, declared.ty?);
+        // A class may have `mutable` members, which lowering does not show; one without members has none.
+        let is_empty = |tag: &String| matches!(scope.types.get(tag), Some(Definition { shape: Shape::Record(record), .. }) if record.fields.is_empty());
+        if variable && read_only && ty.tags(false).iter().all(is_empty) {
+            self.read_only.insert(name.clone());
+        }
+        if has(&["typedef"]) {
+            scope.typedefs.insert(name.clone(), (ty.clone(), read_only));
+            self.typedefs.insert(name, (ty, file.to_owned()));
+        } else if kernel {
+            // The definition follows the prototype, and has the parameters' names.
+            matches!(ty, Type::Function { .. }).then(|| self.kernels.insert(name, declared.parameters));
+        } else if !is_invented(&name) && !super::demangle::without_file_prefix(&name).starts_with("_ZZ") {
+            self.variables.insert(name, DeviceVariable { ty, read_only, file: file.to_owned() });
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,152 @@
+//! Asks nvcc what the lowered C leaves out.
+//!
+//! Lowered C has no sizes or offsets, drops types that no code dereferences, and shows scoped enums
+//! as integers. Each question is a one-line kernel appended to the preprocessed source, and the
+//! answer is in that kernel's mangled name.
+
+use super::lowered::{self, Lowered};
+use crate::arch::{Arch, gencode};
+use crate::base::error::Result;
+use crate::base::files;
+use crate::cpp::demangle;
+use crate::nvcc::Nvcc;
+use crate::plan::flags::without_language;
+use std::collections::BTreeSet;
+
+const HELPERS: &str = include_str!("../../../templates/probe.cuh");
+const FILE: &str = "cudagen-questions";
+const KERNEL: &str = "__cudagen_question_";
+
+/// Each holds C++ spellings.
+#[derive(Clone, Debug)]
+pub(crate) enum Question {
+    /// Numbers: size (0 if incomplete), alignment, 1 for a signed enum, 1 if trivially copyable.
+    Layout(String),
+    /// Types: the member's. Numbers: its offset, unless it is a bit-field.
+    Member { of: String, name: String, bit_field: bool },
+    /// Types: the variable's.
+    Variable(String),
+    /// Types: the result, then the parameters. The kernel's first parameter points to the function.
+    Function(String),
+}
+
+pub(crate) struct Answer {
+    pub symbol: String,
+    pub numbers: Vec<u64>,
+    pub types: Vec<String>,
+}
+
+pub(crate) struct Probe<'a> {
+    pub nvcc: &'a Nvcc<'a>,
+    pub flags: &'a [String],
+    pub arch: Arch,
+    /// Preprocessed, and best without its kernels' bodies, which take nearly all of the time.
+    pub source: String,
+}
+
+impl Probe<'_> {
+    /// A question that does not compile, as about a type that C++ cannot name, gets no answer.
+    pub fn ask(&self, questions: &[Question]) -> Result<(Lowered, Vec<Option<Answer>>)> {
+        let target = &self.nvcc.session.machine.target;
+        let global = if target.is_msvc() { "__declspec(__global__)" } else { "__attribute__((global))" };
+        let mut lines: Vec<_> = questions
+            .iter()
+            .enumerate()
+            .map(|(n, question)| format!("{global} void {KERNEL}{n}{}", question.code()))
+            .collect();
+        let scratch = self.nvcc.scratch()?;
+        let helpers: String =
+            HELPERS.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect();
+        let source = with_builtin_types_shown(&self.source);
+        loop {
+            let text = format!("{source}\n#line 1 \"cudagen\"\n{helpers}#line 1 \"{FILE}\"\n{}\n", lines.join("\n"));
+            files::write(&scratch.path("probe.cup"), text)?;
+            let mut command = self.nvcc.command(&scratch);
+            command.args(without_language(self.flags)).args([
+                "-w",
+                "-fatbin",
+                "--keep",
+                "--keep-dir",
+                &scratch.argument,
+            ]);
+            command.args([
+                gencode(self.arch, "compute"),
+                "-o".into(),
+                scratch.argument("probe"),
+                scratch.argument("probe.cup"),
+            ]);
+            let finished = self.nvcc.attempt("the bindings", "measure types", &mut command)?;
+            if finished.status.success() {
+                break;
+            }
+            let mut refused = refused_lines(&finished.words());
+            refused.retain(|index| lines.get(*index).is_some_and(|line| !line.is_empty()));
+            if refused.is_empty() {
+                return Err(finished.into_error("nvcc could not be asked about types", &command));
+            }
+            refused.into_iter().for_each(|index| lines[index].clear());
+        }
+        let lowered = lowered::parse(&files::read_text(&scratch.path("probe.cudafe1.gpu"))?, target.is_windows());
+        let mut answers: Vec<_> = questions.iter().map(|_| None).collect();
+        for (index, answer) in lowered.kernels.keys().filter_map(|symbol| answer(symbol)) {
+            if let Some(slot) = answers.get_mut(index) {
+                *slot = Some(answer);
+            }
+        }
+        Ok((lowered, answers))
+    }
+}
+
+impl Question {
+    fn code(&self) -> String {
+        match self {
+            Self::Layout(ty) => {
+                let layout = format!("__cudagen::layout< ::{ty} >");
+                format!("({layout}::answer*, {layout}::complete* p, void** out) {{ *out = p + 1; }}")
+            }
+            Self::Member { of, name, bit_field } => {
+                let offset = if *bit_field { String::new() } else { format!("__builtin_offsetof(::{of}, {name})") };
+                format!("(__cudagen::numbers<{offset}>*, __cudagen::types<decltype(::{of}::{name})>*) {{}}")
+            }
+            Self::Variable(name) => format!("(__cudagen::types<decltype(::{name})>*) {{}}"),
+            Self::Function(name) => format!("(decltype(&::{name}), decltype(__cudagen::signature(&::{name}))) {{}}"),
+        }
+    }
+}
+
+/// Lowering leaves out the definitions of types that the toolkit marks as built in, such as `float4`.
+fn with_builtin_types_shown(source: &str) -> String {
+    let mut text = source.to_owned();
+    for marker in ["__attribute__((device_builtin))", "__declspec(__device_builtin__)"] {
+        let pieces: Vec<_> = text.split(marker).collect();
+        let is_type =
+            |piece: &str| ["struct", "union", "enum"].iter().any(|keyword| piece.trim_end().ends_with(keyword));
+        let kept = |index: usize| if index + 1 == pieces.len() || is_type(pieces[index]) { "" } else { marker };
+        text = (0..pieces.len()).flat_map(|index| [pieces[index], kept(index)]).collect();
+    }
+    text
+}
+
+fn answer(symbol: &str) -> Option<(usize, Answer)> {
+    let signature = symbol.contains(KERNEL).then(|| demangle::signature(symbol))?;
+    let index = signature.strip_prefix(KERNEL)?.split('(').next()?.parse().ok()?;
+    let parameters = demangle::last_list(&signature);
+    let list = |template: &str| {
+        let found = parameters.iter().find(|parameter| parameter.starts_with(template));
+        found.map(|parameter| demangle::last_list(parameter)).unwrap_or_default()
+    };
+    let numbers = list("__cudagen::numbers<")
+        .into_iter()
+        .map(|text| text.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok());
+    let types = list("__cudagen::types<").into_iter().map(str::to_owned).collect();
+    Some((index, Answer { symbol: symbol.to_owned(), numbers: numbers.collect::<Option<_>>()?, types }))
+}
+
+/// The questions that nvcc's errors mention, as `FILE(7)`, `FILE:7` or `line 7 of FILE`.
+fn refused_lines(words: &str) -> BTreeSet<usize> {
+    let numbers = words.match_indices(FILE).filter_map(|(at, _)| {
+        let after = words[at + FILE.len()..].strip_prefix(['(', ':']).and_then(|rest| rest.split([')', ':']).next());
+        after.or_else(|| words[..at].strip_suffix(" of ")?.rsplit(' ').next())?.parse::<usize>().ok()
+    });
+    numbers.filter_map(|line| line.checked_sub(1)).collect()
+}

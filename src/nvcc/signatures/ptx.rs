@@ -1,0 +1,98 @@
+//! Reads kernels and variables from PTX, which says what an image really holds.
+
+use crate::interface::Layout;
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Entry {
+    pub symbol: String,
+    pub parameters: Vec<Layout>,
+    pub max_threads: Option<u64>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Contents {
+    pub entries: Vec<Entry>,
+    pub variables: Vec<(String, Layout)>,
+    /// How many variables have a form that is not understood.
+    pub unread: usize,
+}
+
+pub(crate) fn parse(ptx: &str) -> Contents {
+    let mut contents = Contents::default();
+    let mut entry: Option<Entry> = None;
+    for line in ptx.split('\n') {
+        // Instructions are indented, and they are nearly all of the text.
+        if entry.is_none() && !matches!(line.as_bytes(), [b'.', ..]) {
+            continue;
+        }
+        let line = line.trim();
+        let line = line.strip_prefix(".visible ").or(line.strip_prefix(".weak ")).unwrap_or(line);
+        let (directive, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
+        match (&mut entry, directive) {
+            (None, ".entry") => {
+                entry = Some(Entry {
+                    symbol: rest.split('(').next().unwrap_or_default().trim().to_owned(),
+                    ..Entry::default()
+                });
+            }
+            (None, ".global" | ".const" | ".common") => match declaration(rest) {
+                Some(variable) => contents.variables.push(variable),
+                None => contents.unread += 1,
+            },
+            (Some(entry), ".param") => {
+                entry.parameters.push(declaration(rest).map_or(Layout { size: 0, align: 0 }, |(_, layout)| layout))
+            }
+            (Some(entry), ".maxntid") => {
+                entry.max_threads =
+                    rest.split(',').try_fold(1u64, |all, number| all.checked_mul(number.trim().parse().ok()?));
+            }
+            (Some(_), "{") => contents.entries.extend(entry.take()),
+            _ => {}
+        }
+        // Only a declaration of a kernel that is defined further down.
+        if line.ends_with(';') && !line.starts_with(".pragma") {
+            entry = None;
+        }
+    }
+    contents
+}
+
+/// Reads `.align 4 .b8 name[16]`, or `.u64 .ptr .align 1 name` where the alignment is the pointee's.
+fn declaration(text: &str) -> Option<(String, Layout)> {
+    let mut words = text.split(['=', ';', ',']).next()?.split_whitespace();
+    let (mut width, mut align) = (None, None);
+    while let Some(word) = words.next() {
+        match word.strip_prefix('.') {
+            Some("align") => align = words.next()?.parse::<u64>().ok().filter(|_| width.is_none()).or(align),
+            Some(kind) => {
+                width = width.or(kind.trim_start_matches(['b', 'u', 's', 'f']).parse::<u64>().ok().map(|bits| bits / 8))
+            }
+            None => {
+                let mut parts = word.split(['[', ']']).filter(|part| !part.is_empty());
+                let name = parts.next()?.to_owned();
+                let size = parts.try_fold(width?, |size, length| size.checked_mul(length.parse().ok()?))?;
+                return Some((name, Layout { size, align: align.or(width)? }));
+            }
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn entries_and_variables() {
+        let contents = parse(
+            ".global .attribute(.managed) .align 4 .u32 man;\n.visible .const .align 8 .b8 tab[64] = {1, 2};\n\
+             .extern .const .align 4 .b8 elsewhere[16];\n.weak .entry k\n(\n\t.param .u64 k_param_0\n)\n;\n\
+             .weak .entry k(\n\t.param .u64 .ptr .align 1 k_param_0,\n\t.param .align 16 .b8 k_param_1[32]\n)\n\
+             .maxntid 16, 4, 1\n{\n\t.param .b64 param0;\n}\n.entry none()\n{\n}\n",
+        );
+        let layout = |size, align| Layout { size, align };
+        assert_eq!(contents.variables, [("man".into(), layout(4, 4)), ("tab".into(), layout(64, 8))]);
+        let k = Entry { symbol: "k".into(), parameters: vec![layout(8, 8), layout(32, 16)], max_threads: Some(64) };
+        assert_eq!(contents.entries, [k, Entry { symbol: "none".into(), ..Entry::default() }]);
+    }
+}

@@ -1,0 +1,75 @@
+//! Holds each kernel's registers and spills against what its module allows.
+
+use crate::base::error::{Error, Result};
+use crate::base::messages::Messages;
+use crate::config::Module;
+use crate::cpp::demangle;
+use crate::nvcc::usage::Usage;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+/// A warning names this many kernels, and an error twenty times as many.
+const NAMED: usize = 5;
+/// Those of templates run to thousands of characters.
+const LONGEST_NAME: usize = 120;
+
+/// `usage` pairs each figure with its source's path.
+pub(crate) fn check(module: &Module, usage: &[(&str, &Usage)], report: &Messages) -> Result<()> {
+    let allowed = Error::gather(module.allow_spills.iter().map(|text| {
+        glob::Pattern::new(text).map_err(|error| {
+            Error::new(format!("`{text}` in `allow-spills` is not a valid glob: {}", error.msg))
+                .fix("write a kernel's name, with `*` for what may vary")
+        })
+    }))?;
+    let is_allowed = |symbol: &str| {
+        let name = demangle::name(symbol);
+        [name.split('<').next().unwrap_or_default().to_owned(), name, demangle::unqualified(symbol)]
+            .iter()
+            .any(|name| allowed.iter().any(|pattern| pattern.matches(name)))
+    };
+    let spills =
+        worst(usage, "bytes", |one| (one.spill_bytes > 0 && !is_allowed(&one.symbol)).then_some(one.spill_bytes));
+    let spill_fix = "keep fewer values alive at once, or allow more registers (`__launch_bounds__`, `-maxrregcount`); \
+                     `allow-spills` accepts the kernels that it names";
+
+    let mut failures = Vec::new();
+    if let Some(most) = module.max_registers {
+        let over = worst(usage, "registers", |one| (one.registers > most).then_some(one.registers.into()));
+        failures.extend((!over.is_empty()).then(|| {
+            listing(&format!("more registers than `max-registers = {most}`"), &over, 20 * NAMED)
+                .fix("simplify the kernel, cap it with `__launch_bounds__` or `-maxrregcount`, or raise the budget")
+        }));
+    }
+    if module.deny_spills == Some(true) && !spills.is_empty() {
+        failures.push(
+            listing("local memory for spilled registers, against `deny-spills`", &spills, 20 * NAMED).fix(spill_fix),
+        );
+    } else if !spills.is_empty() {
+        let warning = listing("slow local memory for spilled registers", &spills, NAMED).fix(spill_fix);
+        report.warn(format!("module `{}`: {warning}", module.name));
+    }
+    Error::gather(failures.into_iter().map(Err::<(), _>)).map(drop)
+}
+
+/// One line for each kernel that has a figure, at its worst architecture, worst first.
+fn worst(usage: &[(&str, &Usage)], unit: &str, figure: impl Fn(&Usage) -> Option<u64>) -> Vec<String> {
+    let mut found: Vec<_> = usage.iter().filter_map(|(source, one)| Some((figure(one)?, *source, *one))).collect();
+    found.sort_by_key(|(figure, _, one)| (Reverse(*figure), &one.symbol));
+    let mut seen = BTreeSet::new();
+    found.retain(|(_, _, one)| seen.insert(&one.symbol));
+    let line = |(figure, source, one): (u64, &str, &Usage)| {
+        let on = if one.arch.is_empty() { String::new() } else { format!(" on {}", one.arch) };
+        let name = demangle::name(&one.symbol);
+        let shown = name.char_indices().nth(LONGEST_NAME).map_or(name.clone(), |(end, _)| format!("{}…", &name[..end]));
+        format!("`{shown}` in {source}: {figure} {unit}{on}")
+    };
+    found.into_iter().map(line).collect()
+}
+
+fn listing(what: &str, lines: &[String], most: usize) -> Error {
+    let count = if lines.len() == 1 { "1 kernel uses".into() } else { format!("{} kernels use", lines.len()) };
+    let more =
+        (lines.len() > most).then(|| format!("and {} more; `cargo cudagen inspect` lists all", lines.len() - most));
+    let items: String = lines.iter().take(most).chain(&more).map(|line| format!("\n  - {line}")).collect();
+    Error::new(format!("{count} {what}:{items}"))
+}

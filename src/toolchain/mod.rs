@@ -1,0 +1,122 @@
+//! Looks at the machine: toolkit, host compiler, driver and GPUs.
+
+pub(crate) mod compatibility;
+pub(crate) mod driver;
+mod host;
+#[cfg(feature = "cli")]
+pub(crate) mod releases;
+pub(crate) mod search;
+mod smi;
+mod target;
+mod toolkit;
+#[cfg(feature = "cli")]
+mod trial;
+mod version;
+pub(crate) mod wheel;
+
+pub use driver::{Driver, Gpu};
+pub use host::HostCompiler;
+pub(crate) use search::Wanted;
+pub(crate) use target::Target;
+pub use toolkit::Toolkit;
+pub use version::Version;
+
+use crate::arch::{Architectures, Available};
+use crate::base::environment::Environment;
+use crate::base::error::Result;
+use crate::base::messages::Messages;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Toolchain {
+    pub target: Target,
+    pub toolkit: Toolkit,
+    pub driver: Option<Driver>,
+    /// Empty when cross-compiling, as `driver` is.
+    pub gpus: Vec<Gpu>,
+}
+
+impl Toolchain {
+    pub fn detect(env: &Environment, wanted: &Wanted, report: &Messages) -> Result<Self> {
+        let target = Target::detect(env);
+        let (driver, gpus) = if target.is_cross() { (None, Vec::new()) } else { driver::detect(env) };
+        let supported = driver.as_ref().map(Driver::cuda_version);
+        let mut warnings = Vec::new();
+        let toolkit = search::Search { env, target: &target, wanted, driver: supported }.run(&mut warnings);
+        if toolkit.as_ref().is_err_and(crate::Error::is_toolkit_missing) && env.raw("OUT_DIR").is_some() {
+            watch_for_toolkit(env, report);
+        }
+        let toolkit = toolkit?;
+        warnings.extend(supported.and_then(|driver| compatibility::of_driver(toolkit.version(), driver)));
+        warnings.into_iter().for_each(|warning| report.warn(warning));
+        report.watch(toolkit.nvcc());
+        report.note(format!("CUDA {} at {} ({})", toolkit.version(), toolkit.root().display(), toolkit.origin()));
+        Ok(Self { target, toolkit, driver, gpus })
+    }
+
+    pub fn available(&self) -> Available<'_> {
+        Available {
+            toolkit: format!("CUDA {}", self.toolkit.version()),
+            supported: &self.toolkit.supported,
+            gpus: self.gpus.iter().map(Gpu::capability).collect(),
+        }
+    }
+
+    pub fn compression_warning(&self, flags: &[String]) -> Option<String> {
+        let mode = crate::plan::flags::values_of(flags, "-compress-mode", "--compress-mode").pop()?;
+        compatibility::of_compression(&mode, self.driver.as_ref()?.cuda_version())
+    }
+
+    /// One warning for each GPU here that could not run a build for these architectures.
+    pub fn unserved_gpus(&self, built: &Architectures) -> Vec<String> {
+        let ptx_loads = self.driver.as_ref().is_none_or(|driver| driver.cuda_version() >= self.toolkit.version());
+        self.gpus.iter().filter_map(|gpu| compatibility::of_gpu(gpu, built, ptx_loads)).collect()
+    }
+}
+
+/// A script that goes on without CUDA must run again once there may be a toolkit.
+fn watch_for_toolkit(env: &Environment, report: &Messages) {
+    env.get("PATH");
+    let Some(folder) = search::toolkits_dir(env) else { return };
+    // Cargo takes a folder that is missing, or newer than the script's start, for a changed one.
+    if !folder.exists() && crate::base::files::create_dir(&folder).is_ok() {
+        let _ = std::fs::File::open(&folder).and_then(|opened| opened.set_modified(std::time::SystemTime::UNIX_EPOCH));
+    }
+    if folder.is_dir() {
+        report.watch(&folder);
+    }
+}
+
+/// What a build would use, readable before compiling. See [`detect`](crate::detect()).
+#[derive(Clone, Debug)]
+pub struct Cuda {
+    pub(crate) machine: Toolchain,
+    pub(crate) host_compiler: HostCompiler,
+    pub(crate) architectures: Architectures,
+}
+
+impl Cuda {
+    /// The toolkit that won.
+    pub fn toolkit(&self) -> &Toolkit {
+        &self.machine.toolkit
+    }
+
+    /// The C++ compiler that nvcc will use.
+    pub fn host_compiler(&self) -> &HostCompiler {
+        &self.host_compiler
+    }
+
+    /// This machine's driver; `None` where there is none, or when cross-compiling.
+    pub fn driver(&self) -> Option<&Driver> {
+        self.machine.driver.as_ref()
+    }
+
+    /// The visible GPUs, in CUDA's order; none when cross-compiling.
+    pub fn gpus(&self) -> &[Gpu] {
+        &self.machine.gpus
+    }
+
+    /// The chosen architectures, before any module's `requires` narrows them.
+    pub fn architectures(&self) -> &Architectures {
+        &self.architectures
+    }
+}

@@ -1,0 +1,62 @@
+//! Makes NVIDIA's wheels look like an installed toolkit.
+//!
+//! A wheel cannot hold links, so it lacks `lib64`, `libcudart.so` and `nvvm/lib64/libnvvm.so`.
+//! CMake needs the first two, and link-time optimisation the third.
+
+use super::Toolkit;
+use crate::base::error::Result;
+use crate::base::files;
+use std::path::{Path, PathBuf};
+
+fn is_unmended(root: &Path) -> bool {
+    cfg!(unix) && !root.join("nvvm/lib64").exists() && !named_like(&root.join("lib"), "libnvvm.so.").is_empty()
+}
+
+fn named_like(folder: &Path, start: &str) -> Vec<PathBuf> {
+    files::children(folder).into_iter().filter(|path| files::name(path).starts_with(start)).collect()
+}
+
+/// Adds the missing names to a wheel's folder that is ours to change.
+pub(crate) fn mend(root: &Path) -> Result<()> {
+    if !is_unmended(root) {
+        return Ok(());
+    }
+    let mut links = vec![("lib".to_owned(), root.join("lib64")), ("../lib".to_owned(), root.join("nvvm/lib64"))];
+    for library in named_like(&root.join("lib"), "lib") {
+        let name = files::name(&library);
+        links.extend(
+            name.split_once(".so.").map(|(stem, _)| (name.clone(), library.with_file_name(format!("{stem}.so")))),
+        );
+    }
+    links
+        .iter()
+        .filter(|(_, alias)| !alias.exists())
+        .try_for_each(|(original, alias)| files::link(original.as_ref(), alias))
+}
+
+/// An nvcc that has all it needs: the toolkit's own, or one in a mended copy of links in `folder`.
+pub(crate) fn complete_nvcc(toolkit: &Toolkit, folder: &Path) -> Result<PathBuf> {
+    let root = toolkit.root();
+    if !is_unmended(root) {
+        return Ok(toolkit.nvcc().to_owned());
+    }
+    files::remove_dir(folder)?;
+    files::create_dir(folder)?;
+    for part in files::children(root) {
+        let copy = folder.join(files::name(&part));
+        if ["bin", "lib", "nvvm"].iter().any(|name| part.ends_with(name)) {
+            files::create_dir(&copy)?;
+            files::children(&part).iter().try_for_each(|file| files::link(file, &copy.join(files::name(file))))?;
+        } else {
+            files::link(&part, &copy)?;
+        }
+    }
+    mend(folder)?;
+    Ok(folder.join("bin/nvcc"))
+}
+
+/// The nvcc behind one that `complete_nvcc` put in `folder`; any other is given back as it is.
+#[cfg(feature = "cli")]
+pub(crate) fn original_nvcc(nvcc: &Path, folder: &Path) -> PathBuf {
+    std::fs::read_link(nvcc).ok().filter(|_| nvcc.starts_with(folder)).unwrap_or_else(|| nvcc.to_owned())
+}
