@@ -47,7 +47,7 @@ mod script;
 mod toolchain;
 
 pub use arch::{Arch, Architectures, Capability, Features};
-pub use base::error::Error;
+pub use base::error::{Error, ErrorKind};
 #[cfg(all(feature = "cli", fuzzing))]
 #[doc(hidden)]
 pub use cli::fuzzing;

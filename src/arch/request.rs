@@ -2,7 +2,8 @@
 
 use super::{Arch, Capability, names};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result, nearest};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::nearest;
 
 const GRAMMAR: &str = "use entries such as 86, 8.6, sm_86, 90a, 100f, 86-real, 86-virtual, compute_86, 8.6+PTX, \
                        hopper, rtx4090, native, auto, portable, all or all-major, separated by `;`, `,` or spaces";
@@ -66,7 +67,7 @@ impl Request {
         let entries = words.map(|word| entry(word, dialect).ok_or_else(|| unknown(word, origin)));
         let entries = entries.collect::<Result<Vec<_>>>()?;
         if entries.is_empty() {
-            return Err(Error::new(format!("{origin} names no architecture")).fix(GRAMMAR));
+            return Err(Error::new(ErrorKind::Architecture, format!("{origin} names no architecture")).fix(GRAMMAR));
         }
         Ok(Self { entries, origin: origin.to_owned() })
     }
@@ -85,9 +86,10 @@ pub(crate) fn capabilities(text: &str, origin: &str) -> Result<Vec<Capability>> 
             let guess = nearest(&word, names::known().chain(cards))
                 .map(|name| format!("did you mean `{name}`? Otherwise "))
                 .unwrap_or_default();
-            Err(Error::new(format!("`{text}` in {origin} is not a GPU that cudagen knows")).fix(format!(
-                "{guess}give its compute capability, such as 8.6; a product, such as rtx4090 or h100; or native"
-            )))
+            Err(Error::new(ErrorKind::Architecture, format!("`{text}` in {origin} is not a GPU that cudagen knows"))
+                .fix(format!(
+                    "{guess}give its compute capability, such as 8.6; a product, such as rtx4090 or h100; or native"
+                )))
         }
     }
 }
@@ -122,5 +124,6 @@ fn unknown(word: &str, origin: &str) -> Error {
     let known = ["native", "auto", "portable", "all", "all-major"].into_iter().chain(names::known());
     let guess = nearest(word, known).filter(|_| word.starts_with(char::is_alphabetic));
     let guess = guess.map(|name| format!("did you mean `{name}`? Otherwise ")).unwrap_or_default();
-    Error::new(format!("`{word}` in {origin} is not an architecture")).fix(format!("{guess}{GRAMMAR}"))
+    Error::new(ErrorKind::Architecture, format!("`{word}` in {origin} is not an architecture"))
+        .fix(format!("{guess}{GRAMMAR}"))
 }

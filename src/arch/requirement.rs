@@ -1,7 +1,7 @@
 //! A module's `requires`: which architectures its code is written for.
 
 use super::{Arch, Features};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -30,7 +30,7 @@ impl Requirement {
             Some(alternatives) if !alternatives.is_empty() && alternatives.iter().all(one_suffix) => {
                 Ok(Self { text: text.to_owned(), alternatives })
             }
-            _ => Err(Error::new(format!("`requires = {text:?}` is not a requirement"))
+            _ => Err(Error::new(ErrorKind::Architecture, format!("`requires = {text:?}` is not a requirement"))
                 .fix("write \">=80\", \">=80, <100\", \"=89\", \"90a\" or \"100f\"; separate alternatives with `;`")),
         }
     }

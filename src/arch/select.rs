@@ -2,7 +2,8 @@
 
 use super::request::{Images, Request, Subject};
 use super::{Arch, Capability, Features, Requirement, names};
-use crate::base::error::{Error, Result, join};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::join;
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -167,9 +168,12 @@ impl Architectures {
 
     fn add_native(&mut self, images: Images, plain: &[Arch], available: &Available) -> Result<()> {
         if available.gpus.is_empty() {
-            return Err(Error::new(format!("{} asks for `native`, but no GPU is visible", self.origin))
-                .detail("Neither the driver library nor nvidia-smi shows one, or this build is for another machine.")
-                .fix("name the architectures (CUDAGEN_ARCH=86), or use `auto`, which falls back to a portable list"));
+            return Err(Error::new(
+                ErrorKind::Architecture,
+                format!("{} asks for `native`, but no GPU is visible", self.origin),
+            )
+            .detail("Neither the driver library nor nvidia-smi shows one, or this build is for another machine.")
+            .fix("name the architectures (CUDAGEN_ARCH=86), or use `auto`, which falls back to a portable list"));
         }
         for gpu in available.gpus.iter().copied().collect::<BTreeSet<_>>() {
             let code = plain.iter().rfind(|arch| arch.code_runs_on(gpu));
@@ -194,10 +198,10 @@ impl Architectures {
     fn checked(self, available: &Available) -> Result<Self> {
         if let Some(arch) = self.all().into_iter().find(|arch| !available.supported.contains(arch)) {
             let hint = names::toolkit_hint(arch).map(|hint| format!(", or use another toolkit: {hint}"));
-            return Err(Error::new(format!(
-                "{} cannot build for {arch}, chosen by {}",
-                available.toolkit, self.origin
-            ))
+            return Err(Error::new(
+                ErrorKind::Architecture,
+                format!("{} cannot build for {arch}, chosen by {}", available.toolkit, self.origin),
+            )
             .detail(format!("It supports: {}", join(available.supported, ", ")))
             .fix(format!("choose among those (CUDAGEN_ARCH overrides the project){}", hint.unwrap_or_default())));
         }
@@ -206,8 +210,11 @@ impl Architectures {
             code.iter().find(|arch| arch.features == Features::Family && code.contains(&Arch::plain(arch.capability)));
         if let Some(family) = twin {
             let plain = Arch::plain(family.capability);
-            return Err(Error::new(format!("{} asks for both {plain} and {family}, which nvcc refuses", self.origin))
-                .fix(format!("keep {family}, whose machine code runs on the same GPUs; add {plain}-virtual for PTX")));
+            return Err(Error::new(
+                ErrorKind::Architecture,
+                format!("{} asks for both {plain} and {family}, which nvcc refuses", self.origin),
+            )
+            .fix(format!("keep {family}, whose machine code runs on the same GPUs; add {plain}-virtual for PTX")));
         }
         Ok(self)
     }

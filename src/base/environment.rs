@@ -1,6 +1,6 @@
 //! The process environment as one injected value that remembers what was read.
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -16,7 +16,9 @@ pub(crate) struct Environment {
 impl Environment {
     pub fn from_process() -> Result<Self> {
         let current_dir = std::env::current_dir().map_err(|error| {
-            Error::new(format!("could not read the current folder: {error}")).fix("change to a folder that exists")
+            Error::new(ErrorKind::Io, format!("could not read the current folder: {error}"))
+                .fix("change to a folder that exists")
+                .caused_by(error)
         })?;
         Ok(Self::new(std::env::vars_os(), current_dir))
     }
@@ -56,8 +58,9 @@ impl Environment {
     /// A watched variable split into words as a shell would.
     pub fn words(&self, name: &str) -> Result<Vec<String>> {
         let Some(value) = self.get(name) else { return Ok(Vec::new()) };
-        shlex::split(&value)
-            .ok_or_else(|| Error::new(format!("{name} has an unclosed quote: {value}")).fix("close the quote"))
+        shlex::split(&value).ok_or_else(|| {
+            Error::new(ErrorKind::Config, format!("{name} has an unclosed quote: {value}")).fix("close the quote")
+        })
     }
 
     pub fn watched(&self) -> Vec<String> {

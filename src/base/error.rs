@@ -1,25 +1,112 @@
 //! The one error type: what failed, what was tried, and the fix.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a build could not go on, and how to fix it.
 ///
-/// `Debug` prints the same text as `Display`, so a build script can return it from `main`.
-#[derive(Clone)]
-pub struct Error(Box<Message>);
+/// `Debug` prints the same text as `Display`, so a build script can return it from `main`. Programs tell failures
+/// apart with [`kind`](Self::kind), because the wording of messages may change. Where another error caused this one,
+/// such as an [`std::io::Error`], [`source`](std::error::Error::source) returns it.
+#[derive(Clone, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Box<Report>);
 
-#[derive(Clone)]
-struct Message {
-    what: String,
+/// The sort of failure that an [`Error`] reports.
+///
+/// ```no_run
+/// # fn main() -> Result<(), cudagen::Error> {
+/// match cudagen::Build::new().file("fast.cu").static_lib("ops") {
+///     Err(error) if error.kind() == cudagen::ErrorKind::OutOfMemory => {
+///         cudagen::Build::new().file("small.cu").static_lib("ops")?;
+///     }
+///     other => drop(other?),
+/// }
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A manifest key, a builder call, a variable or a command-line option is wrong.
+    Config,
+    /// No toolkit was named, and the search found none that suits.
+    ToolkitMissing,
+    /// The toolkit that was named, or the host compiler, cannot be used.
+    Toolchain,
+    /// The architectures are misspelled, or the toolkit cannot build them.
+    Architecture,
+    /// A source, a dependency or another input is missing or cannot be used.
+    Input,
+    /// A compiler rejected the code.
+    Compile,
+    /// A compiler was killed even when it ran alone, most likely for lack of memory.
+    OutOfMemory,
+    /// A library is missing, or two modules cannot be linked into one program.
+    Link,
+    /// The Rust bindings could not be generated.
+    Bindings,
+    /// The committed bindings are damaged, or no longer fit the sources.
+    StaleBindings,
+    /// A kernel uses more registers or spills more than its module allows.
+    Budget,
+    /// CMake could not configure or build the project.
+    Cmake,
+    /// Another program is missing or failed.
+    Tool,
+    /// A file or a stream could not be read or written.
+    Io,
+    /// A tool behaved in a way that cudagen does not expect, or cudagen has a bug.
+    Internal,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{summary}{}", self.explanation())]
+struct Report {
+    kind: ErrorKind,
+    summary: String,
     details: Vec<String>,
+    /// The command that failed, as it can be pasted into a shell.
+    command: Option<String>,
     fix: Option<String>,
-    is_final: bool,
-    lacks_toolkit: bool,
+    #[source]
+    cause: Option<Cause>,
+}
+
+/// A shared error, so that [`Error`] can be cloned. `source()` sees through it, which lets callers downcast.
+#[derive(Clone, Debug)]
+struct Cause(Arc<dyn std::error::Error + Send + Sync>);
+
+impl std::ops::Deref for Cause {
+    type Target = dyn std::error::Error + Send + Sync;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0
+    }
+}
+
+// A cause is never changed after it is made, and programs rely on `Error` having these traits.
+impl UnwindSafe for Cause {}
+impl RefUnwindSafe for Cause {}
+
+impl Report {
+    /// The lines that follow the summary.
+    fn explanation(&self) -> String {
+        let command = self.command.iter().map(|command| format!("command: {command}"));
+        let fix = self.fix.iter().map(|fix| format!("fix: {fix}"));
+        self.details.iter().cloned().chain(command).chain(fix).map(|block| format!("\n{block}")).collect()
+    }
 }
 
 impl Error {
+    /// The sort of failure. Where several steps failed, this is the first one's.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
     /// Whether no toolkit was named and the search found none that suits, so that a crate could do without CUDA.
     ///
     /// Cargo runs the build script again once a variable or `PATH` may lead to one. A toolkit that
@@ -36,22 +123,12 @@ impl Error {
     /// # }
     /// ```
     pub fn is_toolkit_missing(&self) -> bool {
-        self.0.lacks_toolkit
+        self.kind() == ErrorKind::ToolkitMissing
     }
 
-    pub(crate) fn for_lack_of_toolkit(mut self) -> Self {
-        self.0.lacks_toolkit = true;
-        self
-    }
-
-    pub(crate) fn new(what: impl Into<String>) -> Self {
-        Self(Box::new(Message {
-            what: what.into(),
-            details: Vec::new(),
-            fix: None,
-            is_final: false,
-            lacks_toolkit: false,
-        }))
+    pub(crate) fn new(kind: ErrorKind, summary: impl Into<String>) -> Self {
+        let summary = summary.into();
+        Self(Box::new(Report { kind, summary, details: Vec::new(), command: None, fix: None, cause: None }))
     }
 
     /// Adds a block of text. It is not indented, so that editors still link `file:line`.
@@ -68,71 +145,66 @@ impl Error {
         if lines.is_empty() { self } else { self.detail(format!("{title}:{lines}")) }
     }
 
+    pub(crate) fn command(mut self, command_line: impl Into<String>) -> Self {
+        self.0.command = Some(command_line.into());
+        self
+    }
+
     pub(crate) fn fix(mut self, fix: impl Into<String>) -> Self {
         self.0.fix = Some(fix.into());
         self
     }
 
+    /// Keeps the underlying error for `source()`. The summary must still quote it, as build scripts print only that.
+    pub(crate) fn caused_by(mut self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.cause = Some(Cause(Arc::new(cause)));
+        self
+    }
+
+    /// Changes the kind, for a caller that knows what a general failure means.
+    pub(crate) fn of_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
     /// Says where the failure happened, in front of the first line.
     pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
-        self.0.what = format!("{place}: {}", self.0.what);
+        self.0.summary = format!("{place}: {}", self.0.summary);
         self
-    }
-
-    /// Says that trying another way would only take as long to fail alike.
-    pub(crate) fn finally(mut self) -> Self {
-        self.0.is_final = true;
-        self
-    }
-
-    pub(crate) fn is_final(&self) -> bool {
-        self.0.is_final
     }
 
     pub(crate) fn summary(&self) -> &str {
-        &self.0.what
+        &self.0.summary
     }
 
-    /// The details and the fix.
+    /// The details, the failed command and the fix, for a report that lays them out itself.
     #[cfg(feature = "cli")]
-    pub(crate) fn parts(&self) -> (&[String], Option<&str>) {
-        (&self.0.details, self.0.fix.as_deref())
+    pub(crate) fn parts(&self) -> (&[String], Option<&str>, Option<&str>) {
+        (&self.0.details, self.0.command.as_deref(), self.0.fix.as_deref())
     }
 
-    /// All values, or one error that reports every failure.
+    /// All the values, or one error that reports each distinct failure.
     pub(crate) fn gather<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
-        let (mut values, mut errors) = (Vec::new(), Vec::<String>::new());
-        let mut first = None;
+        let (mut values, mut errors) = (Vec::new(), Vec::<Self>::new());
         for result in results {
             match result {
                 Ok(value) => values.push(value),
-                Err(error) => {
-                    let text = error.to_string();
-                    if !errors.contains(&text) {
-                        errors.push(text);
-                    }
-                    first.get_or_insert(error);
-                }
+                Err(error) if errors.iter().any(|earlier| earlier.repeats(&error)) => {}
+                Err(error) => errors.push(error),
             }
         }
-        match first {
-            None => Ok(values),
-            Some(only) if errors.len() == 1 => Err(only),
-            Some(_) => Err(Self::new(format!("{} steps failed\n", errors.len())).detail(errors.join("\n\n"))),
+        match &errors[..] {
+            [] => Ok(values),
+            [only] => Err(only.clone()),
+            [first, ..] => Err(Self::new(first.kind(), format!("{} steps failed\n", errors.len()))
+                .detail(super::text::join(&errors, "\n\n"))
+                .caused_by(first.clone())),
         }
     }
-}
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.what)?;
-        for detail in &self.0.details {
-            write!(f, "\n{detail}")?;
-        }
-        match &self.0.fix {
-            Some(fix) => write!(f, "\nfix: {fix}"),
-            None => Ok(()),
-        }
+    fn repeats(&self, other: &Self) -> bool {
+        let (this, other) = (&self.0, &other.0);
+        (&this.summary, &this.details, &this.command) == (&other.summary, &other.details, &other.command)
     }
 }
 
@@ -142,15 +214,37 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::error::Error as _;
+    use std::io;
 
-/// The candidate that `word` is most likely a misspelling of.
-pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_lowercase();
-    let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), name));
-    scored.filter(|(score, _)| *score >= 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
-}
+    #[test]
+    fn the_text_has_its_parts_in_order_and_ends_with_the_fix() {
+        let error = Error::new(ErrorKind::Compile, "it failed").fix("mend it").command("cc a.c").list("tried", ["a"]);
+        let expected = "k.cu: it failed\ntried:\n  - a\ncommand: cc a.c\nfix: mend it";
+        assert_eq!(format!("{:?}", error.within("k.cu")), expected);
+    }
 
-pub(crate) fn join<T: fmt::Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    #[test]
+    fn the_source_is_the_original_error() {
+        let error = crate::base::files::read("/no/such/file".as_ref()).unwrap_err().clone();
+        assert_eq!(error.kind(), ErrorKind::Io);
+        assert_eq!(error.source().unwrap().downcast_ref::<io::Error>().unwrap().kind(), io::ErrorKind::NotFound);
+        assert!(Error::new(ErrorKind::Config, "no cause").source().is_none());
+    }
+
+    #[test]
+    fn gathered_failures_are_told_once_each_and_have_the_first_kind() {
+        let (first, second) = (Error::new(ErrorKind::Budget, "one"), Error::new(ErrorKind::Link, "two"));
+        let all = Error::gather([Ok(()), Err(first.clone()), Err(second), Err(first)]).unwrap_err();
+        assert_eq!((all.kind(), all.to_string().as_str()), (ErrorKind::Budget, "2 steps failed\n\none\n\ntwo"));
+    }
+
+    /// rustdoc's snapshot of the API leaves out the automatic traits, so they are held here.
+    const _: fn() = || {
+        fn has_released_traits<T: Clone + Send + Sync + Unpin + UnwindSafe + RefUnwindSafe>() {}
+        has_released_traits::<Error>();
+    };
 }

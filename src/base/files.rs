@@ -1,12 +1,13 @@
 //! File operations whose errors name the path.
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 pub(crate) fn failed(action: &str, path: &Path, error: io::Error) -> Error {
-    let message = Error::new(format!("could not {action} {}: {error}", path.display()));
-    match error.kind() {
+    let (kind, summary) = (error.kind(), format!("could not {action} {}: {error}", path.display()));
+    let message = Error::new(ErrorKind::Io, summary).caused_by(error);
+    match kind {
         io::ErrorKind::NotFound => message.fix("check the path"),
         io::ErrorKind::StorageFull => message.fix("free some disk space"),
         io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {

@@ -4,8 +4,10 @@ pub(crate) mod codec;
 pub(crate) mod environment;
 pub(crate) mod error;
 pub(crate) mod files;
+pub(crate) mod identifier;
 pub(crate) mod messages;
 pub(crate) mod process;
+pub(crate) mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

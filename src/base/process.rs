@@ -1,6 +1,6 @@
 //! Runs a tool and keeps its words.
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use std::process::{Command, ExitStatus};
 
 pub(crate) const KILLED: &str = "it was killed, most likely for lack of memory: free some, or split the source";
@@ -28,11 +28,11 @@ impl Finished {
     }
 
     pub fn into_error(self, what: &str, command: &Command) -> Error {
-        let error = Error::new(format!("{what} ({})", self.status))
+        let error = Error::new(ErrorKind::Tool, format!("{what} ({})", self.status))
             .detail(tail(&self.words()))
-            .detail(format!("command: {}", display(command)));
+            .command(display(command));
         if self.was_killed() {
-            return error.fix(KILLED);
+            return error.fix(KILLED).of_kind(ErrorKind::OutOfMemory);
         }
         error
     }
@@ -46,9 +46,10 @@ pub(crate) fn capture(command: &mut Command) -> Result<Finished> {
 }
 
 pub(crate) fn not_started(command: &Command, error: std::io::Error) -> Error {
-    Error::new(format!("could not start {}: {error}", command.get_program().display()))
-        .detail(format!("command: {}", display(command)))
+    Error::new(ErrorKind::Tool, format!("could not start {}: {error}", command.get_program().display()))
+        .command(display(command))
         .fix("check that the program is installed and executable")
+        .caused_by(error)
 }
 
 /// Runs to the end; a failure becomes an error that opens with `what`.
@@ -60,7 +61,7 @@ pub(crate) fn succeed(command: &mut Command, what: &str) -> Result<Finished> {
 /// The command as it can be pasted into a shell.
 pub(crate) fn display(command: &Command) -> String {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
-    crate::base::error::join(words.map(|word| shell_word(&word.to_string_lossy())), " ")
+    crate::base::text::join(words.map(|word| shell_word(&word.to_string_lossy())), " ")
 }
 
 pub(crate) fn shell_word(word: &str) -> String {

@@ -3,7 +3,7 @@
 use super::{cargo, init, say};
 use crate::arch::{Dialect, Request};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::codegen::committed;
 use crate::config::manifest;
@@ -44,8 +44,11 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
             let why = covered.map(|list| format!(", which was written for `--arch \"{list}\"`"));
             differing.push(format!("{}{}", shown.display(), why.unwrap_or_default()));
         } else if old.is_some_and(|old| !committed::is_one(&old)) {
-            return Err(Error::new(format!("{} is a file of your own, and would be overwritten", shown.display()))
-                .fix("name another folder with `bindings = \"…\"` in [package.metadata.cudagen]"));
+            return Err(Error::new(
+                ErrorKind::Config,
+                format!("{} is a file of your own, and would be overwritten", shown.display()),
+            )
+            .fix("name another folder with `bindings = \"…\"` in [package.metadata.cudagen]"));
         } else {
             files::write(&path, draft)?;
             say(format_args!("wrote {}", shown.display()));
@@ -59,7 +62,7 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     }
     match differing.is_empty() {
         true => Ok(()),
-        false => Err(Error::new("the committed bindings are missing or stale")
+        false => Err(Error::new(ErrorKind::StaleBindings, "the committed bindings are missing or stale")
             .list("these would change", differing)
             .fix("run this without `--check`, and commit what it writes")),
     }

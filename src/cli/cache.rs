@@ -2,7 +2,7 @@
 
 use super::{print, print_json, say, text};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::exec::upkeep;
 
@@ -19,8 +19,9 @@ pub(super) enum Command {
 }
 
 pub(super) fn run(env: &Environment, command: &Command) -> Result<()> {
-    let folder = upkeep::shared_folder(env)
-        .ok_or_else(|| Error::new("there is no home folder, and so no cache").fix("set CUDAGEN_CACHE_DIR"))?;
+    let folder = upkeep::shared_folder(env).ok_or_else(|| {
+        Error::new(ErrorKind::Config, "there is no home folder, and so no cache").fix("set CUDAGEN_CACHE_DIR")
+    })?;
     let entries = upkeep::entries(&folder);
     let (count, bytes, limit) =
         (entries.len(), entries.iter().map(|(_, size, _)| size).sum::<u64>(), upkeep::limit(env)?);

@@ -1,7 +1,7 @@
 //! Runs Cargo for the commands that work on a package.
 
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, process};
 use crate::config::manifest;
 use crate::script::request::{self, Errand, Purpose};
@@ -36,8 +36,9 @@ pub(super) struct Options {
 
 pub(super) fn program(env: &Environment) -> Result<Command> {
     let cargo = env.unwatched("CARGO").map(PathBuf::from).or_else(|| env.which("cargo"));
-    let cargo =
-        cargo.ok_or_else(|| Error::new("cargo was not found").fix("install Rust, or set CARGO to its cargo"))?;
+    let cargo = cargo.ok_or_else(|| {
+        Error::new(ErrorKind::Tool, "cargo was not found").fix("install Rust, or set CARGO to its cargo")
+    })?;
     Ok(env.command(cargo))
 }
 
@@ -56,8 +57,11 @@ impl Options {
             .map(|path| env.absolute(path))
             .or_else(|| manifest::find(env.current_dir()))
             .ok_or_else(|| {
-                Error::new(format!("neither {} nor a folder above it has a Cargo.toml", env.current_dir().display()))
-                    .fix("run this in a package, or give `--manifest-path`")
+                Error::new(
+                    ErrorKind::Config,
+                    format!("neither {} nor a folder above it has a Cargo.toml", env.current_dir().display()),
+                )
+                .fix("run this in a package, or give `--manifest-path`")
             })
     }
 
@@ -107,12 +111,20 @@ impl Options {
         let started = errand.answers("started");
         let all_ended = started.iter().all(|(_, out_dir)| out_dir.iter().all(|folder| ended.contains(folder)));
         if finished.status.success() && started.is_empty() {
-            return Err(Error::new(format!("no build script of {} builds a module with cudagen", manifest.display()))
-                .fix("run `cargo cudagen init`, or name the package that has the CUDA code with `--package`"));
+            return Err(Error::new(
+                ErrorKind::Config,
+                format!("no build script of {} builds a module with cudagen", manifest.display()),
+            )
+            .fix("run `cargo cudagen init`, or name the package that has the CUDA code with `--package`"));
         }
         // Rust code that does not compile yet takes nothing from the answers.
-        let failure = (started.is_empty() || !all_ended || errand.answers("finished").len() < started.len())
-            .then(|| Error::new(format!("Cargo could not build {}; its own words are above", manifest.display())));
+        let failure =
+            (started.is_empty() || !all_ended || errand.answers("finished").len() < started.len()).then(|| {
+                Error::new(
+                    ErrorKind::Tool,
+                    format!("Cargo could not build {}; its own words are above", manifest.display()),
+                )
+            });
         Ok(Outcome { errand, failure, _folder: folder })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::ToolkitChoice;
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::Messages;
 use crate::codegen;
@@ -94,7 +94,7 @@ pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -
         match module.kind {
             Kind::Fatbin => module.rdc = true,
             Kind::Ptx => {
-                return Err(Error::new("several sources cannot become one PTX file")
+                return Err(Error::new(ErrorKind::Config, "several sources cannot become one PTX file")
                     .fix("give `-o` a folder, with `/` at its end"));
             }
             _ => {}
@@ -103,7 +103,7 @@ pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -
     let bindings = arguments.bindings.as_ref().map(|path| env.absolute(path));
     refuse_to_overwrite_sources([Some(&output), bindings.as_ref()].into_iter().flatten())?;
     if bindings.as_ref() == Some(&output) {
-        return Err(Error::new("`-o` and `--bindings` name the same file").fix("give each its own"));
+        return Err(Error::new(ErrorKind::Config, "`-o` and `--bindings` name the same file").fix("give each its own"));
     }
 
     let folder = if is_folder { output.clone() } else { output.with_file_name("") };
@@ -148,7 +148,7 @@ impl Arguments {
         };
         let stem = self.output.file_stem().map_or("kernels".into(), |stem| stem.to_string_lossy());
         Module {
-            name: codegen::identifier(&stem).chars().take(64).collect(),
+            name: crate::base::identifier::identifier(&stem).chars().take(64).collect(),
             kind: self.kind.unwrap_or(by_ending),
             sources: self.files.clone(),
             include: self.include.clone(),
@@ -175,8 +175,11 @@ fn refuse_to_overwrite_sources<'a>(outputs: impl Iterator<Item = &'a PathBuf>) -
     };
     for path in outputs.filter(|path| path.is_file()) {
         if Language::of(path).is_some() || sources::is_header(path) || is_hand_written_rust(path) {
-            return Err(Error::new(format!("{} is a source file, and would be overwritten", path.display()))
-                .fix("choose another name for the output, or remove that file first"));
+            return Err(Error::new(
+                ErrorKind::Config,
+                format!("{} is a source file, and would be overwritten", path.display()),
+            )
+            .fix("choose another name for the output, or remove that file first"));
         }
     }
     Ok(())

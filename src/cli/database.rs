@@ -2,7 +2,7 @@
 
 use super::{cargo, say};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::pipeline::database::FILE;
 use crate::script::request::Purpose;
@@ -20,7 +20,7 @@ pub(super) struct Arguments {
 
 fn entries(path: &Path) -> Result<Vec<Value>> {
     serde_json::from_slice(&files::read(path)?).map_err(|error| {
-        Error::new(format!("{} is not a compile database: {error}", path.display()))
+        Error::new(ErrorKind::Config, format!("{} is not a compile database: {error}", path.display()))
             .fix("remove it, or choose another `--output`")
     })
 }
@@ -34,9 +34,9 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         outcome.errand.answers("database").into_iter().flat_map(|(_, paths)| paths).filter(|path| path.exists());
     let new = Error::gather(paths.map(|path| entries(&path)))?.concat();
     if new.is_empty() {
-        return Err(outcome
-            .failure
-            .unwrap_or(Error::new("every module is left out").fix("turn on their features with `--features`")));
+        return Err(outcome.failure.unwrap_or(
+            Error::new(ErrorKind::Config, "every module is left out").fix("turn on their features with `--features`"),
+        ));
     }
     // Other tools' entries stay.
     kept.retain(|old| new.iter().all(|entry| entry["file"] != old["file"]));

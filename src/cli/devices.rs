@@ -4,7 +4,7 @@ use super::text::{Colour, Painter, size};
 use super::{print, print_json, say};
 use crate::arch::{self, Arch, Capability};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::toolchain::driver::{self, DriverLibrary};
 use serde_json::{Value, json};
 
@@ -40,10 +40,16 @@ pub(super) fn capability(env: &Environment, text: &str, option: &str) -> Result<
     let fix = format!("name one, as in `{option} 86` or `{option} rtx4090`");
     match found[..] {
         [only] => Ok(only),
-        [] => Err(Error::new(format!("{option} means this machine's GPU, and it has none")).fix(fix)),
-        _ => Err(Error::new(format!("`{text}` in {option} stands for {} kinds of GPU", found.len()))
-            .list("they are", found)
-            .fix(fix)),
+        [] => {
+            Err(Error::new(ErrorKind::Architecture, format!("{option} means this machine's GPU, and it has none"))
+                .fix(fix))
+        }
+        _ => Err(Error::new(
+            ErrorKind::Architecture,
+            format!("`{text}` in {option} stands for {} kinds of GPU", found.len()),
+        )
+        .list("they are", found)
+        .fix(fix)),
     }
 }
 

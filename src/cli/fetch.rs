@@ -2,7 +2,7 @@
 
 use super::{cargo, print, say};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, process};
 use crate::config::dependency::checkout;
 use crate::config::manifest::Manifest;
@@ -37,7 +37,8 @@ fn fetch(env: &Environment, url: &str, commit: &str) -> Result<PathBuf> {
     if folder.is_dir() {
         return Ok(folder);
     }
-    let program = env.which("git").ok_or_else(|| Error::new("git was not found").fix("install git"))?;
+    let program =
+        env.which("git").ok_or_else(|| Error::new(ErrorKind::Tool, "git was not found").fix("install git"))?;
     let staging = files::temporary_dir(&folder.with_file_name(""))?;
     let (tree, repository) = (staging.path().join("tree"), staging.path().join("repository"));
     files::create_dir(&tree)?;
@@ -57,7 +58,7 @@ fn fetch(env: &Environment, url: &str, commit: &str) -> Result<PathBuf> {
     git(&["fetch", "--quiet", "--depth=1", "--", url, commit])
         .or_else(|_| git(&["fetch", "--quiet", "--", url, "+refs/*:refs/all/*"]))?;
     git(&["cat-file", "-e", &format!("{commit}^{{commit}}")]).map_err(|_| {
-        Error::new(format!("{url} has no commit {commit}"))
+        Error::new(ErrorKind::Tool, format!("{url} has no commit {commit}"))
             .fix("check `rev`; `git ls-remote URL` lists those of its branches and tags")
     })?;
     git(&["checkout", "--quiet", "--detach", commit])?;

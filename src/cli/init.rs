@@ -3,7 +3,7 @@
 use super::new::{self, Options, Template, create_file, exists};
 use super::say;
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::config::{Module, manifest, sources};
 use std::collections::BTreeSet;
@@ -27,12 +27,15 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     }
     let (original, mut manifest) = open(&path)?;
     let package = manifest.get("package").ok_or_else(|| {
-        Error::new(format!("{} has no [package]", path.display()))
+        Error::new(ErrorKind::Config, format!("{} has no [package]", path.display()))
             .fix("run this in the folder of one of the workspace's members")
     })?;
     if package.get("metadata").is_some_and(|metadata| metadata.get("cudagen").is_some()) {
-        return Err(Error::new(format!("{} has [package.metadata.cudagen] already", path.display()))
-            .fix("to build more, add another [package.metadata.cudagen.module.NAME] table"));
+        return Err(Error::new(
+            ErrorKind::Config,
+            format!("{} has [package.metadata.cudagen] already", path.display()),
+        )
+        .fix("to build more, add another [package.metadata.cudagen.module.NAME] table"));
     }
     let script = package
         .get("build")
@@ -44,7 +47,8 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     let own_sources =
         if arguments.options.template == Template::Cmake { BTreeSet::new() } else { existing_sources(&folder) };
     let module = adopt(&mut manifest, &parse(text_of("Cargo.toml"), &path)?, &own_sources).ok_or_else(|| {
-        Error::new(format!("{} has a value where Cargo expects a table", path.display())).fix("run `cargo check`")
+        Error::new(ErrorKind::Config, format!("{} has a value where Cargo expects a table", path.display()))
+            .fix("run `cargo check`")
     })?;
 
     for (file, text) in
@@ -69,8 +73,8 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
 
 /// A manifest's text, and the same for editing.
 pub(super) fn open(path: &Path) -> Result<(String, DocumentMut)> {
-    let original =
-        String::from_utf8(files::read(path)?).map_err(|_| Error::new(format!("{} is not UTF-8", path.display())))?;
+    let original = String::from_utf8(files::read(path)?)
+        .map_err(|_| Error::new(ErrorKind::Config, format!("{} is not UTF-8", path.display())))?;
     parse(&original, path).map(|manifest| (original, manifest))
 }
 
@@ -86,7 +90,9 @@ pub(super) fn save(path: &Path, original: &str, manifest: &DocumentMut) -> Resul
 }
 
 fn parse(text: &str, path: &Path) -> Result<DocumentMut> {
-    text.parse().map_err(|error| Error::new(format!("{} is not valid TOML", path.display())).detail(format!("{error}")))
+    text.parse().map_err(|error| {
+        Error::new(ErrorKind::Config, format!("{} is not valid TOML", path.display())).detail(format!("{error}"))
+    })
 }
 
 /// A glob for each top-level folder that holds `.cu` files, and those beside Cargo.toml by name.

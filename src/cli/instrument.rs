@@ -2,7 +2,7 @@
 
 use super::{ToolkitChoice, cargo};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::process;
 use crate::toolchain::Target;
 use std::ffi::OsString;
@@ -72,7 +72,7 @@ pub(super) fn profile(env: &Environment, Profile { set, kernel, output, run }: &
 impl Run {
     fn under(&self, env: &Environment, tool: &str, package: &str, mut words: Vec<String>) -> Result<ExitCode> {
         let path = self.toolkit.program(env, tool)?.ok_or_else(|| {
-            Error::new(format!("{tool} is neither in a toolkit nor on PATH"))
+            Error::new(ErrorKind::Tool, format!("{tool} is neither in a toolkit nor on PATH"))
                 .fix(format!("install it with NVIDIA's installer, or with `conda install -c conda-forge {package}`"))
         })?;
         words.extend_from_slice(&self.with);

@@ -23,7 +23,7 @@ mod toolkit;
 
 use crate::arch::{Dialect, Request};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::messages::Messages;
 use crate::pipeline::session::Overrides;
 use crate::toolchain::search::Search;
@@ -114,7 +114,7 @@ impl ToolkitChoice {
             Err(error) if self.toolkit.is_some() => return Err(error),
             found => found.ok(),
         };
-        let elsewhere = || search.survey().into_iter().find_map(|(_, toolkit)| toolkit.ok()?.tool(name));
+        let elsewhere = || search.survey().into_iter().find_map(|candidate| candidate.toolkit.ok()?.tool(name));
         Ok(chosen.and_then(|toolkit| toolkit.tool(name)).or_else(|| env.which(name)).or_else(elsewhere))
     }
 }
@@ -176,7 +176,7 @@ fn say(text: impl Display) {
 fn print(text: impl Display) -> Result<()> {
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::new(format!("could not print the result: {error}")))
+            Err(Error::new(ErrorKind::Io, format!("could not print the result: {error}")))
         }
         _ => Ok(()),
     }

@@ -2,9 +2,8 @@
 
 use super::{say, source};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, process};
-use crate::codegen;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -118,9 +117,12 @@ pub(super) fn create(env: &Environment, folder: &Path, options: &Options) -> Res
     rendered.retain(|(path, _)| *path != IGNORE.0 || !exists(&folder.join(path)));
     let taken: Vec<_> = rendered.iter().map(|(path, _)| folder.join(path)).filter(|path| exists(path)).collect();
     if !taken.is_empty() {
-        return Err(Error::new("nothing was written, because some of the project's files exist already")
-            .list("they are", taken.iter().map(|path| path.display()))
-            .fix("choose another folder; to add CUDA to an existing package, run `cargo cudagen init` in it"));
+        return Err(Error::new(
+            ErrorKind::Config,
+            "nothing was written, because some of the project's files exist already",
+        )
+        .list("they are", taken.iter().map(|path| path.display()))
+        .fix("choose another folder; to add CUDA to an existing package, run `cargo cudagen init` in it"));
     }
     for (path, mut text) in rendered {
         if path.ends_with("Cargo.toml") && is_inside_workspace(folder) {
@@ -147,8 +149,11 @@ pub(super) fn create_file(path: &Path, text: &str) -> Result<()> {
 fn package_name(name: String) -> Result<String> {
     let as_crate = name.replace('-', "_");
     let taken = ["cudagen", "cudarc", "build", "deps", "examples", "incremental", "test", "std", "core"];
-    if name.starts_with('-') || codegen::identifier(&as_crate) != as_crate || taken.contains(&name.as_str()) {
-        return Err(Error::new(format!("{name:?} cannot be the name of this package"))
+    if name.starts_with('-')
+        || crate::base::identifier::identifier(&as_crate) != as_crate
+        || taken.contains(&name.as_str())
+    {
+        return Err(Error::new(ErrorKind::Config, format!("{name:?} cannot be the name of this package"))
             .fix("give `--name` one of ASCII letters, digits, `-` and `_` that starts with a letter and that Rust does not reserve"));
     }
     Ok(name)

@@ -1,7 +1,7 @@
 //! Where a new project gets cudagen from: by default, where this binary came from.
 
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use std::path::Path;
 use toml_edit::{DocumentMut, InlineTable};
@@ -11,12 +11,18 @@ pub(super) fn dependency(env: &Environment, given: Option<&str>) -> Result<Inlin
     match given {
         Some(url) if url.contains("://") => Ok(git(url.strip_prefix("git+").unwrap_or(url))),
         Some(path) => checkout(&env.absolute(path)).ok_or_else(|| {
-            Error::new(format!("`--cudagen {path}` is neither a git URL nor a folder with cudagen's Cargo.toml"))
-                .fix("give the path of a cudagen checkout, or a URL such as https://… or ssh://…")
+            Error::new(
+                ErrorKind::Config,
+                format!("`--cudagen {path}` is neither a git URL nor a folder with cudagen's Cargo.toml"),
+            )
+            .fix("give the path of a cudagen checkout, or a URL such as https://… or ssh://…")
         }),
         None => installed_from().or_else(|| checkout(env!("CARGO_MANIFEST_DIR").as_ref())).ok_or_else(|| {
-            Error::new(format!("this command was built from {}, which is not here", env!("CARGO_MANIFEST_DIR")))
-                .fix("say where projects get cudagen from: `--cudagen PATH_OR_GIT_URL`")
+            Error::new(
+                ErrorKind::Config,
+                format!("this command was built from {}, which is not here", env!("CARGO_MANIFEST_DIR")),
+            )
+            .fix("say where projects get cudagen from: `--cudagen PATH_OR_GIT_URL`")
         }),
     }
 }

@@ -2,7 +2,8 @@
 
 use super::{Project, text, toolchain};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result, join};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::join;
 use crate::base::{files, process};
 use crate::config::Cudart;
 use crate::exec::store::Key;
@@ -51,13 +52,18 @@ impl Tool {
             "install CMake {OLDEST} or later (`apt install cmake`, or `pip install cmake`), or name one in CMAKE"
         );
         let name = target.variable(env, "CMAKE").unwrap_or_else(|| "cmake".into());
-        let path = env.which(&name).ok_or_else(|| Error::new(format!("`{name}` was not found")).fix(&fix))?;
+        let path =
+            env.which(&name).ok_or_else(|| Error::new(ErrorKind::Tool, format!("`{name}` was not found")).fix(&fix))?;
         let banner = process::succeed(env.command(&path).arg("--version"), "CMake does not run")
             .map_err(|error| error.fix(&fix))?
             .stdout;
         let found = banner.split_once("version ").and_then(|(_, rest)| Version::parse(rest));
         let version = found.filter(|found| *found >= OLDEST).ok_or_else(|| {
-            Error::new(format!("{} is too old: {}", path.display(), banner.lines().next().unwrap_or_default())).fix(fix)
+            Error::new(
+                ErrorKind::Tool,
+                format!("{} is too old: {}", path.display(), banner.lines().next().unwrap_or_default()),
+            )
+            .fix(fix)
         })?;
         // Make takes Cargo's tokens as they come free, where Ninja must be given a fixed number.
         let usual =
@@ -172,10 +178,10 @@ impl Project<'_> {
         };
         // The crate always builds something. What is really wanted is known only from CMake's answer.
         without_panic(|| drop(config.build_target(idle_target).build())).map_err(|()| {
-            Error::new(format!(
-                "CMake could not configure {}; its command and its own words are above",
-                self.source.display()
-            ))
+            Error::new(
+                ErrorKind::Cmake,
+                format!("CMake could not configure {}; its command and its own words are above", self.source.display()),
+            )
             .fix("mend what CMake names; `cmake-defines` sets the project's options")
         })
     }

@@ -252,6 +252,6 @@ mod tests {
             "--generate-code=arch=compute_90a,code=[compute_90a,sm_90a] -gencode arch=compute_75,code=sm_75 -arch=sm_80",
         ));
         let names = found.iter().map(|(form, arch)| format!("{form}_{arch}"));
-        assert_eq!(crate::base::error::join(names, " "), "compute_80 compute_90a sm_75 sm_80 sm_90a");
+        assert_eq!(crate::base::text::join(names, " "), "compute_80 compute_90a sm_75 sm_80 sm_90a");
     }
 }

@@ -9,7 +9,8 @@ pub(crate) mod toolchain;
 
 use crate::arch::Architectures;
 use crate::base::codec::Codec;
-use crate::base::error::{Error, Result, join, nearest};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::{join, nearest};
 use crate::base::{files, process};
 use crate::codegen;
 use crate::config::{Module, sources};
@@ -41,11 +42,13 @@ pub(crate) fn build(
     architectures: &Architectures,
     outputs: &Outputs,
 ) -> Result<()> {
-    let dir =
-        module.dir.as_ref().ok_or_else(|| Error::new("no CMake project is named").fix("add `dir = \"FOLDER\"`"))?;
+    let dir = module
+        .dir
+        .as_ref()
+        .ok_or_else(|| Error::new(ErrorKind::Config, "no CMake project is named").fix("add `dir = \"FOLDER\"`"))?;
     let source = files::tidy(&session.root.join(dir));
     if !source.join("CMakeLists.txt").is_file() {
-        return Err(Error::new(format!("{} has no CMakeLists.txt", source.display()))
+        return Err(Error::new(ErrorKind::Input, format!("{} has no CMakeLists.txt", source.display()))
             .fix("check `dir`; if the folder is a git submodule, run `git submodule update --init`"));
     }
     let user_flags = flags::user_flags(module)?;
@@ -185,14 +188,14 @@ impl Project<'_> {
         let error = match unknown {
             Some(name) => {
                 let guess = nearest(name, description.libraries.iter().map(String::as_str));
-                Error::new(format!("the CMake project has no library target `{name}`")).fix(
+                Error::new(ErrorKind::Config, format!("the CMake project has no library target `{name}`")).fix(
                     guess.map_or("name one of those, or turn on the option that adds it".into(), |guess| {
                         format!("did you mean `{guess}`?")
                     }),
                 )
             }
             None if self.module.targets.is_empty() => {
-                Error::new("no CMake target is named").fix("list those to link in `targets`")
+                Error::new(ErrorKind::Config, "no CMake target is named").fix("list those to link in `targets`")
             }
             None => return Ok(description),
         };

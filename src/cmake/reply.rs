@@ -1,7 +1,7 @@
 //! Reads what CMake's File API says about a configured project.
 
 use crate::base::codec::codec;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use jzon::JsonValue as Value;
 use std::collections::BTreeSet;
@@ -58,7 +58,7 @@ fn words<'a>(fragments: impl Iterator<Item = &'a Value>) -> Vec<String> {
 pub(super) fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]) -> Result<Description> {
     let folder = build.join(".cmake/api/v1/reply");
     let unreadable = || {
-        Error::new(format!("CMake left no usable description in {}", folder.display()))
+        Error::new(ErrorKind::Cmake, format!("CMake left no usable description in {}", folder.display()))
             .fix("run `cargo clean` for this package")
     };
     let load = |file: &str| jzon::parse(&files::read_text(&folder.join(file))?).map_err(|_| unreadable());

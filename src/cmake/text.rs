@@ -44,7 +44,7 @@ pub(crate) fn options_for(languages: &str, words: &[String]) -> String {
             format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\""))
         }
     };
-    let line = crate::base::error::join(words.iter().map(plain), " ");
+    let line = crate::base::text::join(words.iter().map(plain), " ");
     let prefix = if words.len() == 1 && line == words[0] { "" } else { "SHELL:" };
     format!("\"$<$<COMPILE_LANGUAGE:{languages}>:{prefix}{}>\"", escaped(&in_expression(&line)).replace(r"\$<", "$<"))
 }

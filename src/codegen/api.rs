@@ -3,7 +3,7 @@
 use super::committed::facts::Facts;
 use super::committed::{self, Committed};
 use crate::arch::Architectures;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::config::{Kind, Module};
 use crate::pipeline::session::Session;
@@ -57,7 +57,7 @@ pub(super) fn settle<T>(
         return stored.checked(&now, &architectures, session.report);
     }
     if !cfg!(feature = "bindgen") {
-        return Err(Error::new("writing bindings needs cudagen's `bindgen` feature")
+        return Err(Error::new(ErrorKind::Bindings, "writing bindings needs cudagen's `bindgen` feature")
             .fix("run `cargo cudagen bindings --features bindgen`; the package needs the feature `bindgen = [\"cudagen/bindgen\"]`"));
     }
     // Host code is the same for all, and its file must not depend on the machine that wrote it.

@@ -52,7 +52,9 @@ pub(super) fn from_generated_code(path: &str) -> String {
     match path.split("::").next().unwrap_or_default() {
         "self" | "super" => format!("super::super::{}", path.strip_prefix("self::").unwrap_or(path)),
         // With `::` in front, a C++ type of the same name cannot hide the crate.
-        first if first != "crate" && first != path && names::is_identifier(first) => format!("::{path}"),
+        first if first != "crate" && first != path && crate::base::identifier::is_identifier(first) => {
+            format!("::{path}")
+        }
         _ => path.to_owned(),
     }
 }

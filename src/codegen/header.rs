@@ -3,7 +3,7 @@
 //! The header asserts nvcc's figures, so libclang either agrees with nvcc or says which type differs.
 
 use super::names;
-use crate::base::error::join;
+use crate::base::text::join;
 use crate::interface::{Definition, Function, Record, Scalar, Shape, Type, Types};
 use std::collections::BTreeSet;
 use std::fmt::Write;

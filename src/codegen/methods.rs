@@ -1,7 +1,9 @@
 //! Names the methods for a module's kernels and variables, so that no two share one.
 
-use super::names::{identifier, readable, short_hash};
-use crate::base::error::{Error, Result, nearest};
+use super::names::readable;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::identifier::{identifier, short_hash};
+use crate::base::text::nearest;
 use crate::cpp::demangle;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -47,9 +49,12 @@ pub(super) fn name(members: &[Member], renames: &BTreeMap<String, String>) -> Re
                 ));
             }
             ref several => {
-                return Err(Error::new(format!("`{from}` in `rename` fits more than one kernel or variable"))
-                    .list("it fits", several.iter().map(|index| format!("{}: {}", defaults[*index], describe(index))))
-                    .fix("use the name before the colon"));
+                return Err(Error::new(
+                    ErrorKind::Config,
+                    format!("`{from}` in `rename` fits more than one kernel or variable"),
+                )
+                .list("it fits", several.iter().map(|index| format!("{}: {}", defaults[*index], describe(index))))
+                .fix("use the name before the colon"));
             }
         }
     }
@@ -58,9 +63,12 @@ pub(super) fn name(members: &[Member], renames: &BTreeMap<String, String>) -> Re
     names.iter().enumerate().for_each(|(index, name)| users.entry(name.clone()).or_default().push(index));
     for (name, clashing) in users.into_iter().filter(|(_, indices)| indices.len() > 1) {
         if clashing.iter().any(|index| renamed.contains(index)) {
-            return Err(Error::new(format!("`rename` gives the name `{name}` to more than one method"))
-                .list("they are", clashing.iter().map(describe))
-                .fix("choose another name"));
+            return Err(Error::new(
+                ErrorKind::Config,
+                format!("`rename` gives the name `{name}` to more than one method"),
+            )
+            .list("they are", clashing.iter().map(describe))
+            .fix("choose another name"));
         }
         for index in clashing {
             names[index] = format!("{name}_{}", short_hash(&format!("{} {}", members[index].source, cpp[index].1)));

@@ -16,7 +16,6 @@ pub(crate) use emit::host::{options as compiler_options, standard};
 #[cfg(feature = "cli")]
 pub(crate) use emit::is_generated;
 pub(crate) use emit::left_out;
-pub(crate) use names::{identifier, is_identifier};
 pub(crate) use read::device::describe as describe_device;
 pub(crate) use read::host::describe as describe_host;
 #[cfg(all(feature = "cli", any(test, fuzzing)))]

@@ -106,7 +106,11 @@ fn fingerprints(types: &Types) -> BTreeMap<String, String> {
         let mut definition = types.get(tag).cloned().unwrap_or(Definition::new(Shape::Incomplete));
         let held: Vec<_> = definition.tags(false).iter().map(|tag| of(tag, types, known)).collect();
         definition.visit_tags(true, &mut |tag| *tag = names::of_type(tag));
-        let print = names::short_hash(&format!("{} {:?} {held:?}", crate::cpp::demangle::name(tag), definition.shape));
+        let print = crate::base::identifier::short_hash(&format!(
+            "{} {:?} {held:?}",
+            crate::cpp::demangle::name(tag),
+            definition.shape
+        ));
         known.insert(tag.to_owned(), print.clone());
         print
     }

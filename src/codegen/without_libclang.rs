@@ -1,11 +1,11 @@
 //! Stands in for `libclang` where the `bindgen` feature is off.
 
 use super::definitions::Request;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use std::path::PathBuf;
 
 fn needs_feature() -> Error {
-    Error::new("these bindings need bindgen, but cudagen's `bindgen` feature is off")
+    Error::new(ErrorKind::Bindings, "these bindings need bindgen, but cudagen's `bindgen` feature is off")
         .fix("remove `default-features = false` from the cudagen build-dependency")
 }
 

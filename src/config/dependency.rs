@@ -2,7 +2,7 @@
 
 use super::Module;
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::process::shell_word;
 use std::path::{Path, PathBuf};
 
@@ -18,12 +18,15 @@ pub(crate) struct Dependency {
 /// Where a commit's files are once they have been fetched. Being named by their hash, they never change.
 pub(crate) fn checkout(env: &Environment, commit: &str) -> Result<PathBuf> {
     if ![40, 64].contains(&commit.len()) || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        return Err(Error::new(format!("{commit:?} is not a commit's whole hash, and only that cannot change"))
-            .fix("give all 40 digits; `git ls-remote URL TAG` shows those of a tag"));
+        return Err(Error::new(
+            ErrorKind::Config,
+            format!("{commit:?} is not a commit's whole hash, and only that cannot change"),
+        )
+        .fix("give all 40 digits; `git ls-remote URL TAG` shows those of a tag"));
     }
-    let cache = env
-        .cache_dir()
-        .ok_or_else(|| Error::new("there is no home folder, and so no cache").fix("set CUDAGEN_CACHE_DIR"))?;
+    let cache = env.cache_dir().ok_or_else(|| {
+        Error::new(ErrorKind::Config, "there is no home folder, and so no cache").fix("set CUDAGEN_CACHE_DIR")
+    })?;
     Ok(cache.join("git").join(commit.to_ascii_lowercase()))
 }
 
@@ -34,8 +37,9 @@ fn variable(name: &str) -> String {
 
 impl Dependency {
     fn folders(&self, name: &str, env: &Environment, root: &Path) -> Result<Vec<PathBuf>> {
-        if !crate::codegen::is_identifier(&name.replace('-', "_")) {
-            return Err(Error::new("this cannot be a dependency's name").fix("use letters, digits, `_` and `-`"));
+        if !crate::base::identifier::is_identifier(&name.replace('-', "_")) {
+            return Err(Error::new(ErrorKind::Config, "this cannot be a dependency's name")
+                .fix("use letters, digits, `_` and `-`"));
         }
         let own_copy = format!("set {} to a copy of it", variable(name));
         let (top, fix) = match (env.get(&variable(name)), &self.git, &self.rev, &self.path) {
@@ -48,9 +52,8 @@ impl Dependency {
                 format!("run `cargo cudagen fetch {} {commit}`, or {own_copy}", shell_word(url)),
             ),
             _ => {
-                return Err(
-                    Error::new("it does not say where it is").fix("give it either `path`, or both `git` and `rev`")
-                );
+                return Err(Error::new(ErrorKind::Config, "it does not say where it is")
+                    .fix("give it either `path`, or both `git` and `rev`"));
             }
         };
         let usual = if root.join(&top).join("include").is_dir() { top.join("include") } else { top.clone() };
@@ -61,11 +64,10 @@ impl Dependency {
         };
         match folders.iter().find(|folder| crate::base::files::children(&root.join(folder)).is_empty()) {
             Some(_) if crate::base::files::children(&root.join(&top)).is_empty() => {
-                Err(Error::new(format!("it is not at {}", top.display())).fix(fix))
+                Err(Error::new(ErrorKind::Input, format!("it is not at {}", top.display())).fix(fix))
             }
-            Some(folder) => {
-                Err(Error::new(format!("it has no headers in {}", folder.display())).fix("correct its `include`"))
-            }
+            Some(folder) => Err(Error::new(ErrorKind::Input, format!("it has no headers in {}", folder.display()))
+                .fix("correct its `include`")),
             None => Ok(folders),
         }
     }

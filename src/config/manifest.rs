@@ -2,8 +2,9 @@
 
 use super::dependency::Dependency;
 use super::{Cudart, Kind, Launcher, Module};
-use crate::base::error::{Error, Result, join, nearest};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::base::text::{join, nearest};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use toml::Spanned;
@@ -76,8 +77,11 @@ impl Manifest {
 
     fn parse(text: &str, path: &Path) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
-        let document = DeTable::parse(text)
-            .map_err(|error| Error::new(format!("{} is not valid TOML", path.display())).detail(error.to_string()))?;
+        let document = DeTable::parse(text).map_err(|error| {
+            Error::new(ErrorKind::Config, format!("{} is not valid TOML", path.display()))
+                .detail(error.to_string())
+                .caused_by(error)
+        })?;
         let metadata = document.get_ref().get("package").and_then(|package| package.get_ref().get("metadata"));
         let Some(table) = metadata.and_then(|metadata| metadata.get_ref().get("cudagen")) else {
             return Ok(Self::default());
@@ -112,7 +116,7 @@ impl Manifest {
 
     pub fn module(&self, name: &str) -> Result<&Module> {
         self.modules.iter().find(|module| module.name == name).ok_or_else(|| {
-            Error::new(format!("the manifest has no module `{name}`"))
+            Error::new(ErrorKind::Config, format!("the manifest has no module `{name}`"))
                 .list("it has", self.modules.iter().map(|module| &module.name))
                 .fix(format!("name one that it has, or add [package.metadata.cudagen.module.{name}]"))
         })
@@ -142,7 +146,7 @@ struct Value<'a> {
 impl<'a> Value<'a> {
     fn error(&self, what: String) -> Error {
         let line = self.text.bytes().take(self.key_span.start).filter(|byte| *byte == b'\n').count() + 1;
-        Error::new(what).within(format_args!("{}:{line}", self.path.display()))
+        Error::new(ErrorKind::Config, what).within(format_args!("{}:{line}", self.path.display()))
     }
 
     fn expected(&self, what: &str, example: &str) -> Error {

@@ -4,7 +4,7 @@ pub(crate) mod dependency;
 pub(crate) mod manifest;
 pub(crate) mod sources;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -107,8 +107,9 @@ impl Module {
         let parse = |text: &str| {
             // Toolkits are compared by `major.minor`, so a third number would shut out the release it names.
             let mut requirement = semver::VersionReq::parse(text).map_err(|error| {
-                Error::new(format!("`cuda = {text:?}` is not a version requirement: {error}"))
+                Error::new(ErrorKind::Config, format!("`cuda = {text:?}` is not a version requirement: {error}"))
                     .fix("write it as for a Cargo dependency, such as \">=12.0\" or \">=12.4, <13\"")
+                    .caused_by(error)
             })?;
             requirement.comparators.iter_mut().for_each(|comparator| comparator.patch = None);
             Ok(requirement)
@@ -124,47 +125,44 @@ impl Module {
                 && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
         };
         if !made_of(&self.name, "_-") {
-            return Err(Error::new(format!("{:?} cannot be a module's name", self.name))
+            return Err(Error::new(ErrorKind::Config, format!("{:?} cannot be a module's name", self.name))
                 .fix("use up to 100 ASCII letters, digits, `_` and `-`"));
         }
         if let Some(library) = self.link.iter().find(|library| !made_of(library, "_-.+")) {
-            return Err(
-                Error::new(format!("{library:?} in `link` is not a library's name")).fix("write it as in \"cublas\"")
-            );
+            return Err(Error::new(ErrorKind::Config, format!("{library:?} in `link` is not a library's name"))
+                .fix("write it as in \"cublas\""));
         }
         if let Some(std) =
             self.std.as_ref().filter(|std| !std.strip_prefix("c++").is_some_and(|year| made_of(year, "")))
         {
-            return Err(Error::new(format!("`std = {std:?}` is not a C++ standard"))
+            return Err(Error::new(ErrorKind::Config, format!("`std = {std:?}` is not a C++ standard"))
                 .fix("write it as in \"c++17\" or \"c++20\""));
         }
         for name in self.defines.keys().chain(&self.undefines) {
-            if !crate::codegen::is_identifier(name.split('(').next().unwrap_or_default()) {
-                return Err(Error::new(format!("{name:?} is not a macro's name"))
+            if !crate::base::identifier::is_identifier(name.split('(').next().unwrap_or_default()) {
+                return Err(Error::new(ErrorKind::Config, format!("{name:?} is not a macro's name"))
                     .fix("give the name and the value apart, as in `defines = { TILE = 32 }`"));
             }
         }
         if let Some(target) = self.targets.iter().find(|target| !made_of(target, "_-.+:")) {
-            return Err(
-                Error::new(format!("{target:?} is not a CMake target's name")).fix("list each target on its own")
-            );
+            return Err(Error::new(ErrorKind::Config, format!("{target:?} is not a CMake target's name"))
+                .fix("list each target on its own"));
         }
         if let Some(name) = self.cmake_defines.keys().find(|name| !made_of(name, "_-.+/:")) {
-            return Err(Error::new(format!("{name:?} is not a CMake variable's name"))
+            return Err(Error::new(ErrorKind::Config, format!("{name:?} is not a CMake variable's name"))
                 .fix("give the name and the value apart, as in `cmake-defines = { BUILD_TESTING = false }`"));
         }
         for path in self.types.values().chain(&self.cudarc_path) {
             let path_or_array = |c: char| c.is_alphanumeric() || "_:<>[];, ".contains(c);
             let semicolons_in_arrays = path.matches(';').count() <= path.matches('[').count();
             if path.trim().is_empty() || !path.chars().all(path_or_array) || !semicolons_in_arrays {
-                return Err(Error::new(format!("{path:?} is not a Rust path"))
+                return Err(Error::new(ErrorKind::Config, format!("{path:?} is not a Rust path"))
                     .fix("write it as in \"half::f16\" or \"crate::gpu::Params\""));
             }
         }
-        match self.rename.values().find(|name| !crate::codegen::is_identifier(name)) {
-            Some(name) => {
-                Err(Error::new(format!("{name:?} in `rename` is not a Rust name")).fix("use letters, digits and `_`"))
-            }
+        match self.rename.values().find(|name| !crate::base::identifier::is_identifier(name)) {
+            Some(name) => Err(Error::new(ErrorKind::Config, format!("{name:?} in `rename` is not a Rust name"))
+                .fix("use letters, digits and `_`")),
             None => Ok(()),
         }
     }

@@ -1,8 +1,9 @@
 //! Expands files, folders and globs into a module's sources.
 
 use super::{Kind, Module};
-use crate::base::error::{Error, Result, nearest};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::base::text::nearest;
 use glob::{MatchOptions, Pattern};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -40,7 +41,8 @@ pub(crate) struct Found {
 
 pub(crate) fn of(module: &Module, root: &Path) -> Result<Found> {
     if module.sources.is_empty() {
-        return Err(Error::new("no sources are named").fix("add `sources = [\"kernels\"]`, or call `.file(…)`"));
+        return Err(Error::new(ErrorKind::Config, "no sources are named")
+            .fix("add `sources = [\"kernels\"]`, or call `.file(…)`"));
     }
     let compiled = |path: &Path| match Language::of(path) {
         Some(Language::Cuda) => true,
@@ -48,12 +50,14 @@ pub(crate) fn of(module: &Module, root: &Path) -> Result<Found> {
     };
     let found = expand(&module.sources, &module.exclude, root, &compiled)?;
     if found.files.is_empty() {
-        return Err(Error::new("`exclude` leaves no source").list("excluded", &module.exclude).fix("exclude less"));
+        return Err(Error::new(ErrorKind::Config, "`exclude` leaves no source")
+            .list("excluded", &module.exclude)
+            .fix("exclude less"));
     }
     // MSVC reads it; other preprocessors report hundreds of stray bytes.
     match found.files.iter().find(|path| !cfg!(windows) && is_utf_16(&root.join(path))) {
         Some(path) => {
-            Err(Error::new(format!("{} is UTF-16, which the compiler cannot read", path.display()))
+            Err(Error::new(ErrorKind::Input, format!("{} is UTF-16, which the compiler cannot read", path.display()))
                 .fix("save it as UTF-8"))
         }
         None => Ok(found),
@@ -118,7 +122,7 @@ fn search(
         Some(name) if !missing.contains('*') => format!("did you mean `{}`?", fixed.join(name).display()),
         _ => "paths start at the folder of Cargo.toml; `*` stays within a folder and `**` goes below it".to_owned(),
     };
-    Err(Error::new(format!("`{}` matches no file that this module can use", entry.display()))
+    Err(Error::new(ErrorKind::Input, format!("`{}` matches no file that this module can use", entry.display()))
         .detail(format!("looked in {}", base.display()))
         .list("which holds", names.iter().take(20))
         .fix(fix))
@@ -143,10 +147,10 @@ fn walk(folder: &Path, depth: usize, visited: &mut BTreeSet<PathBuf>, found: &mu
         }
     }
     if found.len() > MOST_FILES_SEARCHED {
-        return Err(Error::new(format!(
-            "searched {MOST_FILES_SEARCHED} files for sources, up to {}",
-            folder.display()
-        ))
+        return Err(Error::new(
+            ErrorKind::Input,
+            format!("searched {MOST_FILES_SEARCHED} files for sources, up to {}", folder.display()),
+        )
         .fix("name the folder that holds the sources"));
     }
     Ok(())
@@ -154,7 +158,7 @@ fn walk(folder: &Path, depth: usize, visited: &mut BTreeSet<PathBuf>, found: &mu
 
 fn pattern(text: &Path) -> Result<Pattern> {
     Pattern::new(&files::tidy(text).to_string_lossy()).map_err(|error| {
-        Error::new(format!("`{}` is not a valid glob: {}", text.display(), error.msg))
+        Error::new(ErrorKind::Config, format!("`{}` is not a valid glob: {}", text.display(), error.msg))
             .fix("globs know `*`, `?`, `[abc]` and `**` as a whole folder name, as in `kernels/**/*.cu`")
     })
 }
@@ -179,7 +183,7 @@ mod tests {
         let (sources, exclude) =
             (sources.iter().map(PathBuf::from).collect(), exclude.iter().map(|s| s.to_string()).collect());
         match of(&Module { kind, sources, exclude, ..Module::default() }, root.path()) {
-            Ok(found) => crate::base::error::join(found.files.iter().map(|path| path.display()), " "),
+            Ok(found) => crate::base::text::join(found.files.iter().map(|path| path.display()), " "),
             Err(error) => error.to_string(),
         }
     }

@@ -3,7 +3,7 @@
 //! Every thread that works holds a slot. The first slot is the token that the process started with.
 
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locked;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
@@ -46,7 +46,9 @@ impl Jobs {
         let server = SERVER.get_or_init(|| unsafe { jobserver::Client::from_env_ext(true) }.client.ok()).clone();
         let cap = env.unwatched("CUDAGEN_JOBS").map(|text| {
             let number = text.trim().parse().ok().filter(|number| *number > 0);
-            number.ok_or_else(|| Error::new(format!("CUDAGEN_JOBS cannot be `{text}`")).fix("use a number from 1 up"))
+            number.ok_or_else(|| {
+                Error::new(ErrorKind::Config, format!("CUDAGEN_JOBS cannot be `{text}`")).fix("use a number from 1 up")
+            })
         });
         let own = asked.or(cap.transpose()?);
         let cargo = env.unwatched("NUM_JOBS").and_then(|text| text.parse().ok());

@@ -2,7 +2,7 @@
 
 use super::store::Store;
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,8 @@ pub(crate) fn limit(env: &Environment) -> Result<u64> {
         ["", "K", "M", "G", "T"].iter().position(|unit| *unit == upper[digits.len()..].trim_end_matches(['I', 'B']));
     match (digits.trim().parse::<f64>(), power) {
         (Ok(number), Some(power)) if number >= 0.0 => Ok((number * 1024f64.powi(power as i32)) as u64),
-        _ => Err(Error::new(format!("CUDAGEN_CACHE_SIZE cannot be `{text}`")).fix("write it as in 500M or 20G")),
+        _ => Err(Error::new(ErrorKind::Config, format!("CUDAGEN_CACHE_SIZE cannot be `{text}`"))
+            .fix("write it as in 500M or 20G")),
     }
 }
 
@@ -35,7 +36,11 @@ pub(crate) fn open(env: &Environment, local: PathBuf) -> Result<Store> {
     let shared = match env.get("CUDAGEN_CACHE").as_deref() {
         None | Some("on" | "1") => shared_folder(env),
         Some("off" | "0") => None,
-        Some(other) => return Err(Error::new(format!("CUDAGEN_CACHE cannot be `{other}`")).fix("use `on` or `off`")),
+        Some(other) => {
+            return Err(
+                Error::new(ErrorKind::Config, format!("CUDAGEN_CACHE cannot be `{other}`")).fix("use `on` or `off`")
+            );
+        }
     };
     Ok(Store::new(shared.into_iter().chain([local]).collect(), limit(env)?))
 }

@@ -1,7 +1,7 @@
 //! What a source offers to Rust, with nvcc's own figures for each layout.
 
 use crate::base::codec::{Codec, codec};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::cpp::demangle;
 use std::collections::BTreeMap;
 
@@ -270,7 +270,8 @@ impl Interface {
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         Self::from_bytes(bytes).ok_or_else(|| {
-            Error::new("could not read back the signatures of a source").fix("report this as a bug in cudagen")
+            Error::new(ErrorKind::Internal, "could not read back the signatures of a source")
+                .fix("report this as a bug in cudagen")
         })
     }
 }

@@ -1,9 +1,10 @@
 //! What rustc needs on its link line for the toolkit's libraries.
 
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result, nearest};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::{Directive, Messages};
+use crate::base::text::nearest;
 use crate::config::{Cudart, Module};
 use crate::toolchain::Toolchain;
 use std::cell::Cell;
@@ -134,9 +135,12 @@ impl<'a> Linker<'a> {
             }
             Some(library) => self.alias(library, "libcuda.so")?,
             None => {
-                return Err(Error::new("`cuda` in `link` needs the driver library or the toolkit's stub of it")
-                    .list("tried", candidates.iter().map(|path| path.display()))
-                    .fix("install the driver, or use a toolkit that has the stub (NVIDIA's wheels do not)"));
+                return Err(Error::new(
+                    ErrorKind::Link,
+                    "`cuda` in `link` needs the driver library or the toolkit's stub of it",
+                )
+                .list("tried", candidates.iter().map(|path| path.display()))
+                .fix("install the driver, or use a toolkit that has the stub (NVIDIA's wheels do not)"));
             }
         }
         self.report.direct(Directive::LinkLib("dylib=cuda".into()));
@@ -165,7 +169,7 @@ impl<'a> Linker<'a> {
                 "`link` is for the toolkit's libraries; for others, print `cargo::rustc-link-lib={name}` from build.rs"
             )
         };
-        Error::new(format!("CUDA {} has no library `{name}`{platform}", toolkit.version()))
+        Error::new(ErrorKind::Link, format!("CUDA {} has no library `{name}`{platform}", toolkit.version()))
             .list("looked in", toolkit.library_dirs().iter().map(|folder| folder.display()))
             .fix(fix)
     }

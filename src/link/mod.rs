@@ -2,9 +2,8 @@
 
 pub(crate) mod libraries;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::messages::Directive;
-use crate::codegen;
 use crate::link::libraries::Linker;
 use crate::nvcc::device_link as combine;
 use crate::pipeline::session::Session;
@@ -17,14 +16,16 @@ use std::sync::Mutex;
 fn refuse_shared_symbols(module: &str, archive: &Path) -> Result<()> {
     static OWNERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
     let mut owners = crate::base::locked(&OWNERS);
-    for symbol in
-        combine::symbols(archive).into_iter().filter(|name| !name.starts_with('_') && codegen::is_identifier(name))
+    for symbol in combine::symbols(archive)
+        .into_iter()
+        .filter(|name| !name.starts_with('_') && crate::base::identifier::is_identifier(name))
     {
         let owner = owners.entry(symbol.clone()).or_insert_with(|| module.to_owned());
         if owner != module {
-            return Err(Error::new(format!(
-                "`{symbol}` is defined by module `{owner}` too, and a program can have only one"
-            ))
+            return Err(Error::new(
+                ErrorKind::Link,
+                format!("`{symbol}` is defined by module `{owner}` too, and a program can have only one"),
+            )
             .fix("give each its own name, as with a macro from `defines`, or keep the shared source in one module"));
         }
     }

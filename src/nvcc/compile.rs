@@ -3,7 +3,7 @@
 use super::Nvcc;
 use super::usage::Usage;
 use super::{phases, plain};
-use crate::base::error::Result;
+use crate::base::error::{ErrorKind, Result};
 use crate::base::files;
 use crate::interface::Interface;
 use crate::plan::{Plan, Source};
@@ -48,7 +48,7 @@ pub(crate) fn source(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compil
     let in_stages = phases::can_build(nvcc, plan).then(|| phases::build(nvcc, plan, source));
     let product = match in_stages {
         Some(Ok(Some(product))) => product,
-        Some(Err(error)) if error.is_final() => return Err(error),
+        Some(Err(error)) if matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::Bindings) => return Err(error),
         Some(Err(error)) => {
             nvcc.explain(&source.path, &format!("plain nvcc takes over after this: {}", error.summary()));
             plain::build(nvcc, plan, source)?

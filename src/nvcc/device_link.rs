@@ -2,7 +2,7 @@
 
 use super::Nvcc;
 use super::usage::{self, Usage};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, process};
 use crate::plan::DeviceLink;
 use crate::toolchain::Version;
@@ -48,7 +48,7 @@ pub(crate) fn archive(nvcc: &Nvcc, objects: &[&Path], output: &Path) -> Result<(
     let (env, target) = (nvcc.session.env, &nvcc.session.machine.target);
     target.variable_names("AR").iter().for_each(|name| drop(env.get(name)));
     let archiver = target.cc().try_get_archiver().map_err(|error| {
-        Error::new(format!("found no archiver for {}: {error}", target.triple))
+        Error::new(ErrorKind::Tool, format!("found no archiver for {}: {error}", target.triple))
             .fix("install binutils, or name one in AR")
     })?;
     let scratch = nvcc.scratch()?;

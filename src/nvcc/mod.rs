@@ -8,7 +8,7 @@ pub(crate) mod plain;
 pub(crate) mod signatures;
 pub(crate) mod usage;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::process::Finished;
 use crate::base::{files, process};
 use crate::config::Module;
@@ -182,8 +182,13 @@ impl<'a> Nvcc<'a> {
         }
         let killed = finished.was_killed();
         let finished = Finished { stdout: self.for_reader(&words), stderr: String::new(), ..finished };
-        let error = finished.into_error(&format!("{source}: nvcc could not {action}"), command);
-        Err(if killed { error.fix(process::KILLED).finally() } else { self.with_fix(error, &words) })
+        let error =
+            finished.into_error(&format!("{source}: nvcc could not {action}"), command).of_kind(ErrorKind::Compile);
+        Err(if killed {
+            error.fix(process::KILLED).of_kind(ErrorKind::OutOfMemory)
+        } else {
+            self.with_fix(error, &words)
+        })
     }
 
     fn is_verbose(&self) -> bool {

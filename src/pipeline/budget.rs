@@ -1,6 +1,6 @@
 //! Holds each kernel's registers and spills against what its module allows.
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::messages::Messages;
 use crate::config::Module;
 use crate::cpp::demangle;
@@ -17,7 +17,7 @@ const LONGEST_NAME: usize = 120;
 pub(crate) fn check(module: &Module, usage: &[(&str, &Usage)], report: &Messages) -> Result<()> {
     let allowed = Error::gather(module.allow_spills.iter().map(|text| {
         glob::Pattern::new(text).map_err(|error| {
-            Error::new(format!("`{text}` in `allow-spills` is not a valid glob: {}", error.msg))
+            Error::new(ErrorKind::Config, format!("`{text}` in `allow-spills` is not a valid glob: {}", error.msg))
                 .fix("write a kernel's name, with `*` for what may vary")
         })
     }))?;
@@ -71,5 +71,5 @@ fn listing(what: &str, lines: &[String], most: usize) -> Error {
     let more =
         (lines.len() > most).then(|| format!("and {} more; `cargo cudagen inspect` lists all", lines.len() - most));
     let items: String = lines.iter().take(most).chain(&more).map(|line| format!("\n  - {line}")).collect();
-    Error::new(format!("{count} {what}:{items}"))
+    Error::new(ErrorKind::Budget, format!("{count} {what}:{items}"))
 }

@@ -2,7 +2,7 @@
 
 use crate::arch::{Architectures, Dialect, Request};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::Messages;
 use crate::config::Module;
@@ -138,8 +138,11 @@ impl<'a> Setting<'a> {
         let usable = |folder: &PathBuf| files::relative(folder, &self.root).to_str().is_some_and(survives_nvcc);
         let in_cache = || self.env.cache_dir().map(|cache| cache.join("scratch")).filter(usable);
         Some(work_dir.join(".scratch")).filter(usable).or_else(in_cache).ok_or_else(|| {
-            Error::new(format!("nvcc cannot work in {}, because it hands the path to a shell", work_dir.display()))
-                .fix("set CUDAGEN_CACHE_DIR to a folder whose path has no `$`, comma, quote or backslash")
+            Error::new(
+                ErrorKind::Config,
+                format!("nvcc cannot work in {}, because it hands the path to a shell", work_dir.display()),
+            )
+            .fix("set CUDAGEN_CACHE_DIR to a folder whose path has no `$`, comma, quote or backslash")
         })
     }
 }

@@ -3,7 +3,7 @@
 use super::quoting::{for_host_compiler, for_preprocessor};
 use crate::arch::{Architectures, gencode};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::config::sources::Language;
 use crate::config::{Kind, Module};
 use crate::toolchain::Target;
@@ -42,9 +42,8 @@ impl Profile {
             Some("lineinfo") => Some("-lineinfo"),
             Some("full") => Some("-G"),
             Some(other) => {
-                return Err(
-                    Error::new(format!("CUDAGEN_DEBUG cannot be `{other}`")).fix("use `lineinfo`, `full` or `off`")
-                );
+                return Err(Error::new(ErrorKind::Config, format!("CUDAGEN_DEBUG cannot be `{other}`"))
+                    .fix("use `lineinfo`, `full` or `off`"));
             }
         };
         let words = |name| {
@@ -81,9 +80,8 @@ pub(crate) fn user_flags(module: &Module) -> Result<Vec<String>> {
     for flag in own_options(&flags) {
         let name = flag.split('=').next().unwrap_or_default();
         if let Some((_, instead)) = OURS.iter().find(|(names, _)| names.contains(&name)) {
-            return Err(
-                Error::new(format!("`{flag}` cannot be among the nvcc flags")).fix(format!("remove it; {instead}"))
-            );
+            return Err(Error::new(ErrorKind::Config, format!("`{flag}` cannot be among the nvcc flags"))
+                .fix(format!("remove it; {instead}")));
         }
     }
     Ok(flags)

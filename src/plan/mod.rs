@@ -4,7 +4,7 @@ pub(crate) mod flags;
 pub(crate) mod quoting;
 
 use crate::arch::Architectures;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::config::sources::Language;
 use crate::config::{Kind, Launcher, Module};
 use crate::toolchain::Target;
@@ -139,9 +139,10 @@ pub(crate) fn built_for(module: &Module, selected: &Architectures) -> Result<Arc
     match module.kind {
         Kind::Ptx => Ok(selected.lowest_as_ptx()),
         Kind::Fatbin | Kind::Static if module.links_device_code() => selected.without_ptx().ok_or_else(|| {
-            Error::new(format!(
-                "a device link (`rdc`, `lto`) gives machine code only, but only PTX is selected: {selected}"
-            ))
+            Error::new(
+                ErrorKind::Architecture,
+                format!("a device link (`rdc`, `lto`) gives machine code only, but only PTX is selected: {selected}"),
+            )
             .fix(format!("select machine code, as in CUDAGEN_ARCH={}", selected.lowest()))
         }),
         _ => Ok(selected.clone()),
@@ -151,12 +152,15 @@ pub(crate) fn built_for(module: &Module, selected: &Architectures) -> Result<Arc
 fn language(path: &Path, kind: Kind) -> Result<Language> {
     match Language::of(path) {
         Some(language) if language == Language::Cuda || kind == Kind::Static => Ok(language),
-        Some(_) => {
-            Err(Error::new(format!("{} is host code, which a {} module cannot hold", path.display(), kind.name()))
-                .fix("set `kind = \"static\"`; or, if it is CUDA under another ending, add `flags = [\"-x\", \"cu\"]`"))
+        Some(_) => Err(Error::new(
+            ErrorKind::Input,
+            format!("{} is host code, which a {} module cannot hold", path.display(), kind.name()),
+        )
+        .fix("set `kind = \"static\"`; or, if it is CUDA under another ending, add `flags = [\"-x\", \"cu\"]`")),
+        None => {
+            Err(Error::new(ErrorKind::Input, format!("{} is not a .cu, .cpp, .cc, .cxx or .c file", path.display()))
+                .fix("leave it out of the sources; headers are found and watched without being listed"))
         }
-        None => Err(Error::new(format!("{} is not a .cu, .cpp, .cc, .cxx or .c file", path.display()))
-            .fix("leave it out of the sources; headers are found and watched without being listed")),
     }
 }
 
@@ -165,7 +169,7 @@ pub(crate) fn unique_names(files: &[PathBuf]) -> Vec<String> {
     let name = |path: &PathBuf, folders: usize, with_extension: bool| {
         let whole = if with_extension { path.clone() } else { path.with_extension("") };
         let parts: Vec<_> = whole.iter().map(|part| part.to_string_lossy()).collect();
-        crate::codegen::identifier(&parts[parts.len().saturating_sub(folders + 1)..].join("_"))
+        crate::base::identifier::identifier(&parts[parts.len().saturating_sub(folders + 1)..].join("_"))
     };
     let mut names: Vec<_> = files.iter().map(|path| name(path, 0, false)).collect();
     let deepest = files.iter().map(|path| path.iter().count()).max().unwrap_or(0);

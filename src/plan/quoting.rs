@@ -3,7 +3,7 @@
 //! nvcc splits values at commas, reads backslashes, and hands the result to a shell inside
 //! double quotes, where `$` and backquotes still act.
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::process::shell_word;
 use std::path::Path;
 
@@ -40,8 +40,11 @@ pub(crate) fn input(path: &Path, root: &Path) -> Result<String> {
     let whole = root.join(path).to_string_lossy().into_owned();
     let runs_something = ["`", "$(", "${", "$["].iter().any(|text| whole.contains(text));
     if text.contains(special) || text.contains(char::is_control) || runs_something {
-        return Err(Error::new(format!("nvcc cannot compile {whole:?}, because it hands the path to a shell"))
-            .fix("rename it, leaving out `$`, backquotes, double quotes, backslashes and bytes that are not UTF-8"));
+        return Err(Error::new(
+            ErrorKind::Input,
+            format!("nvcc cannot compile {whole:?}, because it hands the path to a shell"),
+        )
+        .fix("rename it, leaving out `$`, backquotes, double quotes, backslashes and bytes that are not UTF-8"));
     }
     Ok(if text.starts_with(['-', '@']) { format!("./{text}") } else { text.to_owned() })
 }

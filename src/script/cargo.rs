@@ -1,6 +1,6 @@
 //! The one place where Cargo directives are spelled and printed.
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::messages::{Directive, Findings};
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -11,7 +11,8 @@ pub(crate) fn print(mut findings: Findings, variables: &[String]) -> Result<()> 
     static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     findings.warnings.retain(|warning| crate::base::locked(&SAID).insert(warning.clone()));
     let text = lines(&findings, variables)?.join("\n");
-    writeln!(std::io::stdout(), "{text}").map_err(|error| Error::new(format!("could not write to Cargo: {error}")))
+    writeln!(std::io::stdout(), "{text}")
+        .map_err(|error| Error::new(ErrorKind::Io, format!("could not write to Cargo: {error}")).caused_by(error))
 }
 
 fn lines(findings: &Findings, variables: &[String]) -> Result<Vec<String>> {
@@ -35,8 +36,10 @@ fn lines(findings: &Findings, variables: &[String]) -> Result<Vec<String>> {
     }
     match lines.iter().find(|line| line.contains(['\n', '\r'])) {
         None => Ok(lines),
-        Some(line) => Err(Error::new(format!("Cargo cannot be told a value with a line break in it: {line:?}"))
-            .fix("rename the file or folder")),
+        Some(line) => {
+            Err(Error::new(ErrorKind::Input, format!("Cargo cannot be told a value with a line break in it: {line:?}"))
+                .fix("rename the file or folder"))
+        }
     }
 }
 

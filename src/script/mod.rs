@@ -11,7 +11,7 @@ pub use cmake::Cmake;
 
 use crate::arch::Architectures;
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::{Directive, Messages};
 use crate::codegen;
@@ -62,8 +62,11 @@ enum Fate {
 pub(crate) fn build_manifest() -> Result<()> {
     in_script(|setting, manifest| {
         if manifest.modules.is_empty() {
-            return Err(Error::new(format!("{} has no cudagen module", manifest::in_folder(&setting.root).display()))
-                .fix("add a table [package.metadata.cudagen.module.kernels] with `sources = [\"kernels\"]`"));
+            return Err(Error::new(
+                ErrorKind::Config,
+                format!("{} has no cudagen module", manifest::in_folder(&setting.root).display()),
+            )
+            .fix("add a table [package.metadata.cudagen.module.kernels] with `sources = [\"kernels\"]`"));
         }
         build(setting, &manifest.modules).map(drop)
     })
@@ -137,10 +140,10 @@ fn build(setting: &Setting, modules: &[Module]) -> Result<Vec<Built>> {
     tell("started")?;
     static NAMES: Mutex<Vec<String>> = Mutex::new(Vec::new());
     if let Some(module) = modules.iter().find(|module| crate::base::locked(&NAMES).contains(&module.name)) {
-        return Err(Error::new(format!(
-            "this script has built a module `{}` already, whose file would be overwritten",
-            module.name
-        ))
+        return Err(Error::new(
+            ErrorKind::Config,
+            format!("this script has built a module `{}` already, whose file would be overwritten", module.name),
+        )
         .fix("give each its own name, or add all the sources to one"));
     }
     let built = build_modules(setting, modules, skipped::asked_by(setting))?;
@@ -151,7 +154,7 @@ fn build(setting: &Setting, modules: &[Module]) -> Result<Vec<Built>> {
 fn build_modules(setting: &Setting, modules: &[Module], skipped_by: Option<&str>) -> Result<Vec<Built>> {
     let Setting { env, report, .. } = setting;
     let out_dir = env.raw("OUT_DIR").map(|folder| env.absolute(folder).join("cudagen")).ok_or_else(|| {
-        Error::new("OUT_DIR is not set, so this is not a build script")
+        Error::new(ErrorKind::Config, "OUT_DIR is not set, so this is not a build script")
             .fix("call this from build.rs, or use `cargo cudagen compile`")
     })?;
     modules.iter().try_for_each(|module| module.validate().map_err(|error| in_module(error, module)))?;

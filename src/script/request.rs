@@ -49,7 +49,7 @@ impl Errand {
     pub fn answer(&self, kind: &str, module: &str, paths: &[&Path]) -> Result<()> {
         let file = self.folder.join("answers");
         let line =
-            format!("{kind}\t{module}\t{}\n", crate::base::error::join(paths.iter().map(|path| path.display()), "\t"));
+            format!("{kind}\t{module}\t{}\n", crate::base::text::join(paths.iter().map(|path| path.display()), "\t"));
         let opened = std::fs::File::options().create(true).append(true).open(&file);
         opened
             .and_then(|mut answers| answers.write_all(line.as_bytes()))
@@ -59,7 +59,7 @@ impl Errand {
     #[cfg(feature = "cli")]
     pub fn send(purpose: Purpose, architectures: &str, packages: &[PathBuf], folder: &Path) -> Result<Self> {
         let name = PURPOSES.iter().find(|(_, known)| *known == purpose).map_or("", |(name, _)| name);
-        let packages = crate::base::error::join(packages.iter().map(|package| package.display()), "\n");
+        let packages = crate::base::text::join(packages.iter().map(|package| package.display()), "\n");
         files::write(&folder.join("errand"), format!("{name}\n{}\n{packages}", architectures.replace('\n', " ")))?;
         Ok(Self { purpose, architectures: architectures.into(), folder: folder.to_owned() })
     }

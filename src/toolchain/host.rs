@@ -3,7 +3,7 @@
 use super::version::leading_number;
 use super::{Target, Toolkit};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, process};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -82,7 +82,7 @@ impl HostCompiler {
             ),
             _ => format!("{} (Debian, Ubuntu: `apt install g++`)", limits.describe()),
         };
-        Err(Error::new(format!("found no C++ compiler that CUDA {} can use", toolkit.version()))
+        Err(Error::new(ErrorKind::Toolchain, format!("found no C++ compiler that CUDA {} can use", toolkit.version()))
             .list("tried", tried)
             .fix(format!("install {install}, or name one in CUDAHOSTCXX")))
     }
@@ -91,7 +91,7 @@ impl HostCompiler {
         // nvcc also takes the folder that holds the compiler.
         let default = if target.is_msvc() { "cl" } else { "g++" };
         let path = env.which(program).or_else(|| env.which(Path::new(program).join(default)));
-        let path = path.ok_or_else(|| Error::new(format!("`{program}` was not found")))?;
+        let path = path.ok_or_else(|| Error::new(ErrorKind::Toolchain, format!("`{program}` was not found")))?;
         let (origin, macros, variables) = (origin.to_owned(), String::new(), Vec::new());
         let mut found =
             Self { path, origin, family: Family::Other, major: 0, macros, named_in_flags: false, variables };
@@ -204,12 +204,15 @@ impl Limits {
         let (name, limit) = self.of(compiler.family);
         match limit.filter(|limit| compiler.major > *limit) {
             None => Ok(compiler),
-            Some(limit) => Err(Error::new(format!(
-                "{} is {name} {}, and CUDA {} supports {name} up to {limit}",
-                compiler.path.display(),
-                compiler.major,
-                toolkit.version()
-            ))),
+            Some(limit) => Err(Error::new(
+                ErrorKind::Toolchain,
+                format!(
+                    "{} is {name} {}, and CUDA {} supports {name} up to {limit}",
+                    compiler.path.display(),
+                    compiler.major,
+                    toolkit.version()
+                ),
+            )),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Target, Toolkit, Version};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use semver::VersionReq;
 use std::cmp::Reverse;
@@ -13,6 +13,7 @@ const INSTALL: &str = "run `cargo cudagen toolkit install` (NVIDIA's own package
                        or set CUDAGEN_TOOLKIT to a toolkit's folder or its nvcc";
 
 const EXPLICIT: [&str; 3] = ["CUDAGEN_TOOLKIT", "CUDACXX", "NVCC"];
+const ROOT_VARIABLES: [&str; 4] = ["CUDAToolkit_ROOT", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"];
 
 /// What the caller knows about the toolkit that it wants.
 #[derive(Clone, Debug, Default)]
@@ -33,8 +34,24 @@ pub(crate) struct Search<'a> {
 struct Place {
     origin: String,
     compilers: Vec<PathBuf>,
-    /// The user pointed here, so finding nothing is worth a warning.
-    named: bool,
+    /// The variable that names this place, if one does.
+    variable: Option<&'static str>,
+}
+
+impl Place {
+    /// Whether the user pointed here for CUDA's sake, so that finding nothing is worth a warning.
+    fn is_named(&self) -> bool {
+        self.variable.is_some_and(|name| ROOT_VARIABLES.contains(&name))
+    }
+}
+
+/// One toolkit that the search could have chosen, or why it could not.
+#[cfg(feature = "cli")]
+pub(crate) struct Candidate {
+    pub origin: String,
+    /// The variable that led here, if it is one that the search may pass over.
+    pub hint_variable: Option<&'static str>,
+    pub toolkit: Result<Toolkit>,
 }
 
 impl Search<'_> {
@@ -48,36 +65,48 @@ impl Search<'_> {
             if place.compilers.is_empty() {
                 failures.push(format!("{}: no nvcc there", place.origin));
             }
-            for nvcc in place.compilers.iter().filter(|nvcc| seen.insert(nvcc.canonicalize().ok())) {
+            for nvcc in &place.compilers {
+                if !seen.insert(nvcc.canonicalize().ok()) {
+                    continue;
+                }
                 match self.open(nvcc, &place.origin) {
                     Ok(toolkit) => return Ok(toolkit),
                     Err(error) => failures.push(format!("{}: {}", place.origin, error.summary())),
                 }
             }
-            if place.named {
+            if place.is_named() {
                 warnings.extend(failures.iter().map(|failure| format!("{failure}; looking elsewhere")));
             }
             tried.extend(failures);
         }
         let versions =
-            crate::base::error::join(self.wanted.versions.iter().map(|wanted| format!(" `{wanted}`")), " and");
-        Err(Error::new(format!("found no CUDA toolkit{versions}"))
+            crate::base::text::join(self.wanted.versions.iter().map(|wanted| format!(" `{wanted}`")), " and");
+        Err(Error::new(ErrorKind::ToolkitMissing, format!("found no CUDA toolkit{versions}"))
             .list("tried", tried)
-            .fix(INSTALL)
-            .for_lack_of_toolkit())
+            .fix(INSTALL))
     }
 
-    /// What every place that is searched holds, and not just the first. Each comes with the place's name.
+    /// What every place that is searched holds, and not just the first.
     #[cfg(feature = "cli")]
-    pub fn survey(&self) -> Vec<(String, Result<Toolkit>)> {
+    pub fn survey(&self) -> Vec<Candidate> {
         let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
         for name in EXPLICIT {
-            found.extend(self.env.get(name).map(|value| (name.to_owned(), self.open_explicit(name, &value))));
+            if let Some(value) = self.env.get(name) {
+                let toolkit = self.open_explicit(name, &value);
+                found.push(Candidate { origin: name.to_owned(), hint_variable: None, toolkit });
+            }
         }
-        for Place { origin, compilers, named } in self.places() {
-            found.extend((named && compilers.is_empty()).then(|| (origin.clone(), Err(Error::new("no nvcc there")))));
-            let new = compilers.iter().filter(|nvcc| seen.insert(nvcc.canonicalize().ok()));
-            found.extend(new.map(|nvcc| (origin.clone(), self.open(nvcc, &origin))));
+        for place in self.places() {
+            let candidate =
+                |toolkit| Candidate { origin: place.origin.clone(), hint_variable: place.variable, toolkit };
+            if place.is_named() && place.compilers.is_empty() {
+                found.push(candidate(Err(Error::new(ErrorKind::Toolchain, "no nvcc there"))));
+            }
+            for nvcc in &place.compilers {
+                if seen.insert(nvcc.canonicalize().ok()) {
+                    found.push(candidate(self.open(nvcc, &place.origin)));
+                }
+            }
         }
         found
     }
@@ -110,8 +139,11 @@ impl Search<'_> {
         let found = locate(value).or_else(installed).map(|nvcc| (nvcc, Vec::new())).or_else(with_arguments);
         let fix = format!("point {origin} at a toolkit's folder or its nvcc, or leave it out and let cudagen search");
         let Some((nvcc, arguments)) = found else {
-            return Err(Error::new(format!("{origin} names `{value}`, but there is no nvcc there"))
-                .fix(format!("{fix}; `cargo cudagen toolkit install` gets one")));
+            return Err(Error::new(
+                ErrorKind::Toolchain,
+                format!("{origin} names `{value}`, but there is no nvcc there"),
+            )
+            .fix(format!("{fix}; `cargo cudagen toolkit install` gets one")));
         };
         let toolkit = self.open(&nvcc, origin);
         let mut toolkit = toolkit.map_err(|error| error.within(origin).fix(fix))?;
@@ -122,43 +154,46 @@ impl Search<'_> {
     fn accept(&self, toolkit: Toolkit) -> Result<Toolkit> {
         match self.wanted.versions.iter().find(|wanted| !toolkit.version().meets(wanted)) {
             None => Ok(toolkit),
-            Some(wanted) => Err(Error::new(format!(
-                "{} is CUDA {}, but the project asks for `cuda = \"{wanted}\"`",
-                toolkit.nvcc().display(),
-                toolkit.version()
-            ))),
+            Some(wanted) => Err(Error::new(
+                ErrorKind::Toolchain,
+                format!(
+                    "{} is CUDA {}, but the project asks for `cuda = \"{wanted}\"`",
+                    toolkit.nvcc().display(),
+                    toolkit.version()
+                ),
+            )),
         }
     }
 
     /// Lazy, so that Cargo watches only the variables that could have changed the answer.
     fn places(&self) -> impl Iterator<Item = Place> + '_ {
-        let place = |origin: String, folders: Vec<PathBuf>, named| Place {
+        let place = |origin: String, folders: Vec<PathBuf>, variable| Place {
             origin,
             compilers: folders.iter().filter_map(|folder| nvcc_below(folder)).collect(),
-            named,
+            variable,
         };
-        let from_variable = move |name: &str, named| {
+        let from_variable = move |name: &'static str| {
             let value = self.env.get(name)?;
             // Nix makes `CUDAToolkit_ROOT` a list.
             let folders = value.split(';').map(|folder| self.env.absolute(folder)).collect();
-            Some(place(format!("{name}={value}"), folders, named))
+            Some(place(format!("{name}={value}"), folders, Some(name)))
         };
-        let roots = ["CUDAToolkit_ROOT", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"].into_iter();
-        let on_path = || Place { origin: "PATH".into(), compilers: self.env.which_all("nvcc"), named: false };
+        let on_path = || Place { origin: "PATH".into(), compilers: self.env.which_all("nvcc"), variable: None };
         let installed = move || {
             let mut folders = installed_toolkits(self.env);
             // Newest first, but one that the driver fully supports before one that it does not.
             folders.sort_by_key(|folder| self.driver.is_some_and(|driver| version_in_name(folder) > Some(driver)));
-            place("toolkits installed by cudagen".into(), folders, false)
+            place("toolkits installed by cudagen".into(), folders, None)
         };
         let usual = move || {
             let (description, folders) = usual_folders(self.env);
-            place(description.into(), folders, false)
+            place(description.into(), folders, None)
         };
-        roots
-            .filter_map(move |name| from_variable(name, true))
+        ROOT_VARIABLES
+            .into_iter()
+            .filter_map(from_variable)
             .chain(std::iter::once_with(on_path))
-            .chain(["CONDA_PREFIX", "VIRTUAL_ENV"].into_iter().filter_map(move |name| from_variable(name, false)))
+            .chain(["CONDA_PREFIX", "VIRTUAL_ENV"].into_iter().filter_map(from_variable))
             .chain(std::iter::once_with(installed))
             .chain(std::iter::once_with(usual))
     }

@@ -3,7 +3,7 @@
 use super::{Target, Version};
 use crate::arch::{Arch, Features};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, process};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -86,12 +86,16 @@ impl Toolkit {
         let banner = ask(&["--version"])?;
         let version = banner.split_once("release ").and_then(|(_, rest)| Version::parse(rest));
         let version = version.ok_or_else(|| {
-            Error::new(format!("{} does not answer `--version` as nvcc does", nvcc.display())).detail(&banner)
+            Error::new(ErrorKind::Toolchain, format!("{} does not answer `--version` as nvcc does", nvcc.display()))
+                .detail(&banner)
         })?;
         let help = ask(&["--help"])?;
         let supported = supported(&ask(&["--list-gpu-code"])?, &help);
         if supported.is_empty() {
-            return Err(Error::new(format!("{} lists no architecture that it supports", nvcc.display())));
+            return Err(Error::new(
+                ErrorKind::Toolchain,
+                format!("{} lists no architecture that it supports", nvcc.display()),
+            ));
         }
 
         // Even where it then fails for lack of a host compiler, this prints nvcc's own settings.
@@ -114,8 +118,11 @@ impl Toolkit {
         let arguments = of_parts.iter().map(|folder| format!("-I{}", folder.display())).collect();
         include_dirs.extend(of_parts);
         if !include_dirs.iter().any(|folder| folder.join("cuda_runtime.h").is_file()) {
-            return Err(Error::new(format!("the toolkit of {} has no cuda_runtime.h", nvcc.display()))
-                .list("looked in", include_dirs.iter().map(|folder| folder.display())));
+            return Err(Error::new(
+                ErrorKind::Toolchain,
+                format!("the toolkit of {} has no cuda_runtime.h", nvcc.display()),
+            )
+            .list("looked in", include_dirs.iter().map(|folder| folder.display())));
         }
         let library_dirs = layout.library_dirs(&settings);
         let tool_dirs = [Some(bin), settings.folder("CICC_PATH"), Some(root.join("nvvm/bin"))];
@@ -226,6 +233,6 @@ mod tests {
     #[test]
     fn suffixed_targets_come_from_the_help_text() {
         let found = supported("sm_100\nsm_90\n", "Allowed: 'sm_100a','sm_90a','sm_101a','lto_90a', as in 'sm_52'");
-        assert_eq!(crate::base::error::join(found, " "), "90 90a 100 100a");
+        assert_eq!(crate::base::text::join(found, " "), "90 90a 100 100a");
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::arch::{Dialect, Request};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::Messages;
 use crate::cli::{compile, print};
@@ -73,7 +73,8 @@ pub(super) fn detect(env: &Environment, report: &Messages, known: &Known) -> Res
     let cuda = setting.detect(&module, &[])?;
 
     let (architectures, mut script) = ((!is_off).then_some(cuda.architectures()), String::new());
-    let version = Version::parse(&known.cmake_version).ok_or_else(|| Error::new("CMake gave no version"))?;
+    let version =
+        Version::parse(&known.cmake_version).ok_or_else(|| Error::new(ErrorKind::Config, "CMake gave no version"))?;
     let list = text::argument(&cuda.architectures().cmake());
     for (name, value) in
         toolchain::variables(cuda.toolkit(), cuda.host_compiler(), architectures, version, &known.folder)?
@@ -147,7 +148,8 @@ pub(super) fn fatbin(env: &Environment, report: &Messages, file: &Path) -> Resul
         }
     }
     let parsed = Fatbin::try_parse_from(words).map_err(|error| {
-        Error::new(format!("{} is not what Cudagen.cmake writes", file.display())).detail(error.to_string())
+        Error::new(ErrorKind::Config, format!("{} is not what Cudagen.cmake writes", file.display()))
+            .detail(error.to_string())
     })?;
     let variables =
         variables.iter().filter_map(|item| item.split_once('=')).map(|(name, value)| (name, Some(value.to_owned())));

@@ -4,12 +4,12 @@ use super::targets::{Target, Type};
 use super::{MODULE, owned};
 use crate::arch::{Architectures, Available, Dialect, Features, Request, Requirement};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result, join};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::Messages;
+use crate::base::text::join;
 use crate::cli::{ToolkitChoice, say};
 use crate::cmake::text;
-use crate::codegen;
 use crate::config::manifest::{self, Manifest};
 use crate::config::sources::{self, Language};
 use crate::config::{Kind, Module};
@@ -58,7 +58,7 @@ pub(in crate::cli) struct Arguments {
 pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -> Result<()> {
     let root = env.absolute(&arguments.path);
     if !root.is_dir() {
-        return Err(Error::new(format!("{} is not a folder", root.display()))
+        return Err(Error::new(ErrorKind::Config, format!("{} is not a folder", root.display()))
             .fix("give the folder of the package or of the sources"));
     }
     let output = arguments.output.as_ref().map_or(root.clone(), |folder| env.absolute(folder));
@@ -67,7 +67,7 @@ pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -
     let package = files::read_text(&path).ok().and_then(|text| text.parse::<toml_edit::DocumentMut>().ok());
     let of_package = |key: &str| Some(package.as_ref()?.get("package")?.get(key)?.as_str()?.to_owned());
     let name = arguments.name.clone().or(of_package("name")).unwrap_or_else(|| files::name(&root));
-    let name = join(name.split('-').map(codegen::identifier), "-");
+    let name = join(name.split('-').map(crate::base::identifier::identifier), "-");
     let version = of_package("version").and_then(|text| semver::Version::parse(&text).ok());
 
     let overrides = arguments.toolkit.overrides(None, "")?;
@@ -105,9 +105,8 @@ pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -
         targets = from_folder(&name, &root, arguments)?;
     }
     if targets.is_empty() {
-        return Err(
-            Error::new("there is no module to make a CMake target of").fix("give the folder of the sources instead")
-        );
+        return Err(Error::new(ErrorKind::Config, "there is no module to make a CMake target of")
+            .fix("give the folder of the sources instead"));
     }
     // CMake versions that refuse `90a` in the variable take it as a target's property.
     let suffixed = default.all().iter().any(|arch| arch.features() != Features::Plain);

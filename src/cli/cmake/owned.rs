@@ -1,6 +1,6 @@
 //! Writes files that may be written again, but only as long as the user has not changed them.
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use std::path::PathBuf;
 
@@ -19,9 +19,12 @@ pub(super) fn write(texts: &[(PathBuf, &str)]) -> Result<()> {
     let changed: Vec<_> =
         texts.iter().map(|(path, _)| path).filter(|path| path.symlink_metadata().is_ok() && !is_ours(path)).collect();
     if !changed.is_empty() {
-        return Err(Error::new("nothing was written, because it would replace files that you wrote or changed")
-            .list("they are", changed.iter().map(|path| path.display()))
-            .fix("move them away, or write to another folder"));
+        return Err(Error::new(
+            ErrorKind::Config,
+            "nothing was written, because it would replace files that you wrote or changed",
+        )
+        .list("they are", changed.iter().map(|path| path.display()))
+        .fix("move them away, or write to another folder"));
     }
     texts.iter().try_for_each(|(path, text)| files::write(path, signed(text)))
 }

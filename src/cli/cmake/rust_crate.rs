@@ -1,7 +1,7 @@
 //! The other half of `cudagen_add_crate()`: builds a crate as a static library, and says what it links.
 
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, process};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -59,8 +59,11 @@ pub(super) fn build(env: &Environment, arguments: &Arguments) -> Result<()> {
         }
     }
     let archive = archive.filter(|_| finished.status.success()).ok_or_else(|| {
-        Error::new(format!("Cargo could not build {}; its own words are above", arguments.manifest.display()))
-            .detail(format!("command: {}", process::display(&command)))
+        Error::new(
+            ErrorKind::Tool,
+            format!("Cargo could not build {}; its own words are above", arguments.manifest.display()),
+        )
+        .command(process::display(&command))
     })?;
 
     let mut words: Vec<_> = folders.iter().map(|folder| format!("-L{folder}")).collect();

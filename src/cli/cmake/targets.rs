@@ -1,7 +1,7 @@
 //! One target of a generated CMake project.
 
 use crate::arch::Architectures;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::cmake::text;
 use crate::config::sources::Language;
@@ -47,7 +47,7 @@ impl Target {
         let place = |path: &PathBuf| {
             let path = text::path(&files::path_between(output, &files::tidy(&root.join(path))));
             if path.contains([';', '>', '\\']) || path.contains("$<") {
-                return Err(Error::new(format!("CMake cannot use the path {path:?}"))
+                return Err(Error::new(ErrorKind::Config, format!("CMake cannot use the path {path:?}"))
                     .fix("rename it, leaving out `;`, `>`, `$<` and `\\`"));
             }
             Ok(path)

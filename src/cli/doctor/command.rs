@@ -1,10 +1,10 @@
 //! `cargo cudagen doctor`
 
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::messages::Messages;
 use crate::cli::doctor::{self, Check, Status};
-use crate::cli::text::{Colour, Painter, wrapped};
+use crate::cli::text::{Colour, Painter, WIDTH, wrapped};
 use crate::cli::{ToolkitChoice, print, print_json};
 use crate::pipeline::session::Setting;
 
@@ -37,7 +37,11 @@ pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     } else {
         print(checks.iter().map(|check| lines(Painter::for_output(env), check)).collect::<Vec<_>>().join("\n"))?;
     }
-    if failed.is_empty() { Ok(()) } else { Err(Error::new(format!("a build would fail; see: {}", failed.join(", ")))) }
+    if failed.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::new(ErrorKind::Toolchain, format!("a build would fail; see: {}", failed.join(", "))))
+    }
 }
 
 fn lines(painter: Painter, check: &Check) -> String {
@@ -48,23 +52,18 @@ fn lines(painter: Painter, check: &Check) -> String {
         Status::Error => ("error", Some(Colour::Red)),
     };
     let mut text = format!("{}{:<15}", painter.paint(colour, &format!("{word:<9}")), check.name);
-    let fix = check.fix.iter().map(|fix| format!("fix: {fix}"));
-    for (index, line) in [check.summary.clone()]
-        .iter()
-        .chain(&check.details)
-        .cloned()
-        .chain(fix)
-        .collect::<Vec<_>>()
-        .join("\n")
-        .lines()
-        .enumerate()
+    text += &wrapped(&check.summary, INDENT);
+    for (label, advice) in
+        check.details.iter().map(|detail| ("", detail)).chain(check.fix.iter().map(|fix| ("fix: ", fix)))
     {
-        // A command stays on one line, so that it can be pasted.
-        let command = line.trim_start().trim_start_matches("fix: ");
-        let is_command = ["export ", "cargo ", "conda ", "command: "].iter().any(|start| command.starts_with(start));
-        let indent = if is_command && INDENT + line.len() > crate::cli::text::WIDTH { 2 } else { INDENT };
-        text += &if index == 0 { String::new() } else { format!("\n{:indent$}", "") };
-        text += &if is_command { line.to_owned() } else { wrapped(line, INDENT) };
+        for line in advice.prose.iter().flat_map(|prose| prose.lines()) {
+            text += &format!("\n{:INDENT$}{}", "", wrapped(&format!("{label}{line}"), INDENT));
+        }
+        if let Some(command) = &advice.command {
+            let line = format!("{}{command}", if advice.prose.is_some() { "  " } else { label });
+            let indent = if INDENT + line.len() > WIDTH { 2 } else { INDENT };
+            text += &format!("\n{:indent$}{line}", "");
+        }
     }
     text
 }

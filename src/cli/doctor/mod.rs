@@ -1,5 +1,6 @@
 //! Examines everything that a build or a launch needs. Each problem comes with its fix.
 
+mod check;
 pub(super) mod command;
 mod runtime;
 mod tools;
@@ -10,50 +11,10 @@ use crate::config::Module;
 use crate::config::manifest::{self, Manifest};
 use crate::pipeline::session::Setting;
 use crate::toolchain::{Target, Toolchain, driver};
-use serde::Serialize;
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Status {
-    Ok,
-    Skipped,
-    /// Builds work, but something else will not: running the result here, or other kinds of module.
-    Warning,
-    /// A build would fail.
-    Error,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Check {
-    pub name: &'static str,
-    pub status: Status,
-    pub summary: String,
-    pub details: Vec<String>,
-    pub fix: Option<String>,
-}
-
-impl Check {
-    fn new(name: &'static str, status: Status, summary: impl Into<String>) -> Self {
-        Self { name, status, summary: summary.into(), details: Vec::new(), fix: None }
-    }
-
-    fn ok(name: &'static str, summary: impl Into<String>) -> Self {
-        Self::new(name, Status::Ok, summary)
-    }
-
-    fn problem(name: &'static str, status: Status, error: &Error) -> Self {
-        let (details, fix) = error.parts();
-        let details = details.iter().flat_map(|block| block.lines()).map(str::to_owned).collect();
-        Self { details, fix: fix.map(str::to_owned), ..Self::new(name, status, error.summary()) }
-    }
-
-    fn fix(self, fix: impl Into<String>) -> Self {
-        Self { fix: Some(fix.into()), ..self }
-    }
-}
+use check::{Advice, Check, Status};
 
 /// The package's settings count where this runs in one.
-pub(crate) fn examine(setting: &Setting) -> Vec<Check> {
+fn examine(setting: &Setting) -> Vec<Check> {
     let (env, mut checks) = (setting.env, Vec::new());
     let manifest = manifest::find(&setting.root)
         .map(|path| Ok((Manifest::read(&path)?, path.with_file_name(""))))

@@ -1,6 +1,6 @@
 //! The checks of what launches need. None of them stops a build.
 
-use super::{Check, Status};
+use super::{Advice, Check, Status};
 use crate::arch::{self, Arch, Architectures};
 use crate::base::environment::Environment;
 use crate::base::process::{self, shell_word};
@@ -55,11 +55,14 @@ pub(super) fn driver(env: &Environment, driver: Option<&Driver>, machine: Option
                     Status::Warning,
                     format!("supports CUDA {driver}, and the toolkit is {toolkit}: {loads}"),
                 )
-                .fix(format!("update the driver to {} or later, or run:\n  {older}", releases::driver_name(toolkit)))
+                .fix(Advice::command(older).introduced_by(format!(
+                    "update the driver to {} or later, or run:",
+                    releases::driver_name(toolkit)
+                )))
             }
         },
     };
-    Check { details: needs.into_iter().collect(), ..check }
+    Check { details: needs.into_iter().map(Advice::from).collect(), ..check }
 }
 
 /// Programs ask for `libcuda.so.1`, and those that load the driver themselves often for `libcuda.so`.
@@ -86,7 +89,7 @@ pub(super) fn stub(env: &Environment) -> Option<Check> {
         } else {
             format!("export LD_LIBRARY_PATH={}", shell_word(&others.to_string_lossy()))
         };
-        return Some(problem(&folder.join("libcuda.so")).fix(fix));
+        return Some(problem(&folder.join("libcuda.so")).fix_by_running(fix));
     }
     let ldconfig = env.which("ldconfig").or_else(|| env.which("/sbin/ldconfig"))?;
     let cache = process::capture(env.command(ldconfig).arg("-p")).ok()?.stdout;
@@ -128,7 +131,7 @@ pub(super) fn gpus(
         if !runs(toolkit.supported_architectures(), Arch::code_runs_on) {
             let hint = arch::toolkit_hint(Arch::plain(capability)).map(|hint| format!("; {hint}")).unwrap_or_default();
             let check = warning(format!("CUDA {} has no machine code for it{hint}", toolkit.version()));
-            return check.fix(match runs(toolkit.supported_architectures(), Arch::ptx_runs_on) {
+            return check.fix_by_running(match runs(toolkit.supported_architectures(), Arch::ptx_runs_on) {
                 true => "cargo cudagen toolkit install",
                 false => "conda install -c conda-forge cuda-nvcc cuda-cudart-dev cuda-version=12.9",
             });
@@ -141,7 +144,7 @@ pub(super) fn gpus(
                     "nothing that it can run"
                 };
                 warning(format!("the chosen architectures have {words}"))
-                    .fix(format!("export CUDAGEN_ARCH={}", capability.number()))
+                    .fix_by_running(format!("export CUDAGEN_ARCH={}", capability.number()))
             }
             _ => Check::ok("GPU", name),
         }

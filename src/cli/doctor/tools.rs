@@ -1,6 +1,6 @@
 //! The checks of what builds need.
 
-use super::{Check, Status};
+use super::{Advice, Check, Status};
 use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::files;
@@ -10,7 +10,7 @@ use crate::codegen::{self, committed::Committed};
 use crate::config::{Kind, Module, sources};
 use crate::pipeline::session::Setting;
 use crate::plan::flags::user_flags;
-use crate::toolchain::search::Search;
+use crate::toolchain::search::{Candidate, Search};
 use crate::toolchain::{HostCompiler, Target, Toolchain, Toolkit, Version};
 
 /// The glibc that added maths functions, the macro with which a toolkit gives way, and the first that has it.
@@ -27,28 +27,26 @@ pub(super) fn toolkit(setting: &Setting, modules: &[&Module], machine: &Result<T
         }
         Err(error) => Check::problem("toolkit", Status::Error, error),
     };
-    check
-        .details
-        .extend(winner.map(|toolkit| format!("it is the first in the order of search, from: {}", toolkit.origin())));
+    if let Some(winner) = winner {
+        check = check.detail(format!("it is the first in the order of search, from: {}", winner.origin()));
+    }
     let Ok(wanted) = setting.wanted(modules) else { return check };
-    for (origin, found) in (Search { env, target: &Target::detect(env), wanted: &wanted, driver: None }).survey() {
-        match found {
-            Ok(other)
-                if winner
-                    .is_some_and(|winner| (winner.root(), winner.version()) == (other.root(), other.version())) => {}
-            Ok(other) => {
+    let search = Search { env, target: &Target::detect(env), wanted: &wanted, driver: None };
+    for Candidate { origin, hint_variable, toolkit } in search.survey() {
+        match (toolkit, winner) {
+            (Ok(other), Some(winner)) if (winner.root(), winner.version()) == (other.root(), other.version()) => {}
+            (Ok(other), _) => {
                 let export = format!("export CUDAGEN_TOOLKIT={}", shell_word(&other.nvcc().to_string_lossy()));
-                check
-                    .details
-                    .push(format!("also found: CUDA {}, from: {origin}; to use it:\n  {export}", other.version()));
+                let found = format!("also found: CUDA {}, from: {origin}; to use it:", other.version());
+                check = check.detail(Advice::command(export).introduced_by(found));
             }
             // A failed search has listed these itself.
-            Err(_) if winner.is_none() => {}
-            Err(error) => {
-                check.details.push(format!("passed over: {origin}: {}", error.summary()));
-                if let (Some(winner), Some((name, _))) = (winner, origin.split_once('=')) {
-                    check.status = Status::Warning;
-                    check.fix = Some(format!("export {name}={}", shell_word(&winner.root().to_string_lossy())));
+            (Err(_), None) => {}
+            (Err(error), Some(winner)) => {
+                check = check.detail(format!("passed over: {origin}: {}", error.summary()));
+                if let Some(name) = hint_variable {
+                    let export = format!("export {name}={}", shell_word(&winner.root().to_string_lossy()));
+                    check = Check { status: Status::Warning, ..check }.fix_by_running(export);
                 }
             }
         }
@@ -61,14 +59,14 @@ pub(super) fn host_compiler(env: &Environment, machine: &Toolchain, shared: &Mod
     match user_flags(shared).and_then(|flags| detect(env, &flags)) {
         Ok(host) => {
             let summary = format!("{} at {} ({})", host.name(), host.path().display(), host.origin());
-            Check { details: vec![host.limit(&machine.toolkit)], ..Check::ok("host compiler", summary) }
+            Check::ok("host compiler", summary).detail(host.limit(&machine.toolkit))
         }
         Err(error) => {
             let check = Check::problem("host compiler", Status::Error, &error);
             let unset = env.with(["CUDAHOSTCXX", "NVCC_CCBIN"].map(|name| (name, Some(String::new()))));
             match detect(&unset, &[]) {
                 Ok(other) if !error.summary().starts_with("-ccbin") => {
-                    check.fix(format!("export CUDAHOSTCXX={}", shell_word(&other.path().to_string_lossy())))
+                    check.fix_by_running(format!("export CUDAHOSTCXX={}", shell_word(&other.path().to_string_lossy())))
                 }
                 _ => check,
             }
@@ -93,7 +91,7 @@ fn glibc_against(glibc: Version, toolkit: &Toolkit) -> Check {
                 toolkit.version()
             );
             Check::new("glibc", Status::Error, summary)
-                .fix(format!("cargo cudagen toolkit install {release} && export CUDAGEN_TOOLKIT={release}"))
+                .fix_by_running(format!("cargo cudagen toolkit install {release} && export CUDAGEN_TOOLKIT={release}"))
         }
     }
 }
@@ -114,9 +112,11 @@ pub(super) fn module(setting: &Setting, machine: &Toolchain, module: &Module) ->
 }
 
 fn lacking(name: &'static str, error: &crate::Error, is_needed: bool, only_for: &str) -> Check {
-    let mut check = Check::problem(name, if is_needed { Status::Error } else { Status::Warning }, error);
-    check.details.extend((!is_needed).then(|| format!("it is needed only for {only_for}")));
-    check
+    if is_needed {
+        Check::problem(name, Status::Error, error)
+    } else {
+        Check::problem(name, Status::Warning, error).detail(format!("it is needed only for {only_for}"))
+    }
 }
 
 pub(super) fn cmake(env: &Environment, target: &Target, modules: &[&Module]) -> Check {

@@ -1,6 +1,6 @@
 //! A real compilation and a real launch, which find what no rule foresees.
 
-use super::{Check, Status};
+use super::{Advice, Check, Status};
 use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::files;
@@ -83,7 +83,7 @@ fn launch(env: &Environment, image: &[u8]) -> Check {
                 .fix("run `nvidia-smi -q` to look for faults"),
             Err((function, status)) => {
                 problem(format!("{function} failed on GPU {index} with error {status}")).fix(match status {
-                    209 | 222 => format!("export CUDAGEN_ARCH={}", gpu.capability().number()),
+                    209 | 222 => Advice::command(format!("export CUDAGEN_ARCH={}", gpu.capability().number())),
                     2 | 46 => "the GPU is full or in use: end what `nvidia-smi` shows running".into(),
                     _ => "mend the warnings above; `nvidia-smi` shows the driver's own state".into(),
                 })

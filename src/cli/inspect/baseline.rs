@@ -4,7 +4,8 @@
 
 use super::coverage::Runs;
 use super::{Inspection, Launch};
-use crate::base::error::{Error, Result, join};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::join;
 use crate::toolchain::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -72,14 +73,13 @@ impl Baseline {
             std::io::BufRead::consume(&mut reader, 3);
         }
         let baseline: Self = serde_json::from_reader(reader).map_err(|error| {
-            Error::new(format!("{} is not a report of `inspect`: {error}", path.display())).fix(fix)
+            Error::new(ErrorKind::Input, format!("{} is not a report of `inspect`: {error}", path.display())).fix(fix)
         })?;
         if baseline.version > newest {
-            return Err(Error::new(format!(
-                "{} has version {}, and this cudagen reads up to {newest}",
-                path.display(),
-                baseline.version
-            ))
+            return Err(Error::new(
+                ErrorKind::Input,
+                format!("{} has version {}, and this cudagen reads up to {newest}", path.display(), baseline.version),
+            )
             .fix("update cudagen"));
         }
         Ok(baseline)
@@ -89,10 +89,14 @@ impl Baseline {
     pub fn regressions(&self, inspection: &Inspection) -> Result<Vec<Regression>> {
         let mut report = json!(inspection);
         report["version"] = self.version.into();
-        let now: Self = serde_json::from_value(report).map_err(|error| Error::new(error.to_string()))?;
+        let now: Self =
+            serde_json::from_value(report).map_err(|error| Error::new(ErrorKind::Input, error.to_string()))?;
         if now.launch != self.launch {
-            return Err(Error::new("the baseline was made with another `--gpu`, `--block` or `--shared`")
-                .fix("give the same options, or write the baseline again"));
+            return Err(Error::new(
+                ErrorKind::Input,
+                "the baseline was made with another `--gpu`, `--block` or `--shared`",
+            )
+            .fix("give the same options, or write the baseline again"));
         }
         let mut found = Vec::new();
         for (old, new) in self
@@ -122,6 +126,7 @@ impl Baseline {
         let (old, new) = (measured(self), measured(&now));
         if old.is_disjoint(&new) && old != new {
             return Err(Error::new(
+                ErrorKind::Input,
                 "no kernel can be compared, because no architecture has machine code both in the baseline and now",
             )
             .detail(format!("the baseline has [{}], and this has [{}]", join(old, ", "), join(new, ", ")))

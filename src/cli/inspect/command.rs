@@ -2,7 +2,7 @@
 
 use super::summary;
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::cli::inspect::baseline::Baseline;
 use crate::cli::inspect::coverage::Runs;
@@ -89,7 +89,7 @@ pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     }
     match regressions.map_or(0, |found| found.len()) {
         0 => Ok(()),
-        count => Err(Error::new(format!("regressions against the baseline: {count}"))
+        count => Err(Error::new(ErrorKind::Budget, format!("regressions against the baseline: {count}"))
             .fix("mend them, or accept them by writing the baseline again with `--json`")),
     }
 }
@@ -97,7 +97,7 @@ pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
 /// `--html PROGRAM` reads as if it named the input.
 fn check_page(path: &Path) -> Result<()> {
     if path.exists() && path.extension().is_none_or(|ending| ending != "html" && ending != "htm") {
-        return Err(Error::new(format!("the page would overwrite {}", path.display()))
+        return Err(Error::new(ErrorKind::Input, format!("the page would overwrite {}", path.display()))
             .fix("put the file to inspect before `--html`, and give the page a name that ends in .html"));
     }
     Ok(())
@@ -110,10 +110,10 @@ fn refuse_unless_it_runs(inspection: &Inspection) -> Result<()> {
     let symbols: std::collections::BTreeSet<_> =
         lacking.flat_map(|image| &image.kernels).map(|(symbol, _)| symbol).collect();
     let what = if gpu.runs == Runs::No { "it" } else { "some of it" };
-    Err(Error::new(format!(
-        "{what} will not run on compute capability {} (\"no kernel image is available\")",
-        gpu.capability
-    ))
+    Err(Error::new(
+        ErrorKind::Input,
+        format!("{what} will not run on compute capability {} (\"no kernel image is available\")", gpu.capability),
+    )
     .list(
         "among the kernels that it lacks",
         symbols.iter().take(10).map(|symbol| crate::cpp::demangle::name(symbol).escape_debug().to_string()),
@@ -134,7 +134,7 @@ impl Arguments {
                 continue;
             }
             if !manifest.is_file() {
-                return Err(Error::new(format!("there is no {}", manifest.display()))
+                return Err(Error::new(ErrorKind::Input, format!("there is no {}", manifest.display()))
                     .fix("name a package's folder, or the files to inspect"));
             }
             let outcome = self.cargo.send(env, &manifest, Purpose::Inspect, "")?;

@@ -4,7 +4,8 @@ use super::read::{Form, Image, cubin};
 use super::{Inspection, each_image};
 use crate::arch::Capability;
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result, nearest};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::nearest;
 use crate::base::{files, process};
 use crate::cpp::demangle;
 use std::collections::BTreeSet;
@@ -24,7 +25,7 @@ pub(crate) fn symbol(inspection: &Inspection, wanted: &str) -> Result<String> {
     };
     match spellings.iter().find_map(fitting).as_deref() {
         Some([only]) => Ok(only.to_string()),
-        Some(several) => Err(Error::new(format!("`{wanted}` fits {} kernels", several.len()))
+        Some(several) => Err(Error::new(ErrorKind::Input, format!("`{wanted}` fits {} kernels", several.len()))
             .list(
                 "such as",
                 several.iter().take(20).map(|symbol| format!("{} ({symbol})", demangle::signature(symbol))),
@@ -33,7 +34,7 @@ pub(crate) fn symbol(inspection: &Inspection, wanted: &str) -> Result<String> {
         None => {
             let names: Vec<_> = symbols.iter().map(|symbol| demangle::name(symbol)).collect();
             let guess = nearest(wanted, names.iter().map(String::as_str)).map(|name| format!("did you mean `{name}`?"));
-            Err(Error::new(format!("there is no kernel `{wanted}`"))
+            Err(Error::new(ErrorKind::Input, format!("there is no kernel `{wanted}`"))
                 .fix(guess.unwrap_or("`inspect --all` lists them".into())))
         }
     }
@@ -69,8 +70,11 @@ pub(crate) fn ptx(paths: &[(PathBuf, String)], symbol: &str, gpu: Option<Capabil
         Ok(entry(&String::from_utf8_lossy(&image.content), symbol).map(str::to_owned))
     })?;
     if text.is_empty() {
-        return Err(Error::new(format!("there is no PTX of `{}`{}", demangle::name(symbol), for_gpu(gpu)))
-            .fix("use `--sass`, or build with PTX, as in CUDAGEN_ARCH=90+PTX"));
+        return Err(Error::new(
+            ErrorKind::Input,
+            format!("there is no PTX of `{}`{}", demangle::name(symbol), for_gpu(gpu)),
+        )
+        .fix("use `--sass`, or build with PTX, as in CUDAGEN_ARCH=90+PTX"));
     }
     Ok(text)
 }
@@ -98,7 +102,7 @@ pub(crate) fn sass(
 ) -> Result<String> {
     let tool = |name| {
         find(name)?.ok_or_else(|| {
-            Error::new(format!("`--sass` needs {name}, which is neither in a toolkit nor on PATH"))
+            Error::new(ErrorKind::Tool, format!("`--sass` needs {name}, which is neither in a toolkit nor on PATH"))
                 .fix("run `cargo cudagen toolkit install`, which brings cuobjdump and nvdisasm")
         })
     };
@@ -127,8 +131,11 @@ pub(crate) fn sass(
         ))
     })?;
     if text.is_empty() {
-        return Err(Error::new(format!("there is no machine code of `{}`{}", demangle::name(symbol), for_gpu(gpu)))
-            .fix("`inspect` without `--sass` shows which images there are"));
+        return Err(Error::new(
+            ErrorKind::Input,
+            format!("there is no machine code of `{}`{}", demangle::name(symbol), for_gpu(gpu)),
+        )
+        .fix("`inspect` without `--sass` shows which images there are"));
     }
     Ok(text)
 }

@@ -9,7 +9,7 @@ pub(crate) mod read;
 mod summary;
 
 use crate::arch::{Arch, Capability};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::cli::occupancy::hardware::{Hardware, THREADS_PER_BLOCK};
 use crate::cli::occupancy::{Demand, Resource};
@@ -87,9 +87,8 @@ fn each_image(path: &Path, visit: &mut dyn FnMut(Image) -> Result<()>) -> Result
     // Opening a pipe would wait for ever.
     let is_file = path.metadata().map_err(|error| files::failed("read", path, error))?.is_file();
     if !is_file {
-        return Err(
-            Error::new(format!("{} is not a regular file", path.display())).fix("name a file that a build made")
-        );
+        return Err(Error::new(ErrorKind::Input, format!("{} is not a regular file", path.display()))
+            .fix("name a file that a build made"));
     }
     let file = std::fs::File::open(path).map_err(|error| files::failed("read", path, error))?;
     read::images(file, visit).map_err(|error| error.within(path.display()))
@@ -125,9 +124,8 @@ impl Collector {
         };
         self.rows += 1 + Vec::len(&kernels);
         if self.rows > MOST_ROWS {
-            return Err(
-                Error::new(format!("it has more than {MOST_ROWS} images and kernels")).fix("read it with cuobjdump")
-            );
+            return Err(Error::new(ErrorKind::Input, format!("it has more than {MOST_ROWS} images and kernels"))
+                .fix("read it with cuobjdump"));
         }
         let (hash, images) = self.fatbins.entry((file.to_owned(), fatbin)).or_default();
         hash.update(form.name(arch).as_bytes()).update(&content);
@@ -199,7 +197,7 @@ pub(crate) fn of(files: &[(PathBuf, String)], gpu: Option<Capability>, launch: L
         each_image(path, &mut |image| collector.add(name, image))?;
     }
     if collector.fatbins.is_empty() {
-        return Err(Error::new("found no CUDA code")
+        return Err(Error::new(ErrorKind::Input, "found no CUDA code")
             .list("looked in", files.iter().map(|(path, _)| path.display()))
             .fix(
                 "if a shared library holds the kernels, name that; the linker drops a module that a program never uses",

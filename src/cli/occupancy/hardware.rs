@@ -1,7 +1,8 @@
 //! What each compute capability's multiprocessor has. A test holds these against NVIDIA's own headers.
 
 use crate::arch::Capability;
-use crate::base::error::{Error, Result, join};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::join;
 
 pub(crate) const WARP: u32 = 32;
 pub(crate) const THREADS_PER_BLOCK: u32 = 1024;
@@ -48,9 +49,10 @@ impl Hardware {
     pub fn of(capability: Capability) -> Result<Self> {
         let all = Self::all();
         all.iter().copied().find(|hardware| hardware.capability == capability).ok_or_else(|| {
-            Error::new(format!(
-                "the limits of compute capability {capability} are not known, so neither is its occupancy"
-            ))
+            Error::new(
+                ErrorKind::Architecture,
+                format!("the limits of compute capability {capability} are not known, so neither is its occupancy"),
+            )
             .detail(format!("known: {}", join(all.iter().map(|hardware| hardware.capability), ", ")))
             .fix("update cudagen, or ask that GPU's driver with cuOccupancyMaxActiveBlocksPerMultiprocessor")
         })

@@ -4,8 +4,9 @@ mod wheels;
 
 use super::{print, print_json, say};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result, join};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::base::text::join;
 use crate::toolchain::search::{has_version, installed_toolkits, nvcc_below, toolkits_dir};
 use crate::toolchain::{Target, Toolkit, Version, driver, wheel};
 use serde_json::json;
@@ -82,9 +83,12 @@ fn list(env: &Environment, as_json: bool) -> Result<()> {
 fn remove(env: &Environment, version: &str) -> Result<()> {
     let installed = installed_toolkits(env);
     let [folder] = installed.iter().filter(|folder| has_version(folder, version)).collect::<Vec<_>>()[..] else {
-        return Err(Error::new(format!("`{version}` is not the version of exactly one installed toolkit"))
-            .list("installed", installed.iter().map(|folder| files::name(folder)))
-            .fix("give a version as `cargo cudagen toolkit list` shows it"));
+        return Err(Error::new(
+            ErrorKind::Config,
+            format!("`{version}` is not the version of exactly one installed toolkit"),
+        )
+        .list("installed", installed.iter().map(|folder| files::name(folder)))
+        .fix("give a version as `cargo cudagen toolkit list` shows it"));
     };
     // Moved away first, so that an interrupted removal leaves no half toolkit to be found.
     let bin = files::temporary_dir(&folder.with_file_name(""))?;
@@ -101,8 +105,9 @@ fn install(env: &Environment, version: Option<&str>, with: &[String]) -> Result<
     let mut wanted = with.iter().map(|name| package_of(name)).collect::<Result<Vec<_>>>()?;
     let driver = driver::detect(env).0.map(|driver| driver.cuda_version());
     let mut range = version_range(version, driver)?;
-    let parent =
-        toolkits_dir(env).ok_or_else(|| Error::new("there is no home folder to install to").fix("set CUDAGEN_HOME"))?;
+    let parent = toolkits_dir(env).ok_or_else(|| {
+        Error::new(ErrorKind::Config, "there is no home folder to install to").fix("set CUDAGEN_HOME")
+    })?;
 
     let present =
         version.and_then(|version| installed_toolkits(env).into_iter().find(|folder| has_version(folder, version)));
@@ -142,9 +147,8 @@ fn install(env: &Environment, version: Option<&str>, with: &[String]) -> Result<
 fn package_of(library: &str) -> Result<String> {
     let name = library.to_ascii_lowercase();
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-        return Err(
-            Error::new(format!("{library:?} is not a library's name")).fix("write it as in `--with cublas,curand`")
-        );
+        return Err(Error::new(ErrorKind::Config, format!("{library:?} is not a library's name"))
+            .fix("write it as in `--with cublas,curand`"));
     }
     let family = ["cublas", "cufft", "cusolver", "npp", "nvrtc"].into_iter().find(|family| name.starts_with(family));
     Ok(family.unwrap_or(name.trim_end_matches("_static")).to_owned())
@@ -158,7 +162,7 @@ fn version_range(asked: Option<&str>, driver: Option<Version>) -> Result<String>
         return match driver {
             None => Ok(format!(">={FIRST_WITH_NVCC}")),
             Some(driver) if driver >= FIRST_WITH_NVCC => Ok(format!(">={FIRST_WITH_NVCC},<{}.{}", driver.major, driver.minor + 1)),
-            Some(driver) => Err(Error::new(format!(
+            Some(driver) => Err(Error::new(ErrorKind::Tool, format!(
                 "this machine's driver supports CUDA {driver}, and NVIDIA's wheels hold nvcc only from {FIRST_WITH_NVCC} on"
             ))
             .fix(format!("{older}; or update the driver; or, to build for other machines, name a version: `toolkit install 13.0`"))),
@@ -169,12 +173,14 @@ fn version_range(asked: Option<&str>, driver: Option<Version>) -> Result<String>
         .map(|number| number.parse::<u32>().ok().filter(|_| !number.starts_with('+')))
         .collect::<Option<Vec<_>>>()
     {
-        Some(numbers) if numbers[0] < FIRST_WITH_NVCC.major => {
-            Err(Error::new(format!("NVIDIA's wheels for CUDA {asked} hold no nvcc; they do from {FIRST_WITH_NVCC} on"))
-                .fix(older))
-        }
+        Some(numbers) if numbers[0] < FIRST_WITH_NVCC.major => Err(Error::new(
+            ErrorKind::Tool,
+            format!("NVIDIA's wheels for CUDA {asked} hold no nvcc; they do from {FIRST_WITH_NVCC} on"),
+        )
+        .fix(older)),
         Some(numbers) if numbers.len() <= 4 => Ok(format!("=={asked}.*")),
-        _ => Err(Error::new(format!("`{asked}` is not a version")).fix("write it as in 13, 13.0 or 13.0.2")),
+        _ => Err(Error::new(ErrorKind::Config, format!("`{asked}` is not a version"))
+            .fix("write it as in 13, 13.0 or 13.0.2")),
     }
 }
 
@@ -195,15 +201,18 @@ fn download(env: &Environment, folder: &Path, range: &str, libraries: &[String])
     };
     let found = files::children(folder).iter().find_map(about).zip(nvcc_below(folder));
     let ((release, metadata), nvcc) = found.ok_or_else(|| {
-        Error::new("NVIDIA's packages for this platform hold no nvcc")
+        Error::new(ErrorKind::Tool, "NVIDIA's packages for this platform hold no nvcc")
             .fix("use NVIDIA's installer, or conda-forge's `cuda-nvcc`")
     })?;
     // Installers only warn about a part that does not exist.
     let metadata = files::read_text(&metadata)?;
     let offered: Vec<_> = metadata.lines().filter_map(|line| line.strip_prefix("Provides-Extra: ")).collect();
     if let Some(unknown) = libraries.iter().find(|name| !offered.contains(&name.as_str())) {
-        return Err(Error::new(format!("CUDA {release} has no part `{unknown}`, so nothing was installed"))
-            .fix(format!("choose among {}", offered.join(", "))));
+        return Err(Error::new(
+            ErrorKind::Config,
+            format!("CUDA {release} has no part `{unknown}`, so nothing was installed"),
+        )
+        .fix(format!("choose among {}", offered.join(", "))));
     }
     wheel::mend(Toolkit::probe(env, &Target::detect(env), &nvcc, "the download")?.root())?;
     files::write(&folder.join(LIBRARIES_FILE), libraries.join("\n"))?;
@@ -214,8 +223,10 @@ fn download(env: &Environment, folder: &Path, range: &str, libraries: &[String])
 fn add_target(env: &Environment, folder: &Path, cpu: &str) -> Result<()> {
     let root =
         |folder: &Path| files::children(&folder.join("nvidia")).into_iter().rfind(|below| below.join("lib").is_dir());
-    let missing =
-        || Error::new(format!("NVIDIA's packages for {cpu} hold no libraries")).fix("use NVIDIA's own cross packages");
+    let missing = || {
+        Error::new(ErrorKind::Tool, format!("NVIDIA's packages for {cpu} hold no libraries"))
+            .fix("use NVIDIA's own cross packages")
+    };
     let target = root(folder).ok_or_else(missing)?.join("targets").join(if cpu == "aarch64" {
         "sbsa-linux"
     } else {

@@ -1,7 +1,7 @@
 //! Downloads Python packages with the user's own installer, so that their mirrors and proxies apply.
 
 use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::process;
 use crate::cli::say;
 use std::path::Path;
@@ -28,7 +28,7 @@ pub(super) fn download(env: &Environment, folder: &Path, packages: &[String], cp
     if status.as_ref().is_ok_and(|status| status.success()) {
         return Ok(());
     }
-    Err(Error::new("the download failed, and nothing was installed")
+    Err(Error::new(ErrorKind::Tool, "the download failed, and nothing was installed")
         .detail(status.map_or_else(|error| error.to_string(), |_| format!("command: {}", process::display(&command))))
         .fix("see the installer's words above; check the version, and that pip can reach its index"))
 }
@@ -52,7 +52,7 @@ fn installer(env: &Environment) -> Result<std::process::Command> {
             return Ok(command);
         }
     }
-    Err(Error::new("found neither pip nor uv to download the toolkit with")
+    Err(Error::new(ErrorKind::Tool, "found neither pip nor uv to download the toolkit with")
         .list("tried", ["uv", "python3 -m pip", "python -m pip", "pip3", "pip"])
         .fix("install one (Debian, Ubuntu: `apt install python3-pip`)"))
 }

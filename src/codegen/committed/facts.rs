@@ -3,8 +3,9 @@
 //! These words are compared with those in users' files, so their spelling must never change.
 
 use super::branches;
-use crate::base::error::{Result, join};
+use crate::base::error::Result;
 use crate::base::files;
+use crate::base::text::join;
 use crate::codegen::names::identity;
 use crate::codegen::unify::Unified;
 use crate::config::{Kind, Launcher, Module};

@@ -9,7 +9,7 @@ mod branches;
 pub(super) mod facts;
 
 use super::api::{Api, Member};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::Messages;
 use crate::config::{Kind, Module};
@@ -91,8 +91,13 @@ impl Committed {
     }
 
     fn parse(text: &str) -> Result<Self> {
-        let damaged =
-            || Error::new("it is not as `cargo cudagen bindings` wrote it; was it edited or merged?").fix(REWRITE);
+        let damaged = || {
+            Error::new(
+                ErrorKind::StaleBindings,
+                "it is not as `cargo cudagen bindings` wrote it; was it edited or merged?",
+            )
+            .fix(REWRITE)
+        };
         let words = |line: &str| {
             let list = jzon::parse(line.trim_start().strip_prefix(DATA)?).ok()?;
             list.members().map(|word| word.as_str().map(str::to_owned)).collect::<Option<Vec<_>>>()
@@ -100,8 +105,11 @@ impl Committed {
         let (head, rest) = text.find(DATA).and_then(|at| text[at..].split_once('\n')).ok_or_else(damaged)?;
         match &words(head).ok_or_else(damaged)?[..] {
             [name, format, ..] if name == "format" && format != FORMAT => {
-                return Err(Error::new(format!("it has format {format:?}, which this cudagen does not know"))
-                    .fix("update cudagen"));
+                return Err(Error::new(
+                    ErrorKind::StaleBindings,
+                    format!("it has format {format:?}, which this cudagen does not know"),
+                )
+                .fix("update cudagen"));
             }
             [_, _, sum] if *sum == checksum(rest) => {}
             _ => return Err(damaged()),
@@ -135,7 +143,7 @@ impl Committed {
         let Differences { stale, new_elsewhere, gone_elsewhere } = self.facts.against(&self.architectures, now, built);
         if !stale.is_empty() {
             let more = (stale.len() > 10).then(|| format!("and {} more", stale.len() - 10));
-            return Err(Error::new("its committed bindings are stale")
+            return Err(Error::new(ErrorKind::StaleBindings, "its committed bindings are stale")
                 .list("since they were written", stale.into_iter().take(10).chain(more))
                 .fix(REWRITE));
         }

@@ -2,7 +2,8 @@
 
 use super::images::{self, Built};
 use super::{ALLOWED_IN_BINDGEN, launchers};
-use crate::base::error::{Result, nearest};
+use crate::base::error::Result;
+use crate::base::text::nearest;
 use crate::codegen::api::{self, Api, Member};
 use crate::codegen::committed::facts::{Facts, Scope};
 use crate::codegen::header::{self, Side};
@@ -137,7 +138,7 @@ fn types(session: &Session, module: &Module, unified: &mut Unified) -> Result<St
 
 pub(super) fn cudarc_path(module: &Module) -> String {
     match module.cudarc_path.as_deref().unwrap_or("cudarc").trim() {
-        name if names::is_identifier(name) => format!("::{name}"),
+        name if crate::base::identifier::is_identifier(name) => format!("::{name}"),
         path => definitions::from_generated_code(path),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::ALLOWED_IN_BINDGEN;
 use crate::arch::Architectures;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::codegen::committed::facts::{Facts, Scope};
 use crate::codegen::definitions::{self, Request};
@@ -100,7 +100,7 @@ impl Headers<'_> {
         let (preprocessed, read) =
             read::preprocess(self.nvcc, &[self.nvcc_flags(), vec![keeping_macros.into()]].concat(), &text)?;
         session.watch(&read.iter().map(|path| files::tidy(&session.root.join(path))).collect::<Vec<_>>());
-        let names = crate::base::error::join(headers.iter().map(|header| files::name(header)), ", ");
+        let names = crate::base::text::join(headers.iter().map(|header| files::name(header)), ", ");
         facts.add("what bindgen reads".into(), names, Scope::Always);
         facts.add_files(self.nvcc, &read, &preprocessed, &self.options)
     }
@@ -218,7 +218,7 @@ impl Headers<'_> {
 fn include(path: &Path) -> Result<String> {
     match path.to_str().filter(|text| !text.contains(['"', '\n', '\r'])) {
         Some(text) => Ok(format!("#include \"{text}\"\n")),
-        None => Err(Error::new(format!("C++ cannot include {path:?}"))
+        None => Err(Error::new(ErrorKind::Input, format!("C++ cannot include {path:?}"))
             .fix("rename it, leaving out double quotes and line breaks")),
     }
 }

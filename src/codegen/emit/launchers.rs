@@ -1,7 +1,7 @@
 //! The typed methods on `Kernels`.
 
 use super::fatbin::{Bound, Contents, rust_type};
-use crate::base::error::join;
+use crate::base::text::join;
 use crate::codegen::names;
 use crate::cpp::demangle;
 use crate::interface::{Kernel, Parameter, Type, Variable};

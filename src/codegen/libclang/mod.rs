@@ -5,7 +5,7 @@ mod output;
 pub(super) use output::Output;
 
 use super::definitions::Request;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use bindgen::CodegenConfig;
 use bindgen::callbacks::{DeriveInfo, DeriveTrait, ImplementsTrait, ParseCallbacks, TypeKind};
 use std::collections::BTreeMap;
@@ -45,7 +45,8 @@ pub(super) fn generate(request: &Request) -> Result<(String, Vec<PathBuf>)> {
     match generated {
         Ok(Ok(code)) => Ok((apart_from_enums(code), std::mem::take(&mut crate::base::locked(&included)))),
         Ok(Err(error)) => {
-            let (words, error) = (error.to_string(), Error::new("bindgen could not read the declarations"));
+            let (words, error) =
+                (error.to_string(), Error::new(ErrorKind::Bindings, "bindgen could not read the declarations"));
             let lacks_own_headers = ["'stddef.h'", "'stdarg.h'", "'stdbool.h'"].iter().any(|name| words.contains(name));
             Err(error.detail(&words).fix(if lacks_own_headers {
                 "install libclang's own headers (Debian, Ubuntu: `apt install libclang-dev`; elsewhere, `clang`)"
@@ -53,7 +54,8 @@ pub(super) fn generate(request: &Request) -> Result<(String, Vec<PathBuf>)> {
                 "list in `headers` only what a plain C++ compiler can read, with device code behind `#ifdef __CUDACC__`"
             }))
         }
-        Err(_) => Err(Error::new("bindgen stopped on these declarations").fix("list a plain C header in `headers`")),
+        Err(_) => Err(Error::new(ErrorKind::Bindings, "bindgen stopped on these declarations")
+            .fix("list a plain C header in `headers`")),
     }
 }
 
@@ -85,7 +87,9 @@ fn load() -> Result<()> {
     match LIBRARY.get_or_init(|| clang_sys::load_manually().map(Arc::new)) {
         Ok(library) => clang_sys::set_library(Some(library.clone())),
         Err(reason) => {
-            return Err(Error::new("bindgen needs libclang, which was not found").detail(reason).fix(INSTALL));
+            return Err(Error::new(ErrorKind::Bindings, "bindgen needs libclang, which was not found")
+                .detail(reason)
+                .fix(INSTALL));
         }
     };
     Ok(())

@@ -1,6 +1,6 @@
 //! Reads and edits the Rust that bindgen wrote.
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use syn::{ForeignItem, Item};
 
@@ -26,7 +26,7 @@ impl Output {
     pub fn parse(code: &str) -> Result<Self> {
         syn::parse_file(code)
             .map(Self)
-            .map_err(|error| Error::new(format!("bindgen's output is not valid Rust: {error}")))
+            .map_err(|error| Error::new(ErrorKind::Bindings, format!("bindgen's output is not valid Rust: {error}")))
     }
 
     pub fn text(&self) -> String {
@@ -149,9 +149,10 @@ impl Output {
                 match (&known, &essence) {
                     (None, Some(_)) => (*first, *known) = (index, essence),
                     (Some(known), Some(essence)) if known != essence => {
-                        return Err(Error::new(format!(
-                            "two sources define `{name}` differently, and both pass it to Rust"
-                        ))
+                        return Err(Error::new(
+                            ErrorKind::Bindings,
+                            format!("two sources define `{name}` differently, and both pass it to Rust"),
+                        )
                         .fix("rename one, or put one definition in a header that both include"));
                     }
                     _ => {}

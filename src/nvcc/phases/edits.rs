@@ -176,7 +176,7 @@ impl Job<'_> {
         let what = if kept.is_empty() {
             "no kernel".to_owned()
         } else {
-            format!("only {}", crate::base::error::join(kept, ", "))
+            format!("only {}", crate::base::text::join(kept, ", "))
         };
         let (image, fronts) = self
             .image(&texts, &what, &|ptx| without_kernels(ptx, |symbol| emptied.contains_key(&symbol.to_owned())))

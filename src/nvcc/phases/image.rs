@@ -2,7 +2,7 @@
 
 use super::Job;
 use crate::arch::{Arch, Features, gencode};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, process};
 use crate::config::Kind;
 use crate::cpp::canonical;
@@ -37,7 +37,8 @@ impl Job<'_> {
             |(_, members)| cost + members.len() as u64,
             |(text, members)| {
                 let shared = self.front(members[0], text, what)?;
-                let ptx = filter(&shared.ptx).ok_or_else(|| Error::new("the kernels cannot be compiled apart"))?;
+                let ptx = filter(&shared.ptx)
+                    .ok_or_else(|| Error::new(ErrorKind::Internal, "the kernels cannot be compiled apart"))?;
                 // Assembling takes about a quarter of the front end's time.
                 Error::gather(jobs.map(
                     members,
@@ -122,8 +123,11 @@ impl Job<'_> {
 
     fn bundle(&self, built: &[(Arch, Front, Option<Vec<u8>>)]) -> Result<Vec<u8>> {
         let (session, scratch) = (self.nvcc.session, self.nvcc.scratch()?);
-        let tool =
-            session.machine.toolkit.tool("fatbinary").ok_or_else(|| Error::new("the toolkit has no fatbinary"))?;
+        let tool = session
+            .machine
+            .toolkit
+            .tool("fatbinary")
+            .ok_or_else(|| Error::new(ErrorKind::Internal, "the toolkit has no fatbinary"))?;
         let mut command = session.env.command(tool);
         command.current_dir(scratch.path("")).arg("--create=image").args(self.bundle_options()?);
         for (arch, front, cubin) in built {
@@ -154,7 +158,7 @@ impl Job<'_> {
                 .find_map(|line| line.strip_prefix("#$ fatbinary "))
                 .filter(|line| line.contains("--image3="));
             line.map(|line| [line.as_bytes().to_vec()])
-                .ok_or_else(|| Error::new("nvcc calls fatbinary in an unknown way"))
+                .ok_or_else(|| Error::new(ErrorKind::Internal, "nvcc calls fatbinary in an unknown way"))
         })?;
         let words = shlex::split(&files::text(line)).unwrap_or_default().into_iter();
         Ok(words.filter(|word| !word.starts_with("--create") && !word.starts_with("--image3=")).collect())

@@ -2,8 +2,9 @@
 
 use super::{Job, exact_text};
 use crate::arch::{Arch, gencode};
-use crate::base::error::{Error, Result, join};
+use crate::base::error::{Error, Result};
 use crate::base::files;
+use crate::base::text::join;
 use crate::cpp::canonical;
 use crate::cpp::depfile;
 use crate::exec::store::Key;

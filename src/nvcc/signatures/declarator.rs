@@ -316,7 +316,7 @@ fn constants(body: &[Token]) -> Vec<(String, Option<String>)> {
     let constant = |tokens: &[Token]| {
         let name = demangle::name(tokens.first()?.text).rsplit("::").next()?.to_owned();
         let value = tokens.iter().position(|token| token.text == "=");
-        Some((name, value.map(|at| crate::base::error::join(tokens[at + 1..].iter().map(|token| token.text), " "))))
+        Some((name, value.map(|at| crate::base::text::join(tokens[at + 1..].iter().map(|token| token.text), " "))))
     };
     body.split(|token| token.text == ",").filter_map(constant).collect()
 }

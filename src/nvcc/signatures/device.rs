@@ -3,7 +3,7 @@
 use super::lowered::{self, Lowered};
 use super::measure::Known;
 use super::{View, aliases, demangle, is_system, probe_of_source, ptx};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::interface::{Interface, Kernel, Parameter, Shape, Variable};
 use crate::nvcc::Nvcc;
 use crate::plan::Source;
@@ -36,10 +36,12 @@ pub(crate) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) -> Result<I
             settled.push((questions, interface.clone()));
         }
         add(&mut merged, interface, view).map_err(|what| {
-            Error::new(format!("{}: {what} is not the same for {} as for a lower architecture", source.path, view.arch))
-                .detail("One Rust declaration has to serve every architecture.")
-                .fix("keep `__CUDA_ARCH__` out of kernel parameters and the types that they use")
-                .finally()
+            Error::new(
+                ErrorKind::Bindings,
+                format!("{}: {what} is not the same for {} as for a lower architecture", source.path, view.arch),
+            )
+            .detail("One Rust declaration has to serve every architecture.")
+            .fix("keep `__CUDA_ARCH__` out of kernel parameters and the types that they use")
         })?;
     }
     Ok(merged)

@@ -15,7 +15,7 @@ mod ptx;
 pub(crate) mod toolkit_types;
 
 use crate::arch::{Arch, gencode};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::cpp::demangle;
 use crate::cpp::depfile;
@@ -124,7 +124,7 @@ fn probe_of_source<'a>(nvcc: &'a Nvcc, source: &'a Source, arch: Arch, text: &st
 fn probe_of_text<'a>(nvcc: &'a Nvcc, flags: &'a [String], text: &str) -> Result<(Probe<'a>, Vec<PathBuf>)> {
     let newest_plain =
         nvcc.session.machine.toolkit.supported.iter().rfind(|arch| **arch == Arch::plain(arch.capability));
-    let arch = *newest_plain.ok_or_else(|| Error::new("nvcc supports no architecture"))?;
+    let arch = *newest_plain.ok_or_else(|| Error::new(ErrorKind::Internal, "nvcc supports no architecture"))?;
     let scratch = nvcc.scratch()?;
     files::write(&scratch.path("text.cu"), text)?;
     let mut command = nvcc.command(&scratch);

@@ -4,7 +4,7 @@
 
 use super::{Form, Image, Input, LARGEST_IMAGE, damaged, number, too_large};
 use crate::arch::{Arch, Capability, Features};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::toolchain::compatibility::FIRST_WITH_ZSTD;
 use std::io::{Read, Seek};
 
@@ -50,8 +50,11 @@ pub(super) fn read<R: Read + Seek>(
             2 | 16 => Form::MachineCode,
             8 => Form::Lto,
             other => {
-                return Err(Error::new(format!("the image at byte {at} is of the unknown kind {other}"))
-                    .fix("if the file is not damaged, update cudagen or read it with cuobjdump"));
+                return Err(Error::new(
+                    ErrorKind::Input,
+                    format!("the image at byte {at} is of the unknown kind {other}"),
+                )
+                .fix("if the file is not damaged, update cudagen or read it with cuobjdump"));
             }
         };
         let features = match flags & (SPECIFIC | FAMILY) {

@@ -7,7 +7,7 @@ mod fatbin;
 mod scan;
 
 use crate::arch::Arch;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::toolchain::Version;
 pub(crate) use scan::images;
 use std::io::{Read, Seek, SeekFrom};
@@ -52,12 +52,15 @@ impl Form {
 }
 
 pub(super) fn damaged(what: impl std::fmt::Display) -> Error {
-    Error::new(format!("it is cut short or damaged: {what}")).fix("build or copy it again")
+    Error::new(ErrorKind::Input, format!("it is cut short or damaged: {what}")).fix("build or copy it again")
 }
 
 fn too_large(bytes: u64) -> Error {
-    Error::new(format!("an image in it claims {} MiB, and the limit is {} MiB", bytes >> 20, LARGEST_IMAGE >> 20))
-        .fix("if the file is not damaged, read it with cuobjdump")
+    Error::new(
+        ErrorKind::Input,
+        format!("an image in it claims {} MiB, and the limit is {} MiB", bytes >> 20, LARGEST_IMAGE >> 20),
+    )
+    .fix("if the file is not damaged, read it with cuobjdump")
 }
 
 /// A little-endian number of `length` bytes; 0 past the end.
@@ -77,7 +80,7 @@ impl<R: Read + Seek> Input<R> {
         let mut bytes = vec![0; most.min(self.length.saturating_sub(offset)) as usize];
         let read =
             self.reader.seek(SeekFrom::Start(offset.min(self.length))).and_then(|_| self.reader.read_exact(&mut bytes));
-        read.map(|()| bytes).map_err(|error| Error::new(format!("it cannot be read: {error}")))
+        read.map(|()| bytes).map_err(|error| Error::new(ErrorKind::Io, format!("it cannot be read: {error}")))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Finds fatbins, bare cubins and PTX text by their first bytes, in whatever section or member they lie.
 
 use super::{Form, Image, Input, LARGEST_IMAGE, cubin, damaged, fatbin, number, ptx_header, too_large};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use memchr::memmem;
 use std::io::{Read, Seek, SeekFrom};
 
@@ -16,7 +16,9 @@ const PIECE: u64 = 1 << 18;
 
 /// Gives each image in the file to `visit`, in the file's order.
 pub(crate) fn images(mut reader: impl Read + Seek, visit: &mut dyn FnMut(Image) -> Result<()>) -> Result<()> {
-    let length = reader.seek(SeekFrom::End(0)).map_err(|error| Error::new(format!("it cannot be read: {error}")))?;
+    let length = reader
+        .seek(SeekFrom::End(0))
+        .map_err(|error| Error::new(ErrorKind::Io, format!("it cannot be read: {error}")))?;
     let mut input = Input { reader, length };
     let head = input.at(0, 4096)?;
     let is_in_program =
@@ -73,7 +75,7 @@ fn check_container<R: Read + Seek>(input: &mut Input<R>, head: &[u8]) -> Result<
         } else {
             "it is no fatbin, cubin, PTX, object, archive, 64-bit program or library"
         };
-        return Err(Error::new(what)
+        return Err(Error::new(ErrorKind::Input, what)
             .fix("name a file that a build made, or a package's folder; `cargo cudagen compile` builds a source"));
     };
     if end > input.length {
