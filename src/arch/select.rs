@@ -73,6 +73,12 @@ impl Architectures {
         join(entries, ";")
     }
 
+    /// The name of each image, as in `sm_90` for machine code and `compute_90` for PTX.
+    pub(crate) fn image_names(&self) -> Vec<String> {
+        let code = self.machine_code().into_iter().map(|arch| format!("sm_{arch}"));
+        code.chain(self.ptx().into_iter().map(|arch| format!("compute_{arch}"))).collect()
+    }
+
     pub(crate) fn lowest(&self) -> Arch {
         self.all()[0]
     }
@@ -107,7 +113,7 @@ impl Architectures {
     }
 
     /// The part of this list that a module with `requires` is built for, if any.
-    pub(crate) fn meeting(&self, requirement: &Requirement, available: &Available) -> Result<Option<Self>> {
+    pub(crate) fn satisfying(&self, requirement: &Requirement, available: &Available) -> Result<Option<Self>> {
         let mut entries = self.entries.clone();
         if self.portable {
             entries.extend(requirement.lowest(available.supported).map(|arch| (arch, Images::Code)));
@@ -227,7 +233,6 @@ pub(crate) fn gencode(arch: Arch, code: &str) -> String {
 
 impl fmt::Display for Architectures {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let code = self.machine_code().into_iter().map(|arch| format!("sm_{arch}"));
-        f.write_str(&join(code.chain(self.ptx().into_iter().map(|arch| format!("compute_{arch}"))), ", "))
+        f.write_str(&self.image_names().join(", "))
     }
 }

@@ -12,7 +12,7 @@ fn choose(request: Result<Request>, nvcc: &str, gpus: &[u32], requires: Option<&
     let available = Available { toolkit: "CUDA X".into(), supported: &supported, gpus };
     let chosen = request.and_then(|request| Architectures::select(&request, &available));
     let chosen = chosen.and_then(|chosen| match requires {
-        Some(text) => chosen.meeting(&Requirement::parse(text)?, &available),
+        Some(text) => chosen.satisfying(&Requirement::parse(text)?, &available),
         None => Ok(Some(chosen)),
     });
     match chosen {

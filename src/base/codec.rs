@@ -128,6 +128,30 @@ impl Codec for String {
     }
 }
 
+/// Binary data. A `Vec<u8>` would be coded byte by byte, which is slow in an unoptimised build script.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Bytes(pub Vec<u8>);
+
+impl Codec for Bytes {
+    fn write(&self, out: &mut Vec<u8>) {
+        write_bytes(&self.0, out);
+    }
+
+    fn read(input: &mut &[u8]) -> Option<Self> {
+        Some(Self(read_bytes(input)?.to_vec()))
+    }
+}
+
+impl Codec for usize {
+    fn write(&self, out: &mut Vec<u8>) {
+        (*self as u64).write(out);
+    }
+
+    fn read(input: &mut &[u8]) -> Option<Self> {
+        u64::read(input)?.try_into().ok()
+    }
+}
+
 impl Codec for PathBuf {
     fn write(&self, out: &mut Vec<u8>) {
         write_bytes(self.to_string_lossy().as_bytes(), out);
@@ -237,7 +261,7 @@ mod tests {
     codec! { enum Tree { Leaf, Number(value, flag), Branch { below, names } } }
 
     #[test]
-    fn values_come_back_and_a_part_of_one_is_none() {
+    fn a_value_is_read_back_and_a_truncated_one_is_refused() {
         let below = vec![Tree::Leaf, Tree::Number(u64::MAX, true), Tree::Number(128, false)];
         let tree = Tree::Branch { below, names: [("é".into(), Some("/a".into())), (String::new(), None)].into() };
         let bytes = tree.to_bytes();

@@ -39,7 +39,7 @@ impl Environment {
         Self::new(self.variables.clone().into_iter().chain(changes), self.current_dir.clone())
     }
 
-    /// A setting that Cargo must watch. Empty counts as unset.
+    /// A variable that Cargo must watch. An empty one counts as unset.
     pub fn get(&self, name: &str) -> Option<String> {
         crate::base::locked(&self.read).insert(name.to_owned());
         self.unwatched(name)
@@ -50,13 +50,13 @@ impl Environment {
         self.raw(name).map(|value| value.to_string_lossy().into_owned()).filter(|value| !value.trim().is_empty())
     }
 
-    /// Unwatched, and empty is not the same as unset.
+    /// An unwatched variable exactly as it is, so that an empty one differs from an unset one.
     pub fn raw(&self, name: &str) -> Option<&OsStr> {
         self.variables.get(&key(name.as_ref())).map(OsString::as_os_str)
     }
 
-    /// A watched variable split into words as a shell would.
-    pub fn words(&self, name: &str) -> Result<Vec<String>> {
+    /// A watched variable, split into arguments as a shell would split it.
+    pub fn arguments(&self, name: &str) -> Result<Vec<String>> {
         let Some(value) = self.get(name) else { return Ok(Vec::new()) };
         shlex::split(&value).ok_or_else(|| {
             Error::new(ErrorKind::Config, format!("{name} has an unclosed quote: {value}")).fix("close the quote")

@@ -124,8 +124,13 @@ pub(crate) fn path_between(folder: &Path, path: &Path) -> PathBuf {
     if shared == 0 { to } else { up.chain(to.components().skip(shared)).collect() }
 }
 
-/// Size and date: enough to notice that an installed tool was replaced.
-pub(crate) fn stamp(path: &Path) -> String {
+/// A hash of a file's content, long enough that no two differing files share one.
+pub(crate) fn content_hash(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_hex()[..32].to_owned()
+}
+
+/// A tool's path, size and date, which are enough to notice that an installed tool was replaced.
+pub(crate) fn tool_stamp(path: &Path) -> String {
     let found = fs::metadata(path).ok().map(|file| (file.len(), file.modified().ok()));
     format!("{} {found:?}", path.display())
 }

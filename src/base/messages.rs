@@ -1,42 +1,46 @@
-//! Everything that a build has to say, as data. Only the fronts print it.
+//! Collects what a build has to say, as data. Only the fronts print it.
 
+use super::environment::Environment;
+use super::locked;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-/// What the Rust compiler must be told.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Directive {
-    /// A `cfg` that exists, and whether it is set.
-    Cfg(String, bool),
-    LinkSearch(PathBuf),
-    /// In rustc's `[KIND[:MODIFIERS]=]NAME` form.
-    LinkLib(String),
-    LinkArg(String),
-}
-
+/// A sink for warnings, notes and watched paths, which threads may share.
 #[derive(Default)]
 pub(crate) struct Messages {
-    findings: Mutex<Findings>,
+    collected: Mutex<Collected>,
+    /// Whether `CUDAGEN_EXPLAIN` asks why each thing is built.
+    explains: bool,
     shows_progress: bool,
 }
 
 #[derive(Default)]
-pub(crate) struct Findings {
-    pub warnings: Vec<String>,
+pub(crate) struct Collected {
+    pub warnings: Vec<Warning>,
     pub notes: Vec<String>,
-    /// Files and folders whose change makes the result stale.
+    /// The files and folders whose change makes the result stale.
     pub watched: BTreeSet<PathBuf>,
-    pub directives: Vec<Directive>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Warning {
+    pub text: String,
+    /// A compiler's diagnostic already says that it is a warning, and where.
+    pub is_diagnostic: bool,
 }
 
 impl Messages {
-    #[cfg(feature = "cli")]
-    pub fn showing_progress(shows_progress: bool) -> Self {
-        Self { shows_progress, ..Self::default() }
+    pub fn new(env: &Environment) -> Self {
+        Self { explains: env.get("CUDAGEN_EXPLAIN").is_some_and(|value| value != "0"), ..Self::default() }
     }
 
-    /// The one thing that is printed as it happens, and only for someone who is watching.
+    #[cfg(feature = "cli")]
+    pub fn showing_progress(self, shows_progress: bool) -> Self {
+        Self { shows_progress, ..self }
+    }
+
+    /// Prints a line at once, if someone is watching a terminal. Nothing else is printed during a build.
     pub fn progress(&self, text: &str) {
         if self.shows_progress {
             let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{text}\n").as_bytes());
@@ -44,43 +48,56 @@ impl Messages {
     }
 
     pub fn warn(&self, text: impl Into<String>) {
-        push_new(&mut crate::base::locked(&self.findings).warnings, text.into());
+        self.add(Warning { text: text.into(), is_diagnostic: false });
     }
 
-    /// A compiler's own warnings. It repeats each, with a remark, for every architecture.
-    pub fn relay(&self, words: &str) {
-        let words = words.replace("\r\n", "\n");
-        words
-            .split("\n\n")
-            .map(str::trim_end)
-            .filter(|text| !text.starts_with("Remark: "))
-            .for_each(|text| self.warn(text));
+    pub fn warn_all(&self, texts: impl IntoIterator<Item: Into<String>>) {
+        for text in texts {
+            self.warn(text);
+        }
     }
 
-    pub fn note(&self, text: impl Into<String>) {
-        push_new(&mut crate::base::locked(&self.findings).notes, text.into());
+    /// Passes on a compiler's warnings, which it repeats for every architecture, each with a remark on how to mute it.
+    pub fn relay(&self, output: &str) {
+        for paragraph in output.replace("\r\n", "\n").split("\n\n") {
+            if !paragraph.starts_with("Remark: ") {
+                self.add(Warning { text: paragraph.trim_end().to_owned(), is_diagnostic: true });
+            }
+        }
+    }
+
+    /// Says why something was done, to those who set `CUDAGEN_EXPLAIN`.
+    pub fn explain(&self, subject: &str, text: impl std::fmt::Display) {
+        if self.explains {
+            self.warn(format!("{subject}: {text}"));
+        }
+    }
+
+    fn add(&self, warning: Warning) {
+        let warnings = &mut locked(&self.collected).warnings;
+        if !warning.text.trim().is_empty() && !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+
+    pub fn note(&self, text: String) {
+        let notes = &mut locked(&self.collected).notes;
+        if !notes.contains(&text) {
+            notes.push(text);
+        }
     }
 
     pub fn watch(&self, path: &Path) {
-        crate::base::locked(&self.findings).watched.insert(path.to_owned());
+        locked(&self.collected).watched.insert(path.to_owned());
     }
 
     #[cfg(feature = "cli")]
     pub fn watched(&self) -> BTreeSet<PathBuf> {
-        crate::base::locked(&self.findings).watched.clone()
+        locked(&self.collected).watched.clone()
     }
 
-    pub fn direct(&self, directive: Directive) {
-        crate::base::locked(&self.findings).directives.push(directive);
-    }
-
-    pub fn into_findings(self) -> Findings {
-        std::mem::take(&mut crate::base::locked(&self.findings))
-    }
-}
-
-fn push_new(list: &mut Vec<String>, text: String) {
-    if !text.trim().is_empty() && !list.contains(&text) {
-        list.push(text);
+    /// Takes out all that has been collected.
+    pub fn take(&self) -> Collected {
+        std::mem::take(&mut locked(&self.collected))
     }
 }

@@ -15,3 +15,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// The first of each group of equal items, in their order.
+pub(crate) fn distinct<T: Clone + Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let (mut seen, mut kept) = (std::collections::BTreeSet::new(), Vec::new());
+    for item in items {
+        if seen.insert(item.clone()) {
+            kept.push(item);
+        }
+    }
+    kept
+}

@@ -1,9 +1,9 @@
-//! Runs a tool and keeps its words.
+//! Runs a program and captures its output.
 
 use crate::base::error::{Error, ErrorKind, Result};
 use std::process::{Command, ExitStatus};
 
-pub(crate) const KILLED: &str = "it was killed, most likely for lack of memory: free some, or split the source";
+const KILLED: &str = "it was killed, most likely for lack of memory: free some, or split the source";
 
 pub(crate) struct Finished {
     pub status: ExitStatus,
@@ -13,7 +13,7 @@ pub(crate) struct Finished {
 
 impl Finished {
     /// Everything that the tool printed.
-    pub fn words(&self) -> String {
+    pub fn output(&self) -> String {
         format!("{}{}", self.stdout, self.stderr)
     }
 
@@ -24,13 +24,13 @@ impl Finished {
             return true;
         }
         let reported = ["died due to signal 9", "Killed signal terminated program"];
-        self.status.code() == Some(137) || reported.iter().any(|words| self.stderr.contains(words))
+        self.status.code() == Some(137) || reported.iter().any(|text| self.stderr.contains(text))
     }
 
-    pub fn into_error(self, what: &str, command: &Command) -> Error {
-        let error = Error::new(ErrorKind::Tool, format!("{what} ({})", self.status))
-            .detail(tail(&self.words()))
-            .command(display(command));
+    pub fn into_error(self, summary: &str, command_line: String) -> Error {
+        let error = Error::new(ErrorKind::Tool, format!("{summary} ({})", self.status))
+            .detail(shortened(&self.output()))
+            .command(command_line);
         if self.was_killed() {
             return error.fix(KILLED).of_kind(ErrorKind::OutOfMemory);
         }
@@ -52,10 +52,10 @@ pub(crate) fn not_started(command: &Command, error: std::io::Error) -> Error {
         .caused_by(error)
 }
 
-/// Runs to the end; a failure becomes an error that opens with `what`.
-pub(crate) fn succeed(command: &mut Command, what: &str) -> Result<Finished> {
+/// Runs to the end; a failure becomes an error that opens with `summary`.
+pub(crate) fn succeed(command: &mut Command, summary: &str) -> Result<Finished> {
     let finished = capture(command)?;
-    if finished.status.success() { Ok(finished) } else { Err(finished.into_error(what, command)) }
+    if finished.status.success() { Ok(finished) } else { Err(finished.into_error(summary, display(command))) }
 }
 
 /// The command as it can be pasted into a shell.
@@ -73,11 +73,11 @@ pub(crate) fn shell_word(word: &str) -> String {
 }
 
 /// Keeps both ends of very long output: the first error is at one and the verdict at the other.
-fn tail(words: &str) -> String {
+fn shortened(output: &str) -> String {
     const KEPT: usize = 300;
-    let lines: Vec<_> = words.lines().collect();
+    let lines: Vec<_> = output.lines().collect();
     if lines.len() <= 2 * KEPT {
-        return words.to_owned();
+        return output.to_owned();
     }
     let (start, end) = (lines[..KEPT].join("\n"), lines[lines.len() - KEPT..].join("\n"));
     format!("{start}\n... {} lines left out ...\n{end}", lines.len() - 2 * KEPT)

@@ -6,7 +6,7 @@ use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::messages::Messages;
 use crate::config::manifest::{self, Manifest};
-use crate::pipeline::session::Setting;
+use crate::pipeline::Resolver;
 use serde_json::json;
 
 #[derive(clap::Args)]
@@ -36,13 +36,14 @@ enum Format {
     Json,
 }
 
-pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -> Result<()> {
+pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments) -> Result<()> {
     let spec = arguments.spec.as_deref().or(arguments.arch.as_deref());
     let overrides = arguments.toolkit.overrides(spec, "the command line")?;
     let manifest = manifest::find(env.current_dir()).map(|path| Manifest::read(&path)).transpose()?.unwrap_or_default();
-    let setting = Setting { env, report, overrides: &overrides, root: env.current_dir().to_owned() };
-    let machine = setting.machine(&manifest.modules.iter().chain([&manifest.shared]).collect::<Vec<_>>())?;
-    let chosen = setting.architectures(&machine, &manifest.shared)?;
+    let resolver = Resolver::new(env, messages, overrides);
+    let toolchain = resolver
+        .toolchain(&Vec::from_iter(manifest.modules.iter().chain([&manifest.shared]).map(|module| &module.common)))?;
+    let chosen = resolver.architectures(&toolchain, &manifest.shared.common)?;
 
     let names = |list: Vec<Arch>| list.iter().map(Arch::to_string).collect::<Vec<_>>();
     match if arguments.json { Format::Json } else { arguments.format } {
@@ -55,14 +56,14 @@ pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -
             "cmake": chosen.cmake(),
             "origin": chosen.origin(),
             "toolkit": {
-                "version": machine.toolkit.version().to_string(),
-                "nvcc": machine.toolkit.nvcc().to_string_lossy(),
-                "root": machine.toolkit.root().to_string_lossy(),
-                "origin": machine.toolkit.origin(),
-                "supported": names(machine.toolkit.supported_architectures()),
+                "version": toolchain.toolkit.version().to_string(),
+                "nvcc": toolchain.toolkit.nvcc().to_string_lossy(),
+                "root": toolchain.toolkit.root().to_string_lossy(),
+                "origin": toolchain.toolkit.origin(),
+                "supported": names(toolchain.toolkit.supported_architectures()),
             },
-            "driver": machine.driver.as_ref().map(|driver| json!({ "cuda_version": driver.cuda_version().to_string() })),
-            "gpus": machine.gpus.iter().map(|gpu| json!({ "name": gpu.name(), "capability": gpu.capability().to_string() })).collect::<Vec<_>>(),
+            "driver": toolchain.driver.as_ref().map(|driver| json!({ "cuda_version": driver.cuda_version().to_string() })),
+            "gpus": toolchain.gpus.iter().map(|gpu| json!({ "name": gpu.name(), "capability": gpu.capability().to_string() })).collect::<Vec<_>>(),
         })),
     }
 }

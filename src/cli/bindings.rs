@@ -7,7 +7,8 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::codegen::committed;
 use crate::config::manifest;
-use crate::script::request::Purpose;
+use crate::pipeline::Mode;
+use crate::script::request::Topic;
 use std::path::Path;
 
 const USUAL_FOLDER: &str = "bindings";
@@ -26,10 +27,14 @@ pub(super) struct Arguments {
 
 pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     Request::parse(&arguments.arch, Dialect::Cudagen, "--arch")?;
-    let outcome = arguments.cargo.send(env, &arguments.cargo.manifest(env)?, Purpose::Bindings, &arguments.arch)?;
+    let outcome = arguments.cargo.send(
+        env,
+        &arguments.cargo.manifest(env)?,
+        Mode::Bindings { architectures: arguments.arch.clone() },
+    )?;
     outcome.failure.map_or(Ok(()), Err)?;
     let mut differing = Vec::new();
-    for (module, paths) in outcome.errand.answers("draft") {
+    for (module, paths) in outcome.request.answers(Topic::Draft) {
         let [draft, package, destination, ..] = &paths[..] else { continue };
         let (draft, is_named) = (files::read_text(draft)?, !destination.as_os_str().is_empty());
         let path = if is_named { destination.clone() } else { package.join(USUAL_FOLDER).join(format!("{module}.rs")) };
@@ -43,7 +48,7 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
                 .filter(|old| Some(old) != committed::coverage(&draft).as_ref());
             let why = covered.map(|list| format!(", which was written for `--arch \"{list}\"`"));
             differing.push(format!("{}{}", shown.display(), why.unwrap_or_default()));
-        } else if old.is_some_and(|old| !committed::is_one(&old)) {
+        } else if old.is_some_and(|old| !committed::is_committed_file(&old)) {
             return Err(Error::new(
                 ErrorKind::Config,
                 format!("{} is a file of your own, and would be overwritten", shown.display()),
@@ -57,7 +62,7 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
             }
         }
     }
-    if outcome.errand.answers("draft").is_empty() {
+    if outcome.request.answers(Topic::Draft).is_empty() {
         say("no module that is built has declarations to commit; `--all-features` reaches those behind features");
     }
     match differing.is_empty() {

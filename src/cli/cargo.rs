@@ -4,7 +4,8 @@ use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, process};
 use crate::config::manifest;
-use crate::script::request::{self, Errand, Purpose};
+use crate::pipeline::Mode;
+use crate::script::request::{self, BuildRequest, Topic};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -42,9 +43,9 @@ pub(super) fn program(env: &Environment) -> Result<Command> {
     Ok(env.command(cargo))
 }
 
-/// What the build scripts made of an errand.
+/// What the build scripts made of a request.
 pub(super) struct Outcome {
-    pub errand: Errand,
+    pub request: BuildRequest,
     /// Why Cargo failed, which some answers outlive.
     pub failure: Option<Error>,
     _folder: tempfile::TempDir,
@@ -97,9 +98,9 @@ impl Options {
     }
 
     /// Has `cargo check` run the build scripts.
-    pub fn send(&self, env: &Environment, manifest: &Path, purpose: Purpose, architectures: &str) -> Result<Outcome> {
+    pub fn send(&self, env: &Environment, manifest: &Path, mode: Mode) -> Result<Outcome> {
         let folder = files::temporary_dir(&std::env::temp_dir())?;
-        let errand = Errand::send(purpose, architectures, &self.packages(env, manifest)?, folder.path())?;
+        let request = BuildRequest::send(mode, &self.packages(env, manifest)?, folder.path())?;
         let mut command = self.command(env, "check", manifest)?;
         command
             .args(["--keep-going", "--message-format=json-render-diagnostics"])
@@ -108,7 +109,7 @@ impl Options {
         let finished = process::capture(&mut command)?;
         let messages = finished.stdout.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
         let ended: Vec<_> = messages.filter_map(|message| message["out_dir"].as_str().map(PathBuf::from)).collect();
-        let started = errand.answers("started");
+        let started = request.answers(Topic::Started);
         let all_ended = started.iter().all(|(_, out_dir)| out_dir.iter().all(|folder| ended.contains(folder)));
         if finished.status.success() && started.is_empty() {
             return Err(Error::new(
@@ -118,13 +119,13 @@ impl Options {
             .fix("run `cargo cudagen init`, or name the package that has the CUDA code with `--package`"));
         }
         // Rust code that does not compile yet takes nothing from the answers.
-        let failure =
-            (started.is_empty() || !all_ended || errand.answers("finished").len() < started.len()).then(|| {
+        let failure = (started.is_empty() || !all_ended || request.answers(Topic::Finished).len() < started.len())
+            .then(|| {
                 Error::new(
                     ErrorKind::Tool,
                     format!("Cargo could not build {}; its own words are above", manifest.display()),
                 )
             });
-        Ok(Outcome { errand, failure, _folder: folder })
+        Ok(Outcome { request, failure, _folder: folder })
     }
 }

@@ -5,13 +5,12 @@ use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::Messages;
-use crate::codegen;
+use crate::codegen::emit;
 use crate::config::sources::{self, Language};
-use crate::config::{Kind, Launcher, Module};
+use crate::config::{Budgets, DeviceLinking, Kind, Launcher, Launchers, Settings};
 use crate::cpp::depfile;
-use crate::pipeline;
-use crate::pipeline::session::{Overrides, Setting};
-use crate::plan::Outputs;
+use crate::pipeline::{Overrides, Pipeline, Resolver};
+use crate::plan::Destination;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -84,22 +83,21 @@ fn choice<T: Copy + Send + Sync + 'static>(choices: &'static [(&'static str, T)]
     names.try_map(|word| choices.iter().find(|(name, _)| *name == word).map(|(_, value)| *value).ok_or("not a choice"))
 }
 
-pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -> Result<()> {
+pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments) -> Result<()> {
     let (output, root) = (env.absolute(&arguments.output), env.current_dir());
     let is_folder = output.is_dir() || arguments.output.to_string_lossy().ends_with(std::path::is_separator);
-    let mut module = arguments.module();
-    module.validate()?;
-    let sources = sources::of(&module, root)?.files;
-    if sources.len() > 1 && !is_folder {
-        match module.kind {
-            Kind::Fatbin => module.rdc = true,
+    let mut settings = arguments.settings();
+    if sources::find(&settings.sources, settings.accepted_sources(), root)?.files.len() > 1 && !is_folder {
+        match settings.kind {
+            Kind::Fatbin => settings.rdc = true,
             Kind::Ptx => {
                 return Err(Error::new(ErrorKind::Config, "several sources cannot become one PTX file")
                     .fix("give `-o` a folder, with `/` at its end"));
             }
-            _ => {}
+            Kind::Static | Kind::Cmake => {}
         }
     }
+    let module = settings.to_module()?;
     let bindings = arguments.bindings.as_ref().map(|path| env.absolute(path));
     refuse_to_overwrite_sources([Some(&output), bindings.as_ref()].into_iter().flatten())?;
     if bindings.as_ref() == Some(&output) {
@@ -113,30 +111,28 @@ pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -
     }
     let jobs = arguments.jobs.map(usize::from);
     let overrides = Overrides { jobs, ..arguments.toolkit.overrides(arguments.arch.as_deref(), "--arch")? };
-    let session =
-        Setting { env, report, overrides: &overrides, root: root.to_owned() }.open(&[&module], work.path())?;
-    let one_each =
-        is_folder && module.kind != Kind::Static && (module.kind == Kind::Ptx || !module.links_device_code());
-    let single = match module.kind {
-        _ if !is_folder => output,
-        Kind::Static => folder.join(format!("lib{}.a", module.name)),
-        _ => folder.join(format!("{}.fatbin", module.name)),
+    let resolver = Resolver::new(env, messages, overrides);
+    let pipeline = Pipeline::open(&resolver, &[&module.common], work.path())?;
+    let file = match settings.kind {
+        _ if !is_folder => Some(output),
+        Kind::Static => Some(folder.join(format!("lib{}.a", module.name))),
+        Kind::Fatbin if settings.device_linking() != DeviceLinking::None => {
+            Some(folder.join(format!("{}.fatbin", module.name)))
+        }
+        // Each source has a result of its own.
+        _ => None,
     };
-    let outputs = Outputs {
-        folder: if one_each { folder } else { work.path().to_owned() },
-        file: (!one_each).then_some(single),
-        bindings,
-        library: module.name.clone(),
-    };
-    let prepared = pipeline::prepare(&session, &module, &session.architectures(&module)?, outputs)?;
-    pipeline::build(&session, &[prepared])?;
+    let folder = if file.is_some() { work.path().to_owned() } else { folder };
+    let destination = Destination { folder, file, bindings, library: module.name.clone(), is_linked_by_rustc: false };
+    let selected = resolver.architectures(&pipeline.toolchain, &module.common)?;
+    pipeline.build(&[pipeline.prepare(&module, &selected, destination)?])?;
     let Some(path) = &arguments.depfile else { return Ok(()) };
     let target = arguments.depfile_target.as_ref().unwrap_or(&arguments.output);
-    files::write(&env.absolute(path), depfile::rule(target, report.watched().iter().filter(|path| path.is_file())))
+    files::write(&env.absolute(path), depfile::rule(target, messages.watched().iter().filter(|path| path.is_file())))
 }
 
 impl Arguments {
-    fn module(&self) -> Module {
+    fn settings(&self) -> Settings {
         let by_ending = match self.output.extension().and_then(|ending| ending.to_str()) {
             Some("ptx") => Kind::Ptx,
             Some("a" | "lib") => Kind::Static,
@@ -147,31 +143,33 @@ impl Arguments {
             None => (text.clone(), None),
         };
         let stem = self.output.file_stem().map_or("kernels".into(), |stem| stem.to_string_lossy());
-        Module {
+        let mut settings = Settings {
             name: crate::base::identifier::identifier(&stem).chars().take(64).collect(),
             kind: self.kind.unwrap_or(by_ending),
-            sources: self.files.clone(),
-            include: self.include.clone(),
-            defines: self.defines.iter().map(define).collect(),
-            flags: self.flags.clone(),
-            std: self.std.clone(),
-            headers: self.headers.clone(),
             rdc: self.rdc,
             lto: self.lto,
-            deny_spills: Some(self.deny_spills),
-            allow_spills: self.allow_spills.clone(),
-            max_registers: self.max_registers,
-            launcher: self.launcher,
-            incremental: Some(false),
-            ..Module::default()
-        }
+            budgets: Budgets {
+                deny_spills: Some(self.deny_spills),
+                allow_spills: self.allow_spills.clone(),
+                max_registers: self.max_registers,
+            },
+            launchers: Launchers { launcher: self.launcher, cudarc_path: None, incremental: Some(false) },
+            ..Settings::default()
+        };
+        settings.sources.entries = self.files.clone();
+        settings.library.headers = self.headers.clone();
+        settings.common.include = self.include.clone();
+        settings.common.defines = self.defines.iter().map(define).collect();
+        settings.common.flags.extend_from_setting(&self.flags);
+        settings.common.std = self.std.clone();
+        settings
     }
 }
 
 fn refuse_to_overwrite_sources<'a>(outputs: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
     let is_hand_written_rust = |path: &Path| {
         path.extension().is_some_and(|ending| ending == "rs")
-            && files::read_text(path).is_ok_and(|text| !text.is_empty() && !codegen::is_generated(&text))
+            && files::read_text(path).is_ok_and(|text| !text.is_empty() && !emit::is_generated(&text))
     };
     for path in outputs.filter(|path| path.is_file()) {
         if Language::of(path).is_some() || sources::is_header(path) || is_hand_written_rust(path) {

@@ -4,8 +4,9 @@ use super::{cargo, say};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::pipeline::Mode;
 use crate::pipeline::database::FILE;
-use crate::script::request::Purpose;
+use crate::script::request::Topic;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
@@ -29,9 +30,9 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     let manifest = arguments.cargo.manifest(env)?;
     let output = arguments.output.as_ref().map_or(manifest.with_file_name(FILE), |path| env.absolute(path));
     let mut kept = if output.exists() { entries(&output)? } else { Vec::new() };
-    let outcome = arguments.cargo.send(env, &manifest, Purpose::Database, "")?;
+    let outcome = arguments.cargo.send(env, &manifest, Mode::Database)?;
     let paths =
-        outcome.errand.answers("database").into_iter().flat_map(|(_, paths)| paths).filter(|path| path.exists());
+        outcome.request.answers(Topic::Database).into_iter().flat_map(|(_, paths)| paths).filter(|path| path.exists());
     let new = Error::gather(paths.map(|path| entries(&path)))?.concat();
     if new.is_empty() {
         return Err(outcome.failure.unwrap_or(

@@ -23,7 +23,7 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     if wanted.is_empty() {
         let manifest = Manifest::read(&cargo::Options::default().manifest(env)?)?;
         let dependencies =
-            manifest.modules.iter().chain([&manifest.shared]).flat_map(|module| module.dependencies.values());
+            manifest.modules.iter().chain([&manifest.shared]).flat_map(|module| module.common.dependencies.values());
         wanted.extend(dependencies.filter_map(|one| one.git.clone().zip(one.rev.clone())));
     }
     if wanted.is_empty() {

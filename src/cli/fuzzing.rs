@@ -21,7 +21,10 @@ pub fn parse(name: &str, bytes: &[u8]) {
         "ptxas" => {
             drop((usage::parse(text, false), usage::parse(text, true), diagnostics::for_editors(text, "".as_ref())))
         }
-        "lowered" => crate::codegen::parse_everything(text),
+        "lowered" => {
+            crate::nvcc::signatures::parse_everything(text);
+            crate::codegen::names::readable(&crate::cpp::demangle::signature(text));
+        }
         "source" => drop(canonical::of(text).and_then(|found| reach::analyse(&found.text, |_| false))),
         "architectures" => drop((Request::parse(text, Dialect::Cmake, ""), Requirement::parse(text))),
         _ => panic!("there is no parser `{name}`"),

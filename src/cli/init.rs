@@ -5,7 +5,8 @@ use super::say;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
-use crate::config::{Module, manifest, sources};
+use crate::config::sources::{self, Accept};
+use crate::config::{SourcePatterns, manifest};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use toml_edit::{DocumentMut, Item, Table, TableLike};
@@ -97,7 +98,11 @@ fn parse(text: &str, path: &Path) -> Result<DocumentMut> {
 
 /// A glob for each top-level folder that holds `.cu` files, and those beside Cargo.toml by name.
 fn existing_sources(folder: &Path) -> BTreeSet<String> {
-    let found = sources::of(&Module { sources: vec!["**/*.cu".into()], ..Module::default() }, folder);
+    let found = sources::find(
+        &SourcePatterns { entries: vec!["**/*.cu".into()], exclude: Vec::new() },
+        Accept::CudaOnly,
+        folder,
+    );
     let entry = |path: &PathBuf| {
         let top = path.iter().next().unwrap_or_default().to_string_lossy();
         if path.iter().count() == 1 { top.into_owned() } else { format!("{top}/**/*.cu") }
@@ -116,7 +121,9 @@ fn adopt(manifest: &mut DocumentMut, template: &DocumentMut, sources: &BTreeSet<
     let modules = keys.iter().try_fold(template.as_item(), |item, key| item.get(key))?;
     let (name, settings) = modules.as_table()?.iter().next()?;
     let module = table_at(manifest.as_table_mut(), &[&keys[..], &[name]].concat())?;
-    settings.as_table()?.iter().for_each(|(key, value)| drop(module.insert(key, value.clone())));
+    for (key, value) in settings.as_table()? {
+        module.insert(key, value.clone());
+    }
     if !sources.is_empty() && module.contains_key("sources") {
         module.insert("sources", toml_edit::value(toml_edit::Array::from_iter(sources)));
     }

@@ -24,8 +24,8 @@ mod toolkit;
 use crate::arch::{Dialect, Request};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::messages::Messages;
-use crate::pipeline::session::Overrides;
+use crate::base::messages::{Messages, Warning};
+use crate::pipeline::Overrides;
 use crate::toolchain::search::Search;
 use crate::toolchain::{Target, Wanted};
 use clap::{CommandFactory, Parser, Subcommand};
@@ -121,26 +121,27 @@ impl ToolkitChoice {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let mut words: Vec<_> = std::env::args_os().collect();
+    let mut arguments: Vec<_> = std::env::args_os().collect();
     // Cargo passes the subcommand's own name first.
-    if words.get(1).is_some_and(|word| word == "cudagen") {
-        words.remove(1);
+    if arguments.get(1).is_some_and(|first| first == "cudagen") {
+        arguments.remove(1);
     }
-    let (command, report) =
-        (Arguments::parse_from(words).command, Messages::showing_progress(io::stderr().is_terminal()));
-    let result = Environment::from_process().and_then(|env| run(&env, &report, command));
-    for warning in report.into_findings().warnings {
-        // A compiler's own words already say what they are, and where.
-        let label = if warning.contains("warning") { "" } else { "warning: " };
-        say(format_args!("{label}{}", warning.trim_end()));
-    }
+    let command = Arguments::parse_from(arguments).command;
+    let result = Environment::from_process().and_then(|env| {
+        let messages = Messages::new(&env).showing_progress(io::stderr().is_terminal());
+        let result = run(&env, &messages, command);
+        for Warning { text, is_diagnostic } in messages.take().warnings {
+            say(format_args!("{}{}", if is_diagnostic { "" } else { "warning: " }, text.trim_end()));
+        }
+        result
+    });
     result.unwrap_or_else(|error| {
         say(format_args!("error: {error}"));
         ExitCode::FAILURE
     })
 }
 
-fn run(env: &Environment, report: &Messages, command: Command) -> Result<ExitCode> {
+fn run(env: &Environment, messages: &Messages, command: Command) -> Result<ExitCode> {
     match command {
         Command::Sanitize(arguments) => return instrument::sanitize(env, &arguments),
         Command::Profile(arguments) => return instrument::profile(env, &arguments),
@@ -148,14 +149,14 @@ fn run(env: &Environment, report: &Messages, command: Command) -> Result<ExitCod
         Command::Init(arguments) => init::run(env, &arguments),
         Command::Doctor(arguments) => doctor::command::run(env, &arguments),
         Command::Devices { json } => devices::run(env, json),
-        Command::Arch(arguments) => arch::run(env, report, &arguments),
-        Command::Compile(arguments) => compile::run(env, report, &arguments),
+        Command::Arch(arguments) => arch::run(env, messages, &arguments),
+        Command::Compile(arguments) => compile::run(env, messages, &arguments),
         Command::Inspect(arguments) => inspect::command::run(env, &arguments),
         Command::Occupancy(arguments) => occupancy::command::run(env, &arguments),
         Command::Bindings(arguments) => bindings::run(env, &arguments),
         Command::Fetch(arguments) => fetch::run(env, &arguments),
         Command::CompileCommands(arguments) => database::run(env, &arguments),
-        Command::Cmake(command) => cmake::run(env, report, &command),
+        Command::Cmake(command) => cmake::run(env, messages, &command),
         Command::Cache(command) => cache::run(env, &command),
         Command::Toolkit(command) => toolkit::run(env, &command),
         Command::Completions { shell } => {

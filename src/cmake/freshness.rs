@@ -6,47 +6,55 @@
 use super::reply::Description;
 use crate::base::codec::{Codec, codec};
 use crate::base::files;
-use crate::cpp::depfile;
-use crate::exec::inputs::stamp;
+use crate::exec::{Key, Stamp, stamp};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// What the last build saw. It is written before the build too, so that a failed one keeps its objects.
 pub(super) struct State {
-    pub settings: String,
+    /// The key of the configuration.
+    pub configuration: Key,
     pub finished: bool,
     pub started: SystemTime,
-    /// `None` where it was interrupted.
+    /// When the build ended, unless it was interrupted.
     pub ended: Option<SystemTime>,
     pub description: Description,
     /// The project's own files and everything that they included, with size and time of change.
-    pub files: BTreeMap<PathBuf, Option<(u64, SystemTime)>>,
+    pub files: BTreeMap<PathBuf, Stamp>,
     /// Which files the compilers read, and which of those the C sources did.
     pub read: BTreeSet<PathBuf>,
     pub read_by_c: BTreeSet<PathBuf>,
     /// Hashes of the files that were read and did not change meanwhile.
     pub contents: BTreeMap<PathBuf, String>,
 }
-codec! { struct State { settings, finished, started, ended, description, files, read, read_by_c, contents } }
+codec! { struct State { configuration, finished, started, ended, description, files, read, read_by_c, contents } }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Work {
     Nothing,
     Build,
-    /// With the cache deleted, so that changed defaults and globs take effect.
+    /// Configures with CMake's cache deleted, so that changed defaults and globs take effect.
     Configure,
     Everything,
 }
 
 impl State {
+    /// The state of a build that starts now. It takes over what an `earlier` one learned of the project.
+    pub fn starting(configuration: Key, started: SystemTime, earlier: Option<Self>) -> Self {
+        let (description, read, read_by_c) =
+            earlier.map(|old| (old.description, old.read, old.read_by_c)).unwrap_or_default();
+        let (files, contents) = (BTreeMap::new(), BTreeMap::new());
+        Self { configuration, finished: false, started, ended: None, description, files, read, read_by_c, contents }
+    }
+
     pub fn load(path: &Path) -> Option<Self> {
         Self::from_bytes(&std::fs::read(path).ok()?)
     }
 
-    /// `tree` is the files that the project's folder holds now. The reason comes with the answer.
-    pub fn work(&self, settings: &str, tree: &[PathBuf]) -> (Work, String) {
-        if self.settings != settings {
+    /// How much must run again, and why. `tree` lists the files that the project's folder holds now.
+    pub fn work(&self, configuration: Key, tree: &[PathBuf]) -> (Work, String) {
+        if self.configuration != configuration {
             return (Work::Everything, "an option, a variable, the architectures or a tool changed".into());
         }
         let names: BTreeSet<_> = self.read.iter().filter_map(|path| path.file_name()).collect();
@@ -108,34 +116,5 @@ impl State {
 }
 
 fn hash(path: &Path) -> Option<String> {
-    Some(blake3::hash(&std::fs::read(path).ok()?).to_hex()[..32].to_owned())
-}
-
-/// Each object with the files that its compiler read, from `ninja -t deps`.
-pub(super) fn from_ninja(listing: &str) -> Vec<(String, PathBuf)> {
-    let mut object = "";
-    let pair = |line| {
-        let line: &str = line;
-        object = line.split_once(": #deps").map_or(object, |(name, _)| name);
-        line.strip_prefix("    ").map(|path| (object.to_owned(), path.into()))
-    };
-    listing.lines().filter_map(pair).collect()
-}
-
-/// The same from a Makefile tree: the compilers' rules, or before CMake 3.20, CMake's own.
-pub(super) fn from_makefiles(folder: &Path) -> Vec<(String, PathBuf)> {
-    let mut found = Vec::new();
-    for path in files::children(folder).into_iter().filter(|path| !path.is_symlink()) {
-        let name = files::name(&path);
-        if path.is_dir() {
-            found.extend(from_makefiles(&path));
-        } else if name.ends_with(".o.d") || name.ends_with(".obj.d") || name == "depend.make" {
-            let rules = files::read_text(&path).unwrap_or_default().replace("\\\n", " ");
-            for rule in rules.lines().filter(|line| !line.starts_with('#')) {
-                let object = rule.split(": ").next().unwrap_or_default().trim();
-                found.extend(depfile::parse(rule).into_iter().map(|file| (object.to_owned(), file)));
-            }
-        }
-    }
-    found
+    std::fs::read(path).ok().map(|bytes| files::content_hash(&bytes))
 }

@@ -5,14 +5,18 @@ use super::reply::Description;
 use crate::arch::{Arch, gencode};
 use crate::base::error::Result;
 use crate::base::files;
-use crate::base::messages::Directive;
 use crate::config::Cudart;
+use crate::config::flags::{Flags, Opt};
 use crate::link::libraries::Linker;
-use crate::nvcc::device_link as combine;
-use crate::plan::{DeviceLink, flags, quoting};
+use crate::link::{Directive, archive};
+use crate::nvcc::device_link;
+use crate::plan::{DeviceLink, quoting};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+pub(super) const DEVICE_LINK_ARCHIVE: &str = "libdevice-link.a";
+
+/// One thing on a link line.
 #[derive(Debug, PartialEq)]
 enum Item {
     Archive { path: PathBuf, whole: bool },
@@ -24,50 +28,50 @@ enum Item {
     Argument(String),
 }
 
-fn parse(words: &[String], build: &Path) -> Vec<Item> {
+fn parse(arguments: &[String], build: &Path) -> Vec<Item> {
     let (mut items, mut whole, mut statically) = (Vec::new(), false, false);
-    for word in words {
-        let (path, name) = (files::tidy(&build.join(word)), files::name(word.as_ref()));
-        let has = |options: &[&str]| word.starts_with("-Wl,") && word.split(',').any(|part| options.contains(&part));
+    for argument in arguments {
+        let (path, name) = (files::tidy(&build.join(argument)), files::name(argument.as_ref()));
+        let has =
+            |options: &[&str]| argument.starts_with("-Wl,") && argument.split(',').any(|part| options.contains(&part));
         if has(&["--whole-archive", "--no-whole-archive", "--pop-state", "--push-state"]) {
             whole = has(&["--whole-archive"]);
             continue;
         }
-        if let Some(list) = word.strip_prefix("-Wl,-rpath,") {
+        if let Some(list) = argument.strip_prefix("-Wl,-rpath,") {
             items
                 .extend(list.split(':').filter(|folder| !folder.is_empty()).map(|folder| Item::RunPath(folder.into())));
             continue;
         }
         statically = has(&["-Bstatic"]) || statically && !has(&["-Bdynamic"]);
-        items.push(match (word.strip_prefix("-l"), word.strip_prefix("-L")) {
+        items.push(match (argument.strip_prefix("-l"), argument.strip_prefix("-L")) {
             // The archives' own order and repeats stand in for groups.
             _ if has(&["-rpath-link", "--start-group", "--end-group", "-Bstatic", "-Bdynamic"]) => continue,
-            _ if word == "-pthread" => Item::Named("pthread".into()),
-            _ if word == "-fopenmp" => Item::Named("gomp".into()),
+            _ if argument == "-pthread" => Item::Named("pthread".into()),
+            _ if argument == "-fopenmp" => Item::Named("gomp".into()),
             (Some(library), _) if statically => Item::Named(format!(":lib{library}.a")),
             (Some(library), _) => Item::Named(library.into()),
             (_, Some(folder)) => Item::Folder(files::tidy(&build.join(folder))),
-            _ if word.starts_with('-') => Item::Argument(word.clone()),
-            _ if name.ends_with(".lib") && name == *word && !path.exists() => {
+            _ if argument.starts_with('-') => Item::Argument(argument.clone()),
+            _ if name.ends_with(".lib") && name == *argument && !path.exists() => {
                 Item::Named(name.trim_end_matches(".lib").into())
             }
             _ if name.ends_with(".a") || name.ends_with(".lib") => Item::Archive { path, whole },
             _ if name.ends_with(".o") || name.ends_with(".obj") => Item::Object(path),
             _ if name.contains(".so") => Item::Shared(path),
-            _ => Item::Argument(word.clone()),
+            _ => Item::Argument(argument.clone()),
         });
     }
     items
 }
 
-/// The images that nvcc's words ask for, each as `(sm | compute | lto, architecture)`.
-pub(super) fn images(words: &[String]) -> BTreeSet<(String, Arch)> {
-    let line = words.join(" ");
+/// The images that nvcc's flags ask for, each as `(sm | compute | lto, architecture)`.
+pub(super) fn images(flags: &Flags) -> BTreeSet<(String, Arch)> {
     let image = |name: &str| name.split_once('_').and_then(|(form, arch)| Some((form.to_owned(), Arch::parse(arch)?)));
-    let lists = line.split(",code=").skip(1).map(|rest| rest.split(' ').next().unwrap_or_default());
+    let lists = flags.values(Opt::GenerateCode).flat_map(|value| value.split(",code=").skip(1));
     let mut images: BTreeSet<_> =
         lists.flat_map(|list| list.split(['[', ']', ',', '"', '\\'])).filter_map(image).collect();
-    for (form, arch) in flags::values_of(words, "-arch", "--gpu-architecture").iter().filter_map(|name| image(name)) {
+    for (form, arch) in flags.values(Opt::GpuArchitecture).filter_map(image) {
         images.extend([(form, arch), ("compute".into(), arch)]);
     }
     images
@@ -75,27 +79,27 @@ pub(super) fn images(words: &[String]) -> BTreeSet<(String, Arch)> {
 
 /// Relocatable objects each define a wrapper, and the device link defines what registers them.
 fn needs_device_link(archive: &Path) -> bool {
-    let symbols = combine::symbols(archive);
+    let symbols = archive::symbols(archive);
     let defines = |start| symbols.iter().any(|symbol| symbol.starts_with(start));
     defines("__fatbinwrap_") && !defines("__cudaRegisterLinkedBinary_")
 }
 
 impl Project<'_> {
-    pub(super) fn link(&self, description: &Description, library: &str) -> Result<()> {
-        let session = self.nvcc.session;
-        let mut items = parse(&description.link_words, &self.build_dir());
+    pub(super) fn link(&self, description: &Description, library: &str) -> Result<Vec<Directive>> {
+        let (executor, toolchain) = (self.nvcc.executor, self.nvcc.toolchain);
+        let mut items = parse(&description.link_arguments, &self.build_dir());
         let loose = items.iter().filter_map(|item| if let Item::Object(path) = item { Some(path) } else { None });
         let objects: Vec<_> = description.objects.iter().chain(loose).map(PathBuf::as_path).collect();
         if !objects.is_empty() {
             let path = self.folder.join("libobjects.a");
-            combine::archive(&self.nvcc, &objects, &path)?;
+            archive::create(executor, &toolchain.target, &objects, &path)?;
             items.insert(0, Item::Archive { path, whole: true });
         }
         let device_link = self.device_link(description, &items)?;
         let device_linked = device_link.is_some();
         items.splice(0..0, device_link);
 
-        let linker = Linker::new(session.env, &session.machine, session.report, self.folder.join("link"), library)?;
+        let mut linker = Linker::new(executor.env, toolchain, self.folder.join("link"), library)?;
         let (mut seen, mut has_runtime, mut files_named) = (BTreeSet::new(), false, BTreeSet::new());
         for (index, item) in items.iter().enumerate() {
             if let Some(name) = self.toolkit_library(item, &linker) {
@@ -103,28 +107,25 @@ impl Project<'_> {
                 linker.toolkit_library(&name)?;
                 continue;
             }
-            let direct = |directive| session.report.direct(directive);
             match item {
                 Item::Archive { path, whole } => {
-                    // Names of our own, so that no other crate's library or the system's is taken for it.
+                    // The archive gets a name of our own, so that no other crate's library or the system's is taken for it.
                     let name = format!("{library}_{index}");
-                    let file =
-                        if session.machine.target.is_msvc() { format!("{name}.lib") } else { format!("lib{name}.a") };
-                    linker.alias(path, &file)?;
+                    linker.alias(path, &toolchain.target.archive_name(&name))?;
                     let bundled = seen.insert(path) && path.starts_with(&self.folder);
                     let modifiers = [
                         if bundled { "+bundle" } else { "-bundle" },
                         if *whole { "+whole-archive" } else { "-whole-archive" },
                     ];
-                    direct(Directive::LinkLib(format!("static:{}={name}", modifiers.join(","))));
+                    linker.add(Directive::LinkLib(format!("static:{}={name}", modifiers.join(","))));
                 }
                 Item::Shared(path) => {
                     let (folder, name) = (files::tidy(&path.with_file_name("")), files::name(path));
                     let stem = name.strip_prefix("lib").unwrap_or(&name).split(".so").next().unwrap_or_default();
                     linker.alias(path, &format!("lib{stem}.so"))?;
-                    direct(Directive::LinkLib(format!("dylib={stem}")));
+                    linker.add(Directive::LinkLib(format!("dylib={stem}")));
                     if folder.starts_with(&self.folder) {
-                        direct(Directive::LinkSearch(folder.clone()));
+                        linker.add(Directive::LinkSearch(folder.clone()));
                     }
                     if !folder.starts_with("/usr/lib") && !folder.starts_with("/lib") {
                         linker.run_path(&folder);
@@ -132,24 +133,26 @@ impl Project<'_> {
                 }
                 // rustc refuses to hear of one library with modifiers twice.
                 Item::Named(name) if name.starts_with(':') && !files_named.insert(name) => {}
-                Item::Named(name) => direct(Directive::LinkLib(
+                Item::Named(name) => linker.add(Directive::LinkLib(
                     name.strip_prefix(':').map_or(name.clone(), |file| format!("dylib:+verbatim={file}")),
                 )),
-                Item::Folder(folder) if !self.is_in_toolkit(folder) => direct(Directive::LinkSearch(folder.clone())),
+                Item::Folder(folder) if !self.is_in_toolkit(folder) => {
+                    linker.add(Directive::LinkSearch(folder.clone()))
+                }
                 Item::RunPath(folder) if !self.is_in_toolkit(folder) => linker.run_path(folder),
-                Item::Argument(word) => direct(Directive::LinkArg(word.clone())),
+                Item::Argument(argument) => linker.add(Directive::LinkArg(argument.clone())),
                 Item::Folder(_) | Item::RunPath(_) | Item::Object(_) => {}
             }
         }
         // CMake leaves the runtime out where CUDA is enabled only in a subfolder.
-        let needs_runtime =
-            !has_runtime && description.targets.iter().any(|target| target.cuda_words.is_some() && !target.is_shared);
-        let cudart = if needs_runtime { self.module.cudart } else { Cudart::None };
-        linker.dependencies(&crate::config::Module { cudart, ..self.module.clone() }, device_linked)
+        let needs_runtime = !has_runtime
+            && description.targets.iter().any(|target| target.cuda_arguments.is_some() && !target.is_shared);
+        let cudart = if needs_runtime { self.library.cudart } else { Cudart::None };
+        linker.finish(&self.library.link, cudart, device_linked)
     }
 
     fn is_in_toolkit(&self, folder: &Path) -> bool {
-        let folders = self.nvcc.session.machine.toolkit.library_dirs();
+        let folders = self.nvcc.toolchain.toolkit.library_dirs();
         folder.ends_with("stubs")
             || folder.starts_with(self.folder.join("cudagen/toolkit"))
             || folders.iter().any(|known| {
@@ -172,49 +175,35 @@ impl Project<'_> {
     }
 
     fn device_link(&self, description: &Description, items: &[Item]) -> Result<Option<Item>> {
-        let session = self.nvcc.session;
-        let mut seen = BTreeSet::new();
-        let archives = items
-            .iter()
-            .filter_map(|item| if let Item::Archive { path, .. } = item { Some(path.as_path()) } else { None });
-        let archives: Vec<_> = archives
-            .filter(|path| {
-                seen.insert(*path)
-                    && !path.parent().is_some_and(|folder| self.is_in_toolkit(folder))
-                    && needs_device_link(path)
-            })
-            .collect();
+        let target = &self.nvcc.toolchain.target;
+        let mut archives = crate::base::distinct(items.iter().filter_map(|item| match item {
+            Item::Archive { path, .. } => Some(path.as_path()),
+            _ => None,
+        }));
+        archives
+            .retain(|path| !path.parent().is_some_and(|folder| self.is_in_toolkit(folder)) && needs_device_link(path));
         if archives.is_empty() {
             return Ok(None);
         }
-        // For what the code was really compiled for, which the project may have chosen itself.
+        // The link is for what the code was really compiled for, which the project may have chosen itself.
         let owners = description.targets.iter().filter(|target| {
             target.artifacts.iter().any(|path| archives.contains(&path.as_path()) || description.objects.contains(path))
         });
-        let built: BTreeSet<_> = owners.filter_map(|target| target.cuda_words.as_deref()).flat_map(images).collect();
+        let built: BTreeSet<_> =
+            owners.filter_map(|target| target.cuda_flags()).flat_map(|flags| images(&flags)).collect();
         let mut architectures: BTreeSet<_> =
             built.iter().filter(|(form, _)| form != "compute").map(|(_, arch)| *arch).collect();
         if architectures.is_empty() {
             architectures.extend(self.architectures.all());
         }
-        let mut flags = vec![
-            "-dlink".to_owned(),
-            quoting::for_host_compiler(flags::object_flag(&session.profile, &session.machine.target)),
-        ];
-        flags.extend(built.iter().any(|(form, _)| form == "lto").then(|| "-dlto".to_owned()));
-        flags.extend(architectures.into_iter().map(|arch| gencode(arch, "sm")));
-        let link = DeviceLink {
-            flags,
-            output: self.folder.join(if session.machine.target.is_msvc() {
-                "device-link.obj"
-            } else {
-                "device-link.o"
-            }),
-        };
-        combine::device_link(&self.nvcc, &link, &archives)?;
-        let path = self.folder.join("libdevice-link.a");
-        combine::archive(&self.nvcc, &[&link.output], &path)?;
-        // Whole and first, because it and the objects that it registers refer to each other.
+        let flags = Flags::nvcc(["-dlink", &quoting::for_host_compiler(self.profile.object_flag(target))])
+            .with(built.iter().any(|(form, _)| form == "lto").then_some("-dlto"))
+            .with(architectures.into_iter().map(|arch| gencode(arch, "sm")));
+        let output = self.folder.join(if target.is_msvc() { "device-link.obj" } else { "device-link.o" });
+        let (link, path) = (DeviceLink { flags, output }, self.folder.join(DEVICE_LINK_ARCHIVE));
+        device_link::run(&self.nvcc, &link, &archives)?;
+        archive::create(self.nvcc.executor, target, &[&link.output], &path)?;
+        // The archive is linked whole and first, because it and the objects that it registers refer to each other.
         Ok(Some(Item::Archive { path, whole: true }))
     }
 }
@@ -223,7 +212,7 @@ impl Project<'_> {
 mod tests {
     use super::*;
 
-    fn words(line: &str) -> Vec<String> {
+    fn arguments(line: &str) -> Vec<String> {
         line.split(' ').map(str::to_owned).collect()
     }
 
@@ -243,14 +232,14 @@ mod tests {
             Item::Named("pthread".into()),
             Item::Argument("-Wl,-z,now".into()),
         ];
-        assert_eq!(parse(&words(line), Path::new("/b")), expected);
+        assert_eq!(parse(&arguments(line), Path::new("/b")), expected);
     }
 
     #[test]
     fn images_in_any_spelling() {
-        let found = images(&words(
+        let found = images(&Flags::nvcc(arguments(
             "--generate-code=arch=compute_90a,code=[compute_90a,sm_90a] -gencode arch=compute_75,code=sm_75 -arch=sm_80",
-        ));
+        )));
         let names = found.iter().map(|(form, arch)| format!("{form}_{arch}"));
         assert_eq!(crate::base::text::join(names, " "), "compute_80 compute_90a sm_75 sm_80 sm_90a");
     }

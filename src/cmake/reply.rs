@@ -3,6 +3,7 @@
 use crate::base::codec::codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::config::flags::Flags;
 use jzon::JsonValue as Value;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -14,8 +15,8 @@ pub(super) struct Description {
     pub targets: Vec<Target>,
     /// Every library that the project has.
     pub libraries: Vec<String>,
-    /// The words of a user's link line, in order.
-    pub link_words: Vec<String>,
+    /// The arguments of a user's link line, in order.
+    pub link_arguments: Vec<String>,
     /// Objects of object libraries, which a user links directly.
     pub objects: Vec<PathBuf>,
     /// The `-I` and `-D` options that a user gets.
@@ -24,7 +25,7 @@ pub(super) struct Description {
     /// The folders of the targets' sources, and those that they search for headers.
     pub folders: BTreeSet<PathBuf>,
 }
-codec! { struct Description { targets, libraries, link_words, objects, options, cmake_files, folders } }
+codec! { struct Description { targets, libraries, link_arguments, objects, options, cmake_files, folders } }
 
 #[derive(Clone)]
 pub(super) struct Target {
@@ -32,10 +33,16 @@ pub(super) struct Target {
     pub artifacts: Vec<PathBuf>,
     pub sources: Vec<PathBuf>,
     pub is_shared: bool,
-    /// The words that nvcc gets; `None` without CUDA sources.
-    pub cuda_words: Option<Vec<String>>,
+    /// The arguments that nvcc gets; `None` without CUDA sources.
+    pub cuda_arguments: Option<Vec<String>>,
 }
-codec! { struct Target { name, artifacts, sources, is_shared, cuda_words } }
+codec! { struct Target { name, artifacts, sources, is_shared, cuda_arguments } }
+
+impl Target {
+    pub fn cuda_flags(&self) -> Option<Flags> {
+        self.cuda_arguments.as_ref().map(Flags::nvcc)
+    }
+}
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.members()
@@ -46,7 +53,7 @@ fn text(value: &Value) -> &str {
 }
 
 /// Fragments are in the shell's own quoting.
-fn words<'a>(fragments: impl Iterator<Item = &'a Value>) -> Vec<String> {
+fn arguments<'a>(fragments: impl Iterator<Item = &'a Value>) -> Vec<String> {
     let split = |fragment: &Value| {
         let fragment = text(&fragment["fragment"]);
         shlex::split(&if cfg!(windows) { fragment.replace('\\', "/") } else { fragment.to_owned() }).unwrap_or_default()
@@ -90,13 +97,13 @@ pub(super) fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]
         artifacts: paths(&target["artifacts"], build),
         sources: paths(&target["sources"], source),
         is_shared: target["type"] == "SHARED_LIBRARY",
-        cuda_words: items(&target["compileGroups"])
+        cuda_arguments: items(&target["compileGroups"])
             .find(|group| group["language"] == "CUDA")
-            .map(|group| words(items(&group["compileCommandFragments"]))),
+            .map(|group| arguments(items(&group["compileCommandFragments"]))),
     };
 
     // Flags for the compiler that drives the link, such as `-O3`, are not the libraries' business.
-    let is_link_word = |fragment: &&Value| {
+    let is_for_linker = |fragment: &&Value| {
         fragment["role"] != "flags"
             || fragment["backtrace"].is_number()
             || ["-Wl,", "-Xlinker", "-fopenmp", "-pthread", "-l", "-L"]
@@ -111,7 +118,7 @@ pub(super) fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]
             .filter(|target| text(&target["type"]).ends_with("_LIBRARY"))
             .map(|target| text(&target["name"]).to_owned())
             .collect(),
-        link_words: words(items(&probe["link"]["commandFragments"]).filter(is_link_word)),
+        link_arguments: arguments(items(&probe["link"]["commandFragments"]).filter(is_for_linker)),
         objects: paths(&probe["sources"], source)
             .into_iter()
             .filter(|path| path.extension().is_some_and(|ending| ending == "o" || ending == "obj"))
@@ -131,7 +138,8 @@ pub(super) fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]
     })
 }
 
-/// The probe's own, and what older projects set for a named target's whole folder in place of for its users.
+/// The options that the probe target gets as a user of the `named` targets, and those that older projects set for
+/// such a target's whole folder instead.
 fn options<'a>(probe: &'a Value, named: impl Iterator<Item = &'a Value>) -> Vec<String> {
     let mut options = Vec::new();
     for target in std::iter::once(probe).chain(named) {
@@ -150,12 +158,11 @@ fn options<'a>(probe: &'a Value, named: impl Iterator<Item = &'a Value>) -> Vec<
             let shared = |key: &str| items(&group[key]).filter(is_shared_with_users).collect::<Vec<_>>().into_iter();
             options.extend(shared("includes").map(|item| format!("-I{}", text(&item["path"]))));
             options.extend(shared("defines").map(|item| format!("-D{}", text(&item["define"]))));
-            let is_for_preprocessor =
-                |word: &String| word.len() > 2 && ["-D", "-U", "-I"].iter().any(|start| word.starts_with(start));
-            options.extend(words(shared("compileCommandFragments")).into_iter().filter(is_for_preprocessor));
+            let is_for_preprocessor = |argument: &String| {
+                argument.len() > 2 && ["-D", "-U", "-I"].iter().any(|start| argument.starts_with(start))
+            };
+            options.extend(arguments(shared("compileCommandFragments")).into_iter().filter(is_for_preprocessor));
         }
     }
-    let mut seen = BTreeSet::new();
-    options.retain(|option| seen.insert(option.clone()));
-    options
+    crate::base::distinct(options)
 }

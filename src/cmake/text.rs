@@ -3,7 +3,7 @@
 use crate::base::process::shell_word;
 use std::path::Path;
 
-/// One argument, with no variable expanded in it. Quoted only where it has to be.
+/// One argument, with no variable expanded in it. It is quoted only where it has to be.
 pub(crate) fn argument(text: &str) -> String {
     if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=/.,:".contains(c)) {
         return text.to_owned();
@@ -11,7 +11,7 @@ pub(crate) fn argument(text: &str) -> String {
     format!("\"{}\"", escaped(text))
 }
 
-/// For use inside a quoted argument.
+/// Escapes text for use inside a quoted argument.
 pub(crate) fn escaped(text: &str) -> String {
     text.replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$").replace('\n', r"\n").replace('\r', r"\r")
 }
@@ -22,7 +22,7 @@ pub(crate) fn path(path: &Path) -> String {
     if cfg!(windows) { text.replace('\\', "/") } else { text.into_owned() }
 }
 
-/// For where generator expressions are read: inside one, `>` and `,` would end it too.
+/// Escapes text for use inside a generator expression, which `>` and `,` would end.
 fn in_expression(text: &str) -> String {
     let character = |c| match c {
         '>' => "$<ANGLE-R>".to_owned(),
@@ -34,8 +34,8 @@ fn in_expression(text: &str) -> String {
     text.chars().map(character).collect()
 }
 
-/// One argument for `add_compile_options` and its kin that gives these words to these languages' compilers.
-pub(crate) fn options_for(languages: &str, words: &[String]) -> String {
+/// One argument for `add_compile_options` and its kin that gives these arguments to these languages' compilers.
+pub(crate) fn options_for(languages: &str, arguments: &[String]) -> String {
     // Without `SHELL:`, CMake drops a word that comes twice, such as `-Xptxas`.
     let plain = |word: &String| {
         if shell_word(word) == *word {
@@ -44,7 +44,7 @@ pub(crate) fn options_for(languages: &str, words: &[String]) -> String {
             format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\""))
         }
     };
-    let line = crate::base::text::join(words.iter().map(plain), " ");
-    let prefix = if words.len() == 1 && line == words[0] { "" } else { "SHELL:" };
+    let line = crate::base::text::join(arguments.iter().map(plain), " ");
+    let prefix = if arguments.len() == 1 && line == arguments[0] { "" } else { "SHELL:" };
     format!("\"$<$<COMPILE_LANGUAGE:{languages}>:{prefix}{}>\"", escaped(&in_expression(&line)).replace(r"\$<", "$<"))
 }

@@ -7,49 +7,77 @@ use crate::base::files;
 use crate::toolchain::{HostCompiler, Toolkit, Version, wheel};
 use std::path::{Path, PathBuf};
 
-/// Earlier versions check nothing, and later ones know `90a` and `100f`.
+/// The versions that refuse `90a` and `100f`. Earlier ones check nothing, and later ones know them.
 const REFUSE_SUFFIXES: std::ops::Range<Version> = Version::new(3, 23)..Version::new(4, 1);
 
-/// Names and values. `folder` gets the files that they refer to, and must outlive the build tree.
-pub(crate) fn variables(
-    toolkit: &Toolkit,
-    host: &HostCompiler,
-    architectures: Option<&Architectures>,
-    cmake: Version,
-    folder: &Path,
-) -> Result<Vec<(&'static str, String)>> {
-    let nvcc = wheel::complete_nvcc(toolkit, &folder.join("toolkit"))?;
-    let root = if nvcc == toolkit.nvcc() { toolkit.root().to_owned() } else { folder.join("toolkit") };
-    let mut variables = vec![("CMAKE_CUDA_COMPILER", text::path(&nvcc)), ("CUDAToolkit_ROOT", text::path(&root))];
-    if !root.join("include/cuda_runtime.h").exists() {
-        // Older versions of FindCUDAToolkit look only beside `bin`, where conda keeps no CUDA headers.
-        let holding =
-            |folders: &[PathBuf], file: &str| folders.iter().find(|folder| folder.join(file).exists()).cloned();
-        let runtime = holding(toolkit.library_dirs(), "libcudart.so").map(|folder| folder.join("libcudart.so"));
-        let found =
-            [("CUDAToolkit_INCLUDE_DIR", holding(toolkit.include_dirs(), "cuda_runtime.h")), ("CUDA_CUDART", runtime)];
-        variables.extend(found.into_iter().filter_map(|(name, path)| Some((name, text::path(&path?)))));
-    }
-    if !host.named_in_flags {
-        variables.push(("CMAKE_CUDA_HOST_COMPILER", text::path(host.path())));
-    }
-    let Some(architectures) = architectures else { return Ok(variables) };
-    let list = architectures.cmake();
-    if !REFUSE_SUFFIXES.contains(&cmake) || architectures.all().iter().all(|arch| arch.features() == Features::Plain) {
-        variables.push(("CMAKE_CUDA_ARCHITECTURES", list));
-        return Ok(variables);
+/// CMake variables, and the files that they refer to.
+#[derive(Hash)]
+pub(crate) struct ToolchainSetup {
+    pub variables: Vec<(&'static str, String)>,
+    /// A bare wheel's folder, and where its completed copy goes.
+    wheel_copy: Option<(PathBuf, PathBuf)>,
+    /// The file that puts the real architectures back, with its text.
+    hook: Option<(PathBuf, String)>,
+}
+
+impl ToolchainSetup {
+    /// `folder` is for the files, and must outlive the build tree.
+    pub fn new(
+        toolkit: &Toolkit,
+        host: &HostCompiler,
+        architectures: Option<&Architectures>,
+        cmake: Version,
+        folder: &Path,
+    ) -> Self {
+        let wheel_copy =
+            wheel::is_incomplete(toolkit.root()).then(|| (toolkit.root().to_owned(), folder.join("toolkit")));
+        let (nvcc, root) = match &wheel_copy {
+            Some((_, copy)) => (copy.join("bin/nvcc"), copy.as_path()),
+            None => (toolkit.nvcc().to_owned(), toolkit.root()),
+        };
+        let mut variables = vec![("CMAKE_CUDA_COMPILER", text::path(&nvcc)), ("CUDAToolkit_ROOT", text::path(root))];
+        if !toolkit.root().join("include/cuda_runtime.h").exists() {
+            // Older versions of FindCUDAToolkit look only beside `bin`, where conda keeps no CUDA headers.
+            let headers = toolkit.include_dirs().iter().find(|folder| folder.join("cuda_runtime.h").exists());
+            variables.extend(headers.map(|folder| ("CUDAToolkit_INCLUDE_DIR", text::path(folder))));
+            let runtime =
+                toolkit.library_dirs().iter().map(|folder| folder.join("libcudart.so")).find(|path| path.exists());
+            variables.extend(runtime.map(|path| ("CUDA_CUDART", text::path(&path))));
+        }
+        if !host.named_in_flags {
+            variables.push(("CMAKE_CUDA_HOST_COMPILER", text::path(host.path())));
+        }
+        let mut setup = Self { variables, wheel_copy, hook: None };
+        if let Some(architectures) = architectures {
+            setup.add_architectures(architectures, cmake, folder);
+        }
+        setup
     }
 
-    // Only the step that identifies the compiler refuses them. So that
-    // step gets plain numbers, and a file that CMake reads just after it puts the real list back.
-    let plain = architectures.lowest().capability().number().to_string() + "-real";
-    let hook = folder.join("architectures.cmake");
-    files::write(
-        &hook,
-        format!(
+    fn add_architectures(&mut self, architectures: &Architectures, cmake: Version, folder: &Path) {
+        let list = architectures.cmake();
+        if !REFUSE_SUFFIXES.contains(&cmake)
+            || architectures.all().iter().all(|arch| arch.features() == Features::Plain)
+        {
+            self.variables.push(("CMAKE_CUDA_ARCHITECTURES", list));
+            return;
+        }
+        // Only the step that identifies the compiler refuses suffixes. So that
+        // step gets a plain number, and a file that CMake reads just after it puts the real list back.
+        let (plain, path) =
+            (format!("{}-real", architectures.lowest().capability().number()), folder.join("architectures.cmake"));
+        let code = format!(
             "if(CMAKE_CUDA_ARCHITECTURES STREQUAL \"{plain}\")\n  set(CMAKE_CUDA_ARCHITECTURES \"{list}\")\nendif()\n"
-        ),
-    )?;
-    variables.extend([("CMAKE_CUDA_ARCHITECTURES", plain), ("CMAKE_USER_MAKE_RULES_OVERRIDE_CUDA", text::path(&hook))]);
-    Ok(variables)
+        );
+        self.variables
+            .extend([("CMAKE_CUDA_ARCHITECTURES", plain), ("CMAKE_USER_MAKE_RULES_OVERRIDE_CUDA", text::path(&path))]);
+        self.hook = Some((path, code));
+    }
+
+    pub fn write_files(&self) -> Result<()> {
+        if let Some((wheel, copy)) = &self.wheel_copy {
+            wheel::copy_completed(wheel, copy)?;
+        }
+        self.hook.iter().try_for_each(|(path, text)| files::write(path, text))
+    }
 }

@@ -15,7 +15,7 @@ const MISMATCH: &str = "cudagen-layout-of-";
 
 /// Whose memory a struct's pointers point to.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Side {
+pub(crate) enum Side {
     /// They become plain 64-bit addresses, which host code cannot dereference by mistake.
     Device,
     Host,
@@ -160,13 +160,18 @@ fn natural_alignment(record: &Record, types: &Types) -> u64 {
 /// Each type after those that it holds by value.
 pub(super) fn in_dependency_order(types: &Types) -> Vec<&str> {
     fn visit<'a>(name: &str, types: &'a Types, seen: &mut BTreeSet<&'a str>, order: &mut Vec<&'a str>) {
-        if let Some((name, definition)) = types.get_key_value(name).filter(|(name, _)| seen.insert(name)) {
-            definition.tags(false).iter().for_each(|held| visit(held, types, seen, order));
+        let Some((name, definition)) = types.get_key_value(name) else { return };
+        if seen.insert(name) {
+            for held in definition.tags(false) {
+                visit(&held, types, seen, order);
+            }
             order.push(name);
         }
     }
     let (mut seen, mut order) = (BTreeSet::new(), Vec::new());
-    types.keys().for_each(|name| visit(name, types, &mut seen, &mut order));
+    for name in types.keys() {
+        visit(name, types, &mut seen, &mut order);
+    }
     order
 }
 

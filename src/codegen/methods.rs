@@ -12,7 +12,7 @@ const OURS: &[&str] = &["load", "preload", "context", "function", "has", "best_b
 
 pub(super) struct Member<'a> {
     pub symbol: &'a str,
-    /// In C++, without parameters.
+    /// The C++ name, without parameters.
     pub name: String,
     /// The name of the source that it is in.
     pub source: &'a str,
@@ -60,7 +60,9 @@ pub(super) fn name(members: &[Member], renames: &BTreeMap<String, String>) -> Re
     }
 
     let mut users = BTreeMap::<_, Vec<_>>::new();
-    names.iter().enumerate().for_each(|(index, name)| users.entry(name.clone()).or_default().push(index));
+    for (index, name) in names.iter().enumerate() {
+        users.entry(name.clone()).or_default().push(index);
+    }
     for (name, clashing) in users.into_iter().filter(|(_, indices)| indices.len() > 1) {
         if clashing.iter().any(|index| renamed.contains(index)) {
             return Err(Error::new(

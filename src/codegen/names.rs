@@ -1,9 +1,11 @@
 //! Makes readable Rust names out of C++ ones.
 
-use crate::base::identifier::identifier;
+use crate::base::identifier::{identifier, is_identifier};
+use crate::config::Bindings;
 use crate::cpp::demangle;
+use std::collections::BTreeMap;
 
-/// Longest first, as the demangler spells them.
+/// C++ types as the demangler spells them, longest first, with the words that stand for them in names.
 const TYPE_NAMES: &[(&str, &str)] = &[
     ("unsigned long long", "u64"),
     ("unsigned __int128", "u128"),
@@ -64,6 +66,24 @@ fn is_version_namespace(word: &str, after: &str) -> bool {
     let numbered =
         |start: &&str| word.strip_prefix(start).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
     after.starts_with("::") && ["__", "__cxx", "CUB_", "THRUST_"].iter().any(numbered)
+}
+
+/// A path that the user wrote, as it must be spelled two modules further in.
+pub(super) fn from_generated_code(path: &str) -> String {
+    let path = path.trim();
+    match path.split("::").next().unwrap_or_default() {
+        "self" | "super" => format!("super::super::{}", path.strip_prefix("self::").unwrap_or(path)),
+        // With `::` in front, a C++ type of the same name cannot hide the crate.
+        first if first != "crate" && first != path && is_identifier(first) => {
+            format!("::{path}")
+        }
+        _ => path.to_owned(),
+    }
+}
+
+/// The user's own Rust types, by the name that the C++ type would have had.
+pub(super) fn mapped_types(bindings: &Bindings) -> BTreeMap<String, String> {
+    bindings.types.iter().map(|(cpp, rust)| (readable(cpp), from_generated_code(rust))).collect()
 }
 
 pub(super) fn of_type(tag: &str) -> String {

@@ -1,20 +1,21 @@
 //! Gives the types of all a module's sources one set of Rust names.
 
 use super::names;
-use crate::interface::{Definition, Interface, Layout, Shape, Type, Types};
-use crate::nvcc::signatures::toolkit_types;
+use crate::interface::{Definition, Interface, Layout, Shape, Type, Types, toolkit_types};
 use std::collections::BTreeMap;
 
-/// Keyed by Rust name, as every `Type::Named` in the interfaces now is.
+/// A module's types by their Rust names, which every `Type::Named` in its interfaces then holds too.
 #[derive(Default)]
-pub(super) struct Unified {
+pub(crate) struct Unified {
     pub types: Types,
     pub aliases: BTreeMap<String, Type>,
 }
 
 /// `sources` are the sources' names. Sources that define one name differently each get their own.
-pub(super) fn unify(interfaces: &mut [Interface], sources: &[&str], toolkit: &Types) -> Unified {
-    interfaces.iter_mut().for_each(|interface| complete(interface, toolkit));
+pub(crate) fn unify(interfaces: &mut [Interface], sources: &[&str], toolkit: &Types) -> Unified {
+    for interface in interfaces.iter_mut() {
+        complete(interface, toolkit);
+    }
 
     // For each readable name, its different definitions, and the first source with each.
     let mut versions = BTreeMap::<String, Vec<(String, usize)>>::new();
@@ -45,7 +46,9 @@ pub(super) fn unify(interfaces: &mut [Interface], sources: &[&str], toolkit: &Ty
         };
         let renames: BTreeMap<_, _> = prints.iter().map(rust_name).collect();
         let mut rename = |tag: &mut String| *tag = renames.get(tag).cloned().unwrap_or_else(|| names::of_type(tag));
-        interface.signature_types().for_each(|ty| ty.visit_tags(true, &mut rename));
+        for ty in interface.signature_types() {
+            ty.visit_tags(true, &mut rename);
+        }
         for (mut tag, mut definition) in std::mem::take(&mut interface.types) {
             rename(&mut tag);
             definition.visit_tags(true, &mut rename);
@@ -60,7 +63,9 @@ pub(super) fn unify(interfaces: &mut [Interface], sources: &[&str], toolkit: &Ty
         for (name, mut ty) in std::mem::take(&mut interface.aliases) {
             ty.visit_tags(true, &mut rename);
             let agreed = aliases.entry(names::of_type(&name)).or_insert(Some(ty.clone()));
-            agreed.take_if(|agreed| *agreed != ty);
+            if agreed.as_ref() != Some(&ty) {
+                *agreed = None;
+            }
         }
     }
     let unambiguous = aliases.into_iter().filter_map(|(name, ty)| Some((name, ty?)));
@@ -70,7 +75,7 @@ pub(super) fn unify(interfaces: &mut [Interface], sources: &[&str], toolkit: &Ty
 
 /// Fills in the toolkit's types, and takes from the PTX the layouts that no question could reach.
 fn complete(interface: &mut Interface, toolkit: &Types) {
-    let mut waiting: Vec<_> = interface.types.keys().filter(|tag| toolkit_types::is_one(tag)).cloned().collect();
+    let mut waiting: Vec<_> = interface.types.keys().filter(|tag| toolkit_types::contains(tag)).cloned().collect();
     while let Some((tag, definition)) = waiting.pop().and_then(|tag| toolkit.get_key_value(&tag)) {
         waiting.extend(definition.tags(true));
         interface.types.insert(tag.clone(), definition.clone());
@@ -96,7 +101,9 @@ fn complete(interface: &mut Interface, toolkit: &Types) {
     }
 }
 
-/// Equal for definitions that are the same all the way down, whatever their tags' file-specific parts.
+/// A hash of each type, equal for definitions that are the same all the way down, whatever file they come from.
+///
+/// It can become part of a type's Rust name, so what is hashed must never change.
 fn fingerprints(types: &Types) -> BTreeMap<String, String> {
     fn of(tag: &str, types: &Types, known: &mut BTreeMap<String, String>) -> String {
         if let Some(print) = known.get(tag) {

@@ -1,6 +1,6 @@
 //! Stands in for `libclang` where the `bindgen` feature is off.
 
-use super::definitions::Request;
+use super::Request;
 use crate::base::error::{Error, ErrorKind, Result};
 use std::path::PathBuf;
 
@@ -9,12 +9,12 @@ fn needs_feature() -> Error {
         .fix("remove `default-features = false` from the cudagen build-dependency")
 }
 
-pub(super) fn generate(_: &Request) -> Result<(String, Vec<PathBuf>)> {
+pub(crate) fn generate(_: &Request) -> Result<(String, Vec<PathBuf>)> {
     Err(needs_feature())
 }
 
-/// There can be none.
-pub(super) enum Output {}
+/// Has no values: without bindgen, parsing always fails.
+pub(crate) enum Output {}
 
 impl Output {
     pub fn parse(_: &str) -> Result<Self> {
@@ -30,6 +30,10 @@ impl Output {
     }
 
     pub fn type_names(&self) -> Vec<String> {
+        match *self {}
+    }
+
+    pub fn mentions(&mut self, _: &str) -> bool {
         match *self {}
     }
 

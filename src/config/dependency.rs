@@ -1,6 +1,6 @@
 //! Header-only libraries such as CUTLASS, by path or by git commit. A build never fetches one.
 
-use super::Module;
+use super::Common;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::process::shell_word;
@@ -11,7 +11,7 @@ pub(crate) struct Dependency {
     pub git: Option<String>,
     pub rev: Option<String>,
     pub path: Option<PathBuf>,
-    /// Its folders of headers. Without any, that is `include`, or else its top.
+    /// The folders of its headers. This defaults to the dependency's `include` folder, or to its root if it has none.
     pub include: Vec<PathBuf>,
 }
 
@@ -30,7 +30,7 @@ pub(crate) fn checkout(env: &Environment, commit: &str) -> Result<PathBuf> {
     Ok(cache.join("git").join(commit.to_ascii_lowercase()))
 }
 
-/// It names a folder that stands in for a dependency.
+/// The variable that names a folder to use in place of a dependency.
 fn variable(name: &str) -> String {
     format!("CUDAGEN_DEP_{}", name.to_uppercase().replace('-', "_"))
 }
@@ -73,17 +73,13 @@ impl Dependency {
     }
 }
 
-impl Module {
-    /// A copy whose `include` also has its dependencies' folders.
-    pub fn with_dependencies(&self, env: &Environment, root: &Path) -> Result<Self> {
-        let mut module = self.clone();
+impl Common {
+    /// Finds the dependencies, and adds their folders to `include`.
+    pub fn include_dependencies(&mut self, env: &Environment, root: &Path) -> Result<()> {
         for (name, dependency) in &self.dependencies {
-            module.include.extend(
-                dependency
-                    .folders(name, env, root)
-                    .map_err(|error| error.within(format_args!("dependency `{name}`")))?,
-            );
+            let folders = dependency.folders(name, env, root);
+            self.include.extend(folders.map_err(|error| error.within(format_args!("dependency `{name}`")))?);
         }
-        Ok(module)
+        Ok(())
     }
 }

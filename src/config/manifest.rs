@@ -1,73 +1,20 @@
 //! Reads `[package.metadata.cudagen]`.
 
-use super::dependency::Dependency;
-use super::{Cudart, Kind, Launcher, Module};
+use super::value::Value;
+use super::{Settings, keys};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::text::{join, nearest};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-const COMPILED: &[Kind] = &[Kind::Fatbin, Kind::Ptx, Kind::Static];
-const ASSEMBLED: &[Kind] = &[Kind::Fatbin, Kind::Static];
-const BOUND: &[Kind] = &[Kind::Fatbin, Kind::Static, Kind::Cmake];
-const LINKED: &[Kind] = &[Kind::Static, Kind::Cmake];
-const ALL: &[Kind] = &[Kind::Fatbin, Kind::Ptx, Kind::Static, Kind::Cmake];
-
-type Apply = fn(&mut Module, &Value) -> Result<()>;
-
-/// Each key, the kinds that use it, and how it changes a module: lists and tables grow, values are replaced.
-const KEYS: &[(&str, &[Kind], Apply)] = &[
-    ("kind", ALL, |m, v| v.choice(Kind::NAMES).map(|kind| m.kind = kind)),
-    ("cuda", ALL, |m, v| v.string().map(|text| m.cuda = Some(text))),
-    ("arch", ALL, |m, v| v.words().map(|words| m.arch = Some(words.join(";")))),
-    ("requires", ALL, |m, v| v.words().map(|words| m.requires = Some(words.join(";")))),
-    ("required-features", ALL, |m, v| v.append_to(&mut m.required_features)),
-    ("optional", ALL, |m, v| v.boolean().map(|on| m.optional = Some(on))),
-    ("bindings", BOUND, |m, v| v.string().map(|folder| m.bindings = Some(folder.into()))),
-    ("dependencies", ALL, |m, v| v.entries(Value::dependency).map(|entries| m.dependencies.extend(entries))),
-    ("sources", COMPILED, |m, v| v.append_to(&mut m.sources)),
-    ("exclude", COMPILED, |m, v| v.append_to(&mut m.exclude)),
-    ("include", ALL, |m, v| v.append_to(&mut m.include)),
-    ("defines", ALL, |m, v| v.entries(Value::macro_value).map(|entries| m.defines.extend(entries))),
-    ("undefines", ALL, |m, v| v.append_to(&mut m.undefines)),
-    ("flags", ALL, |m, v| v.append_to(&mut m.flags)),
-    ("host-flags", ALL, |m, v| v.append_to(&mut m.host_flags)),
-    ("std", ALL, |m, v| v.string().map(|text| m.std = Some(text))),
-    ("headers", LINKED, |m, v| v.append_to(&mut m.headers)),
-    ("link", LINKED, |m, v| v.append_to(&mut m.link)),
-    ("cudart", LINKED, |m, v| {
-        let choices = [("static", Cudart::Static), ("shared", Cudart::Shared), ("none", Cudart::None)];
-        v.choice(&choices).map(|cudart| m.cudart = cudart)
-    }),
-    ("rdc", COMPILED, |m, v| v.boolean().map(|on| m.rdc = on)),
-    ("lto", ASSEMBLED, |m, v| v.boolean().map(|on| m.lto = on)),
-    ("launcher", &[Kind::Fatbin], |m, v| {
-        v.choice(&[("cudarc", Launcher::Cudarc), ("none", Launcher::None)]).map(|launcher| m.launcher = launcher)
-    }),
-    ("cudarc-path", &[Kind::Fatbin], |m, v| v.string().map(|path| m.cudarc_path = Some(path))),
-    ("types", BOUND, |m, v| v.entries(Value::string).map(|entries| m.types.extend(entries))),
-    ("rename", &[Kind::Fatbin], |m, v| v.entries(Value::string).map(|entries| m.rename.extend(entries))),
-    ("incremental", &[Kind::Fatbin], |m, v| v.boolean().map(|on| m.incremental = Some(on))),
-    ("deny-spills", ASSEMBLED, |m, v| v.boolean().map(|on| m.deny_spills = Some(on))),
-    ("allow-spills", ASSEMBLED, |m, v| v.append_to(&mut m.allow_spills)),
-    ("max-registers", ASSEMBLED, |m, v| v.count().map(|most| m.max_registers = Some(most))),
-    ("dir", &[Kind::Cmake], |m, v| v.string().map(|path| m.dir = Some(path.into()))),
-    ("targets", &[Kind::Cmake], |m, v| v.append_to(&mut m.targets)),
-    ("cmake-defines", &[Kind::Cmake], |m, v| {
-        v.entries(Value::cmake_value).map(|entries| m.cmake_defines.extend(entries))
-    }),
-    ("generator", &[Kind::Cmake], |m, v| v.string().map(|name| m.generator = Some(name))),
-];
-
 #[derive(Debug, Default)]
 pub(crate) struct Manifest {
     /// The keys that every module inherits.
-    pub shared: Module,
-    /// In the file's order, which is also the order on the link line.
-    pub modules: Vec<Module>,
+    pub shared: Settings,
+    /// The modules in the file's order, which is also their order on the link line.
+    pub modules: Vec<Settings>,
 }
 
 impl Manifest {
@@ -86,24 +33,31 @@ impl Manifest {
         let Some(table) = metadata.and_then(|metadata| metadata.get_ref().get("cudagen")) else {
             return Ok(Self::default());
         };
-        let top = Value { text, path, key: "package.metadata.cudagen", key_span: table.span(), value: table };
+        let top = Value::new(text, path, "package.metadata.cudagen", table);
         let (modules, shared): (Vec<_>, Vec<_>) = top.children()?.into_iter().partition(|child| child.key == "module");
 
         let mut manifest = Self::default();
-        shared.iter().try_for_each(|value| value.apply(&mut manifest.shared).map(drop))?;
-        manifest.shared.inherited_types = manifest.shared.types.keys().cloned().collect();
+        for value in &shared {
+            keys::apply(value, &mut manifest.shared)?;
+        }
+        manifest.shared.bindings.inherited_types = manifest.shared.bindings.types.keys().cloned().collect();
         let features = features(document.get_ref());
         for table in modules.first().map(Value::children).transpose()?.unwrap_or_default() {
-            let mut module = Module { name: table.key.to_owned(), ..manifest.shared.clone() };
+            let mut module = Settings { name: table.key.to_owned(), ..manifest.shared.clone() };
             let values = table.children()?;
-            let users = values.iter().map(|value| value.apply(&mut module)).collect::<Result<Vec<_>>>()?;
-            if let Some((value, kinds)) = values.iter().zip(users).find(|(_, kinds)| !kinds.contains(&module.kind)) {
-                let kinds = join(kinds.iter().map(|kind| format!("\"{}\"", kind.name())), " or ");
+            for value in &values {
+                keys::apply(value, &mut module)?;
+            }
+            if let Some(value) = values.iter().find(|value| !keys::kinds_that_use(value.key).contains(&module.kind)) {
+                let kinds =
+                    join(keys::kinds_that_use(value.key).iter().map(|kind| format!("\"{}\"", kind.name())), " or ");
                 return Err(value
                     .error(format!("`{}` means nothing to a {} module", value.key, module.kind.name()))
                     .fix(format!("remove it, or set `kind` to {kinds}")));
             }
-            if let Some(unknown) = module.required_features.iter().find(|name| !features.contains(&name.as_str())) {
+            if let Some(unknown) =
+                module.common.required_features.iter().find(|name| !features.contains(&name.as_str()))
+            {
                 let guess = nearest(unknown, features.iter().copied()).map(|name| format!("did you mean `{name}`?"));
                 return Err(table
                     .error(format!("`{unknown}` in `required-features` is not a feature of this package"))
@@ -114,7 +68,7 @@ impl Manifest {
         Ok(manifest)
     }
 
-    pub fn module(&self, name: &str) -> Result<&Module> {
+    pub fn module(&self, name: &str) -> Result<&Settings> {
         self.modules.iter().find(|module| module.name == name).ok_or_else(|| {
             Error::new(ErrorKind::Config, format!("the manifest has no module `{name}`"))
                 .list("it has", self.modules.iter().map(|module| &module.name))
@@ -132,146 +86,6 @@ fn features<'a>(document: &'a DeTable) -> Vec<&'a str> {
         .chain([document])
         .flat_map(|holder| ["features", "dependencies", "build-dependencies"].map(|key| holder.get(key)));
     lists.flatten().filter_map(table).flat_map(|list| list.keys().map(|name| name.get_ref().as_ref())).collect()
-}
-
-/// A value with what an error needs to point at it.
-struct Value<'a> {
-    text: &'a str,
-    path: &'a Path,
-    key: &'a str,
-    key_span: Range<usize>,
-    value: &'a Spanned<DeValue<'a>>,
-}
-
-impl<'a> Value<'a> {
-    fn error(&self, what: String) -> Error {
-        let line = self.text.bytes().take(self.key_span.start).filter(|byte| *byte == b'\n').count() + 1;
-        Error::new(ErrorKind::Config, what).within(format_args!("{}:{line}", self.path.display()))
-    }
-
-    fn expected(&self, what: &str, example: &str) -> Error {
-        let found = self.value.get_ref().type_str();
-        self.error(format!("`{}` must be {what}, but its type is {found}", self.key))
-            .fix(format!("write it as in `{} = {example}`", self.key))
-    }
-
-    /// Sets this key on a module, and tells which kinds use it.
-    fn apply(&self, module: &mut Module) -> Result<&'static [Kind]> {
-        if let Some((_, kinds, apply)) = KEYS.iter().find(|(name, ..)| *name == self.key) {
-            return apply(module, self).map(|()| *kinds);
-        }
-        let names = || KEYS.iter().map(|(name, ..)| *name);
-        let fix = match nearest(self.key, names().chain(["module"])) {
-            Some(name) if name != self.key => format!("did you mean `{name}`?"),
-            _ if self.value.get_ref().is_table() => {
-                format!("a module's table is [package.metadata.cudagen.module.{}]", self.key)
-            }
-            _ => "remove it, or use one of those".to_owned(),
-        };
-        Err(self
-            .error(format!("unknown key `{}`", self.key))
-            .detail(format!("the keys are: {}", join(names(), ", ")))
-            .fix(fix))
-    }
-
-    fn children(&self) -> Result<Vec<Value<'a>>> {
-        let table = self.value.get_ref().as_table().ok_or_else(|| self.expected("a table", "{ name = … }"))?;
-        let child = |(key, value): (&'a Spanned<toml::de::DeString>, _)| Value {
-            key: key.get_ref(),
-            key_span: key.span(),
-            value,
-            ..*self
-        };
-        let mut children: Vec<_> = table.iter().map(child).collect();
-        children.sort_by_key(|child| child.key_span.start);
-        Ok(children)
-    }
-
-    fn entries<T>(&self, read: fn(&Value<'a>) -> Result<T>) -> Result<Vec<(String, T)>> {
-        self.children()?.iter().map(|child| Ok((child.key.to_owned(), read(child)?))).collect()
-    }
-
-    fn string(&self) -> Result<String> {
-        self.value.get_ref().as_str().map(str::to_owned).ok_or_else(|| self.expected("a string", "\"…\""))
-    }
-
-    fn boolean(&self) -> Result<bool> {
-        self.value.get_ref().as_bool().ok_or_else(|| self.expected("true or false", "true"))
-    }
-
-    fn count(&self) -> Result<u32> {
-        let number = self.value.get_ref().as_integer().ok_or_else(|| self.expected("a whole number", "64"))?;
-        let count = u32::from_str_radix(&number.as_str().replace('_', ""), number.radix()).ok();
-        count.filter(|count| *count > 0).ok_or_else(|| {
-            self.error(format!("`{}` cannot be {}", self.key, &self.text[self.value.span()]))
-                .fix("use a number from 1 up")
-        })
-    }
-
-    fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
-        let names = join(choices.iter().map(|(name, _)| format!("\"{name}\"")), ", ");
-        let found = choices.iter().find(|(name, _)| Some(*name) == self.value.get_ref().as_str());
-        found.map(|(_, choice)| *choice).ok_or_else(|| {
-            self.error(format!("`{}` cannot be {}", self.key, &self.text[self.value.span()]))
-                .fix(format!("use one of {names}"))
-        })
-    }
-
-    /// A list's items; a single value is a list of one.
-    fn items(&self) -> Vec<Value<'a>> {
-        let item = |value| Value { value, key_span: self.key_span.clone(), ..*self };
-        self.value.get_ref().as_array().map_or_else(|| vec![item(self.value)], |array| array.iter().map(item).collect())
-    }
-
-    fn append_to<T: From<String>>(&self, list: &mut Vec<T>) -> Result<()> {
-        for item in self.items() {
-            list.push(item.string().map_err(|_| item.expected("a list of strings", "[\"…\"]"))?.into());
-        }
-        Ok(())
-    }
-
-    fn words(&self) -> Result<Vec<String>> {
-        self.items().iter().map(Value::scalar).collect()
-    }
-
-    /// A string as it is, and a number as C and CMake would read it.
-    fn scalar(&self) -> Result<String> {
-        match self.value.get_ref() {
-            DeValue::String(text) => Ok(text.to_string()),
-            DeValue::Float(number) => Ok(number.as_str().replace('_', "")),
-            DeValue::Integer(number) => {
-                let prefix = [(16, "0x"), (8, "0"), (2, "0b")].iter().find(|(radix, _)| *radix == number.radix());
-                Ok(format!("{}{}", prefix.map_or("", |(_, prefix)| prefix), number.as_str().replace('_', "")))
-            }
-            _ => Err(self.expected("a string or a number", "\"…\"")),
-        }
-    }
-
-    fn dependency(&self) -> Result<Dependency> {
-        let mut dependency = Dependency::default();
-        for child in self.children()? {
-            match child.key {
-                "git" => dependency.git = Some(child.string()?),
-                "rev" => dependency.rev = Some(child.string()?),
-                "path" => dependency.path = Some(child.string()?.into()),
-                "include" => child.append_to(&mut dependency.include)?,
-                other => {
-                    return Err(child
-                        .error(format!("unknown key `{other}`"))
-                        .fix("a dependency has `git` and `rev`, or `path`; and `include`"));
-                }
-            }
-        }
-        Ok(dependency)
-    }
-
-    fn cmake_value(&self) -> Result<String> {
-        self.boolean().map(|on| if on { "ON" } else { "OFF" }.to_owned()).or_else(|_| Ok(self.words()?.join(";")))
-    }
-
-    fn macro_value(&self) -> Result<Option<String>> {
-        self.boolean().map(|on| u8::from(on).to_string()).or_else(|_| self.scalar()).map(Some)
-    }
 }
 
 /// The manifest of the package that `folder` belongs to.
@@ -299,9 +113,12 @@ mod tests {
              [@.module.z]\nflags = '-b'\ndefines = { B = 0xf_f, C = 1.5, D = false }\nstd = 'c++14'\n[@.module.a]",
         );
         let [z, a] = &manifest.unwrap().modules[..] else { panic!("expected two modules") };
-        assert_eq!((z.flags.join(" "), z.std.as_deref()), ("-a -b".into(), Some("c++14")));
-        assert_eq!(join(z.defines.values().flatten(), " "), "1 0xff 1.5 0");
-        assert_eq!((a.name.as_str(), a.std.as_deref(), a.arch.as_deref()), ("a", Some("c++20"), Some("80;90a")));
+        assert_eq!((join(z.common.flags.arguments(), " "), z.common.std.as_deref()), ("-a -b".into(), Some("c++14")));
+        assert_eq!(join(z.common.defines.values().flatten(), " "), "1 0xff 1.5 0");
+        assert_eq!(
+            (a.name.as_str(), a.common.std.as_deref(), a.common.arch.as_deref()),
+            ("a", Some("c++20"), Some("80;90a"))
+        );
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Expands files, folders and globs into a module's sources.
 
-use super::{Kind, Module};
+use super::SourcePatterns;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::text::nearest;
@@ -13,7 +13,7 @@ const MOST_FILES_SEARCHED: usize = 500_000;
 const MATCHING: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Language {
     Cuda,
     Cxx,
@@ -33,25 +33,32 @@ impl Language {
 
 #[derive(Debug, Default)]
 pub(crate) struct Found {
-    /// Relative to the project where they lie inside it.
+    /// The paths, which are relative to the project where they lie inside it.
     pub files: Vec<PathBuf>,
     /// The folders in which a new file could become a source.
     pub folders: Vec<PathBuf>,
 }
 
-pub(crate) fn of(module: &Module, root: &Path) -> Result<Found> {
-    if module.sources.is_empty() {
+/// Which sources a folder or an open-ended glob finds.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Accept {
+    CudaOnly,
+    AnyLanguage,
+}
+
+pub(crate) fn find(patterns: &SourcePatterns, accept: Accept, root: &Path) -> Result<Found> {
+    if patterns.entries.is_empty() {
         return Err(Error::new(ErrorKind::Config, "no sources are named")
             .fix("add `sources = [\"kernels\"]`, or call `.file(…)`"));
     }
     let compiled = |path: &Path| match Language::of(path) {
         Some(Language::Cuda) => true,
-        other => other.is_some() && module.kind == Kind::Static,
+        other => other.is_some() && accept == Accept::AnyLanguage,
     };
-    let found = expand(&module.sources, &module.exclude, root, &compiled)?;
+    let found = expand(&patterns.entries, &patterns.exclude, root, &compiled)?;
     if found.files.is_empty() {
         return Err(Error::new(ErrorKind::Config, "`exclude` leaves no source")
-            .list("excluded", &module.exclude)
+            .list("excluded", &patterns.exclude)
             .fix("exclude less"));
     }
     // MSVC reads it; other preprocessors report hundreds of stray bytes.
@@ -70,8 +77,8 @@ fn is_utf_16(path: &Path) -> bool {
     read.is_ok() && matches!(start, [0xff, 0xfe] | [0xfe, 0xff])
 }
 
-pub(crate) fn headers(module: &Module, root: &Path) -> Result<Found> {
-    expand(&module.headers, &[], root, &is_header)
+pub(crate) fn headers(entries: &[PathBuf], root: &Path) -> Result<Found> {
+    expand(entries, &[], root, &is_header)
 }
 
 pub(crate) fn is_header(path: &Path) -> bool {
@@ -86,8 +93,11 @@ fn expand(entries: &[PathBuf], exclude: &[String], root: &Path, wanted: &dyn Fn(
     for entry in entries {
         let path = files::tidy(&root.join(entry));
         let matches = if path.is_file() { vec![path] } else { search(entry, root, wanted, &mut found.folders)? };
-        let relative = matches.iter().map(|path| files::relative(path, root));
-        found.files.extend(relative.filter(|path| !is_excluded(path, &exclude) && seen.insert(path.clone())));
+        for path in matches.iter().map(|path| files::relative(path, root)) {
+            if !is_excluded(&path, &exclude) && seen.insert(path.clone()) {
+                found.files.push(path);
+            }
+        }
     }
     Ok(found)
 }
@@ -131,11 +141,13 @@ fn search(
 /// Every file below a folder, without hidden ones and build folders.
 pub(crate) fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
-    walk(folder, usize::MAX, &mut BTreeSet::new(), &mut found).map(|()| found)
+    walk(folder, usize::MAX, &mut BTreeSet::new(), &mut found)?;
+    Ok(found)
 }
 
 fn walk(folder: &Path, depth: usize, visited: &mut BTreeSet<PathBuf>, found: &mut Vec<PathBuf>) -> Result<()> {
-    if depth == 0 || !folder.canonicalize().is_ok_and(|real| visited.insert(real)) {
+    let Ok(real) = folder.canonicalize() else { return Ok(()) };
+    if depth == 0 || !visited.insert(real) {
         return Ok(());
     }
     for path in files::children(folder).into_iter().filter(|path| !files::name(path).starts_with('.')) {
@@ -174,15 +186,15 @@ fn is_excluded(path: &Path, patterns: &[Pattern]) -> bool {
 mod tests {
     use super::*;
 
-    fn expand_in_tree(kind: Kind, sources: &[&str], exclude: &[&str]) -> String {
+    fn expand_in_tree(accept: Accept, sources: &[&str], exclude: &[&str]) -> String {
         let root = tempfile::tempdir().unwrap();
         for file in "k/a.cu k/b.cpp k/h.cuh k/.#a.cu k/old/c.cu k/x[1]/d.cu target/CACHEDIR.TAG target/t.cu".split(' ')
         {
             files::write(&root.path().join(file), "").unwrap();
         }
-        let (sources, exclude) =
+        let (entries, exclude) =
             (sources.iter().map(PathBuf::from).collect(), exclude.iter().map(|s| s.to_string()).collect());
-        match of(&Module { kind, sources, exclude, ..Module::default() }, root.path()) {
+        match find(&SourcePatterns { entries, exclude }, accept, root.path()) {
             Ok(found) => crate::base::text::join(found.files.iter().map(|path| path.display()), " "),
             Err(error) => error.to_string(),
         }
@@ -190,23 +202,23 @@ mod tests {
 
     #[test]
     fn files_folders_and_globs() {
-        for (kind, sources, exclude, expected) in [
-            (Kind::Fatbin, &["k"][..], &[][..], "k/a.cu k/old/c.cu k/x[1]/d.cu"),
-            (Kind::Fatbin, &["**/*.cu"], &["old", "d*.cu"], "k/a.cu"),
-            (Kind::Fatbin, &["./k/*.cu", "k/a.cu"], &[], "k/a.cu"),
-            (Kind::Fatbin, &["k/x[1]/*.cu"], &[], "k/x[1]/d.cu"),
-            (Kind::Static, &["k/*"], &[], "k/a.cu k/b.cpp"),
-            (Kind::Static, &["k/"], &["./k/*/*.cu"], "k/a.cu k/b.cpp"),
+        for (accept, sources, exclude, expected) in [
+            (Accept::CudaOnly, &["k"][..], &[][..], "k/a.cu k/old/c.cu k/x[1]/d.cu"),
+            (Accept::CudaOnly, &["**/*.cu"], &["old", "d*.cu"], "k/a.cu"),
+            (Accept::CudaOnly, &["./k/*.cu", "k/a.cu"], &[], "k/a.cu"),
+            (Accept::CudaOnly, &["k/x[1]/*.cu"], &[], "k/x[1]/d.cu"),
+            (Accept::AnyLanguage, &["k/*"], &[], "k/a.cu k/b.cpp"),
+            (Accept::AnyLanguage, &["k/"], &["./k/*/*.cu"], "k/a.cu k/b.cpp"),
         ] {
-            assert_eq!(expand_in_tree(kind, sources, exclude), expected, "{sources:?}");
+            assert_eq!(expand_in_tree(accept, sources, exclude), expected, "{sources:?}");
         }
     }
 
     #[test]
     fn finding_nothing_is_an_error() {
-        assert!(expand_in_tree(Kind::Fatbin, &["k/aa.cu"], &[]).contains("did you mean `k/a.cu`?"));
-        assert!(expand_in_tree(Kind::Fatbin, &["k/a.cu", "*.cu"], &[]).contains("`*.cu` matches no file"));
-        assert!(expand_in_tree(Kind::Fatbin, &["k/**.cu"], &[]).contains("not a valid glob"));
-        assert!(expand_in_tree(Kind::Fatbin, &["k"], &["*.cu"]).contains("leaves no source"));
+        assert!(expand_in_tree(Accept::CudaOnly, &["k/aa.cu"], &[]).contains("did you mean `k/a.cu`?"));
+        assert!(expand_in_tree(Accept::CudaOnly, &["k/a.cu", "*.cu"], &[]).contains("`*.cu` matches no file"));
+        assert!(expand_in_tree(Accept::CudaOnly, &["k/**.cu"], &[]).contains("not a valid glob"));
+        assert!(expand_in_tree(Accept::CudaOnly, &["k"], &["*.cu"]).contains("leaves no source"));
     }
 }

@@ -9,7 +9,7 @@ use std::time::Instant;
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Cost {
     pub milliseconds: u64,
-    /// Of the largest process; 0 where the platform does not say.
+    /// The memory of the largest process, or 0 where the platform does not say.
     pub peak_bytes: u64,
 }
 codec! { struct Cost { milliseconds, peak_bytes } }
@@ -50,7 +50,9 @@ mod platform {
     }
 
     pub fn run(command: &mut Command) -> Result<(Finished, u64)> {
-        group().map(|group| command.process_group(group));
+        if let Some(group) = group() {
+            command.process_group(group);
+        }
         let spawned = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = spawned.map_err(|error| process::not_started(command, error))?;
         let (output, errors) = (child.stdout.take(), child.stderr.take());
@@ -73,7 +75,9 @@ mod platform {
 
     fn read_all(pipe: Option<impl Read>) -> String {
         let mut bytes = Vec::new();
-        pipe.map(|mut pipe| pipe.read_to_end(&mut bytes));
+        if let Some(mut pipe) = pipe {
+            let _ = pipe.read_to_end(&mut bytes);
+        }
         crate::base::files::text(bytes)
     }
 }

@@ -1,56 +1,45 @@
-//! Remembers the results of steps whose inputs are known only after they ran.
+//! Tells whether the files that a compiler read, and those that it could have found instead, are still the same.
 //!
-//! A step's key leads to the lists of files that its earlier runs read. A list whose files are
-//! all unchanged leads to a result. Content decides, never dates.
+//! Their content decides. Dates only show that a file changed while the compiler was running.
 
-use super::store::{Key, Store};
-use crate::base::codec::{Codec, codec};
-use crate::base::error::Result;
-use crate::base::files;
+use super::Key;
+use crate::base::codec::codec;
+use crate::base::{files, locked};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-/// Enough to go back and forth between a few branches.
-const RUNS_KEPT: usize = 8;
-
 /// Size and time of the last change; `None` for a file that is not there.
-type Stamp = Option<(u64, SystemTime)>;
+pub(crate) type Stamp = Option<(u64, SystemTime)>;
 
 type Names = Arc<[OsString]>;
 
 /// What one run read: each file with its hash, and a hash of what else it could have found.
-#[derive(PartialEq)]
-struct Run {
+#[derive(PartialEq, Hash)]
+pub(super) struct Run {
     files: Vec<(String, String)>,
-    surroundings: String,
+    surroundings: Key,
 }
 codec! { struct Run { files, surroundings } }
 
 #[derive(Clone)]
 struct Content {
     hash: String,
-    /// It asks whether headers exist, so files that it never read matter too.
+    /// Whether the file uses `__has_include`, so that files which were never read matter too.
     probes_for_headers: bool,
-    /// What its `#include` lines name, if it is the user's.
+    /// The names in the file's `#include` lines. System headers are not scanned.
     includes: Arc<[String]>,
     stamp: Stamp,
 }
 
-pub(crate) struct Inputs {
+pub(super) struct Inputs {
     root: PathBuf,
     /// Headers here come with the compiler, and nobody adds files beside them.
     system_dirs: Vec<PathBuf>,
     contents: Mutex<HashMap<String, Option<Content>>>,
     listings: Mutex<HashMap<PathBuf, (Stamp, Names)>>,
-}
-
-pub(crate) struct Tracked<const N: usize> {
-    pub parts: [Vec<u8>; N],
-    /// The files that were read, and the user's folders in which a new header could replace one.
-    pub watched: Vec<PathBuf>,
 }
 
 impl Inputs {
@@ -63,33 +52,8 @@ impl Inputs {
         self.system_dirs.iter().any(|folder| path.starts_with(folder))
     }
 
-    /// `make` gives a result and the files that it read; `search` is the user's include path.
-    pub fn remember<const N: usize>(
-        &self,
-        store: &Store,
-        key: Key,
-        search: &[PathBuf],
-        make: impl FnOnce() -> Result<([Vec<u8>; N], Vec<PathBuf>)>,
-    ) -> Result<Tracked<N>> {
-        let mut runs: Vec<Run> = store.get_value(key).unwrap_or_default();
-        for run in runs.iter().filter(|run| self.is_current(run, search)) {
-            if let Some(parts) = store.get(run.result_key(key)) {
-                return Ok(Tracked { parts, watched: self.watched(&run.paths(), search) });
-            }
-        }
-
-        let started = SystemTime::now();
-        let (parts, read) = make()?;
-        let read: BTreeSet<_> = read.iter().map(|path| self.portable(path)).collect();
-        let paths: Vec<_> = read.iter().map(String::as_str).collect();
-        if let Some(run) = self.record(&paths, search, started) {
-            store.put(run.result_key(key), &parts);
-            runs.retain(|old| *old != run);
-            runs.insert(0, run);
-            runs.truncate(RUNS_KEPT);
-            store.put_value(key, &runs);
-        }
-        Ok(Tracked { parts, watched: self.watched(&paths, search) })
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     /// The hash of a file's content, or nothing where it cannot be read.
@@ -97,35 +61,27 @@ impl Inputs {
         self.content(path).map(|content| content.hash).unwrap_or_default()
     }
 
-    /// What has changed since the last run of a step, in words.
-    pub fn changes(&self, store: &Store, last_key: Key) -> Option<String> {
-        let last = store.get_value::<Vec<Run>>(last_key)?.into_iter().next()?;
-        let changed: Vec<_> = last
-            .files
-            .iter()
-            .filter(|(path, hash)| self.hash_of(path) != *hash)
-            .map(|(path, _)| path.as_str())
-            .collect();
-        Some(if changed.is_empty() {
-            "a header was added or removed, or the result left the cache".into()
-        } else {
-            format!("{} changed", changed.join(", "))
-        })
+    /// The files that a run read and that have other content now.
+    pub fn changed_files<'a>(&self, run: &'a Run) -> Vec<&'a str> {
+        run.files.iter().filter(|(path, hash)| self.hash_of(path) != *hash).map(|(path, _)| path.as_str()).collect()
     }
 
-    /// As the compiler spelled it: what is relative, a copy of the project elsewhere looks up for itself.
-    fn portable(&self, path: &Path) -> String {
-        let tidied = files::tidy(path);
-        (if self.is_system(&tidied) { &tidied } else { path }).to_string_lossy().into_owned()
+    /// The user's paths stay as the compiler spelled them, so that a copy of the project looks up its own files.
+    pub fn portable(&self, paths: &[PathBuf]) -> BTreeSet<String> {
+        let spell = |path: &PathBuf| {
+            let tidied = files::tidy(path);
+            (if self.is_system(&tidied) { &tidied } else { path }).to_string_lossy().into_owned()
+        };
+        paths.iter().map(spell).collect()
     }
 
-    fn is_current(&self, run: &Run, search: &[PathBuf]) -> bool {
+    pub fn is_current(&self, run: &Run, search: &[PathBuf]) -> bool {
         run.files.iter().all(|(path, hash)| self.content(path).is_some_and(|content| content.hash == *hash))
             && self.fingerprint(&self.surroundings(&run.paths(), search)) == run.surroundings
     }
 
-    /// `None` where a file changed while the step ran, so that nobody knows which content it saw.
-    fn record(&self, paths: &[&str], search: &[PathBuf], started: SystemTime) -> Option<Run> {
+    /// Returns `None` if a file changed while the compiler ran, because nobody knows which content it saw.
+    pub fn record(&self, paths: &[&str], search: &[PathBuf], started: SystemTime) -> Option<Run> {
         let entry = |path: &&str| {
             let whole = self.root.join(path);
             let content = self.content(path).filter(|content| content.stamp == stamp(&whole))?;
@@ -141,7 +97,7 @@ impl Inputs {
     }
 
     fn content(&self, path: &str) -> Option<Content> {
-        if let Some(known) = crate::base::locked(&self.contents).get(path) {
+        if let Some(known) = locked(&self.contents).get(path) {
             return known.clone();
         }
         let whole = self.root.join(path);
@@ -153,13 +109,13 @@ impl Inputs {
                 .skip(1)
                 .filter_map(|rest| rest.trim_start_matches([' ', '\t']).strip_prefix(['"', '<']));
             Content {
-                hash: blake3::hash(&bytes).to_hex()[..32].to_owned(),
+                hash: files::content_hash(&bytes),
                 probes_for_headers: text.contains("__has_include"),
                 includes: lines.filter_map(|rest| rest.split(['"', '>', '\n']).next()).map(str::to_owned).collect(),
                 stamp,
             }
         });
-        crate::base::locked(&self.contents).insert(path.to_owned(), content.clone());
+        locked(&self.contents).insert(path.to_owned(), content.clone());
         content
     }
 
@@ -210,10 +166,10 @@ impl Inputs {
         found
     }
 
-    /// Read once, or a folder of many sources would cost the square of their number.
+    /// A folder's entries. They are read once, or a folder of many sources would cost the square of their number.
     fn listing(&self, folder: &Path) -> Names {
         let whole = self.root.join(folder);
-        let (now, mut known) = (stamp(&whole), crate::base::locked(&self.listings));
+        let (now, mut known) = (stamp(&whole), locked(&self.listings));
         match known.get(folder).filter(|(then, _)| *then == now) {
             Some((_, names)) => names.clone(),
             None => {
@@ -225,15 +181,15 @@ impl Inputs {
         }
     }
 
-    fn fingerprint(&self, surroundings: &BTreeMap<PathBuf, bool>) -> String {
+    fn fingerprint(&self, surroundings: &BTreeMap<PathBuf, bool>) -> Key {
         let describe = |(path, by_content): (&PathBuf, &bool)| {
-            let path = path.to_string_lossy();
-            format!("{path} {}", if *by_content { self.hash_of(&path) } else { String::new() })
+            (path.clone(), by_content.then(|| self.hash_of(&path.to_string_lossy())))
         };
-        Key::new("surroundings").with_all(surroundings.iter().map(describe)).hex()
+        Key::of(&Vec::from_iter(surroundings.iter().map(describe)))
     }
 
-    fn watched(&self, paths: &[&str], search: &[PathBuf]) -> Vec<PathBuf> {
+    /// The files that were read, and the user's folders in which a new header could hide one of them.
+    pub fn watched(&self, paths: &[&str], search: &[PathBuf]) -> Vec<PathBuf> {
         // Cargo watches folders whole, so only what lies outside the searched ones needs adding.
         let above = self.candidates(paths, search).into_iter().filter(|path| path.iter().any(|part| part == ".."));
         let nearest =
@@ -249,12 +205,8 @@ impl Inputs {
 }
 
 impl Run {
-    fn paths(&self) -> Vec<&str> {
+    pub fn paths(&self) -> Vec<&str> {
         self.files.iter().map(|(path, _)| path.as_str()).collect()
-    }
-
-    fn result_key(&self, step: Key) -> Key {
-        step.with(self.to_bytes())
     }
 }
 

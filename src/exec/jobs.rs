@@ -70,18 +70,30 @@ impl Jobs {
         Self { server, limit, capped: false, slots }
     }
 
-    /// Lets make take its tokens from Cargo, where that alone keeps it within the limit.
+    /// Lets `make` take its tokens from Cargo, if that alone keeps it within the limit. Returns whether it does.
     pub fn hand_over(&self, command: &mut std::process::Command) -> bool {
-        let server = self.server.as_ref().filter(|_| cfg!(target_os = "linux") && !self.capped);
-        server.inspect(|(client, _)| client.configure_make(command)).is_some()
+        match &self.server {
+            Some((client, _)) if cfg!(target_os = "linux") && !self.capped => {
+                client.configure_make(command);
+                true
+            }
+            _ => false,
+        }
     }
 
     /// Takes the tokens that come free within a moment, for a tool that must be told its job count.
     pub fn reserve(&self) -> (usize, Vec<jobserver::Acquired>) {
         let Some((client, _)) = &self.server else { return (self.limit, Vec::new()) };
         let (sender, arrivals) = mpsc::channel();
-        let helper = client.clone().into_helper_thread(move |token| drop(token.map(|token| sender.send(token))));
-        helper.iter().for_each(|helper| (1..self.limit).for_each(|_| helper.request_token()));
+        let forward = move |token: std::io::Result<_>| {
+            if let Ok(token) = token {
+                let _ = sender.send(token);
+            }
+        };
+        let Ok(helper) = client.clone().into_helper_thread(forward) else { return (1, Vec::new()) };
+        for _ in 1..self.limit {
+            helper.request_token();
+        }
         let next = |_| arrivals.recv_timeout(std::time::Duration::from_millis(500)).ok();
         let tokens: Vec<_> = (1..self.limit).map_while(next).collect();
         (tokens.len() + 1, tokens)
@@ -103,10 +115,10 @@ impl Jobs {
         let batch = Mutex::new(Batch { left, busy: 1 });
 
         // Whoever finishes the last item keeps its slot, which is then the caller's again.
-        let run = |index: usize, holds_on: bool| {
+        let run = |index: usize, is_caller: bool| {
             let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&items[index])));
             let mut state = locked(&batch);
-            let next = if holds_on { state.left.pop() } else { None };
+            let next = if is_caller { state.left.pop() } else { None };
             state.busy -= usize::from(next.is_none());
             let is_last = state.busy == 0 && state.left.is_empty();
             drop(state);
@@ -122,7 +134,10 @@ impl Jobs {
                     }
                 });
             }
-            std::iter::successors(first, |(_, index)| run(*index, true)).count()
+            let mut next = first;
+            while let Some((_, index)) = next {
+                next = run(index, true);
+            }
         });
         results.iter().filter_map(|result| locked(result).take()).collect()
     }

@@ -93,7 +93,10 @@ mod tests {
         let (memory, order) = (Memory::with(10), Mutex::new(Vec::new()));
         let (large, _small) = (memory.take(6), memory.take(2));
         std::thread::scope(|scope| {
-            scope.spawn(|| (memory.take(6), order.lock().unwrap().push("second starts")).1);
+            scope.spawn(|| {
+                let _share = memory.take(6);
+                order.lock().unwrap().push("second starts");
+            });
             std::thread::sleep(std::time::Duration::from_millis(20));
             order.lock().unwrap().push("first ends");
             drop(large);

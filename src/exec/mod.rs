@@ -1,8 +1,23 @@
-//! Runs tools, in parallel and through the cache.
+//! Runs tools, in parallel and through the cache. Nothing here knows about CUDA.
+//!
+//! An [`Action`] describes one run of a tool. The [`Executor`] builds the command from that value, and the
+//! [`Cache`] builds the [`Key`] from the same value, so nothing can reach the tool without also being in the key.
 
+mod action;
+mod cache;
 pub(crate) mod child;
-pub(crate) mod inputs;
-pub(crate) mod jobs;
-pub(crate) mod memory;
-pub(crate) mod store;
+mod executor;
+mod inputs;
+mod jobs;
+mod key;
+mod memory;
+mod scratch;
+mod store;
 pub(crate) mod upkeep;
+
+pub(crate) use action::{Action, Tool};
+pub(crate) use cache::{Cache, Source};
+pub(crate) use executor::{Executor, Failure, Outcome, Places, Step};
+pub(crate) use inputs::{Stamp, stamp};
+pub(crate) use key::Key;
+pub(crate) use scratch::Outputs;

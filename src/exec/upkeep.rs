@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 const DEFAULT_LIMIT: u64 = 5 << 30;
 /// Raised when the folder's layout changes. What entries mean is covered by their keys.
 const LAYOUT: &str = "v1";
-/// The sizes of what was added, so that most builds need not look at every entry.
+/// The file that lists how much each build added, so that most builds need not look at every entry.
 const LEDGER: &str = "sizes";
 
 pub(crate) fn shared_folder(env: &Environment) -> Option<PathBuf> {
@@ -32,7 +32,7 @@ pub(crate) fn limit(env: &Environment) -> Result<u64> {
 }
 
 /// The user's cache. Where that is off or cannot be written, results go to `local`, which serves one package.
-pub(crate) fn open(env: &Environment, local: PathBuf) -> Result<Store> {
+pub(super) fn open(env: &Environment, local: PathBuf) -> Result<Store> {
     let shared = match env.get("CUDAGEN_CACHE").as_deref() {
         None | Some("on" | "1") => shared_folder(env),
         Some("off" | "0") => None,
@@ -79,10 +79,12 @@ pub(super) fn account(folder: &Path, added: u64, limit: u64) {
 }
 
 /// Removes the folders of jobs that were killed too hard to do it themselves.
-pub(crate) fn sweep(scratch: &Path) {
+pub(super) fn sweep(scratch: &Path) {
     let is_old = |path: &PathBuf| {
         let age = path.metadata().and_then(|file| file.modified()).ok().and_then(|date| date.elapsed().ok());
         files::name(path).starts_with("tmp-") && age > Some(Duration::from_secs(24 * 3600))
     };
-    files::children(scratch).into_iter().filter(is_old).for_each(|path| drop(files::remove_dir(&path)));
+    for path in files::children(scratch).into_iter().filter(is_old) {
+        let _ = files::remove_dir(&path);
+    }
 }

@@ -1,13 +1,20 @@
-//! What a source offers to Rust, with nvcc's own figures for each layout.
+//! What a source offers to Rust, as plain values with nvcc's own figures for each layout.
+//!
+//! The `Debug` form of [`Shape`] and of what it holds is hashed into the names of some generated types, so renaming
+//! a field or a variant there would rename users' types. A test of `codegen::unify` guards this.
 
-use crate::base::codec::{Codec, codec};
-use crate::base::error::{Error, ErrorKind, Result};
+mod images;
+pub(crate) mod toolkit_types;
+
+pub(crate) use images::Images;
+
+use crate::base::codec::codec;
 use crate::cpp::demangle;
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Interface {
-    /// By tag, which is mangled for anything in a namespace or a template.
+    /// The types by their tag, which is mangled for anything in a namespace or a template.
     pub types: Types,
     pub aliases: BTreeMap<String, Type>,
     pub kernels: Vec<Kernel>,
@@ -77,7 +84,7 @@ codec! { struct Definition { shape, layout, passed_indirectly } }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Shape {
-    /// Only ever behind a pointer.
+    /// A type that is only ever behind a pointer.
     Incomplete,
     Record(Record),
     Enum {
@@ -123,7 +130,7 @@ pub(crate) struct Kernel {
     pub symbol: String,
     /// Its C++ name, with the constants of enums spelled out among the template arguments.
     pub name: String,
-    /// Or why they are not known.
+    /// The parameters, or why they are not known.
     pub parameters: Result<Vec<Parameter>, String>,
     /// What the PTX says of each parameter.
     pub layouts: Vec<Layout>,
@@ -252,6 +259,10 @@ impl Definition {
 }
 
 impl Interface {
+    pub fn uses_toolkit_types(&self) -> bool {
+        self.types.keys().any(|tag| toolkit_types::contains(tag))
+    }
+
     /// Whether nvcc made up a symbol, as it does for some things that are private to a file.
     pub fn has_symbols_of_one_compilation(&self) -> bool {
         let kernels = self.kernels.iter().map(|kernel| &kernel.symbol);
@@ -267,11 +278,9 @@ impl Interface {
         });
         kernels.chain(functions).chain(self.variables.iter_mut().map(|variable| &mut variable.ty))
     }
+}
 
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
-        Self::from_bytes(bytes).ok_or_else(|| {
-            Error::new(ErrorKind::Internal, "could not read back the signatures of a source")
-                .fix("report this as a bug in cudagen")
-        })
-    }
+/// The warning for a function that is left out because of how C++ passes a class.
+pub(crate) fn not_by_value(function: &str, class: &str) -> String {
+    format!("`{function}` is not bound, because Rust cannot pass `{class}` by value as C++ does; pass a pointer to it")
 }

@@ -1,25 +1,31 @@
-//! Tells Cargo how to link a `static` module.
+//! Works out what rustc needs on its link line for a module's libraries.
 
+pub(crate) mod archive;
 pub(crate) mod libraries;
 
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::messages::Directive;
-use crate::link::libraries::Linker;
-use crate::nvcc::device_link as combine;
-use crate::pipeline::session::Session;
-use crate::plan::Plan;
+use crate::base::identifier::is_identifier;
+use crate::base::locked;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-/// The linker would silently take both modules' calls to the first one's code.
-fn refuse_shared_symbols(module: &str, archive: &Path) -> Result<()> {
+/// Something that rustc must be told. It stays data until the front for build scripts prints it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Directive {
+    /// A `cfg` that exists, and whether it is set.
+    Cfg(String, bool),
+    LinkSearch(PathBuf),
+    /// A library in rustc's `[KIND[:MODIFIERS]=]NAME` form.
+    LinkLib(String),
+    LinkArg(String),
+}
+
+/// Refuses a C name that an earlier module of this script defines. The linker would silently take the first for both.
+pub(crate) fn refuse_shared_symbols(module: &str, archive: &Path) -> Result<()> {
     static OWNERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
-    let mut owners = crate::base::locked(&OWNERS);
-    for symbol in combine::symbols(archive)
-        .into_iter()
-        .filter(|name| !name.starts_with('_') && crate::base::identifier::is_identifier(name))
-    {
+    let mut owners = locked(&OWNERS);
+    for symbol in archive::symbols(archive).into_iter().filter(|name| !name.starts_with('_') && is_identifier(name)) {
         let owner = owners.entry(symbol.clone()).or_insert_with(|| module.to_owned());
         if owner != module {
             return Err(Error::new(
@@ -30,14 +36,4 @@ fn refuse_shared_symbols(module: &str, archive: &Path) -> Result<()> {
         }
     }
     Ok(())
-}
-
-pub(crate) fn archive(session: &Session, plan: &Plan) -> Result<()> {
-    let Some(archive) = &plan.archive else { return Ok(()) };
-    refuse_shared_symbols(&plan.module.name, archive)?;
-    let Session { env, machine, report, .. } = session;
-    report.direct(Directive::LinkSearch(plan.outputs.folder.clone()));
-    report.direct(Directive::LinkLib(format!("static={}", plan.outputs.library)));
-    let linker = Linker::new(env, machine, report, plan.outputs.folder.join("toolkit"), &plan.outputs.library)?;
-    linker.dependencies(&plan.module, plan.device_link.is_some())
 }

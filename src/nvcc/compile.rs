@@ -1,72 +1,60 @@
 //! Brings one source's output up to date, by the quickest way that is safe for it.
 
-use super::Nvcc;
+use super::stage::{Kernels, Stage};
 use super::usage::Usage;
-use super::{phases, plain};
+use super::{Nvcc, phases, plain};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::files;
-use crate::interface::Interface;
+use crate::interface::{Images, Interface};
 use crate::plan::{Plan, Source};
 use std::path::PathBuf;
 
-/// What compiling gave, not yet written anywhere.
-#[derive(Default)]
-pub(super) struct Product {
-    pub output: Vec<u8>,
-    pub warnings: String,
-    pub usage: Vec<Usage>,
-    pub interface: Vec<u8>,
-    pub watched: Vec<PathBuf>,
-    /// Images that serve these kernels in place of `output`.
-    pub patches: Vec<(Vec<u8>, Vec<String>)>,
-}
-
-/// What is known about a source whose output has been written.
-pub(crate) struct Compiled {
+/// What compiling one source gave. `Image` is an image's bytes at first, and its path once it has been written.
+pub(crate) struct Compiled<Image = PathBuf> {
+    pub images: Images<Image>,
     pub interface: Interface,
-    /// The files that it included.
-    pub read: Vec<PathBuf>,
-    pub patches: Vec<Patch>,
     pub usage: Vec<Usage>,
+    /// The files that the source included, and the folders where others could appear.
+    pub inputs: Vec<PathBuf>,
+    pub(super) warnings: String,
 }
 
-/// An image of edited kernels, which replace those of the source's own image.
-pub(crate) struct Patch {
-    pub path: PathBuf,
-    pub symbols: Vec<String>,
-}
-
-/// Milliseconds, by which the longest sources are started first.
+/// The milliseconds that a source is expected to take, by which the longest are started first.
 pub(crate) fn expected_time(nvcc: &Nvcc, plan: &Plan, source: &Source) -> u64 {
-    let by_size = || nvcc.session.root.join(&source.path).metadata().map_or(0, |file| 1000 + file.len() / 5);
-    let guessed = || phases::can_build(nvcc, plan).then(|| phases::first_guess(nvcc, plan, source))?;
-    nvcc.remembered_time(&source.path).or_else(guessed).unwrap_or_else(by_size)
+    let by_size = || nvcc.root().join(&source.path).metadata().map_or(0, |file| 1000 + file.len() / 5);
+    last_time(nvcc, source).or_else(|| phases::guess_time(nvcc, plan, source)).unwrap_or_else(by_size)
 }
 
+/// The milliseconds that compiling a whole source took the last time.
+pub(super) fn last_time(nvcc: &Nvcc, source: &Source) -> Option<u64> {
+    let time = |stage: Stage| Some(nvcc.executor.last_cost(&stage.of(&source.path))?.milliseconds);
+    match time(Stage::FrontEnd(Kernels::All)) {
+        Some(front_end) => Some(front_end + time(Stage::Assemble(Kernels::All)).unwrap_or(0)),
+        None => time(Stage::Compile),
+    }
+}
+
+/// Compiles a source, writes its images, and passes on its warnings.
 pub(crate) fn source(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compiled> {
-    let session = nvcc.session;
-    let in_stages = phases::can_build(nvcc, plan).then(|| phases::build(nvcc, plan, source));
-    let product = match in_stages {
-        Some(Ok(Some(product))) => product,
-        Some(Err(error)) if matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::Bindings) => return Err(error),
-        Some(Err(error)) => {
-            nvcc.explain(&source.path, &format!("plain nvcc takes over after this: {}", error.summary()));
+    let Compiled { images, interface, usage, inputs, warnings } = match phases::build(nvcc, plan, source) {
+        Ok(Some(compiled)) => compiled,
+        Ok(None) => plain::build(nvcc, plan, source)?,
+        // Plain nvcc would take as long again, and fail in the same way.
+        Err(error) if matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::Bindings) => return Err(error),
+        Err(error) => {
+            nvcc.messages()
+                .explain(&source.path, format_args!("plain nvcc takes over after this: {}", error.summary()));
             plain::build(nvcc, plan, source)?
         }
-        _ => plain::build(nvcc, plan, source)?,
     };
-    files::write(&source.output, product.output)?;
-    let mut patches = Vec::new();
-    for (index, (image, symbols)) in product.patches.into_iter().enumerate() {
-        patches.push(Patch { path: source.output.with_extension(format!("{index}.fatbin")), symbols });
-        files::write(&patches[index].path, image)?;
+    let paths = images.map(|(index, _)| match index.checked_sub(1) {
+        None => source.output.clone(),
+        Some(patch) => source.output.with_extension(format!("{patch}.fatbin")),
+    });
+    for (path, image) in paths.all().iter().zip(images.all()) {
+        files::write(path, image)?;
     }
-    session.report.relay(&nvcc.for_reader(&product.warnings));
-    session.watch(&product.watched);
-    Ok(Compiled {
-        interface: Interface::decode(&product.interface)?,
-        read: product.watched,
-        patches,
-        usage: product.usage,
-    })
+    nvcc.messages().relay(&nvcc.for_reader(&warnings));
+    nvcc.executor.watch(&inputs);
+    Ok(Compiled { images: paths, interface, usage, inputs, warnings })
 }

@@ -1,78 +1,48 @@
-//! The steps that join a module's sources: the device link and the archive.
+//! Links the device code of several objects or fatbins together.
 
 use super::Nvcc;
+use super::stage::Stage;
 use super::usage::{self, Usage};
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, process};
+use crate::base::codec::{Bytes, codec};
+use crate::base::error::Result;
+use crate::base::files;
+use crate::config::flags::Opt;
+use crate::exec::{Action, Tool};
 use crate::plan::DeviceLink;
-use crate::toolchain::Version;
-use std::io::Read;
+use crate::toolchain::{Version, wheel};
 use std::path::Path;
 
 /// In 12.0, link-time optimisation ends in "elfLink internal error" where the temporary folder's path is long.
 const TAKES_LONG_PATHS: Version = Version::new(12, 6);
 
-pub(crate) fn device_link(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> Result<Vec<Usage>> {
-    let session = nvcc.session;
-    let mut key = nvcc.key("device link").with_all(&link.flags);
-    for input in inputs {
-        key = key.with(files::name(input)).with(files::read(input)?);
-    }
-    let [output, warnings] = session.store.remember(key, || {
-        let scratch = nvcc.scratch()?;
-        let mut command = nvcc.link_command(&scratch)?;
+struct Linked {
+    output: Bytes,
+    warnings: String,
+}
+codec! { struct Linked { output, warnings } }
+
+/// Writes the linked code, and returns what each kernel uses.
+pub(crate) fn run(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> Result<Vec<Usage>> {
+    let toolkit = &nvcc.toolchain.toolkit;
+    // A bare wheel lacks some names that linking needs, so nvcc is run from a completed copy.
+    let copy = nvcc.executor.scratch()?;
+    let tool = Tool { program: wheel::complete_nvcc(toolkit, &copy.path("toolkit"))?, ..nvcc.tool.clone() };
+    let optimises = link.flags.has(Opt::DlinkTimeOpt);
+    let mut action = Action::new(&tool)
+        .args(link.flags.arguments())
         // With link-time optimisation it is ptxas that reports, and otherwise nvlink.
-        let optimises = link.flags.iter().any(|flag| flag == "-dlto");
-        command.args(&link.flags).args(nvcc.usage_flag(optimises));
-        let needs_short_path = optimises && session.machine.toolkit.version() < TAKES_LONG_PATHS;
-        let short = needs_short_path.then(|| files::temporary_dir(&std::env::temp_dir())).transpose()?;
-        command.envs(short.iter().map(|folder| ("TMPDIR", folder.path())));
-        for (index, input) in inputs.iter().enumerate() {
-            // Through the scratch folder, whose path is known to survive nvcc.
-            let alias = format!("input-{index}.{}", input.extension().unwrap_or_default().display());
-            files::link(input, &scratch.path(&alias))?;
-            command.arg(scratch.argument(&alias));
-        }
-        let name = "linked";
-        command.args(["-o", &scratch.argument(name)]);
-        let warnings = nvcc.step(&files::name(&link.output), "link the device code", &mut command)?;
-        Ok::<_, Error>([files::read(&scratch.path(name))?, warnings.into_bytes()])
-    })?;
-    let warnings = files::text(warnings);
-    session.report.relay(&nvcc.for_reader(&warnings));
-    files::write(&link.output, output).map(|()| usage::parse(&warnings, false))
-}
-
-/// Always made anew, so that a removed source leaves nothing behind in it.
-pub(crate) fn archive(nvcc: &Nvcc, objects: &[&Path], output: &Path) -> Result<()> {
-    let (env, target) = (nvcc.session.env, &nvcc.session.machine.target);
-    target.variable_names("AR").iter().for_each(|name| drop(env.get(name)));
-    let archiver = target.cc().try_get_archiver().map_err(|error| {
-        Error::new(ErrorKind::Tool, format!("found no archiver for {}: {error}", target.triple))
-            .fix("install binutils, or name one in AR")
-    })?;
-    let scratch = nvcc.scratch()?;
-    let archive = scratch.path("archive");
-    let mut command = env.command(archiver.get_program());
-    command.args(archiver.get_args());
-    if target.is_msvc() {
-        command.arg("-nologo").arg(format!("-out:{}", archive.display()));
-    } else {
-        command.arg("crsD").arg(&archive);
+        .args(nvcc.usage_flag(optimises))
+        .with_system_temporary_folder(optimises && toolkit.version() < TAKES_LONG_PATHS);
+    for (index, input) in inputs.iter().enumerate() {
+        // The inputs go through the scratch folder, whose path is known to survive nvcc.
+        action = action
+            .linked_input(&format!("input-{index}.{}", input.extension().unwrap_or_default().display()), input)?;
     }
-    process::succeed(command.args(objects), "could not make the static library")?;
-    files::write(output, files::read(&archive)?)
-}
-
-/// The symbols that an archive defines, from its index: a count, that many offsets, then the names.
-pub(crate) fn symbols(archive: &Path) -> Vec<String> {
-    let read = || {
-        let (mut file, mut header) = (std::fs::File::open(archive).ok()?, [0; 68]);
-        file.read_exact(&mut header).ok().filter(|()| header[8..].starts_with(b"/ "))?;
-        let mut index = Vec::new();
-        file.take(std::str::from_utf8(&header[56..66]).ok()?.trim().parse().ok()?).read_to_end(&mut index).ok()?;
-        let count = u32::from_be_bytes(*index.first_chunk()?) as usize;
-        Some(String::from_utf8_lossy(index.get(4 + 4 * count..)?).split_terminator('\0').map(str::to_owned).collect())
-    };
-    read().unwrap_or_default()
+    let step = Stage::DeviceLink.of(&files::name(&link.output));
+    let linked = nvcc.cached(&action.output("-o", "linked"), &step, |outputs| {
+        Ok(Linked { output: Bytes(outputs.bytes("linked")?), warnings: outputs.printed.clone() })
+    })?;
+    nvcc.messages().relay(&nvcc.for_reader(&linked.warnings));
+    files::write(&link.output, linked.output.0)?;
+    Ok(usage::parse(&linked.warnings, false))
 }

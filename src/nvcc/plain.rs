@@ -1,134 +1,137 @@
 //! Compiles a source with one call of nvcc, as a user would.
 
-use super::compile::Product;
-use super::usage;
-use super::{Nvcc, Scratch};
+use super::compile::Compiled;
+use super::signatures::{self, Intermediates, View};
+use super::stage::Stage;
+use super::{Nvcc, usage};
 use crate::arch::{Arch, gencode};
-use crate::base::codec::Codec;
+use crate::base::codec::{Bytes, codec};
 use crate::base::error::Result;
-use crate::base::files;
-use crate::codegen::{self, Interface, View};
-use crate::config::Kind;
+use crate::config::flags::{Flags, Opt};
 use crate::config::sources::Language;
 use crate::cpp::depfile;
-use crate::plan::{Plan, Source};
+use crate::exec::{self, Action, Outputs};
+use crate::interface::{Images, Interface};
+use crate::plan::{Format, Plan, Signatures, Source};
 use crate::toolchain::Version;
 use std::path::Path;
-use std::process::Command;
 
-/// The first with `--frandom-seed`.
+/// The first release with `--frandom-seed`.
 const SEEDED: Version = Version::new(12, 9);
+const OUTPUT: &str = "output";
+const DEPFILE: &str = "read.d";
 
-pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Product> {
-    let purpose = format!("{:?} {} {}", plan.module.kind, plan.is_described(), plan.module.headers.is_empty());
-    let mut key = nvcc.key("compile").with(purpose).with(&source.path).with_all(&source.flags).with_all(&plan.gencode);
-    // Debug information holds the project's folder.
-    let debugs = |flag: &String| {
-        ["-g", "-G", "--debug", "--device-debug", "-lineinfo", "--generate-line-info", "-Xcompiler=-g"]
-            .contains(&flag.as_str())
-    };
-    if source.flags.iter().chain(&nvcc.all_flags).any(debugs) {
-        key = key.with(nvcc.session.root.as_os_str().as_encoded_bytes());
-    }
-    let tracked = nvcc.remember(&source.path, "", key, || {
-        let scratch = nvcc.scratch()?;
-        let wrapped =
-            nvcc.wrapped_step(&source.path, &command(nvcc, plan, source, &scratch), &scratch.path("read.d"))?;
-        let was_wrapped = wrapped.is_some();
-        let mut warnings = wrapped.map_or_else(|| compile(nvcc, plan, source, &scratch), Ok)?;
-        let mut interface = describe(nvcc, plan, source, &scratch)?;
-        // A wrapped compilation is described by a second one, which gives such symbols other names.
-        if was_wrapped && interface.has_symbols_of_one_compilation() {
-            warnings = compile(nvcc, plan, source, &scratch)?;
-            interface = describe(nvcc, plan, source, &scratch)?;
-        }
-        let read = depfile::parse(&files::read_text(&scratch.path("read.d"))?);
-        Ok(([files::read(&scratch.path("output"))?, warnings.into_bytes(), interface.to_bytes()], read))
+struct Stored {
+    output: Bytes,
+    warnings: String,
+    interface: Interface,
+}
+codec! { struct Stored { output, warnings, interface } }
+
+pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compiled<Vec<u8>>> {
+    let (step, usual) = (Stage::Compile.of(&source.path), usual_action(nvcc, plan, source));
+    let action = reproducible(usual.clone(), nvcc, source);
+    let tracking = exec::Source { path: &source.path, variant: "", search_path: &nvcc.search_path };
+    let tracked = nvcc.executor.cache.memoize_tracked(&(&action, plan.recipe.signatures), &tracking, |reason| {
+        nvcc.messages().explain(&source.path, reason);
+        let described = |outputs: Outputs| -> Result<_> { Ok((describe(nvcc, plan, source, &outputs)?, outputs)) };
+        let wrapped = nvcc.executor.run_wrapped(&usual, &step, DEPFILE)?.map(described).transpose()?;
+        // A wrapped compilation is described by a second one, which would give made-up symbols other names.
+        let (interface, outputs) = match wrapped.filter(|(interface, _)| !interface.has_symbols_of_one_compilation()) {
+            Some(wrapped) => wrapped,
+            None => described(nvcc.run(&action, &step)?)?,
+        };
+        let read = depfile::parse(&outputs.text(DEPFILE)?);
+        Ok((Stored { output: Bytes(outputs.bytes(OUTPUT)?), warnings: outputs.printed, interface }, read))
     })?;
-    let [output, warnings, interface] = tracked.parts;
-    let warnings = files::text(warnings);
-    let usage = usage::parse(&warnings, plan.module.links_device_code());
-    Ok(Product { output, warnings, usage, interface, watched: tracked.watched, patches: Vec::new() })
+    let Stored { output, warnings, interface } = tracked.value;
+    let usage = usage::parse(&warnings, plan.recipe.relocatable);
+    Ok(Compiled { images: Images::new(output.0), interface, usage, inputs: tracked.watched, warnings })
 }
 
-fn command(nvcc: &Nvcc, plan: &Plan, source: &Source, scratch: &Scratch) -> Command {
-    let mut command = nvcc.command(scratch);
-    command.arg(match plan.module.kind {
-        Kind::Fatbin => "-fatbin",
-        Kind::Ptx => "-ptx",
-        Kind::Static | Kind::Cmake => "-c",
-    });
-    command.args(&source.flags).args(&plan.gencode);
+/// The command that a user would write, which a wrapper such as sccache understands.
+fn usual_action<'a>(nvcc: &'a Nvcc, plan: &Plan, source: &Source) -> Action<'a> {
     let assembles = source.language == Language::Cuda && !plan.architectures.machine_code().is_empty();
-    command.args(nvcc.usage_flag(plan.module.links_device_code()).filter(|_| assembles));
-    command.args(["-MD", "-MF", &scratch.argument("read.d"), "-o", &scratch.argument("output"), &source.path]);
-    command
+    let has_debug_information = asks_for_debug_information(&source.flags) || asks_for_debug_information(&nvcc.flags);
+    nvcc.action()
+        .arg(match plan.recipe.format {
+            Format::Fatbin => "-fatbin",
+            Format::Ptx => "-ptx",
+            Format::Object => "-c",
+        })
+        .args(source.flags.arguments())
+        .args(&plan.gencode)
+        .args(nvcc.usage_flag(plan.recipe.relocatable).filter(|_| assembles))
+        .arg("-MD")
+        .output("-MF", DEPFILE)
+        .output("-o", OUTPUT)
+        .arg(&source.path)
+        .recording_folder(has_debug_information.then_some(nvcc.root()))
 }
 
-fn compile(nvcc: &Nvcc, plan: &Plan, source: &Source, scratch: &Scratch) -> Result<String> {
-    let session = nvcc.session;
-    let mut command = command(nvcc, plan, source, scratch);
-    if source.language == Language::Cuda {
-        // Otherwise process numbers and the absolute path end up in symbols, and no two builds are alike.
-        command.args(["--keep", "--keep-dir", &scratch.argument]);
-        let seed = &blake3::hash(source.path.as_bytes()).to_hex()[..16];
-        command.arg(format!("-Xcudafe=--orig_src_path_name=cudagen-{seed}"));
-        command.args((session.machine.toolkit.version() >= SEEDED).then(|| format!("--frandom-seed=cudagen-{seed}")));
-    }
-    nvcc.step(&source.path, "compile", &mut command)
+fn asks_for_debug_information(flags: &Flags) -> bool {
+    [Opt::Debug, Opt::DeviceDebug, Opt::LineInfo].into_iter().any(|option| flags.has(option))
+        || flags.handed_on(Opt::CompilerOptions).iter().any(|argument| argument == "-g")
 }
 
-fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source, scratch: &Scratch) -> Result<Interface> {
-    if !plan.is_described() || plan.module.kind == Kind::Static && !plan.module.headers.is_empty() {
-        return Ok(Interface::default());
+/// Keeps process numbers and the absolute path out of symbols, so that two builds give the same bytes.
+fn reproducible<'a>(action: Action<'a>, nvcc: &Nvcc, source: &Source) -> Action<'a> {
+    if source.language != Language::Cuda {
+        return action;
     }
-    // A wrapper keeps no intermediate files, and neither does a compilation of plain C or C++.
-    let preprocess = |arch: Arch, extra: &[&str]| {
-        let mut command = nvcc.command(scratch);
-        command.arg("-E").args(&source.flags).args(extra).args([
-            &gencode(arch, "compute"),
-            "-o",
-            &scratch.argument("text"),
-            &source.path,
-        ]);
-        nvcc.step(&source.path, "preprocess", &mut command)?;
-        files::read_text(&scratch.path("text"))
+    let seed = &blake3::hash(source.path.as_bytes()).to_hex()[..16];
+    action
+        .arg("--keep")
+        .output("--keep-dir", "")
+        .arg(format!("-Xcudafe=--orig_src_path_name=cudagen-{seed}"))
+        .args((nvcc.toolchain.toolkit.version() >= SEEDED).then(|| format!("--frandom-seed=cudagen-{seed}")))
+}
+
+/// Reads the signatures from the intermediate files, or makes those that are missing.
+///
+/// A wrapper keeps no intermediate files, and neither does a compilation of plain C or C++.
+fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source, outputs: &Outputs) -> Result<Interface> {
+    let preprocess = |arch: Arch, extra: Option<&str>| {
+        let action = nvcc.action().arg("-E").args(source.flags.arguments()).args(extra).arg(gencode(arch, "compute"));
+        nvcc.run(&action.output("-o", "text").arg(&source.path), &Stage::Preprocess.of(&source.path))?.text("text")
     };
-    let lowest = plan.architectures.lowest();
-    if plan.module.kind == Kind::Static {
-        let text =
-            kept(scratch, source, None, "cpp4.ii").map_or_else(|| preprocess(lowest, &["-U__CUDA_ARCH__"]), Ok)?;
-        return codegen::describe_host(nvcc, source, &text, lowest);
-    }
-
-    let mut texts = Vec::new();
-    for arch in plan.architectures.all() {
-        texts.push(
-            match ["cpp1.ii", "cudafe1.gpu", "cudafe1.stub.c", "ptx"]
-                .map(|ending| kept(scratch, source, Some(arch), ending))
-            {
-                [Some(text), lowered, stub, Some(ptx)] => {
-                    [text, lowered.unwrap_or_default(), stub.unwrap_or_default(), ptx]
+    match plan.recipe.signatures {
+        Signatures::None => Ok(Interface::default()),
+        Signatures::HostFunctions => {
+            let lowest = plan.architectures.lowest();
+            let text = match kept(outputs, source, None, "cpp4.ii") {
+                Some(text) => text,
+                None => preprocess(lowest, Some("-U__CUDA_ARCH__"))?,
+            };
+            signatures::host::describe(nvcc, source, &text, lowest)
+        }
+        Signatures::Kernels => {
+            let mut texts = Vec::new();
+            for arch in plan.architectures.all() {
+                let kept = |ending| kept(outputs, source, Some(arch), ending);
+                if let (Some(preprocessed), Some(ptx)) = (kept("cpp1.ii"), kept("ptx")) {
+                    let [lowered, stub] =
+                        ["cudafe1.gpu", "cudafe1.stub.c"].map(|ending| kept(ending).unwrap_or_default());
+                    texts.push((arch, preprocessed, Intermediates { lowered, stub, ptx }));
+                } else {
+                    let preprocessed = preprocess(arch, None)?;
+                    let intermediates = signatures::compile_outline(nvcc, source, arch, &preprocessed)?;
+                    texts.push((arch, preprocessed, intermediates));
                 }
-                _ => codegen::outline_of(nvcc, source, arch, preprocess(arch, &[])?)?,
-            },
-        );
+            }
+            let views = texts.iter().map(|(arch, preprocessed, intermediates)| View {
+                arch: *arch,
+                preprocessed,
+                intermediates,
+            });
+            signatures::device::describe(nvcc, source, &Vec::from_iter(views))
+        }
     }
-    let view =
-        |(arch, [preprocessed, lowered, stub, ptx]): (Arch, [_; 4])| View { arch, preprocessed, lowered, stub, ptx };
-    let views = plan
-        .architectures
-        .all()
-        .into_iter()
-        .zip(texts.iter().map(|texts| texts.each_ref().map(String::as_str)))
-        .map(view);
-    codegen::describe_device(nvcc, source, &views.collect::<Vec<_>>())
 }
 
 /// A file that `--keep` left. Its name holds the architecture only where there are several.
-fn kept(scratch: &Scratch, source: &Source, arch: Option<Arch>, ending: &str) -> Option<String> {
+fn kept(outputs: &Outputs, source: &Source, arch: Option<Arch>, ending: &str) -> Option<String> {
     let stem = Path::new(&source.path).file_stem().unwrap_or_default().to_string_lossy();
-    let names =
-        arch.map(|arch| format!("{stem}.compute_{arch}.{ending}")).into_iter().chain([format!("{stem}.{ending}")]);
-    names.into_iter().find_map(|name| files::read_text(&scratch.path(&name)).ok())
+    let for_arch = arch.map(|arch| format!("{stem}.compute_{arch}.{ending}"));
+    for_arch.into_iter().chain([format!("{stem}.{ending}")]).find_map(|name| outputs.text(&name).ok())
 }

@@ -17,9 +17,9 @@ pub(crate) fn is_report(line: &str) -> bool {
 }
 
 /// Without `relocatable`, the functions that follow a kernel are its own copies, and their spills are its spills.
-pub(crate) fn parse(words: &str, relocatable: bool) -> Vec<Usage> {
+pub(crate) fn parse(output: &str, relocatable: bool) -> Vec<Usage> {
     let mut found = Vec::<Usage>::new();
-    for line in words.split('\n').filter(|line| is_report(line)).map(str::trim_end) {
+    for line in output.split('\n').filter(|line| is_report(line)).map(str::trim_end) {
         let mut quoted = line.split('\'').skip(1).step_by(2).map(str::to_owned);
         let number_before = |unit| line.split_once(unit)?.0.rsplit(' ').next()?.parse::<u32>().ok();
         if let Some(symbol) = quoted.next() {
@@ -44,7 +44,7 @@ pub(crate) fn parse(words: &str, relocatable: bool) -> Vec<Usage> {
 mod tests {
     use super::*;
 
-    const WORDS: &str = "ptxas warning : about 'k'
+    const OUTPUT: &str = "ptxas warning : about 'k'
 ptxas info    : Compiling entry function 'k' for 'sm_90a'
 ptxas info    : Function properties for k
     8 bytes stack frame, 4 bytes spill stores, 0 bytes spill loads\r
@@ -58,7 +58,7 @@ nvlink info    : used 40 registers, used 1 barriers, 0 stack, 1024 bytes smem (t
     fn a_functions_spills_are_its_kernels_unless_it_is_linked_later() {
         let read = |relocatable| {
             let line = |one: Usage| format!("{} {} {} {}", one.symbol, one.arch, one.registers, one.spill_bytes);
-            parse(WORDS, relocatable).into_iter().map(line).collect::<Vec<_>>()
+            parse(OUTPUT, relocatable).into_iter().map(line).collect::<Vec<_>>()
         };
         assert_eq!(read(false), ["k sm_90a 32 20", "linked sm_80 40 0"]);
         assert_eq!(read(true), ["k sm_90a 32 4", "helper  0 16", "linked sm_80 40 0"]);

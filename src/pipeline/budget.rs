@@ -1,8 +1,9 @@
 //! Holds each kernel's registers and spills against what its module allows.
 
+use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::messages::Messages;
-use crate::config::Module;
+use crate::config::Budgets;
 use crate::cpp::demangle;
 use crate::nvcc::usage::Usage;
 use std::cmp::Reverse;
@@ -10,12 +11,24 @@ use std::collections::BTreeSet;
 
 /// A warning names this many kernels, and an error twenty times as many.
 const NAMED: usize = 5;
-/// Those of templates run to thousands of characters.
+/// The names of templates run to thousands of characters.
 const LONGEST_NAME: usize = 120;
 
 /// `usage` pairs each figure with its source's path.
-pub(crate) fn check(module: &Module, usage: &[(&str, &Usage)], report: &Messages) -> Result<()> {
-    let allowed = Error::gather(module.allow_spills.iter().map(|text| {
+pub(super) fn check(
+    module: &str,
+    budgets: &Budgets,
+    architectures: &Architectures,
+    usage: &[(&str, &Usage)],
+    messages: &Messages,
+) -> Result<()> {
+    if (budgets.deny_spills == Some(true) || budgets.max_registers.is_some()) && architectures.machine_code().is_empty()
+    {
+        messages.warn(format!(
+            "the budgets of module `{module}` are not checked: only PTX is built, which has no registers yet"
+        ));
+    }
+    let allowed = Error::gather(budgets.allow_spills.iter().map(|text| {
         glob::Pattern::new(text).map_err(|error| {
             Error::new(ErrorKind::Config, format!("`{text}` in `allow-spills` is not a valid glob: {}", error.msg))
                 .fix("write a kernel's name, with `*` for what may vary")
@@ -33,20 +46,20 @@ pub(crate) fn check(module: &Module, usage: &[(&str, &Usage)], report: &Messages
                      `allow-spills` accepts the kernels that it names";
 
     let mut failures = Vec::new();
-    if let Some(most) = module.max_registers {
+    if let Some(most) = budgets.max_registers {
         let over = worst(usage, "registers", |one| (one.registers > most).then_some(one.registers.into()));
         failures.extend((!over.is_empty()).then(|| {
             listing(&format!("more registers than `max-registers = {most}`"), &over, 20 * NAMED)
                 .fix("simplify the kernel, cap it with `__launch_bounds__` or `-maxrregcount`, or raise the budget")
         }));
     }
-    if module.deny_spills == Some(true) && !spills.is_empty() {
+    if budgets.deny_spills == Some(true) && !spills.is_empty() {
         failures.push(
             listing("local memory for spilled registers, against `deny-spills`", &spills, 20 * NAMED).fix(spill_fix),
         );
     } else if !spills.is_empty() {
         let warning = listing("slow local memory for spilled registers", &spills, NAMED).fix(spill_fix);
-        report.warn(format!("module `{}`: {warning}", module.name));
+        messages.warn(format!("module `{module}`: {warning}"));
     }
     Error::gather(failures.into_iter().map(Err::<(), _>)).map(drop)
 }
@@ -56,14 +69,19 @@ fn worst(usage: &[(&str, &Usage)], unit: &str, figure: impl Fn(&Usage) -> Option
     let mut found: Vec<_> = usage.iter().filter_map(|(source, one)| Some((figure(one)?, *source, *one))).collect();
     found.sort_by_key(|(figure, _, one)| (Reverse(*figure), &one.symbol));
     let mut seen = BTreeSet::new();
-    found.retain(|(_, _, one)| seen.insert(&one.symbol));
+    let mut lines = Vec::new();
     let line = |(figure, source, one): (u64, &str, &Usage)| {
         let on = if one.arch.is_empty() { String::new() } else { format!(" on {}", one.arch) };
         let name = demangle::name(&one.symbol);
         let shown = name.char_indices().nth(LONGEST_NAME).map_or(name.clone(), |(end, _)| format!("{}…", &name[..end]));
         format!("`{shown}` in {source}: {figure} {unit}{on}")
     };
-    found.into_iter().map(line).collect()
+    for entry @ (_, _, one) in found {
+        if seen.insert(&one.symbol) {
+            lines.push(line(entry));
+        }
+    }
+    lines
 }
 
 fn listing(what: &str, lines: &[String], most: usize) -> Error {

@@ -1,168 +1,106 @@
-//! The whole build, from modules to outputs and bindings. Every front goes through here.
+//! The whole build, from modules to artifacts. Every front goes through here.
+//!
+//! A front makes a [`Resolver`], opens a [`Pipeline`] with it, prepares each module, and builds them together.
+//! `products.rs` holds what differs between the kinds of module.
 
-pub(crate) mod budget;
+pub(crate) mod bindings;
+mod budget;
+mod compilation;
 pub(crate) mod database;
-pub(crate) mod session;
+mod mode;
+mod products;
+mod resolver;
 
-use crate::arch::{Architectures, Requirement};
-use crate::base::error::{Error, Result};
+pub(crate) use mode::Mode;
+pub(crate) use products::Prepared;
+pub(crate) use resolver::{Overrides, Qualified, Resolver};
+
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
-use crate::codegen;
-use crate::config::sources::{self, Language};
-use crate::config::{Kind, Module};
+use crate::config::Common;
+use crate::exec::{Executor, Places};
+use crate::link::Directive;
 use crate::nvcc::compile::{self, Compiled};
-use crate::nvcc::{Nvcc, device_link as combine};
-use crate::pipeline::session::Session;
-use crate::plan::{Outputs, Plan, Planner};
-use crate::script::request::Purpose;
+use crate::plan::Profile;
+use crate::plan::quoting::survives_nvcc;
+use crate::toolchain::Toolchain;
 use std::path::{Path, PathBuf};
 
-/// Code refers to data by 32-bit distances.
-const MOST_LINKABLE: u64 = 1_800_000_000;
-
-/// A module that is ready to compile.
-pub(crate) struct Prepared<'a> {
-    pub plan: Plan,
-    pub nvcc: Nvcc<'a>,
-    pub headers: Vec<PathBuf>,
+/// What the modules of one build share.
+pub(crate) struct Pipeline<'a> {
+    pub toolchain: Toolchain,
+    executor: Executor<'a>,
+    profile: Profile,
+    mode: Mode,
 }
 
-/// The architectures that a module is built for, or why it is left out.
-pub(crate) fn qualify(session: &Session, module: &Module) -> Result<Result<Architectures, String>> {
-    let usual = || meeting(session, module, session.architectures(module)?);
-    let Some(all) = session.setting().for_bindings(&session.machine)? else { return usual() };
-    // Committed bindings need only the signatures, and those of host code are the same for every architecture.
-    let all = meeting(session, module, all)?;
-    Ok(match module.kind {
-        Kind::Fatbin if module.links_device_code() => all,
-        Kind::Fatbin => all.map(|all| all.as_ptx()),
-        _ => usual()?.or(all),
-    })
+/// What one module's build gave. Its code and its Rust have been written to their destination.
+#[derive(Default)]
+pub(crate) struct Artifacts {
+    /// The files that hold device code.
+    pub code: Vec<PathBuf>,
+    /// New bindings to commit, in [`Mode::Bindings`].
+    pub draft: Option<PathBuf>,
+    /// What rustc needs to link the module.
+    pub directives: Vec<Directive>,
 }
 
-fn meeting(session: &Session, module: &Module, selected: Architectures) -> Result<Result<Architectures, String>> {
-    let Some(requirement) = module.requires.as_deref().map(Requirement::parse).transpose()? else {
-        return Ok(Ok(selected));
-    };
-    let meeting = selected.meeting(&requirement, &session.machine.available())?;
-    Ok(meeting
-        .ok_or_else(|| format!("none of the selected architectures ({selected}) meets `requires = \"{requirement}\"`")))
-}
+impl<'a> Pipeline<'a> {
+    /// Finds a toolkit for these modules. `work` is the only folder written to, apart from the cache and the outputs.
+    pub fn open(resolver: &Resolver<'a>, modules: &[&Common], work: &Path) -> Result<Self> {
+        let toolchain = resolver.toolchain(modules)?;
+        let places = Places {
+            root: resolver.root.clone(),
+            work: work.to_owned(),
+            scratch: scratch_folder(resolver, work)?,
+            system_headers: toolchain.toolkit.include_dirs().to_vec(),
+        };
+        Ok(Self {
+            profile: Profile::read(resolver.env, &toolchain.target)?,
+            executor: Executor::new(resolver.env, resolver.messages, places, resolver.overrides.jobs)?,
+            mode: resolver.mode.clone(),
+            toolchain,
+        })
+    }
 
-pub(crate) fn prepare<'a>(
-    session: &'a Session,
-    module: &Module,
-    architectures: &Architectures,
-    outputs: Outputs,
-) -> Result<Prepared<'a>> {
-    let sources = sources::of(module, &session.root)?;
-    let headers =
-        if module.kind == Kind::Static { sources::headers(module, &session.root)? } else { Default::default() };
-    for folder in sources.folders.iter().chain(&headers.folders) {
-        if session.holds_build(folder) {
-            session.report.warn(format!(
-                "{} is searched for sources but also holds the build's own files, so Cargo reruns the build script \
-                 every time; move the sources to a folder of their own, or name each file",
-                folder.display()
-            ));
+    /// Builds the modules, and returns their artifacts in the same order.
+    pub fn build(&self, modules: &[Prepared]) -> Result<Vec<Artifacts>> {
+        let compiled: Vec<_> = modules.iter().zip(self.compile_sources(modules)?).collect();
+        self.executor.warn_of_wrapper_failures();
+        let finish = |(prepared, compiled): &(&Prepared, Vec<Compiled>)| {
+            self.finish(prepared, compiled).map_err(|error| prepared.module.blame(error))
+        };
+        let mut all = Error::gather(self.executor.jobs.map(&compiled, |_| 0, finish))?;
+        for (prepared, artifacts) in modules.iter().zip(&mut all) {
+            self.link(prepared, artifacts).map_err(|error| prepared.module.blame(error))?;
         }
-        session.report.watch(folder);
+        Ok(all)
     }
-    for folder in module.include.iter().filter(|folder| !session.root.join(folder).is_dir()) {
-        session.report.warn(format!("`{}` in `include` is not a folder", folder.display()));
-        // Cargo takes a missing path for a changed one.
-        session.watch(&Vec::from_iter(
-            session.root.join(folder).ancestors().find(|above| above.exists()).map(Path::to_owned),
-        ));
+
+    /// Compiles the sources of all modules together, longest first, so that no core waits for a module to end.
+    fn compile_sources(&self, modules: &[Prepared]) -> Result<Vec<Vec<Compiled>>> {
+        let jobs = &self.executor.jobs;
+        let compilations = modules.iter().filter_map(Prepared::compilation);
+        let sources: Vec<_> =
+            compilations.flat_map(|one| one.plan.sources.iter().map(move |source| (one, source))).collect();
+        let times = jobs.map(&sources, |_| 0, |(one, source)| compile::expected_time(&one.nvcc, &one.plan, source));
+        let timed: Vec<_> = sources.into_iter().zip(times).collect();
+        let mut compiled =
+            Error::gather(jobs.map(&timed, |(_, time)| *time, |((one, source), _)| one.compile(source)))?.into_iter();
+        let count = |prepared: &Prepared| prepared.compilation().map_or(0, |one| one.plan.sources.len());
+        Ok(modules.iter().map(|prepared| compiled.by_ref().take(count(prepared)).collect()).collect())
     }
-    let planner = Planner { root: &session.root, target: &session.machine.target, profile: &session.profile };
-    let mut plan = planner.plan(module, &sources.files, architectures, outputs)?;
-    plan.incremental &= session.errand.as_ref().is_none_or(|errand| errand.purpose == Purpose::Database);
-    if session.errand.is_none()
-        && (module.deny_spills == Some(true) || module.max_registers.is_some())
-        && module.kind != Kind::Ptx
-        && plan.architectures.machine_code().is_empty()
-    {
-        session.report.warn(format!(
-            "the budgets of module `{}` are not checked: only PTX is built, which has no registers yet",
-            module.name
-        ));
-    }
-    let nvcc = Nvcc::new(session, module, &plan.user_flags)?;
-    session.machine.compression_warning(&nvcc.all_flags).into_iter().for_each(|warning| session.report.warn(warning));
-    Ok(Prepared { plan, nvcc, headers: headers.files })
 }
 
-/// Compiles the sources of all modules together, so that no core waits for a module to end.
-pub(crate) fn build(session: &Session, modules: &[Prepared]) -> Result<()> {
-    let sources: Vec<_> =
-        modules.iter().flat_map(|module| module.plan.sources.iter().map(move |source| (module, source))).collect();
-    let times = session.jobs.map(
-        &sources,
-        |_| 0,
-        |(module, source)| compile::expected_time(&module.nvcc, &module.plan, source),
-    );
-    let compiled = session.jobs.map(
-        &sources.into_iter().zip(times).collect::<Vec<_>>(),
-        |(_, time)| *time,
-        |((module, source), _)| {
-            let compiled = compile::source(&module.nvcc, &module.plan, source)?;
-            codegen::prefetch(&module.nvcc, &compiled.interface);
-            Ok(compiled)
-        },
-    );
-    let mut compiled = Error::gather(compiled)?.into_iter();
-    session
-        .wrapper
-        .iter()
-        .flat_map(|wrapper| crate::base::locked(&wrapper.failures).clone())
-        .for_each(|failure| session.report.warn(failure));
-    let modules: Vec<(_, Vec<_>)> =
-        modules.iter().map(|module| (module, compiled.by_ref().take(module.plan.sources.len()).collect())).collect();
-    let finished = session.jobs.map(
-        &modules,
-        |_| 0,
-        |(module, compiled)| finish(module, compiled).map_err(|error| in_module(error, &module.plan.module)),
-    );
-    Error::gather(finished).map(drop)
-}
-
-pub(crate) fn in_module(error: Error, module: &Module) -> Error {
-    error.within(format_args!("module `{}`", module.name))
-}
-
-fn finish(module: &Prepared, compiled: &[Compiled]) -> Result<()> {
-    let Prepared { plan, nvcc, .. } = module;
-    let mut objects: Vec<&Path> = plan.sources.iter().map(|source| source.output.as_path()).collect();
-    let mut linked = Vec::new();
-    if let Some(link) = &plan.device_link {
-        let device_sources = plan.sources.iter().filter(|source| source.language == Language::Cuda);
-        let inputs: Vec<_> = device_sources.map(|source| source.output.as_path()).collect();
-        linked = combine::device_link(nvcc, link, &inputs)?;
-        objects.push(&link.output);
-    }
-    let own = plan.sources.iter().zip(compiled).map(|(source, compiled)| (source.path.as_str(), &compiled.usage));
-    let usage =
-        own.chain([("the device link", &linked)]).flat_map(|(source, all)| all.iter().map(move |one| (source, one)));
-    // `inspect` is how one looks into a broken budget.
-    if nvcc.session.errand.is_none() {
-        budget::check(&plan.module, &usage.collect::<Vec<_>>(), nvcc.session.report)?;
-    }
-    if let Some(archive) = &plan.archive {
-        combine::archive(nvcc, &objects, archive)?;
-    }
-    let whole = plan.archive.as_deref().or(plan.device_link.as_ref().map(|link| link.output.as_path()));
-    let results = whole.map_or(objects, |whole| vec![whole]);
-    if results.iter().filter_map(|path| Some(path.metadata().ok()?.len())).sum::<u64>() > MOST_LINKABLE {
-        nvcc.session.report.warn(format!(
-            "module `{}` has over 1.8 GB of code, and a program of more than 2 GB does not link; \
-             choose fewer architectures, or add `flags = [\"-Xfatbin=-compress-all\"]`",
-            plan.module.name
-        ));
-    }
-    results.iter().try_for_each(|path| nvcc.session.answer("code", &plan.module, path))?;
-    match &plan.outputs.bindings {
-        Some(path) => files::write(path, codegen::generate(module, compiled, path)?),
-        None => Ok(()),
-    }
+/// A folder for nvcc's intermediate files whose path nvcc can hand to a shell.
+fn scratch_folder(resolver: &Resolver, work: &Path) -> Result<PathBuf> {
+    let is_usable = |folder: &PathBuf| files::relative(folder, &resolver.root).to_str().is_some_and(survives_nvcc);
+    let in_cache = || resolver.env.cache_dir().map(|cache| cache.join("scratch")).filter(is_usable);
+    Some(work.join(".scratch")).filter(is_usable).or_else(in_cache).ok_or_else(|| {
+        Error::new(
+            ErrorKind::Config,
+            format!("nvcc cannot work in {}, because it hands the path to a shell", work.display()),
+        )
+        .fix("set CUDAGEN_CACHE_DIR to a folder whose path has no `$`, comma, quote or backslash")
+    })
 }

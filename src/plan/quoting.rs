@@ -13,7 +13,7 @@ pub(crate) fn survives_nvcc(text: &str) -> bool {
     !text.contains(special) && !text.contains(char::is_control)
 }
 
-/// One nvcc word that makes the host compiler get exactly `word`.
+/// The nvcc argument that makes the host compiler get exactly `word`.
 pub(crate) fn for_host_compiler(word: &str) -> String {
     let quoted = if cfg!(windows) { word.to_owned() } else { shell_word(word).replace('\\', r"\\") };
     let escaped = quoted.replace(',', r"\,").replace('"', "\\\"");

@@ -1,17 +1,19 @@
 //! The manifest's settings as methods, for build scripts that decide in code.
 
-use crate::Built;
-use crate::Cuda;
+use super::Built;
 use crate::base::error::Result;
 use crate::config::dependency::Dependency;
-use crate::config::{Cudart, Kind, Launcher, Module};
+use crate::config::{Cudart, Kind, Launcher, Settings};
 use crate::script;
+use crate::toolchain::Cuda;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 /// Describes one module in code. Each method is the manifest key of the same meaning.
 ///
 /// Relative paths start at the folder of `Cargo.toml`. `arch`, `cuda`, `bindings`, `optional` and the
-/// budgets default to the values in `[package.metadata.cudagen]`.
+/// budgets default to the values in `[package.metadata.cudagen]`. A method that means nothing to the kind of module
+/// that is built, such as `link` to a fatbin, draws a warning.
 ///
 /// ```no_run
 /// # fn main() -> Result<(), cudagen::Error> {
@@ -22,7 +24,9 @@ use std::path::Path;
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Build {
-    module: Module,
+    settings: Settings,
+    /// The manifest keys whose methods were called, to warn of those that the kind ignores.
+    given: BTreeSet<&'static str>,
 }
 
 impl Build {
@@ -33,11 +37,12 @@ impl Build {
 
     /// Starts from `[package.metadata.cudagen.module.NAME]`.
     pub fn from_manifest(name: &str) -> Result<Self> {
-        script::manifest_module(name).map(|module| Self { module })
+        script::manifest_module(name).map(|settings| Self { settings, given: BTreeSet::new() })
     }
 
-    fn set(&mut self, change: impl FnOnce(&mut Module)) -> &mut Self {
-        change(&mut self.module);
+    fn set<T>(&mut self, key: &'static str, change: impl FnOnce(&mut Settings) -> T) -> &mut Self {
+        change(&mut self.settings);
+        self.given.insert(key);
         self
     }
 
@@ -48,12 +53,14 @@ impl Build {
 
     /// Calls [`file`](Self::file) for each path.
     pub fn files(&mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> &mut Self {
-        self.set(|module| module.sources.extend(paths.into_iter().map(|path| path.as_ref().into())))
+        self.set("sources", |settings| {
+            settings.sources.entries.extend(paths.into_iter().map(|path| path.as_ref().into()))
+        })
     }
 
     /// Leaves out the sources whose name, path or folder matches a glob.
     pub fn exclude(&mut self, glob: impl AsRef<str>) -> &mut Self {
-        self.set(|module| module.exclude.push(glob.as_ref().into()))
+        self.set("exclude", |settings| settings.sources.exclude.push(glob.as_ref().into()))
     }
 
     /// Adds a folder to search for headers.
@@ -63,17 +70,19 @@ impl Build {
 
     /// Calls [`include`](Self::include) for each folder.
     pub fn includes(&mut self, folders: impl IntoIterator<Item: AsRef<Path>>) -> &mut Self {
-        self.set(|module| module.include.extend(folders.into_iter().map(|folder| folder.as_ref().into())))
+        self.set("include", |settings| {
+            settings.common.include.extend(folders.into_iter().map(|folder| folder.as_ref().into()))
+        })
     }
 
     /// Defines a macro, with a value or `None`. The value reaches the compiler exactly as given.
     pub fn define<'a>(&mut self, name: &str, value: impl Into<Option<&'a str>>) -> &mut Self {
-        self.set(|module| drop(module.defines.insert(name.into(), value.into().map(str::to_owned))))
+        self.set("defines", |settings| settings.common.defines.insert(name.into(), value.into().map(str::to_owned)))
     }
 
     /// Undefines a macro.
     pub fn undefine(&mut self, name: &str) -> &mut Self {
-        self.set(|module| module.undefines.push(name.into()))
+        self.set("undefines", |settings| settings.common.undefines.push(name.into()))
     }
 
     /// Adds an argument for nvcc.
@@ -83,42 +92,42 @@ impl Build {
 
     /// Calls [`flag`](Self::flag) for each argument.
     pub fn flags(&mut self, flags: impl IntoIterator<Item: AsRef<str>>) -> &mut Self {
-        self.set(|module| module.flags.extend(flags.into_iter().map(|flag| flag.as_ref().into())))
+        self.set("flags", |settings| settings.common.flags.extend_from_setting(flags))
     }
 
     /// Adds an argument for the host compiler.
     pub fn host_flag(&mut self, flag: impl AsRef<str>) -> &mut Self {
-        self.set(|module| module.host_flags.push(flag.as_ref().into()))
+        self.set("host-flags", |settings| settings.common.host_flags.push(flag.as_ref().into()))
     }
 
     /// Sets the C++ standard. The default is `c++17`.
     pub fn std(&mut self, standard: &str) -> &mut Self {
-        self.set(|module| module.std = Some(standard.into()))
+        self.set("std", |settings| settings.common.std = Some(standard.into()))
     }
 
     /// Sets the architectures, such as `"80;90"`. `CUDAGEN_ARCH` and its kin override this.
     pub fn arch(&mut self, list: &str) -> &mut Self {
-        self.set(|module| module.arch = Some(list.into()))
+        self.set("arch", |settings| settings.common.arch = Some(list.into()))
     }
 
     /// Builds only for the selected architectures that qualify, such as `">=80"` or `"90a"`.
     pub fn requires(&mut self, requirement: &str) -> &mut Self {
-        self.set(|module| module.requires = Some(requirement.into()))
+        self.set("requires", |settings| settings.common.requires = Some(requirement.into()))
     }
 
     /// Leaves the module out unless this Cargo feature is on.
     pub fn required_feature(&mut self, feature: &str) -> &mut Self {
-        self.set(|module| module.required_features.push(feature.into()))
+        self.set("required-features", |settings| settings.common.required_features.push(feature.into()))
     }
 
     /// Leaves the module out where no toolkit is found, which is otherwise an error.
     pub fn optional(&mut self, on: bool) -> &mut Self {
-        self.set(|module| module.optional = Some(on))
+        self.set("optional", |settings| settings.common.optional = Some(on))
     }
 
     /// Takes the module's API from `FOLDER/NAME.rs`, which `cargo cudagen bindings` writes.
     pub fn bindings(&mut self, folder: impl AsRef<Path>) -> &mut Self {
-        self.set(|module| module.bindings = Some(folder.as_ref().into()))
+        self.set("bindings", |settings| settings.bindings.folder = Some(folder.as_ref().into()))
     }
 
     /// Searches these folders of a git commit for headers. `cargo cudagen fetch URL COMMIT` must have got it.
@@ -136,87 +145,87 @@ impl Build {
     ) -> &mut Self {
         let include = include.into_iter().map(|folder| folder.as_ref().into()).collect();
         let dependency = Dependency { git: Some(url.into()), rev: Some(commit.into()), path: None, include };
-        self.set(|module| drop(module.dependencies.insert(name.into(), dependency)))
+        self.set("dependencies", |settings| settings.common.dependencies.insert(name.into(), dependency))
     }
 
     /// Accepts only toolkits that meet a version requirement, such as `">=12.4"`.
     pub fn cuda(&mut self, requirement: &str) -> &mut Self {
-        self.set(|module| module.cuda = Some(requirement.into()))
+        self.set("cuda", |settings| settings.common.cuda = Some(requirement.into()))
     }
 
     /// Uses this toolkit folder or nvcc. `CUDAGEN_TOOLKIT`, `CUDACXX` and `NVCC` override it.
     pub fn toolkit(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.set(|module| module.toolkit = Some(path.as_ref().into()))
+        self.set("toolkit", |settings| settings.common.toolkit = Some(path.as_ref().into()))
     }
 
     /// Binds what this header declares, in place of the `extern "C"` functions that the sources define.
     pub fn header(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.set(|module| module.headers.push(path.as_ref().into()))
+        self.set("headers", |settings| settings.library.headers.push(path.as_ref().into()))
     }
 
     /// Links one of the toolkit's libraries, such as `cublas`, or `cuda` for the driver.
     pub fn link(&mut self, library: &str) -> &mut Self {
-        self.set(|module| module.link.push(library.into()))
+        self.set("link", |settings| settings.library.link.push(library.into()))
     }
 
     /// Chooses how a static library gets the CUDA runtime.
     pub fn cudart(&mut self, cudart: Cudart) -> &mut Self {
-        self.set(|module| module.cudart = cudart)
+        self.set("cudart", |settings| settings.library.cudart = cudart)
     }
 
     /// Compiles relocatable device code and links it, so that kernels can call into other files.
     pub fn rdc(&mut self, on: bool) -> &mut Self {
-        self.set(|module| module.rdc = on)
+        self.set("rdc", |settings| settings.rdc = on)
     }
 
     /// As [`rdc`](Self::rdc), with optimisation across files.
     pub fn lto(&mut self, on: bool) -> &mut Self {
-        self.set(|module| module.lto = on)
+        self.set("lto", |settings| settings.lto = on)
     }
 
     /// Chooses what the generated code launches kernels with.
     pub fn launcher(&mut self, launcher: Launcher) -> &mut Self {
-        self.set(|module| module.launcher = launcher)
+        self.set("launcher", |settings| settings.launchers.launcher = launcher)
     }
 
     /// Reaches cudarc through a re-export, such as `candle_core::cuda::cudarc`.
     pub fn cudarc_path(&mut self, path: &str) -> &mut Self {
-        self.set(|module| module.cudarc_path = Some(path.into()))
+        self.set("cudarc-path", |settings| settings.launchers.cudarc_path = Some(path.into()))
     }
 
     /// Uses a Rust type of your own for a C++ type. Size and alignment are checked at compile time.
     pub fn map_type(&mut self, cpp_name: &str, rust_path: &str) -> &mut Self {
-        self.set(|module| drop(module.types.insert(cpp_name.into(), rust_path.into())))
+        self.set("types", |settings| settings.bindings.types.insert(cpp_name.into(), rust_path.into()))
     }
 
     /// Names the method of a kernel or variable, given its symbol, C++ name or default method name.
     pub fn rename(&mut self, from: &str, to: &str) -> &mut Self {
-        self.set(|module| drop(module.rename.insert(from.into(), to.into())))
+        self.set("rename", |settings| settings.bindings.rename.insert(from.into(), to.into()))
     }
 
     /// `false` always compiles whole files, and makes the image bytes public.
     pub fn incremental(&mut self, on: bool) -> &mut Self {
-        self.set(|module| module.incremental = Some(on))
+        self.set("incremental", |settings| settings.launchers.incremental = Some(on))
     }
 
     /// Makes a kernel that spills registers an error, in place of a warning.
     pub fn deny_spills(&mut self, on: bool) -> &mut Self {
-        self.set(|module| module.deny_spills = Some(on))
+        self.set("deny-spills", |settings| settings.budgets.deny_spills = Some(on))
     }
 
     /// Accepts the spills of the kernels whose C++ name matches a glob.
     pub fn allow_spills(&mut self, glob: &str) -> &mut Self {
-        self.set(|module| module.allow_spills.push(glob.into()))
+        self.set("allow-spills", |settings| settings.budgets.allow_spills.push(glob.into()))
     }
 
     /// Makes a kernel that uses more registers for each thread an error. The code itself stays as it is.
     pub fn max_registers(&mut self, most: u32) -> &mut Self {
-        self.set(|module| module.max_registers = Some(most))
+        self.set("max-registers", |settings| settings.budgets.max_registers = Some(most))
     }
 
     /// What this module would be built with.
     pub fn detect(&self) -> Result<Cuda> {
-        script::detect(&self.module)
+        script::detect(self.settings.clone())
     }
 
     /// Compiles each source to a fatbin, and writes typed launchers to `$OUT_DIR/cudagen/NAME.rs`.
@@ -235,6 +244,6 @@ impl Build {
     }
 
     fn build(&self, name: &str, kind: Kind) -> Result<Built> {
-        script::build_one(Module { name: name.into(), kind, ..self.module.clone() })
+        script::build_one(Settings { name: name.into(), kind, ..self.settings.clone() }, &self.given)
     }
 }

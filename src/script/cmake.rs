@@ -1,8 +1,8 @@
 //! The keys of a `cmake` module as methods.
 
-use crate::Built;
+use super::Built;
 use crate::base::error::Result;
-use crate::config::{Cudart, Kind, Module};
+use crate::config::{Cudart, Kind, Settings};
 use crate::script;
 use std::path::Path;
 
@@ -18,122 +18,127 @@ use std::path::Path;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Cmake {
-    module: Module,
+    settings: Settings,
 }
 
 impl Cmake {
     /// The project whose `CMakeLists.txt` is in this folder.
     pub fn new(folder: impl AsRef<Path>) -> Self {
-        Self { module: Module { dir: Some(folder.as_ref().into()), ..Module::default() } }
+        let mut settings = Settings::default();
+        settings.cmake.dir = Some(folder.as_ref().into());
+        Self { settings }
     }
 
     /// Starts from `[package.metadata.cudagen.module.NAME]`.
     pub fn from_manifest(name: &str) -> Result<Self> {
-        script::manifest_module(name).map(|module| Self { module })
+        script::manifest_module(name).map(|settings| Self { settings })
     }
 
-    fn set(&mut self, change: impl FnOnce(&mut Module)) -> &mut Self {
-        change(&mut self.module);
+    fn set<T>(&mut self, change: impl FnOnce(&mut Settings) -> T) -> &mut Self {
+        change(&mut self.settings);
         self
     }
 
     /// Adds a library target to build and link, with all that it depends on.
     pub fn target(&mut self, name: &str) -> &mut Self {
-        self.set(|module| module.targets.push(name.into()))
+        self.set(|settings| settings.cmake.targets.push(name.into()))
     }
 
     /// Binds what this header declares, as the targets' users would see it.
     pub fn header(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.set(|module| module.headers.push(path.as_ref().into()))
+        self.set(|settings| settings.library.headers.push(path.as_ref().into()))
     }
 
     /// Sets a CMake variable, as `-DNAME=VALUE` does. This is the manifest's `cmake-defines`.
     pub fn define(&mut self, name: &str, value: impl AsRef<str>) -> &mut Self {
-        self.set(|module| drop(module.cmake_defines.insert(name.into(), value.as_ref().into())))
+        self.set(|settings| settings.cmake.defines.insert(name.into(), value.as_ref().into()))
     }
 
     /// Defines a macro for every source of the project. This is the manifest's `defines`.
     pub fn define_macro<'a>(&mut self, name: &str, value: impl Into<Option<&'a str>>) -> &mut Self {
-        self.set(|module| drop(module.defines.insert(name.into(), value.into().map(str::to_owned))))
+        self.set(|settings| settings.common.defines.insert(name.into(), value.into().map(str::to_owned)))
     }
 
     /// Adds a folder that every source of the project searches for headers.
     pub fn include(&mut self, folder: impl AsRef<Path>) -> &mut Self {
-        self.set(|module| module.include.push(folder.as_ref().into()))
+        self.set(|settings| settings.common.include.push(folder.as_ref().into()))
     }
 
     /// Adds an argument for nvcc.
     pub fn flag(&mut self, flag: impl AsRef<str>) -> &mut Self {
-        self.set(|module| module.flags.push(flag.as_ref().into()))
+        self.set(|settings| settings.common.flags.extend_from_setting([flag]))
     }
 
     /// Adds an argument for the host compiler.
     pub fn host_flag(&mut self, flag: impl AsRef<str>) -> &mut Self {
-        self.set(|module| module.host_flags.push(flag.as_ref().into()))
+        self.set(|settings| settings.common.host_flags.push(flag.as_ref().into()))
     }
 
     /// Chooses CMake's generator, such as `Ninja`. `CMAKE_GENERATOR` overrides this.
     pub fn generator(&mut self, name: &str) -> &mut Self {
-        self.set(|module| module.generator = Some(name.into()))
+        self.set(|settings| settings.cmake.generator = Some(name.into()))
     }
 
     /// Sets the C++ standard, where the project does not.
     pub fn std(&mut self, standard: &str) -> &mut Self {
-        self.set(|module| module.std = Some(standard.into()))
+        self.set(|settings| settings.common.std = Some(standard.into()))
     }
 
     /// See [`Build::arch`](crate::Build::arch).
     pub fn arch(&mut self, list: &str) -> &mut Self {
-        self.set(|module| module.arch = Some(list.into()))
+        self.set(|settings| settings.common.arch = Some(list.into()))
     }
 
     /// See [`Build::requires`](crate::Build::requires).
     pub fn requires(&mut self, requirement: &str) -> &mut Self {
-        self.set(|module| module.requires = Some(requirement.into()))
+        self.set(|settings| settings.common.requires = Some(requirement.into()))
     }
 
     /// See [`Build::required_feature`](crate::Build::required_feature).
     pub fn required_feature(&mut self, feature: &str) -> &mut Self {
-        self.set(|module| module.required_features.push(feature.into()))
+        self.set(|settings| settings.common.required_features.push(feature.into()))
     }
 
     /// See [`Build::optional`](crate::Build::optional).
     pub fn optional(&mut self, on: bool) -> &mut Self {
-        self.set(|module| module.optional = Some(on))
+        self.set(|settings| settings.common.optional = Some(on))
     }
 
     /// See [`Build::bindings`](crate::Build::bindings).
     pub fn bindings(&mut self, folder: impl AsRef<Path>) -> &mut Self {
-        self.set(|module| module.bindings = Some(folder.as_ref().into()))
+        self.set(|settings| settings.bindings.folder = Some(folder.as_ref().into()))
     }
 
     /// See [`Build::cuda`](crate::Build::cuda).
     pub fn cuda(&mut self, requirement: &str) -> &mut Self {
-        self.set(|module| module.cuda = Some(requirement.into()))
+        self.set(|settings| settings.common.cuda = Some(requirement.into()))
     }
 
     /// See [`Build::toolkit`](crate::Build::toolkit).
     pub fn toolkit(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.set(|module| module.toolkit = Some(path.as_ref().into()))
+        self.set(|settings| settings.common.toolkit = Some(path.as_ref().into()))
     }
 
     /// Links a toolkit library that the project uses without saying so.
     pub fn link(&mut self, library: &str) -> &mut Self {
-        self.set(|module| module.link.push(library.into()))
+        self.set(|settings| settings.library.link.push(library.into()))
     }
 
     /// Chooses the CUDA runtime, where the project does not.
     pub fn cudart(&mut self, cudart: Cudart) -> &mut Self {
-        self.set(|module| module.cudart = cudart)
+        self.set(|settings| settings.library.cudart = cudart)
     }
 
     /// See [`Build::map_type`](crate::Build::map_type).
     pub fn map_type(&mut self, cpp_name: &str, rust_path: &str) -> &mut Self {
-        self.set(|module| drop(module.types.insert(cpp_name.into(), rust_path.into())))
+        self.set(|settings| settings.bindings.types.insert(cpp_name.into(), rust_path.into()))
     }
 
     /// Builds and links the targets, and writes their declarations to `$OUT_DIR/cudagen/NAME.rs`.
     pub fn build(&self, name: &str) -> Result<Built> {
-        script::build_one(Module { name: name.into(), kind: Kind::Cmake, ..self.module.clone() })
+        script::build_one(
+            Settings { name: name.into(), kind: Kind::Cmake, ..self.settings.clone() },
+            &Default::default(),
+        )
     }
 }

@@ -1,55 +1,73 @@
-//! How the command gets what only a package's build script knows, such as the modules that its code describes.
+//! How the command learns what only a package's build script knows, such as the modules that its code describes.
 //!
-//! The command runs Cargo with a new folder in `CUDAGEN_ERRAND`, which makes every script that uses
-//! cudagen run again. The folder's `errand` file holds a purpose, a list of architectures, and the
-//! folders of the packages that are meant.
-//! Their scripts add lines of `KIND MODULE PATH…`, with tabs between, to its `answers` file.
-//! The two sides may be different versions, so lines are only ever added to.
+//! The command runs Cargo with a new folder in `CUDAGEN_ERRAND`, which makes every script that uses cudagen run again.
+//! The folder's `errand` file holds a mode, a list of architectures, and the folders of the packages that are meant.
+//! Their scripts add lines of `TOPIC MODULE PATH…`, with tabs between, to its `answers` file.
+//! The two sides may be different versions of cudagen, so these names stay, and lines are only ever added to.
 
 use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::files;
+use crate::base::text::join;
+use crate::pipeline::Mode;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 pub(crate) const VARIABLE: &str = "CUDAGEN_ERRAND";
+const REQUEST_FILE: &str = "errand";
+const ANSWERS_FILE: &str = "answers";
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
-    /// Whole images, with no edited kernel apart from the rest.
-    Inspect,
-    Database,
-    /// Bindings to commit.
-    Bindings,
-}
-
-const PURPOSES: &[(&str, Purpose)] =
-    &[("inspect", Purpose::Inspect), ("database", Purpose::Database), ("bindings", Purpose::Bindings)];
-
-pub(crate) struct Errand {
-    pub purpose: Purpose,
-    /// Those that bindings are to cover.
-    pub architectures: String,
+pub(crate) struct BuildRequest {
+    pub mode: Mode,
     folder: PathBuf,
 }
 
-impl Errand {
-    /// The errand of the package in `root`, if it has one.
+/// What a line of the answers is about.
+#[derive(Clone, Copy)]
+pub(crate) enum Topic {
+    /// A script began to build modules. The path is its `OUT_DIR`.
+    Started,
+    Finished,
+    /// A module's compile database.
+    Database,
+    /// A file that holds device code.
+    Code,
+    /// New committed bindings, the package's folder, and where the manifest wants them, which may be empty.
+    Draft,
+}
+
+impl Topic {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Started => "started",
+            Self::Finished => "finished",
+            Self::Database => "database",
+            Self::Code => "code",
+            Self::Draft => "draft",
+        }
+    }
+}
+
+impl BuildRequest {
+    /// The request for the package in `root`, if there is one.
     pub fn receive(env: &Environment, root: &Path) -> Option<Self> {
         let folder = PathBuf::from(env.get(VARIABLE)?);
-        let text = files::read_text(&folder.join("errand")).ok()?;
+        let text = files::read_text(&folder.join(REQUEST_FILE)).ok()?;
         let mut lines = text.lines();
-        let (purpose, architectures) = (lines.next()?, lines.next()?.to_owned());
-        let (_, purpose) = PURPOSES.iter().find(|(name, _)| *name == purpose)?;
+        let mode = match (lines.next()?, lines.next()?) {
+            ("inspect", _) => Mode::Inspect,
+            ("database", _) => Mode::Database,
+            ("bindings", architectures) => Mode::Bindings { architectures: architectures.to_owned() },
+            _ => return None,
+        };
         let is_meant = |line: &str| Path::new(line).canonicalize().ok() == root.canonicalize().ok();
-        lines.any(is_meant).then_some(Self { purpose: *purpose, architectures, folder })
+        lines.any(is_meant).then_some(Self { mode, folder })
     }
 
     /// Paths that belong together go on one line, since several scripts may write at once.
-    pub fn answer(&self, kind: &str, module: &str, paths: &[&Path]) -> Result<()> {
-        let file = self.folder.join("answers");
-        let line =
-            format!("{kind}\t{module}\t{}\n", crate::base::text::join(paths.iter().map(|path| path.display()), "\t"));
+    pub fn answer(&self, topic: Topic, module: &str, paths: &[&Path]) -> Result<()> {
+        let file = self.folder.join(ANSWERS_FILE);
+        let line = format!("{}\t{module}\t{}\n", topic.name(), join(paths.iter().map(|path| path.display()), "\t"));
         let opened = std::fs::File::options().create(true).append(true).open(&file);
         opened
             .and_then(|mut answers| answers.write_all(line.as_bytes()))
@@ -57,18 +75,24 @@ impl Errand {
     }
 
     #[cfg(feature = "cli")]
-    pub fn send(purpose: Purpose, architectures: &str, packages: &[PathBuf], folder: &Path) -> Result<Self> {
-        let name = PURPOSES.iter().find(|(_, known)| *known == purpose).map_or("", |(name, _)| name);
-        let packages = crate::base::text::join(packages.iter().map(|package| package.display()), "\n");
-        files::write(&folder.join("errand"), format!("{name}\n{}\n{packages}", architectures.replace('\n', " ")))?;
-        Ok(Self { purpose, architectures: architectures.into(), folder: folder.to_owned() })
+    pub fn send(mode: Mode, packages: &[PathBuf], folder: &Path) -> Result<Self> {
+        let (name, architectures) = match &mode {
+            Mode::Build => ("build", String::new()),
+            Mode::Inspect => ("inspect", String::new()),
+            Mode::Database => ("database", String::new()),
+            Mode::Bindings { architectures } => ("bindings", architectures.replace('\n', " ")),
+        };
+        let packages = join(packages.iter().map(|package| package.display()), "\n");
+        files::write(&folder.join(REQUEST_FILE), format!("{name}\n{architectures}\n{packages}"))?;
+        Ok(Self { mode, folder: folder.to_owned() })
     }
 
-    /// Each kind's lines, as modules' names and paths.
+    /// The answers on one topic, each as a module's name and its paths.
     #[cfg(feature = "cli")]
-    pub fn answers(&self, kind: &str) -> Vec<(String, Vec<PathBuf>)> {
-        let text = files::read_text(&self.folder.join("answers")).unwrap_or_default();
-        let lines = text.lines().filter_map(|line| line.strip_prefix(kind)?.strip_prefix('\t')?.split_once('\t'));
+    pub fn answers(&self, topic: Topic) -> Vec<(String, Vec<PathBuf>)> {
+        let text = files::read_text(&self.folder.join(ANSWERS_FILE)).unwrap_or_default();
+        let lines =
+            text.lines().filter_map(|line| line.strip_prefix(topic.name())?.strip_prefix('\t')?.split_once('\t'));
         lines.map(|(module, paths)| (module.to_owned(), paths.split('\t').map(PathBuf::from).collect())).collect()
     }
 }

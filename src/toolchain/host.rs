@@ -5,6 +5,7 @@ use super::{Target, Toolkit};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, process};
+use crate::config::flags::{Flags, Opt};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -42,27 +43,27 @@ impl HostCompiler {
     }
 
     pub(crate) fn identity(&self) -> String {
-        format!("{}\n{}{:?}", files::stamp(&self.path), self.macros, self.variables)
+        format!("{}\n{}{:?}", files::tool_stamp(&self.path), self.macros, self.variables)
     }
 
     /// `flags` are the project's own nvcc flags, which may name a compiler or lift the version check.
-    pub(crate) fn detect(env: &Environment, target: &Target, toolkit: &Toolkit, flags: &[String]) -> Result<Self> {
-        let (before, after) = (env.words("NVCC_PREPEND_FLAGS")?, env.words("NVCC_APPEND_FLAGS")?);
-        let flags = [&before[..], &toolkit.arguments, flags, &after].concat();
-        let unchecked = flags.iter().any(|flag| flag.ends_with("-allow-unsupported-compiler"));
+    pub(crate) fn detect(env: &Environment, target: &Target, toolkit: &Toolkit, flags: &Flags) -> Result<Self> {
+        let flags = Flags::nvcc(&toolkit.arguments).with(flags.arguments()).with_nvcc_variables(env)?;
+        let unchecked = flags.has(Opt::AllowUnsupportedCompiler);
         let limits = if unchecked { Limits::default() } else { Limits::read(toolkit) };
         let open = |program: &str, origin: &str| {
             Self::probe(env, target, program, origin).and_then(|found| limits.accept(found, toolkit))
         };
 
-        let in_flags = named_in(&flags).map(|program| ("-ccbin in the nvcc flags", program));
+        let in_flags = flags.value(Opt::CompilerBindir).map(|program| ("-ccbin in the nvcc flags", program.to_owned()));
         let named_in_flags = in_flags.is_some();
         let variable = |name: &'static str| Some((name, env.get(name)?));
         if let Some((origin, program)) =
             in_flags.or_else(|| ["CUDAHOSTCXX", "NVCC_CCBIN"].into_iter().find_map(variable))
         {
             let fix = format!("point {origin} at {}, or leave it out", limits.describe());
-            let found = open(&program, origin).map_err(|error| error.within(origin).fix(fix))?;
+            let found =
+                open(&program, origin).map_err(|error| error.of_kind(ErrorKind::Toolchain).within(origin).fix(fix))?;
             return Ok(Self { named_in_flags, ..found });
         }
 
@@ -140,16 +141,6 @@ impl HostCompiler {
         let number = |name| number_after(&macros, &format!("#define {name} "));
         Some(super::Version::new(number("__GLIBC__")?, number("__GLIBC_MINOR__")?))
     }
-}
-
-/// The last `-ccbin` wins, as it does in nvcc.
-fn named_in(flags: &[String]) -> Option<String> {
-    flags.iter().enumerate().rev().find_map(|(index, flag)| {
-        match flag.strip_prefix("-ccbin").or(flag.strip_prefix("--compiler-bindir"))? {
-            "" => flags.get(index + 1).cloned(),
-            rest => rest.strip_prefix('=').map(str::to_owned),
-        }
-    })
 }
 
 fn candidates(env: &Environment, target: &Target, limits: &Limits) -> Vec<(String, String)> {

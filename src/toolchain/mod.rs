@@ -23,33 +23,35 @@ pub use version::Version;
 
 use crate::arch::{Architectures, Available};
 use crate::base::environment::Environment;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::messages::Messages;
+use crate::config::flags::{Flags, Opt};
 
+/// The toolkit of a build, with the platform and the hardware that it builds for.
 #[derive(Clone, Debug)]
 pub(crate) struct Toolchain {
     pub target: Target,
     pub toolkit: Toolkit,
     pub driver: Option<Driver>,
-    /// Empty when cross-compiling, as `driver` is.
+    /// When cross-compiling there are no GPUs, and no driver.
     pub gpus: Vec<Gpu>,
 }
 
 impl Toolchain {
-    pub fn detect(env: &Environment, wanted: &Wanted, report: &Messages) -> Result<Self> {
+    pub fn detect(env: &Environment, wanted: &Wanted, messages: &Messages) -> Result<Self> {
         let target = Target::detect(env);
         let (driver, gpus) = if target.is_cross() { (None, Vec::new()) } else { driver::detect(env) };
         let supported = driver.as_ref().map(Driver::cuda_version);
         let mut warnings = Vec::new();
         let toolkit = search::Search { env, target: &target, wanted, driver: supported }.run(&mut warnings);
-        if toolkit.as_ref().is_err_and(crate::Error::is_toolkit_missing) && env.raw("OUT_DIR").is_some() {
-            watch_for_toolkit(env, report);
+        if toolkit.as_ref().is_err_and(Error::is_toolkit_missing) && env.raw("OUT_DIR").is_some() {
+            watch_for_toolkit(env, messages);
         }
         let toolkit = toolkit?;
         warnings.extend(supported.and_then(|driver| compatibility::of_driver(toolkit.version(), driver)));
-        warnings.into_iter().for_each(|warning| report.warn(warning));
-        report.watch(toolkit.nvcc());
-        report.note(format!("CUDA {} at {} ({})", toolkit.version(), toolkit.root().display(), toolkit.origin()));
+        messages.warn_all(warnings);
+        messages.watch(toolkit.nvcc());
+        messages.note(format!("CUDA {} at {} ({})", toolkit.version(), toolkit.root().display(), toolkit.origin()));
         Ok(Self { target, toolkit, driver, gpus })
     }
 
@@ -61,9 +63,9 @@ impl Toolchain {
         }
     }
 
-    pub fn compression_warning(&self, flags: &[String]) -> Option<String> {
-        let mode = crate::plan::flags::values_of(flags, "-compress-mode", "--compress-mode").pop()?;
-        compatibility::of_compression(&mode, self.driver.as_ref()?.cuda_version())
+    pub fn compression_warning(&self, flags: &Flags) -> Option<String> {
+        let mode = flags.value(Opt::CompressMode)?;
+        compatibility::of_compression(mode, self.driver.as_ref()?.cuda_version())
     }
 
     /// One warning for each GPU here that could not run a build for these architectures.
@@ -74,7 +76,7 @@ impl Toolchain {
 }
 
 /// A script that goes on without CUDA must run again once there may be a toolkit.
-fn watch_for_toolkit(env: &Environment, report: &Messages) {
+fn watch_for_toolkit(env: &Environment, messages: &Messages) {
     env.get("PATH");
     let Some(folder) = search::toolkits_dir(env) else { return };
     // Cargo takes a folder that is missing, or newer than the script's start, for a changed one.
@@ -82,14 +84,14 @@ fn watch_for_toolkit(env: &Environment, report: &Messages) {
         let _ = std::fs::File::open(&folder).and_then(|opened| opened.set_modified(std::time::SystemTime::UNIX_EPOCH));
     }
     if folder.is_dir() {
-        report.watch(&folder);
+        messages.watch(&folder);
     }
 }
 
 /// What a build would use, readable before compiling. See [`detect`](crate::detect()).
 #[derive(Clone, Debug)]
 pub struct Cuda {
-    pub(crate) machine: Toolchain,
+    pub(crate) toolchain: Toolchain,
     pub(crate) host_compiler: HostCompiler,
     pub(crate) architectures: Architectures,
 }
@@ -97,7 +99,7 @@ pub struct Cuda {
 impl Cuda {
     /// The toolkit that won.
     pub fn toolkit(&self) -> &Toolkit {
-        &self.machine.toolkit
+        &self.toolchain.toolkit
     }
 
     /// The C++ compiler that nvcc will use.
@@ -107,12 +109,12 @@ impl Cuda {
 
     /// This machine's driver; `None` where there is none, or when cross-compiling.
     pub fn driver(&self) -> Option<&Driver> {
-        self.machine.driver.as_ref()
+        self.toolchain.driver.as_ref()
     }
 
     /// The visible GPUs, in CUDA's order; none when cross-compiling.
     pub fn gpus(&self) -> &[Gpu] {
-        &self.machine.gpus
+        &self.toolchain.gpus
     }
 
     /// The chosen architectures, before any module's `requires` narrows them.

@@ -146,7 +146,7 @@ impl Search<'_> {
             .fix(format!("{fix}; `cargo cudagen toolkit install` gets one")));
         };
         let toolkit = self.open(&nvcc, origin);
-        let mut toolkit = toolkit.map_err(|error| error.within(origin).fix(fix))?;
+        let mut toolkit = toolkit.map_err(|error| error.of_kind(ErrorKind::Toolchain).within(origin).fix(fix))?;
         toolkit.arguments.extend(arguments);
         Ok(toolkit)
     }

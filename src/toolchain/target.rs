@@ -2,7 +2,7 @@
 
 use crate::base::environment::Environment;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub(crate) struct Target {
     pub triple: String,
     pub host: String,
@@ -33,14 +33,19 @@ impl Target {
         self.triple.ends_with("msvc")
     }
 
-    /// A variable in the forms that the `cc` crate reads: `NAME_<triple>`, `TARGET_NAME`, `NAME`.
+    /// The file name of a static library.
+    pub fn archive_name(&self, library: &str) -> String {
+        if self.is_msvc() { format!("{library}.lib") } else { format!("lib{library}.a") }
+    }
+
+    /// The names of a variable in the forms that the `cc` crate reads: `NAME_<triple>`, `TARGET_NAME`, `NAME`.
     pub fn variable_names(&self, name: &str) -> [String; 4] {
         let side = if self.triple == self.host { "HOST" } else { "TARGET" };
         let underscored = self.triple.replace(['-', '.'], "_");
         [format!("{name}_{}", self.triple), format!("{name}_{underscored}"), format!("{side}_{name}"), name.to_owned()]
     }
 
-    /// The value of the first of those that is set.
+    /// The value of a variable under the first of its names that is set.
     pub fn variable(&self, env: &Environment, name: &str) -> Option<String> {
         self.variable_names(name).iter().find_map(|name| env.get(name))
     }

@@ -71,7 +71,7 @@ impl Toolkit {
         let tools = ["nvcc", "cicc", "cudafe++", "ptxas", "fatbinary", "nvlink"].map(|name| self.tool(name));
         let others = [self.root.join("bin/nvcc.profile"), self.root.join("nvvm/libdevice/libdevice.10.bc")];
         let parts = tools.into_iter().flatten().chain(others).chain([self.nvcc.clone()]);
-        parts.fold(format!("{}{:?}", self.banner, self.arguments), |all, path| all + "\n" + &files::stamp(&path))
+        parts.fold(format!("{}{:?}", self.banner, self.arguments), |all, path| all + "\n" + &files::tool_stamp(&path))
     }
 
     pub(crate) fn probe(env: &Environment, target: &Target, nvcc: &Path, origin: &str) -> Result<Self> {
@@ -81,7 +81,7 @@ impl Toolkit {
         let ask = |arguments: &[&str]| {
             let mut command = env.command(&nvcc);
             command.env_remove("NVCC_PREPEND_FLAGS").env_remove("NVCC_APPEND_FLAGS").args(arguments);
-            process::capture(&mut command).map(|finished| finished.words())
+            process::capture(&mut command).map(|finished| finished.output())
         };
         let banner = ask(&["--version"])?;
         let version = banner.split_once("release ").and_then(|(_, rest)| Version::parse(rest));

@@ -8,7 +8,8 @@ use crate::base::error::Result;
 use crate::base::files;
 use std::path::{Path, PathBuf};
 
-fn is_unmended(root: &Path) -> bool {
+/// Whether a toolkit's folder is a wheel that lacks those names.
+pub(crate) fn is_incomplete(root: &Path) -> bool {
     cfg!(unix) && !root.join("nvvm/lib64").exists() && !named_like(&root.join("lib"), "libnvvm.so.").is_empty()
 }
 
@@ -17,8 +18,8 @@ fn named_like(folder: &Path, start: &str) -> Vec<PathBuf> {
 }
 
 /// Adds the missing names to a wheel's folder that is ours to change.
-pub(crate) fn mend(root: &Path) -> Result<()> {
-    if !is_unmended(root) {
+pub(crate) fn complete(root: &Path) -> Result<()> {
+    if !is_incomplete(root) {
         return Ok(());
     }
     let mut links = vec![("lib".to_owned(), root.join("lib64")), ("../lib".to_owned(), root.join("nvvm/lib64"))];
@@ -34,12 +35,17 @@ pub(crate) fn mend(root: &Path) -> Result<()> {
         .try_for_each(|(original, alias)| files::link(original.as_ref(), alias))
 }
 
-/// An nvcc that has all it needs: the toolkit's own, or one in a mended copy of links in `folder`.
+/// An nvcc that has all it needs: the toolkit's own, or one in a completed copy in `folder`.
 pub(crate) fn complete_nvcc(toolkit: &Toolkit, folder: &Path) -> Result<PathBuf> {
-    let root = toolkit.root();
-    if !is_unmended(root) {
+    if !is_incomplete(toolkit.root()) {
         return Ok(toolkit.nvcc().to_owned());
     }
+    copy_completed(toolkit.root(), folder)?;
+    Ok(folder.join("bin/nvcc"))
+}
+
+/// Makes `folder` a copy of a wheel, out of links, and adds the missing names to it.
+pub(crate) fn copy_completed(root: &Path, folder: &Path) -> Result<()> {
     files::remove_dir(folder)?;
     files::create_dir(folder)?;
     for part in files::children(root) {
@@ -51,8 +57,7 @@ pub(crate) fn complete_nvcc(toolkit: &Toolkit, folder: &Path) -> Result<PathBuf>
             files::link(&part, &copy)?;
         }
     }
-    mend(folder)?;
-    Ok(folder.join("bin/nvcc"))
+    complete(folder)
 }
 
 /// The nvcc behind one that `complete_nvcc` put in `folder`; any other is given back as it is.

@@ -99,7 +99,7 @@ fn a_failing_wrapper_is_left_out_and_named() {
         .script("out")
         .env("CUDAGEN_WRAPPER", "false")
         .succeeds()
-        .says(&["CUDAGEN_WRAPPER=false failed", "so nvcc ran without it"]);
+        .says(&["CUDAGEN_WRAPPER=false failed", "so the compiler ran without it"]);
     space.write("k.cu", &TYPED.replace("idle", "other"));
     space.script("out").env("CUDAGEN_WRAPPER", "env").succeeds().says(&["compiled through env"]).never_says("failed");
     assert_eq!(space.served("out").len(), 1);

@@ -6,9 +6,10 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::Messages;
 use crate::cli::{compile, print};
-use crate::cmake::{text, toolchain};
-use crate::config::Module;
-use crate::pipeline::session::{Overrides, Setting};
+use crate::cmake::text;
+use crate::cmake::toolchain::ToolchainSetup;
+use crate::config::Common;
+use crate::pipeline::{Overrides, Resolver};
 use crate::toolchain::{Version, wheel};
 use clap::Parser;
 use std::path::{Path, PathBuf};
@@ -43,7 +44,7 @@ fn given(value: &str) -> Option<String> {
 }
 
 /// Writes `detected.cmake`, which runs inside `cudagen_detect()`.
-pub(super) fn detect(env: &Environment, report: &Messages, known: &Known) -> Result<()> {
+pub(super) fn detect(env: &Environment, messages: &Messages, known: &Known) -> Result<()> {
     let triple =
         given(&known.cpu).map(|cpu| format!("{}-unknown-linux-gnu", cpu.to_lowercase().replace("arm64", "aarch64")));
     let env = &env.with([
@@ -62,23 +63,17 @@ pub(super) fn detect(env: &Environment, report: &Messages, known: &Known) -> Res
     // On later runs the compiler is our own stand-in for a wheel, which is about to be made anew.
     let toolkit = compiler.map(|path| wheel::original_nvcc(path.as_ref(), &known.folder.join("toolkit")));
     let overrides = Overrides { toolkit, arch, jobs: None };
-    let module = Module { arch: given(&known.arch.replace(r"\;", ";")), cuda: given(&known.cuda), ..Module::default() };
+    let module = Common { arch: given(&known.arch.replace(r"\;", ";")), cuda: given(&known.cuda), ..Common::default() };
     let quiet = Messages::default();
-    let setting = Setting {
-        env,
-        report: if is_off { &quiet } else { report },
-        overrides: &overrides,
-        root: env.current_dir().to_owned(),
-    };
-    let cuda = setting.detect(&module, &[])?;
+    let cuda = Resolver::new(env, if is_off { &quiet } else { messages }, overrides).detect(&module, &[])?;
 
     let (architectures, mut script) = ((!is_off).then_some(cuda.architectures()), String::new());
     let version =
         Version::parse(&known.cmake_version).ok_or_else(|| Error::new(ErrorKind::Config, "CMake gave no version"))?;
     let list = text::argument(&cuda.architectures().cmake());
-    for (name, value) in
-        toolchain::variables(cuda.toolkit(), cuda.host_compiler(), architectures, version, &known.folder)?
-    {
+    let setup = ToolchainSetup::new(cuda.toolkit(), cuda.host_compiler(), architectures, version, &known.folder);
+    setup.write_files()?;
+    for (name, value) in setup.variables {
         let value = text::argument(&value);
         match name {
             // The user's own words after the compiler's name stay where they are.
@@ -126,34 +121,34 @@ struct Fatbin {
 
 /// The file's first line is a CMake list of variables. Each other line is one argument of `compile`,
 /// or, as `@PREFIX@LIST`, one for each item of a CMake list.
-pub(super) fn fatbin(env: &Environment, report: &Messages, file: &Path) -> Result<()> {
+pub(super) fn fatbin(env: &Environment, messages: &Messages, file: &Path) -> Result<()> {
     let text = files::read_text(file)?;
     let mut lines = text.lines();
     let variables = items(lines.next().unwrap_or_default());
-    let mut words = vec!["compile".to_owned()];
+    let mut arguments = vec!["compile".to_owned()];
     for line in lines {
         match line.strip_prefix('@').and_then(|rest| rest.split_once('@')) {
             Some((prefix, list)) => {
                 let split =
                     |item: String| item.strip_prefix("SHELL:").and_then(shlex::split).unwrap_or_else(|| vec![item]);
-                words.extend(
+                arguments.extend(
                     items(list)
                         .into_iter()
                         .flat_map(split)
                         .map(|item| format!("{prefix}{}", item.strip_prefix(prefix).unwrap_or(&item))),
                 );
             }
-            None if line == "--" => words.extend(["--", "-forward-unknown-to-host-compiler"].map(str::to_owned)),
-            None => words.push(line.to_owned()),
+            None if line == "--" => arguments.extend(["--", "-forward-unknown-to-host-compiler"].map(str::to_owned)),
+            None => arguments.push(line.to_owned()),
         }
     }
-    let parsed = Fatbin::try_parse_from(words).map_err(|error| {
+    let parsed = Fatbin::try_parse_from(arguments).map_err(|error| {
         Error::new(ErrorKind::Config, format!("{} is not what Cudagen.cmake writes", file.display()))
             .detail(error.to_string())
     })?;
     let variables =
         variables.iter().filter_map(|item| item.split_once('=')).map(|(name, value)| (name, Some(value.to_owned())));
-    compile::run(&env.with(variables), report, &parsed.arguments)
+    compile::run(&env.with(variables), messages, &parsed.arguments)
 }
 
 fn items(list: &str) -> Vec<String> {

@@ -11,11 +11,10 @@ use crate::base::text::join;
 use crate::cli::{ToolkitChoice, say};
 use crate::cmake::text;
 use crate::config::manifest::{self, Manifest};
-use crate::config::sources::{self, Language};
-use crate::config::{Kind, Module};
+use crate::config::sources::{self, Accept, Language};
+use crate::config::{Kind, Settings};
 use crate::cpp::tokens;
-use crate::pipeline::in_module;
-use crate::pipeline::session::Setting;
+use crate::pipeline::Resolver;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -55,7 +54,7 @@ pub(in crate::cli) struct Arguments {
     toolkit: ToolkitChoice,
 }
 
-pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -> Result<()> {
+pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments) -> Result<()> {
     let root = env.absolute(&arguments.path);
     if !root.is_dir() {
         return Err(Error::new(ErrorKind::Config, format!("{} is not a folder", root.display()))
@@ -71,31 +70,38 @@ pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -
     let version = of_package("version").and_then(|text| semver::Version::parse(&text).ok());
 
     let overrides = arguments.toolkit.overrides(None, "")?;
-    let machine = Setting { env, report, overrides: &overrides, root: root.clone() }.machine(&[&manifest.shared])?;
+    let toolchain = Resolver::new(env, messages, overrides).toolchain(&[&manifest.shared.common])?;
     // The project is for other machines too, so this one's GPUs and variables stay out of it.
-    let available = Available { gpus: Vec::new(), ..machine.available() };
+    let available = Available { gpus: Vec::new(), ..toolchain.available() };
     let select = |spec: Option<&str>| {
         let spec = spec.unwrap_or("auto").to_lowercase().replace("native", "auto");
         Architectures::select(&Request::parse(&spec, Dialect::Cudagen, "`arch`")?, &available)
     };
-    let spec = arguments.arch.clone().or(manifest.shared.arch.clone());
+    let spec = arguments.arch.clone().or(manifest.shared.common.arch.clone());
     let default = select(spec.as_deref())?;
 
     let mut targets = Vec::new();
     for module in &manifest.modules {
-        let module = &module.with_dependencies(env, &root)?;
-        let mut own =
-            select(module.arch.as_deref().filter(|_| module.arch != manifest.shared.arch).or(spec.as_deref()))
-                .map(Some);
-        if let (Ok(Some(selected)), Some(requires)) = (&own, &module.requires) {
-            own = Requirement::parse(requires).and_then(|requirement| selected.meeting(&requirement, &available));
+        let module = &mut module.clone();
+        module.common.include_dependencies(env, &root)?;
+        let mut own = select(
+            module
+                .common
+                .arch
+                .as_deref()
+                .filter(|_| module.common.arch != manifest.shared.common.arch)
+                .or(spec.as_deref()),
+        )
+        .map(Some);
+        if let (Ok(Some(selected)), Some(requires)) = (&own, &module.common.requires) {
+            own = Requirement::parse(requires).and_then(|requirement| selected.satisfying(&requirement, &available));
         }
-        match own.map_err(|error| in_module(error, module))? {
+        match own.map_err(|error| module.blame(error))? {
             Some(own) if module.kind != Kind::Cmake => {
                 let target = from_module(module, &root, arguments, (own.cmake() != default.cmake()).then_some(own));
-                targets.push(target.map_err(|error| in_module(error, module))?);
+                targets.push(target.map_err(|error| module.blame(error))?);
             }
-            _ => report.warn(format!(
+            _ => messages.warn(format!(
                 "module `{}` is left out: it is a CMake project already, or no architecture meets its `requires`",
                 module.name
             )),
@@ -115,7 +121,7 @@ pub(super) fn run(env: &Environment, report: &Messages, arguments: &Arguments) -
     }
 
     let has_c = targets.iter().flat_map(|target| &target.sources).any(|path| Language::of(path) == Some(Language::C));
-    let detect = [("ARCH", &spec), ("CUDA", &manifest.shared.cuda)]
+    let detect = [("ARCH", &spec), ("CUDA", &manifest.shared.common.cuda)]
         .into_iter()
         .filter_map(|(keyword, value)| Some(format!(" {keyword} {}", text::argument(value.as_ref()?))));
     files::create_dir(&output)?;
@@ -157,15 +163,16 @@ fn fill(blanks: &[(&str, String)]) -> String {
 }
 
 fn from_module(
-    module: &Module,
+    module: &Settings,
     root: &Path,
     arguments: &Arguments,
     architectures: Option<Architectures>,
 ) -> Result<Target> {
     module.validate()?;
-    let module =
-        Module { rdc: module.rdc || arguments.rdc, headers: sources::headers(module, root)?.files, ..module.clone() };
-    let sources = sources::of(&module, root)?.files;
+    let mut module = Settings { rdc: module.rdc || arguments.rdc, ..module.clone() };
+    module.library.headers = sources::headers(&module.library.headers, root)?.files;
+
+    let sources = sources::find(&module.sources, module.accepted_sources(), root)?.files;
     Ok(Target { ty: arguments.ty.unwrap_or(Type::Static), sources, architectures, own_libraries: Vec::new(), module })
 }
 
@@ -178,9 +185,9 @@ fn declares_device_function(words: &[&str]) -> bool {
 
 /// An executable for each source that has a `main`, and a library of the rest.
 fn from_folder(name: &str, root: &Path, arguments: &Arguments) -> Result<Vec<Target>> {
-    let mut module =
-        Module { name: name.to_owned(), kind: Kind::Static, sources: vec![".".into()], ..Module::default() };
-    let all = sources::of(&module, root)
+    let mut module = Settings { name: name.to_owned(), kind: Kind::Static, ..Settings::default() };
+    module.sources.entries = vec![".".into()];
+    let all = sources::find(&module.sources, Accept::AnyLanguage, root)
         .map_err(|error| error.fix("give a folder with .cu or .cpp files, or a package with cudagen modules"))?
         .files;
     let headers: Vec<_> = sources::files_below(root)?
@@ -210,16 +217,16 @@ fn from_folder(name: &str, root: &Path, arguments: &Arguments) -> Result<Vec<Tar
                 .map(|(_, name)| name.to_string()),
         );
     }
-    module.link = libraries.into_iter().collect();
+    module.library.link = libraries.into_iter().collect();
     let public = root.join("include").is_dir();
-    module.include = if public {
+    module.common.include = if public {
         vec!["include".into()]
     } else {
         Vec::from_iter(headers.iter().map(|path| path.with_file_name("")).collect::<BTreeSet<_>>())
     };
-    module.headers = if public { Vec::new() } else { headers };
+    module.library.headers = if public { Vec::new() } else { headers };
 
-    let target = |module: &Module, ty, sources, own_libraries| Target {
+    let target = |module: &Settings, ty, sources, own_libraries| Target {
         module: module.clone(),
         ty,
         sources,

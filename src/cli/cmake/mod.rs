@@ -38,17 +38,17 @@ pub(super) fn module_text() -> String {
     owned::signed(MODULE)
 }
 
-pub(super) fn run(env: &Environment, report: &Messages, command: &Command) -> Result<()> {
+pub(super) fn run(env: &Environment, messages: &Messages, command: &Command) -> Result<()> {
     match command {
-        Command::Generate(arguments) => generate::run(env, report, arguments),
+        Command::Generate(arguments) => generate::run(env, messages, arguments),
         Command::Module { folder } => {
             let texts = [("Cudagen.cmake", MODULE), ("FindCudagen.cmake", FINDER), ("CudagenConfig.cmake", FINDER)];
             owned::write(&texts.map(|(name, text)| (env.absolute(folder).join(name), text)))?;
             say(format_args!("wrote {}", folder.join("Cudagen.cmake").display()));
             Ok(())
         }
-        Command::Detect(known) => bridge::detect(env, report, known),
-        Command::Fatbin { arguments } => bridge::fatbin(env, report, arguments),
+        Command::Detect(known) => bridge::detect(env, messages, known),
+        Command::Fatbin { arguments } => bridge::fatbin(env, messages, arguments),
         Command::Crate(arguments) => rust_crate::build(env, arguments),
     }
 }

@@ -5,8 +5,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::cmake::text;
 use crate::config::sources::Language;
-use crate::config::{Cudart, Kind, Module};
-use crate::plan::flags::{preprocessor_options, user_flags};
+use crate::config::{Cudart, DeviceLinking, Kind, Settings};
 use crate::plan::quoting::{for_host_compiler, for_preprocessor};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -23,10 +22,10 @@ pub(super) enum Type {
 
 pub(super) struct Target {
     /// Its `headers` are files, and are installed.
-    pub module: Module,
+    pub module: Settings,
     pub ty: Type,
     pub sources: Vec<PathBuf>,
-    /// Where they are not the project's.
+    /// The target's own architectures, where they are not the project's.
     pub architectures: Option<Architectures>,
     pub own_libraries: Vec<String>,
 }
@@ -71,7 +70,7 @@ impl Target {
             text += &command("add_library", &format!("{name} {ty}"), &places(&self.sources)?);
             text += &format!("add_library({project}::{name} ALIAS {name})\n");
         }
-        let year = module.std.as_deref().unwrap_or("c++17").trim_start_matches("c++");
+        let year = module.common.std.as_deref().unwrap_or("c++17").trim_start_matches("c++");
         text += &command(
             "target_compile_features",
             &scope,
@@ -80,7 +79,7 @@ impl Target {
         text += &command("set_target_properties", &format!("{name} PROPERTIES"), &self.properties(is_program));
 
         let mut folders = Vec::new();
-        for folder in &module.include {
+        for folder in &module.common.include {
             let folder = text::escaped(&place(folder)?);
             let whole =
                 if Path::new(&folder).is_absolute() { folder } else { format!("${{PROJECT_SOURCE_DIR}}/{folder}") };
@@ -92,10 +91,10 @@ impl Target {
         text += &command("target_link_libraries", &scope, &self.libraries());
 
         if !is_program {
-            let names: BTreeSet<_> = module.headers.iter().map(|path| path.file_name()).collect();
-            if names.len() < module.headers.len() {
+            let names: BTreeSet<_> = module.library.headers.iter().map(|path| path.file_name()).collect();
+            if names.len() < module.library.headers.len() {
                 // Headers of one name keep their folders, or one would replace the other.
-                for header in &module.headers {
+                for header in &module.library.headers {
                     let folder = text::escaped(&text::path(header.parent().unwrap_or(header)));
                     text += &format!(
                         "install(FILES {} DESTINATION \"${{CMAKE_INSTALL_INCLUDEDIR}}/{folder}\")\n",
@@ -103,9 +102,15 @@ impl Target {
                     );
                 }
             } else if !names.is_empty() {
-                text += &command("install", "FILES", &[places(&module.headers)?, vec!["TYPE INCLUDE".into()]].concat());
+                text += &command(
+                    "install",
+                    "FILES",
+                    &[places(&module.library.headers)?, vec!["TYPE INCLUDE".into()]].concat(),
+                );
             }
-            for folder in module.include.iter().filter(|folder| folder.ends_with("include") && folder.is_relative()) {
+            for folder in
+                module.common.include.iter().filter(|folder| folder.ends_with("include") && folder.is_relative())
+            {
                 text += &format!("install(DIRECTORY {} TYPE INCLUDE)\n", text::argument(&(place(folder)? + "/")));
             }
         }
@@ -114,17 +119,20 @@ impl Target {
 
     fn properties(&self, is_program: bool) -> Vec<String> {
         let module = &self.module;
-        let resolves = module.links_device_code() && module.kind != Kind::Ptx && !is_program && self.ty == Type::Static;
+        let resolves = module.device_linking() != DeviceLinking::None
+            && module.kind != Kind::Ptx
+            && !is_program
+            && self.ty == Type::Static;
         let switches = [
             ("POSITION_INDEPENDENT_CODE", !is_program),
             ("CUDA_PTX_COMPILATION", module.kind == Kind::Ptx),
-            ("CUDA_SEPARABLE_COMPILATION", module.links_device_code()),
+            ("CUDA_SEPARABLE_COMPILATION", module.device_linking() != DeviceLinking::None),
             // So that a program with no CUDA code of its own can link it.
-            ("CUDA_RESOLVE_DEVICE_SYMBOLS", resolves && module.sources != [PathBuf::from(".")]),
+            ("CUDA_RESOLVE_DEVICE_SYMBOLS", resolves && module.sources.entries != [PathBuf::from(".")]),
         ];
         let mut properties: Vec<_> =
             switches.iter().filter(|(_, on)| *on).map(|(name, _)| format!("{name} ON")).collect();
-        match module.cudart {
+        match module.library.cudart {
             Cudart::Static => {}
             other => properties.push(format!("CUDA_RUNTIME_LIBRARY {other:?}")),
         }
@@ -141,29 +149,31 @@ impl Target {
     fn flags(&self, scope: &str) -> Result<String> {
         let module = &self.module;
         let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "_-+.=".contains(c));
-        let macros = preprocessor_options(&Module { include: Vec::new(), ..module.clone() });
+        module.common.flags.refuse_reserved()?;
         // nvcc reads commas and shell syntax in other values, so those need their own spelling for it.
         let (plain, others): (Vec<_>, Vec<_>) =
-            macros.into_iter().partition(|option| option.starts_with("-D") && is_plain(option));
+            module.common.macro_options().partition(|option| option.starts_with("-D") && is_plain(option));
         let definitions: Vec<_> = plain.iter().map(|option| option[2..].to_owned()).collect();
 
         let mut for_nvcc = for_preprocessor(others.clone());
-        for_nvcc.extend(module.host_flags.iter().map(|flag| for_host_compiler(flag)).chain(user_flags(module)?));
+        for_nvcc.extend(module.common.host_flags.iter().map(|flag| for_host_compiler(flag)));
+        for_nvcc.extend(module.common.flags.arguments().map(str::to_owned));
         let has_host_sources = self.sources.iter().any(|path| Language::of(path) != Some(Language::Cuda));
-        let for_host = if has_host_sources { [others, module.host_flags.clone()].concat() } else { Vec::new() };
-        let lists = [("CUDA", for_nvcc), ("C,CXX", for_host)].into_iter().filter(|(_, words)| !words.is_empty());
-        let options: Vec<_> = lists.map(|(languages, words)| text::options_for(languages, &words)).collect();
+        let for_host = if has_host_sources { [others, module.common.host_flags.clone()].concat() } else { Vec::new() };
+        let lists =
+            [("CUDA", for_nvcc), ("C,CXX", for_host)].into_iter().filter(|(_, arguments)| !arguments.is_empty());
+        let options: Vec<_> = lists.map(|(languages, arguments)| text::options_for(languages, &arguments)).collect();
         Ok(command("target_compile_definitions", scope, &definitions)
             + &command("target_compile_options", &format!("{} PRIVATE", module.name), &options))
     }
 
     fn libraries(&self) -> Vec<String> {
-        let runtime = match self.module.cudart {
+        let runtime = match self.module.library.cudart {
             Cudart::Static => Some("cudart_static"),
             Cudart::Shared => Some("cudart"),
             Cudart::None => None,
         };
-        let named = self.module.link.iter().map(|name| if name == "cuda" { "cuda_driver" } else { name });
+        let named = self.module.library.link.iter().map(|name| if name == "cuda" { "cuda_driver" } else { name });
         let toolkit = named
             .chain(runtime.filter(|_| self.module.kind != Kind::Ptx))
             .map(|name| if NOT_IN_TOOLKIT.contains(&name) { name.to_owned() } else { format!("CUDA::{name}") });

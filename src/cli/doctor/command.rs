@@ -6,7 +6,7 @@ use crate::base::messages::Messages;
 use crate::cli::doctor::{self, Check, Status};
 use crate::cli::text::{Colour, Painter, WIDTH, wrapped};
 use crate::cli::{ToolkitChoice, print, print_json};
-use crate::pipeline::session::Setting;
+use crate::pipeline::Resolver;
 
 const INDENT: usize = 24;
 
@@ -24,13 +24,8 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     let overrides = arguments.toolkit.overrides(arguments.arch.as_deref(), "--arch")?;
-    // A report of its own, since the checks say all that its warnings would.
-    let checks = doctor::examine(&Setting {
-        env,
-        report: &Messages::default(),
-        overrides: &overrides,
-        root: env.current_dir().to_owned(),
-    });
+    // These messages are dropped, since the checks say all that the warnings would.
+    let checks = doctor::examine(Resolver::new(env, &Messages::default(), overrides));
     let failed: Vec<_> = checks.iter().filter(|check| check.status == Status::Error).map(|check| check.name).collect();
     if arguments.json {
         print_json(serde_json::json!({ "can_build": failed.is_empty(), "checks": checks }))?;

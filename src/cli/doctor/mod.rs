@@ -7,63 +7,64 @@ mod tools;
 mod trial;
 
 use crate::base::error::Error;
-use crate::config::Module;
+use crate::config::Settings;
 use crate::config::manifest::{self, Manifest};
-use crate::pipeline::session::Setting;
+use crate::pipeline::Resolver;
 use crate::toolchain::{Target, Toolchain, driver};
 use check::{Advice, Check, Status};
 
 /// The package's settings count where this runs in one.
-fn examine(setting: &Setting) -> Vec<Check> {
-    let (env, mut checks) = (setting.env, Vec::new());
-    let manifest = manifest::find(&setting.root)
+fn examine(resolver: Resolver) -> Vec<Check> {
+    let (env, mut checks) = (resolver.env, Vec::new());
+    let manifest = manifest::find(&resolver.root)
         .map(|path| Ok((Manifest::read(&path)?, path.with_file_name(""))))
         .transpose()
         .unwrap_or_else(|error| {
             checks.push(Check::problem("manifest", Status::Error, &error));
             None
         });
-    let (manifest, root) = manifest.unwrap_or((Manifest::default(), setting.root.clone()));
-    let setting = &Setting { root, ..*setting };
+    let (manifest, root) = manifest.unwrap_or((Manifest::default(), resolver.root.clone()));
+    let resolver = &Resolver { root, ..resolver };
     // Those behind features may never be built here.
-    let modules: Vec<&Module> = manifest.modules.iter().filter(|module| module.required_features.is_empty()).collect();
-    let deciding = [&modules[..], &[&manifest.shared]].concat();
+    let modules: Vec<&Settings> =
+        manifest.modules.iter().filter(|module| module.common.required_features.is_empty()).collect();
+    let deciding = Vec::from_iter(modules.iter().chain([&&manifest.shared]).map(|module| &module.common));
 
-    let machine = setting.machine(&deciding);
-    checks.push(tools::toolkit(setting, &deciding, &machine));
-    let can_do_without = !modules.is_empty() && modules.iter().all(|module| module.optional == Some(true));
+    let toolchain = resolver.toolchain(&deciding);
+    checks.push(tools::toolkit(resolver, &deciding, &toolchain));
+    let can_do_without = !modules.is_empty() && modules.iter().all(|module| module.common.optional == Some(true));
     if let Some(check) =
-        checks.last_mut().filter(|_| can_do_without && machine.as_ref().is_err_and(Error::is_toolkit_missing))
+        checks.last_mut().filter(|_| can_do_without && toolchain.as_ref().is_err_and(Error::is_toolkit_missing))
     {
         check.status = Status::Warning;
         check.details.push("this package's modules are optional, so builds leave them out".into());
     }
-    let machine: Option<Toolchain> = machine.ok();
+    let toolchain: Option<Toolchain> = toolchain.ok();
     let (driver, gpus) = driver::detect(env);
     let mut chosen = None;
-    if let Some(machine) = &machine {
-        checks.push(tools::host_compiler(env, machine, &manifest.shared));
-        checks.extend(tools::glibc(env, machine, &manifest.shared));
-        let selected = setting.architectures(machine, &manifest.shared);
+    if let Some(toolchain) = &toolchain {
+        checks.push(tools::host_compiler(env, toolchain, &manifest.shared.common));
+        checks.extend(tools::glibc(env, toolchain, &manifest.shared.common));
+        let selected = resolver.architectures(toolchain, &manifest.shared.common);
         checks.push(match &selected {
             Ok(selected) => Check::ok("architectures", format!("{selected}, chosen by {}", selected.origin())),
             Err(error) => Check::problem("architectures", Status::Error, error),
         });
         chosen = selected.ok();
         checks.extend(
-            modules.iter().filter(|_| chosen.is_some()).filter_map(|module| tools::module(setting, machine, module)),
+            modules.iter().filter(|_| chosen.is_some()).filter_map(|module| tools::module(resolver, toolchain, module)),
         );
     }
-    checks.push(runtime::driver(env, driver.as_ref(), machine.as_ref()));
+    checks.push(runtime::driver(env, driver.as_ref(), toolchain.as_ref()));
     checks.extend(runtime::stub(env));
-    checks.extend(runtime::gpus(env, &gpus, driver.is_some(), machine.as_ref(), chosen.as_ref()));
+    checks.extend(runtime::gpus(env, &gpus, driver.is_some(), toolchain.as_ref(), chosen.as_ref()));
     checks.push(tools::cmake(env, &Target::detect(env), &modules));
     checks.push(tools::libclang(&modules));
-    let can_try = machine.is_some()
+    let can_try = toolchain.is_some()
         && checks
             .iter()
             .all(|check| check.status != Status::Error || !["host compiler", "architectures"].contains(&check.name));
-    checks.extend(trial::run(setting, &deciding, &manifest.shared, can_try, !gpus.is_empty()));
+    checks.extend(trial::run(resolver, &deciding, &manifest.shared.common, can_try, !gpus.is_empty()));
 
     // The trial has the last word, since distributions patch those headers in their own ways.
     if checks.iter().any(|check| check.name == trial::COMPILE && check.status == Status::Ok) {

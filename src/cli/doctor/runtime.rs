@@ -23,8 +23,8 @@ const START_FAILURES: &[(i32, &str, &str)] = &[
     ),
 ];
 
-pub(super) fn driver(env: &Environment, driver: Option<&Driver>, machine: Option<&Toolchain>) -> Check {
-    let toolkit = machine.map(|machine| machine.toolkit.version());
+pub(super) fn driver(env: &Environment, driver: Option<&Driver>, toolchain: Option<&Toolchain>) -> Check {
+    let toolkit = toolchain.map(|toolchain| toolchain.toolkit.version());
     let needs = toolkit.map(|toolkit| {
         let [code, ptx] = [releases::for_machine_code(toolkit), toolkit].map(releases::driver_name);
         format!("the lowest driver for this toolkit's machine code is {code}, and for its PTX {ptx}")
@@ -109,7 +109,7 @@ pub(super) fn gpus(
     env: &Environment,
     gpus: &[Gpu],
     has_driver: bool,
-    machine: Option<&Toolchain>,
+    toolchain: Option<&Toolchain>,
     chosen: Option<&Architectures>,
 ) -> Vec<Check> {
     if gpus.is_empty() {
@@ -125,7 +125,7 @@ pub(super) fn gpus(
     }
     let check = |gpu: &Gpu| {
         let (capability, name) = (gpu.capability(), format!("{}, compute capability {}", gpu.name(), gpu.capability()));
-        let Some(Toolchain { toolkit, .. }) = machine else { return Check::ok("GPU", name) };
+        let Some(Toolchain { toolkit, .. }) = toolchain else { return Check::ok("GPU", name) };
         let warning = |words: String| Check::new("GPU", Status::Warning, format!("{name}: {words}"));
         let runs = |list: Vec<Arch>, test: fn(Arch, _) -> bool| list.into_iter().any(|arch| test(arch, capability));
         if !runs(toolkit.supported_architectures(), Arch::code_runs_on) {

@@ -5,11 +5,13 @@ use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::base::process::shell_word;
-use crate::cmake::Tool;
-use crate::codegen::{self, committed::Committed};
-use crate::config::{Kind, Module, sources};
-use crate::pipeline::session::Setting;
-use crate::plan::flags::user_flags;
+use crate::cmake::Program;
+use crate::codegen::libclang;
+use crate::config::flags::{Flags, Opt};
+use crate::config::sources;
+use crate::config::{Common, Kind, Settings};
+use crate::pipeline::Resolver;
+use crate::pipeline::bindings::committed;
 use crate::toolchain::search::{Candidate, Search};
 use crate::toolchain::{HostCompiler, Target, Toolchain, Toolkit, Version};
 
@@ -19,9 +21,9 @@ const CLASHES: &[(Version, &str, &str)] = &[
     (Version::new(2, 41), "__NV_GLIBC_PROVIDES_IEC_60559_FUNCS", "13.0"),
 ];
 
-pub(super) fn toolkit(setting: &Setting, modules: &[&Module], machine: &Result<Toolchain>) -> Check {
-    let (env, winner) = (setting.env, machine.as_ref().ok().map(|machine| &machine.toolkit));
-    let mut check = match machine {
+pub(super) fn toolkit(resolver: &Resolver, modules: &[&Common], toolchain: &Result<Toolchain>) -> Check {
+    let (env, winner) = (resolver.env, toolchain.as_ref().ok().map(|toolchain| &toolchain.toolkit));
+    let mut check = match toolchain {
         Ok(Toolchain { toolkit, .. }) => {
             Check::ok("toolkit", format!("CUDA {} at {}", toolkit.version(), toolkit.root().display()))
         }
@@ -30,7 +32,7 @@ pub(super) fn toolkit(setting: &Setting, modules: &[&Module], machine: &Result<T
     if let Some(winner) = winner {
         check = check.detail(format!("it is the first in the order of search, from: {}", winner.origin()));
     }
-    let Ok(wanted) = setting.wanted(modules) else { return check };
+    let Ok(wanted) = resolver.wanted(modules) else { return check };
     let search = Search { env, target: &Target::detect(env), wanted: &wanted, driver: None };
     for Candidate { origin, hint_variable, toolkit } in search.survey() {
         match (toolkit, winner) {
@@ -54,18 +56,20 @@ pub(super) fn toolkit(setting: &Setting, modules: &[&Module], machine: &Result<T
     check
 }
 
-pub(super) fn host_compiler(env: &Environment, machine: &Toolchain, shared: &Module) -> Check {
-    let detect = |env, flags: &[String]| HostCompiler::detect(env, &machine.target, &machine.toolkit, flags);
-    match user_flags(shared).and_then(|flags| detect(env, &flags)) {
+pub(super) fn host_compiler(env: &Environment, toolchain: &Toolchain, shared: &Common) -> Check {
+    let detect = |env, flags: &Flags| HostCompiler::detect(env, &toolchain.target, &toolchain.toolkit, flags);
+    match shared.flags.refuse_reserved().and_then(|()| detect(env, &shared.flags)) {
         Ok(host) => {
             let summary = format!("{} at {} ({})", host.name(), host.path().display(), host.origin());
-            Check::ok("host compiler", summary).detail(host.limit(&machine.toolkit))
+            Check::ok("host compiler", summary).detail(host.limit(&toolchain.toolkit))
         }
         Err(error) => {
             let check = Check::problem("host compiler", Status::Error, &error);
             let unset = env.with(["CUDAHOSTCXX", "NVCC_CCBIN"].map(|name| (name, Some(String::new()))));
-            match detect(&unset, &[]) {
-                Ok(other) if !error.summary().starts_with("-ccbin") => {
+            // No variable can override a compiler that the flags name.
+            let is_in_flags = shared.flags.with_nvcc_variables(env).is_ok_and(|flags| flags.has(Opt::CompilerBindir));
+            match detect(&unset, &Flags::default()) {
+                Ok(other) if !is_in_flags => {
                     check.fix_by_running(format!("export CUDAHOSTCXX={}", shell_word(&other.path().to_string_lossy())))
                 }
                 _ => check,
@@ -74,10 +78,10 @@ pub(super) fn host_compiler(env: &Environment, machine: &Toolchain, shared: &Mod
     }
 }
 
-/// That of the host compiler's own headers, which in a conda environment is not the system's.
-pub(super) fn glibc(env: &Environment, machine: &Toolchain, shared: &Module) -> Option<Check> {
-    let host = HostCompiler::detect(env, &machine.target, &machine.toolkit, &user_flags(shared).ok()?).ok()?;
-    Some(glibc_against(host.glibc(env)?, &machine.toolkit))
+/// Checks the glibc of the host compiler's own headers, which in a conda environment is not the system's.
+pub(super) fn glibc(env: &Environment, toolchain: &Toolchain, shared: &Common) -> Option<Check> {
+    let host = HostCompiler::detect(env, &toolchain.target, &toolchain.toolkit, &shared.flags).ok()?;
+    Some(glibc_against(host.glibc(env)?, &toolchain.toolkit))
 }
 
 fn glibc_against(glibc: Version, toolkit: &Toolkit) -> Check {
@@ -97,18 +101,18 @@ fn glibc_against(glibc: Version, toolkit: &Toolkit) -> Check {
 }
 
 /// What would stop a module before anything is compiled, if anything would.
-pub(super) fn module(setting: &Setting, machine: &Toolchain, module: &Module) -> Option<Check> {
+pub(super) fn module(resolver: &Resolver, toolchain: &Toolchain, settings: &Settings) -> Option<Check> {
     let examine = || {
-        module.validate()?;
-        user_flags(module)?;
-        setting.architectures(machine, module)?;
-        module.with_dependencies(setting.env, &setting.root)?;
-        if module.kind != Kind::Cmake {
-            sources::of(module, &setting.root)?;
+        let mut module = settings.to_module()?;
+        module.common.flags.refuse_reserved()?;
+        resolver.architectures(toolchain, &module.common)?;
+        module.common.include_dependencies(resolver.env, &resolver.root)?;
+        if settings.kind != Kind::Cmake {
+            sources::find(&settings.sources, settings.accepted_sources(), &resolver.root)?;
         }
-        Committed::load(module, &setting.root, setting.report)
+        committed::load(&module, &resolver.root, resolver.messages)
     };
-    examine().err().map(|error| Check::problem("module", Status::Error, &crate::pipeline::in_module(error, module)))
+    examine().err().map(|error| Check::problem("module", Status::Error, &settings.blame(error)))
 }
 
 fn lacking(name: &'static str, error: &crate::Error, is_needed: bool, only_for: &str) -> Check {
@@ -119,8 +123,8 @@ fn lacking(name: &'static str, error: &crate::Error, is_needed: bool, only_for: 
     }
 }
 
-pub(super) fn cmake(env: &Environment, target: &Target, modules: &[&Module]) -> Check {
-    match Tool::find(env, target, None) {
+pub(super) fn cmake(env: &Environment, target: &Target, modules: &[&Settings]) -> Check {
+    match Program::find(env, target, None) {
         Ok(tool) => Check::ok("CMake", format!("{} at {}", tool.version, tool.path.display())),
         Err(error) => {
             lacking("CMake", &error, modules.iter().any(|module| module.kind == Kind::Cmake), "CMake projects")
@@ -128,10 +132,11 @@ pub(super) fn cmake(env: &Environment, target: &Target, modules: &[&Module]) -> 
     }
 }
 
-pub(super) fn libclang(modules: &[&Module]) -> Check {
-    let binds_host_code =
-        |module: &&Module| module.bindings.is_none() && (module.kind == Kind::Static || !module.headers.is_empty());
-    match codegen::try_libclang() {
+pub(super) fn libclang(modules: &[&Settings]) -> Check {
+    let binds_host_code = |module: &&Settings| {
+        module.bindings.folder.is_none() && (module.kind == Kind::Static || !module.library.headers.is_empty())
+    };
+    match libclang::trial() {
         Ok(version) => Check::ok("libclang", version),
         Err(error) => {
             lacking("libclang", &error, modules.iter().any(binds_host_code), "binding structs and host functions")

@@ -4,10 +4,10 @@ use super::{Advice, Check, Status};
 use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::files;
-use crate::config::Module;
-use crate::pipeline;
-use crate::pipeline::session::Setting;
-use crate::plan::Outputs;
+use crate::config::flags::{Flags, Opt};
+use crate::config::{Common, Settings};
+use crate::pipeline::{Pipeline, Resolver};
+use crate::plan::Destination;
 use crate::toolchain::driver::DriverLibrary;
 
 pub(super) const COMPILE: &str = "trial compile";
@@ -17,15 +17,15 @@ const SOURCE: &str =
 const ANSWER: i32 = 42;
 
 pub(super) fn run(
-    setting: &Setting,
-    deciding: &[&Module],
-    shared: &Module,
+    resolver: &Resolver,
+    deciding: &[&Common],
+    shared: &Common,
     can_try: bool,
     has_gpu: bool,
 ) -> [Check; 2] {
     let skipped = |name, why| Check::new(name, Status::Skipped, why);
     let unlaunched = skipped(LAUNCH, "there is nothing to launch");
-    match can_try.then(|| compile(setting, deciding, shared)) {
+    match can_try.then(|| compile(resolver, deciding, shared)) {
         None => [skipped(COMPILE, "the problems above come first"), unlaunched],
         Some(Err(error)) => {
             let check = Check::problem(COMPILE, Status::Error, &error);
@@ -36,36 +36,32 @@ pub(super) fn run(
         }
         Some(Ok(image)) => [
             Check::ok(COMPILE, "a kernel compiles"),
-            if has_gpu { launch(setting.env, &image) } else { skipped(LAUNCH, "there is no GPU") },
+            if has_gpu { launch(resolver.env, &image) } else { skipped(LAUNCH, "there is no GPU") },
         ],
     }
 }
 
-fn compile(setting: &Setting, deciding: &[&Module], shared: &Module) -> Result<Vec<u8>> {
+fn compile(resolver: &Resolver, deciding: &[&Common], shared: &Common) -> Result<Vec<u8>> {
     let folder = files::temporary_dir(&std::env::temp_dir())?;
-    let (root, env) = (folder.path().to_owned(), setting.env.with([("CUDAGEN_CACHE", Some("off".into()))]));
+    let (root, env) = (folder.path().to_owned(), resolver.env.with([("CUDAGEN_CACHE", Some("off".into()))]));
     files::write(&root.join("trial.cu"), SOURCE)?;
-    let module = Module {
-        name: "trial".into(),
-        sources: vec!["trial.cu".into()],
-        arch: shared.arch.clone(),
-        std: shared.std.clone(),
-        ..Module::default()
-    };
-    let module = Module {
-        flags: shared
-            .flags
-            .iter()
-            .filter(|flag| flag.contains("-ccbin=") || flag.ends_with("-allow-unsupported-compiler"))
-            .cloned()
-            .collect(),
-        ..module
-    };
-    let session = Setting { env: &env, root: root.clone(), ..*setting }.open(deciding, &root.join("work"))?;
-    let file = root.join("trial.fatbin");
-    let outputs =
-        Outputs { folder: root.join("work"), file: Some(file.clone()), bindings: None, library: module.name.clone() };
-    pipeline::build(&session, &[pipeline::prepare(&session, &module, &session.architectures(&module)?, outputs)?])?;
+    // Of the package's flags, only those that choose the host compiler count. Others may name the package's own files.
+    let for_host_compiler =
+        shared.flags.iter().filter(|flag| matches!(flag.option, Opt::CompilerBindir | Opt::AllowUnsupportedCompiler));
+    let flags = Flags::nvcc(for_host_compiler.flat_map(|flag| &flag.arguments));
+    let common = Common { arch: shared.arch.clone(), std: shared.std.clone(), flags, ..Common::default() };
+    let mut settings = Settings { name: "trial".into(), common, ..Settings::default() };
+    settings.sources.entries = vec!["trial.cu".into()];
+    let module = settings.to_module()?;
+
+    let (work, file) = (root.join("work"), root.join("trial.fatbin"));
+    let resolver = Resolver { env: &env, root, ..resolver.clone() };
+    let pipeline = Pipeline::open(&resolver, deciding, &work)?;
+    let selected = resolver.architectures(&pipeline.toolchain, &module.common)?;
+    let library = module.name.clone();
+    let destination =
+        Destination { folder: work, file: Some(file.clone()), bindings: None, library, is_linked_by_rustc: false };
+    pipeline.build(&[pipeline.prepare(&module, &selected, destination)?])?;
     files::read(&file)
 }
 

@@ -10,7 +10,8 @@ use crate::cli::inspect::{self, Inspection, Launch, html, listing};
 use crate::cli::text::Painter;
 use crate::cli::{JSON_VERSION, ToolkitChoice, cargo, devices, occupancy, print, print_json, say};
 use crate::config::manifest;
-use crate::script::request::Purpose;
+use crate::pipeline::Mode;
+use crate::script::request::Topic;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -137,10 +138,10 @@ impl Arguments {
                 return Err(Error::new(ErrorKind::Input, format!("there is no {}", manifest.display()))
                     .fix("name a package's folder, or the files to inspect"));
             }
-            let outcome = self.cargo.send(env, &manifest, Purpose::Inspect, "")?;
+            let outcome = self.cargo.send(env, &manifest, Mode::Inspect)?;
             outcome.failure.map_or(Ok(()), Err)?;
             titles.push(files::name(&manifest.with_file_name("")));
-            for (module, paths) in outcome.errand.answers("code") {
+            for (module, paths) in outcome.request.answers(Topic::Code) {
                 inputs.extend(paths.iter().map(|path| (path.clone(), format!("{module}/{}", files::name(path)))));
             }
         }

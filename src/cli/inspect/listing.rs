@@ -17,7 +17,7 @@ pub(crate) fn symbol(inspection: &Inspection, wanted: &str) -> Result<String> {
         inspection.images.iter().flat_map(|image| &image.kernels).map(|(symbol, _)| symbol).collect();
     let spellings: [fn(&str) -> String; 5] =
         [str::to_owned, demangle::signature, demangle::name, demangle::unqualified, |symbol| {
-            crate::codegen::readable(&demangle::name(symbol))
+            crate::codegen::names::readable(&demangle::name(symbol))
         }];
     let fitting = |spell: &fn(&str) -> String| {
         let fits = |symbol: &&&String| spell(symbol).replace(' ', "") == wanted.replace(' ', "");

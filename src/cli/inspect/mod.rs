@@ -13,8 +13,8 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::cli::occupancy::hardware::{Hardware, THREADS_PER_BLOCK};
 use crate::cli::occupancy::{Demand, Resource};
-use crate::codegen;
 use crate::cpp::demangle;
+use crate::nvcc::signatures;
 use crate::toolchain::{Version, releases};
 use read::cubin::{self, Resources};
 use read::{Form, Image};
@@ -116,7 +116,7 @@ impl Collector {
                 (cubin.relocatable, cubin.toolkit.map(releases::for_machine_code), kernels.collect())
             }
             Form::Ptx => {
-                let symbols = codegen::kernels_of_ptx(&String::from_utf8_lossy(&content)).into_iter();
+                let symbols = signatures::kernels_of_ptx(&String::from_utf8_lossy(&content)).into_iter();
                 let needs = read::ptx_header(&content).map(|(version, _)| releases::for_ptx(version));
                 (false, needs, symbols.map(|symbol| (symbol, None)).collect())
             }

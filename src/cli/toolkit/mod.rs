@@ -214,7 +214,7 @@ fn download(env: &Environment, folder: &Path, range: &str, libraries: &[String])
         )
         .fix(format!("choose among {}", offered.join(", "))));
     }
-    wheel::mend(Toolkit::probe(env, &Target::detect(env), &nvcc, "the download")?.root())?;
+    wheel::complete(Toolkit::probe(env, &Target::detect(env), &nvcc, "the download")?.root())?;
     files::write(&folder.join(LIBRARIES_FILE), libraries.join("\n"))?;
     Ok(release)
 }

@@ -3,33 +3,31 @@
 //! These words are compared with those in users' files, so their spelling must never change.
 
 use super::branches;
-use crate::base::error::Result;
-use crate::base::files;
 use crate::base::text::join;
 use crate::codegen::names::identity;
 use crate::codegen::unify::Unified;
-use crate::config::{Kind, Launcher, Module};
+use crate::config::{Launcher, Product};
 use crate::cpp::demangle;
-use crate::interface::{Definition, Function, Kernel, Parameter, Record, Scalar, Shape, Type, Variable};
-use crate::nvcc::Nvcc;
-use crate::nvcc::signatures::{is_system, toolkit_types};
+use crate::interface::{Definition, Function, Kernel, Parameter, Record, Scalar, Shape, Type, Variable, toolkit_types};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-/// Their kernels come and go with the toolkit's version.
+/// These libraries' kernels come and go with the toolkit's version.
 const LIBRARIES: &[&str] = &["cub::", "thrust::"];
 
+/// In which builds a fact must hold.
 #[derive(Clone, PartialEq)]
-pub(in crate::codegen) enum Scope {
+pub(crate) enum Scope {
     Always,
-    /// It may be missing on either side.
+    /// The subject may be missing on either side.
     WherePresent,
+    /// The fact holds for these architectures.
     On(Vec<String>),
 }
 
 /// Each subject with what is true of it.
 #[derive(Default)]
-pub(in crate::codegen) struct Facts(pub BTreeMap<(String, String), Scope>);
+pub(crate) struct Facts(pub BTreeMap<(String, String), Scope>);
 
 impl Scope {
     pub fn text(&self) -> String {
@@ -58,24 +56,27 @@ pub(super) struct Differences {
     pub gone_elsewhere: Vec<String>,
 }
 
-/// With the symbols in it spelled as in C++.
+/// A subject, with the symbols in it spelled as in C++.
 fn shown(subject: &str) -> String {
     join(subject.split('`').map(demangle::signature), "`")
 }
 
 impl Facts {
-    pub fn of_settings(module: &Module) -> Self {
+    pub fn of_settings(product: &Product) -> Self {
         let mut facts = Self::default();
-        let launcher =
-            if module.launcher == Launcher::None { "none" } else { module.cudarc_path.as_deref().unwrap_or("cudarc") };
-        facts.add("`kind`".into(), module.kind.name().into(), Scope::Always);
-        if module.kind == Kind::Fatbin {
+        facts.add("`kind`".into(), product.kind().name().into(), Scope::Always);
+        if let Product::Fatbin { launchers, .. } = product {
+            let launcher = match launchers.launcher {
+                Launcher::None => "none",
+                Launcher::Cudarc => launchers.cudarc_path.as_deref().unwrap_or("cudarc"),
+            };
             facts.add("the launcher".into(), launcher.into(), Scope::Always);
         }
-        for (key, table) in [("types", &module.types), ("rename", &module.rename)] {
-            table
-                .iter()
-                .for_each(|(name, value)| facts.add(format!("`{name}` in `{key}`"), value.clone(), Scope::Always));
+        let Some(bindings) = product.declarations() else { return facts };
+        for (key, table) in [("types", &bindings.types), ("rename", &bindings.rename)] {
+            for (name, value) in table {
+                facts.add(format!("`{name}` in `{key}`"), value.clone(), Scope::Always);
+            }
         }
         facts
     }
@@ -111,7 +112,7 @@ impl Facts {
             let members = match shape {
                 Shape::Incomplete => continue,
                 Shape::Bytes => String::new(),
-                _ if toolkit_types::is_one(name) => String::new(),
+                _ if toolkit_types::contains(name) => String::new(),
                 // Such as `cudaError`, which grows with each toolkit. Each constant that both have must still agree.
                 Shape::Enum { constants, .. } if name.to_lowercase().starts_with("cu") => {
                     let (mut last, mut after) = ("0", 0);
@@ -146,13 +147,12 @@ impl Facts {
         }
     }
 
-    /// The user's own among the files that bindgen would read, and the `options` that could change what they say.
-    pub fn add_files(&mut self, nvcc: &Nvcc, paths: &[PathBuf], preprocessed: &str, options: &[String]) -> Result<()> {
+    /// Adds the user's own files that bindgen would read, each with its text, and the options that could change them.
+    pub fn add_files(&mut self, files: &[(PathBuf, String)], preprocessed: &str, options: &[String]) {
         let surviving = branches::surviving_lines(preprocessed);
-        let (mut words, root) = (BTreeSet::new(), &nvcc.session.root);
-        let own = paths.iter().filter(|path| !is_system(nvcc, &path.to_string_lossy()));
-        for path in own {
-            let text = files::read_text(&root.join(path))?.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let mut words = BTreeSet::new();
+        for (path, text) in files {
+            let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
             let lines = surviving.iter().filter(|(name, _)| name.replace(r"\\", "\\") == path.to_string_lossy());
             let taken = branches::taken(&text, &lines.flat_map(|(_, lines)| lines.iter().copied()).collect());
             let value = format!(
@@ -160,7 +160,7 @@ impl Facts {
                 &blake3::hash(text.as_bytes()).to_hex()[..16],
                 join(taken, " ")
             );
-            self.add(format!("the file `{}`", files::name(path)), value, Scope::Always);
+            self.add(format!("the file `{}`", crate::base::files::name(path)), value, Scope::Always);
             words.extend(text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned));
         }
         // A macro's value may name others.
@@ -179,7 +179,6 @@ impl Facts {
         for option in options.iter().filter(|option| option.starts_with("-f")) {
             self.add(format!("the flag `{option}`"), String::new(), Scope::Always);
         }
-        Ok(())
     }
 
     fn values(&self, subject: &str) -> Vec<&str> {
@@ -187,7 +186,7 @@ impl Facts {
         from.take_while(|(other, _)| other == subject).map(|(_, value)| value.as_str()).collect()
     }
 
-    /// These cover some architectures, and `now` was found in a build for others, or the same.
+    /// Compares these facts, which cover the architectures `covered`, with those of a build for `built`.
     pub(super) fn against(&self, covered: &[String], now: &Self, built: &[String]) -> Differences {
         let mut found = Differences::default();
         for ((subject, value), scope) in now.0.iter().filter(|(fact, _)| !self.0.contains_key(fact)) {

@@ -6,46 +6,29 @@
 //! and `variable` must therefore stay. A new method of `Kernels` could clash with a committed kernel's.
 
 mod branches;
-pub(super) mod facts;
+pub(crate) mod facts;
 
 use super::api::{Api, Member};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::base::messages::Messages;
-use crate::config::{Kind, Module};
 use facts::{Differences, Facts, Scope};
 use jzon::JsonValue;
-use std::path::{Path, PathBuf};
 
 const HEAD: &str = "// Written by `cargo cudagen bindings`, for cudagen to read. Do not edit or include it.\n";
 const FORMAT: &str = "1";
-/// In front of each line of data, which is a JSON list of strings.
+/// The mark in front of each line of data, which is a JSON list of strings.
 const DATA: &str = "//@ ";
-const REWRITE: &str =
+/// The fix for every problem with a committed file.
+pub(crate) const REWRITE: &str =
     "run `cargo cudagen bindings` with the options that this package uses for it, and commit the result";
 
 #[derive(Default)]
 pub(crate) struct Committed {
-    pub(super) architectures: Vec<String>,
-    pub(super) facts: Facts,
-    pub(super) api: Api,
+    pub architectures: Vec<String>,
+    pub facts: Facts,
+    pub api: Api,
 }
 
-/// Where a module's file is, if it has one.
-pub(crate) fn path(module: &Module, root: &Path) -> Option<PathBuf> {
-    module
-        .bindings
-        .as_ref()
-        .filter(|_| has_declarations(module))
-        .map(|folder| root.join(folder).join(format!("{}.rs", module.name)))
-}
-
-/// The others' Rust follows from the manifest alone.
-pub(crate) fn has_declarations(module: &Module) -> bool {
-    module.kind != Kind::Ptx && !(module.kind == Kind::Cmake && module.headers.is_empty())
-}
-
-/// Git and editors may change line ends and indentation.
+/// The text as it is compared, since Git and editors may change line ends and indentation.
 pub(crate) fn without_spacing(text: &str) -> String {
     text.trim_start_matches('\u{feff}').split_ascii_whitespace().collect()
 }
@@ -57,7 +40,7 @@ pub(crate) fn coverage(text: &str) -> Option<String> {
 }
 
 #[cfg(feature = "cli")]
-pub(crate) fn is_one(text: &str) -> bool {
+pub(crate) fn is_committed_file(text: &str) -> bool {
     text.contains(HEAD.trim_end())
 }
 
@@ -65,19 +48,12 @@ fn checksum(text: &str) -> String {
     blake3::hash(without_spacing(text).as_bytes()).to_hex()[..16].to_owned()
 }
 
-fn data(words: &[&str]) -> String {
-    format!("{DATA}{}\n", JsonValue::from(words).dump())
+fn data(fields: &[&str]) -> String {
+    format!("{DATA}{}\n", JsonValue::from(fields).dump())
 }
 
 impl Committed {
-    pub fn load(module: &Module, root: &Path, report: &Messages) -> Result<Option<Self>> {
-        let Some(path) = path(module, root) else { return Ok(None) };
-        report.watch(&path);
-        let text = files::read_text(&path).map_err(|error| error.fix(REWRITE))?;
-        Self::parse(&text).map(Some).map_err(|error| error.within(path.display()))
-    }
-
-    pub(super) fn text(&self) -> String {
+    pub fn text(&self) -> String {
         let mut rest = data(&["architectures", &self.architectures.join(" ")]);
         rest.extend(self.facts.0.iter().map(|((key, value), scope)| data(&["fact", key, value, &scope.text()])));
         rest.extend(self.api.images.iter().map(|name| data(&["image", name])));
@@ -90,7 +66,7 @@ impl Committed {
         format!("{HEAD}{}{rest}", data(&["format", FORMAT, &checksum(&rest)]))
     }
 
-    fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let damaged = || {
             Error::new(
                 ErrorKind::StaleBindings,
@@ -98,12 +74,12 @@ impl Committed {
             )
             .fix(REWRITE)
         };
-        let words = |line: &str| {
+        let fields = |line: &str| {
             let list = jzon::parse(line.trim_start().strip_prefix(DATA)?).ok()?;
             list.members().map(|word| word.as_str().map(str::to_owned)).collect::<Option<Vec<_>>>()
         };
         let (head, rest) = text.find(DATA).and_then(|at| text[at..].split_once('\n')).ok_or_else(damaged)?;
-        match &words(head).ok_or_else(damaged)?[..] {
+        match &fields(head).ok_or_else(damaged)?[..] {
             [name, format, ..] if name == "format" && format != FORMAT => {
                 return Err(Error::new(
                     ErrorKind::StaleBindings,
@@ -116,11 +92,11 @@ impl Committed {
         }
         let (mut found, mut in_methods) = (Self::default(), false);
         for line in rest.lines() {
-            let Some(words) = words(line) else {
+            let Some(fields) = fields(line) else {
                 *(if in_methods { &mut found.api.methods } else { &mut found.api.types }) += &format!("{line}\n");
                 continue;
             };
-            match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            match fields.iter().map(String::as_str).collect::<Vec<_>>()[..] {
                 ["architectures", list] => found.architectures = list.split_whitespace().map(str::to_owned).collect(),
                 ["fact", key, value, scope] => found.facts.add(key.into(), value.into(), Scope::parse(scope)),
                 ["image", name] => found.api.images.push(name.into()),
@@ -139,7 +115,7 @@ impl Committed {
     }
 
     /// The API, if it still fits what a build for these architectures found.
-    pub(super) fn checked(self, now: &Facts, built: &[String], report: &Messages) -> Result<Api> {
+    pub fn checked(self, now: &Facts, built: &[String], warnings: &mut Vec<String>) -> Result<Api> {
         let Differences { stale, new_elsewhere, gone_elsewhere } = self.facts.against(&self.architectures, now, built);
         if !stale.is_empty() {
             let more = (stale.len() > 10).then(|| format!("and {} more", stale.len() - 10));
@@ -149,7 +125,7 @@ impl Committed {
         }
         for (subjects, what) in [(new_elsewhere, "is not bound"), (gone_elsewhere, "is bound, but not in this build")] {
             if let Some(first) = subjects.first() {
-                report.warn(format!(
+                warnings.push(format!(
                     "{first} {what}; the committed bindings are stale, or differ because they do not cover {0}: \
                      run `cargo cudagen bindings --arch \"all;{0}\"`",
                     built.join(";")

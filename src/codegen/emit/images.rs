@@ -1,13 +1,14 @@
 //! The part of a `fatbin` module's Rust that each build writes anew: its images, and which one holds what.
 
-use super::fatbin::{Bound, Contents, cudarc_path};
+use super::fatbin::{Bound, Contents};
+use super::types::cudarc_path;
 use super::{constant_name, path_from};
+use crate::arch::Architectures;
 use crate::codegen::api::{Api, Member};
 use crate::codegen::names::identity;
-use crate::config::{Launcher, Module};
-use crate::toolchain::Version;
+use crate::codegen::writer::RustWriter;
+use crate::config::{Launcher, Launchers};
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::Path;
 
 const RUNTIME: &str = concat!(
@@ -20,14 +21,16 @@ const RUNTIME: &str = concat!(
 );
 
 /// What a build gave.
-pub(in crate::codegen) struct Built<'a> {
+pub(crate) struct Built<'a> {
     pub contents: &'a Contents<'a>,
-    pub toolkit: Version,
+    pub architectures: &'a Architectures,
+    /// The toolkit's major and minor version.
+    pub toolkit: (u32, u32),
     /// The Rust file, which names the images relative to itself.
-    pub file: &'a Path,
+    pub rust_file: &'a Path,
 }
 
-/// A member as this build has it.
+/// A member of the API as this build has it.
 struct Placed<'a> {
     member: &'a Member,
     symbol: &'a str,
@@ -35,102 +38,152 @@ struct Placed<'a> {
     bounds: &'a [u64],
 }
 
-/// A member that this build lacks keeps its own symbol, which the driver then does not find.
+/// A `fatbin` module's whole file. Without `built`, it has the same API and empty images.
+pub(crate) fn file(module: &str, launchers: &Launchers, api: &Api, built: Option<&Built>) -> String {
+    let (kernels, variables) =
+        built.map_or((&[][..], &[][..]), |built| (&built.contents.kernels, &built.contents.variables));
+    let kernels = place(api, &api.kernels, kernels, |kernel| (&kernel.symbol, &kernel.bounds));
+    let variables = place(api, &api.variables, variables, |variable| (&variable.symbol, &[]));
+    let mut by_symbol: Vec<_> = (0..kernels.len()).collect();
+    by_symbol.sort_by_key(|index| kernels[*index].symbol);
+
+    super::file(module, built.map(|built| built.architectures), |out| {
+        out.line("pub use self::types::*;");
+        out.blank();
+        out.verbatim(&api.types);
+        out.blank();
+        write_symbols(out, by_symbol.iter().map(|index| &kernels[*index]).collect());
+        if launchers.launcher == Launcher::Cudarc {
+            out.line("pub use self::runtime::{Dim, Error, ErrorKind, Held, Kernels, Launch, Raw, Variable};");
+            out.blank();
+            out.module("mod runtime", |out| {
+                out.line("use super::types;");
+                out.line(format_args!("use {}::{{driver, nvrtc}};", cudarc_path(launchers)));
+                out.verbatim(RUNTIME);
+                out.blank();
+                out.line(format_args!(
+                    "const TOOLKIT: (i32, i32) = {:?};",
+                    built.map_or((0, 0), |built| built.toolkit)
+                ));
+                out.line(format_args!("static BY_SYMBOL: &[usize] = &{by_symbol:?};"));
+                write_entries(out, "KERNELS", &kernels);
+                write_entries(out, "VARIABLES", &variables);
+                out.blank();
+                out.verbatim(&api.methods);
+            });
+            out.blank();
+        }
+        // The images come last, because each edited kernel adds lines to them, and rustc checks again what has moved.
+        write_images(out, launchers, api, built);
+    })
+}
+
+/// Finds each member in this build. One that the build lacks keeps its own symbol, which the driver then does not find.
 fn place<'a, T>(
     api: &Api,
     members: &'a [Member],
     found: &'a [Bound<T>],
     parts: fn(&T) -> (&str, &[u64]),
 ) -> Vec<Placed<'a>> {
-    let by_symbol: BTreeMap<_, _> =
-        found.iter().map(|one| ((one.source_name.as_str(), parts(&one.item).0), one)).collect();
-    let place = |member: &'a Member| {
-        // Parts of some symbols differ between builds. Where that leaves a doubt, the kernel is unavailable.
-        let alike = || {
-            let is_taken = |symbol| members.iter().any(|other| other.source == member.source && other.symbol == symbol);
-            let wanted = Some(identity(&member.symbol)).filter(|wanted| *wanted != member.symbol)?;
-            let mut all = by_symbol.iter().filter(|((source, symbol), _)| {
-                *source == member.source && identity(symbol) == wanted && !is_taken(*symbol)
-            });
-            let twins =
-                members.iter().filter(|other| other.source == member.source && identity(&other.symbol) == wanted);
-            all.next().filter(|_| all.next().is_none() && twins.count() == 1).map(|(_, one)| one)
+    let by_symbol: BTreeMap<_, _> = found.iter().map(|one| ((one.source.name, parts(&one.item).0), one)).collect();
+    // Parts of some symbols differ between builds. Such a member is matched only where there is no doubt.
+    let renamed = |member: &Member| {
+        let wanted = Some(identity(&member.symbol)).filter(|wanted| *wanted != member.symbol)?;
+        let siblings = || members.iter().filter(|other| other.source == member.source);
+        let is_candidate = |(source, symbol): (&str, &str)| {
+            source == member.source && identity(symbol) == wanted && siblings().all(|other| other.symbol != symbol)
         };
-        let same = by_symbol.get(&(&member.source, &member.symbol)).or_else(alike);
-        let (symbol, bounds) = same.map_or((member.symbol.as_str(), &[][..]), |one| parts(&one.item));
-        let own_image = || api.images.iter().position(|name| *name == member.source).unwrap_or(0);
-        Placed { member, symbol, image: same.map_or_else(own_image, |one| one.image), bounds }
+        let candidates: Vec<_> =
+            by_symbol.iter().filter(|(place, _)| is_candidate(**place)).map(|(_, one)| *one).collect();
+        let twins = siblings().filter(|other| identity(&other.symbol) == wanted).count();
+        (candidates.len() == 1 && twins == 1).then(|| candidates[0])
+    };
+    let place = |member: &'a Member| match by_symbol
+        .get(&(&member.source, &member.symbol))
+        .copied()
+        .or_else(|| renamed(member))
+    {
+        Some(one) => {
+            let (symbol, bounds) = parts(&one.item);
+            Placed { member, symbol, image: one.image, bounds }
+        }
+        None => {
+            let image = api.images.iter().position(|name| *name == member.source).unwrap_or(0);
+            Placed { member, symbol: &member.symbol, image, bounds: &[] }
+        }
     };
     members.iter().map(place).collect()
 }
 
-/// A module's items. Without `built`, it has the same API and empty images.
-pub(in crate::codegen) fn items(module: &Module, api: &Api, built: Option<&Built>) -> String {
-    let (kernels, variables) =
-        built.map_or((&[][..], &[][..]), |built| (&built.contents.kernels, &built.contents.variables));
-    let kernels = place(api, &api.kernels, kernels, |kernel| (&kernel.symbol, &kernel.bounds));
-    let variables = place(api, &api.variables, variables, |variable| (&variable.symbol, &[]));
-    let mut order: Vec<_> = (0..kernels.len()).collect();
-    order.sort_by_key(|index| kernels[*index].symbol);
-
-    // Last in the file, as each edited kernel adds lines to it, and rustc checks again whatever has moved.
-    let images = images(module, api, built);
-    let mut text = format!("pub use self::types::*;\n\n{}\n", api.types);
-    let mut firsts: Vec<_> = order.iter().map(|index| &kernels[*index]).collect();
-    firsts.dedup_by_key(|kernel| kernel.symbol);
-    let symbols: String = firsts.iter().map(|kernel| format!("    {:?},\n", kernel.symbol)).collect();
-    let homes: Vec<_> = firsts.iter().map(|kernel| kernel.image).collect();
-    let _ = writeln!(text, "/// The symbol of every kernel, sorted.\npub const SYMBOLS: &[&str] = &[\n{symbols}];\n");
-    let _ = writeln!(
-        text,
-        "#[doc(hidden)]\npub fn image_for(symbol: &str) -> ::core::option::Option<&'static [u8]> {{\n    static HOMES: &[usize] = &{homes:?};\n    \
-         SYMBOLS.binary_search(&symbol).ok().map(|index| images::ALL[HOMES[index]].1)\n}}\n"
-    );
-    if module.launcher == Launcher::None {
-        return text + &images;
-    }
-
-    let toolkit = built.map_or((0, 0), |built| (built.toolkit.major, built.toolkit.minor));
-    text += "pub use self::runtime::{Dim, Error, ErrorKind, Held, Kernels, Launch, Raw, Variable};\n\nmod runtime {\n";
-    let _ = writeln!(text, "use super::types;\nuse {}::{{driver, nvrtc}};\n{RUNTIME}", cudarc_path(module));
-    let _ = writeln!(text, "const TOOLKIT: (i32, i32) = {toolkit:?};\nstatic BY_SYMBOL: &[usize] = &{order:?};");
-    for (name, placed) in [("KERNELS", kernels), ("VARIABLES", variables)] {
-        let entry = |Placed { member: Member { method, architectures, .. }, symbol, image, bounds }: &Placed| {
-            format!(
-                "    Entry {{ symbol: {symbol:?}, method: {method:?}, image: {image}, architectures: {architectures:?}, bounds: &{bounds:?} }},\n"
-            )
-        };
-        let _ = writeln!(text, "static {name}: &[Entry] = &[\n{}];", placed.iter().map(entry).collect::<String>());
-    }
-    format!("{text}\n{}}}\n\n{images}", api.methods)
+fn write_symbols(out: &mut RustWriter, mut sorted: Vec<&Placed>) {
+    sorted.dedup_by_key(|kernel| kernel.symbol);
+    out.doc("The symbol of every kernel, sorted.");
+    out.between("pub const SYMBOLS: &[&str] = &[", "];", |out| {
+        for kernel in &sorted {
+            out.line(format_args!("{:?},", kernel.symbol));
+        }
+    });
+    out.blank();
+    out.line("#[doc(hidden)]");
+    out.block("pub fn image_for(symbol: &str) -> ::core::option::Option<&'static [u8]>", |out| {
+        let homes: Vec<_> = sorted.iter().map(|kernel| kernel.image).collect();
+        out.line(format_args!("static HOMES: &[usize] = &{homes:?};"));
+        out.line("SYMBOLS.binary_search(&symbol).ok().map(|index| images::ALL[HOMES[index]].1)");
+    });
+    out.blank();
 }
 
-fn images(module: &Module, api: &Api, built: Option<&Built>) -> String {
-    let all: Vec<(&str, Option<String>)> = match built {
+fn write_entries(out: &mut RustWriter, name: &str, entries: &[Placed]) {
+    out.between(format_args!("static {name}: &[Entry] = &["), "];", |out| {
+        for Placed { member: Member { method, architectures, .. }, symbol, image, bounds } in entries {
+            out.line(format_args!(
+                "Entry {{ symbol: {symbol:?}, method: {method:?}, image: {image}, \
+                 architectures: {architectures:?}, bounds: &{bounds:?} }},"
+            ));
+        }
+    });
+}
+
+fn write_images(out: &mut RustWriter, launchers: &Launchers, api: &Api, built: Option<&Built>) {
+    let images: Vec<(&str, Option<String>)> = match built {
         Some(built) => {
-            built.contents.images.iter().map(|(name, path)| (*name, Some(path_from(built.file, path)))).collect()
+            built.contents.images.iter().map(|(name, path)| (*name, Some(path_from(built.rust_file, path)))).collect()
         }
         None => api.images.iter().map(|name| (name.as_str(), None)).collect(),
     };
-    let public = if module.launcher == Launcher::None || module.incremental == Some(false) { "pub " } else { "" };
-    let mut text = format!(
-        "/// The compiled images, each aligned as the driver wants.\n{public}mod images {{\n#[repr(C, align(8))]\nstruct Aligned<T>(T);\n"
-    );
-    // cuobjdump looks in this section. Naming one counts as unsafe code, which a crate without launchers may forbid.
-    let section = if module.launcher == Launcher::None {
-        ""
-    } else {
-        "#[cfg_attr(target_os = \"linux\", unsafe(link_section = \".nv_fatbin\"))]\n    "
-    };
-    let mut list = String::new();
-    for (index, (name, path)) in all.iter().enumerate() {
-        // Images of edited kernels follow the sources' own, and are never public.
-        let constant = if index < api.images.len() { constant_name(name) } else { format!("edited_{index}") };
-        let bytes = path.as_ref().map_or("&[]".into(), |path| {
-            format!("{{\n    {section}static BYTES: Aligned<[u8; include_bytes!({path:?}).len()]> = Aligned(*include_bytes!({path:?}));\n    &BYTES.0\n}}")
+    // The images of edited kernels follow the sources' own, and are never public.
+    let constant =
+        |index: usize, name| if index < api.images.len() { constant_name(name) } else { format!("edited_{index}") };
+    let has_launchers = launchers.launcher != Launcher::None;
+    let is_public = !has_launchers || launchers.incremental == Some(false);
+    out.doc("The compiled images, each aligned as the driver wants.");
+    out.module(if is_public { "pub mod images" } else { "mod images" }, |out| {
+        out.line("#[repr(C, align(8))]");
+        out.line("struct Aligned<T>(T);");
+        for (index, (name, path)) in images.iter().enumerate() {
+            out.doc(format_args!("The fatbin `{name}`."));
+            let head = format!("pub static {}: &[u8] =", constant(index, name));
+            match path {
+                Some(path) => out.between(format_args!("{head} {{"), "};", |out| write_bytes(out, path, has_launchers)),
+                None => out.line(format_args!("{head} &[];")),
+            }
+        }
+        out.doc("Every image, with its name.");
+        out.between("pub static ALL: &[(&str, &[u8])] = &[", "];", |out| {
+            for (index, (name, _)) in images.iter().enumerate() {
+                out.line(format_args!("({name:?}, {}),", constant(index, name)));
+            }
         });
-        let _ = writeln!(text, "/// The fatbin `{name}`.\npub static {constant}: &[u8] = {bytes};");
-        let _ = writeln!(list, "    ({name:?}, {constant}),");
+    });
+}
+
+fn write_bytes(out: &mut RustWriter, path: &str, has_launchers: bool) {
+    // cuobjdump looks in this section. Naming one counts as unsafe code, which a crate without launchers may forbid.
+    if has_launchers {
+        out.line("#[cfg_attr(target_os = \"linux\", unsafe(link_section = \".nv_fatbin\"))]");
     }
-    format!("{text}/// Every image, with its name.\npub static ALL: &[(&str, &[u8])] = &[\n{list}];\n}}\n")
+    out.line(format_args!(
+        "static BYTES: Aligned<[u8; include_bytes!({path:?}).len()]> = Aligned(*include_bytes!({path:?}));"
+    ));
+    out.line("&BYTES.0");
 }

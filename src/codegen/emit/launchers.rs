@@ -1,12 +1,13 @@
 //! The typed methods on `Kernels`.
 
-use super::fatbin::{Bound, Contents, rust_type};
+use super::fatbin::{Bound, Contents};
+use super::types::{is_void, rust_type};
 use crate::base::text::join;
 use crate::codegen::names;
+use crate::codegen::writer::RustWriter;
 use crate::cpp::demangle;
 use crate::interface::{Kernel, Parameter, Type, Variable};
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 const SCOPE: &str = "types::";
 /// Names that a parameter cannot have in a method.
@@ -20,30 +21,33 @@ enum Passing {
 }
 
 pub(super) fn write(contents: &Contents) -> String {
-    let mut text = String::from("impl Kernels {\n");
-    // One body for each distinct signature keeps rustc quick on hundreds of kernels.
+    // Kernels with the same signature share one body, which keeps rustc quick on hundreds of kernels.
     let mut bodies = BTreeMap::new();
-    for (index, kernel) in contents.kernels.iter().enumerate() {
-        if let Ok(parameters) = &kernel.item.parameters {
-            let passing: Vec<_> = parameters.iter().map(passing).collect();
-            let count = bodies.len();
-            let body = *bodies.entry(passing.clone()).or_insert(count);
-            text += &method(kernel, &contents.plan.sources[kernel.source].path, parameters, &passing, index, body);
-        }
-    }
-    for (index, variable) in contents.variables.iter().enumerate() {
-        text += &accessor(variable, &contents.plan.sources[variable.source].path, index);
-    }
-    text += "}\n\nimpl Module {\n";
-    text.extend(bodies.iter().map(|(passing, number)| body(passing, *number)));
-    text + "}\n"
+    RustWriter::render(|out| {
+        out.block("impl Kernels", |out| {
+            for (index, kernel) in contents.kernels.iter().enumerate() {
+                let Ok(parameters) = &kernel.item.parameters else { continue };
+                let count = bodies.len();
+                let body = *bodies.entry(parameters.iter().map(passing).collect::<Vec<_>>()).or_insert(count);
+                write_launcher(out, kernel, parameters, index, body);
+            }
+            for (index, variable) in contents.variables.iter().enumerate() {
+                write_accessor(out, variable, index);
+            }
+        });
+        out.blank();
+        out.block("impl Module", |out| {
+            for (passing, number) in &bodies {
+                write_body(out, passing, *number);
+            }
+        });
+    })
 }
 
 fn passing(parameter: &Parameter) -> Passing {
     match &parameter.ty {
         Type::Pointer { to, constant } if !matches!(**to, Type::Function { .. }) => {
-            let element = rust_type(to, SCOPE);
-            Passing::Pointer { element: (!element.contains("::c_void")).then_some(element), constant: *constant }
+            Passing::Pointer { element: (!is_void(to)).then(|| rust_type(to, SCOPE)), constant: *constant }
         }
         ty => Passing::Value(rust_type(ty, SCOPE)),
     }
@@ -66,55 +70,60 @@ fn signature(passing: &[Passing], names: &[String]) -> (String, String) {
                 }
             }
         };
-        let _ = write!(list, ", {name}: {ty}");
+        list += &format!(", {name}: {ty}");
     }
     (if generics.is_empty() { String::new() } else { format!("<{}>", generics.join(", ")) }, list)
 }
 
-fn method(
-    kernel: &Bound<Kernel>,
-    path: &str,
-    parameters: &[Parameter],
-    passing: &[Passing],
-    index: usize,
-    body: usize,
-) -> String {
+fn write_launcher(out: &mut RustWriter, kernel: &Bound<Kernel>, parameters: &[Parameter], index: usize, body: usize) {
     let names = names::distinct(parameters.iter().map(|parameter| parameter.name.as_deref()), "arg", TAKEN);
-    let (generics, list) = signature(passing, &names);
+    let (generics, list) = signature(&Vec::from_iter(parameters.iter().map(passing)), &names);
     let arguments: String = names.iter().map(|name| format!(", {name}")).collect();
-    let doc = format!(
-        "Launches `{}` of `{path}`.\n\n# Safety\nThe kernel must stay within the memory that it is given.",
-        demangle::signature(&kernel.item.symbol)
-    );
-    format!(
-        "    #[doc = {doc:?}]\n    pub unsafe fn {}{generics}(&self, stream: &CudaStream, config: impl Into<Launch>{list}) -> Result<(), Error> {{\n        \
-         unsafe {{ self.0.launch_{body}({index}, stream, &config.into(){arguments}) }}\n    }}\n",
+    out.quoted_doc(&format!(
+        "Launches `{}` of `{}`.\n\n# Safety\nThe kernel must stay within the memory that it is given.",
+        demangle::signature(&kernel.item.symbol),
+        kernel.source.path
+    ));
+    let head = format!(
+        "pub unsafe fn {}{generics}(&self, stream: &CudaStream, config: impl Into<Launch>{list})",
         kernel.method
-    )
+    );
+    out.block(format_args!("{head} -> Result<(), Error>"), |out| {
+        out.line(format_args!("unsafe {{ self.0.launch_{body}({index}, stream, &config.into(){arguments}) }}"));
+    });
 }
 
-fn accessor(variable: &Bound<Variable>, path: &str, index: usize) -> String {
-    let doc = format!("The device variable `{}` of `{path}`.", demangle::name(&variable.item.symbol));
+fn write_accessor(out: &mut RustWriter, variable: &Bound<Variable>, index: usize) {
     let (ty, writable) = (rust_type(&variable.item.ty, SCOPE), !variable.item.read_only);
-    format!(
-        "    #[doc = {doc:?}]\n    pub fn {}(&self) -> Result<Variable<'_, {ty}, {writable}>, Error> {{\n        self.0.variable({index})\n    }}\n",
-        variable.method
-    )
+    out.quoted_doc(&format!(
+        "The device variable `{}` of `{}`.",
+        demangle::name(&variable.item.symbol),
+        variable.source.path
+    ));
+    out.block(
+        format_args!("pub fn {}(&self) -> Result<Variable<'_, {ty}, {writable}>, Error>", variable.method),
+        |out| {
+            out.line(format_args!("self.0.variable({index})"));
+        },
+    );
 }
 
-fn body(passing: &[Passing], number: usize) -> String {
+fn write_body(out: &mut RustWriter, passing: &[Passing], number: usize) {
     let names: Vec<_> = (0..passing.len()).map(|index| format!("a{index}")).collect();
     let (generics, list) = signature(passing, &names);
-    let mut text = format!(
-        "    #[inline]\n    unsafe fn launch_{number}{generics}(&self, kernel: usize, stream: &CudaStream, config: &Launch{list}) -> Result<(), Error> {{\n        \
-         self.check_stream(stream)?;\n"
+    let head = format!(
+        "unsafe fn launch_{number}{generics}(&self, kernel: usize, stream: &CudaStream, config: &Launch{list})"
     );
-    for (passing, name) in passing.iter().zip(&names) {
-        if let Passing::Pointer { constant, .. } = passing {
-            let getter = if *constant { "device_ptr" } else { "device_ptr_mut" };
-            let _ = writeln!(text, "        let ({name}, _guard) = {name}.{getter}(stream);");
+    out.line("#[inline]");
+    out.block(format_args!("{head} -> Result<(), Error>"), |out| {
+        out.line("self.check_stream(stream)?;");
+        for (passing, name) in passing.iter().zip(&names) {
+            if let Passing::Pointer { constant, .. } = passing {
+                let getter = if *constant { "device_ptr" } else { "device_ptr_mut" };
+                out.line(format_args!("let ({name}, _guard) = {name}.{getter}(stream);"));
+            }
         }
-    }
-    let addresses = join(names.iter().map(|name| format!("argument(&{name})")), ", ");
-    text + &format!("        unsafe {{ self.launch(kernel, stream, config, &mut [{addresses}]) }}\n    }}\n")
+        let addresses = join(names.iter().map(|name| format!("argument(&{name})")), ", ");
+        out.line(format_args!("unsafe {{ self.launch(kernel, stream, config, &mut [{addresses}]) }}"));
+    });
 }

@@ -2,9 +2,9 @@
 
 mod output;
 
-pub(super) use output::Output;
+pub(crate) use output::Output;
 
-use super::definitions::Request;
+use super::request::{Diagnostics, Request};
 use crate::base::error::{Error, ErrorKind, Result};
 use bindgen::CodegenConfig;
 use bindgen::callbacks::{DeriveInfo, DeriveTrait, ImplementsTrait, ParseCallbacks, TypeKind};
@@ -16,8 +16,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 const INSTALL: &str = "install libclang (Debian, Ubuntu: `apt install libclang-dev`; Fedora: `dnf install clang-devel`; \
                        conda: `libclang`), or set LIBCLANG_PATH to the folder that holds it";
 
-/// Rust source, and the files that were included.
-pub(super) fn generate(request: &Request) -> Result<(String, Vec<PathBuf>)> {
+/// Returns the Rust source, and the files that were included.
+pub(crate) fn generate(request: &Request) -> Result<(String, Vec<PathBuf>)> {
     load()?;
     let included = Arc::new(Mutex::new(Vec::new()));
     // The oldest Rust whose output is valid in every edition, 2024 included.
@@ -43,12 +43,15 @@ pub(super) fn generate(request: &Request) -> Result<(String, Vec<PathBuf>)> {
 
     let generated = catch_unwind(AssertUnwindSafe(|| builder.generate().map(|bindings| bindings.to_string())));
     match generated {
-        Ok(Ok(code)) => Ok((apart_from_enums(code), std::mem::take(&mut crate::base::locked(&included)))),
+        Ok(Ok(code)) => {
+            Ok((Output::with_distinct_function_names(code)?, std::mem::take(&mut crate::base::locked(&included))))
+        }
         Ok(Err(error)) => {
-            let (words, error) =
-                (error.to_string(), Error::new(ErrorKind::Bindings, "bindgen could not read the declarations"));
-            let lacks_own_headers = ["'stddef.h'", "'stdarg.h'", "'stdbool.h'"].iter().any(|name| words.contains(name));
-            Err(error.detail(&words).fix(if lacks_own_headers {
+            let diagnostics = error.to_string();
+            let error = Error::new(ErrorKind::Bindings, "bindgen could not read the declarations");
+            let lacks_own_headers =
+                ["'stddef.h'", "'stdarg.h'", "'stdbool.h'"].iter().any(|name| diagnostics.contains(name));
+            Err(error.detail(&diagnostics).caused_by(Diagnostics(diagnostics)).fix(if lacks_own_headers {
                 "install libclang's own headers (Debian, Ubuntu: `apt install libclang-dev`; elsewhere, `clang`)"
             } else {
                 "list in `headers` only what a plain C++ compiler can read, with device code behind `#ifdef __CUDACC__`"
@@ -57,19 +60,6 @@ pub(super) fn generate(request: &Request) -> Result<(String, Vec<PathBuf>)> {
         Err(_) => Err(Error::new(ErrorKind::Bindings, "bindgen stopped on these declarations")
             .fix("list a plain C header in `headers`")),
     }
-}
-
-/// C lets a function have an enum's name, which in Rust its constructor has taken. The function gets `_` behind it.
-fn apart_from_enums(mut code: String) -> String {
-    let names = code.lines().filter_map(|line| line.strip_prefix("pub struct ")?.split_once('('));
-    for name in names.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
-        let declaration = format!("\n    pub fn {name}(");
-        let Some(at) = code.find(&declaration) else { continue };
-        let is_named = code[..at].lines().next_back().is_some_and(|line| line.contains("#[link_name"));
-        let attribute = if is_named { String::new() } else { format!("\n    #[link_name = \"{name}\"]") };
-        code.replace_range(at..at + declaration.len(), &format!("{attribute}\n    pub fn {name}_("));
-    }
-    code
 }
 
 /// Binds a header that needs libclang's own ones, and gives its version in words.

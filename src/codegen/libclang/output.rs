@@ -1,7 +1,8 @@
 //! Reads and edits the Rust that bindgen wrote.
 
 use crate::base::error::{Error, ErrorKind, Result};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
+use syn::visit_mut::VisitMut;
 use syn::{ForeignItem, Item};
 
 /// bindgen spells these by C's name where C did, and by Rust's where C had a typedef such as `int32_t`.
@@ -20,7 +21,7 @@ const C_TYPES: &[(&str, &str)] = &[
     ("isize", "i64"),
 ];
 
-pub(in crate::codegen) struct Output(syn::File);
+pub(crate) struct Output(syn::File);
 
 impl Output {
     pub fn parse(code: &str) -> Result<Self> {
@@ -31,6 +32,43 @@ impl Output {
 
     pub fn text(&self) -> String {
         prettyplease::unparse(&self.0)
+    }
+
+    /// C lets a function have an enum's name, which in Rust its constructor has taken. The function gets `_` behind it.
+    pub(super) fn with_distinct_function_names(code: String) -> Result<String> {
+        let mut output = Self::parse(&code)?;
+        let constructor = |item: &Item| match item {
+            Item::Struct(item) if matches!(item.fields, syn::Fields::Unnamed(_)) => Some(item.ident.clone()),
+            _ => None,
+        };
+        let (constructors, mut is_changed): (Vec<_>, _) =
+            (output.0.items.iter().filter_map(constructor).collect(), false);
+        for item in &mut output.0.items {
+            let Item::ForeignMod(block) = item else { continue };
+            let Some(ForeignItem::Fn(function)) = block.items.first_mut() else { continue };
+            if constructors.contains(&function.sig.ident) {
+                let name = function.sig.ident.to_string();
+                if !function.attrs.iter().any(|attribute| attribute.path().is_ident("link_name")) {
+                    function.attrs.push(syn::parse_quote!(#[link_name = #name]));
+                }
+                function.sig.ident = syn::Ident::new(&format!("{name}_"), function.sig.ident.span());
+                is_changed = true;
+            }
+        }
+        Ok(if is_changed { output.text() } else { code })
+    }
+
+    /// Whether the code has this identifier. It changes nothing, but bindgen compiles only syn's mutable visitor.
+    pub fn mentions(&mut self, name: &str) -> bool {
+        struct Search<'a>(&'a str, bool);
+        impl VisitMut for Search<'_> {
+            fn visit_ident_mut(&mut self, identifier: &mut syn::Ident) {
+                self.1 |= identifier == self.0;
+            }
+        }
+        let mut search = Search(name, false);
+        search.visit_file_mut(&mut self.0);
+        search.1
     }
 
     /// The structs, unions and aliases that C++ has under the same name.
@@ -64,7 +102,13 @@ impl Output {
     fn spell(&self, ty: &syn::Type, depth: usize) -> String {
         match ty {
             syn::Type::Ptr(pointer) => format!("*{}", self.spell(&pointer.elem, depth)),
-            syn::Type::Array(array) => format!("[{}; {:?}]", self.spell(&array.elem, depth), array.len),
+            syn::Type::Array(array) => {
+                let length = match &array.len {
+                    syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Int(length), .. }) => length.base10_digits(),
+                    _ => "_",
+                };
+                format!("[{}; {length}]", self.spell(&array.elem, depth))
+            }
             syn::Type::Path(path) => {
                 let name = path.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
                 match (self.definition(&name), C_TYPES.iter().find(|(c, _)| *c == name)) {
@@ -104,7 +148,7 @@ impl Output {
     pub fn is_not_plain(&self, name: &str) -> bool {
         let Some(Item::Struct(item)) = self.definition(name) else { return false };
         let held = item.fields.iter().map(|field| self.spell(&field.ty, 0));
-        !format!("{:?}", item.attrs).contains("Copy")
+        !derives(item, "Copy")
             || name.starts_with("__BindgenOpaque")
             || item.fields.iter().any(|field| field.ident.as_ref().is_some_and(|name| name == "_bindgen_opaque_blob"))
             || held.filter(|held| held != name).any(|held| self.is_not_plain(&held))
@@ -114,8 +158,8 @@ impl Output {
         self.0.items.retain(|item| owner(item) != Some(format!("fn {name}")));
     }
 
-    /// What two definitions of one name must agree on. `None` for an incomplete struct.
-    fn essence(&self, item: &Item) -> Option<Vec<String>> {
+    /// What two definitions of one name must agree on. Returns `None` for an incomplete struct.
+    fn outline(&self, item: &Item) -> Option<Vec<String>> {
         let fields: Vec<_> = match item {
             Item::Struct(item) => item.fields.iter().collect(),
             Item::Union(item) => item.fields.named.iter().collect(),
@@ -144,11 +188,11 @@ impl Output {
         let mut chosen = BTreeMap::<String, (usize, Option<Vec<String>>)>::new();
         for (index, output) in outputs.iter().enumerate() {
             for item in output.0.items.iter().filter(|item| !matches!(item, Item::Impl(_))) {
-                let (Some(name), essence) = (owner(item), output.essence(item)) else { continue };
-                let (first, known) = chosen.entry(name.clone()).or_insert((index, essence.clone()));
-                match (&known, &essence) {
-                    (None, Some(_)) => (*first, *known) = (index, essence),
-                    (Some(known), Some(essence)) if known != essence => {
+                let (Some(name), outline) = (owner(item), output.outline(item)) else { continue };
+                let (first, known) = chosen.entry(name.clone()).or_insert((index, outline.clone()));
+                match (&known, &outline) {
+                    (None, Some(_)) => (*first, *known) = (index, outline),
+                    (Some(known), Some(outline)) if known != outline => {
                         return Err(Error::new(
                             ErrorKind::Bindings,
                             format!("two sources define `{name}` differently, and both pass it to Rust"),
@@ -159,16 +203,26 @@ impl Output {
                 }
             }
         }
-        let (mut merged, mut assertions) = (Self::parse("")?, BTreeSet::new());
+        let (mut merged, mut assertions) = (Self::parse("")?, HashSet::new());
         for (index, output) in outputs.into_iter().enumerate() {
-            let is_kept = |item: &Item| match owner(item).and_then(|name| chosen.get(&name)) {
-                Some((first, _)) => *first == index,
-                None => assertions.insert(format!("{item:?}")),
-            };
-            merged.0.items.extend(output.0.items.into_iter().filter(is_kept));
+            for item in output.0.items {
+                let is_kept = match owner(&item).and_then(|name| chosen.get(&name)) {
+                    Some((first, _)) => *first == index,
+                    None => assertions.insert(item.clone()),
+                };
+                if is_kept {
+                    merged.0.items.push(item);
+                }
+            }
         }
         Ok(merged)
     }
+}
+
+fn derives(item: &syn::ItemStruct, name: &str) -> bool {
+    let lists = item.attrs.iter().filter(|attribute| attribute.path().is_ident("derive"));
+    let parser = syn::punctuated::Punctuated::<syn::Path, syn::Token![,]>::parse_terminated;
+    lists.filter_map(|list| list.parse_args_with(parser).ok()).flatten().any(|path| path.is_ident(name))
 }
 
 /// The type, constant or function that an item defines or belongs to.

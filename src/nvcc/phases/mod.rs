@@ -1,187 +1,140 @@
-//! Compiles device code in nvcc's own phases, each remembered for each architecture.
+//! Compiles device code in nvcc's own phases, and caches each phase for each architecture.
 //!
-//! Any step may give up, with `None` or an error; plain nvcc then does the work, and has the last
+//! Any step may give up, with `None` or an error. Plain nvcc then does the work, and has the last
 //! word on whether the source is wrong.
 
 mod edits;
+mod eligibility;
 mod image;
 mod preprocess;
+mod slice;
 
-use super::Nvcc;
-use super::compile::Product;
-use super::usage;
-use crate::base::codec::Codec;
+use super::compile::Compiled;
+use super::signatures::{self, View};
+use super::stage::Kernels;
+use super::{Nvcc, usage};
+use crate::base::codec::{Bytes, codec};
 use crate::base::error::Result;
-use crate::base::files;
-use crate::codegen::{self, Interface, View};
-use crate::config::Kind;
 use crate::cpp::canonical;
-use crate::exec::store::Key;
-use crate::plan::{Plan, Source};
+use crate::exec::{Key, Tool};
+use crate::interface::{Images, Interface};
+use crate::plan::{Format, Plan, Signatures, Source};
 use preprocess::Unit;
+use slice::Contents;
 
-/// Options that are known to mean the same when the phases run apart, by how they start.
-const UNDERSTOOD: &[&str] = &[
-    "-D",
-    "-U",
-    "-I",
-    "-O",
-    "-w",
-    "-W",
-    "-std",
-    "-isystem",
-    "-include",
-    "-Xcompiler",
-    "-Xptxas",
-    "-Xfatbin",
-    "-Xcudafe",
-    "-ccbin",
-    "-compiler-",
-    "-ptxas-options",
-    "-define-macro",
-    "-undefine-macro",
-    "-pre-include",
-    "-system-include",
-    "-expt-",
-    "-extended-lambda",
-    "-use_fast_math",
-    "-ftz",
-    "-prec-",
-    "-fmad",
-    "-maxrregcount",
-    "-default-stream",
-    "-diag-",
-    "-disable-warnings",
-    "-allow-unsupported-compiler",
-    "-restrict",
-    "-compress-mode",
-    "-no-compress",
-    "-x",
-    "-m64",
-    "-extra-device-vectorization",
-    "-ftemplate-",
-    "-resource-usage",
-    "-res-usage",
-    "-optimize",
-    "-forward-unknown-to-host-compiler",
-];
-
+/// One source on its way through the phases.
 struct Job<'a> {
     nvcc: &'a Nvcc<'a>,
     plan: &'a Plan,
     source: &'a Source,
 }
 
-/// A whole source, compiled.
+/// All that the phases depend on apart from the source's text. Each field goes into some phase's action.
+#[derive(Hash)]
+struct Configuration<'a> {
+    tool: &'a Tool,
+    path: &'a str,
+    flags: Vec<&'a str>,
+    gencode: &'a [String],
+    format: Format,
+    signatures: Signatures,
+}
+
+/// A whole source, compiled. It is cached as one value, so that an unchanged source looks up no single phase.
 struct Whole {
-    key: Key,
-    image: Vec<u8>,
-    /// With the line numbers of the canonical text, one for each unit.
+    image: Bytes,
+    /// The warnings for each unit, with the line numbers of its canonical text.
     warnings: Vec<String>,
-    interface: Vec<u8>,
-    /// `None` where its kernels must stay in one image.
-    contents: Option<edits::Contents>,
+    interface: Interface,
+    /// The kernels and constants, unless they must all stay in one image.
+    contents: Option<Contents>,
 }
+codec! { struct Whole { image, warnings, interface, contents } }
 
-pub(super) fn can_build(nvcc: &Nvcc, plan: &Plan) -> bool {
-    let session = nvcc.session;
-    let flags = [&nvcc.all_flags[..], &session.machine.toolkit.arguments].concat();
-    let is_understood = |flag: &String| {
-        let flag = if flag.starts_with("--") { &flag[1..] } else { flag };
-        !flag.starts_with('-') || UNDERSTOOD.iter().any(|start| flag.starts_with(start))
-    };
-    // Debug information is made of line numbers, and a device link reads the whole of each source.
-    matches!(plan.module.kind, Kind::Fatbin | Kind::Ptx)
-        && session.wrapper.is_none()
-        && !plan.module.links_device_code()
-        && session.profile.device_debug.is_none()
-        && !session.machine.target.is_msvc()
-        && crate::plan::flags::own_options(&flags).all(is_understood)
-}
-
-pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Option<Product>> {
+/// Returns `None` where the source has to go to plain nvcc.
+pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Option<Compiled<Vec<u8>>>> {
     let job = Job { nvcc, plan, source };
     let Some(units) = job.preprocess()? else { return Ok(None) };
-    let purpose = format!("{:?} {}", plan.module.kind, plan.is_described());
-    let key = job.key("whole").with(purpose).with_all(&plan.gencode).with_all(units.iter().map(|unit| unit.key.hex()));
-
-    let stored = job.stored(key);
-    let patched = if stored.is_none() && plan.incremental { job.patch(&units, key) } else { None };
-    let mut product = match patched {
-        Some(product) => product,
-        None => {
-            let whole = stored.map_or_else(|| job.compile_whole(&units, key), Ok)?;
-            if plan.incremental {
-                job.start_from(&whole, &units);
-            }
-            Product {
-                warnings: in_real_lines(&whole.warnings, &units),
-                usage: usage::parse(&whole.warnings.join("\n"), false),
-                output: whole.image,
-                interface: whole.interface,
-                ..Product::default()
-            }
-        }
-    };
+    let mut compiled = job.compile(&units)?;
     for unit in units {
-        product.warnings += &unit.warnings;
-        product.watched.extend(unit.watched);
+        compiled.warnings += &unit.warnings;
+        compiled.inputs.extend(unit.inputs);
     }
-    Ok(Some(product))
+    Ok(Some(compiled))
 }
 
-/// Milliseconds, guessed for a source that was never compiled. The preprocessing is not lost: it is cached.
-pub(super) fn first_guess(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Option<u64> {
-    Some(guess_time(&Job { nvcc, plan, source }.preprocess().ok()??.first()?.text))
+/// Guesses the milliseconds for a source that was never compiled. The preprocessing that this takes is cached.
+pub(super) fn guess_time(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Option<u64> {
+    let units = Job { nvcc, plan, source }.preprocess().ok()??;
+    Some(time_for_text(&units.first()?.text))
 }
 
-/// From the amount of the project's own code, macros expanded. The toolkit's paths are absolute.
-fn guess_time(text: &str) -> u64 {
-    let own = text.split("\n# 1 \"").filter(|part| !part.starts_with('/'));
+/// Goes by the amount of the project's own code, with its macros expanded. The toolkit's paths are absolute.
+fn time_for_text(canonical: &str) -> u64 {
+    let own = canonical.split("\n# 1 \"").filter(|part| !part.starts_with('/'));
     1000 + own.map(|part| part.len() as u64).sum::<u64>() / 8
 }
 
+/// Joins each unit's warnings, with the line numbers of the user's own files.
 fn in_real_lines(warnings: &[String], units: &[Unit]) -> String {
-    warnings.iter().zip(units).map(|(words, unit)| canonical::with_real_lines(words, &unit.lines) + "\n\n").collect()
+    warnings.iter().zip(units).map(|(text, unit)| canonical::with_real_lines(text, &unit.lines) + "\n\n").collect()
 }
 
 impl Job<'_> {
-    fn key(&self, step: &str) -> Key {
-        self.nvcc.key(step).with(&self.source.path).with_all(&self.source.flags)
+    fn configuration(&self) -> Configuration<'_> {
+        Configuration {
+            tool: &self.nvcc.tool,
+            path: &self.source.path,
+            flags: self.source.flags.arguments().collect(),
+            gencode: &self.plan.gencode,
+            format: self.plan.recipe.format,
+            signatures: self.plan.recipe.signatures,
+        }
     }
 
-    fn stored(&self, key: Key) -> Option<Whole> {
-        let [image, interface, rest] = self.nvcc.session.store.get(key)?;
-        let (warnings, contents) = Codec::from_bytes(&rest)?;
-        Some(Whole { key, image, warnings, interface, contents })
-    }
-
-    fn compile_whole(&self, units: &[Unit], key: Key) -> Result<Whole> {
-        let texts: Vec<_> = units.iter().map(|unit| (unit.arch, unit.text.as_str())).collect();
-        let (image, fronts) = self.image(&texts, "the whole file", &|ptx| Some(ptx.to_owned()))?;
-        let views = units.iter().zip(&fronts).map(|(unit, front)| View {
-            arch: unit.arch,
-            preprocessed: &unit.text,
-            lowered: &front.lowered,
-            stub: &front.stub,
-            ptx: &front.ptx,
-        });
-        let views: Vec<_> = views.collect();
-        let interface = if self.plan.is_described() {
-            codegen::describe_device(self.nvcc, self.source, &views)?
-        } else {
-            Interface::default()
+    /// Takes the whole source from the cache, or compiles only the edited kernels, or else compiles all of it.
+    fn compile(&self, units: &[Unit]) -> Result<Compiled<Vec<u8>>> {
+        let (cache, is_incremental) = (&self.nvcc.executor.cache, self.plan.recipe.incremental);
+        let key = Key::of(&(self.configuration(), Vec::from_iter(units.iter().map(|unit| &unit.text))));
+        let whole = match cache.get::<Whole>(key) {
+            Some(whole) => whole,
+            None => {
+                if is_incremental && let Some(patched) = self.compile_edits(units, key) {
+                    return Ok(patched);
+                }
+                let whole = self.compile_whole(units)?;
+                cache.put(key, &whole);
+                whole
+            }
         };
-        let (interface, contents) = (interface.to_bytes(), edits::Contents::of(&fronts));
-        let warnings: Vec<_> = fronts.into_iter().map(|front| front.warnings).collect();
-        let rest = (warnings, contents);
-        self.nvcc.session.store.put(key, &[&image, &interface, &rest.to_bytes()]);
-        let (warnings, contents) = rest;
-        Ok(Whole { key, image, warnings, interface, contents })
+        if is_incremental {
+            self.make_base(key, &whole, units);
+        }
+        Ok(Compiled {
+            warnings: in_real_lines(&whole.warnings, units),
+            usage: usage::parse(&whole.warnings.join("\n"), false),
+            images: Images::new(whole.image.0),
+            interface: whole.interface,
+            inputs: Vec::new(),
+        })
     }
-}
 
-/// Exactly the bytes that a compiler wrote, or `None`.
-fn exact_text(path: &std::path::Path) -> Result<Option<String>> {
-    Ok(String::from_utf8(files::read(path)?).ok())
+    fn compile_whole(&self, units: &[Unit]) -> Result<Whole> {
+        let texts: Vec<_> = units.iter().map(|unit| (unit.arch, unit.text.as_str())).collect();
+        let (image, compiled) = self.image(&texts, Kernels::All, &|ptx| Some(ptx.to_owned()))?;
+        let interface = match self.plan.recipe.signatures {
+            Signatures::Kernels => {
+                let views = units.iter().zip(&compiled).map(|(unit, compiled)| View {
+                    arch: unit.arch,
+                    preprocessed: &unit.text,
+                    intermediates: &compiled.intermediates,
+                });
+                signatures::device::describe(self.nvcc, self.source, &Vec::from_iter(views))?
+            }
+            Signatures::None | Signatures::HostFunctions => Interface::default(),
+        };
+        let contents = Contents::of(compiled.iter().map(|compiled| &compiled.intermediates));
+        let warnings = compiled.into_iter().map(|compiled| compiled.warnings).collect();
+        Ok(Whole { image: Bytes(image), warnings, interface, contents })
+    }
 }

@@ -24,7 +24,7 @@ pub(super) struct Scope {
 pub(super) struct Declared {
     pub name: Option<String>,
     pub ty: Option<Qualified>,
-    /// With their names, where this declares a function.
+    /// The parameters with their names, if this declares a function.
     pub parameters: Vec<Parameter>,
 }
 
@@ -32,7 +32,7 @@ pub(super) struct Declared {
 struct Attributes {
     align: Option<u64>,
     packed: bool,
-    /// One that changes the type in a way that is not modelled.
+    /// Whether an attribute changes the type in a way that is not modelled.
     foreign: bool,
 }
 
@@ -202,7 +202,7 @@ impl<'a> Parser<'a> {
         Some(Type::Named(tag))
     }
 
-    /// `None` where Rust code could not fill them in.
+    /// A struct's fields. Returns `None` if Rust code could not fill them in.
     fn fields(&mut self) -> Option<Vec<Field>> {
         let mut fields = Vec::new();
         while self.at < self.tokens.len() {
@@ -214,7 +214,9 @@ impl<'a> Parser<'a> {
                 self.at += 1;
                 self.attributes(&mut attributes)?;
             }
-            self.eat(";").then_some(())?;
+            if !self.eat(";") {
+                return None;
+            }
             (field.align, field.packed) = (attributes.align, attributes.packed);
             match field.name.as_deref() {
                 Some("__vptr") => return None,
@@ -249,7 +251,9 @@ impl<'a> Parser<'a> {
                 _ => break,
             }
             self.at += 1;
-            (levels < DEEPEST).then_some(())?;
+            if levels >= DEEPEST {
+                return None;
+            }
         }
         let (mut declared, mut inner) = (Declared::default(), None);
         if self.eat("__val_param") {
@@ -296,7 +300,9 @@ impl<'a> Parser<'a> {
                 parameters
                     .push(Parameter { name: declared.name.filter(|name| !is_invented(name) && !is_of_pack(name)), ty });
             }
-            (self.eat(",") || self.at == self.tokens.len()).then_some(())?;
+            if !self.eat(",") && self.at != self.tokens.len() {
+                return None;
+            }
         }
         Some(parameters)
     }

@@ -2,40 +2,41 @@
 
 use super::lowered::{self, Lowered};
 use super::measure::Known;
-use super::{View, aliases, demangle, is_system, probe_of_source, ptx};
+use super::probe::Probe;
+use super::{Intermediates, View, ptx};
+use crate::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::interface::{Interface, Kernel, Parameter, Shape, Variable};
+use crate::cpp::{demangle, outline, tokens};
+use crate::interface::{Interface, Kernel, Parameter, Shape, Type, Types, Variable};
 use crate::nvcc::Nvcc;
 use crate::plan::Source;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-pub(crate) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) -> Result<Interface> {
-    let mut merged = Interface::default();
+pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) -> Result<Interface> {
+    let (mut merged, is_system) = (Interface::default(), |file: &str| nvcc.is_system(file));
     // Architectures nearly always agree, and then nvcc need not be asked again.
-    let mut settled: Vec<(Interface, Interface)> = Vec::new();
+    let mut measured: Vec<(Interface, Interface)> = Vec::new();
     for view in views {
-        let contents = ptx::parse(view.ptx);
-        let mut lowered = lowered::parse(view.lowered, nvcc.session.machine.target.is_windows());
+        let Intermediates { lowered, stub, ptx } = view.intermediates;
+        let mut lowered = lowered::parse(lowered, nvcc.toolchain.target.is_windows());
         let mut known = Known::new(std::mem::take(&mut lowered.types));
-        let mut interface = signatures(nvcc, contents, &lowered, view.stub, &mut known);
+        let mut interface = signatures(ptx::parse(ptx), &lowered, stub, &mut known, &is_system);
         interface.types = known.reached(&mut interface);
 
         let questions = Interface { kernels: Vec::new(), ..interface.clone() };
-        if let Some((_, answers)) = settled.iter().find(|(asked, _)| *asked == questions) {
+        if let Some((_, answers)) = measured.iter().find(|(asked, _)| *asked == questions) {
             interface = Interface { kernels: interface.kernels, ..answers.clone() };
         } else {
-            if let Err(error) =
-                known.settle(&mut interface, || probe_of_source(nvcc, source, view.arch, view.preprocessed))
-            {
+            if let Err(error) = known.complete(&mut interface, || probe(nvcc, source, view)) {
                 interface
                     .warnings
                     .push(format!("the types of {} are not all checked against nvcc's figures: {error}", source.path));
             }
             interface.types = known.reached(&mut interface);
-            interface.aliases = aliases(nvcc, &lowered, &interface.types);
-            settled.push((questions, interface.clone()));
+            interface.aliases = aliases(&lowered, &interface.types, &is_system);
+            measured.push((questions, interface.clone()));
         }
-        add(&mut merged, interface, view).map_err(|what| {
+        add(&mut merged, interface, view.arch).map_err(|what| {
             Error::new(
                 ErrorKind::Bindings,
                 format!("{}: {what} is not the same for {} as for a lower architecture", source.path, view.arch),
@@ -47,8 +48,47 @@ pub(crate) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) -> Result<I
     Ok(merged)
 }
 
+/// A probe on the source, without the function bodies that take nearly all of the compiler's time.
+fn probe<'a>(nvcc: &'a Nvcc, source: &'a Source, view: &View) -> Probe<'a> {
+    let tokens = tokens::split(view.preprocessed);
+    let functions = outline::functions(&tokens);
+    let costly = functions
+        .iter()
+        .filter(|function| function.global || function.extern_c && !function.evaluated && !function.hidden);
+    Probe {
+        nvcc,
+        flags: &source.flags,
+        arch: view.arch,
+        source: outline::without_bodies(view.preprocessed, &tokens, costly),
+    }
+}
+
+/// The typedefs that are worth a Rust alias: the user's own, and the toolkit's public names.
+fn aliases(lowered: &Lowered, reached: &Types, is_system: &dyn Fn(&str) -> bool) -> BTreeMap<String, Type> {
+    let mut aliases = BTreeMap::new();
+    for (name, (ty, file)) in &lowered.typedefs {
+        let wanted = match ty {
+            Type::Scalar(_) => !is_system(file),
+            Type::Named(tag) => {
+                tag != name && reached.contains_key(tag) && (name.starts_with("CU") || !is_system(file))
+            }
+            _ => false,
+        };
+        if wanted && !name.starts_with("__") && !demangle::name(name).contains(['<', '(']) {
+            aliases.insert(name.clone(), ty.clone());
+        }
+    }
+    aliases
+}
+
 /// The PTX decides what exists; the lowered C gives its types.
-fn signatures(nvcc: &Nvcc, contents: ptx::Contents, lowered: &Lowered, stub: &str, known: &mut Known) -> Interface {
+fn signatures(
+    contents: ptx::Contents,
+    lowered: &Lowered,
+    stub: &str,
+    known: &mut Known,
+    is_system: &dyn Fn(&str) -> bool,
+) -> Interface {
     let stubs = stub_signatures(stub);
     let mut interface = Interface::default();
     for entry in contents.entries {
@@ -70,7 +110,7 @@ fn signatures(nvcc: &Nvcc, contents: ptx::Contents, lowered: &Lowered, stub: &st
         });
     }
     for (symbol, layout) in contents.variables {
-        if let Some(found) = lowered.variables.get(&symbol).filter(|found| !is_system(nvcc, &found.file)) {
+        if let Some(found) = lowered.variables.get(&symbol).filter(|found| !is_system(&found.file)) {
             interface.variables.push(Variable {
                 symbol,
                 ty: found.ty.clone(),
@@ -86,10 +126,9 @@ fn signatures(nvcc: &Nvcc, contents: ptx::Contents, lowered: &Lowered, stub: &st
 fn restore(parameters: &mut [Parameter], signature: &str, known: &mut Known) {
     let spellings = demangle::last_list(signature);
     if spellings.len() == parameters.len() {
-        parameters
-            .iter_mut()
-            .zip(spellings)
-            .for_each(|(parameter, spelling)| known.restore(&mut parameter.ty, spelling));
+        for (parameter, spelling) in parameters.iter_mut().zip(spellings) {
+            known.restore(&mut parameter.ty, spelling);
+        }
     }
 }
 
@@ -110,36 +149,38 @@ fn stub_signatures(stub: &str) -> HashMap<String, String> {
 }
 
 /// Adds one architecture's view, or says what disagrees with the earlier ones.
-fn add(merged: &mut Interface, interface: Interface, view: &View) -> Result<(), String> {
+fn add(merged: &mut Interface, interface: Interface, arch: Arch) -> Result<(), String> {
     for (tag, definition) in interface.types {
         match merged.types.get(&tag) {
             Some(old) if old.shape != Shape::Incomplete && definition.shape == Shape::Incomplete => {}
             Some(old) if old.shape != Shape::Incomplete && *old != definition => {
                 return Err(format!("the layout of `{}`", demangle::name(&tag)));
             }
-            _ => drop(merged.types.insert(tag, definition)),
+            _ => {
+                merged.types.insert(tag, definition);
+            }
         }
     }
     let types_of = |kernel: &Kernel| kernel.parameters.iter().flatten().map(|p| p.ty.clone()).collect::<Vec<_>>();
     let mut positions: HashMap<_, _> = merged.kernels.iter().map(|kernel| kernel.symbol.clone()).zip(0..).collect();
     for kernel in interface.kernels {
-        let index = *positions.entry(kernel.symbol.clone()).or_insert_with(|| {
+        let index = *positions.entry(kernel.symbol.clone()).or_insert(merged.kernels.len());
+        if index == merged.kernels.len() {
             merged.kernels.push(kernel.clone());
-            merged.kernels.len() - 1
-        });
+        }
         let old = &mut merged.kernels[index];
         if old.layouts != kernel.layouts || types_of(old) != types_of(&kernel) {
             return Err(format!("the signature of `{}`", demangle::name(&kernel.symbol)));
         }
-        old.architectures.push(view.arch.to_string());
+        old.architectures.push(arch.to_string());
         old.bounds.extend(kernel.bounds.first().filter(|bound| !old.bounds.contains(bound)));
     }
     for mut variable in interface.variables {
         match merged.variables.iter_mut().find(|old| old.symbol == variable.symbol) {
             Some(old) if old.ty != variable.ty => return Err(format!("the type of `{}`", demangle::name(&old.symbol))),
-            Some(old) => old.architectures.push(view.arch.to_string()),
+            Some(old) => old.architectures.push(arch.to_string()),
             None => {
-                variable.architectures.push(view.arch.to_string());
+                variable.architectures.push(arch.to_string());
                 merged.variables.push(variable);
             }
         }

@@ -1,14 +1,13 @@
 //! Describes the `extern "C"` host functions that a source defines.
 
+use super::host_text;
 use super::measure::Known;
 use super::probe::{Probe, Question};
-use super::{host_text, is_system};
 use crate::arch::Arch;
 use crate::base::error::Result;
-use crate::codegen::definitions::not_by_value;
 use crate::config::sources::Language;
 use crate::cpp::{outline, tokens};
-use crate::interface::{Function, Interface, Parameter, Type};
+use crate::interface::{Function, Interface, Parameter, Type, not_by_value};
 use crate::nvcc::Nvcc;
 use crate::plan::Source;
 use std::collections::HashSet;
@@ -20,7 +19,7 @@ struct Exported {
 }
 
 /// `text` is the source as it is preprocessed for the host.
-pub(crate) fn describe(nvcc: &Nvcc, source: &Source, text: &str, arch: Arch) -> Result<Interface> {
+pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, text: &str, arch: Arch) -> Result<Interface> {
     let mut interface = Interface::default();
     let exported = exported(nvcc, source, text);
     // bindgen reads C and C++ sources itself; only nvcc can read CUDA.
@@ -36,14 +35,9 @@ pub(crate) fn describe(nvcc: &Nvcc, source: &Source, text: &str, arch: Arch) -> 
     let mut known = Known::new(lowered.types);
 
     for (function, answer) in exported.into_iter().zip(answers) {
-        let signature = answer.and_then(|answer| {
-            let Type::Pointer { to, .. } = &lowered.kernels.get(&answer.symbol)?.first()?.ty else { return None };
-            let Type::Function { mut result, mut parameters } = (**to).clone() else { return None };
-            let types = std::iter::once(&mut *result).chain(&mut parameters);
-            types.zip(&answer.types).for_each(|(ty, spelling)| known.restore(ty, spelling));
-            Some((*result, parameters, answer.types))
-        });
-        let Some((result, parameters, spellings)) = signature else {
+        let signature =
+            answer.and_then(|answer| Some((pointed_at(lowered.kernels.get(&answer.symbol)?)?, answer.types)));
+        let Some(((mut result, mut parameters), spellings)) = signature else {
             interface.warnings.push(format!(
                 "`{}` in {} is not bound: it is variadic or overloaded; \
                  declare it in a header and list that in `headers`",
@@ -51,6 +45,9 @@ pub(crate) fn describe(nvcc: &Nvcc, source: &Source, text: &str, arch: Arch) -> 
             ));
             continue;
         };
+        for (ty, spelling) in std::iter::once(&mut result).chain(&mut parameters).zip(&spellings) {
+            known.restore(ty, spelling);
+        }
         // Lowering shows a class that is passed through a hidden pointer as that pointer.
         let mut pairs = parameters.iter().zip(spellings.iter().skip(1));
         let hidden = pairs.find(|(ty, spelling)| matches!(ty, Type::Pointer { .. }) && !spelling.contains(['*', '&']));
@@ -66,9 +63,16 @@ pub(crate) fn describe(nvcc: &Nvcc, source: &Source, text: &str, arch: Arch) -> 
         let parameters = parameters.into_iter().zip(names).map(|(ty, name)| Parameter { name, ty }).collect();
         interface.functions.push(Function { name: function.name, result, parameters });
     }
-    known.settle(&mut interface, || probe)?;
+    known.complete(&mut interface, || probe)?;
     interface.types = known.reached(&mut interface);
     Ok(interface)
+}
+
+/// The result and the parameters of the function that a question's first parameter points to.
+fn pointed_at(question: &[Parameter]) -> Option<(Type, Vec<Type>)> {
+    let Type::Pointer { to, .. } = &question.first()?.ty else { return None };
+    let Type::Function { result, parameters } = &**to else { return None };
+    Some(((**result).clone(), parameters.clone()))
 }
 
 fn exported(nvcc: &Nvcc, source: &Source, text: &str) -> Vec<Exported> {
@@ -92,7 +96,7 @@ fn exported(nvcc: &Nvcc, source: &Source, text: &str) -> Vec<Exported> {
             && !hidden.contains(&identity)
             && (function.host || !function.device)
             && function.name != "main"
-            && !is_system(nvcc, function.file)
+            && !nvcc.is_system(function.file)
     };
     let describe = |function: &outline::Function| Exported {
         name: function.name.to_owned(),

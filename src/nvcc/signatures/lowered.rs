@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 #[derive(Default)]
 pub(crate) struct Lowered {
     pub types: Types,
-    /// With the file that declares each.
+    /// Each typedef, with the file that declares it.
     pub typedefs: BTreeMap<String, (Type, String)>,
     pub kernels: HashMap<String, Vec<Parameter>>,
     pub variables: HashMap<String, DeviceVariable>,
@@ -80,8 +80,10 @@ impl Lowered {
             self.typedefs.insert(name, (ty, file.to_owned()));
         } else if kernel {
             // The definition follows the prototype, and has the parameters' names.
-            matches!(ty, Type::Function { .. }).then(|| self.kernels.insert(name, declared.parameters));
-        } else if !is_invented(&name) && !super::demangle::without_file_prefix(&name).starts_with("_ZZ") {
+            if matches!(ty, Type::Function { .. }) {
+                self.kernels.insert(name, declared.parameters);
+            }
+        } else if !is_invented(&name) && !crate::cpp::demangle::without_file_prefix(&name).starts_with("_ZZ") {
             self.variables.insert(name, DeviceVariable { ty, read_only, file: file.to_owned() });
         }
         Some(())

@@ -1,9 +1,9 @@
 //! Completes an interface: follows its types, and has nvcc measure each one.
 
 use super::probe::{Answer, Probe, Question};
-use super::{demangle, toolkit_types};
 use crate::base::error::Result;
-use crate::interface::{Definition, Interface, Layout, Scalar, Shape, Type, Types};
+use crate::cpp::demangle;
+use crate::interface::{Definition, Interface, Layout, Scalar, Shape, Type, Types, toolkit_types};
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -97,7 +97,7 @@ impl Known {
         let mut reached = Types::new();
         while let Some(tag) = waiting.pop() {
             if let Entry::Vacant(slot) = reached.entry(tag) {
-                let own = self.types.get(slot.key()).filter(|_| !toolkit_types::is_one(slot.key())).cloned();
+                let own = self.types.get(slot.key()).filter(|_| !toolkit_types::contains(slot.key())).cloned();
                 let definition = own.unwrap_or(Definition::new(Shape::Incomplete));
                 waiting.extend(definition.tags(true));
                 slot.insert(definition);
@@ -106,8 +106,8 @@ impl Known {
         reached
     }
 
-    /// `probe` is called at most once, and only where there is something to ask.
-    pub fn settle<'a>(&mut self, interface: &mut Interface, probe: impl FnOnce() -> Probe<'a>) -> Result<()> {
+    /// Has nvcc measure every type that the interface reaches. `probe` is called at most once, and only where there is something to ask.
+    pub fn complete<'a>(&mut self, interface: &mut Interface, probe: impl FnOnce() -> Probe<'a>) -> Result<()> {
         let mut asked = BTreeSet::new();
         let mut open = self.open_questions(interface, &mut asked);
         if open.is_empty() {
@@ -133,13 +133,13 @@ impl Known {
         Ok(known.types)
     }
 
-    fn open_questions(&self, interface: &mut Interface, asked: &mut BTreeSet<String>) -> Vec<(Subject, Question)> {
+    fn open_questions(&self, interface: &mut Interface, asked: &mut BTreeSet<Question>) -> Vec<(Subject, Question)> {
         let mut open = Vec::new();
         for (tag, mut definition) in self.reached(interface) {
             let name = demangle::name(&tag);
             let has_no_spelling =
                 name.contains(['{', '(']) || ["__C", "__SO__", "_Z"].iter().any(|p| name.starts_with(p));
-            if has_no_spelling || toolkit_types::is_one(&tag) {
+            if has_no_spelling || toolkit_types::contains(&tag) {
                 continue;
             }
             if definition.layout.is_none() {
@@ -170,7 +170,8 @@ impl Known {
                 open.push((Subject::Variable(index), Question::Variable(demangle::name(&variable.symbol))));
             }
         }
-        open.retain(|(_, question)| asked.insert(format!("{question:?}")));
+        open.retain(|(_, question)| !asked.contains(question));
+        asked.extend(open.iter().map(|(_, question)| question.clone()));
         open
     }
 
@@ -179,7 +180,9 @@ impl Known {
         let (lowered, answers) = probe.ask(&questions)?;
         self.learn(lowered.types);
         for (subject, answer) in subjects.into_iter().zip(answers) {
-            answer.and_then(|answer| self.apply(subject, &answer, interface));
+            if let Some(answer) = answer {
+                self.apply(subject, &answer, interface);
+            }
         }
         Ok(())
     }

@@ -5,37 +5,65 @@
 //! be read, the user gets a warning and no binding, never a wrong one.
 
 mod declarator;
-pub(crate) mod device;
-pub(crate) mod host;
+pub(super) mod device;
+pub(super) mod host;
 mod host_text;
 mod lowered;
 mod measure;
 mod probe;
 mod ptx;
-pub(crate) mod toolkit_types;
+mod toolkit_types;
 
+use super::Nvcc;
+use super::stage::Stage;
 use crate::arch::{Arch, gencode};
+use crate::base::codec::codec;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::cpp::demangle;
-use crate::cpp::depfile;
-use crate::cpp::{outline, tokens};
-use crate::interface::{Type, Types};
-use crate::nvcc::Nvcc;
+use crate::config::flags::{Flags, Opt};
+use crate::cpp::{demangle, depfile, outline, tokens};
+use crate::exec::{Action, Outputs};
+use crate::interface::Types;
 use crate::plan::Source;
-use crate::plan::flags::without_language;
-use lowered::Lowered;
 use probe::Probe;
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+
+/// What steps that belong to no single source are reported under.
+const SUBJECT: &str = "the bindings";
+
+/// The files that nvcc's front end leaves for one architecture.
+pub(super) struct Intermediates {
+    /// The device code, lowered to plain C.
+    pub lowered: String,
+    /// The host code that launches and registers the kernels.
+    pub stub: String,
+    pub ptx: String,
+}
+codec! { struct Intermediates { lowered, stub, ptx } }
+
+impl Intermediates {
+    /// Reads what a [`front_end_action`] left.
+    pub fn read(outputs: &Outputs) -> Result<Self> {
+        let read = |ending: &str| outputs.text(&format!("unit.{ending}"));
+        Ok(Self { lowered: read("cudafe1.gpu")?, stub: read("cudafe1.stub.c")?, ptx: read("ptx")? })
+    }
+}
+
+/// Compiles preprocessed text to PTX, and keeps the intermediate files.
+pub(super) fn front_end_action<'a>(nvcc: &'a Nvcc, flags: &Flags, arch: Arch, preprocessed: String) -> Action<'a> {
+    nvcc.action()
+        // `-x cu` would make nvcc preprocess the text again.
+        .args(flags.without(Opt::Language))
+        .args([&gencode(arch, "compute"), "-fatbin", "--keep"])
+        .output("--keep-dir", "")
+        .output("-o", "unused")
+        .input("unit.cup", preprocessed.into_bytes())
+}
 
 /// What nvcc made of one source for one architecture.
-pub(crate) struct View<'a> {
+pub(super) struct View<'a> {
     pub arch: Arch,
     pub preprocessed: &'a str,
-    pub lowered: &'a str,
-    pub stub: &'a str,
-    pub ptx: &'a str,
+    pub intermediates: &'a Intermediates,
 }
 
 /// An image that has no state: each kernel's symbol with its name in the source, and its constants' symbols.
@@ -46,7 +74,7 @@ pub(crate) struct Survey {
 
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub(crate) fn parse_everything(text: &str) {
-    drop((lowered::parse(text, false), ptx::parse(text), crate::codegen::names::readable(&demangle::signature(text))));
+    drop((lowered::parse(text, false), ptx::parse(text)));
 }
 
 /// The symbols of the kernels that PTX defines.
@@ -55,7 +83,7 @@ pub(crate) fn kernels_of_ptx(text: &str) -> Vec<String> {
     ptx::parse(text).entries.into_iter().map(|entry| entry.symbol).collect()
 }
 
-/// `None` where the image has a variable that kernels or the host could write.
+/// Returns `None` if the image has a variable that kernels or the host could write.
 pub(crate) fn survey(ptx: &str, lowered: &str) -> Option<Survey> {
     let contents = ptx::parse(ptx);
     // The compiler's own: strings, initialisers of local arrays, and the maths library's tables.
@@ -70,97 +98,38 @@ pub(crate) fn survey(ptx: &str, lowered: &str) -> Option<Survey> {
     is_readable.then(|| Survey { kernels: kernels.collect(), constants: variables })
 }
 
-/// The texts of a [`View`], for a source that was compiled where they could not be kept.
-pub(crate) fn outline_of(nvcc: &Nvcc, source: &Source, arch: Arch, text: String) -> Result<[String; 4]> {
-    let tokens = tokens::split(&text);
+/// Compiles a source with its kernels emptied, for one whose own compilation kept no intermediate files.
+pub(super) fn compile_outline(nvcc: &Nvcc, source: &Source, arch: Arch, preprocessed: &str) -> Result<Intermediates> {
+    let tokens = tokens::split(preprocessed);
     let functions = outline::functions(&tokens);
-    let scratch = nvcc.scratch()?;
-    files::write(
-        &scratch.path("unit.cup"),
-        outline::without_bodies(&text, &tokens, functions.iter().filter(|function| function.global)),
-    )?;
-    let mut command = nvcc.command(&scratch);
-    command.args(without_language(&source.flags)).args([
-        "-w",
-        "-fatbin",
-        "--keep",
-        "--keep-dir",
-        &scratch.argument,
-        &gencode(arch, "compute"),
-    ]);
-    nvcc.step(
-        &source.path,
-        "read the signatures",
-        command.args(["-o", &scratch.argument("unused"), &scratch.argument("unit.cup")]),
-    )?;
-    let read = |ending: &str| files::read_text(&scratch.path(&format!("unit.{ending}")));
-    Ok([text.clone(), read("cudafe1.gpu")?, read("cudafe1.stub.c")?, read("ptx")?])
+    let text = outline::without_bodies(preprocessed, &tokens, functions.iter().filter(|function| function.global));
+    let action = front_end_action(nvcc, &source.flags, arch, text).arg("-w");
+    Intermediates::read(&nvcc.run(&action, &Stage::ReadSignatures.of(&source.path))?)
 }
 
-/// Layouts by type name, and the files that were read to find them.
-pub(crate) type Measured = (Types, Vec<PathBuf>);
-
-/// nvcc's figures for those of these types that it can find in a source text.
-pub(crate) fn measure(nvcc: &Nvcc, flags: &[String], text: &str, names: &[String]) -> Result<Measured> {
-    let (mut probe, read) = probe_of_text(nvcc, flags, text)?;
-    probe.source = host_text::for_probe(&probe.source);
-    Ok((measure::Known::measure(&probe, names)?, read))
+/// A piece of source text after preprocessing.
+pub(crate) struct Preprocessed {
+    arch: Arch,
+    pub text: String,
+    /// The files that it included.
+    pub read: Vec<PathBuf>,
 }
 
-/// A source text preprocessed, and the files that it includes.
-pub(crate) fn preprocess(nvcc: &Nvcc, flags: &[String], text: &str) -> Result<(String, Vec<PathBuf>)> {
-    probe_of_text(nvcc, flags, text).map(|(probe, read)| (probe.source, read))
+/// Preprocesses a piece of source text, such as a list of `#include` lines.
+pub(crate) fn preprocess(nvcc: &Nvcc, flags: &Flags, text: &str) -> Result<Preprocessed> {
+    let newest_plain = nvcc.toolchain.toolkit.supported.iter().rfind(|arch| **arch == Arch::plain(arch.capability));
+    let arch = *newest_plain.ok_or_else(|| Error::new(ErrorKind::Toolchain, "nvcc supports no architecture"))?;
+    let action = nvcc.action().args(flags.arguments()).args(["-E", &gencode(arch, "compute")]);
+    let action = action.output("-o", "text.cup").input("text.cu", text.as_bytes());
+    let outputs = nvcc.run(&action, &Stage::ReadHeaders.of(SUBJECT))?;
+    let text = outputs.text("text.cup")?;
+    let mut read = depfile::from_line_markers(&text, nvcc.root()).unwrap_or_default();
+    read.retain(|path| !path.starts_with(outputs.scratch.argument("")));
+    Ok(Preprocessed { arch, text, read })
 }
 
-fn probe_of_source<'a>(nvcc: &'a Nvcc, source: &'a Source, arch: Arch, text: &str) -> Probe<'a> {
-    let tokens = tokens::split(text);
-    let functions = outline::functions(&tokens);
-    let costly = functions
-        .iter()
-        .filter(|function| function.global || function.extern_c && !function.evaluated && !function.hidden);
-    Probe { nvcc, flags: &source.flags, arch, source: outline::without_bodies(text, &tokens, costly) }
-}
-
-fn probe_of_text<'a>(nvcc: &'a Nvcc, flags: &'a [String], text: &str) -> Result<(Probe<'a>, Vec<PathBuf>)> {
-    let newest_plain =
-        nvcc.session.machine.toolkit.supported.iter().rfind(|arch| **arch == Arch::plain(arch.capability));
-    let arch = *newest_plain.ok_or_else(|| Error::new(ErrorKind::Internal, "nvcc supports no architecture"))?;
-    let scratch = nvcc.scratch()?;
-    files::write(&scratch.path("text.cu"), text)?;
-    let mut command = nvcc.command(&scratch);
-    command.args(flags).args(["-E", "-o", &scratch.argument("text.cup")]);
-    nvcc.step(
-        "the bindings",
-        "read the headers",
-        command.args([gencode(arch, "compute"), scratch.argument("text.cu")]),
-    )?;
-    let source = files::read_text(&scratch.path("text.cup"))?;
-    let mut read = depfile::from_line_markers(&source, &nvcc.session.root).unwrap_or_default();
-    read.retain(|path| !path.starts_with(&scratch.argument));
-    Ok((Probe { nvcc, flags, arch, source }, read))
-}
-
-pub(crate) fn is_system(nvcc: &Nvcc, file: &str) -> bool {
-    // conda keeps its compiler's headers inside the toolkit's folder too.
-    let (session, path) = (nvcc.session, files::tidy(Path::new(file)));
-    let root = session.machine.toolkit.root();
-    session.inputs.is_system(&path) || path.starts_with(root) && !session.root.starts_with(root)
-}
-
-/// The typedefs that are worth a Rust alias: the user's own, and the toolkit's public names.
-fn aliases(nvcc: &Nvcc, lowered: &Lowered, reached: &Types) -> BTreeMap<String, Type> {
-    let mut aliases = BTreeMap::new();
-    for (name, (ty, file)) in &lowered.typedefs {
-        let wanted = match ty {
-            Type::Scalar(_) => !is_system(nvcc, file),
-            Type::Named(tag) => {
-                tag != name && reached.contains_key(tag) && (name.starts_with("CU") || !is_system(nvcc, file))
-            }
-            _ => false,
-        };
-        if wanted && !name.starts_with("__") && !demangle::name(name).contains(['<', '(']) {
-            aliases.insert(name.clone(), ty.clone());
-        }
-    }
-    aliases
+/// nvcc's figures for those of the named types that preprocessed host code declares.
+pub(crate) fn measure(nvcc: &Nvcc, flags: &Flags, preprocessed: &Preprocessed, names: &[String]) -> Result<Types> {
+    let probe = Probe { nvcc, flags, arch: preprocessed.arch, source: host_text::for_probe(&preprocessed.text) };
+    measure::Known::measure(&probe, names)
 }

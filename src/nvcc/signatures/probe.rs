@@ -5,20 +5,22 @@
 //! answer is in that kernel's mangled name.
 
 use super::lowered::{self, Lowered};
-use crate::arch::{Arch, gencode};
-use crate::base::error::Result;
-use crate::base::files;
+use super::{SUBJECT, front_end_action};
+use crate::arch::Arch;
+use crate::base::error::{ErrorKind, Result};
+use crate::config::flags::Flags;
 use crate::cpp::demangle;
+use crate::exec::{Failure, Outcome};
 use crate::nvcc::Nvcc;
-use crate::plan::flags::without_language;
+use crate::nvcc::stage::Stage;
 use std::collections::BTreeSet;
 
 const HELPERS: &str = include_str!("../../../templates/probe.cuh");
 const FILE: &str = "cudagen-questions";
 const KERNEL: &str = "__cudagen_question_";
 
-/// Each holds C++ spellings.
-#[derive(Clone, Debug)]
+/// A question about the types, members or functions that it names in C++. Each says what its [`Answer`] holds.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Question {
     /// Numbers: size (0 if incomplete), alignment, 1 for a signed enum, 1 if trivially copyable.
     Layout(String),
@@ -38,63 +40,59 @@ pub(crate) struct Answer {
 
 pub(crate) struct Probe<'a> {
     pub nvcc: &'a Nvcc<'a>,
-    pub flags: &'a [String],
+    pub flags: &'a Flags,
     pub arch: Arch,
-    /// Preprocessed, and best without its kernels' bodies, which take nearly all of the time.
+    /// The preprocessed source, best without its kernels' bodies, which take nearly all of the time.
     pub source: String,
 }
 
 impl Probe<'_> {
     /// A question that does not compile, as about a type that C++ cannot name, gets no answer.
     pub fn ask(&self, questions: &[Question]) -> Result<(Lowered, Vec<Option<Answer>>)> {
-        let target = &self.nvcc.session.machine.target;
+        let target = &self.nvcc.toolchain.target;
         let global = if target.is_msvc() { "__declspec(__global__)" } else { "__attribute__((global))" };
         let mut lines: Vec<_> = questions
             .iter()
             .enumerate()
             .map(|(n, question)| format!("{global} void {KERNEL}{n}{}", question.code()))
             .collect();
-        let scratch = self.nvcc.scratch()?;
         let helpers: String =
             HELPERS.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect();
         let source = with_builtin_types_shown(&self.source);
-        loop {
+        let outputs = loop {
             let text = format!("{source}\n#line 1 \"cudagen\"\n{helpers}#line 1 \"{FILE}\"\n{}\n", lines.join("\n"));
-            files::write(&scratch.path("probe.cup"), text)?;
-            let mut command = self.nvcc.command(&scratch);
-            command.args(without_language(self.flags)).args([
-                "-w",
-                "-fatbin",
-                "--keep",
-                "--keep-dir",
-                &scratch.argument,
-            ]);
-            command.args([
-                gencode(self.arch, "compute"),
-                "-o".into(),
-                scratch.argument("probe"),
-                scratch.argument("probe.cup"),
-            ]);
-            let finished = self.nvcc.attempt("the bindings", "measure types", &mut command)?;
-            if finished.status.success() {
-                break;
-            }
-            let mut refused = refused_lines(&finished.words());
+            let action = front_end_action(self.nvcc, self.flags, self.arch, text).arg("-w");
+            let Failure { finished, command_line } =
+                match self.nvcc.executor.run(&action, &Stage::MeasureTypes.of(SUBJECT))? {
+                    Outcome::Succeeded(outputs) => break outputs,
+                    Outcome::Failed(failure) => failure,
+                };
+            let mut refused = refused_lines(&finished.output());
             refused.retain(|index| lines.get(*index).is_some_and(|line| !line.is_empty()));
             if refused.is_empty() {
-                return Err(finished.into_error("nvcc could not be asked about types", &command));
+                return Err(finished
+                    .into_error("nvcc could not be asked about types", command_line)
+                    .of_kind(ErrorKind::Compile));
             }
-            refused.into_iter().for_each(|index| lines[index].clear());
-        }
-        let lowered = lowered::parse(&files::read_text(&scratch.path("probe.cudafe1.gpu"))?, target.is_windows());
-        let mut answers: Vec<_> = questions.iter().map(|_| None).collect();
-        for (index, answer) in lowered.kernels.keys().filter_map(|symbol| answer(symbol)) {
-            if let Some(slot) = answers.get_mut(index) {
-                *slot = Some(answer);
+            for index in refused {
+                lines[index].clear();
             }
-        }
+        };
+        let lowered = lowered::parse(&outputs.text("unit.cudafe1.gpu")?, target.is_windows());
+        let answers = answers(&lowered, questions.len());
         Ok((lowered, answers))
     }
+}
+
+/// The answer to each of `count` questions, from the symbols of the kernels that were compiled.
+fn answers(lowered: &Lowered, count: usize) -> Vec<Option<Answer>> {
+    let mut answers: Vec<_> = (0..count).map(|_| None).collect();
+    for (index, answer) in lowered.kernels.keys().filter_map(|symbol| answer(symbol)) {
+        if let Some(slot) = answers.get_mut(index) {
+            *slot = Some(answer);
+        }
+    }
+    answers
 }
 
 impl Question {
@@ -143,10 +141,10 @@ fn answer(symbol: &str) -> Option<(usize, Answer)> {
 }
 
 /// The questions that nvcc's errors mention, as `FILE(7)`, `FILE:7` or `line 7 of FILE`.
-fn refused_lines(words: &str) -> BTreeSet<usize> {
-    let numbers = words.match_indices(FILE).filter_map(|(at, _)| {
-        let after = words[at + FILE.len()..].strip_prefix(['(', ':']).and_then(|rest| rest.split([')', ':']).next());
-        after.or_else(|| words[..at].strip_suffix(" of ")?.rsplit(' ').next())?.parse::<usize>().ok()
+fn refused_lines(output: &str) -> BTreeSet<usize> {
+    let numbers = output.match_indices(FILE).filter_map(|(at, _)| {
+        let after = output[at + FILE.len()..].strip_prefix(['(', ':']).and_then(|rest| rest.split([')', ':']).next());
+        after.or_else(|| output[..at].strip_suffix(" of ")?.rsplit(' ').next())?.parse::<usize>().ok()
     });
     numbers.filter_map(|line| line.checked_sub(1)).collect()
 }

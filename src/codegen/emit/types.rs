@@ -1,0 +1,93 @@
+//! The `types` module of a `fatbin` module, and the Rust spelling of a C++ type in device code.
+
+use super::ALLOWED_IN_BINDGEN;
+use crate::base::identifier::is_identifier;
+use crate::base::text::nearest;
+use crate::codegen::definitions::{write_assertions, write_mapped};
+use crate::codegen::names;
+use crate::codegen::unify::Unified;
+use crate::codegen::writer::RustWriter;
+use crate::config::{Bindings, Launcher, Launchers};
+use crate::interface::{Scalar, Shape, Type, Types};
+
+/// `definitions` is what bindgen wrote for the types.
+pub(super) fn module(definitions: &str, unified: &Unified, bindings: &Bindings, launchers: &Launchers) -> String {
+    RustWriter::render(|out| {
+        out.doc("The C++ types that kernels and variables use. Pointer fields are device addresses.");
+        out.line(format_args!("#[allow({ALLOWED_IN_BINDGEN})]"));
+        out.module("pub mod types", |out| {
+            out.verbatim(definitions);
+            write_mapped(out, bindings, |name| unified.types.contains_key(name));
+            for (name, ty) in &unified.aliases {
+                out.line(format_args!("pub type {name} = {};", rust_type(ty, "")));
+            }
+            write_assertions(out, &unified.types);
+            if launchers.launcher == Launcher::Cudarc {
+                write_marker_traits(out, &unified.types, bindings, &cudarc_path(launchers));
+            }
+        });
+    })
+}
+
+/// Lets cudarc copy each type to the device, and allocate it as zeros.
+fn write_marker_traits(out: &mut RustWriter, types: &Types, bindings: &Bindings, cudarc: &str) {
+    let mapped = names::mapped_types(bindings);
+    for (name, definition) in types {
+        if definition.shape == Shape::Incomplete || mapped.contains_key(name) {
+            continue;
+        }
+        // Only the user knows whether their own type takes any bits, so what a type holds must have the trait too.
+        let held = if mapped.is_empty() { Vec::new() } else { definition.tags(false) };
+        for marker in ["DeviceRepr", "ValidAsZeroBits"].map(|name| format!("{cudarc}::driver::{name}")) {
+            // With `for<'a>`, rustc accepts a bound that is false.
+            let bounds: String = held.iter().map(|held| format!(" for<'a> {held}: {marker},")).collect();
+            out.line(format_args!("unsafe impl {marker} for {name} where{bounds} {{}}"));
+        }
+    }
+}
+
+/// A warning for each entry of the module's own `types` table that no signature uses.
+pub(super) fn unused_mappings(module: &str, bindings: &Bindings, types: &Types) -> Vec<String> {
+    let own =
+        bindings.types.keys().filter(|cpp| !bindings.inherited_types.contains(cpp)).map(|cpp| names::readable(cpp));
+    // Which of the toolkit's small floats a module uses depends on the architectures.
+    let unused = own.filter(|name| !types.contains_key(name) && !name.starts_with("__"));
+    let warning = |name: String| {
+        let guess = nearest(&name, types.keys().map(String::as_str)).map(|guess| format!("; did you mean `{guess}`?"));
+        format!("`{name}` in `types` is in no signature of module `{module}`{}", guess.unwrap_or_default())
+    };
+    unused.map(warning).collect()
+}
+
+pub(super) fn cudarc_path(launchers: &Launchers) -> String {
+    match launchers.cudarc_path.as_deref().unwrap_or("cudarc").trim() {
+        name if is_identifier(name) => format!("::{name}"),
+        path => names::from_generated_code(path),
+    }
+}
+
+/// `scope` goes in front of the module's own types.
+pub(super) fn rust_type(ty: &Type, scope: &str) -> String {
+    match ty {
+        Type::Scalar(Scalar::Bool) => "bool".into(),
+        Type::Scalar(Scalar::Char) => "::core::ffi::c_char".into(),
+        Type::Scalar(Scalar::Signed(bits)) => format!("i{bits}"),
+        Type::Scalar(Scalar::Unsigned(bits)) => format!("u{bits}"),
+        Type::Scalar(Scalar::Float(bits)) => format!("f{bits}"),
+        Type::Scalar(Scalar::Usize) => "usize".into(),
+        Type::Scalar(Scalar::Isize) => "isize".into(),
+        Type::Named(name) => format!("{scope}{name}"),
+        Type::Array(element, length) => format!("[{}; {length}]", rust_type(element, scope)),
+        Type::Pointer { .. } => "u64".into(),
+        Type::Void | Type::Inline(_) | Type::Function { .. } | Type::Unknown(_) => "::core::ffi::c_void".into(),
+    }
+}
+
+/// Whether [`rust_type`] can only call a type, or its elements, `c_void`.
+pub(super) fn is_void(ty: &Type) -> bool {
+    match ty {
+        Type::Array(element, _) => is_void(element),
+        Type::Void | Type::Inline(_) | Type::Function { .. } | Type::Unknown(_) => true,
+        Type::Scalar(_) | Type::Named(_) | Type::Pointer { .. } => false,
+    }
+}

@@ -1,0 +1,207 @@
+//! One module as the build reads it: what every kind has, and a product that holds only what its kind uses.
+
+use super::Kind;
+use super::dependency::Dependency;
+use super::flags::Flags;
+use crate::base::error::{Error, ErrorKind, Result};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Module {
+    pub name: String,
+    pub common: Common,
+    pub product: Product,
+}
+
+/// What a module's code becomes. There is one variant for each `kind`.
+#[derive(Clone, Debug)]
+pub(crate) enum Product {
+    /// Images that the driver loads, with a typed launcher for each kernel.
+    Fatbin {
+        sources: SourcePatterns,
+        linking: DeviceLinking,
+        budgets: Budgets,
+        bindings: Bindings,
+        launchers: Launchers,
+    },
+    /// PTX as text constants.
+    Ptx { sources: SourcePatterns, relocatable: bool },
+    /// A static library of host and device code, which cudagen compiles.
+    Static {
+        sources: SourcePatterns,
+        linking: DeviceLinking,
+        budgets: Budgets,
+        bindings: Bindings,
+        library: HostLibrary,
+    },
+    /// Libraries that a CMake project builds.
+    Cmake { project: CmakeProject, bindings: Bindings, library: HostLibrary },
+}
+
+/// The settings that every kind of module uses. The fields are named after the manifest's keys.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Common {
+    pub arch: Option<String>,
+    pub requires: Option<String>,
+    pub required_features: Vec<String>,
+    pub optional: Option<bool>,
+    pub cuda: Option<String>,
+    pub toolkit: Option<PathBuf>,
+    pub dependencies: BTreeMap<String, Dependency>,
+    pub include: Vec<PathBuf>,
+    pub defines: BTreeMap<String, Option<String>>,
+    pub undefines: Vec<String>,
+    pub flags: Flags,
+    pub host_flags: Vec<String>,
+    pub std: Option<String>,
+}
+
+/// Files, folders and globs, and the globs that leave some of their files out.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct SourcePatterns {
+    pub entries: Vec<PathBuf>,
+    pub exclude: Vec<String>,
+}
+
+/// Whether the device code of a module's sources is linked together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum DeviceLinking {
+    None,
+    /// `rdc`: kernels can call into other sources.
+    Relocatable,
+    /// `lto`: as `Relocatable`, with optimisation across sources.
+    Optimised,
+}
+
+/// The limits on what each kernel may use.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Budgets {
+    pub deny_spills: Option<bool>,
+    pub allow_spills: Vec<String>,
+    pub max_registers: Option<u32>,
+}
+
+/// How C++ declarations become Rust.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Bindings {
+    /// The folder of committed bindings.
+    pub folder: Option<PathBuf>,
+    pub types: BTreeMap<String, String>,
+    /// The keys of `types` that all modules share. A module need not use these.
+    pub inherited_types: Vec<String>,
+    /// Only launchers are renamed, but the committed bindings of every kind record this table.
+    pub rename: BTreeMap<String, String>,
+}
+
+/// How a `fatbin` module's Rust launches its kernels.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Launchers {
+    pub launcher: Launcher,
+    pub cudarc_path: Option<String>,
+    pub incremental: Option<bool>,
+}
+
+/// What it takes to bind and link a library of host code.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct HostLibrary {
+    pub headers: Vec<PathBuf>,
+    pub link: Vec<String>,
+    pub cudart: Cudart,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct CmakeProject {
+    pub dir: Option<PathBuf>,
+    pub targets: Vec<String>,
+    pub defines: BTreeMap<String, String>,
+    pub generator: Option<String>,
+}
+
+/// How a static library gets the CUDA runtime.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cudart {
+    /// Linked in, so that the program starts on machines without CUDA.
+    #[default]
+    Static,
+    /// Loaded when the program starts.
+    Shared,
+    /// Left to another crate or to the user's own link line.
+    None,
+}
+
+/// What a `fatbin` module's Rust code launches kernels with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Launcher {
+    /// Typed methods on the crate's own `cudarc`.
+    #[default]
+    Cudarc,
+    /// Nothing: only types, symbols and image bytes, with no dependency.
+    None,
+}
+
+impl Module {
+    /// The `cfg` that is set when the module is built.
+    pub fn cfg_name(&self) -> String {
+        format!("cudagen_{}", self.name.replace('-', "_"))
+    }
+
+    /// Names this module in front of an error.
+    pub fn blame(&self, error: Error) -> Error {
+        error.within(format_args!("module `{}`", self.name))
+    }
+}
+
+impl Product {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Fatbin { .. } => Kind::Fatbin,
+            Self::Ptx { .. } => Kind::Ptx,
+            Self::Static { .. } => Kind::Static,
+            Self::Cmake { .. } => Kind::Cmake,
+        }
+    }
+
+    /// The settings of the bindings, unless the module's Rust follows from the manifest alone.
+    pub fn declarations(&self) -> Option<&Bindings> {
+        match self {
+            Self::Fatbin { bindings, .. } | Self::Static { bindings, .. } => Some(bindings),
+            Self::Cmake { bindings, library, .. } => (!library.headers.is_empty()).then_some(bindings),
+            Self::Ptx { .. } => None,
+        }
+    }
+}
+
+impl Common {
+    /// `-I`, `-D` and `-U` as any C compiler takes them. Relative folders are made to start at `base`.
+    pub fn preprocessor_options(&self, base: &Path) -> Vec<String> {
+        let includes = self.include.iter().map(|folder| format!("-I{}", base.join(folder).display()));
+        includes.chain(self.macro_options()).collect()
+    }
+
+    pub fn macro_options(&self) -> impl Iterator<Item = String> {
+        let defines = self.defines.iter().map(|(name, value)| match value {
+            Some(value) => format!("-D{name}={value}"),
+            None => format!("-D{name}"),
+        });
+        defines.chain(self.undefines.iter().map(|name| format!("-U{name}")))
+    }
+
+    pub fn version_requirement(&self) -> Result<Option<semver::VersionReq>> {
+        let parse = |text: &str| {
+            // Toolkits are compared by `major.minor`, so a third number would shut out the release it names.
+            let mut requirement = semver::VersionReq::parse(text).map_err(|error| {
+                Error::new(ErrorKind::Config, format!("`cuda = {text:?}` is not a version requirement: {error}"))
+                    .fix("write it as for a Cargo dependency, such as \">=12.0\" or \">=12.4, <13\"")
+                    .caused_by(error)
+            })?;
+            for comparator in &mut requirement.comparators {
+                comparator.patch = None;
+            }
+            Ok(requirement)
+        };
+        self.cuda.as_deref().map(parse).transpose()
+    }
+}

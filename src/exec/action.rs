@@ -1,0 +1,205 @@
+//! One run of a tool, as a value from which both its command and its cache key are made.
+
+use super::Key;
+use super::scratch::Scratch;
+use crate::base::environment::Environment;
+use crate::base::error::Result;
+use crate::base::files;
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// A program, with what every run of it gets.
+#[derive(Clone)]
+pub(crate) struct Tool {
+    pub program: PathBuf,
+    pub arguments: Vec<String>,
+    pub variables: Vec<(OsString, OsString)>,
+    /// Covers what shapes the tool's output apart from its command: its own files, and the variables that it reads.
+    pub identity: Key,
+}
+
+impl Tool {
+    /// A program whose results are never cached, so that its identity does not matter.
+    pub fn uncached(program: impl Into<PathBuf>) -> Self {
+        Self { program: program.into(), arguments: Vec::new(), variables: Vec::new(), identity: Key::of(&()) }
+    }
+}
+
+/// `identity` stands for the program, which may be reached through a link in a temporary folder.
+impl Hash for Tool {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let Self { program: _, arguments, variables, identity } = self;
+        (arguments, variables, identity).hash(hasher);
+    }
+}
+
+/// A tool, its arguments and its input files. It runs with a scratch folder of its own, where it leaves its outputs.
+#[derive(Clone, Hash)]
+pub(crate) struct Action<'a> {
+    tool: &'a Tool,
+    arguments: Vec<Argument>,
+    /// The files that are put into the scratch folder first, by name.
+    inputs: Vec<(String, Input<'a>)>,
+    runs_in_scratch: bool,
+    uses_system_temporary_folder: bool,
+    /// The project's folder, where the output records it. Otherwise copies of a project share their results.
+    recorded_folder: Option<PathBuf>,
+}
+
+#[derive(Clone, Hash)]
+enum Argument {
+    Text(String),
+    /// A prefix, then the path of a file in the scratch folder. Only the file's name is the same in every run.
+    Scratch {
+        prefix: &'static str,
+        name: String,
+    },
+}
+
+#[derive(Clone)]
+enum Input<'a> {
+    Bytes(Cow<'a, [u8]>),
+    /// A file that is linked into the scratch folder, with the hash of its content.
+    Linked(PathBuf, String),
+}
+
+impl Hash for Input<'_> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        match self {
+            Self::Bytes(bytes) => (0u8, bytes).hash(hasher),
+            Self::Linked(_, content) => (1u8, content).hash(hasher),
+        }
+    }
+}
+
+impl<'a> Action<'a> {
+    /// An action that runs in the project's folder, so that messages and `__FILE__` hold the user's short paths.
+    pub fn new(tool: &'a Tool) -> Self {
+        Self {
+            tool,
+            arguments: Vec::new(),
+            inputs: Vec::new(),
+            runs_in_scratch: false,
+            uses_system_temporary_folder: false,
+            recorded_folder: None,
+        }
+    }
+
+    pub fn arg(self, argument: impl Into<String>) -> Self {
+        self.args([argument])
+    }
+
+    pub fn args(mut self, arguments: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.arguments.extend(arguments.into_iter().map(|argument| Argument::Text(argument.into())));
+        self
+    }
+
+    /// Passes the path of a file in the scratch folder, joined to `prefix`. An empty name passes the folder itself.
+    pub fn scratch_arg(mut self, prefix: &'static str, name: &str) -> Self {
+        self.arguments.push(Argument::Scratch { prefix, name: name.to_owned() });
+        self
+    }
+
+    /// Passes an option, then the path of the file that the tool is to write.
+    pub fn output(self, option: &str, name: &str) -> Self {
+        self.arg(option).scratch_arg("", name)
+    }
+
+    /// Puts a file with this content into the scratch folder, and passes its path.
+    pub fn input(self, name: &str, content: impl Into<Cow<'a, [u8]>>) -> Self {
+        self.unlisted_input(name, content).scratch_arg("", name)
+    }
+
+    /// Puts a file into the scratch folder, for another argument to name.
+    pub fn unlisted_input(mut self, name: &str, content: impl Into<Cow<'a, [u8]>>) -> Self {
+        self.inputs.push((name.to_owned(), Input::Bytes(content.into())));
+        self
+    }
+
+    /// As [`Self::input`], for an existing file that may be too large to copy.
+    pub fn linked_input(mut self, name: &str, path: &Path) -> Result<Self> {
+        let content = files::content_hash(&files::read(path)?);
+        self.inputs.push((name.to_owned(), Input::Linked(path.to_owned(), content)));
+        Ok(self.scratch_arg("", name))
+    }
+
+    /// Runs the tool in its scratch folder, for one that would record the paths of its inputs.
+    pub fn in_scratch(self) -> Self {
+        Self { runs_in_scratch: true, ..self }
+    }
+
+    /// Leaves the tool's temporary files in the system's folder for them, whose path is short.
+    pub fn with_system_temporary_folder(self, on: bool) -> Self {
+        Self { uses_system_temporary_folder: on, ..self }
+    }
+
+    /// Says that the output holds the path of the project's folder, as debug information does.
+    pub fn recording_folder(self, root: Option<&Path>) -> Self {
+        Self { recorded_folder: root.map(Path::to_owned), ..self }
+    }
+
+    /// Writes the inputs into `scratch`, and makes the command. A `launcher` such as sccache goes in front of the tool.
+    pub(super) fn prepare(&self, env: &Environment, scratch: &Scratch, launcher: &[String]) -> Result<Command> {
+        for (name, input) in &self.inputs {
+            match input {
+                Input::Bytes(bytes) => files::write(&scratch.path(name), bytes)?,
+                Input::Linked(path, _) => files::link(path, &scratch.path(name))?,
+            }
+        }
+        let mut command = match launcher {
+            [] => env.command(&self.tool.program),
+            [program, arguments @ ..] => {
+                let mut command = env.command(program);
+                command.args(arguments).arg(&self.tool.program);
+                command
+            }
+        };
+        let spell = |name: &str| if self.runs_in_scratch { format!("./{name}") } else { scratch.argument(name) };
+        command.current_dir(if self.runs_in_scratch { scratch.path("") } else { scratch.root().to_owned() });
+        command.envs(self.tool.variables.iter().cloned()).args(&self.tool.arguments);
+        // A launcher may start a server that outlives the scratch folder.
+        if launcher.is_empty() && !self.uses_system_temporary_folder {
+            command.env(if cfg!(windows) { "TEMP" } else { "TMPDIR" }, spell("").trim_end_matches('/'));
+        }
+        for argument in &self.arguments {
+            match argument {
+                Argument::Text(text) => command.arg(text),
+                Argument::Scratch { prefix, name } => {
+                    command.arg(format!("{prefix}{}", spell(name).trim_end_matches('/')))
+                }
+            };
+        }
+        Ok(command)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_part_of_the_command_is_part_of_the_key() {
+        let tool = Tool::uncached("cc");
+        let other_tools = [
+            Tool { identity: Key::of("newer"), ..tool.clone() },
+            Tool { arguments: vec!["-m32".into()], ..tool.clone() },
+            Tool { variables: vec![("A".into(), "1".into())], ..tool.clone() },
+        ];
+        let action = |tool| Action::new(tool).arg("-c").input("a.c", &b"int a;"[..]).output("-o", "a.o");
+        let mut variants = vec![
+            action(&tool),
+            action(&tool).arg("-O2"),
+            action(&tool).unlisted_input("a.h", &b""[..]),
+            action(&tool).in_scratch(),
+            action(&tool).recording_folder(Some("/project".as_ref())),
+            Action::new(&tool).arg("-c").input("a.c", &b"int b;"[..]).output("-o", "a.o"),
+        ];
+        variants.extend(other_tools.iter().map(action));
+        let keys: std::collections::HashSet<_> = variants.iter().map(Key::of).collect();
+        assert_eq!(keys.len(), variants.len());
+        assert!(keys.contains(&Key::of(&action(&tool))));
+    }
+}

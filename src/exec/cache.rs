@@ -1,0 +1,170 @@
+//! Remembers typed results under the key of their inputs.
+
+use super::Key;
+use super::inputs::{Inputs, Run};
+use super::store::Store;
+use crate::base::codec::{Codec, codec};
+use crate::base::error::Result;
+use crate::base::locked;
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+/// Enough to go back and forth between a few branches.
+const RUNS_KEPT: usize = 8;
+
+pub(crate) struct Cache {
+    store: Store,
+    inputs: Inputs,
+    /// A lock for each result that is being made, so that threads which want the same one make it once.
+    in_progress: Mutex<HashMap<Key, Arc<Mutex<()>>>>,
+}
+
+/// A source file whose compilation reads other files, which are known only afterwards.
+pub(crate) struct Source<'a> {
+    /// The file itself. Where the text is part of the inputs, this is only a name for explanations.
+    pub path: &'a str,
+    /// Tells apart the runs on one source, such as those for each architecture, in explanations.
+    pub variant: &'a str,
+    /// The user's include path, where a new file could hide one that was read.
+    pub search_path: &'a [PathBuf],
+}
+
+/// A result, and the files and folders whose change could change it.
+pub(crate) struct Tracked<T> {
+    pub value: T,
+    pub watched: Vec<PathBuf>,
+}
+
+/// What a source was last compiled with. It only serves to explain why it is compiled again.
+struct LastRun {
+    inputs: Key,
+    runs: Key,
+}
+codec! { struct LastRun { inputs, runs } }
+
+impl Cache {
+    pub(super) fn new(store: Store, inputs: Inputs) -> Self {
+        Self { store, inputs, in_progress: Mutex::default() }
+    }
+
+    /// The value of this type that is stored under a key. Values of different types never replace each other.
+    pub fn get<T: Codec>(&self, key: Key) -> Option<T> {
+        T::from_bytes(&self.store.get(typed::<T>(key))?)
+    }
+
+    pub fn put<T: Codec>(&self, key: Key, value: &T) {
+        self.store.put(typed::<T>(key), &value.to_bytes());
+    }
+
+    /// The result that was stored for these inputs, or else the one that `make` gives, which is then stored.
+    ///
+    /// `make` must depend on nothing but `inputs`.
+    pub fn memoize<T: Codec>(&self, inputs: &impl Hash, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        let key = Key::of(inputs);
+        let lock = locked(&self.in_progress).entry(typed::<T>(key)).or_default().clone();
+        let _guard = locked(&lock);
+        if let Some(value) = self.get(key) {
+            return Ok(value);
+        }
+        let value = make()?;
+        self.put(key, &value);
+        Ok(value)
+    }
+
+    /// As [`Self::memoize`], for a result that also depends on a source and on the files that it includes.
+    ///
+    /// `make` is told why it has to run, and returns the files that it read. The key of the inputs leads to the lists
+    /// of files that earlier runs read, and a list whose files all still have the same content leads to a result.
+    pub fn memoize_tracked<T: Codec>(
+        &self,
+        inputs: &impl Hash,
+        source: &Source,
+        make: impl FnOnce(&str) -> Result<(T, Vec<PathBuf>)>,
+    ) -> Result<Tracked<T>> {
+        let inputs = typed::<T>(Key::of(inputs));
+        // With the source's own hash in the key, other projects' files of the same name do not crowd out its runs.
+        let key = Key::of(&(inputs, self.inputs.hash_of(source.path)));
+        let mut runs: Vec<Run> = self.get(key).unwrap_or_default();
+        for run in runs.iter().filter(|run| self.inputs.is_current(run, source.search_path)) {
+            if let Some(value) = self.get(Key::of(&(key, run))) {
+                return Ok(Tracked { value, watched: self.inputs.watched(&run.paths(), source.search_path) });
+            }
+        }
+
+        let place = Key::of(&(self.inputs.root(), source.path, source.variant));
+        let reason = self.reason_to_run(self.get(place), inputs);
+        self.put(place, &LastRun { inputs, runs: key });
+        let started = SystemTime::now();
+        let (value, read) = make(&reason)?;
+        let read = self.inputs.portable(&read);
+        let paths: Vec<_> = read.iter().map(String::as_str).collect();
+        if let Some(run) = self.inputs.record(&paths, source.search_path, started) {
+            self.put(Key::of(&(key, &run)), &value);
+            runs.retain(|old| *old != run);
+            runs.insert(0, run);
+            runs.truncate(RUNS_KEPT);
+            self.put(key, &runs);
+        }
+        Ok(Tracked { value, watched: self.inputs.watched(&paths, source.search_path) })
+    }
+
+    fn reason_to_run(&self, last: Option<LastRun>, inputs: Key) -> String {
+        if last.as_ref().is_some_and(|last| last.inputs != inputs) {
+            return "a flag, a variable, the architectures or a compiler changed".into();
+        }
+        let runs = last.and_then(|last| self.get::<Vec<Run>>(last.runs)).unwrap_or_default();
+        match runs.first().map(|run| self.inputs.changed_files(run)) {
+            None => "it is not in the cache".into(),
+            Some(changed) if changed.is_empty() => "a header was added or removed, or the result left the cache".into(),
+            Some(changed) => format!("{} changed", changed.join(", ")),
+        }
+    }
+
+    /// Whether a file lies among the headers that come with the compilers.
+    pub fn is_system(&self, path: &Path) -> bool {
+        self.inputs.is_system(path)
+    }
+}
+
+fn typed<T>(key: Key) -> Key {
+    Key::of(&(std::any::type_name::<T>(), key))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::files;
+
+    /// A new build on the same store, which "compiles" `k.cu` with `inc/h.h`. Returns why it ran, if it did.
+    fn build(root: &Path, flags: &str) -> Option<String> {
+        let cache = Cache::new(Store::new(vec![root.join(".store")], u64::MAX), Inputs::new(root.to_owned(), &[]));
+        let source = Source { path: "k.cu", variant: "", search_path: &["first".into(), "inc".into()] };
+        let mut reason = None;
+        let make = |why: &str| {
+            reason = Some(why.to_owned());
+            Ok((1u64, vec!["k.cu".into(), "inc/h.h".into()]))
+        };
+        assert_eq!(cache.memoize_tracked(&flags, &source, make).unwrap().value, 1);
+        reason
+    }
+
+    #[test]
+    fn a_tracked_result_follows_its_flags_its_files_and_what_could_hide_them() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, write) = (folder.path(), |name, text| files::write(&folder.path().join(name), text).unwrap());
+        write("k.cu", "#include <h.h>");
+        write("inc/h.h", "one");
+        assert_eq!(build(root, "-O2").unwrap(), "it is not in the cache");
+        assert_eq!(build(root, "-O2"), None);
+        write("inc/h.h", "two");
+        assert_eq!(build(root, "-O2").unwrap(), "inc/h.h changed");
+        write("inc/h.h", "one");
+        assert_eq!(build(root, "-O2"), None);
+        assert!(build(root, "-O3").unwrap().starts_with("a flag"));
+        write("first/h.h", "hides the other");
+        assert!(build(root, "-O3").unwrap().starts_with("a header was added"));
+    }
+}

@@ -1,0 +1,206 @@
+//! Runs actions within the memory that there is, and remembers what each cost.
+
+use super::child::{self, Cost};
+use super::inputs::Inputs;
+use super::jobs::Jobs;
+use super::memory::Memory;
+use super::scratch::Scratch;
+use super::{Action, Cache, Key, Outputs, upkeep};
+use crate::base::codec::Codec;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::locked;
+use crate::base::messages::Messages;
+use crate::base::process::{self, Finished};
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+/// The memory that a step is taken to need until it has been measured.
+const USUAL_PEAK: u64 = 1 << 30;
+
+/// The folders of one build.
+pub(crate) struct Places {
+    /// The project's folder, where tools run and the user's relative paths start.
+    pub root: PathBuf,
+    /// The only folder that the build writes to, apart from the cache and the outputs.
+    pub work: PathBuf,
+    /// The parent of each action's scratch folder.
+    pub scratch: PathBuf,
+    /// The folders of headers that come with the compilers, beside which nobody adds files.
+    pub system_headers: Vec<PathBuf>,
+}
+
+pub(crate) struct Executor<'a> {
+    pub env: &'a Environment,
+    pub messages: &'a Messages,
+    pub places: Places,
+    pub cache: Cache,
+    pub jobs: Jobs,
+    memory: Memory,
+    /// The command in `CUDAGEN_WRAPPER`, such as sccache. It is empty where there is none.
+    wrapper: Vec<String>,
+    wrapper_failures: Mutex<Vec<String>>,
+}
+
+/// Names an action in progress lines and explanations, and in the record of what it cost. No cache key depends on it.
+pub(crate) struct Step {
+    pub subject: String,
+    pub description: String,
+    cost_key: Key,
+}
+
+impl Step {
+    /// Steps with the same subject and `kind` are expected to cost the same.
+    pub fn new(subject: &str, kind: &impl Hash, description: String) -> Self {
+        Self { subject: subject.to_owned(), description, cost_key: Key::of(&(subject, kind)) }
+    }
+}
+
+pub(crate) enum Outcome {
+    Succeeded(Outputs),
+    Failed(Failure),
+}
+
+/// A tool that ran and reported failure.
+pub(crate) struct Failure {
+    pub finished: Finished,
+    pub command_line: String,
+}
+
+impl<'a> Executor<'a> {
+    /// `jobs` is a limit from the command line, which beats Cargo's.
+    pub fn new(env: &'a Environment, messages: &'a Messages, places: Places, jobs: Option<usize>) -> Result<Self> {
+        upkeep::sweep(&places.scratch);
+        let store = upkeep::open(env, places.work.join(".store"))?;
+        Ok(Self {
+            cache: Cache::new(store, Inputs::new(places.root.clone(), &places.system_headers)),
+            jobs: Jobs::new(env, jobs)?,
+            memory: Memory::detect(),
+            wrapper: env.arguments("CUDAGEN_WRAPPER")?,
+            wrapper_failures: Mutex::default(),
+            env,
+            messages,
+            places,
+        })
+    }
+
+    pub fn scratch(&self) -> Result<Scratch> {
+        Scratch::new(&self.places.scratch, &self.places.root)
+    }
+
+    /// An action's result, from the cache if it is there. The key is the hash of the action.
+    ///
+    /// `read` is a plain function and no closure, so the result cannot depend on anything that the key leaves out.
+    pub fn cached<T: Codec>(
+        &self,
+        action: &Action,
+        step: &Step,
+        read: fn(&Outputs) -> Result<T>,
+        describe_failure: impl FnOnce(Failure) -> Error,
+    ) -> Result<T> {
+        self.cache.memoize(action, || match self.run(action, step)? {
+            Outcome::Succeeded(outputs) => read(&outputs),
+            Outcome::Failed(failure) => Err(describe_failure(failure)),
+        })
+    }
+
+    /// Runs an action without the cache, once there is memory for it. Only a tool that cannot start is an error.
+    pub fn run(&self, action: &Action, step: &Step) -> Result<Outcome> {
+        let scratch = self.scratch()?;
+        let mut command = action.prepare(self.env, &scratch, &[])?;
+        let finished = self.run_measured(&mut command, step)?;
+        Ok(if finished.status.success() {
+            Outcome::Succeeded(Outputs { printed: finished.output(), scratch })
+        } else {
+            Outcome::Failed(Failure { finished, command_line: process::display(&command) })
+        })
+    }
+
+    /// Runs an action that is too quick to be worth scheduling or reporting. Its error opens with `summary`.
+    pub fn run_quick(&self, action: &Action, summary: &str) -> Result<Outputs> {
+        let scratch = self.scratch()?;
+        let finished = process::succeed(&mut action.prepare(self.env, &scratch, &[])?, summary)?;
+        Ok(Outputs { printed: finished.output(), scratch })
+    }
+
+    fn run_measured(&self, command: &mut Command, step: &Step) -> Result<Finished> {
+        let Step { subject, description, cost_key } = step;
+        let mut run_with = |bytes| {
+            let _share = self.memory.take(bytes);
+            self.messages.progress(&format!("{subject}: {description}"));
+            child::run(command)
+        };
+        let (mut finished, mut cost) = run_with(self.last_cost(step).map_or(USUAL_PEAK, |cost| cost.peak_bytes))?;
+        if finished.was_killed() {
+            self.messages.warn(format!(
+                "{subject}: the compiler was killed, most likely for lack of memory, \
+                 so it is run again with no other job beside it"
+            ));
+            (finished, cost) = run_with(u64::MAX)?;
+        }
+        if finished.status.success() {
+            self.cache.put(*cost_key, &cost);
+            let (seconds, mebibytes) = (cost.milliseconds as f64 / 1000.0, cost.peak_bytes >> 20);
+            self.messages.explain(subject, format_args!("{description}: {seconds:.1} s, {mebibytes} MiB"));
+        }
+        Ok(finished)
+    }
+
+    /// What a step of this kind cost when it last ran.
+    pub fn last_cost(&self, step: &Step) -> Option<Cost> {
+        self.cache.get(step.cost_key)
+    }
+
+    pub fn has_wrapper(&self) -> bool {
+        !self.wrapper.is_empty()
+    }
+
+    /// Runs an action through `CUDAGEN_WRAPPER`. Returns `None` if there is none, or it failed or left out `needed`.
+    pub fn run_wrapped(&self, action: &Action, step: &Step, needed: &str) -> Result<Option<Outputs>> {
+        let Some(name) = self.wrapper.first() else { return Ok(None) };
+        let scratch = self.scratch()?;
+        let mut command = action.prepare(self.env, &scratch, &self.wrapper)?;
+        // sccache starts a server that is meant to outlive the build, and so must stay out of our process group.
+        let finished = if name.contains("sccache") {
+            let _share = self.memory.take(USUAL_PEAK);
+            process::capture(&mut command)
+        } else {
+            self.run_measured(&mut command, step)
+        };
+        let reason = match finished {
+            Ok(finished) if finished.status.success() && scratch.path(needed).is_file() => {
+                self.messages.explain(&step.subject, format_args!("compiled through {name}"));
+                return Ok(Some(Outputs { printed: finished.output(), scratch }));
+            }
+            Ok(finished) => {
+                finished.output().lines().next_back().map_or_else(|| finished.status.to_string(), str::to_owned)
+            }
+            Err(error) => error.summary().to_owned(),
+        };
+        let failure =
+            format!("{}: CUDAGEN_WRAPPER={name} failed ({reason}), so the compiler ran without it", step.subject);
+        locked(&self.wrapper_failures).push(failure);
+        Ok(None)
+    }
+
+    /// Call this only once the sources have compiled. Until then, the wrapper's failures may be the sources' fault.
+    pub fn warn_of_wrapper_failures(&self) {
+        self.messages.warn_all(std::mem::take(&mut *locked(&self.wrapper_failures)));
+    }
+
+    /// Whether a folder holds the build's own files. Cargo would find such a folder changed after every build.
+    pub fn holds_build(&self, folder: &Path) -> bool {
+        self.places.work.starts_with(folder)
+    }
+
+    /// Has Cargo watch these inputs, except for the folders that hold the build itself.
+    pub fn watch(&self, paths: impl IntoIterator<Item: AsRef<Path>>) {
+        for path in paths {
+            if !self.holds_build(path.as_ref()) {
+                self.messages.watch(path.as_ref());
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Cache keys: the hash of a value that holds everything a result depends on.
+
+use crate::base::codec::Codec;
+use std::hash::{Hash, Hasher};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Key(blake3::Hash);
+
+impl Key {
+    /// Hashes a value through its `Hash` implementation. Deriving that trait keeps a new field from being left out.
+    ///
+    /// The key also covers the value's type, and a fingerprint of cudagen's own sources. No other version of cudagen
+    /// makes the same keys, so it does not matter that `Hash` is not stable between versions.
+    pub fn of<T: Hash + ?Sized>(value: &T) -> Self {
+        let mut hasher = Blake3(blake3::Hasher::new());
+        (env!("CUDAGEN_FINGERPRINT"), std::any::type_name::<T>(), value).hash(&mut hasher);
+        Self(hasher.0.finalize())
+    }
+
+    pub fn hex(self) -> String {
+        self.0.to_hex().to_string()
+    }
+
+    /// A checksum of a stored entry that also ties it to this key.
+    pub(super) fn checksum(self, entry: &[u8]) -> blake3::Hash {
+        blake3::keyed_hash(self.0.as_bytes(), entry)
+    }
+}
+
+struct Blake3(blake3::Hasher);
+
+impl Hasher for Blake3 {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.finalize().as_bytes().first_chunk().map_or(0, |start| u64::from_le_bytes(*start))
+    }
+}
+
+impl Codec for Key {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.0.as_bytes());
+    }
+
+    fn read(input: &mut &[u8]) -> Option<Self> {
+        blake3::Hash::from_slice(input.split_off(..blake3::OUT_LEN)?).ok().map(Self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Key;
+
+    #[test]
+    fn values_that_would_print_alike_have_different_keys() {
+        #[derive(Hash)]
+        struct Other(&'static str);
+        assert_eq!(Key::of(&["ab", "c"]), Key::of(&["ab", "c"]));
+        assert_ne!(Key::of(&["ab", "c"]), Key::of(&["a", "bc"]));
+        assert_ne!(Key::of(&(vec!["a"], Vec::<&str>::new())), Key::of(&(Vec::<&str>::new(), vec!["a"])));
+        assert_ne!(Key::of("a"), Key::of(&Other("a")));
+    }
+}

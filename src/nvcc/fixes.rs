@@ -1,0 +1,37 @@
+//! Fixes for the compiler errors whose cause lies outside the line that nvcc points at.
+
+use crate::toolchain::Version;
+
+/// The fix for a failure with this output, if one is known.
+pub(super) fn for_output(output: &str, version: Version) -> Option<String> {
+    let says = |texts: &[&str]| texts.iter().any(|text| output.contains(text));
+    if says(&["exception specification is incompatible"]) && says(&["mathcalls.h"]) {
+        Some(format!(
+            "the maths headers of CUDA {version} clash with this machine's glibc; glibc 2.41 needs CUDA 13.0 and \
+                 glibc 2.42 needs CUDA 13.2 (`cargo cudagen toolkit install 13.2`)"
+        ))
+    } else if says(&["Unknown option"]) && says(&["compress-mode"]) {
+        Some(format!(
+            "`--compress-mode` needs CUDA 12.8, and this is {version}; `-Xfatbin=-compress-all` works with any"
+        ))
+    } else if says(&["Unknown option"]) {
+        Some("`flags` go to nvcc; put the host compiler's in `host-flags`, and the linker's in build.rs".into())
+    } else if says(&["Unresolved extern function"]) {
+        Some("to call a __device__ function in another file, set `rdc = true`".into())
+    } else if says(&["requires separate compilation mode"]) {
+        Some("to launch a kernel from a kernel, set `rdc = true`".into())
+    } else if says(&["not supported on .target", "requires .target"]) {
+        Some("say which architectures this code needs, as in `requires = \">=80\"` or `requires = \"90a\"`".into())
+    } else if says(&["No such file or directory\n"]) && says(&["#include"]) {
+        let header = output.split_once(": No such file or directory").and_then(|(before, _)| before.rsplit(' ').next());
+        let libraries = ["cublas", "curand", "cufft", "cusparse", "cusolver", "npp", "nvrtc", "nvtx"];
+        Some(match libraries.iter().find(|name| header.is_some_and(|header| header.starts_with(**name))) {
+            Some(name) => {
+                format!("install the library, as with `cargo cudagen toolkit install {version} --with {name}`")
+            }
+            None => "add the header's folder to `include`, or its library to `dependencies`".into(),
+        })
+    } else {
+        None
+    }
+}

@@ -1,0 +1,104 @@
+//! Compiles some of a source's kernels alone, by emptying the others and cutting them out of the PTX.
+
+use super::Job;
+use super::preprocess::Unit;
+use crate::base::codec::{Bytes, codec};
+use crate::cpp::canonical;
+use crate::cpp::reach::Analysis;
+use crate::nvcc::signatures::{self, Intermediates};
+use crate::nvcc::stage::Kernels;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// nvcc's numbers for "declared but never referenced" and "set but never used".
+const UNUSED_WARNINGS: &[&str] = &["#177-D", "#550-D"];
+
+/// What an image holds, for one whose kernels could live in different images.
+#[derive(Default)]
+pub(super) struct Contents {
+    /// Each kernel's symbol, with its name in the source.
+    pub kernels: BTreeMap<String, String>,
+    constants: BTreeSet<String>,
+}
+codec! { struct Contents { kernels, constants } }
+
+/// An image of some kernels, with the warnings for each unit.
+pub(super) struct Slice {
+    pub image: Bytes,
+    pub warnings: Vec<String>,
+}
+codec! { struct Slice { image, warnings } }
+
+impl Contents {
+    /// Returns `None` for code with writable variables or indirect calls. Each image would have its own copy of a
+    /// variable, and no image can call through another's function pointers.
+    pub fn of<'a>(architectures: impl IntoIterator<Item = &'a Intermediates>) -> Option<Self> {
+        let mut contents = Self::default();
+        for Intermediates { ptx, lowered, .. } in architectures {
+            if ptx.contains(".callprototype") || ptx.contains(".calltargets") {
+                return None;
+            }
+            let survey = signatures::survey(ptx, lowered)?;
+            contents.kernels.extend(survey.kernels);
+            contents.constants.extend(survey.constants);
+        }
+        Some(contents)
+    }
+}
+
+impl Job<'_> {
+    /// Compiles the kernels that `kept` names. With none, this only checks the text for errors.
+    ///
+    /// Returns `None` if they do not compile alone, or no longer fit what the whole image, `base`, holds.
+    pub(super) fn compile_slice(
+        &self,
+        units: &[Unit],
+        analyses: &[Analysis],
+        kept: &BTreeSet<&str>,
+        base: &Contents,
+    ) -> Option<Slice> {
+        let slices: Vec<_> =
+            units.iter().zip(analyses).map(|(unit, analysis)| analysis.slice(&unit.text, kept)).collect();
+        let texts: Vec<_> = units.iter().zip(&slices).map(|(unit, slice)| (unit.arch, slice.as_str())).collect();
+        let is_emptied = |symbol: &str| base.kernels.get(symbol).is_some_and(|name| !kept.contains(name.as_str()));
+        let names = Vec::from_iter(kept.iter().copied());
+        let (image, compiled) =
+            self.image(&texts, Kernels::Only(&names), &|ptx| without_kernels(ptx, is_emptied)).ok()?;
+
+        // The edit may have brought in state, a kernel or a variable that the bindings do not know.
+        let contents = Contents::of(compiled.iter().map(|compiled| &compiled.intermediates))?;
+        let wanted = base.kernels.keys().filter(|symbol| !is_emptied(symbol));
+        if !contents.kernels.keys().eq(wanted) || !contents.constants.is_subset(&base.constants) {
+            return None;
+        }
+        let warnings = (compiled.iter().zip(units).zip(analyses))
+            .map(|((compiled, unit), analysis)| real_warnings(&compiled.warnings, &unit.text, analysis));
+        Some(Slice { image: Bytes(image), warnings: warnings.collect() })
+    }
+}
+
+/// Drops the warnings about things outside function bodies that look unused only because their kernels were emptied.
+fn real_warnings(warnings: &str, text: &str, analysis: &Analysis) -> String {
+    let is_real = |warning: &&str| {
+        !UNUSED_WARNINGS.iter().any(|number| warning.contains(number))
+            || canonical::line_meant(warning, text).is_some_and(|line| analysis.is_in_a_body(text, line.trim()))
+    };
+    warnings.split("\n\n").filter(is_real).collect::<Vec<_>>().join("\n\n")
+}
+
+/// Cuts emptied kernels out of PTX. Having no code, each ends at its first closing brace.
+fn without_kernels(ptx: &str, is_emptied: impl Fn(&str) -> bool) -> Option<String> {
+    const ENTRY: &str = ".entry ";
+    const END: &str = "\n}\n";
+    let (mut result, mut rest) = (String::new(), ptx);
+    while let Some(at) = rest.find(ENTRY) {
+        let (line_start, name_start) = (rest[..at].rfind('\n').map_or(0, |end| end + 1), at + ENTRY.len());
+        if is_emptied(rest[name_start..].split(['(', '\n']).next()?.trim()) {
+            result += &rest[..line_start];
+            rest = &rest[at + rest[at..].find(END)? + END.len()..];
+        } else {
+            result += &rest[..name_start];
+            rest = &rest[name_start..];
+        }
+    }
+    Some(result + rest)
+}

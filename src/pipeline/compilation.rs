@@ -1,0 +1,117 @@
+//! The steps that all modules share whose sources cudagen compiles itself.
+
+use super::budget;
+use crate::arch::Architectures;
+use crate::base::error::Result;
+use crate::config::sources::{self, Accept, Language};
+use crate::config::{Budgets, Common, SourcePatterns};
+use crate::exec::Executor;
+use crate::link::archive;
+use crate::nvcc::compile::{self, Compiled};
+use crate::nvcc::{Nvcc, device_link};
+use crate::plan::{Destination, Format, Plan, Planner, Profile, Recipe, Source};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// The most bytes of code that link, since code refers to data by 32-bit distances.
+const MOST_LINKABLE: u64 = 1_800_000_000;
+
+/// A plan, and the nvcc that carries it out.
+pub(super) struct Compilation<'a> {
+    pub nvcc: Nvcc<'a>,
+    pub plan: Plan,
+}
+
+impl<'a> Compilation<'a> {
+    pub fn new(
+        nvcc: Nvcc<'a>,
+        profile: &Profile,
+        common: &Common,
+        (patterns, recipe): (&SourcePatterns, Recipe),
+        selected: &Architectures,
+        destination: &Destination,
+    ) -> Result<Self> {
+        let accept = if recipe.format == Format::Object { Accept::AnyLanguage } else { Accept::CudaOnly };
+        let found = sources::find(patterns, accept, nvcc.root())?;
+        watch_searched_folders(nvcc.executor, &found.folders);
+        watch_missing_folders(nvcc.executor, &common.include);
+        nvcc.messages().warn_all(nvcc.toolchain.compression_warning(&nvcc.flags));
+        let planner = Planner { root: nvcc.root(), target: &nvcc.toolchain.target, profile };
+        let plan = planner.plan(common, recipe, &found.files, selected, destination)?;
+        Ok(Self { nvcc, plan })
+    }
+
+    pub fn compile(&self, source: &Source) -> Result<Compiled> {
+        let compiled = compile::source(&self.nvcc, &self.plan, source)?;
+        // The bindings will need these, and other sources are still compiling. A failure is kept and reported then.
+        if compiled.interface.uses_toolkit_types() {
+            let _ = self.nvcc.toolkit_types();
+        }
+        Ok(compiled)
+    }
+
+    /// Links and archives the compiled sources as planned, and returns the files that then hold the module's code.
+    pub fn join(&self, module: &str, compiled: &[Compiled], budgets: Option<&Budgets>) -> Result<Vec<PathBuf>> {
+        let Self { nvcc, plan } = self;
+        let mut objects: Vec<&Path> = plan.sources.iter().map(|source| source.output.as_path()).collect();
+        let mut linked_usage = Vec::new();
+        if let Some(link) = &plan.device_link {
+            let device_sources = plan.sources.iter().filter(|source| source.language == Language::Cuda);
+            let inputs: Vec<_> = device_sources.map(|source| source.output.as_path()).collect();
+            linked_usage = device_link::run(nvcc, link, &inputs)?;
+            objects.push(&link.output);
+        }
+        if let Some(budgets) = budgets {
+            let own =
+                plan.sources.iter().zip(compiled).map(|(source, compiled)| (source.path.as_str(), &compiled.usage));
+            let all = own.chain([("the device link", &linked_usage)]);
+            let usage: Vec<_> = all.flat_map(|(source, usage)| usage.iter().map(move |one| (source, one))).collect();
+            budget::check(module, budgets, &plan.architectures, &usage, nvcc.messages())?;
+        }
+        if let Some(path) = &plan.archive {
+            archive::create(nvcc.executor, &nvcc.toolchain.target, &objects, path)?;
+        }
+        let code = match plan.archive.as_ref().or(plan.device_link.as_ref().map(|link| &link.output)) {
+            Some(whole) => vec![whole.clone()],
+            None => objects.into_iter().map(Path::to_owned).collect(),
+        };
+        if code.iter().filter_map(|path| Some(path.metadata().ok()?.len())).sum::<u64>() > MOST_LINKABLE {
+            nvcc.messages().warn(format!(
+                "module `{module}` has over 1.8 GB of code, and a program of more than 2 GB does not link; \
+                 choose fewer architectures, or add `flags = [\"-Xfatbin=-compress-all\"]`"
+            ));
+        }
+        Ok(code)
+    }
+
+    /// The files that the C sources included.
+    pub fn read_by_c(&self, compiled: &[Compiled]) -> BTreeSet<PathBuf> {
+        let of_c = self.plan.sources.iter().zip(compiled).filter(|(source, _)| source.language == Language::C);
+        of_c.flat_map(|(_, compiled)| compiled.inputs.iter().cloned()).collect()
+    }
+}
+
+/// Has Cargo watch the folders in which a new file could become a source.
+fn watch_searched_folders(executor: &Executor, folders: &[PathBuf]) {
+    for folder in folders {
+        if executor.holds_build(folder) {
+            executor.messages.warn(format!(
+                "{} is searched for sources but also holds the build's own files, so Cargo reruns the build script \
+                 every time; move the sources to a folder of their own, or name each file",
+                folder.display()
+            ));
+        }
+        executor.messages.watch(folder);
+    }
+}
+
+/// Cargo takes a missing path for a changed one, so the nearest folder above a missing include folder is watched.
+fn watch_missing_folders(executor: &Executor, include: &[PathBuf]) {
+    for folder in include {
+        let path = executor.places.root.join(folder);
+        if !path.is_dir() {
+            executor.messages.warn(format!("`{}` in `include` is not a folder", folder.display()));
+            executor.watch(path.ancestors().find(|above| above.exists()));
+        }
+    }
+}

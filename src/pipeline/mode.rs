@@ -1,0 +1,28 @@
+//! Why a build runs. The front decides this once, and nothing below the pipeline sees it.
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Mode {
+    /// An ordinary build.
+    #[default]
+    Build,
+    /// A build for `cargo cudagen inspect`.
+    Inspect,
+    /// A build for `cargo cudagen compile-commands`.
+    Database,
+    /// A build for `cargo cudagen bindings`, which writes bindings that cover these architectures.
+    Bindings { architectures: String },
+}
+
+impl Mode {
+    /// Whether edited kernels may go into images of their own. Reports and committed bindings need whole images.
+    pub(super) fn allows_patches(&self) -> bool {
+        matches!(self, Self::Build | Self::Database)
+    }
+
+    /// Whether broken budgets and stale bindings stop the build.
+    ///
+    /// The commands are how a user looks into such a failure, and the next ordinary build runs the script again.
+    pub(super) fn enforces_checks(&self) -> bool {
+        *self == Self::Build
+    }
+}

@@ -1,0 +1,104 @@
+//! The arguments that nvcc gets for a module's sources and for its device link.
+
+use super::quoting::{for_host_compiler, for_preprocessor};
+use super::{Format, Planner, Recipe};
+use crate::arch::{Architectures, gencode};
+use crate::config::flags::{Flags, Opt};
+use crate::config::sources::Language;
+use crate::config::{Common, DeviceLinking};
+use std::path::Path;
+
+impl Planner<'_> {
+    /// Everything but the architectures, the action, the input and the outputs. The user's flags come last, and win.
+    pub(super) fn source_flags(&self, common: &Common, recipe: &Recipe, language: Language) -> Flags {
+        let (profile, user) = (self.profile, &common.flags);
+        let mut arguments = for_preprocessor(common.preprocessor_options(Path::new("")));
+        if language != Language::C && !user.has(Opt::Std) {
+            arguments.push(format!("-std={}", common.std.as_deref().unwrap_or("c++17")));
+        }
+        if language == Language::Cuda {
+            arguments.extend(profile.device_debug.map(str::to_owned));
+            if recipe.relocatable {
+                arguments.push("-rdc=true".to_owned());
+            }
+        }
+        let mut host_flags = Vec::new();
+        if self.target.is_msvc() {
+            host_flags.extend(["/Zc:preprocessor", "-D_USE_MATH_DEFINES"].map(str::to_owned));
+        }
+        // Only host code follows the profile. Device code is always optimised.
+        if recipe.format == Format::Object {
+            if !user.has(Opt::Optimize) {
+                arguments.push(format!("-O{}", profile.host_optimisation));
+            }
+            if profile.host_debug && !user.has(Opt::Debug) {
+                arguments.push("-g".to_owned());
+            }
+            host_flags.push(profile.object_flag(self.target).to_owned());
+            host_flags.extend_from_slice(if language == Language::C { &profile.c_flags } else { &profile.cxx_flags });
+        }
+        arguments.extend(host_flags.iter().chain(&common.host_flags).map(|flag| for_host_compiler(flag)));
+        match language {
+            Language::C => Flags::nvcc(arguments).with(user.without(Opt::Std)),
+            Language::Cuda | Language::Cxx => Flags::nvcc(arguments).with(user.arguments()),
+        }
+    }
+
+    pub(super) fn device_link_flags(&self, common: &Common, recipe: &Recipe, architectures: &Architectures) -> Flags {
+        let form = match recipe.format {
+            Format::Object => for_host_compiler(self.profile.object_flag(self.target)),
+            Format::Fatbin | Format::Ptx => "-fatbin".to_owned(),
+        };
+        Flags::nvcc(["-dlink"])
+            .with((recipe.linking == DeviceLinking::Optimised).then_some("-dlto"))
+            .with(architectures.gencode())
+            .with([form])
+            // `-x cu` would make nvcc take the objects for source.
+            .with(common.flags.without(Opt::Language))
+    }
+}
+
+/// The `-gencode` arguments with which each source is compiled.
+pub(super) fn gencode_list(recipe: &Recipe, architectures: &Architectures) -> Vec<String> {
+    if recipe.linking != DeviceLinking::Optimised {
+        return architectures.gencode();
+    }
+    // The PTX never reaches the linked image, but signatures are checked against it.
+    let forms = if recipe.format == Format::Fatbin { &["lto", "compute"][..] } else { &["lto"] };
+    architectures.all().into_iter().flat_map(|arch| forms.iter().map(move |form| gencode(arch, form))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::environment::Environment;
+    use crate::base::text::join;
+    use crate::plan::{Profile, Signatures};
+    use crate::toolchain::Target;
+
+    fn flags_for(format: Format, language: Language, user: &[&str], variables: &[(&str, &str)]) -> String {
+        let target = Target { triple: "x86_64-unknown-linux-gnu".into(), host: "x86_64-unknown-linux-gnu".into() };
+        let profile = Profile::read(&Environment::new(variables.iter().copied(), "/".into()), &target).unwrap();
+        let planner = Planner { root: Path::new("/"), target: &target, profile: &profile };
+        let common = Common { flags: Flags::nvcc(user.iter().copied()), ..Common::default() };
+        let (linking, signatures) = (DeviceLinking::None, Signatures::None);
+        let recipe = Recipe { format, linking, relocatable: false, signatures, incremental: false };
+        join(planner.source_flags(&common, &recipe, language).arguments(), " ")
+    }
+
+    #[test]
+    fn the_profile_reaches_host_code_only() {
+        let dev = [("OPT_LEVEL", "0"), ("DEBUG", "true"), ("CXXFLAGS", "-Wl,-z")];
+        assert_eq!(flags_for(Format::Fatbin, Language::Cuda, &[], &dev), "-std=c++17");
+        let expected = r"-std=c++17 -O0 -g -Xcompiler=-fPIC -Xcompiler=-Wl\,-z";
+        assert_eq!(flags_for(Format::Object, Language::Cuda, &[], &dev), expected);
+        assert_eq!(flags_for(Format::Ptx, Language::Cuda, &[], &[("CUDAGEN_DEBUG", "full")]), "-std=c++17 -G");
+    }
+
+    #[test]
+    fn the_users_flags_replace_the_defaults_and_c_gets_no_standard() {
+        let user = ["-std", "c++20", "-O1"];
+        assert_eq!(flags_for(Format::Object, Language::Cuda, &user, &[]), "-Xcompiler=-fPIC -std c++20 -O1");
+        assert_eq!(flags_for(Format::Object, Language::C, &user, &[]), "-Xcompiler=-fPIC -O1");
+    }
+}
