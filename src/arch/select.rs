@@ -11,7 +11,7 @@ use std::fmt;
 pub(crate) struct Available<'a> {
     pub toolkit: String,
     pub supported: &'a BTreeSet<Arch>,
-    /// Empty when cross-compiling: the build machine's GPUs say nothing about the target's.
+    /// The list is empty when cross-compiling, because the build machine's GPUs say nothing about the target's.
     pub gpus: Vec<Capability>,
 }
 
@@ -88,7 +88,7 @@ impl Architectures {
         kept.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Only PTX, and only for the lowest architecture.
+    /// A selection of just the PTX of the lowest architecture.
     pub(crate) fn lowest_as_ptx(&self) -> Self {
         Self { entries: vec![(self.lowest(), Images::PtxOnly)], ..self.clone() }
     }
@@ -97,7 +97,7 @@ impl Architectures {
         Self { entries: self.all().into_iter().map(|arch| (arch, Images::PtxOnly)).collect(), ..self.clone() }
     }
 
-    /// Only the machine code, as a device link gives; `None` where there is none.
+    /// The selection without its PTX, as a device link gives. Returns `None` if nothing is left.
     pub(crate) fn without_ptx(&self) -> Option<Self> {
         let entries: Vec<_> = self.machine_code().into_iter().map(|arch| (arch, Images::CodeOnly)).collect();
         (!entries.is_empty()).then(|| Self { entries, ..self.clone() })

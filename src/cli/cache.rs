@@ -36,7 +36,7 @@ pub(super) fn run(env: &Environment, command: &Command) -> Result<()> {
             text::size(limit)
         )),
         Command::Clean => {
-            // Only our own folder: CUDAGEN_CACHE_DIR may hold other things.
+            // Only our own folder is removed, because CUDAGEN_CACHE_DIR may hold other things.
             files::remove_dir(&folder)?;
             say(format_args!("removed {count} entries, {}", text::size(bytes)));
             Ok(())

@@ -44,7 +44,7 @@ fn fetch(env: &Environment, url: &str, commit: &str) -> Result<PathBuf> {
     files::create_dir(&tree)?;
     let git = |words: &[&str]| {
         let mut command = env.command(&program);
-        // As in a git hook, these could lead to the user's own repository.
+        // Inherited values of these variables, as a git hook has, could lead to the user's own repository.
         command.env("GIT_DIR", &repository).env("GIT_WORK_TREE", &tree).env_remove("GIT_INDEX_FILE");
         process::succeed(
             command.args(["-c", "core.autocrlf=false"]).args(words),
@@ -65,7 +65,7 @@ fn fetch(env: &Environment, url: &str, commit: &str) -> Result<PathBuf> {
     place(&tree, &folder).map(|()| folder)
 }
 
-/// It appears only once it is whole. Another fetch may have been quicker.
+/// Moves a checkout into place, so that it appears only once it is whole. Another fetch may have been quicker.
 fn place(tree: &Path, folder: &Path) -> Result<()> {
     std::fs::rename(tree, folder)
         .or_else(|error| if folder.is_dir() { Ok(()) } else { Err(files::failed("move", tree, error)) })

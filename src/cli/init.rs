@@ -52,6 +52,11 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
             .fix("run `cargo check`")
     })?;
 
+    // Cargo reads profiles only from a workspace's root manifest.
+    if manifest.contains_key("workspace") || !new::is_inside_workspace(&folder) {
+        share_build_dependencies(&mut manifest);
+    }
+
     for (file, text) in
         rendered.iter().filter(|(file, _)| own_sources.is_empty() && !file.ends_with(".rs") && file.contains('/'))
     {
@@ -79,7 +84,7 @@ pub(super) fn open(path: &Path) -> Result<(String, DocumentMut)> {
     parse(&original, path).map(|manifest| (original, manifest))
 }
 
-/// With the line ends and the byte-order mark of the `original`.
+/// Writes a manifest with the line ends and the byte-order mark of the `original`.
 pub(super) fn save(path: &Path, original: &str, manifest: &DocumentMut) -> Result<()> {
     let mut text = manifest.to_string();
     if original.contains("\r\n") {
@@ -128,6 +133,13 @@ fn adopt(manifest: &mut DocumentMut, template: &DocumentMut, sources: &BTreeSet<
         module.insert("sources", toml_edit::value(toml_edit::Array::from_iter(sources)));
     }
     Some(name.to_owned())
+}
+
+/// Lets `cargo check` and `cargo build` share one compilation of cudagen, unless the user has chosen otherwise.
+fn share_build_dependencies(manifest: &mut DocumentMut) {
+    if let Some(table) = table_at(manifest.as_table_mut(), &["profile", "dev", "build-override"]) {
+        table.entry("debug").or_insert(toml_edit::value(false));
+    }
 }
 
 pub(super) fn table_at<'a>(top: &'a mut dyn TableLike, keys: &[&str]) -> Option<&'a mut dyn TableLike> {

@@ -34,7 +34,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Raised only when a field of a report changes its meaning; fields may be added at any time.
+/// The version of the JSON reports. It is raised only when a field of a report changes its meaning; fields may be added at any time.
 const JSON_VERSION: u32 = 1;
 
 /// Builds CUDA code for Rust, with typed bindings

@@ -126,7 +126,7 @@ pub(super) fn create(env: &Environment, folder: &Path, options: &Options) -> Res
     }
     for (path, mut text) in rendered {
         if path.ends_with("Cargo.toml") && is_inside_workspace(folder) {
-            text += "\n# To join the workspace above, remove this table and add the package to its `members`.\n[workspace]\n";
+            text += "\n# To join the workspace above, remove this table and the profile, and add the package to its `members`.\n[workspace]\n";
         }
         create_file(&folder.join(path), &text)?;
     }
@@ -160,7 +160,7 @@ fn package_name(name: String) -> Result<String> {
 }
 
 /// Cargo refuses to build a package inside a workspace that does not list it.
-fn is_inside_workspace(folder: &Path) -> bool {
+pub(super) fn is_inside_workspace(folder: &Path) -> bool {
     let manifests = folder.ancestors().skip(1).filter_map(|above| files::read_text(&above.join("Cargo.toml")).ok());
     manifests
         .filter_map(|text| text.parse::<toml_edit::DocumentMut>().ok())

@@ -34,7 +34,9 @@ impl Painter {
         let mut widths: Vec<_> =
             (0..head.0.len()).map(|at| all().map(|(cells, _)| cells[at].chars().count()).max().unwrap_or(0)).collect();
         while widths.iter().map(|width| width + 2).sum::<usize>() > WIDTH + 2 {
-            widths.iter_mut().max().into_iter().for_each(|widest| *widest -= 1);
+            if let Some(widest) = widths.iter_mut().max() {
+                *widest -= 1;
+            }
         }
         let is_number =
             |cell: &str| cell.starts_with(|c: char| c.is_ascii_digit() || c == '?' || c == '-') && !cell.contains('(');

@@ -16,7 +16,7 @@ const MISMATCH: &str = "cudagen-layout-of-";
 /// Whose memory a struct's pointers point to.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Side {
-    /// They become plain 64-bit addresses, which host code cannot dereference by mistake.
+    /// The pointers become plain 64-bit addresses, which host code cannot dereference by mistake.
     Device,
     Host,
 }
@@ -118,7 +118,7 @@ impl Header<'_> {
         let base = match ty {
             Type::Void | Type::Unknown(_) => "void".to_owned(),
             Type::Scalar(kind) => scalar(*kind),
-            // With its keyword, because a member or a function may have the same name.
+            // The name gets its keyword, because a member or a function may have the same name.
             Type::Named(name) => match self.types.get(name).map(|definition| &definition.shape) {
                 Some(Shape::Enum { .. }) => format!("enum {name}"),
                 Some(Shape::Record(Record { union: true, .. })) => format!("union {name}"),

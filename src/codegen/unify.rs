@@ -124,3 +124,33 @@ fn fingerprints(types: &Types) -> BTreeMap<String, String> {
     let mut known = BTreeMap::new();
     types.keys().map(|tag| (tag.clone(), of(tag, types, &mut known))).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::interface::{Field, Record, Scalar};
+
+    fn with_struct(field: Type) -> Interface {
+        let record = Record { fields: vec![Field::new(Some("x".into()), field)], ..Record::default() };
+        Interface { types: [("P".into(), Definition::new(Shape::Record(record)))].into(), ..Interface::default() }
+    }
+
+    #[test]
+    fn sources_share_a_type_only_where_they_agree_on_it() {
+        let names = |fields: [Scalar; 2]| {
+            let mut interfaces = fields.map(|field| with_struct(Type::Scalar(field)));
+            Vec::from_iter(unify(&mut interfaces, &["a", "b"], &Types::new()).types.into_keys())
+        };
+        assert_eq!(names([Scalar::Bool, Scalar::Bool]), ["P"]);
+        assert_eq!(names([Scalar::Bool, Scalar::Char]), ["a_P", "b_P"]);
+    }
+
+    #[test]
+    fn the_hash_in_a_types_name_is_that_of_the_first_release() {
+        let field = Type::Array(Box::new(Type::pointer(Type::Scalar(Scalar::Signed(32)), true)), 2);
+        let released = "P Record(Record { union: false, fields: [Field { name: Some(\"x\"), \
+                        ty: Array(Pointer { to: Scalar(Signed(32)), constant: true }, 2), is_base: false, bits: None, \
+                        align: None, packed: false, offset: None }], pack: None, align: None }) []";
+        assert_eq!(fingerprints(&with_struct(field).types)["P"], crate::base::identifier::short_hash(released));
+    }
+}

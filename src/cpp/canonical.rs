@@ -6,17 +6,17 @@ use super::tokens::marked_file;
 
 /// Lines are numbered from here for the compilers, which makes the numbers easy to find in messages.
 const FIRST_LINE: usize = 700_000_000;
-/// They put a line number into the code after preprocessing.
+/// These builtins put a line number into the code after preprocessing.
 const POSITION_BUILTINS: &[&str] = &["__builtin_LINE", "__builtin_COLUMN", "__builtin_source_location"];
 
 pub(crate) struct Canonical {
-    /// Has no blank lines, and a marker only where the file changes.
+    /// The text, with no blank lines, and with a line marker only where the file changes.
     pub text: String,
     /// The real number of each of its lines, as four bytes.
     pub lines: Vec<u8>,
 }
 
-/// `None` where lines matter to the text's meaning.
+/// The canonical form of preprocessed text. Returns `None` if lines matter to the text's meaning.
 pub(crate) fn of(preprocessed: &str) -> Option<Canonical> {
     if POSITION_BUILTINS.iter().any(|name| preprocessed.contains(name)) || has_raw_string_over_lines(preprocessed) {
         return None;

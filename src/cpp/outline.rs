@@ -35,7 +35,7 @@ const TYPE_WORDS: &[&str] =
 const QUALIFIERS: &[&str] =
     &["const", "volatile", "restrict", "__restrict", "__restrict__", "struct", "class", "union", "enum", "typename"];
 
-/// Ranges are indices of tokens.
+/// A declaration or a definition of a function. Its ranges are indices of tokens.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Function<'a> {
     pub name: &'a str,
@@ -43,14 +43,14 @@ pub(crate) struct Function<'a> {
     /// Named namespaces around it, outermost first.
     pub scope: Vec<&'a str>,
     pub file: &'a str,
-    /// Between the parentheses.
+    /// The tokens between the parentheses.
     pub parameters: Range<usize>,
-    /// Between the braces; `None` for a declaration.
+    /// The tokens between the braces, unless this is only a declaration.
     pub body: Option<Range<usize>>,
-    /// Its name follows `::`, as a member's does.
+    /// Whether the name follows `::`, as a member's does.
     pub qualified: bool,
     pub extern_c: bool,
-    /// Static, inline or in an unnamed namespace.
+    /// Whether it is static, inline or in an unnamed namespace.
     pub hidden: bool,
     pub template: bool,
     /// Other declarations can depend on its body: it is `constexpr`, or its return type is deduced.

@@ -14,7 +14,7 @@ use std::ops::Range;
 /// Range-for and structured bindings call these without naming them.
 const CALLED_UNNAMED: &[&str] = &["operator", "begin", "end", "get"];
 
-/// Hashes. All the overloads and specialisations of one name count as one kernel.
+/// The hashes of a text's context and of each kernel. All the overloads and specialisations of one name count as one kernel.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Fingerprints {
     pub context: String,
@@ -30,24 +30,24 @@ pub(crate) struct Analysis {
     function_bodies: Vec<Range<usize>>,
 }
 
+/// The bodies of all functions of one name, and the plain device functions that they name.
 #[derive(Default)]
 struct Node<'a> {
     bodies: Vec<&'a str>,
     names: BTreeSet<&'a str>,
 }
 
-/// `None` where a kernel's body could affect the code after it.
+/// Fingerprints each kernel of a canonical text. Returns `None` if a kernel's body could affect the code after it.
 pub(crate) fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Option<Analysis> {
     let tokens = tokens::split(text);
     let all = outline::functions(&tokens);
     let mut system = BTreeMap::new();
     let mut parts = Vec::new();
     for function in all.iter().filter(|function| function.global || function.device) {
-        let Some(body) =
-            function.body.clone().filter(|_| !*system.entry(function.file).or_insert_with(|| is_system(function.file)))
-        else {
+        let Some(body) = function.body.clone() else { continue };
+        if *system.entry(function.file).or_insert_with(|| is_system(function.file)) {
             continue;
-        };
+        }
         let bytes = tokens[body.start - 1].end()..tokens.get(body.end)?.start;
         match (function.global, is_self_contained(&tokens[body.clone()])) {
             (true, false) => return None,
@@ -146,6 +146,7 @@ fn takes_an_address(ptx: &str) -> bool {
     ptx.contains("call") || ptx.contains("mov.")
 }
 
+/// A word's length with its first and last byte, as an index into `Names::shapes`.
 fn shape(word: &[u8]) -> usize {
     (word.len() % 64) << 14 | (word[0] as usize % 128) << 7 | (word[word.len() - 1] as usize % 128)
 }
@@ -153,11 +154,13 @@ fn shape(word: &[u8]) -> usize {
 impl<'a> Names<'a> {
     fn new(all: BTreeSet<&'a str>) -> Self {
         let mut shapes = vec![false; 1 << 20];
-        all.iter().for_each(|name| shapes[shape(name.as_bytes())] = true);
+        for name in &all {
+            shapes[shape(name.as_bytes())] = true;
+        }
         Self { all, shapes }
     }
 
-    /// Those that these tokens name, other than to declare them.
+    /// The names of the set that these tokens use, other than to declare them.
     fn within(&self, tokens: &[Token<'a>], range: Range<usize>, declared: &BTreeSet<usize>) -> Vec<&'a str> {
         let (mut found, mut at, shapes) = (Vec::new(), range.start, &self.shapes[..]);
         let (mut strings, mut searched_up_to) = (String::new(), 0);

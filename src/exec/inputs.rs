@@ -140,7 +140,7 @@ impl Inputs {
 
     /// The files that could stand in for one that was read, and whether their content matters.
     ///
-    /// It does for those that an `#include` names: gcc reports nothing of a `#pragma once` header
+    /// The content matters for those that an `#include` names: gcc reports nothing of a `#pragma once` header
     /// that it skips because it looks just like another.
     fn surroundings(&self, paths: &[&str], search: &[PathBuf]) -> BTreeMap<PathBuf, bool> {
         let any_name = paths.iter().any(|path| self.content(path).is_some_and(|content| content.probes_for_headers));

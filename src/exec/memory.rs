@@ -7,7 +7,7 @@ pub(crate) struct Memory {
     budget: u64,
     promised: Mutex<u64>,
     freed: Condvar,
-    /// Held while waiting, so that small jobs cannot keep overtaking a large one.
+    /// This lock is held while waiting, so that small jobs cannot keep overtaking a large one.
     turn: Mutex<()>,
 }
 
@@ -56,7 +56,7 @@ fn free(read: &dyn Fn(&Path) -> String) -> Option<u64> {
         };
         let room = |group: &Path| {
             let folder = Path::new(top).join(group);
-            // Without the page cache, which the kernel gives up when asked.
+            // The page cache is not counted as used, because the kernel gives it up when asked.
             Some(
                 number(&read(&folder.join(limit)), "")?
                     .saturating_sub(number(&read(&folder.join("memory.stat")), used).unwrap_or(0)),

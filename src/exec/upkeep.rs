@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 const DEFAULT_LIMIT: u64 = 5 << 30;
-/// Raised when the folder's layout changes. What entries mean is covered by their keys.
+/// The cache's subfolder, which is renamed when its layout changes. What entries mean is covered by their keys.
 const LAYOUT: &str = "v1";
 /// The file that lists how much each build added, so that most builds need not look at every entry.
 const LEDGER: &str = "sizes";

@@ -77,7 +77,7 @@ codec! { struct Layout { size, align } }
 pub(crate) struct Definition {
     pub shape: Shape,
     pub layout: Option<Layout>,
-    /// It has its own copy constructor or destructor, so C++ functions take it through a hidden pointer.
+    /// Whether the type has its own copy constructor or destructor, so C++ functions take it through a hidden pointer.
     pub passed_indirectly: bool,
 }
 codec! { struct Definition { shape, layout, passed_indirectly } }
@@ -128,7 +128,7 @@ codec! { struct Parameter { name, ty } }
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Kernel {
     pub symbol: String,
-    /// Its C++ name, with the constants of enums spelled out among the template arguments.
+    /// The C++ name, with the constants of enums spelled out among the template arguments.
     pub name: String,
     /// The parameters, or why they are not known.
     pub parameters: Result<Vec<Parameter>, String>,
@@ -182,7 +182,9 @@ impl Type {
             Self::Array(element, _) => element.visit_tags(through_pointers, visit),
             Self::Pointer { to, .. } if through_pointers => to.visit_tags(true, visit),
             Self::Function { result, parameters } => {
-                parameters.iter_mut().chain([&mut **result]).for_each(|ty| ty.visit_tags(through_pointers, visit));
+                for ty in parameters.iter_mut().chain([&mut **result]) {
+                    ty.visit_tags(through_pointers, visit);
+                }
             }
             _ => {}
         }
@@ -224,10 +226,12 @@ impl Field {
 
 impl Record {
     fn visit_tags(&mut self, through_pointers: bool, visit: &mut dyn FnMut(&mut String)) {
-        self.fields.iter_mut().for_each(|field| field.ty.visit_tags(through_pointers, visit));
+        for field in &mut self.fields {
+            field.ty.visit_tags(through_pointers, visit);
+        }
     }
 
-    /// Its fields, with those of anonymous structs and unions in place of these.
+    /// The named members: the fields, with each anonymous struct or union replaced by its own.
     pub fn members(&mut self) -> Vec<&mut Field> {
         let mut members = Vec::new();
         for field in &mut self.fields {

@@ -27,7 +27,7 @@ pub(crate) fn run(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> Result<Ve
     // A bare wheel lacks some names that linking needs, so nvcc is run from a completed copy.
     let copy = nvcc.executor.scratch()?;
     let tool = Tool { program: wheel::complete_nvcc(toolkit, &copy.path("toolkit"))?, ..nvcc.tool.clone() };
-    let optimises = link.flags.has(Opt::DlinkTimeOpt);
+    let optimises = link.flags.has(Opt::DeviceLto);
     let mut action = Action::new(&tool)
         .args(link.flags.arguments())
         // With link-time optimisation it is ptxas that reports, and otherwise nvlink.

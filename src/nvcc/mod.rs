@@ -25,6 +25,12 @@ use crate::toolchain::{HostCompiler, Toolchain};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+/// A file that nvcc really wrote, for unit tests. The folder's README says how each was made.
+#[cfg(test)]
+fn captured(name: &str) -> String {
+    files::read_text(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/nvcc").join(name)).unwrap()
+}
+
 /// nvcc, set up for one module.
 pub(crate) struct Nvcc<'a> {
     pub executor: &'a Executor<'a>,

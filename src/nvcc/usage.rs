@@ -4,7 +4,7 @@
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Usage {
     pub symbol: String,
-    /// As in `sm_90a`. Empty where the tool does not say.
+    /// The architecture, as in `sm_90a`. It is empty where the tool does not say.
     pub arch: String,
     pub registers: u32,
     /// Stores and loads together, as they stand in the code.
@@ -26,7 +26,7 @@ pub(crate) fn parse(output: &str, relocatable: bool) -> Vec<Usage> {
             let target = line.split_once("(target: ").map(|(_, rest)| rest.trim_end_matches(')').to_owned());
             found.push(Usage { symbol, arch: quoted.next().or(target).unwrap_or_default(), ..Usage::default() });
         } else if let Some((_, symbol)) = line.split_once("Function properties for ") {
-            // Its copies for particular callers end in `$1` and so on.
+            // A function's copies for particular callers end in `$1` and so on.
             let symbol = symbol.split('$').next().unwrap_or(symbol);
             if found.last().is_none_or(|last| relocatable && last.symbol != symbol) {
                 found.push(Usage { symbol: symbol.to_owned(), ..Usage::default() });

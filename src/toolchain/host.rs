@@ -16,7 +16,7 @@ pub struct HostCompiler {
     origin: String,
     family: Family,
     major: u32,
-    /// Its predefined macros, which tell its version, target and defaults.
+    /// The compiler's predefined macros, which tell its version, target and defaults.
     macros: String,
     /// The user's own flags already name it, and nvcc warns when told twice.
     pub(crate) named_in_flags: bool,

@@ -39,7 +39,7 @@ pub(crate) fn driver_branch(cuda: Version) -> Option<u32> {
     RELEASES.iter().find(|(release, ..)| *release == (cuda.major, cuda.minor)).map(|(_, branch, _)| *branch)
 }
 
-/// As in `580 (CUDA 13.0)`.
+/// The name of the driver that came with a CUDA release, as in `580 (CUDA 13.0)`.
 pub(crate) fn driver_name(cuda: Version) -> String {
     driver_branch(cuda).map_or(format!("one for CUDA {cuda}"), |branch| format!("{branch} (CUDA {cuda})"))
 }

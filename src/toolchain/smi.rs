@@ -7,7 +7,7 @@ use crate::base::process;
 
 fn ask(env: &Environment, arguments: &[&str]) -> Option<String> {
     let program = env.which("nvidia-smi").or_else(|| env.which(env.system_path("/usr/lib/wsl/lib/nvidia-smi")))?;
-    // It prints its failures to standard output, so only the status tells.
+    // nvidia-smi prints its failures to standard output, so only the status tells.
     let finished = process::capture(env.command(program).args(arguments)).ok()?;
     finished.status.success().then_some(finished.stdout)
 }

@@ -212,9 +212,14 @@ impl Layout<'_> {
         folders.extend(self.split_prefix().map(|prefix| prefix.join(&multiarch)));
         folders.extend(self.parts.iter().map(|part| part.join("lib")));
         let mut seen = BTreeSet::new();
-        folders
-            .retain(|folder| !folder.ends_with("stubs") && folder.canonicalize().is_ok_and(|real| seen.insert(real)));
-        folders
+        let mut distinct = Vec::new();
+        for folder in folders.into_iter().filter(|folder| !folder.ends_with("stubs")) {
+            let Ok(real) = folder.canonicalize() else { continue };
+            if seen.insert(real) {
+                distinct.push(folder);
+            }
+        }
+        distinct
     }
 }
 

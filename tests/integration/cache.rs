@@ -108,6 +108,7 @@ fn a_failing_wrapper_is_left_out_and_named() {
         .script("out")
         .env("CUDAGEN_WRAPPER", "env")
         .fails()
+        .says(&["k.cu:1: error"])
         .never_says("CUDAGEN_WRAPPER=env failed");
 }
 
@@ -131,8 +132,12 @@ fn no_compiler_outlives_a_killed_build() {
             glob::glob("/proc/[0-9]*/cmdline").unwrap().flatten().filter_map(|path| std::fs::read_to_string(path).ok());
         lines.into_iter().any(|line| line.contains("cc1plus") && line.contains("outlives-nothing.cu"))
     };
-    let becomes =
-        |state: bool| (0..600).any(|_| (std::thread::sleep(Duration::from_millis(100)), is_running() == state).1);
+    let becomes = |state: bool| {
+        (0..600).any(|_| {
+            std::thread::sleep(Duration::from_millis(100));
+            is_running() == state
+        })
+    };
     let mut build = space.cudagen("compile outlives-nothing.cu -o k.fatbin").spawn().unwrap();
     assert!(becomes(true));
     let _ = (build.kill(), build.wait());

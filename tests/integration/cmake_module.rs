@@ -44,7 +44,7 @@ fn detect_and_add_fatbin_work_with_a_bare_wheel_under_each_cmake() {
         // The first choice stays, as CMake's own would.
         space.cmake(&cmake, "build").succeeds();
         let build = || space.cmake(&cmake, "--build build").succeeds();
-        build();
+        build().says(&["Building CUDA"]);
         for file in ["build/app", "build/kernels.fatbin"] {
             assert_eq!(images(&space.path(file)), "sm_80 sm_90a sm_100 compute_80", "{cmake:?} {generator} {file}");
         }

@@ -25,7 +25,7 @@ fn project(settings: &str) -> Space {
 
 /// What the front end was run for.
 fn compiled(space: &Space) -> String {
-    let steps = space.script("out").succeeds().never_says("warning #").never_says("plain nvcc").steps();
+    let steps = space.script("out").succeeds().never_says(": warning: ").never_says("plain nvcc").steps();
     steps.iter().filter_map(|step| step.strip_prefix("cuda/k.cu: compile ")?.strip_suffix(" for 90")).collect()
 }
 

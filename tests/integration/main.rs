@@ -20,6 +20,7 @@ mod inputs;
 mod inspect;
 mod instruments;
 mod launches;
+mod layers;
 mod layouts;
 mod modules;
 mod rebuilds;

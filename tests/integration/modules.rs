@@ -49,13 +49,18 @@ fn the_builder_and_detect_in_one_script() {
             let name = format!("from_{}", cudagen::detect()?.architectures().minimum().number());
             let built = cudagen::Build::from_manifest("adjusted")?.define("NAME", name.as_str()).requires(">=86").fatbin("adjusted")?;
             assert!(built.available() && built.bindings().is_file());
-            cudagen::Build::new().file("k.cu").define("NAME", "lowest").ptx("text")?;
+            cudagen::Build::new().file("k.cu").define("NAME", "lowest").link("cublas").ptx("text")?;
+            let kind = |build: &mut cudagen::Build| build.fatbin("wrong").unwrap_err().kind();
+            assert_eq!(kind(cudagen::Build::new().file("missing.cu")), cudagen::ErrorKind::Input);
+            assert_eq!(kind(cudagen::Build::new().file("k.cu").arch("7")), cudagen::ErrorKind::Architecture);
+            assert_eq!(kind(cudagen::Build::new().file("k.cu").define("NAME", "+")), cudagen::ErrorKind::Compile);
             cudagen::Build::new().file("host.cu").static_lib("host")?;
             assert!(cudagen::Build::from_manifest("other").unwrap_err().to_string().contains("- adjusted"));
             Ok(())
         }"#,
     );
     let run = space.cargo("run").env_remove("CUDAGEN_ARCH").succeeds();
+    run.says(&["module `text`: `link` means nothing to a ptx module, and is ignored"]).never_says("`sources` means");
     assert_eq!(run.stdout, "[\"from_80\"] [\"sm_90\", \"compute_90\"] true 42\n");
     assert_eq!(images(&space.program()), "sm_80 sm_90 compute_90");
 }

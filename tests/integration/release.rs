@@ -1,21 +1,50 @@
-//! What users depend on, as snapshots in `tests/snapshots`; and the package as they get it.
+//! What users depend on, and the package as they get it.
 //!
-//! A changed snapshot may only gain. `SNAPSHOTS=overwrite cargo xtask test release` writes them anew.
+//! Each folder of `tests/snapshots` holds what one release offered. Those files never change, and the product must
+//! still offer all that is in them.
 
 use crate::support::{CUDARC, ROOT, Run, Space, projects_target, write};
+use std::collections::BTreeSet;
 use std::path::Path;
 
+/// `promises` splits a snapshot into the single things that users may rely on.
 #[track_caller]
-fn assert_snapshot(name: &str, text: &str) {
-    let path = Path::new(ROOT).join("tests/snapshots").join(name);
-    if std::env::var("SNAPSHOTS").as_deref() == Ok("overwrite") {
-        write(&path, text);
+fn assert_keeps_promises(name: &str, text: &str, promises: fn(&str) -> BTreeSet<String>) {
+    // This is the file to copy into a new folder of `tests/snapshots` at a release.
+    write(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("snapshots").join(name), text);
+    let releases: Vec<_> = Path::new(ROOT).join("tests/snapshots").read_dir().unwrap().flatten().collect();
+    assert!(!releases.is_empty());
+    for release in releases {
+        let released = promises(&std::fs::read_to_string(release.path().join(name)).unwrap());
+        assert!(released.len() > 50, "{name} was misread");
+        let lost: Vec<_> = released.difference(&promises(text)).cloned().collect();
+        assert!(lost.is_empty(), "{name} has lost since {}: {lost:#?}", release.file_name().display());
     }
-    let old = std::fs::read_to_string(path).unwrap();
-    let only_in = |a: &str, b: &str| {
-        a.lines().filter(|line| !b.lines().any(|other| other == *line)).collect::<Vec<_>>().join("\n")
+}
+
+/// Each declaration. An enum that may gain variants makes one promise for each of them.
+fn api_promises(snapshot: &str) -> BTreeSet<String> {
+    let split = |line: &str| match line.split_once('{').filter(|(head, _)| head.contains("#[non_exhaustive]pub enum")) {
+        Some((head, variants)) => variants.split(',').map(|variant| format!("{head}{variant}")).collect(),
+        None => vec![line.to_owned()],
     };
-    assert!(old == text, "{name} lost:\n{}\nand gained:\n{}", only_in(&old, text), only_in(text, &old));
+    snapshot.lines().flat_map(split).collect()
+}
+
+/// Each command's subcommands, options, arguments and choices, without their descriptions.
+fn help_promises(snapshot: &str) -> BTreeSet<String> {
+    let (mut command, mut promises) = ("", BTreeSet::new());
+    for line in snapshot.lines() {
+        let indent = line.len() - line.trim_start().len();
+        if line.starts_with("$ ") {
+            command = line;
+        } else if (2..=6).contains(&indent) {
+            promises.insert(format!("{command}: {}", line.trim_start().split("  ").next().unwrap()));
+        } else if let Some((choice, _)) = line.trim_start().strip_prefix("- ").and_then(|rest| rest.split_once(':')) {
+            promises.insert(format!("{command}: {choice}"));
+        }
+    }
+    promises
 }
 
 /// Each documented item's declaration, and the headers of its implementations, as rustdoc shows them.
@@ -69,13 +98,13 @@ fn the_api_of_the_library_and_of_a_generated_module_stays() {
         .fixture("stored/package/cuda", "cuda")
         .write("src/lib.rs", "include!(concat!(env!(\"OUT_DIR\"), \"/cudagen/k.rs\"));");
     space.cargo("doc --no-deps --lib").succeeds();
-    assert_snapshot("generated.txt", &declarations(&projects_target().join("doc/snapshot")));
+    assert_keeps_promises("generated.txt", &declarations(&projects_target().join("doc/snapshot")), api_promises);
     space.cargo("doc --no-deps --lib").current_dir(ROOT).succeeds();
-    assert_snapshot("api.txt", &declarations(&projects_target().join("doc/cudagen")));
+    assert_keeps_promises("api.txt", &declarations(&projects_target().join("doc/cudagen")), api_promises);
 }
 
 #[test]
-fn the_help_texts_stay() {
+fn the_commands_and_options_stay() {
     let (space, mut all, mut waiting) = (Space::new(), String::new(), vec![String::new()]);
     while let Some(words) = waiting.pop() {
         let help = space.cudagen(&format!("{words} --help")).env_remove("COLUMNS").succeeds().stdout;
@@ -93,7 +122,7 @@ fn the_help_texts_stay() {
         );
         all += &format!("$ cargo cudagen{words} --help\n{help}\n");
     }
-    assert_snapshot("help.txt", &all);
+    assert_keeps_promises("help.txt", &all, help_promises);
 }
 
 #[test]

@@ -44,7 +44,11 @@ fn init_adds_to_a_package_and_keeps_what_is_there() {
     space.cudagen("init").succeeds().says(&[include]);
     assert_has(
         &space.read("Cargo.toml"),
-        &["# mine\n[package]\nname = \"initialised\"   # spaced\n", "sources = [\"gpu/**/*.cu\"]"],
+        &[
+            "# mine\n[package]\nname = \"initialised\"   # spaced\n",
+            "sources = [\"gpu/**/*.cu\"]",
+            "[profile.dev.build-override]\ndebug = false",
+        ],
     );
     lock_versions(&space, "");
     assert_eq!(space.cargo("run").succeeds().stdout, "[\"_Z7nothingv\"]");

@@ -307,6 +307,8 @@ pub fn machine_code(file: &Path) -> BTreeMap<String, String> {
                 &(line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n");
         }
     }
+    // Two empty listings would be equal, and prove nothing.
+    assert!(!kernels.is_empty(), "cuobjdump shows no machine code in {}", file.display());
     kernels
 }
 

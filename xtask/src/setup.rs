@@ -108,8 +108,13 @@ impl Workspace {
 
     /// Runs Cargo in a project outside the workspace, with the workspace's versions of all dependencies.
     pub fn cargo_in(&self, project: &Path) -> Result<xshell::Cmd<'_>> {
+        Ok(self.run_in(project)?.arg("cargo"))
+    }
+
+    /// As `cargo_in`, for any program. The caller adds the program's name.
+    pub fn run_in(&self, project: &Path) -> Result<xshell::Cmd<'_>> {
         self.sh.copy_file(self.root.join("Cargo.lock"), project.join("Cargo.lock"))?;
-        Ok(cmd!(self.sh, "env -C {project} cargo").env("CARGO_TARGET_DIR", self.projects_target()))
+        Ok(cmd!(self.sh, "env -C {project}").env("CARGO_TARGET_DIR", self.projects_target()))
     }
 
     /// Shared by all such projects, so that cudagen is compiled once.

@@ -65,10 +65,8 @@ fn provide_tools(workspace: &Workspace, slow: bool) -> Result<()> {
 
 /// At the lowest priority and with a target folder of its own, it takes the time that the tests leave idle.
 fn check_gpu_crate(workspace: &Workspace) -> Result<Command> {
-    let (sh, project) = (&workspace.sh, workspace.root.join("tests/gpu"));
-    sh.copy_file(workspace.root.join("Cargo.lock"), &project)?;
     let line = "cargo clippy --all-targets -- -D warnings && cargo test --lib";
-    let command = cmd!(sh, "env -C {project} nice -n 19 sh -c {line}");
+    let command = workspace.run_in(&workspace.root.join("tests/gpu"))?.args(["nice", "-n", "19", "sh", "-c", line]);
     // The corpus has all its kernels on this architecture.
     Ok(command.env("CUDAGEN_ARCH", "90").env("CARGO_TARGET_DIR", workspace.target.join("gpu-checks")).into())
 }

@@ -148,7 +148,7 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
     Ok(())
 }
 
-/// In one pass, so that a blank's name inside a user's text stays as it is.
+/// Fills the template's blanks in one pass, so that a blank's name inside a user's text stays as it is.
 fn fill(blanks: &[(&str, String)]) -> String {
     let (mut text, mut rest) = (String::new(), TEMPLATE);
     while let Some((before, after)) = rest.split_once('@') {

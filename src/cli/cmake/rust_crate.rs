@@ -25,7 +25,7 @@ pub(in crate::cli) struct Arguments {
 
 pub(super) fn build(env: &Environment, arguments: &Arguments) -> Result<()> {
     let mut command = crate::cli::cargo::program(env)?;
-    // In the crate's folder, where its own Cargo configuration and toolchain file apply.
+    // Cargo runs in the crate's folder, where its own Cargo configuration and toolchain file apply.
     command.current_dir(arguments.manifest.with_file_name(""));
     command
         .args(["rustc", "--lib", "--crate-type=staticlib", "--message-format=json", "--manifest-path"])

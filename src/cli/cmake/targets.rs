@@ -21,7 +21,7 @@ pub(super) enum Type {
 }
 
 pub(super) struct Target {
-    /// Its `headers` are files, and are installed.
+    /// The settings, in which `headers` lists the files to install.
     pub module: Settings,
     pub ty: Type,
     pub sources: Vec<PathBuf>,

@@ -25,7 +25,7 @@ fn examine(resolver: Resolver) -> Vec<Check> {
         });
     let (manifest, root) = manifest.unwrap_or((Manifest::default(), resolver.root.clone()));
     let resolver = &Resolver { root, ..resolver };
-    // Those behind features may never be built here.
+    // The modules behind features may never be built here.
     let modules: Vec<&Settings> =
         manifest.modules.iter().filter(|module| module.common.required_features.is_empty()).collect();
     let deciding = Vec::from_iter(modules.iter().chain([&&manifest.shared]).map(|module| &module.common));

@@ -38,7 +38,7 @@ struct Kernel {
     occupancy: Option<f64>,
 }
 
-/// Of a kernel on one architecture, or of the GPUs of one capability.
+/// A regression of a kernel on one architecture, or of the GPUs of one capability.
 #[derive(Default, Serialize)]
 pub(crate) struct Regression {
     pub signature: Option<String>,

@@ -73,7 +73,7 @@ pub(super) fn chosen(images: &[Summary], gpu: Capability) -> Option<&Summary> {
     nearest(Form::MachineCode, crate::Arch::code_runs_on).or_else(|| nearest(Form::Ptx, crate::Arch::ptx_runs_on))
 }
 
-/// For one GPU, or else for all that are known and all that the file names.
+/// Works out what runs for one GPU, or else for all that are known and all that the file names.
 pub(super) fn of(fatbins: &[&[Summary]], only: Option<Capability>) -> Vec<Verdict> {
     let named = fatbins.iter().flat_map(|images| images.iter()).map(|image| image.target.capability());
     let all = PRODUCTS.iter().map(|(number, _)| Capability::from_number(*number)).chain(named);

@@ -124,7 +124,7 @@ pub(crate) fn sass(
                 error.fix("use the toolkit that built it (`--toolkit`), or choose another architecture (`--gpu`)")
             })?
             .stdout;
-        // Without the encodings, which double the lines and the width.
+        // The encodings are dropped, because they double the lines and the width.
         let lines = listing.lines().map(|line| line.split("/* 0x").next().unwrap_or_default().trim());
         Ok(Some(
             lines.filter(|line| line.starts_with("/*") || line.starts_with("Function")).collect::<Vec<_>>().join("\n"),

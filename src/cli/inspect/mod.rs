@@ -31,7 +31,7 @@ pub(crate) struct Summary {
     pub file: String,
     pub fatbin: usize,
     pub kind: Form,
-    /// As in `sm_90a` or `compute_90`.
+    /// The architecture, as in `sm_90a` or `compute_90`.
     pub arch: String,
     pub bytes: u64,
     pub unpacked_bytes: u64,
@@ -69,7 +69,7 @@ pub(crate) struct Kernel {
 pub(crate) struct Launch {
     /// A compute capability; `None` is each image's own.
     pub gpu: Option<String>,
-    /// `None` is each kernel's best.
+    /// The block size. `None` stands for each kernel's best.
     pub block: Option<u32>,
     pub dynamic_shared_bytes: u64,
 }
@@ -148,10 +148,16 @@ impl Collector {
     /// With `gpu`, only the code that it would load is listed, with its occupancy there.
     pub fn finish(self, gpu: Option<Capability>, launch: Launch) -> Inspection {
         let mut seen = BTreeSet::new();
-        let distinct = self.fatbins.into_values().filter(|(hash, _)| seen.insert(*hash.finalize().as_bytes()));
-        let mut fatbins: Vec<_> = distinct.map(|(_, images)| images).collect();
+        let mut fatbins = Vec::new();
+        for (hash, images) in self.fatbins.into_values() {
+            if seen.insert(*hash.finalize().as_bytes()) {
+                fatbins.push(images);
+            }
+        }
         for (number, images) in fatbins.iter_mut().enumerate() {
-            images.iter_mut().for_each(|image| image.fatbin = number);
+            for image in images {
+                image.fatbin = number;
+            }
         }
         let loaded = loaded(&fatbins);
         let mut kernels = Vec::new();

@@ -63,7 +63,7 @@ impl Hardware {
         if self.capability.major >= 8 { 1024 } else { 0 }
     }
 
-    /// With the opt-in for more than 48 KiB, where there is one.
+    /// The most shared memory that a block can have, with the opt-in for more than 48 KiB, where there is one.
     pub fn shared_per_block(&self) -> u32 {
         if self.capability.major >= 7 { self.shared_per_sm - self.reserved_shared() } else { 48 * 1024 }
     }
@@ -81,7 +81,7 @@ impl Hardware {
         if self.capability.number() == 60 { 2 } else { 4 }
     }
 
-    /// `None` where barriers never limit the blocks.
+    /// This is `None` where barriers never limit the blocks.
     pub(super) fn barriers_per_sm(&self) -> Option<u32> {
         let for_each_block = if matches!(self.capability.number(), 90 | 100) { 2 } else { 1 };
         (self.capability.major >= 9).then_some(self.blocks_per_sm * for_each_block)

@@ -20,7 +20,7 @@ pub(crate) struct Demand {
     pub max_threads: u32,
 }
 
-/// In the order in which they are blamed, where several allow equally many blocks.
+/// The resources that limit occupancy, in the order in which they are blamed, where several allow equally many blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Resource {
@@ -90,7 +90,7 @@ impl Demand {
             return Some(0);
         }
         let per_warp = (self.registers * WARP).next_multiple_of(REGISTER_STEP);
-        // As if there were four parts even on 6.0, which refuses what the rest of its family would.
+        // Registers are counted as if there were four parts even on 6.0, which refuses what the rest of its family would.
         if per_warp * warps.next_multiple_of(4) > hardware.registers_per_block() {
             return Some(0);
         }

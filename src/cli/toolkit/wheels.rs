@@ -8,7 +8,7 @@ use std::path::Path;
 
 const LICENCE: &str = "https://docs.nvidia.com/cuda/eula/";
 
-/// For this machine, or for Linux on `cpu`.
+/// Downloads wheels for this machine, or for Linux on `cpu`.
 pub(super) fn download(env: &Environment, folder: &Path, packages: &[String], cpu: Option<&str>) -> Result<()> {
     let mut command = installer(env)?;
     command.args(["--only-binary", ":all:", "--target"]).arg(folder).args(packages);

@@ -5,6 +5,8 @@ pub(crate) mod host;
 pub(crate) mod images;
 mod launchers;
 pub(crate) mod ptx;
+#[cfg(test)]
+mod tests;
 mod types;
 
 use super::writer::RustWriter;

@@ -243,3 +243,24 @@ fn owner(item: &Item) -> Option<String> {
         _ => return None,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn questions_are_put_to_the_syntax_tree_and_not_to_the_text() {
+        let code = "#[doc = \"Copy of a half\"] #[derive(Debug)] pub struct Owner { pub x: i32 }\n\
+                    #[derive(Copy, Clone)] pub struct Plain { pub x: real }";
+        let mut output = Output::parse(code).unwrap();
+        assert!(output.is_not_plain("Owner") && !output.is_not_plain("Plain"));
+        assert!(output.mentions("real") && !output.mentions("half"));
+    }
+
+    #[test]
+    fn a_function_gives_way_to_an_enum_of_its_name() {
+        let code = "pub struct mode(pub u32);\nunsafe extern \"C\" {\n    pub fn mode();\n}\n";
+        let expected = code.replace("pub fn mode(", "#[link_name = \"mode\"]\n    pub fn mode_(");
+        assert_eq!(Output::with_distinct_function_names(code.into()).unwrap(), expected);
+    }
+}

@@ -124,7 +124,7 @@ impl Flags {
             let instead = match flag.option {
                 Opt::GpuArchitecture | Opt::GpuCode | Opt::GenerateCode => "set `arch` or `requires`",
                 Opt::RelocatableDeviceCode | Opt::DeviceC => "set `rdc`",
-                Opt::DlinkTimeOpt | Opt::Lto => "set `lto`",
+                Opt::DeviceLto | Opt::Lto => "set `lto`",
                 Opt::Compile | Opt::Ptx | Opt::Cubin | Opt::Fatbin | Opt::Lib => "set `kind`",
                 Opt::OutputFile | Opt::KeepDir | Opt::Preprocess => "cudagen places the outputs itself",
                 Opt::Dependencies | Opt::NonsystemDependencies | Opt::DependencyOutput => {

@@ -71,7 +71,7 @@ options! {
     GpuCode "--gpu-code" "-code" List;
     GenerateCode "--generate-code" "-gencode" Value;
     RelocatableDeviceCode "--relocatable-device-code" "-rdc" Value;
-    DlinkTimeOpt "--dlink-time-opt" "-dlto" Nothing;
+    DeviceLto "--dlink-time-opt" "-dlto" Nothing;
     Lto "--lto" "-lto" Nothing;
 
     // The preprocessor. Only the host compiler has `-iquote` and `-idirafter`.

@@ -161,3 +161,26 @@ fn apply(compiled: &mut Compiled<Vec<u8>>, slice: Slice, symbols: Vec<String>) {
     compiled.usage.extend(measured.into_iter().filter(|new| symbols.contains(&new.symbol)));
     compiled.images.add(slice.image.0, symbols);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fingerprints(context: &str, kernels: &[(&str, &str)]) -> Fingerprints {
+        let kernels = kernels.iter().map(|(name, hash)| (name.to_string(), hash.to_string())).collect();
+        Fingerprints { context: context.into(), kernels }
+    }
+
+    #[test]
+    fn an_edit_is_narrowed_to_kernels_only_where_all_of_them_are_accounted_for() {
+        let (base, mut contents) = (fingerprints("c", &[("a", "1"), ("b", "2")]), Contents::default());
+        contents.kernels.extend([("_Z1av".into(), "a".into()), ("_Z1bv".into(), "b".into())]);
+        let edited = |now, contents: &Contents| {
+            edited_kernels(&base, &now, contents).map(|edited| Vec::from_iter(edited.into_keys()))
+        };
+        assert_eq!(edited(fingerprints("c", &[("a", "1"), ("b", "3")]), &contents).unwrap(), ["b"]);
+        assert!(edited(fingerprints("other", &[("a", "1"), ("b", "2")]), &contents).is_err());
+        contents.kernels.insert("_Z4sortv".into(), "sort".into());
+        assert!(edited(base.clone(), &contents).unwrap_err().contains("library"));
+    }
+}

@@ -171,3 +171,40 @@ fn fatbinary_options(steps: &str) -> Option<Vec<String>> {
     let names_a_file = |argument: &String| argument.starts_with("--create") || argument.starts_with("--image3=");
     Some(shlex::split(line)?.into_iter().filter(|argument| !names_a_file(argument)).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::nvcc::captured;
+
+    fn arch(name: &str) -> Arch {
+        Arch::parse(name).unwrap()
+    }
+
+    #[test]
+    fn only_the_8_family_with_equal_text_shares_a_front_end() {
+        let texts = [("75", "a"), ("80", "a"), ("86", "a"), ("87", "b"), ("89", "a"), ("90", "a")]
+            .map(|(name, text)| (arch(name), text));
+        let members = |toolkit| {
+            let names = groups(&texts, toolkit).into_iter().map(|group| crate::base::text::join(group.members, "+"));
+            names.collect::<Vec<_>>()
+        };
+        assert_eq!(members(Version::new(13, 0)), ["75", "80+86+89", "87", "90"]);
+        assert_eq!(members(Version::new(14, 0)).len(), texts.len(), "a release that nobody has checked");
+    }
+
+    #[test]
+    fn shared_ptx_differs_only_in_its_target() {
+        let ptx = captured("unit.ptx");
+        let moved = retargeted(&ptx, arch("80"), arch("86"));
+        let changed: Vec<_> = ptx.lines().zip(moved.lines()).filter(|(old, new)| old != new).collect();
+        assert_eq!(changed, [(".target sm_80", ".target sm_86")]);
+    }
+
+    #[test]
+    fn fatbinary_gets_the_options_that_nvcc_would_give_it() {
+        let options = fatbinary_options(&captured("dryrun.txt")).unwrap();
+        assert_eq!(options, ["-64", "--cicc-cmdline=-ftz=0 -prec_div=1 -prec_sqrt=1 -fmad=1 ", "--compress-mode=size"]);
+        assert_eq!(fatbinary_options("#$ fatbinary --image=profile=sm_80,file=a\n"), None);
+    }
+}

@@ -102,3 +102,45 @@ fn without_kernels(ptx: &str, is_emptied: impl Fn(&str) -> bool) -> Option<Strin
     }
     Some(result + rest)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cpp::reach;
+    use crate::nvcc::captured;
+
+    fn contents(ptx: String, lowered: &str) -> Option<Contents> {
+        Contents::of([&Intermediates { ptx, lowered: captured(lowered), stub: String::new() }])
+    }
+
+    #[test]
+    fn constants_may_be_split_from_their_kernels_and_variables_may_not() {
+        let found = contents(captured("unit.ptx"), "unit.gpu").unwrap();
+        assert_eq!(Vec::from_iter(found.kernels.values()), ["apply", "emptied", "fill"]);
+        assert_eq!(Vec::from_iter(&found.constants), ["weights"]);
+        assert!(contents(captured("state.ptx"), "state.gpu").is_none());
+    }
+
+    #[test]
+    fn an_emptied_kernel_is_cut_out_and_the_others_stay_whole() {
+        let ptx = captured("unit.ptx");
+        let cut = without_kernels(&ptx, |symbol| symbol == "emptied").unwrap();
+        assert_eq!(Vec::from_iter(contents(cut.clone(), "unit.gpu").unwrap().kernels.values()), ["apply", "fill"]);
+        assert_eq!(cut.matches("st.global").count(), 2);
+        assert_eq!(without_kernels(&ptx, |_| false).unwrap(), ptx);
+        assert_eq!(without_kernels(".entry emptied(\n)\n{\n", |_| true), None);
+    }
+
+    #[test]
+    fn a_slice_keeps_its_lines_and_hides_what_only_looks_unused() {
+        let text = "static __attribute__((device)) int helper() { return 1; }\n\
+                    __attribute__((global)) void a(int* p) {\n*p = helper();\n}\n\
+                    __attribute__((global)) void b() {\nint idle;\n}\n";
+        let analysis = reach::analyse(text, |_| false).unwrap();
+        assert_eq!(analysis.slice(text, &["b"].into()), text.replace("*p = helper();", ""));
+        let real = "k.cu(700000005): warning #177-D: variable \"idle\" was declared but never referenced";
+        let warnings =
+            format!("k.cu(700000000): warning #177-D: function \"helper\" was declared but never referenced\n\n{real}");
+        assert_eq!(real_warnings(&warnings, text, &analysis), real);
+    }
+}

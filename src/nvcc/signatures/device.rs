@@ -189,3 +189,51 @@ fn add(merged: &mut Interface, interface: Interface, arch: Arch) -> Result<(), S
     merged.warnings.extend(interface.warnings);
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::interface::Scalar;
+    use crate::nvcc::captured;
+
+    fn described() -> (Interface, Lowered) {
+        let mut lowered = lowered::parse(&captured("unit.gpu"), false);
+        let mut known = Known::new(std::mem::take(&mut lowered.types));
+        let contents = ptx::parse(&captured("unit.ptx"));
+        let mut interface = signatures(contents, &lowered, &captured("unit.stub"), &mut known, &|_| false);
+        interface.types = known.reached(&mut interface);
+        (interface, lowered)
+    }
+
+    #[test]
+    fn signatures_get_back_what_lowering_lost() {
+        let (interface, lowered) = described();
+        let kernel = |name| interface.kernels.iter().find(|kernel| kernel.name == name).unwrap();
+        let types: Vec<_> = kernel("fill").parameters.iter().flatten().map(|parameter| parameter.ty.clone()).collect();
+        let float = Type::Scalar(Scalar::Float(32));
+        assert_eq!(
+            types,
+            [Type::pointer(float, false), Type::Scalar(Scalar::Unsigned(32)), Type::Named("_ZN3sim2OpE".into())]
+        );
+        assert_eq!(kernel("fill").bounds, [128]);
+        assert_eq!(kernel("sim::apply<sim::Op::Mul>").layouts[0].size, 16);
+        assert_eq!(Vec::from_iter(interface.types.keys()), ["_ZN3sim2OpE", "_ZN3sim6ParamsE"]);
+        assert!(matches!(&interface.variables[..], [Variable { symbol, read_only: true, .. }] if symbol == "weights"));
+        assert_eq!(
+            Vec::from_iter(aliases(&lowered, &interface.types, &|file| file.starts_with('/')).into_keys()),
+            ["count"]
+        );
+    }
+
+    #[test]
+    fn architectures_must_agree_on_a_signature() {
+        let ((first, _), mut merged) = (described(), Interface::default());
+        let mut different = first.clone();
+        different.kernels.iter_mut().find(|kernel| kernel.name == "fill").unwrap().layouts[1].size = 8;
+        let [lower, higher] = ["80", "90"].map(|name| Arch::parse(name).unwrap());
+        add(&mut merged, first.clone(), lower).unwrap();
+        add(&mut merged, first, higher).unwrap();
+        assert_eq!(merged.kernels[0].architectures, ["80", "90"]);
+        assert_eq!(add(&mut merged, different, higher).unwrap_err(), "the signature of `fill`");
+    }
+}

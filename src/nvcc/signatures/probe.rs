@@ -148,3 +148,23 @@ fn refused_lines(output: &str) -> BTreeSet<usize> {
     });
     numbers.filter_map(|line| line.checked_sub(1)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::nvcc::captured;
+
+    #[test]
+    fn answers_are_read_from_the_symbols_of_the_questions() {
+        let answers = answers(&lowered::parse(&captured("probe.gpu"), false), 3);
+        let [Some(layout), None, Some(member)] = &answers[..] else { panic!("question 1 was not asked") };
+        assert_eq!(layout.numbers, [16, 8, 0, 1]);
+        assert_eq!((&member.numbers[..], &member.types[..]), (&[8][..], &["int const*".to_owned()][..]));
+    }
+
+    #[test]
+    fn an_error_names_the_question_that_does_not_compile() {
+        assert_eq!(refused_lines(&captured("probe-errors.txt")), [1].into());
+        assert_eq!(refused_lines("instantiation at line 7 of cudagen-questions\nk.cu(3): error"), [6].into());
+    }
+}

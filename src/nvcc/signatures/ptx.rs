@@ -49,7 +49,7 @@ pub(crate) fn parse(ptx: &str) -> Contents {
             (Some(_), "{") => contents.entries.extend(entry.take()),
             _ => {}
         }
-        // Only a declaration of a kernel that is defined further down.
+        // A semicolon ends the mere declaration of a kernel that is defined further down.
         if line.ends_with(';') && !line.starts_with(".pragma") {
             entry = None;
         }

@@ -10,7 +10,7 @@ use object::read::elf::{FileHeader, SectionHeader, Sym};
 use std::collections::{BTreeSet, HashMap};
 
 const MACHINE: u64 = 190;
-/// In a symbol's `st_other`: the host can launch it.
+/// The bit of a symbol's `st_other` which says that the host can launch it.
 const ENTRY: u8 = 0x10;
 
 const MAX_THREADS: u8 = 0x05;
@@ -27,7 +27,7 @@ const ANNOTATIONS: u8 = 0x55;
 const MARKS_SPILLS: Version = Version::new(12, 6);
 
 pub(crate) struct Cubin {
-    /// It still has to go through a device link.
+    /// Whether the code still has to go through a device link.
     pub relocatable: bool,
     pub toolkit: Option<Version>,
     pub kernels: Vec<(String, Resources)>,
@@ -43,7 +43,7 @@ pub(crate) struct Resources {
     /// Stores and loads together. `None` where there is a stack, and the code does not say what for.
     pub spill_bytes: Option<u64>,
     pub barriers: u32,
-    /// From `__launch_bounds__`.
+    /// The limit that `__launch_bounds__` sets.
     pub max_threads: Option<u32>,
 }
 
@@ -51,7 +51,7 @@ pub(super) fn is_one(header: &[u8]) -> bool {
     number(header, 18, 2) == MACHINE
 }
 
-/// For a cubin that no fatbin describes. Nothing in it tells `100f` from `100`, and both run on the same GPUs.
+/// The architecture of a cubin that no fatbin describes. Nothing in it tells `100f` from `100`, and both run on the same GPUs.
 pub(super) fn arch(bytes: &[u8]) -> Arch {
     let flags = number(bytes, 48, 4) as u32;
     let (capability, flag) = if number(bytes, 8, 1) >= 8 { (flags >> 8 & 0xff, 0x8) } else { (flags & 0xff, 0x800) };
@@ -98,7 +98,10 @@ fn read(bytes: &[u8], capability: Capability) -> object::Result<Cubin> {
         symbols.enumerate().filter(|(_, symbol)| symbol.st_type() == STT_FUNC && symbol.st_other().0 & ENTRY != 0)
     {
         let name = symbols.symbol_name(LE, symbol)?;
-        let Some(code) = section(".text.", name).filter(|_| seen.insert(name)) else { continue };
+        let Some(code) = section(".text.", name) else { continue };
+        if !seen.insert(name) {
+            continue;
+        }
         let own: Vec<_> = attributes(data(".nv.info.", name)?).collect();
         let own_value = |wanted| own.iter().find(|(name, _)| *name == wanted).map(|(_, value)| *value);
         let figure = |name| by_symbol.get(&(name, index.0)).copied().filter(|figure| *figure != u32::MAX);

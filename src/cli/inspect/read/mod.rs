@@ -33,14 +33,14 @@ pub(crate) struct Image {
     pub stored_bytes: u64,
     /// The oldest release whose driver can unpack it.
     pub packed_for: Option<Version>,
-    /// In a program or a shared library, and not in something that is yet to be linked.
+    /// Whether the image is in a program or a shared library, and not in something that is yet to be linked.
     pub is_in_program: bool,
     /// Unpacked. Empty for [`Form::Lto`].
     pub content: Vec<u8>,
 }
 
 impl Form {
-    /// As nvcc names such an image: `sm_90`.
+    /// nvcc's name for such an image, as in `sm_90`.
     pub fn name(self, arch: Arch) -> String {
         let prefix = match self {
             Self::MachineCode => "sm",

@@ -1,0 +1,104 @@
+//! The emitters on plain values, with no compiler.
+
+use super::{fatbin, images, ptx};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::codegen::definitions::Bindgen;
+use crate::codegen::request::{Diagnostics, Request};
+use crate::codegen::unify::unify;
+use crate::codegen::{Api, Side};
+use crate::config::{Bindings, Launchers};
+use crate::interface::{
+    Definition, Field, Images, Interface, Kernel, Layout, Parameter, Record, Scalar, Shape, Type, Types,
+};
+use std::path::{Path, PathBuf};
+
+const FLOAT: Type = Type::Scalar(Scalar::Float(32));
+
+/// Each parameter comes with the size that the PTX gives it.
+fn kernel(name: &str, parameters: &[(&str, Type, u64)]) -> Kernel {
+    Kernel {
+        symbol: name.into(),
+        name: name.into(),
+        parameters: Ok(parameters
+            .iter()
+            .map(|(name, ty, _)| Parameter { name: Some(name.to_string()), ty: ty.clone() })
+            .collect()),
+        layouts: parameters.iter().map(|&(.., size)| Layout { size, align: size }).collect(),
+        architectures: vec!["90".into()],
+        bounds: Vec::new(),
+    }
+}
+
+fn record(field: Type) -> Definition {
+    let shape = Shape::Record(Record { fields: vec![Field::new(Some("x".into()), field)], ..Record::default() });
+    Definition { layout: Some(Layout { size: 4, align: 4 }), ..Definition::new(shape) }
+}
+
+fn contents<'a>(kernels: Vec<Kernel>, images: &'a Images<PathBuf>) -> fatbin::Contents<'a> {
+    let mut interfaces = vec![Interface { kernels, ..Interface::default() }];
+    let unified = unify(&mut interfaces, &["k"], &Types::new());
+    fatbin::Contents::new(&[fatbin::Source { name: "k", path: "k.cu", images }], interfaces, unified, None)
+}
+
+fn api(contents: &mut fatbin::Contents, warnings: &mut Vec<String>) -> Api {
+    let bindgen = Bindgen { target: "", bindings: &Bindings::default(), run: &|_| panic!("scalars need no bindgen") };
+    contents.api("m", &Launchers::default(), &bindgen, warnings).unwrap()
+}
+
+#[test]
+fn a_launcher_has_the_kernels_types_and_a_wrong_size_leaves_it_out() {
+    let parameters =
+        [("stream", FLOAT, 4), ("x", Type::pointer(FLOAT, true), 8), ("any", Type::pointer(Type::Void, false), 8)];
+    let (images, mut warnings) = (Images::new("k.fatbin".into()), Vec::new());
+    let api = api(
+        &mut contents(vec![kernel("scale", &parameters), kernel("odd", &[("x", FLOAT, 8)])], &images),
+        &mut warnings,
+    );
+    let expected = "pub unsafe fn scale<T2>(&self, stream: &CudaStream, config: impl Into<Launch>, \
+                    stream_: f32, x: &impl DevicePtr<f32>, any: &mut impl DevicePtrMut<T2>) -> Result<(), Error> {";
+    let methods: Vec<_> = api.methods.lines().map(str::trim).filter(|line| line.starts_with("pub ")).collect();
+    assert_eq!(methods, [expected]);
+    assert!(
+        matches!(&warnings[..], [only] if only.contains("`odd`") && only.contains("gives 8 bytes to what reads as f32"))
+    );
+}
+
+#[test]
+fn an_edited_kernel_is_served_by_its_own_image() {
+    let mut images = Images::new(PathBuf::from("/out/m/k.fatbin"));
+    images.add("/out/m/k.0.fatbin".into(), ["b".to_owned()]);
+    let mut contents = contents(vec![kernel("b", &[]), kernel("a", &[])], &images);
+    let api = api(&mut contents, &mut Vec::new());
+    assert_eq!(api.images, ["k"], "committed bindings must not depend on the edits");
+    assert_eq!(
+        Vec::from_iter(contents.kernels.iter().map(|kernel| (kernel.method.as_str(), kernel.image))),
+        [("a", 0), ("b", 1)]
+    );
+
+    let skipped = images::file("m", &Launchers::default(), &api, None);
+    assert!(skipped.contains("pub static K: &[u8] = &[];") && skipped.contains("AVAILABLE: bool = false"));
+}
+
+#[test]
+fn a_path_stays_text_in_generated_code() {
+    let source = ptx::Source { name: "all", path: "a\nfn injected() {}", ptx: Some(Path::new("/out/m/a\".ptx")) };
+    let text = ptx::file("m", None, &[source], Path::new("/out/m.rs"));
+    let expected =
+        "#[doc = \"The PTX of `a\\nfn injected() {}`.\"]\npub const ALL_: &str = include_str!(\"m/a\\\".ptx\");\n}\n";
+    assert!(text.ends_with(expected), "{text}");
+}
+
+#[test]
+fn a_type_that_libclang_lays_out_otherwise_becomes_bytes() {
+    let run = |request: &Request| -> Result<String> {
+        let refusal = Diagnostics("static assertion failed: cudagen-layout-of-P;".into());
+        match request.header.contains("uint8_t bytes[4]") {
+            true => Ok("as bytes".into()),
+            false => Err(Error::new(ErrorKind::Bindings, "refused").caused_by(refusal)),
+        }
+    };
+    let (mut types, mut warnings) = (Types::from([("P".into(), record(FLOAT))]), Vec::new());
+    let bindgen = Bindgen { target: "", bindings: &Bindings::default(), run: &run };
+    assert_eq!(bindgen.define(&mut types, &mut Vec::new(), Side::Device, &mut warnings).unwrap(), "as bytes");
+    assert!(matches!(&warnings[..], [only] if only.starts_with("`P` is bound as plain bytes")));
+}
