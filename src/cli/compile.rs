@@ -120,7 +120,7 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
             Some(folder.join(format!("{}.fatbin", module.name)))
         }
         // Each source has a result of its own.
-        _ => None,
+        Kind::Fatbin | Kind::Ptx | Kind::Cmake => None,
     };
     let folder = if file.is_some() { work.path().to_owned() } else { folder };
     let destination = Destination { folder, file, bindings, library: module.name.clone(), is_linked_by_rustc: false };

@@ -63,7 +63,14 @@ impl Project<'_> {
         );
         let defaults = setup.variables.iter().cloned().chain(self.default_defines());
         let mut defines: BTreeMap<_, _> = defaults.map(|(name, value)| (name.to_owned(), value)).collect();
-        defines.extend(self.settings.defines.clone());
+        for (name, value) in &self.settings.defines {
+            // A name may carry its type, as in `NAME:FILEPATH`.
+            match name.split(':').next().filter(|bare| defines.contains_key(*bare) || *bare == "CMAKE_PROJECT_INCLUDE")
+            {
+                Some(bare) => defines.insert(bare.to_owned(), value.clone()),
+                None => defines.insert(name.clone(), value.clone()),
+            };
+        }
 
         // Our probe takes this variable over, and includes the user's own file in turn.
         let users_own = defines.insert("CMAKE_PROJECT_INCLUDE".into(), text::path(&ours.join("probe.cmake")));

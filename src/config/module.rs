@@ -165,7 +165,7 @@ impl Product {
     }
 
     /// The settings of the bindings, unless the module's Rust follows from the manifest alone.
-    pub fn declarations(&self) -> Option<&Bindings> {
+    pub fn bindings(&self) -> Option<&Bindings> {
         match self {
             Self::Fatbin { bindings, .. } | Self::Static { bindings, .. } => Some(bindings),
             Self::Cmake { bindings, library, .. } => (!library.headers.is_empty()).then_some(bindings),

@@ -21,7 +21,12 @@ impl Kind {
         &[("fatbin", Self::Fatbin), ("ptx", Self::Ptx), ("static", Self::Static), ("cmake", Self::Cmake)];
 
     pub fn name(self) -> &'static str {
-        Self::NAMES.iter().find(|(_, kind)| *kind == self).map_or("", |(name, _)| name)
+        match self {
+            Self::Fatbin => "fatbin",
+            Self::Ptx => "ptx",
+            Self::Static => "static",
+            Self::Cmake => "cmake",
+        }
     }
 }
 
@@ -60,7 +65,10 @@ impl Settings {
     #[cfg(feature = "cli")]
     pub fn accepted_sources(&self) -> super::sources::Accept {
         use super::sources::Accept;
-        if self.kind == Kind::Static { Accept::AnyLanguage } else { Accept::CudaOnly }
+        match self.kind {
+            Kind::Fatbin | Kind::Ptx => Accept::CudaOnly,
+            Kind::Static | Kind::Cmake => Accept::AnyLanguage,
+        }
     }
 
     pub fn device_linking(&self) -> DeviceLinking {

@@ -22,9 +22,10 @@ pub(crate) struct Tool {
 }
 
 impl Tool {
-    /// A program whose results are never cached, so that its identity does not matter.
-    pub fn uncached(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), arguments: Vec::new(), variables: Vec::new(), identity: Key::of(&()) }
+    /// A program that is one file, and reads no variables.
+    pub fn simple(program: impl Into<PathBuf>) -> Self {
+        let program = program.into();
+        Self { identity: Key::of(&files::tool_stamp(&program)), program, arguments: Vec::new(), variables: Vec::new() }
     }
 }
 
@@ -182,7 +183,7 @@ mod tests {
 
     #[test]
     fn every_part_of_the_command_is_part_of_the_key() {
-        let tool = Tool::uncached("cc");
+        let tool = Tool::simple("cc");
         let other_tools = [
             Tool { identity: Key::of("newer"), ..tool.clone() },
             Tool { arguments: vec!["-m32".into()], ..tool.clone() },

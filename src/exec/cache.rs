@@ -24,7 +24,7 @@ pub(crate) struct Cache {
 
 /// A source file whose compilation reads other files, which are known only afterwards.
 pub(crate) struct Source<'a> {
-    /// The file itself. Where the text is part of the inputs, this is only a name for explanations.
+    /// The file, whose content is part of the key. It is empty where the text is among the inputs instead.
     pub path: &'a str,
     /// Tells apart the runs on one source, such as those for each architecture, in explanations.
     pub variant: &'a str,

@@ -5,20 +5,19 @@ use super::inputs::Inputs;
 use super::jobs::Jobs;
 use super::memory::Memory;
 use super::scratch::Scratch;
+use super::wrapper::Wrapper;
 use super::{Action, Cache, Key, Outputs, upkeep};
 use crate::base::codec::Codec;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, Result};
-use crate::base::locked;
 use crate::base::messages::Messages;
 use crate::base::process::{self, Finished};
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
 
 /// The memory that a step is taken to need until it has been measured.
-const USUAL_PEAK: u64 = 1 << 30;
+pub(super) const USUAL_PEAK: u64 = 1 << 30;
 
 /// The folders of one build.
 pub(crate) struct Places {
@@ -38,10 +37,8 @@ pub(crate) struct Executor<'a> {
     pub places: Places,
     pub cache: Cache,
     pub jobs: Jobs,
-    memory: Memory,
-    /// The command in `CUDAGEN_WRAPPER`, such as sccache. It is empty where there is none.
-    wrapper: Vec<String>,
-    wrapper_failures: Mutex<Vec<String>>,
+    pub(super) memory: Memory,
+    pub(super) wrapper: Wrapper,
 }
 
 /// Names an action in progress lines and explanations, and in the record of what it cost. No cache key depends on it.
@@ -78,8 +75,7 @@ impl<'a> Executor<'a> {
             cache: Cache::new(store, Inputs::new(places.root.clone(), &places.system_headers)),
             jobs: Jobs::new(env, jobs)?,
             memory: Memory::detect(),
-            wrapper: env.arguments("CUDAGEN_WRAPPER")?,
-            wrapper_failures: Mutex::default(),
+            wrapper: Wrapper::read(env)?,
             env,
             messages,
             places,
@@ -125,7 +121,7 @@ impl<'a> Executor<'a> {
         Ok(Outputs { printed: finished.output(), scratch })
     }
 
-    fn run_measured(&self, command: &mut Command, step: &Step) -> Result<Finished> {
+    pub(super) fn run_measured(&self, command: &mut Command, step: &Step) -> Result<Finished> {
         let Step { subject, description, cost_key } = step;
         let mut run_with = |bytes| {
             let _share = self.memory.take(bytes);
@@ -151,43 +147,6 @@ impl<'a> Executor<'a> {
     /// What a step of this kind cost when it last ran.
     pub fn last_cost(&self, step: &Step) -> Option<Cost> {
         self.cache.get(step.cost_key)
-    }
-
-    pub fn has_wrapper(&self) -> bool {
-        !self.wrapper.is_empty()
-    }
-
-    /// Runs an action through `CUDAGEN_WRAPPER`. Returns `None` if there is none, or it failed or left out `needed`.
-    pub fn run_wrapped(&self, action: &Action, step: &Step, needed: &str) -> Result<Option<Outputs>> {
-        let Some(name) = self.wrapper.first() else { return Ok(None) };
-        let scratch = self.scratch()?;
-        let mut command = action.prepare(self.env, &scratch, &self.wrapper)?;
-        // sccache starts a server that is meant to outlive the build, and so must stay out of our process group.
-        let finished = if name.contains("sccache") {
-            let _share = self.memory.take(USUAL_PEAK);
-            process::capture(&mut command)
-        } else {
-            self.run_measured(&mut command, step)
-        };
-        let reason = match finished {
-            Ok(finished) if finished.status.success() && scratch.path(needed).is_file() => {
-                self.messages.explain(&step.subject, format_args!("compiled through {name}"));
-                return Ok(Some(Outputs { printed: finished.output(), scratch }));
-            }
-            Ok(finished) => {
-                finished.output().lines().next_back().map_or_else(|| finished.status.to_string(), str::to_owned)
-            }
-            Err(error) => error.summary().to_owned(),
-        };
-        let failure =
-            format!("{}: CUDAGEN_WRAPPER={name} failed ({reason}), so the compiler ran without it", step.subject);
-        locked(&self.wrapper_failures).push(failure);
-        Ok(None)
-    }
-
-    /// Call this only once the sources have compiled. Until then, the wrapper's failures may be the sources' fault.
-    pub fn warn_of_wrapper_failures(&self) {
-        self.messages.warn_all(std::mem::take(&mut *locked(&self.wrapper_failures)));
     }
 
     /// Whether a folder holds the build's own files. Cargo would find such a folder changed after every build.

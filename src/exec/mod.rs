@@ -14,6 +14,7 @@ mod memory;
 mod scratch;
 mod store;
 pub(crate) mod upkeep;
+mod wrapper;
 
 pub(crate) use action::{Action, Tool};
 pub(crate) use cache::{Cache, Source};

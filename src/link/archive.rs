@@ -16,7 +16,7 @@ pub(crate) fn create(executor: &Executor, target: &Target, objects: &[&Path], ou
             .fix("install binutils, or name one in AR")
             .caused_by(error)
     })?;
-    let tool = Tool::uncached(archiver.get_program());
+    let tool = Tool::simple(archiver.get_program());
     let action = Action::new(&tool).args(archiver.get_args().map(|argument| argument.to_string_lossy()));
     let action = if target.is_msvc() {
         action.arg("-nologo").scratch_arg("-out:", "archive")

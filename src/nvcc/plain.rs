@@ -35,8 +35,11 @@ pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compile
     let tracked = nvcc.executor.cache.memoize_tracked(&(&action, plan.recipe.signatures), &tracking, |reason| {
         nvcc.messages().explain(&source.path, reason);
         let described = |outputs: Outputs| -> Result<_> { Ok((describe(nvcc, plan, source, &outputs)?, outputs)) };
-        let wrapped = nvcc.executor.run_wrapped(&usual, &step, DEPFILE)?.map(described).transpose()?;
-        // A wrapped compilation is described by a second one, which would give made-up symbols other names.
+        let wrapped = match nvcc.executor.run_wrapped(&usual, &step, DEPFILE)? {
+            Some(outputs) => Some(described(outputs)?),
+            None => None,
+        };
+        // nvcc invents some symbols anew in each run, so the run that describes a wrapped one would not match its output.
         let (interface, outputs) = match wrapped.filter(|(interface, _)| !interface.has_symbols_of_one_compilation()) {
             Some(wrapped) => wrapped,
             None => described(nvcc.run(&action, &step)?)?,

@@ -92,7 +92,7 @@ impl<'a> Compilation<'a> {
 }
 
 /// Has Cargo watch the folders in which a new file could become a source.
-fn watch_searched_folders(executor: &Executor, folders: &[PathBuf]) {
+pub(super) fn watch_searched_folders(executor: &Executor, folders: &[PathBuf]) {
     for folder in folders {
         if executor.holds_build(folder) {
             executor.messages.warn(format!(

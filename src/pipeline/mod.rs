@@ -72,7 +72,7 @@ impl<'a> Pipeline<'a> {
         };
         let mut all = Error::gather(self.executor.jobs.map(&compiled, |_| 0, finish))?;
         for (prepared, artifacts) in modules.iter().zip(&mut all) {
-            self.link(prepared, artifacts).map_err(|error| prepared.module.blame(error))?;
+            self.build_and_link(prepared, artifacts).map_err(|error| prepared.module.blame(error))?;
         }
         Ok(all)
     }
@@ -88,7 +88,11 @@ impl<'a> Pipeline<'a> {
         let mut compiled =
             Error::gather(jobs.map(&timed, |(_, time)| *time, |((one, source), _)| one.compile(source)))?.into_iter();
         let count = |prepared: &Prepared| prepared.compilation().map_or(0, |one| one.plan.sources.len());
-        Ok(modules.iter().map(|prepared| compiled.by_ref().take(count(prepared)).collect()).collect())
+        let mut by_module = Vec::new();
+        for prepared in modules {
+            by_module.push(compiled.by_ref().take(count(prepared)).collect());
+        }
+        Ok(by_module)
     }
 }
 

@@ -3,7 +3,7 @@
 //! A new kind of module is a variant of [`Product`] with an arm in each `match` here.
 
 use super::bindings::{Binder, Library};
-use super::compilation::Compilation;
+use super::compilation::{Compilation, watch_searched_folders};
 use super::{Artifacts, Pipeline, database};
 use crate::arch::Architectures;
 use crate::base::error::Result;
@@ -84,8 +84,7 @@ impl Pipeline<'_> {
                 Recipe { relocatable: *relocatable, ..recipe(Format::Ptx, &DeviceLinking::None, Signatures::None) },
             ),
             Product::Static { sources, linking, library, .. } => {
-                // A wrong name in `headers` should not have to wait for the compiler.
-                sources::headers(&library.headers, nvcc.root())?;
+                watch_searched_folders(&self.executor, &sources::headers(&library.headers, nvcc.root())?.folders);
                 let wanted = if library.headers.is_empty() { Signatures::HostFunctions } else { Signatures::None };
                 (sources, recipe(Format::Object, linking, signatures(wanted)))
             }
@@ -131,7 +130,7 @@ impl Pipeline<'_> {
 
     /// Works out a module's link line. Modules do this in their order, and a CMake project is built in its turn,
     /// because its build tool takes all the jobs.
-    pub(super) fn link(&self, prepared: &Prepared, artifacts: &mut Artifacts) -> Result<()> {
+    pub(super) fn build_and_link(&self, prepared: &Prepared, artifacts: &mut Artifacts) -> Result<()> {
         let Destination { folder, library: name, .. } = &prepared.destination;
         match (&prepared.module.product, &prepared.work) {
             (Product::Static { library, .. }, Work::Nvcc(Compilation { plan, .. }))

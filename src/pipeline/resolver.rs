@@ -94,7 +94,7 @@ impl<'a> Resolver<'a> {
                 Qualified::For(covered.as_ptx())
             }
             (Product::Fatbin { .. }, covered) => covered,
-            (_, covered) => match usual()? {
+            (Product::Ptx { .. } | Product::Static { .. } | Product::Cmake { .. }, covered) => match usual()? {
                 Qualified::LeftOut { .. } => covered,
                 usual => usual,
             },

@@ -75,9 +75,11 @@ impl<'a> Script<'a> {
         }
         let Some(pipeline) = &pipeline else { return Ok(results) };
 
-        let prepared = Error::gather(wanted.iter().map(|(module, selected, _)| {
-            self.prepare(pipeline, module, selected, folder).map_err(|error| module.blame(error))
-        }))?;
+        let mut prepared = Vec::new();
+        for (module, selected, _) in &wanted {
+            prepared.push(self.prepare(pipeline, module, selected, folder).map_err(|error| module.blame(error)));
+        }
+        let prepared = Error::gather(prepared)?;
         for (Prepared { module, .. }, artifacts) in prepared.iter().zip(pipeline.build(&prepared)?) {
             for path in &artifacts.code {
                 self.answer(Topic::Code, &module.name, &[path])?;

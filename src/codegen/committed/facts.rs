@@ -72,7 +72,7 @@ impl Facts {
             };
             facts.add("the launcher".into(), launcher.into(), Scope::Always);
         }
-        let Some(bindings) = product.declarations() else { return facts };
+        let Some(bindings) = product.bindings() else { return facts };
         for (key, table) in [("types", &bindings.types), ("rename", &bindings.rename)] {
             for (name, value) in table {
                 facts.add(format!("`{name}` in `{key}`"), value.clone(), Scope::Always);

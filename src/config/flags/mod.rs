@@ -54,8 +54,11 @@ impl Flags {
 
     /// Adds entries of the `flags` setting, where one entry may also be an option, a space and a value.
     pub fn extend_from_setting(&mut self, entries: impl IntoIterator<Item: AsRef<str>>) {
-        let is_bare_option =
-            |name: &str| name.starts_with('-') && !name.contains('=') && recognise(name, Syntax::Nvcc).value.is_none();
+        // A space after `-DNAME`, `-Ifolder` or `-Lfolder` is part of the value.
+        let has_value = |name: &str| {
+            name.contains('=') || name.len() > 2 && ["-D", "-I", "-L"].iter().any(|short| name.starts_with(short))
+        };
+        let is_bare_option = |name: &str| name.starts_with('-') && !has_value(name);
         for entry in entries {
             match entry.as_ref().split_once(' ') {
                 Some((name, value)) if is_bare_option(name) => {
@@ -69,12 +72,12 @@ impl Flags {
 
     fn push(&mut self, argument: String) {
         if let (Some(takes), Some(last)) = (self.pending.take(), self.all.last_mut()) {
-            last.values = split_value(&argument, takes, self.syntax);
+            last.values = split_value(&argument, last.option, takes, self.syntax);
             last.arguments.push(argument);
             return;
         }
         let Recognised { option, takes, value } = recognise(&argument, self.syntax);
-        let values = value.map(|value| split_value(value, takes, self.syntax)).unwrap_or_default();
+        let values = value.map(|value| split_value(value, option, takes, self.syntax)).unwrap_or_default();
         self.pending = (value.is_none() && takes != Takes::Nothing).then_some(takes);
         self.all.push(Flag { option, values, arguments: vec![argument] });
     }
@@ -152,9 +155,10 @@ struct Recognised<'a> {
 fn recognise(argument: &str, syntax: Syntax) -> Recognised<'_> {
     let found = |spelling: &Spelling, value| Recognised { option: spelling.option, takes: spelling.takes, value };
     let (name, value) = argument.split_once('=').map_or((argument, None), |(name, value)| (name, Some(value)));
-    // The host compiler's `-Werror` takes no value from the next argument.
+    // The host compiler's `-Werror` and `-O` take no value from the next argument.
     let is_named = |spelling: &&Spelling| {
-        (name == spelling.long || name == spelling.short) && !(syntax == Syntax::Host && spelling.option == Opt::Werror)
+        (name == spelling.long || name == spelling.short)
+            && !(syntax == Syntax::Host && matches!(spelling.option, Opt::Werror | Opt::Optimize))
     };
     if let Some(spelling) = SPELLINGS.iter().find(is_named) {
         return found(spelling, value);
@@ -170,7 +174,7 @@ fn recognise(argument: &str, syntax: Syntax) -> Recognised<'_> {
 }
 
 /// nvcc splits a list at the commas that are neither escaped with a backslash nor inside double quotes.
-fn split_value(value: &str, takes: Takes, syntax: Syntax) -> Vec<String> {
+fn split_value(value: &str, option: Opt, takes: Takes, syntax: Syntax) -> Vec<String> {
     if takes != Takes::List || syntax == Syntax::Host {
         return vec![value.to_owned()];
     }
@@ -179,7 +183,11 @@ fn split_value(value: &str, takes: Takes, syntax: Syntax) -> Vec<String> {
     while let Some(character) = characters.next() {
         match (character, characters.peek()) {
             ('\\', Some(',' | '"' | '\\')) => item.extend(characters.next()),
-            ('"', _) => is_quoted = !is_quoted,
+            ('"', _) => {
+                is_quoted = !is_quoted;
+                // The quotes in a macro's value reach the preprocessor.
+                item.extend((option == Opt::DefineMacro).then_some('"'));
+            }
             (',', _) if !is_quoted => items.push(std::mem::take(&mut item)),
             _ => item.push(character),
         }
@@ -203,7 +211,8 @@ mod tests {
         assert_eq!(Vec::from_iter(flags.values(Opt::IncludePath)), ["a", "b", "c", "d", "e", "f,g"]);
         assert_eq!((flags.value(Opt::SystemInclude), flags.value(Opt::DefineMacro)), (Some("/s"), Some("N=1")));
         assert_eq!(flags.value(Opt::Std), Some("c++20"));
-        assert_eq!(Flags::host(["-Werror", "-DPAIR=a,b"]).value(Opt::DefineMacro), Some("PAIR=a,b"));
+        assert_eq!(Flags::host(["-Werror", "-O", "-DPAIR=a,b"]).value(Opt::DefineMacro), Some("PAIR=a,b"));
+        assert_eq!(nvcc("-DTEXT=\"a,b\"").value(Opt::DefineMacro), Some("TEXT=\"a,b\""));
     }
 
     #[test]
@@ -230,10 +239,10 @@ mod tests {
     #[test]
     fn a_setting_may_hold_an_option_and_its_value() {
         let mut flags = Flags::default();
-        flags.extend_from_setting(["--default-stream per-thread", "-DTEXT a b", "-Xcompiler=-a -b"]);
+        flags.extend_from_setting(["--default-stream per-thread", "-DTEXT a b", "-Xcompiler=-a -b", "-O3 -w"]);
         assert_eq!(
             Vec::from_iter(flags.arguments()),
-            ["--default-stream", "per-thread", "-DTEXT a b", "-Xcompiler=-a -b"]
+            ["--default-stream", "per-thread", "-DTEXT a b", "-Xcompiler=-a -b", "-O3", "-w"]
         );
     }
 }

@@ -39,7 +39,7 @@ codec! { struct Patch { slice, kernels, text } }
 impl Job<'_> {
     /// Each package has its own history, since two may have different sources under one path.
     fn history_key(&self) -> Key {
-        Key::of(&(self.configuration(), self.nvcc.executor.env.unwatched("CARGO_PKG_NAME")))
+        Key::of(&(self.phase_inputs(), self.nvcc.executor.env.unwatched("CARGO_PKG_NAME")))
     }
 
     /// One analysis for each unit, and their fingerprints joined.
@@ -101,6 +101,7 @@ impl Job<'_> {
             slices.push(slice);
             history.patches.push(patch);
         }
+        // The empty name stands for the functions that no kernel reaches, which are only checked for errors.
         let kept: BTreeSet<_> = edited.keys().map(String::as_str).filter(|name| !name.is_empty()).collect();
         let count = contents.kernels.values().filter(|name| kept.contains(name.as_str())).count();
         if count * 2 > contents.kernels.len() || history.patches.len() >= MOST_PATCHES {

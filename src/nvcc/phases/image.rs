@@ -120,7 +120,7 @@ impl Job<'_> {
     fn bundle(&self, compiled: &[ForArch]) -> Result<Vec<u8>> {
         let program = self.nvcc.toolchain.toolkit.tool("fatbinary");
         let tool =
-            Tool::uncached(program.ok_or_else(|| Error::new(ErrorKind::Toolchain, "the toolkit has no fatbinary"))?);
+            Tool::simple(program.ok_or_else(|| Error::new(ErrorKind::Toolchain, "the toolkit has no fatbinary"))?);
         let mut action = Action::new(&tool).in_scratch().arg("--create=image").args(self.bundle_options()?);
         for ForArch { arch, intermediates, cubin, .. } in compiled {
             let ptx = self.plan.architectures.ptx().contains(arch).then_some(("ptx", intermediates.ptx.as_bytes()));

@@ -31,7 +31,7 @@ struct Job<'a> {
 
 /// All that the phases depend on apart from the source's text. Each field goes into some phase's action.
 #[derive(Hash)]
-struct Configuration<'a> {
+struct PhaseInputs<'a> {
     tool: &'a Tool,
     path: &'a str,
     flags: Vec<&'a str>,
@@ -81,8 +81,8 @@ fn in_real_lines(warnings: &[String], units: &[Unit]) -> String {
 }
 
 impl Job<'_> {
-    fn configuration(&self) -> Configuration<'_> {
-        Configuration {
+    fn phase_inputs(&self) -> PhaseInputs<'_> {
+        PhaseInputs {
             tool: &self.nvcc.tool,
             path: &self.source.path,
             flags: self.source.flags.arguments().collect(),
@@ -95,7 +95,7 @@ impl Job<'_> {
     /// Takes the whole source from the cache, or compiles only the edited kernels, or else compiles all of it.
     fn compile(&self, units: &[Unit]) -> Result<Compiled<Vec<u8>>> {
         let (cache, is_incremental) = (&self.nvcc.executor.cache, self.plan.recipe.incremental);
-        let key = Key::of(&(self.configuration(), Vec::from_iter(units.iter().map(|unit| &unit.text))));
+        let key = Key::of(&(self.phase_inputs(), Vec::from_iter(units.iter().map(|unit| &unit.text))));
         let whole = match cache.get::<Whole>(key) {
             Some(whole) => whole,
             None => {

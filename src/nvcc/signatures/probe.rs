@@ -7,7 +7,7 @@
 use super::lowered::{self, Lowered};
 use super::{SUBJECT, front_end_action};
 use crate::arch::Arch;
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::Result;
 use crate::config::flags::Flags;
 use crate::cpp::demangle;
 use crate::exec::{Failure, Outcome};
@@ -70,9 +70,7 @@ impl Probe<'_> {
             let mut refused = refused_lines(&finished.output());
             refused.retain(|index| lines.get(*index).is_some_and(|line| !line.is_empty()));
             if refused.is_empty() {
-                return Err(finished
-                    .into_error("nvcc could not be asked about types", command_line)
-                    .of_kind(ErrorKind::Compile));
+                return Err(finished.into_error("nvcc could not be asked about types", command_line));
             }
             for index in refused {
                 lines[index].clear();

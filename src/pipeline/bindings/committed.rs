@@ -21,7 +21,7 @@ pub(super) trait Declarations {
 
 /// Where a module's committed bindings are, if it is meant to have some.
 pub(crate) fn path(module: &Module, root: &Path) -> Option<PathBuf> {
-    let folder = module.product.declarations()?.folder.as_ref()?;
+    let folder = module.product.bindings()?.folder.as_ref()?;
     Some(root.join(folder).join(format!("{}.rs", module.name)))
 }
 

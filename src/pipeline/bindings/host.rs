@@ -104,7 +104,10 @@ impl Declarations for Exported<'_> {
             facts.add_function(function);
         }
         facts.add_types(&self.unified);
-        self.host_sources().try_for_each(|(source, _)| self.reader.add_facts(&[source.path.clone().into()], facts))
+        for (source, _) in self.host_sources() {
+            self.reader.add_facts(&[source.path.clone().into()], facts)?;
+        }
+        Ok(())
     }
 
     fn generate(&mut self, warnings: &mut Vec<String>) -> Result<Api> {

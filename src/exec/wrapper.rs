@@ -1,0 +1,59 @@
+//! Runs actions through `CUDAGEN_WRAPPER`, a launcher such as sccache, and carries on without it where it fails.
+
+use super::executor::USUAL_PEAK;
+use super::{Action, Executor, Outputs, Step};
+use crate::base::environment::Environment;
+use crate::base::error::Result;
+use crate::base::{locked, process};
+use std::sync::Mutex;
+
+pub(super) struct Wrapper {
+    /// The program and its arguments. This is empty where there is no wrapper.
+    command: Vec<String>,
+    failures: Mutex<Vec<String>>,
+}
+
+impl Wrapper {
+    pub fn read(env: &Environment) -> Result<Self> {
+        Ok(Self { command: env.arguments("CUDAGEN_WRAPPER")?, failures: Mutex::default() })
+    }
+}
+
+impl Executor<'_> {
+    pub fn has_wrapper(&self) -> bool {
+        !self.wrapper.command.is_empty()
+    }
+
+    /// Runs an action through `CUDAGEN_WRAPPER`. Returns `None` if there is none, or it failed or left out `needed`.
+    pub fn run_wrapped(&self, action: &Action, step: &Step, needed: &str) -> Result<Option<Outputs>> {
+        let Some(name) = self.wrapper.command.first() else { return Ok(None) };
+        let scratch = self.scratch()?;
+        let mut command = action.prepare(self.env, &scratch, &self.wrapper.command)?;
+        // sccache starts a server that is meant to outlive the build, and so must stay out of our process group.
+        let finished = if name.contains("sccache") {
+            let _share = self.memory.take(USUAL_PEAK);
+            process::capture(&mut command)
+        } else {
+            self.run_measured(&mut command, step)
+        };
+        let reason = match finished {
+            Ok(finished) if finished.status.success() && scratch.path(needed).is_file() => {
+                self.messages.explain(&step.subject, format_args!("compiled through {name}"));
+                return Ok(Some(Outputs { printed: finished.output(), scratch }));
+            }
+            Ok(finished) => {
+                finished.output().lines().next_back().map_or_else(|| finished.status.to_string(), str::to_owned)
+            }
+            Err(error) => error.summary().to_owned(),
+        };
+        let failure =
+            format!("{}: CUDAGEN_WRAPPER={name} failed ({reason}), so the compiler ran without it", step.subject);
+        locked(&self.wrapper.failures).push(failure);
+        Ok(None)
+    }
+
+    /// Call this only once the sources have compiled. Until then, the wrapper's failures may be the sources' fault.
+    pub fn warn_of_wrapper_failures(&self) {
+        self.messages.warn_all(std::mem::take(&mut *locked(&self.wrapper.failures)));
+    }
+}

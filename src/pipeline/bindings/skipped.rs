@@ -1,0 +1,39 @@
+//! The Rust of a module that is only checked or documented.
+
+use super::committed;
+use crate::base::error::Result;
+use crate::base::messages::Messages;
+use crate::codegen::Api;
+use crate::codegen::emit::{self, images, ptx};
+use crate::config::sources::{self, Accept};
+use crate::config::{Module, Product};
+use crate::plan;
+use std::path::Path;
+
+/// A module's Rust with its API and no code, made with no tool at all.
+///
+/// Returns `None` if that would take committed bindings, and the module has none.
+pub(crate) fn without_building(module: &Module, root: &Path, messages: &Messages) -> Result<Option<String>> {
+    let api = match module.product.bindings() {
+        Some(_) => committed::load(module, root, messages)?.map(|committed| committed.api),
+        None => Some(Api::default()),
+    };
+    let Some(api) = api else { return Ok(None) };
+    Ok(Some(match &module.product {
+        Product::Fatbin { launchers, .. } => images::file(&module.name, launchers, &api, None),
+        Product::Static { .. } | Product::Cmake { .. } => emit::host::file(&module.name, None, &api.types),
+        Product::Ptx { sources, .. } => {
+            let found = sources::find(sources, Accept::CudaOnly, root)?;
+            for folder in &found.folders {
+                messages.watch(folder);
+            }
+            let (names, paths) = (
+                plan::unique_names(&found.files),
+                Vec::from_iter(found.files.iter().map(|path| path.to_string_lossy())),
+            );
+            let sources: Vec<_> =
+                names.iter().zip(&paths).map(|(name, path)| ptx::Source { name, path, ptx: None }).collect();
+            ptx::file(&module.name, None, &sources, root)
+        }
+    }))
+}
