@@ -17,12 +17,17 @@ template <class T> struct sign<T, true> {
   static constexpr bool negative = (__underlying_type(T))-1 < 0;
 };
 
+template <class T> struct wrapped {
+  T value;
+  char end;
+};
+
 template <class T, class = void> struct layout {
-  typedef numbers<0, 0, 0, 0> answer;
+  typedef numbers<0, 0, 0, 1> answer;
   typedef char complete;
 };
 template <class T> struct layout<T, decltype(void(sizeof(T)))> {
-  typedef numbers<sizeof(T), alignof(T), sign<T>::negative, __is_trivially_copyable(T)> answer;
+  typedef numbers<sizeof(T), alignof(T), sign<T>::negative, __is_trivially_constructible(T)> answer;
   typedef T complete;
 };
 

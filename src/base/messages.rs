@@ -10,6 +10,8 @@ use std::sync::Mutex;
 #[derive(Default)]
 pub(crate) struct Messages {
     collected: Mutex<Collected>,
+    /// The text of every warning so far, so that none is repeated.
+    said: Mutex<BTreeSet<String>>,
     /// Whether `CUDAGEN_EXPLAIN` asks why each thing is built.
     explains: bool,
     shows_progress: bool,
@@ -74,9 +76,8 @@ impl Messages {
     }
 
     fn add(&self, warning: Warning) {
-        let warnings = &mut locked(&self.collected).warnings;
-        if !warning.text.trim().is_empty() && !warnings.contains(&warning) {
-            warnings.push(warning);
+        if !warning.text.trim().is_empty() && locked(&self.said).insert(warning.text.clone()) {
+            locked(&self.collected).warnings.push(warning);
         }
     }
 

@@ -6,10 +6,11 @@ use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::codegen::committed;
-use crate::config::manifest;
+use crate::config::manifest::{self, Manifest};
 use crate::pipeline::Mode;
 use crate::script::request::Topic;
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 const USUAL_FOLDER: &str = "bindings";
 
@@ -33,13 +34,17 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         Mode::Bindings { architectures: arguments.arch.clone() },
     )?;
     outcome.failure.map_or(Ok(()), Err)?;
-    let mut differing = Vec::new();
+    let (mut differing, mut written) = (Vec::new(), Vec::new());
     for (module, paths) in outcome.request.answers(Topic::Draft) {
         let [draft, package, destination, ..] = &paths[..] else { continue };
         let (draft, is_named) = (files::read_text(draft)?, !destination.as_os_str().is_empty());
         let path = if is_named { destination.clone() } else { package.join(USUAL_FOLDER).join(format!("{module}.rs")) };
         let (old, shown) = (files::read_text(&path).ok(), files::relative(&path, env.current_dir()));
-        if is_named && old.as_deref().map(committed::without_spacing) == Some(committed::without_spacing(&draft)) {
+        // A file of an older format passes the check, and is brought up to date whenever files are written.
+        let is_current =
+            |old: &str| committed::is_current(old, &draft) && (arguments.check || !committed::has_first_format(old));
+        written.push(path.clone());
+        if is_named && old.as_deref().is_some_and(is_current) {
             say(format_args!("{} is up to date", shown.display()));
         } else if arguments.check {
             let covered = old
@@ -62,6 +67,9 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
             }
         }
     }
+    for package in arguments.cargo.packages(env, &arguments.cargo.manifest(env)?)? {
+        report_orphans(env, &package, &written)?;
+    }
     if outcome.request.answers(Topic::Draft).is_empty() {
         say("no module that is built has declarations to commit; `--all-features` reaches those behind features");
     }
@@ -71,6 +79,26 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
             .list("these would change", differing)
             .fix("run this without `--check`, and commit what it writes")),
     }
+}
+
+/// Names the committed files of a package that belong neither to a module that was built nor to one of its manifest.
+fn report_orphans(env: &Environment, package: &Path, written: &[PathBuf]) -> Result<()> {
+    let manifest = Manifest::read(&manifest::in_folder(package))?;
+    let named = manifest.modules.iter().chain([&manifest.shared]).filter_map(|module| module.bindings.folder.as_ref());
+    let of_drafts = written.iter().filter(|path| path.starts_with(package)).map(|path| path.with_file_name(""));
+    let folders: BTreeSet<_> =
+        named.map(|folder| package.join(folder)).chain(of_drafts).map(|folder| files::tidy(&folder)).collect();
+    for path in folders.iter().flat_map(|folder| files::children(folder)) {
+        let has_module = written.iter().any(|known| files::tidy(known) == path)
+            || manifest.modules.iter().any(|module| files::name(&path) == format!("{}.rs", module.name));
+        if !has_module && files::read_text(&path).is_ok_and(|text| committed::is_committed_file(&text)) {
+            say(format_args!(
+                "warning: {} belongs to no module of this build; remove it, unless build.rs makes its module under other features",
+                files::relative(&path, env.current_dir()).display()
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Builds look for committed bindings only where the manifest says that they are.

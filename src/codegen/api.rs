@@ -10,6 +10,7 @@ pub(crate) struct Api {
     /// The Rust of the types. For host code, this holds the functions too.
     pub types: String,
     pub methods: String,
+    pub not_bound: Vec<crate::interface::NotBound>,
 }
 
 /// A kernel or a variable.

@@ -2,11 +2,11 @@
 
 use super::header::{self, Header, Side};
 use super::names::mapped_types;
-use super::request::{Diagnostics, Request};
+use super::request::{Diagnostics, Generated, Remarks, Request};
 use super::writer::RustWriter;
 use crate::base::error::{Error, Result};
 use crate::config::Bindings;
-use crate::interface::{Definition, Function, Layout, Shape, Types, not_by_value};
+use crate::interface::{Definition, Function, Initial, Layout, NotBound, Shape, Types};
 use std::error::Error as _;
 
 /// How a module runs bindgen.
@@ -14,7 +14,7 @@ pub(crate) struct Bindgen<'a> {
     pub target: &'a str,
     pub bindings: &'a Bindings,
     /// Returns the Rust for a request, perhaps from a cache.
-    pub run: &'a dyn Fn(&Request) -> Result<String>,
+    pub run: &'a dyn Fn(&Request) -> Result<Generated>,
 }
 
 impl Bindgen<'_> {
@@ -27,24 +27,24 @@ impl Bindgen<'_> {
         types: &mut Types,
         functions: &mut Vec<Function>,
         side: Side,
-        warnings: &mut Vec<String>,
+        remarks: &mut Remarks,
     ) -> Result<String> {
         let mapped = mapped_types(self.bindings);
         let unreadable = types.iter().filter(|(_, found)| found.shape == Shape::Bytes).map(|(name, _)| name.clone());
         for name in unreadable.collect::<Vec<_>>() {
-            self.make_opaque(types, &name, "it has virtual functions or members that cannot be read", warnings);
+            self.make_opaque(types, &name, "it has virtual functions or members that cannot be read", remarks);
         }
         loop {
             for name in header::in_dependency_order(types).into_iter().map(str::to_owned).collect::<Vec<_>>() {
                 if let Shape::Record(record) = &types[&name].shape
                     && let Some(reason) = header::obstacle(record, types)
                 {
-                    self.make_opaque(types, &name, &reason, warnings);
+                    self.make_opaque(types, &name, &reason, remarks);
                 }
             }
             for function in std::mem::take(functions) {
                 match why_not_callable(&function, types) {
-                    Some(warning) => warnings.push(warning),
+                    Some(omission) => remarks.refuse(omission),
                     None => functions.push(function),
                 }
             }
@@ -52,15 +52,20 @@ impl Bindgen<'_> {
                 return Ok(String::new());
             }
             let mut request = Request::new(Header { types, side }.write(functions), "c++", self.target, self.bindings);
+            let initial = types.iter().map(|(name, definition)| (name.clone(), definition.initial.clone()));
+            request.initial = initial.filter(|(_, initial)| *initial != Initial::Zeros).collect();
             request.self_contained = true;
             request.clang_arguments.push("-std=c++17".into());
             let error = match (self.run)(&request) {
-                Ok(code) => return Ok(code),
+                Ok(mut generated) => {
+                    remarks.take_from(&mut generated);
+                    return Ok(generated.code);
+                }
                 Err(error) => error,
             };
             match mismatched_type(&error) {
                 Some(name) if types.get(name).is_some_and(|found| found.shape != Shape::Bytes) => {
-                    self.make_opaque(types, name, "its members cannot be laid out as nvcc does", warnings);
+                    self.make_opaque(types, name, "its members cannot be laid out as nvcc does", remarks);
                 }
                 _ => return Err(error),
             }
@@ -68,12 +73,13 @@ impl Bindgen<'_> {
     }
 
     /// Keeps only a type's size and alignment, or nothing where those are not known.
-    fn make_opaque(&self, types: &mut Types, name: &str, reason: &str, warnings: &mut Vec<String>) {
+    fn make_opaque(&self, types: &mut Types, name: &str, reason: &str, remarks: &mut Remarks) {
         let layout = types.get(name).and_then(|definition| definition.layout);
+        let initial = types.get(name).map_or(Initial::Zeros, |definition| definition.initial.clone());
         let shape = if layout.is_some() { Shape::Bytes } else { Shape::Incomplete };
-        types.insert(name.to_owned(), Definition { layout, ..Definition::new(shape) });
+        types.insert(name.to_owned(), Definition { layout, initial, ..Definition::new(shape) });
         if layout.is_some() && !mapped_types(self.bindings).contains_key(name) {
-            warnings.push(format!(
+            remarks.warnings.push(format!(
                 "`{name}` is bound as plain bytes, because {reason}; `types` can map it to a type of your own"
             ));
         }
@@ -85,12 +91,11 @@ fn mismatched_type(error: &Error) -> Option<&str> {
     header::first_mismatch(&error.source()?.downcast_ref::<Diagnostics>()?.0)
 }
 
-/// The warning for a function that Rust cannot call.
-fn why_not_callable(Function { name, result, parameters }: &Function, types: &Types) -> Option<String> {
+fn why_not_callable(Function { name, result, parameters }: &Function, types: &Types) -> Option<NotBound> {
     parameters.iter().map(|parameter| &parameter.ty).chain([result]).find_map(|ty| {
-        let unusable = header::unusable(ty, types).map(|reason| format!("`{name}` is not bound, because {reason}"));
+        let unusable = header::unusable(ty, types).map(|reason| NotBound::new(name, reason));
         // Bytes would travel in other registers than the members that they stand for.
-        unusable.or_else(|| bytes_within(ty.tags(false), types).map(|held| not_by_value(name, &held)))
+        unusable.or_else(|| bytes_within(ty.tags(false), types).map(|held| NotBound::by_value(name, &held)))
     })
 }
 

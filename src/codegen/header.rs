@@ -41,9 +41,9 @@ impl Header<'_> {
                 self.define(name, &self.types[name], &mut text);
             }
         }
+        let taken: Vec<_> = self.types.keys().map(String::as_str).collect();
         for Function { name, result, parameters } in functions {
             // A parameter named like a type would hide it from the parameters that follow.
-            let taken: Vec<_> = self.types.keys().map(String::as_str).collect();
             let names = names::distinct(parameters.iter().map(|parameter| parameter.name.as_deref()), "arg", &taken);
             let list = join(
                 parameters.iter().zip(names).map(|(parameter, name)| self.declare(&parameter.ty, false, name)),

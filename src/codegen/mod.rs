@@ -15,4 +15,4 @@ mod writer;
 
 pub(crate) use api::Api;
 pub(crate) use header::Side;
-pub(crate) use request::Request;
+pub(crate) use request::{BoundFiles, Generated, Remarks, Request};

@@ -1,9 +1,12 @@
-//! One run of bindgen, as a value.
+//! One run of bindgen as a value, and its result.
 
 use super::names;
+use crate::base::codec::codec;
+use crate::base::error::Result;
 use crate::config::Bindings;
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use crate::interface::{HostAnswer, HostQuestion, Initial, NotBound, Types};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default, Hash)]
 pub(crate) struct Request {
@@ -11,14 +14,88 @@ pub(crate) struct Request {
     /// Whether the header includes nothing, so that its text alone decides the result.
     pub self_contained: bool,
     pub clang_arguments: Vec<String>,
-    /// Patterns for the files whose declarations are wanted.
-    pub files: Vec<String>,
-    /// The folders that some of `files` stand for.
-    pub folders: Vec<PathBuf>,
+    /// The user's arguments for bindgen, which it reads from the environment itself.
+    pub extra_arguments: Vec<String>,
+    pub files: BoundFiles,
     /// The functions that are wanted, where no whole files are.
     pub functions: Vec<String>,
     /// The user's own Rust types, by the name that bindgen would have used.
     pub mapped: BTreeMap<String, String>,
+    /// What `T{}` gives for the types of a self-contained header, where that is not zeros.
+    pub initial: BTreeMap<String, Initial>,
+    pub is_windows: bool,
+}
+
+/// The files whose declarations are all wanted.
+#[derive(Clone, Debug, Default, Hash)]
+pub(crate) struct BoundFiles {
+    pub single: Vec<PathBuf>,
+    /// Folders with all that lies below them.
+    pub trees: Vec<PathBuf>,
+    /// Folders without their subfolders.
+    pub folders: Vec<PathBuf>,
+    /// The folder in which the module's own build writes headers.
+    pub generated: Option<PathBuf>,
+}
+
+impl BoundFiles {
+    pub fn contains(&self, path: &Path) -> bool {
+        let path = crate::base::files::tidy(path);
+        // CMake downloads other projects to `_deps`, and a wheel's completed copy lies in `toolkit`.
+        let is_generated = |rest: &Path| !rest.iter().any(|part| part == "_deps" || part == "toolkit");
+        self.single.contains(&path)
+            || self.trees.iter().any(|folder| path.starts_with(folder))
+            || self.folders.iter().any(|folder| path.parent() == Some(folder))
+            || self.generated.as_ref().is_some_and(|folder| path.strip_prefix(folder).is_ok_and(is_generated))
+    }
+}
+
+/// Answers questions with the real compiler: one list of answers for each way in which the sources see the header.
+pub(crate) type Ask<'a> = &'a dyn Fn(&[HostQuestion]) -> Result<Vec<Vec<Option<HostAnswer>>>>;
+
+/// What bindgen made of a request, without all that the compiler did not confirm.
+#[derive(Default)]
+pub(crate) struct Generated {
+    pub code: String,
+    /// The names of the user's own types that the code uses.
+    pub mapped: BTreeSet<String>,
+    /// The compiler's figures for the types that rustc is to check.
+    pub measured: Types,
+    /// The functions and constants that were taken out, each of which is worth a warning.
+    pub refused: Vec<NotBound>,
+    /// What bindgen never binds, such as inline functions.
+    pub unsupported: Vec<NotBound>,
+    /// The names of the constants and types that bindgen alone would have got wrong.
+    pub corrected: Vec<String>,
+    pub warnings: Vec<String>,
+}
+codec! { struct Generated { code, mapped, measured, refused, unsupported, corrected, warnings } }
+
+/// The warnings and the omissions that generating an API gave.
+#[derive(Default)]
+pub(crate) struct Remarks {
+    pub warnings: Vec<String>,
+    pub not_bound: Vec<NotBound>,
+    /// The names that bindgen alone would have got wrong, or should not have bound.
+    pub corrected: Vec<String>,
+}
+
+impl Remarks {
+    /// Lists a declaration as not bound, and warns of it.
+    pub fn refuse(&mut self, omission: NotBound) {
+        self.warnings.push(omission.to_string());
+        self.not_bound.push(omission);
+    }
+
+    pub fn take_from(&mut self, generated: &mut Generated) {
+        self.warnings.append(&mut generated.warnings);
+        self.not_bound.append(&mut generated.unsupported);
+        self.corrected.append(&mut generated.corrected);
+        for omission in generated.refused.drain(..) {
+            self.corrected.push(omission.name.replace("::", "_"));
+            self.refuse(omission);
+        }
+    }
 }
 
 impl Request {
@@ -26,7 +103,13 @@ impl Request {
     pub fn new(header: String, language: &str, target: &str, bindings: &Bindings) -> Self {
         let clang_arguments =
             ["-x", language, "-w", "-ferror-limit=20", &format!("--target={target}")].map(str::to_owned).into();
-        Self { header, clang_arguments, mapped: names::mapped_types(bindings), ..Self::default() }
+        Self {
+            header,
+            clang_arguments,
+            mapped: names::mapped_types(bindings),
+            is_windows: target.contains("windows"),
+            ..Self::default()
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Stands in for `libclang` where the `bindgen` feature is off.
 
-use super::Request;
+use super::request::{Ask, Generated, Request};
 use crate::base::error::{Error, ErrorKind, Result};
 use std::path::PathBuf;
 
@@ -9,43 +9,14 @@ fn needs_feature() -> Error {
         .fix("remove `default-features = false` from the cudagen build-dependency")
 }
 
-pub(crate) fn generate(_: &Request) -> Result<(String, Vec<PathBuf>)> {
+pub(crate) fn identity() -> Result<(String, PathBuf)> {
     Err(needs_feature())
 }
 
-/// Has no values: without bindgen, parsing always fails.
-pub(crate) enum Output {}
+pub(crate) fn generate(_: &Request, _: Option<Ask>) -> Result<(Generated, Vec<PathBuf>)> {
+    Err(needs_feature())
+}
 
-impl Output {
-    pub fn parse(_: &str) -> Result<Self> {
-        Err(needs_feature())
-    }
-
-    pub fn merge(_: Vec<Self>) -> Result<Self> {
-        Err(needs_feature())
-    }
-
-    pub fn text(&self) -> String {
-        match *self {}
-    }
-
-    pub fn type_names(&self) -> Vec<String> {
-        match *self {}
-    }
-
-    pub fn mentions(&mut self, _: &str) -> bool {
-        match *self {}
-    }
-
-    pub fn structs_by_value(&self) -> Vec<(String, String)> {
-        match *self {}
-    }
-
-    pub fn is_not_plain(&self, _: &str) -> bool {
-        match *self {}
-    }
-
-    pub fn remove_function(&mut self, _: &str) {
-        match *self {}
-    }
+pub(crate) fn merge(_: &[String]) -> Result<String> {
+    Err(needs_feature())
 }

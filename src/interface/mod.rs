@@ -4,9 +4,11 @@
 //! a field or a variant there would rename users' types. A test of `codegen::unify` guards this.
 
 mod images;
+mod question;
 pub(crate) mod toolkit_types;
 
 pub(crate) use images::Images;
+pub(crate) use question::{HostAnswer, HostQuestion, Number};
 
 use crate::base::codec::codec;
 use crate::cpp::demangle;
@@ -22,9 +24,38 @@ pub(crate) struct Interface {
     pub functions: Vec<Function>,
     /// The functions that a C or C++ source exports. bindgen reads those sources itself.
     pub exported: Vec<String>,
+    /// The names of the kernel templates that the user's files define, whether or not they have an instance.
+    pub kernel_templates: Vec<String>,
+    pub not_bound: Vec<NotBound>,
     pub warnings: Vec<String>,
 }
-codec! { struct Interface { types, aliases, kernels, variables, functions, exported, warnings } }
+codec! { struct Interface { types, aliases, kernels, variables, functions, exported, kernel_templates, not_bound, warnings } }
+
+/// A declaration that has no binding, for the list in the module's documentation.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct NotBound {
+    pub name: String,
+    /// A clause that can follow "because".
+    pub reason: String,
+}
+codec! { struct NotBound { name, reason } }
+
+impl NotBound {
+    pub fn new(name: &str, reason: impl Into<String>) -> Self {
+        Self { name: name.to_owned(), reason: reason.into() }
+    }
+
+    /// A function that is left out because of how C++ passes a class.
+    pub fn by_value(function: &str, class: &str) -> Self {
+        Self::new(function, format!("Rust cannot pass `{class}` by value as C++ does; pass a pointer to it"))
+    }
+}
+
+impl std::fmt::Display for NotBound {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "`{}` is not bound, because {}", self.name, self.reason)
+    }
+}
 
 pub(crate) type Types = BTreeMap<String, Definition>;
 
@@ -77,10 +108,28 @@ codec! { struct Layout { size, align } }
 pub(crate) struct Definition {
     pub shape: Shape,
     pub layout: Option<Layout>,
-    /// Whether the type has its own copy constructor or destructor, so C++ functions take it through a hidden pointer.
-    pub passed_indirectly: bool,
+    pub initial: Initial,
+    /// The file that defines it, where that is known.
+    pub file: String,
 }
-codec! { struct Definition { shape, layout, passed_indirectly } }
+codec! { struct Definition { shape, layout, initial, file } }
+
+/// What `T{}` gives in C++.
+#[derive(Clone, Debug, Hash, PartialEq)]
+pub(crate) enum Initial {
+    Zeros,
+    /// The value's bytes, of which some are not zero.
+    Bytes(Vec<u8>),
+    /// The value is no constant, or holds an address.
+    Unknown,
+}
+codec! { enum Initial { Zeros, Bytes(bytes), Unknown } }
+
+impl Initial {
+    pub fn of_bytes(bytes: Vec<u8>) -> Self {
+        if bytes.iter().all(|byte| *byte == 0) { Self::Zeros } else { Self::Bytes(bytes) }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Shape {
@@ -246,7 +295,7 @@ impl Record {
 
 impl Definition {
     pub fn new(shape: Shape) -> Self {
-        Self { shape, layout: None, passed_indirectly: false }
+        Self { shape, layout: None, initial: Initial::Zeros, file: String::new() }
     }
 
     pub fn visit_tags(&mut self, through_pointers: bool, visit: &mut dyn FnMut(&mut String)) {
@@ -282,9 +331,4 @@ impl Interface {
         });
         kernels.chain(functions).chain(self.variables.iter_mut().map(|variable| &mut variable.ty))
     }
-}
-
-/// The warning for a function that is left out because of how C++ passes a class.
-pub(crate) fn not_by_value(function: &str, class: &str) -> String {
-    format!("`{function}` is not bound, because Rust cannot pass `{class}` by value as C++ does; pass a pointer to it")
 }

@@ -1,8 +1,10 @@
 //! The steps that all modules share whose sources cudagen compiles itself.
 
+use super::bindings::Unit;
 use super::budget;
-use crate::arch::Architectures;
+use crate::arch::{Architectures, gencode};
 use crate::base::error::Result;
+use crate::base::files;
 use crate::config::sources::{self, Accept, Language};
 use crate::config::{Budgets, Common, SourcePatterns};
 use crate::exec::Executor;
@@ -10,7 +12,6 @@ use crate::link::archive;
 use crate::nvcc::compile::{self, Compiled};
 use crate::nvcc::{Nvcc, device_link};
 use crate::plan::{Destination, Format, Plan, Planner, Profile, Recipe, Source};
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// The most bytes of code that link, since code refers to data by 32-bit distances.
@@ -84,10 +85,21 @@ impl<'a> Compilation<'a> {
         Ok(code)
     }
 
-    /// The files that the C sources included.
-    pub fn read_by_c(&self, compiled: &[Compiled]) -> BTreeSet<PathBuf> {
-        let of_c = self.plan.sources.iter().zip(compiled).filter(|(source, _)| source.language == Language::C);
-        of_c.flat_map(|(_, compiled)| compiled.inputs.iter().cloned()).collect()
+    /// The sources, as the bindings of their headers need to know them.
+    pub fn units(&self, compiled: &[Compiled]) -> Vec<Unit> {
+        let unit = |(source, compiled): (&Source, &Compiled)| Unit {
+            path: files::tidy(&self.nvcc.root().join(&source.path)),
+            language: source.language,
+            arguments: source
+                .flags
+                .arguments()
+                .map(str::to_owned)
+                .chain([gencode(self.plan.architectures.lowest(), "compute")])
+                .collect(),
+            macros: Default::default(),
+            read: compiled.inputs.iter().cloned().collect(),
+        };
+        self.plan.sources.iter().zip(compiled).map(unit).collect()
     }
 }
 

@@ -119,9 +119,8 @@ impl Pipeline<'_> {
                 binder.write_exported(bindings, plan, compiled)?
             }
             Product::Static { bindings, library, .. } => {
-                let read_by_c = compilation.read_by_c(compiled);
-                binder
-                    .write_headers(bindings, &Library { headers: &library.headers, options: Vec::new(), read_by_c })?
+                let units = compilation.units(compiled);
+                binder.write_headers(bindings, &Library { headers: &library.headers, options: Vec::new(), units })?
             }
             Product::Cmake { .. } => None,
         };
@@ -153,8 +152,11 @@ impl Pipeline<'_> {
                 (artifacts.directives, artifacts.code) = (directives, code);
                 // The headers are read after the build, which may have written them.
                 if let Some(binder) = self.binder(prepared, &project.nvcc) {
-                    artifacts.draft =
-                        binder.write_headers(bindings, &Library { headers: &library.headers, options, read_by_c })?;
+                    artifacts.draft = {
+                        let _ = read_by_c;
+                        binder
+                            .write_headers(bindings, &Library { headers: &library.headers, options, units: Vec::new() })
+                    }?;
                 }
             }
             (Product::Fatbin { .. } | Product::Ptx { .. } | Product::Static { .. } | Product::Cmake { .. }, _) => {}

@@ -8,12 +8,16 @@ use crate::codegen::names::identity;
 use crate::codegen::unify::Unified;
 use crate::config::{Launcher, Product};
 use crate::cpp::demangle;
-use crate::interface::{Definition, Function, Kernel, Parameter, Record, Scalar, Shape, Type, Variable, toolkit_types};
+use crate::interface::{
+    Definition, Function, Initial, Kernel, Parameter, Record, Scalar, Shape, Type, Variable, toolkit_types,
+};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 /// These libraries' kernels come and go with the toolkit's version.
 const LIBRARIES: &[&str] = &["cub::", "thrust::"];
+
+const MACRO_OF_SOURCES: &str = "the sources' macro";
 
 /// In which builds a fact must hold.
 #[derive(Clone, PartialEq)]
@@ -23,6 +27,8 @@ pub(crate) enum Scope {
     WherePresent,
     /// The fact holds for these architectures.
     On(Vec<String>),
+    /// The fact holds wherever the type of this name is present.
+    WithType(String),
 }
 
 /// Each subject with what is true of it.
@@ -35,6 +41,7 @@ impl Scope {
             Self::Always => "always".into(),
             Self::WherePresent => "where present".into(),
             Self::On(architectures) => architectures.join(" "),
+            Self::WithType(name) => format!("with {name}"),
         }
     }
 
@@ -42,6 +49,7 @@ impl Scope {
         match text {
             "always" => Self::Always,
             "where present" => Self::WherePresent,
+            _ if text.starts_with("with ") => Self::WithType(text["with ".len()..].to_owned()),
             list => Self::On(list.split(' ').map(str::to_owned).collect()),
         }
     }
@@ -107,21 +115,23 @@ impl Facts {
     }
 
     /// A type that is new or gone shows in whatever names it.
-    pub fn add_types(&mut self, unified: &Unified) {
-        for (name, Definition { shape, layout, .. }) in &unified.types {
+    pub fn add_types(&mut self, unified: &Unified, is_system: &dyn Fn(&str) -> bool) {
+        for (name, Definition { shape, layout, initial, file }) in &unified.types {
             let members = match shape {
                 Shape::Incomplete => continue,
                 Shape::Bytes => String::new(),
                 _ if toolkit_types::contains(name) => String::new(),
-                // Such as `cudaError`, which grows with each toolkit. Each constant that both have must still agree.
+                // Format 1 lists the constants of such enums one by one. The toolkit's own, such as `cudaError`, grow
+                // with each release, so only the constants that both sides have must agree.
                 Shape::Enum { constants, .. } if name.to_lowercase().starts_with("cu") => {
+                    let scope = if is_system(file) { Scope::WherePresent } else { Scope::WithType(name.clone()) };
                     let (mut last, mut after) = ("0", 0);
                     for (constant, value) in constants {
                         (last, after) = value.as_deref().map_or((last, after), |value| (value, 0));
                         self.add(
                             format!("the constant `{name}::{constant}`"),
                             format!("{last} + {after}"),
-                            Scope::WherePresent,
+                            scope.clone(),
                         );
                         after += 1;
                     }
@@ -136,9 +146,13 @@ impl Facts {
                 ),
             };
             let layout = layout.map_or("?".into(), |layout| format!("size {}, align {}", layout.size, layout.align));
+            let initial = match initial {
+                Initial::Bytes(bytes) => format!(", initially {}", &crate::base::files::content_hash(bytes)[..16]),
+                Initial::Zeros | Initial::Unknown => String::new(),
+            };
             self.add(
-                format!("the type `{name}`"),
-                format!("{layout} {members}").trim_end().into(),
+                type_subject(name),
+                format!("{layout} {members}").trim_end().to_owned() + &initial,
                 Scope::WherePresent,
             );
         }
@@ -181,6 +195,28 @@ impl Facts {
         }
     }
 
+    /// Adds a macro that the sources define for a header, and that is not among the module's options.
+    pub fn add_macro_of_sources(&mut self, name: &str, definition: &str) {
+        self.add(format!("{MACRO_OF_SOURCES} `{name}`"), definition.to_owned(), Scope::Always);
+    }
+
+    /// Removes the facts that format 1 does not state.
+    pub(super) fn keep_first_format(&mut self) {
+        self.0.retain(|(subject, _), _| !subject.starts_with(MACRO_OF_SOURCES));
+    }
+
+    /// Format 1 knows no [`Scope::WithType`].
+    #[cfg(feature = "cli")]
+    pub(super) fn widen_scopes(&mut self) {
+        for scope in self.0.values_mut().filter(|scope| matches!(scope, Scope::WithType(_))) {
+            *scope = Scope::WherePresent;
+        }
+    }
+
+    fn has_type(&self, name: &str) -> bool {
+        !self.values(&type_subject(name)).is_empty()
+    }
+
     fn values(&self, subject: &str) -> Vec<&str> {
         let from = self.0.range((subject.to_owned(), String::new())..).map(|(fact, _)| fact);
         from.take_while(|(other, _)| other == subject).map(|(_, value)| value.as_str()).collect()
@@ -192,6 +228,7 @@ impl Facts {
         for ((subject, value), scope) in now.0.iter().filter(|(fact, _)| !self.0.contains_key(fact)) {
             match (&self.values(subject)[..], scope) {
                 ([], Scope::WherePresent) => {}
+                ([], Scope::WithType(name)) if !self.has_type(name) => {}
                 ([], Scope::On(list)) if !list.iter().any(|arch| covered.contains(arch)) => {
                     found.new_elsewhere.push(shown(subject))
                 }
@@ -206,6 +243,7 @@ impl Facts {
             match scope {
                 _ if is_told => {}
                 Scope::WherePresent => {}
+                Scope::WithType(name) if !now.has_type(name) => {}
                 Scope::On(list) if !list.iter().any(is_built) => {
                     found.gone_elsewhere.extend((list == covered).then(|| shown(subject)))
                 }
@@ -218,6 +256,10 @@ impl Facts {
         }
         found
     }
+}
+
+fn type_subject(name: &str) -> String {
+    format!("the type `{name}`")
 }
 
 fn parameters(list: &[Parameter]) -> String {

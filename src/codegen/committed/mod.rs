@@ -1,7 +1,7 @@
 //! Bindings that a package keeps in its repository: its Rust API, and the facts which that API rests on.
 //!
 //! A build that has them needs no bindgen, and gives the same API for any architectures. Users keep
-//! these files, so every later version must read format 1. Its `methods` stand inside
+//! these files, so every later version must read formats 1 and 2. Its `methods` stand inside
 //! `templates/runtime`, whose imports, `Kernels.0`, `argument`, and `Module` with `check_stream`, `launch`
 //! and `variable` must therefore stay. A new method of `Kernels` could clash with a committed kernel's.
 
@@ -10,11 +10,14 @@ pub(crate) mod facts;
 
 use super::api::{Api, Member};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::interface::NotBound;
 use facts::{Differences, Facts, Scope};
 use jzon::JsonValue;
 
 const HEAD: &str = "// Written by `cargo cudagen bindings`, for cudagen to read. Do not edit or include it.\n";
-const FORMAT: &str = "1";
+/// Format 2 adds the `not bound` lines, the sources' macros, initial values, and facts that hold with a type.
+const FORMAT: &str = "2";
+const FIRST_FORMAT: &str = "1";
 /// The mark in front of each line of data, which is a JSON list of strings.
 const DATA: &str = "//@ ";
 /// The fix for every problem with a committed file.
@@ -26,10 +29,12 @@ pub(crate) struct Committed {
     pub architectures: Vec<String>,
     pub facts: Facts,
     pub api: Api,
+    /// Whether the file has format 1, which was written without asking the compiler about constants and calls.
+    pub is_first_format: bool,
 }
 
 /// The text as it is compared, since Git and editors may change line ends and indentation.
-pub(crate) fn without_spacing(text: &str) -> String {
+fn without_spacing(text: &str) -> String {
     text.trim_start_matches('\u{feff}').split_ascii_whitespace().collect()
 }
 
@@ -44,6 +49,11 @@ pub(crate) fn is_committed_file(text: &str) -> bool {
     text.contains(HEAD.trim_end())
 }
 
+#[cfg(feature = "cli")]
+pub(crate) fn has_first_format(text: &str) -> bool {
+    Committed::parse(text).is_ok_and(|committed| committed.is_first_format)
+}
+
 fn checksum(text: &str) -> String {
     blake3::hash(without_spacing(text).as_bytes()).to_hex()[..16].to_owned()
 }
@@ -52,7 +62,32 @@ fn data(fields: &[&str]) -> String {
     format!("{DATA}{}\n", JsonValue::from(fields).dump())
 }
 
+/// Whether a file is as good as a new draft. One of format 1 is, if it lacks only what format 2 has added.
+#[cfg(feature = "cli")]
+pub(crate) fn is_current(file: &str, draft: &str) -> bool {
+    let comparable = |text: &str, as_first_format: bool| {
+        let mut committed = Committed::parse(text).ok()?;
+        if as_first_format {
+            committed.facts.keep_first_format();
+            committed.facts.widen_scopes();
+            committed.api.not_bound.clear();
+        }
+        Some(without_spacing(&committed.text()))
+    };
+    Committed::parse(file)
+        .is_ok_and(|old| comparable(file, old.is_first_format) == comparable(draft, old.is_first_format))
+}
+
 impl Committed {
+    /// Whether the stored text declares a function, a constant or a type. Format 1 has each at the start of a line.
+    fn declares(&self, name: &str) -> bool {
+        let declared =
+            self.api.types.lines().filter_map(|line| line.trim_start().strip_prefix("pub ")?.split_once(' '));
+        declared
+            .into_iter()
+            .any(|(_, rest)| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next() == Some(name))
+    }
+
     pub fn text(&self) -> String {
         let mut rest = data(&["architectures", &self.architectures.join(" ")]);
         rest.extend(self.facts.0.iter().map(|((key, value), scope)| data(&["fact", key, value, &scope.text()])));
@@ -61,6 +96,7 @@ impl Committed {
             let line = |one: &Member| data(&[kind, &one.symbol, &one.method, &one.source, &one.architectures]);
             rest.extend(members.iter().map(line));
         }
+        rest.extend(self.api.not_bound.iter().map(|one| data(&["not bound", &one.name, &one.reason])));
         rest +=
             &[&data(&["types"]), &self.api.types, &data(&["methods"]), &self.api.methods].map(String::as_str).concat();
         format!("{HEAD}{}{rest}", data(&["format", FORMAT, &checksum(&rest)]))
@@ -79,8 +115,9 @@ impl Committed {
             list.members().map(|word| word.as_str().map(str::to_owned)).collect::<Option<Vec<_>>>()
         };
         let (head, rest) = text.find(DATA).and_then(|at| text[at..].split_once('\n')).ok_or_else(damaged)?;
-        match &fields(head).ok_or_else(damaged)?[..] {
-            [name, format, ..] if name == "format" && format != FORMAT => {
+        let head = fields(head).ok_or_else(damaged)?;
+        match &head[..] {
+            [name, format, ..] if name == "format" && format != FORMAT && format != FIRST_FORMAT => {
                 return Err(Error::new(
                     ErrorKind::StaleBindings,
                     format!("it has format {format:?}, which this cudagen does not know"),
@@ -90,7 +127,7 @@ impl Committed {
             [_, _, sum] if *sum == checksum(rest) => {}
             _ => return Err(damaged()),
         }
-        let (mut found, mut in_methods) = (Self::default(), false);
+        let (mut found, mut in_methods) = (Self { is_first_format: head[1] == FIRST_FORMAT, ..Self::default() }, false);
         for line in rest.lines() {
             let Some(fields) = fields(line) else {
                 *(if in_methods { &mut found.api.methods } else { &mut found.api.types }) += &format!("{line}\n");
@@ -106,6 +143,7 @@ impl Committed {
                     let members = if kind == "kernel" { &mut found.api.kernels } else { &mut found.api.variables };
                     members.push(Member { symbol, method, source, architectures });
                 }
+                ["not bound", name, reason] => found.api.not_bound.push(NotBound::new(name, reason)),
                 ["types"] => in_methods = false,
                 ["methods"] => in_methods = true,
                 _ => return Err(damaged()),
@@ -115,8 +153,26 @@ impl Committed {
     }
 
     /// The API, if it still fits what a build for these architectures found.
-    pub fn checked(self, now: &Facts, built: &[String], warnings: &mut Vec<String>) -> Result<Api> {
-        let Differences { stale, new_elsewhere, gone_elsewhere } = self.facts.against(&self.architectures, now, built);
+    ///
+    /// `corrected` names what the first release would have got wrong in these declarations.
+    pub fn checked(
+        self,
+        mut now: Facts,
+        built: &[String],
+        corrected: &[String],
+        warnings: &mut Vec<String>,
+    ) -> Result<Api> {
+        if self.is_first_format {
+            now.keep_first_format();
+        }
+        let Differences { mut stale, new_elsewhere, gone_elsewhere } =
+            self.facts.against(&self.architectures, &now, built);
+        stale.extend(
+            corrected
+                .iter()
+                .filter(|name| self.declares(name))
+                .map(|name| format!("`{name}` turned out not to be as the compiler has it")),
+        );
         if !stale.is_empty() {
             let more = (stale.len() > 10).then(|| format!("and {} more", stale.len() - 10));
             return Err(Error::new(ErrorKind::StaleBindings, "its committed bindings are stale")

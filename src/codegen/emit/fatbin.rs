@@ -7,11 +7,11 @@ use crate::codegen::api::{Api, Member};
 use crate::codegen::committed::facts::{Facts, Scope};
 use crate::codegen::definitions::Bindgen;
 use crate::codegen::header::{self, Side};
-use crate::codegen::methods;
 use crate::codegen::unify::Unified;
+use crate::codegen::{Remarks, methods};
 use crate::config::{Launcher, Launchers};
 use crate::cpp::demangle;
-use crate::interface::{Images, Interface, Kernel, Type, Types, Variable};
+use crate::interface::{Images, Interface, Kernel, NotBound, Type, Types, Variable};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -38,6 +38,7 @@ pub(crate) struct Contents<'a> {
     pub(super) kernels: Vec<Bound<'a, Kernel>>,
     pub(super) variables: Vec<Bound<'a, Variable>>,
     unified: Unified,
+    without_instance: Vec<NotBound>,
 }
 
 impl<'a> Contents<'a> {
@@ -47,7 +48,7 @@ impl<'a> Contents<'a> {
             Some(path) => vec![("linked", path)],
             None => sources.iter().map(|source| (source.name, source.images.all()[0].as_path())).collect(),
         };
-        let whole_images = images.len();
+        let (whole_images, without_instance) = (images.len(), templates_without_instance(&interfaces));
         let (mut kernels, mut variables, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
         for (index, (&source, interface)) in sources.iter().zip(interfaces).enumerate() {
             let (whole, first_patch) = (if linked.is_some() { 0 } else { index }, images.len());
@@ -68,14 +69,14 @@ impl<'a> Contents<'a> {
         }
         // The sort is stable, so copies of one kernel stay in the order of their sources.
         kernels.sort_by(|a, b| a.item.symbol.cmp(&b.item.symbol));
-        Self { images, whole_images, kernels, variables, unified }
+        Self { images, whole_images, kernels, variables, unified, without_instance }
     }
 
     pub fn has_kernels(&self) -> bool {
         !self.kernels.is_empty()
     }
 
-    pub fn add_facts(&self, facts: &mut Facts) {
+    pub fn add_facts(&self, facts: &mut Facts, is_system: &dyn Fn(&str) -> bool) {
         for (index, (name, _)) in self.images[..self.whole_images].iter().enumerate() {
             facts.add(format!("the image `{name}`"), format!("number {index}"), Scope::Always);
         }
@@ -85,7 +86,7 @@ impl<'a> Contents<'a> {
         for variable in &self.variables {
             facts.add_variable(variable.source.name, &variable.item);
         }
-        facts.add_types(&self.unified);
+        facts.add_types(&self.unified, is_system);
     }
 
     /// Generates the API. Whatever Rust cannot express is taken out of these contents, with a warning.
@@ -94,9 +95,11 @@ impl<'a> Contents<'a> {
         module: &str,
         launchers: &Launchers,
         bindgen: &Bindgen,
-        warnings: &mut Vec<String>,
+        remarks: &mut Remarks,
     ) -> Result<Api> {
-        let definitions = bindgen.define(&mut self.unified.types, &mut Vec::new(), Side::Device, warnings)?;
+        let definitions = bindgen.define(&mut self.unified.types, &mut Vec::new(), Side::Device, remarks)?;
+        remarks.not_bound.extend_from_slice(&self.without_instance);
+        let warnings = &mut remarks.warnings;
         warnings.extend(types::unused_mappings(module, bindgen.bindings, &self.unified.types));
         let mut methods = String::new();
         if launchers.launcher == Launcher::Cudarc {
@@ -110,6 +113,7 @@ impl<'a> Contents<'a> {
             variables: self.variables.iter().map(|one| one.member(&one.item.symbol, &one.item.architectures)).collect(),
             types: types::module(&definitions, &self.unified, bindgen.bindings, launchers),
             methods,
+            not_bound: Vec::new(),
         })
     }
 
@@ -163,6 +167,19 @@ impl<'a> Contents<'a> {
             }
         }
     }
+}
+
+/// The kernel templates that no source of the module instantiates.
+fn templates_without_instance(interfaces: &[Interface]) -> Vec<NotBound> {
+    let mut templates: BTreeSet<_> = interfaces.iter().flat_map(|interface| &interface.kernel_templates).collect();
+    for kernel in interfaces.iter().flat_map(|interface| &interface.kernels) {
+        if let Some((template, _)) = kernel.name.split_once('<') {
+            templates.remove(&template.rsplit("::").next().unwrap_or_default().to_owned());
+        }
+    }
+    let reason =
+        "it is a kernel template with no instance; add one, as in `template __global__ void k<float>(float*);`";
+    templates.into_iter().map(|name| NotBound::new(name, reason)).collect()
 }
 
 fn why_inexpressible(ty: &Type, size: u64, types: &Types) -> Option<String> {

@@ -2,6 +2,7 @@
 
 use super::ALLOWED_IN_BINDGEN;
 use crate::arch::Architectures;
+use crate::codegen::Api;
 use crate::codegen::definitions::{write_assertions, write_mapped};
 use crate::codegen::writer::RustWriter;
 use crate::config::Bindings;
@@ -21,11 +22,12 @@ pub(crate) fn declarations(
     })
 }
 
-pub(crate) fn file(module: &str, built_for: Option<&Architectures>, declarations: &str) -> String {
+pub(crate) fn file(module: &str, built_for: Option<&Architectures>, api: &Api) -> String {
     super::file(module, built_for, |out| {
+        super::write_not_bound(out, &api.not_bound);
         out.line("pub use self::declarations::*;");
         out.blank();
         out.line(format_args!("#[allow({ALLOWED_IN_BINDGEN})]"));
-        out.module("mod declarations", |out| out.verbatim(declarations));
+        out.module("mod declarations", |out| out.verbatim(&api.types));
     })
 }

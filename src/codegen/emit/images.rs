@@ -48,6 +48,7 @@ pub(crate) fn file(module: &str, launchers: &Launchers, api: &Api, built: Option
     by_symbol.sort_by_key(|index| kernels[*index].symbol);
 
     super::file(module, built.map(|built| built.architectures), |out| {
+        super::write_not_bound(out, &api.not_bound);
         out.line("pub use self::types::*;");
         out.blank();
         out.verbatim(&api.types);

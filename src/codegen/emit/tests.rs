@@ -5,7 +5,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::codegen::definitions::Bindgen;
 use crate::codegen::request::{Diagnostics, Request};
 use crate::codegen::unify::unify;
-use crate::codegen::{Api, Side};
+use crate::codegen::{Api, Generated, Remarks, Side};
 use crate::config::{Bindings, Launchers};
 use crate::interface::{
     Definition, Field, Images, Interface, Kernel, Layout, Parameter, Record, Scalar, Shape, Type, Types,
@@ -40,26 +40,26 @@ fn contents<'a>(kernels: Vec<Kernel>, images: &'a Images<PathBuf>) -> fatbin::Co
     fatbin::Contents::new(&[fatbin::Source { name: "k", path: "k.cu", images }], interfaces, unified, None)
 }
 
-fn api(contents: &mut fatbin::Contents, warnings: &mut Vec<String>) -> Api {
+fn api(contents: &mut fatbin::Contents, remarks: &mut Remarks) -> Api {
     let bindgen = Bindgen { target: "", bindings: &Bindings::default(), run: &|_| panic!("scalars need no bindgen") };
-    contents.api("m", &Launchers::default(), &bindgen, warnings).unwrap()
+    contents.api("m", &Launchers::default(), &bindgen, remarks).unwrap()
 }
 
 #[test]
 fn a_launcher_has_the_kernels_types_and_a_wrong_size_leaves_it_out() {
     let parameters =
         [("stream", FLOAT, 4), ("x", Type::pointer(FLOAT, true), 8), ("any", Type::pointer(Type::Void, false), 8)];
-    let (images, mut warnings) = (Images::new("k.fatbin".into()), Vec::new());
+    let (images, mut remarks) = (Images::new("k.fatbin".into()), Remarks::default());
     let api = api(
         &mut contents(vec![kernel("scale", &parameters), kernel("odd", &[("x", FLOAT, 8)])], &images),
-        &mut warnings,
+        &mut remarks,
     );
     let expected = "pub unsafe fn scale<T2>(&self, stream: &CudaStream, config: impl Into<Launch>, \
                     stream_: f32, x: &impl DevicePtr<f32>, any: &mut impl DevicePtrMut<T2>) -> Result<(), Error> {";
     let methods: Vec<_> = api.methods.lines().map(str::trim).filter(|line| line.starts_with("pub ")).collect();
     assert_eq!(methods, [expected]);
     assert!(
-        matches!(&warnings[..], [only] if only.contains("`odd`") && only.contains("gives 8 bytes to what reads as f32"))
+        matches!(&remarks.warnings[..], [only] if only.contains("`odd`") && only.contains("gives 8 bytes to what reads as f32"))
     );
 }
 
@@ -68,7 +68,7 @@ fn an_edited_kernel_is_served_by_its_own_image() {
     let mut images = Images::new(PathBuf::from("/out/m/k.fatbin"));
     images.add("/out/m/k.0.fatbin".into(), ["b".to_owned()]);
     let mut contents = contents(vec![kernel("b", &[]), kernel("a", &[])], &images);
-    let api = api(&mut contents, &mut Vec::new());
+    let api = api(&mut contents, &mut Remarks::default());
     assert_eq!(api.images, ["k"], "committed bindings must not depend on the edits");
     assert_eq!(
         Vec::from_iter(contents.kernels.iter().map(|kernel| (kernel.method.as_str(), kernel.image))),
@@ -90,15 +90,15 @@ fn a_path_stays_text_in_generated_code() {
 
 #[test]
 fn a_type_that_libclang_lays_out_otherwise_becomes_bytes() {
-    let run = |request: &Request| -> Result<String> {
+    let run = |request: &Request| -> Result<Generated> {
         let refusal = Diagnostics("static assertion failed: cudagen-layout-of-P;".into());
         match request.header.contains("uint8_t bytes[4]") {
-            true => Ok("as bytes".into()),
+            true => Ok(Generated { code: "as bytes".into(), ..Generated::default() }),
             false => Err(Error::new(ErrorKind::Bindings, "refused").caused_by(refusal)),
         }
     };
-    let (mut types, mut warnings) = (Types::from([("P".into(), record(FLOAT))]), Vec::new());
+    let (mut types, mut remarks) = (Types::from([("P".into(), record(FLOAT))]), Remarks::default());
     let bindgen = Bindgen { target: "", bindings: &Bindings::default(), run: &run };
-    assert_eq!(bindgen.define(&mut types, &mut Vec::new(), Side::Device, &mut warnings).unwrap(), "as bytes");
-    assert!(matches!(&warnings[..], [only] if only.starts_with("`P` is bound as plain bytes")));
+    assert_eq!(bindgen.define(&mut types, &mut Vec::new(), Side::Device, &mut remarks).unwrap(), "as bytes");
+    assert!(matches!(&remarks.warnings[..], [only] if only.starts_with("`P` is bound as plain bytes")));
 }

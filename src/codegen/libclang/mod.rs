@@ -1,24 +1,80 @@
-//! Runs bindgen, and turns its failures into errors with a fix.
+//! Runs bindgen, and has the real compiler vouch for what it made.
+//!
+//! bindgen reads with libclang, which is not the compiler that builds the code, and has faults of its own. So `survey`
+//! notes how C++ spells each declaration, and the other files put questions about those to the compiler and mend or
+//! remove what differs.
 
+mod constants;
+mod defaults;
+mod functions;
+mod interview;
 mod output;
+mod rust_layout;
+mod survey;
+mod types;
 
-pub(crate) use output::Output;
-
-use super::request::{Diagnostics, Request};
+use super::request::{Ask, Diagnostics, Generated, Request};
 use crate::base::error::{Error, ErrorKind, Result};
 use bindgen::CodegenConfig;
 use bindgen::callbacks::{DeriveInfo, DeriveTrait, ImplementsTrait, ParseCallbacks, TypeKind};
+use interview::Interview;
+use output::Output;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 const INSTALL: &str = "install libclang (Debian, Ubuntu: `apt install libclang-dev`; Fedora: `dnf install clang-devel`; \
                        conda: `libclang`), or set LIBCLANG_PATH to the folder that holds it";
 
-/// Returns the Rust source, and the files that were included.
-pub(crate) fn generate(request: &Request) -> Result<(String, Vec<PathBuf>)> {
+/// Returns the bindings, and the files that were included. Without `ask`, the header holds nvcc's own figures.
+pub(crate) fn generate(request: &Request, ask: Option<Ask>) -> Result<(Generated, Vec<PathBuf>)> {
     load()?;
+    let survey = survey::run(request);
+    // bindgen's patterns see a path as the compiler spelled it, which may be `src/../include/x.h`.
+    let patterns: Vec<_> = survey.bound_files.iter().map(|path| literal(path)).collect();
+    let (code, included) = run_bindgen(request, &patterns)?;
+    let mut output = Output::parse(&code)?;
+    output.make_function_names_distinct();
+    let identifiers = output.identifiers();
+    let mapped = request.mapped.keys().filter(|name| identifiers.contains(*name)).cloned().collect();
+    let mut generated = Generated { mapped, unsupported: survey.unsupported.clone(), ..Generated::default() };
+
+    let types = types::named_in(&survey, &output, &generated.mapped);
+    let mut questions = [types::questions(&types), functions::questions(&survey, &output)].concat();
+    questions.extend(constants::questions(&survey, &output));
+    let mut interview = Interview::new(ask);
+    interview.ask(questions, &mut generated.warnings)?;
+    let layouts = types::review(&types, &interview, request, &mut output, &mut generated);
+    functions::review(&survey, &interview, request, &layouts, &mut output, &mut generated);
+    constants::review(&survey, &interview, &mut output, &mut generated);
+    defaults::review(&types, &mut interview, request, &layouts, &mut output, &mut generated)?;
+    Ok((Generated { code: output.text(), ..generated }, included))
+}
+
+/// Joins several outputs, keeping one definition of what they share.
+pub(crate) fn merge(codes: &[String]) -> Result<String> {
+    Ok(Output::merge(codes.iter().map(|code| Output::parse(code)).collect::<Result<_>>()?)?.text())
+}
+
+/// What shapes the output apart from the request: this build of bindgen, and the libclang that it loads.
+/// The path of that library comes with it.
+pub(crate) fn identity() -> Result<(String, PathBuf)> {
+    // bindgen has no version number at run time, but the identity of its types changes with its version.
+    static OF_BINDGEN: OnceLock<String> = OnceLock::new();
+    let bindgen = OF_BINDGEN.get_or_init(|| format!("{:?}", std::any::TypeId::of::<(bindgen::Builder, syn::File)>()));
+    load()?;
+    let libclang = clang_sys::get_library().map(|library| library.path().to_owned()).unwrap_or_default();
+    Ok((format!("{bindgen} {}", crate::base::files::tool_stamp(&libclang)), libclang))
+}
+
+/// A regular expression that matches just this path.
+fn literal(path: &Path) -> String {
+    let escape = |c: char| if c.is_ascii_punctuation() { format!("\\x{:02x}", u32::from(c)) } else { c.to_string() };
+    path.to_string_lossy().chars().map(escape).collect()
+}
+
+fn run_bindgen(request: &Request, patterns: &[String]) -> Result<(String, Vec<PathBuf>)> {
     let included = Arc::new(Mutex::new(Vec::new()));
     // The oldest Rust whose output is valid in every edition, 2024 included.
     let rust = bindgen::RustTarget::stable(85, 0).unwrap_or_default();
@@ -37,15 +93,17 @@ pub(crate) fn generate(request: &Request) -> Result<(String, Vec<PathBuf>)> {
         .with_codegen_config(CodegenConfig::FUNCTIONS | CodegenConfig::TYPES | CodegenConfig::VARS)
         .opaque_type("std::.*")
         .parse_callbacks(Box::new(Callbacks { included: included.clone(), mapped: request.mapped.clone() }));
-    builder = request.files.iter().fold(builder, bindgen::Builder::allowlist_file);
+    builder = patterns.iter().fold(builder, bindgen::Builder::allowlist_file);
+    if !request.self_contained {
+        // With no pattern at all, bindgen would take everything.
+        builder = builder.allowlist_file("cudagen.h");
+    }
     builder = request.functions.iter().fold(builder, bindgen::Builder::allowlist_function);
     builder = request.mapped.keys().fold(builder, |builder, name| builder.blocklist_type(name.replace('_', "(_|::)")));
 
     let generated = catch_unwind(AssertUnwindSafe(|| builder.generate().map(|bindings| bindings.to_string())));
     match generated {
-        Ok(Ok(code)) => {
-            Ok((Output::with_distinct_function_names(code)?, std::mem::take(&mut crate::base::locked(&included))))
-        }
+        Ok(Ok(code)) => Ok((code, std::mem::take(&mut crate::base::locked(&included)))),
         Ok(Err(error)) => {
             let diagnostics = error.to_string();
             let error = Error::new(ErrorKind::Bindings, "bindgen could not read the declarations");
@@ -66,7 +124,8 @@ pub(crate) fn generate(request: &Request) -> Result<(String, Vec<PathBuf>)> {
 #[cfg(feature = "cli")]
 pub(crate) fn trial() -> Result<String> {
     let header = "#include <stddef.h>\nsize_t trial(void);\n".to_owned();
-    generate(&Request { header, functions: vec!["trial".into()], ..Request::default() })?;
+    load()?;
+    run_bindgen(&Request { header, functions: vec!["trial".into()], ..Request::default() }, &[])?;
     let path = clang_sys::get_library().map(|library| format!(" at {}", library.path().display()));
     Ok(bindgen::clang_version().full + &path.unwrap_or_default())
 }

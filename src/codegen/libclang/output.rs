@@ -1,12 +1,12 @@
 //! Reads and edits the Rust that bindgen wrote.
 
 use crate::base::error::{Error, ErrorKind, Result};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use syn::visit_mut::VisitMut;
 use syn::{ForeignItem, Item};
 
 /// bindgen spells these by C's name where C did, and by Rust's where C had a typedef such as `int32_t`.
-const C_TYPES: &[(&str, &str)] = &[
+pub(super) const C_TYPES: &[(&str, &str)] = &[
     ("c_schar", "i8"),
     ("c_uchar", "u8"),
     ("c_short", "i16"),
@@ -21,81 +21,97 @@ const C_TYPES: &[(&str, &str)] = &[
     ("isize", "i64"),
 ];
 
-pub(crate) struct Output(syn::File);
+pub(super) struct Output {
+    file: syn::File,
+    /// The index of the item that defines each type. Removed items leave a gap, so the indices stay valid.
+    definitions: HashMap<String, usize>,
+}
 
 impl Output {
     pub fn parse(code: &str) -> Result<Self> {
-        syn::parse_file(code)
-            .map(Self)
-            .map_err(|error| Error::new(ErrorKind::Bindings, format!("bindgen's output is not valid Rust: {error}")))
+        let file = syn::parse_file(code)
+            .map_err(|error| Error::new(ErrorKind::Bindings, format!("bindgen's output is not valid Rust: {error}")))?;
+        let is_type = |item: &Item| matches!(item, Item::Struct(_) | Item::Union(_) | Item::Type(_));
+        let definitions = file.items.iter().enumerate().filter(|(_, item)| is_type(item));
+        let definitions = definitions.filter_map(|(index, item)| Some((owner(item)?, index))).collect();
+        Ok(Self { file, definitions })
     }
 
-    pub fn text(&self) -> String {
-        prettyplease::unparse(&self.0)
+    pub fn text(mut self) -> String {
+        self.file.items.retain(|item| !matches!(item, Item::Verbatim(_)));
+        prettyplease::unparse(&self.file)
+    }
+
+    pub fn items(&self) -> &[Item] {
+        &self.file.items
+    }
+
+    pub fn items_mut(&mut self) -> &mut [Item] {
+        &mut self.file.items
+    }
+
+    pub fn push(&mut self, item: Item) {
+        self.file.items.push(item);
+    }
+
+    pub fn remove(&mut self, index: usize) {
+        self.file.items[index] = Item::Verbatim(Default::default());
+    }
+
+    pub fn definition(&self, name: &str) -> Option<&Item> {
+        self.definitions.get(name).map(|index| &self.file.items[*index])
+    }
+
+    pub fn definition_mut(&mut self, name: &str) -> Option<&mut Item> {
+        self.definitions.get(name).map(|index| &mut self.file.items[*index])
+    }
+
+    /// Each function, with the index of its item and the symbol that it links to.
+    pub fn functions(&self) -> impl Iterator<Item = (usize, String, &syn::Signature)> {
+        self.file.items.iter().enumerate().filter_map(|(index, item)| {
+            let Item::ForeignMod(block) = item else { return None };
+            let Some(ForeignItem::Fn(function)) = block.items.first() else { return None };
+            Some((index, link_name(&function.attrs).unwrap_or_else(|| function.sig.ident.to_string()), &function.sig))
+        })
     }
 
     /// C lets a function have an enum's name, which in Rust its constructor has taken. The function gets `_` behind it.
-    pub(super) fn with_distinct_function_names(code: String) -> Result<String> {
-        let mut output = Self::parse(&code)?;
+    pub fn make_function_names_distinct(&mut self) {
         let constructor = |item: &Item| match item {
             Item::Struct(item) if matches!(item.fields, syn::Fields::Unnamed(_)) => Some(item.ident.clone()),
             _ => None,
         };
-        let (constructors, mut is_changed): (Vec<_>, _) =
-            (output.0.items.iter().filter_map(constructor).collect(), false);
-        for item in &mut output.0.items {
+        let constructors: HashSet<_> = self.file.items.iter().filter_map(constructor).collect();
+        for item in &mut self.file.items {
             let Item::ForeignMod(block) = item else { continue };
             let Some(ForeignItem::Fn(function)) = block.items.first_mut() else { continue };
             if constructors.contains(&function.sig.ident) {
                 let name = function.sig.ident.to_string();
-                if !function.attrs.iter().any(|attribute| attribute.path().is_ident("link_name")) {
+                if link_name(&function.attrs).is_none() {
                     function.attrs.push(syn::parse_quote!(#[link_name = #name]));
                 }
                 function.sig.ident = syn::Ident::new(&format!("{name}_"), function.sig.ident.span());
-                is_changed = true;
             }
         }
-        Ok(if is_changed { output.text() } else { code })
     }
 
-    /// Whether the code has this identifier. It changes nothing, but bindgen compiles only syn's mutable visitor.
-    pub fn mentions(&mut self, name: &str) -> bool {
-        struct Search<'a>(&'a str, bool);
-        impl VisitMut for Search<'_> {
+    /// Every identifier in the code. This changes nothing, but bindgen compiles only syn's mutable visitor.
+    pub fn identifiers(&mut self) -> HashSet<String> {
+        struct Collector(HashSet<String>);
+        impl VisitMut for Collector {
             fn visit_ident_mut(&mut self, identifier: &mut syn::Ident) {
-                self.1 |= identifier == self.0;
+                self.0.insert(identifier.to_string());
             }
         }
-        let mut search = Search(name, false);
-        search.visit_file_mut(&mut self.0);
-        search.1
+        let mut collector = Collector(HashSet::new());
+        collector.visit_file_mut(&mut self.file);
+        collector.0
     }
 
-    /// The structs, unions and aliases that C++ has under the same name.
-    pub fn type_names(&self) -> Vec<String> {
-        let name = |item: &Item| match item {
-            Item::Struct(item) if item.generics.params.is_empty() => Some(item.ident.to_string()),
-            Item::Type(item) if item.generics.params.is_empty() && self.is_number(&item.ty) => {
-                Some(item.ident.to_string())
-            }
-            Item::Union(item) => Some(item.ident.to_string()),
-            _ => None,
-        };
-        self.0
-            .items
-            .iter()
-            .filter_map(name)
-            .filter(|name| !name.starts_with("__") && !name.contains("bindgen"))
-            .collect()
-    }
-
-    fn is_number(&self, ty: &syn::Type) -> bool {
+    /// Whether a type is a number, under whatever alias.
+    pub fn is_number(&self, ty: &syn::Type) -> bool {
         let spelled = self.spell(ty, 0);
         spelled.starts_with(['i', 'u', 'f']) && spelled[1..].parse::<u8>().is_ok()
-    }
-
-    fn definition(&self, name: &str) -> Option<&Item> {
-        self.0.items.iter().find(|item| !matches!(item, Item::Impl(_)) && owner(item).as_deref() == Some(name))
     }
 
     /// A type with its aliases resolved, so that two spellings of one type are equal.
@@ -119,43 +135,6 @@ impl Output {
             }
             _ => String::new(),
         }
-    }
-
-    /// Each function with the structs that it takes or returns by value.
-    pub fn structs_by_value(&self) -> Vec<(String, String)> {
-        let blocks = self
-            .0
-            .items
-            .iter()
-            .filter_map(|item| if let Item::ForeignMod(block) = item { block.items.first() } else { None });
-        let mut found = Vec::new();
-        for function in
-            blocks.filter_map(|item| if let ForeignItem::Fn(function) = item { Some(&function.sig) } else { None })
-        {
-            let inputs = function
-                .inputs
-                .iter()
-                .filter_map(|input| if let syn::FnArg::Typed(input) = input { Some(&*input.ty) } else { None });
-            let output = if let syn::ReturnType::Type(_, ty) = &function.output { Some(&**ty) } else { None };
-            let names = inputs.chain(output).map(|ty| self.spell(ty, 0));
-            let is_struct = |name: &String| matches!(self.definition(name), Some(Item::Struct(item)) if item.fields.iter().all(|field| field.ident.is_some()));
-            found.extend(names.filter(is_struct).map(|name| (function.ident.to_string(), name)));
-        }
-        found
-    }
-
-    /// Whether bindgen saw a destructor in this struct, or could not see into it.
-    pub fn is_not_plain(&self, name: &str) -> bool {
-        let Some(Item::Struct(item)) = self.definition(name) else { return false };
-        let held = item.fields.iter().map(|field| self.spell(&field.ty, 0));
-        !derives(item, "Copy")
-            || name.starts_with("__BindgenOpaque")
-            || item.fields.iter().any(|field| field.ident.as_ref().is_some_and(|name| name == "_bindgen_opaque_blob"))
-            || held.filter(|held| held != name).any(|held| self.is_not_plain(&held))
-    }
-
-    pub fn remove_function(&mut self, name: &str) {
-        self.0.items.retain(|item| owner(item) != Some(format!("fn {name}")));
     }
 
     /// What two definitions of one name must agree on. Returns `None` for an incomplete struct.
@@ -187,7 +166,7 @@ impl Output {
     pub fn merge(outputs: Vec<Self>) -> Result<Self> {
         let mut chosen = BTreeMap::<String, (usize, Option<Vec<String>>)>::new();
         for (index, output) in outputs.iter().enumerate() {
-            for item in output.0.items.iter().filter(|item| !matches!(item, Item::Impl(_))) {
+            for item in output.file.items.iter().filter(|item| !matches!(item, Item::Impl(_))) {
                 let (Some(name), outline) = (owner(item), output.outline(item)) else { continue };
                 let (first, known) = chosen.entry(name.clone()).or_insert((index, outline.clone()));
                 match (&known, &outline) {
@@ -205,13 +184,13 @@ impl Output {
         }
         let (mut merged, mut assertions) = (Self::parse("")?, HashSet::new());
         for (index, output) in outputs.into_iter().enumerate() {
-            for item in output.0.items {
+            for item in output.file.items {
                 let is_kept = match owner(&item).and_then(|name| chosen.get(&name)) {
                     Some((first, _)) => *first == index,
                     None => assertions.insert(item.clone()),
                 };
                 if is_kept {
-                    merged.0.items.push(item);
+                    merged.file.items.push(item);
                 }
             }
         }
@@ -219,14 +198,19 @@ impl Output {
     }
 }
 
-fn derives(item: &syn::ItemStruct, name: &str) -> bool {
-    let lists = item.attrs.iter().filter(|attribute| attribute.path().is_ident("derive"));
-    let parser = syn::punctuated::Punctuated::<syn::Path, syn::Token![,]>::parse_terminated;
-    lists.filter_map(|list| list.parse_args_with(parser).ok()).flatten().any(|path| path.is_ident(name))
+fn link_name(attributes: &[syn::Attribute]) -> Option<String> {
+    let attribute = attributes.iter().find(|attribute| attribute.path().is_ident("link_name"))?;
+    match &attribute.meta.require_name_value().ok()?.value {
+        // The first byte tells LLVM to take the symbol as it is.
+        syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(name), .. }) => {
+            Some(name.value().trim_start_matches('\u{1}').to_owned())
+        }
+        _ => None,
+    }
 }
 
 /// The type, constant or function that an item defines or belongs to.
-fn owner(item: &Item) -> Option<String> {
+pub(super) fn owner(item: &Item) -> Option<String> {
     Some(match item {
         Item::Struct(item) => item.ident.to_string(),
         Item::Union(item) => item.ident.to_string(),
@@ -249,18 +233,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn questions_are_put_to_the_syntax_tree_and_not_to_the_text() {
-        let code = "#[doc = \"Copy of a half\"] #[derive(Debug)] pub struct Owner { pub x: i32 }\n\
-                    #[derive(Copy, Clone)] pub struct Plain { pub x: real }";
-        let mut output = Output::parse(code).unwrap();
-        assert!(output.is_not_plain("Owner") && !output.is_not_plain("Plain"));
-        assert!(output.mentions("real") && !output.mentions("half"));
+    fn identifiers_come_from_the_syntax_tree_and_not_from_the_text() {
+        let found = Output::parse("#[doc = \"half\"] pub struct Plain { pub x: real }").unwrap().identifiers();
+        assert!(found.contains("real") && !found.contains("half"));
     }
 
     #[test]
     fn a_function_gives_way_to_an_enum_of_its_name() {
         let code = "pub struct mode(pub u32);\nunsafe extern \"C\" {\n    pub fn mode();\n}\n";
-        let expected = code.replace("pub fn mode(", "#[link_name = \"mode\"]\n    pub fn mode_(");
-        assert_eq!(Output::with_distinct_function_names(code.into()).unwrap(), expected);
+        let mut output = Output::parse(code).unwrap();
+        output.make_function_names_distinct();
+        assert_eq!(output.text(), code.replace("pub fn mode(", "#[link_name = \"mode\"]\n    pub fn mode_("));
     }
 }

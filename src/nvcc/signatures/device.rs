@@ -10,7 +10,7 @@ use crate::cpp::{demangle, outline, tokens};
 use crate::interface::{Interface, Kernel, Parameter, Shape, Type, Types, Variable};
 use crate::nvcc::Nvcc;
 use crate::plan::Source;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) -> Result<Interface> {
     let (mut merged, is_system) = (Interface::default(), |file: &str| nvcc.is_system(file));
@@ -28,6 +28,9 @@ pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) ->
             interface = Interface { kernels: interface.kernels, ..answers.clone() };
         } else {
             if let Err(error) = known.complete(&mut interface, || probe(nvcc, source, view)) {
+                if error.kind() == ErrorKind::OutOfMemory {
+                    return Err(error);
+                }
                 interface
                     .warnings
                     .push(format!("the types of {} are not all checked against nvcc's figures: {error}", source.path));
@@ -45,7 +48,27 @@ pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) ->
             .fix("keep `__CUDA_ARCH__` out of kernel parameters and the types that they use")
         })?;
     }
+    merged.kernel_templates = views.iter().flat_map(|view| kernel_templates(view.preprocessed, &is_system)).collect();
     Ok(merged)
+}
+
+/// The names of the kernel templates that the user's own files define.
+fn kernel_templates(preprocessed: &str, is_system: &dyn Fn(&str) -> bool) -> Vec<String> {
+    // Nearly all of the text is the toolkit's, and is not worth splitting into tokens.
+    let (mut own, mut verdicts) = (String::new(), HashMap::new());
+    for part in preprocessed.split("\n# ") {
+        let Some((marker, code)) = part.split_once('\n') else { continue };
+        let file = marker.split('"').nth(1).unwrap_or_default();
+        if !*verdicts.entry(file).or_insert_with(|| is_system(file)) {
+            own.extend([code, "\n"]);
+        }
+    }
+    let tokens = if own.contains("template") { tokens::split(&own) } else { Vec::new() };
+    let functions = outline::functions(&tokens).into_iter();
+    functions
+        .filter(|found| found.global && found.template && found.body.is_some())
+        .map(|found| found.name.to_owned())
+        .collect()
 }
 
 /// A probe on the source, without the function bodies that take nearly all of the compiler's time.
@@ -137,7 +160,9 @@ fn stub_signatures(stub: &str) -> HashMap<String, String> {
     let mangled = stub.split("__device_stub_").skip(1).filter_map(|rest| rest.split('(').next());
     let mangled: std::collections::BTreeSet<_> = mangled.filter(|symbol| symbol.starts_with("_Z")).collect();
     // A mangled kernel has a stub under its own symbol, which is also the one that is registered.
-    let unmangled = mangled.into_iter().filter(|symbol| !stub.contains(&format!(", {symbol},")));
+    let registered: HashSet<_> =
+        stub.split(", ").filter(|argument| argument.starts_with("_Z")).map(|rest| rest.split(',').next()).collect();
+    let unmangled = mangled.into_iter().filter(|symbol| !registered.contains(&Some(symbol)));
     let entry = |symbol| {
         let signature = demangle::signature(symbol);
         (
@@ -175,8 +200,9 @@ fn add(merged: &mut Interface, interface: Interface, arch: Arch) -> Result<(), S
         old.architectures.push(arch.to_string());
         old.bounds.extend(kernel.bounds.first().filter(|bound| !old.bounds.contains(bound)));
     }
+    let positions: HashMap<_, _> = merged.variables.iter().map(|variable| variable.symbol.clone()).zip(0..).collect();
     for mut variable in interface.variables {
-        match merged.variables.iter_mut().find(|old| old.symbol == variable.symbol) {
+        match positions.get(&variable.symbol).map(|index: &usize| &mut merged.variables[*index]) {
             Some(old) if old.ty != variable.ty => return Err(format!("the type of `{}`", demangle::name(&old.symbol))),
             Some(old) => old.architectures.push(arch.to_string()),
             None => {

@@ -7,7 +7,7 @@ use crate::arch::Arch;
 use crate::base::error::Result;
 use crate::config::sources::Language;
 use crate::cpp::{outline, tokens};
-use crate::interface::{Function, Interface, Parameter, Type, not_by_value};
+use crate::interface::{Function, Interface, NotBound, Parameter, Type};
 use crate::nvcc::Nvcc;
 use crate::plan::Source;
 use std::collections::HashSet;
@@ -38,11 +38,11 @@ pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, text: &str, arch: 
         let signature =
             answer.and_then(|answer| Some((pointed_at(lowered.kernels.get(&answer.symbol)?)?, answer.types)));
         let Some(((mut result, mut parameters), spellings)) = signature else {
-            interface.warnings.push(format!(
-                "`{}` in {} is not bound: it is variadic or overloaded; \
-                 declare it in a header and list that in `headers`",
-                function.name, source.path
-            ));
+            let reason = format!(
+                "it is variadic or overloaded in {}; declare it in a header and list that in `headers`",
+                source.path
+            );
+            interface.not_bound.push(NotBound::new(&function.name, reason));
             continue;
         };
         for (ty, spelling) in std::iter::once(&mut result).chain(&mut parameters).zip(&spellings) {
@@ -56,7 +56,7 @@ pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, text: &str, arch: 
             .filter(|_| parameters.len() + 1 != spellings.len())
             .or(hidden.map(|(_, spelling)| spelling))
         {
-            interface.warnings.push(not_by_value(&function.name, class));
+            interface.not_bound.push(NotBound::by_value(&function.name, class));
             continue;
         }
         let names = function.parameter_names.into_iter().chain(std::iter::repeat(None));

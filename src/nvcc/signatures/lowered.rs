@@ -69,6 +69,11 @@ impl Lowered {
             return None;
         }
         let declared = Parser::new(declaration, scope).declaration()?;
+        if let (None, Some((Type::Named(tag), _))) = (&declared.name, &declared.ty)
+            && let Some(definition) = scope.types.get_mut(tag).filter(|_| has(&["{"]))
+        {
+            definition.file = file.to_owned();
+        }
         let (name, (ty, read_only)) = (declared.name?, declared.ty?);
         // A class may have `mutable` members, which lowering does not show; one without members has none.
         let is_empty = |tag: &String| matches!(scope.types.get(tag), Some(Definition { shape: Shape::Record(record), .. }) if record.fields.is_empty());

@@ -3,7 +3,7 @@
 use super::probe::{Answer, Probe, Question};
 use crate::base::error::Result;
 use crate::cpp::demangle;
-use crate::interface::{Definition, Interface, Layout, Scalar, Shape, Type, Types, toolkit_types};
+use crate::interface::{Definition, Field, Initial, Interface, Layout, Scalar, Shape, Type, Types, toolkit_types};
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,7 +20,13 @@ pub(super) struct Known {
 enum Subject {
     Type(String),
     Member(String, usize),
+    Initial(String),
     Variable(usize),
+}
+
+/// Whether this is the body that lowering gives a template which was named but never instantiated.
+fn is_placeholder(shape: &Shape) -> bool {
+    matches!(shape, Shape::Record(record) if matches!(&record.fields[..], [only] if only.name.as_deref() == Some("dummy") && only.ty == Type::Scalar(Scalar::Char)))
 }
 
 impl Known {
@@ -36,8 +42,8 @@ impl Known {
                 self.enums.insert(demangle::name(&tag), tag.clone());
             }
             let old = self.types.entry(tag).or_insert(Definition::new(Shape::Incomplete));
-            if old.shape == Shape::Incomplete {
-                old.shape = definition.shape;
+            if old.shape == Shape::Incomplete || is_placeholder(&old.shape) && definition.shape != Shape::Incomplete {
+                (old.shape, old.file) = (definition.shape, definition.file);
             }
         }
     }
@@ -97,7 +103,13 @@ impl Known {
         let mut reached = Types::new();
         while let Some(tag) = waiting.pop() {
             if let Entry::Vacant(slot) = reached.entry(tag) {
-                let own = self.types.get(slot.key()).filter(|_| !toolkit_types::contains(slot.key())).cloned();
+                let is_known = |found: &&Definition| found.layout.is_some() || !is_placeholder(&found.shape);
+                let own = self
+                    .types
+                    .get(slot.key())
+                    .filter(is_known)
+                    .filter(|_| !toolkit_types::contains(slot.key()))
+                    .cloned();
                 let definition = own.unwrap_or(Definition::new(Shape::Incomplete));
                 waiting.extend(definition.tags(true));
                 slot.insert(definition);
@@ -121,29 +133,51 @@ impl Known {
                 break;
             }
         }
+        // The user can do nothing about another library's types, so those are not worth a warning.
+        for definition in self
+            .types
+            .values_mut()
+            .filter(|found| found.initial == Initial::Unknown && probe.nvcc.is_system(&found.file))
+        {
+            definition.initial = Initial::Zeros;
+        }
         Ok(())
     }
 
-    /// Measures types by name, whether or not a signature reaches them.
+    /// Measures the toolkit's types by name, whether or not a signature reaches them.
     pub fn measure(probe: &Probe, names: &[String]) -> Result<Types> {
         let mut known = Self::new(Types::new());
         let open = names.iter().map(|name| (Subject::Type(name.clone()), Question::Layout(name.clone())));
         known.ask(probe, open.collect(), &mut Interface::default())?;
         known.types.retain(|name, definition| names.contains(name) && definition.layout.is_some());
+        let unknown = known.types.iter().filter(|(_, definition)| definition.initial == Initial::Unknown);
+        let open: Vec<_> =
+            unknown.map(|(name, _)| (Subject::Initial(name.clone()), Question::Initial(name.clone()))).collect();
+        if !open.is_empty() {
+            known.ask(probe, open, &mut Interface::default())?;
+            known.types.retain(|name, definition| names.contains(name) && definition.layout.is_some());
+        }
+        for definition in known.types.values_mut().filter(|definition| definition.initial == Initial::Unknown) {
+            definition.initial = Initial::Zeros;
+        }
         Ok(known.types)
     }
 
     fn open_questions(&self, interface: &mut Interface, asked: &mut BTreeSet<Question>) -> Vec<(Subject, Question)> {
         let mut open = Vec::new();
         for (tag, mut definition) in self.reached(interface) {
-            let name = demangle::name(&tag);
-            let has_no_spelling =
-                name.contains(['{', '(']) || ["__C", "__SO__", "_Z"].iter().any(|p| name.starts_with(p));
+            let name = demangle::name_with_casts(&tag);
+            // Parentheses before any template argument are those of a function that holds the type.
+            let has_no_spelling = name.contains('{')
+                || name.split('<').next().is_some_and(|start| start.contains('('))
+                || ["__C", "__SO__", "_Z"].iter().any(|p| name.starts_with(p));
             if has_no_spelling || toolkit_types::contains(&tag) {
                 continue;
             }
             if definition.layout.is_none() {
                 open.push((Subject::Type(tag.clone()), Question::Layout(name.clone())));
+            } else if definition.initial == Initial::Unknown {
+                open.push((Subject::Initial(tag.clone()), Question::Initial(name.clone())));
             }
             let Shape::Record(record) = &mut definition.shape else { continue };
             let members = record.members();
@@ -162,11 +196,12 @@ impl Known {
                 );
             }
         }
+        let has_own_enums = self.has_own_enums();
         for (index, variable) in interface.variables.iter_mut().enumerate() {
             let misfits = variable.ty.layout(&self.types).is_some_and(|layout| layout.size != variable.layout.size);
             let is_integer =
                 matches!(variable.ty.innermost(), Type::Scalar(Scalar::Signed(_) | Scalar::Unsigned(_) | Scalar::Char));
-            if is_integer && (misfits || self.has_own_enums()) {
+            if is_integer && (misfits || has_own_enums) {
                 open.push((Subject::Variable(index), Question::Variable(demangle::name(&variable.symbol))));
             }
         }
@@ -187,25 +222,33 @@ impl Known {
         Ok(())
     }
 
+    fn member(&mut self, tag: &str, index: usize) -> Option<&mut Field> {
+        let Shape::Record(record) = &mut self.types.get_mut(tag)?.shape else { return None };
+        record.members().into_iter().nth(index)
+    }
+
     fn apply(&mut self, subject: Subject, answer: &Answer, interface: &mut Interface) -> Option<()> {
         match subject {
             Subject::Variable(index) => self.restore(&mut interface.variables[index].ty, answer.types.first()?),
             Subject::Type(tag) => {
-                let &[size @ (1..), align, signed, trivial] = &answer.numbers[..] else { return None };
+                let &[size @ (1..), align, signed, zeros] = &answer.numbers[..] else { return None };
                 let definition = self.types.entry(tag).or_insert(Definition::new(Shape::Incomplete));
-                (definition.layout, definition.passed_indirectly) = (Some(Layout { size, align }), trivial == 0);
+                definition.layout = Some(Layout { size, align });
+                definition.initial = if zeros == 1 { Initial::Zeros } else { Initial::Unknown };
                 if let Shape::Enum { underlying, .. } = &mut definition.shape {
                     let bits = u8::try_from(size * 8).ok()?;
                     underlying.get_or_insert(if signed == 1 { Scalar::Signed(bits) } else { Scalar::Unsigned(bits) });
                 }
             }
+            Subject::Initial(tag) => {
+                let definition = self.types.get_mut(&tag)?;
+                definition.initial = Initial::of_bytes(answer.bytes.get(..definition.layout?.size as usize)?.to_vec());
+            }
             Subject::Member(tag, index) => {
-                let mut definition = self.types.get(&tag)?.clone();
-                let Shape::Record(record) = &mut definition.shape else { return None };
-                let member = record.members().into_iter().nth(index)?;
-                member.offset = answer.numbers.first().copied();
-                self.restore(&mut member.ty, answer.types.first()?);
-                self.types.insert(tag, definition);
+                let mut ty = self.member(&tag, index)?.ty.clone();
+                self.restore(&mut ty, answer.types.first()?);
+                let member = self.member(&tag, index)?;
+                (member.ty, member.offset) = (ty, answer.numbers.first().copied());
             }
         }
         Some(())

@@ -7,6 +7,7 @@
 mod declarator;
 pub(super) mod device;
 pub(super) mod host;
+pub(crate) mod host_probe;
 mod host_text;
 mod lowered;
 mod measure;
@@ -22,13 +23,14 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::config::flags::{Flags, Opt};
 use crate::cpp::{demangle, depfile, outline, tokens};
 use crate::exec::{Action, Outputs};
-use crate::interface::Types;
 use crate::plan::Source;
-use probe::Probe;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 /// What steps that belong to no single source are reported under.
 const SUBJECT: &str = "the bindings";
+/// The file that a probe's questions claim to be in, by which errors are traced to them.
+const FILE: &str = "cudagen-questions";
 
 /// The files that nvcc's front end leaves for one architecture.
 pub(super) struct Intermediates {
@@ -128,8 +130,11 @@ pub(crate) fn preprocess(nvcc: &Nvcc, flags: &Flags, text: &str) -> Result<Prepr
     Ok(Preprocessed { arch, text, read })
 }
 
-/// nvcc's figures for those of the named types that preprocessed host code declares.
-pub(crate) fn measure(nvcc: &Nvcc, flags: &Flags, preprocessed: &Preprocessed, names: &[String]) -> Result<Types> {
-    let probe = Probe { nvcc, flags, arch: preprocessed.arch, source: host_text::for_probe(&preprocessed.text) };
-    measure::Known::measure(&probe, names)
+/// The questions that a compiler's errors mention, as `FILE(7)`, `FILE:7` or `line 7 of FILE`.
+fn refused_lines(output: &str) -> BTreeSet<usize> {
+    let numbers = output.match_indices(FILE).filter_map(|(at, _)| {
+        let after = output[at + FILE.len()..].strip_prefix(['(', ':']).and_then(|rest| rest.split([')', ':']).next());
+        after.or_else(|| output[..at].strip_suffix(" of ")?.rsplit(' ').next())?.parse::<usize>().ok()
+    });
+    numbers.filter_map(|line| line.checked_sub(1)).collect()
 }

@@ -5,7 +5,7 @@
 //! answer is in that kernel's mangled name.
 
 use super::lowered::{self, Lowered};
-use super::{SUBJECT, front_end_action};
+use super::{FILE, SUBJECT, front_end_action, refused_lines};
 use crate::arch::Arch;
 use crate::base::error::Result;
 use crate::config::flags::Flags;
@@ -13,26 +13,29 @@ use crate::cpp::demangle;
 use crate::exec::{Failure, Outcome};
 use crate::nvcc::Nvcc;
 use crate::nvcc::stage::Stage;
-use std::collections::BTreeSet;
 
 const HELPERS: &str = include_str!("../../../templates/probe.cuh");
-const FILE: &str = "cudagen-questions";
+const VARIABLE: &str = "__cudagen_initial_";
 const KERNEL: &str = "__cudagen_question_";
 
 /// A question about the types, members or functions that it names in C++. Each says what its [`Answer`] holds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Question {
-    /// Numbers: size (0 if incomplete), alignment, 1 for a signed enum, 1 if trivially copyable.
+    /// Numbers: size (0 if incomplete), alignment, 1 for a signed enum, 1 if `T{}` only fills it with zeros.
     Layout(String),
     /// Types: the member's. Numbers: its offset, unless it is a bit-field.
     Member { of: String, name: String, bit_field: bool },
+    /// Bytes: those of `T{}`, if that is a constant.
+    Initial(String),
     /// Types: the variable's.
     Variable(String),
     /// Types: the result, then the parameters. The kernel's first parameter points to the function.
     Function(String),
 }
 
+#[derive(Default)]
 pub(crate) struct Answer {
+    pub bytes: Vec<u8>,
     pub symbol: String,
     pub numbers: Vec<u64>,
     pub types: Vec<String>,
@@ -50,12 +53,10 @@ impl Probe<'_> {
     /// A question that does not compile, as about a type that C++ cannot name, gets no answer.
     pub fn ask(&self, questions: &[Question]) -> Result<(Lowered, Vec<Option<Answer>>)> {
         let target = &self.nvcc.toolchain.target;
-        let global = if target.is_msvc() { "__declspec(__global__)" } else { "__attribute__((global))" };
-        let mut lines: Vec<_> = questions
-            .iter()
-            .enumerate()
-            .map(|(n, question)| format!("{global} void {KERNEL}{n}{}", question.code()))
-            .collect();
+        let attribute = |name: &str| {
+            if target.is_msvc() { format!("__declspec(__{name}__)") } else { format!("__attribute__(({name}))") }
+        };
+        let mut lines: Vec<_> = questions.iter().enumerate().map(|(n, question)| question.code(n, attribute)).collect();
         let helpers: String =
             HELPERS.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect();
         let source = with_builtin_types_shown(&self.source);
@@ -77,7 +78,14 @@ impl Probe<'_> {
             }
         };
         let lowered = lowered::parse(&outputs.text("unit.cudafe1.gpu")?, target.is_windows());
-        let answers = answers(&lowered, questions.len());
+        let mut answers = answers(&lowered, questions.len());
+        if questions.iter().any(|question| matches!(question, Question::Initial(_))) {
+            let ptx = outputs.text("unit.ptx")?;
+            for (number, slot) in answers.iter_mut().enumerate().filter(|(_, slot)| slot.is_none()) {
+                *slot = initial_bytes(&ptx, &format!("{VARIABLE}{number}"))
+                    .map(|bytes| Answer { bytes, ..Answer::default() });
+            }
+        }
         Ok((lowered, answers))
     }
 }
@@ -94,8 +102,17 @@ fn answers(lowered: &Lowered, count: usize) -> Vec<Option<Answer>> {
 }
 
 impl Question {
-    fn code(&self) -> String {
-        match self {
+    /// `attribute` spells `__global__` or `__device__` as the preprocessor would have.
+    fn code(&self, number: usize, attribute: impl Fn(&str) -> String) -> String {
+        let kernel = match self {
+            // The wrapper makes PTX show even a struct of one number as bytes.
+            Self::Initial(ty) => {
+                let wrapped = format!("__cudagen::wrapped< ::{ty} >");
+                return format!(
+                    "constexpr {wrapped} {VARIABLE}{number}_constant{{{{}}, 1}}; {} {wrapped} {VARIABLE}{number} = {VARIABLE}{number}_constant;",
+                    attribute("device")
+                );
+            }
             Self::Layout(ty) => {
                 let layout = format!("__cudagen::layout< ::{ty} >");
                 format!("({layout}::answer*, {layout}::complete* p, void** out) {{ *out = p + 1; }}")
@@ -106,8 +123,25 @@ impl Question {
             }
             Self::Variable(name) => format!("(__cudagen::types<decltype(::{name})>*) {{}}"),
             Self::Function(name) => format!("(decltype(&::{name}), decltype(__cudagen::signature(&::{name}))) {{}}"),
-        }
+        };
+        format!("{} void {KERNEL}{number}{kernel}", attribute("global"))
     }
+}
+
+/// The bytes with which PTX initialises a variable, as far as it lists them. Returns `None` if one is an address.
+fn initial_bytes(ptx: &str, symbol: &str) -> Option<Vec<u8>> {
+    let line = ptx.lines().find(|line| line.starts_with('.') && line.contains(&format!(" {symbol}[")))?;
+    let (declaration, values) = line.split_once(" = {")?;
+    let bits: usize =
+        declaration.split_whitespace().rev().nth(1)?.trim_start_matches(['.', 'b', 'u', 's']).parse().ok()?;
+    let values = values.split('}').next()?.split(',').map(|value| value.trim().parse::<i128>().ok());
+    Some(
+        values
+            .collect::<Option<Vec<_>>>()?
+            .iter()
+            .flat_map(|value| value.to_le_bytes().into_iter().take(bits / 8))
+            .collect(),
+    )
 }
 
 /// Lowering leaves out the definitions of types that the toolkit marks as built in, such as `float4`.
@@ -135,16 +169,10 @@ fn answer(symbol: &str) -> Option<(usize, Answer)> {
         .into_iter()
         .map(|text| text.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok());
     let types = list("__cudagen::types<").into_iter().map(str::to_owned).collect();
-    Some((index, Answer { symbol: symbol.to_owned(), numbers: numbers.collect::<Option<_>>()?, types }))
-}
-
-/// The questions that nvcc's errors mention, as `FILE(7)`, `FILE:7` or `line 7 of FILE`.
-fn refused_lines(output: &str) -> BTreeSet<usize> {
-    let numbers = output.match_indices(FILE).filter_map(|(at, _)| {
-        let after = output[at + FILE.len()..].strip_prefix(['(', ':']).and_then(|rest| rest.split([')', ':']).next());
-        after.or_else(|| output[..at].strip_suffix(" of ")?.rsplit(' ').next())?.parse::<usize>().ok()
-    });
-    numbers.filter_map(|line| line.checked_sub(1)).collect()
+    Some((
+        index,
+        Answer { symbol: symbol.to_owned(), numbers: numbers.collect::<Option<_>>()?, types, bytes: Vec::new() },
+    ))
 }
 
 #[cfg(test)]

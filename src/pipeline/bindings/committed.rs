@@ -4,9 +4,9 @@ use super::Binder;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::Messages;
-use crate::codegen::Api;
 use crate::codegen::committed::facts::Facts;
 use crate::codegen::committed::{Committed, REWRITE};
+use crate::codegen::{Api, Remarks, libclang};
 use crate::config::{Module, Product};
 use crate::pipeline::Mode;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,12 @@ pub(super) trait Declarations {
     /// Adds what the API would rest on. This must not need libclang.
     fn add_facts(&self, facts: &mut Facts) -> Result<()>;
 
-    fn generate(&mut self, warnings: &mut Vec<String>) -> Result<Api>;
+    fn generate(&mut self, remarks: &mut Remarks) -> Result<Api>;
+
+    /// The names that the first release would have bound wrongly, in ways that its facts do not show.
+    fn audit(&mut self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 }
 
 /// Where a module's committed bindings are, if it is meant to have some.
@@ -35,24 +40,34 @@ pub(crate) fn load(module: &Module, root: &Path, messages: &Messages) -> Result<
 impl Binder<'_> {
     /// The module's API, and the draft of new committed bindings if this build is to write one.
     pub(super) fn api(&self, declarations: &mut dyn Declarations) -> Result<(Api, Option<PathBuf>)> {
-        let mut warnings = Vec::new();
+        let mut remarks = Remarks::default();
         let outcome = match self.mode {
-            Mode::Bindings { .. } => self.draft(declarations, &mut warnings).map(|(api, draft)| (api, Some(draft))),
-            _ => self.committed_or_new(declarations, &mut warnings).map(|api| (api, None)),
+            Mode::Bindings { .. } => self.draft(declarations, &mut remarks).map(|(api, draft)| (api, Some(draft))),
+            _ => self.committed_or_new(declarations, &mut remarks).map(|api| (api, None)),
         };
-        self.nvcc.messages().warn_all(warnings);
+        self.nvcc.messages().warn_all(remarks.warnings);
+        for omission in outcome.iter().flat_map(|(api, _)| &api.not_bound) {
+            self.nvcc.messages().explain(&format!("module `{}`", self.module.name), omission);
+        }
         outcome
     }
 
-    fn committed_or_new(&self, declarations: &mut dyn Declarations, warnings: &mut Vec<String>) -> Result<Api> {
-        match load(self.module, self.nvcc.root(), self.nvcc.messages())? {
-            None => declarations.generate(warnings),
-            Some(committed) if !self.mode.enforces_checks() => Ok(committed.api),
-            Some(committed) => committed.checked(&self.facts(declarations)?, &self.architecture_names(), warnings),
-        }
+    fn committed_or_new(&self, declarations: &mut dyn Declarations, remarks: &mut Remarks) -> Result<Api> {
+        let committed = match load(self.module, self.nvcc.root(), self.nvcc.messages())? {
+            None => return generate(declarations, remarks),
+            Some(committed) if !self.mode.enforces_checks() => return Ok(committed.api),
+            Some(committed) => committed,
+        };
+        let facts = self.facts(declarations)?;
+        // Committed bindings must work without libclang, so the audit is made only where it can be.
+        let can_audit = committed.is_first_format
+            && !matches!(self.module.product, Product::Fatbin { .. })
+            && libclang::identity().is_ok();
+        let corrected = if can_audit { declarations.audit().unwrap_or_default() } else { Vec::new() };
+        committed.checked(facts, &self.architecture_names(), &corrected, &mut remarks.warnings)
     }
 
-    fn draft(&self, declarations: &mut dyn Declarations, warnings: &mut Vec<String>) -> Result<(Api, PathBuf)> {
+    fn draft(&self, declarations: &mut dyn Declarations, remarks: &mut Remarks) -> Result<(Api, PathBuf)> {
         if !cfg!(feature = "bindgen") {
             return Err(Error::new(ErrorKind::Bindings, "writing bindings needs cudagen's `bindgen` feature").fix(
                 "run `cargo cudagen bindings --features bindgen`; the package needs the feature `bindgen = [\"cudagen/bindgen\"]`",
@@ -63,7 +78,8 @@ impl Binder<'_> {
         // Host code is the same for all architectures, and its file must not depend on the machine that wrote it.
         let is_device_code = matches!(self.module.product, Product::Fatbin { .. });
         let architectures = if is_device_code { self.architecture_names() } else { Vec::new() };
-        let committed = Committed { architectures, facts, api: declarations.generate(warnings)? };
+        let committed =
+            Committed { architectures, facts, api: generate(declarations, remarks)?, is_first_format: false };
         let draft = self.nvcc.executor.places.work.join(format!(".{}.committed", self.module.name));
         files::write(&draft, committed.text())?;
         Ok((committed.api, draft))
@@ -78,4 +94,12 @@ impl Binder<'_> {
     fn architecture_names(&self) -> Vec<String> {
         self.architectures.all().iter().map(ToString::to_string).collect()
     }
+}
+
+fn generate(declarations: &mut dyn Declarations, remarks: &mut Remarks) -> Result<Api> {
+    let api = declarations.generate(remarks)?;
+    let mut not_bound = std::mem::take(&mut remarks.not_bound);
+    not_bound.sort();
+    not_bound.dedup_by(|later, earlier| later.name == earlier.name);
+    Ok(Api { not_bound, ..api })
 }

@@ -2,14 +2,14 @@
 
 use super::Binder;
 use super::committed::Declarations;
-use super::reader::{Reader, include_line};
+use super::reader::{Reader, SourceMacros};
+use super::views::Unit;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::codegen::committed::facts::Facts;
 use crate::codegen::definitions::Bindgen;
-use crate::codegen::libclang::Output;
 use crate::codegen::unify::Unified;
-use crate::codegen::{Api, Side, emit};
+use crate::codegen::{Api, Remarks, Side, emit, libclang};
 use crate::config::{Bindings, sources};
 use crate::interface::Interface;
 use crate::nvcc::compile::Compiled;
@@ -23,8 +23,7 @@ pub(in crate::pipeline) struct Library<'a> {
     pub headers: &'a [PathBuf],
     /// The `-I` and `-D` options that the library's users get, apart from the module's own.
     pub options: Vec<String>,
-    /// The headers that its C sources include. These have C linkage without saying so.
-    pub read_by_c: BTreeSet<PathBuf>,
+    pub units: Vec<Unit>,
 }
 
 impl Binder<'_> {
@@ -35,7 +34,8 @@ impl Binder<'_> {
             return self.write_host_file((Api::default(), None));
         }
         let reader = Reader::new(self, bindings, &library.options);
-        self.write_host_file(self.api(&mut Headers { reader, files: found.files, read_by_c: &library.read_by_c })?)
+        let files = found.files.iter().map(|path| files::tidy(&self.nvcc.root().join(path))).collect();
+        self.write_host_file(self.api(&mut Headers { reader, files, units: &library.units })?)
     }
 
     pub fn write_exported(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<Option<PathBuf>> {
@@ -45,7 +45,7 @@ impl Binder<'_> {
     }
 
     fn write_host_file(&self, (api, draft): (Api, Option<PathBuf>)) -> Result<Option<PathBuf>> {
-        files::write(self.rust_file, emit::host::file(&self.module.name, Some(self.architectures), &api.types))?;
+        files::write(self.rust_file, emit::host::file(&self.module.name, Some(self.architectures), &api))?;
         Ok(draft)
     }
 }
@@ -54,32 +54,28 @@ impl Binder<'_> {
 struct Headers<'a> {
     reader: Reader<'a>,
     files: Vec<PathBuf>,
-    read_by_c: &'a BTreeSet<PathBuf>,
+    units: &'a [Unit],
 }
 
 impl Declarations for Headers<'_> {
     fn add_facts(&self, facts: &mut Facts) -> Result<()> {
+        for (name, definition) in self.reader.views_of_headers(&self.files, self.units)?.agreed {
+            facts.add_macro_of_sources(&name, definition.as_deref().map_or("undefined", str::trim));
+        }
         self.reader.add_facts(&self.files, facts)
     }
 
-    fn generate(&mut self, warnings: &mut Vec<String>) -> Result<Api> {
-        let (mut text, mut paths) = (String::new(), Vec::new());
-        for header in &self.files {
-            let path = files::tidy(&self.reader.binder.nvcc.root().join(header));
-            let source = files::read_text(&path)?;
-            let is_plain_c =
-                !source.contains("__cplusplus") && !source.contains("extern \"C") && self.read_by_c.contains(&path);
-            text += &if is_plain_c {
-                format!("extern \"C\" {{\n{}}}\n", include_line(&path)?)
-            } else {
-                include_line(&path)?
-            };
-            paths.push(path);
-        }
-        let read = self.reader.read_headers(&text, &paths)?;
-        warnings.extend(read.warnings);
+    fn generate(&mut self, remarks: &mut Remarks) -> Result<Api> {
+        let mut read = self.reader.read_headers(&self.files, self.units, SourceMacros::Given)?;
+        remarks.take_from(&mut read);
         let is_used = |name: &str| read.mapped.contains(name);
         Ok(Api::of_host_code(emit::host::declarations(self.reader.bindings, is_used, &read.code, &read.measured)))
+    }
+
+    fn audit(&mut self) -> Result<Vec<String>> {
+        let mut remarks = Remarks::default();
+        remarks.take_from(&mut self.reader.read_headers(&self.files, self.units, SourceMacros::Withheld)?);
+        Ok(remarks.corrected)
     }
 }
 
@@ -91,6 +87,20 @@ struct Exported<'a> {
 }
 
 impl Exported<'_> {
+    /// The Rust for the functions of the CUDA sources, and how many of them it declares.
+    fn define_cuda_functions(&mut self, remarks: &mut Remarks) -> Result<(String, usize)> {
+        let (binder, bindings) = (self.reader.binder, self.reader.bindings);
+        let bindgen = Bindgen {
+            target: &binder.nvcc.toolchain.target.triple,
+            bindings,
+            run: &|request| binder.run_bindgen(request),
+        };
+        let mut functions: Vec<_> =
+            self.sources.iter().flat_map(|(_, interface)| interface.functions.clone()).collect();
+        let code = bindgen.define(&mut self.unified.types, &mut functions, Side::Host, remarks)?;
+        Ok((code, functions.len()))
+    }
+
     /// The C and C++ sources that export something. bindgen reads these itself, where nvcc describes CUDA sources.
     fn host_sources(&self) -> impl Iterator<Item = (&Source, &[String])> {
         let all = self.sources.iter().map(|(source, interface)| (*source, &interface.exported[..]));
@@ -103,32 +113,33 @@ impl Declarations for Exported<'_> {
         for function in self.sources.iter().flat_map(|(_, interface)| &interface.functions) {
             facts.add_function(function);
         }
-        facts.add_types(&self.unified);
+        facts.add_types(&self.unified, &|file| self.reader.binder.nvcc.is_system(file));
         for (source, _) in self.host_sources() {
             self.reader.add_facts(&[source.path.clone().into()], facts)?;
         }
         Ok(())
     }
 
-    fn generate(&mut self, warnings: &mut Vec<String>) -> Result<Api> {
+    fn generate(&mut self, remarks: &mut Remarks) -> Result<Api> {
         let (binder, bindings) = (self.reader.binder, self.reader.bindings);
-        let bindgen = Bindgen {
-            target: &binder.nvcc.toolchain.target.triple,
-            bindings,
-            run: &|request| binder.run_bindgen(request),
-        };
-        let mut functions: Vec<_> =
-            self.sources.iter().flat_map(|(_, interface)| interface.functions.clone()).collect();
-        let mut outputs = vec![bindgen.define(&mut self.unified.types, &mut functions, Side::Host, warnings)?];
-        let mut mapped = BTreeSet::new();
+        let (code, count) = self.define_cuda_functions(remarks)?;
+        let mut outputs = vec![code];
+        for omission in self.sources.iter().flat_map(|(_, interface)| &interface.not_bound) {
+            remarks.refuse(omission.clone());
+        }
+        let (mut mapped, mut types) = (BTreeSet::new(), self.unified.types.clone());
         for (source, exported) in self.host_sources() {
-            let read = self.reader.read_source(source, exported).map_err(|error| error.within(&source.path))?;
+            let read = self.reader.read_source(source, exported, SourceMacros::Given);
+            let mut read = read.map_err(|error| error.within(&source.path))?;
+            remarks.take_from(&mut read);
             outputs.push(read.code);
             mapped.extend(read.mapped);
-            warnings.extend(read.warnings);
+            for (name, definition) in read.measured {
+                types.entry(name).or_insert(definition);
+            }
         }
-        if functions.is_empty() && outputs.len() == 1 {
-            warnings.push(format!(
+        if count == 0 && outputs.len() == 1 {
+            remarks.warnings.push(format!(
                 "module `{}` defines no `extern \"C\"` host function, so Rust has nothing to call; \
                  to launch its kernels from Rust, set `kind = \"fatbin\"`",
                 binder.module.name
@@ -136,10 +147,18 @@ impl Declarations for Exported<'_> {
         }
         let code = match &outputs[..] {
             [only] => only.clone(),
-            all => Output::merge(all.iter().map(|code| Output::parse(code)).collect::<Result<_>>()?)?.text(),
+            all => libclang::merge(all)?,
         };
-        let types = &self.unified.types;
         let is_used = |name: &str| types.contains_key(name) || mapped.contains(name);
-        Ok(Api::of_host_code(emit::host::declarations(bindings, is_used, &code, types)))
+        Ok(Api::of_host_code(emit::host::declarations(bindings, is_used, &code, &types)))
+    }
+
+    fn audit(&mut self) -> Result<Vec<String>> {
+        let mut remarks = Remarks::default();
+        for (source, exported) in self.host_sources() {
+            remarks.take_from(&mut self.reader.read_source(source, exported, SourceMacros::Withheld)?);
+        }
+        self.define_cuda_functions(&mut remarks)?;
+        Ok(remarks.corrected)
     }
 }

@@ -4,17 +4,19 @@ use super::Binder;
 use super::committed::Declarations;
 use crate::base::error::Result;
 use crate::base::files;
-use crate::codegen::Api;
 use crate::codegen::committed::facts::Facts;
 use crate::codegen::definitions::Bindgen;
 use crate::codegen::emit::{fatbin, images};
+use crate::codegen::{Api, Remarks};
 use crate::config::{Bindings, Launchers};
+use crate::nvcc::Nvcc;
 use crate::nvcc::compile::Compiled;
 use crate::plan::Plan;
 use std::path::PathBuf;
 
 /// A `fatbin` module's kernels and variables.
 struct Kernels<'a> {
+    nvcc: &'a Nvcc<'a>,
     module: &'a str,
     launchers: &'a Launchers,
     bindgen: Bindgen<'a>,
@@ -23,12 +25,12 @@ struct Kernels<'a> {
 
 impl Declarations for Kernels<'_> {
     fn add_facts(&self, facts: &mut Facts) -> Result<()> {
-        self.contents.add_facts(facts);
+        self.contents.add_facts(facts, &|file| self.nvcc.is_system(file));
         Ok(())
     }
 
-    fn generate(&mut self, warnings: &mut Vec<String>) -> Result<Api> {
-        self.contents.api(self.module, self.launchers, &self.bindgen, warnings)
+    fn generate(&mut self, remarks: &mut Remarks) -> Result<Api> {
+        self.contents.api(self.module, self.launchers, &self.bindgen, remarks)
     }
 }
 
@@ -56,7 +58,7 @@ impl Binder<'_> {
             ));
         }
         let bindgen = Bindgen { target: &toolchain.target.triple, bindings, run: &|request| self.run_bindgen(request) };
-        let mut kernels = Kernels { module, launchers, bindgen, contents };
+        let mut kernels = Kernels { nvcc: self.nvcc, module, launchers, bindgen, contents };
         let (api, draft) = self.api(&mut kernels)?;
         let version = toolchain.toolkit.version();
         let built = images::Built {

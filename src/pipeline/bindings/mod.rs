@@ -6,9 +6,11 @@ mod host;
 mod kernels;
 mod reader;
 mod skipped;
+mod views;
 
 pub(super) use host::Library;
 pub(crate) use skipped::without_building;
+pub(super) use views::Unit;
 
 use super::Mode;
 use crate::arch::Architectures;
@@ -16,7 +18,7 @@ use crate::base::error::Result;
 use crate::base::files;
 use crate::codegen::emit::ptx;
 use crate::codegen::unify::{self, Unified};
-use crate::codegen::{Request, libclang};
+use crate::codegen::{Generated, Request, libclang};
 use crate::config::Module;
 use crate::interface::{Interface, Types};
 use crate::nvcc::Nvcc;
@@ -60,14 +62,22 @@ impl Binder<'_> {
     }
 
     /// Runs bindgen, through the cache, on a header that includes nothing.
-    fn run_bindgen(&self, request: &Request) -> Result<String> {
-        self.nvcc.executor.cache.memoize(&(request, self.bindgen_identity()), || Ok(libclang::generate(request)?.0))
+    fn run_bindgen(&self, request: &Request) -> Result<Generated> {
+        let (request, identity) = self.complete(request.clone())?;
+        self.nvcc.executor.cache.memoize(&(&request, identity), || Ok(libclang::generate(&request, None)?.0))
     }
 
-    /// What shapes bindgen's output apart from the request.
-    fn bindgen_identity(&self) -> [Option<String>; 4] {
+    /// Adds what bindgen takes from the environment to a request, and returns what else shapes its output.
+    ///
+    /// This fails without bindgen or libclang, so that a warm cache never hides that a build needs them.
+    fn complete(&self, mut request: Request) -> Result<(Request, String)> {
+        let env = self.nvcc.executor.env;
         let for_target = format!("BINDGEN_EXTRA_CLANG_ARGS_{}", self.nvcc.toolchain.target.triple.replace('-', "_"));
-        ["LIBCLANG_PATH", "CLANG_PATH", "BINDGEN_EXTRA_CLANG_ARGS", &for_target]
-            .map(|name| self.nvcc.executor.env.get(name))
+        let [for_target, general] = [&for_target, "BINDGEN_EXTRA_CLANG_ARGS"].map(|name| env.get(name));
+        request.extra_arguments = for_target.or(general).and_then(|text| shlex::split(&text)).unwrap_or_default();
+        let variables = ["LIBCLANG_PATH", "CLANG_PATH"].map(|name| env.get(name).unwrap_or_default());
+        let (identity, libclang) = libclang::identity()?;
+        self.nvcc.messages().watch(&libclang);
+        Ok((request, format!("{identity} {}", variables.join(" "))))
     }
 }

@@ -1,21 +1,21 @@
-//! Has bindgen read the user's own files, and nvcc check what bindgen made of them.
+//! Has bindgen read the user's own files, with the real compiler to vouch for what it makes of them.
 
+use super::views::{self, Unit, Views};
 use super::{Binder, clang};
-use crate::base::codec::codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::text::join;
-use crate::codegen::Request;
 use crate::codegen::committed::facts::{Facts, Scope};
-use crate::codegen::libclang::{self, Output};
+use crate::codegen::{BoundFiles, Generated, Request, libclang};
 use crate::config::Bindings;
-use crate::config::flags::Flags;
+use crate::config::flags::{Flags, Opt};
 use crate::config::sources::Language;
 use crate::exec;
-use crate::interface::{Types, not_by_value};
+use crate::interface::HostQuestion;
 use crate::nvcc::signatures;
+use crate::nvcc::signatures::host_probe::HostView;
 use crate::plan::{Source, quoting};
-use std::collections::BTreeSet;
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 /// Outside nvcc, `__global__` means nothing. Hidden functions are not bound, and kernels must not be.
@@ -29,16 +29,12 @@ pub(super) struct Reader<'a> {
     search_path: Vec<PathBuf>,
 }
 
-/// What bindgen made of some files.
-pub(super) struct Read {
-    pub code: String,
-    /// The names of the user's own types that the code uses.
-    pub mapped: BTreeSet<String>,
-    /// nvcc's figures for the types.
-    pub measured: Types,
-    pub warnings: Vec<String>,
+/// Whether bindgen gets the macros that the sources have beyond the module's options. The first release gave it none.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum SourceMacros {
+    Given,
+    Withheld,
 }
-codec! { struct Read { code, mapped, measured, warnings } }
 
 impl<'a> Reader<'a> {
     /// `options` come before the module's own.
@@ -49,29 +45,42 @@ impl<'a> Reader<'a> {
         Self { binder, bindings, options, search_path }
     }
 
-    /// Reads all that `headers` and the files beside them declare. `text` includes them.
-    pub fn read_headers(&self, text: &str, headers: &[PathBuf]) -> Result<Read> {
+    /// How the sources see these headers.
+    pub fn views_of_headers(&self, headers: &[PathBuf], units: &[Unit]) -> Result<Views> {
+        let arguments = self.nvcc_flags().without(Opt::UndefineMacro).map(str::to_owned).collect();
+        let fallback = HostView { language: Language::Cxx, arguments, text: include_lines(headers, units)? };
+        // The paths have just been found fit to include.
+        let text = |headers: &[PathBuf]| include_lines(headers, units).unwrap_or_default();
+        views::of_headers(self.binder.nvcc, headers, units, &fallback, &text)
+    }
+
+    /// Reads all that `headers` and the files beside them declare.
+    pub fn read_headers(&self, headers: &[PathBuf], units: &[Unit], macros: SourceMacros) -> Result<Generated> {
         let executor = self.binder.nvcc.executor;
-        let mut request = self.request(format!("{PRELUDE}{text}"), Language::Cxx);
+        let mut files = BoundFiles { generated: Some(executor.places.work.clone()), ..BoundFiles::default() };
         for header in headers {
             let folder = header.with_file_name("");
             if executor.cache.is_system(header) {
-                request.files.push(literal(header));
+                files.single.push(header.clone());
             } else if executor.holds_build(&folder) {
-                request.files.push(format!(r"{}[^/\\]*", literal(&folder)));
+                files.folders.push(folder);
             } else {
-                request.files.push(format!("{}.*", literal(&folder)));
-                request.folders.push(folder);
+                files.trees.push(folder);
             }
         }
-        self.read(&request, Some(text))
+        let views = self.views_of_headers(headers, units)?;
+        let text = format!("{PRELUDE}{}{}", directives(&views, macros), include_lines(headers, units)?);
+        self.read(Request { files, ..self.request(text, Language::Cxx) }, &views.all)
     }
 
     /// Reads these functions of a C or C++ source.
-    pub fn read_source(&self, source: &Source, functions: &[String]) -> Result<Read> {
+    pub fn read_source(&self, source: &Source, functions: &[String], macros: SourceMacros) -> Result<Generated> {
         let text = include_line(&self.binder.nvcc.root().join(&source.path))?;
-        let request = Request { functions: functions.to_vec(), ..self.request(text.clone(), source.language) };
-        self.read(&request, (source.language == Language::Cxx).then_some(&text))
+        let arguments = source.flags.arguments().map(str::to_owned).collect();
+        let views =
+            views::of_source(self.binder.nvcc, HostView { language: source.language, arguments, text: text.clone() })?;
+        let request = self.request(directives(&views, macros) + &text, source.language);
+        self.read(Request { functions: functions.to_vec(), ..request }, &views.all)
     }
 
     /// Adds what bindgen's reading of these files would rest on, as nvcc's preprocessor finds it.
@@ -106,39 +115,26 @@ impl<'a> Reader<'a> {
         request
     }
 
-    /// Runs bindgen through the cache. `for_nvcc` is the same source for nvcc to measure, if it is C++.
-    fn read(&self, request: &Request, for_nvcc: Option<&str>) -> Result<Read> {
-        let (nvcc, flags) = (self.binder.nvcc, self.nvcc_flags());
-        let inputs = (request, self.binder.bindgen_identity(), &nvcc.tool, Vec::from_iter(flags.arguments()), for_nvcc);
+    /// Runs bindgen and its checks through the cache.
+    fn read(&self, request: Request, views: &[HostView]) -> Result<Generated> {
+        let (nvcc, (request, identity)) = (self.binder.nvcc, self.binder.complete(request)?);
         let tracking = exec::Source { path: "", variant: &request.header, search_path: &self.search_path };
-        let tracked = nvcc.executor.cache.memoize_tracked(&inputs, &tracking, |_| {
-            let (code, mut included) = generate(request)?;
-            let mut output = Output::parse(&code)?;
-            let mapped: BTreeSet<_> = request.mapped.keys().filter(|name| output.mentions(name)).cloned().collect();
-            let (names, by_value) =
-                ([output.type_names(), Vec::from_iter(mapped.clone())].concat(), output.structs_by_value());
-
-            // Of a C++ source's own types, nvcc is asked only how they are passed.
-            let has_questions = if request.functions.is_empty() { !names.is_empty() } else { !by_value.is_empty() };
-            let (mut measured, mut warnings) = (Types::new(), Vec::new());
-            if let Some(text) = for_nvcc.filter(|_| has_questions) {
-                let measure = || -> Result<_> {
-                    let preprocessed = signatures::preprocess(nvcc, &flags, text)?;
-                    Ok((signatures::measure(nvcc, &flags, &preprocessed, &names)?, preprocessed.read))
+        let tracked =
+            nvcc.executor.cache.memoize_tracked(&(&request, identity, &nvcc.tool, views), &tracking, |_| {
+                let read_by_compiler = RefCell::new(Vec::new());
+                let ask = |questions: &[HostQuestion]| {
+                    let mut all = Vec::new();
+                    for (answers, read) in
+                        Error::gather(nvcc.executor.jobs.map(views, |_| 0, |view| view.ask(nvcc, questions)))?
+                    {
+                        all.push(answers);
+                        read_by_compiler.borrow_mut().extend(read);
+                    }
+                    Ok(all)
                 };
-                match measure() {
-                    Ok((types, also_included)) => (measured, included) = (types, [included, also_included].concat()),
-                    Err(error) => warnings.push(format!("the layouts are not checked against nvcc's figures: {error}")),
-                }
-            }
-            for (function, name) in by_value {
-                if output.is_not_plain(&name) || measured.get(&name).is_some_and(|found| found.passed_indirectly) {
-                    output.remove_function(&function);
-                    warnings.push(not_by_value(&function, &name));
-                }
-            }
-            Ok((Read { code: output.text(), mapped, measured, warnings }, included))
-        })?;
+                let (generated, included) = libclang::generate(&request, Some(&ask))?;
+                Ok((generated, [included, read_by_compiler.take()].concat()))
+            })?;
         nvcc.executor.watch(&tracked.watched);
         Ok(tracked.value)
     }
@@ -155,30 +151,32 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Runs bindgen. Its patterns see a path as the compiler spelled it, which may be `src/../include/x.h`, so it is run
-/// again where that hid a file of the wanted folders.
-fn generate(request: &Request) -> Result<(String, Vec<PathBuf>)> {
-    let (code, included) = libclang::generate(request)?;
-    let is_missed = |path: &&PathBuf| {
-        request.folders.iter().any(|folder| !path.starts_with(folder) && files::tidy(path).starts_with(folder))
-    };
-    let missed: Vec<_> = included.iter().filter(is_missed).map(|path| literal(path)).collect();
-    if missed.is_empty() {
-        return Ok((code, included));
+fn directives(views: &Views, macros: SourceMacros) -> String {
+    match macros {
+        SourceMacros::Given => views::directives(&views.predefined) + &views::directives(&views.agreed),
+        SourceMacros::Withheld => String::new(),
     }
-    libclang::generate(&Request { files: [request.files.clone(), missed].concat(), ..request.clone() })
 }
 
-pub(super) fn include_line(path: &Path) -> Result<String> {
+/// Includes headers. One that a C source includes, and that knows nothing of C++, has C linkage without saying so.
+fn include_lines(headers: &[PathBuf], units: &[Unit]) -> Result<String> {
+    let mut text = String::new();
+    for header in headers {
+        let (source, line) = (files::read_text(header)?, include_line(header)?);
+        let is_read_by_c = units.iter().any(|unit| unit.language == Language::C && unit.read.contains(header));
+        if is_read_by_c && !source.contains("__cplusplus") && !source.contains("extern \"C") {
+            text += &format!("#ifdef __cplusplus\nextern \"C\" {{\n{line}}}\n#else\n{line}#endif\n");
+        } else {
+            text += &line;
+        }
+    }
+    Ok(text)
+}
+
+fn include_line(path: &Path) -> Result<String> {
     match path.to_str().filter(|text| !text.contains(['"', '\n', '\r'])) {
         Some(text) => Ok(format!("#include \"{text}\"\n")),
         None => Err(Error::new(ErrorKind::Input, format!("C++ cannot include {path:?}"))
             .fix("rename it, leaving out double quotes and line breaks")),
     }
-}
-
-/// A regular expression that matches just this path.
-fn literal(path: &Path) -> String {
-    let escape = |c: char| if c.is_ascii_punctuation() { format!("\\x{:02x}", u32::from(c)) } else { c.to_string() };
-    path.to_string_lossy().chars().map(escape).collect()
 }

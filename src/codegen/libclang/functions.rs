@@ -1,0 +1,158 @@
+//! Removes each function whose result or parameters would not travel as C++ passes them.
+
+use super::interview::Interview;
+use super::output::Output;
+use super::rust_layout::Layouts;
+use super::survey::{FunctionDeclaration, Survey, Value};
+use crate::codegen::{Generated, Request};
+use crate::interface::{HostQuestion, NotBound};
+use std::collections::BTreeSet;
+use syn::{Item, Type};
+
+/// The largest struct that x86-64 passes in registers, each chosen by the kinds of the members in it.
+const LARGEST_IN_MIXED_REGISTERS: u64 = 16;
+/// The largest struct that any platform passes in registers: on AArch64, four vectors or `long double`s.
+const LARGEST_IN_REGISTERS: u64 = 64;
+
+pub(super) fn questions(survey: &Survey, output: &Output) -> Vec<HostQuestion> {
+    let functions = output.functions().filter_map(|(_, symbol, _)| survey.functions.get(&symbol));
+    functions
+        .flat_map(|function| hidden_pointer_questions(function).into_iter().chain([signature_question(function)]))
+        .collect()
+}
+
+fn signature_question(function: &FunctionDeclaration) -> HostQuestion {
+    let mut parameters: Vec<_> = function.values.iter().map(|value| value.spelling.clone()).collect();
+    let result = parameters.remove(0);
+    HostQuestion::Signature { function: function.name.clone(), result, parameters, variadic: function.is_variadic }
+}
+
+/// One question about the function by its name, and one by its types, for a name that is overloaded.
+fn hidden_pointer_questions(function: &FunctionDeclaration) -> Vec<HostQuestion> {
+    if !function.values.iter().any(Value::involves_record) {
+        return Vec::new();
+    }
+    let types: Vec<_> = function.values.iter().map(|value| format!("__cudagen::type< {} >", value.spelling)).collect();
+    let by_types = format!("({} (*)({}))0", types[0], types[1..].join(", "));
+    vec![HostQuestion::HiddenPointers(format!("&{}", function.name)), HostQuestion::HiddenPointers(by_types)]
+}
+
+pub(super) fn review(
+    survey: &Survey,
+    interview: &Interview,
+    request: &Request,
+    layouts: &Layouts,
+    output: &mut Output,
+    generated: &mut Generated,
+) {
+    let (mut refused, mut seen) = (Vec::new(), BTreeSet::new());
+    for (index, symbol, signature) in output.functions() {
+        let Some(function) = survey.functions.get(&symbol) else { continue };
+        seen.insert(symbol);
+        let parameters = signature.inputs.iter().filter_map(|input| match input {
+            syn::FnArg::Typed(input) => Some(&*input.ty),
+            syn::FnArg::Receiver(_) => None,
+        });
+        let misfit = || first_misfit(&function.values, &signature.output, parameters.collect(), layouts, output);
+        let omission = if interview.is_denied(&signature_question(function)) {
+            Some(NotBound::new(
+                &function.name,
+                "the compiler gives it other types than bindgen does; check the macros that its declaration depends on",
+            ))
+        } else {
+            let value = behind_hidden_pointer(function, interview, request).or_else(misfit);
+            value.map(|value| NotBound::by_value(&function.name, &value.spelling))
+        };
+        refused.extend(omission.map(|omission| (index, omission)));
+    }
+    for (index, omission) in refused {
+        output.remove(index);
+        generated.refused.push(omission);
+    }
+    let passed_over = survey.functions.iter().filter(|(symbol, _)| !seen.contains(*symbol));
+    let reason = "it is a kernel or an operator, is hidden, or has a type that Rust cannot express";
+    generated.unsupported.extend(passed_over.map(|(_, function)| NotBound::new(&function.name, reason)));
+}
+
+/// The first value that C++ passes through a hidden pointer, or of which the compiler did not say that it does not.
+fn behind_hidden_pointer<'a>(
+    function: &'a FunctionDeclaration,
+    interview: &Interview,
+    request: &Request,
+) -> Option<&'a Value> {
+    let first_record = function.values.iter().find(|value| value.involves_record())?;
+    // nvcc has already passed the functions of a self-contained header.
+    if request.self_contained {
+        return None;
+    }
+    let answers =
+        hidden_pointer_questions(function).into_iter().flat_map(|question| interview.answers(&question).to_vec());
+    match answers.map(|answer| answer.words()[0]).reduce(|a, b| a | b) {
+        Some(0) => None,
+        Some(bits) => function.values.get(bits.trailing_zeros() as usize).or(Some(first_record)),
+        None => Some(first_record),
+    }
+}
+
+/// The first of a signature's values that rustc would pass in other registers than C++ does.
+fn first_misfit<'a>(
+    values: &'a [Value],
+    result: &syn::ReturnType,
+    parameters: Vec<&Type>,
+    layouts: &Layouts,
+    output: &Output,
+) -> Option<&'a Value> {
+    let result = match result {
+        syn::ReturnType::Type(_, ty) => Some((values.first()?, &**ty)),
+        syn::ReturnType::Default => None,
+    };
+    // C++ gives an empty class no register, so Rust would put every later argument into the wrong one.
+    let last_with_data = values.iter().rposition(|value| !value.is_empty).unwrap_or(0);
+    if let Some(empty) = values.iter().take(last_with_data).skip(1).find(|value| value.is_empty) {
+        return Some(empty);
+    }
+    result.into_iter().chain(values.iter().skip(1).zip(parameters)).find_map(|(value, ty)| {
+        match callback(ty, output, 0) {
+            Some(callback) => first_misfit(
+                &value.callback,
+                &callback.output,
+                callback.inputs.iter().map(|input| &input.ty).collect(),
+                layouts,
+                output,
+            ),
+            None => (!travels_alike(value, ty, layouts, output)).then_some(value),
+        }
+    })
+}
+
+fn travels_alike(value: &Value, ty: &Type, layouts: &Layouts, output: &Output) -> bool {
+    if value.is_exotic && value.size <= LARGEST_IN_REGISTERS {
+        return false;
+    }
+    if !value.is_record {
+        return layouts.of(output, ty).is_none_or(|rust| rust.has_mapped || !rust.has_blob);
+    }
+    let Some(rust) = layouts.of(output, ty) else { return false };
+    let mixes_filler_with_floats = value.floats > 0 && rust.has_filler && value.size <= LARGEST_IN_MIXED_REGISTERS;
+    // Only the user knows what their own type is made of.
+    let has_same_parts = rust.has_mapped
+        || rust.size == value.size && (rust.floats == value.floats || value.size > LARGEST_IN_REGISTERS);
+    rust.is_record && !rust.has_blob && has_same_parts && !mixes_filler_with_floats
+}
+
+/// The function that a type points to, under whatever aliases.
+fn callback<'a>(ty: &'a Type, output: &'a Output, depth: usize) -> Option<&'a syn::TypeFnPtr> {
+    let last = match ty {
+        Type::FnPtr(function) => return Some(function),
+        Type::Path(path) if depth < 32 => path.path.segments.last()?,
+        _ => return None,
+    };
+    match (&last.arguments, output.definition(&last.ident.to_string())) {
+        (_, Some(Item::Type(alias))) => callback(&alias.ty, output, depth + 1),
+        (syn::PathArguments::AngleBracketed(list), None) => match list.args.first()? {
+            syn::GenericArgument::Type(inner) => callback(inner, output, depth + 1),
+            _ => None,
+        },
+        _ => None,
+    }
+}

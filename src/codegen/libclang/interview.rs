@@ -1,0 +1,53 @@
+//! The compiler's answers, over all the ways in which the sources see a header.
+
+use crate::base::error::{ErrorKind, Result};
+use crate::codegen::request::Ask;
+use crate::interface::{HostAnswer, HostQuestion};
+use std::collections::BTreeMap;
+
+pub(super) struct Interview<'a> {
+    ask: Option<Ask<'a>>,
+    /// The distinct answers to each question.
+    answers: BTreeMap<HostQuestion, Vec<HostAnswer>>,
+}
+
+impl<'a> Interview<'a> {
+    pub fn new(ask: Option<Ask<'a>>) -> Self {
+        Self { ask, answers: BTreeMap::new() }
+    }
+
+    /// Whether a compiler answers, so that a question without an answer is one that does not compile.
+    pub fn has_compiler(&self) -> bool {
+        self.ask.is_some()
+    }
+
+    /// A compiler that cannot read the declarations at all is not asked again, and a warning says so.
+    pub fn ask(&mut self, questions: Vec<HostQuestion>, warnings: &mut Vec<String>) -> Result<()> {
+        let Some(ask) = self.ask.filter(|_| !questions.is_empty()) else { return Ok(()) };
+        match ask(&questions) {
+            Ok(views) => {
+                for (index, question) in questions.into_iter().enumerate() {
+                    let mut distinct: Vec<_> = views.iter().filter_map(|view| view[index].clone()).collect();
+                    distinct.dedup();
+                    self.answers.insert(question, distinct);
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => return Err(error),
+            Err(error) => {
+                warnings.push(format!("the bindings are not checked against the compiler: {error}"));
+                self.ask = None;
+            }
+        }
+        Ok(())
+    }
+
+    /// The answers to a question. There are several where the sources disagree.
+    pub fn answers(&self, question: &HostQuestion) -> &[HostAnswer] {
+        self.answers.get(question).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether any source answers no to a question whose first word is yes or no.
+    pub fn is_denied(&self, question: &HostQuestion) -> bool {
+        self.answers(question).iter().any(|answer| answer.words().first() == Some(&0))
+    }
+}

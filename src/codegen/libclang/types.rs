@@ -1,0 +1,189 @@
+//! Makes each type opaque whose size, alignment or fields are not the compiler's.
+
+use super::interview::Interview;
+use super::output::{Output, owner};
+use super::rust_layout::Layouts;
+use super::survey::{FieldDeclaration, Survey, TypeDeclaration};
+use crate::codegen::{Generated, Request};
+use crate::interface::{Definition, HostQuestion, Layout, Shape};
+use std::collections::BTreeSet;
+use syn::Item;
+use syn::visit_mut::VisitMut;
+
+/// A type of the output, by its Rust name.
+pub(super) type Named<'a> = (&'a str, &'a TypeDeclaration);
+
+/// The surveyed types that the output defines or maps.
+pub(super) fn named_in<'a>(survey: &'a Survey, output: &Output, mapped: &BTreeSet<String>) -> Vec<Named<'a>> {
+    let all = survey.types.iter().filter(|(name, _)| output.definition(name).is_some() || mapped.contains(*name));
+    all.map(|(name, declaration)| (name.as_str(), declaration)).collect()
+}
+
+pub(super) fn questions(types: &[Named]) -> Vec<HostQuestion> {
+    let of_type = |(_, declaration): &Named| {
+        let fields = declaration.fields.iter().map(|field| field_question(declaration, field));
+        Vec::from_iter(fields.chain(alias_question(declaration)).chain([layout_question(declaration)]))
+    };
+    types.iter().flat_map(of_type).collect()
+}
+
+pub(super) fn layout_question(declaration: &TypeDeclaration) -> HostQuestion {
+    HostQuestion::Layout(declaration.spelling.clone())
+}
+
+fn alias_question(declaration: &TypeDeclaration) -> Option<HostQuestion> {
+    Some(HostQuestion::Same(declaration.spelling.clone(), declaration.aliased.clone()?))
+}
+
+fn field_question(of: &TypeDeclaration, field: &FieldDeclaration) -> HostQuestion {
+    HostQuestion::Field {
+        of: of.spelling.clone(),
+        name: field.name.clone(),
+        ty: field.ty.clone(),
+        bit_field: field.is_bit_field,
+    }
+}
+
+/// The compiler's figures for a type. There are several where the sources disagree.
+fn figures(interview: &Interview, declaration: &TypeDeclaration) -> Vec<Layout> {
+    let answers = interview.answers(&layout_question(declaration)).iter().map(|answer| answer.words());
+    let mut all: Vec<_> = answers.map(|words| Layout { size: words[0], align: words[1] }).collect();
+    all.dedup();
+    all
+}
+
+pub(super) fn review(
+    types: &[Named],
+    interview: &Interview,
+    request: &Request,
+    output: &mut Output,
+    generated: &mut Generated,
+) -> Layouts {
+    let figures_of = |name: &str| Some(*figures(interview, types.iter().find(|(known, _)| *known == name)?.1).first()?);
+    let layouts =
+        Layouts::new(request.mapped.keys().map(|name| (name.clone(), figures_of(name))).collect(), request.is_windows);
+    let mut opaque = BTreeSet::new();
+    // A type may differ only because one that it holds does, so the smallest go first.
+    let mut ordered: Vec<_> =
+        types.iter().map(|&(name, declaration)| (figures(interview, declaration), name, declaration)).collect();
+    ordered.sort_by_key(|(figures, _, declaration)| {
+        (figures.first().map(|layout| layout.size), declaration.aliased.is_some())
+    });
+    for (figures, name, declaration) in ordered {
+        let Some(&layout) = figures.first() else { continue };
+        let is_mapped = request.mapped.contains_key(name);
+        if !is_mapped && let Some(reason) = difference(name, declaration, &figures, interview, &layouts, output) {
+            let layout =
+                figures.iter().fold(layout, |a, b| Layout { size: a.size.max(b.size), align: a.align.max(b.align) });
+            make_opaque(output, name, layout);
+            layouts.forget();
+            opaque.insert(name);
+            generated.corrected.push(name.to_owned());
+            generated.warnings.push(format!("`{name}` is bound as plain bytes, because {reason}"));
+        } else if is_mapped || is_asserted(name, declaration, output) && request.functions.is_empty() {
+            generated
+                .measured
+                .insert(name.to_owned(), Definition { layout: Some(layout), ..Definition::new(Shape::Bytes) });
+        }
+    }
+    if !opaque.is_empty() {
+        remove_stale_items(output, &opaque, &layouts);
+    }
+    layouts
+}
+
+/// Whether the generated code asserts a type's figures. Committed bindings keep these, so the choice must not change.
+fn is_asserted(name: &str, declaration: &TypeDeclaration, output: &Output) -> bool {
+    let is_concrete = match output.definition(name) {
+        Some(Item::Type(alias)) => output.is_number(&alias.ty),
+        _ => true,
+    };
+    is_concrete && declaration.is_global && !name.starts_with("__") && !name.contains("bindgen")
+}
+
+/// How the Rust type differs from the compiler's, if it does.
+fn difference(
+    name: &str,
+    declaration: &TypeDeclaration,
+    figures: &[Layout],
+    interview: &Interview,
+    layouts: &Layouts,
+    output: &Output,
+) -> Option<String> {
+    const HINT: &str = "check the macros that its definition depends on, such as `__CUDACC__`";
+    let [Layout { size, align }] = *figures else {
+        return Some(format!("its size is not the same in all sources; {HINT}"));
+    };
+    if alias_question(declaration).is_some_and(|question| interview.is_denied(&question)) {
+        return Some(format!("the compiler takes it for another type than bindgen does; {HINT}"));
+    }
+    let rust = layouts.of_name(output, name)?;
+    // bindgen leaves a type without a size where it is only pointed at, and C and C++ differ on empty structs.
+    let is_placeholder =
+        rust.size == 0 || size == 0 || matches!(Vec::from_iter(rust.offsets.keys())[..], [only] if only == "_address");
+    // A typedef can have an alignment of its own, which Rust's aliases lack. The structs that hold one are checked.
+    let aligns = rust.align == align || declaration.aliased.is_some();
+    if (rust.size != size || !aligns) && !(is_placeholder && size <= 1 || rust.size == 0) {
+        let sizes =
+            format!("size {size} and alignment {align}, and bindgen size {} and alignment {}", rust.size, rust.align);
+        return Some(format!("the compiler gives it {sizes}; {HINT}"));
+    }
+    let differs = |field: &&FieldDeclaration| {
+        let question = field_question(declaration, field);
+        let offset = rust.offsets.get(&field.name).filter(|_| !field.is_bit_field);
+        let is_moved =
+            interview.answers(&question).iter().any(|answer| offset.is_some_and(|offset| answer.words()[1] != *offset));
+        is_moved || offset.is_some() && interview.is_denied(&question)
+    };
+    declaration
+        .fields
+        .iter()
+        .find(differs)
+        .map(|field| format!("the compiler gives its field `{}` another type or offset; {HINT}", field.name))
+}
+
+fn make_opaque(output: &mut Output, name: &str, Layout { size, align }: Layout) {
+    // The field has bindgen's name for such bytes, by which the other checks know them.
+    let code = format!(
+        "#[repr(C, align({align}))] #[derive(Debug, Copy, Clone, PartialEq, Eq, Hash)] \
+         pub struct {name} {{ pub _bindgen_opaque_blob: [u8; {size}] }}"
+    );
+    let default = format!(
+        "impl Default for {name} {{ fn default() -> Self {{ Self {{ _bindgen_opaque_blob: [0; {size}] }} }} }}"
+    );
+    let methods = output
+        .items()
+        .iter()
+        .enumerate()
+        .filter(|(_, item)| matches!(item, Item::Impl(_)) && owner(item).as_deref() == Some(name));
+    for index in Vec::from_iter(methods.map(|(index, _)| index)) {
+        output.remove(index);
+    }
+    if let (Some(slot), Ok(item), Ok(default)) =
+        (output.definition_mut(name), syn::parse_str(&code), syn::parse_str(&default))
+    {
+        *slot = item;
+        output.push(default);
+    }
+}
+
+/// Removes the constants of types that are now opaque, and the assertions of libclang's figures that no longer hold.
+fn remove_stale_items(output: &mut Output, opaque: &BTreeSet<&str>, layouts: &Layouts) {
+    struct Names(Vec<String>);
+    impl VisitMut for Names {
+        fn visit_type_path_mut(&mut self, ty: &mut syn::TypePath) {
+            self.0.extend(ty.path.get_ident().map(ToString::to_string));
+        }
+    }
+    for index in 0..output.items().len() {
+        let Item::Const(constant) = &mut output.items_mut()[index] else { continue };
+        let mut names = Names(Vec::new());
+        names.visit_item_const_mut(constant);
+        let is_stale = |name: &String| {
+            opaque.contains(name.as_str()) || layouts.of_name(output, name).is_some_and(|layout| layout.has_blob)
+        };
+        if names.0.iter().any(is_stale) {
+            output.remove(index);
+        }
+    }
+}

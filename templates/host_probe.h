@@ -1,0 +1,92 @@
+// Follows the user's declarations, so that cudagen can ask the host compiler about them.
+// Each answer is a constant in the object file, behind a header that cudagen searches for.
+
+typedef unsigned long long __cudagen_word;
+
+#ifndef __cplusplus
+
+#define __CUDAGEN_CONSTANT const
+#define __CUDAGEN_ALIGNMENT __alignof__
+
+#else
+
+#define __CUDAGEN_CONSTANT extern constexpr
+#define __CUDAGEN_ALIGNMENT alignof
+
+// Private members are asked about too, as is offsetof in any class.
+#ifdef __CUDACC__
+#pragma nv_diag_suppress 265, 308, 330, 410, 1427
+#endif
+
+namespace __cudagen {
+
+template <class T> using type = T;
+template <class...> struct types {};
+
+template <class A, class B> struct same {
+  static constexpr bool value = false;
+};
+template <class A> struct same<A, A> {
+  static constexpr bool value = true;
+};
+
+template <class Result, class... Parameters> types<Result, Parameters...> signature(Result (*)(Parameters...));
+template <class Result, class... Parameters> types<Result, Parameters...> signature(Result (*)(Parameters..., ...));
+
+// The ABI passes a class directly only if it can be copied or moved, and each way of doing so is trivial.
+template <class T, bool = __is_class(T) || __is_union(T)> struct hidden {
+  static constexpr bool value = false;
+};
+template <class T> struct hidden<T, true> {
+  static constexpr bool copies = __is_constructible(T, const T &), moves = __is_constructible(T, T &&);
+  static constexpr bool value = !(copies || moves) || (copies && !__is_trivially_constructible(T, const T &)) ||
+                                (moves && !__is_trivially_constructible(T, T &&));
+};
+
+template <class Types> struct hidden_pointers {
+  static constexpr __cudagen_word value = 0;
+};
+template <class First, class... Rest> struct hidden_pointers<types<First, Rest...>> {
+  static constexpr __cudagen_word rest = hidden_pointers<types<Rest...>>::value;
+  static constexpr __cudagen_word value = hidden<First>::value | rest << 1 | (rest & 1ull << 63);
+};
+template <class Result, class... Parameters> struct hidden<Result (*)(Parameters...), false> {
+  static constexpr bool value = hidden_pointers<types<Result, Parameters...>>::value != 0;
+};
+
+// The kinds are 0 for no number, 1 for signed, 2 for unsigned, 3 for floating point and 4 for bool.
+struct number {
+  __cudagen_word kind, size, bits;
+  double real;
+};
+constexpr number number_of(int n) { return {1, sizeof n, (__cudagen_word)n, 0}; }
+constexpr number number_of(long n) { return {1, sizeof n, (__cudagen_word)n, 0}; }
+constexpr number number_of(long long n) { return {1, sizeof n, (__cudagen_word)n, 0}; }
+constexpr number number_of(unsigned n) { return {2, sizeof n, n, 0}; }
+constexpr number number_of(unsigned long n) { return {2, sizeof n, n, 0}; }
+constexpr number number_of(unsigned long long n) { return {2, sizeof n, n, 0}; }
+constexpr number number_of(float n) { return {3, sizeof n, 0, (double)n}; }
+constexpr number number_of(double n) { return {3, sizeof n, 0, n}; }
+constexpr number number_of(long double n) { return {3, sizeof(double), 0, (double)n}; }
+constexpr number number_of(bool n) { return {4, sizeof n, n, 0}; }
+constexpr number number_of(const char *) { return {0, 0, 0, 0}; }
+template <class T> number number_of(T *) = delete;
+
+} // namespace __cudagen
+
+#endif
+
+#ifdef __GNUC__
+#define __CUDAGEN_USED __attribute__((used))
+#else
+#define __CUDAGEN_USED
+#endif
+
+// The header of an answer is a mark, the question's number, and the size and the alignment of the value.
+#define __CUDAGEN_ANSWER(number, ...)                                                                                  \
+  __CUDAGEN_CONSTANT struct __cudagen_answer_##number {                                                                \
+    __cudagen_word header[4];                                                                                          \
+    __cudagen_type_##number value;                                                                                     \
+  } __cudagen_value_##number __CUDAGEN_USED = {                                                                        \
+      {0x216e656761647563, number, sizeof(__cudagen_type_##number), __CUDAGEN_ALIGNMENT(__cudagen_type_##number)},     \
+      __VA_ARGS__};
