@@ -34,7 +34,7 @@ const NARROW: &[(&str, &[&str])] = &[
 fn imports(code: &str, depth: usize) -> BTreeSet<String> {
     let code: String = code.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
     let through_super = "super::".repeat(depth);
-    let is_path_start = |at: usize| !code[..at].ends_with(['"', '\\', ':']);
+    let is_path_start = |at: usize| !code[..at].ends_with(['"', '\\', ':', '_']);
     let starts = ["crate::", &through_super].into_iter().flat_map(|prefix| code.match_indices(prefix));
     let name = |(at, prefix): (usize, &str)| {
         code[at + prefix.len()..].split(|c: char| !c.is_alphanumeric()).next().map(str::to_owned)

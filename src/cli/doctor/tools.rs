@@ -115,7 +115,7 @@ pub(super) fn module(resolver: &Resolver, toolchain: &Toolchain, settings: &Sett
     examine().err().map(|error| Check::problem("module", Status::Error, &settings.blame(error)))
 }
 
-fn lacking(name: &'static str, error: &crate::Error, is_needed: bool, only_for: &str) -> Check {
+fn lacking(name: &'static str, error: &crate::base::error::Error, is_needed: bool, only_for: &str) -> Check {
     if is_needed {
         Check::problem(name, Status::Error, error)
     } else {

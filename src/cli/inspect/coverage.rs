@@ -70,7 +70,8 @@ pub(super) fn chosen(images: &[Summary], gpu: Capability) -> Option<&Summary> {
     let nearest = |kind, runs: fn(_, _) -> bool| {
         images.iter().filter(|image| image.kind == kind && runs(image.target, gpu)).max_by_key(|image| image.target)
     };
-    nearest(Form::MachineCode, crate::Arch::code_runs_on).or_else(|| nearest(Form::Ptx, crate::Arch::ptx_runs_on))
+    nearest(Form::MachineCode, crate::arch::Arch::code_runs_on)
+        .or_else(|| nearest(Form::Ptx, crate::arch::Arch::ptx_runs_on))
 }
 
 /// Works out what runs for one GPU, or else for all that are known and all that the file names.

@@ -118,7 +118,7 @@ mod tests {
     #[test]
     fn agrees_with_nvidias_headers_on_every_capability() {
         let headers = std::env::var("NEWEST_HEADERS").expect("NEWEST_HEADERS is not set; run `cargo xtask test`");
-        let (folder, cuda) = (tempfile::tempdir().unwrap(), crate::detect().unwrap());
+        let (folder, cuda) = (tempfile::tempdir().unwrap(), crate::script::detect_for_manifest().unwrap());
         let own = cuda.toolkit().include_dirs().iter().find(|folder| folder.join("cuda_occupancy.h").exists()).unwrap();
         for (include, is_newest) in [(headers.as_ref(), true), (own.as_path(), false)] {
             let oracle = folder.path().join("oracle");
@@ -130,7 +130,7 @@ mod tests {
             // 10.1 is the old number of 11.0.
             for hardware in Hardware::all().iter().filter(|hardware| hardware.capability.number() != 101) {
                 let number = hardware.capability.number();
-                if !is_newest && !cuda.toolkit().supported.contains(&crate::Arch::plain(hardware.capability)) {
+                if !is_newest && !cuda.toolkit().supported.contains(&crate::arch::Arch::plain(hardware.capability)) {
                     continue;
                 }
                 let lines = crate::base::process::succeed(Command::new(&oracle).arg(number.to_string()), "it failed")
