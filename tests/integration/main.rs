@@ -32,3 +32,4 @@ mod static_libraries;
 mod support;
 mod targets;
 mod toolkits;
+mod vouching;

@@ -52,7 +52,7 @@ fn write_not_bound(out: &mut RustWriter, omissions: &[NotBound]) {
         return;
     }
     out.doc("The declarations that have no binding, and why.");
-    out.doc("");
+    out.line("///");
     for omission in omissions {
         out.quoted_doc(&format!("- {omission}."));
     }

@@ -133,11 +133,14 @@ fn travels_alike(value: &Value, ty: &Type, layouts: &Layouts, output: &Output) -
         return layouts.of(output, ty).is_none_or(|rust| rust.has_mapped || !rust.has_blob);
     }
     let Some(rust) = layouts.of(output, ty) else { return false };
-    let mixes_filler_with_floats = value.floats > 0 && rust.has_filler && value.size <= LARGEST_IN_MIXED_REGISTERS;
+    // Filler would claim an integer register for eight bytes that C++ passes in a floating-point one, or in none.
+    let is_claimed = |word: &u16| rust.filler & word != 0 && rust.integers & word == 0;
+    let filler_claims_a_register =
+        value.size <= LARGEST_IN_MIXED_REGISTERS && !value.is_empty && [0x00ff, 0xff00].iter().any(is_claimed);
     // Only the user knows what their own type is made of.
     let has_same_parts = rust.has_mapped
         || rust.size == value.size && (rust.floats == value.floats || value.size > LARGEST_IN_REGISTERS);
-    rust.is_record && !rust.has_blob && has_same_parts && !mixes_filler_with_floats
+    rust.is_record && !rust.has_blob && has_same_parts && !filler_claims_a_register
 }
 
 /// The function that a type points to, under whatever aliases.

@@ -17,8 +17,10 @@ pub(super) struct RustLayout {
     pub is_record: bool,
     /// The number of floating-point numbers in it.
     pub floats: u64,
-    /// Whether it has integer fields where C++ has only padding or an empty class.
-    pub has_filler: bool,
+    /// A bit for each of its first bytes that is part of an integer or a pointer.
+    pub integers: u16,
+    /// A bit for each of its first bytes that is an integer field where C++ has only padding or an empty class.
+    pub filler: u16,
     /// Whether some of it is bytes that stand for members which bindgen could not show.
     pub has_blob: bool,
     /// Whether it is or holds one of the user's own types, of which only the size is known.
@@ -55,7 +57,8 @@ impl Layouts {
     }
 
     fn resolve(&self, output: &Output, ty: &Type, arguments: &Arguments, depth: usize) -> Option<RustLayout> {
-        let scalar = |size| RustLayout { size, align: size.max(1), ..RustLayout::default() };
+        let scalar =
+            |size| RustLayout { size, align: size.max(1), integers: first_bytes(size), ..RustLayout::default() };
         let constant = |expression: &syn::Expr| match expression {
             syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Int(number), .. }) => number.base10_parse::<u64>().ok(),
             syn::Expr::Path(name) => Some(arguments.get(&name.path.get_ident()?.to_string())?.as_ref()?.size),
@@ -66,7 +69,17 @@ impl Layouts {
             Type::Array(array) => {
                 let (element, length) = (self.resolve(output, &array.elem, arguments, depth)?, constant(&array.len)?);
                 let (size, floats) = (element.size.checked_mul(length)?, element.floats.saturating_mul(length));
-                Some(RustLayout { size, floats, is_record: false, offsets: BTreeMap::new(), ..element })
+                let repeated = |bits| (0..length.min(16)).fold(0, |all, index| all | moved(bits, index * element.size));
+                let (integers, filler) = (repeated(element.integers), repeated(element.filler));
+                Some(RustLayout {
+                    size,
+                    floats,
+                    integers,
+                    filler,
+                    is_record: false,
+                    offsets: BTreeMap::new(),
+                    ..element
+                })
             }
             Type::Path(path) => {
                 let last = path.path.segments.last()?;
@@ -97,7 +110,14 @@ impl Layouts {
         if let Some(layout) = self.mapped.get(name) {
             // Without figures, the type still counts as mapped, and nothing is compared with its size.
             let Layout { size, align } = layout.unwrap_or(Layout { size: 0, align: 1 });
-            return Some(RustLayout { size, align, has_mapped: true, is_record: true, ..RustLayout::default() });
+            return Some(RustLayout {
+                size,
+                align,
+                integers: first_bytes(size),
+                has_mapped: true,
+                is_record: true,
+                ..RustLayout::default()
+            });
         }
         let Some(item) = output.definition(name).filter(|_| depth < DEEPEST) else { return self.primitive(name) };
         let is_plain = given.is_empty();
@@ -138,7 +158,8 @@ impl Layouts {
             _ => C_TYPES.iter().find(|(c, _)| *c == name).map_or(name, |(_, rust)| rust),
         };
         let size = name.strip_prefix(['i', 'u', 'f'])?.parse::<u64>().ok()? / 8;
-        Some(RustLayout { size, align: size, floats: name.starts_with('f').into(), ..RustLayout::default() })
+        let (floats, integers) = if name.starts_with('f') { (1, 0) } else { (0, first_bytes(size)) };
+        Some(RustLayout { size, align: size, floats, integers, ..RustLayout::default() })
     }
 
     fn record(
@@ -161,7 +182,8 @@ impl Layouts {
             record.align = record.align.max(align);
             record.floats = record.floats.saturating_add(layout.floats);
             let is_padding = name == "_address" || name.starts_with("__bindgen_padding");
-            record.has_filler |= layout.has_filler || is_padding;
+            record.integers |= if is_padding { 0 } else { moved(layout.integers, offset) };
+            record.filler |= moved(if is_padding { first_bytes(layout.size) } else { layout.filler }, offset);
             record.has_blob |= layout.has_blob && !is_padding || name == "_bindgen_opaque_blob";
             record.has_mapped |= layout.has_mapped;
             record.offsets.insert(name, offset);
@@ -169,6 +191,14 @@ impl Layouts {
         record.size = record.size.checked_next_multiple_of(record.align)?;
         Some(record)
     }
+}
+
+fn first_bytes(count: u64) -> u16 {
+    ((1u32 << count.min(16)) - 1) as u16
+}
+
+fn moved(bits: u16, offset: u64) -> u16 {
+    (u32::from(bits) << offset.min(16)) as u16
 }
 
 /// The most that `packed` lets a field be aligned to, and the least that `align` has the type aligned to.

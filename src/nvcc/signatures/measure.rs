@@ -21,6 +21,7 @@ enum Subject {
     Type(String),
     Member(String, usize),
     Initial(String),
+    EmptyConstructor(String),
     Variable(usize),
 }
 
@@ -178,6 +179,7 @@ impl Known {
                 open.push((Subject::Type(tag.clone()), Question::Layout(name.clone())));
             } else if definition.initial == Initial::Unknown {
                 open.push((Subject::Initial(tag.clone()), Question::Initial(name.clone())));
+                open.push((Subject::EmptyConstructor(tag.clone()), Question::EmptyConstructor(name.clone())));
             }
             let Shape::Record(record) = &mut definition.shape else { continue };
             let members = record.members();
@@ -243,6 +245,11 @@ impl Known {
             Subject::Initial(tag) => {
                 let definition = self.types.get_mut(&tag)?;
                 definition.initial = Initial::of_bytes(answer.bytes.get(..definition.layout?.size as usize)?.to_vec());
+            }
+            Subject::EmptyConstructor(tag) => {
+                let definition =
+                    self.types.get_mut(&tag).filter(|definition| definition.initial == Initial::Unknown)?;
+                definition.initial = Initial::Zeros;
             }
             Subject::Member(tag, index) => {
                 let mut ty = self.member(&tag, index)?.ty.clone();

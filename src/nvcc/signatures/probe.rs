@@ -27,6 +27,8 @@ pub(crate) enum Question {
     Member { of: String, name: String, bit_field: bool },
     /// Bytes: those of `T{}`, if that is a constant.
     Initial(String),
+    /// Bytes: none. There is an answer only if the default constructor does nothing, which nvcc checks for a variable.
+    EmptyConstructor(String),
     /// Types: the variable's.
     Variable(String),
     /// Types: the result, then the parameters. The kernel's first parameter points to the function.
@@ -81,9 +83,14 @@ impl Probe<'_> {
         let mut answers = answers(&lowered, questions.len());
         if questions.iter().any(|question| matches!(question, Question::Initial(_))) {
             let ptx = outputs.text("unit.ptx")?;
-            for (number, slot) in answers.iter_mut().enumerate().filter(|(_, slot)| slot.is_none()) {
-                *slot = initial_bytes(&ptx, &format!("{VARIABLE}{number}"))
-                    .map(|bytes| Answer { bytes, ..Answer::default() });
+            for (number, (slot, question)) in answers.iter_mut().zip(questions).enumerate() {
+                let symbol = format!("{VARIABLE}{number}");
+                let bytes = match question {
+                    Question::Initial(_) => initial_bytes(&ptx, &symbol),
+                    Question::EmptyConstructor(_) => is_uninitialised(&ptx, &symbol).then(Vec::new),
+                    _ => continue,
+                };
+                *slot = bytes.map(|bytes| Answer { bytes, ..Answer::default() });
             }
         }
         Ok((lowered, answers))
@@ -105,6 +112,7 @@ impl Question {
     /// `attribute` spells `__global__` or `__device__` as the preprocessor would have.
     fn code(&self, number: usize, attribute: impl Fn(&str) -> String) -> String {
         let kernel = match self {
+            Self::EmptyConstructor(ty) => return format!("{} ::{ty} {VARIABLE}{number};", attribute("device")),
             // The wrapper makes PTX show even a struct of one number as bytes.
             Self::Initial(ty) => {
                 let wrapped = format!("__cudagen::wrapped< ::{ty} >");
@@ -126,6 +134,11 @@ impl Question {
         };
         format!("{} void {KERNEL}{number}{kernel}", attribute("global"))
     }
+}
+
+fn is_uninitialised(ptx: &str, symbol: &str) -> bool {
+    let names_it = |line: &&str| line.split([' ', '[', ';']).any(|word| word == symbol);
+    ptx.lines().filter(|line| line.starts_with('.')).find(names_it).is_some_and(|line| !line.contains('='))
 }
 
 /// The bytes with which PTX initialises a variable, as far as it lists them. Returns `None` if one is an address.
@@ -186,6 +199,15 @@ mod tests {
         let [Some(layout), None, Some(member)] = &answers[..] else { panic!("question 1 was not asked") };
         assert_eq!(layout.numbers, [16, 8, 0, 1]);
         assert_eq!((&member.numbers[..], &member.types[..]), (&[8][..], &["int const*".to_owned()][..]));
+    }
+
+    #[test]
+    fn initial_bytes_are_read_unless_one_is_an_address() {
+        let ptx = ".global .align 4 .b8 a[8] = {0, 0, 192, 63, 1};\n.global .align 8 .u64 b[2] = {258, 1};\n\
+                   .global .align 8 .u64 c[2] = {generic($str), 1};\n.global .align 4 .b8 d[8];";
+        assert_eq!(initial_bytes(ptx, "a").unwrap(), [0, 0, 192, 63, 1]);
+        assert_eq!(initial_bytes(ptx, "b").unwrap()[..9], [2, 1, 0, 0, 0, 0, 0, 0, 1]);
+        assert!(initial_bytes(ptx, "c").is_none() && is_uninitialised(ptx, "d") && !is_uninitialised(ptx, "a"));
     }
 
     #[test]

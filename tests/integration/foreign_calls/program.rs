@@ -189,7 +189,7 @@ impl Generator {
     }
 
     fn add_function(&mut self, number: usize) {
-        let (name, result) = (format!("f{number}"), self.any_type());
+        let (name, result) = (format!("call_{number}"), self.any_type());
         let parameters: Vec<_> = (0..self.random.below(10)).map(|_| self.any_type()).collect();
         let (mut body, mut arguments) = (String::new(), Vec::new());
         for (index, parameter) in parameters.iter().enumerate() {

@@ -1,0 +1,167 @@
+//! The real compiler has the last word on every binding.
+
+use crate::support::{CUDARC, Output, Run, Space, assert_has};
+
+/// Binds a static library. Returns what the command said, and the Rust.
+fn bind(space: &Space, arguments: &str) -> (Output, String) {
+    let mut command = space.cudagen(&format!("compile -o libops.a --bindings ops.rs {arguments}"));
+    (command.env("CUDAGEN_EXPLAIN", "1").succeeds(), space.read("ops.rs"))
+}
+
+/// Compiles and runs a program that includes `ops.rs`, and calls nothing in C++.
+fn rustc(space: &Space, main: &str) -> std::process::Command {
+    space.write("main.rs", &format!("mod ops {{ include!(\"ops.rs\"); }}\nfn main() {{ {main} }}"));
+    let mut command = space.command("sh");
+    command.args(["-c", "rustc --edition=2024 -Dwarnings main.rs && ./main"]);
+    command
+}
+
+#[test]
+fn constants_have_the_compilers_values_and_keep_their_types_where_they_were_right() {
+    let space = Space::new();
+    space.write("ops.cpp", "#include \"ops.h\"").write(
+        "ops.h",
+        r#"#include <stddef.h>
+        #define PLAIN 16
+        #define NEGATIVE (-3)
+        #define ALL_ONES (~0u)
+        #define TOP (1ULL << 63)
+        #define CAST ((size_t)32 << 20)
+        #define THIRD (1.0f / 3)
+        #define NAME "old"
+        #undef NAME
+        #define NAME "new\n"
+        #define GONE 1
+        #undef GONE
+        #define BEGIN extern "C" {
+        #define ALSO_BEGIN BEGIN
+        #define TWICE(x) (2 * (x))
+        #ifdef __clang__
+        #define STEP 1
+        #else
+        #define STEP 2
+        #endif
+        enum class Mode : short { First = STEP, Second };
+        enum { LOOSE = STEP };
+        namespace deep { constexpr unsigned LIMIT = 10 * STEP; }
+        static inline int helper(int x) { return x; }
+        template <class T> T generic(T x);"#,
+    );
+    let (output, code) = bind(&space, "ops.cpp --header ops.h");
+    let main = "use ops::*; let typed: (u32, i32, u32, u64, u64, f64) = (PLAIN, NEGATIVE, ALL_ONES, TOP, CAST, THIRD);
+                print!(\"{typed:?} {NAME:?} {:?} {} {deep_LIMIT}\", Mode::Second, LOOSE.0);";
+    let expected =
+        "(16, -3, 4294967295, 9223372036854775808, 33554432, 0.3333333432674408) [110, 101, 119, 10, 0] Mode(3) 2 20";
+    assert_eq!(rustc(&space, main).succeeds().stdout, expected);
+    for name in ["GONE", "BEGIN", "ALSO_BEGIN", "TWICE", "helper", "generic"] {
+        assert_has(&code, &[&format!("- `{name}` is not bound, because")]);
+        output.says(&[&format!("`{name}` is not bound")]);
+    }
+}
+
+#[test]
+fn a_header_is_read_under_the_macros_of_the_sources_that_include_it() {
+    let space = Space::new();
+    let header = "#ifdef WIDE\ntypedef double real;\n#else\ntypedef float real;\n#endif\n#ifndef TILE\n#define TILE 8\n#endif\n\
+                  struct Row { real cells[TILE]; };\nextern \"C\" real sum(const Row *row);\nextern \"C\" int other(void);";
+    space.write("ops.h", header).write("config.h", "#define WIDE\n");
+    space.write("a.cpp", "#include \"config.h\"\n#define TILE 4\n#include \"ops.h\"\n#undef WIDE");
+    assert_has(&bind(&space, "a.cpp --header ops.h").1, &["type real = f64", "[real; 4usize]", "fn sum("]);
+
+    let (output, code) = bind(space.write("b.cpp", "#define TILE 4\n#include \"ops.h\""), "a.cpp b.cpp --header ops.h");
+    output.says(&[
+        "warning: `sum` is not bound",
+        "`Row` is bound as plain bytes, because its size is not the same in all sources",
+    ]);
+    assert!(code.contains("fn other(") && !code.contains("fn sum("));
+    assert_eq!(rustc(&space, "print!(\"{}\", size_of::<ops::Row>())").succeeds().stdout, "32");
+}
+
+#[test]
+fn what_libclang_reads_otherwise_is_refused_or_opaque_in_c_and_in_cpp() {
+    let space = Space::new();
+    let text = "#ifdef __NVCC__\ntypedef double real;\n#else\ntypedef float real;\n#endif\n\
+                #ifdef __clang__\ntypedef int word;\n#else\ntypedef float word;\n#endif\n\
+                struct Cell { word w; };\n\
+                EXPORT real twice(real x) { return 2 * x; }\nEXPORT word differs(word x) { return x; }\n\
+                EXPORT void touch(struct Cell *cell) {}\nEXPORT long double wide(long double x) { return x; }\n\
+                EXPORT void each(void (*visit)(long double)) {}";
+    for (name, linkage) in [("ops.c", ""), ("ops.cpp", "extern \"C\"")] {
+        let (output, code) = bind(space.write(name, &text.replace("EXPORT", linkage)), name);
+        output.says(&[
+            "`differs` is not bound",
+            "`wide` is not bound",
+            "`each` is not bound",
+            "`Cell` is bound as plain bytes",
+        ]);
+        assert_has(&code, &["type real = f64", "fn twice(", "fn touch("]);
+        rustc(&space, "").succeeds();
+    }
+}
+
+#[test]
+fn a_template_that_only_an_array_parameter_names_has_its_real_size() {
+    let space = Space::new();
+    space.write("ops.cu", "template <class F, const F *tag = nullptr> struct Point { F x, y; };\nextern \"C\" int count(const Point<double> all[]) { return 0; }");
+    assert_has(&bind(&space, "ops.cu").1, &["nvcc gives `Point_f64_0` size 16"]);
+}
+
+const INITIALISED: &str = "struct Step { float *out; float scale = 1.5f; int stride = 2; };
+    struct Outer { char tag; Step steps[2]; dim3 grid; };
+    struct Named { const char *name = \"text\"; };
+    int next(); struct Counted { int id = next(); };";
+
+#[test]
+fn default_is_what_empty_braces_give_or_a_warning_says_that_it_is_not() {
+    let space = Space::new();
+    space.write(
+        "ops.h",
+        &format!("#include <vector_types.h>\n{INITIALISED}\nextern \"C\" void use(Outer *, Named *, Counted *);"),
+    );
+    space.write("ops.cpp", "#include \"ops.h\"");
+    space.write("k.cu", "#include \"ops.h\"\n__global__ void k(Outer o, Named n, Counted c) {}\ntemplate <class T> __global__ void never(T) {}");
+    let main = "let outer = ops::Outer::default(); print!(\"{:?} {}\", outer.steps[1].scale, outer.grid.z);";
+    for command in ["-o libops.a ops.cpp --header ops.h", "-o k.fatbin k.cu --launcher none"] {
+        let output = space.cudagen(&format!("compile --bindings ops.rs {command}")).succeeds();
+        output.says(&["`Default` gives zeros for `Counted`, `Named`, and"]);
+        assert_eq!(rustc(&space, main).succeeds().stdout, "1.5 1");
+    }
+    assert_has(&space.read("ops.rs"), &["`never` is not bound, because it is a kernel template with no instance"]);
+}
+
+#[test]
+fn a_mapped_type_is_zeroed_only_where_zeros_are_valid() {
+    let space = Space::new().package("", "");
+    space.write(
+        "k.cu",
+        "struct Handle { unsigned id; }; struct Job { Handle handle; int n; }; __global__ void k(Job) {}",
+    );
+    let with = |path: &str, main: &str| {
+        space
+            .manifest(&format!("[@.module.k]\nsources = ['k.cu']\nlauncher = 'none'\ntypes = {{ Handle = '{path}' }}"));
+        space.script("out").succeeds();
+        space.write("ops.rs", "include!(\"../out/cudagen/k.rs\");");
+        rustc(&space, main)
+    };
+    let zeroes = "print!(\"{}\", ops::Job::default().n)";
+    with("core::num::Wrapping<u32>", zeroes).succeeds();
+    with("core::num::NonZeroU32", "print!(\"{}\", size_of::<ops::Job>())").succeeds();
+    with("core::num::NonZeroU32", zeroes).fails().says(&["E0080"]);
+}
+
+#[test]
+fn committed_bindings_follow_initialisers_and_the_users_own_enums() {
+    let space =
+        Space::new().package(&format!("[dependencies]\n{CUDARC}\n[@.module.k]\nsources = ['k.cu']"), "fn main() {}");
+    let source = "enum class CullMode { Back, Front }; struct P { int n = 1; }; __global__ void k(CullMode, P) {}";
+    space.write("k.cu", source).write("bindings/gone.rs", include_str!("../fixtures/stored/package/bindings/bare.rs"));
+    space.cudagen("bindings --arch 90").succeeds().says(&["bindings/gone.rs belongs to no module"]);
+    space.script("out").succeeds();
+    for (old, new, expected) in [
+        ("Back", "None", "`CullMode::None` is new"),
+        (", Front", "", "`CullMode::Front` is gone"),
+        ("= 1", "= 2", "the type `P` was"),
+    ] {
+        space.write("k.cu", &source.replace(old, new)).script("out").fails().says(&["are stale", expected]);
+    }
+}
