@@ -3,9 +3,11 @@
 //! The `Debug` form of [`Shape`] and of what it holds is hashed into the names of some generated types, so renaming
 //! a field or a variant there would rename users' types. A test of `codegen::unify` guards this.
 
+mod demands;
 mod images;
 pub(crate) mod toolkit_types;
 
+pub(crate) use demands::Demands;
 pub(crate) use images::Images;
 
 use crate::base::codec::codec;
@@ -137,8 +139,10 @@ pub(crate) struct Kernel {
     pub architectures: Vec<String>,
     /// The first number of `__launch_bounds__`, which may differ between architectures.
     pub bounds: Vec<u64>,
+    /// Its demands on each architecture where it has any.
+    pub demands: Vec<(String, Demands)>,
 }
-codec! { struct Kernel { symbol, name, parameters, layouts, architectures, bounds } }
+codec! { struct Kernel { symbol, name, parameters, layouts, architectures, bounds, demands } }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Variable {

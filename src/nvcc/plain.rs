@@ -45,6 +45,10 @@ pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compile
         Ok((Stored { output: Bytes(outputs.bytes(OUTPUT)?), warnings: outputs.printed, interface }, read))
     })?;
     let Stored { output, warnings, interface } = tracked.value;
+    if plan.recipe.signatures == Signatures::None {
+        // No bindings are made of this source, so nothing else passes its warnings on.
+        nvcc.messages().warn_all(&interface.warnings);
+    }
     let usage = usage::parse(&warnings, plan.recipe.relocatable);
     Ok(Compiled { images: Images::new(output.0), interface, usage, inputs: tracked.watched, warnings })
 }
@@ -96,7 +100,13 @@ fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source, outputs: &Outputs) -> Res
         nvcc.run(&action.output("-o", "text").arg(&source.path), &Stage::Preprocess.of(&source.path))?.text("text")
     };
     match plan.recipe.signatures {
-        Signatures::None => Ok(Interface::default()),
+        Signatures::None if plan.recipe.format == Format::Object => Ok(Interface::default()),
+        Signatures::None => {
+            let lowered =
+                plan.architectures.all().into_iter().map(|arch| kept(outputs, source, Some(arch), "cudafe1.gpu"));
+            let warnings = lowered.flatten().flat_map(|text| signatures::tile::warnings(&text, &source.path));
+            Ok(Interface { warnings: warnings.collect(), ..Interface::default() })
+        }
         Signatures::HostFunctions => {
             let lowest = plan.architectures.lowest();
             let text = match kept(outputs, source, None, "cpp4.ii") {

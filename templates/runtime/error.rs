@@ -45,7 +45,7 @@ impl Error {
 impl From<DriverError> for Error {
     #[cold]
     fn from(cause: DriverError) -> Self {
-        Self::new(ErrorKind::Driver, in_words(cause)).caused_by(cause)
+        Self::new(ErrorKind::Driver, with_advice(cause)).caused_by(cause)
     }
 }
 
@@ -68,15 +68,67 @@ fn in_words(cause: DriverError) -> String {
     format!("{} ({:?})", words, cause.0)
 }
 
+/// The reason and the fix for an error that comes from the state of the context or the stream, whichever call meets it.
+fn advice(cause: DriverError) -> Option<&'static str> {
+    // These are numbers because cudarc has names only for the errors of the CUDA version that its feature selects.
+    Some(match cause.0 as u32 {
+        710 => {
+            "an earlier kernel failed an `assert`, and its context can run nothing more\n\
+             fix: see the assertion that the kernel printed; CUDA_LAUNCH_BLOCKING=1 makes the launch at fault fail"
+        }
+        700 | 714..=719 | 721 => {
+            "an earlier kernel crashed, and its context can run nothing more\n\
+             fix: run `cargo cudagen sanitize`; CUDA_LAUNCH_BLOCKING=1 makes the launch at fault fail"
+        }
+        702 => {
+            "an earlier kernel ran past the GPU's time limit, and its context can run nothing more\n\
+             fix: split that kernel's work over several launches"
+        }
+        214 | 220 | 226 | 911 => {
+            "the GPU met a fault, and this context can run nothing more\n\
+             fix: start the program again; `nvidia-smi -q` shows the faults of the hardware"
+        }
+        900 | 906 => {
+            "a stream capture cannot hold this call\n\
+             fix: capture a stream from `new_stream()`, and synchronise or copy variables only outside the capture"
+        }
+        901 => {
+            "an earlier error has spoilt this stream's capture\n\
+             fix: call `end_capture`, mend the first error, and capture again"
+        }
+        905 | 907 => {
+            "cudarc orders buffers with events, and an event cannot cross the bounds of a stream capture\n\
+             fix: call `disable_event_tracking()` on the context before you allocate the buffers that the graph uses"
+        }
+        _ => return None,
+    })
+}
+
+fn with_advice(cause: DriverError) -> String {
+    match advice(cause) {
+        Some(advice) => format!("{}: {}", in_words(cause), advice),
+        None => in_words(cause),
+    }
+}
+
+/// An error of the driver that is no fault of the kernel or of its launch configuration.
+#[cold]
+fn could_not_launch(entry: &Entry, cause: DriverError) -> Error {
+    let message = format!("could not launch `{}`: {}", entry.method, with_advice(cause));
+    Error::new(ErrorKind::Driver, message).caused_by(cause)
+}
+
 impl Module {
     /// The GPU in words, and its capability as an architecture list spells it.
     fn gpu(&self) -> (String, i32) {
-        let (major, minor) = self.context.compute_capability().unwrap_or_default();
-        let name = self.context.name().unwrap_or_default();
-        (format!("{} (compute capability {}.{})", name, major, minor), major * 10 + minor)
+        let (name, number) = (self.context.name().unwrap_or_default(), self.limits.capability);
+        (format!("{} (compute capability {}.{})", name, number / 10, number % 10), number)
     }
 
     fn explain_load(&self, image: usize, cause: DriverError) -> Error {
+        if advice(cause).is_some() {
+            return cause.into();
+        }
         let mut number = 0;
         // SAFETY: the pointer is to a live integer.
         let _ = unsafe { sys::cuDriverGetVersion(&mut number) };
@@ -94,7 +146,7 @@ impl Module {
         } else if cause.0 == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY {
             ("the GPU has no memory left", "free some GPU memory".into())
         } else {
-            ("the driver refused it", format!("unless an earlier kernel failed, {}; or {}", rebuild, update))
+            ("the driver refused it", format!("{}; or {}", rebuild, update))
         };
         let message = format!(
             "could not load the kernels of `{}`: {}\n  the program holds: {} (built with CUDA {}.{})\n  the GPU is: {}\n  \

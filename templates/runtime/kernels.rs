@@ -15,9 +15,14 @@ struct Entry {
     symbol: &'static str,
     method: &'static str,
     image: usize,
+    /// The architectures that define it, among those that the bindings cover.
     architectures: &'static str,
+    /// The architectures that define it in this build, with spaces between them.
+    built_for: &'static str,
     /// The thread counts in its `__launch_bounds__`.
     bounds: &'static [u64],
+    /// Its demands on each architecture where it has any.
+    demands: &'static [(&'static str, Demands)],
 }
 
 struct Module {
@@ -33,7 +38,8 @@ struct Function {
     handle: CudaFunction,
     max_threads: u32,
     static_shared: u32,
-    /// The dynamic shared memory that the driver has been told to allow.
+    demands: Demands,
+    /// The dynamic shared memory that the driver is known to allow. The user may have raised the real limit further.
     allowed_shared: AtomicU32,
     /// The last answer about occupancy: shared bytes above, block size below.
     best_block: AtomicU64,
@@ -55,9 +61,20 @@ impl Kernels {
         }))
     }
 
-    /// Loads every image now, so that a GPU that this build does not serve shows at start-up.
+    /// Loads every image and kernel now, so that no launch waits for that, and a GPU that this build does not serve
+    /// shows at start-up.
     pub fn preload(&self) -> Result<(), Error> {
-        (0..self.0.images.len()).try_for_each(|index| self.0.image(index).map(drop))
+        for image in 0..self.0.images.len() {
+            self.0.image(image)?;
+        }
+        // With lazy loading, which is the driver's default, a kernel is loaded only when it is looked up.
+        for kernel in 0..KERNELS.len() {
+            match self.0.function(kernel) {
+                Err(error) if error.kind() != ErrorKind::Unavailable => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// The context that these kernels belong to.
@@ -72,10 +89,15 @@ impl Kernels {
 
     /// Whether a kernel exists and can run on this GPU.
     pub fn has(&self, symbol: &str) -> bool {
-        self.function(symbol).is_ok()
+        let Ok(kernel) = find(symbol) else { return false };
+        match self.0.function(kernel) {
+            Ok(_) => true,
+            // A context in which a kernel has failed loads nothing, which says nothing about this kernel.
+            Err(error) => error.kind() == ErrorKind::Driver && self.0.is_built_for_gpu(&KERNELS[kernel]),
+        }
     }
 
-    /// The block size that gives a kernel its best occupancy on this GPU.
+    /// The block size that gives a kernel its best occupancy on this GPU, or the threads of its `__block_size__`.
     pub fn best_block_size(&self, symbol: &str, shared_bytes: u32) -> Result<u32, Error> {
         let kernel = find(symbol)?;
         let function = self.0.function(kernel)?;
@@ -140,11 +162,16 @@ impl Module {
         self.context.bind_to_thread()?;
         let handle = image.load_function(entry.symbol).map_err(|cause| self.explain_lookup(entry, cause))?;
         let static_shared = handle.shared_size_bytes()? as u32;
+        let demands = self.demands(entry, &handle)?;
+        if let Some(cluster) = demands.cluster {
+            allow_cluster_size(&handle, cluster)?;
+        }
         let function = Function {
             max_threads: handle.max_threads_per_block()? as u32,
             allowed_shared: AtomicU32::new(self.limits.shared_by_default.saturating_sub(static_shared)),
             best_block: AtomicU64::new(0),
             static_shared,
+            demands,
             handle,
         };
         Ok(self.functions[kernel].get_or_init(|| function))
@@ -162,6 +189,9 @@ impl Module {
 
 impl Function {
     fn best_block_size(&self, shared_bytes: u32) -> Result<u32, Error> {
+        if let Some(block) = self.demands.block {
+            return Ok(volume(block) as u32);
+        }
         let known = self.best_block.load(Ordering::Relaxed);
         if known != 0 && known >> 32 == u64::from(shared_bytes) {
             return Ok(known as u32);

@@ -25,7 +25,7 @@ impl From<(u32, u32, u32)> for Dim {
 #[must_use]
 pub struct Launch {
     extent: Extent,
-    /// `None` is the size with the best occupancy.
+    /// `None` is the kernel's `__block_size__`, or else the size with the best occupancy.
     block: Option<[u32; 3]>,
     shared_bytes: u32,
     cluster: Option<[u32; 3]>,
@@ -48,8 +48,8 @@ impl Launch {
         Self::with(Extent::Blocks(grid.into().0), Some(block.into().0))
     }
 
-    /// At least `n` threads, in blocks of the size that gives the kernel its best occupancy.
-    /// Here and in the other `for_` functions, no elements means no launch.
+    /// At least `n` threads, in blocks of the kernel's `__block_size__` or else of the size with the best occupancy.
+    /// Here and in the other `for_` functions, the grid is rounded up to whole clusters, and no elements means no launch.
     pub fn for_elements(n: usize) -> Self {
         Self::with(Extent::Threads([n as u64, 1, 1]), None)
     }
@@ -75,7 +75,7 @@ impl Launch {
     }
 
     /// Groups the blocks into clusters (compute capability 9.0 and later).
-    /// A grid from a `for_` function is rounded up to whole clusters.
+    /// A kernel whose attributes give the size of its clusters does not need this.
     pub fn cluster(self, blocks: impl Into<Dim>) -> Self {
         Self { cluster: Some(blocks.into().0), ..self }
     }
@@ -85,17 +85,15 @@ impl Launch {
         Self { cooperative: true, ..self }
     }
 
-    /// In 64 bits, so that too large a grid is reported and not cut short.
-    #[inline]
-    fn grid(&self, block: [u32; 3]) -> [u64; 3] {
-        match self.extent {
-            Extent::Blocks(grid) => [grid[0].into(), grid[1].into(), grid[2].into()],
-            Extent::Threads(threads) => [0, 1, 2].map(|axis| {
-                let cluster = self.cluster.map_or(1, |cluster| u64::from(cluster[axis].max(1)));
-                threads[axis].div_ceil(block[axis].max(1).into()).div_ceil(cluster).saturating_mul(cluster)
-            }),
-        }
-    }
+}
+
+/// The blocks that hold these threads, in whole clusters. With 64 bits, too large a grid is reported and not cut short.
+#[inline]
+fn blocks_for(threads: [u64; 3], block: [u32; 3], cluster: [u32; 3]) -> [u64; 3] {
+    [0, 1, 2].map(|axis| {
+        let cluster = u64::from(cluster[axis].max(1));
+        threads[axis].div_ceil(block[axis].max(1).into()).div_ceil(cluster).saturating_mul(cluster)
+    })
 }
 
 impl From<LaunchConfig> for Launch {
@@ -134,20 +132,31 @@ impl Module {
         arguments: &mut [*mut c_void],
     ) -> Result<(), Error> {
         let (entry, function) = (&KERNELS[kernel], self.function(kernel)?);
-        self.context.bind_to_thread()?;
+        // cudarc reports here what went wrong while it ordered the buffers.
+        self.context.bind_to_thread().map_err(|cause| could_not_launch(entry, cause))?;
         self.allow_shared(entry, function, config.shared_bytes)?;
-        let block = match config.block {
+        let demands = &function.demands;
+        let block = match config.block.or(demands.block) {
             Some(block) => block,
             None => [function.best_block_size(config.shared_bytes)?, 1, 1],
         };
-        if matches!(config.extent, Extent::Threads(threads) if threads.contains(&0)) {
-            return Ok(());
-        }
-        let grid = self.check_shape(entry, function, config.grid(block), block)?;
+        let grid = match config.extent {
+            Extent::Blocks(grid) => self.check_shape(entry, function, grid.map(u64::from), block)?,
+            Extent::Threads(threads) if threads.contains(&0) => return Ok(()),
+            Extent::Threads(threads) => {
+                if let Some(conflict) = demands.conflict(None, block, config.cluster) {
+                    return Err(past_limit(entry, conflict));
+                }
+                let blocks = blocks_for(threads, block, config.cluster.or(demands.cluster).unwrap_or([1; 3]));
+                demands.in_grid_units(self.check_shape(entry, function, blocks, block)?)
+            }
+        };
 
         let (handle, stream, bytes) = (function.handle.cu_function(), stream.cu_stream(), config.shared_bytes);
         let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
-        let launched = if let Some(cluster) = config.cluster {
+        // A grid that counts clusters has their size from the kernel, and need not be a multiple of it.
+        let cluster = config.cluster.filter(|given| !demands.counts_clusters || demands.cluster != Some(*given));
+        let launched = if let Some(cluster) = cluster {
             self.allow_cluster(entry, function, grid, cluster)?;
             let mut attributes = [
                 LaunchAttribute::new(LaunchAttribute::CLUSTER_DIMENSION, &cluster),

@@ -6,7 +6,8 @@ struct Limits {
     shared_by_default: u32,
     shared_at_most: u32,
     multiprocessors: u32,
-    has_clusters: bool,
+    /// The compute capability as an architecture list spells it: 86 for 8.6.
+    capability: i32,
 }
 
 impl Limits {
@@ -33,7 +34,7 @@ impl Limits {
             shared_at_most: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
                 .max(shared_by_default),
             multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-            has_clusters: context.compute_capability()?.0 >= 9,
+            capability: context.compute_capability().map(|(major, minor)| major * 10 + minor)?,
         })
     }
 }
@@ -45,6 +46,13 @@ fn past_limit(entry: &Entry, what: String) -> Error {
 
 fn volume(size: [u32; 3]) -> u64 {
     (u64::from(size[0]) * u64::from(size[1])).saturating_mul(size[2].into())
+}
+
+fn allow_cluster_size(handle: &CudaFunction, cluster: [u32; 3]) -> Result<(), DriverError> {
+    if volume(cluster) <= Limits::PORTABLE_CLUSTER {
+        return Ok(());
+    }
+    handle.set_attribute(sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
 }
 
 impl Module {
@@ -101,11 +109,13 @@ impl Module {
             let what = format!("{} bytes of dynamic and {} of static shared memory", bytes, own);
             return Err(past_limit(entry, format!("it asks for {}, and this GPU allows a block {}", what, most)));
         }
-        // Only ever raised, so that no thread lowers it under another's launch.
+        // The limit is only ever raised, since another thread's launch or the user's untyped one may rest on it.
         let _setup = self.setup.lock().unwrap_or_else(PoisonError::into_inner);
         if bytes > function.allowed_shared.load(Ordering::Acquire) {
             let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            function.handle.set_attribute(attribute, bytes as i32)?;
+            if function.handle.get_attribute(attribute)? < bytes as i32 {
+                function.handle.set_attribute(attribute, bytes as i32)?;
+            }
             function.allowed_shared.store(bytes, Ordering::Release);
         }
         Ok(())
@@ -118,18 +128,14 @@ impl Module {
         grid: [u32; 3],
         cluster: [u32; 3],
     ) -> Result<(), Error> {
-        if !self.limits.has_clusters {
+        if self.limits.capability < 90 {
             let gpu = self.gpu().0;
             return Err(past_limit(entry, format!("clusters need compute capability 9.0, and this is {}", gpu)));
         }
-        if (0..3).any(|axis| grid[axis].checked_rem(cluster[axis]) != Some(0)) {
+        if !is_whole_clusters(grid, cluster) {
             return Err(past_limit(entry, format!("a grid of {:?} is not whole clusters of {:?}", grid, cluster)));
         }
-        if volume(cluster) > Limits::PORTABLE_CLUSTER {
-            let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
-            function.handle.set_attribute(attribute, 1)?;
-        }
-        Ok(())
+        Ok(allow_cluster_size(&function.handle, cluster)?)
     }
 
     /// Names the limits that are too costly to check before every launch.
@@ -143,7 +149,11 @@ impl Module {
         block: [u32; 3],
         cause: DriverError,
     ) -> Error {
-        let error = if cause.0 == sys::CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE {
+        let error = if advice(cause).is_some() {
+            could_not_launch(entry, cause)
+        } else if let Some(conflict) = function.demands.conflict(Some(grid), block, config.cluster) {
+            past_limit(entry, conflict)
+        } else if cause.0 == sys::CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE {
             let (threads, bytes) = (volume(block) as u32, config.shared_bytes as usize);
             let each = function.handle.occupancy_max_active_blocks_per_multiprocessor(threads, bytes, None);
             let most = each.unwrap_or_default() * self.limits.multiprocessors;
@@ -154,7 +164,7 @@ impl Module {
             let most = Limits::PORTABLE_CLUSTER;
             past_limit(entry, format!("{} ({} blocks always do); the grid is {:?}", rule, most, grid))
         } else {
-            Error::new(ErrorKind::Driver, format!("could not launch `{}`: {}", entry.method, in_words(cause)))
+            could_not_launch(entry, cause)
         };
         error.caused_by(cause)
     }

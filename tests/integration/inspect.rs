@@ -186,6 +186,27 @@ fn a_browser_draws_the_page() {
 }
 
 #[test]
+fn an_entry_of_an_unknown_kind_is_skipped_with_a_note() {
+    let space = Space::new();
+    built(&space, "k.o", "");
+    let mut bytes = std::fs::read(space.path("k.o")).unwrap();
+    let number = |bytes: &[u8], at: usize| u32::from_le_bytes(bytes[at..at + 4].try_into().unwrap()) as usize;
+    let first = bytes.windows(8).position(|start| start == [0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0]).unwrap() + 16;
+    let second = first + number(&bytes, first + 4) + number(&bytes, first + 8);
+
+    bytes[first] = 128;
+    std::fs::write(space.path("k.o"), &bytes).unwrap();
+    let output = space.cudagen("inspect k.o --json").succeeds();
+    assert_has(&output.stderr, &["note: k.o holds Tile IR, which is skipped"]);
+    assert_eq!(output.json()["skipped"], json!([{"file": "k.o", "kind": 128}]));
+    assert_eq!(column(&output.json()["images"], "arch"), "compute_90");
+
+    bytes[second] = 77;
+    std::fs::write(space.path("k.o"), &bytes).unwrap();
+    space.cudagen("inspect k.o").ends_with(&[1]).says(&["of a kind that cudagen reads", "kind 77 in k.o", "fix: "]);
+}
+
+#[test]
 fn foreign_and_cut_files_get_one_clear_error() {
     let space = Space::new();
     for file in ["k.fatbin", "libk.a", "k.ptx"] {

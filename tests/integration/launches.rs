@@ -1,8 +1,9 @@
 //! What a typed launch hands to the driver, seen through a stand-in for it.
 
-use crate::support::{CUDARC, Run, Space};
+use crate::support::{CUDARC, Run, Space, assert_has, toolkit};
 
 const KERNELS: &str = r#"
+#include <cuda.h>
 enum class Mode : unsigned short { A, B = 0x0b0a };
 struct Pair { int a; Mode mode; unsigned char tail[2]; };
 extern "C" __global__ void mixed(char c, double d, const float* x, Pair p, float4 v, bool b, int* y, void* raw, Mode m) {}
@@ -10,12 +11,24 @@ extern "C" __global__ void __launch_bounds__(128) bounded() {}
 extern "C" __global__ void plain() {}
 #if __CUDA_ARCH__ >= 900
 extern "C" __global__ void newer() {}
+#define NEWER(...) __VA_ARGS__
+#else
+#define NEWER(...)
 #endif
+#if __CUDACC_VER_MAJOR__ < 13
+#undef __block_size__
+#define __block_size__(...)
+#endif
+extern "C" __global__ void NEWER(__cluster_dims__(2, 3, 1)) clustered() {}
+extern "C" __global__ void NEWER(__cluster_dims__(16, 1, 1)) wide() {}
+extern "C" __global__ void NEWER(__block_size__((64, 1, 1), (2, 1, 1))) sized() {}
+struct Tagged { CUtensorMap map; char tag; };
+extern "C" __global__ void maps(const __grid_constant__ CUtensorMap map, Tagged tagged) {}
 "#;
 
 const PROGRAM: &str = r#"
 module!(k);
-use cudarc::driver::{CudaContext, LaunchConfig};
+use cudarc::driver::{CudaContext, LaunchConfig, sys};
 use k::{Launch, Raw};
 
 fn main() -> Result<(), k::Error> {
@@ -64,6 +77,38 @@ fn main() -> Result<(), k::Error> {
                 report(m.plain(&CudaContext::new(1)?.default_stream(), Launch::new(1, 1)));
                 assert!(m.has("plain") && !m.has("newer"));
             }
+            "clusters" => {
+                m.clustered(&stream, Launch::for_1d(384, 128))?;
+                m.wide(&stream, Launch::for_elements(1))?;
+            }
+            "sized" => {
+                for launch in [Launch::for_elements(129), Launch::for_1d(257, 64).cluster(2), Launch::new(3, 1), Launch::for_1d(1, 32)] {
+                    report(m.sized(&stream, launch));
+                }
+                report(m.clustered(&stream, Launch::for_1d(1, 1).cluster(4)));
+            }
+            "raised" => {
+                m.function("plain")?.set_attribute(sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 80_000)?;
+                for bytes in [60_000, 90_000] { m.plain(&stream, Launch::new(1, 1).shared_bytes(bytes))? }
+            }
+            "maps" => {
+                let map = sys::CUtensorMap { opaque: [0x0807060504030201; 16] };
+                m.maps(&stream, Launch::new(1, 1), map, k::Tagged { map, tag: 1 })?;
+            }
+            "failed" => {
+                report(m.plain(&stream, Launch::new(1, 1)));
+                println!("has {:?}", ["plain", "newer", "absent"].map(|name| m.has(name)));
+            }
+            "captured" => {
+                let stream = context.new_stream()?;
+                let (x, mut y) = (stream.alloc::<f32>(8)?, stream.alloc::<i32>(8)?);
+                // The first launch meets the error while it loads its image, and the second finds the image loaded.
+                for _ in 0..2 {
+                    let (pair, v) = Default::default();
+                    report(m.mixed(&stream, Launch::new(1, 1), 0, 0.0, &x, pair, v, false, &mut y, &mut Raw::<u8>::null(&stream), k::Mode::A));
+                    m.preload()?;
+                }
+            }
             _ => report(m.preload()),
         }
     }
@@ -73,12 +118,15 @@ fn main() -> Result<(), k::Error> {
 
 /// Builds the program, and gives a way to run one of its cases.
 fn program() -> impl Fn(&str, &[(&str, &str)]) -> String {
-    let space = Space::new().package(&format!("[dependencies]\n{CUDARC}\n[@.module.k]\nsources = ['k.cu']"), PROGRAM);
+    let module = "[@.module.k]\nsources = ['k.cu']\ntypes.CUtensorMap_st = 'cudarc::driver::sys::CUtensorMap'";
+    let space = Space::new().package(&format!("[dependencies]\n{CUDARC}\n{module}"), PROGRAM);
     space.write("k.cu", KERNELS).cargo("build").env("CUDAGEN_ARCH", "80;90").succeeds();
     move |case, variables| {
         let mut command = space.command(space.program());
         command.arg(case).env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "8.6,8.6");
-        command.env("STAND_IN_KERNELS", "mixed:1024:1,8,8,8,16,1,8,8,2 bounded:128: plain:1024:");
+        let kernels =
+            "mixed:1024:1,8,8,8,16,1,8,8,2 bounded:128: plain:1024: clustered:1024: wide:1024: sized:1024: maps:1:128";
+        command.env("STAND_IN_KERNELS", kernels);
         command.envs(variables.iter().copied()).succeeds().stdout
     }
 }
@@ -91,6 +139,8 @@ fn a_launch_passes_exact_bytes_and_holds_the_ordering_guards() {
                     010203040a0b0506 0000803f0000000000000000000000c0 01 0020000000000000 cdab000000000000 0a0b\n";
     assert_eq!(run("arguments", &[]), expected);
 
+    assert_has(&run("maps", &[]), &[&format!(">>> {}\n", "0102030405060708".repeat(16))]);
+
     let log = run("guards", &[]);
     let (before, after) = log.split_once("returned").unwrap().0.split_once("launch").unwrap();
     assert_eq!((before.matches("waits").count(), before.matches("records").count()), (3, 0), "{log}");
@@ -99,7 +149,8 @@ fn a_launch_passes_exact_bytes_and_holds_the_ordering_guards() {
 
 #[test]
 fn helpers_give_the_right_shapes() {
-    let log = program()("shapes", &[]).replace("launch plain ", "");
+    let run = program();
+    let log = run("shapes", &[]).replace("launch plain ", "");
     let expected = [
         "<<<(3,1,1),(384,1,1),0>>>",
         "<<<(2,1,1),(256,1,1),0>>>",
@@ -111,6 +162,79 @@ fn helpers_give_the_right_shapes() {
         "<<<(1,1,1),(1,1,1),60000>>>",
     ];
     assert_eq!(log.lines().skip(2).collect::<Vec<_>>(), expected);
+
+    let log = run("raised", &[]);
+    let limits: Vec<_> = log.lines().filter_map(|line| line.strip_prefix("attribute 8 = ")).collect();
+    assert_eq!(limits, ["80000", "90000"], "a limit that the user raised is never lowered");
+}
+
+#[test]
+fn a_kernels_attributes_shape_its_launches_on_the_architectures_that_have_them() {
+    let run = program();
+    let lines = |case, gpu, ptx| {
+        let log = run(case, &[("STAND_IN_GPUS", gpu), ("STAND_IN_PTX", ptx)]);
+        log.lines().skip(2).map(str::to_owned).collect::<Vec<_>>()
+    };
+    let rounded =
+        ["launch clustered <<<(4,3,1),(128,1,1),0>>>", "attribute 14 = 1", "launch wide <<<(16,1,1),(384,1,1),0>>>"];
+    assert_eq!(lines("clusters", "9.0", "90"), rounded);
+    assert_eq!(lines("clusters", "12.0", "90"), rounded);
+    let plain = ["launch clustered <<<(3,1,1),(128,1,1),0>>>", "launch wide <<<(1,1,1),(384,1,1),0>>>"];
+    assert_eq!(lines("clusters", "8.6", "80"), plain);
+
+    if toolkit().version() >= cudagen::Version::new(13, 0) {
+        // The driver counts the grid of this kernel in clusters of two blocks.
+        let expected = [
+            "launch sized <<<(2,1,1),(64,1,1),0>>>",
+            "launch sized <<<(3,1,1),(64,1,1),0>>>",
+            "launch sized <<<(3,1,1),(1,1,1),0>>>",
+            "Limit: cannot launch `sized`: a block is [32, 1, 1], and the kernel's __block_size__ is [64, 1, 1]",
+            "Limit: cannot launch `clustered`: a cluster is [4, 1, 1], and the kernel's own cluster size is [2, 3, 1]",
+        ];
+        assert_eq!(lines("sized", "9.0", "90"), expected);
+    }
+}
+
+#[test]
+fn the_state_of_a_context_is_not_blamed_on_the_build() {
+    let run = program();
+    for (status, gpu, words, has) in [
+        ("710", "8.6", "an earlier kernel failed an `assert`", "[true, false, false]"),
+        ("700", "9.0", "an earlier kernel crashed", "[true, true, false]"),
+        ("719", "7.5", "an earlier kernel crashed", "[false, false, false]"),
+    ] {
+        let log = run("failed", &[("STAND_IN_LOAD", status), ("STAND_IN_GPUS", gpu)]);
+        assert_has(&log, &["Driver: ", words, "\nfix: ", has]);
+        assert!(!log.contains("rebuild") && !log.contains("update"), "{log}");
+    }
+    assert_has(&run("failed", &[("STAND_IN_LOAD", "209")]), &["Load: ", "[false, false, false]"]);
+
+    let log = run("captured", &[("STAND_IN_WAIT", "905")]);
+    assert_eq!(log.matches("fix: call `disable_event_tracking()`").count(), 2, "{log}");
+
+    // `newer` does not exist for this GPU, which is no reason to fail.
+    let log = run("preload", &[("STAND_IN_LOOKUPS", "1")]);
+    let expected =
+        ["bounded", "clustered", "maps", "mixed", "plain", "sized", "wide"].map(|name| format!("look up {name}"));
+    assert_eq!(log.lines().skip(2).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_tile_kernel_is_named_where_nvcc_leaves_it_out() {
+    if toolkit().version() < cudagen::Version::new(13, 4) {
+        return eprintln!("skipped: tile kernels need CUDA 13.4");
+    }
+    let space = Space::new();
+    space.write("k.cu", "__tile_global__ void tiled(float*) {}\n__global__ void plain() {}\n");
+    for kind in ["fatbin", "ptx"] {
+        space.manifest(&format!(
+            "[@.module.k]\nkind = '{kind}'\nsources = ['k.cu']\nflags = ['-std=c++20', '--enable-tile']"
+        ));
+        // The second build takes the source from the cache.
+        for _ in 0..2 {
+            space.script(kind).succeeds().says(&["the tile kernel `tiled` in k.cu is left out"]).never_says("`plain`");
+        }
+    }
 }
 
 #[test]
@@ -136,10 +260,7 @@ fn errors_name_the_limit_or_the_fix() {
         ("200", "11080", "the driver is too old"),
     ] {
         let log = run("load", &[("STAND_IN_LOAD", status), ("STAND_IN_DRIVER", driver), ("STAND_IN_GPUS", "7.5")]);
-        crate::support::assert_has(
-            &log,
-            &[expected, "holds: sm_80, sm_90, compute_90", "(compute capability 7.5)", "\nfix: "],
-        );
+        assert_has(&log, &[expected, "holds: sm_80, sm_90, compute_90", "(compute capability 7.5)", "\nfix: "]);
         assert_eq!(log.contains("CUDAGEN_ARCH=75"), status != "200");
     }
 }

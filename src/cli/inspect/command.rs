@@ -62,6 +62,9 @@ pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         gpu,
         Launch { gpu: gpu.map(|gpu| gpu.to_string()), block: arguments.block, dynamic_shared_bytes: arguments.shared },
     )?;
+    for skipped in &inspection.skipped {
+        say(format_args!("note: {}", skipped.note()));
+    }
     if let Some(name) = &arguments.ptx {
         return print(listing::ptx(&inputs, &listing::symbol(&inspection, name)?, gpu)?.trim_end());
     }

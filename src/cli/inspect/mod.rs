@@ -17,7 +17,7 @@ use crate::cpp::demangle;
 use crate::nvcc::signatures;
 use crate::toolchain::{Version, releases};
 use read::cubin::{self, Resources};
-use read::{Form, Image};
+use read::{Form, Image, UnknownKinds};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -80,10 +80,30 @@ pub(crate) struct Inspection {
     pub gpus: Vec<coverage::Verdict>,
     pub launch: Launch,
     pub kernels: Vec<Kernel>,
+    pub skipped: Vec<Skipped>,
 }
 
-/// Calls `visit` with each image of a file.
-fn each_image(path: &Path, visit: &mut dyn FnMut(Image) -> Result<()>) -> Result<()> {
+/// A file's fatbin entries of one kind that cannot be read.
+#[derive(Serialize)]
+pub(crate) struct Skipped {
+    pub file: String,
+    pub kind: u64,
+}
+
+impl Skipped {
+    const TILE_IR: u64 = 128;
+
+    pub fn note(&self) -> String {
+        let what = match self.kind {
+            Self::TILE_IR => "Tile IR".to_owned(),
+            other => format!("code of the unknown kind {other}"),
+        };
+        format!("{} holds {what}, which is skipped; the file may run on more GPUs than a report shows", self.file)
+    }
+}
+
+/// Calls `visit` with each image of a file, and returns the kinds of its other entries.
+fn each_image(path: &Path, visit: &mut dyn FnMut(Image) -> Result<()>) -> Result<UnknownKinds> {
     // Opening a pipe would wait for ever.
     let is_file = path.metadata().map_err(|error| files::failed("read", path, error))?.is_file();
     if !is_file {
@@ -91,7 +111,9 @@ fn each_image(path: &Path, visit: &mut dyn FnMut(Image) -> Result<()>) -> Result
             .fix("name a file that a build made"));
     }
     let file = std::fs::File::open(path).map_err(|error| files::failed("read", path, error))?;
-    read::images(file, visit).map_err(|error| error.within(path.display()))
+    let mut unknown = UnknownKinds::new();
+    read::images(file, &mut unknown, visit).map_err(|error| error.within(path.display()))?;
+    Ok(unknown)
 }
 
 /// Collects images, each fatbin once: an `rlib` and a library with debug information hold theirs twice.
@@ -99,12 +121,13 @@ fn each_image(path: &Path, visit: &mut dyn FnMut(Image) -> Result<()>) -> Result
 pub(crate) struct Collector {
     fatbins: BTreeMap<(String, usize), (blake3::Hasher, Vec<Summary>)>,
     rows: usize,
+    skipped: Vec<Skipped>,
 }
 
 impl Collector {
     #[cfg(any(test, fuzzing))]
     pub fn add_all(&mut self, reader: impl std::io::Read + std::io::Seek) -> Result<()> {
-        read::images(reader, &mut |image| self.add("", image))
+        read::images(reader, &mut UnknownKinds::new(), &mut |image| self.add("", image))
     }
 
     fn add(&mut self, file: &str, image: Image) -> Result<()> {
@@ -174,7 +197,7 @@ impl Collector {
         }
         kernels.sort_by(|a, b| b.trouble().cmp(&a.trouble()).then_with(|| (&a.name, &a.arch).cmp(&(&b.name, &b.arch))));
         let gpus = coverage::of(&loaded, gpu);
-        Inspection { images: fatbins.into_iter().flatten().collect(), gpus, launch, kernels }
+        Inspection { images: fatbins.into_iter().flatten().collect(), gpus, launch, kernels, skipped: self.skipped }
     }
 }
 
@@ -200,7 +223,13 @@ fn loaded(fatbins: &[Vec<Summary>]) -> Vec<&[Summary]> {
 pub(crate) fn of(files: &[(PathBuf, String)], gpu: Option<Capability>, launch: Launch) -> Result<Inspection> {
     let mut collector = Collector::default();
     for (path, name) in files {
-        each_image(path, &mut |image| collector.add(name, image))?;
+        let unknown = each_image(path, &mut |image| collector.add(name, image))?;
+        collector.skipped.extend(unknown.into_iter().map(|kind| Skipped { file: name.clone(), kind }));
+    }
+    if collector.fatbins.is_empty() && !collector.skipped.is_empty() {
+        return Err(Error::new(ErrorKind::Input, "found no CUDA code of a kind that cudagen reads")
+            .list("skipped", collector.skipped.iter().map(|one| format!("kind {} in {}", one.kind, one.file)))
+            .fix("if the file is not damaged, update cudagen or read it with cuobjdump"));
     }
     if collector.fatbins.is_empty() {
         return Err(Error::new(ErrorKind::Input, "found no CUDA code")

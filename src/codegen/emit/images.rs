@@ -4,10 +4,12 @@ use super::fatbin::{Bound, Contents};
 use super::types::cudarc_path;
 use super::{constant_name, path_from};
 use crate::arch::Architectures;
+use crate::base::text::join;
 use crate::codegen::api::{Api, Member};
 use crate::codegen::names::identity;
 use crate::codegen::writer::RustWriter;
 use crate::config::{Launcher, Launchers};
+use crate::interface::{Demands, Kernel};
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -15,6 +17,7 @@ const RUNTIME: &str = concat!(
     include_str!("../../../templates/runtime/kernels.rs"),
     include_str!("../../../templates/runtime/error.rs"),
     include_str!("../../../templates/runtime/launch.rs"),
+    include_str!("../../../templates/runtime/demands.rs"),
     include_str!("../../../templates/runtime/limits.rs"),
     include_str!("../../../templates/runtime/pointers.rs"),
     include_str!("../../../templates/runtime/variable.rs"),
@@ -35,15 +38,16 @@ struct Placed<'a> {
     member: &'a Member,
     symbol: &'a str,
     image: usize,
-    bounds: &'a [u64],
+    /// It is `None` for a variable, and for a kernel that this build lacks.
+    kernel: Option<&'a Kernel>,
 }
 
 /// A `fatbin` module's whole file. Without `built`, it has the same API and empty images.
 pub(crate) fn file(module: &str, launchers: &Launchers, api: &Api, built: Option<&Built>) -> String {
     let (kernels, variables) =
         built.map_or((&[][..], &[][..]), |built| (&built.contents.kernels, &built.contents.variables));
-    let kernels = place(api, &api.kernels, kernels, |kernel| (&kernel.symbol, &kernel.bounds));
-    let variables = place(api, &api.variables, variables, |variable| (&variable.symbol, &[]));
+    let kernels = place(api, &api.kernels, kernels, |kernel| (&kernel.symbol, Some(kernel)));
+    let variables = place(api, &api.variables, variables, |variable| (&variable.symbol, None));
     let mut by_symbol: Vec<_> = (0..kernels.len()).collect();
     by_symbol.sort_by_key(|index| kernels[*index].symbol);
 
@@ -83,7 +87,7 @@ fn place<'a, T>(
     api: &Api,
     members: &'a [Member],
     found: &'a [Bound<T>],
-    parts: fn(&T) -> (&str, &[u64]),
+    parts: fn(&T) -> (&str, Option<&Kernel>),
 ) -> Vec<Placed<'a>> {
     let by_symbol: BTreeMap<_, _> = found.iter().map(|one| ((one.source.name, parts(&one.item).0), one)).collect();
     // Parts of some symbols differ between builds. Such a member is matched only where there is no doubt.
@@ -104,12 +108,12 @@ fn place<'a, T>(
         .or_else(|| renamed(member))
     {
         Some(one) => {
-            let (symbol, bounds) = parts(&one.item);
-            Placed { member, symbol, image: one.image, bounds }
+            let (symbol, kernel) = parts(&one.item);
+            Placed { member, symbol, image: one.image, kernel }
         }
         None => {
             let image = api.images.iter().position(|name| *name == member.source).unwrap_or(0);
-            Placed { member, symbol: &member.symbol, image, bounds: &[] }
+            Placed { member, symbol: &member.symbol, image, kernel: None }
         }
     };
     members.iter().map(place).collect()
@@ -135,13 +139,27 @@ fn write_symbols(out: &mut RustWriter, mut sorted: Vec<&Placed>) {
 
 fn write_entries(out: &mut RustWriter, name: &str, entries: &[Placed]) {
     out.between(format_args!("static {name}: &[Entry] = &["), "];", |out| {
-        for Placed { member: Member { method, architectures, .. }, symbol, image, bounds } in entries {
+        for Placed { member: Member { method, architectures, .. }, symbol, image, kernel } in entries {
+            let built_for = kernel.map(|kernel| kernel.architectures.join(" ")).unwrap_or_default();
+            let bounds = kernel.map_or(&[][..], |kernel| &kernel.bounds);
+            let demands = kernel.iter().flat_map(|kernel| &kernel.demands);
+            let demands = join(demands.map(|(arch, demands)| format!("({arch:?}, {})", literal(demands))), ", ");
             out.line(format_args!(
                 "Entry {{ symbol: {symbol:?}, method: {method:?}, image: {image}, \
-                 architectures: {architectures:?}, bounds: &{bounds:?} }},"
+                 architectures: {architectures:?}, built_for: {built_for:?}, bounds: &{bounds:?}, \
+                 demands: &[{demands}] }},"
             ));
         }
     });
+}
+
+/// The runtime's own `Demands` with these values.
+fn literal(Demands { block, cluster, needs_clusters, counts_clusters }: &Demands) -> String {
+    let [block, cluster] = [block, cluster].map(|size| Some(size).filter(|size| !size.is_empty()));
+    format!(
+        "Demands {{ block: {block:?}, cluster: {cluster:?}, needs_clusters: {needs_clusters}, \
+         counts_clusters: {counts_clusters} }}"
+    )
 }
 
 fn write_images(out: &mut RustWriter, launchers: &Launchers, api: &Api, built: Option<&Built>) {

@@ -5,6 +5,7 @@ pub(crate) mod host;
 pub(crate) mod images;
 mod launchers;
 pub(crate) mod ptx;
+mod tensor_map;
 #[cfg(test)]
 mod tests;
 mod types;

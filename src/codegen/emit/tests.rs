@@ -26,6 +26,7 @@ fn kernel(name: &str, parameters: &[(&str, Type, u64)]) -> Kernel {
         layouts: parameters.iter().map(|&(.., size)| Layout { size, align: size }).collect(),
         architectures: vec!["90".into()],
         bounds: Vec::new(),
+        demands: Vec::new(),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::ALLOWED_IN_BINDGEN;
 use crate::base::identifier::is_identifier;
 use crate::base::text::nearest;
-use crate::codegen::definitions::{write_assertions, write_mapped};
+use crate::codegen::definitions::write_mapped;
 use crate::codegen::names;
 use crate::codegen::unify::Unified;
 use crate::codegen::writer::RustWriter;
@@ -21,7 +21,7 @@ pub(super) fn module(definitions: &str, unified: &Unified, bindings: &Bindings, 
             for (name, ty) in &unified.aliases {
                 out.line(format_args!("pub type {name} = {};", rust_type(ty, "")));
             }
-            write_assertions(out, &unified.types);
+            super::tensor_map::write_assertions(out, &unified.types, bindings);
             if launchers.launcher == Launcher::Cudarc {
                 write_marker_traits(out, &unified.types, bindings, &cudarc_path(launchers));
             }

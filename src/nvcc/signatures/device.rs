@@ -18,6 +18,7 @@ pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) ->
     let mut measured: Vec<(Interface, Interface)> = Vec::new();
     for view in views {
         let Intermediates { lowered, stub, ptx } = view.intermediates;
+        merged.warnings.extend(super::tile::warnings(lowered, &source.path));
         let mut lowered = lowered::parse(lowered, nvcc.toolchain.target.is_windows());
         let mut known = Known::new(std::mem::take(&mut lowered.types));
         let mut interface = signatures(ptx::parse(ptx), &lowered, stub, &mut known, &is_system);
@@ -107,6 +108,7 @@ fn signatures(
             layouts: entry.parameters,
             architectures: Vec::new(),
             bounds,
+            demands: Vec::from_iter(entry.demands.map(|demands| (String::new(), demands))),
         });
     }
     for (symbol, layout) in contents.variables {
@@ -166,7 +168,7 @@ fn add(merged: &mut Interface, interface: Interface, arch: Arch) -> Result<(), S
     for kernel in interface.kernels {
         let index = *positions.entry(kernel.symbol.clone()).or_insert(merged.kernels.len());
         if index == merged.kernels.len() {
-            merged.kernels.push(kernel.clone());
+            merged.kernels.push(Kernel { demands: Vec::new(), ..kernel.clone() });
         }
         let old = &mut merged.kernels[index];
         if old.layouts != kernel.layouts || types_of(old) != types_of(&kernel) {
@@ -174,6 +176,7 @@ fn add(merged: &mut Interface, interface: Interface, arch: Arch) -> Result<(), S
         }
         old.architectures.push(arch.to_string());
         old.bounds.extend(kernel.bounds.first().filter(|bound| !old.bounds.contains(bound)));
+        old.demands.extend(kernel.demands.into_iter().map(|(_, demands)| (arch.to_string(), demands)));
     }
     for mut variable in interface.variables {
         match merged.variables.iter_mut().find(|old| old.symbol == variable.symbol) {

@@ -12,6 +12,7 @@ mod lowered;
 mod measure;
 mod probe;
 mod ptx;
+pub(super) mod tile;
 mod toolkit_types;
 
 use super::Nvcc;

@@ -1,12 +1,13 @@
 //! Reads kernels and variables from PTX, which says what an image really holds.
 
-use crate::interface::Layout;
+use crate::interface::{Demands, Layout};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Entry {
     pub symbol: String,
     pub parameters: Vec<Layout>,
     pub max_threads: Option<u64>,
+    pub demands: Option<Demands>,
 }
 
 #[derive(Debug, Default)]
@@ -46,6 +47,10 @@ pub(crate) fn parse(ptx: &str) -> Contents {
                 entry.max_threads =
                     rest.split(',').try_fold(1u64, |all, number| all.checked_mul(number.trim().parse().ok()?));
             }
+            (Some(entry), ".reqntid") => entry.demands.get_or_insert_default().block = dimensions(rest),
+            (Some(entry), ".reqnctapercluster") => entry.demands.get_or_insert_default().cluster = dimensions(rest),
+            (Some(entry), ".explicitcluster") => entry.demands.get_or_insert_default().needs_clusters = true,
+            (Some(entry), ".blocksareclusters") => entry.demands.get_or_insert_default().counts_clusters = true,
             (Some(_), "{") => contents.entries.extend(entry.take()),
             _ => {}
         }
@@ -55,6 +60,12 @@ pub(crate) fn parse(ptx: &str) -> Contents {
         }
     }
     contents
+}
+
+/// Reads one to three numbers as x, y and z. Anything else gives none, and leaves the check to the driver.
+fn dimensions(text: &str) -> Vec<u64> {
+    let numbers = text.split(',').chain(["1", "1"]).take(3).map(|number| number.trim().parse::<u32>().map(u64::from));
+    numbers.collect::<Result<_, _>>().unwrap_or_default()
 }
 
 /// Reads `.align 4 .b8 name[16]`, or `.u64 .ptr .align 1 name` where the alignment is the pointee's.
@@ -92,7 +103,18 @@ mod tests {
         );
         let layout = |size, align| Layout { size, align };
         assert_eq!(contents.variables, [("man".into(), layout(4, 4)), ("tab".into(), layout(64, 8))]);
-        let k = Entry { symbol: "k".into(), parameters: vec![layout(8, 8), layout(32, 16)], max_threads: Some(64) };
+        let parameters = vec![layout(8, 8), layout(32, 16)];
+        let k = Entry { symbol: "k".into(), parameters, max_threads: Some(64), demands: None };
         assert_eq!(contents.entries, [k, Entry { symbol: "none".into(), ..Entry::default() }]);
+    }
+
+    #[test]
+    fn demands_on_a_launch() {
+        let demands = |directives| parse(&format!(".entry k()\n{directives}\n{{\n}}\n")).entries.remove(0).demands;
+        let sized =
+            Demands { block: vec![64, 2, 1], cluster: vec![4, 1, 1], counts_clusters: true, ..Demands::default() };
+        assert_eq!(demands(".blocksareclusters\n.reqntid 64, 2, 1\n.reqnctapercluster 4"), Some(sized));
+        assert_eq!(demands(".explicitcluster"), Some(Demands { needs_clusters: true, ..Demands::default() }));
+        assert_eq!(demands(".maxntid 128, 1, 1\n.maxclusterrank 4"), None);
     }
 }

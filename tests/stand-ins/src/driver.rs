@@ -5,10 +5,13 @@
 //! - `STAND_IN_INIT`, `STAND_IN_LOAD`: the status of `cuInit`, and of every module load.
 //! - `STAND_IN_KERNELS`: the kernels that exist, as in `symbol:max_threads:4,8,8 other:1024:`,
 //!   each with its parameters' sizes.
+//! - `STAND_IN_WAIT`: the status of every wait for an event.
+//! - `STAND_IN_PTX`: the architecture that each kernel says it was compiled for, as in `90`.
+//! - `STAND_IN_LOOKUPS`: if set, each kernel that is looked up is printed.
 #![allow(non_snake_case, clippy::disallowed_methods, clippy::missing_safety_doc)]
 
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 const NO_DEVICE: i32 = 100;
 const NOT_FOUND: i32 = 500;
@@ -17,6 +20,7 @@ struct Kernel {
     symbol: String,
     max_threads: i32,
     sizes: Vec<usize>,
+    dynamic_shared: AtomicI32,
 }
 
 fn setting(name: &str) -> String {
@@ -34,7 +38,8 @@ fn kernel(symbol: &str) -> Option<Kernel> {
     let (threads, sizes) =
         all.split(' ').find_map(|entry| entry.strip_prefix(symbol)?.strip_prefix(':')?.split_once(':'))?;
     let sizes = sizes.split(',').filter_map(|size| size.parse().ok()).collect();
-    Some(Kernel { symbol: symbol.into(), max_threads: threads.parse().ok()?, sizes })
+    let dynamic_shared = AtomicI32::new(48 * 1024);
+    Some(Kernel { symbol: symbol.into(), max_threads: threads.parse().ok()?, sizes, dynamic_shared })
 }
 
 /// 1, 2, 3 and so on from `counter`, times `step`.
@@ -95,7 +100,10 @@ export! {
     fn cuStreamCreate(out: *mut u64, _: u32) { *out = next(&STREAMS, 100); }
     fn cuStreamDestroy_v2(_: u64) {}
     fn cuStreamSynchronize(_: u64) {}
-    fn cuStreamWaitEvent(stream: u64, event: u64, _: u32) { println!("stream {stream} waits for event {event}"); }
+    fn cuStreamWaitEvent(stream: u64, event: u64, _: u32) {
+        println!("stream {stream} waits for event {event}");
+        if let Ok(status) = setting("STAND_IN_WAIT").parse() { return status; }
+    }
     fn cuEventCreate(out: *mut u64, _: u32) { *out = next(&EVENTS, 1); }
     fn cuEventRecord(event: u64, stream: u64) { println!("stream {stream} records event {event}"); }
     fn cuEventDestroy_v2(_: u64) {}
@@ -107,12 +115,22 @@ export! {
     fn cuModuleUnload(_: u64) {}
     fn cuModuleGetFunction(out: *mut *mut c_void, _: u64, symbol: *const c_char) {
         let Some(kernel) = kernel(&CStr::from_ptr(symbol).to_string_lossy()) else { return NOT_FOUND };
+        if !setting("STAND_IN_LOOKUPS").is_empty() { println!("look up {}", kernel.symbol); }
         *out = Box::into_raw(Box::new(kernel)).cast();
     }
     fn cuFuncGetAttribute(out: *mut i32, attribute: i32, function: *const c_void) {
-        *out = if attribute == 0 { (*function.cast::<Kernel>()).max_threads } else { 0 };
+        let kernel = &*function.cast::<Kernel>();
+        *out = match attribute {
+            0 => kernel.max_threads,
+            5 => setting("STAND_IN_PTX").parse().unwrap_or(0),
+            8 => kernel.dynamic_shared.load(Ordering::Relaxed),
+            _ => 0,
+        };
     }
-    fn cuFuncSetAttribute(_: u64, attribute: i32, value: i32) { println!("attribute {attribute} = {value}"); }
+    fn cuFuncSetAttribute(function: *const c_void, attribute: i32, value: i32) {
+        println!("attribute {attribute} = {value}");
+        if attribute == 8 { (*function.cast::<Kernel>()).dynamic_shared.store(value, Ordering::Relaxed); }
+    }
     fn cuOccupancyMaxPotentialBlockSize(_: *mut i32, block: *mut i32, _: u64, _: u64, _: usize, _: i32) { *block = 384; }
     fn cuLaunchKernel(
         function: *const c_void, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, _: u64,

@@ -2,9 +2,9 @@
 //!
 //! The layout is not documented. The tests compare what is read here with cuobjdump.
 
-use super::{Form, Image, Input, LARGEST_IMAGE, damaged, number, too_large};
+use super::{Form, Image, Input, LARGEST_IMAGE, UnknownKinds, damaged, number, too_large};
 use crate::arch::{Arch, Capability, Features};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::Result;
 use crate::toolchain::compatibility::FIRST_WITH_ZSTD;
 use std::io::{Read, Seek};
 
@@ -30,6 +30,7 @@ pub(super) fn read<R: Read + Seek>(
     input: &mut Input<R>,
     start: u64,
     fatbin: usize,
+    unknown: &mut UnknownKinds,
     visit: &mut dyn FnMut(Image) -> Result<()>,
 ) -> Result<u64> {
     let end = (start + HEADER).saturating_add(number(&input.at(start, HEADER)?, 8, 8));
@@ -42,21 +43,23 @@ pub(super) fn read<R: Read + Seek>(
         let field = |offset, length| number(&header, offset, length);
         let (own, stored_bytes, flags, capability) = (field(4, 4), field(8, 8), field(40, 8), field(28, 4));
         let next = (at + own).saturating_add(stored_bytes);
-        if own < IMAGE_HEADER || next > end || !(10..1000).contains(&capability) {
-            return Err(damaged(format_args!("the image at byte {at} has a wrong header")));
+        let wrong_header = move || damaged(format_args!("the image at byte {at} has a wrong header"));
+        if own < IMAGE_HEADER || next > end {
+            return Err(wrong_header());
         }
         let form = match field(0, 2) {
             1 => Form::Ptx,
             2 | 16 => Form::MachineCode,
             8 => Form::Lto,
             other => {
-                return Err(Error::new(
-                    ErrorKind::Input,
-                    format!("the image at byte {at} is of the unknown kind {other}"),
-                )
-                .fix("if the file is not damaged, update cudagen or read it with cuobjdump"));
+                unknown.insert(other);
+                at = next;
+                continue;
             }
         };
+        if !(10..1000).contains(&capability) {
+            return Err(wrong_header());
+        }
         let features = match flags & (SPECIFIC | FAMILY) {
             0 => Features::Plain,
             FAMILY => Features::Family,

@@ -39,6 +39,9 @@ pub(crate) struct Image {
     pub content: Vec<u8>,
 }
 
+/// The numbers of the kinds of fatbin entry that were passed over, because they are no [`Form`].
+pub(crate) type UnknownKinds = std::collections::BTreeSet<u64>;
+
 impl Form {
     /// nvcc's name for such an image, as in `sm_90`.
     pub fn name(self, arch: Arch) -> String {

@@ -1,6 +1,6 @@
 //! Finds fatbins, bare cubins and PTX text by their first bytes, in whatever section or member they lie.
 
-use super::{Form, Image, Input, LARGEST_IMAGE, cubin, damaged, fatbin, number, ptx_header, too_large};
+use super::{Form, Image, Input, LARGEST_IMAGE, UnknownKinds, cubin, damaged, fatbin, number, ptx_header, too_large};
 use crate::base::error::{Error, ErrorKind, Result};
 use memchr::memmem;
 use std::io::{Read, Seek, SeekFrom};
@@ -14,8 +14,12 @@ const WINDOWS: &[&[u8]] = &[b"MZ", b"\x64\x86", b"\x64\xaa", b"\0\0\xff\xff"];
 const MOST_PACKED: u64 = 100;
 const PIECE: u64 = 1 << 18;
 
-/// Gives each image in the file to `visit`, in the file's order.
-pub(crate) fn images(mut reader: impl Read + Seek, visit: &mut dyn FnMut(Image) -> Result<()>) -> Result<()> {
+/// Gives each image in the file to `visit`, in the file's order, and adds the kinds of its other entries to `unknown`.
+pub(crate) fn images(
+    mut reader: impl Read + Seek,
+    unknown: &mut UnknownKinds,
+    visit: &mut dyn FnMut(Image) -> Result<()>,
+) -> Result<()> {
     let length = reader
         .seek(SeekFrom::End(0))
         .map_err(|error| Error::new(ErrorKind::Io, format!("it cannot be read: {error}")))?;
@@ -36,7 +40,7 @@ pub(crate) fn images(mut reader: impl Read + Seek, visit: &mut dyn FnMut(Image) 
             if input.at(at, 8)? != fatbin::START {
                 return Err(damaged(format_args!("no fatbin starts at byte {at}")));
             }
-            at = fatbin::read(&mut input, at, count, visit)?;
+            at = fatbin::read(&mut input, at, count, unknown, visit)?;
             count += 1;
         }
         return Ok(());
@@ -51,7 +55,7 @@ pub(crate) fn images(mut reader: impl Read + Seek, visit: &mut dyn FnMut(Image) 
         };
     }
     check_container(&mut input, &head)?;
-    search(&mut input, visit)
+    search(&mut input, unknown, visit)
 }
 
 /// Refuses foreign files at once, and those that lost their end, whose report would lack images.
@@ -92,7 +96,11 @@ fn elf_length(header: &[u8]) -> u64 {
     table(32, 54, 56).max(table(40, 58, 60)).max(64)
 }
 
-fn search<R: Read + Seek>(input: &mut Input<R>, visit: &mut dyn FnMut(Image) -> Result<()>) -> Result<()> {
+fn search<R: Read + Seek>(
+    input: &mut Input<R>,
+    unknown: &mut UnknownKinds,
+    visit: &mut dyn FnMut(Image) -> Result<()>,
+) -> Result<()> {
     let finders = [fatbin::START, ELF, PTX].map(memmem::Finder::new);
     let (mut next, mut count) = (0, 0);
     while next < input.length {
@@ -107,7 +115,7 @@ fn search<R: Read + Seek>(input: &mut Input<R>, visit: &mut dyn FnMut(Image) -> 
                 continue;
             }
             if head.starts_with(fatbin::START) && fatbin::has_an_image(head) {
-                next = fatbin::read(input, at, count, visit)?;
+                next = fatbin::read(input, at, count, unknown, visit)?;
             } else if head.starts_with(ELF) && cubin::is_one(head) {
                 let length = elf_length(head);
                 let content = if length > LARGEST_IMAGE { Err(too_large(length)) } else { input.at(at, length) }?;

@@ -1,10 +1,12 @@
-use crate::{Outcome, Stream};
-use cudarc::driver::{CudaContext, LaunchConfig};
+use crate::{Outcome, SKIPPED, Stream};
+use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg, sys};
 use gpu_tests::features::{Error, ErrorKind, Kernels, Launch};
 
 crate::checks!(
     blocks_for_elements,
     shared_memory_above_48_kib,
+    a_raised_limit_stays_raised,
+    preload_loads_every_kernel,
     limits_are_named,
     cooperative_launch,
     streams_are_ordered,
@@ -33,6 +35,43 @@ fn shared_memory_above_48_kib(stream: &Stream) -> Outcome {
     let mut out = stream.alloc_zeros::<i32>(1)?;
     unsafe { k.sum_through_shared(stream, Launch::new(1, 256).shared_bytes(4 * slots), &mut out, slots as i32) }?;
     assert_eq!(stream.clone_dtoh(&out)?, [slots as i32]);
+    Ok(())
+}
+
+fn a_raised_limit_stays_raised(stream: &Stream) -> Outcome {
+    let (k, mut out) = (Kernels::load(stream.context())?, stream.alloc_zeros::<i32>(1)?);
+    let function = k.function("sum_through_shared")?;
+    function.set_attribute(sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 64_000)?;
+    unsafe { k.sum_through_shared(stream, Launch::new(1, 256).shared_bytes(52_000), &mut out, 13_000) }?;
+    let config = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (256, 1, 1), shared_mem_bytes: 64_000 };
+    unsafe { stream.launch_builder(&function).arg(&mut out).arg(&16_000).launch(config) }?;
+    assert_eq!(stream.clone_dtoh(&out)?, [29_000]);
+    Ok(())
+}
+
+fn preload_loads_every_kernel(stream: &Stream) -> Outcome {
+    // These are from CUDA 12.4, and the cudarc feature of this package declares only those of 12.0.
+    type Count = unsafe extern "C" fn(*mut u32, sys::CUmodule) -> i32;
+    type List = unsafe extern "C" fn(*mut sys::CUfunction, u32, sys::CUmodule) -> i32;
+    type IsLoaded = unsafe extern "C" fn(*mut i32, sys::CUfunction) -> i32;
+    let driver = unsafe { sys::culib() };
+    let count = unsafe { driver.get::<Count>(b"cuModuleGetFunctionCount") }.map_err(|_| SKIPPED)?;
+    let list = unsafe { driver.get::<List>(b"cuModuleEnumerateFunctions") }?;
+    let is_loaded = unsafe { driver.get::<IsLoaded>(b"cuFuncIsLoaded") }?;
+
+    let (k, mut module, mut length) = (Kernels::load(stream.context())?, std::ptr::null_mut(), 0);
+    unsafe { sys::cuFuncGetModule(&mut module, k.function("bounded")?.cu_function()) }.result()?;
+    assert_eq!(unsafe { count(&mut length, module) }, 0);
+    let mut functions = vec![std::ptr::null_mut(); length as usize];
+    assert_eq!(unsafe { list(functions.as_mut_ptr(), length, module) }, 0);
+    let loaded = |function: &&sys::CUfunction| {
+        let mut state = 0;
+        assert_eq!(unsafe { is_loaded(&mut state, **function) }, 0);
+        state == 1
+    };
+    println!("        {} of {length} kernels were loaded before", functions.iter().filter(loaded).count());
+    k.preload()?;
+    assert!(length > 1 && functions.iter().filter(loaded).count() == functions.len());
     Ok(())
 }
 

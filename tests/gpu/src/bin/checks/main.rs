@@ -2,6 +2,9 @@
 
 mod arguments;
 mod corpus;
+mod graphs;
+#[cfg(cudagen_attributes)]
+mod hopper;
 mod launches;
 mod modules;
 mod reports;
@@ -27,9 +30,17 @@ use checks;
 fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let stream = CudaContext::new(0)?.default_stream();
     let mut failed = 0;
-    for (name, check) in
-        [arguments::CHECKS, launches::CHECKS, modules::CHECKS, corpus::CHECKS, reports::CHECKS].concat()
-    {
+    let checks = [
+        arguments::CHECKS,
+        launches::CHECKS,
+        graphs::CHECKS,
+        #[cfg(cudagen_attributes)]
+        hopper::CHECKS,
+        modules::CHECKS,
+        corpus::CHECKS,
+        reports::CHECKS,
+    ];
+    for (name, check) in checks.concat() {
         let run = std::panic::AssertUnwindSafe(|| check(&stream).map_err(|error| error.to_string()));
         match std::panic::catch_unwind(run).unwrap_or(Err("an assertion failed".into())) {
             Ok(()) => println!("ok      {name}"),

@@ -1,0 +1,89 @@
+/// What a kernel's `__block_size__` and `__cluster_dims__` demand of its launches.
+#[derive(Clone, Copy, Default)]
+struct Demands {
+    block: Option<[u32; 3]>,
+    cluster: Option<[u32; 3]>,
+    /// An empty `__cluster_dims__()` demands clusters and leaves their size to the launch.
+    needs_clusters: bool,
+    /// With `__block_size__`, the driver reads the grid as a number of clusters.
+    counts_clusters: bool,
+}
+
+impl Demands {
+    /// Says which demand a launch goes against, if any. `grid` is `None` where it is yet to be rounded up.
+    #[inline]
+    fn conflict(&self, grid: Option<[u32; 3]>, block: [u32; 3], cluster: Option<[u32; 3]>) -> Option<String> {
+        // CUDA lets a block of one thread stand for the kernel's own size.
+        if let Some(own) = self.block.filter(|own| block != *own && block != [1; 3]) {
+            return Some(format!("a block is {:?}, and the kernel's __block_size__ is {:?}", block, own));
+        }
+        match (cluster, self.cluster, grid) {
+            (Some(given), Some(own), _) if given != own => {
+                Some(format!("a cluster is {:?}, and the kernel's own cluster size is {:?}", given, own))
+            }
+            (None, None, _) if self.needs_clusters => {
+                Some("its __cluster_dims__() leaves the size to the launch; give one with `Launch::cluster`".into())
+            }
+            (_, Some(own), Some(grid)) if !self.counts_clusters && !is_whole_clusters(grid, own) => {
+                Some(format!("a grid of {:?} is not whole clusters of the kernel's __cluster_dims__ {:?}", grid, own))
+            }
+            _ => None,
+        }
+    }
+
+    /// A number of blocks along each axis, in the unit that the driver counts this kernel's grid in.
+    #[inline]
+    fn in_grid_units(&self, blocks: [u32; 3]) -> [u32; 3] {
+        match self.cluster {
+            Some(cluster) if self.counts_clusters => [0, 1, 2].map(|axis| blocks[axis] / cluster[axis].max(1)),
+            _ => blocks,
+        }
+    }
+}
+
+fn is_whole_clusters(grid: [u32; 3], cluster: [u32; 3]) -> bool {
+    (0..3).all(|axis| grid[axis].checked_rem(cluster[axis]) == Some(0))
+}
+
+/// The number in the name of an architecture: 90 for `90a`.
+fn capability_of(architecture: &str) -> i32 {
+    architecture.trim_end_matches(['a', 'f']).parse().unwrap_or_default()
+}
+
+impl Module {
+    /// The architectures of this build that run on this GPU, with the one that the driver prefers first.
+    fn usable_architectures(&self) -> Vec<&'static str> {
+        let (gpu, mut usable) = (self.limits.capability, Vec::new());
+        for (form, architecture) in super::ARCHITECTURES.iter().filter_map(|name| name.split_once('_')) {
+            let (own, is_machine_code) = (capability_of(architecture), form == "sm");
+            let runs = if architecture.ends_with('a') {
+                own == gpu
+            } else if is_machine_code || architecture.ends_with('f') {
+                own <= gpu && own / 10 == gpu / 10
+            } else {
+                own <= gpu
+            };
+            if runs {
+                usable.push((is_machine_code, own, architecture.ends_with('a'), architecture));
+            }
+        }
+        usable.sort_unstable();
+        usable.iter().rev().map(|choice| choice.3).collect()
+    }
+
+    /// Whether the build gave a kernel code for this GPU. The answer needs no working context.
+    fn is_built_for_gpu(&self, entry: &Entry) -> bool {
+        self.usable_architectures().first().is_some_and(|chosen| entry.built_for.split(' ').any(|one| one == *chosen))
+    }
+
+    /// The demands of the code that the driver loaded, since `__CUDA_ARCH__` may decide a kernel's attributes.
+    fn demands(&self, entry: &Entry, handle: &CudaFunction) -> Result<Demands, Error> {
+        if entry.demands.is_empty() {
+            return Ok(Demands::default());
+        }
+        // CUDA_FORCE_PTX_JIT makes the driver pass over the code that it would prefer.
+        let (usable, loaded) = (self.usable_architectures(), handle.ptx_version()?);
+        let chosen = usable.iter().find(|one| capability_of(one) == loaded).or(usable.first());
+        Ok(entry.demands.iter().find(|(one, _)| Some(one) == chosen).map(|found| found.1).unwrap_or_default())
+    }
+}

@@ -1,0 +1,4 @@
+#undef NDEBUG
+#include <cassert>
+
+__global__ void assert_positive(int value) { assert(value > 0); }
