@@ -102,10 +102,8 @@ fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source, outputs: &Outputs) -> Res
     match plan.recipe.signatures {
         Signatures::None if plan.recipe.format == Format::Object => Ok(Interface::default()),
         Signatures::None => {
-            let lowered =
-                plan.architectures.all().into_iter().map(|arch| kept(outputs, source, Some(arch), "cudafe1.gpu"));
-            let warnings = lowered.flatten().flat_map(|text| signatures::tile::warnings(&text, &source.path));
-            Ok(Interface { warnings: warnings.collect(), ..Interface::default() })
+            let text = |arch| Some((arch, kept(outputs, source, Some(arch), "cpp1.ii")?));
+            signatures::tile::describe(nvcc, source, plan.architectures.all().into_iter().filter_map(text))
         }
         Signatures::HostFunctions => {
             let lowest = plan.architectures.lowest();

@@ -84,7 +84,6 @@ impl Launch {
     pub fn cooperative(self) -> Self {
         Self { cooperative: true, ..self }
     }
-
 }
 
 /// The blocks that hold these threads, in whole clusters. With 64 bits, too large a grid is reported and not cut short.

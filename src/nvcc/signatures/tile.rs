@@ -1,10 +1,34 @@
 //! Finds tile kernels, which nvcc leaves out of fatbins and PTX without a word.
 
+use crate::arch::Arch;
+use crate::base::error::Result;
 use crate::cpp::demangle;
+use crate::interface::Interface;
+use crate::nvcc::Nvcc;
+use crate::plan::Source;
 use std::collections::BTreeSet;
 
+/// An interface that holds only the warnings, for a source that gets no bindings. `texts` are preprocessed.
+pub(in crate::nvcc) fn describe(
+    nvcc: &Nvcc,
+    source: &Source,
+    texts: impl Iterator<Item = (Arch, String)>,
+) -> Result<Interface> {
+    let mut interface = Interface::default();
+    // With this option, the output holds the tile kernels in place of the others.
+    if source.flags.arguments().any(|argument| argument.trim_start_matches('-') == "tile-only") {
+        return Ok(interface);
+    }
+    // `nvcc -ptx` keeps no lowered C, so it is made anew for the few sources that can have tile kernels.
+    for (arch, text) in texts.filter(|(_, text)| text.contains("tile_global")) {
+        let lowered = super::compile_outline(nvcc, source, arch, &text)?.lowered;
+        interface.warnings.extend(warnings(&lowered, &source.path));
+    }
+    Ok(interface)
+}
+
 /// A warning for each `__tile_global__` kernel in a source's lowered C.
-pub(in crate::nvcc) fn warnings(lowered: &str, path: &str) -> Vec<String> {
+pub(super) fn warnings(lowered: &str, path: &str) -> Vec<String> {
     let warning = |symbol| {
         format!(
             "the tile kernel `{}` in {path} is left out, because nvcc compiles `__tile_global__` kernels apart from \
