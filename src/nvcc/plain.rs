@@ -48,6 +48,10 @@ pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compile
         Ok((Stored { output: Bytes(outputs.bytes(OUTPUT)?), warnings: outputs.printed, interface }, read))
     })?;
     let Stored { output, warnings, interface } = tracked.value;
+    if plan.recipe.signatures == Signatures::None {
+        // No bindings are made of this source, so nothing else passes its warnings on.
+        nvcc.messages().warn_all(&interface.warnings);
+    }
     let usage = usage::parse(&warnings, plan.recipe.relocatable);
     Ok(Compiled { images: Images::new(output.0), interface, usage, inputs: tracked.watched, warnings })
 }
@@ -99,7 +103,11 @@ fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source, outputs: &Outputs) -> Res
         nvcc.run(&action.output("-o", "text").arg(&source.path), &Stage::Preprocess.of(&source.path))?.text("text")
     };
     match plan.recipe.signatures {
-        Signatures::None => Ok(Interface::default()),
+        Signatures::None if plan.recipe.format == Format::Object => Ok(Interface::default()),
+        Signatures::None => {
+            let text = |arch| Some((arch, kept(outputs, source, Some(arch), "cpp1.ii")?));
+            signatures::tile::describe(nvcc, source, plan.architectures.all().into_iter().filter_map(text))
+        }
         Signatures::HostFunctions => {
             let lowest = plan.architectures.lowest();
             let text = match kept(outputs, source, None, "cpp4.ii") {
