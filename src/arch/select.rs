@@ -88,6 +88,18 @@ impl Architectures {
         kept.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
+    /// A selection of these images and no others. Returns `None` if there are none.
+    pub(crate) fn exactly(machine_code: &[Arch], ptx: &[Arch], origin: &str) -> Option<Self> {
+        let code = machine_code.iter().map(|arch| (*arch, Images::CodeOnly));
+        let entries: Vec<_> = code.chain(ptx.iter().map(|arch| (*arch, Images::PtxOnly))).collect();
+        (!entries.is_empty()).then(|| Self {
+            entries,
+            origin: origin.to_owned(),
+            portable: false,
+            warnings: Vec::new(),
+        })
+    }
+
     /// A selection of just the PTX of the lowest architecture.
     pub(crate) fn lowest_as_ptx(&self) -> Self {
         Self { entries: vec![(self.lowest(), Images::PtxOnly)], ..self.clone() }

@@ -1,12 +1,16 @@
 //! Configures a project through the `cmake` crate.
 
+use super::architectures::FORCE_ADVICE;
 use super::toolchain::ToolchainSetup;
 use super::{Program, Project, text};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::base::process::shell_word;
 use crate::base::text::join;
 use crate::config::Cudart;
+use crate::config::flags::Opt;
 use crate::exec::Tool;
+use crate::plan::ambient;
 use crate::plan::quoting::{for_host_compiler, for_preprocessor};
 use crate::toolchain::Target;
 use std::cell::Cell;
@@ -16,6 +20,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 const PROBE: &str = include_str!("../../templates/cmake-module/probe.cmake");
+const FORCE_ARCH: &str = include_str!("../../templates/cmake-module/force-arch.cmake");
 /// What CMake and the `cmake` crate read from the environment, in the forms for one target too.
 const VARIABLES: &[&str] = &[
     "CC",
@@ -48,6 +53,10 @@ pub(super) struct Configuration<'a> {
     defines: BTreeMap<String, String>,
     /// The files that CMake is given to read, each with its text.
     files: Vec<(PathBuf, String)>,
+    /// The same for a file that must be executable.
+    script: Option<(PathBuf, String)>,
+    /// Visual Studio's `-T` option.
+    toolset: Option<String>,
     variables: Vec<Option<String>>,
 }
 
@@ -61,15 +70,33 @@ impl Project<'_> {
             self.program.version,
             &ours,
         );
-        let defaults = setup.variables.iter().cloned().chain(self.default_defines());
+        let find_cuda = self.find_cuda(&setup, &ours);
+        let defaults = setup.variables.iter().cloned().chain(find_cuda.variables).chain(self.default_defines());
         let mut defines: BTreeMap<_, _> = defaults.map(|(name, value)| (name.to_owned(), value)).collect();
         defines.extend(self.settings.defines.clone());
 
-        // Our probe takes this variable over, and includes the user's own file in turn.
-        let users_own = defines.insert("CMAKE_PROJECT_INCLUDE".into(), text::path(&ours.join("probe.cmake")));
-        let users_own = users_own.map(|file| format!("include({})\n", text::argument(&file))).unwrap_or_default();
         let targets = join(self.settings.targets.iter().map(|name| text::argument(name)), " ");
         let queries = self.build_dir().join(".cmake/api/v1/query");
+        let mut files = vec![
+            (ours.join("settings.cmake"), format!("set(CUDAGEN_TARGETS {targets})\n{}", self.compile_options())),
+            hook(&mut defines, "CMAKE_PROJECT_INCLUDE", ours.join("probe.cmake"), PROBE),
+            (ours.join("probe.cpp"), "int main() {}\n".into()),
+            (queries.join("codemodel-v2"), String::new()),
+            (queries.join("cmakeFiles-v1"), String::new()),
+        ];
+        if self.settings.force_arch {
+            let code = self.force_arch(&setup);
+            files.push(hook(&mut defines, "CMAKE_PROJECT_INCLUDE_BEFORE", ours.join("force-arch.cmake"), &code));
+        }
+        let is_visual_studio = match &self.program.generator {
+            Some(name) => name.starts_with("Visual Studio"),
+            None => toolchain.target.is_msvc(),
+        };
+        let mut toolset = None;
+        if is_visual_studio {
+            let given = defines.remove("CMAKE_GENERATOR_TOOLSET").or_else(|| self.variable("CMAKE_GENERATOR_TOOLSET"));
+            toolset = Some(with_toolkit(given.as_deref(), toolchain.toolkit.root()));
+        }
         Configuration {
             program: &self.program,
             program_stamp: files::tool_stamp(&self.program.path),
@@ -80,15 +107,19 @@ impl Project<'_> {
             build_type: self.build_type(),
             toolchain: setup,
             defines,
-            files: vec![
-                (ours.join("settings.cmake"), format!("set(CUDAGEN_TARGETS {targets})\n{}", self.compile_options())),
-                (ours.join("probe.cmake"), users_own + PROBE),
-                (ours.join("probe.cpp"), "int main() {}\n".into()),
-                (queries.join("codemodel-v2"), String::new()),
-                (queries.join("cmakeFiles-v1"), String::new()),
-            ],
+            files,
+            script: find_cuda.script,
+            toolset,
             variables: VARIABLES.iter().map(|name| self.variable(name)).collect(),
         }
+    }
+
+    fn force_arch(&self, setup: &ToolchainSetup) -> String {
+        let first = setup.variables.iter().find(|(name, _)| *name == "CMAKE_CUDA_ARCHITECTURES");
+        let set = |name, list: &str| format!("set_property(GLOBAL PROPERTY {name} {})\n", text::argument(list));
+        set("CUDAGEN_ARCHITECTURES", &self.architectures.cmake())
+            + &set("CUDAGEN_FIRST_ARCHITECTURES", first.map_or("", |(_, list)| list))
+            + FORCE_ARCH
     }
 
     fn variable(&self, name: &str) -> Option<String> {
@@ -114,6 +145,14 @@ impl Project<'_> {
         if let Some(year) = self.common.std.as_deref().and_then(|std| std.strip_prefix("c++")) {
             defines.extend(["CMAKE_CUDA_STANDARD", "CMAKE_CXX_STANDARD"].map(|name| (name, year.to_owned())));
         }
+        // CMake before 3.25.2 knows no flag for C++20 in nvcc, and would take C++17 in silence. Later ones set these anew.
+        if self.nvcc.toolchain.toolkit.version().major >= 12 {
+            let names = ["CMAKE_CUDA20_STANDARD_COMPILE_OPTION", "CMAKE_CUDA20_EXTENSION_COMPILE_OPTION"];
+            defines.extend(names.map(|name| (name, "-std=c++20".to_owned())));
+        }
+        if self.program.generator.as_deref().is_some_and(|name| name.contains("Multi-Config")) {
+            defines.push(("CMAKE_CONFIGURATION_TYPES", self.build_type().to_owned()));
+        }
         if self.nvcc.toolchain.target.is_msvc() {
             return defines;
         }
@@ -123,20 +162,44 @@ impl Project<'_> {
             defines.push(("CMAKE_CXX_COMPILER", text::path(self.nvcc.host.path())));
         }
         // The `cmake` crate would add `-w` to these, which changes what a project's own checks find.
-        let given = |name| self.variable(name).unwrap_or_default();
-        defines.extend([("CMAKE_C_FLAGS", given("CFLAGS")), ("CMAKE_CXX_FLAGS", given("CXXFLAGS"))]);
+        let (c, cxx) = (self.ambient_flags(&self.profile.c_flags), self.ambient_flags(&self.profile.cxx_flags));
+        defines.extend([("CMAKE_C_FLAGS", c), ("CMAKE_CXX_FLAGS", cxx)]);
         defines
+    }
+
+    /// What counts of `CFLAGS` or `CXXFLAGS`, as a command line.
+    fn ambient_flags(&self, given: &[String]) -> String {
+        let flags = ambient::accepted(given, self.common);
+        // These flags come before the module's options, whose folders must still be searched first.
+        let own = self.common.include.iter().filter(|_| flags.has(Opt::IncludePath));
+        let own = own.map(|folder| format!("-I{}", self.nvcc.root().join(folder).display()));
+        join(own.chain(flags.arguments().map(str::to_owned)).map(|word| shell_word(&word)), " ")
+    }
+
+    /// The module's flags for the host compiler.
+    fn options_for_host(&self) -> Vec<String> {
+        // A project may turn on link-time optimisation itself, whose objects rustc's linker cannot read.
+        let against_lto = match self.common.host_flags.iter().any(|flag| ambient::asks_for_lto(flag)) {
+            _ if self.nvcc.toolchain.target.is_msvc() => None,
+            true => Some("-ffat-lto-objects".to_owned()),
+            false => Some("-fno-lto".to_owned()),
+        };
+        against_lto.into_iter().chain(self.common.host_flags.clone()).collect()
+    }
+
+    /// The module's own include folders, macros and flags, as nvcc takes them.
+    pub(super) fn options_for_nvcc(&self) -> Vec<String> {
+        let mut options = for_preprocessor(self.common.preprocessor_options(self.nvcc.root()));
+        options.extend(self.options_for_host().iter().map(|flag| for_host_compiler(flag)));
+        options.extend_from_slice(&self.nvcc.toolchain.toolkit.arguments);
+        options.extend(self.common.flags.arguments().chain(self.profile.device_debug).map(str::to_owned));
+        options
     }
 
     /// CMake code that gives the module's own include folders, macros and flags to every target of the project.
     fn compile_options(&self) -> String {
-        let common = self.common;
-        let preprocessor = common.preprocessor_options(self.nvcc.root());
-        let mut for_nvcc = for_preprocessor(preprocessor.clone());
-        for_nvcc.extend(common.host_flags.iter().map(|flag| for_host_compiler(flag)));
-        for_nvcc.extend_from_slice(&self.nvcc.toolchain.toolkit.arguments);
-        for_nvcc.extend(common.flags.arguments().chain(self.profile.device_debug).map(str::to_owned));
-        let lists = [("CUDA", for_nvcc), ("C,CXX", [preprocessor, common.host_flags.clone()].concat())];
+        let for_host = [self.common.preprocessor_options(self.nvcc.root()), self.options_for_host()].concat();
+        let lists = [("CUDA", self.options_for_nvcc()), ("C,CXX", for_host)];
         let lists = lists.iter().filter(|(_, arguments)| !arguments.is_empty());
         lists
             .map(|(languages, arguments)| format!("add_compile_options({})\n", text::options_for(languages, arguments)))
@@ -144,11 +207,32 @@ impl Project<'_> {
     }
 }
 
+/// Points a variable at a file of ours, which includes the user's own file in turn. Returns the file with its text.
+fn hook(defines: &mut BTreeMap<String, String>, variable: &str, path: PathBuf, code: &str) -> (PathBuf, String) {
+    let users_own = defines.insert(variable.into(), text::path(&path));
+    (path, users_own.map(|file| format!("include({})\n", text::argument(&file))).unwrap_or_default() + code)
+}
+
+/// Visual Studio ignores `CMAKE_CUDA_COMPILER`, and takes the toolkit from the toolset. `given` is the user's own.
+fn with_toolkit(given: Option<&str>, toolkit: &Path) -> String {
+    let toolset = given.unwrap_or("host=x64");
+    if toolset.split(',').any(|part| part.starts_with("cuda=")) {
+        return toolset.to_owned();
+    }
+    format!("{toolset},cuda={}", text::path(toolkit))
+}
+
 impl Configuration<'_> {
     pub fn run(&self) -> Result<()> {
         self.toolchain.write_files()?;
         for (path, text) in &self.files {
             files::write(path, text)?;
+        }
+        if let Some((path, text)) = &self.script {
+            files::write(path, text)?;
+            #[cfg(unix)]
+            std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+                .map_err(|error| files::failed("set the permissions of", path, error))?;
         }
         let mut config = ::cmake::Config::new(self.source);
         config.out_dir(self.folder).target(&self.target.triple).host(&self.target.host).profile(self.build_type);
@@ -160,13 +244,16 @@ impl Configuration<'_> {
         if let Some(generator) = &self.program.generator {
             config.generator(generator);
         }
+        if let Some(toolset) = &self.toolset {
+            config.generator_toolset(toolset);
+        }
         // The crate always builds something, but what is really wanted is known only from CMake's answer.
         config.build_target(self.idle_target());
         without_panic(|| drop(config.build())).map_err(|()| {
             let summary =
                 format!("CMake could not configure {}; its command and its own words are above", self.source.display());
             Error::new(ErrorKind::Cmake, summary)
-                .fix("mend what CMake names; `cmake-defines` sets the project's options")
+                .fix(format!("mend what CMake names; `cmake-defines` sets the project's options, and {FORCE_ADVICE}"))
         })
     }
 
@@ -199,4 +286,15 @@ fn without_panic(work: impl FnOnce()) -> Result<(), ()> {
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     EXPECTED.set(false);
     result.map_err(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn visual_studio_is_told_the_toolkit_unless_the_user_names_one() {
+        let toolset = |given| super::with_toolkit(given, "C:/CUDA/v13.0".as_ref());
+        assert_eq!(toolset(None), "host=x64,cuda=C:/CUDA/v13.0");
+        assert_eq!(toolset(Some("v143")), "v143,cuda=C:/CUDA/v13.0");
+        assert_eq!(toolset(Some("v143,cuda=12.6")), "v143,cuda=12.6");
+    }
 }

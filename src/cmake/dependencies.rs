@@ -17,6 +17,21 @@ pub(super) fn from_ninja(listing: &str) -> Vec<(String, PathBuf)> {
     found
 }
 
+/// The same pairs for the objects of FindCUDA, which keeps a CMake list of quoted paths beside each, with any generator.
+pub(super) fn from_find_cuda(folder: &Path) -> Vec<(String, PathBuf)> {
+    let mut found = Vec::new();
+    for path in files::children(folder).into_iter().filter(|path| !path.is_symlink()) {
+        let name = files::name(&path);
+        if path.is_dir() {
+            found.extend(from_find_cuda(&path));
+        } else if name.contains("_generated_") && name.ends_with(".depend") {
+            let list = files::read_text(&path).unwrap_or_default();
+            found.extend(list.split('"').skip(1).step_by(2).map(|file| (name.clone(), file.into())));
+        }
+    }
+    found
+}
+
 /// The same pairs from a Makefile tree, which has the compilers' rules, or before CMake 3.20, CMake's own.
 pub(super) fn from_makefiles(folder: &Path) -> Vec<(String, PathBuf)> {
     let mut found = Vec::new();

@@ -1,7 +1,9 @@
 //! Drives a CMake project for Cargo. CMake itself says what to build, watch, bind and link.
 
+mod architectures;
 mod configure;
 mod dependencies;
+mod find_cuda;
 mod freshness;
 mod link;
 mod program;
@@ -15,13 +17,11 @@ pub(crate) use program::Program;
 use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
-use crate::base::text::join;
-use crate::config::flags::Flags;
 use crate::config::{CmakeProject, Common, HostLibrary};
 use crate::link::Directive;
+use crate::link::isolation::{Clashes, Isolation};
 use crate::nvcc::Nvcc;
 use crate::plan::Profile;
-use reply::Description;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -43,6 +43,9 @@ pub(crate) struct Built {
     pub directives: Vec<Directive>,
     /// The libraries that hold device code.
     pub code: Vec<PathBuf>,
+    /// What the targets were really built for.
+    pub architectures: Architectures,
+    pub clashes: Clashes,
     /// The `-I` and `-D` options that the users of the targets get.
     pub options: Vec<String>,
     /// The headers that C sources include.
@@ -75,35 +78,21 @@ impl<'a> Project<'a> {
     }
 
     /// Builds the targets. `library` is a name that no other library of the program has.
-    pub fn build(&self, library: &str) -> Result<Built> {
+    pub fn build(&self, library: &str, isolation: Isolation) -> Result<Built> {
         let state = self.update()?;
         let description = state.description;
-        self.warn_of_other_architectures(&description);
-        let directives = self.link(&description, library)?;
+        let architectures = self.built_for(&description);
+        let sources = description.targets.iter().flat_map(|target| target.sources.clone()).collect();
+        let (directives, clashes) = self.link(&description, &Isolation { sources, ..isolation }, library)?;
+        if !description.left_out.is_empty() {
+            let flags = description.left_out.join(" ");
+            let text = format_args!("rustc's link does not get these flags for the project's own programs: {flags}");
+            self.nvcc.messages().explain(&files::name(&self.source), text);
+        }
         let with_cuda = description.targets.iter().filter(|target| target.cuda_arguments.is_some());
         let mut code: Vec<_> = with_cuda.flat_map(|target| target.artifacts.clone()).collect();
         code.push(self.folder.join(link::DEVICE_LINK_ARCHIVE));
         code.retain(|path| path.is_file());
-        Ok(Built { directives, code, options: description.options, read_by_c: state.read_by_c })
-    }
-
-    fn warn_of_other_architectures(&self, description: &Description) {
-        let ours = link::images(&Flags::nvcc(self.architectures.gencode()));
-        let machine_code = |images: &BTreeSet<(String, _)>| {
-            images.iter().map(|(form, arch)| (form == "compute", *arch)).collect::<BTreeSet<_>>()
-        };
-        for target in &description.targets {
-            let Some(theirs) = target.cuda_flags().as_ref().map(link::images) else { continue };
-            if machine_code(&theirs) != machine_code(&ours) {
-                let theirs = join(theirs.iter().rev().map(|(form, arch)| format!("{form}_{arch}")), ", ");
-                self.nvcc.messages().warn(format!(
-                    "the CMake project chooses its own architectures for `{}` ({}) in place of {}; to share one choice, \
-                     have it set CMAKE_CUDA_ARCHITECTURES only where that is not defined",
-                    target.name,
-                    if theirs.is_empty() { "nvcc's" } else { &theirs },
-                    self.architectures
-                ));
-            }
-        }
+        Ok(Built { directives, code, architectures, clashes, options: description.options, read_by_c: state.read_by_c })
     }
 }

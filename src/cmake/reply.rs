@@ -3,7 +3,9 @@
 use crate::base::codec::codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
-use crate::config::flags::Flags;
+use crate::config::flags::{Flags, Opt};
+use crate::link::{line, runtimes};
+use crate::plan::ambient;
 use jzon::JsonValue as Value;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -17,6 +19,8 @@ pub(super) struct Description {
     pub libraries: Vec<String>,
     /// The arguments of a user's link line, in order.
     pub link_arguments: Vec<String>,
+    /// The flags of that line that concern only the project's own programs.
+    pub left_out: Vec<String>,
     /// Objects of object libraries, which a user links directly.
     pub objects: Vec<PathBuf>,
     /// The `-I` and `-D` options that a user gets.
@@ -25,7 +29,7 @@ pub(super) struct Description {
     /// The folders of the targets' sources, and those that they search for headers.
     pub folders: BTreeSet<PathBuf>,
 }
-codec! { struct Description { targets, libraries, link_arguments, objects, options, cmake_files, folders } }
+codec! { struct Description { targets, libraries, link_arguments, left_out, objects, options, cmake_files, folders } }
 
 #[derive(Clone)]
 pub(super) struct Target {
@@ -33,16 +37,14 @@ pub(super) struct Target {
     pub artifacts: Vec<PathBuf>,
     pub sources: Vec<PathBuf>,
     pub is_shared: bool,
-    /// The arguments that nvcc gets; `None` without CUDA sources.
+    /// The arguments that nvcc gets, as far as CMake knows them; `None` without CUDA sources.
     pub cuda_arguments: Option<Vec<String>>,
+    /// The compile flags that may call for a library, such as `-fopenmp`.
+    pub runtime_flags: Vec<String>,
+    /// The link line of a shared library.
+    pub link_arguments: Vec<String>,
 }
-codec! { struct Target { name, artifacts, sources, is_shared, cuda_arguments } }
-
-impl Target {
-    pub fn cuda_flags(&self) -> Option<Flags> {
-        self.cuda_arguments.as_ref().map(Flags::nvcc)
-    }
-}
+codec! { struct Target { name, artifacts, sources, is_shared, cuda_arguments, runtime_flags, link_arguments } }
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.members()
@@ -50,6 +52,10 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+fn paths(list: &Value, base: &Path) -> Vec<PathBuf> {
+    items(list).map(|item| files::tidy(&base.join(text(&item["path"])))).collect()
 }
 
 /// Fragments are in the shell's own quoting.
@@ -80,6 +86,12 @@ pub(super) fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]
         all.swap_remove(all.iter().position(|target| target["name"] == "cudagen_probe").ok_or_else(unreadable)?);
 
     let mut needed: BTreeSet<_> = items(&probe["dependencies"]).map(|dependency| text(&dependency["id"])).collect();
+    // CMake sees no dependency on a library whose file is named inside a linker's option.
+    let (link_arguments, left_out) = users_link_line(&probe);
+    let linked = line::parse(&link_arguments, build);
+    let is_linked = |path: &PathBuf| linked.iter().any(|item| item.file() == Some(path));
+    let mentioned = all.iter().filter(|target| paths(&target["artifacts"], build).iter().any(is_linked));
+    needed.extend(mentioned.map(|target| text(&target["id"])));
     while let Some(more) = all
         .iter()
         .filter(|target| needed.contains(text(&target["id"])))
@@ -89,27 +101,16 @@ pub(super) fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]
         needed.insert(text(&more["id"]));
     }
     let wanted: Vec<_> = all.iter().filter(|target| needed.contains(text(&target["id"]))).collect();
-    let paths = |list: &Value, base: &Path| {
-        items(list).map(|item| files::tidy(&base.join(text(&item["path"])))).collect::<Vec<_>>()
-    };
     let describe = |target: &&Value| Target {
         name: text(&target["name"]).to_owned(),
         artifacts: paths(&target["artifacts"], build),
         sources: paths(&target["sources"], source),
         is_shared: target["type"] == "SHARED_LIBRARY",
-        cuda_arguments: items(&target["compileGroups"])
-            .find(|group| group["language"] == "CUDA")
-            .map(|group| arguments(items(&group["compileCommandFragments"]))),
+        cuda_arguments: cuda_arguments(target),
+        runtime_flags: runtime_flags(target),
+        link_arguments: arguments(items(&target["link"]["commandFragments"])),
     };
 
-    // Flags for the compiler that drives the link, such as `-O3`, are not the libraries' business.
-    let is_for_linker = |fragment: &&Value| {
-        fragment["role"] != "flags"
-            || fragment["backtrace"].is_number()
-            || ["-Wl,", "-Xlinker", "-fopenmp", "-pthread", "-l", "-L"]
-                .iter()
-                .any(|start| text(&fragment["fragment"]).starts_with(start))
-    };
     let inputs = load(text(&index["reply"]["cmakeFiles-v1"]["jsonFile"]))?;
     let own_inputs = items(&inputs["inputs"]).filter(|input| input["isGenerated"] != true && input["isCMake"] != true);
     Ok(Description {
@@ -118,7 +119,8 @@ pub(super) fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]
             .filter(|target| text(&target["type"]).ends_with("_LIBRARY"))
             .map(|target| text(&target["name"]).to_owned())
             .collect(),
-        link_arguments: arguments(items(&probe["link"]["commandFragments"]).filter(is_for_linker)),
+        link_arguments,
+        left_out,
         objects: paths(&probe["sources"], source)
             .into_iter()
             .filter(|path| path.extension().is_some_and(|ending| ending == "o" || ending == "obj"))
@@ -136,6 +138,56 @@ pub(super) fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]
         cmake_files: own_inputs.map(|input| files::tidy(&source.join(text(&input["path"])))).collect(),
         targets: wanted.iter().map(describe).collect(),
     })
+}
+
+fn cuda_arguments(target: &Value) -> Option<Vec<String>> {
+    let groups: Vec<_> = items(&target["compileGroups"]).filter(|group| group["language"] == "CUDA").collect();
+    // To CMake, what FindCUDA compiles is an object from outside, with a name like `ops_generated_ops.cu.o`.
+    let is_from_find_cuda = |source: &Value| {
+        let name = files::name(text(&source["path"]).as_ref());
+        name.contains("_generated_") && (name.ends_with(".o") || name.ends_with(".obj"))
+    };
+    (!groups.is_empty() || items(&target["sources"]).any(is_from_find_cuda))
+        .then(|| arguments(groups.iter().flat_map(|group| items(&group["compileCommandFragments"]))))
+}
+
+fn runtime_flags(target: &Value) -> Vec<String> {
+    let mut all = Vec::new();
+    for group in items(&target["compileGroups"]) {
+        let flags = Flags::nvcc(arguments(items(&group["compileCommandFragments"])));
+        all.extend(flags.without(Opt::CompilerOptions).map(str::to_owned).chain(flags.handed_on(Opt::CompilerOptions)));
+    }
+    all.retain(|flag| runtimes::calls_for_library(flag));
+    all
+}
+
+/// The probe's link line, and the flags that are taken out of it.
+///
+/// What a target asks of its users always stays. The flags that come from variables such as `CMAKE_CXX_FLAGS` are for the
+/// project's own programs, and stay only if they concern the libraries, which `-O3` and `-static` do not.
+fn users_link_line(probe: &Value) -> (Vec<String>, Vec<String>) {
+    const WITH_VALUE: &[&str] = &["-Xlinker", "-u", "-z", "-T", "-l", "-L"];
+    const FOR_LIBRARIES: &[&str] = &["-Wl,", "-pthread", "-l", "-L"];
+    let (mut kept, mut left_out) = (Vec::new(), Vec::new());
+    for fragment in items(&probe["link"]["commandFragments"]) {
+        let is_from_variable = fragment["role"] == "flags" && !fragment["backtrace"].is_number();
+        let mut words = arguments(std::iter::once(fragment)).into_iter();
+        while let Some(word) = words.next() {
+            let is_library = !word.starts_with('-') && (word.ends_with(".a") || word.ends_with(".so"));
+            let concerns_libraries = is_library
+                || FOR_LIBRARIES.iter().any(|start| word.starts_with(start))
+                || runtimes::calls_for_library(&word);
+            if WITH_VALUE.contains(&word.as_str()) {
+                kept.push(word);
+                kept.extend(words.next());
+            } else if is_from_variable && !concerns_libraries || ambient::asks_for_lto(&word) {
+                left_out.push(word);
+            } else {
+                kept.push(word);
+            }
+        }
+    }
+    (kept, left_out)
 }
 
 /// The options that the probe target gets as a user of the `named` targets, and those that older projects set for

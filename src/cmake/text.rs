@@ -34,6 +34,12 @@ fn in_expression(text: &str) -> String {
     text.chars().map(character).collect()
 }
 
+/// One argument that is the generator expression `name` with this text.
+#[cfg(feature = "cli")]
+pub(crate) fn in_expression_of(name: &str, text: &str) -> String {
+    format!("\"$<{name}:{}>\"", escaped(&in_expression(text)).replace(r"\$<", "$<"))
+}
+
 /// One argument for `add_compile_options` and its kin that gives these arguments to these languages' compilers.
 pub(crate) fn options_for(languages: &str, arguments: &[String]) -> String {
     // Without `SHELL:`, CMake drops a word that comes twice, such as `-Xptxas`.

@@ -8,11 +8,17 @@ use crate::base::codec::Codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::nearest;
 use crate::base::{files, process};
+use crate::config::flags::{Flags, Opt};
 use crate::config::sources;
 use crate::exec::{Key, child};
+use crate::link::line::{self, Item};
+use crate::toolchain::Version;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+
+/// The first release of Ninja that can take tokens from a jobserver.
+const NINJA_WITH_JOBSERVER: Version = Version::new(1, 13);
 
 impl Project<'_> {
     pub(super) fn update(&self) -> Result<State> {
@@ -36,7 +42,9 @@ impl Project<'_> {
                     state.description = self.reconfigure(&configuration, work, &path)?;
                     state.excuse_touched_files();
                     state.note(&self.tree(Some(&state.description))?);
+                    self.remove_shared_libraries(&state.description);
                 }
+                state.note(&self.linked_from_outside(&state.description));
                 self.compile_and_record(&mut state, &path)?;
                 state
             }
@@ -67,7 +75,47 @@ impl Project<'_> {
         let outside = description.into_iter().flat_map(|description| &description.folders).filter(is_users);
         let folders: Vec<_> = outside.chain([&self.source]).cloned().collect();
         executor.watch(&folders);
-        Ok(Error::gather(folders.iter().map(|folder| sources::files_below(folder)))?.concat())
+        let mut tree = Error::gather(folders.iter().map(|folder| sources::files_below(folder)))?.concat();
+
+        // The module's own include folders reach CMake as plain flags, so its description lacks them.
+        let host_flags = Flags::host(&self.common.host_flags);
+        let options = [Opt::IncludePath, Opt::SystemInclude, Opt::QuoteInclude];
+        let in_flags =
+            options.into_iter().flat_map(|option| self.common.flags.values(option).chain(host_flags.values(option)));
+        let own = self.common.include.iter().map(PathBuf::as_path).chain(in_flags.map(Path::new));
+        let own: Vec<_> = own.map(|folder| files::tidy(&self.nvcc.root().join(folder))).collect();
+        for folder in own.iter().filter(is_users) {
+            executor.watch([folder]);
+            // Such a folder may be the whole package, whose Rust is none of CMake's business.
+            tree.extend(sources::files_below(folder)?.into_iter().filter(|path| may_be_included(path)));
+        }
+        Ok(tree)
+    }
+
+    /// The libraries, objects and scripts that the link lines name, and that the project does not make.
+    fn linked_from_outside(&self, description: &Description) -> Vec<PathBuf> {
+        let lines =
+            description.targets.iter().map(|target| &target.link_arguments).chain([&description.link_arguments]);
+        let items: Vec<_> =
+            lines.flat_map(|arguments| line::resolve(line::parse(arguments, &self.build_dir()))).collect();
+        let is_built = |path: &Path| {
+            path.starts_with(&self.folder)
+                || description.targets.iter().flat_map(|target| &target.artifacts).any(|own| own == path)
+        };
+        items
+            .iter()
+            .filter_map(Item::file)
+            .filter(|path| !is_built(path) && path.is_file())
+            .map(Path::to_owned)
+            .collect()
+    }
+
+    /// Has them linked again. No build tool notices a library from outside that is named with `-l`, or has an old date.
+    fn remove_shared_libraries(&self, description: &Description) {
+        let shared = description.targets.iter().filter(|target| target.is_shared).flat_map(|target| &target.artifacts);
+        for real in shared.filter_map(|path| path.canonicalize().ok()) {
+            let _ = std::fs::remove_file(real);
+        }
     }
 
     fn reconfigure(&self, configuration: &Configuration, work: Work, state: &Path) -> Result<Description> {
@@ -106,6 +154,7 @@ impl Project<'_> {
     fn cmake(&self) -> std::process::Command {
         let mut command = self.nvcc.executor.env.command(&self.program.path);
         command.envs(self.nvcc.host.variables.iter().cloned()).arg("--build").arg(self.build_dir());
+        command.args(["--config", self.build_type()]);
         command
     }
 
@@ -115,38 +164,57 @@ impl Project<'_> {
         }
         let executor = self.nvcc.executor;
         let mut command = self.cmake();
-        command
-            .args(["--config", self.build_type(), "--target"])
-            .args(description.targets.iter().map(|target| &target.name));
+        command.arg("--target").args(description.targets.iter().map(|target| &target.name));
         command.env_remove("CMAKE_BUILD_PARALLEL_LEVEL");
         let uses_make = self.build_dir().join("Makefile").exists();
         // The tokens are held until the build has ended.
         let mut _tokens = Vec::new();
-        if !(uses_make && executor.jobs.hand_over(&mut command)) {
+        if let Some(flags) = executor.jobs.flags_for_ninja().filter(|_| self.ninja_takes_tokens()) {
+            // Ninja ignores a jobserver once it is given a number of jobs.
+            command.env("MAKEFLAGS", flags);
+        } else if !(uses_make && executor.jobs.hand_over(&mut command)) {
             let count;
             (count, _tokens) = executor.jobs.reserve();
             command.env_remove("MAKEFLAGS").args(["--parallel", &count.to_string()]);
         }
-        match child::run(&mut command)?.0 {
-            finished if finished.status.success() => Ok(()),
-            failed => Err(failed
-                .into_error(
-                    &format!("CMake could not build {}", self.settings.targets.join(", ")),
-                    process::display(&command),
-                )
-                .of_kind(ErrorKind::Cmake)),
+        let finished = child::run(&mut command)?.0;
+        if finished.status.success() {
+            return Ok(());
         }
+        let fix = self.architecture_fix(description, &finished.output()).filter(|_| !finished.was_killed());
+        let summary = format!("CMake could not build {}", self.settings.targets.join(", "));
+        let error = finished.into_error(&summary, process::display(&command)).of_kind(ErrorKind::Cmake);
+        Err(match fix {
+            Some(fix) => error.fix(fix),
+            None => error,
+        })
+    }
+
+    fn uses_ninja(&self) -> bool {
+        self.build_dir().join("build.ninja").exists()
+    }
+
+    fn ninja_takes_tokens(&self) -> bool {
+        let version = || Version::parse(&process::capture(self.cmake().args(["--", "--version"])).ok()?.stdout);
+        self.uses_ninja() && version().is_some_and(|found| found >= NINJA_WITH_JOBSERVER)
     }
 
     fn note_what_was_read(&self, state: &mut State) -> Result<()> {
         let build = self.build_dir();
-        let pairs = if build.join("build.ninja").exists() {
+        let mut pairs = if self.uses_ninja() {
             dependencies::from_ninja(
                 &process::succeed(self.cmake().args(["--", "-t", "deps"]), "Ninja could not list the headers")?.stdout,
             )
-        } else {
+        } else if build.join("Makefile").exists() {
             dependencies::from_makefiles(&build)
+        } else {
+            self.nvcc.messages().warn(
+                "this CMake generator does not say which headers were read, so only those in the project's source and \
+                 include folders are watched, and C headers need `extern \"C\"`; `generator = \"Ninja\"` has neither limit",
+            );
+            Vec::new()
         };
+        pairs.extend(dependencies::from_find_cuda(&build));
         let by_c: BTreeSet<_> =
             pairs.iter().filter(|(object, _)| object.contains(".c.o")).map(|(_, file)| file).collect();
         let sources = state.description.targets.iter().flat_map(|target| &target.sources);
@@ -163,4 +231,9 @@ impl Project<'_> {
         state.note_contents();
         Ok(())
     }
+}
+
+fn may_be_included(path: &Path) -> bool {
+    const ENDINGS: &[&str] = &["hxx", "h++", "inc", "inl", "ipp", "tpp", "tcc", "def", "cu"];
+    sources::is_header(path) || path.extension().is_none_or(|found| ENDINGS.iter().any(|known| found == *known))
 }

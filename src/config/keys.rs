@@ -57,6 +57,7 @@ keys! { |settings, value|
     "headers", LINKED => value.append_to(&mut settings.library.headers)?;
     "link", LINKED => value.append_to(&mut settings.library.link)?;
     "cudart", LINKED => settings.library.cudart = value.choice(RUNTIMES)?;
+    "whole-archive", LINKED => settings.library.whole_archive = value.boolean()?;
     "rdc", COMPILED => settings.rdc = value.boolean()?;
     "lto", ASSEMBLED => settings.lto = value.boolean()?;
     "launcher", FATBIN => settings.launchers.launcher = value.choice(LAUNCHERS)?;
@@ -70,6 +71,7 @@ keys! { |settings, value|
     "dir", CMAKE => settings.cmake.dir = Some(value.string()?.into());
     "targets", CMAKE => value.append_to(&mut settings.cmake.targets)?;
     "cmake-defines", CMAKE => settings.cmake.defines.extend(value.entries(Value::cmake_value)?);
+    "force-arch", CMAKE => settings.cmake.force_arch = value.boolean()?;
     "generator", CMAKE => settings.cmake.generator = Some(value.string()?);
 }
 

@@ -108,6 +108,7 @@ pub(crate) struct HostLibrary {
     pub headers: Vec<PathBuf>,
     pub link: Vec<String>,
     pub cudart: Cudart,
+    pub whole_archive: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -116,6 +117,7 @@ pub(crate) struct CmakeProject {
     pub targets: Vec<String>,
     pub defines: BTreeMap<String, String>,
     pub generator: Option<String>,
+    pub force_arch: bool,
 }
 
 /// How a static library gets the CUDA runtime.

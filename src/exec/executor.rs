@@ -26,6 +26,8 @@ pub(crate) struct Places {
     pub root: PathBuf,
     /// The only folder that the build writes to, apart from the cache and the outputs.
     pub work: PathBuf,
+    /// Cargo's folder for finished programs, where `work` does not lie in it.
+    pub artifacts: Option<PathBuf>,
     /// The parent of each action's scratch folder.
     pub scratch: PathBuf,
     /// The folders of headers that come with the compilers, beside which nobody adds files.
@@ -193,6 +195,7 @@ impl<'a> Executor<'a> {
     /// Whether a folder holds the build's own files. Cargo would find such a folder changed after every build.
     pub fn holds_build(&self, folder: &Path) -> bool {
         self.places.work.starts_with(folder)
+            || self.places.artifacts.as_ref().is_some_and(|path| path.starts_with(folder))
     }
 
     /// Has Cargo watch these inputs, except for the folders that hold the build itself.

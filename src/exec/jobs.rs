@@ -81,6 +81,15 @@ impl Jobs {
         }
     }
 
+    /// The `MAKEFLAGS` with which Ninja 1.13 takes its tokens from Cargo, if that alone keeps it within the limit.
+    pub fn flags_for_ninja(&self) -> Option<String> {
+        let (client, _) = self.server.as_ref().filter(|_| !self.capped)?;
+        let mut command = std::process::Command::new("ninja");
+        client.configure_make(&mut command);
+        let (_, flags) = command.get_envs().find(|(name, _)| *name == "MAKEFLAGS")?;
+        named_jobserver(flags?.to_str()?)
+    }
+
     /// Takes the tokens that come free within a moment, for a tool that must be told its job count.
     pub fn reserve(&self) -> (usize, Vec<jobserver::Acquired>) {
         let Some((client, _)) = &self.server else { return (self.limit, Vec::new()) };
@@ -186,10 +195,25 @@ impl Jobs {
     }
 }
 
+/// Ninja opens a FIFO or a Windows semaphore by its name. It refuses inherited descriptors, and `--jobserver-fds`.
+fn named_jobserver(make_flags: &str) -> Option<String> {
+    let (_, name) = make_flags.rsplit_once("--jobserver-auth=")?;
+    let is_named = if cfg!(windows) { !name.contains(',') } else { name.starts_with("fifo:") };
+    (is_named && !name.contains(' ')).then(|| format!("-j --jobserver-auth={name}"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    #[test]
+    #[cfg(unix)]
+    fn ninja_gets_only_a_jobserver_that_has_a_name() {
+        let fifo = named_jobserver("-j --jobserver-fds=fifo:/f --jobserver-auth=fifo:/f");
+        assert_eq!(fifo.as_deref(), Some("-j --jobserver-auth=fifo:/f"));
+        assert_eq!(Jobs::with(Some(jobserver::Client::new(2).unwrap()), 3).flags_for_ninja(), None);
+    }
 
     #[test]
     fn costliest_first_with_results_in_order() {

@@ -1,9 +1,11 @@
-//! Makes static libraries, and reads which symbols they define.
+//! Makes static libraries, and reads their symbols and members.
 
+use super::elf::Elf;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::exec::{Action, Executor, Tool};
 use crate::toolchain::Target;
+use std::borrow::Cow;
 use std::io::Read;
 use std::path::Path;
 
@@ -41,4 +43,69 @@ pub(crate) fn symbols(archive: &Path) -> Vec<String> {
         Some(String::from_utf8_lossy(index.get(4 + 4 * count..)?).split_terminator('\0').map(str::to_owned).collect())
     };
     read().unwrap_or_default()
+}
+
+const MAGIC: &[u8] = b"!<arch>\n";
+const HEADER: usize = 60;
+
+/// One file in an archive of the GNU format.
+#[derive(Clone)]
+pub(crate) struct Member<'a> {
+    header: &'a [u8],
+    pub content: Cow<'a, [u8]>,
+}
+
+impl Member<'_> {
+    /// Whether it is a file, and not the archive's table of long names.
+    pub fn is_file(&self) -> bool {
+        !self.header.starts_with(b"// ")
+    }
+}
+
+/// The members of an archive, without its index. Returns `None` for a thin archive, and for what is no archive.
+pub(crate) fn members(archive: &[u8]) -> Option<Vec<Member<'_>>> {
+    let (mut rest, mut members) = (archive.strip_prefix(MAGIC)?, Vec::new());
+    while !rest.is_empty() {
+        let (header, after) = rest.split_at_checked(HEADER)?;
+        let size: usize = std::str::from_utf8(&header[48..58]).ok()?.trim().parse().ok()?;
+        let content = after.get(..size)?.into();
+        if !header.starts_with(b"/ ") && !header.starts_with(b"/SYM64/") {
+            members.push(Member { header, content });
+        }
+        rest = after.get(size.next_multiple_of(2)..).unwrap_or_default();
+    }
+    Some(members)
+}
+
+/// An archive of these ELF objects, with a new index. Returns `None` if it would exceed the format's 4 GB.
+pub(super) fn assemble(members: &[Member]) -> Option<Vec<u8>> {
+    let (mut offsets, mut names, mut length) = (Vec::new(), Vec::new(), 0);
+    for member in members {
+        if member.is_file() {
+            for symbol in Elf::parse(&member.content)?.symbols.iter().filter(|symbol| symbol.is_offered()) {
+                offsets.push(length);
+                names.extend_from_slice(symbol.name.as_bytes());
+                names.push(0);
+            }
+        }
+        length += HEADER + member.content.len().next_multiple_of(2);
+    }
+    names.resize(names.len().next_multiple_of(2), 0);
+    let index_size = 4 + 4 * offsets.len() + names.len();
+    let start = MAGIC.len() + HEADER + index_size;
+
+    let mut archive = Vec::with_capacity(start + length);
+    archive.extend_from_slice(MAGIC);
+    archive.extend_from_slice(format!("{:<16}{:<12}{:<6}{:<6}{:<8}{index_size:<10}`\n", "/", 0, 0, 0, 0).as_bytes());
+    for number in std::iter::once(offsets.len()).chain(offsets.iter().map(|offset| start + offset)) {
+        archive.extend_from_slice(&u32::try_from(number).ok()?.to_be_bytes());
+    }
+    archive.extend_from_slice(&names);
+    for Member { header, content } in members {
+        archive.extend_from_slice(&header[..48]);
+        archive.extend_from_slice(format!("{:<10}`\n", content.len()).as_bytes());
+        archive.extend_from_slice(content);
+        archive.resize(archive.len().next_multiple_of(2), b'\n');
+    }
+    Some(archive)
 }

@@ -1,6 +1,7 @@
-//! What rustc needs on its link line for the toolkit's libraries.
+//! Says each library of a module in the form that rustc needs, and finds the toolkit's libraries.
 
 use super::Directive;
+use super::runtimes::Runtime;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -20,6 +21,8 @@ pub(crate) struct Linker<'a> {
     /// The name of the module's own library.
     library: &'a str,
     archives_linked: usize,
+    /// The names of the archives since the start of a group.
+    group: Option<Vec<String>>,
     directives: Vec<Directive>,
 }
 
@@ -28,11 +31,93 @@ impl<'a> Linker<'a> {
         files::remove_dir(&folder)?;
         files::create_dir(&folder)?;
         let directives = vec![Directive::LinkSearch(folder.clone())];
-        Ok(Self { env, toolchain, folder, library, archives_linked: 0, directives })
+        Ok(Self { env, toolchain, folder, library, archives_linked: 0, group: None, directives })
     }
 
     pub fn add(&mut self, directive: Directive) {
         self.directives.push(directive);
+    }
+
+    /// A name that no library has yet, not even another crate's or the system's.
+    ///
+    /// An archive gets a new one each time, because rustc refuses to hear of one library with modifiers twice.
+    fn new_name(&mut self, label: &str) -> String {
+        let name = format!("{}_{label}_{}", self.library, self.archives_linked);
+        self.archives_linked += 1;
+        if let Some(group) = &mut self.group {
+            group.push(name.clone());
+        }
+        name
+    }
+
+    /// Links an archive. A bundled one becomes part of the crate's own library.
+    pub fn archive(&mut self, path: &Path, is_bundled: bool, whole: bool) -> Result<()> {
+        let name = self.new_name("archive");
+        if let Some(group) = self.group.as_mut().filter(|_| whole) {
+            group.pop();
+        }
+        self.alias(path, &self.toolchain.target.archive_name(&name))?;
+        let sign = |is_on| if is_on { '+' } else { '-' };
+        self.add(Directive::LinkLib(format!("static:{}bundle,{}whole-archive={name}", sign(is_bundled), sign(whole))));
+        Ok(())
+    }
+
+    pub fn start_group(&mut self) {
+        self.group.get_or_insert_default();
+    }
+
+    /// rustc has no groups, but a linker takes a script in a library's place, and that reaches dependent crates too.
+    pub fn end_group(&mut self) -> Result<()> {
+        let Some(members) = self.group.take().filter(|members| members.len() > 1) else { return Ok(()) };
+        let name = self.new_name("group");
+        let script = format!("GROUP({} )\n", members.iter().map(|member| format!(" -l{member}")).collect::<String>());
+        files::write(&self.folder.join(format!("lib{name}.a")), script)?;
+        self.add(Directive::LinkLib(format!("static:-bundle={name}")));
+        Ok(())
+    }
+
+    /// Links a shared library that is not the toolkit's.
+    pub fn shared_file(&mut self, path: &Path) -> Result<()> {
+        let (folder, name) = (files::tidy(&path.with_file_name("")), files::name(path));
+        let stem = name.strip_prefix("lib").unwrap_or(&name).split(".so").next().unwrap_or_default();
+        self.alias(path, &format!("lib{stem}.so"))?;
+        self.add(Directive::LinkLib(format!("dylib={stem}")));
+        if folder.starts_with("/usr/lib") || folder.starts_with("/lib") {
+            return Ok(());
+        }
+        // The loader looks for a name with a version, and a dependent crate's programs have no run path.
+        let versioned = format!("{}.so", name.split(".so").next().unwrap_or_default());
+        for sibling in files::children(&folder).iter().filter(|path| files::name(path).starts_with(&versioned)) {
+            self.alias(sibling, &files::name(sibling))?;
+        }
+        self.run_path(&folder);
+        Ok(())
+    }
+
+    /// Keeps a shared library that the program takes no symbol from. rustc's own `--as-needed` would drop it.
+    pub fn force(&mut self, library: &str) {
+        for word in ["--push-state", "--no-as-needed", library, "--pop-state"] {
+            self.linker_word(word);
+        }
+    }
+
+    pub fn linker_word(&mut self, word: &str) {
+        // `-Wl,` would split the word at its commas.
+        let arguments =
+            if word.contains(',') { vec!["-Xlinker".into(), word.into()] } else { vec![format!("-Wl,{word}")] };
+        self.directives.extend(arguments.into_iter().map(Directive::LinkArg));
+    }
+
+    /// Links the libraries that the host compiler's flags call for.
+    pub fn runtimes(&mut self, runtimes: &[Runtime]) -> Result<()> {
+        for runtime in runtimes {
+            match runtime {
+                Runtime::Named(name) => self.add(Directive::LinkLib(name.clone())),
+                Runtime::Shared(path) => self.shared_file(path)?,
+                Runtime::Archive(path) => self.archive(path, false, false)?,
+            }
+        }
+        Ok(())
     }
 
     /// Ends the link line with the toolkit's libraries that the module names, and then the runtimes.
@@ -84,9 +169,7 @@ impl<'a> Linker<'a> {
             return self.shared(name, path);
         }
         let archive = named(format!("lib{name}.a")).ok_or_else(|| self.missing(name, &all))?;
-        // The archive gets a new name each time, because rustc refuses to hear of one library with modifiers twice.
-        let alias = format!("{}_{name}_{}", self.library, self.archives_linked);
-        self.archives_linked += 1;
+        let alias = self.new_name(name);
         self.alias(archive, &format!("lib{alias}.a"))?;
         // It is not bundled, so that two crates in one program share one copy.
         self.add(Directive::LinkLib(format!("static:-bundle={alias}")));
@@ -148,7 +231,7 @@ impl<'a> Linker<'a> {
         Ok(())
     }
 
-    pub fn alias(&self, original: &Path, name: &str) -> Result<()> {
+    fn alias(&self, original: &Path, name: &str) -> Result<()> {
         let alias = self.folder.join(name);
         if alias.is_symlink() || alias.exists() { Ok(()) } else { files::link(original, &alias) }
     }

@@ -20,7 +20,7 @@ use crate::config::Common;
 use crate::config::flags::{Flags, Opt};
 use crate::exec::{Action, Executor, Failure, Key, Outcome, Outputs, Step, Tool};
 use crate::interface::Types;
-use crate::plan::Profile;
+use crate::plan::{Profile, ambient};
 use crate::toolchain::{HostCompiler, Toolchain};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -69,7 +69,8 @@ impl<'a> Nvcc<'a> {
         executor.messages.watch(host.path());
 
         let flags = common.flags.with_nvcc_variables(env)?;
-        let host_flags = Flags::host(profile.cxx_flags.iter().chain(&profile.c_flags).chain(&common.host_flags))
+        let host_flags = ambient::accepted(&[&profile.cxx_flags[..], &profile.c_flags].concat(), common)
+            .with(&common.host_flags)
             .with(flags.handed_on(Opt::CompilerOptions));
         let named_files = implicit::named_files(&flags, &host_flags, &executor.places.root);
         executor.watch(&named_files);

@@ -106,7 +106,7 @@ fn watch_searched_folders(executor: &Executor, folders: &[PathBuf]) {
 }
 
 /// Cargo takes a missing path for a changed one, so the nearest folder above a missing include folder is watched.
-fn watch_missing_folders(executor: &Executor, include: &[PathBuf]) {
+pub(super) fn watch_missing_folders(executor: &Executor, include: &[PathBuf]) {
     for folder in include {
         let path = executor.places.root.join(folder);
         if !path.is_dir() {

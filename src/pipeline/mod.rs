@@ -5,6 +5,7 @@
 
 pub(crate) mod bindings;
 mod budget;
+mod cargo_folders;
 mod compilation;
 pub(crate) mod database;
 mod mode;
@@ -15,6 +16,7 @@ pub(crate) use mode::Mode;
 pub(crate) use products::Prepared;
 pub(crate) use resolver::{Overrides, Qualified, Resolver};
 
+use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::config::Common;
@@ -43,6 +45,8 @@ pub(crate) struct Artifacts {
     pub draft: Option<PathBuf>,
     /// What rustc needs to link the module.
     pub directives: Vec<Directive>,
+    /// What the code was built for, where only the build could tell.
+    pub architectures: Option<Architectures>,
 }
 
 impl<'a> Pipeline<'a> {
@@ -52,6 +56,7 @@ impl<'a> Pipeline<'a> {
         let places = Places {
             root: resolver.root.clone(),
             work: work.to_owned(),
+            artifacts: cargo_folders::separate_artifacts(resolver.env),
             scratch: scratch_folder(resolver, work)?,
             system_headers: toolchain.toolkit.include_dirs().to_vec(),
         };
@@ -73,8 +78,20 @@ impl<'a> Pipeline<'a> {
         let mut all = Error::gather(self.executor.jobs.map(&compiled, |_| 0, finish))?;
         for (prepared, artifacts) in modules.iter().zip(&mut all) {
             self.link(prepared, artifacts).map_err(|error| prepared.module.blame(error))?;
+            self.add_loader_paths(&mut artifacts.directives);
         }
         Ok(all)
+    }
+
+    /// Lets `cargo run` find the module's shared libraries where `build.build-dir` puts them outside the target folder.
+    fn add_loader_paths(&self, directives: &mut Vec<Directive>) {
+        let Places { artifacts: Some(artifacts), work, .. } = &self.executor.places else { return };
+        let respelled = |directive: &Directive| match directive {
+            Directive::LinkSearch(folder) if folder.starts_with(work) => cargo_folders::spelled_from(artifacts, folder),
+            _ => None,
+        };
+        let folders: Vec<_> = directives.iter().filter_map(respelled).collect();
+        directives.extend(folders.into_iter().map(Directive::LinkSearch));
     }
 
     /// Compiles the sources of all modules together, longest first, so that no core waits for a module to end.

@@ -3,14 +3,16 @@
 //! A new kind of module is a variant of [`Product`] with an arm in each `match` here.
 
 use super::bindings::{Binder, Library};
-use super::compilation::Compilation;
+use super::compilation::{self, Compilation};
 use super::{Artifacts, Pipeline, database};
 use crate::arch::Architectures;
 use crate::base::error::Result;
+use crate::base::files;
 use crate::cmake;
-use crate::config::{DeviceLinking, Launcher, Module, Product, sources};
+use crate::config::{DeviceLinking, HostLibrary, Launcher, Module, Product, sources};
+use crate::link::isolation::{self, Isolation};
 use crate::link::libraries::Linker;
-use crate::link::{self, Directive};
+use crate::link::{Directive, runtimes};
 use crate::nvcc::Nvcc;
 use crate::nvcc::compile::Compiled;
 use crate::plan::{Destination, Format, Recipe, Signatures};
@@ -90,6 +92,7 @@ impl Pipeline<'_> {
                 (sources, recipe(Format::Object, linking, signatures(wanted)))
             }
             Product::Cmake { project, library, .. } => {
+                compilation::watch_missing_folders(&self.executor, &module.common.include);
                 let (settings, folder) = ((&module.common, project, library), destination.folder.clone());
                 let project = cmake::Project::new(nvcc, &self.profile, settings, selected.clone(), folder)?;
                 return Ok(Prepared { module, destination, work: Work::Cmake(project) });
@@ -126,41 +129,68 @@ impl Pipeline<'_> {
             }
             Product::Cmake { .. } => None,
         };
-        Ok(Artifacts { code, draft, directives: Vec::new() })
+        Ok(Artifacts { code, draft, ..Artifacts::default() })
     }
 
     /// Works out a module's link line. Modules do this in their order, and a CMake project is built in its turn,
     /// because its build tool takes all the jobs.
     pub(super) fn link(&self, prepared: &Prepared, artifacts: &mut Artifacts) -> Result<()> {
-        let Destination { folder, library: name, .. } = &prepared.destination;
+        let destination = &prepared.destination;
         match (&prepared.module.product, &prepared.work) {
-            (Product::Static { library, .. }, Work::Nvcc(Compilation { plan, .. }))
-                if prepared.destination.is_linked_by_rustc =>
-            {
-                if let Some(archive) = &plan.archive {
-                    link::refuse_shared_symbols(&prepared.module.name, archive)?;
-                }
-                artifacts.directives =
-                    vec![Directive::LinkSearch(folder.clone()), Directive::LinkLib(format!("static={name}"))];
-                let linker = Linker::new(self.executor.env, &self.toolchain, folder.join("toolkit"), name)?;
-                artifacts.directives.extend(linker.finish(
-                    &library.link,
-                    library.cudart,
-                    plan.device_link.is_some(),
-                )?);
+            (Product::Static { library, .. }, Work::Nvcc(compilation)) if destination.is_linked_by_rustc => {
+                artifacts.directives = self.link_static(prepared, compilation, library)?;
             }
             (Product::Cmake { bindings, library, .. }, Work::Cmake(project)) => {
-                let cmake::Built { directives, code, options, read_by_c } = project.build(name)?;
-                (artifacts.directives, artifacts.code) = (directives, code);
+                let cmake::Built { directives, code, architectures, clashes, options, read_by_c } =
+                    project.build(&destination.library, self.isolation(prepared))?;
                 // The headers are read after the build, which may have written them.
                 if let Some(binder) = self.binder(prepared, &project.nvcc) {
+                    let binder = Binder { architectures: &architectures, ..binder };
                     artifacts.draft =
                         binder.write_headers(bindings, &Library { headers: &library.headers, options, read_by_c })?;
                 }
+                clashes.refuse_bound(destination.bindings.as_deref())?;
+                (artifacts.directives, artifacts.code, artifacts.architectures) =
+                    (directives, code, Some(architectures));
             }
             (Product::Fatbin { .. } | Product::Ptx { .. } | Product::Static { .. } | Product::Cmake { .. }, _) => {}
         }
         Ok(())
+    }
+
+    fn link_static(
+        &self,
+        prepared: &Prepared,
+        compilation: &Compilation,
+        library: &HostLibrary,
+    ) -> Result<Vec<Directive>> {
+        let (Compilation { nvcc, plan }, Destination { folder, library: name, bindings, .. }) =
+            (compilation, &prepared.destination);
+        if let Some(archive) = &plan.archive {
+            isolation::refuse_shared_c_names(&prepared.module.name, archive)?;
+            let sources = plan.sources.iter().map(|source| files::tidy(&nvcc.root().join(&source.path))).collect();
+            let clashes = Isolation { sources, ..self.isolation(prepared) }.apply(&[(archive, archive)])?;
+            clashes.unwrap_or_default().refuse_bound(bindings.as_deref())?;
+        }
+        let kind = if library.whole_archive { "static:+whole-archive" } else { "static" };
+        let mut directives = vec![Directive::LinkSearch(folder.clone()), Directive::LinkLib(format!("{kind}={name}"))];
+        let mut linker = Linker::new(self.executor.env, &self.toolchain, folder.join("toolkit"), name)?;
+        // nvcc may have been told to forward the options that it does not know.
+        linker.runtimes(&runtimes::needed(nvcc, nvcc.host_flags.arguments().chain(nvcc.flags.arguments()))?)?;
+        directives.extend(linker.finish(&library.link, library.cudart, plan.device_link.is_some())?);
+        Ok(directives)
+    }
+
+    /// The module's side of the link, without its sources.
+    fn isolation<'a>(&'a self, prepared: &'a Prepared) -> Isolation<'a> {
+        // A program may hold two versions of one crate.
+        let version = self.executor.env.unwatched("CARGO_PKG_VERSION").unwrap_or_default();
+        Isolation {
+            module: &prepared.module.name,
+            identity: format!("{} {version}", prepared.destination.library),
+            sources: Default::default(),
+            messages: self.executor.messages,
+        }
     }
 
     /// Returns `None` if no Rust is wanted.

@@ -1,7 +1,7 @@
 //! The arguments that nvcc gets for a module's sources and for its device link.
 
 use super::quoting::{for_host_compiler, for_preprocessor};
-use super::{Format, Planner, Recipe};
+use super::{Format, Planner, Recipe, ambient};
 use crate::arch::{Architectures, gencode};
 use crate::config::flags::{Flags, Opt};
 use crate::config::sources::Language;
@@ -22,7 +22,7 @@ impl Planner<'_> {
                 arguments.push("-rdc=true".to_owned());
             }
         }
-        let mut host_flags = Vec::new();
+        let (mut host_flags, mut last_folders) = (Vec::new(), Vec::new());
         if self.target.is_msvc() {
             host_flags.extend(["/Zc:preprocessor", "-D_USE_MATH_DEFINES"].map(str::to_owned));
         }
@@ -35,13 +35,28 @@ impl Planner<'_> {
                 arguments.push("-g".to_owned());
             }
             host_flags.push(profile.object_flag(self.target).to_owned());
-            host_flags.extend_from_slice(if language == Language::C { &profile.c_flags } else { &profile.cxx_flags });
+            let given = if language == Language::C { &profile.c_flags } else { &profile.cxx_flags };
+            for flag in ambient::accepted(given, common).iter() {
+                match flag.option {
+                    // nvcc would put these folders in front of the module's own.
+                    Opt::IncludePath => last_folders.extend(flag.values.iter().map(|folder| format!("-I{folder}"))),
+                    // nvcc's own front end would not hear of this standard, and would read the source by another.
+                    Opt::Std if language == Language::Cuda => {}
+                    _ => host_flags.extend_from_slice(&flag.arguments),
+                }
+            }
+            // rustc's linker cannot read gcc's intermediate code, so the objects need machine code beside it.
+            let mut own = common.host_flags.iter().cloned().chain(user.handed_on(Opt::CompilerOptions));
+            if !self.target.is_msvc() && own.any(|flag| ambient::asks_for_lto(&flag)) {
+                host_flags.push("-ffat-lto-objects".to_owned());
+            }
         }
         arguments.extend(host_flags.iter().chain(&common.host_flags).map(|flag| for_host_compiler(flag)));
-        match language {
+        let flags = match language {
             Language::C => Flags::nvcc(arguments).with(user.without(Opt::Std)),
             Language::Cuda | Language::Cxx => Flags::nvcc(arguments).with(user.arguments()),
-        }
+        };
+        flags.with(for_preprocessor(last_folders))
     }
 
     pub(super) fn device_link_flags(&self, common: &Common, recipe: &Recipe, architectures: &Architectures) -> Flags {
@@ -93,6 +108,13 @@ mod tests {
         let expected = r"-std=c++17 -O0 -g -Xcompiler=-fPIC -Xcompiler=-Wl\,-z";
         assert_eq!(flags_for(Format::Object, Language::Cuda, &[], &dev), expected);
         assert_eq!(flags_for(Format::Ptx, Language::Cuda, &[], &[("CUDAGEN_DEBUG", "full")]), "-std=c++17 -G");
+    }
+
+    #[test]
+    fn a_packagers_folders_come_last_and_its_standard_never_splits_a_cuda_source() {
+        let conda = [("CXXFLAGS", "-I/conda -std=c++14 -flto -pipe")];
+        let expected = "-std=c++17 -O3 -Xcompiler=-fPIC -Xcompiler=-pipe -Iown -I/conda";
+        assert_eq!(flags_for(Format::Object, Language::Cuda, &["-Iown"], &conda), expected);
     }
 
     #[test]

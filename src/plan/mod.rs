@@ -1,5 +1,6 @@
 //! Decides what to compile for a module, with which arguments, and where each result goes. Nothing here does I/O.
 
+pub(crate) mod ambient;
 mod arguments;
 mod names;
 mod profile;

@@ -173,6 +173,11 @@ impl Build {
         self.set("cudart", |settings| settings.library.cudart = cudart)
     }
 
+    /// Links every object of a static library, also one that only registers itself when the program starts.
+    pub fn whole_archive(&mut self, on: bool) -> &mut Self {
+        self.set("whole-archive", |settings| settings.library.whole_archive = on)
+    }
+
     /// Compiles relocatable device code and links it, so that kernels can call into other files.
     pub fn rdc(&mut self, on: bool) -> &mut Self {
         self.set("rdc", |settings| settings.rdc = on)

@@ -89,6 +89,11 @@ impl Cmake {
         self.set(|settings| settings.common.arch = Some(list.into()))
     }
 
+    /// Builds for the selected architectures even where the project chooses its own.
+    pub fn force_arch(&mut self, on: bool) -> &mut Self {
+        self.set(|settings| settings.cmake.force_arch = on)
+    }
+
     /// See [`Build::requires`](crate::Build::requires).
     pub fn requires(&mut self, requirement: &str) -> &mut Self {
         self.set(|settings| settings.common.requires = Some(requirement.into()))
@@ -127,6 +132,11 @@ impl Cmake {
     /// Chooses the CUDA runtime, where the project does not.
     pub fn cudart(&mut self, cudart: Cudart) -> &mut Self {
         self.set(|settings| settings.library.cudart = cudart)
+    }
+
+    /// Links every object of the static libraries that the project builds, also one that nothing refers to.
+    pub fn whole_archive(&mut self, on: bool) -> &mut Self {
+        self.set(|settings| settings.library.whole_archive = on)
     }
 
     /// See [`Build::map_type`](crate::Build::map_type).

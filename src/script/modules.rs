@@ -27,7 +27,7 @@ impl Built {
         self.architectures.is_some()
     }
 
-    /// The architectures that it was built for; `None` where it was left out.
+    /// The architectures that it was built for, which a CMake project may have chosen itself; `None` where it was left out.
     pub fn architectures(&self) -> Option<&Architectures> {
         self.architectures.as_ref()
     }
@@ -78,7 +78,10 @@ impl<'a> Script<'a> {
         let prepared = Error::gather(wanted.iter().map(|(module, selected, _)| {
             self.prepare(pipeline, module, selected, folder).map_err(|error| module.blame(error))
         }))?;
-        for (Prepared { module, .. }, artifacts) in prepared.iter().zip(pipeline.build(&prepared)?) {
+        let mut built_for = Vec::new();
+        for (prepared, artifacts) in prepared.iter().zip(pipeline.build(&prepared)?) {
+            let module = prepared.module;
+            built_for.push(artifacts.architectures.unwrap_or_else(|| prepared.architectures().clone()));
             for path in &artifacts.code {
                 self.answer(Topic::Code, &module.name, &[path])?;
             }
@@ -92,7 +95,7 @@ impl<'a> Script<'a> {
             }
             self.directives.extend(artifacts.directives);
         }
-        let built_for: Vec<_> = prepared.into_iter().map(|prepared| prepared.architectures().clone()).collect();
+        drop(prepared);
         for ((.., result), architectures) in wanted.into_iter().zip(built_for) {
             result.architectures = Some(architectures);
         }

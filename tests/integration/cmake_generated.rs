@@ -101,3 +101,27 @@ fn a_file_that_the_user_changed_is_never_overwritten() {
         .says(&["you wrote or changed", "CMakeLists.txt"]);
     assert_eq!(space.read("CMakeLists.txt"), changed);
 }
+
+#[test]
+fn what_the_sources_show_reaches_the_project() {
+    let space = Space::in_folder("shown");
+    space.write("include/api.h", "int sum();").write("src/detail/leaf.cu", "__global__ void leaf() {}");
+    space.write(
+        "app/main.cpp",
+        "#include <api.h>\n#include \"detail/leaf.cu\"\n#include <cstdio>\n\
+         template <class T> concept Any = true;\ntemplate <Any F> __global__ void root(F f) { f(); leaf<<<1, 1>>>(); }\n\
+         int main(int count, char**) { if (count > 1) root<<<1, 1>>>([] __device__ { asm(\"cp.async.wait_all;\"); });\n\
+         std::printf(\"%d\", sum()); }",
+    );
+    space.write(
+        "src/sum.cpp",
+        "int sum() { int n = 0;\n#pragma omp parallel num_threads(2) reduction(+ : n)\nn += 1;\nreturn n; }",
+    );
+    space.cudagen("cmake generate --arch 75").fails().says(&["instructions that need `>=80`"]);
+    space.cudagen("cmake generate --arch '75;80'").succeeds();
+    for words in ["-S . -B build", "--build build"] {
+        space.cmake(&cmakes()[0].0, words).env("CUDAGEN_ARCH", "75").succeeds();
+    }
+    assert_eq!(space.command(space.path("build/shown")).succeeds().stdout, "2");
+    assert_eq!(images(&space.path("build/shown")), "sm_80");
+}

@@ -1,34 +1,34 @@
 //! `cargo cudagen cmake generate`
 
+use super::needs::Needs;
 use super::targets::{Target, Type};
 use super::{MODULE, owned};
 use crate::arch::{Architectures, Available, Dialect, Features, Request, Requirement};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
 use crate::base::messages::Messages;
 use crate::base::text::join;
+use crate::base::{distinct, files};
 use crate::cli::{ToolkitChoice, say};
 use crate::cmake::text;
+use crate::config::flags::{Flags, Opt};
 use crate::config::manifest::{self, Manifest};
 use crate::config::sources::{self, Accept, Language};
 use crate::config::{Kind, Settings};
-use crate::cpp::tokens;
 use crate::pipeline::Resolver;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 const TEMPLATE: &str = include_str!("../../../CMakeLists.txt.in");
-/// The toolkit's libraries, by how their headers' names start.
-const LIBRARIES: &[(&str, &str)] = &[
-    ("cublasLt", "cublasLt"),
-    ("cublas", "cublas"),
-    ("cufft", "cufft"),
-    ("curand.h", "curand"),
-    ("cusolver", "cusolver"),
-    ("cusparse", "cusparse"),
-    ("nvrtc", "nvrtc"),
-];
+const CXX20_FOR_OLD_CMAKE: &str = "
+# CMake before 3.25.2 does not know that nvcc has C++20.
+if(NOT cuda_std_20 IN_LIST CMAKE_CUDA_COMPILE_FEATURES)
+  list(APPEND CMAKE_CUDA_COMPILE_FEATURES cuda_std_20)
+  set(CMAKE_CUDA20_COMPILE_FEATURES cuda_std_20)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
+";
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Arguments {
@@ -47,7 +47,7 @@ pub(in crate::cli) struct Arguments {
     /// The project's default architectures [default: the manifest's, else auto]
     #[arg(long, value_name = "SPEC")]
     arch: Option<String>,
-    /// Compile separable device code [default: where a source declares device code of another]
+    /// Compile separable device code [default: where a source declares device code of another, or a kernel launches one]
     #[arg(long)]
     rdc: bool,
     #[command(flatten)]
@@ -109,6 +109,16 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
     }
     if manifest.modules.is_empty() {
         targets = from_folder(&name, &root, arguments)?;
+        if let Some(requires) = targets.first().and_then(|target| target.module.common.requires.clone()) {
+            let own = default.satisfying(&Requirement::parse(&requires)?, &available)?.ok_or_else(|| {
+                let summary = format!("the sources use instructions that need `{requires}`, which {default} lacks");
+                Error::new(ErrorKind::Architecture, summary)
+                    .fix("choose another `--arch`, or put those instructions behind `#if __CUDA_ARCH__ >= …`")
+            })?;
+            for target in targets.iter_mut().filter(|_| own.cmake() != default.cmake()) {
+                target.architectures = Some(own.clone());
+            }
+        }
     }
     if targets.is_empty() {
         return Err(Error::new(ErrorKind::Config, "there is no module to make a CMake target of")
@@ -121,6 +131,7 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
     }
 
     let has_c = targets.iter().flat_map(|target| &target.sources).any(|path| Language::of(path) == Some(Language::C));
+    let has_cxx20 = targets.iter().any(|target| target.module.common.std.as_deref() == Some("c++20"));
     let detect = [("ARCH", &spec), ("CUDA", &manifest.shared.common.cuda)]
         .into_iter()
         .filter_map(|(keyword, value)| Some(format!(" {keyword} {}", text::argument(value.as_ref()?))));
@@ -137,6 +148,7 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
             "ARCHITECTURES",
             if suffixed { default.minimum().number().to_string() } else { default.cmake().replace(';', " ") },
         ),
+        ("CXX20", if has_cxx20 { CXX20_FOR_OLD_CMAKE } else { "" }.into()),
         ("INSTALLED", join(targets.iter().map(|target| &target.module.name), " ")),
         ("TARGETS", targets.iter().map(|target| target.write(&name, &root, &output)).collect::<Result<_>>()?),
     ];
@@ -173,14 +185,19 @@ fn from_module(
     module.library.headers = sources::headers(&module.library.headers, root)?.files;
 
     let sources = sources::find(&module.sources, module.accepted_sources(), root)?.files;
-    Ok(Target { ty: arguments.ty.unwrap_or(Type::Static), sources, architectures, own_libraries: Vec::new(), module })
-}
-
-/// Whether a header has a `__device__` function with no body, which some source must then define for the others.
-fn declares_device_function(words: &[&str]) -> bool {
-    words
-        .split_inclusive(|word| matches!(*word, ";" | "{"))
-        .any(|part| part.contains(&"__device__") && part.ends_with(&[")", ";"]) && !part.contains(&"="))
+    // CMake passes `-x cu` itself, to the sources that it knows to be CUDA.
+    let is_all_cuda = module.common.flags.value(Opt::Language) == Some("cu");
+    module.common.flags = Flags::nvcc(module.common.flags.without(Opt::Language));
+    let as_cuda =
+        sources.iter().filter(|path| is_all_cuda && Language::of(path) != Some(Language::Cuda)).cloned().collect();
+    Ok(Target {
+        ty: arguments.ty.unwrap_or(Type::Static),
+        sources,
+        as_cuda,
+        architectures,
+        own_libraries: Vec::new(),
+        module,
+    })
 }
 
 /// An executable for each source that has a `main`, and a library of the rest.
@@ -195,40 +212,27 @@ fn from_folder(name: &str, root: &Path, arguments: &Arguments) -> Result<Vec<Tar
         .filter(|path| sources::is_header(path))
         .map(|path| files::relative(path, root))
         .collect();
-    let (mut mains, mut libraries) = (Vec::new(), BTreeSet::new());
-    for path in all.iter().chain(&headers) {
-        let text = files::read_text(&root.join(path))?;
-        let words: Vec<_> = tokens::split(&text).into_iter().map(|token| token.text).collect();
-        mains.extend(
-            (all.contains(path) && words.windows(3).any(|three| matches!(three, ["int" | "auto", "main", "("])))
-                .then(|| path.clone()),
-        );
-        module.rdc |=
-            arguments.rdc || words.windows(2).any(|two| matches!(two, ["extern", "__device__" | "__constant__"]));
-        module.rdc |= headers.contains(path) && declares_device_function(&words);
-        libraries.extend(words.contains(&"cuInit").then(|| "cuda".to_owned()));
-        let included = words
-            .iter()
-            .filter(|word| word.starts_with('#') && word.contains("include"))
-            .filter_map(|line| line.split(['<', '"']).nth(1));
-        libraries.extend(
-            included
-                .filter_map(|header| LIBRARIES.iter().find(|(start, _)| header.starts_with(start)))
-                .map(|(_, name)| name.to_string()),
-        );
-    }
-    module.library.link = libraries.into_iter().collect();
+    let needs = Needs::of(root, &all, &headers)?;
+    module.rdc = arguments.rdc || needs.rdc;
+    module.common.requires = needs.requires().map(str::to_owned);
+    module.common.std = needs.cxx20.then(|| "c++20".into());
+    module.common.flags = Flags::nvcc(needs.nvcc_flags);
+    module.common.host_flags.extend(needs.openmp.then(|| "-fopenmp".to_owned()));
+    module.library.link = needs.libraries.into_iter().map(str::to_owned).collect();
     let public = root.join("include").is_dir();
-    module.common.include = if public {
-        vec!["include".into()]
+    let usual = if public {
+        BTreeSet::from(["include".into()])
     } else {
-        Vec::from_iter(headers.iter().map(|path| path.with_file_name("")).collect::<BTreeSet<_>>())
+        headers.iter().map(|path| path.with_file_name("")).collect()
     };
+    module.common.include = distinct(usual.into_iter().chain(needs.include));
     module.library.headers = if public { Vec::new() } else { headers };
 
-    let target = |module: &Settings, ty, sources, own_libraries| Target {
+    let Needs { sources: all, mains, as_cuda, .. } = needs;
+    let target = |module: &Settings, ty, sources: Vec<PathBuf>, own_libraries| Target {
         module: module.clone(),
         ty,
+        as_cuda: as_cuda.iter().filter(|path| sources.contains(path)).cloned().collect(),
         sources,
         architectures: None,
         own_libraries,

@@ -2,6 +2,7 @@
 
 mod bridge;
 mod generate;
+mod needs;
 mod owned;
 mod rust_crate;
 mod targets;

@@ -4,8 +4,10 @@ use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::cmake::text;
+use crate::config::flags::Opt;
 use crate::config::sources::Language;
 use crate::config::{Cudart, DeviceLinking, Kind, Settings};
+use crate::link::runtimes;
 use crate::plan::quoting::{for_host_compiler, for_preprocessor};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -25,6 +27,8 @@ pub(super) struct Target {
     pub module: Settings,
     pub ty: Type,
     pub sources: Vec<PathBuf>,
+    /// The sources that are CUDA under another ending.
+    pub as_cuda: Vec<PathBuf>,
     /// The target's own architectures, where they are not the project's.
     pub architectures: Option<Architectures>,
     pub own_libraries: Vec<String>,
@@ -70,6 +74,12 @@ impl Target {
             text += &command("add_library", &format!("{name} {ty}"), &places(&self.sources)?);
             text += &format!("add_library({project}::{name} ALIAS {name})\n");
         }
+        if !self.as_cuda.is_empty() {
+            text += &format!(
+                "set_source_files_properties({} PROPERTIES LANGUAGE CUDA)\n",
+                places(&self.as_cuda)?.join(" ")
+            );
+        }
         let year = module.common.std.as_deref().unwrap_or("c++17").trim_start_matches("c++");
         text += &command(
             "target_compile_features",
@@ -89,6 +99,7 @@ impl Target {
         text += &command("target_include_directories", &scope, &folders);
         text += &self.flags(&scope)?;
         text += &command("target_link_libraries", &scope, &self.libraries());
+        text += &self.link_options(&scope);
 
         if !is_program {
             let names: BTreeSet<_> = module.library.headers.iter().map(|path| path.file_name()).collect();
@@ -167,6 +178,25 @@ impl Target {
             + &command("target_compile_options", &format!("{} PRIVATE", module.name), &options))
     }
 
+    fn link_options(&self, scope: &str) -> String {
+        let (common, name) = (&self.module.common, &self.module.name);
+        let host_flags = common.host_flags.iter().cloned().chain(common.flags.handed_on(Opt::CompilerOptions));
+        // A flag such as `-fopenmp` brings its library only if the link has it too.
+        let for_host_link = |flag: String| text::in_expression_of("HOST_LINK", &flag);
+        let options: Vec<_> = host_flags.filter(|flag| runtimes::calls_for_library(flag)).map(for_host_link).collect();
+        let mut text = command("target_link_options", scope, &options);
+        if self.module.library.whole_archive && self.ty == Type::Static && self.module.kind == Kind::Static {
+            let add = |option: String| format!("  target_link_options({name} INTERFACE \"$<HOST_LINK:{option}>\")\n");
+            let file = format!("$<TARGET_FILE:{name}>");
+            text += &format!(
+                "if(MSVC)\n{}else()\n{}endif()\n",
+                add(format!("/WHOLEARCHIVE:{file}")),
+                add(format!("-Wl$<COMMA>--whole-archive$<COMMA>{file}$<COMMA>--no-whole-archive"))
+            );
+        }
+        text
+    }
+
     fn libraries(&self) -> Vec<String> {
         let runtime = match self.module.library.cudart {
             Cudart::Static => Some("cudart_static"),
@@ -177,6 +207,9 @@ impl Target {
         let toolkit = named
             .chain(runtime.filter(|_| self.module.kind != Kind::Ptx))
             .map(|name| if NOT_IN_TOOLKIT.contains(&name) { name.to_owned() } else { format!("CUDA::{name}") });
-        self.own_libraries.iter().cloned().chain(toolkit).collect()
+        // A C++ link brings the mathematical functions along, and a link of C alone does not.
+        let is_all_c = self.sources.iter().all(|path| Language::of(path) == Some(Language::C));
+        let mathematics = is_all_c.then(|| "$<$<PLATFORM_ID:Linux>:m>".to_owned());
+        self.own_libraries.iter().cloned().chain(toolkit).chain(mathematics).collect()
     }
 }

@@ -1,0 +1,50 @@
+//! Finds Cargo's target folder where `build.build-dir` has moved the build script's output away from it.
+//!
+//! Cargo tells a script nothing about that folder, except that it puts it on the loader's path.
+
+use crate::base::environment::Environment;
+use crate::base::files;
+use std::path::{Path, PathBuf};
+
+/// The folder of the finished programs, such as `target/debug`, if `OUT_DIR` does not lie in it.
+pub(super) fn separate_artifacts(env: &Environment) -> Option<PathBuf> {
+    let out_dir = Path::new(env.raw("OUT_DIR")?);
+    let searched: Vec<_> =
+        std::env::split_paths(env.raw(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" })?).collect();
+    // The path starts with the host's artifacts and the host's `deps`. Both have the profile's name in them.
+    let is_pair = |pair: &&[PathBuf]| {
+        let holds_script = pair[1].ancestors().nth(2).is_some_and(|build| out_dir.starts_with(build));
+        holds_script && pair[0].file_name().is_some_and(|profile| pair[1].ends_with(Path::new(profile).join("deps")))
+    };
+    let pair = searched.windows(2).find(is_pair)?;
+    let (target, build, profile) = (pair[0].parent()?, pair[1].ancestors().nth(2)?, pair[0].file_name()?);
+    // With `--target`, both folders have one more level, which is named after the platform.
+    let rest = out_dir.strip_prefix(build).ok()?;
+    let levels = rest.iter().take(2).position(|part| part == profile)? + 1;
+    (target != build).then(|| target.join(PathBuf::from_iter(rest.iter().take(levels))))
+}
+
+/// Another spelling of a folder of shared libraries, which starts at `artifacts`.
+///
+/// `cargo run` and `cargo test` put a searched folder on the loader's path only if it is spelled so.
+pub(super) fn spelled_from(artifacts: &Path, folder: &Path) -> Option<PathBuf> {
+    let is_shared = |name: String| name.contains(".so") || name.ends_with(".dll");
+    let has_shared = files::children(folder).iter().any(|path| is_shared(files::name(path)));
+    has_shared.then(|| artifacts.join(files::path_between(artifacts, folder)))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_target_folder_is_found_only_where_it_is_separate() {
+        let find = |out: &str, path: &str| {
+            separate_artifacts(&Environment::new([("OUT_DIR", out), ("LD_LIBRARY_PATH", path)], "/".into()))
+        };
+        let apart = "/other:/p/target/debug:/b/debug/deps:/rust/lib";
+        assert_eq!(find("/b/debug/build/x/out", apart), Some("/p/target/debug".into()));
+        assert_eq!(find("/b/triple/debug/build/x/out", apart), Some("/p/target/triple/debug".into()));
+        assert_eq!(find("/p/target/debug/build/x/out", "/p/target/debug:/p/target/debug/deps"), None);
+    }
+}

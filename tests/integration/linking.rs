@@ -1,0 +1,109 @@
+//! What reaches the linker: modules side by side, runtimes, and the flags of packagers.
+
+use crate::support::{Output, Run, Space};
+
+/// Links a program with the directives that a script printed, as Cargo would, and returns what the program prints.
+///
+/// GNU ld does the link, because it is stricter about order than the linker that rustc prefers.
+pub fn run_linked(space: &Space, script: &Output, modules: &[&str], values: &str) -> String {
+    let include = |name: &&str| {
+        format!("#[allow(unused)] mod {name} {{ include!({:?}); }}\n", space.outside(&format!("out/cudagen/{name}.rs")))
+    };
+    let includes: String = modules.iter().map(include).collect();
+    let (source, program) = (space.outside("main.rs"), space.outside("program"));
+    crate::support::write(&source, &format!("{includes}fn main() {{ print!(\"{{:?}}\", unsafe {{ ({values}) }}) }}"));
+    let mut rustc = space.command("rustc");
+    rustc.arg("--edition=2024").arg(source).arg("-o").arg(&program).arg("-Clink-arg=-fuse-ld=bfd");
+    for line in script.stdout.lines() {
+        match line.split_once('=') {
+            Some(("cargo::rustc-link-search", folder)) => rustc.args(["-L", folder]),
+            Some(("cargo::rustc-link-lib", library)) => rustc.args(["-l", library]),
+            Some(("cargo::rustc-link-arg", argument)) => rustc.arg(format!("-Clink-arg={argument}")),
+            _ => continue,
+        };
+    }
+    rustc.succeeds();
+    space.command(program).succeeds().stdout
+}
+
+const TWINS: &str = "[@]\nkind = 'static'\nsources = ['native']\n\
+    [@.module.a]\ndefines = { TILE = 16, ENTRY = 'small' }\n[@.module.b]\ndefines = { TILE = 64, ENTRY = 'large' }";
+
+#[test]
+fn twin_modules_keep_their_own_definitions_and_share_what_is_the_same() {
+    let space = Space::new().package(TWINS, "");
+    space.write("native/helper.cpp", "int helper() { return TILE; }");
+    space.write("native/through.cpp", "int helper(); int through() { return helper(); }");
+    space.write("native/same.cpp", "static int calls; int count() { return ++calls; }");
+    space.write(
+        "native/entry.cpp",
+        "int through(), count();\n\
+         template <class T> int instance() { return TILE; }\n\
+         template <class T> int once() { static int value = instance<T>(); return value; }\n\
+         template <class T> const int table[1] = {TILE};\n\
+         struct Shape { int size; Shape() : size(TILE) {} virtual int side() { return TILE; } };\n\
+         inline int& shared() { static int value; return value; }\n\
+         extern \"C\" int ENTRY(int which) { Shape shape, *p = &shape;\n\
+           switch (which) { case 0: return instance<int>(); case 1: return once<int>(); case 2: return table<int>[which - 2];\n\
+           case 3: return p->side(); case 4: return p->size; case 5: return through(); case 6: return count(); }\n\
+           return ++shared(); }",
+    );
+    let script = space.script("out").env("OPT_LEVEL", "0").succeeds();
+    script.says(&["shares `shared()::value` with module `a`"]);
+    let both = "[0, 1, 2, 3, 4, 5, 6, 7].map(|n| a::small(n)), [0, 1, 2, 3, 4, 5, 6, 7].map(|n| b::large(n))";
+    let expected = "([16, 16, 16, 16, 16, 16, 1, 1], [64, 64, 64, 64, 64, 64, 2, 2])";
+    assert_eq!(run_linked(&space, &script, &["a", "b"], both), expected);
+
+    space.write("helper.h", "int helper();").replace("Cargo.toml", "kind", "headers = ['helper.h']\nkind");
+    space.script("out").fails().says(&["module `b`: `helper()` is defined by module `a` too"]);
+}
+
+#[test]
+fn an_explicit_instance_stays_reachable_from_another_module() {
+    let manifest =
+        "[@]\nkind = 'static'\n[@.module.user]\nsources = ['user.cpp']\n[@.module.base]\nsources = ['base.cpp']";
+    let space = Space::new().package(manifest, "");
+    space.write("base.cpp", "template <class T> T twice(T x) { return 2 * x; } template int twice(int);");
+    space.write("user.cpp", "template <class T> T twice(T); extern \"C\" int run() { return twice(21); }");
+    assert_eq!(run_linked(&space, &space.script("out").succeeds(), &["user"], "user::run()"), "42");
+}
+
+#[test]
+fn a_packagers_flags_neither_break_the_link_nor_beat_the_manifest() {
+    let manifest = "[@.module.ops]\nkind = 'static'\nsources = ['native']\nstd = 'c++20'\ninclude = ['own']\n\
+                    host-flags = ['-fopenmp', '--coverage']\nwhole-archive = true";
+    let space = Space::new().package(manifest, "");
+    space.write("own/which.h", "#define WHICH 1").write("other/which.h", "#define WHICH 2");
+    space.write("native/registers.cpp", "extern int backends; static int added = ++backends;");
+    space.write(
+        "native/ops.cpp",
+        "#include <which.h>\nint backends;\nextern \"C\" int fact(int n) { int threads = 0;\n\
+         #pragma omp parallel num_threads(2) reduction(+ : threads)\nthreads += 1;\n\
+         int all[] = {__cplusplus / 100, WHICH, threads, backends}; return all[n]; }",
+    );
+    let script = space.script("out").env("CXXFLAGS", "-std=c++17 -O2 -flto=auto -Iother").succeeds();
+    assert_eq!(run_linked(&space, &script, &["ops"], "[0, 1, 2, 3].map(|n| ops::fact(n))"), "[2020, 1, 2, 1]");
+}
+
+#[test]
+#[ignore = "slow: runs Cargo twice on a workspace"]
+fn with_a_build_folder_nothing_reruns_and_a_dependent_finds_shared_libraries() {
+    let manifest = "[@.module.ops]\nkind = 'static'\nsources = ['ops.cu']\ninclude = ['.']\ncudart = 'shared'";
+    let space = Space::new().package(manifest, "fn main() {}");
+    space.write("src/lib.rs", "include!(concat!(env!(\"OUT_DIR\"), \"/cudagen/ops.rs\"));");
+    space.write("ops.cu", "extern \"C\" bool works() { return cudaGetErrorString(cudaSuccess); }");
+    let name = space.program().file_name().unwrap().to_string_lossy().into_owned();
+    let user = format!(
+        "[package]\nname = 'user'\nedition = '2024'\n[dependencies]\nops = {{ path = '..', package = '{name}' }}"
+    );
+    space
+        .write("user/Cargo.toml", &user)
+        .write("user/src/main.rs", "fn main() { print!(\"{}\", unsafe { ops::works() }) }");
+    space.replace("Cargo.toml", "[workspace]", "[workspace]\nmembers = ['user']");
+    let run = || {
+        let mut cargo = space.cargo("run -p user");
+        cargo.env_remove("CARGO_TARGET_DIR").env("CARGO_BUILD_BUILD_DIR", crate::support::projects_target()).succeeds()
+    };
+    assert_eq!(run().stdout, "true");
+    run().never_says("Compiling");
+}
