@@ -158,7 +158,9 @@ impl Clashes {
 pub(crate) fn refuse_shared_c_names(module: &str, archive: &Path) -> Result<()> {
     static OWNERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
     let mut owners = locked(&OWNERS);
-    for symbol in archive::symbols(archive).into_iter().filter(|name| !name.starts_with('_') && is_identifier(name)) {
+    // nvcc puts weak tables such as `hostRefKernelArrayInternalLinkage` into every relocatable object.
+    let is_users = |name: &String| !name.starts_with('_') && !name.starts_with("hostRef") && is_identifier(name);
+    for symbol in archive::symbols(archive).into_iter().filter(is_users) {
         let owner = owners.entry(symbol.clone()).or_insert_with(|| module.to_owned());
         if owner != module {
             return Err(defined_twice(&symbol, owner));
@@ -189,8 +191,7 @@ fn is_variable(name: &str) -> bool {
 ///
 /// A type's description stays shared, because exceptions and `dynamic_cast` may compare its address.
 fn always_private<'a>(object: &Elf<'a>) -> Vec<&'a str> {
-    let in_groups =
-        object.definitions().filter(|(symbol, section)| section.is_in_group() && symbol.name.starts_with("_Z"));
+    let in_groups = object.definitions().filter(|(_, section)| section.is_in_group());
     let is_table = |name: &str| ["_ZTV", "_ZTT", "_ZTC"].iter().any(|start| name.starts_with(start));
     let private = in_groups.filter(|(symbol, section)| section.is_code() || is_table(symbol.name));
     private.map(|(symbol, _)| symbol.name).collect()

@@ -59,6 +59,18 @@ fn twin_modules_keep_their_own_definitions_and_share_what_is_the_same() {
 }
 
 #[test]
+fn twin_modules_with_relocatable_kernels_link_together() {
+    let space = Space::new().package(&TWINS.replacen("kind", "rdc = true\nkind", 1), "");
+    space.write(
+        "native/tile.cu",
+        "template <class T> __global__ void fill(T* p) { *p = TILE; }\n__global__ void plain() {}\n\
+         extern \"C\" size_t ENTRY(bool is_plain) { return is_plain ? (size_t)plain : (size_t)fill<int>; }",
+    );
+    let differ = "[false, true].map(|is_plain| a::small(is_plain) != b::large(is_plain))";
+    assert_eq!(run_linked(&space, &space.script("out").succeeds(), &["a", "b"], differ), "[true, true]");
+}
+
+#[test]
 fn an_explicit_instance_stays_reachable_from_another_module() {
     let manifest =
         "[@]\nkind = 'static'\n[@.module.user]\nsources = ['user.cpp']\n[@.module.base]\nsources = ['base.cpp']";
