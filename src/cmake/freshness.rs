@@ -22,13 +22,12 @@ pub(super) struct State {
     pub description: Description,
     /// The project's own files and everything that they included, with size and time of change.
     pub files: BTreeMap<PathBuf, Stamp>,
-    /// Which files the compilers read, and which of those the C sources did.
+    /// Which files the compilers read.
     pub read: BTreeSet<PathBuf>,
-    pub read_by_c: BTreeSet<PathBuf>,
     /// Hashes of the files that were read and did not change meanwhile.
     pub contents: BTreeMap<PathBuf, String>,
 }
-codec! { struct State { configuration, finished, started, ended, description, files, read, read_by_c, contents } }
+codec! { struct State { configuration, finished, started, ended, description, files, read, contents } }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Work {
@@ -42,10 +41,9 @@ pub(super) enum Work {
 impl State {
     /// The state of a build that starts now. It takes over what an `earlier` one learned of the project.
     pub fn starting(configuration: Key, started: SystemTime, earlier: Option<Self>) -> Self {
-        let (description, read, read_by_c) =
-            earlier.map(|old| (old.description, old.read, old.read_by_c)).unwrap_or_default();
+        let (description, read) = earlier.map(|old| (old.description, old.read)).unwrap_or_default();
         let (files, contents) = (BTreeMap::new(), BTreeMap::new());
-        Self { configuration, finished: false, started, ended: None, description, files, read, read_by_c, contents }
+        Self { configuration, finished: false, started, ended: None, description, files, read, contents }
     }
 
     pub fn load(path: &Path) -> Option<Self> {

@@ -1,11 +1,12 @@
 //! The bindings of host code: what headers declare, or else the `extern "C"` functions that the sources define.
 
-use super::Binder;
 use super::committed::Declarations;
 use super::reader::{Reader, SourceMacros};
 use super::views::Unit;
+use super::{Binder, cmake_units};
 use crate::base::error::Result;
 use crate::base::files;
+use crate::cmake;
 use crate::codegen::committed::facts::Facts;
 use crate::codegen::definitions::Bindgen;
 use crate::codegen::unify::Unified;
@@ -24,6 +25,13 @@ pub(in crate::pipeline) struct Library<'a> {
     /// The `-I` and `-D` options that the library's users get, apart from the module's own.
     pub options: Vec<String>,
     pub units: Vec<Unit>,
+}
+
+impl<'a> Library<'a> {
+    pub fn of_cmake(headers: &'a [PathBuf], options: Vec<String>, sources: &[cmake::Source]) -> Self {
+        let units = sources.iter().map(|source| cmake_units::unit(source, &options)).collect();
+        Self { headers, options, units }
+    }
 }
 
 impl Binder<'_> {

@@ -1,6 +1,7 @@
 //! Feeds the code generator: gathers what the compilers found, runs bindgen through the cache, and writes the Rust.
 
 pub(super) mod clang;
+mod cmake_units;
 pub(crate) mod committed;
 mod host;
 mod kernels;

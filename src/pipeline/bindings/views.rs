@@ -12,6 +12,7 @@ use crate::nvcc::Nvcc;
 use crate::nvcc::signatures::host_probe::HostView;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 /// The predefined macros that follow from nvcc or from flags, by how they start. libclang has its own of the others.
 const OF_FLAGS: &[&str] = &[
@@ -91,30 +92,12 @@ pub(super) fn of_headers(
     let seen = preprocess(nvcc, fallback, &[])?;
     let words = words_of(&seen.own_files);
     let tells_cuda_apart = OF_CUDA.iter().any(|name| words.contains(*name));
-    let (mut all, mut agreed, mut defined_in) = (Vec::<HostView>::new(), None::<Macros>, BTreeMap::new());
-    let mut predefined = None::<Macros>;
-    for unit in units {
-        let included: Vec<_> = headers.iter().filter(|header| unit.read.contains(*header)).cloned().collect();
-        if included.is_empty() {
-            continue;
-        }
-        let mut macros = unit.macros.clone();
-        let others =
-            unit.read.iter().chain([&unit.path]).filter(|path| !seen.own_files.contains(path) && !nvcc.is_system(path));
-        let mut set_elsewhere = BTreeSet::new();
-        for path in others {
-            let names: &Vec<String> = defined_in.entry(path.clone()).or_insert_with(|| names_set_in(path));
-            set_elsewhere.extend(names.iter().filter(|name| words.contains(*name)).cloned());
-        }
-        if !set_elsewhere.is_empty() {
-            let text = format!("{}#include \"{}\"\n", directives(&unit.macros), unit.path.display());
-            let view = HostView { language: unit.language, arguments: unit.arguments.clone(), text };
-            macros.extend(preprocess(nvcc, &view, &included)?.before_header);
-        }
-        // What the headers' own files define, such as their include guards, they define again in the view.
-        macros
-            .retain(|name, _| words.contains(name) && (unit.macros.contains_key(name) || set_elsewhere.contains(name)));
-
+    let readings = readings(nvcc, headers, units, &seen.own_files)?;
+    let agreed = agreed_macros(&readings);
+    let (mut all, mut predefined) = (Vec::<HostView>::new(), None::<Macros>);
+    for Reading { unit, included, words: own_words, mut macros } in readings {
+        // A source has no say in the headers that it does not include.
+        macros.extend(agreed.clone().into_iter().filter(|(name, _)| !own_words.contains(name)));
         // The host compiler alone answers sooner than nvcc does, and alike for a header that does not tell them apart.
         let language = if unit.language == Language::Cuda && !tells_cuda_apart { Language::Cxx } else { unit.language };
         let view = |language, headers| HostView {
@@ -133,12 +116,67 @@ pub(super) fn of_headers(
         }
         // C has no templates to ask with, so a C source gets both views.
         all.extend((language == Language::C).then(|| view(language, &included)).filter(|view| !all.contains(view)));
-        keep_common(&mut agreed, macros);
     }
     if all.is_empty() {
         all.push(fallback.clone());
     }
-    Ok(Views { all, agreed: agreed.unwrap_or_default(), predefined: predefined.unwrap_or_default() })
+    Ok(Views { all, agreed, predefined: predefined.unwrap_or_default() })
+}
+
+/// How one source reads the bound headers.
+struct Reading<'a> {
+    unit: &'a Unit,
+    /// The bound headers that it includes.
+    included: Vec<PathBuf>,
+    /// The identifiers of those headers and of the user's files that they include.
+    words: Rc<BTreeSet<String>>,
+    /// The macros among those words that its build or its other files set.
+    macros: Macros,
+}
+
+/// `own_files` are the bound headers and the user's files that they include.
+fn readings<'a>(
+    nvcc: &Nvcc,
+    headers: &[PathBuf],
+    units: &'a [Unit],
+    own_files: &[PathBuf],
+) -> Result<Vec<Reading<'a>>> {
+    let (mut readings, mut set_in, mut words_in) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+    for unit in units {
+        let included: Vec<_> = headers.iter().filter(|header| unit.read.contains(*header)).cloned().collect();
+        if included.is_empty() {
+            continue;
+        }
+        let shared: Vec<_> = own_files.iter().filter(|path| unit.read.contains(*path)).cloned().collect();
+        let words = Rc::clone(words_in.entry(shared).or_insert_with_key(|shared| Rc::new(words_of(shared))));
+        let others =
+            unit.read.iter().chain([&unit.path]).filter(|path| !own_files.contains(path) && !nvcc.is_system(path));
+        let mut set_elsewhere = BTreeSet::new();
+        for path in others {
+            let names: &Vec<String> = set_in.entry(path).or_insert_with(|| names_set_in(path));
+            set_elsewhere.extend(names.iter().filter(|name| words.contains(*name)).cloned());
+        }
+        let mut macros = unit.macros.clone();
+        if !set_elsewhere.is_empty() {
+            let text = format!("{}#include \"{}\"\n", directives(&unit.macros), unit.path.display());
+            let view = HostView { language: unit.language, arguments: unit.arguments.clone(), text };
+            macros.extend(preprocess(nvcc, &view, &included)?.before_header);
+        }
+        // What the headers' own files define, such as their include guards, they define again in the view.
+        macros
+            .retain(|name, _| words.contains(name) && (unit.macros.contains_key(name) || set_elsewhere.contains(name)));
+        readings.push(Reading { unit, included, words, macros });
+    }
+    Ok(readings)
+}
+
+/// The macros that have one value in all the sources whose headers mention them.
+fn agreed_macros(readings: &[Reading]) -> Macros {
+    let mut agreed: Macros = readings.iter().flat_map(|reading| reading.macros.clone()).collect();
+    agreed.retain(|name, value| {
+        readings.iter().all(|reading| !reading.words.contains(name) || reading.macros.get(name) == Some(value))
+    });
+    agreed
 }
 
 /// The one view of a C or C++ source's own declarations.

@@ -1,0 +1,122 @@
+//! Says how each of a project's sources was compiled, so that its headers can be read as that source read them.
+
+use super::reply::{arguments, items, paths, text};
+use crate::base::codec::codec;
+use crate::base::files;
+use crate::config::flags::{Flags, Opt};
+use crate::config::sources::Language;
+use jzon::JsonValue as Value;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// The host compiler's flags that can change a layout or a predefined macro, by how they start.
+const SHAPING_FLAGS: &[&str] = &[
+    "-fshort-",
+    "-fpack-struct",
+    "-funsigned-",
+    "-fsigned-",
+    "-fno-signed-char",
+    "-fno-unsigned-char",
+    "-fms-extensions",
+    "-fopenmp",
+    "-ffast-math",
+    "-fno-exceptions",
+    "-fno-rtti",
+    "-m",
+    "-O",
+    "/Zp",
+    "/J",
+    "/arch:",
+];
+
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub path: PathBuf,
+    /// CMake's name for the language.
+    language: String,
+    pub include: Vec<PathBuf>,
+    /// The `-D` and `-U` options, in order.
+    pub macros: Vec<String>,
+    /// The files that are included before the source's own text.
+    pub pre_include: Vec<String>,
+    /// The host compiler's flags that can change what a header means.
+    pub host_flags: Vec<String>,
+    /// The language standard, as in `gnu++20`.
+    pub standard: Option<String>,
+    /// The files that it included, of which only C sources list the system's. They are known once it has been compiled.
+    pub read: BTreeSet<PathBuf>,
+}
+codec! { struct Source { path, language, include, macros, pre_include, host_flags, standard, read } }
+
+impl Source {
+    pub fn language(&self) -> Language {
+        match self.language.as_str() {
+            "C" => Language::C,
+            "CUDA" => Language::Cuda,
+            _ => Language::Cxx,
+        }
+    }
+
+    /// Notes what the source included, given the files that each object's compiler read.
+    pub(super) fn note_read<'a>(
+        &mut self,
+        target: &str,
+        objects: impl Iterator<Item = (&'a str, &'a BTreeSet<PathBuf>)>,
+    ) {
+        let (folder, name) = (format!("{target}.dir"), files::name(&self.path) + ".o");
+        let is_named_after_source =
+            |object: &Path| object.iter().any(|part| part == folder.as_str()) && files::name(object).starts_with(&name);
+        let mut found: Vec<_> =
+            objects.filter(|(object, _)| is_named_after_source(object.as_ref())).map(|(_, read)| read).collect();
+        // Two folders may hold sources of one name. Most compilers list the source among what they read.
+        if found.iter().any(|read| read.contains(&self.path)) {
+            found.retain(|read| read.contains(&self.path));
+        }
+        self.read = found.into_iter().flatten().cloned().collect();
+    }
+}
+
+/// The C, C++ and CUDA sources of a target, from its description in the File API.
+pub(super) fn of_target(target: &Value, source_dir: &Path) -> Vec<Source> {
+    let all = paths(&target["sources"], source_dir);
+    let mut sources = Vec::new();
+    for group in items(&target["compileGroups"]) {
+        let language = text(&group["language"]);
+        let words = arguments(items(&group["compileCommandFragments"]));
+        let (flags, host) = match language {
+            "CUDA" => {
+                let flags = Flags::nvcc(words);
+                let host = flags.handed_on(Opt::CompilerOptions);
+                (flags, host)
+            }
+            "C" | "CXX" => (Flags::host(&words), words),
+            _ => continue,
+        };
+        let handed_on = Flags::host(if language == "CUDA" { host.clone() } else { Vec::new() });
+        let values = |option| flags.values(option).chain(handed_on.values(option));
+        let mut macros: Vec<_> = items(&group["defines"]).map(|item| format!("-D{}", text(&item["define"]))).collect();
+        macros.extend(values(Opt::DefineMacro).map(|value| format!("-D{value}")));
+        macros.extend(values(Opt::UndefineMacro).map(|value| format!("-U{value}")));
+        let mut include = paths(&group["includes"], source_dir);
+        let folders = [Opt::IncludePath, Opt::SystemInclude, Opt::QuoteInclude].into_iter().flat_map(values);
+        include.extend(folders.map(PathBuf::from).filter(|folder| folder.is_absolute()));
+        let template = Source {
+            path: PathBuf::new(),
+            language: language.to_owned(),
+            include,
+            macros,
+            pre_include: values(Opt::PreInclude).map(str::to_owned).collect(),
+            host_flags: host.iter().filter(|flag| is_shaping(flag)).cloned().collect(),
+            standard: flags.value(Opt::Std).map(str::to_owned),
+            read: BTreeSet::new(),
+        };
+        let members = items(&group["sourceIndexes"]).filter_map(|index| all.get(index.as_usize()?));
+        sources.extend(members.map(|path| Source { path: path.clone(), ..template.clone() }));
+    }
+    sources
+}
+
+fn is_shaping(flag: &str) -> bool {
+    // clang's `-mllvm` takes the next word with it.
+    flag != "-mllvm" && SHAPING_FLAGS.iter().any(|start| flag.starts_with(start))
+}
