@@ -78,10 +78,12 @@ pub(crate) fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Option<An
     context.bodies.push(&text[next_byte..]);
     context.names.extend(names.within(&tokens, next_token..tokens.len(), &declared));
 
-    let mut unreached: BTreeSet<_> = functions.keys().copied().collect();
+    let mut unreached: BTreeSet<&str> = functions.keys().copied().collect();
     let mut fingerprint = |node: &Node| {
         let reached = reached_from(node, &functions);
-        unreached.retain(|name| !reached.contains(name));
+        for name in &reached {
+            unreached.remove(*name);
+        }
         hash(node.bodies.iter().chain(reached.iter().flat_map(|name| &functions[name].bodies)))
     };
     let mut fingerprints = Fingerprints { context: fingerprint(&context), kernels: BTreeMap::new() };

@@ -74,6 +74,10 @@ fn the_first_releases_files_serve_a_real_build_without_bindgen() {
     let forced = format!("-Xcompiler=-include,{}", space.path("forced.h").display());
     without_libclang(&space, "check").env("NVCC_APPEND_FLAGS", forced).fails().says(&["the file `below.h` was"]);
     space.cudagen("bindings --arch 80").fails().says(&["--features bindgen"]);
+
+    // A cache that a build with bindgen has filled must not hide that this build needs it.
+    space.replace("Cargo.toml", "bindings = \"bindings\"", "").script("out").succeeds();
+    space.cargo("check").fails().says(&["`bindgen` feature"]);
 }
 
 #[test]

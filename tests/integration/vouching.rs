@@ -165,3 +165,37 @@ fn committed_bindings_follow_initialisers_and_the_users_own_enums() {
         space.write("k.cu", &source.replace(old, new)).script("out").fails().says(&["are stale", expected]);
     }
 }
+
+#[test]
+fn a_cmake_targets_header_is_read_under_its_private_macros_and_flags() {
+    let module = "[@.module.m]\nkind = 'cmake'\ndir = 'native'\ntargets = ['wide', 'small']\nheaders = ['native/*.h']";
+    let space = Space::new().package(module, "");
+    space.write(
+        "native/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)\nproject(p C CXX)\n\
+         add_library(wide wide.cpp)\ntarget_compile_definitions(wide PRIVATE WIDE INTERFACE LIMIT=1)\n\
+         add_library(small small.c)\ntarget_compile_options(small PRIVATE -fshort-enums)",
+    );
+    space.write(
+        "native/wide.h",
+        "#if defined(WIDE) && !defined(LIMIT) && !defined(__NVCC__)\ntypedef double real;\n#else\ntypedef float real;\n#endif\n\
+         extern \"C\" real twice(real x);",
+    );
+    space.write("native/small.h", "enum Tone { LOW };\nstruct Note { enum Tone tone; };\nint play(struct Note *note);");
+    space.write("native/wide.cpp", "#include \"wide.h\"\nreal twice(real x) { return 2 * x; }");
+    space.write("native/small.c", "#include \"small.h\"\nint play(struct Note *note) { return 0; }");
+    space.script("out").succeeds().says(&["`Note` is bound as plain bytes"]);
+    assert_has(&space.read("../out/cudagen/m.rs"), &["type real = f64", "fn twice(", "fn play("]);
+}
+
+#[test]
+fn a_file_of_the_first_format_is_refused_where_it_is_wrong() {
+    let module =
+        "[@]\nbindings = 'bindings'\n[@.module.ops]\nkind = 'static'\nsources = ['ops.cpp']\nheaders = ['ops.h']";
+    let space = Space::new().package(module, "fn main() {}");
+    let output = space.fixture("wrong-in-0.1.0/.", ".").script("out").fails();
+    output.says(&["`ALL_ONES` turned out not to be as the compiler has it"]).never_says("`PLAIN`");
+    space.cudagen("bindings").succeeds();
+    assert_has(&space.read("bindings/ops.rs"), &["[\"format\",\"2\"", "ALL_ONES: u32 = 4294967295"]);
+    space.script("out").succeeds();
+}

@@ -1,6 +1,7 @@
 //! `cargo xtask bench [PART]`: cudagen and its peers side by side, with the same number of jobs.
 
 mod contenders;
+mod growth;
 
 use crate::setup::{Workspace, install_system_packages};
 use anyhow::{Context, Result, bail};
@@ -8,8 +9,13 @@ use contenders::{Contenders, seconds};
 use xshell::cmd;
 
 type Part = fn(&Contenders) -> Result<()>;
-const PARTS: &[(&str, Part)] =
-    &[("edits", edits), ("architectures", architectures), ("cmake", cmake), ("overhead", overhead)];
+const PARTS: &[(&str, Part)] = &[
+    ("edits", edits),
+    ("architectures", architectures),
+    ("cmake", cmake),
+    ("overhead", overhead),
+    ("growth", growth::run),
+];
 /// Reached by the kernels that multiply a q6_K matrix with a vector.
 const DEVICE_FUNCTION: &str = "float vec_dot_q6_K_q8_1_impl_mmvq(";
 
