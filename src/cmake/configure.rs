@@ -145,7 +145,7 @@ impl Project<'_> {
         if let Some(year) = self.common.std.as_deref().and_then(|std| std.strip_prefix("c++")) {
             defines.extend(["CMAKE_CUDA_STANDARD", "CMAKE_CXX_STANDARD"].map(|name| (name, year.to_owned())));
         }
-        // CMake before 3.25.2 knows no flag for C++20 in nvcc, and would take C++17 in silence. Later ones set these anew.
+        // CMake before 3.25.2 knows no flag for C++20 in nvcc, and would take C++17 in silence.
         if self.nvcc.toolchain.toolkit.version().major >= 12 {
             let names = ["CMAKE_CUDA20_STANDARD_COMPILE_OPTION", "CMAKE_CUDA20_EXTENSION_COMPILE_OPTION"];
             defines.extend(names.map(|name| (name, "-std=c++20".to_owned())));
@@ -179,8 +179,10 @@ impl Project<'_> {
     /// The module's flags for the host compiler.
     fn options_for_host(&self) -> Vec<String> {
         // A project may turn on link-time optimisation itself, whose objects rustc's linker cannot read.
+        // The compilers of NVIDIA's HPC SDK refuse flags that they do not know.
+        let is_hpc_sdk = ["nvc", "pgc"].iter().any(|start| files::name(self.nvcc.host.path()).starts_with(start));
         let against_lto = match self.common.host_flags.iter().any(|flag| ambient::asks_for_lto(flag)) {
-            _ if self.nvcc.toolchain.target.is_msvc() => None,
+            _ if is_hpc_sdk || self.nvcc.toolchain.target.is_msvc() => None,
             true => Some("-ffat-lto-objects".to_owned()),
             false => Some("-fno-lto".to_owned()),
         };

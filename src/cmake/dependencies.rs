@@ -17,7 +17,7 @@ pub(super) fn from_ninja(listing: &str) -> Vec<(String, PathBuf)> {
     found
 }
 
-/// The same pairs for the objects of FindCUDA, which keeps a CMake list of quoted paths beside each, with any generator.
+/// The same pairs for the objects of FindCUDA, which keeps a CMake list of quoted paths beside each.
 pub(super) fn from_find_cuda(folder: &Path) -> Vec<(String, PathBuf)> {
     let mut found = Vec::new();
     for path in files::children(folder).into_iter().filter(|path| !path.is_symlink()) {

@@ -163,8 +163,8 @@ fn runtime_flags(target: &Value) -> Vec<String> {
 
 /// The probe's link line, and the flags that are taken out of it.
 ///
-/// What a target asks of its users always stays. The flags that come from variables such as `CMAKE_CXX_FLAGS` are for the
-/// project's own programs, and stay only if they concern the libraries, which `-O3` and `-static` do not.
+/// What a target asks of its users always stays. The flags that come from variables such as `CMAKE_CXX_FLAGS` are for
+/// the project's own programs, and stay only if they concern the libraries, which `-O3` and `-static` do not.
 fn users_link_line(probe: &Value) -> (Vec<String>, Vec<String>) {
     const WITH_VALUE: &[&str] = &["-Xlinker", "-u", "-z", "-T", "-l", "-L"];
     const FOR_LIBRARIES: &[&str] = &["-Wl,", "-pthread", "-l", "-L"];

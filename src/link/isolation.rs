@@ -24,6 +24,8 @@ pub(crate) struct Isolation<'a> {
     pub identity: String,
     /// The files that the module compiles.
     pub sources: BTreeSet<PathBuf>,
+    /// Whether all its objects are linked, so that none can give way to an earlier module's.
+    pub is_whole: bool,
     pub messages: &'a Messages,
 }
 
@@ -76,7 +78,7 @@ impl Isolation<'_> {
         }
         let fingerprints: Vec<_> = objects.iter().map(fingerprint).collect();
         let (own, mut earlier) = (self.definitions(&objects, &fingerprints), locked(&EARLIER));
-        let clashes = clashes(&objects, &fingerprints, &earlier);
+        let clashes = clashes(&objects, &fingerprints, &earlier, self.is_whole);
         let variables = self.private_variables(&own, &earlier);
         let mut private: BTreeSet<_> = objects.iter().flat_map(always_private).collect();
         private.extend(clashes.0.keys().chain(&variables).map(String::as_str));
@@ -115,8 +117,9 @@ impl Isolation<'_> {
         all
     }
 
-    /// An inline variable is how a header shares state on purpose, so it stays shared unless something speaks against it:
-    /// the modules give it different first values, or they compile one source and it is a template's or holds addresses.
+    /// An inline variable is how a header shares state on purpose, so it stays shared unless there is reason to
+    /// doubt that. The modules may give it different first values. Or they may compile the same source, while the
+    /// variable belongs to a template or holds addresses.
     fn private_variables(&self, own: &Definitions, earlier: &[Definitions]) -> BTreeSet<String> {
         let mut private = BTreeSet::new();
         for other in earlier {
@@ -187,7 +190,7 @@ fn is_variable(name: &str) -> bool {
     name.starts_with("_Z") && !name.starts_with("_ZT") && !name.starts_with("_ZG")
 }
 
-/// The inline functions, template instances and tables of them. They hold no state, so a copy of one's own does no harm.
+/// The inline functions, template instances and virtual tables. They hold no state, so a copy does no harm.
 ///
 /// A type's description stays shared, because exceptions and `dynamic_cast` may compare its address.
 fn always_private<'a>(object: &Elf<'a>) -> Vec<&'a str> {
@@ -209,8 +212,9 @@ fn fingerprint(object: &Elf) -> String {
 }
 
 /// An object that an earlier module has too may be shared, with its state, unless it uses something that differs.
-fn clashes(objects: &[Elf], fingerprints: &[String], earlier: &[Definitions]) -> Clashes {
-    let is_known = |fingerprint: &String| earlier.iter().any(|module| module.objects.contains(fingerprint));
+fn clashes(objects: &[Elf], fingerprints: &[String], earlier: &[Definitions], is_whole: bool) -> Clashes {
+    let is_known =
+        |fingerprint: &String| !is_whole && earlier.iter().any(|module| module.objects.contains(fingerprint));
     let (mut same, mut different): (Vec<_>, Vec<_>) =
         objects.iter().zip(fingerprints).partition(|(_, hash)| is_known(hash));
     let mut found = BTreeMap::new();

@@ -142,7 +142,7 @@ impl Pipeline<'_> {
             }
             (Product::Cmake { bindings, library, .. }, Work::Cmake(project)) => {
                 let cmake::Built { directives, code, architectures, clashes, options, read_by_c } =
-                    project.build(&destination.library, self.isolation(prepared))?;
+                    project.build(&destination.library, self.isolation(prepared, library))?;
                 // The headers are read after the build, which may have written them.
                 if let Some(binder) = self.binder(prepared, &project.nvcc) {
                     let binder = Binder { architectures: &architectures, ..binder };
@@ -169,7 +169,7 @@ impl Pipeline<'_> {
         if let Some(archive) = &plan.archive {
             isolation::refuse_shared_c_names(&prepared.module.name, archive)?;
             let sources = plan.sources.iter().map(|source| files::tidy(&nvcc.root().join(&source.path))).collect();
-            let clashes = Isolation { sources, ..self.isolation(prepared) }.apply(&[(archive, archive)])?;
+            let clashes = Isolation { sources, ..self.isolation(prepared, library) }.apply(&[(archive, archive)])?;
             clashes.unwrap_or_default().refuse_bound(bindings.as_deref())?;
         }
         let kind = if library.whole_archive { "static:+whole-archive" } else { "static" };
@@ -182,13 +182,14 @@ impl Pipeline<'_> {
     }
 
     /// The module's side of the link, without its sources.
-    fn isolation<'a>(&'a self, prepared: &'a Prepared) -> Isolation<'a> {
+    fn isolation<'a>(&'a self, prepared: &'a Prepared, library: &HostLibrary) -> Isolation<'a> {
         // A program may hold two versions of one crate.
         let version = self.executor.env.unwatched("CARGO_PKG_VERSION").unwrap_or_default();
         Isolation {
             module: &prepared.module.name,
             identity: format!("{} {version}", prepared.destination.library),
             sources: Default::default(),
+            is_whole: library.whole_archive,
             messages: self.executor.messages,
         }
     }

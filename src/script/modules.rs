@@ -27,7 +27,7 @@ impl Built {
         self.architectures.is_some()
     }
 
-    /// The architectures that it was built for, which a CMake project may have chosen itself; `None` where it was left out.
+    /// The architectures that it was built for; `None` where it was left out. A CMake project may choose its own.
     pub fn architectures(&self) -> Option<&Architectures> {
         self.architectures.as_ref()
     }

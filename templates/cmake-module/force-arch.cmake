@@ -13,8 +13,8 @@ function(_cudagen_without_architectures result flags)
   set(codes "(\\\\?\"[a-z0-9_,]+\\\\?\"|[][a-z0-9_]+(${comma}(sm|compute|lto)_[]a-z0-9]+)*)")
   string(REGEX REPLACE "arch=compute_[a-z0-9]+${comma}code=${codes}" "" flags "${flags}")
   string(REGEX REPLACE "(-gencode|--generate-code)=?" "" flags "${flags}")
-  string(REGEX REPLACE "(^|[ ;:])(-arch|--gpu-architecture|-code|--gpu-code)[= ;]+(sm_|compute_|lto_|native|all)[-a-z0-9_,]*"
-                       "\\1" flags "${flags}")
+  set(option "(-arch|--gpu-architecture|-code|--gpu-code)")
+  string(REGEX REPLACE "(^|[ ;:])${option}[= ;]+(sm_|compute_|lto_|native|all)[-a-z0-9_,]*" "\\1" flags "${flags}")
   set(${result} "${flags}" PARENT_SCOPE)
 endfunction()
 

@@ -54,6 +54,11 @@ fn twin_modules_keep_their_own_definitions_and_share_what_is_the_same() {
     let expected = "([16, 16, 16, 16, 16, 16, 1, 1], [64, 64, 64, 64, 64, 64, 2, 2])";
     assert_eq!(run_linked(&space, &script, &["a", "b"], both), expected);
 
+    space.replace("Cargo.toml", "kind", "whole-archive = true\nkind");
+    let counts = run_linked(&space, &space.script("out").succeeds(), &["a", "b"], "a::small(6), b::large(6)");
+    assert_eq!(counts, "(1, 1)", "a whole archive shares no object");
+
+    space.manifest(TWINS);
     space.write("helper.h", "int helper();").replace("Cargo.toml", "kind", "headers = ['helper.h']\nkind");
     space.script("out").fails().says(&["module `b`: `helper()` is defined by module `a` too"]);
 }

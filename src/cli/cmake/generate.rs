@@ -47,7 +47,7 @@ pub(in crate::cli) struct Arguments {
     /// The project's default architectures [default: the manifest's, else auto]
     #[arg(long, value_name = "SPEC")]
     arch: Option<String>,
-    /// Compile separable device code [default: where a source declares device code of another, or a kernel launches one]
+    /// Compile separable device code [default: where a source uses another's device code, or a kernel launches one]
     #[arg(long)]
     rdc: bool,
     #[command(flatten)]

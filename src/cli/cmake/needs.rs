@@ -1,6 +1,6 @@
 //! Reads a folder's sources and headers for what it takes to build them.
 //!
-//! Nothing is preprocessed, because the project is for other machines too. A need that is guessed wrongly must be harmless.
+//! Nothing is preprocessed, because the project is for other machines too. A wrong guess must be harmless.
 
 use crate::base::error::Result;
 use crate::base::files;
@@ -49,7 +49,7 @@ const CXX20_HEADERS: &[&str] = &[
     "source_location",
     "span",
 ];
-/// What only some architectures have, in code or in inline assembly, with its `requires`. The most demanding is first.
+/// Words and instructions that only some architectures have, with their `requires`. The most demanding is first.
 const INSTRUCTIONS: &[(&str, &[&str])] = &[
     ("100a", &["tcgen05."]),
     ("90a", &["wgmma.", "setmaxnreg."]),
