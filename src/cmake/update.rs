@@ -65,7 +65,7 @@ impl Project<'_> {
         outcome
     }
 
-    /// The files of the project's folder, and of the user's source and include folders outside it. Cargo watches them all.
+    /// The files of the project's folder, and of the user's source and include folders outside it. Cargo watches them.
     fn tree(&self, description: Option<&Description>) -> Result<Vec<PathBuf>> {
         let executor = self.nvcc.executor;
         let is_users = |folder: &&PathBuf| {
