@@ -25,6 +25,8 @@ const NAMES: &[(&str, &[u32])] = &[
     ("t4 titanrtx", &[75]),
     ("a100 a30 a800", &[80]),
     ("a2 a10 a10g a16 a40 rtxa2000 rtxa4000 rtxa5000 rtxa6000", &[86]),
+    // The RTX 2050 has a chip of the series after its own.
+    ("rtx2050", &[86]),
     ("l4 l20 l40 l40s rtx4000ada rtx5000ada rtx6000ada", &[89]),
     ("h20 h100 h200 h800 gh200", &[90]),
     ("b100 b200 gb200", &[100]),

@@ -13,6 +13,8 @@ pub(crate) struct Available<'a> {
     pub supported: &'a BTreeSet<Arch>,
     /// The list is empty when cross-compiling, because the build machine's GPUs say nothing about the target's.
     pub gpus: Vec<Capability>,
+    /// Why the list is empty and how to fix that, where a broken driver is the reason.
+    pub driver_fault: Option<(&'a str, &'a str)>,
 }
 
 /// The chosen architectures: which get machine code, and which get PTX.
@@ -139,11 +141,18 @@ impl Architectures {
             }
             Subject::Auto if available.gpus.is_empty() => {
                 self.add(&Subject::Portable, images, available)?;
+                let list = join(self.all(), ", ");
+                if let Some((why, fix)) = available.driver_fault {
+                    self.origin.push_str(" (auto: the driver does not work, so portable)");
+                    self.warnings.push(format!(
+                        "{why}, so building for the portable list ({list}); {fix}, or set CUDAGEN_ARCH to choose"
+                    ));
+                    return Ok(());
+                }
                 self.origin.push_str(" (auto: no GPU found, so portable)");
                 self.warnings.push(format!(
-                    "no GPU found, so building for the portable list ({}); set CUDAGEN_ARCH to choose, \
-                     as in CUDAGEN_ARCH=86",
-                    join(self.all(), ", ")
+                    "no GPU found, so building for the portable list ({list}); set CUDAGEN_ARCH to choose, \
+                     as in CUDAGEN_ARCH=86"
                 ));
                 return Ok(());
             }
@@ -173,6 +182,10 @@ impl Architectures {
     }
 
     fn add_native(&mut self, images: Images, plain: &[Arch], available: &Available) -> Result<()> {
+        if let Some((why, fix)) = available.driver_fault {
+            return Err(Error::new(ErrorKind::Architecture, format!("{} asks for `native`, but {why}", self.origin))
+                .fix(format!("{fix}, or name the architectures (CUDAGEN_ARCH=86)")));
+        }
         if available.gpus.is_empty() {
             return Err(Error::new(
                 ErrorKind::Architecture,

@@ -9,7 +9,7 @@ const CUDA_12: &str = "50 52 53 60 61 62 70 72 75 80 86 87 89 90 90a";
 fn choose(request: Result<Request>, nvcc: &str, gpus: &[u32], requires: Option<&str>) -> String {
     let supported: BTreeSet<_> = nvcc.split(' ').filter_map(Arch::parse).collect();
     let gpus = gpus.iter().copied().map(Capability::from_number).collect();
-    let available = Available { toolkit: "CUDA X".into(), supported: &supported, gpus };
+    let available = Available { toolkit: "CUDA X".into(), supported: &supported, gpus, driver_fault: None };
     let chosen = request.and_then(|request| Architectures::select(&request, &available));
     let chosen = chosen.and_then(|chosen| match requires {
         Some(text) => chosen.satisfying(&Requirement::parse(text)?, &available),
@@ -133,4 +133,10 @@ fn the_first_setting_wins() {
     assert_eq!(pick(&all[2..], None, Some("90")), "89");
     assert_eq!(pick(&[("CUDAGEN_ARCH", ""), ("TORCH_CUDA_ARCH_LIST", "8.0")], None, Some("90")), "90");
     assert_eq!(pick(&[], None, None), "120");
+}
+
+#[test]
+fn the_rtx_2050_is_not_of_its_series() {
+    let number = |name| names::lookup(name).unwrap()[0].number();
+    assert_eq!(["rtx2050", "rtx-2050", "rtx2060", "rtx3050"].map(number), [86, 86, 75, 86]);
 }

@@ -152,6 +152,7 @@ impl Arguments {
                 deny_spills: Some(self.deny_spills),
                 allow_spills: self.allow_spills.clone(),
                 max_registers: self.max_registers,
+                ..Budgets::default()
             },
             launchers: Launchers { launcher: self.launcher, cudarc_path: None, incremental: Some(false) },
             ..Settings::default()

@@ -96,7 +96,11 @@ pub(super) fn run(env: &Environment, as_json: bool) -> Result<()> {
         );
     }
     if gpus.is_empty() {
-        let why = if driver.is_some() { "the driver shows no GPU" } else { "there is no NVIDIA driver, and so no GPU" };
+        let why = match crate::toolchain::fault::find(env) {
+            Some(fault) => fault.why,
+            None if driver.is_some() => "the driver shows no GPU".into(),
+            None => "there is no NVIDIA driver, and so no GPU".into(),
+        };
         say(format_args!("{why}; `cargo cudagen doctor` says more"));
         return Ok(());
     }

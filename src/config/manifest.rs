@@ -41,6 +41,7 @@ impl Manifest {
             keys::apply(value, &mut manifest.shared)?;
         }
         manifest.shared.bindings.inherited_types = manifest.shared.bindings.types.keys().cloned().collect();
+        manifest.shared.budgets.inherited_spills = manifest.shared.budgets.allow_spills.clone();
         let features = features(document.get_ref());
         for table in modules.first().map(Value::children).transpose()?.unwrap_or_default() {
             let mut module = Settings { name: table.key.to_owned(), ..manifest.shared.clone() };
@@ -64,6 +65,11 @@ impl Manifest {
                     .fix(guess.unwrap_or("add it to [features]".into())));
             }
             manifest.modules.push(module);
+        }
+        let has_budgets = |module: &&Settings| keys::kinds_that_use("allow-spills").contains(&module.kind);
+        let count = manifest.modules.iter().filter(has_budgets).count();
+        for module in &mut manifest.modules {
+            module.budgets.modules_in_manifest = count;
         }
         Ok(manifest)
     }

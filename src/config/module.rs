@@ -79,6 +79,10 @@ pub(crate) enum DeviceLinking {
 pub(crate) struct Budgets {
     pub deny_spills: Option<bool>,
     pub allow_spills: Vec<String>,
+    /// Those of `allow_spills` that come from the manifest's shared table, and may be meant for another module.
+    pub inherited_spills: Vec<String>,
+    /// The number of the manifest's modules that have budgets. It is 0 for a module that is described in code.
+    pub modules_in_manifest: usize,
     pub max_registers: Option<u32>,
 }
 

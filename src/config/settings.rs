@@ -85,6 +85,7 @@ impl Settings {
         budgets.deny_spills = budgets.deny_spills.or(shared.budgets.deny_spills);
         budgets.max_registers = budgets.max_registers.or(shared.budgets.max_registers);
         budgets.allow_spills.extend_from_slice(&shared.budgets.allow_spills);
+        budgets.inherited_spills.clone_from(&shared.budgets.allow_spills);
         self.bindings.folder = self.bindings.folder.take().or_else(|| shared.bindings.folder.clone());
     }
 

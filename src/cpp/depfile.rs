@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 /// The same list from preprocessed text, because nvcc writes no rule with `-E`. `None` if a name cannot be read back.
 pub(crate) fn from_line_markers(text: &str, root: &Path) -> Option<Vec<PathBuf>> {
+    if text.trim_start_matches('\u{feff}').trim_ascii_start().starts_with("#line") {
+        return Some(from_markers_of_msvc(text, root));
+    }
     // The flag 1 says that a file is entered, which no `#line` can.
     let is_entry = |line: &&str| {
         matches!(line.as_bytes(), [b'#', b' ', b'1', b' ', ..])
@@ -13,8 +16,32 @@ pub(crate) fn from_line_markers(text: &str, root: &Path) -> Option<Vec<PathBuf>>
     };
     let files: BTreeSet<_> =
         text.split('\n').filter(is_entry).filter_map(marked_file).filter(|file| !file.starts_with('<')).collect();
-    let paths = files.into_iter().map(|file| PathBuf::from(file.replace(r"\\", "\\").replace("\\\"", "\"")));
+    let paths = files.into_iter().map(unescaped);
     paths.map(|path| root.join(&path).is_file().then_some(path)).collect()
+}
+
+/// MSVC's markers have no flags, so a source's own `#line` is told apart only by naming no file.
+fn from_markers_of_msvc(text: &str, root: &Path) -> Vec<PathBuf> {
+    let mut seen = BTreeSet::new();
+    let mut paths = Vec::new();
+    for file in text.lines().filter_map(|line| marked_file(line.trim_start_matches(['\u{feff}', ' ', '\t']))) {
+        // The first marker names the source itself.
+        if seen.insert(windows_spelling(file)) && seen.len() > 1 {
+            paths.push(unescaped(file));
+        }
+    }
+    paths.retain(|path| root.join(path).is_file());
+    paths.sort();
+    paths
+}
+
+fn unescaped(file: &str) -> PathBuf {
+    file.replace(r"\\", "\\").replace("\\\"", "\"").into()
+}
+
+/// One spelling for the several that MSVC's markers use for a file, which differ in letter case and in separators.
+pub(crate) fn windows_spelling(file: &str) -> String {
+    file.replace(r"\\", "/").replace('\\', "/").to_lowercase()
 }
 
 /// The prerequisites of every rule.
@@ -44,6 +71,14 @@ pub(crate) fn rule<'a>(target: &Path, read: impl Iterator<Item = &'a PathBuf>) -
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn markers_of_msvc_name_each_header_once_and_not_the_source() {
+        let text = "#line 1 \"build.rs\"\r\n#line 1 \"src/lib.rs\"\r\n  #line 1 \"Cargo.toml\"\r\n\
+                    #line 9 \"SRC\\\\lib.rs\"\r\n#line 1 \"grammar.y\"\r\n#line 2 \"build.rs\"\r\n";
+        let read = super::from_line_markers(text, env!("CARGO_MANIFEST_DIR").as_ref()).unwrap();
+        assert_eq!(read, ["Cargo.toml", "src/lib.rs"].map(std::path::PathBuf::from));
+    }
+
     #[test]
     fn escapes_continuations_and_windows_paths() {
         let text = "C:/o\\ ut/a.o : a\\ b/k.cu \\\n    C:\\inc\\h.h \\\r\n a$$b/\\#.h a#b/中.h\n\nh.h:\n";

@@ -127,6 +127,11 @@ impl<'a> Reader<'a> {
                         return None;
                     }
                 }
+                "requires" if angles == 0 && !not_function => {
+                    self.skip_constraint();
+                    previous = ")";
+                    continue;
+                }
                 "operator" if angles == 0 && !named => {
                     (last_word, previous) = (self.at, token.text);
                     self.at += if self.text(self.at + 1) == "(" { 3 } else { 1 };
@@ -176,6 +181,64 @@ impl<'a> Reader<'a> {
         }
         self.at += 1;
         (named && !not_function).then(|| self.place(function))
+    }
+
+    /// Moves past the `requires` clause that starts here. Its terms are joined by `&&` and `||`.
+    fn skip_constraint(&mut self) {
+        self.advance();
+        loop {
+            self.skip_term();
+            match (self.text(self.at), self.text(self.at + 1)) {
+                ("&", "&") | ("|", "|") => self.at += 1,
+                ("and" | "or", _) => {}
+                _ => return,
+            }
+            self.advance();
+        }
+    }
+
+    /// Moves past a bracketed expression, a `requires` expression, or a name with its scopes and template arguments.
+    fn skip_term(&mut self) {
+        if self.text(self.at) == "requires" {
+            self.advance();
+            if self.text(self.at) == "(" {
+                self.advance();
+            }
+        }
+        if matches!(self.text(self.at), "(" | "{") {
+            return self.advance();
+        }
+        loop {
+            while matches!(self.text(self.at), "::" | "template" | "typename") {
+                self.advance();
+            }
+            // A built-in trait, such as `__is_same`, takes its arguments in parentheses.
+            let is_built_in = self.text(self.at).starts_with("__") || self.text(self.at) == "decltype";
+            self.advance();
+            if is_built_in && self.text(self.at) == "(" {
+                self.advance();
+            }
+            let mut angles = 0;
+            while self.text(self.at) == "<" || angles > 0 && !matches!(self.text(self.at), ";" | "}" | "") {
+                angles += i32::from(self.text(self.at) == "<") - i32::from(self.text(self.at) == ">");
+                self.advance();
+            }
+            if self.text(self.at) != "::" {
+                return;
+            }
+        }
+    }
+
+    /// Moves past one token or bracketed group, and past the directives that follow it.
+    fn advance(&mut self) {
+        if matches!(self.text(self.at), "(" | "[" | "{") {
+            self.skip_group();
+        } else {
+            self.at += 1;
+        }
+        while self.tokens.get(self.at).is_some_and(|token| token.kind == Kind::Directive) {
+            self.at += 1;
+        }
     }
 
     fn open_namespace(&mut self) -> Option<Function<'a>> {
@@ -302,6 +365,19 @@ namespace sim::inner { namespace { void secret() {} }
 extern "C" { int run(const ns::T* in, unsigned long, void (*done)(int code), M<a, b> m = M<a, b>(), float v[3]); }
 constexpr int twice(int n) noexcept(true) { return 2 * n; }
 "#;
+
+    #[test]
+    fn a_constraint_is_neither_parameters_nor_a_body() {
+        let text = "template<class T, int N> requires std::floating_point<T> && (N > 0) void a(T* p) { one; }
+            template<class T> requires requires (T t) { t + 1; } or S<T, (1 > 2)>::value void b(T t) { two; }
+            template<class T> void c(T t) requires C<T> || requires { T(); } { three; }
+            template<class T> concept D = requires (T t) { t.f(); };
+            void e() { four; }";
+        let tokens = split(text);
+        let found: Vec<_> =
+            functions(&tokens).iter().map(|f| (f.name, tokens[f.body.clone().unwrap().start].text)).collect();
+        assert_eq!(found, [("a", "one"), ("b", "two"), ("c", "three"), ("e", "four")]);
+    }
 
     #[test]
     fn finds_functions_and_nothing_else() {

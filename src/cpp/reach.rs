@@ -188,11 +188,11 @@ impl<'a> Names<'a> {
 }
 
 impl Analysis {
-    /// The text with every other kernel emptied. Its lines stay where they are.
-    pub fn slice(&self, text: &str, kept: &BTreeSet<&str>) -> String {
+    /// The text with `filler` as the body of every other kernel. Its lines stay where they are.
+    pub fn slice(&self, text: &str, kept: &BTreeSet<&str>, filler: &str) -> String {
         let (mut result, mut copied) = (String::with_capacity(text.len()), 0);
         for (_, body) in self.kernel_bodies.iter().filter(|(name, _)| !kept.contains(name.as_str())) {
-            result.push_str(&text[copied..body.start]);
+            result.extend([&text[copied..body.start], filler]);
             let lines = text[body.clone()].split('\n').map(|line| if line.starts_with("# 1 ") { line } else { "" });
             result.push_str(&lines.collect::<Vec<_>>().join("\n"));
             copied = body.end;

@@ -52,10 +52,11 @@ pub(crate) struct Action<'a> {
 #[derive(Clone, Hash)]
 enum Argument {
     Text(String),
-    /// A prefix, then the path of a file in the scratch folder. Only the file's name is the same in every run.
+    /// The path of a file in the scratch folder, between two texts. Only the file's name is the same in every run.
     Scratch {
         prefix: &'static str,
         name: String,
+        suffix: &'static str,
     },
 }
 
@@ -98,8 +99,13 @@ impl<'a> Action<'a> {
     }
 
     /// Passes the path of a file in the scratch folder, joined to `prefix`. An empty name passes the folder itself.
-    pub fn scratch_arg(mut self, prefix: &'static str, name: &str) -> Self {
-        self.arguments.push(Argument::Scratch { prefix, name: name.to_owned() });
+    pub fn scratch_arg(self, prefix: &'static str, name: &str) -> Self {
+        self.scratch_arg_between(prefix, name, "")
+    }
+
+    /// As [`Self::scratch_arg`], for a path that has to stand between quotes.
+    pub fn scratch_arg_between(mut self, prefix: &'static str, name: &str, suffix: &'static str) -> Self {
+        self.arguments.push(Argument::Scratch { prefix, name: name.to_owned(), suffix });
         self
     }
 
@@ -167,8 +173,8 @@ impl<'a> Action<'a> {
         for argument in &self.arguments {
             match argument {
                 Argument::Text(text) => command.arg(text),
-                Argument::Scratch { prefix, name } => {
-                    command.arg(format!("{prefix}{}", spell(name).trim_end_matches('/')))
+                Argument::Scratch { prefix, name, suffix } => {
+                    command.arg(format!("{prefix}{}{suffix}", spell(name).trim_end_matches('/')))
                 }
             };
         }

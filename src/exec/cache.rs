@@ -1,12 +1,13 @@
 //! Remembers typed results under the key of their inputs.
 
-use super::Key;
-use super::inputs::{Inputs, Run};
+use super::inputs::{Inputs, Run, is_binary};
+use super::mentions::{Mentions, OPERATORS};
 use super::store::Store;
+use super::{Key, lookups};
 use crate::base::codec::{Codec, codec};
 use crate::base::error::Result;
-use crate::base::locked;
-use std::collections::HashMap;
+use crate::base::{files, locked};
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -18,6 +19,8 @@ const RUNS_KEPT: usize = 8;
 pub(crate) struct Cache {
     store: Store,
     inputs: Inputs,
+    /// The folders that the compilers search for headers without being told.
+    default_folders: Mutex<BTreeSet<PathBuf>>,
     /// A lock for each result that is being made, so that threads which want the same one make it once.
     in_progress: Mutex<HashMap<Key, Arc<Mutex<()>>>>,
 }
@@ -36,6 +39,28 @@ pub(crate) struct Source<'a> {
 pub(crate) struct Tracked<T> {
     pub value: T,
     pub watched: Vec<PathBuf>,
+    /// Why the result was not cached, if it depends on something that cannot be tracked.
+    pub untracked: Option<Untracked>,
+}
+
+/// An input that cannot be compared between builds. Each variant holds a clause that says where it is used.
+pub(crate) enum Untracked {
+    Clock(String),
+    /// A file whose name is not known, so that it cannot be watched either.
+    File(String),
+}
+
+/// The files that a compiler read.
+pub(crate) struct Read {
+    pub files: Vec<PathBuf>,
+    /// Whether an assembler ran that did not say which files it read.
+    pub lacks_assembler_inputs: bool,
+}
+
+impl From<Vec<PathBuf>> for Read {
+    fn from(files: Vec<PathBuf>) -> Self {
+        Self { files, lacks_assembler_inputs: false }
+    }
 }
 
 /// What a source was last compiled with. It only serves to explain why it is compiled again.
@@ -47,7 +72,12 @@ codec! { struct LastRun { inputs, runs } }
 
 impl Cache {
     pub(super) fn new(store: Store, inputs: Inputs) -> Self {
-        Self { store, inputs, in_progress: Mutex::default() }
+        Self { store, inputs, default_folders: Mutex::default(), in_progress: Mutex::default() }
+    }
+
+    /// Adds to the folders where a header that a source only asks for could appear.
+    pub fn add_default_folders(&self, folders: &[PathBuf]) {
+        locked(&self.default_folders).extend(folders.iter().cloned());
     }
 
     /// The value of this type that is stored under a key. Values of different types never replace each other.
@@ -78,11 +108,11 @@ impl Cache {
     ///
     /// `make` is told why it has to run, and returns the files that it read. The key of the inputs leads to the lists
     /// of files that earlier runs read, and a list whose files all still have the same content leads to a result.
-    pub fn memoize_tracked<T: Codec>(
+    pub fn memoize_tracked<T: Codec, R: Into<Read>>(
         &self,
         inputs: &impl Hash,
         source: &Source,
-        make: impl FnOnce(&str) -> Result<(T, Vec<PathBuf>)>,
+        make: impl FnOnce(&str) -> Result<(T, R)>,
     ) -> Result<Tracked<T>> {
         let inputs = typed::<T>(Key::of(inputs));
         // With the source's own hash in the key, other projects' files of the same name do not crowd out its runs.
@@ -90,7 +120,8 @@ impl Cache {
         let mut runs: Vec<Run> = self.get(key).unwrap_or_default();
         for run in runs.iter().filter(|run| self.inputs.is_current(run, source.search_path)) {
             if let Some(value) = self.get(Key::of(&(key, run))) {
-                return Ok(Tracked { value, watched: self.inputs.watched(&run.paths(), source.search_path) });
+                let watched = self.inputs.watched(&run.paths(), source.search_path, run.places());
+                return Ok(Tracked { value, watched, untracked: None });
             }
         }
 
@@ -99,16 +130,73 @@ impl Cache {
         self.put(place, &LastRun { inputs, runs: key });
         let started = SystemTime::now();
         let (value, read) = make(&reason)?;
-        let read = self.inputs.portable(&read);
+        let Read { files, lacks_assembler_inputs } = read.into();
+        let read = self.inputs.portable(&files);
         let paths: Vec<_> = read.iter().map(String::as_str).collect();
-        if let Some(run) = self.inputs.record(&paths, source.search_path, started) {
+        let mentions = self.mentions(&paths, source.path);
+        let system = Vec::from_iter(locked(&self.default_folders).iter().cloned());
+        let places = lookups::places(&self.inputs, &mentions.lookups, &paths, source.search_path, &system);
+        let watched = self.inputs.watched(&paths, source.search_path, &places);
+        let untracked = untracked(mentions, lacks_assembler_inputs);
+        if untracked.is_none()
+            && let Some(run) = self.inputs.record(&paths, source.search_path, places, started)
+        {
             self.put(Key::of(&(key, &run)), &value);
             runs.retain(|old| *old != run);
             runs.insert(0, run);
             runs.truncate(RUNS_KEPT);
             self.put(key, &runs);
         }
-        Ok(Tracked { value, watched: self.inputs.watched(&paths, source.search_path) })
+        Ok(Tracked { value, watched, untracked })
+    }
+
+    /// Whether any of the files that a source includes may tell the assembler to read another.
+    pub fn has_assembler_input(&self, files: &[PathBuf], source: &str) -> bool {
+        let read = self.inputs.portable(files);
+        self.mentions(&Vec::from_iter(read.iter().map(String::as_str)), source).has_assembler_input
+    }
+
+    /// What these files mention. The headers are remembered in groups, so that an edit does not search them all again.
+    fn mentions(&self, paths: &[&str], source: &str) -> Mentions {
+        let (system, own): (Vec<&str>, Vec<&str>) = paths.iter().partition(|path| self.is_system(Path::new(path)));
+        let (edited, headers): (Vec<&str>, Vec<&str>) = own.iter().partition(|path| **path == source);
+        let groups = [system, headers, edited].map(|group| {
+            let contents: String =
+                group.iter().flat_map(|path| [format!("{path}\0"), self.inputs.hash_of(path)]).collect();
+            (group, Key::of(&contents))
+        });
+        let mut askers = BTreeSet::from(OPERATORS.map(String::from));
+        loop {
+            let mut all = Mentions::default();
+            for (group, contents) in groups.iter().filter(|(group, _)| !group.is_empty()) {
+                all.merge(self.mentions_of_group(group, *contents, &askers));
+            }
+            if all.wrappers.is_subset(&askers) {
+                return all;
+            }
+            askers.extend(all.wrappers);
+        }
+    }
+
+    fn mentions_of_group(&self, group: &[&str], contents: Key, askers: &BTreeSet<String>) -> Mentions {
+        let key = Key::of(&(contents, askers));
+        let lock = locked(&self.in_progress).entry(key).or_default().clone();
+        let _guard = locked(&lock);
+        if let Some(known) = self.get(key) {
+            return known;
+        }
+        let (mut mentions, mut is_unchanged) = (Mentions::default(), true);
+        for path in group {
+            let bytes = std::fs::read(self.inputs.root().join(path)).unwrap_or_default();
+            is_unchanged &= files::content_hash(&bytes) == self.inputs.hash_of(path);
+            if !is_binary(&bytes) {
+                mentions.scan(path, &files::text(bytes), askers);
+            }
+        }
+        if is_unchanged {
+            self.put(key, &mentions);
+        }
+        mentions
     }
 
     fn reason_to_run(&self, last: Option<LastRun>, inputs: Key) -> String {
@@ -129,6 +217,12 @@ impl Cache {
     }
 }
 
+fn untracked(mentions: Mentions, lacks_assembler_inputs: bool) -> Option<Untracked> {
+    let of_assembler = (lacks_assembler_inputs && mentions.has_assembler_input)
+        .then(|| "it uses `.incbin` or `.include`, and only gcc's assembler says which files those read".to_owned());
+    mentions.unknown_name.or(of_assembler).map(Untracked::File).or(mentions.clock.map(Untracked::Clock))
+}
+
 fn typed<T>(key: Key) -> Key {
     Key::of(&(std::any::type_name::<T>(), key))
 }
@@ -136,16 +230,16 @@ fn typed<T>(key: Key) -> Key {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::files;
 
     /// A new build on the same store, which "compiles" `k.cu` with `inc/h.h`. Returns why it ran, if it did.
     fn build(root: &Path, flags: &str) -> Option<String> {
         let cache = Cache::new(Store::new(vec![root.join(".store")], u64::MAX), Inputs::new(root.to_owned(), &[]));
+        cache.add_default_folders(&[root.join("default")]);
         let source = Source { path: "k.cu", variant: "", search_path: &["first".into(), "inc".into()] };
         let mut reason = None;
         let make = |why: &str| {
             reason = Some(why.to_owned());
-            Ok((1u64, vec!["k.cu".into(), "inc/h.h".into()]))
+            Ok((1u64, vec![PathBuf::from("k.cu"), "inc/h.h".into()]))
         };
         assert_eq!(cache.memoize_tracked(&flags, &source, make).unwrap().value, 1);
         reason
@@ -166,5 +260,23 @@ mod tests {
         assert!(build(root, "-O3").unwrap().starts_with("a flag"));
         write("first/h.h", "hides the other");
         assert!(build(root, "-O3").unwrap().starts_with("a header was added"));
+    }
+
+    #[test]
+    fn a_tracked_result_follows_what_is_only_asked_for_or_embedded() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, write) = (folder.path(), |name, text| files::write(&folder.path().join(name), text).unwrap());
+        write("k.cu", "#include <h.h>\n#if HAS(<lib/a.h>) || __has_include(\"cfg/b.h\")\n#embed \"data\"\n#endif");
+        write("inc/h.h", "#define HAS(name) __has_include(name)");
+        assert!(build(root, "").is_some());
+        for (name, text) in [("default/lib/a.h", ""), ("cfg/b.h", ""), ("data", "one"), ("data", "two")] {
+            assert_eq!(build(root, ""), None);
+            write(name, text);
+            assert!(build(root, "").is_some(), "{name}");
+        }
+        for text in ["#if __has_include(NAME)", "auto built = __DATE__;"] {
+            write("inc/h.h", text);
+            assert!(build(root, "").is_some() && build(root, "").is_some(), "{text}");
+        }
     }
 }

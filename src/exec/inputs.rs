@@ -3,6 +3,7 @@
 //! Their content decides. Dates only show that a file changed while the compiler was running.
 
 use super::Key;
+use super::lookups::Place;
 use crate::base::codec::codec;
 use crate::base::{files, locked};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -21,14 +22,13 @@ type Names = Arc<[OsString]>;
 pub(super) struct Run {
     files: Vec<(String, String)>,
     surroundings: Key,
+    places: Vec<Place>,
 }
-codec! { struct Run { files, surroundings } }
+codec! { struct Run { files, surroundings, places } }
 
 #[derive(Clone)]
 struct Content {
     hash: String,
-    /// Whether the file uses `__has_include`, so that files which were never read matter too.
-    probes_for_headers: bool,
     /// The names in the file's `#include` lines. System headers are not scanned.
     includes: Arc<[String]>,
     stamp: Stamp,
@@ -77,11 +77,12 @@ impl Inputs {
 
     pub fn is_current(&self, run: &Run, search: &[PathBuf]) -> bool {
         run.files.iter().all(|(path, hash)| self.content(path).is_some_and(|content| content.hash == *hash))
+            && run.places.iter().all(|place| place.is_current(self))
             && self.fingerprint(&self.surroundings(&run.paths(), search)) == run.surroundings
     }
 
     /// Returns `None` if a file changed while the compiler ran, because nobody knows which content it saw.
-    pub fn record(&self, paths: &[&str], search: &[PathBuf], started: SystemTime) -> Option<Run> {
+    pub fn record(&self, paths: &[&str], search: &[PathBuf], places: Vec<Place>, started: SystemTime) -> Option<Run> {
         let entry = |path: &&str| {
             let whole = self.root.join(path);
             let content = self.content(path).filter(|content| content.stamp == stamp(&whole))?;
@@ -93,7 +94,9 @@ impl Inputs {
         let appeared = |path: &PathBuf| {
             stamp(&self.root.join(path)).is_some_and(|(_, changed)| (started..=SystemTime::now()).contains(&changed))
         };
-        (!around.keys().any(appeared)).then(|| Run { files, surroundings: self.fingerprint(&around) })
+        let found = places.iter().filter(|place| place.exists).map(|place| PathBuf::from(&place.path));
+        let is_settled = !around.keys().cloned().chain(found).any(|path| appeared(&path));
+        is_settled.then(|| Run { files, surroundings: self.fingerprint(&around), places })
     }
 
     fn content(&self, path: &str) -> Option<Content> {
@@ -103,14 +106,14 @@ impl Inputs {
         let whole = self.root.join(path);
         let stamp = stamp(&whole);
         let content = std::fs::read(&whole).ok().map(|bytes| {
-            let text = if self.is_system(&whole) { "".into() } else { String::from_utf8_lossy(&bytes) };
+            let text =
+                if self.is_system(&whole) || is_binary(&bytes) { "".into() } else { String::from_utf8_lossy(&bytes) };
             let lines = text
                 .split("include")
                 .skip(1)
                 .filter_map(|rest| rest.trim_start_matches([' ', '\t']).strip_prefix(['"', '<']));
             Content {
                 hash: files::content_hash(&bytes),
-                probes_for_headers: text.contains("__has_include"),
                 includes: lines.filter_map(|rest| rest.split(['"', '>', '\n']).next()).map(str::to_owned).collect(),
                 stamp,
             }
@@ -120,9 +123,18 @@ impl Inputs {
     }
 
     /// The include path, and the folders of the user's files, where `#include "…"` looks first.
-    fn searched_folders(&self, paths: &[&str], search: &[PathBuf]) -> BTreeSet<PathBuf> {
+    pub fn searched_folders(&self, paths: &[&str], search: &[PathBuf]) -> BTreeSet<PathBuf> {
         let own = paths.iter().map(Path::new).filter(|path| !self.is_system(path));
         own.filter_map(Path::parent).map(Path::to_owned).chain(search.iter().cloned()).collect()
+    }
+
+    /// The names in the user's `#include` lines that seem to have led to system headers.
+    pub fn system_includes(&self, paths: &[&str]) -> BTreeSet<String> {
+        let (system, own): (Vec<&str>, Vec<&str>) = paths.iter().partition(|path| self.is_system(Path::new(path)));
+        let last_part = |path: &str| path.rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
+        let names: BTreeSet<_> = system.into_iter().map(last_part).collect();
+        let includes = own.into_iter().filter_map(|path| self.content(path)).flat_map(|file| file.includes.to_vec());
+        includes.filter(|name| names.contains(&last_part(name))).collect()
     }
 
     /// Everywhere that the user's `#include` lines could lead.
@@ -143,12 +155,11 @@ impl Inputs {
     /// The content matters for those that an `#include` names: gcc reports nothing of a `#pragma once` header
     /// that it skips because it looks just like another.
     fn surroundings(&self, paths: &[&str], search: &[PathBuf]) -> BTreeMap<PathBuf, bool> {
-        let any_name = paths.iter().any(|path| self.content(path).is_some_and(|content| content.probes_for_headers));
         let names: BTreeSet<&OsStr> = paths.iter().flat_map(|path| Path::new(path).iter()).collect();
         let mut found = BTreeMap::new();
         let mut folders: Vec<_> = self.searched_folders(paths, search).into_iter().map(|folder| (folder, 0)).collect();
         while let Some((folder, depth)) = folders.pop() {
-            for name in self.listing(&folder).iter().filter(|name| any_name || names.contains(name.as_os_str())) {
+            for name in self.listing(&folder).iter().filter(|name| names.contains(name.as_os_str())) {
                 let (path, whole) = (folder.join(name), self.root.join(&folder).join(name));
                 if !whole.is_dir() {
                     found.insert(path, false);
@@ -189,7 +200,7 @@ impl Inputs {
     }
 
     /// The files that were read, and the user's folders in which a new header could hide one of them.
-    pub fn watched(&self, paths: &[&str], search: &[PathBuf]) -> Vec<PathBuf> {
+    pub fn watched(&self, paths: &[&str], search: &[PathBuf], places: &[Place]) -> Vec<PathBuf> {
         // Cargo watches folders whole, so only what lies outside the searched ones needs adding.
         let above = self.candidates(paths, search).into_iter().filter(|path| path.iter().any(|part| part == ".."));
         let nearest =
@@ -200,11 +211,20 @@ impl Inputs {
             .map(|folder| self.root.join(folder))
             .filter(|folder| folder.is_dir());
         let all = paths.iter().map(|path| self.root.join(path)).chain(folders).chain(nearest);
-        all.map(|path| files::tidy(&path)).collect()
+        all.map(|path| files::tidy(&path)).chain(places.iter().filter_map(|place| place.watched(&self.root))).collect()
     }
 }
 
+/// Whether a file is data, such as the assembler may read, which is not worth searching for directives.
+pub(super) fn is_binary(bytes: &[u8]) -> bool {
+    bytes[..bytes.len().min(1024)].contains(&0)
+}
+
 impl Run {
+    pub fn places(&self) -> &[Place] {
+        &self.places
+    }
+
     pub fn paths(&self) -> Vec<&str> {
         self.files.iter().map(|(path, _)| path.as_str()).collect()
     }

@@ -10,13 +10,15 @@ mod executor;
 mod inputs;
 mod jobs;
 mod key;
+mod lookups;
 mod memory;
+mod mentions;
 mod scratch;
 mod store;
 pub(crate) mod upkeep;
 
 pub(crate) use action::{Action, Tool};
-pub(crate) use cache::{Cache, Source};
+pub(crate) use cache::{Cache, Read, Source, Tracked, Untracked};
 pub(crate) use executor::{Executor, Failure, Outcome, Places, Step};
 pub(crate) use inputs::{Stamp, stamp};
 pub(crate) use key::Key;

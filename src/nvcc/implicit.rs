@@ -1,60 +1,168 @@
 //! The inputs that no command line or dependency file shows: variables, option files and the include path.
 
 use crate::base::environment::Environment;
-use crate::base::error::Result;
 use crate::base::files;
 use crate::config::flags::{Flags, Opt};
+use crate::toolchain::Toolkit;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-/// What nvcc and host compilers read from the environment.
-const VARIABLES: &[&str] = &[
-    "NVCC_PREPEND_FLAGS",
-    "NVCC_APPEND_FLAGS",
-    "NVCC_CCBIN",
-    "INCLUDES",
-    "SYSTEM_INCLUDES",
-    "CUDAFE_FLAGS",
-    "PTXAS_FLAGS",
-    "CPATH",
-    "C_INCLUDE_PATH",
-    "CPLUS_INCLUDE_PATH",
-    "COMPILER_PATH",
-    "GCC_EXEC_PREFIX",
-    "SOURCE_DATE_EPOCH",
-    "CL",
-    "_CL_",
+/// The variables that hold more arguments for nvcc's tools or for the host compiler.
+#[rustfmt::skip]
+const WITH_ARGUMENTS: &[&str] = &[
+    "INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES", "CUDAFE_FLAGS", "NVVM_FLAGS", "LLVMDIS_FLAGS", "LLVMC_FLAGS",
+    "OCG_FLAGS", "PTXAS_FLAGS", "NVLINK_FLAGS", "NVASM_FLAGS", "NVDISASM_FLAGS",
+    "CL", "_CL_", "CCC_OVERRIDE_OPTIONS", "NIX_CFLAGS_COMPILE",
+];
+const WITH_FOLDERS: &[&str] = &["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"];
+/// The other variables that nvcc, its tools and host compilers read.
+#[rustfmt::skip]
+const OTHERS: &[&str] = &[
+    "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "NV_NVVM_VERSION", "CICC_PATH", "NVVMIR_LIBRARY_DIR",
+    "EDG_BASE", "USR_INCLUDE", "COMPILER_PATH", "GCC_EXEC_PREFIX", "GCC_ROOT", "BINUTILS_ROOT", "SOURCE_DATE_EPOCH",
+    "INCLUDE", "EXTERNAL_INCLUDE", "NIX_HARDENING_ENABLE",
 ];
 
-/// The value of each variable that could change what nvcc produces.
-pub(super) fn variables(env: &Environment) -> Vec<Option<String>> {
-    VARIABLES.iter().map(|name| env.get(name)).collect()
+/// The name and value of each variable that is set and could change what nvcc produces.
+pub(super) fn variables(env: &Environment, toolkit: &Toolkit) -> Vec<(String, String)> {
+    let profile = files::read_text(&toolkit.root().join("bin/nvcc.profile")).unwrap_or_default();
+    let mut names = read_by_profile(&profile);
+    names.extend([WITH_ARGUMENTS, WITH_FOLDERS, OTHERS].concat());
+    names.into_iter().filter_map(|name| Some((name.to_owned(), env.get(name)?))).collect()
 }
 
-/// The files that flags name, such as option files and device libraries.
-pub(super) fn named_files(flags: &Flags, host_flags: &Flags, root: &Path) -> Vec<PathBuf> {
-    let arguments = flags.without(Opt::CompilerBindir).chain(host_flags.arguments());
-    let mut paths: Vec<_> =
-        arguments.flat_map(|argument| argument.split(['=', ',', '@'])).map(|part| root.join(part)).collect();
-    for folder in flags.values(Opt::LibraryPath) {
-        paths.extend(flags.values(Opt::Library).map(|name| root.join(folder).join(format!("lib{name}.a"))));
+/// The variables that an `nvcc.profile` extends or expands without having set them. Packagers add their own.
+fn read_by_profile(profile: &str) -> BTreeSet<&str> {
+    // nvcc puts its own folders first on these paths, and Cargo and editors change them all the time.
+    let mut overridden = BTreeSet::from(["PATH", "LD_LIBRARY_PATH"]);
+    let mut read = BTreeSet::new();
+    for (left, value) in profile.lines().filter_map(|line| line.split_once('=')) {
+        let name = left.trim_end_matches(['+', '?']).trim();
+        let expanded = value.split("$(").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
+        let is_extended = left.ends_with(['+', '?']) || value.starts_with('+');
+        read.extend(expanded.chain(is_extended.then_some(name)).filter(|name| !overridden.contains(name)));
+        if !is_extended {
+            overridden.insert(name);
+        }
+    }
+    // nvcc itself sets the names that start with an underscore.
+    read.retain(|name| {
+        name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    });
+    read
+}
+
+/// The arguments that reach the tools through variables and option files, however deeply those are nested.
+pub(super) fn hidden_arguments(env: &Environment, flags: [&Flags; 2], root: &Path) -> Vec<String> {
+    let values = WITH_ARGUMENTS.iter().filter_map(|name| env.get(name));
+    let mut hidden: Vec<_> = values.flat_map(|value| split(&value)).collect();
+    let mut waiting: Vec<_> = flags.into_iter().chain([&Flags::nvcc(&hidden)]).flat_map(option_files).collect();
+    let mut seen = BTreeSet::new();
+    while let Some(name) = waiting.pop() {
+        let Ok(text) = files::read_text(&root.join(&name)) else { continue };
+        if seen.insert(name) {
+            let arguments = split(&text);
+            waiting.extend(option_files(&Flags::nvcc(&arguments)));
+            hidden.extend(arguments);
+        }
+    }
+    hidden
+}
+
+fn split(text: &str) -> Vec<String> {
+    let text = if cfg!(windows) { text.replace('\\', r"\\") } else { text.to_owned() };
+    shlex::split(&text).unwrap_or_else(|| text.split_whitespace().map(str::to_owned).collect())
+}
+
+fn option_files(flags: &Flags) -> Vec<String> {
+    let all = Flags::nvcc(for_every_tool(flags));
+    let responses = all.arguments().filter_map(|argument| argument.strip_prefix('@'));
+    all.values(Opt::OptionsFile).chain(responses).map(str::to_owned).collect()
+}
+
+/// The arguments, followed by those that they hand on to nvcc's tools.
+pub(super) fn for_every_tool(flags: &Flags) -> Vec<String> {
+    use Opt::*;
+    let tools = [CompilerOptions, CudafeOptions, CiccOptions, PtxasOptions, FatbinOptions, NvlinkOptions];
+    let handed_on = tools.into_iter().flat_map(|option| flags.handed_on(option));
+    flags.without(CompilerBindir).map(str::to_owned).chain(handed_on).collect()
+}
+
+/// The files that arguments name, such as option files and device libraries.
+pub(super) fn named_files(arguments: &Flags, root: &Path) -> Vec<PathBuf> {
+    let parts = arguments.without(Opt::CompilerBindir).flat_map(|argument| argument.split(['=', ',', '@']));
+    let mut paths: Vec<_> = parts.map(|part| root.join(part)).collect();
+    for folder in arguments.values(Opt::LibraryPath) {
+        paths.extend(arguments.values(Opt::Library).map(|name| root.join(folder).join(format!("lib{name}.a"))));
     }
     paths.retain(|path| path.is_file());
     paths
 }
 
-/// The folders that flags, option files and variables put on the include path.
-pub(super) fn include_path(env: &Environment, flags: [&Flags; 2], named_files: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let in_files = named_files.iter().filter_map(|path| shlex::split(&files::read_text(path).ok()?)).flatten();
-    let elsewhere = Flags::nvcc(env.arguments("INCLUDES")?).with(env.arguments("SYSTEM_INCLUDES")?).with(in_files);
-    let handed_on = Flags::host(elsewhere.handed_on(Opt::CompilerOptions));
+/// The folders that flags and variables put on the include path, or on the path for `#embed`.
+pub(super) fn include_path(env: &Environment, flags: [&Flags; 2], hidden: &Flags) -> Vec<PathBuf> {
+    let handed_on = Flags::host(hidden.handed_on(Opt::CompilerOptions));
     let mut folders = Vec::new();
-    for flags in flags.into_iter().chain([&elsewhere, &handed_on]) {
+    for flags in flags.into_iter().chain([hidden, &handed_on]) {
         for option in [Opt::IncludePath, Opt::SystemInclude, Opt::QuoteInclude, Opt::AfterInclude] {
             folders.extend(flags.values(option).filter(|folder| !folder.is_empty()).map(PathBuf::from));
         }
+        folders.extend(flags.arguments().filter_map(|word| word.strip_prefix("--embed-dir=")).map(PathBuf::from));
     }
-    for list in ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"].into_iter().filter_map(|name| env.get(name)) {
+    for list in WITH_FOLDERS.iter().filter_map(|name| env.get(name)) {
         folders.extend(std::env::split_paths(&list));
     }
-    Ok(folders)
+    folders
+}
+
+/// Whether an argument of any tool asks for debug information or coverage, which record the project's folder.
+pub(super) fn records_folder(argument: &str) -> bool {
+    let name = argument.trim_start_matches(['-', '/']);
+    let starts = ["debug", "device-debug", "lineinfo", "generate-line-info", "coverage", "fprofile-", "ftest-coverage"];
+    let is_host_level = argument.starts_with("-g") && !argument.starts_with("-gen");
+    is_host_level
+        || argument == "-G"
+        || argument.starts_with("-Wa,") && argument.contains("-g")
+        || argument.starts_with('-') && starts.iter().any(|start| name.starts_with(start))
+        || name != argument && ["Z7", "Zi", "ZI", "FC"].contains(&name)
+}
+
+/// Whether an argument brings in something that cannot be compared between builds.
+pub(super) fn is_untrackable(argument: &str) -> bool {
+    let in_definitions = ["__TIME__", "__DATE__", "__TIMESTAMP__", "__has_include", ".incbin"];
+    ["-fprofile-use", "-fbranch-probabilities", "-fauto-profile"].iter().any(|start| argument.starts_with(start))
+        || in_definitions.iter().any(|word| argument.split_once('=').is_some_and(|(_, value)| value.contains(word)))
+            && !argument.starts_with("-X")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_profile_reads_what_it_extends_or_expands() {
+        let profile = "TOP = $(_HERE_)/..\nPATH += $(TOP)/bin:\nA += -I$(TOP) $(SITE)\nB =+ x\nC ?= y\nD = z\n";
+        assert_eq!(Vec::from_iter(read_by_profile(profile)), ["A", "B", "C", "SITE"]);
+    }
+
+    #[test]
+    fn every_spelling_of_debug_information_records_the_folder() {
+        for argument in "-g -g3 -ggdb -gdwarf-4 -gline-tables-only --debug -G -lineinfo /Z7 -Zi --coverage".split(' ') {
+            assert!(records_folder(argument), "{argument}");
+        }
+        for argument in ["-gencode=arch=compute_90,code=sm_90", "-O3", "debug", "/debug/include", "-Ig"] {
+            assert!(!records_folder(argument), "{argument}");
+        }
+    }
+
+    #[test]
+    fn option_files_are_followed_through_each_other() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in [("outer", "-Xcompiler @inner"), ("inner", "-g3 @inner"), ("for-ptxas", "-O0")] {
+            files::write(&folder.path().join(name), text).unwrap();
+        }
+        let env = Environment::new([("OCG_FLAGS", "-optf for-ptxas")], "/".into());
+        let hidden = hidden_arguments(&env, [&Flags::nvcc(["-optf=outer"]), &Flags::default()], folder.path());
+        assert_eq!(hidden.join(" "), "-optf for-ptxas -O0 -Xcompiler @inner -g3 @inner");
+    }
 }

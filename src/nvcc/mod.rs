@@ -5,12 +5,14 @@ pub(crate) mod device_link;
 pub(crate) mod diagnostics;
 mod fixes;
 mod implicit;
+mod optix;
 mod phases;
 mod plain;
 pub(crate) mod signatures;
 mod stage;
 pub(crate) mod usage;
 
+use crate::arch::Capability;
 use crate::base::codec::Codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -18,12 +20,13 @@ use crate::base::messages::Messages;
 use crate::base::process::Finished;
 use crate::config::Common;
 use crate::config::flags::{Flags, Opt};
-use crate::exec::{Action, Executor, Failure, Key, Outcome, Outputs, Step, Tool};
+use crate::exec::{Action, Executor, Failure, Key, Outcome, Outputs, Step, Tool, Tracked, Untracked};
 use crate::interface::Types;
 use crate::plan::Profile;
-use crate::toolchain::{HostCompiler, Toolchain};
+use crate::toolchain::{Defaults, Gpu, HostCompiler, Toolchain};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 /// A file that nvcc really wrote, for unit tests. The folder's README says how each was made.
 #[cfg(test)]
@@ -43,6 +46,8 @@ pub(crate) struct Nvcc<'a> {
     pub host_flags: Flags,
     /// The user's include path, however it was given.
     pub search_path: Vec<PathBuf>,
+    /// Whether a tool's own variable or an option file asks for debug information.
+    hides_debug_flag: bool,
     /// The layouts of `float4`, `__half` and the like, which are measured once for all sources.
     toolkit_types: OnceLock<Result<Types>>,
 }
@@ -52,8 +57,13 @@ pub(crate) struct Nvcc<'a> {
 struct Identity {
     toolkit: String,
     host_compiler: String,
-    variables: Vec<Option<String>>,
+    host_defaults: Defaults,
+    variables: Vec<(String, String)>,
     contents_of_named_files: Vec<Vec<u8>>,
+    /// This machine's GPUs, where one of nvcc's variables holds `-arch=native`.
+    gpus: Vec<Capability>,
+    /// Makes this build's keys its own, where a flag brings in something that cannot be tracked.
+    start: Option<SystemTime>,
 }
 
 impl<'a> Nvcc<'a> {
@@ -71,13 +81,28 @@ impl<'a> Nvcc<'a> {
         let flags = common.flags.with_nvcc_variables(env)?;
         let host_flags = Flags::host(profile.cxx_flags.iter().chain(&profile.c_flags).chain(&common.host_flags))
             .with(flags.handed_on(Opt::CompilerOptions));
-        let named_files = implicit::named_files(&flags, &host_flags, &executor.places.root);
+        let hidden = Flags::nvcc(implicit::hidden_arguments(env, [&flags, &host_flags], &executor.places.root));
+        let hidden_arguments = implicit::for_every_tool(&hidden);
+        let for_host = host_flags.arguments().map(str::to_owned).collect();
+        let all_arguments = [implicit::for_every_tool(&flags), for_host, hidden_arguments.clone()].concat();
+        let named_files = implicit::named_files(&Flags::nvcc(&all_arguments), &executor.places.root);
         executor.watch(&named_files);
+        let host_defaults = host.defaults_with(env, &all_arguments)?;
+        executor.cache.add_default_folders(&[toolkit.include_dirs(), &host_defaults.header_folders].concat());
+        let mut with_macros = all_arguments.iter().cloned().chain(common.macro_options());
+        let untrackable = with_macros.find(|argument| implicit::is_untrackable(argument));
+        if let Some(argument) = &untrackable {
+            executor.messages.explain(argument, "no earlier result is used, because this flag's effect can change");
+        }
+        let asks_for_own_gpus = flags.values(Opt::GpuArchitecture).any(|value| value == "native");
         let identity = Identity {
             toolkit: toolkit.identity(),
             host_compiler: host.identity(),
-            variables: implicit::variables(env),
+            host_defaults,
+            variables: implicit::variables(env, toolkit),
             contents_of_named_files: named_files.iter().map(|path| files::read(path)).collect::<Result<_>>()?,
+            gpus: toolchain.gpus.iter().filter(|_| asks_for_own_gpus).map(Gpu::capability).collect(),
+            start: untrackable.map(|_| SystemTime::now()),
         };
         let mut arguments = toolkit.arguments.clone();
         if !host.named_in_flags {
@@ -86,8 +111,19 @@ impl<'a> Nvcc<'a> {
         let (program, variables) = (toolkit.nvcc().to_owned(), host.variables.clone());
         let tool = Tool { program, arguments, variables, identity: Key::of(&identity) };
         let search_path =
-            [common.include.clone(), implicit::include_path(env, [&flags, &host_flags], &named_files)?].concat();
-        Ok(Self { executor, toolchain, host, tool, flags, host_flags, search_path, toolkit_types: OnceLock::new() })
+            [common.include.clone(), implicit::include_path(env, [&flags, &host_flags], &hidden)].concat();
+        let hides_debug_flag = hidden_arguments.iter().any(|argument| implicit::records_folder(argument));
+        Ok(Self {
+            executor,
+            toolchain,
+            host,
+            tool,
+            flags,
+            host_flags,
+            search_path,
+            hides_debug_flag,
+            toolkit_types: OnceLock::new(),
+        })
     }
 
     pub fn messages(&self) -> &'a Messages {
@@ -103,7 +139,22 @@ impl<'a> Nvcc<'a> {
     pub fn is_system(&self, file: impl AsRef<Path>) -> bool {
         // conda keeps its compiler's headers inside the toolkit's folder too.
         let (path, toolkit) = (files::tidy(file.as_ref()), self.toolchain.toolkit.root());
-        self.executor.cache.is_system(&path) || path.starts_with(toolkit) && !self.root().starts_with(toolkit)
+        self.executor.cache.is_system(&path)
+            || path.starts_with(toolkit) && !self.root().starts_with(toolkit)
+            || self.host.is_header_of_msvc(&path)
+    }
+
+    /// Says why a source's result was not cached, if it was not.
+    fn report_untracked<T>(&self, source: &str, tracked: &Tracked<T>) {
+        match &tracked.untracked {
+            None => {}
+            Some(Untracked::Clock(why)) => self.messages().explain(source, format_args!("not cached, because {why}")),
+            Some(Untracked::File(why)) => {
+                self.messages().warn(format!("{source} is read again in every build, because {why}"));
+                // Cargo reruns a script that watches a missing file.
+                self.messages().watch(&self.root().join(".cudagen-untracked-input"));
+            }
+        }
     }
 
     fn action(&self) -> Action<'_> {

@@ -3,23 +3,23 @@
 use super::compile::Compiled;
 use super::signatures::{self, Intermediates, View};
 use super::stage::Stage;
-use super::{Nvcc, usage};
+use super::{Nvcc, implicit, optix, usage};
 use crate::arch::{Arch, gencode};
 use crate::base::codec::{Bytes, codec};
 use crate::base::error::Result;
-use crate::config::flags::{Flags, Opt};
 use crate::config::sources::Language;
 use crate::cpp::depfile;
 use crate::exec::{self, Action, Outputs};
 use crate::interface::{Images, Interface};
 use crate::plan::{Format, Plan, Signatures, Source};
 use crate::toolchain::Version;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The first release with `--frandom-seed`.
 const SEEDED: Version = Version::new(12, 9);
 const OUTPUT: &str = "output";
 const DEPFILE: &str = "read.d";
+const ASSEMBLER_DEPFILE: &str = "assembled.d";
 
 struct Stored {
     output: Bytes,
@@ -30,20 +30,36 @@ codec! { struct Stored { output, warnings, interface } }
 
 pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compiled<Vec<u8>>> {
     let (step, usual) = (Stage::Compile.of(&source.path), usual_action(nvcc, plan, source));
-    let action = reproducible(usual.clone(), nvcc, source);
+    let mut action = reproducible(usual.clone(), nvcc, source);
+    let has_host_code = plan.recipe.format == Format::Object;
+    if has_host_code && nvcc.host.is_gcc() {
+        // The scratch folder's path may hold spaces, but no quote or comma.
+        action = action.scratch_arg_between(r"-Xcompiler=-Wa\,--MD\,'", ASSEMBLER_DEPFILE, "'");
+    }
     let tracking = exec::Source { path: &source.path, variant: "", search_path: &nvcc.search_path };
     let tracked = nvcc.executor.cache.memoize_tracked(&(&action, plan.recipe.signatures), &tracking, |reason| {
         nvcc.messages().explain(&source.path, reason);
         let described = |outputs: Outputs| -> Result<_> { Ok((describe(nvcc, plan, source, &outputs)?, outputs)) };
-        let wrapped = nvcc.executor.run_wrapped(&usual, &step, DEPFILE)?.map(described).transpose()?;
+        // A wrapper's own cache may not know what the assembler reads.
+        let is_reliable = |outputs: &Outputs| {
+            let included = depfile::parse(&outputs.text(DEPFILE).unwrap_or_default());
+            !has_host_code || !nvcc.executor.cache.has_assembler_input(&included, &source.path)
+        };
+        let wrapped =
+            nvcc.executor.run_wrapped(&usual, &step, DEPFILE)?.filter(is_reliable).map(described).transpose()?;
         // A wrapped compilation is described by a second one, which would give made-up symbols other names.
         let (interface, outputs) = match wrapped.filter(|(interface, _)| !interface.has_symbols_of_one_compilation()) {
             Some(wrapped) => wrapped,
+            None if plan.recipe.format == Format::Ptx => described(optix::compile_to_ptx(nvcc, &action, &step)?)?,
             None => described(nvcc.run(&action, &step)?)?,
         };
-        let read = depfile::parse(&outputs.text(DEPFILE)?);
+        let assembled = assembler_inputs(nvcc, &outputs);
+        let lacks_assembler_inputs = has_host_code && assembled.is_none();
+        let files = [depfile::parse(&outputs.text(DEPFILE)?), assembled.unwrap_or_default()].concat();
+        let read = exec::Read { files, lacks_assembler_inputs };
         Ok((Stored { output: Bytes(outputs.bytes(OUTPUT)?), warnings: outputs.printed, interface }, read))
     })?;
+    nvcc.report_untracked(&source.path, &tracked);
     let Stored { output, warnings, interface } = tracked.value;
     let usage = usage::parse(&warnings, plan.recipe.relocatable);
     Ok(Compiled { images: Images::new(output.0), interface, usage, inputs: tracked.watched, warnings })
@@ -52,7 +68,8 @@ pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compile
 /// The command that a user would write, which a wrapper such as sccache understands.
 fn usual_action<'a>(nvcc: &'a Nvcc, plan: &Plan, source: &Source) -> Action<'a> {
     let assembles = source.language == Language::Cuda && !plan.architectures.machine_code().is_empty();
-    let has_debug_information = asks_for_debug_information(&source.flags) || asks_for_debug_information(&nvcc.flags);
+    let mut arguments = [&source.flags, &nvcc.flags].into_iter().flat_map(implicit::for_every_tool);
+    let has_debug_information = nvcc.hides_debug_flag || arguments.any(|argument| implicit::records_folder(&argument));
     nvcc.action()
         .arg(match plan.recipe.format {
             Format::Fatbin => "-fatbin",
@@ -69,9 +86,12 @@ fn usual_action<'a>(nvcc: &'a Nvcc, plan: &Plan, source: &Source) -> Action<'a> 
         .recording_folder(has_debug_information.then_some(nvcc.root()))
 }
 
-fn asks_for_debug_information(flags: &Flags) -> bool {
-    [Opt::Debug, Opt::DeviceDebug, Opt::LineInfo].into_iter().any(|option| flags.has(option))
-        || flags.handed_on(Opt::CompilerOptions).iter().any(|argument| argument == "-g")
+/// The files that `.incbin` and `.include` read. Returns `None` if the assembler did not list them.
+fn assembler_inputs(nvcc: &Nvcc, outputs: &Outputs) -> Option<Vec<PathBuf>> {
+    let mut listed = depfile::parse(&outputs.text(ASSEMBLER_DEPFILE).ok()?);
+    // The list also has the compiler's temporary files, and the source's bare name.
+    listed.retain(|path| nvcc.root().join(path).is_file() && !path.starts_with(outputs.scratch.argument("")));
+    Some(listed)
 }
 
 /// Keeps process numbers and the absolute path out of symbols, so that two builds give the same bytes.

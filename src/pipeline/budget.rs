@@ -1,10 +1,12 @@
 //! Holds each kernel's registers and spills against what its module allows.
 
+use super::Prepared;
 use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::messages::Messages;
-use crate::config::Budgets;
+use crate::config::{Budgets, DeviceLinking, Product};
 use crate::cpp::demangle;
+use crate::nvcc::compile::Compiled;
 use crate::nvcc::usage::Usage;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -34,12 +36,12 @@ pub(super) fn check(
                 .fix("write a kernel's name, with `*` for what may vary")
         })
     }))?;
-    let is_allowed = |symbol: &str| {
-        let name = demangle::name(symbol);
-        [name.split('<').next().unwrap_or_default().to_owned(), name, demangle::unqualified(symbol)]
-            .iter()
-            .any(|name| allowed.iter().any(|pattern| pattern.matches(name)))
-    };
+    let is_allowed = |symbol: &str| allowed.iter().any(|pattern| matches(pattern, symbol));
+    if !architectures.machine_code().is_empty() {
+        let own = budgets.allow_spills.iter().filter(|text| !budgets.inherited_spills.contains(text));
+        let symbols = usage.iter().map(|(_, one)| one.symbol.as_str()).collect();
+        warn_of_unmatched(own, &symbols, &format!("module `{module}`"), messages);
+    }
     let spills =
         worst(usage, "bytes", |one| (one.spill_bytes > 0 && !is_allowed(&one.symbol)).then_some(one.spill_bytes));
     let spill_fix = "keep fewer values alive at once, or allow more registers (`__launch_bounds__`, `-maxrregcount`); \
@@ -62,6 +64,49 @@ pub(super) fn check(
         messages.warn(format!("module `{module}`: {warning}"));
     }
     Error::gather(failures.into_iter().map(Err::<(), _>)).map(drop)
+}
+
+/// Reports the entries of the shared table that no module has a use for, if every module that inherits them was built.
+pub(super) fn check_shared(modules: &[(&Prepared, Vec<Compiled>)], messages: &Messages) {
+    let (mut measured, mut symbols) = (Vec::new(), BTreeSet::new());
+    for (prepared, compiled) in modules {
+        let (Product::Fatbin { budgets, linking, .. } | Product::Static { budgets, linking, .. }) =
+            &prepared.module.product
+        else {
+            continue;
+        };
+        // Without machine code for each source, ptxas has named no kernels.
+        if *linking != DeviceLinking::Optimised && !prepared.architectures().machine_code().is_empty() {
+            measured.push(budgets);
+            symbols.extend(compiled.iter().flat_map(|source| &source.usage).map(|one| one.symbol.as_str()));
+        }
+    }
+    if let Some(budgets) = measured.first().filter(|budgets| budgets.modules_in_manifest == measured.len()) {
+        warn_of_unmatched(budgets.inherited_spills.iter(), &symbols, "the manifest's modules", messages);
+    }
+}
+
+fn warn_of_unmatched<'a>(
+    entries: impl Iterator<Item = &'a String>,
+    symbols: &BTreeSet<&str>,
+    owner: &str,
+    messages: &Messages,
+) {
+    for pattern in entries.filter_map(|text| glob::Pattern::new(text).ok()) {
+        if !symbols.iter().any(|symbol| matches(&pattern, symbol)) {
+            messages.warn(format!(
+                "`{pattern}` in `allow-spills` matches no kernel of {owner}; correct or remove it \
+                 (`cargo cudagen inspect` lists the names)"
+            ));
+        }
+    }
+}
+
+/// A pattern may leave out a kernel's template arguments, and its scopes too.
+fn matches(pattern: &glob::Pattern, symbol: &str) -> bool {
+    let name = demangle::name(symbol);
+    let qualified = name.split('<').next().unwrap_or_default();
+    [&name, qualified, qualified.rsplit("::").next().unwrap_or_default()].iter().any(|name| pattern.matches(name))
 }
 
 /// One line for each kernel that has a figure, at its worst architecture, worst first.

@@ -71,6 +71,9 @@ impl<'a> Pipeline<'a> {
             self.finish(prepared, compiled).map_err(|error| prepared.module.blame(error))
         };
         let mut all = Error::gather(self.executor.jobs.map(&compiled, |_| 0, finish))?;
+        if self.mode.enforces_checks() {
+            budget::check_shared(&compiled, self.executor.messages);
+        }
         for (prepared, artifacts) in modules.iter().zip(&mut all) {
             self.link(prepared, artifacts).map_err(|error| prepared.module.blame(error))?;
         }

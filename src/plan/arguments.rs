@@ -1,7 +1,7 @@
 //! The arguments that nvcc gets for a module's sources and for its device link.
 
 use super::quoting::{for_host_compiler, for_preprocessor};
-use super::{Format, Planner, Recipe};
+use super::{Format, Planner, Profile, Recipe};
 use crate::arch::{Architectures, gencode};
 use crate::config::flags::{Flags, Opt};
 use crate::config::sources::Language;
@@ -24,7 +24,8 @@ impl Planner<'_> {
         }
         let mut host_flags = Vec::new();
         if self.target.is_msvc() {
-            host_flags.extend(["/Zc:preprocessor", "-D_USE_MATH_DEFINES"].map(str::to_owned));
+            // `/FS` lets parallel jobs share the PDB file that a user's own `-g` or `/Zi` asks for.
+            host_flags.extend(["/Zc:preprocessor", "/FS", "-D_USE_MATH_DEFINES"].map(str::to_owned));
         }
         // Only host code follows the profile. Device code is always optimised.
         if recipe.format == Format::Object {
@@ -32,7 +33,7 @@ impl Planner<'_> {
                 arguments.push(format!("-O{}", profile.host_optimisation));
             }
             if profile.host_debug && !user.has(Opt::Debug) {
-                arguments.push("-g".to_owned());
+                arguments.push(Profile::host_debug_flag(self.target).to_owned());
             }
             host_flags.push(profile.object_flag(self.target).to_owned());
             host_flags.extend_from_slice(if language == Language::C { &profile.c_flags } else { &profile.cxx_flags });
@@ -73,7 +74,7 @@ mod tests {
     use super::*;
     use crate::base::environment::Environment;
     use crate::base::text::join;
-    use crate::plan::{Profile, Signatures};
+    use crate::plan::Signatures;
     use crate::toolchain::Target;
 
     fn flags_for(format: Format, language: Language, user: &[&str], variables: &[(&str, &str)]) -> String {

@@ -27,10 +27,6 @@ impl Profile {
                     .fix("use `lineinfo`, `full` or `off`"));
             }
         };
-        let flags = |name| {
-            let set = target.variable_names(name).into_iter().find(|name| env.get(name).is_some());
-            set.map_or(Ok(Vec::new()), |name| env.arguments(&name))
-        };
         let level = env.unwatched("OPT_LEVEL").unwrap_or_else(|| "3".into());
         Ok(Self {
             device_debug,
@@ -38,9 +34,17 @@ impl Profile {
             is_dev: env.unwatched("PROFILE").as_deref() == Some("debug"),
             host_debug: env.unwatched("DEBUG").as_deref() == Some("true"),
             static_c_runtime: env.unwatched("CARGO_CFG_TARGET_FEATURE").is_some_and(|list| list.contains("crt-static")),
-            c_flags: flags("CFLAGS")?,
-            cxx_flags: flags("CXXFLAGS")?,
+            c_flags: compiler_flags(env, target, "CFLAGS")?,
+            cxx_flags: compiler_flags(env, target, "CXXFLAGS")?,
         })
+    }
+
+    /// nvcc's flag for debug information in host code.
+    ///
+    /// With `-g`, MSVC writes that to a PDB file which all jobs share and the cache does not hold. `/Z7` puts it into
+    /// each object instead.
+    pub fn host_debug_flag(target: &Target) -> &'static str {
+        if target.is_msvc() { "-Xcompiler=/Z7" } else { "-g" }
     }
 
     /// The host compiler's flag that any object needs to link with Rust's.
@@ -50,5 +54,45 @@ impl Profile {
             (true, false) => "/MD",
             (false, _) => "-fPIC",
         }
+    }
+}
+
+/// Splits a variable as the `cc` crate does: at whitespace, unless `CC_SHELL_ESCAPED_FLAGS` asks for a shell's rules.
+fn compiler_flags(env: &Environment, target: &Target, name: &str) -> Result<Vec<String>> {
+    let set = target.variable_names(name).into_iter().find_map(|name| Some((env.get(&name)?, name)));
+    let Some((value, name)) = set else { return Ok(Vec::new()) };
+    if env.get("CC_SHELL_ESCAPED_FLAGS").is_some_and(|value| !["0", "false", "no"].contains(&value.as_str())) {
+        return env.arguments(&name);
+    }
+    let words: Vec<_> = value.split_ascii_whitespace().map(str::to_owned).collect();
+    // A cut inside quotes or after a backslash gives words that no compiler accepts, so a shell's rules are meant.
+    let is_cut = |word: &String| {
+        ['"', '\''].iter().any(|quote| word.matches(*quote).count() % 2 == 1)
+            || word.ends_with('\\') && !target.is_windows()
+    };
+    if !words.iter().any(is_cut) {
+        return Ok(words);
+    }
+    let with_separators_kept = target.is_windows().then(|| shlex::split(&value.replace('\\', r"\\"))).flatten();
+    with_separators_kept.map_or_else(|| env.arguments(&name), Ok)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(triple: &str, variables: &[(&str, &str)]) -> Vec<String> {
+        let target = Target { triple: triple.into(), host: triple.into() };
+        Profile::read(&Environment::new(variables.iter().copied(), "/".into()), &target).unwrap().cxx_flags
+    }
+
+    #[test]
+    fn flags_are_split_as_the_cc_crate_splits_them() {
+        let (windows, linux) = ("x86_64-pc-windows-msvc", "x86_64-unknown-linux-gnu");
+        assert_eq!(split(windows, &[("CXXFLAGS", r"/IC:\sdk\inc\  /O2")]), [r"/IC:\sdk\inc\", "/O2"]);
+        assert_eq!(split(windows, &[("CXXFLAGS", r#"/I"C:\my sdk\inc""#)]), [r"/IC:\my sdk\inc"]);
+        assert_eq!(split(linux, &[("CXXFLAGS", r#"-DA="a\n""#)]), [r#"-DA="a\n""#]);
+        assert_eq!(split(linux, &[("CXXFLAGS", "-I'/a b' -O2")]), ["-I/a b", "-O2"]);
+        assert_eq!(split(linux, &[("CXXFLAGS", "-DA='a'"), ("CC_SHELL_ESCAPED_FLAGS", "1")]), ["-DA=a"]);
     }
 }

@@ -84,6 +84,10 @@ impl DriverLibrary {
         Some(Version::new(number / 1000, number % 1000 / 10))
     }
 
+    pub(super) fn start_failure(&self) -> Option<c_int> {
+        call!(self, "cuInit"(0 => c_uint)).filter(|status| ![0, NO_DEVICE].contains(status))
+    }
+
     pub fn gpus(&self) -> Option<Vec<Gpu>> {
         match call!(self, "cuInit"(0 => c_uint)) {
             Some(NO_DEVICE) => return Some(Vec::new()),

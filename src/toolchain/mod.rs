@@ -1,7 +1,9 @@
 //! Looks at the machine: toolkit, host compiler, driver and GPUs.
 
 pub(crate) mod compatibility;
+mod defaults;
 pub(crate) mod driver;
+pub(crate) mod fault;
 mod host;
 #[cfg(feature = "cli")]
 pub(crate) mod releases;
@@ -14,6 +16,7 @@ mod trial;
 mod version;
 pub(crate) mod wheel;
 
+pub(crate) use defaults::Defaults;
 pub use driver::{Driver, Gpu};
 pub use host::HostCompiler;
 pub(crate) use search::Wanted;
@@ -35,6 +38,8 @@ pub(crate) struct Toolchain {
     pub driver: Option<Driver>,
     /// When cross-compiling there are no GPUs, and no driver.
     pub gpus: Vec<Gpu>,
+    /// Why no GPU can be seen, where a driver is installed but does not work.
+    driver_fault: Option<fault::Fault>,
 }
 
 impl Toolchain {
@@ -52,7 +57,10 @@ impl Toolchain {
         messages.warn_all(warnings);
         messages.watch(toolkit.nvcc());
         messages.note(format!("CUDA {} at {} ({})", toolkit.version(), toolkit.root().display(), toolkit.origin()));
-        Ok(Self { target, toolkit, driver, gpus })
+        let driver_fault = if target.is_cross() || !gpus.is_empty() { None } else { fault::find(env) };
+        // A stub is normal in a container that only builds, and says nothing about the machine's GPUs.
+        let driver_fault = driver_fault.filter(|fault| !fault.is_stub);
+        Ok(Self { target, toolkit, driver, gpus, driver_fault })
     }
 
     pub fn available(&self) -> Available<'_> {
@@ -60,6 +68,7 @@ impl Toolchain {
             toolkit: format!("CUDA {}", self.toolkit.version()),
             supported: &self.toolkit.supported,
             gpus: self.gpus.iter().map(Gpu::capability).collect(),
+            driver_fault: self.driver_fault.as_ref().map(|fault| (fault.why.as_str(), fault.fix)),
         }
     }
 

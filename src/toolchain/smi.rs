@@ -3,13 +3,27 @@
 use super::{Gpu, Version};
 use crate::arch::Capability;
 use crate::base::environment::Environment;
-use crate::base::process;
+use crate::base::process::{self, Finished};
+
+/// The status with which nvidia-smi says that the driver works and has no GPU.
+const NO_DEVICES: i32 = 6;
+
+fn run(env: &Environment, arguments: &[&str]) -> Option<Finished> {
+    let program = env.which("nvidia-smi").or_else(|| env.which(env.system_path("/usr/lib/wsl/lib/nvidia-smi")))?;
+    process::capture(env.command(program).args(arguments)).ok()
+}
 
 fn ask(env: &Environment, arguments: &[&str]) -> Option<String> {
-    let program = env.which("nvidia-smi").or_else(|| env.which(env.system_path("/usr/lib/wsl/lib/nvidia-smi")))?;
     // nvidia-smi prints its failures to standard output, so only the status tells.
-    let finished = process::capture(env.command(program).args(arguments)).ok()?;
-    finished.status.success().then_some(finished.stdout)
+    run(env, arguments).filter(|finished| finished.status.success()).map(|finished| finished.stdout)
+}
+
+/// The first line that nvidia-smi prints, if it is installed and fails.
+pub(super) fn failure(env: &Environment) -> Option<String> {
+    let finished = run(env, &[]).filter(|finished| !matches!(finished.status.code(), Some(0 | NO_DEVICES)))?;
+    let output = finished.output();
+    let line = output.lines().map(str::trim).find(|line| !line.is_empty());
+    Some(line.map_or_else(|| finished.status.to_string(), str::to_owned))
 }
 
 pub(super) fn cuda_version(env: &Environment) -> Option<Version> {

@@ -1,4 +1,4 @@
-//! What only the command asks of the driver library: a GPU's memory, why it does not start, and a launch.
+//! What only the command asks of the driver library: a GPU's memory, and a launch.
 
 use super::driver::{DriverLibrary, NO_DEVICE, call};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -9,10 +9,6 @@ type Handle = *mut c_void;
 const NOT_FOUND: c_int = 500;
 
 impl DriverLibrary {
-    pub(crate) fn start_failure(&self) -> Option<c_int> {
-        call!(self, "cuInit"(0 => c_uint)).filter(|status| ![0, NO_DEVICE].contains(status))
-    }
-
     pub(crate) fn memory(&self, ordinal: c_int) -> Option<u64> {
         let (mut bytes, device) = (0, self.device(ordinal)?);
         (call!(self, "cuDeviceTotalMem_v2"(&mut bytes => *mut usize, device => c_int))? == 0).then_some(bytes as u64)

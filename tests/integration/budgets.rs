@@ -53,3 +53,18 @@ fn budgets_hold_for_cached_and_for_edited_kernels() {
         .succeeds()
         .says(&["budgets of module `k` are not checked"]);
 }
+
+#[test]
+fn an_entry_of_allow_spills_that_matches_nothing_is_reported() {
+    let manifest = "[features]\nb = []\n[@]\nallow-spills = ['in_b', 'shared_typo']\n\
+                    [@.module.a]\nsources = ['a.cu']\nlauncher = 'none'\nallow-spills = ['in_a*', 'own_typo']\n\
+                    [@.module.b]\nsources = ['b.cu']\nlauncher = 'none'\nrequired-features = ['b']";
+    let space = Space::new().package(manifest, "");
+    space.write("a.cu", "__global__ void in_a() {}").write("b.cu", "namespace n { __global__ void in_b() {} }");
+    let own = "`own_typo` in `allow-spills` matches no kernel of module `a`";
+    let both = space.script("out").env("CARGO_FEATURE_B", "1").succeeds();
+    both.says(&[own, "`shared_typo` in `allow-spills` matches no kernel of the manifest's modules"]);
+    assert_eq!(both.stdout.matches("matches no kernel").count(), 2);
+    // The module that is left out may be the one that a shared entry is meant for.
+    assert_eq!(space.script("out").succeeds().says(&[own]).stdout.matches("matches no kernel").count(), 1);
+}

@@ -152,3 +152,22 @@ fn a_host_compiler_that_is_too_new_is_passed_over_or_named() {
         .fails()
         .says(&["found no C++ compiler", "apt install g++"]);
 }
+
+#[test]
+fn a_driver_that_needs_a_reboot_is_not_taken_for_no_gpu() {
+    let space = Space::new();
+    space.tool("bin/nvidia-smi", "failure=Failed to initialize NVML: Driver/library version mismatch");
+    let through_smi = ("PATH", space.path_with("bin"));
+    let through_library = ("LD_LIBRARY_PATH", space.driver().display().to_string());
+    for variable in [through_smi, through_library] {
+        let command = |words| {
+            let mut command = space.cudagen(words);
+            command.env(variable.0, &variable.1).env("STAND_IN_INIT", "803");
+            command
+        };
+        command("arch auto").succeeds().says(&["version mismatch", "portable list", "reboot"]).never_says("no GPU");
+        command("arch native").fails().says(&["version mismatch", "fix: reboot"]);
+    }
+    let report = space.cudagen("doctor --json").env("PATH", space.path_with("bin")).ends_with(&[0, 1]);
+    report.says(&["version mismatch", "reboot", "not known until the driver works"]);
+}

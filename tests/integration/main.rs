@@ -16,6 +16,7 @@ mod doctor;
 mod editors;
 mod edits;
 mod field_cases;
+mod hidden_inputs;
 mod inputs;
 mod inspect;
 mod instruments;

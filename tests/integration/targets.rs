@@ -84,7 +84,14 @@ fn msvc_gets_its_own_flags_archiver_and_link_line() {
         command
     };
     script("none").fails().says(&["cl.exe", "Visual Studio"]);
-    let output = script("vs").succeeds();
+    let banner =
+        |version: &str| format!("banner=Compilateur d'optimisation Microsoft (R) C/C++ version {version} pour x64");
+    for (version, limit) in [("19.99.1", "supports MSVC up to 19."), ("19.00.24215.1", "supports MSVC from 19.")] {
+        space.tool("vs/cl.exe", &banner(version));
+        script("vs").fails().says(&[&format!("is MSVC {}", &version[..5]), limit, "fix: "]);
+    }
+    space.tool("vs/cl.exe", &banner("19.38.33145"));
+    let output = script("vs").env("DEBUG", "true").succeeds();
     output.says(&["rustc-link-lib=cudart_static\n", "rustc-link-lib=cublas\n", "CUDA v13/lib/x64"]);
     for word in ["stdc++", "=dl\n", "culibos", "rpath"] {
         output.never_says(word);
@@ -96,6 +103,8 @@ fn msvc_gets_its_own_flags_archiver_and_link_line() {
             "vs/cl.exe",
             "-Xcompiler=/MD",
             "-Xcompiler=/Zc:preprocessor",
+            "-Xcompiler=/Z7",
+            "-Xcompiler=/FS",
             "-D_USE_MATH_DEFINES",
             "-nologo -out:",
             "ops.obj",
@@ -103,6 +112,7 @@ fn msvc_gets_its_own_flags_archiver_and_link_line() {
     );
     assert!(
         !calls.contains("-fPIC")
+            && !calls.contains(" -g ")
             && glob::glob(&format!("{}/cudagen/ops/*.lib", space.outside("out").display())).unwrap().count() == 1
     );
     script("vs").env("CARGO_CFG_TARGET_FEATURE", "crt-static").succeeds();

@@ -10,7 +10,7 @@ use crate::base::error::Error;
 use crate::config::Settings;
 use crate::config::manifest::{self, Manifest};
 use crate::pipeline::Resolver;
-use crate::toolchain::{Target, Toolchain, driver};
+use crate::toolchain::{Target, Toolchain, driver, fault};
 use check::{Advice, Check, Status};
 
 /// The package's settings count where this runs in one.
@@ -55,9 +55,10 @@ fn examine(resolver: Resolver) -> Vec<Check> {
             modules.iter().filter(|_| chosen.is_some()).filter_map(|module| tools::module(resolver, toolchain, module)),
         );
     }
-    checks.push(runtime::driver(env, driver.as_ref(), toolchain.as_ref()));
+    let fault = fault::find(env);
+    checks.push(runtime::driver(fault.as_ref(), driver.as_ref(), toolchain.as_ref()));
     checks.extend(runtime::stub(env));
-    checks.extend(runtime::gpus(env, &gpus, driver.is_some(), toolchain.as_ref(), chosen.as_ref()));
+    checks.extend(runtime::gpus(env, &gpus, driver.is_some(), fault.is_some(), toolchain.as_ref(), chosen.as_ref()));
     checks.push(tools::cmake(env, &Target::detect(env), &modules));
     checks.push(tools::libclang(&modules));
     let can_try = toolchain.is_some()

@@ -4,39 +4,18 @@ use super::{Advice, Check, Status};
 use crate::arch::{self, Arch, Architectures};
 use crate::base::environment::Environment;
 use crate::base::process::{self, shell_word};
-use crate::toolchain::driver::DriverLibrary;
+use crate::toolchain::fault::Fault;
 use crate::toolchain::{Driver, Gpu, Toolchain, releases};
 use std::path::{Path, PathBuf};
 
-/// What `cuInit` may answer, in words, with the fix.
-const START_FAILURES: &[(i32, &str, &str)] = &[
-    (
-        34,
-        "the libcuda that gets loaded is a toolkit's stub",
-        "remove its folder from the loader's path, and install the driver",
-    ),
-    (803, "the driver's library and its kernel module differ in version, as after an update", "sudo reboot"),
-    (
-        804,
-        "the forward-compatibility libcuda does not support this GPU",
-        "remove cuda/compat from the loader's path, or update the host's driver",
-    ),
-];
-
-pub(super) fn driver(env: &Environment, driver: Option<&Driver>, toolchain: Option<&Toolchain>) -> Check {
+pub(super) fn driver(fault: Option<&Fault>, driver: Option<&Driver>, toolchain: Option<&Toolchain>) -> Check {
     let toolkit = toolchain.map(|toolchain| toolchain.toolkit.version());
     let needs = toolkit.map(|toolkit| {
         let [code, ptx] = [releases::for_machine_code(toolkit), toolkit].map(releases::driver_name);
         format!("the lowest driver for this toolkit's machine code is {code}, and for its PTX {ptx}")
     });
-    let failure = DriverLibrary::open(env).and_then(|library| library.start_failure());
-    let check = match (failure, driver.map(Driver::cuda_version)) {
-        (Some(status), _) => {
-            let known = START_FAILURES.iter().find(|(known, ..)| *known == status);
-            let (_, why, fix) =
-                known.unwrap_or(&(0, "the driver does not start", "run `nvidia-smi` to see why; reinstall the driver"));
-            Check::new("driver", Status::Warning, format!("{why} (error {status})")).fix(*fix)
-        }
+    let check = match (fault, driver.map(Driver::cuda_version)) {
+        (Some(fault), _) => Check::new("driver", Status::Warning, &fault.why).fix(fault.fix),
         (None, None) => Check::new("driver", Status::Skipped, "none; programs can be built here, but not run"),
         (None, Some(driver)) => match toolkit.filter(|toolkit| *toolkit > driver) {
             None => Check::ok("driver", format!("supports CUDA {driver}")),
@@ -109,11 +88,13 @@ pub(super) fn gpus(
     env: &Environment,
     gpus: &[Gpu],
     has_driver: bool,
+    has_fault: bool,
     toolchain: Option<&Toolchain>,
     chosen: Option<&Architectures>,
 ) -> Vec<Check> {
     if gpus.is_empty() {
         return vec![match env.raw("CUDA_VISIBLE_DEVICES") {
+            _ if has_fault => Check::new("GPU", Status::Skipped, "not known until the driver works"),
             _ if !has_driver => Check::new("GPU", Status::Skipped, "none"),
             Some(list) => {
                 Check::new("GPU", Status::Warning, format!("none is visible under CUDA_VISIBLE_DEVICES={list:?}"))

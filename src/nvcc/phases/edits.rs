@@ -107,8 +107,7 @@ impl Job<'_> {
             return Err("most of them have changed");
         }
         if !edited.is_empty() {
-            let slice =
-                self.compile_slice(units, &analyses, &kept, &contents).ok_or("the edited ones do not compile alone")?;
+            let slice = self.compile_slice(units, &analyses, &kept, &contents)?;
             let patch = Patch { slice: Key::of(&(key, &kept)), kernels: edited.clone(), text: key };
             cache.put(patch.slice, &slice);
             slices.push(slice);

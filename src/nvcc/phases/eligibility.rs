@@ -9,6 +9,7 @@ pub(super) fn is_eligible(nvcc: &Nvcc, plan: &Plan, source: &Source) -> bool {
     let toolkit_flags = Flags::nvcc(&nvcc.toolchain.toolkit.arguments);
     plan.recipe.format != Format::Object
         && !nvcc.executor.has_wrapper()
+        && !nvcc.hides_debug_flag
         && !nvcc.toolchain.target.is_msvc()
         && [&source.flags, &nvcc.flags, &toolkit_flags]
             .into_iter()

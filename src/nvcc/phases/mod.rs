@@ -12,7 +12,7 @@ mod slice;
 use super::compile::Compiled;
 use super::signatures::{self, View};
 use super::stage::Kernels;
-use super::{Nvcc, usage};
+use super::{Nvcc, optix, usage};
 use crate::base::codec::{Bytes, codec};
 use crate::base::error::Result;
 use crate::cpp::canonical;
@@ -55,6 +55,10 @@ codec! { struct Whole { image, warnings, interface, contents } }
 pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Option<Compiled<Vec<u8>>>> {
     let job = Job { nvcc, plan, source };
     let Some(units) = job.preprocess()? else { return Ok(None) };
+    if plan.recipe.format == Format::Ptx && units.iter().any(|unit| optix::is_called_in(&unit.text)) {
+        nvcc.messages().explain(&source.path, "plain nvcc compiles it, because it calls OptiX");
+        return Ok(None);
+    }
     let mut compiled = job.compile(&units)?;
     for unit in units {
         compiled.warnings += &unit.warnings;

@@ -59,6 +59,7 @@ impl Job<'_> {
             });
             Ok((preprocessed, [read, vec![path.into()]].concat()))
         })?;
+        nvcc.report_untracked(path, &tracked);
         let inputs = tracked.watched;
         Ok(tracked.value.map(|Preprocessed { text, lines, warnings }| Unit {
             arch,

@@ -3,6 +3,7 @@
 use super::Job;
 use super::preprocess::Unit;
 use crate::base::codec::{Bytes, codec};
+use crate::base::error::ErrorKind;
 use crate::cpp::canonical;
 use crate::cpp::reach::Analysis;
 use crate::nvcc::signatures::{self, Intermediates};
@@ -11,6 +12,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// nvcc's numbers for "declared but never referenced" and "set but never used".
 const UNUSED_WARNINGS: &[&str] = &["#177-D", "#550-D"];
+
+/// Stands in each emptied kernel and reaches the PTX, which then shows the kernels that nvcc takes for emptied.
+const MARK: &str = "// emptied by cudagen";
+const NOT_ALONE: &str = "the edited ones do not compile alone";
 
 /// What an image holds, for one whose kernels could live in different images.
 #[derive(Default)]
@@ -48,31 +53,38 @@ impl Contents {
 impl Job<'_> {
     /// Compiles the kernels that `kept` names. With none, this only checks the text for errors.
     ///
-    /// Returns `None` if they do not compile alone, or no longer fit what the whole image, `base`, holds.
+    /// Gives the reason if they do not compile alone, or no longer fit what the whole image, `base`, holds.
     pub(super) fn compile_slice(
         &self,
         units: &[Unit],
         analyses: &[Analysis],
         kept: &BTreeSet<&str>,
         base: &Contents,
-    ) -> Option<Slice> {
+    ) -> Result<Slice, &'static str> {
+        let filler = format!("asm volatile(\"{MARK}\");");
         let slices: Vec<_> =
-            units.iter().zip(analyses).map(|(unit, analysis)| analysis.slice(&unit.text, kept)).collect();
+            units.iter().zip(analyses).map(|(unit, analysis)| analysis.slice(&unit.text, kept, &filler)).collect();
         let texts: Vec<_> = units.iter().zip(&slices).map(|(unit, slice)| (unit.arch, slice.as_str())).collect();
         let is_emptied = |symbol: &str| base.kernels.get(symbol).is_some_and(|name| !kept.contains(name.as_str()));
         let names = Vec::from_iter(kept.iter().copied());
-        let (image, compiled) =
-            self.image(&texts, Kernels::Only(&names), &|ptx| without_kernels(ptx, is_emptied)).ok()?;
+        let (image, compiled) = match self.image(&texts, Kernels::Only(&names), &|ptx| without_kernels(ptx, is_emptied))
+        {
+            Ok(built) => built,
+            Err(error) if error.kind() == ErrorKind::Internal => {
+                return Err("nvcc's list of kernels differs from what cudagen read in the source");
+            }
+            Err(_) => return Err(NOT_ALONE),
+        };
 
         // The edit may have brought in state, a kernel or a variable that the bindings do not know.
-        let contents = Contents::of(compiled.iter().map(|compiled| &compiled.intermediates))?;
+        let contents = Contents::of(compiled.iter().map(|compiled| &compiled.intermediates)).ok_or(NOT_ALONE)?;
         let wanted = base.kernels.keys().filter(|symbol| !is_emptied(symbol));
         if !contents.kernels.keys().eq(wanted) || !contents.constants.is_subset(&base.constants) {
-            return None;
+            return Err(NOT_ALONE);
         }
         let warnings = (compiled.iter().zip(units).zip(analyses))
             .map(|((compiled, unit), analysis)| real_warnings(&compiled.warnings, &unit.text, analysis));
-        Some(Slice { image: Bytes(image), warnings: warnings.collect() })
+        Ok(Slice { image: Bytes(image), warnings: warnings.collect() })
     }
 }
 
@@ -86,6 +98,8 @@ fn real_warnings(warnings: &str, text: &str, analysis: &Analysis) -> String {
 }
 
 /// Cuts emptied kernels out of PTX. Having no code, each ends at its first closing brace.
+///
+/// Returns `None` unless the kernels that bear the mark are exactly those that were meant to be emptied.
 fn without_kernels(ptx: &str, is_emptied: impl Fn(&str) -> bool) -> Option<String> {
     const ENTRY: &str = ".entry ";
     const END: &str = "\n}\n";
@@ -94,13 +108,17 @@ fn without_kernels(ptx: &str, is_emptied: impl Fn(&str) -> bool) -> Option<Strin
         let (line_start, name_start) = (rest[..at].rfind('\n').map_or(0, |end| end + 1), at + ENTRY.len());
         if is_emptied(rest[name_start..].split(['(', '\n']).next()?.trim()) {
             result += &rest[..line_start];
-            rest = &rest[at + rest[at..].find(END)? + END.len()..];
+            let (kernel, after) = rest[at..].split_once(END)?;
+            if !kernel.contains(MARK) {
+                return None;
+            }
+            rest = after;
         } else {
             result += &rest[..name_start];
             rest = &rest[name_start..];
         }
     }
-    Some(result + rest)
+    Some(result + rest).filter(|kept| !kept.contains(MARK))
 }
 
 #[cfg(test)]
@@ -123,11 +141,15 @@ mod tests {
 
     #[test]
     fn an_emptied_kernel_is_cut_out_and_the_others_stay_whole() {
-        let ptx = captured("unit.ptx");
+        let unmarked = captured("unit.ptx");
+        let (before, after) = unmarked.split_once(".entry emptied").unwrap();
+        let ptx = format!("{before}.entry emptied{}", after.replacen("ret;", &format!("{MARK}\nret;"), 1));
         let cut = without_kernels(&ptx, |symbol| symbol == "emptied").unwrap();
         assert_eq!(Vec::from_iter(contents(cut.clone(), "unit.gpu").unwrap().kernels.values()), ["apply", "fill"]);
         assert_eq!(cut.matches("st.global").count(), 2);
-        assert_eq!(without_kernels(&ptx, |_| false).unwrap(), ptx);
+        assert_eq!(without_kernels(&unmarked, |_| false).unwrap(), unmarked);
+        assert_eq!(without_kernels(&ptx, |_| false), None, "a kernel was emptied by mistake");
+        assert_eq!(without_kernels(&unmarked, |symbol| symbol == "emptied"), None, "a kernel was overlooked");
         assert_eq!(without_kernels(".entry emptied(\n)\n{\n", |_| true), None);
     }
 
@@ -137,7 +159,7 @@ mod tests {
                     __attribute__((global)) void a(int* p) {\n*p = helper();\n}\n\
                     __attribute__((global)) void b() {\nint idle;\n}\n";
         let analysis = reach::analyse(text, |_| false).unwrap();
-        assert_eq!(analysis.slice(text, &["b"].into()), text.replace("*p = helper();", ""));
+        assert_eq!(analysis.slice(text, &["b"].into(), ""), text.replace("*p = helper();", ""));
         let real = "k.cu(700000005): warning #177-D: variable \"idle\" was declared but never referenced";
         let warnings =
             format!("k.cu(700000000): warning #177-D: function \"helper\" was declared but never referenced\n\n{real}");

@@ -1,7 +1,7 @@
 //! Acts as the tool whose name it is given, with the `key=value` lines of `NAME.settings` beside it.
 //!
-//! As `nvidia-smi`: `gpus`, `cuda`, `old`. As anything else it runs `real`, with these changes:
-//! `version`, `release` and `codes` replace its answers about itself, `extra` is one more argument,
+//! As `nvidia-smi`: `gpus`, `cuda`, `old`, `failure`. As anything else it runs `real`, with these changes:
+//! `version`, `release`, `banner` and `codes` replace its answers about itself, `extra` is one more argument,
 //! `log` gets a line when a compilation (with `log-all`, any work) starts and ends,
 //! `drop` leaves out the arguments that start with one of its words, `exit` ends compilations with that
 //! status, and `home` is the toolkit that `--dryrun` describes. Without `real`, it writes what `-out:` names.
@@ -21,6 +21,10 @@ fn main() {
 }
 
 fn smi(settings: &Settings, arguments: &[String]) {
+    if let Some(failure) = settings.get("failure") {
+        println!("{failure}");
+        exit(18);
+    }
     let Some(field) = arguments.iter().find_map(|argument| argument.strip_prefix("--query-gpu=")) else {
         return println!("| NVIDIA-SMI 550.54   Driver Version: 550.54   CUDA Version: {} |", settings["cuda"]);
     };
@@ -41,6 +45,9 @@ fn compiler(settings: &Settings, arguments: &[String]) {
     }
     if let Some(version) = settings.get("version").filter(|_| given("--version")) {
         return println!("{version}");
+    }
+    if let Some(banner) = settings.get("banner").filter(|_| arguments.is_empty()) {
+        return eprintln!("{banner}");
     }
     if let Some(codes) = settings.get("codes").filter(|_| given("--list-gpu-code")) {
         return println!("{}", codes.replace(' ', "\n"));
