@@ -1,12 +1,13 @@
 //! Remembers typed results under the key of their inputs.
 
-use super::inputs::{Inputs, Run, is_binary};
-use super::mentions::{Mentions, OPERATORS};
+use super::inputs::{Inputs, Run};
+use super::mentions::Mentions;
 use super::store::Store;
+use super::survey::Survey;
 use super::{Key, lookups};
 use crate::base::codec::{Codec, codec};
 use crate::base::error::Result;
-use crate::base::{files, locked};
+use crate::base::locked;
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ const RUNS_KEPT: usize = 8;
 pub(crate) struct Cache {
     store: Store,
     inputs: Inputs,
+    survey: Survey,
     /// The folders that the compilers search for headers without being told.
     default_folders: Mutex<BTreeSet<PathBuf>>,
     /// A lock for each result that is being made, so that threads which want the same one make it once.
@@ -72,7 +74,13 @@ codec! { struct LastRun { inputs, runs } }
 
 impl Cache {
     pub(super) fn new(store: Store, inputs: Inputs) -> Self {
-        Self { store, inputs, default_folders: Mutex::default(), in_progress: Mutex::default() }
+        Self {
+            store,
+            inputs,
+            survey: Survey::default(),
+            default_folders: Mutex::default(),
+            in_progress: Mutex::default(),
+        }
     }
 
     /// Adds to the folders where a header that a source only asks for could appear.
@@ -133,7 +141,7 @@ impl Cache {
         let Read { files, lacks_assembler_inputs } = read.into();
         let read = self.inputs.portable(&files);
         let paths: Vec<_> = read.iter().map(String::as_str).collect();
-        let mentions = self.mentions(&paths, source.path);
+        let mentions = self.survey.of(self, &self.inputs, &paths, source.path);
         let system = Vec::from_iter(locked(&self.default_folders).iter().cloned());
         let places = lookups::places(&self.inputs, &mentions.lookups, &paths, source.search_path, &system);
         let watched = self.inputs.watched(&paths, source.search_path, &places);
@@ -153,50 +161,7 @@ impl Cache {
     /// Whether any of the files that a source includes may tell the assembler to read another.
     pub fn has_assembler_input(&self, files: &[PathBuf], source: &str) -> bool {
         let read = self.inputs.portable(files);
-        self.mentions(&Vec::from_iter(read.iter().map(String::as_str)), source).has_assembler_input
-    }
-
-    /// What these files mention. The headers are remembered in groups, so that an edit does not search them all again.
-    fn mentions(&self, paths: &[&str], source: &str) -> Mentions {
-        let (system, own): (Vec<&str>, Vec<&str>) = paths.iter().partition(|path| self.is_system(Path::new(path)));
-        let (edited, headers): (Vec<&str>, Vec<&str>) = own.iter().partition(|path| **path == source);
-        let groups = [system, headers, edited].map(|group| {
-            let contents: String =
-                group.iter().flat_map(|path| [format!("{path}\0"), self.inputs.hash_of(path)]).collect();
-            (group, Key::of(&contents))
-        });
-        let mut askers = BTreeSet::from(OPERATORS.map(String::from));
-        loop {
-            let mut all = Mentions::default();
-            for (group, contents) in groups.iter().filter(|(group, _)| !group.is_empty()) {
-                all.merge(self.mentions_of_group(group, *contents, &askers));
-            }
-            if all.wrappers.is_subset(&askers) {
-                return all;
-            }
-            askers.extend(all.wrappers);
-        }
-    }
-
-    fn mentions_of_group(&self, group: &[&str], contents: Key, askers: &BTreeSet<String>) -> Mentions {
-        let key = Key::of(&(contents, askers));
-        let lock = locked(&self.in_progress).entry(key).or_default().clone();
-        let _guard = locked(&lock);
-        if let Some(known) = self.get(key) {
-            return known;
-        }
-        let (mut mentions, mut is_unchanged) = (Mentions::default(), true);
-        for path in group {
-            let bytes = std::fs::read(self.inputs.root().join(path)).unwrap_or_default();
-            is_unchanged &= files::content_hash(&bytes) == self.inputs.hash_of(path);
-            if !is_binary(&bytes) {
-                mentions.scan(path, &files::text(bytes), askers);
-            }
-        }
-        if is_unchanged {
-            self.put(key, &mentions);
-        }
-        mentions
+        self.survey.of(self, &self.inputs, &Vec::from_iter(read.iter().map(String::as_str)), source).has_assembler_input
     }
 
     fn reason_to_run(&self, last: Option<LastRun>, inputs: Key) -> String {
@@ -230,6 +195,7 @@ fn typed<T>(key: Key) -> Key {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::files;
 
     /// A new build on the same store, which "compiles" `k.cu` with `inc/h.h`. Returns why it ran, if it did.
     fn build(root: &Path, flags: &str) -> Option<String> {

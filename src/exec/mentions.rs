@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 pub(super) const OPERATORS: [&str; 3] = ["__has_include", "__has_include_next", "__has_embed"];
 const CLOCK_MACROS: [&str; 3] = ["__TIME__", "__DATE__", "__TIMESTAMP__"];
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Mentions {
     pub lookups: Vec<Lookup>,
     /// The macros that hand their argument to an operator, as `#define HAS(name) __has_include(name)` does.
@@ -25,7 +25,7 @@ pub(super) struct Mentions {
 codec! { struct Mentions { lookups, wrappers, unknown_name, clock, has_assembler_input } }
 
 /// A name that the preprocessor looks up on its search path.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Lookup {
     pub name: String,
     /// The file that holds the name.
@@ -55,7 +55,7 @@ impl Mentions {
     /// Adds what one file mentions. `askers` are the operators and the wrappers that are known so far.
     pub fn scan(&mut self, path: &str, text: &str, askers: &BTreeSet<String>) {
         let hints = ["__TIME", "__DATE__", ".incbin", ".include", "embed"];
-        if !askers.iter().map(String::as_str).chain(hints).any(|hint| text.contains(hint)) {
+        if !contains_any(text, &Vec::from_iter(askers.iter().map(String::as_str).chain(hints))) {
             return;
         }
         let text = without_comments(&text.trim_start_matches('\u{feff}').replace("\\\r\n", "").replace("\\\n", ""));
@@ -118,6 +118,31 @@ impl<'a> Definition<'a> {
             None => Self { name, parameters: Vec::new(), body: rest },
         }
     }
+}
+
+/// Searches for all the words in one plain loop, because this sees megabytes in a build script without optimisation.
+fn contains_any(text: &str, words: &[&str]) -> bool {
+    // Underscores are everywhere, so a word is looked for by the first two bytes after its own.
+    let underscores = |word: &str| word.len() - word.trim_start_matches('_').len();
+    let mut starts = [false; 1 << 16];
+    for word in words {
+        match word.as_bytes()[underscores(word)..] {
+            [first, second, ..] => starts[usize::from(first) << 8 | usize::from(second)] = true,
+            _ if text.contains(word) => return true,
+            _ => {}
+        }
+    }
+    let words: Vec<_> = words.iter().map(|word| (word.as_bytes(), underscores(word))).collect();
+    let (bytes, length, mut at, mut pair) = (text.as_bytes(), text.len(), 0, 0);
+    while at < length {
+        pair = (pair << 8 | bytes[at] as usize) & 0xffff;
+        if starts[pair] && words.iter().any(|&(word, before)| at > before && bytes[at - before - 1..].starts_with(word))
+        {
+            return true;
+        }
+        at += 1;
+    }
+    false
 }
 
 fn is_word(character: char) -> bool {

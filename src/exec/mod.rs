@@ -15,6 +15,7 @@ mod memory;
 mod mentions;
 mod scratch;
 mod store;
+mod survey;
 pub(crate) mod upkeep;
 
 pub(crate) use action::{Action, Tool};

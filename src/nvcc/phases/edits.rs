@@ -4,7 +4,7 @@
 //! each kernel is served by an image that was built from its current fingerprint.
 
 use super::preprocess::Unit;
-use super::slice::{Contents, Slice};
+use super::slice::{Contents, LISTS_DIFFER, Slice};
 use super::{Job, Whole, in_real_lines};
 use crate::base::codec::codec;
 use crate::cpp::reach::{self, Analysis, Fingerprints};
@@ -105,6 +105,11 @@ impl Job<'_> {
         let count = contents.kernels.values().filter(|name| kept.contains(name.as_str())).count();
         if count * 2 > contents.kernels.len() || history.patches.len() >= MOST_PATCHES {
             return Err("most of them have changed");
+        }
+        // A name that nvcc does not list may be a misreading of another kept kernel, which no slice would show.
+        let listed: BTreeSet<_> = contents.kernels.values().map(String::as_str).collect();
+        if count > 0 && !kept.is_subset(&listed) {
+            return Err(LISTS_DIFFER);
         }
         if !edited.is_empty() {
             let slice = self.compile_slice(units, &analyses, &kept, &contents)?;

@@ -15,6 +15,7 @@ const UNUSED_WARNINGS: &[&str] = &["#177-D", "#550-D"];
 
 /// Stands in each emptied kernel and reaches the PTX, which then shows the kernels that nvcc takes for emptied.
 const MARK: &str = "// emptied by cudagen";
+pub(super) const LISTS_DIFFER: &str = "nvcc's list of kernels differs from what cudagen read in the source";
 const NOT_ALONE: &str = "the edited ones do not compile alone";
 
 /// What an image holds, for one whose kernels could live in different images.
@@ -70,9 +71,7 @@ impl Job<'_> {
         let (image, compiled) = match self.image(&texts, Kernels::Only(&names), &|ptx| without_kernels(ptx, is_emptied))
         {
             Ok(built) => built,
-            Err(error) if error.kind() == ErrorKind::Internal => {
-                return Err("nvcc's list of kernels differs from what cudagen read in the source");
-            }
+            Err(error) if error.kind() == ErrorKind::Internal => return Err(LISTS_DIFFER),
             Err(_) => return Err(NOT_ALONE),
         };
 
