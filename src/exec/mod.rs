@@ -10,14 +10,17 @@ mod executor;
 mod inputs;
 mod jobs;
 mod key;
+mod lookups;
 mod memory;
+mod mentions;
 mod scratch;
 mod store;
+mod survey;
 pub(crate) mod upkeep;
 mod wrapper;
 
 pub(crate) use action::{Action, Tool};
-pub(crate) use cache::{Cache, Source};
+pub(crate) use cache::{Cache, Read, Source, Tracked, Untracked};
 pub(crate) use executor::{Executor, Failure, Outcome, Places, Step};
 pub(crate) use inputs::{Stamp, stamp};
 pub(crate) use key::Key;

@@ -18,6 +18,7 @@ mod editors;
 mod edits;
 mod field_cases;
 mod foreign_calls;
+mod hidden_inputs;
 mod inputs;
 mod inspect;
 mod instruments;

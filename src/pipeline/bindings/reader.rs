@@ -135,6 +135,7 @@ impl<'a> Reader<'a> {
                 let (generated, included) = libclang::generate(&request, Some(&ask))?;
                 Ok((generated, [included, read_by_compiler.take()].concat()))
             })?;
+        nvcc.report_untracked(&format!("what module `{}` binds", self.binder.module.name), &tracked);
         nvcc.executor.watch(&tracked.watched);
         Ok(tracked.value)
     }
