@@ -1,11 +1,12 @@
 use crate::{Outcome, SKIPPED, Stream};
 use cudarc::driver::{DevicePtrMut, LaunchConfig, PushKernelArg};
-use gpu_tests::{host, linked, optimised, text};
+use gpu_tests::{host, linked, optimised, text, twin_8, twin_16, twin_32, twin_64};
 
 crate::checks!(
     rdc_call_across_files,
     lto_call_across_files,
     static_library_with_rdc,
+    twin_modules_run_their_own_kernels,
     ptx_module,
     cluster_launch_on_90a
 );
@@ -34,6 +35,18 @@ fn static_library_with_rdc(stream: &Stream) -> Outcome {
     assert_eq!(unsafe { host::scale_on(stream.cu_stream(), address as *mut f32, 2) }, host::cudaError::cudaSuccess);
     drop(guard);
     assert_eq!((stream.clone_dtoh(&values)?, unsafe { host::threads_for(5000) }), (vec![3.0, 6.0], 1024));
+    Ok(())
+}
+
+fn twin_modules_run_their_own_kernels(stream: &Stream) -> Outcome {
+    let mut out = stream.alloc_zeros::<i32>(8)?;
+    let (address, guard) = out.device_ptr_mut(stream);
+    let at = |index| (address as *mut i32).wrapping_add(index);
+    let errors = unsafe {
+        [twin_8::tile_8(at(0)).0, twin_16::tile_16(at(2)).0, twin_32::tile_32(at(4)).0, twin_64::tile_64(at(6)).0]
+    };
+    drop(guard);
+    assert_eq!((errors, stream.clone_dtoh(&out)?), ([0; 4], vec![8, 8, 16, 16, 32, 32, 64, 64]));
     Ok(())
 }
 
