@@ -8,10 +8,22 @@ typedef unsigned long long __cudagen_word;
 #define __CUDAGEN_CONSTANT const
 #define __CUDAGEN_ALIGNMENT __alignof__
 
+// This is `__cudagen::number` for C. An error inside a macro's expansion is traced to the line that uses it.
+struct __cudagen_number {
+  __cudagen_word kind, size, bits;
+  double real;
+};
+#define __CUDAGEN_IS_REAL(n) (__builtin_classify_type(n) == 8)
+#define __CUDAGEN_NUMBER(n)                                                                                            \
+  {__CUDAGEN_IS_REAL(n) ? 3 : (__typeof__(+n))-1 < 0 ? 1 : 2, sizeof(+n) < 8 ? sizeof(+n) : 8,                         \
+   (__cudagen_word)__builtin_choose_expr(__CUDAGEN_IS_REAL(n), 0, +n), (double)+n}
+
 #else
 
 #define __CUDAGEN_CONSTANT extern constexpr
 #define __CUDAGEN_ALIGNMENT alignof
+// The first test also wants a trivial destructor, which has no bearing on the value.
+#define __CUDAGEN_IS_ZEROED(T) (__is_trivially_constructible(T) || __has_trivial_constructor(T))
 
 // Private members are asked about too, as is offsetof in any class.
 #ifdef __CUDACC__

@@ -2,7 +2,6 @@
 
 use super::reply::{arguments, items, paths, text};
 use crate::base::codec::codec;
-use crate::base::files;
 use crate::config::flags::{Flags, Opt};
 use crate::config::sources::Language;
 use jzon::JsonValue as Value;
@@ -57,17 +56,11 @@ impl Source {
         }
     }
 
-    /// Notes what the source included, given the files that each object's compiler read.
-    pub(super) fn note_read<'a>(
-        &mut self,
-        target: &str,
-        objects: impl Iterator<Item = (&'a str, &'a BTreeSet<PathBuf>)>,
-    ) {
-        let (folder, name) = (format!("{target}.dir"), files::name(&self.path) + ".o");
-        let is_named_after_source =
-            |object: &Path| object.iter().any(|part| part == folder.as_str()) && files::name(object).starts_with(&name);
-        let mut found: Vec<_> =
-            objects.filter(|(object, _)| is_named_after_source(object.as_ref())).map(|(_, read)| read).collect();
+    /// Notes what the source included, given the objects of its name, each with the files that its compiler read.
+    pub(super) fn note_read(&mut self, target: &str, objects: &[(&str, &BTreeSet<PathBuf>)]) {
+        let folder = format!("{target}.dir");
+        let of_target = objects.iter().filter(|(object, _)| object.split(['/', '\\']).any(|part| part == folder));
+        let mut found: Vec<_> = of_target.map(|(_, read)| *read).collect();
         // Two folders may hold sources of one name. Most compilers list the source among what they read.
         if found.iter().any(|read| read.contains(&self.path)) {
             found.retain(|read| read.contains(&self.path));

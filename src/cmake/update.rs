@@ -227,9 +227,15 @@ impl Project<'_> {
             .filter(|file| !file.starts_with(&self.folder))
             .cloned()
             .collect();
+        // An object has the file name of its source, with one more extension.
+        let mut objects_of = BTreeMap::<_, Vec<_>>::new();
+        for (object, read) in &read_for {
+            objects_of.entry(Path::new(object).file_stem()).or_default().push((*object, read));
+        }
         for target in &mut state.description.targets {
             for source in &mut target.compiled {
-                source.note_read(&target.name, read_for.iter().map(|(object, read)| (*object, read)));
+                let objects = objects_of.get(&source.path.file_name()).cloned().unwrap_or_default();
+                source.note_read(&target.name, &objects);
                 // The system's C++ headers are many. Its C headers stay, as they may be bound and need C linkage.
                 if source.language() != sources::Language::C {
                     source.read.retain(|file| !self.nvcc.is_system(file));

@@ -6,7 +6,7 @@ use crate::base::error::Result;
 use crate::config::Bindings;
 use crate::interface::{HostAnswer, HostQuestion, Initial, NotBound, Types};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(Clone, Debug, Default, Hash)]
 pub(crate) struct Request {
@@ -19,6 +19,8 @@ pub(crate) struct Request {
     pub files: BoundFiles,
     /// The functions that are wanted, where no whole files are.
     pub functions: Vec<String>,
+    /// The macros that the bound files may define as numbers, also in branches that libclang does not take.
+    pub possible_macros: Vec<String>,
     /// The user's own Rust types, by the name that bindgen would have used.
     pub mapped: BTreeMap<String, String>,
     /// What `T{}` gives for the types of a self-contained header, where that is not zeros.
@@ -38,11 +40,12 @@ pub(crate) struct BoundFiles {
     pub generated: Option<PathBuf>,
 }
 
+#[cfg(feature = "bindgen")]
 impl BoundFiles {
-    pub fn contains(&self, path: &Path) -> bool {
+    pub fn contains(&self, path: &std::path::Path) -> bool {
         let path = crate::base::files::tidy(path);
         // CMake downloads other projects to `_deps`, and a wheel's completed copy lies in `toolkit`.
-        let is_generated = |rest: &Path| !rest.iter().any(|part| part == "_deps" || part == "toolkit");
+        let is_generated = |rest: &std::path::Path| !rest.iter().any(|part| part == "_deps" || part == "toolkit");
         self.single.contains(&path)
             || self.trees.iter().any(|folder| path.starts_with(folder))
             || self.folders.iter().any(|folder| path.parent() == Some(folder))
@@ -68,8 +71,10 @@ pub(crate) struct Generated {
     /// The names of the constants and types that bindgen alone would have got wrong.
     pub corrected: Vec<String>,
     pub warnings: Vec<String>,
+    /// Whether the compiler could not be asked, which may be a passing fault.
+    pub is_unchecked: bool,
 }
-codec! { struct Generated { code, mapped, measured, refused, unsupported, corrected, warnings } }
+codec! { struct Generated { code, mapped, measured, refused, unsupported, corrected, warnings, is_unchecked } }
 
 /// The warnings and the omissions that generating an API gave.
 #[derive(Default)]

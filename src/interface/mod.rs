@@ -10,7 +10,9 @@ pub(crate) mod toolkit_types;
 
 pub(crate) use demands::Demands;
 pub(crate) use images::Images;
-pub(crate) use question::{HostAnswer, HostQuestion, Number};
+#[cfg(feature = "bindgen")]
+pub(crate) use question::Number;
+pub(crate) use question::{HostAnswer, HostQuestion};
 
 use crate::base::codec::codec;
 use crate::cpp::demangle;

@@ -2,6 +2,7 @@
 
 /// Each question names types and values as C or C++ spells them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(not(feature = "bindgen"), allow(dead_code))]
 pub(crate) enum HostQuestion {
     /// A type's size, its alignment, and 1 if `T{}` only fills it with zeros.
     Layout(String),
@@ -11,11 +12,17 @@ pub(crate) enum HostQuestion {
     Same(String, String),
     /// 1 if a function has this result and these parameters.
     Signature { function: String, result: String, parameters: Vec<String>, variadic: bool },
+    /// An answer only if one of a function's overloads has this type.
+    Overload { function: String, result: String, parameters: Vec<String>, variadic: bool },
+    /// Two values of a struct, of which only the second has the bits of this bit-field set.
+    Bits { of: String, name: String },
     /// For the result and then each parameter of a pointer to a function, a bit that is set if C++ passes it, or an
     /// argument of it if it is a callback, through a hidden pointer.
     HiddenPointers(String),
     /// The value of a constant expression, which [`HostAnswer::number`] reads.
     Number(String),
+    /// The same for a macro, which C can be asked about too.
+    Macro(String),
     /// The bytes of a string literal, with its terminator.
     Text(String),
     /// The bytes of `T{}`. There is no answer unless it is a constant, and all these pointer fields are null in it.
@@ -28,10 +35,17 @@ pub(crate) struct HostAnswer(pub Vec<u8>);
 
 /// A constant's value, and its type's size in bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg(feature = "bindgen")]
 pub(crate) enum Number {
     Integer { value: i128, signed: bool, size: u64 },
     Float { value: f64, size: u64 },
     Bool(bool),
+}
+
+impl HostQuestion {
+    pub fn is_about_constant(&self) -> bool {
+        matches!(self, Self::Number(_) | Self::Macro(_) | Self::Text(_))
+    }
 }
 
 impl HostAnswer {
@@ -41,6 +55,7 @@ impl HostAnswer {
     }
 
     /// Reads `struct number` of `templates/host_probe.h`. Returns `None` for a value that is no number.
+    #[cfg(feature = "bindgen")]
     pub fn number(&self) -> Option<Number> {
         match self.words()[..] {
             [1, size, bits, _] => Some(Number::Integer { value: (bits as i64).into(), signed: true, size }),

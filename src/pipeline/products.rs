@@ -145,7 +145,7 @@ impl Pipeline<'_> {
                 if let Some(binder) = self.binder(prepared, &project.nvcc) {
                     let binder = Binder { architectures: &architectures, ..binder };
                     artifacts.draft =
-                        binder.write_headers(bindings, &Library::of_cmake(&library.headers, options, &sources))?;
+                        binder.write_headers(bindings, &binder.cmake_library(&library.headers, options, &sources))?;
                 }
                 clashes.refuse_bound(destination.bindings.as_deref())?;
                 (artifacts.directives, artifacts.code, artifacts.architectures) =

@@ -109,7 +109,7 @@ fn headers_decide_what_is_bound_and_are_watched() {
     space
         .main(main)
         .write("inc/size.h", "#define SIDE 5\nstruct Size { int w, h;\n#ifdef __CUDACC__\nint extra;\n#endif\n};");
-    space.cargo("check").fails().says(&["`Size` is bound as plain bytes, because the compiler gives it size 12"]);
+    space.cargo("check").fails().says(&["`Size` is bound as plain bytes, because nvcc gives `Size` size 12"]);
 }
 
 #[test]

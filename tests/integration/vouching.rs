@@ -71,7 +71,7 @@ fn a_header_is_read_under_the_macros_of_the_sources_that_include_it() {
     let (output, code) = bind(space.write("b.cpp", "#define TILE 4\n#include \"ops.h\""), "a.cpp b.cpp --header ops.h");
     output.says(&[
         "warning: `sum` is not bound",
-        "`Row` is bound as plain bytes, because its size is not the same in all sources",
+        "`Row` is bound as plain bytes, because nvcc gives `Row` size 32 and alignment 8, or size 16",
     ]);
     assert!(code.contains("fn other(") && !code.contains("fn sum("));
     assert_eq!(rustc(&space, "print!(\"{}\", size_of::<ops::Row>())").succeeds().stdout, "32");
@@ -184,7 +184,11 @@ fn a_cmake_targets_header_is_read_under_its_private_macros_and_flags() {
     space.write("native/small.h", "enum Tone { LOW };\nstruct Note { enum Tone tone; };\nint play(struct Note *note);");
     space.write("native/wide.cpp", "#include \"wide.h\"\nreal twice(real x) { return 2 * x; }");
     space.write("native/small.c", "#include \"small.h\"\nint play(struct Note *note) { return 0; }");
-    space.script("out").succeeds().says(&["`Note` is bound as plain bytes"]);
+    let output = space.script("out").succeeds();
+    output.says(&["`Note` is bound as plain bytes"]);
+    let watched = output.stdout.lines().filter_map(|line| line.strip_prefix("cargo::rerun-if-changed="));
+    let missing: Vec<_> = watched.filter(|path| !space.path(path).exists()).collect();
+    assert!(missing.is_empty(), "Cargo would rerun the script for {missing:?}");
     assert_has(&space.read("../out/cudagen/m.rs"), &["type real = f64", "fn twice(", "fn play("]);
 }
 
@@ -198,4 +202,83 @@ fn a_file_of_the_first_format_is_refused_where_it_is_wrong() {
     space.cudagen("bindings").succeeds();
     assert_has(&space.read("bindings/ops.rs"), &["[\"format\",\"2\"", "ALL_ONES: u32 = 4294967295"]);
     space.script("out").succeeds();
+}
+
+#[test]
+fn bit_fields_keep_their_sign_and_their_place() {
+    let space = Space::new();
+    space.write(
+        "ops.h",
+        "enum class Step : int { Back = -1 };\nstruct Bits { int a : 5 = -3; unsigned b : 3 = 7; Step step : 2 = Step::Back; bool on : 1; };\n\
+         struct Swapped {\n#ifdef __clang__\nunsigned a : 3, b : 5;\n#else\nunsigned b : 5, a : 3;\n#endif\n};",
+    );
+    let (output, _) = bind(space.write("ops.cpp", "#include \"ops.h\""), "ops.cpp --header ops.h -- -std=c++20");
+    output.says(&["`Swapped` is bound as plain bytes"]).never_says("`Bits`");
+    let main = "let bits = ops::Bits::default(); print!(\"{:?}\", (bits.a(), unsafe { ops::Bits::a_raw(&bits) }, bits.b(), bits.step()));";
+    assert_eq!(rustc(&space, main).succeeds().stdout, "(-3, -3, 7, Step(-1))");
+}
+
+#[test]
+fn variables_callbacks_and_overloads_are_bound_only_where_rust_can_use_them() {
+    let space = Space::new();
+    space.write("ops.cpp", "#include \"ops.h\"").write(
+        "ops.h",
+        "enum class Mode { A, B }; constexpr Mode USUAL = Mode::B;\n\
+         struct Point { int x; }; constexpr Point ORIGIN{1}; extern thread_local int last_error; extern int calls;\n\
+         struct Owner { ~Owner(); int id; };\n\
+         struct Table { double (*wide)(long double); void (*owns[2])(Owner); int (*plain)(Point); };\n\
+         typedef void (*Sink)(Owner); typedef int handler(int); int call(handler *);\n\
+         #ifdef __clang__\ntypedef float real;\n#else\ntypedef double real;\n#endif\n\
+         void set(real *); void set(int);\n\
+         struct Shape { virtual void draw(); int sides = 3; };\n\
+         template <class T> struct Gain { T factor = 1; }; void apply(Gain<float> *);",
+    );
+    let (output, code) = bind(&space, "ops.cpp --header ops.h");
+    output.says(&[
+        "`ORIGIN` is not bound",
+        "warning: `last_error` is not bound",
+        "`Table::wide` is bound without its parameters",
+        "`Table::owns` is bound without its parameters",
+        "`Sink` is bound without its parameters",
+        "warning: `set` is not bound",
+        "`Default` gives zeros for `Gain`, `Shape`",
+    ]);
+    output.never_says("`Table::plain`").never_says("`handler`");
+    assert_has(&code, &["static mut calls", "fn call(", "_Z3seti"]);
+    assert_eq!(rustc(&space, "print!(\"{:?}\", ops::USUAL)").succeeds().stdout, "Mode(1)");
+}
+
+#[test]
+fn a_c_source_is_asked_in_c() {
+    let space = Space::new();
+    space.write(
+        "ops.h",
+        "#ifndef __cplusplus\n#include <stdbool.h>\n#endif\nbool one(void);\n#define LETTER sizeof('a')\n#define HALF -0.5\n\
+         #if __STDC_VERSION__ >= 201112L\n#define ALIGN 64\n#else\n#define ALIGN 16\n#endif\n#if __GNUC__ >= 8\n#define FAST 1\n#endif",
+    );
+    space.write(
+        "ops.c",
+        "#include \"ops.h\"\nint type(void) { return 1; }\nfloat at(int n, float m[n][n]) { return m[1][1]; }\n\
+         #ifndef __clang__\nint hidden(void) { return 1; }\n#endif",
+    );
+    assert!(!bind(&space, "ops.c --header ops.h").1.contains("link_name"));
+    let main = "use ops::*; print!(\"{LETTER} {HALF} {ALIGN} {FAST}\")";
+    assert_eq!(rustc(&space, main).succeeds().stdout, "4 -0.5 64 1");
+    let (output, code) = bind(&space, "ops.c");
+    output.says(&["warning: `at` is not bound", "warning: `hidden` is not bound"]);
+    assert_has(&code, &["fn type_("]);
+}
+
+#[test]
+fn a_sources_macros_count_wherever_they_stand_and_whatever_they_use() {
+    let space = Space::new();
+    space.write("a.h", "#ifndef TILE\n#define TILE 8\n#endif\nstruct Row { char cells[TILE]; };\n#ifdef A_IMPLEMENTATION\n__global__ void k() { threadIdx.x; }\n#endif");
+    space.write("b.h", "#ifndef REAL\n#define REAL float\n#endif\nextern \"C\" REAL twice(REAL x);");
+    let source = "#define WARPS 4\n#define TILE (WARPS * 32)\n#define A_IMPLEMENTATION\n#include \"a.h\"\n#define REAL double\n#include \"b.h\"";
+    let (output, code) = bind(space.write("ops.cu", source), "ops.cu --header a.h --header b.h");
+    output.never_says("not bound").never_says("not checked");
+    assert_has(&code, &["; 128usize]", "const TILE: i32 = 128", "fn twice(x: f64) -> f64"]);
+
+    space.write("ops.cpp", "typedef double own;\n#define REAL own\n#include \"b.h\"");
+    bind(&space, "ops.cpp --header b.h").0.says(&["warning: `twice` is not bound"]).never_says("not checked");
 }

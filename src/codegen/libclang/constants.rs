@@ -97,7 +97,7 @@ fn written(output: &Output, index: Option<&usize>) -> Option<Literal> {
 fn macro_question(name: &str, written: Option<&Literal>) -> HostQuestion {
     match written {
         Some(Literal::Text(_)) => HostQuestion::Text(name.to_owned()),
-        _ => HostQuestion::Number(name.to_owned()),
+        _ => HostQuestion::Macro(name.to_owned()),
     }
 }
 

@@ -7,11 +7,11 @@ use super::types::{Named, layout_question};
 use crate::base::error::Result;
 use crate::codegen::{Generated, Request};
 use crate::interface::{HostQuestion, Initial};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use syn::Item;
 
 pub(super) fn review(
-    types: &[Named],
+    (types, initialised_templates): (&[Named], &BTreeSet<String>),
     interview: &mut Interview,
     request: &Request,
     layouts: &Layouts,
@@ -20,7 +20,9 @@ pub(super) fn review(
 ) -> Result<()> {
     let mut initial = request.initial.clone();
     initial.extend(ask_initial_values(types, interview, output, generated)?);
-    let mut unknown = Vec::new();
+    // One `Default` serves all the instances of a template, whose values may differ.
+    let is_generic = |name: &&String| matches!(output.definition(name), Some(Item::Struct(item)) if !item.generics.params.is_empty());
+    let mut unknown: Vec<_> = initialised_templates.iter().filter(is_generic).map(|name| format!("`{name}`")).collect();
     for (name, written) in types_with_default(output) {
         let has_mapped = layouts.of_name(output, &name).is_some_and(|layout| layout.has_mapped);
         let bytes = match initial.get(&name) {
@@ -48,8 +50,8 @@ pub(super) fn review(
     }
     if !unknown.is_empty() {
         generated.warnings.push(format!(
-            "`Default` gives zeros for {}, and `T{{}}` in C++ may not: its value is no constant, or holds an address; \
-             make the constructor `constexpr`, or set each field in Rust",
+            "`Default` gives zeros for {}, and `T{{}}` in C++ may not: its value is no constant, holds an address, \
+             or depends on a template's arguments; make the constructor `constexpr`, or set each field in Rust",
             unknown.join(", ")
         ));
     }

@@ -16,25 +16,42 @@ const LARGEST_IN_REGISTERS: u64 = 64;
 
 pub(super) fn questions(survey: &Survey, output: &Output) -> Vec<HostQuestion> {
     let functions = output.functions().filter_map(|(_, symbol, _)| survey.functions.get(&symbol));
-    functions
-        .flat_map(|function| hidden_pointer_questions(function).into_iter().chain([signature_question(function)]))
-        .collect()
+    let of_function = |function: &FunctionDeclaration| {
+        let overload = overload_question(survey, function);
+        hidden_pointer_questions(function).into_iter().chain([signature_question(function)]).chain(overload)
+    };
+    functions.flat_map(of_function).collect()
+}
+
+/// How C++ spells a function's result and its parameters.
+fn spellings(values: &[Value]) -> (String, Vec<String>) {
+    (values[0].spelling.clone(), values[1..].iter().map(|value| value.spelling.clone()).collect())
 }
 
 fn signature_question(function: &FunctionDeclaration) -> HostQuestion {
-    let mut parameters: Vec<_> = function.values.iter().map(|value| value.spelling.clone()).collect();
-    let result = parameters.remove(0);
+    let (result, parameters) = spellings(&function.values);
     HostQuestion::Signature { function: function.name.clone(), result, parameters, variadic: function.is_variadic }
+}
+
+/// A name with several overloads has no type of its own to ask for.
+fn overload_question(survey: &Survey, function: &FunctionDeclaration) -> Option<HostQuestion> {
+    let (result, parameters) = spellings(&function.values);
+    let question =
+        HostQuestion::Overload { function: function.name.clone(), result, parameters, variadic: function.is_variadic };
+    survey.overloaded.contains(&function.name).then_some(question)
 }
 
 /// One question about the function by its name, and one by its types, for a name that is overloaded.
 fn hidden_pointer_questions(function: &FunctionDeclaration) -> Vec<HostQuestion> {
-    if !function.values.iter().any(Value::involves_record) {
-        return Vec::new();
-    }
-    let types: Vec<_> = function.values.iter().map(|value| format!("__cudagen::type< {} >", value.spelling)).collect();
-    let by_types = format!("({} (*)({}))0", types[0], types[1..].join(", "));
-    vec![HostQuestion::HiddenPointers(format!("&{}", function.name)), HostQuestion::HiddenPointers(by_types)]
+    let by_name = HostQuestion::HiddenPointers(format!("&{}", function.name));
+    hidden_pointer_question(&function.values).into_iter().flat_map(|by_types| [by_name.clone(), by_types]).collect()
+}
+
+/// Returns `None` for a signature that passes no record.
+pub(super) fn hidden_pointer_question(values: &[Value]) -> Option<HostQuestion> {
+    let types: Vec<_> = values.iter().map(|value| format!("__cudagen::type< {} >", value.spelling)).collect();
+    let question = HostQuestion::HiddenPointers(format!("({} (*)({}))0", types[0], types[1..].join(", ")));
+    values.iter().any(Value::involves_record).then_some(question)
 }
 
 pub(super) fn review(
@@ -54,7 +71,9 @@ pub(super) fn review(
             syn::FnArg::Receiver(_) => None,
         });
         let misfit = || first_misfit(&function.values, &signature.output, parameters.collect(), layouts, output);
-        let omission = if interview.is_denied(&signature_question(function)) {
+        let lacks_overload =
+            overload_question(survey, function).is_some_and(|question| interview.is_unanswered_somewhere(&question));
+        let omission = if lacks_overload || interview.is_denied(&signature_question(function)) {
             Some(NotBound::new(
                 &function.name,
                 "the compiler gives it other types than bindgen does; check the macros that its declaration depends on",
@@ -70,6 +89,11 @@ pub(super) fn review(
         generated.refused.push(omission);
     }
     let passed_over = survey.functions.iter().filter(|(symbol, _)| !seen.contains(*symbol));
+    let declared: BTreeSet<_> = survey.functions.values().map(|function| &function.name).collect();
+    for name in request.functions.iter().filter(|name| !request.self_contained && !declared.contains(name)) {
+        let reason = "libclang does not see it; check the `#if`s around it, as libclang claims to be gcc 4.2";
+        generated.refused.push(NotBound::new(name, reason));
+    }
     let reason = "it is a kernel or an operator, is hidden, or has a type that Rust cannot express";
     generated.unsupported.extend(passed_over.map(|(_, function)| NotBound::new(&function.name, reason)));
 }
@@ -95,7 +119,7 @@ fn behind_hidden_pointer<'a>(
 }
 
 /// The first of a signature's values that rustc would pass in other registers than C++ does.
-fn first_misfit<'a>(
+pub(super) fn first_misfit<'a>(
     values: &'a [Value],
     result: &syn::ReturnType,
     parameters: Vec<&Type>,

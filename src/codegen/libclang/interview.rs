@@ -3,17 +3,19 @@
 use crate::base::error::{ErrorKind, Result};
 use crate::codegen::request::Ask;
 use crate::interface::{HostAnswer, HostQuestion};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) struct Interview<'a> {
     ask: Option<Ask<'a>>,
     /// The distinct answers to each question.
     answers: BTreeMap<HostQuestion, Vec<HostAnswer>>,
+    /// The questions that did not compile for some source.
+    unanswered: BTreeSet<HostQuestion>,
 }
 
 impl<'a> Interview<'a> {
     pub fn new(ask: Option<Ask<'a>>) -> Self {
-        Self { ask, answers: BTreeMap::new() }
+        Self { ask, answers: BTreeMap::new(), unanswered: BTreeSet::new() }
     }
 
     /// Whether a compiler answers, so that a question without an answer is one that does not compile.
@@ -28,6 +30,9 @@ impl<'a> Interview<'a> {
             Ok(views) => {
                 for (index, question) in questions.into_iter().enumerate() {
                     let mut distinct: Vec<_> = views.iter().filter_map(|view| view[index].clone()).collect();
+                    if distinct.len() < views.len() {
+                        self.unanswered.insert(question.clone());
+                    }
                     distinct.dedup();
                     self.answers.insert(question, distinct);
                 }
@@ -44,6 +49,10 @@ impl<'a> Interview<'a> {
     /// The answers to a question. There are several where the sources disagree.
     pub fn answers(&self, question: &HostQuestion) -> &[HostAnswer] {
         self.answers.get(question).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn is_unanswered_somewhere(&self, question: &HostQuestion) -> bool {
+        self.unanswered.contains(question)
     }
 
     /// Whether any source answers no to a question whose first word is yes or no.

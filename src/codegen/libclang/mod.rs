@@ -4,6 +4,8 @@
 //! notes how C++ spells each declaration, and the other files put questions about those to the compiler and mend or
 //! remove what differs.
 
+mod bit_fields;
+mod callbacks;
 mod constants;
 mod defaults;
 mod functions;
@@ -12,9 +14,11 @@ mod output;
 mod rust_layout;
 mod survey;
 mod types;
+mod variables;
 
 use super::request::{Ask, Diagnostics, Generated, Request};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::identifier::{identifier, is_identifier};
 use bindgen::CodegenConfig;
 use bindgen::callbacks::{DeriveInfo, DeriveTrait, ImplementsTrait, ParseCallbacks, TypeKind};
 use interview::Interview;
@@ -42,14 +46,27 @@ pub(crate) fn generate(request: &Request, ask: Option<Ask>) -> Result<(Generated
 
     let types = types::named_in(&survey, &output, &generated.mapped);
     let mut questions = [types::questions(&types), functions::questions(&survey, &output)].concat();
-    questions.extend(constants::questions(&survey, &output));
+    for of_kind in [callbacks::questions, constants::questions, variables::questions] {
+        questions.extend(of_kind(&survey, &output));
+    }
     let mut interview = Interview::new(ask);
     interview.ask(questions, &mut generated.warnings)?;
     let layouts = types::review(&types, &interview, request, &mut output, &mut generated);
     functions::review(&survey, &interview, request, &layouts, &mut output, &mut generated);
+    callbacks::review(&survey, &interview, &layouts, &mut output, &mut generated);
+    bit_fields::extend_signs(&mut output, &mut generated);
+    variables::review(&survey, &interview, &mut output, &mut generated);
     constants::review(&survey, &interview, &mut output, &mut generated);
-    defaults::review(&types, &mut interview, request, &layouts, &mut output, &mut generated)?;
-    Ok((Generated { code: output.text(), ..generated }, included))
+    defaults::review(
+        (&types, &survey.initialised_templates),
+        &mut interview,
+        request,
+        &layouts,
+        &mut output,
+        &mut generated,
+    )?;
+    let is_unchecked = ask.is_some() && !interview.has_compiler();
+    Ok((Generated { code: output.text(), is_unchecked, ..generated }, included))
 }
 
 /// Joins several outputs, keeping one definition of what they share.
@@ -98,7 +115,10 @@ fn run_bindgen(request: &Request, patterns: &[String]) -> Result<(String, Vec<Pa
         // With no pattern at all, bindgen would take everything.
         builder = builder.allowlist_file("cudagen.h");
     }
-    builder = request.functions.iter().fold(builder, bindgen::Builder::allowlist_function);
+    // bindgen matches the name that a function has in Rust, where a keyword has `_` behind it.
+    let in_rust = request.functions.iter().filter(|name| is_identifier(name)).map(|name| identifier(name));
+    let names = crate::base::distinct(request.functions.iter().cloned().chain(in_rust));
+    builder = names.iter().fold(builder, bindgen::Builder::allowlist_function);
     builder = request.mapped.keys().fold(builder, |builder, name| builder.blocklist_type(name.replace('_', "(_|::)")));
 
     let generated = catch_unwind(AssertUnwindSafe(|| builder.generate().map(|bindings| bindings.to_string())));
@@ -112,7 +132,8 @@ fn run_bindgen(request: &Request, patterns: &[String]) -> Result<(String, Vec<Pa
             Err(error.detail(&diagnostics).caused_by(Diagnostics(diagnostics)).fix(if lacks_own_headers {
                 "install libclang's own headers (Debian, Ubuntu: `apt install libclang-dev`; elsewhere, `clang`)"
             } else {
-                "list in `headers` only what a plain C++ compiler can read, with device code behind `#ifdef __CUDACC__`"
+                "list in `headers` only what a plain C++ compiler can read by itself: each header includes what it uses, \
+                 and has its device code behind `#ifdef __CUDACC__`"
             }))
         }
         Err(_) => Err(Error::new(ErrorKind::Bindings, "bindgen stopped on these declarations")

@@ -75,6 +75,15 @@ impl Output {
         })
     }
 
+    /// Each variable, with the index of its item and the symbol that it links to.
+    pub fn variables(&self) -> impl Iterator<Item = (usize, String, &syn::ForeignItemStatic)> {
+        self.file.items.iter().enumerate().filter_map(|(index, item)| {
+            let Item::ForeignMod(block) = item else { return None };
+            let Some(ForeignItem::Static(variable)) = block.items.first() else { return None };
+            Some((index, link_name(&variable.attrs).unwrap_or_else(|| variable.ident.to_string()), variable))
+        })
+    }
+
     /// C lets a function have an enum's name, which in Rust its constructor has taken. The function gets `_` behind it.
     pub fn make_function_names_distinct(&mut self) {
         let constructor = |item: &Item| match item {
@@ -112,6 +121,20 @@ impl Output {
     pub fn is_number(&self, ty: &syn::Type) -> bool {
         let spelled = self.spell(ty, 0);
         spelled.starts_with(['i', 'u', 'f']) && spelled[1..].parse::<u8>().is_ok()
+    }
+
+    /// Whether a type is an integer that is signed on some platform.
+    pub fn may_be_negative(&self, ty: &syn::Type) -> bool {
+        let spelled = self.spell(ty, 0);
+        spelled == "c_char" || spelled.starts_with('i') && self.is_number(ty)
+    }
+
+    /// The name of the enum that a type is, under whatever alias.
+    pub fn enum_name(&self, ty: &syn::Type) -> Option<String> {
+        let name = self.spell(ty, 0);
+        let is_newtype =
+            matches!(self.definition(&name)?, Item::Struct(item) if matches!(item.fields, syn::Fields::Unnamed(_)));
+        is_newtype.then_some(name)
     }
 
     /// A type with its aliases resolved, so that two spellings of one type are equal.

@@ -1,12 +1,14 @@
 //! Makes each type opaque whose size, alignment or fields are not the compiler's.
 
+use super::bit_fields::{self, Place};
 use super::interview::Interview;
 use super::output::{Output, owner};
 use super::rust_layout::Layouts;
 use super::survey::{FieldDeclaration, Survey, TypeDeclaration};
+use crate::base::text::join;
 use crate::codegen::{Generated, Request};
-use crate::interface::{Definition, HostQuestion, Layout, Shape};
-use std::collections::BTreeSet;
+use crate::interface::{Definition, HostAnswer, HostQuestion, Layout, Shape};
+use std::collections::{BTreeSet, HashMap};
 use syn::Item;
 use syn::visit_mut::VisitMut;
 
@@ -22,6 +24,8 @@ pub(super) fn named_in<'a>(survey: &'a Survey, output: &Output, mapped: &BTreeSe
 pub(super) fn questions(types: &[Named]) -> Vec<HostQuestion> {
     let of_type = |(_, declaration): &Named| {
         let fields = declaration.fields.iter().map(|field| field_question(declaration, field));
+        let bit_fields = declaration.fields.iter().filter(|field| field.is_bit_field);
+        let fields = fields.chain(bit_fields.map(|field| bits_question(declaration, field)));
         Vec::from_iter(fields.chain(alias_question(declaration)).chain([layout_question(declaration)]))
     };
     types.iter().flat_map(of_type).collect()
@@ -44,10 +48,24 @@ fn field_question(of: &TypeDeclaration, field: &FieldDeclaration) -> HostQuestio
     }
 }
 
+fn bits_question(of: &TypeDeclaration, field: &FieldDeclaration) -> HostQuestion {
+    HostQuestion::Bits { of: of.spelling.clone(), name: field.name.clone() }
+}
+
+/// The first bit in which the two halves of an answer differ, and the number of bits that do.
+fn differing_bits(answer: &HostAnswer) -> Option<(u64, u64)> {
+    let (clear, set) = answer.0.split_at(answer.0.len() / 2);
+    let differences: Vec<_> = clear.iter().zip(set).map(|(a, b)| a ^ b).collect();
+    let first = differences.iter().position(|byte| *byte != 0)?;
+    let count = differences.iter().map(|byte| u64::from(byte.count_ones())).sum();
+    Some((first as u64 * 8 + u64::from(differences[first].trailing_zeros()), count))
+}
+
 /// The compiler's figures for a type. There are several where the sources disagree.
 fn figures(interview: &Interview, declaration: &TypeDeclaration) -> Vec<Layout> {
     let answers = interview.answers(&layout_question(declaration)).iter().map(|answer| answer.words());
     let mut all: Vec<_> = answers.map(|words| Layout { size: words[0], align: words[1] }).collect();
+    all.sort_by_key(|layout| std::cmp::Reverse((layout.size, layout.align)));
     all.dedup();
     all
 }
@@ -62,7 +80,7 @@ pub(super) fn review(
     let figures_of = |name: &str| Some(*figures(interview, types.iter().find(|(known, _)| *known == name)?.1).first()?);
     let layouts =
         Layouts::new(request.mapped.keys().map(|name| (name.clone(), figures_of(name))).collect(), request.is_windows);
-    let mut opaque = BTreeSet::new();
+    let (mut opaque, places) = (BTreeSet::new(), bit_fields::places(output));
     // A type may differ only because one that it holds does, so the smallest go first.
     let mut ordered: Vec<_> =
         types.iter().map(|&(name, declaration)| (figures(interview, declaration), name, declaration)).collect();
@@ -72,7 +90,9 @@ pub(super) fn review(
     for (figures, name, declaration) in ordered {
         let Some(&layout) = figures.first() else { continue };
         let is_mapped = request.mapped.contains_key(name);
-        if !is_mapped && let Some(reason) = difference(name, declaration, &figures, interview, &layouts, output) {
+        if !is_mapped
+            && let Some(reason) = difference((name, declaration), &figures, interview, &layouts, &places, output)
+        {
             let layout =
                 figures.iter().fold(layout, |a, b| Layout { size: a.size.max(b.size), align: a.align.max(b.align) });
             make_opaque(output, name, layout);
@@ -103,16 +123,17 @@ fn is_asserted(name: &str, declaration: &TypeDeclaration, output: &Output) -> bo
 
 /// How the Rust type differs from the compiler's, if it does.
 fn difference(
-    name: &str,
-    declaration: &TypeDeclaration,
+    (name, declaration): Named,
     figures: &[Layout],
     interview: &Interview,
     layouts: &Layouts,
+    places: &HashMap<(String, String), Place>,
     output: &Output,
 ) -> Option<String> {
-    const HINT: &str = "check the macros that its definition depends on, such as `__CUDACC__`";
+    const HINT: &str = "check the flags and macros that its definition depends on";
     let [Layout { size, align }] = *figures else {
-        return Some(format!("its size is not the same in all sources; {HINT}"));
+        let each = figures.iter().map(|Layout { size, align }| format!("size {size} and alignment {align}"));
+        return Some(format!("nvcc gives `{name}` {}, depending on the source; {HINT}", join(each, ", or ")));
     };
     if alias_question(declaration).is_some_and(|question| interview.is_denied(&question)) {
         return Some(format!("the compiler takes it for another type than bindgen does; {HINT}"));
@@ -126,14 +147,24 @@ fn difference(
     if (rust.size != size || !aligns) && !(is_placeholder && size <= 1 || rust.size == 0) {
         let sizes =
             format!("size {size} and alignment {align}, and bindgen size {} and alignment {}", rust.size, rust.align);
-        return Some(format!("the compiler gives it {sizes}; {HINT}"));
+        return Some(format!("nvcc gives `{name}` {sizes}; {HINT}"));
     }
+    let has_other_bits = |field: &FieldDeclaration| {
+        let Some(place) = places.get(&(name.to_owned(), field.name.clone())) else { return false };
+        let start = rust.offsets.get(&place.unit).map(|unit| unit * 8 + place.offset);
+        let mut answers = interview.answers(&bits_question(declaration, field)).iter().filter_map(differing_bits);
+        // A `bool` has only one bit to set, however wide it is.
+        answers.any(|(first, count)| {
+            start.is_some_and(|start| start != first)
+                || count != place.width && field.ty != "bool" && field.ty != "_Bool"
+        })
+    };
     let differs = |field: &&FieldDeclaration| {
         let question = field_question(declaration, field);
         let offset = rust.offsets.get(&field.name).filter(|_| !field.is_bit_field);
         let is_moved =
             interview.answers(&question).iter().any(|answer| offset.is_some_and(|offset| answer.words()[1] != *offset));
-        is_moved || offset.is_some() && interview.is_denied(&question)
+        is_moved || offset.is_some() && interview.is_denied(&question) || field.is_bit_field && has_other_bits(field)
     };
     declaration
         .fields

@@ -29,6 +29,11 @@ pub(crate) struct HostView {
     pub text: String,
 }
 
+/// nvcc's argument that keeps the `#define` lines in preprocessed text.
+pub(crate) fn keep_macros(nvcc: &Nvcc) -> &'static str {
+    if nvcc.toolchain.target.is_msvc() { "-Xcompiler=/d1PP" } else { "-Xcompiler=-dD" }
+}
+
 impl HostView {
     /// An action on the view's text with `rest` after it.
     fn action<'a>(&self, nvcc: &'a Nvcc, rest: &str) -> Action<'a> {
@@ -46,8 +51,7 @@ impl HostView {
 
     /// The view's text after preprocessing, with its `#define` lines kept, and the files that it included.
     pub fn preprocess(&self, nvcc: &Nvcc) -> Result<(String, Vec<PathBuf>)> {
-        let keep_macros = if nvcc.toolchain.target.is_msvc() { "-Xcompiler=/d1PP" } else { "-Xcompiler=-dD" };
-        let action = self.action(nvcc, "").args(["-E", "-U__CUDA_ARCH__", keep_macros]).output("-o", "text");
+        let action = self.action(nvcc, "").args(["-E", "-U__CUDA_ARCH__", keep_macros(nvcc)]).output("-o", "text");
         let outputs = nvcc.run(&action, &Stage::ReadHeaders.of(SUBJECT))?;
         let text = outputs.text("text")?;
         let mut read = depfile::from_line_markers(&text, nvcc.root()).unwrap_or_default();
@@ -74,7 +78,7 @@ impl HostView {
                     Outcome::Failed(failure) => failure,
                     Outcome::Succeeded(outputs) => {
                         let mut read = depfile::parse(&outputs.text("read.d")?);
-                        read.retain(|path| !path.starts_with(outputs.scratch.argument("")));
+                        read.retain(|path| !path.starts_with(outputs.scratch.argument("")) && !path.ends_with(FILE));
                         return Ok((answers(&outputs.bytes("answers.o")?, questions.len()), read));
                     }
                 };
@@ -114,7 +118,7 @@ impl HostView {
         let type_of = if is_c { "__typeof__" } else { "decltype" };
         match question {
             HostQuestion::Layout(ty) => {
-                let zeros = if is_c { "1".to_owned() } else { format!("__is_trivially_constructible({alias})") };
+                let zeros = if is_c { "1".to_owned() } else { format!("__CUDAGEN_IS_ZEROED({alias})") };
                 named(ty, words(&[&format!("sizeof({alias})"), &format!("__CUDAGEN_ALIGNMENT({alias})"), &zeros]))
             }
             // C does not tell the type of a bit-field.
@@ -136,13 +140,29 @@ impl HostView {
                     &format!("__cudagen::types< {list} >"),
                 )])
             }
-            HostQuestion::HiddenPointers(_) if is_c => words(&["0"]),
+            HostQuestion::Overload { .. } | HostQuestion::HiddenPointers(_) if is_c => words(&["0"]),
+            HostQuestion::Overload { function, result, parameters, variadic } => {
+                let list = crate::base::text::join(
+                    parameters.iter().map(String::as_str).chain(variadic.then_some("...")),
+                    ", ",
+                );
+                words(&[&format!("sizeof(static_cast<__cudagen::type< {result} > (*)({list})>(&{function}))")])
+            }
+            HostQuestion::Bits { of, name } => {
+                let cast = if is_c { String::new() } else { format!("(decltype({alias}::{name}))") };
+                named(of, answer(&alias, "[2]", &format!("{{{{.{name} = {cast}0}}, {{.{name} = {cast}-1}}}}")))
+            }
             HostQuestion::HiddenPointers(pointer) => {
                 words(&[&format!("__cudagen::hidden_pointers<decltype(__cudagen::signature({pointer}))>::value")])
             }
-            _ if is_c => String::new(),
-            HostQuestion::Number(value) => answer("__cudagen::number", "", &format!("__cudagen::number_of(({value}))")),
             HostQuestion::Text(value) => answer("char", &format!("[sizeof({value})]"), value),
+            HostQuestion::Macro(name) if is_c => {
+                answer("struct __cudagen_number", "", &format!("__CUDAGEN_NUMBER(({name}))"))
+            }
+            _ if is_c => String::new(),
+            HostQuestion::Number(value) | HostQuestion::Macro(value) => {
+                answer("__cudagen::number", "", &format!("__cudagen::number_of(({value}))"))
+            }
             HostQuestion::Initial { ty, pointers } => {
                 let null: String =
                     pointers.iter().map(|path| format!("static_assert(!{alias}{{}}{path}, \"\"); ")).collect();

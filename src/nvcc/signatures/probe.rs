@@ -13,6 +13,7 @@ use crate::cpp::demangle;
 use crate::exec::{Failure, Outcome};
 use crate::nvcc::Nvcc;
 use crate::nvcc::stage::Stage;
+use std::collections::BTreeSet;
 
 const HELPERS: &str = include_str!("../../../templates/probe.cuh");
 const VARIABLE: &str = "__cudagen_initial_";
@@ -27,7 +28,7 @@ pub(crate) enum Question {
     Member { of: String, name: String, bit_field: bool },
     /// Bytes: those of `T{}`, if that is a constant.
     Initial(String),
-    /// Bytes: none. There is an answer only if the default constructor does nothing, which nvcc checks for a variable.
+    /// Bytes: none. There is an answer only if the default constructor does nothing. `Initial` must be asked with it.
     EmptyConstructor(String),
     /// Types: the variable's.
     Variable(String),
@@ -62,6 +63,7 @@ impl Probe<'_> {
         let helpers: String =
             HELPERS.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect();
         let source = with_builtin_types_shown(&self.source);
+        let mut refused = BTreeSet::new();
         let outputs = loop {
             let text = format!("{source}\n#line 1 \"cudagen\"\n{helpers}#line 1 \"{FILE}\"\n{}\n", lines.join("\n"));
             let action = front_end_action(self.nvcc, self.flags, self.arch, text).arg("-w");
@@ -70,12 +72,18 @@ impl Probe<'_> {
                     Outcome::Succeeded(outputs) => break outputs,
                     Outcome::Failed(failure) => failure,
                 };
-            let mut refused = refused_lines(&finished.output());
-            refused.retain(|index| lines.get(*index).is_some_and(|line| !line.is_empty()));
-            if refused.is_empty() {
+            let is_asked = |index: &usize| lines.get(*index).is_some_and(|line| !line.is_empty());
+            let mut dropped: Vec<_> = refused_lines(&finished.output()).into_iter().filter(is_asked).collect();
+            refused.extend(dropped.iter().copied());
+            if dropped.is_empty() {
+                // nvcc accepts an empty constructor, and only then finds, at no line, that its base's is host code.
+                let is_about_constructor = |index: &usize| matches!(questions[*index], Question::EmptyConstructor(_));
+                dropped = (0..lines.len()).filter(is_asked).filter(is_about_constructor).collect();
+            }
+            if dropped.is_empty() {
                 return Err(finished.into_error("nvcc could not be asked about types", command_line));
             }
-            for index in refused {
+            for index in dropped {
                 lines[index].clear();
             }
         };
@@ -83,11 +91,14 @@ impl Probe<'_> {
         let mut answers = answers(&lowered, questions.len());
         if questions.iter().any(|question| matches!(question, Question::Initial(_))) {
             let ptx = outputs.text("unit.ptx")?;
+            let refused: BTreeSet<_> = refused.into_iter().map(|index| &questions[index]).collect();
             for (number, (slot, question)) in answers.iter_mut().zip(questions).enumerate() {
-                let symbol = format!("{VARIABLE}{number}");
                 let bytes = match question {
-                    Question::Initial(_) => initial_bytes(&ptx, &symbol),
-                    Question::EmptyConstructor(_) => is_uninitialised(&ptx, &symbol).then(Vec::new),
+                    Question::Initial(_) => initial_bytes(&ptx, &format!("{VARIABLE}{number}")),
+                    // nvcc takes a variable only if its value is a constant, or if its constructor does nothing.
+                    Question::EmptyConstructor(ty) => {
+                        (!refused.contains(question) && refused.contains(&Question::Initial(ty.clone()))).then(Vec::new)
+                    }
                     _ => continue,
                 };
                 *slot = bytes.map(|bytes| Answer { bytes, ..Answer::default() });
@@ -134,11 +145,6 @@ impl Question {
         };
         format!("{} void {KERNEL}{number}{kernel}", attribute("global"))
     }
-}
-
-fn is_uninitialised(ptx: &str, symbol: &str) -> bool {
-    let names_it = |line: &&str| line.split([' ', '[', ';']).any(|word| word == symbol);
-    ptx.lines().filter(|line| line.starts_with('.')).find(names_it).is_some_and(|line| !line.contains('='))
 }
 
 /// The bytes with which PTX initialises a variable, as far as it lists them. Returns `None` if one is an address.
@@ -204,10 +210,10 @@ mod tests {
     #[test]
     fn initial_bytes_are_read_unless_one_is_an_address() {
         let ptx = ".global .align 4 .b8 a[8] = {0, 0, 192, 63, 1};\n.global .align 8 .u64 b[2] = {258, 1};\n\
-                   .global .align 8 .u64 c[2] = {generic($str), 1};\n.global .align 4 .b8 d[8];";
+                   .global .align 8 .u64 c[2] = {generic($str), 1};";
         assert_eq!(initial_bytes(ptx, "a").unwrap(), [0, 0, 192, 63, 1]);
         assert_eq!(initial_bytes(ptx, "b").unwrap()[..9], [2, 1, 0, 0, 0, 0, 0, 0, 1]);
-        assert!(initial_bytes(ptx, "c").is_none() && is_uninitialised(ptx, "d") && !is_uninitialised(ptx, "a"));
+        assert!(initial_bytes(ptx, "c").is_none());
     }
 
     #[test]

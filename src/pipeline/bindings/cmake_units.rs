@@ -1,6 +1,7 @@
 //! Turns what CMake says of a source into the terms in which nvcc is asked about its headers.
 
-use super::views::{Macros, Unit};
+use super::macros::Macros;
+use super::views::Unit;
 use crate::cmake::Source;
 use crate::config::sources::Language;
 use crate::plan::quoting;

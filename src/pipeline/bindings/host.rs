@@ -3,9 +3,10 @@
 use super::committed::Declarations;
 use super::reader::{Reader, SourceMacros};
 use super::views::Unit;
-use super::{Binder, cmake_units};
+use super::{Binder, clang, cmake_units};
 use crate::base::error::Result;
 use crate::base::files;
+use crate::base::text::join;
 use crate::cmake;
 use crate::codegen::committed::facts::Facts;
 use crate::codegen::definitions::Bindgen;
@@ -27,14 +28,20 @@ pub(in crate::pipeline) struct Library<'a> {
     pub units: Vec<Unit>,
 }
 
-impl<'a> Library<'a> {
-    pub fn of_cmake(headers: &'a [PathBuf], options: Vec<String>, sources: &[cmake::Source]) -> Self {
-        let units = sources.iter().map(|source| cmake_units::unit(source, &options)).collect();
-        Self { headers, options, units }
-    }
-}
-
 impl Binder<'_> {
+    /// `options` are those that the project gives its users.
+    pub fn cmake_library<'a>(
+        &self,
+        headers: &'a [PathBuf],
+        options: Vec<String>,
+        sources: &[cmake::Source],
+    ) -> Library<'a> {
+        let own = clang::options(self.nvcc, &self.module.common).into_iter();
+        let own_macros = own.filter(|option| option.starts_with("-D") || option.starts_with("-U"));
+        let of_users: Vec<_> = options.iter().cloned().chain(own_macros).collect();
+        Library { headers, options, units: sources.iter().map(|source| cmake_units::unit(source, &of_users)).collect() }
+    }
+
     pub fn write_headers(&self, bindings: &Bindings, library: &Library) -> Result<Option<PathBuf>> {
         let found = sources::headers(library.headers, self.nvcc.root())?;
         self.nvcc.executor.watch(&found.folders);
@@ -67,8 +74,11 @@ struct Headers<'a> {
 
 impl Declarations for Headers<'_> {
     fn add_facts(&self, facts: &mut Facts) -> Result<()> {
-        for (name, definition) in self.reader.views_of_headers(&self.files, self.units)?.agreed {
-            facts.add_macro_of_sources(&name, definition.as_deref().map_or("undefined", str::trim));
+        let views = self.reader.views_of_headers(&self.files, self.units)?;
+        for (name, values) in &views.given {
+            let values = join(values.iter().map(|value| value.as_deref().map_or("undefined", str::trim)), " or ");
+            let extent = if views.agreed.contains_key(name) { "" } else { " in some" };
+            facts.add_macro_of_sources(name, &(values + extent));
         }
         self.reader.add_facts(&self.files, facts)
     }

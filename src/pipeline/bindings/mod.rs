@@ -5,6 +5,7 @@ mod cmake_units;
 pub(crate) mod committed;
 mod host;
 mod kernels;
+mod macros;
 mod reader;
 mod skipped;
 mod views;

@@ -1,6 +1,7 @@
 //! Has bindgen read the user's own files, with the real compiler to vouch for what it makes of them.
 
-use super::views::{self, Unit, Views};
+use super::macros;
+use super::views::{self, Role, Unit, View, Views};
 use super::{Binder, clang};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -11,9 +12,10 @@ use crate::config::Bindings;
 use crate::config::flags::{Flags, Opt};
 use crate::config::sources::Language;
 use crate::exec;
-use crate::interface::HostQuestion;
+use crate::interface::{HostAnswer, HostQuestion};
+use crate::nvcc::Nvcc;
 use crate::nvcc::signatures;
-use crate::nvcc::signatures::host_probe::HostView;
+use crate::nvcc::signatures::host_probe::{self, HostView};
 use crate::plan::{Source, quoting};
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -69,8 +71,22 @@ impl<'a> Reader<'a> {
             }
         }
         let views = self.views_of_headers(headers, units)?;
-        let text = format!("{PRELUDE}{}{}", directives(&views, macros), include_lines(headers, units)?);
-        self.read(Request { files, ..self.request(text, Language::Cxx) }, &views.all)
+        let bound = views.own_files.iter().filter(|path| headers.contains(path));
+        let possible_macros: Vec<_> = bound.flat_map(|path| macros::numbers_defined_in(path)).collect();
+        let read = |given: &str| {
+            let request = self.request(format!("{PRELUDE}{given}{}", include_lines(headers, units)?), Language::Cxx);
+            self.read(Request { files: files.clone(), possible_macros: possible_macros.clone(), ..request }, &views.all)
+        };
+        let given = directives(&views, macros);
+        match read(&given) {
+            // The macros may need more of the source than bindgen has. The compiler still checks the result.
+            Err(error) if error.kind() == ErrorKind::Bindings && !given.is_empty() => {
+                let text = format_args!("its headers are read without its sources' macros, because {error}");
+                self.binder.nvcc.messages().explain(&self.binder.module.name, text);
+                read("")
+            }
+            outcome => outcome,
+        }
     }
 
     /// Reads these functions of a C or C++ source.
@@ -88,10 +104,10 @@ impl<'a> Reader<'a> {
         let nvcc = self.binder.nvcc;
         let whole = |path: &PathBuf| files::tidy(&nvcc.root().join(path));
         let includes = Error::gather(paths.iter().map(|path| include_line(&whole(path))))?.concat();
-        let keep_macros = if nvcc.toolchain.target.is_msvc() { "-Xcompiler=/d1PP" } else { "-Xcompiler=-dD" };
         // bindgen is no CUDA compiler, and does not define `__CUDACC__`.
         let text = format!("#undef __CUDACC__\n{includes}");
-        let preprocessed = signatures::preprocess(nvcc, &self.nvcc_flags().with([keep_macros]), &text)?;
+        let preprocessed =
+            signatures::preprocess(nvcc, &self.nvcc_flags().with([host_probe::keep_macros(nvcc)]), &text)?;
         nvcc.executor.watch(preprocessed.read.iter().map(whole));
 
         let own = preprocessed.read.iter().filter(|path| !nvcc.is_system(path));
@@ -116,25 +132,30 @@ impl<'a> Reader<'a> {
     }
 
     /// Runs bindgen and its checks through the cache.
-    fn read(&self, request: Request, views: &[HostView]) -> Result<Generated> {
+    fn read(&self, request: Request, views: &[View]) -> Result<Generated> {
         let (nvcc, (request, identity)) = (self.binder.nvcc, self.binder.complete(request)?);
         let tracking = exec::Source { path: "", variant: &request.header, search_path: &self.search_path };
-        let tracked =
-            nvcc.executor.cache.memoize_tracked(&(&request, identity, &nvcc.tool, views), &tracking, |_| {
-                let read_by_compiler = RefCell::new(Vec::new());
-                let ask = |questions: &[HostQuestion]| {
-                    let mut all = Vec::new();
-                    for (answers, read) in
-                        Error::gather(nvcc.executor.jobs.map(views, |_| 0, |view| view.ask(nvcc, questions)))?
-                    {
-                        all.push(answers);
-                        read_by_compiler.borrow_mut().extend(read);
-                    }
-                    Ok(all)
-                };
-                let (generated, included) = libclang::generate(&request, Some(&ask))?;
-                Ok((generated, [included, read_by_compiler.take()].concat()))
-            })?;
+        let unchecked = RefCell::new(None);
+        let tracked = nvcc.executor.cache.memoize_tracked(&(&request, identity, &nvcc.tool, views), &tracking, |_| {
+            let read_by_compiler = RefCell::new(Vec::new());
+            let ask = |questions: &[HostQuestion]| {
+                let (answers, read) = ask_views(nvcc, views, questions)?;
+                read_by_compiler.borrow_mut().extend(read);
+                Ok(answers)
+            };
+            let (generated, included) = libclang::generate(&request, Some(&ask))?;
+            if generated.is_unchecked {
+                // Only an error keeps a result out of the cache.
+                unchecked.replace(Some((generated, included)));
+                return Err(Error::new(ErrorKind::Bindings, "the bindings are not checked"));
+            }
+            Ok((generated, [included, read_by_compiler.take()].concat()))
+        });
+        if let Some((generated, included)) = unchecked.take() {
+            nvcc.executor.watch(included);
+            return Ok(generated);
+        }
+        let tracked = tracked?;
         nvcc.report_untracked(&format!("what module `{}` binds", self.binder.module.name), &tracked);
         nvcc.executor.watch(&tracked.watched);
         Ok(tracked.value)
@@ -152,26 +173,58 @@ impl<'a> Reader<'a> {
     }
 }
 
+type Answers = Vec<Option<HostAnswer>>;
+
+/// Returns each view's answers, as far as its role lets them count, and the files that were read.
+fn ask_views(nvcc: &Nvcc, views: &[View], questions: &[HostQuestion]) -> Result<(Vec<Answers>, Vec<PathBuf>)> {
+    let ask = |view: &View| match (view.headers.ask(nvcc, questions), &view.source) {
+        (Err(error), Some(source)) if error.kind() != ErrorKind::OutOfMemory => source.ask(nvcc, questions),
+        (outcome, _) => outcome,
+    };
+    let (mut all, read): (Vec<Answers>, Vec<_>) =
+        Error::gather(nvcc.executor.jobs.map(views, |_| 0, ask))?.into_iter().unzip();
+    for index in (0..questions.len()).filter(|index| questions[*index].is_about_constant()) {
+        let is_from_c = |(view, answers): (&View, &Answers)| {
+            view.headers.language == Language::C && view.role == Role::Whole && answers[index].is_some()
+        };
+        let c_has_answered = views.iter().zip(&all).any(is_from_c);
+        for (view, answers) in views.iter().zip(&mut all) {
+            if view.role == Role::WithoutConstants || view.role == Role::BesideC && c_has_answered {
+                answers[index] = None;
+            }
+        }
+    }
+    Ok((all, read.concat()))
+}
+
 fn directives(views: &Views, macros: SourceMacros) -> String {
     match macros {
-        SourceMacros::Given => views::directives(&views.predefined) + &views::directives(&views.agreed),
+        SourceMacros::Given => macros::directives(&views.predefined) + &macros::directives(&views.agreed),
         SourceMacros::Withheld => String::new(),
     }
 }
 
-/// Includes headers. One that a C source includes, and that knows nothing of C++, has C linkage without saying so.
+/// Includes headers. One that a C source includes, and that has no part for C++, has C linkage without saying so.
 fn include_lines(headers: &[PathBuf], units: &[Unit]) -> Result<String> {
     let mut text = String::new();
     for header in headers {
         let (source, line) = (files::read_text(header)?, include_line(header)?);
         let is_read_by_c = units.iter().any(|unit| unit.language == Language::C && unit.read.contains(header));
-        if is_read_by_c && !source.contains("__cplusplus") && !source.contains("extern \"C") {
+        if is_read_by_c && !has_cpp_part(&source) {
             text += &format!("#ifdef __cplusplus\nextern \"C\" {{\n{line}}}\n#else\n{line}#endif\n");
         } else {
             text += &line;
         }
     }
     Ok(text)
+}
+
+/// Whether a C header gives itself C linkage, or has something for C++ that cannot have it.
+fn has_cpp_part(header: &str) -> bool {
+    let includes_cpp = |line: &str| line.contains("include <") && !line.contains(".h>");
+    let has_cpp = ["template", "namespace", "class "].iter().any(|word| header.contains(word))
+        || header.lines().any(includes_cpp);
+    header.contains("extern \"C") || header.contains("__cplusplus") && has_cpp
 }
 
 fn include_line(path: &Path) -> Result<String> {

@@ -2,6 +2,7 @@
 //!
 //! Sources nearly always agree, so there is usually one view, and finding that out takes no compiler.
 
+use super::macros::{Macros, directives, keep_with_uses, macro_line, marks_the_inside, names_set_in, words_of};
 use crate::base::codec::codec;
 use crate::base::error::Result;
 use crate::base::files;
@@ -10,7 +11,7 @@ use crate::cpp::tokens::marked_file;
 use crate::exec;
 use crate::nvcc::Nvcc;
 use crate::nvcc::signatures::host_probe::HostView;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -37,8 +38,8 @@ const OF_FLAGS: &[&str] = &[
 /// The macros by which a header tells that it is compiled as CUDA.
 const OF_CUDA: &[&str] = &["__CUDACC__", "__NVCC__"];
 
-/// Each macro's name, with what follows the name in its `#define`. `None` stands for an `#undef`.
-pub(super) type Macros = BTreeMap<String, Option<String>>;
+/// Headers may count on what nvcc includes in every CUDA source.
+const PRELUDE: &str = "#include <cuda_runtime.h>\n";
 
 /// One source of a library.
 pub(in crate::pipeline) struct Unit {
@@ -47,7 +48,7 @@ pub(in crate::pipeline) struct Unit {
     /// nvcc's arguments that preprocess it as its build does.
     pub arguments: Vec<String>,
     /// The macros that its build gives it apart from `arguments`.
-    pub macros: BTreeMap<String, Option<String>>,
+    pub macros: Macros,
     /// The files that it included.
     pub read: BTreeSet<PathBuf>,
 }
@@ -58,27 +59,40 @@ pub(super) struct Seen {
     pub own_files: Vec<PathBuf>,
     /// The predefined macros that follow from nvcc or from flags.
     pub predefined: Macros,
-    /// The macros of the user's files that were set when the first of the wanted headers was entered.
-    before_header: Macros,
+    /// Each of the wanted files that another file included, with the macros that other files had set since the last.
+    entries: Vec<(PathBuf, Macros)>,
 }
-codec! { struct Seen { own_files, predefined, before_header } }
+codec! { struct Seen { own_files, predefined, entries } }
 
 /// All the ways in which the sources see some headers.
 pub(super) struct Views {
-    pub all: Vec<HostView>,
+    pub all: Vec<View>,
+    /// The headers, and the user's files that they include.
+    pub own_files: Vec<PathBuf>,
     /// The macros that all sources give the headers.
     pub agreed: Macros,
+    /// The values that the sources give each macro that the headers mention.
+    pub given: BTreeMap<String, BTreeSet<Option<String>>>,
     /// The predefined macros that the headers use, and that bindgen can be given.
     pub predefined: Macros,
 }
 
-/// The `#define` and `#undef` lines that set these macros.
-pub(super) fn directives(macros: &Macros) -> String {
-    let line = |(name, rest): (&String, &Option<String>)| match rest {
-        Some(rest) => format!("#undef {name}\n#define {name}{rest}\n"),
-        None => format!("#undef {name}\n"),
-    };
-    macros.iter().map(line).collect()
+#[derive(Hash)]
+pub(super) struct View {
+    /// The headers alone, under the source's macros.
+    pub headers: HostView,
+    /// The source itself, which takes longer, for headers that do not compile without the rest of it.
+    pub source: Option<HostView>,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub(super) enum Role {
+    Whole,
+    /// It sees what the headers show only to the library's own sources. Constants are bound as its users see them.
+    WithoutConstants,
+    /// It is C++, and answers what a C source cannot be asked.
+    BesideC,
 }
 
 /// The views of `headers`. `fallback` serves where no source includes one, and `text` includes those that it is given.
@@ -89,38 +103,62 @@ pub(super) fn of_headers(
     fallback: &HostView,
     text: &dyn Fn(&[PathBuf]) -> String,
 ) -> Result<Views> {
-    let seen = preprocess(nvcc, fallback, &[])?;
-    let words = words_of(&seen.own_files);
+    let with_prelude = |view: &HostView| HostView { text: format!("{PRELUDE}{}", view.text), ..view.clone() };
+    let own_files = preprocess(nvcc, &with_prelude(fallback), &[])?.own_files;
+    let words = words_of(&own_files);
     let tells_cuda_apart = OF_CUDA.iter().any(|name| words.contains(*name));
-    let readings = readings(nvcc, headers, units, &seen.own_files)?;
-    let agreed = agreed_macros(&readings);
-    let (mut all, mut predefined) = (Vec::<HostView>::new(), None::<Macros>);
-    for Reading { unit, included, words: own_words, mut macros } in readings {
-        // A source has no say in the headers that it does not include.
-        macros.extend(agreed.clone().into_iter().filter(|(name, _)| !own_words.contains(name)));
+    let readings = readings(nvcc, headers, units, &own_files)?;
+    let given = given_macros(&readings);
+    let only_value = |(name, values): (&String, &BTreeSet<Option<String>>)| {
+        let value = values.first().filter(|_| values.len() == 1)?;
+        let is_set_by_all =
+            readings.iter().all(|reading| !reading.words.contains(name) || reading.macros.contains_key(name));
+        (is_set_by_all && !marks_the_inside(name, value.as_deref())).then(|| (name.clone(), value.clone()))
+    };
+    let agreed: Macros = given.iter().filter_map(only_value).collect();
+
+    let (mut all, mut predefined) = (Vec::<View>::new(), None::<Macros>);
+    for reading in &readings {
+        let unit = reading.unit;
         // The host compiler alone answers sooner than nvcc does, and alike for a header that does not tell them apart.
-        let language = if unit.language == Language::Cuda && !tells_cuda_apart { Language::Cxx } else { unit.language };
-        let view = |language, headers| HostView {
-            language,
-            arguments: unit.arguments.clone(),
-            text: directives(&macros) + &text(headers),
-        };
-        let as_cpp = view(if language == Language::C { Language::Cxx } else { language }, headers);
-        if !all.contains(&as_cpp) {
+        let language = if unit.language == Language::Cuda && tells_cuda_apart { Language::Cuda } else { Language::Cxx };
+        let view = |language, text| HostView { language, arguments: unit.arguments.clone(), text };
+        let others: Vec<_> = headers.iter().filter(|header| !unit.read.contains(*header)).cloned().collect();
+        // The headers that this source does not include are read under the macros of the sources that do.
+        let mut of_others = agreed.clone();
+        of_others.retain(|name, _| !reading.words.contains(name) && !reading.macros.contains_key(name));
+        let source = format!("{}#include \"{}\"\n", directives(&unit.macros), unit.path.display());
+        let whole_source = view(unit.language, source.clone() + &directives(&of_others) + &text(&others));
+
+        for inside in [false, true].into_iter().filter(|inside| !inside || reading.is_inside()) {
+            let role = if inside { Role::WithoutConstants } else { Role::Whole };
+            let all_headers = PRELUDE.to_owned() + &directives(&of_others) + &reading.text(inside, headers, text);
+            let as_cpp = view(language, all_headers);
             // What a header shows to CUDA sources only may be device code, which bindgen cannot read.
-            let mut own =
-                if language == Language::Cuda { Macros::new() } else { used_predefined(nvcc, &as_cpp, &words)? };
-            own.retain(|name, _| !macros.contains_key(name));
-            keep_common(&mut predefined, own);
-            all.push(as_cpp);
+            if !inside && all.iter().all(|known| known.headers != as_cpp) {
+                let mut own =
+                    if language == Language::Cuda { Macros::new() } else { used_predefined(nvcc, &as_cpp, &words)? };
+                own.retain(|name, _| !reading.macros.contains_key(name));
+                keep_common(&mut predefined, own);
+            }
+            let views = if unit.language == Language::C {
+                let as_c = view(Language::C, reading.text(inside, &reading.included, text));
+                let beside = View { headers: as_cpp, source: None, role: if inside { role } else { Role::BesideC } };
+                vec![beside, View { headers: as_c, source: Some(view(Language::C, source.clone())), role }]
+            } else {
+                vec![View { headers: as_cpp, source: Some(whole_source.clone()), role }]
+            };
+            for view in views {
+                if all.iter().all(|known| known.headers != view.headers || known.role != view.role) {
+                    all.push(view);
+                }
+            }
         }
-        // C has no templates to ask with, so a C source gets both views.
-        all.extend((language == Language::C).then(|| view(language, &included)).filter(|view| !all.contains(view)));
     }
     if all.is_empty() {
-        all.push(fallback.clone());
+        all.push(View { headers: with_prelude(fallback), source: None, role: Role::Whole });
     }
-    Ok(Views { all, agreed, predefined: predefined.unwrap_or_default() })
+    Ok(Views { all, own_files, agreed, given, predefined: predefined.unwrap_or_default() })
 }
 
 /// How one source reads the bound headers.
@@ -130,8 +168,31 @@ struct Reading<'a> {
     included: Vec<PathBuf>,
     /// The identifiers of those headers and of the user's files that they include.
     words: Rc<BTreeSet<String>>,
-    /// The macros among those words that its build or its other files set.
+    /// The macros among those words that its build or its other files set, and those that these macros use.
     macros: Macros,
+    /// The files in its order, each with the macros that are set before it, if some are set between two files.
+    entries: Vec<(PathBuf, Macros)>,
+}
+
+impl Reading<'_> {
+    fn is_inside(&self) -> bool {
+        self.macros.iter().any(|(name, rest)| marks_the_inside(name, rest.as_deref()))
+    }
+
+    /// The text that includes `headers` as the source does. Unless `inside` is set, it does so as a user of the library.
+    fn text(&self, inside: bool, headers: &[PathBuf], include: &dyn Fn(&[PathBuf]) -> String) -> String {
+        let set = |macros: &Macros| {
+            let mut macros = macros.clone();
+            macros.retain(|name, rest| inside || !marks_the_inside(name, rest.as_deref()));
+            directives(&macros)
+        };
+        if self.entries.is_empty() {
+            return set(&self.macros) + &include(headers);
+        }
+        let entries = self.entries.iter().map(|(file, macros)| set(macros) + &include(std::slice::from_ref(file)));
+        let others: Vec<_> = headers.iter().filter(|header| !self.included.contains(header)).cloned().collect();
+        entries.collect::<String>() + &include(&others)
+    }
 }
 
 /// `own_files` are the bound headers and the user's files that they include.
@@ -147,36 +208,46 @@ fn readings<'a>(
         if included.is_empty() {
             continue;
         }
-        let shared: Vec<_> = own_files.iter().filter(|path| unit.read.contains(*path)).cloned().collect();
-        let words = Rc::clone(words_in.entry(shared).or_insert_with_key(|shared| Rc::new(words_of(shared))));
+        let shared: BTreeSet<_> =
+            own_files.iter().filter(|path| unit.read.contains(*path)).chain(&included).cloned().collect();
+        let listed = Vec::from_iter(shared.iter().cloned());
+        let words = Rc::clone(words_in.entry(listed.clone()).or_insert_with(|| Rc::new(words_of(&listed))));
         let others =
-            unit.read.iter().chain([&unit.path]).filter(|path| !own_files.contains(path) && !nvcc.is_system(path));
-        let mut set_elsewhere = BTreeSet::new();
+            unit.read.iter().chain([&unit.path]).filter(|path| !shared.contains(*path) && !nvcc.is_system(path));
+        let mut is_set_elsewhere = false;
         for path in others {
             let names: &Vec<String> = set_in.entry(path).or_insert_with(|| names_set_in(path));
-            set_elsewhere.extend(names.iter().filter(|name| words.contains(*name)).cloned());
+            is_set_elsewhere |= names.iter().any(|name| words.contains(name));
         }
-        let mut macros = unit.macros.clone();
-        if !set_elsewhere.is_empty() {
+        let mut entries = Vec::new();
+        if is_set_elsewhere {
             let text = format!("{}#include \"{}\"\n", directives(&unit.macros), unit.path.display());
             let view = HostView { language: unit.language, arguments: unit.arguments.clone(), text };
-            macros.extend(preprocess(nvcc, &view, &included)?.before_header);
+            entries = preprocess(nvcc, &view, &listed)?.entries;
         }
-        // What the headers' own files define, such as their include guards, they define again in the view.
-        macros
-            .retain(|name, _| words.contains(name) && (unit.macros.contains_key(name) || set_elsewhere.contains(name)));
-        readings.push(Reading { unit, included, words, macros });
+        let mut macros = unit.macros.clone();
+        if let Some((_, first)) = entries.first_mut() {
+            *first = macros.clone().into_iter().chain(first.clone()).collect();
+        }
+        macros.extend(entries.iter().flat_map(|(_, set)| set.clone()));
+        keep_with_uses(&mut macros, |name| words.contains(name));
+        for (_, set) in &mut entries {
+            set.retain(|name, _| macros.contains_key(name));
+        }
+        if entries.iter().skip(1).all(|(_, set)| set.is_empty()) {
+            entries.clear();
+        }
+        readings.push(Reading { unit, included, words, macros, entries });
     }
     Ok(readings)
 }
 
-/// The macros that have one value in all the sources whose headers mention them.
-fn agreed_macros(readings: &[Reading]) -> Macros {
-    let mut agreed: Macros = readings.iter().flat_map(|reading| reading.macros.clone()).collect();
-    agreed.retain(|name, value| {
-        readings.iter().all(|reading| !reading.words.contains(name) || reading.macros.get(name) == Some(value))
-    });
-    agreed
+fn given_macros(readings: &[Reading]) -> BTreeMap<String, BTreeSet<Option<String>>> {
+    let mut given = BTreeMap::<_, BTreeSet<_>>::new();
+    for (name, value) in readings.iter().flat_map(|reading| &reading.macros) {
+        given.entry(name.clone()).or_default().insert(value.clone());
+    }
+    given
 }
 
 /// The one view of a C or C++ source's own declarations.
@@ -184,7 +255,8 @@ pub(super) fn of_source(nvcc: &Nvcc, view: HostView) -> Result<Views> {
     let seen = preprocess(nvcc, &view, &[])?;
     let (words, mut predefined) = (words_of(&seen.own_files), seen.predefined);
     predefined.retain(|name, _| words.contains(name));
-    Ok(Views { all: vec![view], agreed: Macros::new(), predefined })
+    let all = vec![View { headers: view, source: None, role: Role::Whole }];
+    Ok(Views { all, own_files: seen.own_files, agreed: Macros::new(), given: BTreeMap::new(), predefined })
 }
 
 fn used_predefined(nvcc: &Nvcc, view: &HostView, words: &BTreeSet<String>) -> Result<Macros> {
@@ -207,56 +279,50 @@ fn keep_common(common: &mut Option<Macros>, next: Macros) {
     }
 }
 
-/// Every identifier in these files. A word in a comment can only cause a needless check.
-fn words_of(paths: &[PathBuf]) -> BTreeSet<String> {
-    let texts: Vec<_> = paths.iter().filter_map(|path| files::read_text(path).ok()).collect();
-    let words: BTreeSet<_> =
-        texts.iter().flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')).collect();
-    words.into_iter().map(str::to_owned).collect()
-}
-
-/// The name and the rest of a `#define` or an `#undef` line.
-fn macro_line(line: &str) -> Option<(&str, Option<&str>)> {
-    let directive = line.trim_start().strip_prefix('#')?.trim_start();
-    let (rest, is_definition) = directive
-        .strip_prefix("define")
-        .map(|rest| (rest, true))
-        .or(directive.strip_prefix("undef").map(|rest| (rest, false)))?;
-    let rest = rest.trim_start();
-    let (name, value) = rest.split_at(rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len()));
-    Some((name, is_definition.then_some(value.trim_end())))
-}
-
-fn names_set_in(path: &Path) -> Vec<String> {
-    files::read_text(path).unwrap_or_default().lines().filter_map(macro_line).map(|(name, _)| name.to_owned()).collect()
-}
-
-/// Preprocesses a view through the cache, noting the macros at the first of `headers`.
-fn preprocess(nvcc: &Nvcc, view: &HostView, headers: &[PathBuf]) -> Result<Seen> {
+/// Preprocesses a view through the cache, noting how it enters the `wanted` files.
+fn preprocess(nvcc: &Nvcc, view: &HostView, wanted: &[PathBuf]) -> Result<Seen> {
     let tracking = exec::Source { path: "", variant: &view.text, search_path: &nvcc.search_path };
-    let tracked = nvcc.executor.cache.memoize_tracked(&(&nvcc.tool, view, headers), &tracking, |_| {
+    let tracked = nvcc.executor.cache.memoize_tracked(&(&nvcc.tool, view, wanted), &tracking, |_| {
         let (text, read) = view.preprocess(nvcc)?;
         let whole = |path: &Path| files::tidy(&nvcc.root().join(path));
         let own_files = read.iter().filter(|path| !nvcc.is_system(path)).map(|path| whole(path)).collect();
-        let mut seen = Seen { own_files, predefined: Macros::new(), before_header: Macros::new() };
-        let (mut is_predefined, mut is_own) = (false, false);
+        let mut seen = Seen { own_files, predefined: Macros::new(), entries: Vec::new() };
+        let (mut place, mut places, mut entered, mut set) =
+            (Place::Predefined, HashMap::new(), BTreeSet::new(), Macros::new());
+        // A system header between two wanted files leaves this set.
+        let mut is_inside_wanted = false;
         for line in text.lines().filter(|line| line.starts_with('#')) {
             if let Some(file) = marked_file(line) {
-                (is_predefined, is_own) =
-                    (file.starts_with('<'), !headers.is_empty() && !file.starts_with('<') && !nvcc.is_system(file));
-                if is_own && headers.contains(&whole(file.as_ref())) {
-                    break;
+                place = *places.entry(file).or_insert_with(|| match file {
+                    _ if file.starts_with('<') => Place::Predefined,
+                    _ if wanted.contains(&whole(file.as_ref())) => Place::Wanted,
+                    _ if nvcc.is_system(file) => Place::System,
+                    _ => Place::Other,
+                });
+                if place == Place::Wanted && entered.insert(file) && !is_inside_wanted {
+                    seen.entries.push((whole(file.as_ref()), std::mem::take(&mut set)));
                 }
+                is_inside_wanted = place == Place::Wanted || is_inside_wanted && place == Place::System;
             } else if let Some((name, value)) = macro_line(line) {
-                if is_predefined && follows_flags(name) {
-                    seen.predefined.insert(name.to_owned(), value.map(str::to_owned));
-                } else if is_own {
-                    seen.before_header.insert(name.to_owned(), value.map(str::to_owned));
+                match place {
+                    Place::Predefined if follows_flags(name) => &mut seen.predefined,
+                    Place::Other => &mut set,
+                    _ => continue,
                 }
+                .insert(name.to_owned(), value.map(str::to_owned));
             }
         }
         Ok((seen, read))
     })?;
     nvcc.executor.watch(&tracked.watched);
     Ok(tracked.value)
+}
+
+/// The kind of file that a line of preprocessed text comes from.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Predefined,
+    Wanted,
+    System,
+    Other,
 }

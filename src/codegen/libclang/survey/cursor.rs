@@ -133,7 +133,25 @@ impl<'u> Cursor<'u> {
 
     /// Whether a function has a symbol that a library must define.
     pub fn is_exported(self) -> bool {
-        unsafe { clang_Cursor_isFunctionInlined(self.0) == 0 && clang_getCursorLinkage(self.0) == CXLinkage_External }
+        unsafe { clang_Cursor_isFunctionInlined(self.0) == 0 && self.has_external_linkage() }
+    }
+
+    pub fn has_external_linkage(self) -> bool {
+        unsafe { clang_getCursorLinkage(self.0) == CXLinkage_External }
+    }
+
+    pub fn is_thread_local(self) -> bool {
+        unsafe { clang_getCursorTLSKind(self.0) != CXTLS_None }
+    }
+
+    /// Whether it is a virtual function or a virtual base.
+    pub fn is_virtual(self) -> bool {
+        unsafe { clang_CXXMethod_isVirtual(self.0) != 0 || clang_isVirtualBase(self.0) != 0 }
+    }
+
+    /// Whether it is a default constructor that has a body of its own.
+    pub fn is_own_default_constructor(self) -> bool {
+        unsafe { clang_CXXConstructor_isDefaultConstructor(self.0) != 0 && clang_CXXMethod_isDefaulted(self.0) == 0 }
     }
 
     pub fn is_function_like_macro(self) -> bool {
@@ -198,10 +216,14 @@ impl<'u> Type<'u> {
         all.into_iter().map(|cursor| Cursor(cursor, PhantomData)).collect()
     }
 
+    /// All that a record declares, its bases included.
+    pub fn members(self) -> Vec<Cursor<'u>> {
+        Cursor::<'u>(unsafe { clang_getTypeDeclaration(self.0) }, PhantomData).children()
+    }
+
     /// A record's direct bases.
     pub fn bases(self) -> Vec<Self> {
-        let declaration = Cursor::<'u>(unsafe { clang_getTypeDeclaration(self.0) }, PhantomData);
-        let bases = declaration.children().into_iter().filter(|child| child.kind() == CXCursor_CXXBaseSpecifier);
+        let bases = self.members().into_iter().filter(|child| child.kind() == CXCursor_CXXBaseSpecifier);
         bases.map(|base| base.ty().canonical()).collect()
     }
 }

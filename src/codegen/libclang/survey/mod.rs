@@ -25,6 +25,14 @@ pub(super) struct Survey {
     pub types: BTreeMap<String, TypeDeclaration>,
     /// The functions by their symbol.
     pub functions: HashMap<String, FunctionDeclaration>,
+    /// The names of the bound files' functions that have several overloads.
+    pub overloaded: BTreeSet<String>,
+    /// The variables by their symbol.
+    pub variables: HashMap<String, VariableDeclaration>,
+    /// The result and the parameters of each function to which a typedef, a variable or a field points.
+    pub callbacks: Vec<(Holder, Vec<Value>)>,
+    /// The user's class templates that have a member initialiser or a default constructor, by bindgen's name.
+    pub initialised_templates: BTreeSet<String>,
     /// The C++ name of each variable and enumerator, by bindgen's name for its enum, if it has one, and for itself.
     pub constants: HashMap<(Option<String>, String), String>,
     /// The object-like macros of the bound files, in their order, each with whether it could be an expression.
@@ -49,6 +57,31 @@ pub(super) struct FieldDeclaration {
     pub name: String,
     pub ty: String,
     pub is_bit_field: bool,
+}
+
+pub(super) struct VariableDeclaration {
+    pub name: String,
+    pub storage: Storage,
+    pub is_enum: bool,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Storage {
+    Exported,
+    ThreadLocal,
+    /// Each source that uses the variable has its own copy, if any.
+    InHeader,
+}
+
+/// What holds a pointer to a function.
+pub(super) enum Holder {
+    Typedef(String),
+    /// A variable, by its symbol.
+    Variable(String),
+    Field {
+        of: String,
+        name: String,
+    },
 }
 
 pub(super) struct FunctionDeclaration {
@@ -78,9 +111,12 @@ pub(super) fn run(request: &Request) -> Survey {
         survey: Survey::default(),
         verdicts: HashMap::new(),
         macros: HashMap::new(),
+        symbols: HashMap::new(),
     };
     walker.walk(unit.root(), &[]);
-    let names = crate::base::distinct(walker.survey.macros.iter().map(|(name, _)| name.clone()));
+    let names = crate::base::distinct(
+        walker.survey.macros.iter().map(|(name, _)| name.clone()).chain(request.possible_macros.clone()),
+    );
     walker.survey.macros =
         names.into_iter().map(|name| (name.clone(), walker.could_be_expression(&name, &mut Vec::new()))).collect();
     walker.survey
@@ -95,6 +131,8 @@ struct Walker<'a> {
     verdicts: HashMap<String, bool>,
     /// The last definition of every macro.
     macros: HashMap<String, Cursor<'a>>,
+    /// The first symbol that each of the bound files' function names was declared with.
+    symbols: HashMap<String, String>,
 }
 
 impl<'a> Walker<'a> {
@@ -120,6 +158,12 @@ impl<'a> Walker<'a> {
             }
             let (is_bound, path) = (self.is_bound(cursor), [scope, std::slice::from_ref(&name)].concat());
             let qualified = path.join("::");
+            if is_bound && (kind == CXCursor_FunctionDecl || kind == CXCursor_FunctionTemplate) {
+                let symbol = if kind == CXCursor_FunctionDecl { cursor.symbol() } else { String::new() };
+                if *self.symbols.entry(qualified.clone()).or_insert_with(|| symbol.clone()) != symbol {
+                    self.survey.overloaded.insert(qualified.clone());
+                }
+            }
             let mut omit =
                 |reason: &str| self.survey.unsupported.extend(is_bound.then(|| NotBound::new(&qualified, reason)));
             match kind {
@@ -149,8 +193,9 @@ impl<'a> Walker<'a> {
                     let declaration = FunctionDeclaration { name: qualified, values, is_variadic: ty.is_variadic() };
                     self.survey.functions.insert(cursor.symbol(), declaration);
                 }
-                CXCursor_VarDecl if is_bound => {
-                    self.survey.constants.insert((None, path.join("_")), qualified);
+                CXCursor_VarDecl if is_bound => self.add_variable(cursor, &path),
+                CXCursor_ClassTemplate if !cursor.is_in_system_header() && self.has_initialiser(cursor) => {
+                    self.survey.initialised_templates.insert(path.join("_"));
                 }
                 CXCursor_StructDecl | CXCursor_ClassDecl | CXCursor_UnionDecl | CXCursor_EnumDecl
                     if cursor.is_definition() =>
@@ -158,6 +203,13 @@ impl<'a> Walker<'a> {
                     self.add_tagged(cursor, scope);
                 }
                 CXCursor_TypedefDecl | CXCursor_TypeAliasDecl => {
+                    self.add_callback(Holder::Typedef(path.join("_")), cursor);
+                    // `sizeof` says nothing about what bindgen makes of these.
+                    let unsized_kinds =
+                        [CXType_FunctionProto, CXType_FunctionNoProto, CXType_LValueReference, CXType_RValueReference];
+                    if unsized_kinds.contains(&cursor.ty().canonical().kind()) {
+                        continue;
+                    }
                     let aliased = Some(cursor.ty().canonical().spelling());
                     let (is_global, fields, pointers) = (scope.is_empty(), Vec::new(), None);
                     let declaration =
@@ -168,6 +220,36 @@ impl<'a> Walker<'a> {
                 _ => {}
             }
         }
+    }
+
+    fn add_variable(&mut self, cursor: Cursor<'a>, path: &[String]) {
+        let tokens = self.unit.tokens(cursor);
+        let is_inline =
+            tokens.iter().take_while(|token| *token != "=").any(|token| token == "inline" || token == "constexpr");
+        let storage = match cursor.is_thread_local() {
+            true => Storage::ThreadLocal,
+            false if is_inline || !cursor.has_external_linkage() => Storage::InHeader,
+            false => Storage::Exported,
+        };
+        let is_enum = cursor.ty().canonical().kind() == CXType_Enum;
+        self.survey.constants.insert((None, path.join("_")), path.join("::"));
+        self.survey.variables.insert(cursor.symbol(), VariableDeclaration { name: path.join("::"), storage, is_enum });
+        self.add_callback(Holder::Variable(cursor.symbol()), cursor);
+    }
+
+    fn add_callback(&mut self, holder: Holder, declaration: Cursor) {
+        let values = Value::of_callback(declaration.ty());
+        if !values.is_empty() {
+            self.survey.callbacks.push((holder, values));
+        }
+    }
+
+    fn has_initialiser(&self, class: Cursor) -> bool {
+        class.children().into_iter().any(|member| match member.kind() {
+            CXCursor_Constructor => member.is_own_default_constructor(),
+            CXCursor_FieldDecl => self.unit.tokens(member).iter().any(|token| token == "=" || token == "{"),
+            _ => false,
+        })
     }
 
     /// Notes a struct, a union or an enum, and what is declared inside it.
@@ -191,6 +273,9 @@ impl<'a> Walker<'a> {
             self.walk(cursor, if self.is_c { scope } else { &path });
         }
         if own_name.is_some() {
+            for field in ty.fields() {
+                self.add_callback(Holder::Field { of: path.join("_"), name: field.name() }, field);
+            }
             let field = |field: Cursor| FieldDeclaration {
                 name: field.name(),
                 ty: field.ty().canonical().spelling(),

@@ -36,7 +36,20 @@ impl Value {
         if ty.kind() == CXType_Pointer && ty.pointee().kind() == CXType_FunctionProto {
             value.callback = ty.pointee().signature().into_iter().map(Self::of).collect();
         }
+        // bindgen takes the rows of C's `float m[n][n]` for pointers.
+        value.is_exotic |= ty.kind() == CXType_Pointer && ty.pointee().kind() == CXType_VariableArray;
         value
+    }
+
+    /// The result and the parameters of the function that a stored value leads to, through any arrays and pointers.
+    pub(super) fn of_callback(ty: Type) -> Vec<Self> {
+        let ty = ty.canonical();
+        match ty.kind() {
+            CXType_FunctionProto => ty.signature().into_iter().map(Self::of).collect(),
+            CXType_Pointer | CXType_LValueReference => Self::of_callback(ty.pointee()),
+            CXType_ConstantArray | CXType_IncompleteArray => Self::of_callback(ty.element().0),
+            _ => Vec::new(),
+        }
     }
 
     /// Counts in `copies` values of a type, and returns how many scalars they hold.
@@ -65,7 +78,8 @@ impl Value {
     }
 }
 
-/// The path to each pointer in a value of this type, as in `.inner.names[1]`. Returns `None` if there are too many.
+/// The path to each pointer in a value of this type, as in `.inner.names[1]`. Returns `None` if there are too many,
+/// or if one has no name, as that to a virtual table has none.
 pub(super) fn pointer_paths(ty: Type) -> Option<Vec<String>> {
     let ty = ty.canonical();
     let mut paths = Vec::new();
@@ -78,6 +92,7 @@ pub(super) fn pointer_paths(ty: Type) -> Option<Vec<String>> {
                 paths.extend((0..length.min(MOST_POINTERS as u64 + 1)).map(|index| format!("[{index}]{inner}")));
             }
         }
+        CXType_Record if ty.members().into_iter().any(|member| member.is_virtual()) => return None,
         CXType_Record => {
             for base in ty.bases() {
                 paths.extend(pointer_paths(base)?);

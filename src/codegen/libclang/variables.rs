@@ -1,0 +1,49 @@
+//! Removes each variable that Rust could not reach through its symbol.
+
+use super::interview::Interview;
+use super::output::Output;
+use super::survey::{Storage, Survey, VariableDeclaration};
+use crate::codegen::Generated;
+use crate::interface::{HostQuestion, NotBound, Number};
+use syn::{ForeignItemStatic, Item};
+
+/// A constant of an enum's type has no symbol, but the compiler can say its value.
+fn value_question(variable: &VariableDeclaration) -> Option<HostQuestion> {
+    let question = HostQuestion::Number(format!("(__underlying_type(decltype({0}))){0}", variable.name));
+    (variable.is_enum && variable.storage == Storage::InHeader).then_some(question)
+}
+
+pub(super) fn questions(survey: &Survey, output: &Output) -> Vec<HostQuestion> {
+    output.variables().filter_map(|(_, symbol, _)| value_question(survey.variables.get(&symbol)?)).collect()
+}
+
+pub(super) fn review(survey: &Survey, interview: &Interview, output: &mut Output, generated: &mut Generated) {
+    let all: Vec<_> = output.variables().map(|(index, symbol, item)| (index, symbol, item.clone())).collect();
+    for (index, symbol, item) in all {
+        let Some(variable) = survey.variables.get(&symbol) else { continue };
+        if let Some(constant) = as_constant(variable, &item, interview, output) {
+            output.items_mut()[index] = constant;
+        } else if variable.storage == Storage::ThreadLocal {
+            let reason = "it is thread-local, which Rust cannot declare; add a function that returns its address";
+            generated.refused.push(NotBound::new(&variable.name, reason));
+            output.remove(index);
+        } else if variable.storage == Storage::InHeader {
+            let reason =
+                "it is an inline or static variable that is no plain number, so the library has no symbol for it";
+            generated.unsupported.push(NotBound::new(&variable.name, reason));
+            output.remove(index);
+        }
+    }
+}
+
+fn as_constant(
+    variable: &VariableDeclaration,
+    item: &ForeignItemStatic,
+    interview: &Interview,
+    output: &Output,
+) -> Option<Item> {
+    let [answer] = interview.answers(&value_question(variable)?) else { return None };
+    let Number::Integer { value, .. } = answer.number()? else { return None };
+    let (name, ty) = (&item.ident, output.enum_name(&item.ty)?);
+    syn::parse_str(&format!("pub const {name}: {ty} = {ty}({value});")).ok()
+}
