@@ -26,8 +26,10 @@ pub(super) struct State {
     pub read: BTreeSet<PathBuf>,
     /// Hashes of the files that were read and did not change meanwhile.
     pub contents: BTreeMap<PathBuf, String>,
+    /// The files that the build rules start from. They include the inputs of custom commands.
+    pub inputs: BTreeSet<PathBuf>,
 }
-codec! { struct State { configuration, finished, started, ended, description, files, read, contents } }
+codec! { struct State { configuration, finished, started, ended, description, files, read, contents, inputs } }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Work {
@@ -43,7 +45,17 @@ impl State {
     pub fn starting(configuration: Key, started: SystemTime, earlier: Option<Self>) -> Self {
         let (description, read) = earlier.map(|old| (old.description, old.read)).unwrap_or_default();
         let (files, contents) = (BTreeMap::new(), BTreeMap::new());
-        Self { configuration, finished: false, started, ended: None, description, files, read, contents }
+        Self {
+            configuration,
+            finished: false,
+            started,
+            ended: None,
+            description,
+            files,
+            read,
+            contents,
+            inputs: BTreeSet::new(),
+        }
     }
 
     pub fn load(path: &Path) -> Option<Self> {
@@ -66,7 +78,7 @@ impl State {
                 Err(_) => Work::Configure,
                 _ if self.description.cmake_files.contains(path) => Work::Configure,
                 // Some object may be newer than this file, and yet made from its old content.
-                Ok(date) if self.ended.is_none_or(|ended| date <= ended && self.read.contains(path)) => {
+                Ok(date) if self.ended.is_none_or(|ended| date <= ended && self.is_built_from(path)) => {
                     // conda and uv mark a toolkit's headers as changed whenever they link them somewhere else.
                     let is_same = self.contents.get(path).is_some_and(|old| hash(path).as_ref() == Some(old));
                     if is_same { Work::Nothing } else { Work::Everything }
@@ -81,6 +93,10 @@ impl State {
             && self.description.targets.iter().flat_map(|target| &target.artifacts).all(|path| path.exists());
         let unfinished = (!intact).then(|| (Work::Build, "the last build did not finish, or a library is gone".into()));
         added.chain(changed).chain(unfinished).max().unwrap_or((Work::Nothing, String::new()))
+    }
+
+    fn is_built_from(&self, path: &Path) -> bool {
+        self.read.contains(path) || self.inputs.contains(path)
     }
 
     /// `configure_file` renews the permissions of what it keeps among the sources, which is no edit.
@@ -101,7 +117,7 @@ impl State {
             let hash = hash(path)?;
             (self.files.get(path)?.as_ref()? == &stamp(path)?).then(|| (path.clone(), hash))
         };
-        self.contents = self.read.iter().filter_map(steady).collect();
+        self.contents = self.read.union(&self.inputs).filter_map(steady).collect();
     }
 
     /// Notes the files that are not known yet. One that changed during the build stays unknown.

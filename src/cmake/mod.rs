@@ -5,6 +5,7 @@ mod configure;
 mod dependencies;
 mod find_cuda;
 mod freshness;
+mod inputs;
 mod link;
 mod program;
 mod reply;

@@ -3,7 +3,7 @@
 use super::configure::Configuration;
 use super::freshness::{State, Work};
 use super::reply::{self, Description};
-use super::{Project, dependencies};
+use super::{Project, dependencies, inputs};
 use crate::base::codec::Codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::nearest;
@@ -44,7 +44,9 @@ impl Project<'_> {
                     state.note(&self.tree(Some(&state.description))?);
                     self.remove_shared_libraries(&state.description);
                 }
-                state.note(&self.linked_from_outside(&state.description));
+                let linked = self.linked_from_outside(&state.description);
+                state.inputs = self.inputs_of_rules(&state.description, &linked);
+                state.note(linked.iter().chain(&state.inputs.clone()));
                 self.compile_and_record(&mut state, &path)?;
                 state
             }
@@ -110,7 +112,19 @@ impl Project<'_> {
             .collect()
     }
 
-    /// Has them linked again. No build tool notices a library from outside that is named with `-l`, or has an old date.
+    /// The files that the targets' rules start from, such as a custom command's `DEPENDS`.
+    ///
+    /// The `linked` files are left out, because a change to one calls only for a new link.
+    fn inputs_of_rules(&self, description: &Description, linked: &[PathBuf]) -> BTreeSet<PathBuf> {
+        let names: Vec<_> = description.targets.iter().map(|target| target.name.as_str()).collect();
+        let mut found = inputs::of_targets(&self.build_dir(), &names, self.build_type());
+        found.retain(|file| !file.starts_with(&self.folder) && !linked.contains(file));
+        found
+    }
+
+    /// Removes the project's shared libraries, so that the build links them again.
+    ///
+    /// No build tool notices a change to a library from outside that is named with `-l`, or that has an old date.
     fn remove_shared_libraries(&self, description: &Description) {
         let shared = description.targets.iter().filter(|target| target.is_shared).flat_map(|target| &target.artifacts);
         for real in shared.filter_map(|path| path.canonicalize().ok()) {

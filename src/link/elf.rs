@@ -2,13 +2,15 @@
 //!
 //! A crate for this would add to every user's build, and `objcopy` is not installed everywhere.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 const SECTION_HEADER: usize = 64;
 const SYMBOL: usize = 24;
+const RELOCATION: usize = 24;
 
 // The types of sections.
 const SYMBOL_TABLE: usize = 2;
+const RELOCATIONS: usize = 4;
 const NO_BITS: usize = 8;
 const GROUP: usize = 17;
 const WIDE_INDICES: usize = 18;
@@ -37,6 +39,8 @@ pub(crate) struct Elf<'a> {
 pub(crate) struct Section<'a> {
     pub name: &'a str,
     pub content: &'a [u8],
+    /// Its size in memory. A section of zeros has that, but no content.
+    size: usize,
     ty: usize,
     flags: usize,
     link: usize,
@@ -134,10 +138,14 @@ impl<'a> Elf<'a> {
         self.sections.iter().find(|section| section.ty == ty)
     }
 
+    /// The symbols that it offers to other objects, or needs from them.
+    pub fn globals(&self) -> impl Iterator<Item = &Symbol<'a>> {
+        self.symbols.iter().filter(|symbol| !symbol.is_local())
+    }
+
     /// Each symbol that other objects can refer to, with the section that defines it.
     pub fn definitions(&self) -> impl Iterator<Item = (&Symbol<'a>, &Section<'a>)> {
-        let global = self.symbols.iter().filter(|symbol| !symbol.is_local());
-        global.filter_map(|symbol| Some((symbol, &self.sections[symbol.section?])))
+        self.globals().filter_map(|symbol| Some((symbol, &self.sections[symbol.section?])))
     }
 
     /// A variable's first value. It is empty for one that starts as zeros.
@@ -146,20 +154,49 @@ impl<'a> Elf<'a> {
         content.get(symbol.offset..symbol.offset.saturating_add(symbol.size)).unwrap_or_default()
     }
 
-    /// The object with `suffix` added to these names, and to the names of the groups that define them.
+    /// A hash of what the object puts into the program. Debug information and temporary files' names do not count.
+    pub fn fingerprint(&self) -> Option<String> {
+        // Debug information shifts the sections' indices, so only the loaded sections are counted.
+        let loaded = self.sections.iter().enumerate().filter(|(_, section)| section.is_loaded());
+        let ranks: BTreeMap<_, _> = loaded.clone().enumerate().map(|(rank, (index, _))| (index, rank)).collect();
+        let describe = |symbol: &Symbol| {
+            let name = if symbol.is_local() { "" } else { symbol.name };
+            let rank = symbol.section.and_then(|index| ranks.get(&index));
+            format!("{name} {} {rank:?} {} {}\n", symbol.binding, symbol.offset, symbol.size)
+        };
+        let mut hasher = blake3::Hasher::new();
+        for (_, section) in loaded {
+            hasher.update(&section.size.to_le_bytes()).update(section.content);
+        }
+        for table in self.sections.iter().filter(|section| section.ty == RELOCATIONS) {
+            let Some(rank) = ranks.get(&table.info) else { continue };
+            hasher.update(&rank.to_le_bytes());
+            for entry in table.content.chunks_exact(RELOCATION) {
+                // An entry holds a place, a type, the index of a symbol and an addend.
+                let symbol = self.symbols.get(number(entry, 12, 4)?)?;
+                hasher.update(&entry[..12]).update(describe(symbol).as_bytes()).update(&entry[16..]);
+            }
+        }
+        hasher.update(self.globals().map(describe).collect::<String>().as_bytes());
+        Some(hasher.finalize().to_string())
+    }
+
+    /// The object with a suffix added to each of these names, and to the names of the groups that define them.
     ///
     /// Each definition stays reachable under its old name too, as a weak symbol.
-    pub fn renamed(&self, names: &BTreeSet<&str>, suffix: &str) -> Option<Vec<u8>> {
-        let is_named = |symbol: &Symbol| !symbol.is_local() && names.contains(symbol.name);
-        let mut chosen: BTreeSet<_> = (0..self.symbols.len()).filter(|index| is_named(&self.symbols[*index])).collect();
+    pub fn renamed(&self, suffixes: &BTreeMap<String, String>) -> Option<Vec<u8>> {
+        let global = self.symbols.iter().enumerate().filter(|(_, symbol)| !symbol.is_local());
+        let mut chosen: BTreeMap<_, _> =
+            global.filter_map(|(index, symbol)| Some((index, suffixes.get(symbol.name)?))).collect();
         if chosen.is_empty() {
             return Some(self.bytes.to_vec());
         }
-        let homes: BTreeSet<_> = chosen.iter().filter_map(|index| self.symbols[*index].section).collect();
+        let homes: BTreeMap<_, _> =
+            chosen.iter().filter_map(|(index, suffix)| Some((self.symbols[*index].section?, *suffix))).collect();
         for group in self.sections.iter().filter(|section| section.ty == GROUP) {
             let mut members = group.content.chunks_exact(4).skip(1).filter_map(|entry| number(entry, 0, 4));
-            if members.any(|member| homes.contains(&member)) {
-                chosen.insert(group.info);
+            if let Some(suffix) = members.find_map(|member| homes.get(&member)) {
+                chosen.insert(group.info, suffix);
             }
         }
 
@@ -167,7 +204,7 @@ impl<'a> Elf<'a> {
         let strings = &self.sections[table.link];
         let (mut entries, mut text) = (table.content.to_vec(), strings.content.to_vec());
         let mut indices = wide.map(|section| section.content.to_vec());
-        for index in chosen {
+        for (index, suffix) in chosen {
             let (symbol, at) = (self.symbols.get(index)?, index * SYMBOL);
             if symbol.section.is_some() && !symbol.is_local() {
                 let alias = entries.len();
@@ -217,6 +254,7 @@ fn sections(bytes: &[u8]) -> Option<Vec<Section<'_>>> {
         Some(Section {
             name: string(names, number(header, 0, 4)?)?,
             content: content(header)?,
+            size: number(header, 32, 8)?,
             ty: number(header, 4, 4)?,
             flags: number(header, 8, 8)?,
             link: number(header, 40, 4)?,

@@ -6,6 +6,7 @@
 
 use super::archive::{self, Member};
 use super::elf::Elf;
+use super::sharing::{Sharing, Suffixes};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::identifier::is_identifier;
 use crate::base::messages::Messages;
@@ -33,7 +34,8 @@ pub(crate) struct Isolation<'a> {
 struct Definitions {
     module: String,
     sources: BTreeSet<PathBuf>,
-    objects: BTreeSet<String>,
+    /// How each object was renamed, by its fingerprint.
+    objects: BTreeMap<String, Suffixes>,
     strong: BTreeSet<String>,
     /// The variables that are defined inline or in a template.
     variables: BTreeMap<String, Variable>,
@@ -43,7 +45,8 @@ struct Variable {
     size: usize,
     /// A hash of the first value's bytes, which say nothing about where its addresses point.
     value: String,
-    is_constant_with_addresses: bool,
+    /// Whether it is a constant that holds addresses, or gets its value at run time. Its bytes then prove little.
+    is_opaque: bool,
 }
 
 /// The ordinary functions and variables that a module defines differently from an earlier one, each with that module.
@@ -76,70 +79,88 @@ impl Isolation<'_> {
         if objects.iter().flat_map(|object| &object.sections).any(|section| section.name.starts_with(".gnu.lto_")) {
             return None;
         }
-        let fingerprints: Vec<_> = objects.iter().map(fingerprint).collect();
-        let (own, mut earlier) = (self.definitions(&objects, &fingerprints), locked(&EARLIER));
-        let clashes = clashes(&objects, &fingerprints, &earlier, self.is_whole);
-        let variables = self.private_variables(&own, &earlier);
-        let mut private: BTreeSet<_> = objects.iter().flat_map(always_private).collect();
-        private.extend(clashes.0.keys().chain(&variables).map(String::as_str));
+        let fingerprints = objects.iter().map(Elf::fingerprint).collect::<Option<Vec<_>>>()?;
+        let (mut own, mut earlier) = (self.definitions(&objects), locked(&EARLIER));
+        let owner = |name: &String| earlier.iter().find(|other| other.strong.contains(name));
+        let repeated: BTreeMap<_, _> =
+            own.strong.iter().filter_map(|name| Some((name, &owner(name)?.module))).collect();
+        let private = repeated.keys().copied().chain(doubtful_variables(&own, &earlier));
+        let private = private.flat_map(|name| with_companions(name)).collect();
+        let lenders = if self.is_whole { &[][..] } else { &earlier[..] };
+        let copies_of = |hash: &String| lenders.iter().filter_map(|other| other.objects.get(hash)).collect();
+        let copies: Vec<_> = fingerprints.iter().map(copies_of).collect();
 
         // Demanglers and debuggers read a suffix of this form as that of a function's clone.
         let number = u64::from_str_radix(&files::content_hash(self.identity.as_bytes())[..10], 16).ok()?;
-        let (suffix, mut parsed) = (format!(".cudagen.{number}"), objects.iter());
-        let mut rewritten = Vec::new();
+        let suffix = format!(".cudagen.{number}");
+        let sharing = Sharing::decide(&objects, &copies, &private, &suffix);
+        self.explain_shared_variables(&own, &earlier, &sharing);
+        let clashing = repeated.into_iter().filter(|(name, _)| sharing.suffix_of(name).is_some());
+        let clashes = Clashes(clashing.map(|(name, module)| (name.clone(), module.clone())).collect());
+        let suffixes: Vec<_> = (0..objects.len()).map(|index| sharing.suffixes(index)).collect();
+
+        let (mut rewritten, mut parsed) = (Vec::new(), objects.iter().zip(&suffixes));
         for members in &archives {
             let mut renamed: Vec<Member> = members.clone();
             for member in renamed.iter_mut().filter(|member| member.is_file()) {
-                member.content = parsed.next()?.renamed(&private, &suffix)?.into();
+                let (object, suffixes) = parsed.next()?;
+                member.content = object.renamed(suffixes)?.into();
             }
             rewritten.push(archive::assemble(&renamed)?);
         }
+        own.objects = fingerprints.into_iter().zip(suffixes).collect();
         earlier.push(own);
         Some((rewritten, clashes))
     }
 
-    fn definitions(&self, objects: &[Elf], fingerprints: &[String]) -> Definitions {
+    fn definitions(&self, objects: &[Elf]) -> Definitions {
         let (module, sources) = (self.module.to_owned(), self.sources.clone());
-        let mut all =
-            Definitions { module, sources, objects: fingerprints.iter().cloned().collect(), ..Definitions::default() };
+        let mut all = Definitions { module, sources, ..Definitions::default() };
+        let defined = || objects.iter().flat_map(Elf::definitions);
+        let guards: BTreeSet<_> = defined().filter_map(|(symbol, _)| symbol.name.strip_prefix("_ZGV")).collect();
         for object in objects {
             for (symbol, section) in object.definitions() {
                 if symbol.is_strong() {
                     all.strong.insert(symbol.name.to_owned());
                 } else if section.is_in_group() && !section.is_code() && is_variable(symbol.name) {
                     let value = files::content_hash(object.initial_value(symbol));
-                    let is_constant_with_addresses = section.name.starts_with(".data.rel.ro");
-                    let variable = Variable { size: symbol.size, value, is_constant_with_addresses };
-                    all.variables.insert(symbol.name.to_owned(), variable);
+                    let is_opaque =
+                        section.name.starts_with(".data.rel.ro") || guards.contains(encoding(symbol.name).as_str());
+                    all.variables.insert(symbol.name.to_owned(), Variable { size: symbol.size, value, is_opaque });
                 }
             }
         }
         all
     }
 
-    /// An inline variable is how a header shares state on purpose, so it stays shared unless there is reason to
-    /// doubt that. The modules may give it different first values. Or they may compile the same source, while the
-    /// variable belongs to a template or holds addresses.
-    fn private_variables(&self, own: &Definitions, earlier: &[Definitions]) -> BTreeSet<String> {
-        let mut private = BTreeSet::new();
-        for other in earlier {
-            let are_twins = !own.sources.is_disjoint(&other.sources);
-            for (name, value) in &own.variables {
-                let Some(theirs) = other.variables.get(name) else { continue };
-                let readable = demangled(name);
-                let is_standard = readable.starts_with("std::") || readable.starts_with("__gnu_cxx::");
-                let may_differ = !is_standard && (readable.contains('<') || value.is_constant_with_addresses);
-                if theirs.size != value.size || theirs.value != value.value || are_twins && may_differ {
-                    // A guard records whether its variable has been initialised.
-                    private.extend([name.clone(), name.replacen("_Z", "_ZGV", 1)]);
-                } else if !is_standard {
-                    self.messages
-                        .explain(self.module, format_args!("shares `{readable}` with module `{}`", other.module));
-                }
+    fn explain_shared_variables(&self, own: &Definitions, earlier: &[Definitions], sharing: &Sharing) {
+        for name in own.variables.keys().filter(|name| sharing.suffix_of(name).is_none()) {
+            let Some(other) = earlier.iter().find(|other| other.variables.contains_key(name)) else { continue };
+            let readable = demangled(name);
+            if !is_standard(&readable) {
+                self.messages.explain(self.module, format_args!("shares `{readable}` with module `{}`", other.module));
             }
         }
-        private
     }
+}
+
+/// An inline variable is how a header shares state on purpose, so it stays shared unless there is reason to
+/// doubt that. The modules may give it different first values. Or they may compile the same source, while the
+/// variable belongs to a template or its bytes do not show its value.
+fn doubtful_variables<'a>(own: &'a Definitions, earlier: &[Definitions]) -> Vec<&'a String> {
+    let mut doubtful = Vec::new();
+    for other in earlier {
+        let are_twins = !own.sources.is_disjoint(&other.sources);
+        for (name, ours) in &own.variables {
+            let Some(theirs) = other.variables.get(name) else { continue };
+            let readable = demangled(name);
+            let may_differ = !is_standard(&readable) && (readable.contains('<') || ours.is_opaque || theirs.is_opaque);
+            if theirs.size != ours.size || theirs.value != ours.value || are_twins && may_differ {
+                doubtful.push(name);
+            }
+        }
+    }
+    doubtful
 }
 
 impl Clashes {
@@ -161,9 +182,7 @@ impl Clashes {
 pub(crate) fn refuse_shared_c_names(module: &str, archive: &Path) -> Result<()> {
     static OWNERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
     let mut owners = locked(&OWNERS);
-    // nvcc puts weak tables such as `hostRefKernelArrayInternalLinkage` into every relocatable object.
-    let is_users = |name: &String| !name.starts_with('_') && !name.starts_with("hostRef") && is_identifier(name);
-    for symbol in archive::symbols(archive).into_iter().filter(is_users) {
+    for symbol in archive::symbols(archive).into_iter().filter(|name| is_users_plain_name(name)) {
         let owner = owners.entry(symbol.clone()).or_insert_with(|| module.to_owned());
         if owner != module {
             return Err(defined_twice(&symbol, owner));
@@ -185,48 +204,31 @@ fn demangled(symbol: &str) -> String {
     readable.unwrap_or_else(|| symbol.to_owned())
 }
 
-/// Whether a C++ name is a variable's own, and not that of a guard, a virtual table or a type's description.
+fn is_standard(readable: &str) -> bool {
+    readable.starts_with("std::") || readable.starts_with("__gnu_cxx::")
+}
+
+/// Whether a name is a variable's own, and not that of a guard, a virtual table, a type's description or a compiler's table.
 fn is_variable(name: &str) -> bool {
-    name.starts_with("_Z") && !name.starts_with("_ZT") && !name.starts_with("_ZG")
-}
-
-/// The inline functions, template instances and virtual tables. They hold no state, so a copy does no harm.
-///
-/// A type's description stays shared, because exceptions and `dynamic_cast` may compare its address.
-fn always_private<'a>(object: &Elf<'a>) -> Vec<&'a str> {
-    let in_groups = object.definitions().filter(|(_, section)| section.is_in_group());
-    let is_table = |name: &str| ["_ZTV", "_ZTT", "_ZTC"].iter().any(|start| name.starts_with(start));
-    let private = in_groups.filter(|(symbol, section)| section.is_code() || is_table(symbol.name));
-    private.map(|(symbol, _)| symbol.name).collect()
-}
-
-/// A hash of what an object puts into the program. Debug information and temporary files' names do not count.
-fn fingerprint(object: &Elf) -> String {
-    let mut hasher = blake3::Hasher::new();
-    for section in object.sections.iter().filter(|section| section.is_loaded()) {
-        hasher.update(section.content);
+    match name.strip_prefix("_Z") {
+        Some(rest) => !rest.starts_with(['T', 'G']),
+        None => is_users_plain_name(name),
     }
-    let global = object.symbols.iter().filter(|symbol| !symbol.is_local());
-    hasher.update(global.map(|symbol| format!("{} {}\n", symbol.name, symbol.size)).collect::<String>().as_bytes());
-    hasher.finalize().to_string()
 }
 
-/// An object that an earlier module has too may be shared, with its state, unless it uses something that differs.
-fn clashes(objects: &[Elf], fingerprints: &[String], earlier: &[Definitions], is_whole: bool) -> Clashes {
-    let is_known =
-        |fingerprint: &String| !is_whole && earlier.iter().any(|module| module.objects.contains(fingerprint));
-    let (mut same, mut different): (Vec<_>, Vec<_>) =
-        objects.iter().zip(fingerprints).partition(|(_, hash)| is_known(hash));
-    let mut found = BTreeMap::new();
-    while !different.is_empty() {
-        for (symbol, _) in different.iter().flat_map(|(object, _)| object.definitions()) {
-            if let Some(owner) = earlier.iter().find(|module| symbol.is_strong() && module.strong.contains(symbol.name))
-            {
-                found.insert(symbol.name.to_owned(), owner.module.clone());
-            }
-        }
-        let uses_a_clash = |object: &Elf| object.symbols.iter().any(|symbol| found.contains_key(symbol.name));
-        (different, same) = same.into_iter().partition(|(object, _)| uses_a_clash(object));
-    }
-    Clashes(found)
+fn is_users_plain_name(name: &str) -> bool {
+    // nvcc puts weak tables such as `hostRefKernelArrayInternalLinkage` into every relocatable object.
+    !name.starts_with('_') && !name.starts_with("hostRef") && is_identifier(name)
+}
+
+/// How a variable is spelled inside a mangled name. The symbol of one in the global namespace is not mangled.
+fn encoding(name: &str) -> String {
+    name.strip_prefix("_Z").map_or_else(|| format!("{}{name}", name.len()), str::to_owned)
+}
+
+/// A name, and those that go with it if it is a variable's: the guard that records its initialisation, the temporary
+/// that a reference is bound to, and the functions that initialise and reach a `thread_local`.
+fn with_companions(name: &str) -> [String; 5] {
+    let inner = encoding(name);
+    [name.to_owned(), format!("_ZGV{inner}"), format!("_ZGR{inner}_"), format!("_ZTH{inner}"), format!("_ZTW{inner}")]
 }

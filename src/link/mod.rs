@@ -6,6 +6,7 @@ pub(crate) mod isolation;
 pub(crate) mod libraries;
 pub(crate) mod line;
 pub(crate) mod runtimes;
+mod sharing;
 
 use std::path::PathBuf;
 

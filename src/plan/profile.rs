@@ -57,24 +57,37 @@ impl Profile {
     }
 }
 
-/// Splits a variable as the `cc` crate does: at whitespace, unless `CC_SHELL_ESCAPED_FLAGS` asks for a shell's rules.
+/// Splits a variable by a shell's rules, but keeps the backslashes of paths unless `CC_SHELL_ESCAPED_FLAGS` is set.
 fn compiler_flags(env: &Environment, target: &Target, name: &str) -> Result<Vec<String>> {
     let set = target.variable_names(name).into_iter().find_map(|name| Some((env.get(&name)?, name)));
     let Some((value, name)) = set else { return Ok(Vec::new()) };
     if env.get("CC_SHELL_ESCAPED_FLAGS").is_some_and(|value| !["0", "false", "no"].contains(&value.as_str())) {
         return env.arguments(&name);
     }
-    let words: Vec<_> = value.split_ascii_whitespace().map(str::to_owned).collect();
-    // A cut inside quotes or after a backslash gives words that no compiler accepts, so a shell's rules are meant.
-    let is_cut = |word: &String| {
-        ['"', '\''].iter().any(|quote| word.matches(*quote).count() % 2 == 1)
-            || word.ends_with('\\') && !target.is_windows()
-    };
-    if !words.iter().any(is_cut) {
-        return Ok(words);
+    // The plain rules give the error for a quote that is never closed.
+    shlex::split(&with_backslashes_kept(&value, target.is_windows())).map_or_else(|| env.arguments(&name), Ok)
+}
+
+/// Doubles each backslash that a shell would drop although it is not meant as an escape.
+///
+/// On Windows a backslash separates folders, so it escapes only a double quote that is outside quotes.
+fn with_backslashes_kept(value: &str, is_windows: bool) -> String {
+    const SPECIAL: &str = " \t\n\"'\\$`|&;<>()[]{}*?!#~";
+    let (mut text, mut quote, mut characters) = (String::new(), None, value.chars().peekable());
+    while let Some(character) = characters.next() {
+        text.push(character);
+        match (character, quote) {
+            ('"' | '\'', None) => quote = Some(character),
+            _ if quote == Some(character) => quote = None,
+            ('\\', None | Some('"')) => {
+                let is_escaped =
+                    |next: &char| if is_windows { *next == '"' && quote.is_none() } else { SPECIAL.contains(*next) };
+                text.push(characters.next_if(is_escaped).unwrap_or('\\'));
+            }
+            _ => {}
+        }
     }
-    let with_separators_kept = target.is_windows().then(|| shlex::split(&value.replace('\\', r"\\"))).flatten();
-    with_separators_kept.map_or_else(|| env.arguments(&name), Ok)
+    text
 }
 
 #[cfg(test)]
@@ -87,12 +100,21 @@ mod tests {
     }
 
     #[test]
-    fn flags_are_split_as_the_cc_crate_splits_them() {
+    fn flags_are_split_as_by_a_shell_and_paths_keep_their_backslashes() {
         let (windows, linux) = ("x86_64-pc-windows-msvc", "x86_64-unknown-linux-gnu");
         assert_eq!(split(windows, &[("CXXFLAGS", r"/IC:\sdk\inc\  /O2")]), [r"/IC:\sdk\inc\", "/O2"]);
         assert_eq!(split(windows, &[("CXXFLAGS", r#"/I"C:\my sdk\inc""#)]), [r"/IC:\my sdk\inc"]);
-        assert_eq!(split(linux, &[("CXXFLAGS", r#"-DA="a\n""#)]), [r#"-DA="a\n""#]);
+        let quoted = [("CXXFLAGS", r#"-I"/opt/inc" -DN='4' -DV=\"1.0\""#)];
+        for triple in [linux, windows] {
+            assert_eq!(split(triple, &quoted), ["-I/opt/inc", "-DN=4", r#"-DV="1.0""#]);
+            assert_eq!(split(triple, &[("CXXFLAGS", r#"-Ia\b "a\n" 'a\n' c\"#)]), [r"-Ia\b", r"a\n", r"a\n", r"c\"]);
+        }
+        assert_eq!(split(windows, &[("CXXFLAGS", r#"/I\\host\c$ /I"C:\a b\""#)]), [r"/I\\host\c$", r"/IC:\a b\"]);
+        assert_eq!(
+            split(linux, &[("CXXFLAGS", r#"-Ia\ b -DF=\(1\) "-DS=\"a\\b\"""#)]),
+            ["-Ia b", "-DF=(1)", r#"-DS="a\b""#]
+        );
         assert_eq!(split(linux, &[("CXXFLAGS", "-I'/a b' -O2")]), ["-I/a b", "-O2"]);
-        assert_eq!(split(linux, &[("CXXFLAGS", "-DA='a'"), ("CC_SHELL_ESCAPED_FLAGS", "1")]), ["-DA=a"]);
+        assert_eq!(split(linux, &[("CXXFLAGS", r"-DA=\a"), ("CC_SHELL_ESCAPED_FLAGS", "1")]), ["-DA=a"]);
     }
 }

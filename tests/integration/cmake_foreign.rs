@@ -73,6 +73,35 @@ fn libraries_and_headers_from_outside_are_followed_with_several_configurations()
     assert_eq!(run(), "222");
 }
 
+#[test]
+fn a_custom_commands_input_outside_the_project_is_followed() {
+    let several = (cmakes()[0].0.clone(), "Ninja Multi-Config");
+    for (cmake, generator) in cmakes().into_iter().chain([several]) {
+        let space = project(
+            "",
+            "project(p C)\nset(table \"${CMAKE_SOURCE_DIR}/../my data/tab.txt\")\n\
+             add_custom_command(OUTPUT tab.h COMMAND ${CMAKE_COMMAND} -E copy ${table} tab.h DEPENDS ${table})\n\
+             add_custom_target(table DEPENDS tab.h)\nadd_custom_target(other DEPENDS ${CMAKE_SOURCE_DIR}/../unused.txt)\n\
+             add_library(ops ops.c)\nadd_dependencies(ops table)\ntarget_include_directories(ops PRIVATE ${CMAKE_BINARY_DIR})",
+        );
+        space.write("native/ops.c", "int start(void) { return\n#include <tab.h>\n; }");
+        space.write("my data/tab.txt", "1").write("unused.txt", "");
+        let script = || space.script("out").env("CMAKE", &cmake).env("CMAKE_GENERATOR", generator).succeeds();
+        script().says(&["my data/tab.txt"]).never_says("unused.txt");
+        script().never_says("built, because");
+        space.write("my data/tab.txt", "2");
+        assert_eq!(run_linked(&space, &script(), &["m"], "m::start()"), "2", "{generator}");
+        if generator == "Unix Makefiles" {
+            space
+                .write("my data/tab.txt", "3")
+                .command("touch")
+                .args(["-t", "200101010000", "my data/tab.txt"])
+                .succeeds();
+            assert_eq!(run_linked(&space, &script(), &["m"], "m::start()"), "3", "an old date hides no edit");
+        }
+    }
+}
+
 const KERNEL: &str = "#include \"../value.h\"\nint calls; __global__ void k() {}\n\
                       extern \"C\" int start() { if (calls) k<<<1, 1>>>(); return calls + VALUE + EXTRA; }";
 

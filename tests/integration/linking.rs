@@ -63,6 +63,101 @@ fn twin_modules_keep_their_own_definitions_and_share_what_is_the_same() {
     space.script("out").fails().says(&["module `b`: `helper()` is defined by module `a` too"]);
 }
 
+/// Builds twins from `sources`, and returns what each twin's entry gives for each of the `expressions`.
+fn twins_give(sources: &[(&str, &str)], declarations: &str, expressions: &[&str]) -> String {
+    let space = Space::new().package(TWINS, "");
+    for (name, code) in sources {
+        space.write(&format!("native/{name}.cpp"), code);
+    }
+    let cases: String = expressions.iter().enumerate().map(|(n, code)| format!("case {n}: return {code};\n")).collect();
+    let entry = format!("{declarations}\nextern \"C\" int ENTRY(int n) {{ switch (n) {{ {cases} }} return TILE; }}");
+    space.write("native/entry.cpp", &entry);
+    let all: Vec<_> = (0..expressions.len()).collect();
+    let both = format!("{all:?}.map(|n| a::small(n)), {all:?}.map(|n| b::large(n))");
+    run_linked(&space, &space.script("out").env("OPT_LEVEL", "0").succeeds(), &["a", "b"], &both)
+}
+
+#[test]
+fn a_shared_object_with_instances_and_virtual_tables_is_linked_once() {
+    let shape = "struct Shape { virtual int side(); };";
+    let common = "template <class T> T twice(T x) { return 2 * x; } template int twice<int>(int);\n\
+                  template <class T> int& calls() { static int value; return value; } int helper() { return ++calls<int>(); }";
+    let keyed = format!("{shape} static int calls; int Shape::side() {{ return ++calls; }}");
+    let late = "template <class T> int only() { return 7; } template int only<int>(); int other() { return 1; }";
+    let declarations = format!(
+        "{shape} template <class T> T twice(T); template <class T> int only(); int helper(), other();\n\
+         #if TILE == 16\n#define LATE 0\n#else\n#define LATE only<int>() + other()\n#endif"
+    );
+    let sources = [("common", common), ("keyed", &keyed), ("late", late)];
+    let values = twins_give(&sources, &declarations, &["twice(TILE)", "helper()", "(new Shape)->side()", "LATE"]);
+    assert_eq!(values, "([32, 1, 1, 0], [128, 2, 2, 8])");
+}
+
+#[test]
+fn an_identical_object_follows_its_own_modules_variables_and_instances() {
+    let single = "template <class T> struct Single { static T& get() { static T value; return value; } };";
+    let put = format!("{single} void put(int n) {{ Single<int>::get() = n; }}");
+    let sources = [
+        ("put", put.as_str()),
+        ("k", "template <class T> int tile() { return TILE; } template int tile<float>();"),
+        ("run", "template <class T> int tile(); int run() { return tile<float>(); }"),
+        ("outer", "int run(); int outer() { return run(); }"),
+    ];
+    let declarations = format!("{single} void put(int); int outer();");
+    let values = twins_give(&sources, &declarations, &["put(TILE), Single<int>::get()", "outer()"]);
+    assert_eq!(values, "([16, 16], [64, 64])");
+}
+
+#[test]
+fn twins_initialise_their_own_inline_variables() {
+    let declarations = "#include <vector>\ninline auto& buf() { static std::vector<float> v(TILE); return v; }\n\
+                        inline int tile() { return TILE; }\n\
+                        namespace n { inline thread_local int local = tile(); inline const int& bound = tile(); }";
+    let values = twins_give(&[], declarations, &["buf().size()", "n::local", "n::bound"]);
+    assert_eq!(values, "([16, 16, 16], [64, 64, 64])");
+}
+
+#[test]
+fn cmake_twins_keep_their_own_inline_variables_of_the_global_namespace() {
+    let keys = "kind = 'cmake'\ndir = 'native'\ntargets = ['ops']\nheaders = ['native/ops.h']\nstd = 'c++17'";
+    let manifest = format!(
+        "[@.module.a]\n{keys}\ndefines = {{ TILE = 16, ENTRY = 'small' }}\n\
+         [@.module.b]\n{keys}\ndefines = {{ TILE = 64, ENTRY = 'large' }}"
+    );
+    let space = Space::new().package(&manifest, "");
+    space.write(
+        "native/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\nadd_library(ops ops.cpp)",
+    );
+    space.write("native/ops.h", "extern \"C\" int ENTRY();");
+    space.write(
+        "native/ops.cpp",
+        "#include \"ops.h\"\nint tile() { return TILE; }\n\
+         inline int plain = TILE, late = tile(); inline thread_local int local = tile();\n\
+         int ENTRY() { return plain++ + late++ + local++; }",
+    );
+    let values = run_linked(&space, &space.script("out").succeeds(), &["a", "b"], "a::small(), b::large()");
+    assert_eq!(values, "(48, 192)");
+}
+
+#[test]
+fn objects_that_differ_only_in_an_address_or_in_zeros_stay_apart_among_three_modules() {
+    let third = "\n[@.module.c]\ndefines = { TILE = 64, ENTRY = 'third' }";
+    let space = Space::new().package(&format!("{TWINS}{third}"), "");
+    space.write(
+        "native/slot.cpp",
+        "static int t[4] = {1, 2, 3, 4}; int* all() { return t; } int get() { return t[TILE == 16 ? 1 : 2]; }",
+    );
+    space.write("native/zeros.cpp", "static int z[TILE]; int* zeros() { return z; }");
+    space.write(
+        "native/entry.cpp",
+        "int get(), *zeros(); extern \"C\" int ENTRY(bool counts) { return counts ? ++*zeros() : get(); }",
+    );
+    let script = space.script("out").env("OPT_LEVEL", "2").succeeds();
+    let all = "[false, true].map(|counts| [a::small(counts), b::large(counts), c::third(counts)])";
+    assert_eq!(run_linked(&space, &script, &["a", "b", "c"], all), "[[2, 3, 3], [1, 1, 2]]");
+}
+
 #[test]
 fn twin_modules_with_relocatable_kernels_link_together() {
     let space = Space::new().package(&TWINS.replacen("kind", "rdc = true\nkind", 1), "");

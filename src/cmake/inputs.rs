@@ -1,0 +1,72 @@
+//! Reads which files the build rules of some targets start from.
+//!
+//! CMake's File API leaves out the `DEPENDS` of custom commands, so only the generated rules have them.
+
+use crate::base::files;
+use crate::cpp::depfile;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+/// The files that `targets` need and that no rule makes. Generators other than Ninja and Make give none.
+pub(super) fn of_targets(build: &Path, targets: &[&str], build_type: &str) -> BTreeSet<PathBuf> {
+    let found = if build.join("build.ninja").exists() {
+        from_ninja(build, targets, build_type)
+    } else {
+        from_makefiles(build, targets)
+    };
+    found.iter().map(|path| files::tidy(&build.join(path))).filter(|path| path.is_file()).collect()
+}
+
+/// The files are read here because only Ninja 1.11 and later have `-t inputs`.
+fn from_ninja(build: &Path, targets: &[&str], build_type: &str) -> Vec<PathBuf> {
+    let mut needs = BTreeMap::new();
+    for name in ["build.ninja", "CMakeFiles/common.ninja", &format!("CMakeFiles/impl-{build_type}.ninja")] {
+        let text = files::read_text(&build.join(name)).unwrap_or_default();
+        for (outputs, inputs) in text.lines().filter_map(ninja_edge).filter(|(_, inputs)| !inputs.is_empty()) {
+            needs.extend(outputs.into_iter().map(|output| (output, inputs.clone())));
+        }
+    }
+    let mut pending: Vec<_> =
+        targets.iter().flat_map(|name| [name.to_string(), format!("{name}:{build_type}")]).collect();
+    let (mut seen, mut found) = (BTreeSet::new(), Vec::new());
+    while let Some(name) = pending.pop() {
+        if seen.insert(name.clone()) {
+            match needs.get(&name) {
+                Some(inputs) => pending.extend_from_slice(inputs),
+                None => found.push(name.into()),
+            }
+        }
+    }
+    found
+}
+
+/// The outputs and inputs of a line of the form `build OUTPUTS: RULE INPUTS`.
+fn ninja_edge(line: &str) -> Option<(Vec<String>, Vec<String>)> {
+    let (mut characters, mut words, mut outputs) = (line.strip_prefix("build ")?.chars(), vec![String::new()], None);
+    while let Some(character) = characters.next() {
+        match character {
+            '$' => words.last_mut()?.push(characters.next()?),
+            ':' if outputs.is_none() => outputs = Some(std::mem::replace(&mut words, vec![String::new()])),
+            ' ' | '|' => words.push(String::new()),
+            _ => words.last_mut()?.push(character),
+        }
+    }
+    let filled = |words: Vec<String>| words.into_iter().filter(|word| !word.is_empty());
+    Some((filled(outputs?).collect(), filled(words).skip(1).collect()))
+}
+
+fn from_makefiles(build: &Path, targets: &[&str]) -> Vec<PathBuf> {
+    let folders = files::read_text(&build.join("CMakeFiles/TargetDirectories.txt")).unwrap_or_default();
+    let is_wanted = |folder: &&Path| targets.iter().any(|name| folder.ends_with(format!("{name}.dir")));
+    let (mut needed, mut made) = (Vec::new(), BTreeSet::new());
+    for folder in folders.lines().map(Path::new).filter(is_wanted) {
+        let text = files::read_text(&folder.join("build.make")).unwrap_or_default().replace("$(EQUALS)", "=");
+        for rule in text.lines().filter(|line| !line.starts_with(['#', '\t'])) {
+            let Some((output, _)) = rule.split_once(": ") else { continue };
+            made.extend(depfile::parse(&format!("rule: {output}")));
+            needed.extend(depfile::parse(rule));
+        }
+    }
+    needed.retain(|path| !made.contains(path));
+    needed
+}
