@@ -15,8 +15,10 @@ struct __cudagen_number {
 };
 #define __CUDAGEN_IS_REAL(n) (__builtin_classify_type(n) == 8)
 #define __CUDAGEN_NUMBER(n)                                                                                            \
-  {__CUDAGEN_IS_REAL(n) ? 3 : (__typeof__(+n))-1 < 0 ? 1 : 2, sizeof(+n) < 8 ? sizeof(+n) : 8,                         \
-   (__cudagen_word)__builtin_choose_expr(__CUDAGEN_IS_REAL(n), 0, +n), (double)+n}
+  {__CUDAGEN_IS_REAL(n)     ? 3                                                                                        \
+   : (__typeof__(+n))-1 < 0 ? 1                                                                                        \
+                            : 2,                                                                                       \
+   sizeof(+n) < 8 ? sizeof(+n) : 8, (__cudagen_word) __builtin_choose_expr(__CUDAGEN_IS_REAL(n), 0, +n), (double)+n}
 
 #else
 
