@@ -106,6 +106,13 @@ fn a_template_that_only_an_array_parameter_names_has_its_real_size() {
     assert_has(&bind(&space, "ops.cu").1, &["nvcc gives `Point_f64_0` size 16"]);
 }
 
+#[test]
+fn an_empty_member_does_not_move_a_float_into_an_integer_register() {
+    let space = Space::new();
+    space.write("ops.cu", "struct Tag {}; struct Tagged { Tag tag; float x; };\nextern \"C\" float get(Tagged t) { return t.x; }\nextern \"C\" void set(Tagged *t) {}");
+    bind(&space, "ops.cu").0.says(&["warning: `get` is not bound"]).never_says("`set`");
+}
+
 const INITIALISED: &str = "struct Step { float *out; float scale = 1.5f; int stride = 2; };
     struct Outer { char tag; Step steps[2]; dim3 grid; };
     struct Named { const char *name = \"text\"; };

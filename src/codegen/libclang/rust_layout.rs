@@ -181,7 +181,9 @@ impl Layouts {
             record.size = record.size.max(offset.checked_add(layout.size)?);
             record.align = record.align.max(align);
             record.floats = record.floats.saturating_add(layout.floats);
-            let is_padding = name == "_address" || name.starts_with("__bindgen_padding");
+            // nvcc's lowering puts a `__dummy_empty` byte behind a member of an empty class.
+            let is_padding =
+                name == "_address" || name.starts_with("__bindgen_padding") || name.starts_with("__dummy_empty");
             record.integers |= if is_padding { 0 } else { moved(layout.integers, offset) };
             record.filler |= moved(if is_padding { first_bytes(layout.size) } else { layout.filler }, offset);
             record.has_blob |= layout.has_blob && !is_padding || name == "_bindgen_opaque_blob";
