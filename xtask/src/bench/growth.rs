@@ -13,12 +13,14 @@ pub fn run(all: &Contenders) -> Result<()> {
     let module = "[package.metadata.cudagen.module.k]\nsources = ['kernels']";
     let (folder, sh) = (all.write_crate("growth", "corpus-growth", module, "")?, &all.workspace.sh);
     let script = all.script("growth")?;
+    // ptxas takes many minutes for one image of 10,000 kernels, so only PTX is built.
+    let run = || cpu_seconds(all.alone(&script, "growth")?.env("CUDAGEN_ARCH", "90-virtual").into());
     for count in [1_000, 10_000] {
         let text = source(count);
         sh.write_file(folder.join("kernels/k.cu"), &text)?;
-        let (own, tools) = cpu_seconds(all.alone(&script, "growth")?.into())?;
+        let (own, tools) = run()?;
         sh.write_file(folder.join("kernels/k.cu"), text.replacen("x + 0", "x - 1", 1))?;
-        let (own_for_edit, _) = cpu_seconds(all.alone(&script, "growth")?.into())?;
+        let (own_for_edit, _) = run()?;
         println!(
             "{count} kernels: {own:.1} s of the build script's own CPU, {:.2} of the compilers' {tools:.1} s; \
              {own_for_edit:.1} s after an edit",
