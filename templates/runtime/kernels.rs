@@ -25,6 +25,13 @@ struct Entry {
     demands: &'static [(&'static str, Demands)],
 }
 
+/// rustc checks a long table faster if its rows name these than if each borrows an empty array of its own.
+#[allow(dead_code)]
+impl Entry {
+    const NO_BOUNDS: &'static [u64] = &[];
+    const NO_DEMANDS: &'static [(&'static str, Demands)] = &[];
+}
+
 struct Module {
     context: Arc<CudaContext>,
     limits: Limits,

@@ -145,10 +145,12 @@ fn write_entries(out: &mut RustWriter, name: &str, entries: &[Placed]) {
             let bounds = kernel.map_or(&[][..], |kernel| &kernel.bounds);
             let demands = kernel.iter().flat_map(|kernel| &kernel.demands);
             let demands = join(demands.map(|(arch, demands)| format!("({arch:?}, {})", literal(demands))), ", ");
+            let bounds = if bounds.is_empty() { "Entry::NO_BOUNDS".into() } else { format!("&{bounds:?}") };
+            let demands = if demands.is_empty() { "Entry::NO_DEMANDS".into() } else { format!("&[{demands}]") };
             out.line(format_args!(
                 "Entry {{ symbol: {symbol:?}, method: {method:?}, image: {image}, \
-                 architectures: {architectures:?}, built_for: {built_for:?}, bounds: &{bounds:?}, \
-                 demands: &[{demands}] }},"
+                 architectures: {architectures:?}, built_for: {built_for:?}, bounds: {bounds}, \
+                 demands: {demands} }},"
             ));
         }
     });
