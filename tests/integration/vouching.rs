@@ -271,6 +271,16 @@ fn a_c_source_is_asked_in_c() {
     assert!(!bind(&space, "ops.c --header ops.h").1.contains("link_name"));
     let main = "use ops::*; print!(\"{LETTER} {HALF} {ALIGN} {FAST}\")";
     assert_eq!(rustc(&space, main).succeeds().stdout, "4 -0.5 64 1");
+    space.write(
+        "tags.h",
+        "enum kind { PLAIN }; enum kind kind(void);\nstruct Flag {\n#ifdef __cplusplus\nbool on;\n#else\nint on;\n#endif\n};",
+    );
+    let (output, code) = bind(space.write("tags.c", "#include \"tags.h\""), "tags.c --header tags.h");
+    output.says(&["`Flag` is bound as plain bytes"]).never_says("`kind`");
+    assert_has(&code, &["fn kind_("]);
+
+    let (output, _) = bind(space.write("more.cpp", "#include \"ops.h\""), "ops.c more.cpp --header ops.h");
+    output.says(&["warning: `ALIGN` is not bound"]).never_says("`FAST`").never_says("`HALF`");
     let (output, code) = bind(&space, "ops.c");
     output.says(&["warning: `at` is not bound", "warning: `hidden` is not bound"]);
     assert_has(&code, &["fn type_("]);

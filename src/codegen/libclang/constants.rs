@@ -46,6 +46,7 @@ impl Literal {
             (Self::Bool(flag), Self::Integer(number)) | (Self::Integer(number), Self::Bool(flag)) => {
                 i128::from(*flag) == *number
             }
+            (Self::Float(a), Self::Float(b)) if a.is_nan() => b.is_nan(),
             _ => self == other,
         }
     }
@@ -154,14 +155,16 @@ fn review_macros(survey: &Survey, interview: &Interview, output: &mut Output, ge
         let rust_name = identifier(name);
         let (index, written) = (constants.get(&rust_name), written(output, constants.get(&rust_name)));
         let question = macro_question(name, written.as_ref());
-        let answers = interview.answers(&question);
-        let Some((value, ty)) =
-            answers.first().filter(|_| answers.len() == 1).and_then(|answer| typed(&question, answer))
-        else {
+        let mut answers: Vec<_> =
+            interview.answers(&question).iter().filter_map(|answer| typed(&question, answer)).collect();
+        // C and C++ may give one value different types.
+        answers.dedup_by(|(later, _), (earlier, _)| later.equals(earlier));
+        let differs = answers.len() > 1;
+        let Some((value, ty)) = answers.pop().filter(|_| !differs) else {
             if let Some(index) = index {
                 output.remove(*index);
             }
-            if answers.len() > 1 {
+            if differs {
                 generated.refused.push(NotBound::new(name, DIFFERS));
             } else {
                 generated.unsupported.push(NotBound::new(

@@ -62,7 +62,10 @@ impl HostView {
     /// Returns an answer for each question that compiles, and the files that were included.
     pub fn ask(&self, nvcc: &Nvcc, questions: &[HostQuestion]) -> Result<(Vec<Option<HostAnswer>>, Vec<PathBuf>)> {
         let mut lines: Vec<_> =
-            questions.iter().enumerate().map(|(number, question)| self.line(number, question)).collect();
+            questions.iter().enumerate().map(|(number, question)| self.line(number, question, "")).collect();
+        // C++ spells a struct without its keyword, so C gets a second try with it. A further try as a union would
+        // spoil the other questions about that struct.
+        let mut has_second_try = vec![self.language == Language::C; questions.len()];
         // With `-fwhole-program`, gcc generates no code for the functions of a source that is asked about.
         let options: &[&str] = match (nvcc.toolchain.target.is_msvc(), self.language) {
             (true, _) => &["-Xcompiler=/GL-"],
@@ -88,13 +91,17 @@ impl HostView {
                 return Err(finished.into_error("the compiler could not be asked about the declarations", command_line));
             }
             for index in refused {
-                lines[index].clear();
+                let next =
+                    std::mem::take(&mut has_second_try[index]).then(|| self.line(index, &questions[index], "struct "));
+                lines[index] = next.filter(|line| *line != lines[index]).unwrap_or_default();
             }
         }
     }
 
     /// The code of one question. It is empty for one that means nothing in this language.
-    fn line(&self, number: usize, question: &HostQuestion) -> String {
+    ///
+    /// `keyword` goes in front of the name of the type that the question is about.
+    fn line(&self, number: usize, question: &HostQuestion, keyword: &str) -> String {
         let answer = |ty: &str, array: &str, value: &str| {
             format!("typedef {ty} __cudagen_type_{number}{array}; __CUDAGEN_ANSWER({number}, {value})")
         };
@@ -105,7 +112,7 @@ impl HostView {
         let is_c = self.language == Language::C;
         // The alias gives any type a one-word name, which macros such as `offsetof` can take.
         let (alias, named) = (format!("__cudagen_of_{number}"), |ty: &str, rest: String| {
-            let spelled = if is_c { format!("__typeof__({ty})") } else { format!("__cudagen::type< {ty} >") };
+            let spelled = if is_c { format!("{keyword}{ty}") } else { format!("__cudagen::type< {ty} >") };
             format!("typedef {spelled} __cudagen_of_{number}; {rest}")
         });
         let same = |a: &str, b: &str| {
@@ -131,7 +138,8 @@ impl HostView {
             HostQuestion::Signature { function, result, parameters, variadic } if is_c => {
                 let list = if parameters.is_empty() { "void".to_owned() } else { parameters.join(", ") };
                 let spelled = format!("__typeof__({result}) ({list}{})", if *variadic { ", ..." } else { "" });
-                words(&[&same(&format!("__typeof__({function})"), &spelled)])
+                // `__typeof__` would also take a variable that has the name of the result's type.
+                words(&[&format!("{} && {}", same(result, result), same(&format!("__typeof__({function})"), &spelled))])
             }
             HostQuestion::Signature { function, result, parameters, .. } => {
                 let list = crate::base::text::join(std::iter::once(result).chain(parameters), ", ");
