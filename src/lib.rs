@@ -51,7 +51,7 @@ pub use base::error::{Error, ErrorKind};
 #[cfg(all(feature = "cli", fuzzing))]
 #[doc(hidden)]
 pub use cli::fuzzing;
-pub use config::{Cudart, Launcher};
+pub use config::{Cudart, Launcher, Split};
 pub use script::{Build, Built, Cmake};
 pub use toolchain::{Cuda, Driver, Gpu, HostCompiler, Toolkit, Version};
 

@@ -154,9 +154,10 @@ impl Arguments {
                 max_registers: self.max_registers,
                 ..Budgets::default()
             },
-            launchers: Launchers { launcher: self.launcher, cudarc_path: None, incremental: Some(false) },
+            launchers: Launchers { launcher: self.launcher, ..Launchers::default() },
             ..Settings::default()
         };
+        settings.common.incremental = Some(false);
         settings.sources.entries = self.files.clone();
         settings.library.headers = self.headers.clone();
         settings.common.include = self.include.clone();

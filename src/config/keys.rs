@@ -64,7 +64,8 @@ keys! { |settings, value|
     "cudarc-path", FATBIN => settings.launchers.cudarc_path = Some(value.string()?);
     "types", BOUND => settings.bindings.types.extend(value.entries(Value::string)?);
     "rename", FATBIN => settings.bindings.rename.extend(value.entries(Value::string)?);
-    "incremental", FATBIN => settings.launchers.incremental = Some(value.boolean()?);
+    "incremental", BOUND => settings.common.incremental = Some(value.boolean()?);
+    "split", ALL => settings.common.split = Some(value.split()?);
     "deny-spills", ASSEMBLED => settings.budgets.deny_spills = Some(value.boolean()?);
     "allow-spills", ASSEMBLED => value.append_to(&mut settings.budgets.allow_spills)?;
     "max-registers", ASSEMBLED => settings.budgets.max_registers = Some(value.count()?);

@@ -10,6 +10,7 @@ pub(crate) mod manifest;
 mod module;
 mod settings;
 pub(crate) mod sources;
+mod split;
 mod value;
 
 pub(crate) use module::{
@@ -17,3 +18,4 @@ pub(crate) use module::{
 };
 pub use module::{Cudart, Launcher};
 pub(crate) use settings::{Kind, Settings};
+pub use split::Split;

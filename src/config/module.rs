@@ -1,8 +1,8 @@
 //! One module as the build reads it: what every kind has, and a product that holds only what its kind uses.
 
-use super::Kind;
 use super::dependency::Dependency;
 use super::flags::Flags;
+use super::{Kind, Split};
 use crate::base::error::{Error, ErrorKind, Result};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -55,6 +55,8 @@ pub(crate) struct Common {
     pub flags: Flags,
     pub host_flags: Vec<String>,
     pub std: Option<String>,
+    pub incremental: Option<bool>,
+    pub split: Option<Split>,
 }
 
 /// Files, folders and globs, and the globs that leave some of their files out.
@@ -103,7 +105,8 @@ pub(crate) struct Bindings {
 pub(crate) struct Launchers {
     pub launcher: Launcher,
     pub cudarc_path: Option<String>,
-    pub incremental: Option<bool>,
+    /// Whether the images' bytes are public although there are launchers, which `incremental = false` asks for.
+    pub has_public_images: bool,
 }
 
 /// What it takes to bind and link a library of host code.

@@ -1,5 +1,6 @@
 //! Every setting that a module can have, before its kind decides which of them count.
 
+use super::Split;
 use super::module::{
     Bindings, Budgets, CmakeProject, Common, DeviceLinking, HostLibrary, Launchers, Module, Product, SourcePatterns,
 };
@@ -54,7 +55,10 @@ impl Settings {
         let Self { name, kind, common, sources, rdc, lto: _, budgets, bindings, launchers, library, cmake } =
             self.clone();
         let product = match kind {
-            Kind::Fatbin => Product::Fatbin { sources, linking, budgets, bindings, launchers },
+            Kind::Fatbin => {
+                let launchers = Launchers { has_public_images: common.incremental == Some(false), ..launchers };
+                Product::Fatbin { sources, linking, budgets, bindings, launchers }
+            }
             Kind::Ptx => Product::Ptx { sources, relocatable: rdc },
             Kind::Static => Product::Static { sources, linking, budgets, bindings, library },
             Kind::Cmake => Product::Cmake { project: cmake, bindings, library },
@@ -90,6 +94,7 @@ impl Settings {
         common.arch = common.arch.take().or_else(|| shared.common.arch.clone());
         common.cuda = common.cuda.take().or_else(|| shared.common.cuda.clone());
         common.optional = common.optional.or(shared.common.optional);
+        common.split = common.split.or(shared.common.split);
         budgets.deny_spills = budgets.deny_spills.or(shared.budgets.deny_spills);
         budgets.max_registers = budgets.max_registers.or(shared.budgets.max_registers);
         budgets.allow_spills.extend_from_slice(&shared.budgets.allow_spills);
@@ -123,6 +128,10 @@ impl Settings {
                 return Err(Error::new(ErrorKind::Config, format!("{name:?} is not a macro's name"))
                     .fix("give the name and the value apart, as in `defines = { TILE = 32 }`"));
             }
+        }
+        if let Some(Split::Into(count @ (0 | 257..))) = self.common.split {
+            return Err(Error::new(ErrorKind::Config, format!("`split` cannot be {count}"))
+                .fix(format!("use {}", Split::FORMS)));
         }
         if let Some(target) = self.cmake.targets.iter().find(|target| !made_of(target, "_-.+:")) {
             return Err(Error::new(ErrorKind::Config, format!("{target:?} is not a CMake target's name"))

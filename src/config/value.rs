@@ -1,5 +1,6 @@
 //! Reads one value of the manifest, with errors that point at its line.
 
+use super::Split;
 use super::dependency::Dependency;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::join;
@@ -69,6 +70,13 @@ impl<'a> Value<'a> {
         count.filter(|count| *count > 0).ok_or_else(|| {
             self.error(format!("`{}` cannot be {}", self.key, &self.text[self.value.span()]))
                 .fix("use a number from 1 up")
+        })
+    }
+
+    pub fn split(&self) -> Result<Split> {
+        let written = &self.text[self.value.span()];
+        Split::parse(self.value.get_ref().as_str().unwrap_or(written)).ok_or_else(|| {
+            self.error(format!("`{}` cannot be {written}", self.key)).fix(format!("use {}", Split::FORMS))
         })
     }
 

@@ -146,6 +146,11 @@ impl<'a> Executor<'a> {
         Ok(finished)
     }
 
+    /// Says why something is done in a slower way than it could be.
+    pub fn fall_back(&self, subject: &str, reason: impl std::fmt::Display) {
+        self.messages.explain(subject, reason);
+    }
+
     /// What a step of this kind cost when it last ran.
     pub fn last_cost(&self, step: &Step) -> Option<Cost> {
         self.cache.get(step.cost_key)

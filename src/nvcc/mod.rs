@@ -6,7 +6,7 @@ pub(crate) mod diagnostics;
 mod fixes;
 mod implicit;
 mod optix;
-mod phases;
+pub(crate) mod phases;
 mod plain;
 pub(crate) mod signatures;
 mod stage;

@@ -15,7 +15,7 @@ use crate::link::libraries::Linker;
 use crate::link::{Directive, runtimes};
 use crate::nvcc::Nvcc;
 use crate::nvcc::compile::Compiled;
-use crate::plan::{Destination, Format, Recipe, Signatures};
+use crate::plan::{Destination, Format, Recipe, Signatures, Strategy};
 use std::path::PathBuf;
 
 /// A module that is ready to build.
@@ -66,20 +66,17 @@ impl Pipeline<'_> {
     ) -> Result<Prepared<'a>> {
         let nvcc = Nvcc::new(&self.executor, &self.toolchain, &self.profile, &module.common)?;
         let signatures = |wanted| if destination.bindings.is_some() { wanted } else { Signatures::None };
+        let strategy = self.strategy(module);
         let recipe = |format, linking: &DeviceLinking, signatures| Recipe {
             format,
             linking: *linking,
             relocatable: *linking != DeviceLinking::None,
             signatures,
-            incremental: false,
+            strategy,
         };
         let (sources, recipe) = match &module.product {
-            Product::Fatbin { sources, linking, launchers, .. } => {
-                // Only launchers know which image serves which kernel.
-                let incremental = launchers.launcher == Launcher::Cudarc
-                    && launchers.incremental.unwrap_or(self.profile.is_dev)
-                    && self.mode.allows_patches();
-                (sources, Recipe { incremental, ..recipe(Format::Fatbin, linking, signatures(Signatures::Kernels)) })
+            Product::Fatbin { sources, linking, .. } => {
+                (sources, recipe(Format::Fatbin, linking, signatures(Signatures::Kernels)))
             }
             Product::Ptx { sources, relocatable } => (
                 sources,
@@ -100,6 +97,17 @@ impl Pipeline<'_> {
         let compilation =
             Compilation::new(nvcc, &self.profile, &module.common, (sources, recipe), selected, &destination)?;
         Ok(Prepared { module, destination, work: Work::Nvcc(compilation) })
+    }
+
+    fn strategy(&self, module: &Module) -> Strategy {
+        let asked = Strategy::new(&self.profile, &module.common);
+        // An edited kernel gets an image of its own, and only launchers and objects know which image serves which.
+        let takes_patches = match &module.product {
+            Product::Fatbin { launchers, .. } => launchers.launcher == Launcher::Cudarc,
+            Product::Ptx { .. } => false,
+            Product::Static { .. } | Product::Cmake { .. } => true,
+        };
+        Strategy { incremental: asked.incremental && takes_patches && self.mode.allows_patches(), ..asked }
     }
 
     /// Joins a module's compiled sources, and writes its Rust. Modules do this side by side.

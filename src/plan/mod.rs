@@ -5,9 +5,11 @@ mod arguments;
 mod names;
 mod profile;
 pub(crate) mod quoting;
+mod strategy;
 
 pub(crate) use names::unique_names;
 pub(crate) use profile::Profile;
+pub(crate) use strategy::Strategy;
 
 use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -25,8 +27,7 @@ pub(crate) struct Recipe {
     /// Whether device code is compiled for a later link, by cudagen or by the user.
     pub relocatable: bool,
     pub signatures: Signatures,
-    /// Whether an edited kernel may be compiled apart from the rest of its source.
-    pub incremental: bool,
+    pub strategy: Strategy,
 }
 
 /// What each source is compiled to.

@@ -2,6 +2,7 @@
 
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::config::Split;
 use crate::toolchain::Target;
 
 #[derive(Clone, Debug, Default)]
@@ -11,6 +12,8 @@ pub(crate) struct Profile {
     pub host_optimisation: String,
     pub host_debug: bool,
     pub is_dev: bool,
+    /// The value of `CUDAGEN_SPLIT`.
+    pub split: Option<Split>,
     static_c_runtime: bool,
     pub c_flags: Vec<String>,
     pub cxx_flags: Vec<String>,
@@ -32,6 +35,7 @@ impl Profile {
             device_debug,
             host_optimisation: if level.parse::<u8>().is_ok() { level } else { "2".into() },
             is_dev: env.unwatched("PROFILE").as_deref() == Some("debug"),
+            split: Split::from_environment(env)?,
             host_debug: env.unwatched("DEBUG").as_deref() == Some("true"),
             static_c_runtime: env.unwatched("CARGO_CFG_TARGET_FEATURE").is_some_and(|list| list.contains("crt-static")),
             c_flags: compiler_flags(env, target, "CFLAGS")?,

@@ -2,6 +2,7 @@
 
 use super::Built;
 use crate::base::error::Result;
+use crate::config::Split;
 use crate::config::dependency::Dependency;
 use crate::config::{Cudart, Kind, Launcher, Settings};
 use crate::script;
@@ -208,9 +209,14 @@ impl Build {
         self.set("rename", |settings| settings.bindings.rename.insert(from.into(), to.into()))
     }
 
-    /// `false` always compiles whole files, and makes the image bytes public.
+    /// Whether an edit compiles only the kernels that it changes. `false` also makes a fatbin's bytes public.
     pub fn incremental(&mut self, on: bool) -> &mut Self {
-        self.set("incremental", |settings| settings.launchers.incremental = Some(on))
+        self.set("incremental", |settings| settings.common.incremental = Some(on))
+    }
+
+    /// Spreads each source's kernels over cores. `CUDAGEN_SPLIT` overrides this.
+    pub fn split(&mut self, split: Split) -> &mut Self {
+        self.set("split", |settings| settings.common.split = Some(split))
     }
 
     /// Makes a kernel that spills registers an error, in place of a warning.

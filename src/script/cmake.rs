@@ -2,6 +2,7 @@
 
 use super::Built;
 use crate::base::error::Result;
+use crate::config::Split;
 use crate::config::{Cudart, Kind, Settings};
 use crate::script;
 use std::path::Path;
@@ -72,6 +73,16 @@ impl Cmake {
     /// Adds an argument for the host compiler.
     pub fn host_flag(&mut self, flag: impl AsRef<str>) -> &mut Self {
         self.set(|settings| settings.common.host_flags.push(flag.as_ref().into()))
+    }
+
+    /// Whether an edit compiles only the kernels that it changes.
+    pub fn incremental(&mut self, on: bool) -> &mut Self {
+        self.set(|settings| settings.common.incremental = Some(on))
+    }
+
+    /// Spreads each source's kernels over cores. `CUDAGEN_SPLIT` overrides this.
+    pub fn split(&mut self, split: Split) -> &mut Self {
+        self.set(|settings| settings.common.split = Some(split))
     }
 
     /// Chooses CMake's generator, such as `Ninja`. `CMAKE_GENERATOR` overrides this.

@@ -176,7 +176,7 @@ fn write_images(out: &mut RustWriter, launchers: &Launchers, api: &Api, built: O
     let constant =
         |index: usize, name| if index < api.images.len() { constant_name(name) } else { format!("edited_{index}") };
     let has_launchers = launchers.launcher != Launcher::None;
-    let is_public = !has_launchers || launchers.incremental == Some(false);
+    let is_public = !has_launchers || launchers.has_public_images;
     out.doc("The compiled images, each aligned as the driver wants.");
     out.module(if is_public { "pub mod images" } else { "mod images" }, |out| {
         out.line("#[repr(C, align(8))]");

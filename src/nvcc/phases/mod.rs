@@ -6,6 +6,7 @@
 mod edits;
 mod eligibility;
 mod image;
+pub(crate) mod object;
 mod preprocess;
 mod slice;
 
@@ -98,7 +99,7 @@ impl Job<'_> {
 
     /// Takes the whole source from the cache, or compiles only the edited kernels, or else compiles all of it.
     fn compile(&self, units: &[Unit]) -> Result<Compiled<Vec<u8>>> {
-        let (cache, is_incremental) = (&self.nvcc.executor.cache, self.plan.recipe.incremental);
+        let (cache, is_incremental) = (&self.nvcc.executor.cache, self.plan.recipe.strategy.incremental);
         let key = Key::of(&(self.phase_inputs(), Vec::from_iter(units.iter().map(|unit| &unit.text))));
         let whole = match cache.get::<Whole>(key) {
             Some(whole) => whole,

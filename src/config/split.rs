@@ -1,0 +1,52 @@
+//! The setting that spreads one source's kernels over cores.
+
+use crate::base::environment::Environment;
+use crate::base::error::{Error, ErrorKind, Result};
+
+/// Into how many parts a source's kernels are divided, to be compiled side by side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Split {
+    /// As many as there are idle cores, where that pays. A release build does not split.
+    Auto,
+    /// This many, or as many as the source has kernels.
+    Into(u32),
+    /// The source is compiled whole.
+    Off,
+}
+
+impl Split {
+    /// Each part runs the compiler's front end again, so more parts than this cannot pay.
+    pub(crate) const MOST: u32 = 256;
+    pub(crate) const FORMS: &str = "`auto`, `false`, or a number from 1 to 256";
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        match text.trim() {
+            "auto" => Some(Self::Auto),
+            "false" | "off" => Some(Self::Off),
+            number => number.parse().ok().filter(|count| (1..=Self::MOST).contains(count)).map(Self::Into),
+        }
+    }
+
+    /// The value of `CUDAGEN_SPLIT`, which beats a module's own setting.
+    pub(crate) fn from_environment(env: &Environment) -> Result<Option<Self>> {
+        let parse = |text: String| {
+            Self::parse(&text).ok_or_else(|| {
+                Error::new(ErrorKind::Config, format!("CUDAGEN_SPLIT cannot be `{text}`"))
+                    .fix(format!("use {}", Self::FORMS))
+            })
+        };
+        env.get("CUDAGEN_SPLIT").map(parse).transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Split;
+
+    #[test]
+    fn only_the_documented_forms_are_read() {
+        let read = ["auto", "false", " 8", "0", "257", "true", "-1"].map(Split::parse);
+        assert_eq!(read, [Some(Split::Auto), Some(Split::Off), Some(Split::Into(8)), None, None, None, None]);
+    }
+}
