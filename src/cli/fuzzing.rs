@@ -2,8 +2,8 @@
 
 use crate::arch::{Dialect, Request, Requirement};
 use crate::cli::inspect::{Collector, Launch, html};
+use crate::cpp::canonical;
 use crate::cpp::depfile;
-use crate::cpp::{canonical, reach};
 use crate::nvcc::diagnostics;
 use crate::nvcc::usage;
 
@@ -23,9 +23,13 @@ pub fn parse(name: &str, bytes: &[u8]) {
         }
         "lowered" => {
             crate::nvcc::signatures::parse_everything(text);
+            crate::nvcc::phases::parse_everything(text);
             crate::codegen::names::readable(&crate::cpp::demangle::signature(text));
         }
-        "source" => drop(canonical::of(text).and_then(|found| reach::analyse(&found.text, |_| false))),
+        "source" => {
+            drop(canonical::of(text));
+            crate::nvcc::phases::parse_everything(text);
+        }
         "architectures" => drop((Request::parse(text, Dialect::Cmake, ""), Requirement::parse(text))),
         _ => panic!("there is no parser `{name}`"),
     }

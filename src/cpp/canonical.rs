@@ -3,11 +3,14 @@
 //! The compilers are given this text, so their output cannot depend on what was taken out.
 
 use super::tokens::marked_file;
+use std::path::Path;
 
 /// Lines are numbered from here for the compilers, which makes the numbers easy to find in messages.
 const FIRST_LINE: usize = 700_000_000;
 /// These builtins put a line number into the code after preprocessing.
-const POSITION_BUILTINS: &[&str] = &["__builtin_LINE", "__builtin_COLUMN", "__builtin_source_location"];
+const POSITION_BUILTINS: &[&str] = &["LINE", "COLUMN", "source_location"];
+/// These put the path from the last line marker there.
+const PATH_BUILTINS: &[&str] = &["FILE", "source_location"];
 
 pub(crate) struct Canonical {
     /// The text, with no blank lines, and with a line marker only where the file changes.
@@ -18,7 +21,7 @@ pub(crate) struct Canonical {
 
 /// The canonical form of preprocessed text. Returns `None` if lines matter to the text's meaning.
 pub(crate) fn of(preprocessed: &str) -> Option<Canonical> {
-    if POSITION_BUILTINS.iter().any(|name| preprocessed.contains(name)) || has_raw_string_over_lines(preprocessed) {
+    if calls_a_builtin(preprocessed, POSITION_BUILTINS) || has_raw_string_over_lines(preprocessed) {
         return None;
     }
     let mut canonical = Canonical { text: String::with_capacity(preprocessed.len()), lines: Vec::new() };
@@ -43,6 +46,32 @@ pub(crate) fn of(preprocessed: &str) -> Option<Canonical> {
         number = number.wrapping_add(1);
     }
     Some(canonical)
+}
+
+/// Whether the paths in a text's line markers can reach its code.
+pub(crate) fn asks_for_its_file(preprocessed: &str) -> bool {
+    calls_a_builtin(preprocessed, PATH_BUILTINS)
+}
+
+fn calls_a_builtin(text: &str, names: &[&str]) -> bool {
+    text.split("__builtin_").skip(1).any(|rest| names.iter().any(|name| rest.starts_with(name)))
+}
+
+/// The text with the paths in its line markers made relative, where they lie below `base`.
+pub(crate) fn with_relative_markers(text: &str, base: &Path) -> String {
+    let start = format!(" \"{}/", base.display());
+    let relative =
+        |line: &'_ str| if line.starts_with("# ") { line.replacen(&start, " \"", 1) } else { line.to_owned() };
+    text.split_inclusive('\n').map(relative).collect()
+}
+
+/// The size of the code that does not come from the system's headers.
+pub(crate) fn own_bytes(text: &str, is_system: impl Fn(&str) -> bool) -> u64 {
+    super::kernels::runs(text, is_system)
+        .into_iter()
+        .filter(|(_, is_system)| !is_system)
+        .map(|(run, _)| run.len() as u64)
+        .sum()
 }
 
 impl Canonical {
@@ -74,14 +103,6 @@ pub(crate) fn numbered(text: &str) -> String {
         }
     }
     result
-}
-
-/// The line of a text that a message about its numbered form points at. Older compilers do not quote it.
-pub(crate) fn line_meant<'a>(message: &str, text: &'a str) -> Option<&'a str> {
-    let index = message
-        .split(|c: char| !c.is_ascii_digit())
-        .find_map(|digits| digits.parse::<usize>().ok()?.checked_sub(FIRST_LINE))?;
-    text.split('\n').nth(index)
 }
 
 /// A compiler's message about numbered text, with the user's own line numbers.

@@ -39,7 +39,8 @@ const QUALIFIERS: &[&str] =
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Function<'a> {
     pub name: &'a str,
-    pub name_at: usize,
+    /// The whole declaration.
+    pub span: Range<usize>,
     /// Named namespaces around it, outermost first.
     pub scope: Vec<&'a str>,
     pub file: &'a str,
@@ -106,7 +107,7 @@ impl<'a> Reader<'a> {
     fn declaration(&mut self) -> Option<Function<'a>> {
         let linkage =
             self.scopes.iter().rev().find_map(|scope| if let Scope::Linkage { c } = scope { Some(*c) } else { None });
-        let mut function = Function { extern_c: linkage == Some(true), ..Function::default() };
+        let mut function = Function { extern_c: linkage == Some(true), span: self.at..self.at, ..Function::default() };
         let (mut angles, mut named, mut not_function, mut initialisers) = (0usize, false, false, false);
         let (mut previous, mut last_word) = ("", self.at);
         while let Some(token) = self.tokens.get(self.at) {
@@ -147,7 +148,7 @@ impl<'a> Reader<'a> {
                     } else if angles == 0 && !named && !not_function {
                         named = true;
                         function.parameters = inside;
-                        (function.name, function.name_at) = (self.text(last_word), last_word);
+                        function.name = self.text(last_word);
                         function.qualified = self.text(last_word.wrapping_sub(1)) == "::";
                         function.file = self.file_at(last_word);
                     }
@@ -254,6 +255,7 @@ impl<'a> Reader<'a> {
     }
 
     fn place(&self, mut function: Function<'a>) -> Function<'a> {
+        function.span.end = self.at;
         for scope in &self.scopes {
             if let Scope::Namespace(tokens) = scope {
                 let names = tokens.iter().take_while(|token| !TAKE_PARENTHESES.contains(&token.text));

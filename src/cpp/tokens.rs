@@ -99,7 +99,8 @@ fn end_of(text: &str, from: usize, closer: &str, taken: usize) -> usize {
     text[from..].find(closer).map_or(text.len(), |offset| from + offset + taken)
 }
 
-fn end_of_quoted(bytes: &[u8], start: usize) -> usize {
+/// Where the string or the character that starts at `start` ends.
+pub(crate) fn end_of_quoted(bytes: &[u8], start: usize) -> usize {
     let mut at = start + 1;
     while at < bytes.len() && bytes[at] != bytes[start] && bytes[at] != b'\n' {
         at += if bytes[at] == b'\\' { 2 } else { 1 };

@@ -6,6 +6,7 @@ use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::files;
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -48,6 +49,15 @@ pub(crate) struct Action<'a> {
     uses_system_temporary_folder: bool,
     /// The project's folder, where the output records it. Otherwise copies of a project share their results.
     recorded_folder: Option<PathBuf>,
+    implied_variables: Implied,
+}
+
+/// Variables that follow from the tool's identity, and so are left out of the key.
+#[derive(Clone, Default)]
+struct Implied(BTreeMap<String, String>);
+
+impl Hash for Implied {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 #[derive(Clone, Hash)]
@@ -87,6 +97,7 @@ impl<'a> Action<'a> {
             runs_in_scratch: false,
             uses_system_temporary_folder: false,
             recorded_folder: None,
+            implied_variables: Implied::default(),
         }
     }
 
@@ -143,6 +154,11 @@ impl<'a> Action<'a> {
         Self { uses_system_temporary_folder: on, ..self }
     }
 
+    /// Sets the variables that a compiler's driver would set for this tool. They hold `PATH`, which Cargo keeps changing.
+    pub fn with_implied_variables(self, variables: BTreeMap<String, String>) -> Self {
+        Self { implied_variables: Implied(variables), ..self }
+    }
+
     /// Says that the output holds the path of the project's folder, as debug information does.
     pub fn recording_folder(self, root: Option<&Path>) -> Self {
         Self { recorded_folder: root.map(Path::to_owned), ..self }
@@ -166,7 +182,7 @@ impl<'a> Action<'a> {
         };
         let spell = |name: &str| if self.runs_in_scratch { format!("./{name}") } else { scratch.argument(name) };
         command.current_dir(if self.runs_in_scratch { scratch.path("") } else { scratch.root().to_owned() });
-        command.envs(self.tool.variables.iter().cloned()).args(&self.tool.arguments);
+        command.envs(self.tool.variables.iter().cloned()).envs(&self.implied_variables.0).args(&self.tool.arguments);
         // A launcher may start a server that outlives the scratch folder.
         if launcher.is_empty() && !self.uses_system_temporary_folder {
             command.env(if cfg!(windows) { "TEMP" } else { "TMPDIR" }, spell("").trim_end_matches('/'));

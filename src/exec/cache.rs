@@ -101,7 +101,11 @@ impl Cache {
     ///
     /// `make` must depend on nothing but `inputs`.
     pub fn memoize<T: Codec>(&self, inputs: &impl Hash, make: impl FnOnce() -> Result<T>) -> Result<T> {
-        let key = Key::of(inputs);
+        self.memoize_under(Key::of(inputs), make)
+    }
+
+    /// As [`Self::memoize`], for a result that is also looked up with [`Self::get`].
+    pub fn memoize_under<T: Codec>(&self, key: Key, make: impl FnOnce() -> Result<T>) -> Result<T> {
         let lock = locked(&self.in_progress).entry(typed::<T>(key)).or_default().clone();
         let _guard = locked(&lock);
         if let Some(value) = self.get(key) {

@@ -14,6 +14,7 @@ pub(crate) struct Jobs {
     /// The limit is the user's own, and may be below what the jobserver allows.
     capped: bool,
     slots: Arc<(Mutex<Slots>, Condvar)>,
+    pub(super) workload: super::workload::Workload,
 }
 
 #[derive(Default)]
@@ -67,7 +68,11 @@ impl Jobs {
             shared.1.notify_all();
         };
         let server = server.and_then(|client| Some((client.clone(), client.into_helper_thread(receive).ok()?)));
-        Self { server, limit, capped: false, slots }
+        Self { server, limit, capped: false, slots, workload: Default::default() }
+    }
+
+    pub(super) fn limit(&self) -> usize {
+        self.limit
     }
 
     /// Lets `make` take its tokens from Cargo, if that alone keeps it within the limit. Returns whether it does.

@@ -17,6 +17,7 @@ mod scratch;
 mod store;
 mod survey;
 pub(crate) mod upkeep;
+mod workload;
 mod wrapper;
 
 pub(crate) use action::{Action, Tool};
@@ -25,3 +26,4 @@ pub(crate) use executor::{Executor, Failure, Outcome, Places, Step};
 pub(crate) use inputs::{Stamp, stamp};
 pub(crate) use key::Key;
 pub(crate) use scratch::Outputs;
+pub(crate) use workload::Claim;

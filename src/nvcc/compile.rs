@@ -1,10 +1,11 @@
 //! Brings one source's output up to date, by the quickest way that is safe for it.
 
-use super::stage::{Kernels, Stage};
 use super::usage::Usage;
 use super::{Nvcc, phases, plain};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::files;
+use crate::config::sources::Language;
+use crate::exec::Claim;
 use crate::interface::{Images, Interface};
 use crate::plan::{Plan, Source};
 use std::path::PathBuf;
@@ -22,28 +23,21 @@ pub(crate) struct Compiled<Image = PathBuf> {
 /// The milliseconds that a source is expected to take, by which the longest are started first.
 pub(crate) fn expected_time(nvcc: &Nvcc, plan: &Plan, source: &Source) -> u64 {
     let by_size = || nvcc.root().join(&source.path).metadata().map_or(0, |file| 1000 + file.len() / 5);
-    last_time(nvcc, source).or_else(|| phases::guess_time(nvcc, plan, source)).unwrap_or_else(by_size)
-}
-
-/// The milliseconds that compiling a whole source took the last time.
-pub(super) fn last_time(nvcc: &Nvcc, source: &Source) -> Option<u64> {
-    let time = |stage: Stage| Some(nvcc.executor.last_cost(&stage.of(&source.path))?.milliseconds);
-    match time(Stage::FrontEnd(Kernels::All)) {
-        Some(front_end) => Some(front_end + time(Stage::Assemble(Kernels::All)).unwrap_or(0)),
-        None => time(Stage::Compile),
-    }
+    let guess =
+        || (source.language == Language::Cuda).then(|| phases::module::guess_time(nvcc, plan, source)).flatten();
+    phases::last_time(nvcc.executor, &source.path).or_else(guess).unwrap_or_else(by_size)
 }
 
 /// Compiles a source, writes its images, and passes on its warnings.
-pub(crate) fn source(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compiled> {
-    let Compiled { images, interface, usage, inputs, warnings } = match phases::build(nvcc, plan, source) {
-        Ok(Some(compiled)) => compiled,
-        Ok(None) => plain::build(nvcc, plan, source)?,
+pub(crate) fn source(nvcc: &Nvcc, plan: &Plan, source: &Source, claim: &Claim) -> Result<Compiled> {
+    let in_phases = (source.language == Language::Cuda).then(|| phases::module::build(nvcc, plan, source, claim));
+    let Compiled { images, interface, usage, inputs, warnings } = match in_phases {
+        Some(Ok(compiled)) => compiled,
+        None => plain::build(nvcc, plan, source)?,
         // Plain nvcc would take as long again, and fail in the same way.
-        Err(error) if matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::Bindings) => return Err(error),
-        Err(error) => {
-            nvcc.messages()
-                .explain(&source.path, format_args!("plain nvcc takes over after this: {}", error.summary()));
+        Some(Err(error)) if matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::Bindings) => return Err(error),
+        Some(Err(error)) => {
+            phases::explain_failure(nvcc.executor, &source.path, &error);
             plain::build(nvcc, plan, source)?
         }
     };

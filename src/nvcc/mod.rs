@@ -66,6 +66,19 @@ struct Identity {
     start: Option<SystemTime>,
 }
 
+/// Says why a source's result was not cached, if it was not.
+pub(crate) fn report_untracked<T>(executor: &Executor, source: &str, tracked: &Tracked<T>) {
+    match &tracked.untracked {
+        None => {}
+        Some(Untracked::Clock(why)) => executor.fall_back(source, format_args!("not cached, because {why}")),
+        Some(Untracked::File(why)) => {
+            executor.messages.warn(format!("{source} is read again in every build, because {why}"));
+            // Cargo reruns a script that watches a missing file.
+            executor.messages.watch(&executor.places.root.join(".cudagen-untracked-input"));
+        }
+    }
+}
+
 impl<'a> Nvcc<'a> {
     pub fn new(
         executor: &'a Executor<'a>,
@@ -143,19 +156,6 @@ impl<'a> Nvcc<'a> {
         self.executor.cache.is_system(&path)
             || path.starts_with(toolkit) && !self.root().starts_with(toolkit)
             || self.host.is_header_of_msvc(&path)
-    }
-
-    /// Says why a source's result was not cached, if it was not.
-    pub fn report_untracked<T>(&self, source: &str, tracked: &Tracked<T>) {
-        match &tracked.untracked {
-            None => {}
-            Some(Untracked::Clock(why)) => self.messages().explain(source, format_args!("not cached, because {why}")),
-            Some(Untracked::File(why)) => {
-                self.messages().warn(format!("{source} is read again in every build, because {why}"));
-                // Cargo reruns a script that watches a missing file.
-                self.messages().watch(&self.root().join(".cudagen-untracked-input"));
-            }
-        }
     }
 
     fn action(&self) -> Action<'_> {

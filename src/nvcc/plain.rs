@@ -61,7 +61,7 @@ pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compile
         let read = exec::Read { files, lacks_assembler_inputs };
         Ok((Stored { output: Bytes(outputs.bytes(OUTPUT)?), warnings: outputs.printed, interface }, read))
     })?;
-    nvcc.report_untracked(&source.path, &tracked);
+    crate::nvcc::report_untracked(nvcc.executor, &source.path, &tracked);
     let Stored { output, warnings, interface } = tracked.value;
     if plan.recipe.signatures == Signatures::None {
         // No bindings are made of this source, so nothing else passes its warnings on.

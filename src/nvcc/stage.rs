@@ -1,16 +1,28 @@
 //! The kinds of step that nvcc runs, by which they are described to users and their costs are remembered.
 
-use crate::arch::Arch;
 use crate::exec::Step;
 use std::fmt;
+
+const NAMES_SHOWN: usize = 12;
 
 #[derive(Hash)]
 pub(super) enum Stage<'a> {
     Preprocess,
+    PreprocessHost,
+    /// From preprocessed text to lowered C, with no optimiser.
+    Check,
     /// From preprocessed text to PTX.
     FrontEnd(Kernels<'a>),
     /// From PTX to machine code.
     Assemble(Kernels<'a>),
+    /// From machine code and PTX to a fatbin.
+    Bundle,
+    /// From CUDA to the host's C++.
+    Translate,
+    CompileHost,
+    /// All the phases of an object's or a fatbin's device code, as the cache serves them.
+    DeviceHalf,
+    HostHalf,
     /// Every phase, in one call of nvcc.
     Compile,
     DeviceLink,
@@ -23,7 +35,10 @@ pub(super) enum Stage<'a> {
 #[derive(Clone, Copy, Hash)]
 pub(super) enum Kernels<'a> {
     All,
-    Only(&'a [&'a str]),
+    /// The kernels with these names, or one of so many parts of them.
+    Only(&'a [String], Option<(usize, usize)>),
+    /// One of so many parts of all kernels.
+    Part(usize, usize),
 }
 
 impl Stage<'_> {
@@ -32,7 +47,7 @@ impl Stage<'_> {
     }
 
     /// A stage is expected to cost the same for every architecture.
-    pub fn for_arch(&self, subject: &str, arch: Arch) -> Step {
+    pub fn for_arch(&self, subject: &str, arch: &str) -> Step {
         Step::new(subject, self, format!("{self} for {arch}"))
     }
 }
@@ -41,6 +56,13 @@ impl fmt::Display for Stage<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Preprocess => f.write_str("preprocess"),
+            Self::PreprocessHost => f.write_str("preprocess for the host"),
+            Self::Check => f.write_str("find the kernels"),
+            Self::Bundle => f.write_str("bundle"),
+            Self::Translate => f.write_str("translate the host code"),
+            Self::CompileHost => f.write_str("compile the host code"),
+            Self::DeviceHalf => f.write_str("the device code"),
+            Self::HostHalf => f.write_str("the host code"),
             Self::FrontEnd(kernels) => write!(f, "compile {kernels}"),
             Self::Assemble(kernels) => write!(f, "assemble {kernels}"),
             Self::Compile => f.write_str("compile"),
@@ -56,8 +78,14 @@ impl fmt::Display for Kernels<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::All => f.write_str("the whole file"),
-            Self::Only([]) => f.write_str("no kernel"),
-            Self::Only(names) => write!(f, "only {}", names.join(", ")),
+            Self::Part(number, count) => write!(f, "part {number} of {count}"),
+            Self::Only(names, part) => {
+                write!(f, "only {}", names[..names.len().min(NAMES_SHOWN)].join(", "))?;
+                if names.len() > NAMES_SHOWN {
+                    write!(f, " and {} more", names.len() - NAMES_SHOWN)?;
+                }
+                part.map_or(Ok(()), |(number, count)| write!(f, " (part {number} of {count})"))
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::base::files;
 use crate::config::sources::{self, Accept, Language};
 use crate::config::{Budgets, Common, SourcePatterns};
-use crate::exec::Executor;
+use crate::exec::{Claim, Executor};
 use crate::link::archive;
 use crate::nvcc::compile::{self, Compiled};
 use crate::nvcc::{Nvcc, device_link};
@@ -42,8 +42,8 @@ impl<'a> Compilation<'a> {
         Ok(Self { nvcc, plan })
     }
 
-    pub fn compile(&self, source: &Source) -> Result<Compiled> {
-        let compiled = compile::source(&self.nvcc, &self.plan, source)?;
+    pub fn compile(&self, source: &Source, claim: &Claim) -> Result<Compiled> {
+        let compiled = compile::source(&self.nvcc, &self.plan, source, claim)?;
         // The bindings will need these, and other sources are still compiling. A failure is kept and reported then.
         if compiled.interface.uses_toolkit_types() {
             let _ = self.nvcc.toolkit_types();

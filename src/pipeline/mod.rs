@@ -18,7 +18,7 @@ pub(crate) use resolver::{Overrides, Qualified, Resolver};
 
 use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
+use crate::base::{files, locked};
 use crate::config::Common;
 use crate::exec::{Executor, Places};
 use crate::link::Directive;
@@ -27,6 +27,7 @@ use crate::plan::Profile;
 use crate::plan::quoting::survives_nvcc;
 use crate::toolchain::Toolchain;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 /// What the modules of one build share.
 pub(crate) struct Pipeline<'a> {
@@ -104,9 +105,15 @@ impl<'a> Pipeline<'a> {
         let sources: Vec<_> =
             compilations.flat_map(|one| one.plan.sources.iter().map(move |source| (one, source))).collect();
         let times = jobs.map(&sources, |_| 0, |(one, source)| compile::expected_time(&one.nvcc, &one.plan, source));
-        let timed: Vec<_> = sources.into_iter().zip(times).collect();
-        let mut compiled =
-            Error::gather(jobs.map(&timed, |(_, time)| *time, |((one, source), _)| one.compile(source)))?.into_iter();
+        let claimed = |(source, time)| (source, time, Mutex::new(Some(jobs.claim(time))));
+        let timed: Vec<_> = sources.into_iter().zip(times).map(claimed).collect();
+        // A source's claim ends with its compilation, which leaves its cores to the others.
+        let results = jobs.map(
+            &timed,
+            |(_, time, _)| *time,
+            |((one, source), _, claim)| locked(claim).take().map(|claim| one.compile(source, &claim)),
+        );
+        let mut compiled = Error::gather(results.into_iter().flatten())?.into_iter();
         let count = |prepared: &Prepared| prepared.compilation().map_or(0, |one| one.plan.sources.len());
         let mut by_module = Vec::new();
         for prepared in modules {

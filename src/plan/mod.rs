@@ -83,6 +83,8 @@ pub(crate) struct DeviceLink {
 
 #[derive(Debug)]
 pub(crate) struct Plan {
+    /// Tells the module from all others in a program.
+    pub name: String,
     pub recipe: Recipe,
     pub architectures: Architectures,
     pub gencode: Vec<String>,
@@ -138,7 +140,7 @@ impl Planner<'_> {
             destination.file.clone().unwrap_or_else(in_folder)
         });
         let gencode = arguments::gencode_list(&recipe, &architectures);
-        Ok(Plan { recipe, architectures, gencode, sources, device_link, archive })
+        Ok(Plan { name: destination.library.clone(), recipe, architectures, gencode, sources, device_link, archive })
     }
 }
 

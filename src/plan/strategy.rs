@@ -11,7 +11,6 @@ pub(crate) struct Strategy {
 }
 
 impl Strategy {
-    #[cfg(test)]
     pub const WHOLE: Self = Self { incremental: false, split: Split::Off };
 
     /// A release build follows only what the user spelled out, so that its bytes do not depend on the machine.

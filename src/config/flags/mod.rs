@@ -169,6 +169,10 @@ fn recognise(argument: &str, syntax: Syntax) -> Recognised<'_> {
             return found(spelling, Some(value));
         }
     }
+    // As in `-t8`. Other options start with `-t` too.
+    if let Some(count) = argument.strip_prefix("-t").filter(|count| count.parse::<u32>().is_ok()) {
+        return Recognised { option: Opt::Threads, takes: Takes::Value, value: Some(count) };
+    }
     let option = if argument.starts_with('-') { Opt::Unknown } else { Opt::Operand };
     Recognised { option, takes: Takes::Nothing, value: None }
 }

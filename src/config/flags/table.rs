@@ -94,6 +94,12 @@ options! {
     DefaultStream "--default-stream" "-default-stream" Value;
     Restrict "--restrict" "-restrict" Nothing;
     M64 "--m64" "-m64" Nothing;
+    Machine "--machine" "-m" Value;
+    NoExceptions "--no-exceptions" "-noeh" Nothing;
+    NoInitializerList "--no-host-device-initializer-list" "-nohdinitlist" Nothing;
+    NoMoveForward "--no-host-device-move-forward" "-nohdmoveforward" Nothing;
+    StaticTemplateStub "--static-global-template-stub" "-static-global-template-stub" Value;
+    HiddenVisibility "--device-entity-has-hidden-visibility" "-device-entity-has-hidden-visibility" Value;
 
     // Optimisation and debugging.
     Optimize "--optimize" "-O" Value;
@@ -110,6 +116,14 @@ options! {
     LineInfo "--generate-line-info" "-lineinfo" Nothing;
     CompressMode "--compress-mode" "-compress-mode" Value;
     NoCompress "--no-compress" "-no-compress" Nothing;
+    Concat "--concat" "-concat" Nothing;
+    JumpTableDensity "--jump-table-density" "-jtd" Value;
+    RandomSeed "--frandom-seed" "-frandom-seed" Value;
+
+    // nvcc's own threads.
+    Threads "--threads" "-t" Value;
+    Jobserver "--jobserver" "-jobserver" Nothing;
+    SplitCompile "--split-compile" "-split-compile" Value;
 
     // Diagnostics. `Warning` stands for every other option that starts with `-W`.
     DisableWarnings "--disable-warnings" "-w" Nothing;
@@ -118,12 +132,20 @@ options! {
     DiagError "--diag-error" "-diag-error" List;
     DiagSuppress "--diag-suppress" "-diag-suppress" List;
     DiagWarn "--diag-warn" "-diag-warn" List;
+    ErrorNumbers "--display-error-number" "-err-no" Nothing;
+    NoErrorNumbers "--no-display-error-number" "-no-err-no" Nothing;
+    BriefDiagnostics "--brief-diagnostics" "-brief-diag" Value;
     ResourceUsage "--resource-usage" "-res-usage" Nothing;
 
     // Other tools.
     CompilerBindir "--compiler-bindir" "-ccbin" Value;
     AllowUnsupportedCompiler "--allow-unsupported-compiler" "-allow-unsupported-compiler" Nothing;
     ForwardUnknownToHostCompiler "--forward-unknown-to-host-compiler" "-forward-unknown-to-host-compiler" Nothing;
+    ForwardUnknownToHostLinker "--forward-unknown-to-host-linker" "-forward-unknown-to-host-linker" Nothing;
+    ForwardUnknown "--forward-unknown-opts" "-forward-unknown-opts" Nothing;
+    TargetDirectory "--target-directory" "-target-dir" Value;
+    Cudart "--cudart" "-cudart" Value;
+    Cudadevrt "--cudadevrt" "-cudadevrt" Value;
     CompilerOptions "--compiler-options" "-Xcompiler" List;
     CudafeOptions "--cudafe-options" "-Xcudafe" List;
     CiccOptions "--cicc-options" "-Xcicc" List;

@@ -1,191 +1,304 @@
-//! Compiles only the kernels that an edit can reach, into small images that patch the last whole one.
+//! Brings one architecture's PTX up to date, by compiling only the kernels whose fingerprints have changed.
 //!
-//! Linking the pieces would change their machine code, so each stays an image of its own, and
-//! each kernel is served by an image that was built from its current fingerprint.
+//! The PTX comes in pieces: a base that held the whole source once, and patches that serve kernels in its place.
 
-use super::preprocess::Unit;
-use super::slice::{Contents, LISTS_DIFFER, Slice};
-use super::{Job, Whole, in_real_lines};
+use super::fingerprint::{self, Fingerprints};
+use super::front_end::{Checked, FrontEnd, Unit};
+use super::merge;
 use crate::base::codec::codec;
-use crate::cpp::reach::{self, Analysis, Fingerprints};
+use crate::base::error::{ErrorKind, Result};
+use crate::config::Split;
+use crate::cpp::kernels;
 use crate::exec::Key;
-use crate::interface::Images;
-use crate::nvcc::compile::Compiled;
-use crate::nvcc::usage;
-use std::collections::{BTreeMap, BTreeSet};
+use crate::nvcc::signatures::Intermediates;
+use std::collections::BTreeSet;
 
-/// More images than this cost more to carry than a whole build does.
-const MOST_PATCHES: usize = 64;
+/// An architecture's last build, as keys into the cache. Every kernel of its pieces is right for its text.
+#[derive(Clone, PartialEq)]
+pub(super) struct History {
+    text: Option<Key>,
+    front_end: Key,
+    /// The key of each piece's [`FrontEnd`], with the kernels that it serves. The base serves all the others.
+    pieces: Vec<(Key, BTreeSet<String>)>,
+    /// The key of the device half that it belongs to.
+    pub result: Key,
+}
+codec! { struct History { text, front_end, pieces, result } }
 
-/// A source's last whole build, and the patches that have been made over it.
-struct History {
-    /// The key of the [`Whole`].
-    base: Key,
+pub(super) struct Piece {
+    key: Key,
+    pub ptx: String,
+    /// The kernels that a patch serves.
+    pub kernels: BTreeSet<String>,
+}
+
+/// The last build, read back.
+pub(super) struct Earlier {
+    result: Key,
     fingerprints: Fingerprints,
-    patches: Vec<Patch>,
+    declarations: String,
+    pieces: Vec<Piece>,
 }
-codec! { struct History { base, fingerprints, patches } }
 
-struct Patch {
-    /// The key of the [`Slice`].
-    slice: Key,
-    /// The names of the kernels that it serves, with their fingerprints.
-    kernels: BTreeMap<String, String>,
-    /// The key of the whole text that it was cut from, which its warnings' line numbers refer to.
-    text: Key,
+/// What is known once the front end has run for the first time.
+pub(super) enum Draft {
+    Whole(FrontEnd),
+    Checked(Checked, Option<Earlier>),
 }
-codec! { struct Patch { slice, kernels, text } }
 
-impl Job<'_> {
-    /// Each package has its own history, since two may have different sources under one path.
-    fn history_key(&self) -> Key {
-        Key::of(&(self.phase_inputs(), self.nvcc.executor.env.unwatched("CARGO_PKG_NAME")))
-    }
+/// One architecture's PTX.
+pub(super) struct Lowered {
+    front_end_key: Key,
+    /// Its PTX has moved into the pieces.
+    pub front_end: FrontEnd,
+    pub pieces: Vec<Piece>,
+    /// The fingerprints, unless the text was compiled whole without them.
+    pub fingerprints: Option<Fingerprints>,
+    /// Whether the pieces hold a kernel that the source no longer has.
+    pub has_leftovers: bool,
+    /// The most parts that were compiled side by side, or 0 if this is what the compiler makes of the whole text.
+    pub parts: usize,
+    /// The key of an earlier device half whose signatures are still right for this architecture.
+    pub same_signatures_as: Option<Key>,
+}
 
-    /// One analysis for each unit, and their fingerprints joined.
-    fn analyse(&self, units: &[Unit]) -> Option<(Vec<Analysis>, Fingerprints)> {
-        let analyse = |unit: &Unit| reach::analyse(&unit.text, |file| self.nvcc.is_system(file));
-        let analyses: Vec<_> =
-            self.nvcc.executor.jobs.map(units, |_| u64::MAX, analyse).into_iter().collect::<Option<_>>()?;
-        let mut joined = Fingerprints::default();
-        for Analysis { fingerprints, .. } in &analyses {
-            joined.context += &fingerprints.context;
-            for (name, fingerprint) in &fingerprints.kernels {
-                *joined.kernels.entry(name.clone()).or_default() += fingerprint;
-            }
-        }
-        Some((analyses, joined))
-    }
-
-    /// Makes a whole build the one that later edits are compared with.
-    pub(super) fn make_base(&self, key: Key, whole: &Whole, units: &[Unit]) {
-        let cache = &self.nvcc.executor.cache;
-        if cache.get::<History>(self.history_key()).is_some_and(|history| history.base == key) {
-            return;
-        }
-        // Empty fingerprints match nothing, so the next edit then compiles the whole file.
-        let analyse = || Ok(whole.contents.as_ref().and_then(|_| self.analyse(units)).unwrap_or_default().1);
-        let fingerprints = cache.memoize(&key, analyse).unwrap_or_default();
-        cache.put(self.history_key(), &History { base: key, fingerprints, patches: Vec::new() });
-    }
-
-    /// `key` is that of the whole source as it is now. Returns `None` if all of it has to be compiled.
-    pub(super) fn compile_edits(&self, units: &[Unit], key: Key) -> Option<Compiled<Vec<u8>>> {
-        let history = self.nvcc.executor.cache.get(self.history_key())?;
-        match self.patch(history, units, key) {
-            Ok(compiled) => Some(compiled),
-            Err(reason) => {
-                self.nvcc
-                    .messages()
-                    .explain(&self.source.path, format_args!("all kernels are compiled, because {reason}"));
-                None
-            }
+impl Draft {
+    pub fn front_end(&self) -> &FrontEnd {
+        match self {
+            Self::Whole(front_end) | Self::Checked(Checked { front_end, .. }, _) => front_end,
         }
     }
 
-    fn patch(&self, mut history: History, units: &[Unit], key: Key) -> Result<Compiled<Vec<u8>>, &'static str> {
-        let cache = &self.nvcc.executor.cache;
-        let mut base: Whole = cache.get(history.base).ok_or("the last whole build has left the cache")?;
-        let contents = base.contents.take().ok_or("they share device state")?;
-        let (analyses, now) = self.analyse(units).ok_or("a kernel holds a pragma or a launch")?;
-        let mut edited = edited_kernels(&history.fingerprints, &now, &contents)?;
+    /// Whether the source will most likely end up in several images.
+    pub fn expects_patches(&self) -> bool {
+        let Self::Checked(Checked { fingerprints: now, .. }, Some(earlier)) = self else { return false };
+        !now.has_state && earlier.changed(now).is_ok_and(|changed| earlier.pieces.len() > 1 || !changed.is_empty())
+    }
+}
 
-        let mut slices: Vec<Slice> = Vec::new();
-        for mut patch in std::mem::take(&mut history.patches) {
-            patch.kernels.retain(|name, fingerprint| edited.get(name) == Some(fingerprint));
-            if patch.kernels.is_empty() {
-                continue;
-            }
-            let Some(slice) = cache.get(patch.slice) else { continue };
-            edited.retain(|name, _| !patch.kernels.contains_key(name));
-            slices.push(slice);
-            history.patches.push(patch);
+impl Earlier {
+    /// The kernels that are new or differ, or why the edit cannot be narrowed to kernels.
+    fn changed(&self, now: &Fingerprints) -> Result<BTreeSet<String>, &'static str> {
+        if now.context != self.fingerprints.context {
+            return Err("the edit changes a device variable, or an attribute that could reach any of them");
         }
-        // The empty name stands for the functions that no kernel reaches, which are only checked for errors.
-        let kept: BTreeSet<_> = edited.keys().map(String::as_str).filter(|name| !name.is_empty()).collect();
-        let count = contents.kernels.values().filter(|name| kept.contains(name.as_str())).count();
-        if count * 2 > contents.kernels.len() || history.patches.len() >= MOST_PATCHES {
+        let old = &self.fingerprints.kernels;
+        let changed: Vec<_> = now
+            .kernels
+            .iter()
+            .filter(|(symbol, kernel)| old.get(*symbol).is_none_or(|old| old.hash != kernel.hash))
+            .collect();
+        let weight: u64 = changed.iter().map(|(_, kernel)| kernel.weight).sum();
+        if changed.len() * 2 > now.kernels.len()
+            && weight * 3 > now.kernels.values().map(|kernel| kernel.weight * 2).sum()
+        {
             return Err("most of them have changed");
         }
-        // A name that nvcc does not list may be a misreading of another kept kernel, which no slice would show.
-        let listed: BTreeSet<_> = contents.kernels.values().map(String::as_str).collect();
-        if count > 0 && !kept.is_subset(&listed) {
-            return Err(LISTS_DIFFER);
-        }
-        if !edited.is_empty() {
-            let slice = self.compile_slice(units, &analyses, &kept, &contents)?;
-            let patch = Patch { slice: Key::of(&(key, &kept)), kernels: edited.clone(), text: key };
-            cache.put(patch.slice, &slice);
-            slices.push(slice);
-            history.patches.push(patch);
-        }
-        cache.put(self.history_key(), &history);
+        Ok(changed.into_iter().map(|(symbol, _)| symbol.clone()).collect())
+    }
+}
 
-        let mut compiled = Compiled {
-            images: Images::new(base.image.0),
-            interface: base.interface,
-            usage: usage::parse(&base.warnings.join("\n"), false),
-            inputs: Vec::new(),
-            warnings: String::new(),
-        };
-        for (patch, slice) in history.patches.iter().zip(slices) {
-            if patch.text == key {
-                compiled.warnings += &in_real_lines(&slice.warnings, units);
+impl Unit<'_> {
+    /// Each module has its own history, since two may have different sources under one path.
+    pub fn history_key(&self) -> Key {
+        Key::of(&("history", self.job.front_end_inputs(self.targets[0]), self.job.name, self.job.format))
+    }
+
+    pub fn draft(&self) -> Result<Draft> {
+        let (job, cache) = (self.job, &self.job.executor.cache);
+        if job.takes_whole_results()
+            && let Some(whole) = cache.get(self.whole_key())
+        {
+            return Ok(Draft::Whole(whole));
+        }
+        let history = cache.get::<History>(self.history_key()).filter(|_| job.strategy.incremental);
+        if history.is_none() && !self.might_split() {
+            return self.compile_whole().map(Draft::Whole);
+        }
+        let read_back = || history.as_ref().and_then(|history| self.earlier(history));
+        match job.executor.jobs.join(job.expected_time(&self.text), || self.check(), read_back) {
+            (Ok(checked), earlier) => {
+                if history.is_some() && earlier.is_none() {
+                    job.fall_back("all kernels are compiled, because the last build has left the cache");
+                }
+                Ok(Draft::Checked(checked, earlier))
             }
-            let served = contents.kernels.iter().filter(|(_, name)| patch.kernels.contains_key(*name));
-            apply(&mut compiled, slice, served.map(|(symbol, _)| symbol.clone()).collect());
+            (Err(error), _) if error.kind() == ErrorKind::OutOfMemory => Err(error),
+            // The tags may be at fault, as they are in C++11.
+            (Err(_), _) => {
+                let whole = self.compile_whole()?;
+                job.fall_back("it is compiled whole, because its kernels could not be told apart");
+                Ok(Draft::Whole(whole))
+            }
         }
-        Ok(compiled)
-    }
-}
-
-/// The kernels whose fingerprints differ from the base's, or why the edit cannot be narrowed to kernels.
-fn edited_kernels(
-    base: &Fingerprints,
-    now: &Fingerprints,
-    contents: &Contents,
-) -> Result<BTreeMap<String, String>, &'static str> {
-    if now.context != base.context {
-        return Err("the edit is not inside the body of a kernel or of a plain device function");
-    }
-    if !contents.kernels.values().all(|name| now.kernels.contains_key(name)) {
-        return Err("some of them come from a library's header");
-    }
-    let mut edited = now.kernels.clone();
-    edited.retain(|name, fingerprint| base.kernels.get(name) != Some(fingerprint));
-    Ok(edited)
-}
-
-/// Has a slice serve these symbols, with its own figures for their registers and spills.
-fn apply(compiled: &mut Compiled<Vec<u8>>, slice: Slice, symbols: Vec<String>) {
-    if symbols.is_empty() {
-        return;
-    }
-    compiled.usage.retain(|old| !symbols.contains(&old.symbol));
-    let measured = usage::parse(&slice.warnings.join("\n"), false);
-    compiled.usage.extend(measured.into_iter().filter(|new| symbols.contains(&new.symbol)));
-    compiled.images.add(slice.image.0, symbols);
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn fingerprints(context: &str, kernels: &[(&str, &str)]) -> Fingerprints {
-        let kernels = kernels.iter().map(|(name, hash)| (name.to_string(), hash.to_string())).collect();
-        Fingerprints { context: context.into(), kernels }
     }
 
-    #[test]
-    fn an_edit_is_narrowed_to_kernels_only_where_all_of_them_are_accounted_for() {
-        let (base, mut contents) = (fingerprints("c", &[("a", "1"), ("b", "2")]), Contents::default());
-        contents.kernels.extend([("_Z1av".into(), "a".into()), ("_Z1bv".into(), "b".into())]);
-        let edited = |now, contents: &Contents| {
-            edited_kernels(&base, &now, contents).map(|edited| Vec::from_iter(edited.into_keys()))
+    /// The fingerprints are made only now, so that a source which is never edited does not pay for them.
+    fn earlier(&self, history: &History) -> Option<Earlier> {
+        let cache = &self.job.executor.cache;
+        let analysis = kernels::analyse(&cache.get::<String>(history.text?)?, |file| self.job.is_system(file));
+        let fingerprints = fingerprint::of(&cache.get::<FrontEnd>(history.front_end)?.intermediates.lowered, &analysis);
+        let piece = |(key, kernels): &(Key, BTreeSet<String>)| {
+            Some(Piece { key: *key, ptx: cache.get::<FrontEnd>(*key)?.intermediates.ptx, kernels: kernels.clone() })
         };
-        assert_eq!(edited(fingerprints("c", &[("a", "1"), ("b", "3")]), &contents).unwrap(), ["b"]);
-        assert!(edited(fingerprints("other", &[("a", "1"), ("b", "2")]), &contents).is_err());
-        contents.kernels.insert("_Z4sortv".into(), "sort".into());
-        assert!(edited(base.clone(), &contents).unwrap_err().contains("library"));
+        let pieces = history.pieces.iter().map(piece).collect::<Option<_>>()?;
+        Some(Earlier { result: history.result, fingerprints, declarations: analysis.declarations, pieces })
+    }
+
+    pub fn finish(&self, draft: Draft) -> Result<Lowered> {
+        let (checked, earlier) = match draft {
+            Draft::Whole(whole) => return Ok(self.of_whole(whole)),
+            Draft::Checked(checked, earlier) => (checked, earlier),
+        };
+        let (now, job) = (&checked.fingerprints, self.job);
+        let same_signatures_as = earlier.as_ref().and_then(|earlier| {
+            let is_same = earlier.declarations == checked.analysis.declarations
+                && earlier.fingerprints.context == now.context
+                && earlier.fingerprints.kernels.keys().eq(now.kernels.keys());
+            is_same.then_some(earlier.result)
+        });
+        let has_leftovers = earlier
+            .iter()
+            .flat_map(|earlier| earlier.fingerprints.kernels.keys())
+            .any(|old| !now.kernels.contains_key(old));
+        let done = |checked: Checked, pieces, parts, has_leftovers| {
+            let Checked { key, front_end, fingerprints, .. } = checked;
+            let fingerprints = Some(fingerprints);
+            Ok(Lowered {
+                front_end_key: key,
+                front_end,
+                pieces,
+                fingerprints,
+                has_leftovers,
+                parts,
+                same_signatures_as,
+            })
+        };
+        if let Some(earlier) = earlier {
+            match self.patch(&checked, earlier)? {
+                Ok((pieces, parts)) => return done(checked, pieces, parts, has_leftovers),
+                Err(reason) => job.fall_back(format_args!("all kernels are compiled, because {reason}")),
+            }
+        }
+        let all = now.kernels.keys().cloned().collect();
+        match self.parts_for(&checked, &all) {
+            1 if job.strategy.split == Split::Auto && self.might_split() => {
+                job.fall_back("it is not split, because its kernels are too few or too quick beside its front end");
+            }
+            1 => {}
+            parts => match self.compile_kernels(&checked, &all, parts) {
+                Ok(sliced) => return done(checked, vec![self.piece(sliced.ptx, BTreeSet::new())], sliced.parts, false),
+                Err(error) if error.kind() == ErrorKind::OutOfMemory => return Err(error),
+                Err(_) => {
+                    job.fall_back("it is not split, because its kernels do not compile apart or call through pointers")
+                }
+            },
+        }
+        Ok(Lowered { same_signatures_as, ..self.of_whole(self.compile_whole()?) })
+    }
+
+    fn of_whole(&self, mut front_end: FrontEnd) -> Lowered {
+        let (key, ptx) = (self.whole_key(), std::mem::take(&mut front_end.intermediates.ptx));
+        let pieces = vec![Piece { key, ptx, kernels: BTreeSet::new() }];
+        Lowered {
+            front_end_key: key,
+            front_end,
+            pieces,
+            fingerprints: None,
+            has_leftovers: false,
+            parts: 0,
+            same_signatures_as: None,
+        }
+    }
+
+    /// The earlier pieces with a patch for what has changed, and the number of parts that it was compiled in.
+    fn patch(&self, checked: &Checked, earlier: Earlier) -> Result<Result<(Vec<Piece>, usize), &'static str>> {
+        let now = &checked.fingerprints;
+        let changed = match earlier.changed(now) {
+            Ok(changed) => changed,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        let mut pieces = earlier.pieces;
+        let mut patches = pieces.split_off(1.min(pieces.len()));
+        for patch in &mut patches {
+            patch.kernels.retain(|symbol| now.kernels.contains_key(symbol) && !changed.contains(symbol));
+        }
+        pieces.extend(patches.into_iter().filter(|patch| !patch.kernels.is_empty()));
+        if changed.is_empty() {
+            self.job
+                .executor
+                .messages
+                .explain(self.job.source, format_args!("no kernel has changed (for {})", self.name()));
+            return Ok(Ok((pieces, 1)));
+        }
+        let is_indirect = |base: &Piece| {
+            self.job.memoize(Key::of(&("indirect", base.key)), || Ok(merge::calls_through_pointers(&base.ptx)))
+        };
+        if pieces.first().map_or(Ok(true), is_indirect)? {
+            return Ok(Err("they call through pointers"));
+        }
+        match self.compile_kernels(checked, &changed, self.parts_for(checked, &changed)) {
+            Ok(sliced) => {
+                pieces.push(self.piece(sliced.ptx, changed));
+                Ok(Ok((pieces, sliced.parts)))
+            }
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => Err(error),
+            Err(_) => Ok(Err("the edited ones do not compile alone, or call through pointers")),
+        }
+    }
+
+    /// Stores PTX for later builds to start from.
+    fn piece(&self, ptx: String, kernels: BTreeSet<String>) -> Piece {
+        let key = Key::of(&ptx);
+        let intermediates = Intermediates { lowered: String::new(), stub: String::new(), ptx };
+        let stored = FrontEnd { intermediates, module_id: String::new(), warnings: String::new(), milliseconds: 0 };
+        if self.job.strategy.incremental {
+            self.job.executor.cache.put(key, &stored);
+        }
+        Piece { key, ptx: stored.intermediates.ptx, kernels }
+    }
+
+    /// Makes one piece of all of them.
+    pub fn join_pieces(&self, lowered: &mut Lowered) -> Result<()> {
+        if lowered.pieces.len() > 1 || lowered.has_leftovers {
+            lowered.pieces = vec![self.piece(lowered.whole_ptx()?, BTreeSet::new())];
+            lowered.has_leftovers = false;
+        }
+        Ok(())
+    }
+}
+
+impl Lowered {
+    /// The index of the piece that serves a kernel.
+    pub fn home_of(&self, symbol: &str) -> usize {
+        self.pieces.iter().rposition(|piece| piece.kernels.contains(symbol)).unwrap_or(0)
+    }
+
+    /// One module with the current version of every kernel.
+    pub fn whole_ptx(&self) -> Result<String> {
+        let Some(all) = self.fingerprints.as_ref().filter(|_| self.pieces.len() > 1 || self.has_leftovers) else {
+            return Ok(self.pieces[0].ptx.clone());
+        };
+        let rest = all.kernels.keys().filter(|symbol| self.home_of(symbol) == 0).cloned().collect();
+        let sets = std::iter::once(&rest).chain(self.pieces[1..].iter().map(|patch| &patch.kernels));
+        let modules = Vec::from_iter(self.pieces.iter().map(|piece| piece.ptx.as_str()).zip(sets));
+        merge::merge(&modules, &all.local_constants)
+            .ok_or_else(|| super::declined("the PTX of its edited kernels does not fit the rest"))
+    }
+
+    /// Whether each image would need its own copy of something that there must be only one of.
+    pub fn has_state(&self) -> bool {
+        match &self.fingerprints {
+            Some(known) => known.has_state,
+            None => {
+                fingerprint::of(&self.front_end.intermediates.lowered, &kernels::analyse("", |_| false)).has_state
+                    || merge::calls_through_pointers(&self.pieces[0].ptx)
+            }
+        }
+    }
+
+    pub fn history(&self, unit: &Unit, result: Key) -> History {
+        let pieces = self.pieces.iter().map(|piece| (piece.key, piece.kernels.clone())).collect();
+        History { text: unit.text.key(), front_end: self.front_end_key, pieces, result }
     }
 }

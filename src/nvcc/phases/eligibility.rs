@@ -1,40 +1,95 @@
-//! Decides whether a module's sources can be compiled in phases.
+//! Decides from its flags whether a source can be compiled in phases.
 
+use super::script::Script;
 use crate::config::flags::{Flags, Opt};
-use crate::nvcc::Nvcc;
-use crate::plan::{Format, Plan, Source};
+use crate::nvcc::implicit;
 
-/// Whether the phases are known to give what one call of nvcc would.
-pub(super) fn is_eligible(nvcc: &Nvcc, plan: &Plan, source: &Source) -> bool {
-    let toolkit_flags = Flags::nvcc(&nvcc.toolchain.toolkit.arguments);
-    plan.recipe.format != Format::Object
-        && !nvcc.executor.has_wrapper()
-        && !nvcc.hides_debug_flag
-        && !nvcc.toolchain.target.is_msvc()
-        && [&source.flags, &nvcc.flags, &toolkit_flags]
-            .into_iter()
-            .flat_map(Flags::iter)
-            .all(|flag| UNDERSTOOD.contains(&flag.option))
-}
-
-/// The options that are known to mean the same when the phases run apart.
-///
-/// The options for debug information are not among them, because it is made of line numbers, which the canonical text
-/// leaves out. Nor is relocatable code, because a device link reads the whole of each source.
+/// The options that mean the same when the phases run apart. The script shows what they do, so what matters here is
+/// that they write no other file, and do not have one phase read what another one read.
 #[rustfmt::skip]
 const UNDERSTOOD: &[Opt] = {
     use Opt::*;
     &[
-        Operand, IncludePath, SystemInclude, PreInclude, DefineMacro, UndefineMacro,
-        Language, Std, RelaxedConstexpr, ExtendedLambda, ExptExtendedLambda, Restrict, M64,
-        TemplateDepth, TemplateBacktraceLimit, DefaultStream,
-        Optimize, FastCompile, UseFastMath, Ftz, PrecDiv, PrecSqrt, Fmad,
-        MaxRegisterCount, ExtraDeviceVectorization, CompressMode, NoCompress,
+        GpuArchitecture, GpuCode, GenerateCode,
+        IncludePath, SystemInclude, PreInclude, DefineMacro, UndefineMacro,
+        Language, Std, RelaxedConstexpr, ExtendedLambda, ExptExtendedLambda, Restrict, M64, Machine, NoExceptions,
+        TemplateDepth, TemplateBacktraceLimit, DefaultStream, StaticTemplateStub, HiddenVisibility,
+        NoInitializerList, NoMoveForward,
+        Optimize, FastCompile, UseFastMath, Ftz, PrecDiv, PrecSqrt, Fmad, JumpTableDensity,
+        MaxRegisterCount, ExtraDeviceVectorization, CompressMode, NoCompress, Concat, Debug, LineInfo,
+        Threads, Jobserver, SplitCompile, RandomSeed,
         DisableWarnings, Werror, Warning, DiagError, DiagSuppress, DiagWarn, ResourceUsage,
-        CompilerBindir, AllowUnsupportedCompiler, ForwardUnknownToHostCompiler,
+        ErrorNumbers, NoErrorNumbers, BriefDiagnostics,
+        CompilerBindir, AllowUnsupportedCompiler, TargetDirectory, ForwardUnknownToHostCompiler,
+        ForwardUnknownToHostLinker, ForwardUnknown,
         CompilerOptions, CudafeOptions, PtxasOptions, FatbinOptions,
+        // These concern only the link.
+        Cudart, Cudadevrt, Library, LibraryPath, LinkerOptions, NvlinkOptions, ArchiveOptions,
     ]
 };
+
+/// The starts of the host compiler's options that nvcc forwards when it is told to.
+const FORWARDED: &[&str] = &["-f", "-m", "-pthread", "-pedantic", "-pipe", "-g", "--sysroot", "-iquote", "-idirafter"];
+
+/// The starts of the options with which the host compiler writes or reads another file, or writes no plain object.
+#[rustfmt::skip]
+const NOT_FOR_HOST: &[&str] = &[
+    "-flto", "-M", "-Wp,-M", "-Wa,-a", "-Wa,--MD", "-save-temps", "--save-temps", "-gsplit-dwarf", "--coverage",
+    "-fprofile-", "-ftest-coverage", "-fstack-usage", "-fcallgraph-info", "-fdump-", "-ftime-", "-fmodules", "-fpch",
+    "-include-pch", "-fplugin", "-fopt-info", "-fsave-optimization-record", "-P", "-C", "-fdirectives-only", "-S", "@",
+];
+
+/// Returns the reason why the phases cannot take these flags, if there is one.
+pub(super) fn check_flags(flags: &Flags) -> Result<(), String> {
+    let forwards = flags.has(Opt::ForwardUnknownToHostCompiler) || flags.has(Opt::ForwardUnknown);
+    for flag in flags.iter() {
+        let spelled = flag.arguments.join(" ");
+        match flag.option {
+            Opt::RelocatableDeviceCode if flag.values == ["false"] => {}
+            Opt::RelocatableDeviceCode | Opt::DeviceC | Opt::DeviceLto | Opt::Lto => {
+                return Err("its device code is linked later".into());
+            }
+            Opt::Unknown | Opt::QuoteInclude | Opt::AfterInclude
+                if forwards
+                    && !spelled.starts_with("-fdevice-")
+                    && FORWARDED.iter().any(|start| spelled.starts_with(start)) => {}
+            option if UNDERSTOOD.contains(&option) => {}
+            _ => return Err(format!("`{spelled}` is not known to mean the same in phases")),
+        }
+    }
+    Ok(())
+}
+
+/// As [`check_flags`], for what nvcc made of the flags and of the variables that it reads.
+pub(super) fn check_script(script: &Script) -> Result<(), String> {
+    for target in &script.targets {
+        let mut arguments = target.preprocess.arguments.iter();
+        let major = arguments.clone().find_map(|argument| argument.strip_prefix("-D__CUDACC_VER_MAJOR__="));
+        if !matches!(major, Some("12" | "13")) {
+            return Err("the phases are known only for CUDA 12 and 13".into());
+        }
+        if let Some(argument) = arguments.find(|argument| NOT_FOR_HOST.iter().any(|start| argument.starts_with(start)))
+        {
+            return Err(format!("the host compiler gets `{argument}`"));
+        }
+        let mut for_front_end = target.compile.arguments.iter();
+        let is_special = |argument: &&String| {
+            ["--device-c", "-lto", "--device-syntax-only"].contains(&argument.as_str())
+                || implicit::records_folder(argument) && *argument != LINE_INFO
+        };
+        if let Some(argument) = for_front_end.find(is_special) {
+            return Err(format!("the device compiler gets `{argument}`"));
+        }
+    }
+    let compiler = script.host.iter().map(|host| host.compile.program.rsplit('/').next().unwrap_or_default());
+    match compiler.into_iter().find(|name| name.starts_with("nvc") || name.starts_with("pgc")) {
+        Some(name) => Err(format!("the host compiler is {name}")),
+        None => Ok(()),
+    }
+}
+
+/// The front end's option for `-lineinfo`.
+pub(super) const LINE_INFO: &str = "-generate-line-info";
 
 #[cfg(test)]
 mod tests {
@@ -42,13 +97,13 @@ mod tests {
 
     #[test]
     fn usual_options_are_understood_and_those_that_need_the_whole_source_are_not() {
-        let all_understood =
-            |line: &str| Flags::nvcc(line.split(' ')).iter().all(|flag| UNDERSTOOD.contains(&flag.option));
-        assert!(all_understood(
-            "-O3 -std c++20 -DA=1 --use_fast_math -Xptxas -lineinfo --Wreorder -Werror all-warnings"
-        ));
-        for line in ["-G", "-lineinfo", "-rdc=true", "--options-file more", "--never-heard-of"] {
-            assert!(!all_understood(line), "{line}");
+        let check = |line: &str| check_flags(&Flags::nvcc(line.split(' ')));
+        check("-O3 -std c++20 -DA=1 --use_fast_math -Xptxas -lineinfo --Wreorder -Werror all-warnings -t 0 --concat")
+            .unwrap();
+        check("-forward-unknown-to-host-compiler -fPIC -pthread -march=native -g -lineinfo -rdc=false --threads=4")
+            .unwrap();
+        for line in ["-G", "-rdc=true", "--options-file more", "--never-heard-of", "-fPIC", "--keep", "b.cu"] {
+            assert!(check(line).is_err(), "{line}");
         }
     }
 }

@@ -1,145 +1,234 @@
-//! Compiles device code in nvcc's own phases, and caches each phase for each architecture.
+//! Compiles CUDA in nvcc's own phases, and caches each phase for each architecture.
 //!
-//! Any step may give up, with `None` or an error. Plain nvcc then does the work, and has the last
-//! word on whether the source is wrong.
+//! `script` asks nvcc for its commands, and `preprocess` makes the texts. `device` takes each architecture's text
+//! through `front_end`, `edits` and `image`. For an object, `host` compiles the rest, and `embed` joins the halves.
+//!
+//! Any step may give up with an error. Plain nvcc then does the work, and has the last word on whether the source is wrong.
 
+mod device;
 mod edits;
 mod eligibility;
+mod embed;
+mod fingerprint;
+mod folders;
+mod front_end;
+mod host;
 mod image;
+mod merge;
+pub(super) mod module;
 pub(crate) mod object;
 mod preprocess;
+mod script;
 mod slice;
+mod split;
 
-use super::compile::Compiled;
-use super::signatures::{self, View};
-use super::stage::Kernels;
-use super::{Nvcc, optix, usage};
-use crate::base::codec::{Bytes, codec};
-use crate::base::error::Result;
-use crate::cpp::canonical;
-use crate::exec::{Key, Tool};
-use crate::interface::{Images, Interface};
-use crate::plan::{Format, Plan, Signatures, Source};
-use preprocess::Unit;
-use slice::Contents;
+use super::signatures::Intermediates;
+use super::stage::{Kernels, Stage};
+use super::{Nvcc, implicit};
+use crate::base::codec::Codec;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
+use crate::config::Split;
+use crate::config::flags::{Flags, Opt};
+use crate::exec::{Action, Claim, Executor, Failure, Key, Outcome, Outputs, Step, Tool};
+use crate::interface::Interface;
+use crate::plan::{Format, Source, Strategy};
+use folders::Folders;
+use object::Request;
+use preprocess::Text;
+use script::{Command, Script, Target};
+use std::path::{Path, PathBuf};
 
-/// One source on its way through the phases.
+/// One source on its way through the phases. The fields that a [`Request`] has too mean the same.
 struct Job<'a> {
-    nvcc: &'a Nvcc<'a>,
-    plan: &'a Plan,
-    source: &'a Source,
-}
-
-/// All that the phases depend on apart from the source's text. Each field goes into some phase's action.
-#[derive(Hash)]
-struct PhaseInputs<'a> {
-    tool: &'a Tool,
-    path: &'a str,
-    flags: Vec<&'a str>,
-    gencode: &'a [String],
+    executor: &'a Executor<'a>,
+    nvcc: &'a Tool,
+    source: &'a str,
+    search_path: &'a [PathBuf],
+    name: &'a str,
+    bases: &'a [PathBuf],
+    strategy: Strategy,
     format: Format,
-    signatures: Signatures,
+    script: Script,
+    folders: Folders,
+    claim: &'a Claim<'a>,
+    /// Whether the host's level of optimisation comes from Cargo's profile, which device code does not follow.
+    follows_profile: bool,
+    /// The source as its module knows it, where its kernels' signatures are wanted.
+    described: Option<(&'a Nvcc<'a>, &'a Source)>,
 }
 
-/// A whole source, compiled. It is cached as one value, so that an unchanged source looks up no single phase.
-struct Whole {
-    image: Bytes,
-    /// The warnings for each unit, with the line numbers of its canonical text.
-    warnings: Vec<String>,
-    interface: Interface,
-    /// The kernels and constants, unless they must all stay in one image.
-    contents: Option<Contents>,
-}
-codec! { struct Whole { image, warnings, interface, contents } }
-
-/// Returns `None` where the source has to go to plain nvcc.
-pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Option<Compiled<Vec<u8>>>> {
-    let job = Job { nvcc, plan, source };
-    let Some(units) = job.preprocess()? else { return Ok(None) };
-    if plan.recipe.format == Format::Ptx && units.iter().any(|unit| optix::is_called_in(&unit.text)) {
-        nvcc.messages().explain(&source.path, "plain nvcc compiles it, because it calls OptiX");
-        return Ok(None);
-    }
-    let mut compiled = job.compile(&units)?;
-    for unit in units {
-        compiled.warnings += &unit.warnings;
-        compiled.inputs.extend(unit.inputs);
-    }
-    Ok(Some(compiled))
+/// The error with which a phase leaves a source to plain nvcc.
+fn declined(reason: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Internal, reason)
 }
 
-/// Guesses the milliseconds for a source that was never compiled. The preprocessing that this takes is cached.
-pub(super) fn guess_time(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Option<u64> {
-    let units = Job { nvcc, plan, source }.preprocess().ok()??;
-    Some(time_for_text(&units.first()?.text))
+/// Says why plain nvcc compiles a source.
+pub(super) fn explain_failure(executor: &Executor, source: &str, error: &Error) {
+    executor.fall_back(source, format_args!("plain nvcc compiles it, because {}", error.summary()));
 }
 
-/// Goes by the amount of the project's own code, with its macros expanded. The toolkit's paths are absolute.
-fn time_for_text(canonical: &str) -> u64 {
-    let own = canonical.split("\n# 1 \"").filter(|part| !part.starts_with('/'));
-    1000 + own.map(|part| part.len() as u64).sum::<u64>() / 8
+/// The parsers in this folder must take any text without a panic.
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
+pub(crate) fn parse_everything(text: &str) {
+    let analysis = crate::cpp::kernels::analyse(text, |file| file.starts_with('/'));
+    let all = fingerprint::of(text, &analysis);
+    drop((
+        Script::parse(text),
+        slice::tagged(text, &analysis.bodies),
+        slice::sliced(text, &analysis.bodies, &all, &Default::default()),
+    ));
+    drop(merge::merge(&[(text, &Default::default()); 2], &all.local_constants));
 }
 
-/// Joins each unit's warnings, with the line numbers of the user's own files.
-fn in_real_lines(warnings: &[String], units: &[Unit]) -> String {
-    warnings.iter().zip(units).map(|(text, unit)| canonical::with_real_lines(text, &unit.lines) + "\n\n").collect()
-}
-
-impl Job<'_> {
-    fn phase_inputs(&self) -> PhaseInputs<'_> {
-        PhaseInputs {
-            tool: &self.nvcc.tool,
-            path: &self.source.path,
-            flags: self.source.flags.arguments().collect(),
-            gencode: &self.plan.gencode,
-            format: self.plan.recipe.format,
-            signatures: self.plan.recipe.signatures,
+impl<'a> Job<'a> {
+    fn new(request: &Request<'a>, format: Format, claim: &'a Claim) -> Result<Self> {
+        let Request { executor, tool: nvcc, flags, source, search_path, name, bases, strategy } = *request;
+        if !cfg!(target_os = "linux") {
+            return Err(declined("the phases are known only for Linux"));
         }
-    }
-
-    /// Takes the whole source from the cache, or compiles only the edited kernels, or else compiles all of it.
-    fn compile(&self, units: &[Unit]) -> Result<Compiled<Vec<u8>>> {
-        let (cache, is_incremental) = (&self.nvcc.executor.cache, self.plan.recipe.strategy.incremental);
-        let key = Key::of(&(self.phase_inputs(), Vec::from_iter(units.iter().map(|unit| &unit.text))));
-        let whole = match cache.get::<Whole>(key) {
-            Some(whole) => whole,
-            None => {
-                if is_incremental && let Some(patched) = self.compile_edits(units, key) {
-                    return Ok(patched);
-                }
-                let whole = self.compile_whole(units)?;
-                cache.put(key, &whole);
-                whole
-            }
+        let all_flags = Flags::nvcc(&nvcc.arguments).with(flags.with_nvcc_variables(executor.env)?.arguments());
+        eligibility::check_flags(&all_flags).map_err(declined)?;
+        let hidden = implicit::hidden_arguments(executor.env, [&all_flags, &Flags::default()], &executor.places.root);
+        if let Some(argument) = hidden.iter().find(|argument| implicit::records_folder(argument)) {
+            return Err(declined(format!("a variable or an option file holds `{argument}`")));
+        }
+        let script = read_script(executor, nvcc, flags, format)?;
+        eligibility::check_script(&script).map_err(declined)?;
+        let folders = Folders::default();
+        let (follows_profile, described) = (false, None);
+        let mut job = Self {
+            executor,
+            nvcc,
+            source,
+            search_path,
+            name,
+            bases,
+            strategy,
+            format,
+            script,
+            folders,
+            claim,
+            follows_profile,
+            described,
         };
-        if is_incremental {
-            self.make_base(key, &whole, units);
+        if format == Format::Object {
+            job.folders = Folders::of(source, &job.script.targets[0].preprocess, |folder| job.is_system(folder));
         }
-        Ok(Compiled {
-            warnings: in_real_lines(&whole.warnings, units),
-            usage: usage::parse(&whole.warnings.join("\n"), false),
-            images: Images::new(whole.image.0),
-            interface: whole.interface,
-            inputs: Vec::new(),
+        if job.has_line_info() && strategy != Strategy::WHOLE {
+            job.fall_back("it is compiled whole, because `-lineinfo` ties each kernel to its lines");
+            job.strategy = Strategy::WHOLE;
+        }
+        Ok(job)
+    }
+
+    /// One of nvcc's tools. nvcc's identity covers it.
+    fn tool(&self, command: &Command) -> Tool {
+        let identity = Key::of(&(self.nvcc.identity, files::name(command.program.as_ref())));
+        let (program, arguments) = (command.program.clone().into(), command.arguments.clone());
+        Tool { program, arguments, variables: self.nvcc.variables.clone(), identity }
+    }
+
+    fn action<'t>(&self, tool: &'t Tool) -> Action<'t> {
+        Action::new(tool).with_implied_variables(self.script.variables.clone())
+    }
+
+    /// Plain nvcc will report a failure in its own words, unless it would only be killed in the same way.
+    fn run(&self, action: &Action, step: &Step) -> Result<Outputs> {
+        match self.executor.run(action, step)? {
+            Outcome::Succeeded(outputs) => Ok(outputs),
+            Outcome::Failed(Failure { finished, command_line }) if finished.was_killed() => {
+                Err(finished
+                    .into_error(&format!("{}: nvcc could not {}", step.subject, step.description), command_line))
+            }
+            Outcome::Failed(_) => {
+                Err(Error::new(ErrorKind::Compile, format!("the phases could not {}", step.description)))
+            }
+        }
+    }
+
+    /// As [`crate::exec::Cache::memoize`], under a key that others can look up.
+    fn memoize<T: Codec>(&self, key: Key, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.executor.cache.memoize_under(key, make)
+    }
+
+    fn fall_back(&self, reason: impl std::fmt::Display) {
+        self.executor.fall_back(self.source, reason);
+    }
+
+    fn served(&self, _step: &Step) {}
+
+    fn is_system(&self, file: &str) -> bool {
+        file.starts_with('/') && self.executor.cache.is_system(&files::tidy(Path::new(file)))
+    }
+
+    fn has_line_info(&self) -> bool {
+        self.script.targets[0].compile.has(eligibility::LINE_INFO)
+    }
+
+    /// Preprocessed text without the project's folders, unless those can reach the code.
+    fn portable(&self, text: String, shows_paths: bool) -> String {
+        if shows_paths { text } else { self.folders.hidden_in_markers(text) }
+    }
+
+    /// A release that is split must not depend on whether the cache happens to hold the whole source.
+    fn takes_whole_results(&self) -> bool {
+        self.strategy.incremental || !matches!(self.strategy.split, Split::Into(2..))
+    }
+
+    /// The name of a function that goes in front of the device's text, after which nvcc names internal symbols.
+    fn anchor(&self) -> String {
+        format!("cudagen_{}", &blake3::hash(self.folders.hidden(self.source).as_bytes()).to_hex()[..8])
+    }
+
+    /// All that an architecture's PTX depends on apart from the text.
+    fn front_end_inputs(&self, target: &Target) -> Key {
+        let folder = self.has_line_info().then_some(&self.executor.places.root);
+        Key::of(&(self.tool(&target.compile), self.anchor(), folder))
+    }
+
+    /// All that the kernels' signatures depend on apart from the device half, if they are wanted.
+    fn signatures_key(&self) -> Option<Key> {
+        self.described
+            .map(|(nvcc, source)| Key::of(&(&nvcc.tool, &source.path, Vec::from_iter(source.flags.arguments()))))
+    }
+
+    /// Each view is an architecture's name, its text and what the front end made of that.
+    fn describe_kernels(&self, views: &[(&str, &str, Intermediates)]) -> Result<Interface> {
+        self.described.map_or(Ok(Interface::default()), |(nvcc, source)| module::describe_kernels(nvcc, source, views))
+    }
+
+    /// The milliseconds that the whole source took the last time, or else a guess from the size of its own code.
+    fn expected_time(&self, text: &Text) -> u64 {
+        last_time(self.executor, self.source).unwrap_or(1000 + text.summary.own_bytes / 8)
+    }
+}
+
+/// The milliseconds that compiling a whole source took the last time.
+pub(super) fn last_time(executor: &Executor, source: &str) -> Option<u64> {
+    let time = |stage: Stage| Some(executor.last_cost(&stage.of(source))?.milliseconds);
+    match time(Stage::FrontEnd(Kernels::All)) {
+        Some(front_end) => Some(front_end + time(Stage::Assemble(Kernels::All)).unwrap_or(0)),
+        None => time(Stage::Compile),
+    }
+}
+
+fn read_script(executor: &Executor, nvcc: &Tool, flags: &Flags, format: Format) -> Result<Script> {
+    // The phases have threads of their own.
+    let kept = flags.iter().filter(|flag| !matches!(flag.option, Opt::Threads | Opt::Jobserver));
+    let action = Action::new(nvcc)
+        .args(kept.flat_map(|flag| &flag.arguments))
+        .arg(if format == Format::Object { "-c" } else { "-fatbin" })
+        .args(["--dryrun", "--keep", "--keep-dir", script::FOLDER, "-o", script::OUTPUT, script::SOURCE]);
+    // The script repeats nvcc's own path and these variables.
+    let ambient = ["PATH", "LD_LIBRARY_PATH"].map(|name| executor.env.raw(name));
+    let script: Result<Script, String> = executor.cache.memoize(&(&action, &nvcc.program, ambient), || {
+        Ok(Script::parse(&executor.run_quick(&action, "nvcc did not list its steps")?.printed))
+    })?;
+    script
+        .and_then(|script| match script.host.is_some() == (format == Format::Object) {
+            true => Ok(script),
+            false => Err("nvcc's steps are not the usual ones".into()),
         })
-    }
-
-    fn compile_whole(&self, units: &[Unit]) -> Result<Whole> {
-        let texts: Vec<_> = units.iter().map(|unit| (unit.arch, unit.text.as_str())).collect();
-        let (image, compiled) = self.image(&texts, Kernels::All, &|ptx| Some(ptx.to_owned()))?;
-        let interface = match self.plan.recipe.signatures {
-            Signatures::Kernels => {
-                let views = units.iter().zip(&compiled).map(|(unit, compiled)| View {
-                    arch: unit.arch,
-                    preprocessed: &unit.text,
-                    intermediates: &compiled.intermediates,
-                });
-                signatures::device::describe(self.nvcc, self.source, &Vec::from_iter(views))?
-            }
-            Signatures::None | Signatures::HostFunctions => Interface::default(),
-        };
-        let contents = Contents::of(compiled.iter().map(|compiled| &compiled.intermediates));
-        let warnings = compiled.into_iter().map(|compiled| compiled.warnings).collect();
-        Ok(Whole { image: Bytes(image), warnings, interface, contents })
-    }
+        .map_err(declined)
 }

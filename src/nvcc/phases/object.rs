@@ -1,12 +1,19 @@
 //! Compiles a CUDA source to an object, in two halves that are cached apart.
-#![allow(dead_code)]
 
+use super::device::{Device, Units};
+use super::edits::Draft;
+use super::host::{Host, Stub};
+use super::{Job, declined, embed};
+use crate::base::error::Result;
 use crate::config::flags::Flags;
 use crate::exec::{Executor, Tool};
-use crate::plan::Strategy;
+use crate::plan::{Format, Strategy};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 /// One call of `nvcc -c`. It runs in the executor's folder, which is part of no key unless the object records it.
+#[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
     pub executor: &'a Executor<'a>,
     /// nvcc. Its identity must cover the toolkit, the host compiler and the variables that they read.
@@ -34,6 +41,61 @@ pub(crate) struct Object {
 
 /// Returns `None` where plain nvcc has to do the work, as for a source with an error. The executor is told why.
 pub(crate) fn compile(request: &Request) -> Option<Object> {
-    request.executor.fall_back(request.source, "objects are not compiled in phases");
-    None
+    // A build tool does not say what else it has to compile, so the commands that are running count alike.
+    let claim = request.executor.jobs.claim(1);
+    let build = |job: Job| {
+        let (units, host) = job.texts()?;
+        job.object(&units, &host)
+    };
+    let built = Job::new(request, Format::Object, &claim).and_then(build);
+    built.inspect_err(|error| super::explain_failure(request.executor, request.source, error)).ok()
+}
+
+impl<'a> Job<'a> {
+    pub(super) fn texts(&'a self) -> Result<(Units<'a>, Host<'a>)> {
+        let steps = self.script.host.as_ref().ok_or_else(|| declined("it has no host half"))?;
+        let (units, host) = self.executor.jobs.join(u64::MAX, || self.units(), || Host::new(self, steps));
+        Ok((units?, host?))
+    }
+
+    pub(super) fn object(&self, units: &Units, host: &Host) -> Result<Object> {
+        let stub_unit = units.stub_unit().ok_or_else(|| declined("no architecture has its stub"))?;
+        let stub = |code: &str, module_id: &str, has_patches| Stub {
+            code: units.all[stub_unit].text.markers_for_user(code),
+            module_id: module_id.to_owned(),
+            has_patches,
+        };
+        let device: Device = match units.cached() {
+            Some(device) => device,
+            None => {
+                // The host's compiler needs the stub, which the device's front end writes.
+                let (jobs, cost) = (&self.executor.jobs, units.cost());
+                let (drafts, translated) = jobs.join(cost, || units.draft(), || host.translate());
+                let (drafts, ()) = (drafts?, translated?);
+                let front_end = drafts[stub_unit].front_end();
+                let expected = stub(
+                    &front_end.intermediates.stub,
+                    &front_end.module_id,
+                    drafts.iter().any(Draft::expects_patches),
+                );
+                let drafts = Mutex::new(drafts);
+                let finish = || units.finish(std::mem::take(&mut *crate::base::locked(&drafts)));
+                let (device, hollow) = jobs.join(cost, finish, || host.compile(&expected));
+                hollow.and(device)?
+            }
+        };
+        let hollow = host.compile(&stub(&device.stub.0, &device.stub.1, device.images.len() > 1))?;
+        let bytes = embed::with_images(hollow.object.0, &device.images)
+            .ok_or_else(|| declined("its object is not plain ELF"))?;
+
+        let ((preprocessed, compiled), (translated, of_host)) = (units.printed(&device), &hollow.warnings);
+        let [translated, of_host] = [translated, of_host].map(|message| self.folders.shown(message));
+        let printed =
+            [&self.script.remarks, &preprocessed, &host.text.summary.warnings, &translated, &compiled, &of_host];
+        let texts = units.all.iter().map(|unit| &unit.text).chain([&host.text]);
+        let mut seen = BTreeSet::new();
+        let read =
+            texts.flat_map(|text| &text.summary.read).filter(|path| seen.insert(path.as_os_str())).cloned().collect();
+        Ok(Object { bytes, printed: printed.map(String::as_str).concat(), read })
+    }
 }

@@ -1,82 +1,203 @@
-//! The first phase: a source's text as each architecture sees it.
+//! The first phase: a source's text as the host and each architecture see it.
 
-use super::{Job, eligibility};
-use crate::arch::{Arch, gencode};
+use super::script::{Command, Target};
+use super::{Job, declined};
 use crate::base::codec::{Bytes, codec};
-use crate::base::error::{Error, Result};
-use crate::base::text::join;
+use crate::base::error::Result;
+use crate::base::files;
 use crate::cpp::{canonical, depfile};
-use crate::exec;
+use crate::exec::{self, Key, Step, Tracked};
+use crate::nvcc::implicit;
 use crate::nvcc::stage::Stage;
-use crate::plan::quoting::for_host_compiler;
-use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
-/// A source, preprocessed for one architecture.
-pub(super) struct Unit {
-    pub arch: Arch,
-    /// The canonical text, which has no line numbers.
-    pub text: String,
-    /// The real number of each line of the text.
-    pub lines: Vec<u8>,
+/// The macros by which a source can tell whether the host compiler optimises.
+const OPTIMISATION_MACROS: &[&str] = &["__OPTIMIZE", "__NO_INLINE__"];
+
+/// A source, preprocessed. Its text is read only by those who find no result under its key.
+pub(super) struct Text<'a> {
+    job: &'a Job<'a>,
+    command: Command,
+    /// The architecture, unless this is the host's text.
+    target: Option<&'a str>,
+    pub summary: Summary,
+    pub watched: Vec<PathBuf>,
+    content: OnceLock<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Summary {
+    /// Says why the phases cannot take this text, if they cannot.
+    refusal: Option<String>,
+    /// The key of the text. Where the checkout's folders cannot reach the code, it leaves them out.
+    pub key: Option<Key>,
+    /// The real number of each line, for canonical text. It is empty where the text has its own numbers.
+    pub lines: Bytes,
+    /// Whether the line markers' paths can reach the code.
+    pub shows_paths: bool,
+    /// The size of the project's own code, with its macros expanded.
+    pub own_bytes: u64,
+    sees_optimisation: bool,
     pub warnings: String,
-    pub inputs: Vec<PathBuf>,
+    pub read: Vec<PathBuf>,
 }
+codec! { struct Summary { refusal, key, lines, shows_paths, own_bytes, sees_optimisation, warnings, read } }
 
-struct Preprocessed {
-    text: String,
-    lines: Bytes,
-    warnings: String,
-}
-codec! { struct Preprocessed { text, lines, warnings } }
+impl<'a> Job<'a> {
+    pub(super) fn host_text(&'a self, command: &Command) -> Result<Text<'a>> {
+        self.text(command.clone(), None)
+    }
 
-impl Job<'_> {
-    /// One unit for each architecture, lowest first. Returns `None` if the source cannot be compiled in phases.
-    pub(super) fn preprocess(&self) -> Result<Option<Vec<Unit>>> {
-        if !eligibility::is_eligible(self.nvcc, self.plan, self.source) {
-            return Ok(None);
+    /// Device code is the same in every profile and checkout, so what only concerns the host is left out.
+    pub(super) fn device_text(&'a self, target: &'a Target) -> Result<Text<'a>> {
+        let mut command = target.preprocess.clone();
+        command.arguments.retain(|argument| !argument.starts_with("-g") || argument.starts_with("-gcc"));
+        // Where one folder lies in another, the compiler takes the last that matches.
+        let bases = self.bases.iter().map(|base| base.to_string_lossy()).filter(|base| !base.contains('='));
+        command.arguments.splice(0..0, bases.map(|base| format!("-fmacro-prefix-map={base}/=")));
+        if self.follows_profile {
+            let mut as_in_release = command.clone();
+            as_in_release.arguments.retain(|argument| !argument.starts_with("-O"));
+            as_in_release.arguments.push("-O3".into());
+            let text = self.text(as_in_release, Some(&target.name))?;
+            if !text.summary.sees_optimisation {
+                return Ok(text);
+            }
+            self.fall_back("each profile has its own device code, because the source asks whether it is optimised");
         }
-        let all = self.plan.architectures.all();
-        let units = self.nvcc.executor.jobs.map(&all, |_| u64::MAX, |arch| self.unit(*arch, &arch_list_options(&all)));
-        Ok(Error::gather(units)?.into_iter().collect())
+        self.text(command, Some(&target.name))
     }
 
-    fn unit(&self, arch: Arch, arch_list: &[String]) -> Result<Option<Unit>> {
-        let (nvcc, path) = (self.nvcc, &self.source.path);
-        let action = nvcc.action().args(arch_list).args(self.source.flags.arguments());
-        let action = action.args(["-E", &gencode(arch, "compute")]).output("-o", "text").arg(path);
-        let tracking = exec::Source { path, variant: &arch.to_string(), search_path: &nvcc.search_path };
-        let tracked = nvcc.executor.cache.memoize_tracked(&action, &tracking, |reason| {
-            nvcc.messages().explain(path, format_args!("{reason} (for {arch})"));
-            let outputs = nvcc.run(&action, &Stage::Preprocess.for_arch(path, arch))?;
-            // Text that is not UTF-8 could not be handed back to the compiler unchanged.
-            let text = String::from_utf8(outputs.bytes("text")?).unwrap_or_default();
-            let read = depfile::from_line_markers(&text, nvcc.root()).unwrap_or_default();
-            let preprocessed = canonical::of(&text).filter(|_| !read.is_empty()).map(|canonical| Preprocessed {
-                text: canonical.text,
-                lines: Bytes(canonical.lines),
-                warnings: outputs.printed,
-            });
-            Ok((preprocessed, [read, vec![path.into()]].concat()))
+    fn text(&'a self, command: Command, target: Option<&'a str>) -> Result<Text<'a>> {
+        let mut text = Text {
+            job: self,
+            command,
+            target,
+            summary: Summary::default(),
+            watched: Vec::new(),
+            content: OnceLock::new(),
+        };
+        let tool = self.tool(&text.command);
+        let variant = target.unwrap_or("the host");
+        let tracking = exec::Source { path: self.source, variant, search_path: self.search_path };
+        let tracked = self.executor.cache.memoize_tracked(&text.action(&tool), &tracking, |reason| {
+            self.executor.messages.explain(self.source, format_args!("{reason} (for {variant})"));
+            let (summary, content) = text.preprocess()?;
+            if let Some(key) = summary.key.filter(|_| target.is_some()) {
+                self.executor.cache.put(key, &content);
+            }
+            let _ = text.content.set(content);
+            let read = summary.read.clone();
+            Ok((summary, read))
         })?;
-        nvcc.report_untracked(path, &tracked);
-        let inputs = tracked.watched;
-        Ok(tracked.value.map(|Preprocessed { text, lines, warnings }| Unit {
-            arch,
-            text,
-            lines: lines.0,
-            warnings,
-            inputs,
-        }))
+        crate::nvcc::report_untracked(self.executor, self.source, &tracked);
+        Tracked { value: text.summary, watched: text.watched, .. } = tracked;
+        match &text.summary.refusal {
+            Some(reason) => Err(declined(reason)),
+            None => Ok(text),
+        }
     }
 }
 
-/// Each architecture is preprocessed alone, but must still see the whole list in `__CUDA_ARCH_LIST__`.
-fn arch_list_options(all: &[Arch]) -> Vec<String> {
-    if all.len() == 1 {
-        return Vec::new();
+impl Text<'_> {
+    pub fn key(&self) -> Option<Key> {
+        self.summary.key
     }
-    let numbers: BTreeSet<_> = all.iter().map(|arch| arch.capability().number() * 10).collect();
-    let definition = format!("-D__CUDA_ARCH_LIST__={}", join(numbers, ","));
-    vec![for_host_compiler("-U__CUDA_ARCH_LIST__"), for_host_compiler(&definition)]
+
+    /// The host's text as the preprocessor wrote it, or an architecture's as its key was made of it.
+    pub fn content(&self) -> Result<&str> {
+        if let Some(content) = self.content.get() {
+            return Ok(content);
+        }
+        let stored = self.key().filter(|_| self.target.is_some()).and_then(|key| self.job.executor.cache.get(key));
+        let content = match stored {
+            Some(content) => content,
+            None => match self.preprocess()? {
+                (summary, content) if summary.key == self.key() => content,
+                _ => return Err(declined("its text changed during the build")),
+            },
+        };
+        Ok(self.content.get_or_init(|| content))
+    }
+
+    /// A message about this text, with the user's own line numbers and folders.
+    pub fn for_user(&self, message: &str) -> String {
+        self.job.folders.shown(&canonical::with_real_lines(message, &self.summary.lines.0))
+    }
+
+    /// As [`Self::for_user`], for code whose line markers point into this text.
+    pub fn markers_for_user(&self, code: &str) -> String {
+        let lines = code.split_inclusive('\n');
+        lines.map(|line| if line.starts_with("# ") { self.for_user(line) } else { line.to_owned() }).collect()
+    }
+
+    fn action<'t>(&self, tool: &'t exec::Tool) -> exec::Action<'t>
+    where
+        Self: 't,
+    {
+        let records_folder = self.command.arguments.iter().any(|argument| implicit::records_folder(argument));
+        (self.job.action(tool).arg(self.job.source).output("-o", "text"))
+            .recording_folder(records_folder.then_some(&self.job.executor.places.root))
+    }
+
+    fn step(&self) -> Step {
+        match self.target {
+            Some(name) => Stage::Preprocess.for_arch(self.job.source, name),
+            None => Stage::PreprocessHost.of(self.job.source),
+        }
+    }
+
+    fn preprocess(&self) -> Result<(Summary, String)> {
+        let (job, tool) = (self.job, self.job.tool(&self.command));
+        let outputs = job.run(&self.action(&tool), &self.step())?;
+        let mut summary = Summary { read: vec![job.source.into()], ..Summary::default() };
+        let refused = |summary, reason: &str| Ok((Summary { refusal: Some(reason.into()), ..summary }, String::new()));
+        let bytes = outputs.bytes("text")?;
+        let Some(read) = depfile::from_line_markers(&String::from_utf8_lossy(&bytes), &job.executor.places.root) else {
+            return Err(declined("the name of one of its headers cannot be read back"));
+        };
+        summary.read.extend(read);
+        let Ok(text) = String::from_utf8(bytes) else { return refused(summary, "its text is not UTF-8") };
+        if text.contains("#pragma GCC pch_preprocess") {
+            return refused(summary, "it has a precompiled header");
+        }
+        summary.warnings = outputs.printed;
+
+        if self.target.is_none() {
+            if job.executor.cache.has_assembler_input(&summary.read, job.source) {
+                return refused(summary, "it has the assembler read a file");
+            }
+            let is_special =
+                |argument: &String| implicit::records_folder(argument) || argument.starts_with("-fsanitize");
+            summary.shows_paths = self.command.arguments.iter().any(is_special) || canonical::asks_for_its_file(&text);
+            summary.key = Some(Key::of(&job.portable(text.clone(), summary.shows_paths)));
+            return Ok((summary, text));
+        }
+        summary.sees_optimisation = job.follows_profile && self.sees_optimisation(&summary.read);
+        let text = match canonical::of(&text).filter(|_| !job.has_line_info()) {
+            Some(canonical) => {
+                summary.lines = Bytes(canonical.lines);
+                canonical.text
+            }
+            None => {
+                summary.shows_paths = job.has_line_info() || canonical::asks_for_its_file(&text);
+                text
+            }
+        };
+        let text = match summary.shows_paths && !job.has_line_info() {
+            true => job.bases.iter().rev().fold(text, |text, base| canonical::with_relative_markers(&text, base)),
+            false => job.portable(text, summary.shows_paths),
+        };
+        summary.own_bytes = canonical::own_bytes(&text, |file| job.is_system(file));
+        summary.key = Some(Key::of(&text));
+        Ok((summary, text))
+    }
+
+    /// Both halves must instantiate the same kernels, so a source that can tell gets the same macros in both.
+    fn sees_optimisation(&self, read: &[PathBuf]) -> bool {
+        let own = read.iter().filter(|path| !self.job.is_system(&path.to_string_lossy()));
+        let mut texts = own.filter_map(|path| files::read_text(&self.job.executor.places.root.join(path)).ok());
+        texts.any(|text| OPTIMISATION_MACROS.iter().any(|name| text.contains(name)))
+    }
 }

@@ -1,167 +1,143 @@
-//! Compiles some of a source's kernels alone, by emptying the others and cutting them out of the PTX.
+//! Rewrites preprocessed text so that the compiler names each kernel instance's definition, or compiles only some.
 
-use super::Job;
-use super::preprocess::Unit;
-use crate::base::codec::{Bytes, codec};
-use crate::base::error::ErrorKind;
-use crate::cpp::canonical;
-use crate::cpp::reach::Analysis;
-use crate::nvcc::signatures::{self, Intermediates};
-use crate::nvcc::stage::Kernels;
+use super::fingerprint::Fingerprints;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-/// nvcc's numbers for "declared but never referenced" and "set but never used".
-const UNUSED_WARNINGS: &[&str] = &["#177-D", "#550-D"];
+/// Starts the comment that each tagged kernel carries into lowered C.
+pub(super) const TAG_TEXT: &str = "// cudagen kernel ";
+/// Stands in each emptied kernel and reaches the PTX, where it shows that the kernel is not the real one.
+pub(super) const EMPTIED: &str = "// emptied by cudagen";
 
-/// Stands in each emptied kernel and reaches the PTX, which then shows the kernels that nvcc takes for emptied.
-const MARK: &str = "// emptied by cudagen";
-pub(super) const LISTS_DIFFER: &str = "nvcc's list of kernels differs from what cudagen read in the source";
-const NOT_ALONE: &str = "the edited ones do not compile alone";
+/// Tells the instances of a template apart by a hash of their full names, with no knowledge of the template.
+const HELPERS: &str = "\
+    __attribute__((host)) __attribute__((device)) constexpr unsigned __cudagen_hash(const char *name) \
+    { unsigned hash = 0; while (*name) hash = hash * 16777619u + (unsigned char)*name++; return hash; } \
+    template <unsigned N> struct __cudagen_constant { static constexpr unsigned value = N; };";
+const INSTANCE: &str = "__cudagen_constant<__cudagen_hash(__PRETTY_FUNCTION__)>::value";
+const TAG_START: &str = "asm volatile(\"";
 
-/// What an image holds, for one whose kernels could live in different images.
-#[derive(Default)]
-pub(super) struct Contents {
-    /// Each kernel's symbol, with its name in the source.
-    pub kernels: BTreeMap<String, String>,
-    constants: BTreeSet<String>,
+/// A kernel's definition, by its place in the text, and the hash of the instance's name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Tag {
+    definition: usize,
+    instance: u32,
 }
-codec! { struct Contents { kernels, constants } }
 
-/// An image of some kernels, with the warnings for each unit.
-pub(super) struct Slice {
-    pub image: Bytes,
-    pub warnings: Vec<String>,
-}
-codec! { struct Slice { image, warnings } }
-
-impl Contents {
-    /// Returns `None` for code with writable variables or indirect calls. Each image would have its own copy of a
-    /// variable, and no image can call through another's function pointers.
-    pub fn of<'a>(architectures: impl IntoIterator<Item = &'a Intermediates>) -> Option<Self> {
-        let mut contents = Self::default();
-        for Intermediates { ptx, lowered, .. } in architectures {
-            if ptx.contains(".callprototype") || ptx.contains(".calltargets") {
-                return None;
-            }
-            let survey = signatures::survey(ptx, lowered)?;
-            contents.kernels.extend(survey.kernels);
-            contents.constants.extend(survey.constants);
-        }
-        Some(contents)
+impl Tag {
+    /// Reads what follows [`TAG_TEXT`] in lowered C, and returns the text after that statement.
+    pub fn parse(text: &str) -> Option<(Self, &str)> {
+        let (statement, rest) = text.split_once(';')?;
+        let (definition, operand) = statement.split_once(" %0\"")?;
+        let instance = operand.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty())?;
+        Some((Self { definition: definition.parse().ok()?, instance: instance.parse().ok()? }, rest))
     }
 }
 
-impl Job<'_> {
-    /// Compiles the kernels that `kept` names. With none, this only checks the text for errors.
-    ///
-    /// Gives the reason if they do not compile alone, or no longer fit what the whole image, `base`, holds.
-    pub(super) fn compile_slice(
-        &self,
-        units: &[Unit],
-        analyses: &[Analysis],
-        kept: &BTreeSet<&str>,
-        base: &Contents,
-    ) -> Result<Slice, &'static str> {
-        let filler = format!("asm volatile(\"{MARK}\");");
-        let slices: Vec<_> =
-            units.iter().zip(analyses).map(|(unit, analysis)| analysis.slice(&unit.text, kept, &filler)).collect();
-        let texts: Vec<_> = units.iter().zip(&slices).map(|(unit, slice)| (unit.arch, slice.as_str())).collect();
-        let is_emptied = |symbol: &str| base.kernels.get(symbol).is_some_and(|name| !kept.contains(name.as_str()));
-        let names = Vec::from_iter(kept.iter().copied());
-        let (image, compiled) = match self.image(&texts, Kernels::Only(&names), &|ptx| without_kernels(ptx, is_emptied))
-        {
-            Ok(built) => built,
-            Err(error) if error.kind() == ErrorKind::Internal => return Err(LISTS_DIFFER),
-            Err(_) => return Err(NOT_ALONE),
-        };
-
-        // The edit may have brought in state, a kernel or a variable that the bindings do not know.
-        let contents = Contents::of(compiled.iter().map(|compiled| &compiled.intermediates)).ok_or(NOT_ALONE)?;
-        let wanted = base.kernels.keys().filter(|symbol| !is_emptied(symbol));
-        if !contents.kernels.keys().eq(wanted) || !contents.constants.is_subset(&base.constants) {
-            return Err(NOT_ALONE);
-        }
-        let warnings = (compiled.iter().zip(units).zip(analyses))
-            .map(|((compiled, unit), analysis)| real_warnings(&compiled.warnings, &unit.text, analysis));
-        Ok(Slice { image: Bytes(image), warnings: warnings.collect() })
-    }
+/// The text with a tag at the start of each kernel's body, and what must go in front of it. No line moves.
+pub(super) fn tagged(text: &str, bodies: &[Range<usize>]) -> (String, String) {
+    let tag = |definition, body: &str| format!("{TAG_START}{TAG_TEXT}{definition} %0\" :: \"n\"({INSTANCE}));{body}");
+    (HELPERS.to_owned(), rewritten(text, bodies, tag))
 }
 
-/// Drops the warnings about things outside function bodies that look unused only because their kernels were emptied.
-fn real_warnings(warnings: &str, text: &str, analysis: &Analysis) -> String {
-    let is_real = |warning: &&str| {
-        !UNUSED_WARNINGS.iter().any(|number| warning.contains(number))
-            || canonical::line_meant(warning, text).is_some_and(|line| analysis.is_in_a_body(text, line.trim()))
-    };
-    warnings.split("\n\n").filter(is_real).collect::<Vec<_>>().join("\n\n")
+/// A compiler's message about tagged text, without the tags in the lines that it quotes.
+pub(super) fn without_tags(message: &str) -> String {
+    let start = format!("{TAG_START}{TAG_TEXT}");
+    let mut pieces = message.split(&start);
+    let first = pieces.next().unwrap_or_default();
+    pieces.fold(first.to_owned(), |text, piece| text + piece.split_once("));").map_or(piece, |(_, rest)| rest))
 }
 
-/// Cuts emptied kernels out of PTX. Having no code, each ends at its first closing brace.
+/// As [`tagged`], for the text in which only the `kept` kernels have their bodies.
 ///
-/// Returns `None` unless the kernels that bear the mark are exactly those that were meant to be emptied.
-fn without_kernels(ptx: &str, is_emptied: impl Fn(&str) -> bool) -> Option<String> {
-    const ENTRY: &str = ".entry ";
-    const END: &str = "\n}\n";
-    let (mut result, mut rest) = (String::new(), ptx);
-    while let Some(at) = rest.find(ENTRY) {
-        let (line_start, name_start) = (rest[..at].rfind('\n').map_or(0, |end| end + 1), at + ENTRY.len());
-        if is_emptied(rest[name_start..].split(['(', '\n']).next()?.trim()) {
-            result += &rest[..line_start];
-            let (kernel, after) = rest[at..].split_once(END)?;
-            if !kernel.contains(MARK) {
-                return None;
-            }
-            rest = after;
-        } else {
-            result += &rest[..name_start];
-            rest = &rest[name_start..];
+/// Only what the compiler has shown to be a kernel's body is touched, and one whose instances are all kept stays as it is.
+pub(super) fn sliced(
+    text: &str,
+    bodies: &[Range<usize>],
+    all: &Fingerprints,
+    kept: &BTreeSet<String>,
+) -> (String, String) {
+    let mut definitions = BTreeMap::<usize, (BTreeSet<u32>, bool)>::new();
+    for (symbol, tag) in all.kernels.iter().filter_map(|(symbol, kernel)| Some((symbol, kernel.tag?))) {
+        let (instances, has_others) = definitions.entry(tag.definition).or_default();
+        match kept.contains(symbol) {
+            true => drop(instances.insert(tag.instance)),
+            false => *has_others = true,
         }
     }
-    Some(result + rest).filter(|kept| !kept.contains(MARK))
+    let (mut preamble, emptied) = (HELPERS.to_owned(), format!("asm volatile(\"{EMPTIED}\");"));
+    let text = rewritten(text, bodies, |definition, body| match definitions.get(&definition) {
+        None | Some((_, false)) => body.to_owned(),
+        Some((instances, true)) if instances.is_empty() => {
+            // A pragma other than a loop's can reach past the closing brace.
+            let stays = |line: &&str| line.starts_with("# ") || line.starts_with("#pragma") && !line.contains("unroll");
+            let lines = body
+                .split('\n')
+                .enumerate()
+                .map(|(index, line)| Some(line).filter(|line| index > 0 && stays(line)).unwrap_or(""));
+            emptied.clone() + &Vec::from_iter(lines).join("\n")
+        }
+        Some((instances, true)) => {
+            let cases: String = instances.iter().map(|hash| format!("case {hash}u: ")).collect();
+            preamble += &format!(
+                " __attribute__((host)) __attribute__((device)) constexpr bool __cudagen_keeps_{definition}(unsigned hash) \
+                 {{ switch (hash) {{ {cases}return true; }} return false; }}"
+            );
+            format!("if constexpr (__cudagen_keeps_{definition}({INSTANCE})) {{{body}}} else {{ {emptied} }}")
+        }
+    });
+    (preamble, text)
+}
+
+fn rewritten(text: &str, bodies: &[Range<usize>], mut replacement: impl FnMut(usize, &str) -> String) -> String {
+    let (mut result, mut copied) = (String::with_capacity(text.len() + text.len() / 8), 0);
+    for (definition, body) in bodies.iter().enumerate() {
+        result.push_str(&text[copied..body.start]);
+        result.push_str(&replacement(definition, &text[body.clone()]));
+        copied = body.end;
+    }
+    result + &text[copied..]
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::fingerprint::Kernel;
     use super::*;
-    use crate::cpp::reach;
-    use crate::nvcc::captured;
+    use crate::cpp::kernels;
 
-    fn contents(ptx: String, lowered: &str) -> Option<Contents> {
-        Contents::of([&Intermediates { ptx, lowered: captured(lowered), stub: String::new() }])
+    const TEXT: &str = "__attribute__((global)) void a() {\n#pragma unroll\none;\n# 1 \"h\"\n}\n\
+                        template <int N> __attribute__((global)) void b() { two; }\n\
+                        template <int N> __attribute__((global)) void unused() { three; }\n";
+
+    #[test]
+    fn a_slice_empties_definitions_chooses_among_instances_and_keeps_its_lines() {
+        let kernel = |definition, instance| Kernel {
+            hash: blake3::hash(b""),
+            weight: 0,
+            tag: Some(Tag { definition, instance }),
+        };
+        let kernels = [("a", kernel(0, 5)), ("b1", kernel(1, 6)), ("b2", kernel(1, 7))]
+            .map(|(name, kernel)| (name.to_owned(), kernel));
+        let all = Fingerprints { kernels: kernels.into(), ..Fingerprints::default() };
+        let slice = |kept: &[&str]| {
+            sliced(
+                TEXT,
+                &kernels::analyse(TEXT, |_| false).bodies,
+                &all,
+                &kept.iter().map(|name| name.to_string()).collect(),
+            )
+        };
+        assert_eq!(slice(&["a", "b1", "b2"]).1, TEXT);
+        let (preamble, text) = slice(&["b2"]);
+        assert!(
+            preamble.contains("{ case 7u: return true; }") && text.contains("{ two; } else") && text.contains("three")
+        );
+        assert!(!text.contains("one") && !text.contains("unroll") && text.contains("\n# 1 \"h\"\n"));
+        assert_eq!(text.lines().count(), TEXT.lines().count());
     }
 
     #[test]
-    fn constants_may_be_split_from_their_kernels_and_variables_may_not() {
-        let found = contents(captured("unit.ptx"), "unit.gpu").unwrap();
-        assert_eq!(Vec::from_iter(found.kernels.values()), ["apply", "emptied", "fill"]);
-        assert_eq!(Vec::from_iter(&found.constants), ["weights"]);
-        assert!(contents(captured("state.ptx"), "state.gpu").is_none());
-    }
-
-    #[test]
-    fn an_emptied_kernel_is_cut_out_and_the_others_stay_whole() {
-        let unmarked = captured("unit.ptx");
-        let (before, after) = unmarked.split_once(".entry emptied").unwrap();
-        let ptx = format!("{before}.entry emptied{}", after.replacen("ret;", &format!("{MARK}\nret;"), 1));
-        let cut = without_kernels(&ptx, |symbol| symbol == "emptied").unwrap();
-        assert_eq!(Vec::from_iter(contents(cut.clone(), "unit.gpu").unwrap().kernels.values()), ["apply", "fill"]);
-        assert_eq!(cut.matches("st.global").count(), 2);
-        assert_eq!(without_kernels(&unmarked, |_| false).unwrap(), unmarked);
-        assert_eq!(without_kernels(&ptx, |_| false), None, "a kernel was emptied by mistake");
-        assert_eq!(without_kernels(&unmarked, |symbol| symbol == "emptied"), None, "a kernel was overlooked");
-        assert_eq!(without_kernels(".entry emptied(\n)\n{\n", |_| true), None);
-    }
-
-    #[test]
-    fn a_slice_keeps_its_lines_and_hides_what_only_looks_unused() {
-        let text = "static __attribute__((device)) int helper() { return 1; }\n\
-                    __attribute__((global)) void a(int* p) {\n*p = helper();\n}\n\
-                    __attribute__((global)) void b() {\nint idle;\n}\n";
-        let analysis = reach::analyse(text, |_| false).unwrap();
-        assert_eq!(analysis.slice(text, &["b"].into(), ""), text.replace("*p = helper();", ""));
-        let real = "k.cu(700000005): warning #177-D: variable \"idle\" was declared but never referenced";
-        let warnings =
-            format!("k.cu(700000000): warning #177-D: function \"helper\" was declared but never referenced\n\n{real}");
-        assert_eq!(real_warnings(&warnings, text, &analysis), real);
+    fn tags_leave_no_trace_in_messages() {
+        assert_eq!(without_tags(&tagged(TEXT, &kernels::analyse(TEXT, |_| false).bodies).1), TEXT);
     }
 }

@@ -2,8 +2,8 @@
 
 use super::declarator::{Parser, Scope, is_invented, number};
 use crate::cpp::tokens::{self, Kind, Token, closing};
-use crate::interface::{Definition, Parameter, Shape, Type, Types};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use crate::interface::{Parameter, Type, Types};
+use std::collections::{BTreeMap, HashMap};
 
 #[derive(Default)]
 pub(crate) struct Lowered {
@@ -12,8 +12,6 @@ pub(crate) struct Lowered {
     pub typedefs: BTreeMap<String, (Type, String)>,
     pub kernels: HashMap<String, Vec<Parameter>>,
     pub variables: HashMap<String, DeviceVariable>,
-    /// Every `const` variable without mutable members, the compiler's own and functions' statics too.
-    pub read_only: HashSet<String>,
 }
 
 pub(crate) struct DeviceVariable {
@@ -75,11 +73,6 @@ impl Lowered {
             definition.file = file.to_owned();
         }
         let (name, (ty, read_only)) = (declared.name?, declared.ty?);
-        // A class may have `mutable` members, which lowering does not show; one without members has none.
-        let is_empty = |tag: &String| matches!(scope.types.get(tag), Some(Definition { shape: Shape::Record(record), .. }) if record.fields.is_empty());
-        if variable && read_only && ty.tags(false).iter().all(is_empty) {
-            self.read_only.insert(name.clone());
-        }
         if has(&["typedef"]) {
             scope.typedefs.insert(name.clone(), (ty.clone(), read_only));
             self.typedefs.insert(name, (ty, file.to_owned()));

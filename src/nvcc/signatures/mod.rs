@@ -22,7 +22,7 @@ use crate::arch::{Arch, gencode};
 use crate::base::codec::codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::config::flags::{Flags, Opt};
-use crate::cpp::{demangle, depfile, outline, tokens};
+use crate::cpp::{depfile, outline, tokens};
 use crate::exec::{Action, Outputs};
 use crate::plan::Source;
 use std::collections::BTreeSet;
@@ -69,12 +69,6 @@ pub(super) struct View<'a> {
     pub intermediates: &'a Intermediates,
 }
 
-/// An image that has no state: each kernel's symbol with its name in the source, and its constants' symbols.
-pub(crate) struct Survey {
-    pub kernels: Vec<(String, String)>,
-    pub constants: Vec<String>,
-}
-
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub(crate) fn parse_everything(text: &str) {
     drop((lowered::parse(text, false), ptx::parse(text)));
@@ -84,21 +78,6 @@ pub(crate) fn parse_everything(text: &str) {
 #[cfg(feature = "cli")]
 pub(crate) fn kernels_of_ptx(text: &str) -> Vec<String> {
     ptx::parse(text).entries.into_iter().map(|entry| entry.symbol).collect()
-}
-
-/// Returns `None` if the image has a variable that kernels or the host could write.
-pub(crate) fn survey(ptx: &str, lowered: &str) -> Option<Survey> {
-    let contents = ptx::parse(ptx);
-    // The compiler's own: strings, initialisers of local arrays, and the maths library's tables.
-    let is_compilers =
-        |symbol: &str| ["$str", "__unnamed_", "__const_$", "__cudart_"].iter().any(|start| symbol.starts_with(start));
-    let variables: Vec<_> =
-        contents.variables.into_iter().map(|(symbol, _)| symbol).filter(|symbol| !is_compilers(symbol)).collect();
-    let read_only = if variables.is_empty() { Default::default() } else { lowered::parse(lowered, false).read_only };
-    let is_readable = contents.unread == 0 && variables.iter().all(|symbol| read_only.contains(symbol));
-    let kernels =
-        contents.entries.into_iter().map(|entry| (entry.symbol.clone(), demangle::unqualified(&entry.symbol)));
-    is_readable.then(|| Survey { kernels: kernels.collect(), constants: variables })
 }
 
 /// Compiles a source with its kernels emptied, for one whose own compilation kept no intermediate files.

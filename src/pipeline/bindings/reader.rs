@@ -156,7 +156,11 @@ impl<'a> Reader<'a> {
             return Ok(generated);
         }
         let tracked = tracked?;
-        nvcc.report_untracked(&format!("what module `{}` binds", self.binder.module.name), &tracked);
+        crate::nvcc::report_untracked(
+            nvcc.executor,
+            &format!("what module `{}` binds", self.binder.module.name),
+            &tracked,
+        );
         nvcc.executor.watch(&tracked.watched);
         Ok(tracked.value)
     }

@@ -1,0 +1,253 @@
+//! Finds the bodies of kernels in preprocessed text, and what the text holds that lowered C would not show.
+//!
+//! Nothing here decides what an edit reached. The compiler does that, and this only adds doubts to its answer.
+
+use super::outline::{self, Function};
+use super::tokens::{self, Kind, Token, closing, marked_file};
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+/// The attributes that lowered C repeats with their arguments evaluated, and those that change no code.
+#[rustfmt::skip]
+const SHOWN_ATTRIBUTES: &[&str] = &[
+    "global", "device", "host", "shared", "constant", "managed", "launch_bounds", "noinline", "always_inline",
+    "aligned", "packed", "const", "pure", "nothrow", "noreturn",
+    "unused", "maybe_unused", "nodiscard", "warn_unused_result", "deprecated", "fallthrough", "format", "visibility",
+    "nodebug", "artificial", "abi_tag", "device_builtin", "cudart_builtin", "exclude_from_explicit_instantiation",
+];
+/// The same for pragmas, by how they start.
+#[rustfmt::skip]
+const SHOWN_PRAGMAS: &[&str] = &[
+    "unroll", "pack", "once", "message", "nv_diag", "diag_", "nv_exec_check_disable", "hd_warning_disable", "omp ",
+    "GCC diagnostic", "GCC visibility", "GCC system_header", "GCC push_options", "GCC pop_options", "GCC target",
+    "clang diagnostic", "region", "endregion", "warning",
+];
+
+pub(crate) struct Analysis {
+    /// The bytes between the braces of each kernel's definition, in the text's order.
+    pub bodies: Vec<Range<usize>>,
+    /// A hash for each name under which a function has an attribute or a pragma that lowered C may leave out.
+    pub doubts: BTreeMap<String, Doubt>,
+    /// A hash of such attributes and pragmas elsewhere, which could reach any kernel.
+    pub other_doubts: String,
+    /// A hash of the text without the bodies of device functions, which no signature can depend on.
+    pub declarations: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Doubt {
+    pub hash: String,
+    pub is_device_code: bool,
+}
+
+/// An attribute or a pragma that is not known to show in lowered C.
+struct Site {
+    at: usize,
+    /// Whether it has an argument whose value could change while its own text stays the same.
+    names_a_value: bool,
+}
+
+/// Headers that come with the compilers are read only where they define kernels.
+pub(crate) fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Analysis {
+    let (mut tokens, mut declarations) = (Vec::new(), blake3::Hasher::new());
+    for (range, is_system) in runs(text, is_system) {
+        let run = &text[range.clone()];
+        if is_system && !run.contains("((global))") {
+            declarations.update(run.as_bytes());
+            continue;
+        }
+        let moved = |token: Token<'_>| (token.kind, token.start + range.start, token.text.len());
+        let found = tokens::split(run).into_iter().map(moved);
+        tokens.extend(found.map(|(kind, start, length)| Token { kind, start, text: &text[start..start + length] }));
+    }
+    let functions = outline::functions(&tokens);
+
+    let (mut bodies, mut next) = (Vec::new(), 0);
+    for function in functions.iter().filter(|function| (function.global || function.device) && !function.evaluated) {
+        let Some(body) = function.body.clone().filter(|body| body.end < tokens.len()) else { continue };
+        if function.global {
+            bodies.push(tokens[body.start - 1].end()..tokens[body.end].start);
+        }
+        // The body of a function that also runs on the host can choose the arguments of a kernel's template.
+        if !function.host {
+            feed(&mut declarations, &tokens[next..body.start]);
+            next = body.end;
+        }
+    }
+    feed(&mut declarations, &tokens[next..]);
+
+    let (doubts, other_doubts) = doubts(text, &tokens, &functions);
+    Analysis { bodies, doubts, other_doubts, declarations: hex(&declarations) }
+}
+
+/// The stretches of the text that come from the compilers' own headers, and those between them.
+pub(super) fn runs(text: &str, is_system: impl Fn(&str) -> bool) -> Vec<(Range<usize>, bool)> {
+    let (mut runs, mut verdicts) = (vec![(0..0, false)], HashMap::new());
+    let mut at = 0;
+    for line in text.split_inclusive('\n') {
+        if let ([b'#', b' ', ..], Some(last)) = (line.as_bytes(), runs.last_mut())
+            && let Some(file) = marked_file(line)
+            && *verdicts.entry(file).or_insert_with(|| is_system(file)) != last.1
+        {
+            last.0.end = at;
+            let next = (at..at, !last.1);
+            runs.push(next);
+        }
+        at += line.len();
+    }
+    if let Some(last) = runs.last_mut() {
+        last.0.end = at;
+    }
+    runs
+}
+
+/// Each site counts with the whole declaration around it, or with the whole text if it names a value.
+fn doubts(text: &str, tokens: &[Token], functions: &[Function]) -> (BTreeMap<String, Doubt>, String) {
+    let (mut named, mut others) = (BTreeMap::<&str, (blake3::Hasher, bool)>::new(), blake3::Hasher::new());
+    let (mut whole, mut last_span) = (None, 0..0);
+    for Site { at, names_a_value } in sites(tokens) {
+        let index = functions.partition_point(|function| function.span.end <= at);
+        let around = functions.get(index).filter(|function| function.span.contains(&at));
+        let between = || {
+            let start = index.checked_sub(1).map_or(0, |before| functions[before].span.end);
+            start..functions.get(index).map_or(tokens.len(), |after| after.span.start)
+        };
+        let span = around.map_or_else(between, |function| function.span.clone());
+        let in_body = around.and_then(|function| function.body.as_ref()).is_some_and(|body| body.contains(&at));
+        let is_loose_pragma = tokens[at].kind == Kind::Directive && !in_body;
+        // The symbols of operators and constructors do not hold the name that the text gives them.
+        let hasher = match around.filter(|function| function.name != "operator" && !function.qualified) {
+            Some(function) if !is_loose_pragma => {
+                let (hasher, is_device_code) = named.entry(function.name).or_default();
+                *is_device_code |= function.global || function.device;
+                hasher
+            }
+            _ => &mut others,
+        };
+        if names_a_value || is_loose_pragma {
+            hasher.update(whole.get_or_insert_with(|| blake3::hash(text.as_bytes())).as_bytes());
+        } else if span != last_span {
+            feed(hasher, &tokens[span.start..span.end.min(tokens.len())]);
+            last_span = span;
+        }
+    }
+    let finish =
+        |(name, (hasher, is_device_code)): (&str, _)| (name.to_owned(), Doubt { hash: hex(&hasher), is_device_code });
+    (named.into_iter().map(finish).collect(), hex(&others))
+}
+
+fn sites(tokens: &[Token]) -> Vec<Site> {
+    let (mut found, mut at) = (Vec::new(), 0);
+    while at < tokens.len() {
+        let token = &tokens[at];
+        let list = match token.text.as_bytes() {
+            [b'#', ..] => {
+                let pragma = token.text[1..].trim_ascii_start().strip_prefix("pragma").map(str::trim_ascii_start);
+                if let Some(pragma) = pragma.filter(|text| !SHOWN_PRAGMAS.iter().any(|start| text.starts_with(start))) {
+                    found.push(Site { at, names_a_value: pragma.trim_ascii_end().contains([' ', '(']) });
+                }
+                None
+            }
+            b"__attribute__" | b"__attribute" => Some(at + 2),
+            b"[" if tokens.get(at + 1).is_some_and(|next| next.text == "[") => Some(at + 1),
+            _ => None,
+        };
+        if let Some(open) = list.filter(|open| *open < tokens.len()) {
+            let end = closing(tokens, open).unwrap_or(tokens.len());
+            found.extend(
+                unknown_attribute(&tokens[(open + 1).min(end)..end]).map(|names_a_value| Site { at, names_a_value }),
+            );
+        }
+        at += 1;
+    }
+    found
+}
+
+/// Returns `None` if lowered C shows every attribute of a list, and otherwise whether another one names a value.
+fn unknown_attribute(list: &[Token]) -> Option<bool> {
+    let (mut found, mut depth, mut is_shown) = (None, 0usize, true);
+    for (index, token) in list.iter().enumerate() {
+        match (token.kind, token.text) {
+            (_, "(") => depth += 1,
+            (_, ")") => depth = depth.saturating_sub(1),
+            (Kind::Word, _) if depth > 0 => found = if is_shown { found } else { Some(true) },
+            (Kind::Word, name) if list.get(index + 1).is_none_or(|next| next.text != "::") => {
+                is_shown = SHOWN_ATTRIBUTES.contains(&name.trim_matches('_'));
+                found = found.or((!is_shown).then_some(false));
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// Hashes tokens, without the line markers among them.
+fn feed(hasher: &mut blake3::Hasher, tokens: &[Token]) {
+    let mut text = String::new();
+    for token in tokens {
+        if !matches!(token.text.as_bytes(), [b'#', b' ', b'0'..=b'9', ..]) {
+            text.push_str(token.text);
+            text.push(' ');
+        }
+    }
+    hasher.update(&text.len().to_le_bytes()).update(text.as_bytes());
+}
+
+fn hex(hasher: &blake3::Hasher) -> String {
+    hasher.finalize().to_hex().to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TEXT: &str = r#"# 1 "/usr/include/s.h"
+        [[gnu::cold]] void library(int = 10);
+# 1 "k.cu"
+        constexpr int registers = 11;
+        struct S { [[likely]] DEVICE int member() { return 12; } };
+        DEVICE int helper(int n) { if (n) [[likely]] return 13; return 0; }
+        GLOBAL void __attribute__((maxnreg(registers))) limited();
+        GLOBAL void __attribute__((launch_bounds(registers), cluster_dims(14))) clustered() { }
+        GLOBAL void plain(int* p) {
+#pragma unroll 2
+            *p = 15; }
+        void host() { 16; }"#;
+
+    fn analysed(text: &str) -> Analysis {
+        let text = text.replace("DEVICE", "__attribute__((device))").replace("GLOBAL", "__attribute__((global))");
+        analyse(&text, |file| file.starts_with("/usr"))
+    }
+
+    #[test]
+    fn what_lowered_c_leaves_out_casts_doubt_on_the_functions_that_have_it() {
+        let before = analysed(TEXT);
+        assert_eq!(Vec::from_iter(before.doubts.keys()), ["clustered", "helper", "limited"]);
+        for (number, expected) in [
+            ("11", "limited others"),
+            ("12", "limited others"),
+            ("13", "helper limited"),
+            ("14", "clustered limited"),
+            ("15", "limited"),
+        ] {
+            let after = analysed(&TEXT.replace(number, "99"));
+            let changed = after.doubts.iter().filter(|(name, doubt)| before.doubts[*name].hash != doubt.hash);
+            let others = (after.other_doubts != before.other_doubts).then_some("others");
+            assert_eq!(
+                Vec::from_iter(changed.map(|(name, _)| name.as_str()).chain(others)).join(" "),
+                expected,
+                "{number}"
+            );
+        }
+        assert_ne!(analysed(&TEXT.replace("unroll 2", "nv_abi x")).doubts.get("plain").map(|_| ()), None);
+    }
+
+    #[test]
+    fn only_the_bodies_of_device_code_are_no_declarations() {
+        let before = analysed(TEXT);
+        assert_eq!(before.bodies.len(), 2);
+        for (number, is_same) in [("10", false), ("11", false), ("13", true), ("15", true), ("16", false)] {
+            assert_eq!(analysed(&TEXT.replace(number, "99")).declarations == before.declarations, is_same, "{number}");
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Lets one piece of work spread over the cores that would otherwise idle.
+
+use super::jobs::Jobs;
+use crate::base::locked;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+/// The time in which a jobserver hands over the tokens that are free.
+const MOMENT: Duration = Duration::from_millis(40);
+
+/// The weight of all the work that has been announced and has not ended.
+#[derive(Default)]
+pub(super) struct Workload(AtomicU64);
+
+/// Some work's part of the [`Workload`], which ends when this is dropped.
+pub(crate) struct Claim<'a> {
+    jobs: &'a Jobs,
+    weight: u64,
+}
+
+impl Claim<'_> {
+    /// The cores that this work must get to end together with the rest.
+    pub fn cores(&self) -> usize {
+        let total = self.jobs.workload.0.load(Relaxed).max(1);
+        (u128::from(self.weight) * self.jobs.limit() as u128 / u128::from(total)).max(1) as usize
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.jobs.workload.0.fetch_sub(self.weight, Relaxed);
+    }
+}
+
+impl Jobs {
+    pub fn claim(&self, weight: u64) -> Claim<'_> {
+        self.workload.0.fetch_add(weight, Relaxed);
+        Claim { jobs: self, weight }
+    }
+
+    /// Runs `first`, and `second` beside it if a slot is free.
+    pub fn join<A: Send, B: Send>(
+        &self,
+        cost: u64,
+        first: impl Fn() -> A + Sync,
+        second: impl Fn() -> B + Sync,
+    ) -> (A, B) {
+        let mut results = self.map(
+            &[true, false],
+            |is_first| cost.saturating_add(u64::from(*is_first)),
+            |is_first| {
+                if *is_first { (Some(first()), None) } else { (None, Some(second())) }
+            },
+        );
+        match (results.pop(), results.pop()) {
+            (Some((_, Some(second))), Some((Some(first), _))) => (first, second),
+            _ => unreachable!("`map` gives one result for each item, in order"),
+        }
+    }
+
+    /// Runs a tool that has threads of its own. It is told how many slots it holds: the caller's, and the idle ones.
+    pub fn with_idle_slots<R: Send>(&self, most: usize, work: impl Fn(usize) -> R + Sync) -> R {
+        #[derive(PartialEq)]
+        enum State {
+            Gathering(usize),
+            Running,
+            Done,
+        }
+        let (state, changed) = (Mutex::new(State::Gathering(1)), Condvar::new());
+        let lend = |_: &usize| {
+            let mut state = locked(&state);
+            if let State::Gathering(count) = &mut *state {
+                *count += 1;
+                drop(changed.wait_while(state, |state| *state != State::Done).unwrap_or_else(PoisonError::into_inner));
+            }
+        };
+        let run = || {
+            std::thread::sleep(MOMENT);
+            let gathered = std::mem::replace(&mut *locked(&state), State::Running);
+            let count = if let State::Gathering(count) = gathered { count } else { 1 };
+            // The lenders must be woken even if the work panics.
+            let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(count)));
+            *locked(&state) = State::Done;
+            changed.notify_all();
+            result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        };
+        self.join(0, run, || self.map(&Vec::from_iter(1..most.max(2)), |_| 0, lend)).0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::environment::Environment;
+
+    fn jobs(limit: usize) -> Jobs {
+        Jobs::new(&Environment::new::<&str, &str>([], "/".into()), Some(limit)).unwrap()
+    }
+
+    #[test]
+    fn work_gets_cores_in_proportion_to_what_is_left() {
+        let jobs = jobs(16);
+        let (large, small) = (jobs.claim(300), jobs.claim(10));
+        assert_eq!((large.cores(), small.cores()), (15, 1));
+        drop(large);
+        assert_eq!(small.cores(), 16);
+    }
+
+    #[test]
+    fn a_tool_never_gets_more_slots_than_there_are() {
+        assert_eq!(jobs(1).with_idle_slots(8, |count| count), 1);
+        assert!((1..=3).contains(&jobs(3).with_idle_slots(8, |count| count)));
+        assert_eq!(jobs(1).join(0, || 1, || "two"), (1, "two"));
+    }
+}

@@ -1,0 +1,145 @@
+//! Runs cicc on an architecture's text: on all of it, on some of its kernels, or only as far as lowered C.
+
+use super::fingerprint::{self, Fingerprints};
+use super::preprocess::Text;
+use super::script::Target;
+use super::{Job, merge, slice};
+use crate::base::codec::codec;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::cpp::kernels::{self, Analysis};
+use crate::cpp::{canonical, demangle};
+use crate::exec::{Key, Outputs};
+use crate::nvcc::signatures::Intermediates;
+use crate::nvcc::stage::{Kernels, Stage};
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+/// The architectures whose text goes through the front end once for all of them.
+pub(super) struct Unit<'a> {
+    pub job: &'a Job<'a>,
+    pub text: Text<'a>,
+    /// The first is the one that the front end is told.
+    pub targets: Vec<&'a Target>,
+}
+
+pub(super) struct FrontEnd {
+    pub intermediates: Intermediates,
+    /// The name that the compiler gave the source in its internal symbols.
+    pub module_id: String,
+    pub warnings: String,
+    pub milliseconds: u64,
+}
+codec! { struct FrontEnd { intermediates, module_id, warnings, milliseconds } }
+
+/// A text that the compiler has checked and lowered, but not optimised.
+pub(super) struct Checked {
+    pub key: Key,
+    /// Its PTX is empty.
+    pub front_end: FrontEnd,
+    pub analysis: Analysis,
+    pub fingerprints: Fingerprints,
+}
+
+/// Some kernels of a checked text, compiled.
+pub(super) struct Sliced {
+    pub ptx: String,
+    pub parts: usize,
+}
+
+impl Unit<'_> {
+    pub fn name(&self) -> &str {
+        &self.targets[0].name
+    }
+
+    /// The key of the whole text's [`FrontEnd`].
+    pub fn whole_key(&self) -> Key {
+        Key::of(&("whole", self.job.front_end_inputs(self.targets[0]), self.text.key()))
+    }
+
+    pub fn compile_whole(&self) -> Result<FrontEnd> {
+        let run = || self.run("", self.text.content()?, None, Stage::FrontEnd(Kernels::All));
+        self.job.memoize(self.whole_key(), run)
+    }
+
+    pub fn check(&self) -> Result<Checked> {
+        let text = self.text.content()?;
+        let analysis = kernels::analyse(text, |file| self.job.is_system(file));
+        let (preamble, tagged) = slice::tagged(text, &analysis.bodies);
+        let key = Key::of(&("checked", self.job.front_end_inputs(self.targets[0]), &tagged));
+        let front_end = self.job.memoize(key, || {
+            let found = self.run(&preamble, &tagged, Some("--device-syntax-only"), Stage::Check)?;
+            Ok(FrontEnd { warnings: slice::without_tags(&found.warnings), ..found })
+        })?;
+        let fingerprints = fingerprint::of(&front_end.intermediates.lowered, &analysis);
+        Ok(Checked { key, front_end, analysis, fingerprints })
+    }
+
+    /// Compiles these kernels alone, in up to `parts` runs side by side.
+    pub fn compile_kernels(&self, checked: &Checked, kernels: &BTreeSet<String>, parts: usize) -> Result<Sliced> {
+        let (text, all) = (self.text.content()?, &checked.fingerprints);
+        let sets = super::split::divide(all, kernels, parts);
+        let names = Vec::from_iter(BTreeSet::from_iter(kernels.iter().map(|symbol| demangle::unqualified(symbol))));
+        let numbered = Vec::from_iter(sets.iter().enumerate());
+        let compile = |(index, set): &(usize, &BTreeSet<String>)| {
+            let (preamble, sliced) = slice::sliced(text, &checked.analysis.bodies, all, set);
+            let chosen = match (sets.len(), kernels.len() == all.kernels.len()) {
+                (1, _) => Kernels::Only(&names, None),
+                (count, false) => Kernels::Only(&names, Some((index + 1, count))),
+                (count, true) => Kernels::Part(index + 1, count),
+            };
+            let key = Key::of(&("sliced", self.job.front_end_inputs(self.targets[0]), &preamble, &sliced));
+            // The check has given the warnings, and emptied kernels would cause false ones.
+            self.job.memoize(key, || {
+                Ok(self.run(&preamble, &sliced, Some("-w"), Stage::FrontEnd(chosen))?.intermediates.ptx)
+            })
+        };
+        let cost = self.job.expected_time(&self.text);
+        let modules = Error::gather(self.job.executor.jobs.map(&numbered, |_| cost, compile))?;
+        let ptx = merge::merge(&Vec::from_iter(modules.iter().map(String::as_str).zip(&sets)), &all.local_constants);
+        let ptx = ptx.ok_or_else(|| Error::new(ErrorKind::Internal, "its kernels cannot be compiled apart"))?;
+        Ok(Sliced { ptx, parts: sets.len() })
+    }
+
+    /// `preamble` is one line that goes in front of the text.
+    fn run(&self, preamble: &str, text: &str, option: Option<&str>, stage: Stage) -> Result<FrontEnd> {
+        let job = self.job;
+        // nvcc names internal symbols after the path and the first external definition, or else at
+        // random. With both fixed, they are the same for every architecture, slice and folder.
+        let mut input = format!("void {}() {{}}", job.anchor());
+        if !preamble.is_empty() {
+            // As a system header, it gets no warnings.
+            input += &format!("\n# 1 \"cudagen\" 3\n{preamble}");
+        }
+        input.push('\n');
+        match self.text.summary.lines.0.is_empty() {
+            true => input += text,
+            false => input += &canonical::numbered(text),
+        }
+        let tool = job.tool(&self.targets[0].compile);
+        let action = (job.action(&tool).args(option))
+            .args(["--orig_src_file_name", "unit.cup", "--orig_src_path_name", "unit"])
+            .args(["--include_file_name", super::host::FATBIN_FILE, "--gen_module_id_file"])
+            .output("--module_id_file_name", "id")
+            .output("--gen_c_file_name", "unit.c")
+            .output("--stub_file_name", "unit.stub.c")
+            .output("--gen_device_file_name", "unit.gpu")
+            .input("unit.cpp1.ii", input.into_bytes())
+            .output("-o", "unit.ptx");
+        let start = Instant::now();
+        let outputs = job.run(&action, &stage.for_arch(job.source, self.name()))?;
+        FrontEnd::read(&outputs, start.elapsed().as_millis() as u64)
+    }
+}
+
+impl FrontEnd {
+    fn read(outputs: &Outputs, milliseconds: u64) -> Result<Self> {
+        let exact = |name| {
+            String::from_utf8(outputs.bytes(name)?)
+                .map_err(|_| super::declined("the compiler wrote text that is not UTF-8"))
+        };
+        // The stub's line markers name the scratch folder, which differs in every run.
+        let stub = exact("unit.stub.c")?.replace(&outputs.scratch.argument(""), "");
+        let intermediates = Intermediates { lowered: outputs.text("unit.gpu")?, stub, ptx: exact("unit.ptx")? };
+        Ok(Self { intermediates, module_id: outputs.text("id")?, warnings: outputs.printed.clone(), milliseconds })
+    }
+}

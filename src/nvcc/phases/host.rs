@@ -1,0 +1,209 @@
+//! The host half of an object: CUDA is translated to C++, which is compiled with room for the device code.
+
+use super::device::MOST_IMAGES;
+use super::preprocess::Text;
+use super::script::HostSteps;
+use super::{Job, declined};
+use crate::base::codec::{Bytes, codec};
+use crate::base::error::Result;
+use crate::exec::Key;
+use crate::nvcc::stage::Stage;
+use std::sync::OnceLock;
+
+/// The file that the stub includes for its fatbin.
+pub(super) const FATBIN_FILE: &str = "unit.fatbin.c";
+const STUB_FILE: &str = "unit.stub.c";
+const REGISTRATION: &str = include_str!("../../../templates/registration.h");
+/// Stands for the module's name until the text that it is a hash of is complete.
+const UNNAMED: &str = "_GLOBAL__N__cudagen";
+
+/// The host half before the device half's stub is known.
+pub(super) struct Host<'a> {
+    job: &'a Job<'a>,
+    steps: &'a HostSteps,
+    pub text: Text<'a>,
+    translated: OnceLock<Result<Translated>>,
+}
+
+struct Translated {
+    code: String,
+    warnings: String,
+}
+
+/// An object whose sections for device code are still empty.
+pub(super) struct Hollow {
+    pub object: Bytes,
+    /// What the translator and the host compiler said, without the project's folders.
+    pub warnings: (String, String),
+}
+codec! { struct Hollow { object, warnings } }
+
+/// What the host half needs of the device half.
+#[derive(Hash, PartialEq)]
+pub(super) struct Stub {
+    /// The code that launches and registers the kernels, with the user's line numbers and folders.
+    pub code: String,
+    /// The name that the device half has in its internal symbols.
+    pub module_id: String,
+    pub has_patches: bool,
+}
+
+/// Whether a stub registers nothing but kernels and plain variables, in the way that `registration.h` expects.
+pub(super) fn can_register_apart(stub: &str) -> bool {
+    let known = ["Entry(", "Variable(", "Binary(__nv_cudaEntityRegisterCallback)", "All("];
+    stub.split("__cudaRegister").skip(1).all(|rest| known.iter().any(|start| rest.starts_with(start)))
+        && stub.contains("__cudaRegisterBinary(")
+}
+
+impl<'a> Host<'a> {
+    pub fn new(job: &'a Job<'a>, steps: &'a HostSteps) -> Result<Self> {
+        Ok(Self { job, steps, text: job.host_text(&steps.preprocess)?, translated: OnceLock::new() })
+    }
+
+    /// Runs cudafe++, unless it has run. Its output is as large as its input and as quick to make, so it is not cached.
+    pub fn translate(&self) -> Result<()> {
+        self.translated().map(drop)
+    }
+
+    fn translated(&self) -> Result<&Translated> {
+        let run = || {
+            let (job, tool) = (self.job, self.job.tool(&self.steps.translate));
+            let action = (job.action(&tool))
+                .args(["--orig_src_file_name", "unit.cu", "--orig_src_path_name", "unit"])
+                .args(["--stub_file_name", STUB_FILE, "--gen_module_id_file"])
+                .output("--module_id_file_name", "id")
+                .output("--gen_c_file_name", "unit.cpp")
+                .input("unit.cpp4.ii", self.text.content()?.as_bytes());
+            let outputs = job.run(&action, &Stage::Translate.of(job.source))?;
+            let code =
+                String::from_utf8(outputs.bytes("unit.cpp")?).map_err(|_| declined("its host code is not UTF-8"))?;
+            let id = outputs.text("id")?;
+            let code = without_device_code(&code, &format!("_GLOBAL__N_{id}"));
+            if id.len() < 8 || code.contains(&id) {
+                return Err(declined("nvcc uses the source's internal name in an unknown way"));
+            }
+            Ok(Translated { code, warnings: outputs.printed })
+        };
+        self.translated.get_or_init(run).as_ref().map_err(Clone::clone)
+    }
+
+    /// The command and the folder, as far as they can reach the object.
+    fn compiler_inputs(&self) -> impl std::hash::Hash {
+        let (job, shows_paths) = (self.job, self.text.summary.shows_paths);
+        let spell = |argument: &String| if shows_paths { argument.clone() } else { job.folders.hidden(argument) };
+        let arguments = Vec::from_iter(self.steps.compile.arguments.iter().map(spell));
+        (job.nvcc.identity, arguments, shows_paths.then_some(&job.executor.places.root), job.name)
+    }
+
+    /// The object is looked up by the preprocessed text, and then by the translated code, which lacks the kernels.
+    pub fn compile(&self, stub: &Stub) -> Result<Hollow> {
+        let (job, shows_paths) = (self.job, self.text.summary.shows_paths);
+        let portable_stub = (job.portable(stub.code.clone(), shows_paths), &stub.module_id, stub.has_patches);
+        let by_text =
+            Key::of(&(self.compiler_inputs(), &self.steps.translate.arguments, self.text.key(), &portable_stub));
+        if let Some(hollow) = job.executor.cache.get(by_text) {
+            job.served(&Stage::HostHalf.of(job.source));
+            return Ok(hollow);
+        }
+        let Translated { code, warnings } = self.translated()?;
+        let by_code = Key::of(&(self.compiler_inputs(), job.portable(code.clone(), shows_paths), &portable_stub));
+        let (object, of_compiler): (Bytes, String) = job.memoize(by_code, || {
+            // Unnamed namespaces become named ones with external symbols, so each object needs a name of its own.
+            let name = format!(
+                "_GLOBAL__N__{}",
+                &Key::of(&(job.name, job.anchor(), job.portable(code.clone(), false))).hex()[..20]
+            );
+            let code = with_stub(code, stub)
+                .ok_or_else(|| declined("nvcc's host code has an unknown form"))?
+                .replace(UNNAMED, &name);
+            let tool = job.tool(&self.steps.compile);
+            let action = job.action(&tool).scratch_arg_between("-fdebug-prefix-map=", "", "=.");
+            let outputs = job.run(
+                &action.input("unit.cpp", code.into_bytes()).output("-o", "unit.o"),
+                &Stage::CompileHost.of(job.source),
+            )?;
+            Ok((Bytes(outputs.bytes("unit.o")?), job.folders.hidden(&outputs.printed)))
+        })?;
+        let hollow = Hollow { object, warnings: (job.folders.hidden(warnings), of_compiler) };
+        job.executor.cache.put(by_text, &hollow);
+        Ok(hollow)
+    }
+}
+
+/// Leaves out the bodies that cudafe++ keeps under `#if 0`, and puts [`UNNAMED`] for the unnamed namespace's name.
+fn without_device_code(code: &str, namespace: &str) -> String {
+    let (mut result, mut skipped) = (String::with_capacity(code.len()), None);
+    let mut owed = 0;
+    for line in code.split_inclusive('\n') {
+        match (&mut skipped, line.as_bytes()) {
+            (None, b"#if 0\n") => skipped = Some(1),
+            (Some(count), b"#endif\n") => (owed, skipped) = (owed + *count + 1, None),
+            (Some(count), _) => *count += 1,
+            // A line marker makes up for the lines that were left out, and otherwise blank lines do.
+            (None, [b'#', b' ', b'0'..=b'9', ..]) => {
+                owed = 0;
+                result.push_str(line);
+            }
+            (None, b"\n") if owed > 0 => owed += 1,
+            (None, _) => {
+                result.extend(std::iter::repeat_n('\n', std::mem::take(&mut owed)));
+                result.push_str(line);
+            }
+        }
+    }
+    result.replace(namespace, UNNAMED)
+}
+
+/// Puts the stub, and the registration in it, in place of the lines that include them.
+fn with_stub(code: &str, stub: &Stub) -> Option<String> {
+    let (before, after) = code.rsplit_once(&format!("#include \"{STUB_FILE}\"\n"))?;
+    let (head, rest) = stub.code.split_once(&format!("#include \"{FATBIN_FILE}\"\n"))?;
+    // The host's stubs are named after the kernels' symbols, whose module name is the same in other objects.
+    let mut pieces = rest.split("__device_stub_");
+    let mut rest = pieces.next()?.to_owned();
+    for piece in pieces {
+        let (symbol, tail) =
+            piece.split_at(piece.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(piece.len()));
+        rest.extend(["__device_stub_", &symbol.replace(&stub.module_id, UNNAMED), tail]);
+    }
+    let mut registration = "# 1 \"cudagen-registration.h\" 3\n".to_owned();
+    if stub.has_patches {
+        registration += &format!("#define __CUDAGEN_IMAGES {MOST_IMAGES}\n");
+        rest = rest
+            .replace("__cudaRegisterEntry(", "__cudagenRegisterEntry(")
+            .replace("__cudaRegisterBinary(", "__cudagenRegisterBinary(")
+            .replace("__cudaRegisterVariable(", "if (!__cudagen_current) __cudaRegisterVariable(");
+    }
+    Some([before, head, &registration, REGISTRATION, &format!("# 10 \"{STUB_FILE}\"\n"), &rest, after].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernels_body_leaves_no_trace_where_a_marker_follows() {
+        let code = |body: &str, next: &str| {
+            without_device_code(&format!("a;\n#if 0\n{body}#endif\n{next}b;\n"), "_GLOBAL__N_x")
+        };
+        assert_eq!(code("one;\n", "# 9\n"), code("one;\n# 3\ntwo;\n", "# 9\n"));
+        assert_eq!(code("one;\n", ""), "a;\n\n\n\nb;\n");
+    }
+
+    #[test]
+    fn only_the_hosts_own_symbols_lose_the_device_halfs_name() {
+        let code = format!(
+            "#include \"{FATBIN_FILE}\"\nvoid __device_stub__ZN_id_k(); __cudaRegisterEntry(h, k, _ZN_id_k, 1);"
+        );
+        let stub = Stub { code, module_id: "_id".into(), has_patches: true };
+        let joined = with_stub(&format!("#include \"{STUB_FILE}\"\n"), &stub).unwrap();
+        assert!(
+            joined
+                .ends_with(&format!("void __device_stub__ZN{UNNAMED}_k(); __cudagenRegisterEntry(h, k, _ZN_id_k, 1);"))
+        );
+        assert!(can_register_apart(&crate::nvcc::captured("unit.stub")));
+        assert!(!can_register_apart(
+            "__cudaRegisterManagedVariable(h); __cudaRegisterBinary(__nv_cudaEntityRegisterCallback)"
+        ));
+    }
+}
