@@ -65,15 +65,6 @@ pub(crate) fn with_relative_markers(text: &str, base: &Path) -> String {
     text.split_inclusive('\n').map(relative).collect()
 }
 
-/// The size of the code that does not come from the system's headers.
-pub(crate) fn own_bytes(text: &str, is_system: impl Fn(&str) -> bool) -> u64 {
-    super::kernels::runs(text, is_system)
-        .into_iter()
-        .filter(|(_, is_system)| !is_system)
-        .map(|(run, _)| run.len() as u64)
-        .sum()
-}
-
 impl Canonical {
     fn push(&mut self, line: &str, number: u32) {
         self.text.push_str(line);

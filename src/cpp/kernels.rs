@@ -3,8 +3,9 @@
 //! Nothing here decides what an edit reached. The compiler does that, and this only adds doubts to its answer.
 
 use super::outline::{self, Function};
-use super::tokens::{self, Kind, Token, closing, marked_file};
-use std::collections::{BTreeMap, HashMap};
+use super::own::{self, feed};
+use super::tokens::{Kind, Token, closing};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// The attributes that lowered C repeats with their arguments evaluated, and those that change no code.
@@ -49,17 +50,8 @@ struct Site {
 
 /// Headers that come with the compilers are read only where they define kernels.
 pub(crate) fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Analysis {
-    let (mut tokens, mut declarations) = (Vec::new(), blake3::Hasher::new());
-    for (range, is_system) in runs(text, is_system) {
-        let run = &text[range.clone()];
-        if is_system && !run.contains("((global))") {
-            declarations.update(run.as_bytes());
-            continue;
-        }
-        let moved = |token: Token<'_>| (token.kind, token.start + range.start, token.text.len());
-        let found = tokens::split(run).into_iter().map(moved);
-        tokens.extend(found.map(|(kind, start, length)| Token { kind, start, text: &text[start..start + length] }));
-    }
+    let mut declarations = blake3::Hasher::new();
+    let tokens = own::tokens(text, is_system, |run| run.contains("((global))"), &mut declarations);
     let functions = outline::functions(&tokens);
 
     let (mut bodies, mut next) = (Vec::new(), 0);
@@ -78,27 +70,6 @@ pub(crate) fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Analysis 
 
     let (doubts, other_doubts) = doubts(text, &tokens, &functions);
     Analysis { bodies, doubts, other_doubts, declarations: hex(&declarations) }
-}
-
-/// The stretches of the text that come from the compilers' own headers, and those between them.
-pub(super) fn runs(text: &str, is_system: impl Fn(&str) -> bool) -> Vec<(Range<usize>, bool)> {
-    let (mut runs, mut verdicts) = (vec![(0..0, false)], HashMap::new());
-    let mut at = 0;
-    for line in text.split_inclusive('\n') {
-        if let ([b'#', b' ', ..], Some(last)) = (line.as_bytes(), runs.last_mut())
-            && let Some(file) = marked_file(line)
-            && *verdicts.entry(file).or_insert_with(|| is_system(file)) != last.1
-        {
-            last.0.end = at;
-            let next = (at..at, !last.1);
-            runs.push(next);
-        }
-        at += line.len();
-    }
-    if let Some(last) = runs.last_mut() {
-        last.0.end = at;
-    }
-    runs
 }
 
 /// Each site counts with the whole declaration around it, or with the whole text if it names a value.
@@ -179,18 +150,6 @@ fn unknown_attribute(list: &[Token]) -> Option<bool> {
         }
     }
     found
-}
-
-/// Hashes tokens, without the line markers among them.
-fn feed(hasher: &mut blake3::Hasher, tokens: &[Token]) {
-    let mut text = String::new();
-    for token in tokens {
-        if !matches!(token.text.as_bytes(), [b'#', b' ', b'0'..=b'9', ..]) {
-            text.push_str(token.text);
-            text.push(' ');
-        }
-    }
-    hasher.update(&text.len().to_le_bytes()).update(text.as_bytes());
 }
 
 fn hex(hasher: &blake3::Hasher) -> String {

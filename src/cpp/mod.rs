@@ -5,4 +5,5 @@ pub(crate) mod demangle;
 pub(crate) mod depfile;
 pub(crate) mod kernels;
 pub(crate) mod outline;
+pub(crate) mod own;
 pub(crate) mod tokens;

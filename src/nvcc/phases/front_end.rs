@@ -11,7 +11,7 @@ use crate::cpp::{canonical, demangle};
 use crate::exec::{Key, Outputs};
 use crate::nvcc::signatures::Intermediates;
 use crate::nvcc::stage::{Kernels, Stage};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
 /// The architectures whose text goes through the front end once for all of them.
@@ -138,8 +138,31 @@ impl FrontEnd {
                 .map_err(|_| super::declined("the compiler wrote text that is not UTF-8"))
         };
         // The stub's line markers name the scratch folder, which differs in every run.
-        let stub = exact("unit.stub.c")?.replace(&outputs.scratch.argument(""), "");
+        let stub = renumbered(&exact("unit.stub.c")?.replace(&outputs.scratch.argument(""), ""));
         let intermediates = Intermediates { lowered: outputs.text("unit.gpu")?, stub, ptx: exact("unit.ptx")? };
         Ok(Self { intermediates, module_id: outputs.text("id")?, warnings: outputs.printed.clone(), milliseconds })
+    }
+}
+
+/// Numbers a stub's temporaries (`__T7`) by their first use. The compiler's count includes those of the kernels.
+fn renumbered(stub: &str) -> String {
+    let is_word = |character: char| character.is_alphanumeric() || character == '_';
+    let (mut result, mut copied, mut numbers) = (String::with_capacity(stub.len()), 0, HashMap::new());
+    for (at, _) in stub.match_indices("__T").filter(|(at, _)| !stub[..*at].ends_with(is_word)) {
+        let digits = stub[at + 3..].split(|character| !is_word(character)).next().unwrap_or_default();
+        if digits.parse::<u64>().is_ok() {
+            let next = numbers.len();
+            result += &format!("{}{}", &stub[copied..at + 3], numbers.entry(digits).or_insert(next));
+            copied = at + 3 + digits.len();
+        }
+    }
+    result + &stub[copied..]
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn temporaries_are_numbered_by_first_use() {
+        assert_eq!(super::renumbered("f(__T9, __T4, __T9, x__T4, __T4x, __Tag)"), "f(__T0, __T1, __T0, x__T4, __T4x, __Tag)");
     }
 }

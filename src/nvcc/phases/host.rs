@@ -132,20 +132,18 @@ impl<'a> Host<'a> {
 
 /// Leaves out the bodies that cudafe++ keeps under `#if 0`, and puts [`UNNAMED`] for the unnamed namespace's name.
 fn without_device_code(code: &str, namespace: &str) -> String {
-    let (mut result, mut skipped) = (String::with_capacity(code.len()), None);
-    let mut owed = 0;
+    let (mut result, mut depth, mut owed) = (String::with_capacity(code.len()), 0, 0);
     for line in code.split_inclusive('\n') {
-        match (&mut skipped, line.as_bytes()) {
-            (None, b"#if 0\n") => skipped = Some(1),
-            (Some(count), b"#endif\n") => (owed, skipped) = (owed + *count + 1, None),
-            (Some(count), _) => *count += 1,
+        match line.as_bytes() {
+            b"#if 0\n" => (depth, owed) = (depth + 1, owed + 1),
+            b"#endif\n" if depth > 0 => (depth, owed) = (depth - 1, owed + 1),
+            _ if depth > 0 || owed > 0 && line.len() == 1 => owed += 1,
             // A line marker makes up for the lines that were left out, and otherwise blank lines do.
-            (None, [b'#', b' ', b'0'..=b'9', ..]) => {
+            [b'#', b' ', b'0'..=b'9', ..] => {
                 owed = 0;
                 result.push_str(line);
             }
-            (None, b"\n") if owed > 0 => owed += 1,
-            (None, _) => {
+            _ => {
                 result.extend(std::iter::repeat_n('\n', std::mem::take(&mut owed)));
                 result.push_str(line);
             }
@@ -186,7 +184,7 @@ mod tests {
         let code = |body: &str, next: &str| {
             without_device_code(&format!("a;\n#if 0\n{body}#endif\n{next}b;\n"), "_GLOBAL__N_x")
         };
-        assert_eq!(code("one;\n", "# 9\n"), code("one;\n# 3\ntwo;\n", "# 9\n"));
+        assert_eq!(code("one;\n", "# 9\n"), code("one;\n#if 0\n#endif\n# 3\ntwo;\n", "# 9\n"));
         assert_eq!(code("one;\n", ""), "a;\n\n\n\nb;\n");
     }
 

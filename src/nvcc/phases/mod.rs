@@ -141,8 +141,12 @@ impl<'a> Job<'a> {
                 Err(finished
                     .into_error(&format!("{}: nvcc could not {}", step.subject, step.description), command_line))
             }
-            Outcome::Failed(_) => {
-                Err(Error::new(ErrorKind::Compile, format!("the phases could not {}", step.description)))
+            Outcome::Failed(Failure { finished, .. }) => {
+                let output = finished.output();
+                let first = output.lines().find(|line| line.contains("error")).or(output.lines().next());
+                let said = first.map_or("", |line| line.split_once("error").map_or(line, |(_, rest)| rest));
+                let said = said.trim_start_matches([' ', ':']);
+                Err(Error::new(ErrorKind::Compile, format!("the phases could not {} ({said})", step.description)))
             }
         }
     }

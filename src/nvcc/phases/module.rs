@@ -1,5 +1,6 @@
 //! Takes a module's sources through the phases, and reads their signatures on the way.
 
+use crate::cpp::own;
 use super::object::Request;
 use super::preprocess::Text;
 use super::{Job, declined};
@@ -46,9 +47,11 @@ fn build_object(job: &Job, nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<
     let describe = || match plan.recipe.signatures {
         Signatures::HostFunctions => {
             let (lowest, flags) = (plan.architectures.lowest(), Vec::from_iter(source.flags.arguments()));
-            // The key leaves out the folders of the headers, but whether one is the system's stays in it.
-            nvcc.executor.cache.memoize(&(&nvcc.tool, &source.path, flags, lowest, host.text.key()), || {
-                signatures::host::describe(nvcc, source, host.text.content()?, lowest)
+            let (cache, inputs) = (&nvcc.executor.cache, (&nvcc.tool, &source.path, flags, lowest));
+            cache.memoize(&(&inputs, host.text.key()), || {
+                let text = host.text.content()?;
+                let outline = own::outline_hash(text, |file| job.is_system(file));
+                cache.memoize(&(&inputs, outline), || signatures::host::describe(nvcc, source, text, lowest))
             })
         }
         Signatures::None | Signatures::Kernels => Ok(Interface::default()),

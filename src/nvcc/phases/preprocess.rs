@@ -5,7 +5,7 @@ use super::{Job, declined};
 use crate::base::codec::{Bytes, codec};
 use crate::base::error::Result;
 use crate::base::files;
-use crate::cpp::{canonical, depfile};
+use crate::cpp::{canonical, depfile, own};
 use crate::exec::{self, Key, Step, Tracked};
 use crate::nvcc::implicit;
 use crate::nvcc::stage::Stage;
@@ -189,7 +189,7 @@ impl Text<'_> {
             true => job.bases.iter().rev().fold(text, |text, base| canonical::with_relative_markers(&text, base)),
             false => job.portable(text, summary.shows_paths),
         };
-        summary.own_bytes = canonical::own_bytes(&text, |file| job.is_system(file));
+        summary.own_bytes = own::size(&text, |file| job.is_system(file));
         summary.key = Some(Key::of(&text));
         Ok((summary, text))
     }

@@ -1,0 +1,86 @@
+//! The project's own part of preprocessed text. The rest, from the compilers' headers, is too large to read each time.
+
+use super::outline;
+use super::tokens::{self, Token, marked_file};
+use std::collections::HashMap;
+use std::ops::Range;
+
+/// The size of the project's own code.
+pub(crate) fn size(text: &str, is_system: impl Fn(&str) -> bool) -> u64 {
+    runs(text, is_system).into_iter().filter(|(_, is_system)| !is_system).map(|(run, _)| run.len() as u64).sum()
+}
+
+/// A hash of the text without the bodies of the project's functions, as far as no declaration can depend on them.
+pub(crate) fn outline_hash(text: &str, is_system: impl Fn(&str) -> bool) -> [u8; 32] {
+    let (mut hasher, mut next) = (blake3::Hasher::new(), 0);
+    let tokens = tokens(text, is_system, |_| false, &mut hasher);
+    let functions = outline::functions(&tokens);
+    for body in functions.iter().filter(|function| !function.evaluated).filter_map(|function| function.body.clone()) {
+        feed(&mut hasher, &tokens[next..body.start]);
+        next = body.end;
+    }
+    feed(&mut hasher, &tokens[next..]);
+    hasher.finalize().into()
+}
+
+/// The tokens of the project's own code, and of the other stretches that are `wanted`. The rest goes into `skipped`.
+pub(super) fn tokens<'a>(
+    text: &'a str,
+    is_system: impl Fn(&str) -> bool,
+    wanted: impl Fn(&str) -> bool,
+    skipped: &mut blake3::Hasher,
+) -> Vec<Token<'a>> {
+    let mut all = Vec::new();
+    for (range, is_system) in runs(text, is_system) {
+        let run = &text[range.clone()];
+        if is_system && !wanted(run) {
+            skipped.update(run.as_bytes());
+        } else {
+            all.extend(tokens::split(run).into_iter().map(|token| Token { start: token.start + range.start, ..token }));
+        }
+    }
+    all
+}
+
+/// The stretches of the text that come from the compilers' own headers, and those between them.
+fn runs(text: &str, is_system: impl Fn(&str) -> bool) -> Vec<(Range<usize>, bool)> {
+    let (mut runs, mut verdicts) = (vec![(0..0, false)], HashMap::new());
+    let mut at = 0;
+    for line in text.split_inclusive('\n') {
+        if let ([b'#', b' ', ..], Some(last)) = (line.as_bytes(), runs.last_mut())
+            && let Some(file) = marked_file(line)
+            && *verdicts.entry(file).or_insert_with(|| is_system(file)) != last.1
+        {
+            last.0.end = at;
+            let next = (at..at, !last.1);
+            runs.push(next);
+        }
+        at += line.len();
+    }
+    if let Some(last) = runs.last_mut() {
+        last.0.end = at;
+    }
+    runs
+}
+
+/// Hashes tokens, without the line markers among them.
+pub(super) fn feed(hasher: &mut blake3::Hasher, tokens: &[Token]) {
+    let mut text = String::new();
+    for token in tokens {
+        if !matches!(token.text.as_bytes(), [b'#', b' ', b'0'..=b'9', ..]) {
+            text.push_str(token.text);
+            text.push(' ');
+        }
+    }
+    hasher.update(&text.len().to_le_bytes()).update(text.as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_outline_leaves_out_only_plain_bodies_and_line_numbers() {
+        let text = "# 1 \"/usr/s.h\"\nint s = 10;\n# 11 \"k.cu\"\nvoid f(int = 12) { 13; }\nconstexpr int g() { return 14; }\n";
+        let hash = |text: &str| super::outline_hash(text, |file| file.starts_with("/usr"));
+        assert_eq!(["10", "11", "12", "13", "14"].map(|number| hash(&text.replace(number, "99")) == hash(text)), [false, true, false, true, false]);
+    }
+}
