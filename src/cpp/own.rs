@@ -81,6 +81,9 @@ mod tests {
     fn the_outline_leaves_out_only_plain_bodies_and_line_numbers() {
         let text = "# 1 \"/usr/s.h\"\nint s = 10;\n# 11 \"k.cu\"\nvoid f(int = 12) { 13; }\nconstexpr int g() { return 14; }\n";
         let hash = |text: &str| super::outline_hash(text, |file| file.starts_with("/usr"));
-        assert_eq!(["10", "11", "12", "13", "14"].map(|number| hash(&text.replace(number, "99")) == hash(text)), [false, true, false, true, false]);
+        assert_eq!(
+            ["10", "11", "12", "13", "14"].map(|number| hash(&text.replace(number, "99")) == hash(text)),
+            [false, true, false, true, false]
+        );
     }
 }

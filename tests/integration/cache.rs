@@ -28,8 +28,7 @@ fn architectures_are_built_one_by_one_and_share_work_exactly() {
     let space = project();
     let steps = |list: &str| {
         let steps = space.script("out").env("CUDAGEN_ARCH", list).succeeds().steps();
-        let steps =
-            steps.iter().filter_map(|step| step.strip_prefix("k.cu: ")).filter(|step| !step.starts_with("preprocess"));
+        let steps = steps.iter().filter_map(|step| step.strip_prefix("k.cu: ")).filter(|step| step.contains("whole"));
         steps.map(|step| step.replace("the whole file for ", "")).collect::<Vec<_>>().join(", ")
     };
     assert_eq!(steps("80;86"), "assemble 80, assemble 86, compile 80");

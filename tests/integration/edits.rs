@@ -37,12 +37,16 @@ fn an_edit_compiles_the_kernels_that_can_reach_it() {
         ("* 14", "* 24", "only c"),
         ("* 10", "* 20", "only a, b"),
         ("= 15", "= 25", "only e"),
-        ("* 11", "* 21", "no kernel"),
-        ("* 24", "* 14", ""),
+        ("* 11", "* 21", ""),
+        ("* 24", "* 14", "only c"),
+        ("static __device__", "struct New { static constexpr int n = 16; };\nstatic __device__", ""),
+        ("* 12", "* New::n", "only d"),
+        ("n = 16", "n = 26", "only d"),
+        ("void host", "extern \"C\" __global__ void added(int* p) { *p = 1; }\nvoid host", "only added"),
         ("__device__ float helper", "// a comment\n\n__device__ float helper", ""),
         ("{1, 2}", "{1, 3}", "the whole file"),
-        ("* SCALE; }", "* SCALE; static int calls; *p += calls++; }", "only dthe whole file"),
-        ("* 14", "* 34", "the whole file"),
+        ("* SCALE; }", "* SCALE; static int calls; *p += calls++; }", "the whole file"),
+        ("* 14", "* 34", "only c"),
     ] {
         space.replace("cuda/k.cu", old, new);
         assert_eq!(compiled(&space), expected, "{new}");
@@ -56,6 +60,19 @@ fn an_edit_compiles_the_kernels_that_can_reach_it() {
             assert!(served["a"] != served["c"] && served["c"] != served["d"]);
         }
     }
+}
+
+#[test]
+fn the_bindings_follow_an_edit_that_compiles_only_some_kernels() {
+    let space = project("");
+    compiled(&space);
+    assert_eq!(
+        compiled(space.replace("cuda/k.cu", "void c(float* p, int i)", "void renamed(float* p, short i)")),
+        "only renamed"
+    );
+    let served = space.served("out");
+    assert!(!served.contains_key("c") && !machine_code(&served["a"]).contains_key("c"));
+    assert!(space.read("../out/cudagen/k.rs").contains("i: i16"));
 }
 
 #[test]

@@ -27,6 +27,7 @@ mod layers;
 mod layouts;
 mod linking;
 mod modules;
+mod objects;
 mod rebuilds;
 mod release;
 mod scaffolding;

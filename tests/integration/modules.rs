@@ -95,13 +95,13 @@ fn jobs_stay_within_cargos_limit_and_nothing_is_written_elsewhere() {
         space.write(name, EMPTY_KERNEL);
     }
     let log = space.outside("log");
-    let nvcc = space.nvcc("nvcc", &format!("log={}", log.display()));
+    let compiler = space.tool("g++", &format!("real=g++\nlog={}", log.display()));
     let listing = || glob::glob(&format!("{}/**/*", space.root.display())).unwrap().flatten().collect::<Vec<_>>();
     let before = listing();
     for jobs in [1, 3] {
         let _ = std::fs::remove_file(&log);
         let mut cargo = space.cargo(&format!("check -j{jobs}"));
-        cargo.env("CUDAGEN_TOOLKIT", &nvcc).env("NVCC_APPEND_FLAGS", format!("-DJOBS={jobs}")).succeeds();
+        cargo.env("NVCC_CCBIN", &compiler).env("NVCC_APPEND_FLAGS", format!("-DJOBS={jobs}")).succeeds();
         assert_eq!(crate::support::most_at_once(&log), jobs);
     }
     assert_eq!(listing(), before);

@@ -163,6 +163,9 @@ fn renumbered(stub: &str) -> String {
 mod tests {
     #[test]
     fn temporaries_are_numbered_by_first_use() {
-        assert_eq!(super::renumbered("f(__T9, __T4, __T9, x__T4, __T4x, __Tag)"), "f(__T0, __T1, __T0, x__T4, __T4x, __Tag)");
+        assert_eq!(
+            super::renumbered("f(__T9, __T4, __T9, x__T4, __T4x, __Tag)"),
+            "f(__T0, __T1, __T0, x__T4, __T4x, __Tag)"
+        );
     }
 }

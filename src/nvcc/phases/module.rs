@@ -1,12 +1,12 @@
 //! Takes a module's sources through the phases, and reads their signatures on the way.
 
-use crate::cpp::own;
 use super::object::Request;
 use super::preprocess::Text;
 use super::{Job, declined};
 use crate::arch::Arch;
 use crate::base::error::Result;
 use crate::config::flags::{Flags, Opt};
+use crate::cpp::own;
 use crate::exec::Claim;
 use crate::interface::{Images, Interface};
 use crate::nvcc::compile::Compiled;
