@@ -1,0 +1,208 @@
+//! Random edits, after each of which every kernel must be what plain nvcc makes it, and the host code must act the same.
+//!
+//! `DIFFERENTIAL_STEPS` is the number of edits for all the tests here together, and `DIFFERENTIAL_SEED` picks others.
+
+mod image;
+mod observed;
+mod program;
+
+use crate::support::{CUDARC, Output, Random, Run, Space, toolkit};
+use observed::Observed;
+use program::Choices;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
+
+const DEFAULT_STEPS: u64 = 20;
+const CMAKE_PROJECT: &str = "cmake_minimum_required(VERSION 3.18)\nproject(k CUDA)\nset(CMAKE_CUDA_STANDARD 17)\n\
+                             add_library(k STATIC k.cu)\n";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Fatbin,
+    Static,
+    Cmake,
+}
+
+#[derive(Debug)]
+struct Mode {
+    kind: Kind,
+    /// The value of `CUDAGEN_SPLIT`.
+    split: &'static str,
+    /// This mode's share of the edits.
+    percent: u64,
+}
+
+#[test]
+fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_fatbin() {
+    Mode { kind: Kind::Fatbin, split: "false", percent: 30 }.run();
+}
+
+#[test]
+fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_split_fatbin() {
+    Mode { kind: Kind::Fatbin, split: "3", percent: 10 }.run();
+}
+
+#[test]
+fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_object() {
+    Mode { kind: Kind::Static, split: "false", percent: 30 }.run();
+}
+
+#[test]
+fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_split_object() {
+    Mode { kind: Kind::Static, split: "3", percent: 15 }.run();
+}
+
+#[test]
+fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_cmake_target() {
+    Mode { kind: Kind::Cmake, split: "false", percent: 15 }.run();
+}
+
+impl Mode {
+    fn run(&self) {
+        let setting = |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
+        let seed = setting("DIFFERENTIAL_SEED", 1);
+        let steps = (setting("DIFFERENTIAL_STEPS", DEFAULT_STEPS) * self.percent).div_ceil(100);
+        // Each mode gets edits of its own.
+        let mut random = Random(seed << 16 | (self.kind as u64) << 8 | u64::from(self.split.as_bytes()[0]));
+        let (space, mut choices, mut narrowed) = (self.project(), Choices::new(), 0);
+        let context = |step| format!("{self:?}, seed {seed}, step {step}");
+
+        write(&space, &choices);
+        let first = self.script(&space, "out").succeeds();
+        self.observe(&space, "out", &first).assert_equals(&self.plain(&space), &context(0));
+        let mut earlier = vec![choices.clone()];
+
+        for step in 1..=steps {
+            // The first edit is one that must be narrowed, so that even the shortest run compares a patched build.
+            if step == 1 {
+                choices.edit_one_kernel();
+                write(&space, &choices);
+            } else if random.below(8) == 0 {
+                choices = earlier[random.below(earlier.len())].clone();
+                restore(&space, &choices);
+            } else {
+                choices.edit(&mut random);
+                write(&space, &choices);
+            }
+            earlier.push(choices.clone());
+
+            let mut beside = None;
+            match (step > 1).then(|| random.below(8)) {
+                Some(0) => self.kill_a_build(&space, Duration::from_millis(random.below(1500) as u64)),
+                Some(1) => {
+                    let mut script = self.script(&space, "beside");
+                    beside = Some(std::thread::spawn(move || script.succeeds()));
+                }
+                Some(2) => damage_cache(&space, &mut random),
+                _ => {}
+            }
+            let output = self.script(&space, "out").succeeds();
+            narrowed += u64::from(output.stdout.contains(": compile only"));
+            let plain = self.plain(&space);
+            self.observe(&space, "out", &output).assert_equals(&plain, &context(step));
+            if let Some(beside) = beside {
+                let observed = self.observe(&space, "beside", &beside.join().unwrap());
+                observed.assert_equals(&plain, &format!("{}, beside", context(step)));
+            }
+        }
+        println!("{:?}, split {}: {narrowed} of {steps} edits compiled only some kernels", self.kind, self.split);
+        assert!(narrowed >= steps.div_ceil(8), "too few edits were compiled apart for this run to show anything");
+    }
+
+    fn project(&self) -> Space {
+        let module = match self.kind {
+            Kind::Fatbin => "sources = ['cuda']",
+            Kind::Static => "kind = 'static'\nsources = ['cuda']",
+            Kind::Cmake => "kind = 'cmake'\ndir = 'cuda'\ntargets = ['k']",
+        };
+        let space = Space::new().package(&format!("[dependencies]\n{CUDARC}\n[@.module.k]\n{module}"), "");
+        if self.kind == Kind::Cmake {
+            space.write("cuda/CMakeLists.txt", CMAKE_PROJECT);
+        }
+        space
+    }
+
+    fn script(&self, space: &Space, out: &str) -> Command {
+        let mut script = space.script(out);
+        script.env("CUDAGEN_SPLIT", self.split).env("OPT_LEVEL", "0");
+        script
+    }
+
+    fn plain(&self, space: &Space) -> Observed {
+        let result = space.outside("plain.out");
+        let mut nvcc = space.command(toolkit().nvcc());
+        nvcc.args(["-w", "-std=c++17", "-gencode=arch=compute_90,code=sm_90", "cuda/k.cu", "-o"]).arg(&result);
+        if self.kind == Kind::Fatbin {
+            nvcc.arg("-fatbin").succeeds();
+            return Observed::of_fatbin(&result);
+        }
+        nvcc.arg("-c").succeeds();
+        Observed::of_program(space, &[result], &space.outside("plain-program"))
+    }
+
+    fn observe(&self, space: &Space, out: &str, output: &Output) -> Observed {
+        if self.kind == Kind::Fatbin {
+            return Observed::of_images(space.served(out));
+        }
+        Observed::of_program(space, &own_archives(&space.outside(out), output), &space.outside("our-program"))
+    }
+
+    fn kill_a_build(&self, space: &Space, after: Duration) {
+        let mut script = self.script(space, "out").stdout(Stdio::null()).process_group(0).spawn().unwrap();
+        std::thread::sleep(after);
+        // Compilers that outlive the script must do no harm. Make has no lock against a second Make in its folder,
+        // so it dies with the script, as it does after Ctrl-C.
+        let id = i32::try_from(script.id()).unwrap();
+        // SAFETY: the id is that of a child which has not been waited for, and which leads its own group.
+        unsafe { libc::kill(if self.kind == Kind::Cmake { -id } else { id }, libc::SIGKILL) };
+        script.wait().unwrap();
+    }
+}
+
+/// The archives below `out` that a build script told Cargo to link, without the toolkit's runtimes.
+fn own_archives(out: &Path, output: &Output) -> Vec<PathBuf> {
+    let values = |key: &'static str| output.stdout.lines().filter_map(move |line| line.strip_prefix(key));
+    let find = |library: &str| {
+        let name = library.split_once('=')?.1;
+        if name.contains("cudart") || name.contains("cudadevrt") {
+            return None;
+        }
+        let folders = values("cargo::rustc-link-search=native=").map(Path::new);
+        let mut files = folders.flat_map(|folder| [folder.join(name), folder.join(format!("lib{name}.a"))]);
+        files.find(|file| file.starts_with(out) && file.is_file())
+    };
+    values("cargo::rustc-link-lib=static").filter_map(find).collect()
+}
+
+fn write(space: &Space, choices: &Choices) {
+    for (name, text) in choices.files() {
+        space.write(name, &text);
+    }
+}
+
+/// Writes the files with an old date, as an unpacked archive or a restored backup has.
+fn restore(space: &Space, choices: &Choices) {
+    for (name, text) in choices.files() {
+        let file = std::fs::File::options().write(true).open(space.write(name, &text).path(name)).unwrap();
+        file.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    }
+}
+
+/// Flips a bit in some of the cache's entries, and cuts others short.
+fn damage_cache(space: &Space, random: &mut Random) {
+    for entry in glob::glob(&format!("{}/v1/*/*", space.outside("cache").display())).unwrap().flatten() {
+        let mut bytes = std::fs::read(&entry).unwrap_or_default();
+        if bytes.is_empty() || random.below(6) != 0 {
+            continue;
+        }
+        let index = random.below(bytes.len());
+        if random.below(2) == 0 {
+            bytes[index] ^= 1;
+        } else {
+            bytes.truncate(index);
+        }
+        std::fs::write(entry, bytes).unwrap();
+    }
+}
