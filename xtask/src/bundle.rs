@@ -1,7 +1,7 @@
 //! `cargo xtask gpu-bundle`
 
 use crate::setup::Workspace;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::path::Path;
 use xshell::cmd;
 
@@ -30,6 +30,7 @@ pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
     cmd!(sh, "strip -o {bundle}/cargo-cudagen {command}").run()?;
 
     build_edited(workspace, arch, &passing)?;
+    build_edited_objects(workspace, arch, &bundle.join("edited-objects"))?;
 
     // Programs that cannot load, to see what they say about it.
     build(workspace, &workspace.scaffold("other-gpu", "kernel")?, &[("CUDAGEN_ARCH", "75-real")], &failing)?;
@@ -46,6 +47,50 @@ pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
     sh.copy_file(root.join("tests/gpu/run.sh"), &bundle)?;
     println!("Copy {} to a machine with a GPU, and run its run.sh.", bundle.display());
     Ok(())
+}
+
+pub fn run_for_edited_objects(workspace: &Workspace, arch: &str) -> Result<()> {
+    workspace.use_tested_toolkit()?;
+    let folder = workspace.target.join("gpu-bundle/edited-objects");
+    workspace.sh.remove_path(&folder)?;
+    build_edited_objects(workspace, arch, &folder)?;
+    println!("Copy {} to a machine with a GPU, and run its run.sh.", folder.display());
+    Ok(())
+}
+
+/// For each variant, a program and a shared library whose `static` module was built, and then edited twice.
+fn build_edited_objects(workspace: &Workspace, arch: &str, folder: &Path) -> Result<()> {
+    let (Workspace { sh, root, .. }, project) = (workspace, workspace.scaffold("edited-object", "static")?);
+    let checks = root.join("tests/gpu/edited-object");
+    for file in ["main.rs", "lib.rs"] {
+        sh.copy_file(checks.join(file), project.join("src"))?;
+    }
+    // With a shared runtime, the library is unloaded from under a runtime that lives on.
+    let manifest = sh.read_file(project.join("Cargo.toml"))?.replace("\nsources =", "\ncudart = 'shared'\nsources =");
+    sh.write_file(project.join("Cargo.toml"), manifest + "\n[lib]\ncrate-type = ['rlib', 'cdylib']\n")?;
+
+    for (variant, variables, split) in
+        [("whole", 0, "false"), ("split", 0, "3"), ("whole-variables", 1, "false"), ("split-variables", 1, "3")]
+    {
+        let (folder, cache) = (sh.create_dir(folder.join(variant))?, project.join(format!("cache-{variant}")));
+        let mut text = format!("#define VARIABLES {variables}\n{}", sh.read_file(checks.join("kernels.cu"))?);
+        for (step, marker) in [None, Some("1 /* first edit */"), Some("1 /* second edit */")].into_iter().enumerate() {
+            if let Some(marker) = marker {
+                text = text.replace(marker, "5");
+            }
+            sh.write_file(project.join("cuda/saxpy.cu"), &text)?;
+            let cargo = workspace.cargo_in(&project)?.arg("build").env("CUDAGEN_CACHE_DIR", &cache).ignore_status();
+            let output =
+                cargo.envs([("CUDAGEN_ARCH", arch), ("CUDAGEN_SPLIT", split), ("CUDAGEN_EXPLAIN", "1")]).output()?;
+            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            sh.write_file(folder.join(format!("build-{step}.log")), output.stderr)?;
+        }
+        let built = workspace.projects_target().join("debug");
+        for file in ["edited-object", "libedited_object.so"] {
+            cmd!(sh, "strip -o {folder}/{file} {built}/{file}").run()?;
+        }
+    }
+    Ok(sh.copy_file(checks.join("run.sh"), folder)?)
 }
 
 /// A program whose last build compiled one kernel apart from its neighbours.

@@ -19,9 +19,11 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   test [--slow] [FILTER]    run the tests; with FILTER, only the matching ones of the main package
   test --all-toolkits       run the tests that compile with each supported kind of toolkit
   lint [--fix]              check the CUDA, CMake, JavaScript, shell and template files
-  bench [PART]              time builds of the corpus against Ninja and nvcc
+  bench [PART[/CASE,…]]…    time builds against Ninja and nvcc; `bench --help` lists the parts
+  bench-bundle              pack the benchmarks that need many cores, for a machine with no Rust
   fuzz [SECONDS] [PARSER]   fuzz each parser for that long
-  gpu-bundle [--arch SPEC]  build the GPU tests and examples for a machine with a GPU and no Rust";
+  gpu-bundle [--arch SPEC]  build the GPU tests and examples for a machine with a GPU and no Rust
+  gpu-bundle-edited SPEC    build only the GPU tests of edited objects";
 
 fn main() -> ExitCode {
     run().map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
@@ -37,11 +39,13 @@ fn run() -> Result<()> {
         ["test", ref filters @ ..] => test::run(&Workspace::prepare()?, filters),
         ["lint"] => lint::run(&Workspace::prepare()?, false),
         ["lint", "--fix"] => lint::run(&Workspace::prepare()?, true),
-        ["bench", ref parts @ ..] => bench::run(&Workspace::prepare()?, parts),
+        ["bench", ref parts @ ..] => bench::run(parts),
+        ["bench-bundle"] => bench::pack(&Workspace::prepare()?),
         ["fuzz"] => fuzz::run(&Workspace::prepare()?, "60", &[]),
         ["fuzz", seconds, ref parsers @ ..] => fuzz::run(&Workspace::prepare()?, seconds, parsers),
         ["gpu-bundle"] => bundle::run(&Workspace::prepare()?, "portable"),
         ["gpu-bundle", "--arch", arch] => bundle::run(&Workspace::prepare()?, arch),
+        ["gpu-bundle-edited", arch] => bundle::run_for_edited_objects(&Workspace::prepare()?, arch),
         _ => bail!(USAGE),
     }
 }

@@ -106,6 +106,21 @@ impl Workspace {
         Ok(Path::new(manifest).with_file_name(""))
     }
 
+    /// Where Cargo unpacked a crate whose dependencies would swell the lock file. It is downloaded alone.
+    pub fn lone_crate_source(&self, name: &str, version: &str) -> Result<PathBuf> {
+        let home = self.sh.var_os("CARGO_HOME").map(PathBuf::from);
+        let home = home.or_else(|| Some(std::env::home_dir()?.join(".cargo"))).context("Cargo has no home folder")?;
+        let find = || {
+            let registries = self.sh.read_dir(home.join("registry/src")).ok()?;
+            let mut folders = registries.into_iter().map(|registry| registry.join(format!("{name}-{version}")));
+            folders.find(|folder| folder.join(".cargo-ok").exists())
+        };
+        if find().is_none() {
+            cmd!(self.sh, "cargo info {name}@{version}").ignore_stdout().run()?;
+        }
+        find().with_context(|| format!("Cargo did not unpack {name} {version}"))
+    }
+
     /// Runs Cargo in a project outside the workspace, with the workspace's versions of all dependencies.
     pub fn cargo_in(&self, project: &Path) -> Result<xshell::Cmd<'_>> {
         Ok(self.run_in(project)?.arg("cargo"))

@@ -1,21 +1,26 @@
 //! One copy of the corpus, and the four ways to build it.
 
+use super::ninja::cores;
+use super::projects::CANDLE_FLAGS as FLAGS;
 use crate::setup::Workspace;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
-use std::time::Instant;
-use xshell::{Cmd, cmd};
+use xshell::{Cmd, Shell, cmd};
 
-const FLAGS: &str = "--expt-relaxed-constexpr -std=c++17 -O3";
 const CUDAFORGE: &str = r#"fn main() {
     let build = cudaforge::KernelBuilder::new().source_dir("../kernels").args(FLAGS).build_ptx().unwrap();
     build.write(std::env::var("OUT_DIR").unwrap() + "/ptx.rs").unwrap();
 }"#;
 
-pub fn seconds(command: Cmd) -> Result<f64> {
-    let start = Instant::now();
-    command.quiet().ignore_stdout().ignore_stderr().run()?;
-    Ok(start.elapsed().as_secs_f64())
+/// Runs a build script as Cargo would in the dev profile, after emptying `out`.
+pub fn run_script<'a>(sh: &'a Shell, script: &Path, package: &Path, out: &Path) -> Result<Cmd<'a>> {
+    sh.remove_path(out)?;
+    let triple = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
+    let command = cmd!(sh, "env -C {package} {script}").env("OUT_DIR", sh.create_dir(out)?);
+    Ok(command
+        .envs([("PROFILE", "debug"), ("OPT_LEVEL", "0"), ("DEBUG", "true"), ("CARGO_PKG_NAME", "corpus")])
+        .envs([("HOST", &triple), ("TARGET", &triple)])
+        .env("CARGO_MANIFEST_DIR", package))
 }
 
 pub struct Contenders<'a> {
@@ -37,7 +42,7 @@ impl<'a> Contenders<'a> {
                 sources.extend(name.ends_with(".cu").then_some(name));
             }
         }
-        let this = Self { workspace, folder, jobs: std::thread::available_parallelism()?.to_string(), sources };
+        let this = Self { workspace, folder, jobs: cores(), sources };
         let flags = format!("{:?}", FLAGS.split(' ').collect::<Vec<_>>());
         let module = format!("[package.metadata.cudagen.module.kernels]\nsources = ['kernels']\nflags = {flags}");
         this.write_crate("", "corpus", &module, "include!(concat!(env!(\"OUT_DIR\"), \"/cudagen/kernels.rs\"));")?;
@@ -58,6 +63,8 @@ impl<'a> Contenders<'a> {
         let (Workspace { sh, root, .. }, folder) = (self.workspace, self.folder.join(folder));
         let template = sh.read_file(root.join("templates/kernel/Cargo.toml.in"))?;
         let cudarc = template.lines().find(|line| line.starts_with("cudarc")).context("the template has no cudarc")?;
+        // Of cudagen's kinds only the default one, `fatbin`, needs cudarc.
+        let cudarc = if module.contains("kind =") { "" } else { cudarc };
         let helper = if module.is_empty() { "cudaforge = '=0.1.6'".into() } else { format!("cudagen.path = {root:?}") };
         let head = format!("[package]\nname = '{name}'\nedition = '2024'\n[workspace]\n[dependencies]\n{cudarc}");
         sh.write_file(folder.join("Cargo.toml"), format!("{head}\n[build-dependencies]\n{helper}\n{module}\n"))?;
@@ -75,8 +82,13 @@ impl<'a> Contenders<'a> {
 
     /// A crate's build script, compiled as a user's is, so without optimisation. It is kept from running.
     pub fn script(&self, folder: &str) -> Result<PathBuf> {
+        self.script_for(folder, "dev")
+    }
+
+    /// As `script`, for any profile. The crate's dependencies are compiled too.
+    pub fn script_for(&self, folder: &str, profile: &str) -> Result<PathBuf> {
         let build = self
-            .cargo(folder, "build --message-format=json")
+            .cargo(folder, &format!("build --profile {profile} --keep-going --message-format=json"))
             .env("NVCC", "/bin/false")
             .env("CUDAGEN_TOOLKIT", "/bin/false");
         let messages = build.ignore_status().ignore_stderr().read()?;
@@ -90,15 +102,7 @@ impl<'a> Contenders<'a> {
 
     /// A build script alone, with an empty `OUT_DIR`.
     pub fn alone(&self, script: &Path, folder: &str) -> Result<Cmd<'_>> {
-        let (sh, folder, out) = (&self.workspace.sh, self.folder.join(folder), self.folder.join(".out"));
-        sh.remove_path(&out)?;
-        let command = cmd!(sh, "env -C {folder} {script}").env("OUT_DIR", sh.create_dir(out)?).env("PROFILE", "debug");
-        let triple = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
-        Ok(command
-            .env("CARGO_MANIFEST_DIR", folder)
-            .env("CARGO_PKG_NAME", "corpus")
-            .env("HOST", &triple)
-            .env("TARGET", triple))
+        run_script(&self.workspace.sh, script, &self.folder.join(folder), &self.folder.join(".out"))
     }
 
     /// Ninja driving nvcc, through `launcher` if there is one.

@@ -1,182 +1,95 @@
-//! `cargo xtask bench [PART]`: cudagen and its peers side by side, with the same number of jobs.
+//! `cargo xtask bench`: cudagen and its peers side by side, with the same number of jobs.
 
+mod bundle;
 mod contenders;
+mod cores;
+mod corpus;
+mod coverage;
 mod growth;
+mod measure;
+mod ninja;
+mod projects;
+mod race;
+mod request;
+mod sources;
 
-use crate::setup::{Workspace, install_system_packages};
-use anyhow::{Context, Result, bail};
-use contenders::{Contenders, seconds};
-use xshell::cmd;
+use crate::setup::Workspace;
+use anyhow::{Context, Result};
+use bundle::Bundle;
+pub use bundle::pack;
+use contenders::Contenders;
+use request::{Request, Selection};
 
-type Part = fn(&Contenders) -> Result<()>;
+const USAGE: &str = "usage: cargo xtask bench [PART[/CASE,…]]… [OPTION]…
+Parts that run by default, with their cases:
+  candle/cold,clean,release,comment,launcher,kernel,fixup,helper
+  ggml/cold,clean,release,comment,helper
+  fatbin/cold,constexpr
+  ptx  edits  architectures  cmake  overhead  growth
+Parts for many cores, which also run from `cargo xtask bench-bundle`:
+  cores/corpus,mmq
+  coverage/candle,mistralrs,ggml
+  sources/static-144,static-1440   (or KIND-COUNT, with the kind static, fatbin or ptx)
+Options:
+  --all-sources                    build all the sources of candle and ggml instead of a sample
+  --sample=FILE,…                  build only the sources with these file names
+  --peers=sccache,split-compile    also time Ninja with these";
+
+#[derive(Clone, Copy)]
+enum Part {
+    Fixed(fn(&Contenders) -> Result<()>),
+    /// Runs Cargo beside Ninja, through a series of changes.
+    Race(race::Plan),
+    /// Runs a compiled build script, and needs no Cargo.
+    Bundled(fn(&Bundle, &Selection) -> Result<()>),
+}
+
 const PARTS: &[(&str, Part)] = &[
-    ("edits", edits),
-    ("architectures", architectures),
-    ("cmake", cmake),
-    ("overhead", overhead),
-    ("growth", growth::run),
+    ("candle", Part::Race(race::CANDLE)),
+    ("ggml", Part::Race(race::GGML)),
+    ("fatbin", Part::Race(race::FATBIN)),
+    ("ptx", Part::Race(race::PTX)),
+    ("edits", Part::Fixed(corpus::edits)),
+    ("architectures", Part::Fixed(corpus::architectures)),
+    ("cmake", Part::Fixed(corpus::cmake)),
+    ("overhead", Part::Fixed(corpus::overhead)),
+    ("growth", Part::Fixed(growth::run)),
+    ("cores", Part::Bundled(cores::run)),
+    ("coverage", Part::Bundled(coverage::run)),
+    ("sources", Part::Bundled(sources::run)),
 ];
-/// Reached by the kernels that multiply a q6_K matrix with a vector.
-const DEVICE_FUNCTION: &str = "float vec_dot_q6_K_q8_1_impl_mmvq(";
 
-pub fn run(workspace: &Workspace, only: &[&str]) -> Result<()> {
-    if let Some(unknown) = only.iter().find(|name| PARTS.iter().all(|(part, _)| part != *name)) {
-        bail!("there is no part `{unknown}`; there are {:?}", PARTS.iter().map(|(name, _)| name).collect::<Vec<_>>());
+pub fn run(words: &[&str]) -> Result<()> {
+    if words.contains(&"--help") {
+        println!("{USAGE}");
+        return Ok(());
     }
-    workspace.use_tested_toolkit()?;
-    install_system_packages(&workspace.sh, &[("ccache", "command -v ccache")])?;
-    workspace.sh.set_var("CUDAGEN_ARCH", "90");
-    println!("| Case | cudagen | Ninja + nvcc | Ratio | cudaforge | Ninja + ccache |\n|---|---|---|---|---|---|");
-    let mut chosen = PARTS.iter().filter(|(name, _)| only.is_empty() || only.contains(name));
-    chosen.try_for_each(|(_, part)| part(&Contenders::new(workspace)?))
-}
-
-fn row(case: &str, ours: f64, ninja: f64, others: &[f64]) {
-    let other = |index: usize| others.get(index).map(|time| format!("{time:.1} s")).unwrap_or_default();
-    println!("| {case} | {ours:.1} s | {ninja:.1} s | {:.2} | {} | {} |", ours / ninja, other(0), other(1));
-}
-
-/// Leaves the times sorted.
-fn median(times: &mut [f64]) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
-}
-
-fn edits(all: &Contenders) -> Result<()> {
-    let sh = &all.workspace.sh;
-    let (script, forge) = (all.script("")?, all.script("forge")?);
-    let peers =
-        || Ok::<_, anyhow::Error>([seconds(all.cargo("forge", "build"))?, seconds(all.ninja("ccache", "90")?)?]);
-    let cold = seconds(all.ninja("", "90")?)?;
-    let others = [seconds(all.alone(&forge, "forge")?)?, seconds(all.ninja("ccache", "90")?)?];
-    row("cold, `90`", seconds(all.alone(&script, "")?)?, cold, &others);
-
-    // cudaforge has just shown its cold time, and keeps nothing outside `OUT_DIR`.
-    seconds(all.cargo("", "build"))?;
-    seconds(all.cargo("", "clean --package corpus"))?;
-    sh.remove_path(all.folder.join(".ninjaccache"))?;
-    row("after `cargo clean -p`", seconds(all.cargo("", "build"))?, cold, &peers()?);
-
-    let header = all.folder.join("kernels/cuda_utils.cuh");
-    sh.write_file(&header, format!("// a comment\n{}", sh.read_file(&header)?))?;
-    row(
-        "a comment added to a shared header",
-        seconds(all.cargo("", "build"))?,
-        seconds(all.ninja("", "90")?)?,
-        &peers()?,
-    );
-
-    // An edit that changes the machine code, just inside the body that follows `start`.
-    let file = all.folder.join("kernels/quantized.cu");
-    let edit = |start: &str| {
-        let mut text = sh.read_file(&file)?;
-        let at = text
-            .find(start)
-            .and_then(|at| Some(at + text[at..].find('{')?))
-            .with_context(|| format!("no `{start}`"))?;
-        text.insert_str(at + 1, " __nanosleep(1); ");
-        sh.write_file(&file, text)?;
-        seconds(all.cargo("", "build"))
-    };
-    let text = sh.read_file(&file)?;
-    let heads = text.split("\nextern \"C\" __global__").skip(1).filter_map(|rest| rest.split_inclusive('(').next());
-    let mut times = heads.step_by(12).map(edit).collect::<Result<Vec<_>>>()?;
-    let typical = median(&mut times);
-    // The peers compile the whole file whichever part changed, so they are timed once.
-    let (ninja, others) = (seconds(all.ninja("", "90")?)?, peers()?);
-    row(&format!("one kernel edited in `quantized.cu`, median of {}", times.len()), typical, ninja, &others);
-    row("the same, worst", times[times.len() - 1], ninja, &others);
-    row("a device function edited there", edit(DEVICE_FUNCTION)?, ninja, &others);
-    Ok(())
-}
-
-fn architectures(all: &Contenders) -> Result<()> {
-    let (script, list) = (all.script("")?, "80;86;89;90");
-    // Its own process only: the compilers are children, and have their own peaks.
-    let watch = "$0 >/dev/null & while peak=$(grep VmHWM /proc/$!/status); do last=$peak; sleep 0.2; done 2>/dev/null; echo $last; wait $!";
-    let watched = all.folder.join(".watched");
-    all.workspace.sh.write_file(&watched, format!("#!/bin/sh\nexec sh -c '{watch}' '{}'\n", script.display()))?;
-    cmd!(all.workspace.sh, "chmod +x {watched}").quiet().run()?;
-    let start = std::time::Instant::now();
-    let peak = all.alone(&watched, "")?.env("CUDAGEN_ARCH", list).read()?;
-    row(&format!("cold, `{list}`"), start.elapsed().as_secs_f64(), seconds(all.ninja("", list)?)?, &[]);
-    println!("\nThe build script's own peak memory there: {}\n", peak.trim_start_matches("VmHWM:").trim());
-    Ok(())
-}
-
-/// The corpus crate's host-callable sources as a CMake project.
-fn cmake(all: &Contenders) -> Result<()> {
-    let (Workspace { sh, command, .. }, jobs) = (all.workspace, &all.jobs);
-    let module = "[package.metadata.cudagen.module.m]\nkind = 'cmake'\ndir = 'native'\ntargets = ['m']";
-    let folder = all.write_crate("driven", "corpus-driven", module, "")?;
-    let project = format!(
-        "cmake_minimum_required(VERSION 3.18)\nproject(m CXX CUDA)\nfile(GLOB sources {0}/moe/moe_gguf.cu {0}/moe/moe_wmma*.cu {0}/mmvq_gguf.cu)\n\
-         add_library(m ${{sources}})\ntarget_compile_options(m PRIVATE --expt-relaxed-constexpr)\n",
-        sh.var("CORPUS_DIR")?
-    );
-    sh.write_file(folder.join("native/CMakeLists.txt"), project)?;
-    let ours =
-        seconds(all.alone(&all.script("driven")?, "driven")?.env("CARGO_CFG_TARGET_ARCH", std::env::consts::ARCH))?;
-    let list = cmd!(sh, "{command} arch --format cmake").read()?;
-    let options = [
-        "-DCMAKE_BUILD_TYPE=Release",
-        "-DCMAKE_POSITION_INDEPENDENT_CODE=ON",
-        &format!("-DCMAKE_CUDA_ARCHITECTURES={list}"),
-    ];
-    let configure = seconds(
-        cmd!(sh, "cmake -S {folder}/native -B {folder}/plain {options...}").env("CUDACXX", all.workspace.nvcc()?),
-    )?;
-    let plain = configure + seconds(cmd!(sh, "cmake --build {folder}/plain --parallel {jobs}"))?;
-    println!(
-        "\nA cold CMake project: driven {ours:.1} s, configured and built by hand {plain:.1} s, ratio {:.2}\n",
-        ours / plain
-    );
-    Ok(())
-}
-
-fn overhead(all: &Contenders) -> Result<()> {
-    let Workspace { sh, root, .. } = all.workspace;
-    let helpers = [
-        "cudaforge = '=0.1.6'".into(),
-        format!("cudagen = {{ path = {root:?}, default-features = false }}"),
-        format!("cudagen.path = {root:?}"),
-    ];
-    let mut times = [const { Vec::new() }; 3];
-    for (index, helper) in (0..3).flat_map(|_| helpers.iter().enumerate()) {
-        let folder = all.write_crate("helper", "helper", "", "")?;
-        sh.write_file(
-            folder.join("Cargo.toml"),
-            format!("[package]\nname = 'helper'\nedition = '2024'\n[workspace]\n[build-dependencies]\n{helper}"),
-        )?;
-        sh.write_file(folder.join("build.rs"), "fn main() {}")?;
-        sh.remove_path(folder.join("target"))?;
-        seconds(all.cargo("helper", "fetch"))?;
-        // As for any dependency from a registry or from git: Cargo keeps incremental state only for paths.
-        times[index].push(seconds(all.cargo("helper", "build --target-dir target").env("CARGO_INCREMENTAL", "0"))?);
-    }
-    let [forge, without, with] = times.map(|mut times| median(&mut times));
-    println!(
-        "\nCompiling the helper: cudaforge {forge:.1} s, cudagen without bindgen {without:.1} s ({:.2}), with {with:.1} s ({:.2})",
-        without / forge,
-        with / forge
-    );
-
-    // With everything in the cache, all the time is our own.
-    let folder =
-        all.write_crate("many", "corpus-many", "[package.metadata.cudagen.module.k]\nsources = ['kernels']", "")?;
-    let script = all.script("many")?;
-    for count in [all.sources.len(), 10 * all.sources.len()] {
-        for number in 0..count {
-            sh.write_file(
-                folder.join(format!("kernels/{number}.cu")),
-                format!("__global__ void k{number}(float* p) {{ *p = {number}; }}"),
-            )?;
+    let (request, bundled) = (Request::parse(words)?, bundle::workspace_around_this_program()?);
+    let is_bundled = bundled.is_some();
+    let parts = PARTS.iter().filter(|(_, part)| !is_bundled || matches!(part, Part::Bundled(_)));
+    let defaults = parts.clone().filter(|(_, part)| is_bundled || !matches!(part, Part::Bundled(_)));
+    let mut chosen = Vec::new();
+    for selection in request.selections(defaults.map(|(name, _)| *name)) {
+        let found = parts.clone().find(|(name, _)| *name == selection.part);
+        let (_, part) = found.with_context(|| format!("there is no part `{}` here\n{USAGE}", selection.part))?;
+        if let Part::Race(plan) = part {
+            plan.cases(&selection)?;
         }
-        seconds(all.alone(&script, "many")?)?;
-        println!(
-            "The build script with {count} small sources, all in the cache: {:.2} s",
-            seconds(all.alone(&script, "many")?)?
-        );
+        chosen.push((*part, selection));
+    }
+
+    let workspace = bundled.map_or_else(Workspace::prepare, Ok)?;
+    if !is_bundled {
+        workspace.use_tested_toolkit()?;
+    }
+    workspace.sh.set_var("CUDAGEN_ARCH", ninja::ARCHITECTURE);
+    for (part, selection) in chosen {
+        match part {
+            Part::Fixed(run) => run(&Contenders::new(&workspace)?)?,
+            Part::Race(plan) => plan.run(&Contenders::new(&workspace)?, &selection)?,
+            Part::Bundled(run) if is_bundled => run(&Bundle::at(&workspace, &workspace.root), &selection)?,
+            Part::Bundled(run) => run(&Bundle::assemble(&workspace)?, &selection)?,
+        }
     }
     Ok(())
 }
