@@ -1,6 +1,6 @@
 //! `cargo cudagen cache`
 
-use super::{print, print_json, say, text};
+use super::{print, print_json, say, text, timings};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -36,8 +36,11 @@ pub(super) fn run(env: &Environment, command: &Command) -> Result<()> {
             text::size(limit)
         )),
         Command::Clean => {
-            // Only our own folder is removed, because CUDAGEN_CACHE_DIR may hold other things.
+            // Only our own files are removed, because CUDAGEN_CACHE_DIR may hold other things.
             files::remove_dir(&folder)?;
+            for journal in timings::journals_of_compile(env) {
+                let _ = std::fs::remove_file(journal);
+            }
             say(format_args!("removed {count} entries, {}", text::size(bytes)));
             Ok(())
         }

@@ -43,6 +43,14 @@ pub(super) fn program(env: &Environment) -> Result<Command> {
     Ok(env.command(cargo))
 }
 
+/// What Cargo knows of a workspace without its dependencies. This builds nothing, and waits for no build.
+pub(super) fn metadata(env: &Environment, manifest: &Path) -> Result<serde_json::Value> {
+    let mut command = program(env)?;
+    command.args(["metadata", "--no-deps", "--format-version=1", "--manifest-path"]).arg(manifest);
+    let text = process::succeed(&mut command, "Cargo could not read the package")?.stdout;
+    Ok(serde_json::from_str(&text).unwrap_or_default())
+}
+
 /// What the build scripts made of a request.
 pub(super) struct Outcome {
     pub request: BuildRequest,
@@ -83,10 +91,7 @@ impl Options {
 
     /// The folders of the packages that Cargo would build here.
     pub fn packages(&self, env: &Environment, manifest: &Path) -> Result<Vec<PathBuf>> {
-        let mut command = program(env)?;
-        command.args(["metadata", "--no-deps", "--format-version=1", "--manifest-path"]).arg(manifest);
-        let text = process::succeed(&mut command, "Cargo could not read the package")?.stdout;
-        let metadata: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
+        let metadata = metadata(env, manifest)?;
         let is_meant = |package: &&serde_json::Value| match &self.package {
             Some(name) => package["name"] == **name,
             None => metadata["workspace_default_members"].as_array().is_some_and(|ids| ids.contains(&package["id"])),

@@ -1,6 +1,6 @@
 //! `cargo cudagen compile`
 
-use super::ToolkitChoice;
+use super::{ToolkitChoice, timings};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -112,7 +112,8 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
     let jobs = arguments.jobs.map(usize::from);
     let overrides = Overrides { jobs, ..arguments.toolkit.overrides(arguments.arch.as_deref(), "--arch")? };
     let resolver = Resolver::new(env, messages, overrides);
-    let pipeline = Pipeline::open(&resolver, &[&module.common], work.path())?;
+    let heading = timings::heading_for_compile(env, &arguments.output);
+    let pipeline = Pipeline::open_with_journal(&resolver, &[&module.common], work.path(), heading)?;
     let file = match settings.kind {
         _ if !is_folder => Some(output),
         Kind::Static => Some(folder.join(format!("lib{}.a", module.name))),

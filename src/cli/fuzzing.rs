@@ -27,6 +27,7 @@ pub fn parse(name: &str, bytes: &[u8]) {
         }
         "source" => drop(canonical::of(text).and_then(|found| reach::analyse(&found.text, |_| false))),
         "architectures" => drop((Request::parse(text, Dialect::Cmake, ""), Requirement::parse(text))),
+        "timings" => crate::cli::timings::parse_everything(text),
         _ => panic!("there is no parser `{name}`"),
     }
 }
@@ -35,7 +36,7 @@ pub fn parse(name: &str, bytes: &[u8]) {
 #[test]
 fn kept_inputs_and_every_start_of_them_are_read_without_a_panic() {
     let folders = crate::base::files::children(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/fuzz").as_ref());
-    assert_eq!(folders.len(), 6);
+    assert_eq!(folders.len(), 7);
     for folder in folders {
         for bytes in crate::base::files::children(&folder).iter().map(|path| std::fs::read(path).unwrap()) {
             let step = 1 + bytes.len() / 200;

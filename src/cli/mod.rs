@@ -17,8 +17,10 @@ mod inspect;
 mod instrument;
 mod new;
 mod occupancy;
+mod page;
 mod source;
 mod text;
+mod timings;
 mod toolkit;
 
 use crate::arch::{Dialect, Request};
@@ -67,6 +69,8 @@ enum Command {
     Inspect(inspect::command::Arguments),
     /// Work out how many blocks of a kernel fit on a multiprocessor, with no GPU
     Occupancy(occupancy::command::Arguments),
+    /// Show where the last build's time went, or follow a build that is running
+    Timings(timings::Arguments),
     /// Build with line information, and run under compute-sanitizer
     Sanitize(instrument::Sanitize),
     /// Build with line information, and run under Nsight Compute
@@ -153,6 +157,7 @@ fn run(env: &Environment, messages: &Messages, command: Command) -> Result<ExitC
         Command::Compile(arguments) => compile::run(env, messages, &arguments),
         Command::Inspect(arguments) => inspect::command::run(env, &arguments),
         Command::Occupancy(arguments) => occupancy::command::run(env, &arguments),
+        Command::Timings(arguments) => timings::run(env, &arguments),
         Command::Bindings(arguments) => bindings::run(env, &arguments),
         Command::Fetch(arguments) => fetch::run(env, &arguments),
         Command::CompileCommands(arguments) => database::run(env, &arguments),

@@ -18,6 +18,9 @@ pub(super) enum Colour {
 pub(super) struct Painter(bool);
 
 impl Painter {
+    #[cfg(any(test, fuzzing))]
+    pub const PLAIN: Self = Self(false);
+
     pub fn for_output(env: &Environment) -> Self {
         let is_dumb = env.unwatched("TERM").as_deref() == Some("dumb");
         Self(std::io::stdout().is_terminal() && env.unwatched("NO_COLOR").is_none() && !is_dumb)
@@ -56,7 +59,7 @@ impl Painter {
 }
 
 /// Both ends tell templates apart. A name from a file must not drive the terminal.
-fn shortened(text: &str, width: usize) -> String {
+pub(super) fn shortened(text: &str, width: usize) -> String {
     let characters: Vec<_> = text.chars().map(|c| if c.is_control() { '?' } else { c }).collect();
     if characters.len() <= width {
         return characters.iter().collect();

@@ -8,6 +8,7 @@ mod freshness;
 mod inputs;
 mod link;
 mod program;
+mod progress;
 mod reply;
 mod sources;
 pub(crate) mod text;

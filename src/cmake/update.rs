@@ -3,7 +3,7 @@
 use super::configure::Configuration;
 use super::freshness::{State, Work};
 use super::reply::{self, Description};
-use super::{Project, dependencies, inputs};
+use super::{Project, dependencies, inputs, progress};
 use crate::base::codec::Codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::nearest;
@@ -22,6 +22,7 @@ const NINJA_WITH_JOBSERVER: Version = Version::new(1, 13);
 
 impl Project<'_> {
     pub(super) fn update(&self) -> Result<State> {
+        let _stage = self.nvcc.executor.journal.stage("cmake check", "");
         let (path, started, configuration) = (self.folder.join("state"), SystemTime::now(), self.configuration());
         let (key, old) = (Key::of(&configuration), State::load(&path));
         let tree = self.tree(old.as_ref().map(|old| &old.description))?;
@@ -60,7 +61,7 @@ impl Project<'_> {
         let cmake_files = state.description.cmake_files.clone();
         state.note(cmake_files.iter().filter(|file| !file.starts_with(&self.folder)));
         files::write(path, state.to_bytes())?;
-        let outcome = self.compile(&state.description);
+        let outcome = progress::recorded(self.nvcc.executor, &state.description, || self.compile(&state.description));
         self.note_what_was_read(state)?;
         (state.finished, state.ended) = (outcome.is_ok(), Some(SystemTime::now()));
         files::write(path, state.to_bytes())?;
@@ -133,6 +134,7 @@ impl Project<'_> {
     }
 
     fn reconfigure(&self, configuration: &Configuration, work: Work, state: &Path) -> Result<Description> {
+        let _stage = self.nvcc.executor.journal.stage("cmake configure", "");
         if work == Work::Everything {
             files::remove_dir(&self.folder)?;
         }

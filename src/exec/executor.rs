@@ -3,6 +3,7 @@
 use super::child::{self, Cost};
 use super::inputs::Inputs;
 use super::jobs::Jobs;
+use super::journal::Journal;
 use super::memory::Memory;
 use super::scratch::Scratch;
 use super::wrapper::Wrapper;
@@ -39,6 +40,7 @@ pub(crate) struct Executor<'a> {
     pub places: Places,
     pub cache: Cache,
     pub jobs: Jobs,
+    pub journal: Journal,
     pub(super) memory: Memory,
     pub(super) wrapper: Wrapper,
 }
@@ -47,13 +49,26 @@ pub(crate) struct Executor<'a> {
 pub(crate) struct Step {
     pub subject: String,
     pub description: String,
+    pub(super) phase: &'static str,
+    pub(super) arch: Option<String>,
     cost_key: Key,
 }
 
 impl Step {
     /// Steps with the same subject and `kind` are expected to cost the same.
     pub fn new(subject: &str, kind: &impl Hash, description: String) -> Self {
-        Self { subject: subject.to_owned(), description, cost_key: Key::of(&(subject, kind)) }
+        Self {
+            subject: subject.to_owned(),
+            description,
+            phase: "other",
+            arch: None,
+            cost_key: Key::of(&(subject, kind)),
+        }
+    }
+
+    /// Names the phase and the architecture under which `timings` adds the step up.
+    pub fn in_phase(self, phase: &'static str, arch: Option<String>) -> Self {
+        Self { phase, arch, ..self }
     }
 }
 
@@ -76,6 +91,7 @@ impl<'a> Executor<'a> {
         Ok(Self {
             cache: Cache::new(store, Inputs::new(places.root.clone(), &places.system_headers)),
             jobs: Jobs::new(env, jobs)?,
+            journal: Journal::default(),
             memory: Memory::detect(),
             wrapper: Wrapper::read(env)?,
             env,
@@ -98,10 +114,23 @@ impl<'a> Executor<'a> {
         read: fn(&Outputs) -> Result<T>,
         describe_failure: impl FnOnce(Failure) -> Error,
     ) -> Result<T> {
-        self.cache.memoize(action, || match self.run(action, step)? {
-            Outcome::Succeeded(outputs) => read(&outputs),
-            Outcome::Failed(failure) => Err(describe_failure(failure)),
-        })
+        let mut has_run = false;
+        let value = self.cache.memoize(action, || {
+            has_run = true;
+            match self.run(action, step)? {
+                Outcome::Succeeded(outputs) => read(&outputs),
+                Outcome::Failed(failure) => Err(describe_failure(failure)),
+            }
+        })?;
+        if !has_run {
+            self.served(step);
+        }
+        Ok(value)
+    }
+
+    /// Records that the cache had a step's result. [`Self::cached`] does this itself.
+    pub fn served(&self, step: &Step) {
+        self.journal.served(step);
     }
 
     /// Runs an action without the cache, once there is memory for it. Only a tool that cannot start is an error.
@@ -124,11 +153,14 @@ impl<'a> Executor<'a> {
     }
 
     pub(super) fn run_measured(&self, command: &mut Command, step: &Step) -> Result<Finished> {
-        let Step { subject, description, cost_key } = step;
+        let Step { subject, description, cost_key, .. } = step;
         let mut run_with = |bytes| {
             let _share = self.memory.take(bytes);
             self.messages.progress(&format!("{subject}: {description}"));
-            child::run(command)
+            let mut span = self.journal.step(step);
+            let result = child::run(command);
+            span.has_failed = !result.as_ref().is_ok_and(|(finished, _)| finished.status.success());
+            result
         };
         let (mut finished, mut cost) = run_with(self.last_cost(step).map_or(USUAL_PEAK, |cost| cost.peak_bytes))?;
         if finished.was_killed() {
@@ -148,6 +180,7 @@ impl<'a> Executor<'a> {
 
     /// Says why something is done in a slower way than it could be.
     pub fn fall_back(&self, subject: &str, reason: impl std::fmt::Display) {
+        self.journal.fell_back(subject, &reason.to_string());
         self.messages.explain(subject, reason);
     }
 

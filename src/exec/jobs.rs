@@ -70,6 +70,11 @@ impl Jobs {
         Self { server, limit, capped: false, slots }
     }
 
+    /// The most jobs that run at once.
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
     /// Lets `make` take its tokens from Cargo, if that alone keeps it within the limit. Returns whether it does.
     pub fn hand_over(&self, command: &mut std::process::Command) -> bool {
         match &self.server {

@@ -9,6 +9,7 @@ pub(crate) mod child;
 mod executor;
 mod inputs;
 mod jobs;
+pub(crate) mod journal;
 mod key;
 mod lookups;
 mod memory;

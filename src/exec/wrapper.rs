@@ -32,7 +32,10 @@ impl Executor<'_> {
         // sccache starts a server that is meant to outlive the build, and so must stay out of our process group.
         let finished = if name.contains("sccache") {
             let _share = self.memory.take(USUAL_PEAK);
-            process::capture(&mut command)
+            let mut span = self.journal.step(step);
+            let result = process::capture(&mut command);
+            span.has_failed = !result.as_ref().is_ok_and(|finished| finished.status.success());
+            result
         } else {
             self.run_measured(&mut command, step)
         };

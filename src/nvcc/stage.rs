@@ -28,12 +28,24 @@ pub(super) enum Kernels<'a> {
 
 impl Stage<'_> {
     pub fn of(&self, subject: &str) -> Step {
-        Step::new(subject, self, self.to_string())
+        Step::new(subject, self, self.to_string()).in_phase(self.phase(), None)
     }
 
     /// A stage is expected to cost the same for every architecture.
     pub fn for_arch(&self, subject: &str, arch: Arch) -> Step {
-        Step::new(subject, self, format!("{self} for {arch}"))
+        Step::new(subject, self, format!("{self} for {arch}")).in_phase(self.phase(), Some(arch.to_string()))
+    }
+
+    /// The name under which `timings` adds such steps up.
+    fn phase(&self) -> &'static str {
+        match self {
+            Self::Preprocess => "preprocess",
+            Self::FrontEnd(_) => "compile",
+            Self::Assemble(_) => "assemble",
+            Self::Compile => "plain nvcc",
+            Self::DeviceLink => "device link",
+            Self::ReadSignatures | Self::ReadHeaders | Self::MeasureTypes => "signatures",
+        }
     }
 }
 

@@ -44,6 +44,7 @@ impl<'a> Compilation<'a> {
 
     pub fn compile(&self, source: &Source) -> Result<Compiled> {
         let compiled = compile::source(&self.nvcc, &self.plan, source)?;
+        self.nvcc.executor.journal.finished(&source.path);
         // The bindings will need these, and other sources are still compiling. A failure is kept and reported then.
         if compiled.interface.uses_toolkit_types() {
             let _ = self.nvcc.toolkit_types();
@@ -54,6 +55,7 @@ impl<'a> Compilation<'a> {
     /// Links and archives the compiled sources as planned, and returns the files that then hold the module's code.
     pub fn join(&self, module: &str, compiled: &[Compiled], budgets: Option<&Budgets>) -> Result<Vec<PathBuf>> {
         let Self { nvcc, plan } = self;
+        let _stage = nvcc.executor.journal.stage("archive", module);
         let mut objects: Vec<&Path> = plan.sources.iter().map(|source| source.output.as_path()).collect();
         let mut linked_usage = Vec::new();
         if let Some(link) = &plan.device_link {

@@ -20,6 +20,7 @@ use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::config::Common;
+use crate::exec::journal::{Heading, Journal};
 use crate::exec::{Executor, Places};
 use crate::link::Directive;
 use crate::nvcc::compile::{self, Compiled};
@@ -27,6 +28,7 @@ use crate::plan::Profile;
 use crate::plan::quoting::survives_nvcc;
 use crate::toolchain::Toolchain;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 /// What the modules of one build share.
 pub(crate) struct Pipeline<'a> {
@@ -68,6 +70,23 @@ impl<'a> Pipeline<'a> {
         })
     }
 
+    /// As [`Self::open`], for a build that `timings` is to know of.
+    pub fn open_with_journal(
+        resolver: &Resolver<'a>,
+        modules: &[&Common],
+        work: &Path,
+        heading: Option<Heading>,
+    ) -> Result<Self> {
+        let began = Instant::now();
+        let mut pipeline = Self::open(resolver, modules, work)?;
+        if let Some(heading) = heading {
+            let executor = &mut pipeline.executor;
+            executor.journal = Journal::open(&heading, &resolver.root, executor.jobs.limit(), began);
+            drop(executor.journal.stage_since(began, "find the toolkit", ""));
+        }
+        Ok(pipeline)
+    }
+
     /// Builds the modules, and returns their artifacts in the same order.
     pub fn build(&self, modules: &[Prepared]) -> Result<Vec<Artifacts>> {
         let compiled: Vec<_> = modules.iter().zip(self.compile_sources(modules)?).collect();
@@ -80,9 +99,11 @@ impl<'a> Pipeline<'a> {
             budget::check_shared(&compiled, self.executor.messages);
         }
         for (prepared, artifacts) in modules.iter().zip(&mut all) {
+            let _stage = self.executor.journal.stage("link", &prepared.module.name);
             self.build_and_link(prepared, artifacts).map_err(|error| prepared.module.blame(error))?;
             self.add_loader_paths(&mut artifacts.directives);
         }
+        self.executor.journal.succeeded();
         Ok(all)
     }
 
@@ -99,12 +120,18 @@ impl<'a> Pipeline<'a> {
 
     /// Compiles the sources of all modules together, longest first, so that no core waits for a module to end.
     fn compile_sources(&self, modules: &[Prepared]) -> Result<Vec<Vec<Compiled>>> {
-        let jobs = &self.executor.jobs;
+        let Executor { jobs, journal, .. } = &self.executor;
         let compilations = modules.iter().filter_map(Prepared::compilation);
         let sources: Vec<_> =
             compilations.flat_map(|one| one.plan.sources.iter().map(move |source| (one, source))).collect();
+        let stage = journal.stage("order the sources", "");
         let times = jobs.map(&sources, |_| 0, |(one, source)| compile::expected_time(&one.nvcc, &one.plan, source));
         let timed: Vec<_> = sources.into_iter().zip(times).collect();
+        drop(stage);
+        let _stage = journal.stage("compile", "");
+        for ((_, source), time) in &timed {
+            journal.expect(&source.path, *time);
+        }
         let mut compiled =
             Error::gather(jobs.map(&timed, |(_, time)| *time, |((one, source), _)| one.compile(source)))?.into_iter();
         let count = |prepared: &Prepared| prepared.compilation().map_or(0, |one| one.plan.sources.len());

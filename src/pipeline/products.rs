@@ -64,6 +64,7 @@ impl Pipeline<'_> {
         selected: &Architectures,
         destination: Destination,
     ) -> Result<Prepared<'a>> {
+        let _stage = self.executor.journal.stage("prepare", &module.name);
         let nvcc = Nvcc::new(&self.executor, &self.toolchain, &self.profile, &module.common)?;
         let signatures = |wanted| if destination.bindings.is_some() { wanted } else { Signatures::None };
         let strategy = self.strategy(module);
@@ -123,6 +124,7 @@ impl Pipeline<'_> {
         let (plan, Some(binder)) = (&compilation.plan, self.binder(prepared, &compilation.nvcc)) else {
             return Ok(Artifacts { code, ..Artifacts::default() });
         };
+        let _stage = self.executor.journal.stage("bindings", &module.name);
         let draft = match &module.product {
             Product::Fatbin { bindings, launchers, .. } => binder.write_kernels(bindings, launchers, plan, compiled)?,
             Product::Ptx { .. } => binder.write_ptx(plan)?,
@@ -151,6 +153,7 @@ impl Pipeline<'_> {
                     project.build(&destination.library, self.isolation(prepared, library))?;
                 // The headers are read after the build, which may have written them.
                 if let Some(binder) = self.binder(prepared, &project.nvcc) {
+                    let _stage = self.executor.journal.stage("bindings", &prepared.module.name);
                     let binder = Binder { architectures: &architectures, ..binder };
                     artifacts.draft =
                         binder.write_headers(bindings, &binder.cmake_library(&library.headers, options, &sources))?;

@@ -7,6 +7,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, locked};
 use crate::codegen::emit;
 use crate::config::{Module, Settings};
+use crate::exec::journal::{self, Heading};
 use crate::link::Directive;
 use crate::pipeline::bindings::{self, committed};
 use crate::pipeline::{Pipeline, Prepared, Qualified, Resolver};
@@ -112,7 +113,12 @@ impl<'a> Script<'a> {
             return Ok(None);
         }
         let may_lack_toolkit = enabled.iter().all(|module| module.optional == Some(true)) && self.request.is_none();
-        match Pipeline::open(&self.resolver, &enabled, folder) {
+        let heading = Heading {
+            path: folder.join(journal::FILE),
+            name: self.resolver.env.unwatched("CARGO_PKG_NAME").unwrap_or_default(),
+            driver: journal::parent_process(),
+        };
+        match Pipeline::open_with_journal(&self.resolver, &enabled, folder, Some(heading)) {
             Err(error) if error.is_toolkit_missing() && may_lack_toolkit => {
                 self.resolver.messages.note(error.to_string());
                 Ok(None)

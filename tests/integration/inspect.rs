@@ -177,11 +177,7 @@ fn a_browser_draws_the_page() {
     let space = Space::new();
     built(&space, "'<b>.fatbin'", "");
     space.cudagen("inspect '<b>.fatbin' --html page.html").succeeds();
-    let mut browser = space.command("chromium");
-    browser.args("--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking".split(' '));
-    browser.args("--disable-component-update --disable-sync --user-data-dir=profile --dump-dom page.html".split(' '));
-    let is_root = space.command("id").arg("-u").succeeds().stdout.trim() == "0";
-    let drawn = browser.args(is_root.then_some("--no-sandbox")).succeeds();
+    let drawn = space.drawn_by_browser("page.html");
     drawn.says(&["<td>crowded&lt;double&gt;</td>", "&lt;b&gt;.fatbin</h1>", "<polyline", "class=\"machine_code\""]);
 }
 

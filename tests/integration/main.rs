@@ -34,5 +34,6 @@ mod slow;
 mod static_libraries;
 mod support;
 mod targets;
+mod timings;
 mod toolkits;
 mod vouching;

@@ -214,6 +214,18 @@ impl Space {
             .collect()
     }
 
+    /// A page's elements, after Chromium has run its script.
+    pub fn drawn_by_browser(&self, page: &str) -> Output {
+        let mut browser = self.command("chromium");
+        browser
+            .args("--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking".split(' '));
+        browser
+            .args("--disable-component-update --disable-sync --user-data-dir=profile --dump-dom".split(' '))
+            .arg(page);
+        let is_root = self.command("id").arg("-u").succeeds().stdout.trim() == "0";
+        browser.args(is_root.then_some("--no-sandbox")).succeeds()
+    }
+
     /// As on a machine that has no CUDA.
     pub fn without_toolkit(&self, mut command: Command) -> Command {
         let path = std::env::split_paths(&std::env::var_os("PATH").unwrap())

@@ -8,11 +8,11 @@ use crate::cli::inspect::baseline::Baseline;
 use crate::cli::inspect::coverage::Runs;
 use crate::cli::inspect::{self, Inspection, Launch, html, listing};
 use crate::cli::text::Painter;
-use crate::cli::{JSON_VERSION, ToolkitChoice, cargo, devices, occupancy, print, print_json, say};
+use crate::cli::{JSON_VERSION, ToolkitChoice, cargo, devices, occupancy, page, print, print_json, say};
 use crate::config::manifest;
 use crate::pipeline::Mode;
 use crate::script::request::Topic;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -55,7 +55,10 @@ pub(crate) struct Arguments {
 pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     let gpu = arguments.gpu.as_deref().map(|text| devices::capability(env, text, "--gpu")).transpose()?;
     let baseline = arguments.baseline.as_ref().map(|path| Baseline::read(path, JSON_VERSION)).transpose()?;
-    arguments.html.as_deref().map(check_page).transpose()?;
+    if let Some(path) = &arguments.html {
+        // `--html PROGRAM` reads as if it named the input.
+        page::check_path(path, "put the file to inspect before `--html`, and give the page a name that ends in .html")?;
+    }
     let (title, inputs) = arguments.inputs(env)?;
     let inspection = inspect::of(
         &inputs,
@@ -96,15 +99,6 @@ pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         count => Err(Error::new(ErrorKind::Budget, format!("regressions against the baseline: {count}"))
             .fix("mend them, or accept them by writing the baseline again with `--json`")),
     }
-}
-
-/// `--html PROGRAM` reads as if it named the input.
-fn check_page(path: &Path) -> Result<()> {
-    if path.exists() && path.extension().is_none_or(|ending| ending != "html" && ending != "htm") {
-        return Err(Error::new(ErrorKind::Input, format!("the page would overwrite {}", path.display()))
-            .fix("put the file to inspect before `--html`, and give the page a name that ends in .html"));
-    }
-    Ok(())
 }
 
 fn refuse_unless_it_runs(inspection: &Inspection) -> Result<()> {

@@ -1,12 +1,15 @@
 //! An inspection as one page that needs no other file.
 
 use super::Inspection;
+use crate::cli::page::Template;
 use serde_json::json;
 use std::collections::BTreeMap;
 
-const PAGE: &str = include_str!("../../../templates/report/page.html");
-const STYLE: &str = include_str!("../../../templates/report/page.css");
-const SCRIPT: &str = include_str!("../../../templates/report/page.js");
+const PAGE: Template = Template {
+    markup: include_str!("../../../templates/report/inspect.html"),
+    style: include_str!("../../../templates/report/inspect.css"),
+    script: include_str!("../../../templates/report/inspect.js"),
+};
 
 pub(crate) fn page(title: &str, inspection: &Inspection) -> String {
     let mut data = json!(inspection);
@@ -23,7 +26,5 @@ pub(crate) fn page(title: &str, inspection: &Inspection) -> String {
         }));
     }
     (data["curves"], data["title"]) = (curves.into(), title.into());
-    // Without `<`, nothing in a name can end the element; the script then only ever sets text.
-    let data = data.to_string().replace('<', "\\u003c");
-    PAGE.replacen("/* STYLE */", STYLE, 1).replacen("/* SCRIPT */", SCRIPT, 1).replacen("\"DATA\"", &data, 1)
+    PAGE.fill(&data)
 }

@@ -1,3 +1,5 @@
+import { add, byId, percent } from "./common.js";
+
 /**
  * @typedef {object} Kernel
  * @property {string} name
@@ -39,28 +41,10 @@ const COLUMNS = [
 /** @type {Record<string, string>} */
 const WORDS = { machine_code: "machine code", jit: "JIT from PTX", partly: "runs partly", no: "does not run" };
 
-/** @param {string} id */
-const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
-/** @param {number} share */
-const percent = (share) => `${Math.round(share * 100)}%`;
 /** @type {Inspection} */
 const report = JSON.parse(byId("data").textContent ?? "");
 const filter = /** @type {HTMLInputElement} */ (byId("filter"));
 let chosen = report.kernels[0];
-
-/**
- * Adds an element. Its text is never read as markup.
- * @param {Element} parent
- * @param {string} tag
- * @param {Record<string, string | number>} attributes
- * @param {string} text
- */
-function add(parent, tag, attributes = {}, text = "") {
-  const element = document.createElementNS(parent.namespaceURI, tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
-  element.textContent = text;
-  return parent.appendChild(element);
-}
 
 function drawPlot() {
   const plot = byId("plot");

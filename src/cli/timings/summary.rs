@@ -1,0 +1,148 @@
+//! A report as text for a terminal.
+
+use super::record::{Status, unix_milliseconds};
+use super::report::{Outcome, Report, Source, Total};
+use crate::base::text::join;
+use crate::cli::text::{Colour, Painter, percent, wrapped};
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+/// The most sources, steps or names in one list, unless all are asked for.
+const MOST: usize = 10;
+
+pub(super) fn of(painter: Painter, report: &Report, lists_all: bool) -> String {
+    let most = if lists_all { usize::MAX } else { MOST };
+    let stages = report.stages.iter().map(|stage| {
+        (vec![stage.name.clone(), seconds(stage.milliseconds), share(stage.milliseconds, report.milliseconds)], None)
+    });
+    let parts = [
+        heading(painter, report),
+        painter.table(&["stage", "time", "share"], &Vec::from_iter(stages)),
+        totals(painter, "phase", &report.phases),
+        totals(painter, "architecture", &report.architectures),
+        sources(painter, &report.sources, most),
+        chain(painter, report, most),
+        fallbacks(painter, report, most),
+    ];
+    join(parts.iter().filter(|part| !part.is_empty()), "\n\n")
+}
+
+fn heading(painter: Painter, report: &Report) -> String {
+    let profile = report.profile.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    let age = rough_duration(unix_milliseconds(SystemTime::now()).saturating_sub(report.started));
+    let length = if report.milliseconds < 60_000 { seconds } else { rough_duration }(report.milliseconds);
+    let (how, colour) = match report.status {
+        Status::Running => ("has been running for", Colour::Yellow),
+        Status::Finished => ("took", Colour::Bold),
+        Status::Failed => ("failed after", Colour::Red),
+        Status::Killed => ("was killed after at least", Colour::Red),
+    };
+    let title = format!(
+        "{}{profile} {how} {length}. It began {age} ago, with {}.",
+        report.name,
+        count(report.jobs as usize, "job")
+    );
+    let mut outcomes = BTreeMap::<_, usize>::new();
+    for source in &report.sources {
+        *outcomes.entry(source.outcome).or_default() += 1;
+    }
+    let outcomes = join(outcomes.iter().map(|(outcome, count)| format!("{count} {}", words(*outcome))), ", ");
+    let sources = if outcomes.is_empty() { String::new() } else { format!("Sources: {outcomes}. ") };
+    let work = seconds(report.phases.iter().map(|phase| phase.milliseconds).sum());
+    let steps = format!(
+        "{} ran for {work} in all, and the cache served {}.",
+        count(report.steps.len(), "step"),
+        report.served.len()
+    );
+    format!("{}\n{}", painter.paint(Some(colour), &wrapped(&title, 0)), wrapped(&(sources + &steps), 0))
+}
+
+fn totals(painter: Painter, title: &str, totals: &[Total]) -> String {
+    let whole = totals.iter().map(|total| total.milliseconds).sum();
+    let row = |Total { name, milliseconds, steps, served }: &Total| {
+        let share = share(*milliseconds, whole);
+        (vec![name.clone(), seconds(*milliseconds), share, steps.to_string(), served.to_string()], None)
+    };
+    let rows: Vec<_> = totals.iter().map(row).collect();
+    if rows.is_empty() { String::new() } else { painter.table(&[title, "time", "share", "ran", "served"], &rows) }
+}
+
+fn sources(painter: Painter, sources: &[Source], most: usize) -> String {
+    let row = |Source { total, outcome, chain_milliseconds, phases }: &Source| {
+        let slowest = phases.iter().max_by_key(|(_, milliseconds)| **milliseconds);
+        let slowest = slowest.map(|(name, time)| format!("{name} {}", share(*time, total.milliseconds)));
+        let (time, chain) = (seconds(total.milliseconds), seconds(*chain_milliseconds));
+        let cells = vec![total.name.clone(), time, chain, slowest.unwrap_or_default(), words(*outcome).into()];
+        (cells, (*outcome == Outcome::Failed).then_some(Colour::Red))
+    };
+    let rows: Vec<_> = sources.iter().take(most).map(row).collect();
+    if rows.is_empty() {
+        return String::new();
+    }
+    painter.table(&["source", "time", "chain", "slowest phase", "outcome"], &rows) + &rest(sources.len(), most, "\n")
+}
+
+fn chain(painter: Painter, report: &Report, most: usize) -> String {
+    let steps = &report.longest_chain;
+    let Some(first) = steps.first() else { return String::new() };
+    let length = steps.iter().map(|step| step.length()).sum();
+    let title = format!(
+        "The longest chain is that of {}: {}, or {} of the build.",
+        first.subject,
+        seconds(length),
+        share(length, report.milliseconds)
+    );
+    let rows =
+        steps.iter().map(|step| (vec![step.description.clone(), seconds(step.start), seconds(step.length())], None));
+    let table = painter.table(&["step", "start", "time"], &Vec::from_iter(rows.take(most)));
+    format!("{}\n{table}{}", wrapped(&title, 0), rest(steps.len(), most, "\n"))
+}
+
+fn fallbacks(painter: Painter, report: &Report, most: usize) -> String {
+    if report.fallbacks.is_empty() {
+        return "Nothing fell back to a slower way.".into();
+    }
+    let mut text = painter.paint(Some(Colour::Yellow), "These fell back to a slower way:");
+    for fallback in &report.fallbacks {
+        let subjects = join(fallback.subjects.iter().take(most), ", ") + &rest(fallback.subjects.len(), most, " ");
+        text += &format!("\n  {}\n    {}", wrapped(&fallback.reason, 2), wrapped(&subjects, 4));
+    }
+    text
+}
+
+/// Tells of the items that a list of at most `most` leaves out.
+fn rest(count: usize, most: usize, separator: &str) -> String {
+    if count > most { format!("{separator}and {} more, which `--all` lists", count - most) } else { String::new() }
+}
+
+fn words(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Compiled => "compiled",
+        Outcome::PartlyCached => "partly cached",
+        Outcome::Cached => "cached",
+        Outcome::LeftToCmake => "left to CMake",
+        Outcome::Failed => "failed",
+        Outcome::Unfinished => "unfinished",
+    }
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn share(part: u64, whole: u64) -> String {
+    percent(part as f64 / whole.max(1) as f64)
+}
+
+fn seconds(milliseconds: u64) -> String {
+    format!("{:.1} s", milliseconds as f64 / 1000.0)
+}
+
+pub(super) fn rough_duration(milliseconds: u64) -> String {
+    match milliseconds / 1000 {
+        seconds @ 0..60 => format!("{seconds} s"),
+        seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds @ 3600..172_800 => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}

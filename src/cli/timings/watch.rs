@@ -1,0 +1,152 @@
+//! Follows a running build, and shows its progress on standard error.
+
+use super::estimate::{self, Progress};
+use super::locate::{Found, Search, same_build};
+use super::record::{Record, Status};
+use super::summary::rough_duration;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::cli::text::{WIDTH, percent, shortened};
+use std::io::{IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+const PAUSE: Duration = Duration::from_millis(400);
+/// How often a log gets the lines of a build that is still running.
+const LOG_EVERY: Duration = Duration::from_secs(10);
+const BAR_WIDTH: usize = 20;
+/// A terminal cannot go back to the lines that have scrolled out of it.
+const MOST_LINES: usize = 12;
+
+/// Waits for a build, follows it to its end, and returns its journals.
+pub(super) fn follow(env: &Environment, search: &Search) -> Result<Vec<Found>> {
+    let is_terminal = std::io::stderr().is_terminal() && env.unwatched("TERM").as_deref() != Some("dumb");
+    let mut screen = Screen { is_terminal, height: 0, logged: None };
+    let mut build = wait_for_start(search, &mut screen)?;
+    loop {
+        // Cargo is asked for first, so that no script can begin unseen between the two questions.
+        let cargo_runs = build.iter().any(Found::is_cargo_running);
+        let all = search.all().0;
+        // A later build that replaces one of the journals is followed in its place.
+        build.extend(Vec::from_iter(all.iter().filter(|new| replaces_any(new, &build)).cloned()));
+        build = same_build(&build, &all);
+        let records: Vec<_> = build.iter().filter_map(|found| found.read().ok()).collect();
+        if records.is_empty() {
+            screen.clear();
+            return Err(Error::new(ErrorKind::Input, "the build's record was removed while it was being followed")
+                .fix("start the build again, and then this command"));
+        }
+        let is_any_running = records.iter().any(|record| record.status == Status::Running);
+        if !is_any_running && !cargo_runs {
+            screen.clear();
+            return Ok(build);
+        }
+        let (mut lines, mut statuses) = (Vec::new(), Vec::new());
+        for record in &records {
+            lines.push(status_line(record, is_terminal));
+            lines.extend(running_steps(record).filter(|_| is_terminal));
+            statuses.push(record.status);
+        }
+        if !is_any_running {
+            lines.push("Cargo is still building".into());
+        }
+        screen.show(&lines, statuses);
+        std::thread::sleep(PAUSE);
+    }
+}
+
+fn replaces_any(new: &Found, build: &[Found]) -> bool {
+    build.iter().any(|old| old.path == new.path && !old.is(new))
+}
+
+/// Returns the journals that are being written, or that have appeared since the call began.
+fn wait_for_start(search: &Search, screen: &mut Screen) -> Result<Vec<Found>> {
+    let (earlier, earlier_error) = search.all();
+    let mut has_said = false;
+    loop {
+        let (mut all, error) = search.all();
+        all.retain(|found| found.is_running() || !earlier.iter().any(|old| old.is(found)));
+        match error {
+            _ if !all.is_empty() => return Ok(all),
+            Some(error) if earlier_error.is_none() => return Err(error),
+            _ if has_said => {}
+            _ => screen.show(&["waiting for a build that runs cudagen; Ctrl-C stops".into()], Vec::new()),
+        }
+        has_said = true;
+        std::thread::sleep(PAUSE);
+    }
+}
+
+pub(super) fn status_line(record: &Record, has_bar: bool) -> String {
+    let (name, elapsed) = (shortened(&record.header.name, 24), rough_duration(record.length));
+    if record.status != Status::Running {
+        return format!("{name}: {} after {elapsed}", record.status.verb());
+    }
+    let Some(progress @ Progress { milliseconds_left: Some(left), .. }) = estimate::of(record) else {
+        let stage = record.stages.iter().rfind(|stage| stage.status == Status::Running);
+        let stage = stage.map_or("the rest of the build script", |stage| &stage.phase);
+        return format!("{name}: {}, {elapsed} so far", shortened(stage, 40));
+    };
+    let filled = ((progress.share * BAR_WIDTH as f64) as usize).min(BAR_WIDTH);
+    let bar = if has_bar { format!("[{:-<BAR_WIDTH$}] ", "#".repeat(filled)) } else { String::new() };
+    format!(
+        "{name}: {bar}{}, {}/{} sources, about {} left, {elapsed} so far",
+        percent(progress.share),
+        progress.done,
+        progress.total,
+        rough_duration(left.max(1000)),
+    )
+}
+
+/// A line for each of the steps that have been running the longest.
+fn running_steps(record: &Record) -> impl Iterator<Item = String> {
+    let running = record.steps.iter().filter(|step| step.status == Status::Running).take(3);
+    running.map(|step| {
+        let line = format!("  {:>10}  {}: {}", rough_duration(step.length()), step.subject, step.description);
+        shortened(&line, WIDTH)
+    })
+}
+
+/// A terminal has its lines drawn anew. Any other output gets them now and then, and whenever a package begins or ends.
+struct Screen {
+    is_terminal: bool,
+    /// The number of lines that are on the terminal.
+    height: usize,
+    logged: Option<(Instant, Vec<Status>)>,
+}
+
+impl Screen {
+    fn show(&mut self, lines: &[String], statuses: Vec<Status>) {
+        let mut text = String::new();
+        if self.is_terminal {
+            let lines = &lines[lines.len().saturating_sub(MOST_LINES)..];
+            text += &"\x1b[A".repeat(self.height);
+            // Wrapping is off meanwhile, so that each line is one row high in a window of any width.
+            text += "\r\x1b[?7l";
+            text.extend(lines.iter().map(|line| format!("\x1b[2K{line}\n")));
+            text += "\x1b[J\x1b[?7h";
+            self.height = lines.len();
+        } else if self.logged.as_ref().is_none_or(|(at, old)| at.elapsed() >= LOG_EVERY || *old != statuses) {
+            text.extend(lines.iter().map(|line| format!("{line}\n")));
+            self.logged = Some((Instant::now(), statuses));
+        }
+        let _ = std::io::stderr().write_all(text.as_bytes());
+    }
+
+    fn clear(&mut self) {
+        self.show(&[], Vec::new());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::record::tests::record;
+    use super::*;
+
+    #[test]
+    fn a_line_has_a_bar_while_sources_compile_and_else_names_the_stage() {
+        let lines = "0 open; 0 stage 9 compile m; 0 expect a 400000; 0 step 0 a compile 90 x";
+        let line = |lines: &str| status_line(&record(lines, Some(100_000)), true);
+        assert_eq!(line(lines), "p: [#####---------------] 25%, 0/1 sources, about 5 min 0 s left, 1 min 40 s so far");
+        assert_eq!(line(&format!("{lines}; 9 end 9 ok; 9 stage 8 bindings m")), "p: bindings, 1 min 40 s so far");
+    }
+}
