@@ -2,19 +2,25 @@
 
 use super::Source;
 use super::reply::Description;
+use crate::base::error::Result;
 use crate::config::sources::Language;
-use crate::exec::{Executor, Key};
+use crate::exec::{Executor, Key, journal};
 
 /// Runs `build` as a stage of the journal. Only the build tool knows which sources are stale, so all are announced.
-pub(super) fn recorded<T>(executor: &Executor, description: &Description, build: impl FnOnce() -> T) -> T {
+pub(super) fn recorded(
+    executor: &Executor,
+    description: &Description,
+    build: impl FnOnce() -> Result<()>,
+) -> Result<()> {
     let sources = || description.targets.iter().flat_map(|target| &target.compiled);
     let key = |source: &Source| Key::of(&("the time of a CMake source", &source.path));
-    let _stage = executor.journal.stage("cmake build", "");
+    let mut stage = executor.journal.stage(journal::CMAKE_BUILD, "");
     for source in sources() {
         let milliseconds = executor.cache.get(key(source)).unwrap_or_else(|| guess(source));
         executor.journal.expect(&source.path.to_string_lossy(), milliseconds);
     }
     let outcome = build();
+    stage.has_failed = outcome.is_err();
     for source in sources() {
         if let Some(milliseconds) = executor.journal.spent_on(&source.path.to_string_lossy()) {
             executor.cache.put(key(source), &milliseconds);

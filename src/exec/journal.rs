@@ -31,6 +31,8 @@ pub(crate) const MAGIC: &str = "cudagen-timings";
 pub(crate) const VERSION: u32 = 1;
 /// The journal's name in `$OUT_DIR/cudagen`, where no change makes Cargo run the script again.
 pub(crate) const FILE: &str = ".timings";
+/// The stage in which an announced source may be passed over, because the build tool finds it up to date.
+pub(crate) const CMAKE_BUILD: &str = "cmake build";
 /// A description may list thousands of kernels.
 const LONGEST_DESCRIPTION: usize = 300;
 

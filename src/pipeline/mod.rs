@@ -128,7 +128,7 @@ impl<'a> Pipeline<'a> {
         let times = jobs.map(&sources, |_| 0, |(one, source)| compile::expected_time(&one.nvcc, &one.plan, source));
         let timed: Vec<_> = sources.into_iter().zip(times).collect();
         drop(stage);
-        let _stage = journal.stage("compile", "");
+        let _stage = journal.stage("compile the sources", "");
         for ((_, source), time) in &timed {
             journal.expect(&source.path, *time);
         }

@@ -168,7 +168,7 @@ function drawTotals(article, build) {
   const cells = ({ name, milliseconds }, whole) => [name, seconds(milliseconds), share(milliseconds, whole)];
   addTable(column("Stages"), ["Stage", "Time", "Share"], build.stages.map((stage) => cells(stage, build.milliseconds)));
   for (const [name, totals] of Object.entries({ Phase: build.phases, Architecture: build.architectures })) {
-    const rows = totals.map((total) => [...cells(total, sum(totals)), total.steps, total.served]);
+    const rows = totals.map((total) => [...cells(total, sum(build.phases)), total.steps, total.served]);
     if (rows.length > 0) addTable(column(`${name}s`), [name, "Time", "Share", "Ran", "Served"], rows);
   }
 }

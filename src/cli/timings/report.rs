@@ -1,6 +1,7 @@
 //! Where one record's time went. The field names are those of the JSON report.
 
 use super::record::{Record, Span, Status};
+use crate::exec::journal::CMAKE_BUILD;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -121,6 +122,11 @@ impl Report {
             steps: in_lanes(&record.steps),
         }
     }
+
+    /// The milliseconds of all steps together.
+    pub fn work(&self) -> u64 {
+        self.phases.iter().map(|phase| phase.milliseconds).sum()
+    }
 }
 
 fn length(steps: &[&Span]) -> u64 {
@@ -185,8 +191,7 @@ fn sources(record: &Record, by_source: &BTreeMap<&str, Vec<&Span>>) -> Vec<Sourc
         let total = totals.remove(name).unwrap_or_else(|| Total { name: name.clone(), ..Total::default() });
         let steps = by_source.get(name.as_str()).map_or(&[][..], Vec::as_slice);
         let stage = source.stage.map(|index| &record.stages[index]);
-        let cmake_has_ended =
-            stage.is_some_and(|stage| stage.phase == "cmake build" && stage.status == Status::Finished);
+        let cmake_has_ended = stage.is_some_and(|stage| stage.phase == CMAKE_BUILD && stage.status == Status::Finished);
         let outcome = match (source.pending, total.steps, total.served) {
             (1.., 0, 0) if cmake_has_ended => Outcome::LeftToCmake,
             (1.., ..) if steps.last().is_some_and(|step| step.status == Status::Failed) => Outcome::Failed,

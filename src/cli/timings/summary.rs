@@ -18,8 +18,8 @@ pub(super) fn of(painter: Painter, report: &Report, lists_all: bool) -> String {
     let parts = [
         heading(painter, report),
         painter.table(&["stage", "time", "share"], &Vec::from_iter(stages)),
-        totals(painter, "phase", &report.phases),
-        totals(painter, "architecture", &report.architectures),
+        totals(painter, "phase", &report.phases, report.work()),
+        totals(painter, "architecture", &report.architectures, report.work()),
         sources(painter, &report.sources, most),
         chain(painter, report, most),
         fallbacks(painter, report, most),
@@ -48,7 +48,7 @@ fn heading(painter: Painter, report: &Report) -> String {
     }
     let outcomes = join(outcomes.iter().map(|(outcome, count)| format!("{count} {}", words(*outcome))), ", ");
     let sources = if outcomes.is_empty() { String::new() } else { format!("Sources: {outcomes}. ") };
-    let work = seconds(report.phases.iter().map(|phase| phase.milliseconds).sum());
+    let work = seconds(report.work());
     let steps = format!(
         "{} ran for {work} in all, and the cache served {}.",
         count(report.steps.len(), "step"),
@@ -57,8 +57,7 @@ fn heading(painter: Painter, report: &Report) -> String {
     format!("{}\n{}", painter.paint(Some(colour), &wrapped(&title, 0)), wrapped(&(sources + &steps), 0))
 }
 
-fn totals(painter: Painter, title: &str, totals: &[Total]) -> String {
-    let whole = totals.iter().map(|total| total.milliseconds).sum();
+fn totals(painter: Painter, title: &str, totals: &[Total], whole: u64) -> String {
     let row = |Total { name, milliseconds, steps, served }: &Total| {
         let share = share(*milliseconds, whole);
         (vec![name.clone(), seconds(*milliseconds), share, steps.to_string(), served.to_string()], None)
