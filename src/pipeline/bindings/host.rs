@@ -2,9 +2,9 @@
 
 use super::committed::Declarations;
 use super::reader::{Reader, SourceMacros};
-use super::views::Unit;
+use super::views::{Unit, Views};
 use super::{Binder, clang, cmake_units};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::text::join;
 use crate::cmake;
@@ -16,6 +16,7 @@ use crate::config::{Bindings, sources};
 use crate::interface::Interface;
 use crate::nvcc::compile::Compiled;
 use crate::plan::{Plan, Source};
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -49,8 +50,8 @@ impl Binder<'_> {
             return self.write_host_file((Api::default(), None));
         }
         let reader = Reader::new(self, bindings, &library.options);
-        let files = found.files.iter().map(|path| files::tidy(&self.nvcc.root().join(path))).collect();
-        self.write_host_file(self.api(&mut Headers { reader, files, units: &library.units })?)
+        let files: Vec<_> = found.files.iter().map(|path| files::tidy(&self.nvcc.root().join(path))).collect();
+        self.write_host_file(self.api(&mut Headers { reader, files, units: &library.units, views: OnceCell::new() })?)
     }
 
     pub fn write_exported(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<Option<PathBuf>> {
@@ -70,11 +71,19 @@ struct Headers<'a> {
     reader: Reader<'a>,
     files: Vec<PathBuf>,
     units: &'a [Unit],
+    /// The facts and bindgen both need these, and a command that only reads committed bindings needs neither.
+    views: OnceCell<Result<Views>>,
+}
+
+impl Headers<'_> {
+    fn views(&self) -> Result<&Views> {
+        self.views.get_or_init(|| self.reader.views_of_headers(&self.files, self.units)).as_ref().map_err(Error::clone)
+    }
 }
 
 impl Declarations for Headers<'_> {
     fn add_facts(&self, facts: &mut Facts) -> Result<()> {
-        let views = self.reader.views_of_headers(&self.files, self.units)?;
+        let views = self.views()?;
         for (name, values) in &views.given {
             let values = join(values.iter().map(|value| value.as_deref().map_or("undefined", str::trim)), " or ");
             let extent = if views.agreed.contains_key(name) { "" } else { " in some" };
@@ -84,7 +93,7 @@ impl Declarations for Headers<'_> {
     }
 
     fn generate(&mut self, remarks: &mut Remarks) -> Result<Api> {
-        let mut read = self.reader.read_headers(&self.files, self.units, SourceMacros::Given)?;
+        let mut read = self.reader.read_headers(&self.files, self.units, self.views()?, SourceMacros::Given)?;
         remarks.take_from(&mut read);
         let is_used = |name: &str| read.mapped.contains(name);
         Ok(Api::of_host_code(emit::host::declarations(self.reader.bindings, is_used, &read.code, &read.measured)))
@@ -92,7 +101,12 @@ impl Declarations for Headers<'_> {
 
     fn audit(&mut self) -> Result<Vec<String>> {
         let mut remarks = Remarks::default();
-        remarks.take_from(&mut self.reader.read_headers(&self.files, self.units, SourceMacros::Withheld)?);
+        remarks.take_from(&mut self.reader.read_headers(
+            &self.files,
+            self.units,
+            self.views()?,
+            SourceMacros::Withheld,
+        )?);
         Ok(remarks.corrected)
     }
 }

@@ -56,8 +56,14 @@ impl<'a> Reader<'a> {
         views::of_headers(self.binder.nvcc, headers, units, &fallback, &text)
     }
 
-    /// Reads all that `headers` and the files beside them declare.
-    pub fn read_headers(&self, headers: &[PathBuf], units: &[Unit], macros: SourceMacros) -> Result<Generated> {
+    /// Reads all that `headers` and the files beside them declare. `views` are the [`Self::views_of_headers`].
+    pub fn read_headers(
+        &self,
+        headers: &[PathBuf],
+        units: &[Unit],
+        views: &Views,
+        macros: SourceMacros,
+    ) -> Result<Generated> {
         let executor = self.binder.nvcc.executor;
         let mut files = BoundFiles { generated: Some(executor.places.work.clone()), ..BoundFiles::default() };
         for header in headers {
@@ -70,14 +76,13 @@ impl<'a> Reader<'a> {
                 files.trees.push(folder);
             }
         }
-        let views = self.views_of_headers(headers, units)?;
         let bound = views.own_files.iter().filter(|path| headers.contains(path));
         let possible_macros: Vec<_> = bound.flat_map(|path| macros::numbers_defined_in(path)).collect();
         let read = |given: &str| {
             let request = self.request(format!("{PRELUDE}{given}{}", include_lines(headers, units)?), Language::Cxx);
             self.read(Request { files: files.clone(), possible_macros: possible_macros.clone(), ..request }, &views.all)
         };
-        let given = directives(&views, macros);
+        let given = directives(views, macros);
         match read(&given) {
             // The macros may need more of the source than bindgen has. The compiler still checks the result.
             Err(error) if error.kind() == ErrorKind::Bindings && !given.is_empty() => {
