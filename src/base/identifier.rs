@@ -39,3 +39,8 @@ pub(crate) fn identifier(text: &str) -> String {
 pub(crate) fn short_hash(text: &str) -> String {
     blake3::hash(text.as_bytes()).to_hex()[..8].to_owned()
 }
+
+/// The name in the value of a `-D` or `-U` option, as in `NAME`, `NAME=1` or `NAME(x)=x`.
+pub(crate) fn macro_name(definition: &str) -> &str {
+    definition.split(['=', '(']).next().unwrap_or_default()
+}

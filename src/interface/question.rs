@@ -43,6 +43,12 @@ pub(crate) enum Number {
 }
 
 impl HostQuestion {
+    /// Asks for the value of a constant of an enum's type. A scoped enum becomes a number only through a cast.
+    #[cfg(feature = "bindgen")]
+    pub fn value_of_enum(constant: &str) -> Self {
+        Self::Number(format!("(__underlying_type(decltype({constant}))){constant}"))
+    }
+
     pub fn is_about_constant(&self) -> bool {
         matches!(self, Self::Number(_) | Self::Macro(_) | Self::Text(_))
     }

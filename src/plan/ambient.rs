@@ -2,6 +2,7 @@
 //!
 //! Distributions and conda export these for every package alike, so they must yield to what a module says itself.
 
+use crate::base::identifier::macro_name;
 use crate::config::Common;
 use crate::config::flags::{Flag, Flags, Opt};
 
@@ -43,10 +44,6 @@ fn is_overruled(flag: &Flag, common: &Common) -> bool {
             .filter_map(|start| argument.strip_prefix(start))
             .any(|text| !text.contains(',') && is_modules_macro(text)),
     }
-}
-
-fn macro_name(definition: &str) -> &str {
-    definition.split(['=', '(']).next().unwrap_or_default()
 }
 
 #[cfg(test)]

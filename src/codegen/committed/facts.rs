@@ -3,6 +3,7 @@
 //! These words are compared with those in users' files, so their spelling must never change.
 
 use super::branches;
+use crate::base::identifier::macro_name;
 use crate::base::text::join;
 use crate::codegen::names::identity;
 use crate::codegen::unify::Unified;
@@ -180,9 +181,7 @@ impl Facts {
         // A macro's value may name others.
         let macros: Vec<_> = options
             .iter()
-            .filter_map(|option| {
-                Some((option.strip_prefix("-D").or(option.strip_prefix("-U"))?.split(['=', '(']).next()?, option))
-            })
+            .filter_map(|option| Some((macro_name(option.strip_prefix("-D").or(option.strip_prefix("-U"))?), option)))
             .collect();
         let is_used = |name: &str| {
             words.contains(name) || macros.iter().any(|(other, option)| words.contains(*other) && option.contains(name))

@@ -107,10 +107,7 @@ fn declared_question(survey: &Survey, of: Option<String>, name: &syn::Ident, val
     let spelling = survey.constants.get(&(of, name.to_string()))?;
     match (value, Literal::read(value)?) {
         (_, Literal::Text(_)) => None,
-        // A scoped enum becomes a number only through a cast.
-        (Expr::Call(_), _) => {
-            Some(HostQuestion::Number(format!("(__underlying_type(decltype({spelling}))){spelling}")))
-        }
+        (Expr::Call(_), _) => Some(HostQuestion::value_of_enum(spelling)),
         _ => Some(HostQuestion::Number(spelling.clone())),
     }
 }

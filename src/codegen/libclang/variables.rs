@@ -9,7 +9,7 @@ use syn::{ForeignItemStatic, Item};
 
 /// A constant of an enum's type has no symbol, but the compiler can say its value.
 fn value_question(variable: &VariableDeclaration) -> Option<HostQuestion> {
-    let question = HostQuestion::Number(format!("(__underlying_type(decltype({0}))){0}", variable.name));
+    let question = HostQuestion::value_of_enum(&variable.name);
     (variable.is_enum && variable.storage == Storage::InHeader).then_some(question)
 }
 

@@ -2,6 +2,7 @@
 
 use super::macros::Macros;
 use super::views::Unit;
+use crate::base::identifier::macro_name;
 use crate::cmake::Source;
 use crate::config::sources::Language;
 use crate::plan::quoting;
@@ -44,7 +45,7 @@ fn macros_of(options: &[String]) -> Macros {
             macros.insert(name.to_owned(), None);
         } else if let Some(definition) = option.strip_prefix("-D") {
             let (head, value) = definition.split_once('=').unwrap_or((definition, "1"));
-            let (name, parameters) = head.split_at(head.find('(').unwrap_or(head.len()));
+            let (name, parameters) = head.split_at(macro_name(head).len());
             macros.insert(name.to_owned(), Some(format!("{parameters} {value}")));
         }
     }
