@@ -165,13 +165,8 @@ fn doubtful_variables<'a>(own: &'a Definitions, earlier: &[Definitions]) -> Vec<
 
 impl Clashes {
     /// Refuses a clash that the module's Rust declares, because Rust would reach the earlier module's definition.
-    pub fn refuse_bound(&self, rust_file: Option<&Path>) -> Result<()> {
-        let Some(path) = rust_file.filter(|_| !self.0.is_empty()) else { return Ok(()) };
-        let code = files::read_text(path)?;
-        let words: Vec<_> = code.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|w| !w.is_empty()).collect();
-        let declared =
-            words.windows(2).filter(|two| ["fn", "static", "mut"].contains(&two[0]) || two[1].starts_with("_Z"));
-        match declared.filter_map(|two| self.0.get_key_value(two[1])).next() {
+    pub fn refuse_bound(&self, bound: &BTreeSet<String>) -> Result<()> {
+        match self.0.iter().find(|(symbol, _)| bound.contains(*symbol)) {
             Some((symbol, owner)) => Err(defined_twice(&demangled(symbol), owner)),
             None => Ok(()),
         }

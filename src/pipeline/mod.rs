@@ -27,6 +27,7 @@ use crate::nvcc::compile::{self, Compiled};
 use crate::plan::Profile;
 use crate::plan::quoting::survives_nvcc;
 use crate::toolchain::Toolchain;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -45,6 +46,8 @@ pub(crate) struct Artifacts {
     pub code: Vec<PathBuf>,
     /// New bindings to commit, in [`Mode::Bindings`].
     pub draft: Option<PathBuf>,
+    /// The symbols of host code that its Rust links to.
+    bound_symbols: BTreeSet<String>,
     /// What rustc needs to link the module.
     pub directives: Vec<Directive>,
     /// What the code was built for, where only the build could tell.

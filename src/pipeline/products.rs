@@ -2,7 +2,7 @@
 //!
 //! A new kind of module is a variant of [`Product`] with an arm in each `match` here.
 
-use super::bindings::{Binder, Library};
+use super::bindings::{Binder, Library, Written};
 use super::compilation::{Compilation, watch_missing_folders, watch_searched_folders};
 use super::{Artifacts, Pipeline, database};
 use crate::arch::Architectures;
@@ -16,6 +16,7 @@ use crate::link::{Directive, runtimes};
 use crate::nvcc::Nvcc;
 use crate::nvcc::compile::Compiled;
 use crate::plan::{Destination, Format, Recipe, Signatures, Strategy};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 /// A module that is ready to build.
@@ -125,7 +126,7 @@ impl Pipeline<'_> {
             return Ok(Artifacts { code, ..Artifacts::default() });
         };
         let _stage = self.executor.journal.stage("bindings", &module.name);
-        let draft = match &module.product {
+        let Written { draft, symbols } = match &module.product {
             Product::Fatbin { bindings, launchers, .. } => binder.write_kernels(bindings, launchers, plan, compiled)?,
             Product::Ptx { .. } => binder.write_ptx(plan)?,
             Product::Static { bindings, library, .. } if library.headers.is_empty() => {
@@ -135,9 +136,9 @@ impl Pipeline<'_> {
                 let units = compilation.units(compiled);
                 binder.write_headers(bindings, &Library { headers: &library.headers, options: Vec::new(), units })?
             }
-            Product::Cmake { .. } => None,
+            Product::Cmake { .. } => Written::default(),
         };
-        Ok(Artifacts { code, draft, ..Artifacts::default() })
+        Ok(Artifacts { code, draft, bound_symbols: symbols, ..Artifacts::default() })
     }
 
     /// Works out a module's link line. Modules do this in their order, and a CMake project is built in its turn,
@@ -146,7 +147,7 @@ impl Pipeline<'_> {
         let destination = &prepared.destination;
         match (&prepared.module.product, &prepared.work) {
             (Product::Static { library, .. }, Work::Nvcc(compilation)) if destination.is_linked_by_rustc => {
-                artifacts.directives = self.link_static(prepared, compilation, library)?;
+                artifacts.directives = self.link_static(prepared, compilation, library, &artifacts.bound_symbols)?;
             }
             (Product::Cmake { bindings, library, .. }, Work::Cmake(project)) => {
                 let cmake::Built { directives, code, architectures, clashes, options, sources } =
@@ -155,10 +156,10 @@ impl Pipeline<'_> {
                 if let Some(binder) = self.binder(prepared, &project.nvcc) {
                     let _stage = self.executor.journal.stage("bindings", &prepared.module.name);
                     let binder = Binder { architectures: &architectures, ..binder };
-                    artifacts.draft =
+                    Written { draft: artifacts.draft, symbols: artifacts.bound_symbols } =
                         binder.write_headers(bindings, &binder.cmake_library(&library.headers, options, &sources))?;
                 }
-                clashes.refuse_bound(destination.bindings.as_deref())?;
+                clashes.refuse_bound(&artifacts.bound_symbols)?;
                 (artifacts.directives, artifacts.code, artifacts.architectures) =
                     (directives, code, Some(architectures));
             }
@@ -172,14 +173,15 @@ impl Pipeline<'_> {
         prepared: &Prepared,
         compilation: &Compilation,
         library: &HostLibrary,
+        bound_symbols: &BTreeSet<String>,
     ) -> Result<Vec<Directive>> {
-        let (Compilation { nvcc, plan }, Destination { folder, library: name, bindings, .. }) =
+        let (Compilation { nvcc, plan }, Destination { folder, library: name, .. }) =
             (compilation, &prepared.destination);
         if let Some(archive) = &plan.archive {
             isolation::refuse_shared_c_names(&prepared.module.name, archive)?;
             let sources = plan.sources.iter().map(|source| files::tidy(&nvcc.root().join(&source.path))).collect();
             let clashes = Isolation { sources, ..self.isolation(prepared, library) }.apply(&[(archive, archive)])?;
-            clashes.unwrap_or_default().refuse_bound(bindings.as_deref())?;
+            clashes.unwrap_or_default().refuse_bound(bound_symbols)?;
         }
         let kind = if library.whole_archive { "static:+whole-archive" } else { "static" };
         let mut directives = vec![Directive::LinkSearch(folder.clone()), Directive::LinkLib(format!("{kind}={name}"))];

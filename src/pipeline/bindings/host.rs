@@ -3,7 +3,7 @@
 use super::committed::Declarations;
 use super::reader::{Reader, SourceMacros};
 use super::views::{Unit, Views};
-use super::{Binder, clang, cmake_units};
+use super::{Binder, Written, clang, cmake_units};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::text::join;
@@ -43,7 +43,7 @@ impl Binder<'_> {
         Library { headers, options, units: sources.iter().map(|source| cmake_units::unit(source, &of_users)).collect() }
     }
 
-    pub fn write_headers(&self, bindings: &Bindings, library: &Library) -> Result<Option<PathBuf>> {
+    pub fn write_headers(&self, bindings: &Bindings, library: &Library) -> Result<Written> {
         let found = sources::headers(library.headers, self.nvcc.root())?;
         self.nvcc.executor.watch(&found.folders);
         if found.files.is_empty() {
@@ -54,15 +54,15 @@ impl Binder<'_> {
         self.write_host_file(self.api(&mut Headers { reader, files, units: &library.units, views: OnceCell::new() })?)
     }
 
-    pub fn write_exported(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<Option<PathBuf>> {
+    pub fn write_exported(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<Written> {
         let (interfaces, unified) = self.unify(plan, compiled)?;
         let (reader, sources) = (Reader::new(self, bindings, &[]), plan.sources.iter().zip(interfaces).collect());
         self.write_host_file(self.api(&mut Exported { reader, sources, unified })?)
     }
 
-    fn write_host_file(&self, (api, draft): (Api, Option<PathBuf>)) -> Result<Option<PathBuf>> {
+    fn write_host_file(&self, (api, draft): (Api, Option<PathBuf>)) -> Result<Written> {
         files::write(self.rust_file, emit::host::file(&self.module.name, Some(self.architectures), &api))?;
-        Ok(draft)
+        Ok(Written { draft, symbols: api.linked_symbols() })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The bindings of a `fatbin` module.
 
-use super::Binder;
 use super::committed::Declarations;
+use super::{Binder, Written};
 use crate::base::error::Result;
 use crate::base::files;
 use crate::codegen::committed::facts::Facts;
@@ -12,7 +12,6 @@ use crate::config::{Bindings, Launchers};
 use crate::nvcc::Nvcc;
 use crate::nvcc::compile::Compiled;
 use crate::plan::Plan;
-use std::path::PathBuf;
 
 /// A `fatbin` module's kernels and variables.
 struct Kernels<'a> {
@@ -41,7 +40,7 @@ impl Binder<'_> {
         launchers: &Launchers,
         plan: &Plan,
         compiled: &[Compiled],
-    ) -> Result<Option<PathBuf>> {
+    ) -> Result<Written> {
         let (module, toolchain) = (&self.module.name, self.nvcc.toolchain);
         let (interfaces, unified) = self.unify(plan, compiled)?;
         let sources = (plan.sources.iter().zip(compiled)).map(|(source, compiled)| fatbin::Source {
@@ -68,6 +67,6 @@ impl Binder<'_> {
             rust_file: self.rust_file,
         };
         files::write(self.rust_file, images::file(module, launchers, &api, Some(&built)))?;
-        Ok(draft)
+        Ok(Written { draft, ..Written::default() })
     }
 }

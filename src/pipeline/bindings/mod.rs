@@ -26,9 +26,19 @@ use crate::interface::{Interface, Types};
 use crate::nvcc::Nvcc;
 use crate::nvcc::compile::Compiled;
 use crate::plan::Plan;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-/// Writes one module's Rust file. Each `write_` method returns the draft of committed bindings, if it made one.
+/// What writing a module's Rust file gave.
+#[derive(Default)]
+pub(super) struct Written {
+    /// The draft of committed bindings, if one was made.
+    pub draft: Option<PathBuf>,
+    /// The symbols of host code that the Rust links to.
+    pub symbols: BTreeSet<String>,
+}
+
+/// Writes one module's Rust file.
 pub(super) struct Binder<'a> {
     pub nvcc: &'a Nvcc<'a>,
     pub module: &'a Module,
@@ -38,7 +48,7 @@ pub(super) struct Binder<'a> {
 }
 
 impl Binder<'_> {
-    pub fn write_ptx(&self, plan: &Plan) -> Result<Option<PathBuf>> {
+    pub fn write_ptx(&self, plan: &Plan) -> Result<Written> {
         let sources = plan.sources.iter().map(|source| ptx::Source {
             name: &source.name,
             path: &source.path,
@@ -46,7 +56,7 @@ impl Binder<'_> {
         });
         let text = ptx::file(&self.module.name, Some(self.architectures), &Vec::from_iter(sources), self.rust_file);
         files::write(self.rust_file, text)?;
-        Ok(None)
+        Ok(Written::default())
     }
 
     /// Each source's interface, and the types of all of them under one set of Rust names.
