@@ -2,15 +2,19 @@
 
 use super::request::{Ask, Generated, Request};
 use crate::base::error::{Error, ErrorKind, Result};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 fn needs_feature() -> Error {
     Error::new(ErrorKind::Bindings, "these bindings need bindgen, but cudagen's `bindgen` feature is off")
         .fix("remove `default-features = false` from the cudagen build-dependency")
 }
 
-pub(crate) fn identity() -> Result<(String, PathBuf)> {
+pub(crate) fn path() -> Result<PathBuf> {
     Err(needs_feature())
+}
+
+pub(crate) fn identity(_: &Path) -> String {
+    String::new()
 }
 
 pub(crate) fn generate(_: &Request, _: Option<Ask>) -> Result<(Generated, Vec<PathBuf>)> {

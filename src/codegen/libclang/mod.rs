@@ -74,15 +74,18 @@ pub(crate) fn merge(codes: &[String]) -> Result<String> {
     Ok(Output::merge(codes.iter().map(|code| Output::parse(code)).collect::<Result<_>>()?)?.text())
 }
 
+/// Searches for libclang and loads it, which takes a tenth of a second.
+pub(crate) fn path() -> Result<PathBuf> {
+    load()?;
+    Ok(clang_sys::get_library().map(|library| library.path().to_owned()).unwrap_or_default())
+}
+
 /// What shapes the output apart from the request: this build of bindgen, and the libclang that it loads.
-/// The path of that library comes with it.
-pub(crate) fn identity() -> Result<(String, PathBuf)> {
+pub(crate) fn identity(libclang: &Path) -> String {
     // bindgen has no version number at run time, but the identity of its types changes with its version.
     static OF_BINDGEN: OnceLock<String> = OnceLock::new();
     let bindgen = OF_BINDGEN.get_or_init(|| format!("{:?}", std::any::TypeId::of::<(bindgen::Builder, syn::File)>()));
-    load()?;
-    let libclang = clang_sys::get_library().map(|library| library.path().to_owned()).unwrap_or_default();
-    Ok((format!("{bindgen} {}", crate::base::files::tool_stamp(&libclang)), libclang))
+    format!("{bindgen} {}", crate::base::files::tool_stamp(libclang))
 }
 
 /// A regular expression that matches just this path.

@@ -1,12 +1,12 @@
 //! Decides where a module's API comes from: its committed bindings, or a new run of the generator.
 
-use super::Binder;
+use super::{Binder, libclang_search};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::Messages;
 use crate::codegen::committed::facts::Facts;
 use crate::codegen::committed::{Committed, REWRITE};
-use crate::codegen::{Api, Remarks, libclang};
+use crate::codegen::{Api, Remarks};
 use crate::config::{Module, Product};
 use crate::pipeline::Mode;
 use std::path::{Path, PathBuf};
@@ -62,7 +62,7 @@ impl Binder<'_> {
         // Committed bindings must work without libclang, so the audit is made only where it can be.
         let can_audit = committed.is_first_format
             && !matches!(self.module.product, Product::Fatbin { .. })
-            && libclang::identity().is_ok();
+            && libclang_search::path(self.nvcc.executor).is_ok();
         let corrected = if can_audit { declarations.audit().unwrap_or_default() } else { Vec::new() };
         committed.checked(facts, &self.architecture_names(), &corrected, &mut remarks.warnings)
     }

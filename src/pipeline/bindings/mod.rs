@@ -5,6 +5,7 @@ mod cmake_units;
 pub(crate) mod committed;
 mod host;
 mod kernels;
+mod libclang_search;
 mod macros;
 mod reader;
 mod skipped;
@@ -88,8 +89,8 @@ impl Binder<'_> {
         let [for_target, general] = [&for_target, "BINDGEN_EXTRA_CLANG_ARGS"].map(|name| env.get(name));
         request.extra_arguments = for_target.or(general).and_then(|text| shlex::split(&text)).unwrap_or_default();
         let variables = ["LIBCLANG_PATH", "CLANG_PATH"].map(|name| env.get(name).unwrap_or_default());
-        let (identity, libclang) = libclang::identity()?;
-        self.nvcc.messages().watch(&libclang);
-        Ok((request, format!("{identity} {}", variables.join(" "))))
+        let library = libclang_search::path(self.nvcc.executor)?;
+        self.nvcc.messages().watch(&library);
+        Ok((request, format!("{} {}", libclang::identity(&library), variables.join(" "))))
     }
 }
