@@ -55,7 +55,7 @@ pub(super) struct Found {
     pub path: PathBuf,
     pub header: Header,
     /// When its last line was written, in milliseconds since 1970.
-    written: u64,
+    pub written: u64,
     /// A folder such as `target/debug`, unless `compile` wrote the journal.
     profile_folder: Option<PathBuf>,
 }

@@ -2,13 +2,13 @@
 
 use super::estimate::{self, Progress};
 use super::locate::{Found, Search, same_build};
-use super::record::{Record, Status};
+use super::record::{Record, Status, unix_milliseconds};
 use super::summary::rough_duration;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::cli::text::{WIDTH, percent, shortened};
 use std::io::{IsTerminal, Write};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 const PAUSE: Duration = Duration::from_millis(400);
 /// How often a log gets the lines of a build that is still running.
@@ -61,10 +61,13 @@ fn replaces_any(new: &Found, build: &[Found]) -> bool {
 /// Returns the journals that are being written, or that have appeared since the call began.
 fn wait_for_start(search: &Search, screen: &mut Screen) -> Result<Vec<Found>> {
     let (earlier, earlier_error) = search.all();
+    // An old journal comes into scope when Cargo adds its package to the lock file. Files' dates may be coarse.
+    let recently = unix_milliseconds(SystemTime::now()).saturating_sub(2000);
+    let is_new = |found: &Found| found.written >= recently && !earlier.iter().any(|old| old.is(found));
     let mut has_said = false;
     loop {
         let (mut all, error) = search.all();
-        all.retain(|found| found.is_running() || !earlier.iter().any(|old| old.is(found)));
+        all.retain(|found| found.is_running() || is_new(found));
         match error {
             _ if !all.is_empty() => return Ok(all),
             Some(error) if earlier_error.is_none() => return Err(error),
