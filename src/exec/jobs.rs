@@ -71,7 +71,8 @@ impl Jobs {
         Self { server, limit, capped: false, slots, workload: Default::default() }
     }
 
-    pub(super) fn limit(&self) -> usize {
+    /// The most jobs that run at once.
+    pub fn limit(&self) -> usize {
         self.limit
     }
 

@@ -43,12 +43,30 @@ pub(super) enum Kernels<'a> {
 
 impl Stage<'_> {
     pub fn of(&self, subject: &str) -> Step {
-        Step::new(subject, self, self.to_string())
+        Step::new(subject, self, self.to_string()).in_phase(self.phase(), None)
     }
 
     /// A stage is expected to cost the same for every architecture.
     pub fn for_arch(&self, subject: &str, arch: &str) -> Step {
-        Step::new(subject, self, format!("{self} for {arch}"))
+        Step::new(subject, self, format!("{self} for {arch}")).in_phase(self.phase(), Some(arch.to_string()))
+    }
+
+    /// The name under which `timings` adds such steps up.
+    fn phase(&self) -> &'static str {
+        match self {
+            Self::Preprocess | Self::PreprocessHost => "preprocess",
+            Self::FrontEnd(_) => "compile",
+            Self::Assemble(_) => "assemble",
+            Self::Check => "find kernels",
+            Self::Bundle => "bundle",
+            Self::Translate => "translate host code",
+            Self::CompileHost => "compile host code",
+            Self::DeviceHalf => "device half",
+            Self::HostHalf => "host half",
+            Self::Compile => "plain nvcc",
+            Self::DeviceLink => "device link",
+            Self::ReadSignatures | Self::ReadHeaders | Self::MeasureTypes => "signatures",
+        }
     }
 }
 

@@ -20,14 +20,17 @@ use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, locked};
 use crate::config::Common;
+use crate::exec::journal::{Heading, Journal};
 use crate::exec::{Executor, Places};
 use crate::link::Directive;
 use crate::nvcc::compile::{self, Compiled};
 use crate::plan::Profile;
 use crate::plan::quoting::survives_nvcc;
 use crate::toolchain::Toolchain;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::Instant;
 
 /// What the modules of one build share.
 pub(crate) struct Pipeline<'a> {
@@ -44,6 +47,8 @@ pub(crate) struct Artifacts {
     pub code: Vec<PathBuf>,
     /// New bindings to commit, in [`Mode::Bindings`].
     pub draft: Option<PathBuf>,
+    /// The symbols of host code that its Rust links to.
+    bound_symbols: BTreeSet<String>,
     /// What rustc needs to link the module.
     pub directives: Vec<Directive>,
     /// What the code was built for, where only the build could tell.
@@ -69,6 +74,23 @@ impl<'a> Pipeline<'a> {
         })
     }
 
+    /// As [`Self::open`], for a build that `timings` is to know of.
+    pub fn open_with_journal(
+        resolver: &Resolver<'a>,
+        modules: &[&Common],
+        work: &Path,
+        heading: Option<Heading>,
+    ) -> Result<Self> {
+        let began = Instant::now();
+        let mut pipeline = Self::open(resolver, modules, work)?;
+        if let Some(heading) = heading {
+            let executor = &mut pipeline.executor;
+            executor.journal = Journal::open(&heading, &resolver.root, executor.jobs.limit(), began);
+            drop(executor.journal.stage_since(began, "find the toolkit", ""));
+        }
+        Ok(pipeline)
+    }
+
     /// Builds the modules, and returns their artifacts in the same order.
     pub fn build(&self, modules: &[Prepared]) -> Result<Vec<Artifacts>> {
         let compiled: Vec<_> = modules.iter().zip(self.compile_sources(modules)?).collect();
@@ -81,9 +103,11 @@ impl<'a> Pipeline<'a> {
             budget::check_shared(&compiled, self.executor.messages);
         }
         for (prepared, artifacts) in modules.iter().zip(&mut all) {
+            let _stage = self.executor.journal.stage("link", &prepared.module.name);
             self.build_and_link(prepared, artifacts).map_err(|error| prepared.module.blame(error))?;
             self.add_loader_paths(&mut artifacts.directives);
         }
+        self.executor.journal.succeeded();
         Ok(all)
     }
 
@@ -100,13 +124,19 @@ impl<'a> Pipeline<'a> {
 
     /// Compiles the sources of all modules together, longest first, so that no core waits for a module to end.
     fn compile_sources(&self, modules: &[Prepared]) -> Result<Vec<Vec<Compiled>>> {
-        let jobs = &self.executor.jobs;
+        let Executor { jobs, journal, .. } = &self.executor;
         let compilations = modules.iter().filter_map(Prepared::compilation);
         let sources: Vec<_> =
             compilations.flat_map(|one| one.plan.sources.iter().map(move |source| (one, source))).collect();
+        let stage = journal.stage("order the sources", "");
         let times = jobs.map(&sources, |_| 0, |(one, source)| compile::expected_time(&one.nvcc, &one.plan, source));
         let claimed = |(source, time)| (source, time, Mutex::new(Some(jobs.claim(time))));
         let timed: Vec<_> = sources.into_iter().zip(times).map(claimed).collect();
+        drop(stage);
+        let _stage = journal.stage("compile the sources", "");
+        for ((_, source), time, _) in &timed {
+            journal.expect(&source.path, *time);
+        }
         // A source's claim ends with its compilation, which leaves its cores to the others.
         let results = jobs.map(
             &timed,

@@ -83,9 +83,10 @@ fn the_size_is_bounded_and_the_oldest_use_goes_first() {
     };
     assert!(compiles("a.cu", u64::MAX));
     let limit = bytes() * 28 / 10;
-    assert!(compiles("b.cu", limit) && !compiles("a.cu", limit) && compiles("c.cu", limit));
-    assert!(bytes() <= limit);
-    assert!(!compiles("a.cu", limit) && compiles("b.cu", limit));
+    for other in ["b.cu", "c.cu", "d.cu", "e.cu"] {
+        assert!(compiles(other, limit) && !compiles("a.cu", limit), "{other}");
+    }
+    assert!(bytes() <= limit && compiles("b.cu", limit));
 
     space.write("../cache/mine", "").cudagen("cache clean").succeeds();
     assert!(bytes() == 0 && space.outside("cache/mine").exists());

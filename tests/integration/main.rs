@@ -35,5 +35,6 @@ mod slow;
 mod static_libraries;
 mod support;
 mod targets;
+mod timings;
 mod toolkits;
 mod vouching;

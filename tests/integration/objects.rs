@@ -67,7 +67,9 @@ fn each_change_compiles_only_its_half_and_its_kernels() {
 
     let mut wider = dev(&space);
     wider.env("CUDAGEN_ARCH", "80;90");
-    assert_eq!(work(wider), "assemble the whole file for 80; compile the host code; compile the whole file for 80");
+    let steps = work(wider);
+    assert_eq!(steps.matches("the whole file").count(), 2, "{steps}");
+    assert_eq!(steps.matches("the whole file for 80").count(), 2, "{steps}");
 }
 
 #[test]
@@ -137,8 +139,9 @@ fn a_split_release_has_plain_machine_code_and_the_same_bytes_whatever_the_jobs_a
 
 #[test]
 fn real_headers_and_flags_take_the_phases_and_others_say_why_not() {
-    let space =
-        project("flags = ['--threads', '2', '-forward-unknown-to-host-compiler', '-pthread', '--use_fast_math']");
+    let space = project(
+        "flags = ['--threads', '2', '--verbose', '-forward-unknown-to-host-compiler', '-pthread', '--use_fast_math']",
+    );
     space.write("cuda/common.cuh", &format!("#include <cooperative_groups.h>\n#include <cuda/atomic>\n{HEADER}"));
     work(dev(&space));
     assert!(work(dev(space.replace("cuda/k.cu", "= 12", "= 22"))).contains("compile only other"));

@@ -135,6 +135,7 @@ options! {
     ErrorNumbers "--display-error-number" "-err-no" Nothing;
     NoErrorNumbers "--no-display-error-number" "-no-err-no" Nothing;
     BriefDiagnostics "--brief-diagnostics" "-brief-diag" Value;
+    Verbose "--verbose" "-v" Nothing;
     ResourceUsage "--resource-usage" "-res-usage" Nothing;
 
     // Other tools.

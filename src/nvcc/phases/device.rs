@@ -15,7 +15,7 @@ use crate::plan::Format;
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-/// More images than this cost more to carry than assembling the whole source does.
+/// Past this many images, the patches are made into one.
 pub(super) const MOST_IMAGES: usize = 64;
 /// The same where architectures have different patches, so that some pieces are in several images.
 const MOST_OVERLAPPING_IMAGES: usize = 4;
@@ -72,6 +72,11 @@ fn share_ptx(first: &Target, other: &Target) -> bool {
     is_plain_8(first) && is_plain_8(other) && rest(&first.compile) == rest(&other.compile)
 }
 
+fn has_too_many_images(lowered: &[Lowered]) -> bool {
+    let images = image::layout(lowered).len();
+    images > if lowered.iter().any(|one| one.pieces.len() < images) { MOST_OVERLAPPING_IMAGES } else { MOST_IMAGES }
+}
+
 impl Units<'_> {
     /// All that the device half depends on apart from the text and the strategy.
     fn setup(&self) -> Key {
@@ -94,7 +99,7 @@ impl Units<'_> {
         let cache = &self.job.executor.cache;
         let whole = self.job.takes_whole_results().then(|| cache.get(self.key(true))).flatten();
         let device = whole.or_else(|| cache.get(self.key(false)))?;
-        self.job.served(&Stage::DeviceHalf.of(self.job.source));
+        self.job.executor.served(&Stage::DeviceHalf.of(self.job.source));
         self.remember(&device);
         Some(device)
     }
@@ -133,6 +138,11 @@ impl Units<'_> {
         let mut lowered = Error::gather(job.executor.jobs.map(&drafts, |_| cost, finish).into_iter().flatten())?;
         let stub = self.stub_unit().map(|index| &lowered[index].front_end);
         let stub = stub.map(|found| (found.intermediates.stub.clone(), found.module_id.clone())).unwrap_or_default();
+        if has_too_many_images(&lowered) {
+            for (unit, one) in self.all.iter().zip(&mut lowered) {
+                unit.join_patches(one)?;
+            }
+        }
         if let Some(reason) = self.needs_one_image(&lowered, &stub.0) {
             job.fall_back(format_args!("all kernels are assembled again, because {reason}"));
             for (unit, one) in self.all.iter().zip(&mut lowered) {
@@ -167,12 +177,11 @@ impl Units<'_> {
     /// Says why edited kernels cannot have images of their own, if there are any and they cannot.
     fn needs_one_image(&self, lowered: &[Lowered], stub: &str) -> Option<&'static str> {
         let (images, is_object) = (image::layout(lowered).len(), self.job.format == Format::Object);
-        let overlaps = lowered.iter().any(|one| one.pieces.len() < images);
         if !is_object && lowered.iter().any(|one| one.has_leftovers) {
             Some("a kernel was removed, which could otherwise still be found by its name")
         } else if images == 1 {
             None
-        } else if images > if overlaps { MOST_OVERLAPPING_IMAGES } else { MOST_IMAGES } {
+        } else if has_too_many_images(lowered) {
             Some("it has too many images of edited kernels")
         } else if lowered.iter().any(Lowered::has_state) {
             Some("they share device variables")

@@ -13,6 +13,8 @@ use crate::exec::Key;
 use crate::nvcc::signatures::Intermediates;
 use std::collections::BTreeSet;
 
+const MISFIT: &str = "the PTX of its edited kernels does not fit together";
+
 /// An architecture's last build, as keys into the cache. Every kernel of its pieces is right for its text.
 #[derive(Clone, PartialEq)]
 pub(super) struct History {
@@ -232,7 +234,7 @@ impl Unit<'_> {
             return Ok(Ok((pieces, 1)));
         }
         let is_indirect = |base: &Piece| {
-            self.job.memoize(Key::of(&("indirect", base.key)), || Ok(merge::calls_through_pointers(&base.ptx)))
+            self.job.executor.cache.memoize(&("indirect", base.key), || Ok(merge::calls_through_pointers(&base.ptx)))
         };
         if pieces.first().map_or(Ok(true), is_indirect)? {
             return Ok(Err("they call through pointers"));
@@ -256,6 +258,17 @@ impl Unit<'_> {
             self.job.executor.cache.put(key, &stored);
         }
         Piece { key, ptx: stored.intermediates.ptx, kernels }
+    }
+
+    /// Makes one patch of all of them.
+    pub fn join_patches(&self, lowered: &mut Lowered) -> Result<()> {
+        if let Some(all) = lowered.fingerprints.as_ref().filter(|_| lowered.pieces.len() > 2) {
+            let patches = lowered.pieces.split_off(1);
+            let modules = Vec::from_iter(patches.iter().map(|patch| (patch.ptx.as_str(), &patch.kernels)));
+            let ptx = merge::merge(&modules, &all.local_constants).ok_or_else(|| super::declined(MISFIT))?;
+            lowered.pieces.push(self.piece(ptx, patches.into_iter().flat_map(|patch| patch.kernels).collect()));
+        }
+        Ok(())
     }
 
     /// Makes one piece of all of them.
@@ -282,8 +295,7 @@ impl Lowered {
         let rest = all.kernels.keys().filter(|symbol| self.home_of(symbol) == 0).cloned().collect();
         let sets = std::iter::once(&rest).chain(self.pieces[1..].iter().map(|patch| &patch.kernels));
         let modules = Vec::from_iter(self.pieces.iter().map(|piece| piece.ptx.as_str()).zip(sets));
-        merge::merge(&modules, &all.local_constants)
-            .ok_or_else(|| super::declined("the PTX of its edited kernels does not fit the rest"))
+        merge::merge(&modules, &all.local_constants).ok_or_else(|| super::declined(MISFIT))
     }
 
     /// Whether each image would need its own copy of something that there must be only one of.

@@ -19,7 +19,7 @@ const UNDERSTOOD: &[Opt] = {
         MaxRegisterCount, ExtraDeviceVectorization, CompressMode, NoCompress, Concat, Debug, LineInfo,
         Threads, Jobserver, SplitCompile, RandomSeed,
         DisableWarnings, Werror, Warning, DiagError, DiagSuppress, DiagWarn, ResourceUsage,
-        ErrorNumbers, NoErrorNumbers, BriefDiagnostics,
+        ErrorNumbers, NoErrorNumbers, BriefDiagnostics, Verbose,
         CompilerBindir, AllowUnsupportedCompiler, TargetDirectory, ForwardUnknownToHostCompiler,
         ForwardUnknownToHostLinker, ForwardUnknown,
         CompilerOptions, CudafeOptions, PtxasOptions, FatbinOptions,

@@ -130,8 +130,8 @@ pub(super) fn of(lowered: &str, analysis: &Analysis) -> Fingerprints {
     for id in shared_by_all.into_values() {
         context.update(walk(id, &mut visits).0.as_bytes());
     }
-    // Something uses a function that is lowered at all, even if no name shows what.
-    functions.retain(|(_, id)| visits[*id].0 == 0);
+    // The optimiser calls some functions that no code names, and a source may have its own version of one.
+    functions.retain(|(name, id)| visits[*id].0 == 0 && (name.starts_with("mem") || name.starts_with("__")));
     functions.sort();
     for (_, id) in functions {
         context.update(walk(id, &mut visits).0.as_bytes());
@@ -352,7 +352,7 @@ static  __shared__  __var_used__ char _ZZ1bvE1s[15];
 # 4 "a.cu"
 ___device__(static  __no_sc__) int helper(int x){{ return x + 16; }}
 ___device__(static  __no_sc__) void in_ptx(void){{ 17; }}
-___device__(static  __no_sc__) void unnamed(void){{ 18; }}
+___device__(static  __no_sc__) void memcpy(void){{ 18; }}
 __launch_bounds__(19) __global__ __var_used__ void a(struct S *p){{ int __cuda_local_var_50_3_non_const_n;
 #pragma unroll 20
 for (;;) p->__T7 = helper(_ZN1E1AE); }}

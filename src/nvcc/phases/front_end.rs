@@ -8,7 +8,7 @@ use crate::base::codec::codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::cpp::kernels::{self, Analysis};
 use crate::cpp::{canonical, demangle};
-use crate::exec::{Key, Outputs};
+use crate::exec::{Key, Outputs, Step};
 use crate::nvcc::signatures::Intermediates;
 use crate::nvcc::stage::{Kernels, Stage};
 use std::collections::{BTreeSet, HashMap};
@@ -57,8 +57,8 @@ impl Unit<'_> {
     }
 
     pub fn compile_whole(&self) -> Result<FrontEnd> {
-        let run = || self.run("", self.text.content()?, None, Stage::FrontEnd(Kernels::All));
-        self.job.memoize(self.whole_key(), run)
+        let step = self.step(Stage::FrontEnd(Kernels::All));
+        self.job.memoize(self.whole_key(), &step, || self.run("", self.text.content()?, None, &step))
     }
 
     pub fn check(&self) -> Result<Checked> {
@@ -66,8 +66,9 @@ impl Unit<'_> {
         let analysis = kernels::analyse(text, |file| self.job.is_system(file));
         let (preamble, tagged) = slice::tagged(text, &analysis.bodies);
         let key = Key::of(&("checked", self.job.front_end_inputs(self.targets[0]), &tagged));
-        let front_end = self.job.memoize(key, || {
-            let found = self.run(&preamble, &tagged, Some("--device-syntax-only"), Stage::Check)?;
+        let step = self.step(Stage::Check);
+        let front_end = self.job.memoize(key, &step, || {
+            let found = self.run(&preamble, &tagged, Some("--device-syntax-only"), &step)?;
             Ok(FrontEnd { warnings: slice::without_tags(&found.warnings), ..found })
         })?;
         let fingerprints = fingerprint::of(&front_end.intermediates.lowered, &analysis);
@@ -89,9 +90,8 @@ impl Unit<'_> {
             };
             let key = Key::of(&("sliced", self.job.front_end_inputs(self.targets[0]), &preamble, &sliced));
             // The check has given the warnings, and emptied kernels would cause false ones.
-            self.job.memoize(key, || {
-                Ok(self.run(&preamble, &sliced, Some("-w"), Stage::FrontEnd(chosen))?.intermediates.ptx)
-            })
+            let step = self.step(Stage::FrontEnd(chosen));
+            self.job.memoize(key, &step, || Ok(self.run(&preamble, &sliced, Some("-w"), &step)?.intermediates.ptx))
         };
         let cost = self.job.expected_time(&self.text);
         let modules = Error::gather(self.job.executor.jobs.map(&numbered, |_| cost, compile))?;
@@ -100,8 +100,12 @@ impl Unit<'_> {
         Ok(Sliced { ptx, parts: sets.len() })
     }
 
+    fn step(&self, stage: Stage) -> Step {
+        stage.for_arch(self.job.source, self.name())
+    }
+
     /// `preamble` is one line that goes in front of the text.
-    fn run(&self, preamble: &str, text: &str, option: Option<&str>, stage: Stage) -> Result<FrontEnd> {
+    fn run(&self, preamble: &str, text: &str, option: Option<&str>, step: &Step) -> Result<FrontEnd> {
         let job = self.job;
         // nvcc names internal symbols after the path and the first external definition, or else at
         // random. With both fixed, they are the same for every architecture, slice and folder.
@@ -126,7 +130,7 @@ impl Unit<'_> {
             .input("unit.cpp1.ii", input.into_bytes())
             .output("-o", "unit.ptx");
         let start = Instant::now();
-        let outputs = job.run(&action, &stage.for_arch(job.source, self.name()))?;
+        let outputs = job.run(&action, step)?;
         FrontEnd::read(&outputs, start.elapsed().as_millis() as u64)
     }
 }

@@ -102,12 +102,13 @@ impl<'a> Host<'a> {
         let by_text =
             Key::of(&(self.compiler_inputs(), &self.steps.translate.arguments, self.text.key(), &portable_stub));
         if let Some(hollow) = job.executor.cache.get(by_text) {
-            job.served(&Stage::HostHalf.of(job.source));
+            job.executor.served(&Stage::HostHalf.of(job.source));
             return Ok(hollow);
         }
         let Translated { code, warnings } = self.translated()?;
         let by_code = Key::of(&(self.compiler_inputs(), job.portable(code.clone(), shows_paths), &portable_stub));
-        let (object, of_compiler): (Bytes, String) = job.memoize(by_code, || {
+        let step = Stage::CompileHost.of(job.source);
+        let (object, of_compiler): (Bytes, String) = job.memoize(by_code, &step, || {
             // Unnamed namespaces become named ones with external symbols, so each object needs a name of its own.
             let name = format!(
                 "_GLOBAL__N__{}",
@@ -118,10 +119,7 @@ impl<'a> Host<'a> {
                 .replace(UNNAMED, &name);
             let tool = job.tool(&self.steps.compile);
             let action = job.action(&tool).scratch_arg_between("-fdebug-prefix-map=", "", "=.");
-            let outputs = job.run(
-                &action.input("unit.cpp", code.into_bytes()).output("-o", "unit.o"),
-                &Stage::CompileHost.of(job.source),
-            )?;
+            let outputs = job.run(&action.input("unit.cpp", code.into_bytes()).output("-o", "unit.o"), &step)?;
             Ok((Bytes(outputs.bytes("unit.o")?), job.folders.hidden(&outputs.printed)))
         })?;
         let hollow = Hollow { object, warnings: (job.folders.hidden(warnings), of_compiler) };

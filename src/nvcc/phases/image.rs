@@ -98,9 +98,10 @@ impl Job<'_> {
         let served = lowered.pieces[task.piece].kernels.iter().map(|symbol| crate::cpp::demangle::unqualified(symbol));
         let names = Vec::from_iter(BTreeSet::from_iter(served));
         let kernels = if task.piece == 0 { Kernels::All } else { Kernels::Only(&names, None) };
+        let step = Stage::Assemble(kernels).for_arch(self.source, &task.assembly.name);
         let run = |threads: usize| {
             let action = action.clone().args((threads > 1).then(|| format!("--split-compile={threads}")));
-            let outputs = self.run(&action, &Stage::Assemble(kernels).for_arch(self.source, &task.assembly.name))?;
+            let outputs = self.run(&action, &step)?;
             let cubin = if task.assembly.part.is_some() { outputs.bytes("unit.cubin")? } else { Vec::new() };
             Ok(Assembled {
                 cubin: Bytes(cubin),
@@ -116,9 +117,9 @@ impl Job<'_> {
         let is_new = task.piece + 1 == lowered.pieces.len();
         if may_vary && is_new && lowered.parts > 1 && self.has_threads(task.assembly) {
             let most = lowered.parts.max(self.claim.cores());
-            return self.memoize(threaded, || self.executor.jobs.with_idle_slots(most, run));
+            return self.memoize(threaded, &step, || self.executor.jobs.with_idle_slots(most, run));
         }
-        self.memoize(alone, || run(1))
+        self.memoize(alone, &step, || run(1))
     }
 
     /// Whether ptxas can use threads, and the user has not told it how many.
@@ -142,7 +143,8 @@ impl Job<'_> {
             let file = format!("part-{}", part.position);
             action = action.unlisted_input(&file, bytes).arg(format!("{}{file}", part.option));
         }
-        self.memoize(Key::of(&action), || Ok(Bytes(self.run(&action, &Stage::Bundle.of(self.source))?.bytes("image")?)))
+        let step = Stage::Bundle.of(self.source);
+        self.memoize(Key::of(&action), &step, || Ok(Bytes(self.run(&action, &step)?.bytes("image")?)))
     }
 }
 

@@ -119,6 +119,9 @@ impl<'a> Job<'a> {
             job.fall_back("it is compiled whole, because `-lineinfo` ties each kernel to its lines");
             job.strategy = Strategy::WHOLE;
         }
+        if all_flags.has(Opt::Verbose) {
+            job.script.remarks = job.script.listing.replace(script::SOURCE, source);
+        }
         Ok(job)
     }
 
@@ -151,16 +154,22 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// As [`crate::exec::Cache::memoize`], under a key that others can look up.
-    fn memoize<T: Codec>(&self, key: Key, make: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.executor.cache.memoize_under(key, make)
+    /// A step's result from the cache, or else the one that `make` gives.
+    fn memoize<T: Codec>(&self, key: Key, step: &Step, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mut has_run = false;
+        let value = self.executor.cache.memoize_under(key, || {
+            has_run = true;
+            make()
+        })?;
+        if !has_run {
+            self.executor.served(step);
+        }
+        Ok(value)
     }
 
     fn fall_back(&self, reason: impl std::fmt::Display) {
         self.executor.fall_back(self.source, reason);
     }
-
-    fn served(&self, _step: &Step) {}
 
     fn is_system(&self, file: &str) -> bool {
         file.starts_with('/') && self.executor.cache.is_system(&files::tidy(Path::new(file)))
@@ -218,8 +227,8 @@ pub(super) fn last_time(executor: &Executor, source: &str) -> Option<u64> {
 }
 
 fn read_script(executor: &Executor, nvcc: &Tool, flags: &Flags, format: Format) -> Result<Script> {
-    // The phases have threads of their own.
-    let kept = flags.iter().filter(|flag| !matches!(flag.option, Opt::Threads | Opt::Jobserver));
+    // The phases have threads of their own, and print the script themselves.
+    let kept = flags.iter().filter(|flag| !matches!(flag.option, Opt::Threads | Opt::Jobserver | Opt::Verbose));
     let action = Action::new(nvcc)
         .args(kept.flat_map(|flag| &flag.arguments))
         .arg(if format == Format::Object { "-c" } else { "-fatbin" })

@@ -91,6 +91,9 @@ impl<'a> Job<'a> {
             let read = summary.read.clone();
             Ok((summary, read))
         })?;
+        if text.content.get().is_none() {
+            self.executor.served(&text.step());
+        }
         crate::nvcc::report_untracked(self.executor, self.source, &tracked);
         Tracked { value: text.summary, watched: text.watched, .. } = tracked;
         match &text.summary.refusal {

@@ -27,11 +27,13 @@ pub(super) struct Script {
     pub variables: BTreeMap<String, String>,
     /// What nvcc itself has to say, such as that an architecture is deprecated.
     pub remarks: String,
+    /// The whole script, as `--verbose` prints it.
+    pub listing: String,
     pub targets: Vec<Target>,
     pub bundle: Command,
     pub host: Option<HostSteps>,
 }
-codec! { struct Script { variables, remarks, targets, bundle, host } }
+codec! { struct Script { variables, remarks, listing, targets, bundle, host } }
 
 /// A command without its input and its outputs.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -94,7 +96,7 @@ struct Line {
 impl Script {
     /// The error says what is unknown about the script.
     pub fn parse(printed: &str) -> Result<Self, String> {
-        let (mut script, mut lines) = (Self::default(), Vec::new());
+        let (mut script, mut lines) = (Self { listing: printed.to_owned(), ..Self::default() }, Vec::new());
         for line in printed.lines().filter(|line| !line.trim().is_empty()) {
             let Some(text) = line.strip_prefix("#$ ") else {
                 if !line.starts_with("nvcc ") {

@@ -5,6 +5,7 @@ mod cmake_units;
 pub(crate) mod committed;
 mod host;
 mod kernels;
+mod libclang_search;
 mod macros;
 mod reader;
 mod skipped;
@@ -26,9 +27,19 @@ use crate::interface::{Interface, Types};
 use crate::nvcc::Nvcc;
 use crate::nvcc::compile::Compiled;
 use crate::plan::Plan;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-/// Writes one module's Rust file. Each `write_` method returns the draft of committed bindings, if it made one.
+/// What writing a module's Rust file gave.
+#[derive(Default)]
+pub(super) struct Written {
+    /// The draft of committed bindings, if one was made.
+    pub draft: Option<PathBuf>,
+    /// The symbols of host code that the Rust links to.
+    pub symbols: BTreeSet<String>,
+}
+
+/// Writes one module's Rust file.
 pub(super) struct Binder<'a> {
     pub nvcc: &'a Nvcc<'a>,
     pub module: &'a Module,
@@ -38,7 +49,7 @@ pub(super) struct Binder<'a> {
 }
 
 impl Binder<'_> {
-    pub fn write_ptx(&self, plan: &Plan) -> Result<Option<PathBuf>> {
+    pub fn write_ptx(&self, plan: &Plan) -> Result<Written> {
         let sources = plan.sources.iter().map(|source| ptx::Source {
             name: &source.name,
             path: &source.path,
@@ -46,7 +57,7 @@ impl Binder<'_> {
         });
         let text = ptx::file(&self.module.name, Some(self.architectures), &Vec::from_iter(sources), self.rust_file);
         files::write(self.rust_file, text)?;
-        Ok(None)
+        Ok(Written::default())
     }
 
     /// Each source's interface, and the types of all of them under one set of Rust names.
@@ -78,8 +89,8 @@ impl Binder<'_> {
         let [for_target, general] = [&for_target, "BINDGEN_EXTRA_CLANG_ARGS"].map(|name| env.get(name));
         request.extra_arguments = for_target.or(general).and_then(|text| shlex::split(&text)).unwrap_or_default();
         let variables = ["LIBCLANG_PATH", "CLANG_PATH"].map(|name| env.get(name).unwrap_or_default());
-        let (identity, libclang) = libclang::identity()?;
-        self.nvcc.messages().watch(&libclang);
-        Ok((request, format!("{identity} {}", variables.join(" "))))
+        let library = libclang_search::path(self.nvcc.executor)?;
+        self.nvcc.messages().watch(&library);
+        Ok((request, format!("{} {}", libclang::identity(&library), variables.join(" "))))
     }
 }
