@@ -7,6 +7,7 @@ pub(crate) mod files;
 pub(crate) mod identifier;
 pub(crate) mod messages;
 pub(crate) mod process;
+pub(crate) mod search;
 pub(crate) mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -3,6 +3,7 @@
 //! The compilers are given this text, so their output cannot depend on what was taken out.
 
 use super::tokens::marked_file;
+use crate::base::search;
 use std::path::Path;
 
 /// Lines are numbered from here for the compilers, which makes the numbers easy to find in messages.
@@ -54,7 +55,7 @@ pub(crate) fn asks_for_its_file(preprocessed: &str) -> bool {
 }
 
 fn calls_a_builtin(text: &str, names: &[&str]) -> bool {
-    text.split("__builtin_").skip(1).any(|rest| names.iter().any(|name| rest.starts_with(name)))
+    names.iter().any(|name| search::contains(text, &format!("__builtin_{name}")))
 }
 
 /// The text with the paths in its line markers made relative, where they lie below `base`.
@@ -74,7 +75,7 @@ impl Canonical {
 }
 
 fn has_raw_string_over_lines(text: &str) -> bool {
-    text.match_indices("R\"").any(|(at, _)| {
+    search::matches(text, "R\"").any(|at| {
         let line = text[at + 2..].split('\n').next().unwrap_or_default();
         let delimiter = line
             .split_once('(')

@@ -14,8 +14,10 @@ pub(crate) fn from_line_markers(text: &str, root: &Path) -> Option<Vec<PathBuf>>
         matches!(line.as_bytes(), [b'#', b' ', b'1', b' ', ..])
             && line.rsplit('"').next().is_some_and(|flags| flags.starts_with(" 1"))
     };
+    let starts = std::iter::once(0).chain(crate::base::search::matches(text, "\n# 1 ").map(|end| end + 1));
+    let markers = starts.filter_map(|at| text[at..].split('\n').next());
     let files: BTreeSet<_> =
-        text.split('\n').filter(is_entry).filter_map(marked_file).filter(|file| !file.starts_with('<')).collect();
+        markers.filter(is_entry).filter_map(marked_file).filter(|file| !file.starts_with('<')).collect();
     let paths = files.into_iter().map(unescaped);
     paths.map(|path| root.join(&path).is_file().then_some(path)).collect()
 }

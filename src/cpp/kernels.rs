@@ -5,6 +5,7 @@
 use super::outline::{self, Function};
 use super::own::{self, feed};
 use super::tokens::{Kind, Token, closing};
+use crate::base::search;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -51,7 +52,7 @@ struct Site {
 /// Headers that come with the compilers are read only where they define kernels.
 pub(crate) fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Analysis {
     let mut declarations = blake3::Hasher::new();
-    let tokens = own::tokens(text, is_system, |run| run.contains("((global))"), &mut declarations);
+    let tokens = own::tokens(text, is_system, |run| search::contains(run, "((global))"), &mut declarations);
     let functions = outline::functions(&tokens);
 
     let (mut bodies, mut next) = (Vec::new(), 0);

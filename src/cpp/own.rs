@@ -2,6 +2,7 @@
 
 use super::outline;
 use super::tokens::{self, Token, marked_file};
+use crate::base::search;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -45,20 +46,18 @@ pub(super) fn tokens<'a>(
 /// The stretches of the text that come from the compilers' own headers, and those between them.
 fn runs(text: &str, is_system: impl Fn(&str) -> bool) -> Vec<(Range<usize>, bool)> {
     let (mut runs, mut verdicts) = (vec![(0..0, false)], HashMap::new());
-    let mut at = 0;
-    for line in text.split_inclusive('\n') {
-        if let ([b'#', b' ', ..], Some(last)) = (line.as_bytes(), runs.last_mut())
-            && let Some(file) = marked_file(line)
+    for at in std::iter::once(0).chain(search::matches(text, "\n# ").map(|end| end + 1)) {
+        if let Some(last) = runs.last_mut()
+            && let Some(file) = text[at..].split('\n').next().and_then(marked_file)
             && *verdicts.entry(file).or_insert_with(|| is_system(file)) != last.1
         {
             last.0.end = at;
             let next = (at..at, !last.1);
             runs.push(next);
         }
-        at += line.len();
     }
     if let Some(last) = runs.last_mut() {
-        last.0.end = at;
+        last.0.end = text.len();
     }
     runs
 }

@@ -10,7 +10,7 @@ const BANNER: &[&str] = &["ptxas: NVIDIA", "Copyright (c)", "Built on ", "Cuda c
 
 /// Whether source text, or an error of ptxas, names one of OptiX's built-in functions.
 pub(super) fn is_called_in(text: &str) -> bool {
-    text.contains("_optix_")
+    crate::base::search::contains(text, "_optix_")
 }
 
 /// Runs an action that makes PTX. It runs again without the check if ptxas refuses a call to OptiX.

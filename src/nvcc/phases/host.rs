@@ -6,6 +6,7 @@ use super::script::HostSteps;
 use super::{Job, declined};
 use crate::base::codec::{Bytes, codec};
 use crate::base::error::Result;
+use crate::base::search;
 use crate::exec::Key;
 use crate::nvcc::stage::Stage;
 use std::sync::OnceLock;
@@ -79,7 +80,7 @@ impl<'a> Host<'a> {
                 String::from_utf8(outputs.bytes("unit.cpp")?).map_err(|_| declined("its host code is not UTF-8"))?;
             let id = outputs.text("id")?;
             let code = without_device_code(&code, &format!("_GLOBAL__N_{id}"));
-            if id.len() < 8 || code.contains(&id) {
+            if id.len() < 8 || search::contains(&code, &id) {
                 return Err(declined("nvcc uses the source's internal name in an unknown way"));
             }
             Ok(Translated { code, warnings: outputs.printed })
@@ -114,9 +115,8 @@ impl<'a> Host<'a> {
                 "_GLOBAL__N__{}",
                 &Key::of(&(job.name, job.anchor(), job.portable(code.clone(), false))).hex()[..20]
             );
-            let code = with_stub(code, stub)
-                .ok_or_else(|| declined("nvcc's host code has an unknown form"))?
-                .replace(UNNAMED, &name);
+            let code = with_stub(code, stub).ok_or_else(|| declined("nvcc's host code has an unknown form"))?;
+            let code = search::replace(&code, UNNAMED, &name);
             let tool = job.tool(&self.steps.compile);
             let action = job.action(&tool).scratch_arg_between("-fdebug-prefix-map=", "", "=.");
             let outputs = job.run(&action.input("unit.cpp", code.into_bytes()).output("-o", "unit.o"), &step)?;
@@ -147,7 +147,7 @@ fn without_device_code(code: &str, namespace: &str) -> String {
             }
         }
     }
-    result.replace(namespace, UNNAMED)
+    search::replace(&result, namespace, UNNAMED)
 }
 
 /// Puts the stub, and the registration in it, in place of the lines that include them.

@@ -1,6 +1,7 @@
 //! Takes chosen kernels out of several PTX modules of one source, and makes one module of them.
 
 use super::slice::EMPTIED;
+use crate::base::search;
 use std::collections::{BTreeSet, HashMap};
 
 /// The starts of the names of the compiler's own constants: strings, initial values and the maths library's tables.
@@ -49,7 +50,7 @@ pub(super) fn merge(modules: &[(&str, &BTreeSet<String>)], local_constants: &BTr
         let ending = if number == 0 { "" } else { &ending };
         taken.extend(private.iter().map(|name| format!("{name}{ending}")));
         for (item, ends) in items.iter().zip(uses).filter_map(|(item, ends)| Some((item, ends?))) {
-            if item.text.contains(EMPTIED) || calls_through_pointers(item.text) {
+            if search::contains(item.text, EMPTIED) || calls_through_pointers(item.text) {
                 return None;
             }
             let (mut text, mut copied) = (String::with_capacity(item.text.len()), 0);
@@ -74,7 +75,7 @@ pub(super) fn merge(modules: &[(&str, &BTreeSet<String>)], local_constants: &BTr
 
 /// No image can call through another's function pointers, and each module would have its own copy of a function.
 pub(super) fn calls_through_pointers(ptx: &str) -> bool {
-    ptx.contains(".callprototype") || ptx.contains(".calltargets")
+    search::contains(ptx, ".callprototype") || search::contains(ptx, ".calltargets")
 }
 
 /// The optimiser raises a variable's alignment for the kernels that it sees. Returns `None` if more than that differs.

@@ -4,7 +4,7 @@ use super::script::{Command, Target};
 use super::{Job, declined};
 use crate::base::codec::{Bytes, codec};
 use crate::base::error::Result;
-use crate::base::files;
+use crate::base::{files, search};
 use crate::cpp::{canonical, depfile, own};
 use crate::exec::{self, Key, Step, Tracked};
 use crate::nvcc::implicit;
@@ -162,7 +162,7 @@ impl Text<'_> {
         };
         summary.read.extend(read);
         let Ok(text) = String::from_utf8(bytes) else { return refused(summary, "its text is not UTF-8") };
-        if text.contains("#pragma GCC pch_preprocess") {
+        if search::contains(&text, "#pragma GCC pch_preprocess") {
             return refused(summary, "it has a precompiled header");
         }
         summary.warnings = outputs.printed;
@@ -201,6 +201,6 @@ impl Text<'_> {
     fn sees_optimisation(&self, read: &[PathBuf]) -> bool {
         let own = read.iter().filter(|path| !self.job.is_system(&path.to_string_lossy()));
         let mut texts = own.filter_map(|path| files::read_text(&self.job.executor.places.root.join(path)).ok());
-        texts.any(|text| OPTIMISATION_MACROS.iter().any(|name| text.contains(name)))
+        texts.any(|text| OPTIMISATION_MACROS.iter().any(|name| search::contains(&text, name)))
     }
 }
