@@ -39,6 +39,8 @@ mod config;
 mod cpp;
 mod exec;
 mod interface;
+#[cfg(target_os = "linux")]
+mod launcher;
 mod link;
 mod nvcc;
 mod pipeline;

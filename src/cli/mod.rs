@@ -20,6 +20,7 @@ mod occupancy;
 mod source;
 mod text;
 mod toolkit;
+mod wrap;
 
 use crate::arch::{Dialect, Request};
 use crate::base::environment::Environment;
@@ -80,6 +81,8 @@ enum Command {
     /// Write a CMake project, or the module for existing ones
     #[command(subcommand)]
     Cmake(cmake::Command),
+    /// Run one compiler command through the cache, as a launcher for any build system
+    Wrap(wrap::Arguments),
     /// Install, list or remove CUDA toolkits, without root
     #[command(subcommand)]
     Toolkit(toolkit::Command),
@@ -126,6 +129,13 @@ pub fn main() -> ExitCode {
     if arguments.get(1).is_some_and(|first| first == "cudagen") {
         arguments.remove(1);
     }
+    // A compiler's arguments may look like ours, so clap sees none of them.
+    if let [_, first, compiler, rest @ ..] = &arguments[..]
+        && first == "wrap"
+        && !compiler.as_encoded_bytes().starts_with(b"-")
+    {
+        return wrap::run(compiler, rest);
+    }
     let command = Arguments::parse_from(arguments).command;
     let result = Environment::from_process().and_then(|env| {
         let messages = Messages::new(&env).showing_progress(io::stderr().is_terminal());
@@ -145,6 +155,7 @@ fn run(env: &Environment, messages: &Messages, command: Command) -> Result<ExitC
     match command {
         Command::Sanitize(arguments) => return instrument::sanitize(env, &arguments),
         Command::Profile(arguments) => return instrument::profile(env, &arguments),
+        Command::Wrap(arguments) => return Ok(arguments.run()),
         Command::New(arguments) => new::run(env, &arguments),
         Command::Init(arguments) => init::run(env, &arguments),
         Command::Doctor(arguments) => doctor::command::run(env, &arguments),

@@ -1,6 +1,7 @@
 //! Configures a project through the `cmake` crate.
 
 use super::architectures::FORCE_ADVICE;
+use super::launching::Launching;
 use super::toolchain::ToolchainSetup;
 use super::{Program, Project, text};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -49,6 +50,8 @@ pub(super) struct Configuration<'a> {
     source: &'a Path,
     folder: &'a Path,
     build_type: &'a str,
+    /// No build tool would replace the objects that another strategy left.
+    launching: &'a Launching,
     toolchain: ToolchainSetup,
     defines: BTreeMap<String, String>,
     /// The files that CMake is given to read, each with its text.
@@ -91,6 +94,7 @@ impl Project<'_> {
             (queries.join("codemodel-v2"), String::new()),
             (queries.join("cmakeFiles-v1"), String::new()),
         ];
+        files.extend(self.launcher_files(&ours));
         if self.settings.force_arch {
             let code = self.force_arch(&setup);
             files.push(hook(&mut defines, "CMAKE_PROJECT_INCLUDE_BEFORE", ours.join("force-arch.cmake"), &code));
@@ -112,6 +116,7 @@ impl Project<'_> {
             source: &self.source,
             folder: &self.folder,
             build_type: self.build_type(),
+            launching: &self.launching,
             toolchain: setup,
             defines,
             files,
@@ -149,6 +154,10 @@ impl Project<'_> {
             ("CMAKE_POSITION_INDEPENDENT_CODE", "ON".into()),
             ("CMAKE_EXPORT_COMPILE_COMMANDS", "ON".into()),
         ];
+        if !matches!(self.launching, Launching::Direct) {
+            // ggml would otherwise choose any ccache or sccache that happens to be installed.
+            defines.push(("GGML_CCACHE", "OFF".into()));
+        }
         if let Some(year) = self.common.std.as_deref().and_then(|std| std.strip_prefix("c++")) {
             defines.extend(["CMAKE_CUDA_STANDARD", "CMAKE_CXX_STANDARD"].map(|name| (name, year.to_owned())));
         }

@@ -6,6 +6,7 @@ mod dependencies;
 mod find_cuda;
 mod freshness;
 mod inputs;
+mod launching;
 mod link;
 mod program;
 mod reply;
@@ -24,7 +25,8 @@ use crate::config::{CmakeProject, Common, HostLibrary};
 use crate::link::Directive;
 use crate::link::isolation::{Clashes, Isolation};
 use crate::nvcc::Nvcc;
-use crate::plan::Profile;
+use crate::plan::{Profile, Strategy};
+use launching::Launching;
 use std::path::PathBuf;
 
 pub(crate) struct Project<'a> {
@@ -35,6 +37,7 @@ pub(crate) struct Project<'a> {
     settings: &'a CmakeProject,
     library: &'a HostLibrary,
     program: Program,
+    launching: Launching,
     source: PathBuf,
     /// The folder of the build tree and of what goes with it. Nothing else writes there.
     folder: PathBuf,
@@ -59,6 +62,7 @@ impl<'a> Project<'a> {
         profile: &'a Profile,
         (common, settings, library): (&'a Common, &'a CmakeProject, &'a HostLibrary),
         architectures: Architectures,
+        strategy: Strategy,
         folder: PathBuf,
     ) -> Result<Self> {
         let dir = settings
@@ -71,7 +75,8 @@ impl<'a> Project<'a> {
                 .fix("check `dir`; if the folder is a git submodule, run `git submodule update --init`"));
         }
         let program = Program::find(nvcc.executor.env, &nvcc.toolchain.target, settings.generator.as_deref())?;
-        Ok(Self { nvcc, architectures, profile, common, settings, library, program, source, folder })
+        let launching = Launching::choose(&nvcc, settings, strategy, &source);
+        Ok(Self { nvcc, architectures, profile, common, settings, library, program, launching, source, folder })
     }
 
     pub fn build_dir(&self) -> PathBuf {
@@ -80,7 +85,7 @@ impl<'a> Project<'a> {
 
     /// Builds the targets. `library` is a name that no other library of the program has.
     pub fn build(&self, library: &str, isolation: Isolation) -> Result<Built> {
-        let description = self.update()?.description;
+        let description = self.update(&isolation.identity)?.description;
         let architectures = self.built_for(&description);
         let sources = description.targets.iter().flat_map(|target| target.sources.clone()).collect();
         let (directives, clashes) = self.link(&description, &Isolation { sources, ..isolation }, library)?;

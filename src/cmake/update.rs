@@ -10,7 +10,7 @@ use crate::base::text::nearest;
 use crate::base::{files, process};
 use crate::config::flags::{Flags, Opt};
 use crate::config::sources;
-use crate::exec::{Key, child};
+use crate::exec::Key;
 use crate::link::line::{self, Item};
 use crate::toolchain::Version;
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,7 +21,7 @@ use std::time::SystemTime;
 const NINJA_WITH_JOBSERVER: Version = Version::new(1, 13);
 
 impl Project<'_> {
-    pub(super) fn update(&self) -> Result<State> {
+    pub(super) fn update(&self, library: &str) -> Result<State> {
         let (path, started, configuration) = (self.folder.join("state"), SystemTime::now(), self.configuration());
         let (key, old) = (Key::of(&configuration), State::load(&path));
         let tree = self.tree(old.as_ref().map(|old| &old.description))?;
@@ -47,7 +47,7 @@ impl Project<'_> {
                 let linked = self.linked_from_outside(&state.description);
                 state.inputs = self.inputs_of_rules(&state.description, &linked);
                 state.note(linked.iter().chain(&state.inputs.clone()));
-                self.compile_and_record(&mut state, &path)?;
+                self.compile_and_record(&mut state, &path, library)?;
                 state
             }
         };
@@ -56,11 +56,11 @@ impl Project<'_> {
     }
 
     /// The state is saved even if the build fails, so that the next one keeps the objects that were made.
-    fn compile_and_record(&self, state: &mut State, path: &Path) -> Result<()> {
+    fn compile_and_record(&self, state: &mut State, path: &Path, library: &str) -> Result<()> {
         let cmake_files = state.description.cmake_files.clone();
         state.note(cmake_files.iter().filter(|file| !file.starts_with(&self.folder)));
         files::write(path, state.to_bytes())?;
-        let outcome = self.compile(&state.description);
+        let outcome = self.compile(&state.description, library);
         self.note_what_was_read(state)?;
         (state.finished, state.ended) = (outcome.is_ok(), Some(SystemTime::now()));
         files::write(path, state.to_bytes())?;
@@ -172,7 +172,7 @@ impl Project<'_> {
         command
     }
 
-    fn compile(&self, description: &Description) -> Result<()> {
+    fn compile(&self, description: &Description, library: &str) -> Result<()> {
         if description.targets.is_empty() {
             return Ok(());
         }
@@ -182,16 +182,17 @@ impl Project<'_> {
         command.env_remove("CMAKE_BUILD_PARALLEL_LEVEL");
         let uses_make = self.build_dir().join("Makefile").exists();
         // The tokens are held until the build has ended.
-        let mut _tokens = Vec::new();
+        let (mut reserved, mut _tokens) = (None, Vec::new());
         if let Some(flags) = executor.jobs.flags_for_ninja().filter(|_| self.ninja_takes_tokens()) {
             // Ninja ignores a jobserver once it is given a number of jobs.
             command.env("MAKEFLAGS", flags);
         } else if !(uses_make && executor.jobs.hand_over(&mut command)) {
             let count;
             (count, _tokens) = executor.jobs.reserve();
+            reserved = Some(count);
             command.env_remove("MAKEFLAGS").args(["--parallel", &count.to_string()]);
         }
-        let finished = child::run(&mut command)?.0;
+        let finished = self.run_build_tool(&mut command, reserved, library)?;
         if finished.status.success() {
             return Ok(());
         }

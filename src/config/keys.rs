@@ -73,6 +73,7 @@ keys! { |settings, value|
     "targets", CMAKE => value.append_to(&mut settings.cmake.targets)?;
     "cmake-defines", CMAKE => settings.cmake.defines.extend(value.entries(Value::cmake_value)?);
     "force-arch", CMAKE => settings.cmake.force_arch = value.boolean()?;
+    "cache", CMAKE => settings.cmake.is_uncached = !value.boolean()?;
     "generator", CMAKE => settings.cmake.generator = Some(value.string()?);
 }
 

@@ -125,6 +125,7 @@ pub(crate) struct CmakeProject {
     pub defines: BTreeMap<String, String>,
     pub generator: Option<String>,
     pub force_arch: bool,
+    pub is_uncached: bool,
 }
 
 /// How a static library gets the CUDA runtime.

@@ -18,13 +18,13 @@ use std::time::SystemTime;
 const RUNS_KEPT: usize = 8;
 
 pub(crate) struct Cache {
-    store: Store,
+    store: Arc<Store>,
     inputs: Inputs,
-    survey: Survey,
+    survey: Arc<Survey>,
     /// The folders that the compilers search for headers without being told.
     default_folders: Mutex<BTreeSet<PathBuf>>,
     /// A lock for each result that is being made, so that threads which want the same one make it once.
-    in_progress: Mutex<HashMap<Key, Arc<Mutex<()>>>>,
+    in_progress: Arc<Mutex<HashMap<Key, Arc<Mutex<()>>>>>,
 }
 
 /// A source file whose compilation reads other files, which are known only afterwards.
@@ -75,12 +75,28 @@ codec! { struct LastRun { inputs, runs } }
 impl Cache {
     pub(super) fn new(store: Store, inputs: Inputs) -> Self {
         Self {
-            store,
+            store: Arc::new(store),
             inputs,
-            survey: Survey::default(),
+            survey: Arc::default(),
             default_folders: Mutex::default(),
-            in_progress: Mutex::default(),
+            in_progress: Arc::default(),
         }
+    }
+
+    /// The same cache for a command whose relative paths start at `root`.
+    pub(super) fn in_folder(&self, root: PathBuf, system_headers: &[PathBuf]) -> Self {
+        Self {
+            store: self.store.clone(),
+            inputs: self.inputs.in_folder(root, system_headers),
+            survey: self.survey.clone(),
+            default_folders: Mutex::default(),
+            in_progress: self.in_progress.clone(),
+        }
+    }
+
+    /// The hash of a file's content, or nothing where it cannot be read.
+    pub fn hash_of(&self, path: &str) -> String {
+        self.inputs.hash_of(path)
     }
 
     /// Adds to the folders where a header that a source only asks for could appear.

@@ -15,6 +15,7 @@ use crate::base::process::{self, Finished};
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 /// The memory that a step is taken to need until it has been measured.
 pub(super) const USUAL_PEAK: u64 = 1 << 30;
@@ -38,9 +39,22 @@ pub(crate) struct Executor<'a> {
     pub messages: &'a Messages,
     pub places: Places,
     pub cache: Cache,
+    shared: Arc<Shared>,
+}
+
+/// What all the commands of one build have in common, in whichever folder they run.
+pub(crate) struct Shared {
     pub jobs: Jobs,
     pub(super) memory: Memory,
     pub(super) wrapper: Wrapper,
+}
+
+impl std::ops::Deref for Executor<'_> {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
 }
 
 /// Names an action in progress lines and explanations, and in the record of what it cost. No cache key depends on it.
@@ -75,13 +89,30 @@ impl<'a> Executor<'a> {
         let store = upkeep::open(env, places.work.join(".store"))?;
         Ok(Self {
             cache: Cache::new(store, Inputs::new(places.root.clone(), &places.system_headers)),
-            jobs: Jobs::new(env, jobs)?,
-            memory: Memory::detect(),
-            wrapper: Wrapper::read(env)?,
+            shared: Arc::new(Shared {
+                jobs: Jobs::new(env, jobs)?,
+                memory: Memory::detect(),
+                wrapper: Wrapper::read(env)?,
+            }),
             env,
             messages,
             places,
         })
+    }
+
+    /// An executor of the same build for one command, which has a folder and variables of its own.
+    ///
+    /// The new executor looks at every file anew, because a build tool generates headers between its commands.
+    pub fn for_command<'b>(&'b self, env: &'b Environment, system_headers: &[PathBuf]) -> Executor<'b> {
+        let places = Places {
+            root: env.current_dir().to_owned(),
+            work: self.places.work.clone(),
+            artifacts: self.places.artifacts.clone(),
+            scratch: self.places.scratch.clone(),
+            system_headers: system_headers.to_vec(),
+        };
+        let cache = self.cache.in_folder(places.root.clone(), system_headers);
+        Executor { env, messages: self.messages, places, cache, shared: self.shared.clone() }
     }
 
     pub fn scratch(&self) -> Result<Scratch> {

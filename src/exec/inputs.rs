@@ -10,12 +10,23 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 /// Size and time of the last change; `None` for a file that is not there.
 pub(crate) type Stamp = Option<(u64, SystemTime)>;
 
 type Names = Arc<[OsString]>;
+
+/// The coarsest step in which a file system counts time. Two changes within one step can have the same stamp.
+const CLOCK_STEP: Duration = Duration::from_secs(2);
+
+/// What the commands of one build have read, by absolute path. An entry counts only while its stamp is the same.
+#[derive(Default)]
+struct Known {
+    /// The key also says whether the file was taken for a system header.
+    contents: Mutex<HashMap<(OsString, bool), Content>>,
+    listings: Mutex<HashMap<PathBuf, (Stamp, Names)>>,
+}
 
 /// What one run read: each file with its hash, and a hash of what else it could have found.
 #[derive(PartialEq, Hash)]
@@ -39,13 +50,18 @@ pub(super) struct Inputs {
     /// Headers here come with the compiler, and nobody adds files beside them.
     system_dirs: Vec<PathBuf>,
     contents: Mutex<HashMap<String, Option<Content>>>,
-    listings: Mutex<HashMap<PathBuf, (Stamp, Names)>>,
+    known: Arc<Known>,
 }
 
 impl Inputs {
     pub fn new(root: PathBuf, toolkit_includes: &[PathBuf]) -> Self {
         let system_dirs = [&["/usr/include".into(), "/usr/lib".into()], toolkit_includes].concat();
-        Self { root, system_dirs, contents: Mutex::default(), listings: Mutex::default() }
+        Self { root, system_dirs, contents: Mutex::default(), known: Arc::default() }
+    }
+
+    /// A new look at the files, from another folder. Only those that have changed are read again.
+    pub fn in_folder(&self, root: PathBuf, toolkit_includes: &[PathBuf]) -> Self {
+        Self { known: self.known.clone(), ..Self::new(root, toolkit_includes) }
     }
 
     pub fn is_system(&self, path: &Path) -> bool {
@@ -103,11 +119,19 @@ impl Inputs {
         if let Some(known) = locked(&self.contents).get(path) {
             return known.clone();
         }
-        let whole = self.root.join(path);
-        let stamp = stamp(&whole);
-        let content = std::fs::read(&whole).ok().map(|bytes| {
-            let text =
-                if self.is_system(&whole) || is_binary(&bytes) { "".into() } else { String::from_utf8_lossy(&bytes) };
+        let content = self.content_now(self.root.join(path));
+        locked(&self.contents).insert(path.to_owned(), content.clone());
+        content
+    }
+
+    fn content_now(&self, whole: PathBuf) -> Option<Content> {
+        let (stamp, is_system) = (stamp(&whole), self.is_system(&whole));
+        let (name, is_settled) = ((whole.into_os_string(), is_system), is_settled(stamp));
+        if let Some(known) = locked(&self.known.contents).get(&name).filter(|known| known.stamp == stamp) {
+            return Some(known.clone());
+        }
+        let content = std::fs::read(&name.0).ok().map(|bytes| {
+            let text = if is_system || is_binary(&bytes) { "".into() } else { String::from_utf8_lossy(&bytes) };
             let lines = text
                 .split("include")
                 .skip(1)
@@ -117,9 +141,11 @@ impl Inputs {
                 includes: lines.filter_map(|rest| rest.split(['"', '>', '\n']).next()).map(str::to_owned).collect(),
                 stamp,
             }
-        });
-        locked(&self.contents).insert(path.to_owned(), content.clone());
-        content
+        })?;
+        if is_settled {
+            locked(&self.known.contents).insert(name, content.clone());
+        }
+        Some(content)
     }
 
     /// The include path, and the folders of the user's files, where `#include "…"` looks first.
@@ -180,13 +206,16 @@ impl Inputs {
     /// A folder's entries. They are read once, or a folder of many sources would cost the square of their number.
     fn listing(&self, folder: &Path) -> Names {
         let whole = self.root.join(folder);
-        let (now, mut known) = (stamp(&whole), locked(&self.listings));
-        match known.get(folder).filter(|(then, _)| *then == now) {
+        let (now, mut known) = (stamp(&whole), locked(&self.known.listings));
+        let is_settled = is_settled(now);
+        match known.get(&whole).filter(|(then, _)| *then == now) {
             Some((_, names)) => names.clone(),
             None => {
                 let names: Arc<[_]> =
                     std::fs::read_dir(&whole).into_iter().flatten().flatten().map(|entry| entry.file_name()).collect();
-                known.insert(folder.to_owned(), (now, names.clone()));
+                if is_settled {
+                    known.insert(whole, (now, names.clone()));
+                }
                 names
             }
         }
@@ -213,6 +242,11 @@ impl Inputs {
         let all = paths.iter().map(|path| self.root.join(path)).chain(folders).chain(nearest);
         all.map(|path| files::tidy(&path)).chain(places.iter().filter_map(|place| place.watched(&self.root))).collect()
     }
+}
+
+/// Whether any further change to a file would give it another stamp.
+fn is_settled(stamp: Stamp) -> bool {
+    stamp.is_some_and(|(_, changed)| changed.elapsed().map_or(true, |age| age > CLOCK_STEP))
 }
 
 /// Whether a file is data, such as the assembler may read, which is not worth searching for directives.

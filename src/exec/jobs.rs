@@ -19,6 +19,10 @@ pub(crate) struct Jobs {
 #[derive(Default)]
 struct Slots {
     taken: usize,
+    /// The slots that need no token of ours: the first one, or those that a build tool's jobs bring or that are lent.
+    granted: usize,
+    /// Set while a build tool runs a fixed number of jobs, which leaves no more slots than are granted.
+    is_fixed: bool,
     tokens: Vec<jobserver::Acquired>,
     requested: usize,
     /// Cost and ticket of each thread that waits.
@@ -29,7 +33,7 @@ struct Slots {
 impl Slots {
     /// Other crates' builds could use the tokens that nobody here waits for.
     fn give_back_spare_tokens(&mut self) {
-        self.tokens.truncate((self.taken + self.waiting.len()).saturating_sub(1));
+        self.tokens.truncate((self.taken + self.waiting.len()).saturating_sub(self.granted));
     }
 }
 
@@ -39,11 +43,25 @@ struct Batch {
     busy: usize,
 }
 
+/// The jobserver that this process was started with.
+pub(crate) fn inherited_server() -> Option<&'static jobserver::Client> {
+    static SERVER: OnceLock<Option<jobserver::Client>> = OnceLock::new();
+    // SAFETY: the descriptors are checked to be pipes, and are taken over only once.
+    SERVER.get_or_init(|| unsafe { jobserver::Client::from_env_ext(true) }.client.ok()).as_ref()
+}
+
+/// Runs a closure when it is dropped, so that a panic cannot lose a slot.
+struct Finally<F: Fn()>(F);
+
+impl<F: Fn()> Drop for Finally<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
 impl Jobs {
     pub fn new(env: &Environment, asked: Option<usize>) -> Result<Self> {
-        static SERVER: OnceLock<Option<jobserver::Client>> = OnceLock::new();
-        // SAFETY: the descriptors are checked to be pipes, and are taken over only once.
-        let server = SERVER.get_or_init(|| unsafe { jobserver::Client::from_env_ext(true) }.client.ok()).clone();
+        let server = inherited_server().cloned();
         let cap = env.unwatched("CUDAGEN_JOBS").map(|text| {
             let number = text.trim().parse().ok().filter(|number| *number > 0);
             number.ok_or_else(|| {
@@ -57,7 +75,7 @@ impl Jobs {
     }
 
     fn with(server: Option<jobserver::Client>, limit: usize) -> Self {
-        let slots = Arc::new((Mutex::new(Slots { taken: 1, ..Slots::default() }), Condvar::new()));
+        let slots = Arc::new((Mutex::new(Slots { taken: 1, granted: 1, ..Slots::default() }), Condvar::new()));
         let shared = slots.clone();
         let receive = move |token: std::io::Result<_>| {
             let mut slots = locked(&shared.0);
@@ -106,6 +124,45 @@ impl Jobs {
         let next = |_| arrivals.recv_timeout(std::time::Duration::from_millis(500)).ok();
         let tokens: Vec<_> = (1..self.limit).map_while(next).collect();
         (tokens.len() + 1, tokens)
+    }
+
+    /// Gives the caller's slot to a build tool while `wait` runs. No other thread may hold a slot at that time.
+    ///
+    /// `reserved` is the tool's fixed number of jobs. Without one, the tool takes a token for each of its jobs.
+    pub fn lend<R>(&self, reserved: Option<usize>, wait: impl FnOnce() -> R) -> R {
+        let set = |taken, granted, is_fixed| {
+            let mut slots = locked(&self.slots.0);
+            (slots.taken, slots.granted, slots.is_fixed) = (taken, granted, is_fixed);
+        };
+        set(0, reserved.unwrap_or(0), reserved.is_some());
+        let _back = Finally(|| set(1, 1, false));
+        wait()
+    }
+
+    /// Does one job of the build tool to which the slots are lent. `work` holds a slot, and so may call `map`.
+    pub fn for_build_tool<R>(&self, work: impl FnOnce() -> R) -> R {
+        let (lock, changed) = &*self.slots;
+        let mut slots = locked(lock);
+        let brought = usize::from(!slots.is_fixed);
+        slots.granted += brought;
+        slots.tickets += 1;
+        // Nested work may be using the slot that the tool counts as free.
+        let place = (u64::MAX, slots.tickets);
+        slots.waiting.insert(place);
+        while slots.is_fixed && slots.taken >= slots.granted {
+            slots = changed.wait(slots).unwrap_or_else(PoisonError::into_inner);
+        }
+        slots.waiting.remove(&place);
+        slots.taken += 1;
+        changed.notify_all();
+        drop(slots);
+        let _leave = Finally(|| {
+            let mut slots = locked(lock);
+            (slots.taken, slots.granted) = (slots.taken - 1, slots.granted - brought);
+            slots.give_back_spare_tokens();
+            changed.notify_all();
+        });
+        work()
     }
 
     /// Applies `work` to every item, and gives the results in the items' order. Calls may nest.
@@ -166,7 +223,11 @@ impl Jobs {
                 slots.waiting.insert(place);
                 changed.notify_all();
             }
-            let allowed = if self.server.is_some() { self.limit.min(slots.tokens.len() + 1) } else { self.limit };
+            let allowed = match &self.server {
+                _ if slots.is_fixed => slots.granted,
+                Some(_) => self.limit.min(slots.tokens.len() + slots.granted),
+                None => self.limit,
+            };
             if slots.taken < allowed && slots.waiting.last() == Some(&place) {
                 state.left.pop();
                 state.busy += 1;
@@ -174,8 +235,9 @@ impl Jobs {
                 break Some(index);
             }
             drop(state);
-            let wanted = (slots.taken + slots.waiting.len()).min(self.limit).saturating_sub(1);
-            if let Some((_, helper)) = self.server.as_ref().filter(|_| slots.tokens.len() + slots.requested < wanted) {
+            let wanted = (slots.taken + slots.waiting.len()).min(self.limit).saturating_sub(slots.granted);
+            let lacks_token = !slots.is_fixed && slots.tokens.len() + slots.requested < wanted;
+            if let Some((_, helper)) = self.server.as_ref().filter(|_| lacks_token) {
                 helper.request_token();
                 slots.requested += 1;
             }
@@ -231,6 +293,36 @@ mod tests {
         let (server, together) = (jobserver::Client::new(2).unwrap(), std::sync::Barrier::new(3));
         assert_eq!(Jobs::with(Some(server.clone()), 100).map(&[0; 9], |_| 0, |_| together.wait()).len(), 9);
         assert_eq!(server.available().unwrap(), 2);
+    }
+
+    #[test]
+    fn a_build_tools_jobs_and_their_nested_work_share_the_slots() {
+        let server = jobserver::Client::new(2).unwrap();
+        let jobs = Jobs::with(Some(server.clone()), 8);
+        let (now, most, together) = (AtomicUsize::new(0), AtomicUsize::new(0), std::sync::Barrier::new(3));
+        let leaf = |_: &u8| {
+            most.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);
+            std::thread::sleep(std::time::Duration::from_micros(300));
+            now.fetch_sub(1, SeqCst);
+        };
+        let job = || jobs.for_build_tool(|| jobs.map(&[0; 4], |_| 0, leaf));
+        let lone_job = || jobs.for_build_tool(|| jobs.map(&[0; 3], |_| 0, |_| together.wait()));
+        jobs.lend(Some(3), || {
+            lone_job();
+            std::thread::scope(|scope| {
+                for _ in 0..3 {
+                    scope.spawn(|| (0..10).map(|_| job()).count());
+                }
+            });
+        });
+        jobs.lend(None, || {
+            lone_job();
+            std::thread::scope(|scope| {
+                scope.spawn(|| (0..10).map(|_| (server.acquire().unwrap(), job())).count());
+                scope.spawn(|| (0..10).map(|_| job()).count());
+            });
+        });
+        assert!(most.into_inner() <= 3);
     }
 
     #[test]

@@ -23,5 +23,7 @@ pub(crate) use action::{Action, Tool};
 pub(crate) use cache::{Cache, Read, Source, Tracked, Untracked};
 pub(crate) use executor::{Executor, Failure, Outcome, Places, Step};
 pub(crate) use inputs::{Stamp, stamp};
+#[cfg(feature = "cli")]
+pub(crate) use jobs::inherited_server;
 pub(crate) use key::Key;
 pub(crate) use scratch::Outputs;

@@ -10,9 +10,12 @@ use std::sync::Mutex;
 
 type Askers = BTreeSet<String>;
 
+/// A file's path, and the hash of its content.
+type Version = (String, String);
+
 /// What each file mentions, for each set of askers. A build's sources share most of their headers.
 #[derive(Default)]
-pub(super) struct Survey(Mutex<HashMap<Askers, HashMap<String, Mentions>>>);
+pub(super) struct Survey(Mutex<HashMap<Askers, HashMap<Version, Mentions>>>);
 
 impl Survey {
     /// The cache keeps the answers for the system's and the user's headers apart, so an edit searches only its group.
@@ -47,18 +50,19 @@ impl Survey {
         let searched = searched.entry(askers.clone()).or_default();
         let (mut all, mut is_unchanged) = (Mentions::default(), true);
         for path in group {
-            if let Some(known) = searched.get(*path) {
+            let version = (path.to_string(), inputs.hash_of(path));
+            if let Some(known) = searched.get(&version) {
                 all.merge(known.clone());
                 continue;
             }
             let bytes = std::fs::read(inputs.root().join(path)).unwrap_or_default();
-            let is_as_hashed = files::content_hash(&bytes) == inputs.hash_of(path);
+            let is_as_hashed = files::content_hash(&bytes) == version.1;
             let mut mentions = Mentions::default();
             if !is_binary(&bytes) {
                 mentions.scan(path, &files::text(bytes), askers);
             }
             if is_as_hashed {
-                searched.insert(path.to_string(), mentions.clone());
+                searched.insert(version, mentions.clone());
             }
             is_unchanged &= is_as_hashed;
             all.merge(mentions);

@@ -24,6 +24,25 @@ impl Executor<'_> {
         !self.wrapper.command.is_empty()
     }
 
+    /// The wrapper's command for a build tool to call. Returns `None` if there is none, or it is not installed.
+    pub fn wrapper_for_build_tool(&self) -> Option<Vec<String>> {
+        let (name, arguments) = self.wrapper.command.split_first()?;
+        let Some(program) = self.env.which(name) else {
+            self.messages.warn(format!("CUDAGEN_WRAPPER={name} was not found, so the compilers run without it"));
+            return None;
+        };
+        Some([&[program.to_string_lossy().into_owned()], arguments].concat())
+    }
+
+    /// Starts sccache's server, which is meant to outlive the build, before a process of our group can do so.
+    pub fn start_wrapper(&self) {
+        if let Some((name, arguments)) = self.wrapper.command.split_first().filter(|(name, _)| name.contains("sccache"))
+        {
+            // This fails where the server runs already.
+            let _ = process::capture(self.env.command(name).args(arguments).arg("--start-server"));
+        }
+    }
+
     /// Runs an action through `CUDAGEN_WRAPPER`. Returns `None` if there is none, or it failed or left out `needed`.
     pub fn run_wrapped(&self, action: &Action, step: &Step, needed: &str) -> Result<Option<Outputs>> {
         let Some(name) = self.wrapper.command.first() else { return Ok(None) };

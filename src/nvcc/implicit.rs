@@ -24,8 +24,9 @@ const OTHERS: &[&str] = &[
 ];
 
 /// The name and value of each variable that is set and could change what nvcc produces.
-pub(super) fn variables(env: &Environment, toolkit: &Toolkit) -> Vec<(String, String)> {
-    let profile = files::read_text(&toolkit.root().join("bin/nvcc.profile")).unwrap_or_default();
+pub(crate) fn variables(env: &Environment, toolkit: Option<&Toolkit>) -> Vec<(String, String)> {
+    let profile = toolkit.and_then(|toolkit| files::read_text(&toolkit.root().join("bin/nvcc.profile")).ok());
+    let profile = profile.unwrap_or_default();
     let mut names = read_by_profile(&profile);
     names.extend([WITH_ARGUMENTS, WITH_FOLDERS, OTHERS].concat());
     names.into_iter().filter_map(|name| Some((name.to_owned(), env.get(name)?))).collect()
@@ -116,7 +117,7 @@ pub(super) fn include_path(env: &Environment, flags: [&Flags; 2], hidden: &Flags
 }
 
 /// Whether an argument of any tool asks for debug information or coverage, which record the project's folder.
-pub(super) fn records_folder(argument: &str) -> bool {
+pub(crate) fn records_folder(argument: &str) -> bool {
     let name = argument.trim_start_matches(['-', '/']);
     let starts = ["debug", "device-debug", "lineinfo", "generate-line-info", "coverage", "fprofile-", "ftest-coverage"];
     let is_host_level = argument.starts_with("-g") && !argument.starts_with("-gen");
@@ -128,7 +129,7 @@ pub(super) fn records_folder(argument: &str) -> bool {
 }
 
 /// Whether an argument brings in something that cannot be compared between builds.
-pub(super) fn is_untrackable(argument: &str) -> bool {
+pub(crate) fn is_untrackable(argument: &str) -> bool {
     let in_definitions = ["__TIME__", "__DATE__", "__TIMESTAMP__", "__has_include", ".incbin"];
     ["-fprofile-use", "-fbranch-probabilities", "-fauto-profile"].iter().any(|start| argument.starts_with(start))
         || in_definitions.iter().any(|word| argument.split_once('=').is_some_and(|(_, value)| value.contains(word)))

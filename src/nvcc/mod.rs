@@ -4,15 +4,15 @@ pub(crate) mod compile;
 pub(crate) mod device_link;
 pub(crate) mod diagnostics;
 mod fixes;
-mod implicit;
+pub(crate) mod implicit;
 mod optix;
 pub(crate) mod phases;
 mod plain;
+pub(crate) mod setup;
 pub(crate) mod signatures;
 mod stage;
 pub(crate) mod usage;
 
-use crate::arch::Capability;
 use crate::base::codec::Codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -20,13 +20,13 @@ use crate::base::messages::Messages;
 use crate::base::process::Finished;
 use crate::config::Common;
 use crate::config::flags::{Flags, Opt};
-use crate::exec::{Action, Executor, Failure, Key, Outcome, Outputs, Step, Tool, Tracked, Untracked};
+use crate::exec::{Action, Executor, Failure, Outcome, Outputs, Step, Tool, Tracked, Untracked};
 use crate::interface::Types;
 use crate::plan::{Profile, ambient};
-use crate::toolchain::{Defaults, Gpu, HostCompiler, Toolchain};
+use crate::toolchain::{HostCompiler, Toolchain};
+use setup::{Compilers, Setup};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::SystemTime;
 
 /// A file that nvcc really wrote, for unit tests. The folder's README says how each was made.
 #[cfg(test)]
@@ -52,20 +52,6 @@ pub(crate) struct Nvcc<'a> {
     toolkit_types: OnceLock<Result<Types>>,
 }
 
-/// What shapes nvcc's output apart from its command line and the sources. It is part of every action's key.
-#[derive(Hash)]
-struct Identity {
-    toolkit: String,
-    host_compiler: String,
-    host_defaults: Defaults,
-    variables: Vec<(String, String)>,
-    contents_of_named_files: Vec<Vec<u8>>,
-    /// This machine's GPUs, where one of nvcc's variables holds `-arch=native`.
-    gpus: Vec<Capability>,
-    /// Makes this build's keys its own, where a flag brings in something that cannot be tracked.
-    start: Option<SystemTime>,
-}
-
 impl<'a> Nvcc<'a> {
     pub fn new(
         executor: &'a Executor<'a>,
@@ -82,38 +68,17 @@ impl<'a> Nvcc<'a> {
         let host_flags = ambient::accepted(&[&profile.cxx_flags[..], &profile.c_flags].concat(), common)
             .with(&common.host_flags)
             .with(flags.handed_on(Opt::CompilerOptions));
-        let hidden = Flags::nvcc(implicit::hidden_arguments(env, [&flags, &host_flags], &executor.places.root));
-        let hidden_arguments = implicit::for_every_tool(&hidden);
-        let for_host = host_flags.arguments().map(str::to_owned).collect();
-        let all_arguments = [implicit::for_every_tool(&flags), for_host, hidden_arguments.clone()].concat();
-        let named_files = implicit::named_files(&Flags::nvcc(&all_arguments), &executor.places.root);
+        let compilers = Compilers { toolkit: Some(toolkit), host: &host, gpus: &toolchain.gpus };
+        let Setup { identity, named_files, search_path, hides_debug_flag, .. } =
+            Setup::new(executor, &compilers, [&flags, &host_flags], &Vec::from_iter(common.macro_options()))?;
         executor.watch(&named_files);
-        let host_defaults = host.defaults_with(env, &all_arguments)?;
-        executor.cache.add_default_folders(&[toolkit.include_dirs(), &host_defaults.header_folders].concat());
-        let mut with_macros = all_arguments.iter().cloned().chain(common.macro_options());
-        let untrackable = with_macros.find(|argument| implicit::is_untrackable(argument));
-        if let Some(argument) = &untrackable {
-            executor.messages.explain(argument, "no earlier result is used, because this flag's effect can change");
-        }
-        let asks_for_own_gpus = flags.values(Opt::GpuArchitecture).any(|value| value == "native");
-        let identity = Identity {
-            toolkit: toolkit.identity(),
-            host_compiler: host.identity(),
-            host_defaults,
-            variables: implicit::variables(env, toolkit),
-            contents_of_named_files: named_files.iter().map(|path| files::read(path)).collect::<Result<_>>()?,
-            gpus: toolchain.gpus.iter().filter(|_| asks_for_own_gpus).map(Gpu::capability).collect(),
-            start: untrackable.map(|_| SystemTime::now()),
-        };
         let mut arguments = toolkit.arguments.clone();
         if !host.named_in_flags {
             arguments.extend(["-ccbin".to_owned(), host.path().to_string_lossy().into_owned()]);
         }
         let (program, variables) = (toolkit.nvcc().to_owned(), host.variables.clone());
-        let tool = Tool { program, arguments, variables, identity: Key::of(&identity) };
-        let search_path =
-            [common.include.clone(), implicit::include_path(env, [&flags, &host_flags], &hidden)].concat();
-        let hides_debug_flag = hidden_arguments.iter().any(|argument| implicit::records_folder(argument));
+        let tool = Tool { program, arguments, variables, identity };
+        let search_path = [common.include.clone(), search_path].concat();
         Ok(Self {
             executor,
             toolchain,

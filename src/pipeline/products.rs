@@ -90,7 +90,14 @@ impl Pipeline<'_> {
             Product::Cmake { project, library, .. } => {
                 watch_missing_folders(&self.executor, &module.common.include);
                 let (settings, folder) = ((&module.common, project, library), destination.folder.clone());
-                let project = cmake::Project::new(nvcc, &self.profile, settings, selected.clone(), folder)?;
+                let project = cmake::Project::new(
+                    nvcc,
+                    &self.profile,
+                    settings,
+                    selected.clone(),
+                    self.strategy(module),
+                    folder,
+                )?;
                 return Ok(Prepared { module, destination, work: Work::Cmake(project) });
             }
         };

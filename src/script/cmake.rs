@@ -100,6 +100,11 @@ impl Cmake {
         self.set(|settings| settings.common.arch = Some(list.into()))
     }
 
+    /// Whether the project's sources are compiled through cudagen and its cache, as they are by default.
+    pub fn cache(&mut self, on: bool) -> &mut Self {
+        self.set(|settings| settings.cmake.is_uncached = !on)
+    }
+
     /// Builds for the selected architectures even where the project chooses its own.
     pub fn force_arch(&mut self, on: bool) -> &mut Self {
         self.set(|settings| settings.cmake.force_arch = on)

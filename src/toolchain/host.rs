@@ -5,10 +5,12 @@ use super::version::leading_number;
 use super::{Target, Toolkit};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, process};
+use crate::base::{files, locked, process};
 use crate::config::flags::{Flags, Opt};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 /// The C++ compiler behind nvcc.
 #[derive(Clone, Debug)]
@@ -19,6 +21,8 @@ pub struct HostCompiler {
     /// The major version, or for MSVC the value of `_MSC_VER`. It is 0 where it is not known.
     major: u32,
     defaults: Defaults,
+    /// The defaults under each list of options that was asked about.
+    answers: Arc<Mutex<BTreeMap<Vec<String>, Defaults>>>,
     /// The compiler's predefined macros, which tell its version, target and defaults.
     macros: String,
     /// The user's own flags already name it, and nvcc warns when told twice.
@@ -61,6 +65,10 @@ impl HostCompiler {
         self.family == Family::Gcc
     }
 
+    pub(crate) fn is_clang(&self) -> bool {
+        self.family == Family::Clang
+    }
+
     /// Whether a header comes with Visual Studio or the Windows SDK. MSVC does not keep the letter case of paths.
     pub(crate) fn is_header_of_msvc(&self, path: &Path) -> bool {
         let folded = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
@@ -74,13 +82,18 @@ impl HostCompiler {
         if options.is_empty() || self.family == Family::Msvc {
             return Ok(self.defaults.clone());
         }
+        let mut answers = locked(&self.answers);
+        if let Some(known) = answers.get(&options) {
+            return Ok(known.clone());
+        }
         // An option that the compiler refuses is reported by the compilation that uses it.
         let answer = process::capture(&mut Defaults::command(env, &self.path, &options))?;
-        Ok(if answer.status.success() {
+        let defaults = if answer.status.success() {
             Defaults::parse(&answer.stderr, &answer.stdout)
         } else {
             self.defaults.clone()
-        })
+        };
+        Ok(answers.entry(options).or_insert(defaults).clone())
     }
 
     /// `flags` are the project's own nvcc flags, which may name a compiler or lift the version check.
@@ -124,7 +137,7 @@ impl HostCompiler {
             .fix(format!("install {install}, or name one in CUDAHOSTCXX")))
     }
 
-    fn probe(env: &Environment, target: &Target, program: &str, origin: &str) -> Result<Self> {
+    pub(crate) fn probe(env: &Environment, target: &Target, program: &str, origin: &str) -> Result<Self> {
         // nvcc also takes the folder that holds the compiler.
         let default = if target.is_msvc() { "cl" } else { "g++" };
         let path = env.which(program).or_else(|| env.which(Path::new(program).join(default)));
@@ -136,6 +149,7 @@ impl HostCompiler {
             family: Family::Other,
             major: 0,
             defaults: Defaults::default(),
+            answers: Arc::default(),
             macros,
             named_in_flags: false,
             variables,

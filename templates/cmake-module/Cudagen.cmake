@@ -56,6 +56,33 @@ function(cudagen_cargo_environment variable)
   set(${variable} "${settings}" PARENT_SCOPE)
 endfunction()
 
+# cudagen_use_cache([INCREMENTAL])
+#
+# Compiles the CUDA, C and C++ of the targets that follow through cudagen's cache. A language that has a
+# launcher already keeps it. With INCREMENTAL, an edit compiles only the kernels that it changes.
+function(cudagen_use_cache)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "INCREMENTAL" "" "")
+  _cudagen_check_arguments(cudagen_use_cache)
+  _cudagen_find(TRUE)
+  get_property(for_all_rules GLOBAL PROPERTY RULE_LAUNCH_COMPILE)
+  if(for_all_rules)
+    message(STATUS "cudagen_use_cache() leaves the compilers to RULE_LAUNCH_COMPILE, which is ${for_all_rules}.")
+    return()
+  endif()
+  # The launcher is part of each command, so Ninja compiles again when INCREMENTAL comes or goes. Make does not.
+  set(launcher "${CUDAGEN_EXECUTABLE}" wrap)
+  if(arg_INCREMENTAL)
+    list(PREPEND launcher "${CMAKE_COMMAND}" -E env CUDAGEN_INCREMENTAL=1)
+  endif()
+  foreach(language IN ITEMS C CXX CUDA)
+    set(name CMAKE_${language}_COMPILER_LAUNCHER)
+    if("$ENV{${name}}" STREQUAL "" AND (NOT ${name} OR "${${name}}" STREQUAL "${_CUDAGEN_LAUNCHER}"))
+      set(${name} "${launcher}" PARENT_SCOPE)
+    endif()
+  endforeach()
+  set(_CUDAGEN_LAUNCHER "${launcher}" PARENT_SCOPE)
+endfunction()
+
 # cudagen_detect([OPTIONAL] [ARCH <list>] [CUDA <requirement>])
 #
 # Sets the CUDA compiler, its host compiler and the architectures, where the user has not. Call it

@@ -6,6 +6,7 @@ endif()
 
 enable_language(CXX)
 include("${CMAKE_CURRENT_LIST_DIR}/settings.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/launcher.cmake" OPTIONAL)
 
 add_executable(cudagen_probe EXCLUDE_FROM_ALL "${CMAKE_CURRENT_LIST_DIR}/probe.cpp")
 set_target_properties(cudagen_probe PROPERTIES LINKER_LANGUAGE CXX CUDA_RESOLVE_DEVICE_SYMBOLS OFF)

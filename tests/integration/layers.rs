@@ -17,6 +17,7 @@ const LAYERS: &[&str] = &[
     "nvcc",
     "codegen",
     "link",
+    "launcher",
     "cmake",
     "pipeline",
     "script",

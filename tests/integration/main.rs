@@ -4,6 +4,7 @@
 mod bindings;
 mod budgets;
 mod cache;
+mod cmake_cached;
 mod cmake_driven;
 mod cmake_foreign;
 mod cmake_generated;
@@ -36,3 +37,4 @@ mod support;
 mod targets;
 mod toolkits;
 mod vouching;
+mod wrap;

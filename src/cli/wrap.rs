@@ -1,0 +1,128 @@
+//! `wrap`: a compiler launcher for any build system.
+
+use super::say;
+use std::ffi::{OsStr, OsString};
+use std::process::{Command, ExitCode};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// nvcc, gcc or clang
+    compiler: OsString,
+    /// The compiler's arguments
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+impl Arguments {
+    pub fn run(&self) -> ExitCode {
+        run(&self.compiler, &self.arguments)
+    }
+}
+
+pub(super) fn run(compiler: &OsStr, arguments: &[OsString]) -> ExitCode {
+    let outcome = crate::base::environment::Environment::from_process().and_then(|env| {
+        let messages = crate::base::messages::Messages::new(&env);
+        let printed = platform::compile(&env, &messages, compiler, arguments);
+        for warning in messages.take().warnings {
+            say(format_args!("cudagen: {}", warning.text.trim_end()));
+        }
+        printed
+    });
+    match outcome {
+        Ok(Some(printed)) => {
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), printed.as_bytes());
+            ExitCode::SUCCESS
+        }
+        Ok(None) => pass_on(Command::new(compiler).args(arguments)),
+        Err(error) => {
+            say(format_args!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn pass_on(command: &mut Command) -> ExitCode {
+    #[cfg(unix)]
+    let error = std::os::unix::process::CommandExt::exec(command);
+    #[cfg(not(unix))]
+    let error = match command.status() {
+        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
+        Err(error) => error,
+    };
+    say(format_args!("error: {}", crate::base::process::not_started(command, error)));
+    ExitCode::FAILURE
+}
+
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    use super::*;
+    use crate::base::{environment::Environment, error::Result, messages::Messages};
+
+    pub fn compile(_: &Environment, messages: &Messages, compiler: &OsStr, _: &[OsString]) -> Result<Option<String>> {
+        messages.explain(&compiler.to_string_lossy(), "passed on, because `wrap` caches only on Linux");
+        Ok(None)
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use super::*;
+    use crate::base::environment::Environment;
+    use crate::base::error::{Error, ErrorKind, Result};
+    use crate::base::messages::Messages;
+    use crate::config::Split;
+    use crate::exec::{self, Executor, Places};
+    use crate::launcher::{Invocation, Launcher, Naming};
+    use crate::plan::Strategy;
+
+    /// Returns what the compiler would have printed, or `None` if the compiler has to do the work.
+    pub fn compile(
+        env: &Environment,
+        messages: &Messages,
+        compiler: &OsStr,
+        arguments: &[OsString],
+    ) -> Result<Option<String>> {
+        let is_off = env.get("CUDAGEN_CACHE").is_some_and(|value| ["off", "0"].contains(&value.as_str()));
+        let understood = Invocation::parse(env, compiler, arguments).and_then(|invocation| {
+            Ok((invocation, env.cache_dir().filter(|_| !is_off).ok_or("the cache is off, or has no folder")?))
+        });
+        let (invocation, cache) = match understood {
+            Ok(both) => both,
+            Err(reason) => {
+                messages.explain(&compiler.to_string_lossy(), format_args!("passed on, because {reason}"));
+                return Ok(None);
+            }
+        };
+        let has_jobserver = exec::inherited_server().is_some();
+        let places = Places {
+            root: env.current_dir().to_owned(),
+            scratch: cache.join("scratch"),
+            work: cache,
+            artifacts: None,
+            system_headers: Vec::new(),
+        };
+        // The build system runs its own jobs beside this one, so no core is known to be idle.
+        let jobs = (!has_jobserver && env.unwatched("CUDAGEN_JOBS").is_none()).then_some(1);
+        let executor = Executor::new(env, messages, places, jobs)?;
+        let list = env.get("CUDAGEN_BASE_DIR").unwrap_or_default();
+        let bases = std::env::split_paths(&list).filter(|base| !base.as_os_str().is_empty());
+        let bases = bases.map(|base| env.absolute(base)).collect();
+        Ok(Launcher::new(&executor, strategy(env, has_jobserver)?, bases, Naming::BySource).compile(env, &invocation))
+    }
+
+    fn strategy(env: &Environment, has_jobserver: bool) -> Result<Strategy> {
+        let incremental = match env.get("CUDAGEN_INCREMENTAL").as_deref() {
+            None | Some("0") => false,
+            Some("1") => true,
+            Some(other) => {
+                let summary = format!("CUDAGEN_INCREMENTAL cannot be `{other}`");
+                return Err(Error::new(ErrorKind::Config, summary).fix("use 1 or 0"));
+            }
+        };
+        let split = match Split::from_environment(env)?.unwrap_or(Split::Auto) {
+            Split::Auto if !(incremental && has_jobserver) => Split::Off,
+            asked => asked,
+        };
+        Ok(Strategy { incremental, split })
+    }
+}

@@ -1,0 +1,171 @@
+//! Stands in for a compiler: takes one command of a build tool, and leaves what the compiler would have left.
+//!
+//! Whatever is not understood or does not succeed is passed on, which means that the caller runs the command as it is.
+//! So every error that a user sees is the compiler's own.
+
+mod compilers;
+mod dependencies;
+mod invocation;
+mod plain;
+mod preprocessed;
+mod refusals;
+mod server;
+
+pub(crate) use invocation::Invocation;
+pub(crate) use server::Server;
+
+use crate::base::environment::Environment;
+use crate::base::error::Error;
+use crate::base::files;
+use crate::config::flags::{Flags, Opt};
+use crate::exec::{Executor, Tool};
+use crate::nvcc::phases::object::{self, Object, Request};
+use crate::nvcc::setup::{self, Setup};
+use crate::plan::Strategy;
+use crate::toolchain::Toolkit;
+use compilers::{Compiler, Compilers};
+use std::path::{Path, PathBuf};
+
+pub(crate) struct Launcher<'a> {
+    executor: &'a Executor<'a>,
+    strategy: Strategy,
+    /// The project's folders, which differ between checkouts.
+    bases: Vec<PathBuf>,
+    naming: Naming,
+    compilers: Compilers,
+}
+
+/// What tells an object from the others of one program, together with its path as the build tool gave it.
+pub(crate) enum Naming {
+    /// The name and version of the library. CMake puts the target and the source into each object's path.
+    InLibrary(String),
+    /// The source's path. An unknown build tool may write `kernel.o` in several folders.
+    #[cfg(feature = "cli")]
+    BySource,
+}
+
+/// Why a command is passed on, as a clause that can follow "because".
+pub(crate) struct Reason(String);
+
+impl From<&str> for Reason {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+}
+
+impl From<Error> for Reason {
+    fn from(error: Error) -> Self {
+        Self(format!("of this: {}", error.summary()))
+    }
+}
+
+impl std::fmt::Display for Reason {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// One command, with all that is known about its compiler.
+struct Job<'a> {
+    executor: &'a Executor<'a>,
+    invocation: &'a Invocation,
+    compiler: &'a Compiler,
+    tool: &'a Tool,
+    setup: &'a Setup,
+    name: &'a str,
+}
+
+impl<'a> Launcher<'a> {
+    pub fn new(executor: &'a Executor<'a>, strategy: Strategy, bases: Vec<PathBuf>, naming: Naming) -> Self {
+        Self { executor, strategy, bases, naming, compilers: Compilers::default() }
+    }
+
+    /// Has this toolkit serve the commands that call `nvcc`.
+    pub fn know_toolkit(&self, nvcc: &Path, toolkit: &Toolkit) {
+        self.compilers.know_toolkit(nvcc, toolkit);
+    }
+
+    /// Writes the command's outputs, and returns what it would have printed. `None` passes the command on.
+    ///
+    /// `env` holds the command's folder and variables. The calling thread must hold a slot.
+    pub fn compile(&self, env: &Environment, invocation: &Invocation) -> Option<String> {
+        self.unless_passed_on(&invocation.source, self.try_to_compile(env, invocation))
+    }
+
+    fn unless_passed_on<T>(&self, subject: &str, outcome: Result<T, Reason>) -> Option<T> {
+        if let Err(reason) = &outcome {
+            self.executor.fall_back(subject, format_args!("passed on, because {reason}"));
+        }
+        outcome.ok()
+    }
+
+    fn try_to_compile(&self, env: &Environment, invocation: &Invocation) -> Result<String, Reason> {
+        let (flags, host_flags) = match invocation.is_nvcc {
+            true => {
+                let flags = invocation.flags.with_nvcc_variables(env)?;
+                let handed_on = Flags::host(flags.handed_on(Opt::CompilerOptions));
+                (flags, handed_on)
+            }
+            false => (Flags::default(), invocation.flags.clone()),
+        };
+        let compiler = self.compilers.find(env, invocation, &flags)?;
+        let (toolkit, host) = (compiler.toolkit.as_deref(), &*compiler.host);
+        let executor = self.executor.for_command(env, toolkit.map_or(&[], Toolkit::include_dirs));
+        let setup = Setup::new(&executor, &setup::Compilers { toolkit, host, gpus: &[] }, [&flags, &host_flags], &[])?;
+        refusals::check(&executor, invocation, &flags, &setup)?;
+        let program = toolkit.map_or(host.path(), Toolkit::nvcc).to_owned();
+        let tool = Tool { program, arguments: Vec::new(), variables: Vec::new(), identity: setup.identity };
+        let name = self.name(env, invocation);
+        let job = Job { executor: &executor, invocation, compiler: &compiler, tool: &tool, setup: &setup, name: &name };
+
+        let Object { bytes, printed, read } = match self.in_phases(&job) {
+            Some(object) => object,
+            None => plain::compile(&job)?,
+        };
+        if let Some(wanted) = &invocation.dependencies {
+            replace(&env.current_dir().join(&wanted.path), wanted.rules(&job, &read)?.as_bytes())?;
+        }
+        replace(&env.current_dir().join(&invocation.output), &bytes)?;
+        Ok(printed)
+    }
+
+    fn in_phases(&self, job: &Job) -> Option<Object> {
+        if !job.invocation.is_cuda {
+            return None;
+        }
+        object::compile(&Request {
+            executor: job.executor,
+            tool: job.tool,
+            flags: &job.invocation.flags,
+            source: &job.invocation.source,
+            search_path: &job.setup.search_path,
+            name: job.name,
+            bases: &self.bases,
+            strategy: self.strategy,
+        })
+    }
+
+    #[cfg_attr(not(feature = "cli"), allow(unused_variables))]
+    fn name(&self, env: &Environment, invocation: &Invocation) -> String {
+        match &self.naming {
+            Naming::InLibrary(library) => format!("{library} {}", invocation.output),
+            #[cfg(feature = "cli")]
+            Naming::BySource => {
+                let source = env.absolute(&invocation.source);
+                let in_base = self.bases.iter().enumerate().find_map(|(index, base)| {
+                    source.strip_prefix(base).ok().map(|rest| Path::new(&index.to_string()).join(rest))
+                });
+                format!("{} {}", in_base.unwrap_or(source).display(), invocation.output)
+            }
+        }
+    }
+}
+
+/// Writes an output with a new date even if its content is the same, because build tools go by dates.
+fn replace(path: &Path, content: &[u8]) -> Result<(), Reason> {
+    if !path.parent().is_some_and(Path::is_dir) {
+        return Err("the folder of an output does not exist".into());
+    }
+    let _ = std::fs::remove_file(path);
+    Ok(files::write(path, content)?)
+}

@@ -1,0 +1,124 @@
+//! Compiles a source with one call of the compiler, unless the cache has the object.
+//!
+//! The first key is the command with the files that it read, and costs no process. Where that misses, as in another
+//! build folder, the preprocessed text may still lead to an object.
+
+use super::preprocessed::Preprocessed;
+use super::{Job, Reason};
+use crate::base::codec::{Bytes, codec};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
+use crate::cpp::depfile;
+use crate::exec::{self, Action, Key, Outcome, Outputs, Step, Untracked};
+use crate::nvcc::implicit;
+use crate::nvcc::phases::object::Object;
+use crate::toolchain::Version;
+use std::path::PathBuf;
+
+/// The first release of nvcc with `--frandom-seed`.
+const SEEDED: Version = Version::new(12, 9);
+const OUTPUT: &str = "output.o";
+pub(super) const DEPFILE: &str = "read.d";
+const ASSEMBLER_DEPFILE: &str = "assembled.d";
+
+pub(super) struct Stored {
+    pub bytes: Bytes,
+    pub printed: String,
+    pub read: Vec<PathBuf>,
+}
+codec! { struct Stored { bytes, printed, read } }
+
+pub(super) fn compile(job: &Job) -> Result<Object, Reason> {
+    let (executor, source) = (job.executor, job.invocation.source.as_str());
+    let records_folder = job.setup.all_arguments.iter().any(|argument| implicit::records_folder(argument));
+    // gcc prefers this variable to the real path of its folder.
+    let folder = records_folder.then(|| (&executor.places.root, executor.env.raw("PWD")));
+    let command = Key::of(&(job.action(), source, folder, job.invocation.is_cuda.then_some(job.name)));
+    let tracking = exec::Source { path: source, variant: job.name, search_path: &job.setup.search_path };
+    let tracked = executor.cache.memoize_tracked(&command, &tracking, |reason| {
+        let preprocessed = Preprocessed::new(job, records_folder)?;
+        if let Some(stored) = preprocessed.as_ref().and_then(|text| text.find(job)) {
+            executor.messages.explain(source, "the cache has an object of the same preprocessed text");
+            let read = inputs(job, &stored, Some(Vec::new()));
+            return Ok((stored, read));
+        }
+        executor.messages.explain(source, reason);
+        let (stored, assembled) = run(job, preprocessed.as_ref().map_or(command, |text| text.key))?;
+        let read = inputs(job, &stored, assembled);
+        if let Some(text) = preprocessed.filter(|_| !read.files.is_empty()) {
+            text.store(job, &stored);
+        }
+        Ok((stored, read))
+    })?;
+    if let Some(Untracked::Clock(why) | Untracked::File(why)) = &tracked.untracked {
+        executor.fall_back(source, format_args!("it is read again in every build, because {why}"));
+    }
+    let Stored { bytes, printed, read } = tracked.value;
+    Ok(Object { bytes: bytes.0, printed, read })
+}
+
+impl Job<'_> {
+    /// The compiler with the user's flags.
+    pub(super) fn action(&self) -> Action<'_> {
+        Action::new(self.tool).args(self.invocation.flags.arguments())
+    }
+
+    pub(super) fn run(&self, action: Action, description: &str) -> Result<Outputs> {
+        let source = &self.invocation.source;
+        match self.executor.run(&action.arg(source), &Step::new(source, &description, description.to_owned()))? {
+            Outcome::Succeeded(outputs) => Ok(outputs),
+            Outcome::Failed(failure) => {
+                let summary = format!("the compiler could not {description} it ({})", failure.finished.status);
+                Err(Error::new(ErrorKind::Compile, summary))
+            }
+        }
+    }
+}
+
+/// Returns the object, and the files that the assembler read if it says so. `seed` must differ between objects.
+fn run(job: &Job, seed: Key) -> Result<(Stored, Option<Vec<PathBuf>>)> {
+    let mut action = job.action().args(["-c", "-MD"]).output("-MF", DEPFILE).output("-o", OUTPUT);
+    match (job.compiler.host.is_gcc(), job.invocation.is_nvcc) {
+        // The scratch folder's path may hold spaces, but no quote or comma.
+        (true, true) => action = action.scratch_arg_between(r"-Xcompiler=-Wa\,--MD\,'", ASSEMBLER_DEPFILE, "'"),
+        (true, false) => {
+            action = action.args(["-fpch-deps", "-Xassembler", "--MD"]).output("-Xassembler", ASSEMBLER_DEPFILE)
+        }
+        (false, _) => {}
+    }
+    if let Some(toolkit) = job.compiler.toolkit.as_ref().filter(|_| job.invocation.is_cuda) {
+        // nvcc would make the module's id of the source's absolute path, and some symbols of its process number.
+        let seed = format!("cudagen-{}", &seed.hex()[..16]);
+        let is_seeded = job.setup.all_arguments.iter().any(|argument| argument.contains("-frandom-seed"));
+        action = action.arg("--keep").output("--keep-dir", "").arg(format!("-Xcudafe=--orig_src_path_name={seed}"));
+        action = action.args((toolkit.version() >= SEEDED && !is_seeded).then(|| format!("--frandom-seed={seed}")));
+    }
+    let outputs = job.run(action, "compile")?;
+    let mut left = files::children(&outputs.scratch.path("")).into_iter().map(|path| files::name(&path));
+    if let Some(name) = left.find(|name| !job.invocation.is_cuda && name != OUTPUT && name.starts_with("output.")) {
+        return Err(Error::new(ErrorKind::Compile, format!("the compiler also writes a file like {name}")));
+    }
+    let mut assembled = outputs.text(ASSEMBLER_DEPFILE).ok().map(|text| depfile::parse(&text));
+    if let Some(listed) = &mut assembled {
+        // The list also has the compiler's temporary files, and the source's bare name.
+        let (root, scratch) = (&job.executor.places.root, outputs.scratch.argument(""));
+        listed.retain(|path| root.join(path).is_file() && !path.starts_with(&scratch));
+    }
+    let (bytes, read) = (Bytes(outputs.bytes(OUTPUT)?), depfile::parse(&outputs.text(DEPFILE)?));
+    Ok((Stored { bytes, read, printed: outputs.printed }, assembled))
+}
+
+/// The files that an object depends on. The cache stores no result that has none.
+fn inputs(job: &Job, stored: &Stored, assembled: Option<Vec<PathBuf>>) -> exec::Read {
+    let root = &job.executor.places.root;
+    let is_precompiled = |header: &&PathBuf| {
+        ["gch", "pch"].iter().any(|ending| root.join(format!("{}.{ending}", header.display())).exists())
+    };
+    if let Some(header) = stored.read.iter().find(is_precompiled) {
+        let reason = format_args!("not cached, because {} is precompiled", header.display());
+        job.executor.fall_back(&job.invocation.source, reason);
+        return Vec::new().into();
+    }
+    let lacks_assembler_inputs = assembled.is_none();
+    exec::Read { files: [stored.read.clone(), assembled.unwrap_or_default()].concat(), lacks_assembler_inputs }
+}

@@ -1,0 +1,178 @@
+//! `wrap` leaves what the compiler would, and takes it from the cache where it can.
+
+use crate::support::{Output, Run, Space, cmakes, machine_code, toolkit};
+use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
+
+fn wrap(space: &Space, folder: &str, words: &str) -> Command {
+    let mut command = space.cudagen(&format!("wrap {words}"));
+    command.current_dir(space.path(folder)).env("CUDAGEN_EXPLAIN", "1");
+    command
+}
+
+fn compiled(output: Output) -> bool {
+    output.never_says("passed on").stderr.lines().any(|line| line.contains(": compile: "))
+}
+
+fn bytes(space: &Space, name: &str) -> Vec<u8> {
+    std::fs::read(space.path(name)).unwrap()
+}
+
+#[test]
+fn outputs_messages_and_status_are_the_compilers() {
+    let space = Space::in_folder("a b");
+    space.write("in c/h $.h", "#include <stddef.h>\n#define N 1").write("flags", "-Wall '-Iin c'");
+    space.write("k.c", "#include <h $.h>\nint f(void) { int unused; return N; }\nconst char* file = __FILE__;");
+    space.write("bad.c", "int f(void) { return missing; }");
+    let commands = [
+        "@flags -MD -MP -c k.c -o k.o",
+        "@flags -MMD -MT 'a b' -MQ 'c d' -MF k.d -g -c k.c",
+        "-MD -c bad.c -o k.o",
+        "@flags -Werror -c k.c",
+        "--version",
+    ];
+    for words in commands {
+        let run = |mut command: Command| {
+            let output = command.output().unwrap();
+            let files = ["k.o", "k.d"].map(|name| std::fs::read(space.path(name)).ok());
+            space.command("rm").args(["-f", "k.o", "k.d"]).succeeds();
+            (output, files[1].clone().map(String::from_utf8), files[0].clone())
+        };
+        let mut plain = space.command("gcc");
+        plain.args(shlex::split(words).unwrap());
+        let expected = run(plain);
+        for _ in ["miss", "hit"] {
+            assert_eq!(run(space.cudagen(&format!("wrap gcc {words}"))), expected, "{words}");
+        }
+    }
+    assert!(!compiled(wrap(&space, "", &format!("gcc {}", commands[0])).succeeds()));
+}
+
+#[test]
+fn what_is_not_understood_is_passed_on() {
+    let space = Space::new();
+    space.write("k.c", "int main(void) { return 0; }").write("l.c", "int l;");
+    for (words, made) in [
+        ("k.c -o program", "program"),
+        ("-c k.c l.c", "l.o"),
+        ("-c k.c -g -gsplit-dwarf", "k.dwo"),
+        ("-c k.c --coverage", "k.gcno"),
+        ("-c k.c -save-temps", "k.s"),
+        ("-c k.c -ojoined.o", "joined.o"),
+        ("-c k.c -Wp,-MD,deps", "deps"),
+        ("-x c-header -c k.c -o k.gch", "k.gch"),
+        ("-x c -c - -o stdin.o", "stdin.o"),
+    ] {
+        wrap(&space, "", &format!("gcc {words}")).succeeds().says(&["passed on, because"]);
+        assert!(space.path(made).exists(), "{words}");
+    }
+    let name = std::ffi::OsStr::from_bytes(b"\xff.o");
+    space.cudagen("cudagen wrap gcc -c k.c -o").arg(name).succeeds();
+    assert!(space.root.join(name).exists());
+    space.cudagen("wrap no-such-compiler --help").fails().says(&["could not start", "fix:"]);
+    space.cudagen("wrap gcc -c k.c").env("CUDAGEN_INCREMENTAL", "x").fails().says(&["CUDAGEN_INCREMENTAL", "fix:"]);
+}
+
+#[test]
+fn checkouts_share_an_object_unless_it_holds_their_path() {
+    let space = Space::new();
+    for (code, flags, is_shared) in [
+        ("int f() { int unused; return N; }", "-Wall", true),
+        ("const char* f() { return __FILE__; }", "", false),
+        ("int f() { return __builtin_strlen(__builtin_FILE()); }", "-O2", false),
+        ("int f() { return N; }", "-g", false),
+    ] {
+        for checkout in ["one", "other"] {
+            space.write(&format!("{checkout}/k.cpp"), &format!("#include <n.h>\n{code}"));
+            space.write(&format!("{checkout}/build/n.h"), "#define N 1");
+            let (folder, root) = (format!("{checkout}/build"), space.path(checkout).display().to_string());
+            let words = format!("{flags} -I{root}/build -MD -c {root}/k.cpp -o k.o");
+            let output = wrap(&space, &folder, &format!("g++ {words}")).succeeds();
+            let outputs = || ["k.o", "k.d"].map(|name| bytes(&space, &format!("{folder}/{name}")));
+            let ours = outputs();
+            let plain = space.command("g++").args(words.split_whitespace()).current_dir(space.path(&folder)).succeeds();
+            assert!(ours == outputs() && output.stderr.ends_with(&plain.stderr), "{code}: {}", output.stderr);
+            assert_eq!(compiled(output), checkout == "one" || !is_shared, "{code}");
+        }
+    }
+}
+
+#[test]
+fn no_change_leaves_a_stale_object() {
+    let space = Space::new();
+    let code = "#include <n.h>\n#if __has_include(<extra.h>)\nint extra;\n#endif\nint n = N;\n";
+    space.write("k.c", code).write("second/n.h", "#define N 1").write("first/other.h", "").write("data", "one");
+    let words = "-Ifirst -Isecond -c k.c -o";
+    let check = || {
+        wrap(&space, "", &format!("gcc {words} ours.o")).succeeds().never_says("passed on");
+        space.command("gcc").args(words.split(' ')).arg("plain.o").succeeds();
+        assert_eq!(bytes(&space, "ours.o"), bytes(&space, "plain.o"));
+    };
+    check();
+    let with_data = format!("{code}asm(\".incbin \\\"data\\\"\");");
+    let edits = [
+        ("second/n.h", "#define N 2"),
+        ("first/n.h", "#define N 3"),
+        ("first/extra.h", ""),
+        ("k.c", &with_data),
+        ("data", "two"),
+    ];
+    for (name, text) in edits {
+        space.write(name, text);
+        check();
+    }
+    space.command("sh").args(["-c", "for entry in ../cache/v1/*/*; do echo damage >> $entry; done"]).succeeds();
+    std::thread::scope(|scope| {
+        for racer in 0..4 {
+            let mut command = wrap(&space, "", &format!("gcc {words} {racer}.o"));
+            scope.spawn(move || command.succeeds());
+        }
+    });
+    assert!((0..4).all(|racer| bytes(&space, &format!("{racer}.o")) == bytes(&space, "plain.o")));
+}
+
+#[test]
+fn relocatable_objects_are_cached_and_have_ids_of_their_own() {
+    let (space, nvcc) = (Space::in_folder("a b"), toolkit().nvcc().display());
+    let words = "-arch=sm_90 -rdc=true --options-file includes.rsp -MD -MT k.o -MF k.d -x cu -c k.cu -o k.o";
+    let run = |checkout: &str, folder: &str| {
+        let folder = format!("{checkout}/{folder}");
+        space.write(
+            &format!("{folder}/k.cu"),
+            "#include <n.h>\nstatic __global__ void k(int* p) { *p = N; }\nvoid* volatile const used = (void*)k;",
+        );
+        space.write(&format!("{checkout}/n.h"), "#define N 1");
+        space.write(&format!("{folder}/includes.rsp"), &format!("-I\"{}\"\n", space.path(checkout).display()));
+        let mut command = wrap(&space, &folder, &format!("'{nvcc}' {words}"));
+        compiled(command.env("CUDAGEN_BASE_DIR", space.path(checkout)).succeeds())
+    };
+    assert_eq!([run("one", "a"), run("one", "a"), run("two", "a"), run("one", "b")], [true, false, false, true]);
+    // The linker refuses two objects with one id.
+    space.command(toolkit().nvcc()).args("-arch=sm_90 -dlink one/a/k.o one/b/k.o -o linked.o".split(' ')).succeeds();
+    space.command("ld").args("-r one/a/k.o one/b/k.o linked.o -o all.o".split(' ')).succeeds();
+
+    let ours = || (Vec::from_iter(machine_code(&space.path("two/a/k.o")).into_values()), space.read("two/a/k.d"));
+    let wrapped = ours();
+    space.command(toolkit().nvcc()).args(words.split(' ')).current_dir(space.path("two/a")).succeeds();
+    assert_eq!(wrapped, ours());
+}
+
+#[test]
+fn a_cmake_project_uses_the_cache_unless_it_has_a_launcher() {
+    let space = Space::in_folder("a b");
+    space.cudagen("cmake module cmake").succeeds();
+    space.write("k.c", "int main(void) { return 0; }");
+    let code = "cmake_minimum_required(VERSION 3.18)\ninclude(cmake/Cudagen.cmake)\nproject(p C)\n\
+                cudagen_use_cache(${HOW})\nadd_executable(k k.c)";
+    space.write("CMakeLists.txt", code);
+    let (cmake, generator) = &cmakes()[0];
+    let build = |folder: &str, option: &str| {
+        space.cmake(cmake, &format!("-S . -B {folder} -G '{generator}' {option}")).succeeds();
+        space.cmake(cmake, &format!("--build {folder}")).env("CUDAGEN_EXPLAIN", "1").succeeds()
+    };
+    assert!(compiled(build("first", "")));
+    assert!(!compiled(build("second", "-DHOW=INCREMENTAL")));
+    space.command(space.path("second/k")).succeeds();
+    space.write("k.c", "int main(void) { return 1; }");
+    build("third", "-DCMAKE_C_COMPILER_LAUNCHER=env").never_says("cudagen:");
+}
