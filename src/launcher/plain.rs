@@ -39,13 +39,13 @@ pub(super) fn compile(job: &Job) -> Result<Object, Reason> {
         let preprocessed = Preprocessed::new(job, records_folder)?;
         if let Some(stored) = preprocessed.as_ref().and_then(|text| text.find(job)) {
             executor.messages.explain(source, "the cache has an object of the same preprocessed text");
-            let read = inputs(job, &stored, Some(Vec::new()));
+            let read = inputs(&stored, Some(Vec::new()));
             return Ok((stored, read));
         }
         executor.messages.explain(source, reason);
         let (stored, assembled) = run(job, preprocessed.as_ref().map_or(command, |text| text.key))?;
-        let read = inputs(job, &stored, assembled);
-        if let Some(text) = preprocessed.filter(|_| !read.files.is_empty()) {
+        let read = inputs(&stored, assembled);
+        if let Some(text) = preprocessed {
             text.store(job, &stored);
         }
         Ok((stored, read))
@@ -81,9 +81,7 @@ fn run(job: &Job, seed: Key) -> Result<(Stored, Option<Vec<PathBuf>>)> {
     match (job.compiler.host.is_gcc(), job.invocation.is_nvcc) {
         // The scratch folder's path may hold spaces, but no quote or comma.
         (true, true) => action = action.scratch_arg_between(r"-Xcompiler=-Wa\,--MD\,'", ASSEMBLER_DEPFILE, "'"),
-        (true, false) => {
-            action = action.args(["-fpch-deps", "-Xassembler", "--MD"]).output("-Xassembler", ASSEMBLER_DEPFILE)
-        }
+        (true, false) => action = action.args(["-Xassembler", "--MD"]).output("-Xassembler", ASSEMBLER_DEPFILE),
         (false, _) => {}
     }
     if let Some(toolkit) = job.compiler.toolkit.as_ref().filter(|_| job.invocation.is_cuda) {
@@ -108,17 +106,8 @@ fn run(job: &Job, seed: Key) -> Result<(Stored, Option<Vec<PathBuf>>)> {
     Ok((Stored { bytes, read, printed: outputs.printed }, assembled))
 }
 
-/// The files that an object depends on. The cache stores no result that has none.
-fn inputs(job: &Job, stored: &Stored, assembled: Option<Vec<PathBuf>>) -> exec::Read {
-    let root = &job.executor.places.root;
-    let is_precompiled = |header: &&PathBuf| {
-        ["gch", "pch"].iter().any(|ending| root.join(format!("{}.{ending}", header.display())).exists())
-    };
-    if let Some(header) = stored.read.iter().find(is_precompiled) {
-        let reason = format_args!("not cached, because {} is precompiled", header.display());
-        job.executor.fall_back(&job.invocation.source, reason);
-        return Vec::new().into();
-    }
+/// The files that an object depends on.
+fn inputs(stored: &Stored, assembled: Option<Vec<PathBuf>>) -> exec::Read {
     let lacks_assembler_inputs = assembled.is_none();
     exec::Read { files: [stored.read.clone(), assembled.unwrap_or_default()].concat(), lacks_assembler_inputs }
 }

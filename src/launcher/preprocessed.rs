@@ -6,7 +6,7 @@
 use super::Job;
 use super::plain::{DEPFILE, Stored};
 use crate::base::codec::{Bytes, codec};
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::config::flags::Opt;
 use crate::cpp::depfile;
@@ -52,11 +52,12 @@ impl Preprocessed {
             UNSHARED_FLAGS.iter().any(|start| argument.starts_with(start))
                 || invocation.is_cuda && argument.contains("lto_")
         };
+        let started = SystemTime::now();
+        let Passes { texts, printed, read } = preprocess(job)?;
+        refuse_precompiled(job, &read)?;
         if records_folder || job.setup.all_arguments.iter().any(records_paths) {
             return unshared("a flag has the compiler record paths");
         }
-        let started = SystemTime::now();
-        let Passes { texts, printed, read } = preprocess(job)?;
         if let Some(word) = UNSHARED_WORDS.iter().find(|word| texts.iter().any(|text| find(text, word).is_some())) {
             return unshared(&format!("it uses `{}`", word.trim_end_matches([' ', '\\'])));
         }
@@ -130,6 +131,18 @@ fn preprocess(job: &Job) -> Result<Passes> {
     }
     let texts = kept.iter().map(|path| files::read(path)).collect::<Result<_>>()?;
     Ok(Passes { texts, read: depfile::parse(&outputs.text(DEPFILE)?), printed: outputs.printed })
+}
+
+/// gcc uses a precompiled header that lies beside the real one without being asked, and then lists neither.
+fn refuse_precompiled(job: &Job, read: &[PathBuf]) -> Result<()> {
+    let root = &job.executor.places.root;
+    let is_precompiled = |header: &&PathBuf| {
+        ["gch", "pch"].iter().any(|ending| root.join(format!("{}.{ending}", header.display())).exists())
+    };
+    match read.iter().find(is_precompiled) {
+        Some(header) => Err(Error::new(ErrorKind::Compile, format!("{} is precompiled", header.display()))),
+        None => Ok(()),
+    }
 }
 
 fn stamps(job: &Job, paths: &[PathBuf]) -> Vec<Stamp> {

@@ -121,8 +121,8 @@ fn the_users_launcher_wins() {
 fn a_killed_build_script_leaves_no_process_and_no_damage() {
     for (cmake, generator) in cmakes() {
         let space = project("project", "project(p C)\nadd_library(ops STATIC ops.c)");
-        // The compiler waits for ever to read this header.
-        space.write("native/ops.c", "#include \"../../stuck.h\"\nint value(void) { return 5; }");
+        // The compiler waits for ever to read this header, whose name CMake's own scanner does not see.
+        space.write("native/ops.c", "#define STUCK \"../../stuck.h\"\n#include STUCK\nint value(void) { return 5; }");
         space.command("mkfifo").arg("../stuck.h").succeeds();
         let script = || {
             let mut command = space.script("out");
@@ -174,10 +174,10 @@ fn sccache_serves_a_cmake_module_and_outlives_the_build() {
     let _stop = Stop(sccache("--stop-server"), redis.spawn().unwrap());
     wait_until("Redis listens", || std::net::TcpStream::connect(format!("127.0.0.1:{store}")).is_ok());
 
-    for (generator, _) in [("Ninja", "cold"), ("Ninja", "warm")] {
+    for _ in ["cold", "warm"] {
         let _ = std::fs::remove_dir_all(space.outside("out"));
         let mut script = space.script("out");
-        script.envs(settings.clone()).env("CUDAGEN_WRAPPER", tools.join("sccache")).env("CMAKE_GENERATOR", generator);
+        script.envs(settings.clone()).env("CUDAGEN_WRAPPER", tools.join("sccache"));
         assert_eq!(script.succeeds().steps(), [""; 0]);
     }
     // A server that had died with the first build would have counted no miss.

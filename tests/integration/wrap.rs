@@ -66,6 +66,8 @@ fn what_is_not_understood_is_passed_on() {
         wrap(&space, "", &format!("gcc {words}")).succeeds().says(&["passed on, because"]);
         assert!(space.path(made).exists(), "{words}");
     }
+    space.write("h.h", "").write("h.h.gch", "").write("user.c", "#include \"h.h\"");
+    wrap(&space, "", "gcc -c user.c").succeeds().says(&["h.h is precompiled"]);
     let name = std::ffi::OsStr::from_bytes(b"\xff.o");
     space.cudagen("cudagen wrap gcc -c k.c -o").arg(name).succeeds();
     assert!(space.root.join(name).exists());
@@ -139,7 +141,7 @@ fn relocatable_objects_are_cached_and_have_ids_of_their_own() {
         let folder = format!("{checkout}/{folder}");
         space.write(
             &format!("{folder}/k.cu"),
-            "#include <n.h>\nstatic __global__ void k(int* p) { *p = N; }\nvoid* volatile const used = (void*)k;",
+            "#include <n.h>\nstatic __global__ void k(int* p) { *p = N; }\nstatic void* volatile used = (void*)k;",
         );
         space.write(&format!("{checkout}/n.h"), "#define N 1");
         space.write(&format!("{folder}/includes.rsp"), &format!("-I\"{}\"\n", space.path(checkout).display()));
