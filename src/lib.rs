@@ -27,6 +27,8 @@
 //! The manual is in the repository's `docs` folder.
 #![warn(missing_docs)]
 #![allow(clippy::needless_doctest_main)]
+// The lower layers hold parts that only `launcher` uses.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod arch;
 mod base;

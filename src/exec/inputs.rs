@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 /// Size and time of the last change; `None` for a file that is not there.
 pub(crate) type Stamp = Option<(u64, SystemTime)>;
 
-type Names = Arc<[OsString]>;
+type Names = Arc<BTreeSet<OsString>>;
 
 /// The coarsest step in which a file system counts time. Two changes within one step can have the same stamp.
 const CLOCK_STEP: Duration = Duration::from_secs(2);
@@ -185,7 +185,14 @@ impl Inputs {
         let mut found = BTreeMap::new();
         let mut folders: Vec<_> = self.searched_folders(paths, search).into_iter().map(|folder| (folder, 0)).collect();
         while let Some((folder, depth)) = folders.pop() {
-            for name in self.listing(&folder).iter().filter(|name| names.contains(name.as_os_str())) {
+            let listing = self.listing(&folder);
+            // Either list can be long, so only the shorter one is walked.
+            let in_both: Vec<&OsStr> = if listing.len() < names.len() {
+                listing.iter().map(OsString::as_os_str).filter(|name| names.contains(name)).collect()
+            } else {
+                names.iter().copied().filter(|name| listing.contains(*name)).collect()
+            };
+            for name in in_both {
                 let (path, whole) = (folder.join(name), self.root.join(&folder).join(name));
                 if !whole.is_dir() {
                     found.insert(path, false);
@@ -211,8 +218,8 @@ impl Inputs {
         match known.get(&whole).filter(|(then, _)| *then == now) {
             Some((_, names)) => names.clone(),
             None => {
-                let names: Arc<[_]> =
-                    std::fs::read_dir(&whole).into_iter().flatten().flatten().map(|entry| entry.file_name()).collect();
+                let entries = std::fs::read_dir(&whole).into_iter().flatten().flatten();
+                let names = Names::new(entries.map(|entry| entry.file_name()).collect());
                 if is_settled {
                     known.insert(whole, (now, names.clone()));
                 }

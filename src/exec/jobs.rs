@@ -306,20 +306,26 @@ mod tests {
             now.fetch_sub(1, SeqCst);
         };
         let job = || jobs.for_build_tool(|| jobs.map(&[0; 4], |_| 0, leaf));
+        let jobs_in_turn = |server: Option<&jobserver::Client>| {
+            for _ in 0..10 {
+                let _token = server.map(|server| server.acquire().unwrap());
+                job();
+            }
+        };
         let lone_job = || jobs.for_build_tool(|| jobs.map(&[0; 3], |_| 0, |_| together.wait()));
         jobs.lend(Some(3), || {
             lone_job();
             std::thread::scope(|scope| {
                 for _ in 0..3 {
-                    scope.spawn(|| (0..10).map(|_| job()).count());
+                    scope.spawn(|| jobs_in_turn(None));
                 }
             });
         });
         jobs.lend(None, || {
             lone_job();
             std::thread::scope(|scope| {
-                scope.spawn(|| (0..10).map(|_| (server.acquire().unwrap(), job())).count());
-                scope.spawn(|| (0..10).map(|_| job()).count());
+                scope.spawn(|| jobs_in_turn(Some(&server)));
+                scope.spawn(|| jobs_in_turn(None));
             });
         });
         assert!(most.into_inner() <= 3);

@@ -57,9 +57,15 @@ impl Server {
 
     fn answer(&self, launcher: &Launcher, client: u32) {
         let path = self.folder.path().join(client.to_string());
-        // This fails where the client has died.
         let reply = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(&path);
-        let _ = std::fs::remove_file(&path);
+        // ENXIO says that the client has died. After any other error, such as too many open files, it still waits.
+        let _ = match &reply {
+            Err(error) if error.raw_os_error() != Some(libc::ENXIO) => {
+                launcher.executor.fall_back("a command", format_args!("passed on, because of this: {error}"));
+                std::fs::rename(&path, path.with_extension("refused"))
+            }
+            _ => std::fs::remove_file(&path),
+        };
         let Ok(mut reply) = reply else { return };
         let compile = || {
             let command = read_client(client).map_err(super::Reason::from);

@@ -1,6 +1,6 @@
 # Hands a compiler's command to the build script that is running CMake, and waits for its answer.
 # The build script reads the command, its folder and its variables from /proc.
-# shellcheck shell=sh disable=SC2154,SC3013
+# shellcheck shell=sh disable=SC2094,SC2154,SC3013
 
 # The first variable names one of the build script's open files, so this is false once that script has ended.
 is_served() { [ "$CUDAGEN_SERVER" -ef "$CUDAGEN_SERVER_FOLDER/requests" ]; }
@@ -14,6 +14,7 @@ fi
   echo $$ 1<>"$CUDAGEN_SERVER_FOLDER/requests"
   until read -r answer <&9; do
     is_served || exit 1
+    [ -e "$reply.refused" ] && rm "$reply.refused" && break
     sleep 0.003
   done
 } 8<>"$reply" 9<"$reply" 8>&-
