@@ -27,6 +27,8 @@
 //! The manual is in the repository's `docs` folder.
 #![warn(missing_docs)]
 #![allow(clippy::needless_doctest_main)]
+// The lower layers hold parts that only `launcher` uses.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod arch;
 mod base;
@@ -39,6 +41,8 @@ mod config;
 mod cpp;
 mod exec;
 mod interface;
+#[cfg(target_os = "linux")]
+mod launcher;
 mod link;
 mod nvcc;
 mod pipeline;

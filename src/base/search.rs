@@ -2,24 +2,24 @@
 
 /// The start of the first match.
 #[cfg(target_os = "linux")]
-fn find(text: &str, wanted: &str) -> Option<usize> {
+pub(crate) fn find(text: &[u8], wanted: &str) -> Option<usize> {
     // SAFETY: each pointer is valid for the length beside it.
     let found = unsafe { libc::memmem(text.as_ptr().cast(), text.len(), wanted.as_ptr().cast(), wanted.len()) };
     (!found.is_null()).then(|| found.addr() - text.as_ptr().addr())
 }
 
 #[cfg(not(target_os = "linux"))]
-fn find(text: &str, wanted: &str) -> Option<usize> {
-    text.find(wanted)
+pub(crate) fn find(text: &[u8], wanted: &str) -> Option<usize> {
+    (0..=text.len()).find(|at| text[*at..].starts_with(wanted.as_bytes()))
 }
 
 pub(crate) fn contains(text: &str, wanted: &str) -> bool {
-    find(text, wanted).is_some()
+    find(text.as_bytes(), wanted).is_some()
 }
 
 /// The start of each match. `wanted` must not be empty.
 pub(crate) fn matches(text: &str, wanted: &str) -> impl Iterator<Item = usize> {
-    let next = move |from: usize| Some(from + find(&text[from..], wanted)?);
+    let next = move |from: usize| Some(from + find(&text.as_bytes()[from..], wanted)?);
     std::iter::successors(next(0), move |last| next(last + wanted.len()))
 }
 

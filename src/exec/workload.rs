@@ -2,41 +2,69 @@
 
 use super::jobs::Jobs;
 use crate::base::locked;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 /// The time in which a jobserver hands over the tokens that are free.
 const MOMENT: Duration = Duration::from_millis(40);
 
-/// The weight of all the work that has been announced and has not ended.
+/// The milliseconds that a command is taken to need until more is known.
+const USUAL_COMMAND: u64 = 3000;
+
+/// The work that has been announced and has not ended.
 #[derive(Default)]
-pub(super) struct Workload(AtomicU64);
+pub(super) struct Workload {
+    weight: AtomicU64,
+    commands: AtomicUsize,
+}
 
 /// Some work's part of the [`Workload`], which ends when this is dropped.
 pub(crate) struct Claim<'a> {
     jobs: &'a Jobs,
-    weight: u64,
+    weight: AtomicU64,
+    is_command: bool,
 }
 
 impl Claim<'_> {
     /// The cores that this work must get to end together with the rest.
     pub fn cores(&self) -> usize {
-        let total = self.jobs.workload.0.load(Relaxed).max(1);
-        (u128::from(self.weight) * self.jobs.limit() as u128 / u128::from(total)).max(1) as usize
+        let (Workload { weight, commands }, limit) = (&self.jobs.workload, self.jobs.limit());
+        // A build tool that runs as many commands as it may is likely to have more waiting.
+        if commands.load(Relaxed) >= limit {
+            return 1;
+        }
+        (u128::from(self.weight.load(Relaxed)) * limit as u128 / u128::from(weight.load(Relaxed).max(1))).max(1)
+            as usize
+    }
+
+    /// Corrects the weight, once more is known about the work.
+    pub fn weigh(&self, milliseconds: u64) {
+        self.jobs.workload.weight.fetch_add(milliseconds, Relaxed);
+        self.jobs.workload.weight.fetch_sub(self.weight.swap(milliseconds, Relaxed), Relaxed);
     }
 }
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        self.jobs.workload.0.fetch_sub(self.weight, Relaxed);
+        self.weigh(0);
+        self.jobs.workload.commands.fetch_sub(usize::from(self.is_command), Relaxed);
     }
 }
 
 impl Jobs {
-    pub fn claim(&self, weight: u64) -> Claim<'_> {
-        self.workload.0.fetch_add(weight, Relaxed);
-        Claim { jobs: self, weight }
+    pub fn claim(&self, milliseconds: u64) -> Claim<'_> {
+        let claim = Claim { jobs: self, weight: AtomicU64::new(0), is_command: false };
+        claim.weigh(milliseconds);
+        claim
+    }
+
+    /// As [`Self::claim`], for a command of a build tool, which does not say what else it has to run.
+    pub fn claim_for_command(&self) -> Claim<'_> {
+        self.workload.commands.fetch_add(1, Relaxed);
+        let mut claim = self.claim(USUAL_COMMAND);
+        claim.is_command = true;
+        claim
     }
 
     /// Runs `first`, and `second` beside it if a slot is free.
@@ -105,6 +133,9 @@ mod tests {
         assert_eq!((large.cores(), small.cores()), (15, 1));
         drop(large);
         assert_eq!(small.cores(), 16);
+        let commands = Vec::from_iter((0..16).map(|_| jobs.claim_for_command()));
+        commands[0].weigh(1_000_000);
+        assert_eq!(commands[0].cores(), 1);
     }
 
     #[test]

@@ -85,7 +85,7 @@ impl<'a> Pipeline<'a> {
         let mut pipeline = Self::open(resolver, modules, work)?;
         if let Some(heading) = heading {
             let executor = &mut pipeline.executor;
-            executor.journal = Journal::open(&heading, &resolver.root, executor.jobs.limit(), began);
+            executor.record_in(Journal::open(&heading, &resolver.root, executor.jobs.limit(), began));
             drop(executor.journal.stage_since(began, "find the toolkit", ""));
         }
         Ok(pipeline)
@@ -124,7 +124,7 @@ impl<'a> Pipeline<'a> {
 
     /// Compiles the sources of all modules together, longest first, so that no core waits for a module to end.
     fn compile_sources(&self, modules: &[Prepared]) -> Result<Vec<Vec<Compiled>>> {
-        let Executor { jobs, journal, .. } = &self.executor;
+        let (jobs, journal) = (&self.executor.jobs, &self.executor.journal);
         let compilations = modules.iter().filter_map(Prepared::compilation);
         let sources: Vec<_> =
             compilations.flat_map(|one| one.plan.sources.iter().map(move |source| (one, source))).collect();

@@ -4,6 +4,7 @@
 mod bindings;
 mod budgets;
 mod cache;
+mod cmake_cached;
 mod cmake_driven;
 mod cmake_foreign;
 mod cmake_generated;
@@ -38,3 +39,4 @@ mod targets;
 mod timings;
 mod toolkits;
 mod vouching;
+mod wrap;

@@ -93,37 +93,38 @@ impl<'a> Host<'a> {
         let (job, shows_paths) = (self.job, self.text.summary.shows_paths);
         let spell = |argument: &String| if shows_paths { argument.clone() } else { job.folders.hidden(argument) };
         let arguments = Vec::from_iter(self.steps.compile.arguments.iter().map(spell));
-        (job.nvcc.identity, arguments, shows_paths.then_some(&job.executor.places.root), job.name)
+        (job.nvcc.identity, arguments, shows_paths.then_some(&job.executor.places.root))
     }
 
     /// The object is looked up by the preprocessed text, and then by the translated code, which lacks the kernels.
     pub fn compile(&self, stub: &Stub) -> Result<Hollow> {
         let (job, shows_paths) = (self.job, self.text.summary.shows_paths);
         let portable_stub = (job.portable(stub.code.clone(), shows_paths), &stub.module_id, stub.has_patches);
-        let by_text =
-            Key::of(&(self.compiler_inputs(), &self.steps.translate.arguments, self.text.key(), &portable_stub));
-        if let Some(hollow) = job.executor.cache.get(by_text) {
+        let inputs = Key::of(&(self.compiler_inputs(), &portable_stub));
+        let by_text = |name: Option<&str>| Key::of(&(inputs, &self.steps.translate.arguments, self.text.key(), name));
+        if let Some(hollow) = [None, Some(job.name)].into_iter().find_map(|name| job.executor.cache.get(by_text(name)))
+        {
             job.executor.served(&Stage::HostHalf.of(job.source));
             return Ok(hollow);
         }
         let Translated { code, warnings } = self.translated()?;
-        let by_code = Key::of(&(self.compiler_inputs(), job.portable(code.clone(), shows_paths), &portable_stub));
+        let code = with_stub(code, stub).ok_or_else(|| declined("nvcc's host code has an unknown form"))?;
+        // Unnamed namespaces become named ones with external symbols, so an object that has one needs a name of its
+        // own. The first mention only defines a macro.
+        let name = search::matches(&code, UNNAMED).nth(1).map(|_| job.name);
+        let by_code = Key::of(&(inputs, job.portable(code.clone(), shows_paths), name));
         let step = Stage::CompileHost.of(job.source);
         let (object, of_compiler): (Bytes, String) = job.memoize(by_code, &step, || {
-            // Unnamed namespaces become named ones with external symbols, so each object needs a name of its own.
-            let name = format!(
-                "_GLOBAL__N__{}",
-                &Key::of(&(job.name, job.anchor(), job.portable(code.clone(), false))).hex()[..20]
-            );
-            let code = with_stub(code, stub).ok_or_else(|| declined("nvcc's host code has an unknown form"))?;
-            let code = search::replace(&code, UNNAMED, &name);
+            let unique =
+                blake3::hash((name.unwrap_or_default().to_owned() + &job.portable(code.clone(), false)).as_bytes());
+            let code = search::replace(&code, UNNAMED, &format!("_GLOBAL__N__{}", &unique.to_hex()[..20]));
             let tool = job.tool(&self.steps.compile);
             let action = job.action(&tool).scratch_arg_between("-fdebug-prefix-map=", "", "=.");
             let outputs = job.run(&action.input("unit.cpp", code.into_bytes()).output("-o", "unit.o"), &step)?;
             Ok((Bytes(outputs.bytes("unit.o")?), job.folders.hidden(&outputs.printed)))
         })?;
         let hollow = Hollow { object, warnings: (job.folders.hidden(warnings), of_compiler) };
-        job.executor.cache.put(by_text, &hollow);
+        job.executor.cache.put(by_text(name), &hollow);
         Ok(hollow)
     }
 }

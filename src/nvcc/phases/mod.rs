@@ -82,8 +82,8 @@ pub(crate) fn parse_everything(text: &str) {
 }
 
 impl<'a> Job<'a> {
-    fn new(request: &Request<'a>, format: Format, claim: &'a Claim) -> Result<Self> {
-        let Request { executor, tool: nvcc, flags, source, search_path, name, bases, strategy } = *request;
+    fn new(request: &Request<'a>, format: Format) -> Result<Self> {
+        let Request { executor, tool: nvcc, flags, source, search_path, name, bases, strategy, claim } = *request;
         if !cfg!(target_os = "linux") {
             return Err(declined("the phases are known only for Linux"));
         }

@@ -90,13 +90,14 @@ fn job<'a>(nvcc: &'a Nvcc, plan: &'a Plan, source: &'a Source, flags: &'a Flags,
         name: &plan.name,
         bases: &[],
         strategy: plan.recipe.strategy,
+        claim,
     };
     let is_optimisation = |argument: &str| argument.starts_with("-O");
     let is_users_choice = nvcc.flags.has(Opt::Optimize) || nvcc.host_flags.arguments().any(is_optimisation);
     Ok(Job {
         follows_profile: plan.recipe.format == Format::Object && !is_users_choice,
         described: (plan.recipe.signatures == Signatures::Kernels).then_some((nvcc, source)),
-        ..Job::new(&request, plan.recipe.format, claim)?
+        ..Job::new(&request, plan.recipe.format)?
     })
 }
 

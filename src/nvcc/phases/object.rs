@@ -6,7 +6,7 @@ use super::host::{Host, Stub};
 use super::{Job, declined, embed};
 use crate::base::error::Result;
 use crate::config::flags::Flags;
-use crate::exec::{Executor, Tool};
+use crate::exec::{Claim, Executor, Tool};
 use crate::plan::{Format, Strategy};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -29,6 +29,7 @@ pub(crate) struct Request<'a> {
     /// The project's folders. In device code, `__FILE__` leaves them out, so that checkouts share that code.
     pub bases: &'a [PathBuf],
     pub strategy: Strategy,
+    pub claim: &'a Claim<'a>,
 }
 
 pub(crate) struct Object {
@@ -41,13 +42,12 @@ pub(crate) struct Object {
 
 /// Returns `None` where plain nvcc has to do the work, as for a source with an error. The executor is told why.
 pub(crate) fn compile(request: &Request) -> Option<Object> {
-    // A build tool does not say what else it has to compile, so the commands that are running count alike.
-    let claim = request.executor.jobs.claim(1);
     let build = |job: Job| {
         let (units, host) = job.texts()?;
+        job.claim.weigh(units.cost());
         job.object(&units, &host)
     };
-    let built = Job::new(request, Format::Object, &claim).and_then(build);
+    let built = Job::new(request, Format::Object).and_then(build);
     built.inspect_err(|error| super::explain_failure(request.executor, request.source, error)).ok()
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 /// The fewest milliseconds of work for which a part of its own pays.
 const LEAST_WORK: u64 = 1500;
 /// The bytes of lowered C that the optimiser gets through in a millisecond, roughly.
-const BYTES_PER_MILLISECOND: u64 = 100;
+const BYTES_PER_MILLISECOND: u64 = 50;
 
 impl Unit<'_> {
     /// Whether it is worth lowering the text to see how it could be split.
