@@ -11,11 +11,15 @@ const MOMENT: Duration = Duration::from_millis(40);
 
 /// The milliseconds that a command is taken to need until more is known.
 const USUAL_COMMAND: u64 = 3000;
+/// The factor by which a guessed weight may well be wrong.
+const MARGIN: f64 = 1.5;
 
 /// The work that has been announced and has not ended.
 #[derive(Default)]
 pub(super) struct Workload {
     weight: AtomicU64,
+    claims: AtomicUsize,
+    /// How many of the claims are those of a build tool's commands.
     commands: AtomicUsize,
 }
 
@@ -27,15 +31,19 @@ pub(crate) struct Claim<'a> {
 }
 
 impl Claim<'_> {
-    /// The cores that this work must get to end together with the rest.
+    /// The cores over which this work should spread to end no later than the rest.
+    ///
+    /// Weights are guesses, and a part too many costs less than one too few, so its share is taken generously.
     pub fn cores(&self) -> usize {
-        let (Workload { weight, commands }, limit) = (&self.jobs.workload, self.jobs.limit());
+        let (Workload { weight, commands, .. }, limit) = (&self.jobs.workload, self.jobs.limit());
+        let share = self.weight.load(Relaxed) as f64 * limit as f64 / weight.load(Relaxed).max(1) as f64;
         // A build tool that runs as many commands as it may is likely to have more waiting.
-        if commands.load(Relaxed) >= limit {
-            return 1;
-        }
-        (u128::from(self.weight.load(Relaxed)) * limit as u128 / u128::from(weight.load(Relaxed).max(1))).max(1)
-            as usize
+        if commands.load(Relaxed) >= limit || share < MARGIN { 1 } else { limit.min((share * MARGIN).ceil() as usize) }
+    }
+
+    /// Whether there is less work than there are cores.
+    pub fn has_idle_cores(&self) -> bool {
+        self.jobs.workload.claims.load(Relaxed) < self.jobs.limit()
     }
 
     /// Corrects the weight, once more is known about the work.
@@ -48,6 +56,7 @@ impl Claim<'_> {
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         self.weigh(0);
+        self.jobs.workload.claims.fetch_sub(1, Relaxed);
         self.jobs.workload.commands.fetch_sub(usize::from(self.is_command), Relaxed);
     }
 }
@@ -55,6 +64,7 @@ impl Drop for Claim<'_> {
 impl Jobs {
     pub fn claim(&self, milliseconds: u64) -> Claim<'_> {
         let claim = Claim { jobs: self, weight: AtomicU64::new(0), is_command: false };
+        self.workload.claims.fetch_add(1, Relaxed);
         claim.weigh(milliseconds);
         claim
     }
@@ -130,7 +140,8 @@ mod tests {
     fn work_gets_cores_in_proportion_to_what_is_left() {
         let jobs = jobs(16);
         let (large, small) = (jobs.claim(300), jobs.claim(10));
-        assert_eq!((large.cores(), small.cores()), (15, 1));
+        assert_eq!(jobs.claim(310).cores(), 12);
+        assert_eq!((large.cores(), small.cores()), (16, 1));
         drop(large);
         assert_eq!(small.cores(), 16);
         let commands = Vec::from_iter((0..16).map(|_| jobs.claim_for_command()));

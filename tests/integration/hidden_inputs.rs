@@ -116,10 +116,8 @@ fn checkouts_share_objects_only_without_debug_information() {
 fn an_edit_reaches_a_kernel_whose_declaration_is_unusual() {
     let manifest = format!("[dependencies]\n{CUDARC}\n[@.module.k]\nsources = ['k']\nstd = 'c++20'");
     let constrained = "template <class T> requires is_any<T> && (sizeof(T) > 1) __global__ void scale(T* p)";
-    // cudagen takes `void` for the name of the second form, and only nvcc's list of kernels shows the mistake.
-    for (head, step) in
-        [(constrained, "only scale"), ("template <class T> __global__ void (scale)(T* p)", "nvcc's list")]
-    {
+    // cudagen takes `void` for the name of the second form, but the compiler says which body is whose.
+    for head in [constrained, "template <class T> __global__ void (scale)(T* p)"] {
         let space = Space::new().package(&manifest, "");
         let others = "__global__ void scale(char* p) { *p = 1; }\n__global__ void a() {}\n__global__ void b() {}";
         let instance = "template __global__ void scale<int>(int*);";
@@ -129,7 +127,7 @@ fn an_edit_reaches_a_kernel_whose_declaration_is_unusual() {
         );
         space.script("out").succeeds();
         for (old, new) in [("0x5a11", "0x5a22"), ("*p = 1;", "*p = 2;")] {
-            space.replace("k/k.cu", old, new).script("out").succeeds().says(&[step]);
+            space.replace("k/k.cu", old, new).script("out").succeeds().says(&["only scale"]);
             let served = space.served("out");
             let (symbol, image) = served.iter().find(|(symbol, _)| symbol.starts_with("_Z5scaleIi")).unwrap();
             assert_has(&machine_code(image)[symbol], &["5a22"]);

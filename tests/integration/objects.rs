@@ -212,3 +212,13 @@ fn a_damaged_cache_or_a_second_build_beside_it_never_gives_a_wrong_object() {
         assert!(object("out").ends_with(&plain) && object("beside").ends_with(&plain), "{new}");
     }
 }
+
+#[test]
+fn a_program_in_front_of_nvcc_may_treat_one_source_in_its_own_way() {
+    let space = project("");
+    let special = "case \"$*\" in *cuda/k.cu*) set -- \"$@\" -DSPECIAL;; esac";
+    space.write("../front/nvcc", &format!("#!/bin/sh\n{special}\nexec '{}' \"$@\"\n", toolkit().nvcc().display()));
+    space.command("chmod").args(["+x", "../front/nvcc"]).succeeds();
+    space.write("cuda/common.cuh", &format!("{HEADER}#ifndef SPECIAL\n#error\n#endif\n"));
+    dev(&space).env("CUDAGEN_TOOLKIT", space.outside("front/nvcc")).succeeds().says(&["the program in front of nvcc"]);
+}

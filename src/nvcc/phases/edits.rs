@@ -11,6 +11,7 @@ use crate::config::Split;
 use crate::cpp::kernels;
 use crate::exec::Key;
 use crate::nvcc::signatures::Intermediates;
+use crate::nvcc::stage::{Kernels, Stage};
 use std::collections::BTreeSet;
 
 const MISFIT: &str = "the PTX of its edited kernels does not fit together";
@@ -111,6 +112,7 @@ impl Unit<'_> {
         if job.takes_whole_results()
             && let Some(whole) = cache.get(self.whole_key())
         {
+            job.executor.served(&self.step(Stage::FrontEnd(Kernels::All)));
             return Ok(Draft::Whole(whole));
         }
         let history = cache.get::<History>(self.history_key()).filter(|_| job.strategy.incremental);
@@ -184,7 +186,7 @@ impl Unit<'_> {
         }
         let all = now.kernels.keys().cloned().collect();
         match self.parts_for(&checked, &all) {
-            1 if job.strategy.split == Split::Auto && self.might_split() => {
+            1 if job.strategy.split == Split::Auto && self.cores() > 1 => {
                 job.fall_back("it is not split, because its kernels are too few or too quick beside its front end");
             }
             1 => {}

@@ -100,7 +100,7 @@ impl Unit<'_> {
         Ok(Sliced { ptx, parts: sets.len() })
     }
 
-    fn step(&self, stage: Stage) -> Step {
+    pub fn step(&self, stage: Stage) -> Step {
         stage.for_arch(self.job.source, self.name())
     }
 

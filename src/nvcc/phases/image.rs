@@ -4,12 +4,14 @@ use super::Job;
 use super::edits::Lowered;
 use super::front_end::Unit;
 use super::script::{Assembly, Part, Target};
+use crate::arch::Arch;
 use crate::base::codec::{Bytes, codec};
 use crate::base::error::{Error, Result};
 use crate::config::Split;
 use crate::exec::Key;
 use crate::nvcc::stage::{Kernels, Stage};
 use crate::nvcc::usage;
+use crate::plan::Format;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -132,7 +134,12 @@ impl Job<'_> {
     }
 
     fn bundle(&self, mut parts: Vec<(&Part, Cow<[u8]>)>) -> Result<Bytes> {
-        parts.sort_by_key(|(part, _)| part.position);
+        // An object has nvcc's own order. A module's fatbin lists its architectures from the lowest.
+        let arch = |part: &Part| Arch::parse(part.option.split("sm=").nth(1)?.split(',').next()?);
+        parts.sort_by_key(|(part, _)| match self.format {
+            Format::Object => (None, false, part.position),
+            Format::Fatbin | Format::Ptx => (arch(part), part.option.contains("=ptx"), part.position),
+        });
         let mut command = self.script.bundle.clone();
         for argument in command.arguments.iter_mut().filter(|argument| argument.starts_with("--ident=")) {
             *argument = format!("--ident={}", self.source);

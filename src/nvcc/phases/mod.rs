@@ -6,6 +6,7 @@
 //! Any step may give up with an error. Plain nvcc then does the work, and has the last word on whether the source is wrong.
 
 mod device;
+mod dry_run;
 mod edits;
 mod eligibility;
 mod embed;
@@ -43,6 +44,7 @@ use std::path::{Path, PathBuf};
 struct Job<'a> {
     executor: &'a Executor<'a>,
     nvcc: &'a Tool,
+    flags: &'a Flags,
     source: &'a str,
     search_path: &'a [PathBuf],
     name: &'a str,
@@ -74,7 +76,7 @@ pub(crate) fn parse_everything(text: &str) {
     let analysis = crate::cpp::kernels::analyse(text, |file| file.starts_with('/'));
     let all = fingerprint::of(text, &analysis);
     drop((
-        Script::parse(text),
+        Script::parse(text, script::SOURCE),
         slice::tagged(text, &analysis.bodies),
         slice::sliced(text, &analysis.bodies, &all, &Default::default()),
     ));
@@ -93,13 +95,14 @@ impl<'a> Job<'a> {
         if let Some(argument) = hidden.iter().find(|argument| implicit::records_folder(argument)) {
             return Err(declined(format!("a variable or an option file holds `{argument}`")));
         }
-        let script = read_script(executor, nvcc, flags, format)?;
+        let script = dry_run::read(executor, nvcc, flags, format)?;
         eligibility::check_script(&script).map_err(declined)?;
         let folders = Folders::default();
         let (follows_profile, described) = (false, None);
         let mut job = Self {
             executor,
             nvcc,
+            flags,
             source,
             search_path,
             name,
@@ -224,24 +227,4 @@ pub(super) fn last_time(executor: &Executor, source: &str) -> Option<u64> {
         Some(front_end) => Some(front_end + time(Stage::Assemble(Kernels::All)).unwrap_or(0)),
         None => time(Stage::Compile),
     }
-}
-
-fn read_script(executor: &Executor, nvcc: &Tool, flags: &Flags, format: Format) -> Result<Script> {
-    // The phases have threads of their own, and print the script themselves.
-    let kept = flags.iter().filter(|flag| !matches!(flag.option, Opt::Threads | Opt::Jobserver | Opt::Verbose));
-    let action = Action::new(nvcc)
-        .args(kept.flat_map(|flag| &flag.arguments))
-        .arg(if format == Format::Object { "-c" } else { "-fatbin" })
-        .args(["--dryrun", "--keep", "--keep-dir", script::FOLDER, "-o", script::OUTPUT, script::SOURCE]);
-    // The script repeats nvcc's own path and these variables.
-    let ambient = ["PATH", "LD_LIBRARY_PATH"].map(|name| executor.env.raw(name));
-    let script: Result<Script, String> = executor.cache.memoize(&(&action, &nvcc.program, ambient), || {
-        Ok(Script::parse(&executor.run_quick(&action, "nvcc did not list its steps")?.printed))
-    })?;
-    script
-        .and_then(|script| match script.host.is_some() == (format == Format::Object) {
-            true => Ok(script),
-            false => Err("nvcc's steps are not the usual ones".into()),
-        })
-        .map_err(declined)
 }

@@ -65,8 +65,8 @@ impl<'a> Job<'a> {
             module_id: module_id.to_owned(),
             has_patches,
         };
-        let device: Device = match units.cached() {
-            Some(device) => device,
+        let (device, early): (Device, _) = match units.cached() {
+            Some(device) => (device, None),
             None => {
                 // The host's compiler needs the stub, which the device's front end writes.
                 let (jobs, cost) = (&self.executor.jobs, units.cost());
@@ -81,10 +81,14 @@ impl<'a> Job<'a> {
                 let drafts = Mutex::new(drafts);
                 let finish = || units.finish(std::mem::take(&mut *crate::base::locked(&drafts)));
                 let (device, hollow) = jobs.join(cost, finish, || host.compile(&expected));
-                hollow.and(device)?
+                (device?, Some((expected, hollow?)))
             }
         };
-        let hollow = host.compile(&stub(&device.stub.0, &device.stub.1, device.images.len() > 1))?;
+        let stub = stub(&device.stub.0, &device.stub.1, device.images.len() > 1);
+        let hollow = match early {
+            Some((expected, hollow)) if expected == stub => hollow,
+            _ => host.compile(&stub)?,
+        };
         let bytes = embed::with_images(hollow.object.0, &device.images)
             .ok_or_else(|| declined("its object is not plain ELF"))?;
 

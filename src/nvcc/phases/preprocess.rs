@@ -83,6 +83,9 @@ impl<'a> Job<'a> {
         let tracking = exec::Source { path: self.source, variant, search_path: self.search_path };
         let tracked = self.executor.cache.memoize_tracked(&text.action(&tool), &tracking, |reason| {
             self.executor.messages.explain(self.source, format_args!("{reason} (for {variant})"));
+            if target == Some(&self.script.targets[0].name) {
+                self.confirm_script()?;
+            }
             let (summary, content) = text.preprocess()?;
             if let Some(key) = summary.key.filter(|_| target.is_some()) {
                 self.executor.cache.put(key, &content);
@@ -91,9 +94,6 @@ impl<'a> Job<'a> {
             let read = summary.read.clone();
             Ok((summary, read))
         })?;
-        if text.content.get().is_none() {
-            self.executor.served(&text.step());
-        }
         crate::nvcc::report_untracked(self.executor, self.source, &tracked);
         Tracked { value: text.summary, watched: text.watched, .. } = tracked;
         match &text.summary.refusal {

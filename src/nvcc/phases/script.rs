@@ -44,6 +44,7 @@ pub(super) struct Command {
 codec! { struct Command { program, arguments } }
 
 /// One virtual architecture.
+#[derive(PartialEq)]
 pub(super) struct Target {
     /// The architecture, as in `90a`.
     pub name: String,
@@ -56,7 +57,7 @@ pub(super) struct Target {
 codec! { struct Target { name, preprocess, compile, assemblies, part } }
 
 /// A run of ptxas. One without a part only checks the PTX.
-#[derive(Hash)]
+#[derive(PartialEq, Hash)]
 pub(super) struct Assembly {
     pub name: String,
     pub command: Command,
@@ -64,7 +65,7 @@ pub(super) struct Assembly {
 }
 codec! { struct Assembly { name, command, part } }
 
-#[derive(Hash)]
+#[derive(PartialEq, Hash)]
 pub(super) struct Part {
     pub position: usize,
     /// fatbinary's argument, up to the name of the file.
@@ -72,6 +73,7 @@ pub(super) struct Part {
 }
 codec! { struct Part { position, option } }
 
+#[derive(PartialEq)]
 pub(super) struct HostSteps {
     pub preprocess: Command,
     /// cudafe++, which turns CUDA into C++.
@@ -95,7 +97,7 @@ struct Line {
 
 impl Script {
     /// The error says what is unknown about the script.
-    pub fn parse(printed: &str) -> Result<Self, String> {
+    pub fn parse(printed: &str, source: &str) -> Result<Self, String> {
         let (mut script, mut lines) = (Self { listing: printed.to_owned(), ..Self::default() }, Vec::new());
         for line in printed.lines().filter(|line| !line.trim().is_empty()) {
             let Some(text) = line.strip_prefix("#$ ") else {
@@ -108,7 +110,7 @@ impl Script {
             match text.split_once('=').filter(|(name, _)| crate::base::identifier::is_identifier(name)) {
                 Some((name, value)) => drop(script.variables.insert(name.to_owned(), value.to_owned())),
                 None if text.starts_with("rm ") => {}
-                None => lines.push(Line::parse(text, &script.variables)?),
+                None => lines.push(Line::parse(text, &script.variables, source)?),
             }
         }
         script.connect(lines).ok_or("nvcc's steps are not the usual ones")?;
@@ -180,7 +182,7 @@ impl Command {
 }
 
 impl Line {
-    fn parse(text: &str, variables: &BTreeMap<String, String>) -> Result<Self, String> {
+    fn parse(text: &str, variables: &BTreeMap<String, String>, source: &str) -> Result<Self, String> {
         // With `--threads`, each command's messages go to files.
         let text = text
             .rsplit_once(" > ")
@@ -206,7 +208,8 @@ impl Line {
                 None if ["--gen_module_id_file", "--create=", "--embedded-fatbin="]
                     .iter()
                     .any(|start| word.starts_with(start)) => {}
-                None if line.input.is_empty() && (word == SOURCE || word.starts_with(FOLDER)) => line.input = word,
+                None if line.input.is_empty() && word.starts_with(FOLDER) => line.input = word,
+                None if line.input.is_empty() && word == source => line.input = SOURCE.to_owned(),
                 None if word.contains(FOLDER) => {
                     return Err(format!("nvcc gives one of its tools the unknown option `{word}`"));
                 }
@@ -246,7 +249,7 @@ mod tests {
 
     #[test]
     fn each_command_is_found_without_its_files() {
-        let script = Script::parse(&captured("dryrun.txt")).unwrap();
+        let script = Script::parse(&captured("dryrun.txt"), SOURCE).unwrap();
         let [older, newer] = &script.targets[..] else { panic!("two architectures were asked for") };
         assert_eq!((older.name.as_str(), newer.compile.program.as_str()), ("80", "/cuda/bin/../nvvm/bin/cicc"));
         assert_eq!(newer.preprocess.value("-D"), Some("TEXT=\"a b\""));
@@ -265,8 +268,8 @@ mod tests {
             ("-tused", "--olto=cudagen-kept/x"),
             ("#$ TOP", "TOP"),
         ] {
-            assert!(Script::parse(&usual.replace(old, new)).is_err(), "{new}");
+            assert!(Script::parse(&usual.replace(old, new), SOURCE).is_err(), "{new}");
         }
-        assert!(Script::parse(&usual.replace("-m64", "-m64 '$HOME'")).is_ok());
+        assert!(Script::parse(&usual.replace("-m64", "-m64 '$HOME'"), SOURCE).is_ok());
     }
 }

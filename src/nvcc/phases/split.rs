@@ -15,7 +15,10 @@ impl Unit<'_> {
     pub fn might_split(&self) -> bool {
         match self.job.strategy.split {
             Split::Into(count) => count > 1,
-            Split::Auto => self.cores() > 1 && self.job.expected_time(&self.text) >= 2 * LEAST_WORK,
+            Split::Auto => {
+                (self.cores() > 1 || self.job.claim.has_idle_cores())
+                    && self.job.expected_time(&self.text) >= 2 * LEAST_WORK
+            }
             Split::Off => false,
         }
     }
@@ -27,6 +30,7 @@ impl Unit<'_> {
             Split::Auto => {
                 let weight = |symbol: &String| checked.fingerprints.kernels[symbol].weight;
                 let work = kernels.iter().map(weight).sum::<u64>() / BYTES_PER_MILLISECOND;
+                self.job.claim.weigh(work * self.job.script.targets.len() as u64);
                 // Each part runs the front end again, which must stay the smaller share of its time.
                 let worthwhile = work / checked.front_end.milliseconds.max(LEAST_WORK);
                 self.cores().min(worthwhile as usize)
@@ -37,7 +41,7 @@ impl Unit<'_> {
     }
 
     /// The architectures of a source share its cores.
-    fn cores(&self) -> usize {
+    pub fn cores(&self) -> usize {
         self.job.claim.cores() / self.job.script.targets.len()
     }
 }
