@@ -18,34 +18,34 @@ static void **__cudagen_handles[__CUDAGEN_IMAGES];
 static unsigned __cudagen_current;
 
 static bool __cudagen_is_served(const char *name) {
-    const char *entry = (const char *)(__cudagen_table + 1 + __cudagen_table[0]);
-    while (*entry && __builtin_strcmp(entry + 1, name) != 0)
-        entry += __builtin_strlen(entry) + 1;
-    return (unsigned)*entry == __cudagen_current;
+  const char *entry = (const char *)(__cudagen_table + 1 + __cudagen_table[0]);
+  while (*entry && __builtin_strcmp(entry + 1, name) != 0)
+    entry += __builtin_strlen(entry) + 1;
+  return (unsigned)*entry == __cudagen_current;
 }
 
 static void __cudagen_unregister(void) {
-    for (unsigned image = 1; image < __cudagen_table[0]; image++)
-        __cudaUnregisterFatBinary(__cudagen_handles[image]);
+  for (unsigned image = 1; image < __cudagen_table[0]; image++)
+    __cudaUnregisterFatBinary(__cudagen_handles[image]);
 }
 
 // nvcc's own callback runs once for each image, and registers what that image serves.
 static void __cudagen_register_patches(void (*callback)(void **)) {
-    for (__cudagen_current = 1; __cudagen_current < __cudagen_table[0]; __cudagen_current++) {
-        __fatBinC_Wrapper_t *wrapper = &__cudagen_wrappers[__cudagen_current];
-        *wrapper = __fatDeviceText;
-        wrapper->data = fatbinData + __cudagen_table[1 + __cudagen_current] / 8;
-        void **handle = __cudagen_handles[__cudagen_current] = __cudaRegisterFatBinary(wrapper);
-        callback(handle);
-        __cudaRegisterFatBinaryEnd(handle);
-    }
-    atexit(__cudagen_unregister);
+  for (__cudagen_current = 1; __cudagen_current < __cudagen_table[0]; __cudagen_current++) {
+    __fatBinC_Wrapper_t *wrapper = &__cudagen_wrappers[__cudagen_current];
+    *wrapper = __fatDeviceText;
+    wrapper->data = fatbinData + __cudagen_table[1 + __cudagen_current] / 8;
+    void **handle = __cudagen_handles[__cudagen_current] = __cudaRegisterFatBinary(wrapper);
+    callback(handle);
+    __cudaRegisterFatBinaryEnd(handle);
+  }
+  atexit(__cudagen_unregister);
 }
 
 #define __cudagenRegisterEntry(handle, pointer, name, ...)                                                             \
-    if (__cudagen_is_served(#name))                                                                                    \
-    __cudaRegisterEntry(handle, pointer, name, __VA_ARGS__)
+  if (__cudagen_is_served(#name))                                                                                      \
+  __cudaRegisterEntry(handle, pointer, name, __VA_ARGS__)
 #define __cudagenRegisterBinary(callback)                                                                              \
-    __cudaRegisterBinary(callback);                                                                                    \
-    __cudagen_register_patches(callback)
+  __cudaRegisterBinary(callback);                                                                                      \
+  __cudagen_register_patches(callback)
 #endif

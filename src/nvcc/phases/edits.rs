@@ -46,7 +46,7 @@ pub(super) struct Earlier {
 /// What is known once the front end has run for the first time.
 pub(super) enum Draft {
     Whole(FrontEnd),
-    Checked(Checked, Option<Earlier>),
+    Checked(Box<Checked>, Option<Earlier>),
 }
 
 /// One architecture's PTX.
@@ -68,13 +68,15 @@ pub(super) struct Lowered {
 impl Draft {
     pub fn front_end(&self) -> &FrontEnd {
         match self {
-            Self::Whole(front_end) | Self::Checked(Checked { front_end, .. }, _) => front_end,
+            Self::Whole(front_end) => front_end,
+            Self::Checked(checked, _) => &checked.front_end,
         }
     }
 
     /// Whether the source will most likely end up in several images.
     pub fn expects_patches(&self) -> bool {
-        let Self::Checked(Checked { fingerprints: now, .. }, Some(earlier)) = self else { return false };
+        let Self::Checked(checked, Some(earlier)) = self else { return false };
+        let now = &checked.fingerprints;
         !now.has_state && earlier.changed(now).is_ok_and(|changed| earlier.pieces.len() > 1 || !changed.is_empty())
     }
 }
@@ -125,7 +127,7 @@ impl Unit<'_> {
                 if history.is_some() && earlier.is_none() {
                     job.fall_back("all kernels are compiled, because the last build has left the cache");
                 }
-                Ok(Draft::Checked(checked, earlier))
+                Ok(Draft::Checked(Box::new(checked), earlier))
             }
             (Err(error), _) if error.kind() == ErrorKind::OutOfMemory => Err(error),
             // The tags may be at fault, as they are in C++11.
@@ -152,7 +154,7 @@ impl Unit<'_> {
     pub fn finish(&self, draft: Draft) -> Result<Lowered> {
         let (checked, earlier) = match draft {
             Draft::Whole(whole) => return Ok(self.of_whole(whole)),
-            Draft::Checked(checked, earlier) => (checked, earlier),
+            Draft::Checked(checked, earlier) => (*checked, earlier),
         };
         let (now, job) = (&checked.fingerprints, self.job);
         let same_signatures_as = earlier.as_ref().and_then(|earlier| {

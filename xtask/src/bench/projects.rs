@@ -140,7 +140,7 @@ impl Recipe {
             Self::Cmake { defines } => {
                 let defines = Vec::from_iter(defines.iter().map(|define| define.replace('=', " = '") + "'"));
                 format!(
-                    "kind = 'cmake'\ndir = 'native'\ntargets = ['{GGML_TARGET}']\n\
+                    "kind = 'cmake'\ndir = 'native'\ngenerator = 'Ninja'\ntargets = ['{GGML_TARGET}']\n\
                      headers = ['native/ggml/include/ggml-cuda.h']\ncmake-defines = {{ {} }}",
                     defines.join(", ")
                 )
