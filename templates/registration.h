@@ -39,7 +39,8 @@ static void __cudagen_register_patches(void (*callback)(void **)) {
     callback(handle);
     __cudaRegisterFatBinaryEnd(handle);
   }
-  atexit(__cudagen_unregister);
+  if (__cudagen_table[0] > 1)
+    atexit(__cudagen_unregister);
 }
 
 #define __cudagenRegisterEntry(handle, pointer, name, ...)                                                             \
@@ -48,4 +49,10 @@ static void __cudagen_register_patches(void (*callback)(void **)) {
 #define __cudagenRegisterBinary(callback)                                                                              \
   __cudaRegisterBinary(callback);                                                                                      \
   __cudagen_register_patches(callback)
+#endif
+
+#if defined(__CUDAGEN_QUICK_STUBS) && defined(__OPTIMIZE__) && !defined(__clang__)
+#define __CUDAGEN_PUSHED_OPTIONS
+#pragma GCC push_options
+#pragma GCC optimize("O0")
 #endif

@@ -34,6 +34,8 @@ pub(crate) struct Analysis {
     pub other_doubts: String,
     /// A hash of the text without the bodies of device functions, which no signature can depend on.
     pub declarations: String,
+    /// A hash of the whole text.
+    pub whole: String,
 }
 
 #[derive(Default)]
@@ -69,14 +71,15 @@ pub(crate) fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Analysis 
     }
     feed(&mut declarations, &tokens[next..]);
 
-    let (doubts, other_doubts) = doubts(text, &tokens, &functions);
-    Analysis { bodies, doubts, other_doubts, declarations: hex(&declarations) }
+    let whole = blake3::hash(text.as_bytes()).to_hex().to_string();
+    let (doubts, other_doubts) = doubts(&whole, &tokens, &functions);
+    Analysis { bodies, doubts, other_doubts, declarations: hex(&declarations), whole }
 }
 
 /// Each site counts with the whole declaration around it, or with the whole text if it names a value.
-fn doubts(text: &str, tokens: &[Token], functions: &[Function]) -> (BTreeMap<String, Doubt>, String) {
+fn doubts(whole: &str, tokens: &[Token], functions: &[Function]) -> (BTreeMap<String, Doubt>, String) {
     let (mut named, mut others) = (BTreeMap::<&str, (blake3::Hasher, bool)>::new(), blake3::Hasher::new());
-    let (mut whole, mut last_span) = (None, 0..0);
+    let mut last_span = 0..0;
     for Site { at, names_a_value } in sites(tokens) {
         let index = functions.partition_point(|function| function.span.end <= at);
         let around = functions.get(index).filter(|function| function.span.contains(&at));
@@ -97,8 +100,9 @@ fn doubts(text: &str, tokens: &[Token], functions: &[Function]) -> (BTreeMap<Str
             _ => &mut others,
         };
         if names_a_value || is_loose_pragma {
-            hasher.update(whole.get_or_insert_with(|| blake3::hash(text.as_bytes())).as_bytes());
+            hasher.update(whole.as_bytes());
         } else if span != last_span {
+            hasher.update(around.map(|function| function.scope.join("::")).unwrap_or_default().as_bytes());
             feed(hasher, &tokens[span.start..span.end.min(tokens.len())]);
             last_span = span;
         }
@@ -144,7 +148,9 @@ fn unknown_attribute(list: &[Token]) -> Option<bool> {
             (_, ")") => depth = depth.saturating_sub(1),
             (Kind::Word, _) if depth > 0 => found = if is_shown { found } else { Some(true) },
             (Kind::Word, name) if list.get(index + 1).is_none_or(|next| next.text != "::") => {
-                is_shown = SHOWN_ATTRIBUTES.contains(&name.trim_matches('_'));
+                let name = name.trim_matches('_');
+                is_shown = SHOWN_ATTRIBUTES.contains(&name)
+                    && !(name == "launch_bounds" && may_limit_clusters(&list[index..]));
                 found = found.or((!is_shown).then_some(false));
             }
             _ => {}
@@ -155,6 +161,17 @@ fn unknown_attribute(list: &[Token]) -> Option<bool> {
 
 fn hex(hasher: &blake3::Hasher) -> String {
     hasher.finalize().to_hex().to_string()
+}
+
+/// Lowered C leaves out the third argument of `launch_bounds`. A template's commas count too, which only costs time.
+fn may_limit_clusters(attribute: &[Token]) -> bool {
+    let mut depth = 0;
+    let commas =
+        attribute[..closing(attribute, 1.min(attribute.len())).unwrap_or(attribute.len())].iter().filter(|token| {
+            depth += i32::from(token.text == "(") - i32::from(token.text == ")");
+            depth == 1 && token.text == ","
+        });
+    commas.count() > 1
 }
 
 #[cfg(test)]

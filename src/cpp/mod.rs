@@ -3,6 +3,7 @@
 pub(crate) mod canonical;
 pub(crate) mod demangle;
 pub(crate) mod depfile;
+pub(crate) mod file_names;
 pub(crate) mod kernels;
 pub(crate) mod outline;
 pub(crate) mod own;

@@ -41,6 +41,8 @@ macro_rules! word_byte {
     () => { b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'$' | 0x80.. };
 }
 
+pub(crate) use word_byte;
+
 pub(crate) fn split(text: &str) -> Vec<Token<'_>> {
     let (bytes, length) = (text.as_bytes(), text.len());
     let mut tokens = Vec::with_capacity(length / 5);

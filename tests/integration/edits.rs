@@ -121,3 +121,15 @@ fn function_pointers_and_public_images_keep_a_file_whole() {
     compiled(&space);
     assert_eq!(compiled(space.replace("cuda/k.cu", "* 14", "* 24")), "the whole file");
 }
+
+#[test]
+fn an_edit_that_changes_a_kernels_ptx_in_any_way_compiles_that_kernel() {
+    let space = project("");
+    space.fixture("edits", "edits").write("cuda/k.cu", &space.read("edits/pairs.cu"));
+    compiled(space.write("cuda/version.h", "#define VERSION 1"));
+    assert!(compiled(space.write("cuda/version.h", "#define VERSION 2")).starts_with("only "));
+    let served = space.served("out");
+    let base = &served["_Z9unchangedILi0EEvPi"];
+    let stale = served.iter().filter(|(symbol, image)| (*image == base) != symbol.contains("unchanged"));
+    assert_eq!(Vec::from_iter(stale.map(|(symbol, _)| symbol)), [""; 0]);
+}

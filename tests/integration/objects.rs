@@ -53,8 +53,7 @@ fn each_change_compiles_only_its_half_and_its_kernels() {
         ("common.cuh", "15; };\n", "15; };\n// The end.\n", ""),
         ("k.cu", "return 13", "return 23", "compile the host code"),
         ("common.cuh", "// The end.", "inline int on_host() { return 1; }", "compile the host code"),
-        // The first patch changes how the object registers its kernels.
-        ("k.cu", "= 12", "= 22", "assemble only other; compile only other; compile the host code"),
+        ("k.cu", "= 12", "= 22", "assemble only other; compile only other"),
         ("k.cu", "= 11", "= 21", "assemble only hidden; compile only hidden"),
         ("common.cuh", "= 15", "= 25", "assemble only last; compile only last; compile the host code"),
         ("k.cu", "fill<2>", "fill<3>", "assemble only fill; compile only fill; compile the host code"),
@@ -221,4 +220,27 @@ fn a_program_in_front_of_nvcc_may_treat_one_source_in_its_own_way() {
     space.command("chmod").args(["+x", "../front/nvcc"]).succeeds();
     space.write("cuda/common.cuh", &format!("{HEADER}#ifndef SPECIAL\n#error\n#endif\n"));
     dev(&space).env("CUDAGEN_TOOLKIT", space.outside("front/nvcc")).succeeds().says(&["the program in front of nvcc"]);
+}
+
+#[test]
+fn the_optimisers_warnings_and_a_users_own_silence_survive_slices() {
+    let space = project("split = 2\nflags = ['-Werror', 'all-warnings']");
+    dev(&space).succeeds().says(&["compile part 2 of 2"]).never_says("because");
+    space.replace("cuda/k.cu", "*p = 12;", "int local = *p; atomicAdd(&local, 1); *p = local;");
+    dev(&space).fails().says(&["local memory"]);
+
+    let space = project("split = 2\nflags = ['-w']");
+    dev(&space).succeeds().says(&["compile part 2 of 2"]).never_says("because");
+}
+
+#[test]
+fn both_halves_agree_on_a_constant_that_is_made_of_the_sources_path() {
+    let space = Space::new();
+    let length = "template <int N> __global__ void k() {}\nvoid f() { k<sizeof(__FILE__)><<<1, 1>>>(); }";
+    let path = space.write("k.cu", length).path("k.cu");
+    let mut wrap = space.cudagen("wrap");
+    wrap.arg(toolkit().nvcc()).args(["-arch=sm_90", "-c"]).arg(&path).env("CUDAGEN_BASE_DIR", &space.root);
+    wrap.env("CUDAGEN_EXPLAIN", "1").succeeds().says(&["could depend on `__FILE__`"]).never_says("plain nvcc");
+    let symbol = format!("_Z1kILi{}EEvv", path.as_os_str().len() + 1);
+    assert_eq!(Vec::from_iter(machine_code(&space.path("k.o")).into_keys()), [symbol]);
 }

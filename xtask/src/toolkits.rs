@@ -15,6 +15,7 @@ const COMPILING: &[&str] = &[
     "edits::",
     "inspect::the_figures",
     "inspect::packages",
+    "objects::",
     "static_libraries::",
     "cache::architectures",
     "cmake_driven::a_project_links",
@@ -28,6 +29,7 @@ const QUICK: &[&str] = &[
     "compile::several",
     "edits::an_edit",
     "inspect::the_figures",
+    "objects::each_change",
     "static_libraries::functions",
 ];
 

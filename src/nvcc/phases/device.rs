@@ -1,7 +1,8 @@
 //! The device half of a source: all its architectures, from text to images.
 
-use super::edits::{Draft, History, Lowered};
+use super::edits::{Draft, History, Lowered, Origin};
 use super::front_end::Unit;
+use super::host::Stub;
 use super::script::{Command, Target};
 use super::{Job, host, image};
 use crate::base::codec::{Bytes, codec};
@@ -24,8 +25,8 @@ const MOST_OVERLAPPING_IMAGES: usize = 4;
 pub(super) struct Device {
     /// The first image serves every kernel that no other one lists.
     pub images: Vec<(Bytes, BTreeSet<String>)>,
-    /// For an object, the host code that launches and registers the kernels, and the module's name in it.
-    pub stub: (String, String),
+    /// This is empty unless the code is an object's.
+    pub stub: Stub,
     /// The warnings for each unit, as the compilers gave them for its text.
     warnings: Vec<String>,
     pub interface: Interface,
@@ -136,14 +137,13 @@ impl Units<'_> {
         let finish =
             |(unit, draft): &(&Unit, Mutex<Option<Draft>>)| locked(draft).take().map(|draft| unit.finish(draft));
         let mut lowered = Error::gather(job.executor.jobs.map(&drafts, |_| cost, finish).into_iter().flatten())?;
-        let stub = self.stub_unit().map(|index| &lowered[index].front_end);
-        let stub = stub.map(|found| (found.intermediates.stub.clone(), found.module_id.clone())).unwrap_or_default();
+        let stub = self.stub_unit().map(|index| lowered[index].front_end.stub()).unwrap_or_default();
         if has_too_many_images(&lowered) {
             for (unit, one) in self.all.iter().zip(&mut lowered) {
                 unit.join_patches(one)?;
             }
         }
-        if let Some(reason) = self.needs_one_image(&lowered, &stub.0) {
+        if let Some(reason) = self.needs_one_image(&lowered, &stub.code) {
             job.fall_back(format_args!("all kernels are assembled again, because {reason}"));
             for (unit, one) in self.all.iter().zip(&mut lowered) {
                 unit.join_pieces(one)?;
@@ -157,7 +157,7 @@ impl Units<'_> {
         if job.format == Format::Ptx {
             images = vec![Bytes(lowered[0].whole_ptx()?.into_bytes())];
         }
-        let key = self.key(lowered.iter().all(|one| one.parts == 0));
+        let key = self.key(lowered.iter().all(|one| one.origin == Origin::Whole));
         let said = |((unit, one), of_ptxas): ((&Unit, &Lowered), String)| {
             one.front_end.warnings.repeat(unit.targets.len()) + &of_ptxas
         };
@@ -183,7 +183,7 @@ impl Units<'_> {
             None
         } else if has_too_many_images(lowered) {
             Some("it has too many images of edited kernels")
-        } else if lowered.iter().any(Lowered::has_state) {
+        } else if lowered.iter().any(|one| one.has_state(is_object)) {
             Some("they share device variables")
         } else {
             (is_object && !host::can_register_apart(stub)).then_some("nvcc registers them in an unknown way")

@@ -3,7 +3,7 @@
 //! The PTX comes in pieces: a base that held the whole source once, and patches that serve kernels in its place.
 
 use super::fingerprint::{self, Fingerprints};
-use super::front_end::{Checked, FrontEnd, Unit};
+use super::front_end::{self, Checked, FrontEnd, Unit};
 use super::merge;
 use crate::base::codec::codec;
 use crate::base::error::{ErrorKind, Result};
@@ -13,8 +13,6 @@ use crate::exec::Key;
 use crate::nvcc::signatures::Intermediates;
 use crate::nvcc::stage::{Kernels, Stage};
 use std::collections::BTreeSet;
-
-const MISFIT: &str = "the PTX of its edited kernels does not fit together";
 
 /// An architecture's last build, as keys into the cache. Every kernel of its pieces is right for its text.
 #[derive(Clone, PartialEq)]
@@ -40,6 +38,7 @@ pub(super) struct Earlier {
     result: Key,
     fingerprints: Fingerprints,
     declarations: String,
+    has_late_warnings: bool,
     pieces: Vec<Piece>,
 }
 
@@ -47,6 +46,14 @@ pub(super) struct Earlier {
 pub(super) enum Draft {
     Whole(FrontEnd),
     Checked(Box<Checked>, Option<Earlier>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    /// The compiler got the whole text, so a release may use the result.
+    Whole,
+    /// The newest piece was compiled in this many parts.
+    Slices(usize),
 }
 
 /// One architecture's PTX.
@@ -59,8 +66,7 @@ pub(super) struct Lowered {
     pub fingerprints: Option<Fingerprints>,
     /// Whether the pieces hold a kernel that the source no longer has.
     pub has_leftovers: bool,
-    /// The most parts that were compiled side by side, or 0 if this is what the compiler makes of the whole text.
-    pub parts: usize,
+    pub origin: Origin,
     /// The key of an earlier device half whose signatures are still right for this architecture.
     pub same_signatures_as: Option<Key>,
 }
@@ -73,19 +79,20 @@ impl Draft {
         }
     }
 
-    /// Whether the source will most likely end up in several images.
-    pub fn expects_patches(&self) -> bool {
-        let Self::Checked(checked, Some(earlier)) = self else { return false };
-        let now = &checked.fingerprints;
-        !now.has_state && earlier.changed(now).is_ok_and(|changed| earlier.pieces.len() > 1 || !changed.is_empty())
+    pub fn is_edit(&self) -> bool {
+        matches!(self, Self::Checked(_, Some(_)))
     }
 }
 
 impl Earlier {
     /// The kernels that are new or differ, or why the edit cannot be narrowed to kernels.
-    fn changed(&self, now: &Fingerprints) -> Result<BTreeSet<String>, &'static str> {
-        if now.context != self.fingerprints.context {
-            return Err("the edit changes a device variable, or an attribute that could reach any of them");
+    fn changed(&self, now: &Fingerprints) -> Result<BTreeSet<String>, String> {
+        let (old, new) = (&self.fingerprints.context, &now.context);
+        if let Some(what) = old.keys().chain(new.keys()).find(|what| old.get(*what) != new.get(*what)) {
+            return Err(format!("the edit changes {what}"));
+        }
+        if self.has_late_warnings {
+            return Err(front_end::LATE_WARNINGS.into());
         }
         let old = &self.fingerprints.kernels;
         let changed: Vec<_> = now
@@ -97,7 +104,7 @@ impl Earlier {
         if changed.len() * 2 > now.kernels.len()
             && weight * 3 > now.kernels.values().map(|kernel| kernel.weight * 2).sum()
         {
-            return Err("most of them have changed");
+            return Err("most of them have changed".into());
         }
         Ok(changed.into_iter().map(|(symbol, _)| symbol.clone()).collect())
     }
@@ -131,9 +138,9 @@ impl Unit<'_> {
             }
             (Err(error), _) if error.kind() == ErrorKind::OutOfMemory => Err(error),
             // The tags may be at fault, as they are in C++11.
-            (Err(_), _) => {
+            (Err(error), _) => {
                 let whole = self.compile_whole()?;
-                job.fall_back("it is compiled whole, because its kernels could not be told apart");
+                job.fall_back(format_args!("it is compiled whole, because {}", error.summary()));
                 Ok(Draft::Whole(whole))
             }
         }
@@ -143,12 +150,20 @@ impl Unit<'_> {
     fn earlier(&self, history: &History) -> Option<Earlier> {
         let cache = &self.job.executor.cache;
         let analysis = kernels::analyse(&cache.get::<String>(history.text?)?, |file| self.job.is_system(file));
-        let fingerprints = fingerprint::of(&cache.get::<FrontEnd>(history.front_end)?.intermediates.lowered, &analysis);
+        let front_end = cache.get::<FrontEnd>(history.front_end)?;
+        let fingerprints = fingerprint::of(&front_end.intermediates.lowered, &analysis);
+        let has_late_warnings = front_end::has_late_warnings(&front_end.warnings);
         let piece = |(key, kernels): &(Key, BTreeSet<String>)| {
             Some(Piece { key: *key, ptx: cache.get::<FrontEnd>(*key)?.intermediates.ptx, kernels: kernels.clone() })
         };
         let pieces = history.pieces.iter().map(piece).collect::<Option<_>>()?;
-        Some(Earlier { result: history.result, fingerprints, declarations: analysis.declarations, pieces })
+        Some(Earlier {
+            result: history.result,
+            fingerprints,
+            declarations: analysis.declarations,
+            has_late_warnings,
+            pieces,
+        })
     }
 
     pub fn finish(&self, draft: Draft) -> Result<Lowered> {
@@ -176,7 +191,7 @@ impl Unit<'_> {
                 pieces,
                 fingerprints,
                 has_leftovers,
-                parts,
+                origin: Origin::Slices(parts),
                 same_signatures_as,
             })
         };
@@ -195,9 +210,7 @@ impl Unit<'_> {
             parts => match self.compile_kernels(&checked, &all, parts) {
                 Ok(sliced) => return done(checked, vec![self.piece(sliced.ptx, BTreeSet::new())], sliced.parts, false),
                 Err(error) if error.kind() == ErrorKind::OutOfMemory => return Err(error),
-                Err(_) => {
-                    job.fall_back("it is not split, because its kernels do not compile apart or call through pointers")
-                }
+                Err(error) => job.fall_back(format_args!("it is not split, because {}", error.summary())),
             },
         }
         Ok(Lowered { same_signatures_as, ..self.of_whole(self.compile_whole()?) })
@@ -212,13 +225,13 @@ impl Unit<'_> {
             pieces,
             fingerprints: None,
             has_leftovers: false,
-            parts: 0,
+            origin: Origin::Whole,
             same_signatures_as: None,
         }
     }
 
     /// The earlier pieces with a patch for what has changed, and the number of parts that it was compiled in.
-    fn patch(&self, checked: &Checked, earlier: Earlier) -> Result<Result<(Vec<Piece>, usize), &'static str>> {
+    fn patch(&self, checked: &Checked, earlier: Earlier) -> Result<Result<(Vec<Piece>, usize), String>> {
         let now = &checked.fingerprints;
         let changed = match earlier.changed(now) {
             Ok(changed) => changed,
@@ -241,7 +254,7 @@ impl Unit<'_> {
             self.job.executor.cache.memoize(&("indirect", base.key), || Ok(merge::calls_through_pointers(&base.ptx)))
         };
         if pieces.first().map_or(Ok(true), is_indirect)? {
-            return Ok(Err("they call through pointers"));
+            return Ok(Err(merge::INDIRECT.into()));
         }
         match self.compile_kernels(checked, &changed, self.parts_for(checked, &changed)) {
             Ok(sliced) => {
@@ -249,7 +262,7 @@ impl Unit<'_> {
                 Ok(Ok((pieces, sliced.parts)))
             }
             Err(error) if error.kind() == ErrorKind::OutOfMemory => Err(error),
-            Err(_) => Ok(Err("the edited ones do not compile alone, or call through pointers")),
+            Err(error) => Ok(Err(error.summary().to_owned())),
         }
     }
 
@@ -269,7 +282,7 @@ impl Unit<'_> {
         if let Some(all) = lowered.fingerprints.as_ref().filter(|_| lowered.pieces.len() > 2) {
             let patches = lowered.pieces.split_off(1);
             let modules = Vec::from_iter(patches.iter().map(|patch| (patch.ptx.as_str(), &patch.kernels)));
-            let ptx = merge::merge(&modules, &all.local_constants).ok_or_else(|| super::declined(MISFIT))?;
+            let ptx = merge::merge(&modules, &all.local_constants).map_err(super::declined)?;
             lowered.pieces.push(self.piece(ptx, patches.into_iter().flat_map(|patch| patch.kernels).collect()));
         }
         Ok(())
@@ -299,15 +312,17 @@ impl Lowered {
         let rest = all.kernels.keys().filter(|symbol| self.home_of(symbol) == 0).cloned().collect();
         let sets = std::iter::once(&rest).chain(self.pieces[1..].iter().map(|patch| &patch.kernels));
         let modules = Vec::from_iter(self.pieces.iter().map(|piece| piece.ptx.as_str()).zip(sets));
-        merge::merge(&modules, &all.local_constants).ok_or_else(|| super::declined(MISFIT))
+        merge::merge(&modules, &all.local_constants).map_err(super::declined)
     }
 
     /// Whether each image would need its own copy of something that there must be only one of.
-    pub fn has_state(&self) -> bool {
+    pub fn has_state(&self, is_object: bool) -> bool {
+        // Host code can write to constant memory even where it is `const`, which the launchers of a fatbin do not allow.
+        let is_stateful = |found: &Fingerprints| found.has_state || is_object && found.has_constant_memory;
         match &self.fingerprints {
-            Some(known) => known.has_state,
+            Some(known) => is_stateful(known),
             None => {
-                fingerprint::of(&self.front_end.intermediates.lowered, &kernels::analyse("", |_| false)).has_state
+                is_stateful(&fingerprint::of(&self.front_end.intermediates.lowered, &kernels::analyse("", |_| false)))
                     || merge::calls_through_pointers(&self.pieces[0].ptx)
             }
         }

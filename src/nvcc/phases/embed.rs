@@ -8,7 +8,11 @@ const HEADER_SIZE: usize = 64;
 const IN_FIRST_SECTION: usize = 0xffff;
 
 /// `images` are the fatbins, each with the kernels that it serves. Returns `None` for another kind of object.
-pub(super) fn with_images(mut object: Vec<u8>, images: &[(Bytes, BTreeSet<String>)]) -> Option<Vec<u8>> {
+pub(super) fn with_images(
+    mut object: Vec<u8>,
+    images: &[(Bytes, BTreeSet<String>)],
+    has_table: bool,
+) -> Option<Vec<u8>> {
     let (mut code, mut table, mut names) = (Vec::new(), (images.len() as u64).to_le_bytes().to_vec(), Vec::new());
     for (index, (image, kernels)) in images.iter().enumerate() {
         table.extend((code.len() as u64).to_le_bytes());
@@ -19,7 +23,7 @@ pub(super) fn with_images(mut object: Vec<u8>, images: &[(Bytes, BTreeSet<String
         }
     }
     fill(&mut object, ".nv_fatbin", &code)?;
-    if images.len() > 1 {
+    if has_table {
         fill(&mut object, ".rodata.cudagen_images", &[table, names, vec![0]].concat())?;
     }
     Some(object)

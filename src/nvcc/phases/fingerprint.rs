@@ -3,22 +3,20 @@
 //! In lowered C, the compiler has resolved templates, overloads and constants, and every name is unique. So a kernel
 //! depends on exactly the declarations whose names it holds, and on theirs in turn.
 
-use super::slice::{TAG_TEXT, Tag};
+use super::declarations::{Declaration, Declarations, Sort, classify};
+use super::slice::Tag;
+use crate::cpp::demangle;
 use crate::cpp::kernels::Analysis;
-use crate::cpp::tokens::{self, Kind};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-
-/// The words whose parentheses hold no declarator.
-const SPECIFIERS: &[&str] =
-    &["__attribute__", "___device__", "__launch_bounds__", "__asm", "__asm__", "__align__", "_Alignas"];
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
 pub(super) struct Fingerprints {
-    /// Covers what belongs to no one kernel: the variables, and whatever could not be attributed.
-    pub context: Option<blake3::Hash>,
+    /// What belongs to no one kernel, such as each variable, by a description that can follow "the edit changes".
+    pub context: BTreeMap<String, blake3::Hash>,
     pub kernels: BTreeMap<String, Kernel>,
     /// Whether there is a variable that a kernel or the host could write, of which each image would have its own.
     pub has_state: bool,
+    pub has_constant_memory: bool,
     /// The constants inside functions, which the host does not know.
     pub local_constants: BTreeSet<String>,
 }
@@ -31,66 +29,30 @@ pub(super) struct Kernel {
     pub tag: Option<Tag>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Sort {
-    Type,
-    Function,
-    Kernel,
-    Variable { is_read_only: bool },
-    Shared,
-    Unknown,
-}
-
-struct Declaration<'a> {
-    head: &'a str,
-    has_body: bool,
-    /// The hash of its text, in which each invented name is replaced by its place in `words`.
-    hash: blake3::Hash,
-    size: u64,
-    /// The words that it holds, each once.
-    words: Vec<usize>,
-    tag: Option<Tag>,
-}
-
-#[derive(Default)]
-struct Word {
-    /// Whether the compiler made it up from a line number or a counter, so that an unrelated edit changes it.
-    is_invented: bool,
-    /// The last declaration that held it, counted from 1, and its place among that one's words.
-    last_use: (usize, usize),
-    declarations: Vec<usize>,
-}
-
-#[derive(Default)]
-struct Unit<'a> {
-    ids: HashMap<&'a str, usize>,
-    words: Vec<Word>,
-    declarations: Vec<Declaration<'a>>,
-}
-
 pub(super) fn of(lowered: &str, analysis: &Analysis) -> Fingerprints {
-    let mut unit = Unit::default();
-    let (mut at, mut packing) = (0, "");
-    while at < lowered.len() {
-        at = unit.scan(lowered, at, &mut packing);
+    let (mut unit, mut found) = (Declarations::read(lowered), Fingerprints::default());
+    let mut context = BTreeMap::<String, blake3::Hasher>::new();
+    let mut add = |what: String, bytes: &[u8]| _ = context.entry(what).or_default().update(bytes);
+    add("an attribute or a pragma that could reach any of them".into(), analysis.other_doubts.as_bytes());
+    // Lowered C spells every NaN alike, whatever its sign and its payload.
+    let nans = Vec::from_iter(unit.ids.iter().filter(|(word, _)| word.starts_with("__builtin_nan")).map(|(_, id)| *id));
+    for declaration in unit.all.iter_mut().filter(|declaration| nans.iter().any(|id| declaration.words.contains(id))) {
+        declaration.hash = blake3::keyed_hash(declaration.hash.as_bytes(), analysis.whole.as_bytes());
     }
-
-    let mut found = Fingerprints::default();
-    let mut context = blake3::Hasher::new();
-    context.update(analysis.other_doubts.as_bytes());
     let (mut empty_types, mut matched) = (BTreeSet::new(), BTreeSet::new());
     let (mut kernels, mut shared_by_all, mut functions) = (Vec::new(), BTreeMap::new(), Vec::new());
-    for index in 0..unit.declarations.len() {
-        let Declaration { head, has_body, hash, words, tag, .. } = &unit.declarations[index];
+    for index in 0..unit.all.len() {
+        let Declaration { head, has_body, hash, words, tag, .. } = &unit.all[index];
         let (sort, name) = classify(head, &empty_types);
         let Some(&id) = unit.ids.get(name).filter(|_| sort != Sort::Unknown) else {
             // An empty statement, or a line that only aligns the next function.
-            if !words.is_empty() && !head.trim_end().ends_with("(\".align 2\")") {
-                context.update(hash.as_bytes());
+            if !words.is_empty() && !head.ends_with("(\".align 2\");") {
+                let line = head.trim_end().lines().next_back().unwrap_or_default();
+                add(format!("the unknown declaration `{line}`"), hash.as_bytes());
             }
             continue;
         };
-        let is_local = unit.words[id].is_invented || crate::cpp::demangle::without_file_prefix(name).starts_with("_ZZ");
+        let is_local = unit.words[id].is_invented || demangle::without_file_prefix(name).starts_with("_ZZ");
         match sort {
             Sort::Kernel if *has_body => kernels.push((name, id, *tag)),
             Sort::Function if *has_body => functions.push((name, id)),
@@ -98,6 +60,7 @@ pub(super) fn of(lowered: &str, analysis: &Analysis) -> Fingerprints {
             Sort::Variable { is_read_only: true } if is_local => drop(found.local_constants.insert(name.to_owned())),
             Sort::Variable { is_read_only } => {
                 found.has_state |= !is_read_only;
+                found.has_constant_memory |= head.contains("__constant__");
                 shared_by_all.insert(name, id);
             }
             _ => {}
@@ -110,7 +73,7 @@ pub(super) fn of(lowered: &str, analysis: &Analysis) -> Fingerprints {
         }
         if matches!(sort, Sort::Function | Sort::Kernel) {
             for (doubted, doubt) in analysis.doubts.iter().filter(|(doubted, _)| is_named(name, doubted)) {
-                let hash = &mut unit.declarations[index].hash;
+                let hash = &mut unit.all[index].hash;
                 *hash = blake3::keyed_hash(hash.as_bytes(), doubt.hash.as_bytes());
                 matched.insert(doubted);
             }
@@ -127,19 +90,23 @@ pub(super) fn of(lowered: &str, analysis: &Analysis) -> Fingerprints {
         let (hash, weight) = walk(id, &mut visits);
         found.kernels.insert(name.to_owned(), Kernel { hash, weight, tag });
     }
-    for id in shared_by_all.into_values() {
-        context.update(walk(id, &mut visits).0.as_bytes());
+    for (name, id) in shared_by_all {
+        add(format!("the device variable `{}`", demangle::name(name)), walk(id, &mut visits).0.as_bytes());
     }
     // The optimiser calls some functions that no code names, and a source may have its own version of one.
     functions.retain(|(name, id)| visits[*id].0 == 0 && (name.starts_with("mem") || name.starts_with("__")));
     functions.sort();
-    for (_, id) in functions {
-        context.update(walk(id, &mut visits).0.as_bytes());
+    for (name, id) in functions {
+        add(format!("`{name}`, which the optimiser may call"), walk(id, &mut visits).0.as_bytes());
     }
-    for (_, doubt) in analysis.doubts.iter().filter(|(name, doubt)| doubt.is_device_code && !matched.contains(name)) {
-        context.update(doubt.hash.as_bytes());
+    for (name, doubt) in analysis.doubts.iter().filter(|(name, doubt)| doubt.is_device_code && !matched.contains(name))
+    {
+        add(
+            format!("`{name}`, which has an attribute or a pragma that the compiler does not show"),
+            doubt.hash.as_bytes(),
+        );
     }
-    Fingerprints { context: Some(context.finalize()), ..found }
+    Fingerprints { context: context.into_iter().map(|(what, hasher)| (what, hasher.finalize())).collect(), ..found }
 }
 
 /// Whether a symbol could be that of a function with this name, or of something inside one.
@@ -147,122 +114,7 @@ fn is_named(symbol: &str, name: &str) -> bool {
     symbol == name || symbol.contains(&format!("{}{name}", name.len()))
 }
 
-fn is_invented(word: &[u8]) -> bool {
-    matches!(word, [b'_', b'_', b'A'..=b'Z', digits @ ..] if !digits.is_empty() && digits.iter().all(u8::is_ascii_digit))
-        || word.starts_with(b"__cuda_local_var_")
-}
-
-macro_rules! word_byte {
-    () => { b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'$' | 0x80.. };
-}
-
-impl<'a> Unit<'a> {
-    /// Reads the declaration that starts at `start`, and returns where it ends.
-    ///
-    /// Build scripts are compiled without optimisation and this sees megabytes, hence the plain loop.
-    fn scan(&mut self, text: &'a str, start: usize, packing: &mut &'a str) -> usize {
-        let (bytes, length, number) = (text.as_bytes(), text.len(), self.declarations.len() + 1);
-        let (mut normal, mut words, mut tag) = (Vec::<u8>::new(), Vec::new(), None);
-        let (mut at, mut depth, mut head_end, mut is_function, mut in_asm) = (start, 0usize, None, false, false);
-        while at < length {
-            let (from, byte) = (at, bytes[at]);
-            at += 1;
-            match byte {
-                b' ' | b'\n' | b'\t' | b'\r' => {}
-                b'#' => {
-                    at = text[from..].find('\n').map_or(length, |end| from + end);
-                    match &text[from..at] {
-                        line if line.starts_with("#pragma pack") => *packing = line,
-                        line if line.starts_with("#pragma") => normal.extend_from_slice(line.as_bytes()),
-                        _ => {}
-                    }
-                }
-                b'"' | b'\'' => {
-                    at = tokens::end_of_quoted(bytes, from);
-                    normal.extend_from_slice(&bytes[from..at]);
-                    // Inline PTX names functions and variables in its strings.
-                    let named = text[from..at].split(|c: char| !c.is_alphanumeric() && c != '_').filter(|_| in_asm);
-                    for word in named.filter(|word| !word.is_empty()) {
-                        self.note(word, number, &mut words);
-                    }
-                }
-                word_byte!() => {
-                    while at < length && matches!(bytes[at], word_byte!()) {
-                        at += 1;
-                    }
-                    let word = &text[from..at];
-                    if at - from == 5 && word == "__asm" {
-                        if let Some((found, rest)) = text[at..]
-                            .strip_prefix(" volatile(\"")
-                            .and_then(|rest| Tag::parse(rest.strip_prefix(TAG_TEXT)?))
-                        {
-                            (tag, at) = (Some(found), length - rest.len());
-                            continue;
-                        }
-                        in_asm = true;
-                    }
-                    match if byte.is_ascii_digit() { None } else { self.note(word, number, &mut words) } {
-                        Some(place) => normal.extend_from_slice(format!("@{place}").as_bytes()),
-                        None => normal.extend_from_slice(word.as_bytes()),
-                    }
-                    normal.push(b' ');
-                }
-                b'=' if depth == 0 && head_end.is_none() => head_end = Some(from),
-                b'{' | b'(' | b'[' => {
-                    if byte == b'{' && depth == 0 && head_end.is_none() {
-                        let is_type = ["struct ", "union ", "enum ", "typedef "]
-                            .iter()
-                            .any(|word| normal.starts_with(word.as_bytes()));
-                        is_function = !is_type;
-                        // A typedef's name follows the braces.
-                        head_end = (!normal.starts_with(b"typedef ")).then_some(from);
-                        if is_type {
-                            normal.extend_from_slice(packing.as_bytes());
-                        }
-                    }
-                    depth += 1;
-                    normal.push(byte);
-                }
-                b'}' | b')' | b']' => {
-                    depth = depth.saturating_sub(1);
-                    normal.push(byte);
-                    if depth == 0 && is_function {
-                        break;
-                    }
-                }
-                b';' if depth == 0 => break,
-                _ => {
-                    in_asm &= byte != b';';
-                    normal.push(byte);
-                }
-            }
-        }
-        let (head, has_body) = (&text[start..head_end.unwrap_or(at)], head_end.is_some());
-        self.declarations.push(Declaration {
-            head,
-            has_body,
-            hash: blake3::hash(&normal),
-            size: normal.len() as u64,
-            words,
-            tag,
-        });
-        at
-    }
-
-    /// Adds a word to those of a declaration. Returns its place among them if it is invented.
-    fn note(&mut self, text: &'a str, declaration: usize, words: &mut Vec<usize>) -> Option<usize> {
-        let id = *self.ids.entry(text).or_insert(self.words.len());
-        if id == self.words.len() {
-            self.words.push(Word { is_invented: is_invented(text.as_bytes()), ..Word::default() });
-        }
-        let word = &mut self.words[id];
-        if word.last_use.0 != declaration {
-            word.last_use = (declaration, words.len());
-            words.push(id);
-        }
-        word.is_invented.then_some(word.last_use.1)
-    }
-
+impl Declarations<'_> {
     /// Hashes all that a name reaches, and adds up its size. Invented names count by the order in which they are met.
     ///
     /// `visits` holds, for each word, the last walk that met it and its place in that walk.
@@ -271,7 +123,7 @@ impl<'a> Unit<'a> {
         visits[start] = (walk, 0);
         while let Some(&id) = met.get(next) {
             next += 1;
-            for declaration in self.words[id].declarations.iter().map(|index| &self.declarations[*index]) {
+            for declaration in self.words[id].declarations.iter().map(|index| &self.all[*index]) {
                 bytes.extend_from_slice(declaration.hash.as_bytes());
                 size += declaration.size;
                 for &id in &declaration.words {
@@ -288,48 +140,6 @@ impl<'a> Unit<'a> {
         }
         (blake3::hash(&bytes), size)
     }
-}
-
-/// What a declaration declares, from the text before its body or its value.
-fn classify<'a>(head: &'a str, empty_types: &BTreeSet<&str>) -> (Sort, &'a str) {
-    let all = tokens::split(head);
-    let (mut kept, mut at) = (Vec::new(), 0);
-    while let Some(token) = all.get(at) {
-        let group = if SPECIFIERS.contains(&token.text) { Some(at + 1) } else { (token.text == "{").then_some(at) };
-        match group {
-            Some(open) => at = tokens::closing(&all, open).unwrap_or(all.len()),
-            None if token.kind != Kind::Directive && token.text != ";" => kept.push(*token),
-            None => {}
-        }
-        at += 1;
-    }
-    let text = |index: usize| kept.get(index).map_or("", |token| token.text);
-    if matches!(text(0), "struct" | "union" | "enum") && kept.len() == 2 {
-        return (Sort::Type, text(1));
-    }
-    let is_name = |index: &usize| {
-        kept[*index].kind == Kind::Word
-            && matches!(text(index + 1), "" | "[" | ")" | "(")
-            && !matches!((text(index + 1), text(index + 2)), ("(", "*" | "("))
-    };
-    let Some(name) = (0..kept.len()).find(is_name) else { return (Sort::Unknown, "") };
-    let has = |word: &str| kept[..name].iter().any(|token| token.text == word);
-    let sort = if has("typedef") {
-        Sort::Type
-    } else if text(name + 1) == "(" {
-        if has("__global__") { Sort::Kernel } else { Sort::Function }
-    } else if has("__shared__") {
-        Sort::Shared
-    } else {
-        // A class may have `mutable` members, which lowering does not show; one without members has none.
-        let pointer = kept[..name].iter().rposition(|token| token.text == "*");
-        let is_class =
-            |index: usize| matches!(text(index), "struct" | "union") && !empty_types.contains(text(index + 1));
-        let qualifiers = pointer.map_or(0, |star| star + 1)..name;
-        let is_const = qualifiers.clone().any(|index| text(index) == "const") && !has("volatile");
-        Sort::Variable { is_read_only: is_const && !qualifiers.into_iter().any(is_class) }
-    };
-    (sort, text(name))
 }
 
 #[cfg(test)]
@@ -383,6 +193,7 @@ __global__ __var_used__ void b(callback f){{ f(__T0); _ZZ1bvE1s[0] = table[0]; _
             ("__T0", "__T5"),
             ("_50_3_", "_61_9_"),
             ("# 4", "# 9"),
+            ("# 4 ", "__asm__(\".align 2\");\n# 4 "),
             ("{{ f", "{{ __asm volatile(\"// cudagen kernel 1 %0\" : : \"n\" (7U)); f"),
         ] {
             assert_eq!(changed(old, new), "", "{new}");

@@ -1,11 +1,12 @@
 //! Runs cicc on an architecture's text: on all of it, on some of its kernels, or only as far as lowered C.
 
 use super::fingerprint::{self, Fingerprints};
+use super::host::Stub;
 use super::preprocess::Text;
 use super::script::Target;
 use super::{Job, merge, slice};
 use crate::base::codec::codec;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result};
 use crate::cpp::kernels::{self, Analysis};
 use crate::cpp::{canonical, demangle};
 use crate::exec::{Key, Outputs, Step};
@@ -13,6 +14,9 @@ use crate::nvcc::signatures::Intermediates;
 use crate::nvcc::stage::{Kernels, Stage};
 use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
+
+/// Only a whole compilation gives each of these warnings once, with its current line.
+pub(super) const LATE_WARNINGS: &str = "the optimiser warns of some of its kernels";
 
 /// The architectures whose text goes through the front end once for all of them.
 pub(super) struct Unit<'a> {
@@ -68,7 +72,8 @@ impl Unit<'_> {
         let key = Key::of(&("checked", self.job.front_end_inputs(self.targets[0]), &tagged));
         let step = self.step(Stage::Check);
         let front_end = self.job.memoize(key, &step, || {
-            let found = self.run(&preamble, &tagged, Some("--device-syntax-only"), &step)?;
+            let mut found = self.run(&preamble, &tagged, Some(self.lowering_option()), &step)?;
+            found.intermediates.ptx.clear();
             Ok(FrontEnd { warnings: slice::without_tags(&found.warnings), ..found })
         })?;
         let fingerprints = fingerprint::of(&front_end.intermediates.lowered, &analysis);
@@ -89,22 +94,31 @@ impl Unit<'_> {
                 (count, true) => Kernels::Part(index + 1, count),
             };
             let key = Key::of(&("sliced", self.job.front_end_inputs(self.targets[0]), &preamble, &sliced));
-            // The check has given the warnings, and emptied kernels would cause false ones.
             let step = self.step(Stage::FrontEnd(chosen));
-            self.job.memoize(key, &step, || Ok(self.run(&preamble, &sliced, Some("-w"), &step)?.intermediates.ptx))
+            self.job.memoize(key, &step, || match self.run(&preamble, &sliced, None, &step)? {
+                found if has_late_warnings(&found.warnings) => Err(super::declined(LATE_WARNINGS)),
+                found => Ok(found.intermediates.ptx),
+            })
         };
         let cost = self.job.expected_time(&self.text);
         let modules = Error::gather(self.job.executor.jobs.map(&numbered, |_| cost, compile))?;
         let ptx = merge::merge(&Vec::from_iter(modules.iter().map(String::as_str).zip(&sets)), &all.local_constants);
-        let ptx = ptx.ok_or_else(|| Error::new(ErrorKind::Internal, "its kernels cannot be compiled apart"))?;
-        Ok(Sliced { ptx, parts: sets.len() })
+        Ok(Sliced { ptx: ptx.map_err(super::declined)?, parts: sets.len() })
+    }
+
+    /// Early releases of CUDA 12 cannot stop after lowering, but take little longer if they do not optimise.
+    fn lowering_option(&self) -> &'static str {
+        let preprocess = &self.targets[0].preprocess;
+        let is_early = preprocess.has("-D__CUDACC_VER_MAJOR__=12")
+            && (0..6).any(|minor| preprocess.has(&format!("-D__CUDACC_VER_MINOR__={minor}")));
+        if is_early { "-O0" } else { "--device-syntax-only" }
     }
 
     pub fn step(&self, stage: Stage) -> Step {
         stage.for_arch(self.job.source, self.name())
     }
 
-    /// `preamble` is one line that goes in front of the text.
+    /// `preamble` goes in front of the text.
     fn run(&self, preamble: &str, text: &str, option: Option<&str>, step: &Step) -> Result<FrontEnd> {
         let job = self.job;
         // nvcc names internal symbols after the path and the first external definition, or else at
@@ -135,7 +149,19 @@ impl Unit<'_> {
     }
 }
 
+/// Whether the optimiser warned of something. Unlike the front end's warnings, those have no numbers.
+pub(super) fn has_late_warnings(printed: &str) -> bool {
+    let mut unquoted = printed.lines().filter(|line| !line.starts_with(' '));
+    unquoted.any(|line| {
+        ["warning:", "warning :", "Warning:"].iter().any(|word| line.contains(word)) && !line.contains("-D: ")
+    })
+}
+
 impl FrontEnd {
+    pub fn stub(&self) -> Stub {
+        Stub { code: self.intermediates.stub.clone(), module_id: self.module_id.clone() }
+    }
+
     fn read(outputs: &Outputs, milliseconds: u64) -> Result<Self> {
         let exact = |name| {
             String::from_utf8(outputs.bytes(name)?)

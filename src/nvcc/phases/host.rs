@@ -15,6 +15,7 @@ use std::sync::OnceLock;
 pub(super) const FATBIN_FILE: &str = "unit.fatbin.c";
 const STUB_FILE: &str = "unit.stub.c";
 const REGISTRATION: &str = include_str!("../../../templates/registration.h");
+const AFTER_STUB: &str = "\n#ifdef __CUDAGEN_PUSHED_OPTIONS\n#pragma GCC pop_options\n#endif\n";
 /// Stands for the module's name until the text that it is a hash of is complete.
 const UNNAMED: &str = "_GLOBAL__N__cudagen";
 
@@ -34,20 +35,21 @@ struct Translated {
 /// An object whose sections for device code are still empty.
 pub(super) struct Hollow {
     pub object: Bytes,
-    /// What the translator and the host compiler said, without the project's folders.
-    pub warnings: (String, String),
+    /// What the translator said. Like the compiler's words, this lacks the project's folders.
+    pub of_translator: String,
+    pub of_compiler: String,
 }
-codec! { struct Hollow { object, warnings } }
+codec! { struct Hollow { object, of_translator, of_compiler } }
 
 /// What the host half needs of the device half.
-#[derive(Hash, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Stub {
-    /// The code that launches and registers the kernels, with the user's line numbers and folders.
+    /// The code that launches and registers the kernels.
     pub code: String,
     /// The name that the device half has in its internal symbols.
     pub module_id: String,
-    pub has_patches: bool,
 }
+codec! { struct Stub { code, module_id } }
 
 /// Whether a stub registers nothing but kernels and plain variables, in the way that `registration.h` expects.
 pub(super) fn can_register_apart(stub: &str) -> bool {
@@ -97,13 +99,19 @@ impl<'a> Host<'a> {
     }
 
     /// The object is looked up by the preprocessed text, and then by the translated code, which lacks the kernels.
-    pub fn compile(&self, stub: &Stub) -> Result<Hollow> {
-        let (job, shows_paths) = (self.job, self.text.summary.shows_paths);
-        let portable_stub = (job.portable(stub.code.clone(), shows_paths), &stub.module_id, stub.has_patches);
-        let inputs = Key::of(&(self.compiler_inputs(), &portable_stub));
-        let by_text = |name: Option<&str>| Key::of(&(inputs, &self.steps.translate.arguments, self.text.key(), name));
-        if let Some(hollow) = [None, Some(job.name)].into_iter().find_map(|name| job.executor.cache.get(by_text(name)))
-        {
+    ///
+    /// The stubs take most of an optimising compiler's time. So in the dev profile they are left unoptimised, unless a
+    /// release could use the same object.
+    pub fn compile(&self, stub: &Stub, is_edit: bool) -> Result<Hollow> {
+        let (job, cache, shows_paths) = (self.job, &self.job.executor.cache, self.text.summary.shows_paths);
+        let inputs = Key::of(&(self.compiler_inputs(), job.portable(stub.code.clone(), shows_paths), &stub.module_id));
+        let acceptable = if job.strategy.incremental { &[false, true][..] } else { &[false] };
+        let by_text = |name: Option<&str>, is_quick: bool| {
+            Key::of(&(inputs, &self.steps.translate.arguments, self.text.key(), name, is_quick))
+        };
+        let mut keys =
+            acceptable.iter().flat_map(|is_quick| [None, Some(job.name)].map(|name| by_text(name, *is_quick)));
+        if let Some(hollow) = keys.find_map(|key| cache.get(key)) {
             job.executor.served(&Stage::HostHalf.of(job.source));
             return Ok(hollow);
         }
@@ -112,19 +120,28 @@ impl<'a> Host<'a> {
         // Unnamed namespaces become named ones with external symbols, so an object that has one needs a name of its
         // own. The first mention only defines a macro.
         let name = search::matches(&code, UNNAMED).nth(1).map(|_| job.name);
-        let by_code = Key::of(&(inputs, job.portable(code.clone(), shows_paths), name));
+        let portable = Key::of(&job.portable(code.clone(), shows_paths));
+        let by_code = |is_quick: bool| Key::of(&(inputs, portable, name, is_quick));
+        let cached =
+            acceptable.iter().copied().find(|is_quick| cache.get::<(Bytes, String)>(by_code(*is_quick)).is_some());
+        let is_quick = cached.unwrap_or(job.strategy.incremental && (is_edit || shows_paths));
         let step = Stage::CompileHost.of(job.source);
-        let (object, of_compiler): (Bytes, String) = job.memoize(by_code, &step, || {
-            let unique =
-                blake3::hash((name.unwrap_or_default().to_owned() + &job.portable(code.clone(), false)).as_bytes());
-            let code = search::replace(&code, UNNAMED, &format!("_GLOBAL__N__{}", &unique.to_hex()[..20]));
+        let (object, of_compiler) = job.memoize(by_code(is_quick), &step, || {
+            let unique = name.unwrap_or_default().to_owned() + &job.portable(code.clone(), false);
+            let code = search::replace(
+                &code,
+                UNNAMED,
+                &format!("_GLOBAL__N__{}", &blake3::hash(unique.as_bytes()).to_hex()[..20]),
+            );
             let tool = job.tool(&self.steps.compile);
             let action = job.action(&tool).scratch_arg_between("-fdebug-prefix-map=", "", "=.");
-            let outputs = job.run(&action.input("unit.cpp", code.into_bytes()).output("-o", "unit.o"), &step)?;
+            let action =
+                action.args(is_quick.then_some("-D__CUDAGEN_QUICK_STUBS")).input("unit.cpp", code.into_bytes());
+            let outputs = job.run(&action.output("-o", "unit.o"), &step)?;
             Ok((Bytes(outputs.bytes("unit.o")?), job.folders.hidden(&outputs.printed)))
         })?;
-        let hollow = Hollow { object, warnings: (job.folders.hidden(warnings), of_compiler) };
-        job.executor.cache.put(by_text(name), &hollow);
+        let hollow = Hollow { object, of_translator: job.folders.hidden(warnings), of_compiler };
+        cache.put(by_text(name, is_quick), &hollow);
         Ok(hollow)
     }
 }
@@ -164,14 +181,17 @@ fn with_stub(code: &str, stub: &Stub) -> Option<String> {
         rest.extend(["__device_stub_", &symbol.replace(&stub.module_id, UNNAMED), tail]);
     }
     let mut registration = "# 1 \"cudagen-registration.h\" 3\n".to_owned();
-    if stub.has_patches {
+    if can_register_apart(&stub.code) {
         registration += &format!("#define __CUDAGEN_IMAGES {MOST_IMAGES}\n");
         rest = rest
             .replace("__cudaRegisterEntry(", "__cudagenRegisterEntry(")
             .replace("__cudaRegisterBinary(", "__cudagenRegisterBinary(")
             .replace("__cudaRegisterVariable(", "if (!__cudagen_current) __cudaRegisterVariable(");
     }
-    Some([before, head, &registration, REGISTRATION, &format!("# 10 \"{STUB_FILE}\"\n"), &rest, after].concat())
+    Some(
+        [before, head, &registration, REGISTRATION, &format!("# 10 \"{STUB_FILE}\"\n"), &rest, AFTER_STUB, after]
+            .concat(),
+    )
 }
 
 #[cfg(test)]
@@ -190,13 +210,13 @@ mod tests {
     #[test]
     fn only_the_hosts_own_symbols_lose_the_device_halfs_name() {
         let code = format!(
-            "#include \"{FATBIN_FILE}\"\nvoid __device_stub__ZN_id_k(); __cudaRegisterEntry(h, k, _ZN_id_k, 1);"
+            "#include \"{FATBIN_FILE}\"\nvoid __device_stub__ZN_id_k(); __cudaRegisterEntry(h, k, _ZN_id_k, 1); __cudaRegisterBinary(__nv_cudaEntityRegisterCallback);"
         );
-        let stub = Stub { code, module_id: "_id".into(), has_patches: true };
+        let stub = Stub { code, module_id: "_id".into() };
         let joined = with_stub(&format!("#include \"{STUB_FILE}\"\n"), &stub).unwrap();
         assert!(
             joined
-                .ends_with(&format!("void __device_stub__ZN{UNNAMED}_k(); __cudagenRegisterEntry(h, k, _ZN_id_k, 1);"))
+                .contains(&format!("void __device_stub__ZN{UNNAMED}_k(); __cudagenRegisterEntry(h, k, _ZN_id_k, 1);"))
         );
         assert!(can_register_apart(&crate::nvcc::captured("unit.stub")));
         assert!(!can_register_apart(

@@ -1,7 +1,7 @@
 //! The last phases of device code: from PTX to machine code, and from both to fatbins.
 
 use super::Job;
-use super::edits::Lowered;
+use super::edits::{Lowered, Origin};
 use super::front_end::Unit;
 use super::script::{Assembly, Part, Target};
 use crate::arch::Arch;
@@ -117,8 +117,12 @@ impl Job<'_> {
             return Ok(earlier);
         }
         let is_new = task.piece + 1 == lowered.pieces.len();
-        if may_vary && is_new && lowered.parts > 1 && self.has_threads(task.assembly) {
-            let most = lowered.parts.max(self.claim.cores());
+        if may_vary
+            && is_new
+            && let Origin::Slices(parts @ 2..) = lowered.origin
+            && self.has_threads(task.assembly)
+        {
+            let most = parts.max(self.claim.cores());
             return self.memoize(threaded, &step, || self.executor.jobs.with_idle_slots(most, run));
         }
         self.memoize(alone, &step, || run(1))

@@ -7,6 +7,9 @@ use std::collections::{BTreeSet, HashMap};
 /// The starts of the names of the compiler's own constants: strings, initial values and the maths library's tables.
 const COMPILERS_OWN: &[&str] = &["$str", "__unnamed_", "__const_$", "__cudart_", "__nv_static_"];
 
+pub(super) const INDIRECT: &str = "its kernels call through pointers";
+const MISSING: &str = "a kernel is missing from the part that should hold it";
+
 #[derive(Clone, Copy, PartialEq)]
 enum Sort {
     Kernel,
@@ -24,12 +27,15 @@ struct Item<'a> {
 
 /// Joins modules, each with the symbols of the kernels to take from it. `local_constants` may differ between modules.
 ///
-/// Returns `None` if a module has something unknown in it, lacks a kernel, or calls through pointers.
-pub(super) fn merge(modules: &[(&str, &BTreeSet<String>)], local_constants: &BTreeSet<String>) -> Option<String> {
+/// The error says why the kernels cannot be compiled apart.
+pub(super) fn merge(
+    modules: &[(&str, &BTreeSet<String>)],
+    local_constants: &BTreeSet<String>,
+) -> Result<String, &'static str> {
     let (mut merged, mut common) = (Vec::<String>::new(), HashMap::<&str, usize>::new());
     let mut taken = BTreeSet::new();
     for (number, (ptx, kernels)) in modules.iter().enumerate() {
-        let (header, items) = parse(ptx, local_constants)?;
+        let (header, items) = parse(ptx, local_constants).ok_or("its PTX has something unknown in it")?;
         if number == 0 {
             merged.push(header.to_owned());
         }
@@ -41,17 +47,20 @@ pub(super) fn merge(modules: &[(&str, &BTreeSet<String>)], local_constants: &BTr
         let present: BTreeSet<_> =
             items.iter().filter(|item| item.sort == Sort::Kernel && is_root(item)).map(|item| item.name).collect();
         if present.len() != kernels.len() {
-            return None;
+            return Err(MISSING);
         }
         // The first module may be the result of an earlier merge, so the ending must be new to it.
         let ending = (number..)
             .map(|number| format!("${number}p"))
-            .find(|ending| !taken.iter().any(|name: &String| name.ends_with(ending)))?;
+            .find(|ending| !taken.iter().any(|name: &String| name.ends_with(ending)))
+            .unwrap_or_default();
         let ending = if number == 0 { "" } else { &ending };
         taken.extend(private.iter().map(|name| format!("{name}{ending}")));
         for (item, ends) in items.iter().zip(uses).filter_map(|(item, ends)| Some((item, ends?))) {
-            if search::contains(item.text, EMPTIED) || calls_through_pointers(item.text) {
-                return None;
+            if search::contains(item.text, EMPTIED) {
+                return Err(MISSING);
+            } else if calls_through_pointers(item.text) {
+                return Err(INDIRECT);
             }
             let (mut text, mut copied) = (String::with_capacity(item.text.len()), 0);
             for end in ends {
@@ -60,7 +69,10 @@ pub(super) fn merge(modules: &[(&str, &BTreeSet<String>)], local_constants: &BTr
             }
             text += &item.text[copied..];
             match common.get(item.name).filter(|_| item.sort == Sort::Common) {
-                Some(&first) => merged[first] = most_aligned(&merged[first], &text)?,
+                Some(&first) => {
+                    merged[first] =
+                        most_aligned(&merged[first], &text).ok_or("a variable has different types in its parts")?
+                }
                 None => {
                     if item.sort == Sort::Common {
                         common.insert(item.name, merged.len());
@@ -70,7 +82,7 @@ pub(super) fn merge(modules: &[(&str, &BTreeSet<String>)], local_constants: &BTr
             }
         }
     }
-    Some(merged.join("\n") + "\n")
+    Ok(merged.join("\n") + "\n")
 }
 
 /// No image can call through another's function pointers, and each module would have its own copy of a function.
@@ -220,7 +232,7 @@ mod tests {
     }
 
     fn merged(first: &str, second: &str) -> Option<String> {
-        merge(&[(first, &["a".to_owned()].into()), (second, &["b".to_owned()].into())], &BTreeSet::new())
+        merge(&[(first, &["a".to_owned()].into()), (second, &["b".to_owned()].into())], &BTreeSet::new()).ok()
     }
 
     #[test]

@@ -5,6 +5,7 @@
 //!
 //! Any step may give up with an error. Plain nvcc then does the work, and has the last word on whether the source is wrong.
 
+mod declarations;
 mod device;
 mod dry_run;
 mod edits;

@@ -2,7 +2,7 @@
 
 use super::device::{Device, Units};
 use super::edits::Draft;
-use super::host::{Host, Stub};
+use super::host::{Host, Stub, can_register_apart};
 use super::{Job, declined, embed};
 use crate::base::error::Result;
 use crate::config::flags::Flags;
@@ -60,11 +60,8 @@ impl<'a> Job<'a> {
 
     pub(super) fn object(&self, units: &Units, host: &Host) -> Result<Object> {
         let stub_unit = units.stub_unit().ok_or_else(|| declined("no architecture has its stub"))?;
-        let stub = |code: &str, module_id: &str, has_patches| Stub {
-            code: units.all[stub_unit].text.markers_for_user(code),
-            module_id: module_id.to_owned(),
-            has_patches,
-        };
+        let for_user =
+            |stub: &Stub| Stub { code: units.all[stub_unit].text.markers_for_user(&stub.code), ..stub.clone() };
         let (device, early): (Device, _) = match units.cached() {
             Some(device) => (device, None),
             None => {
@@ -72,28 +69,22 @@ impl<'a> Job<'a> {
                 let (jobs, cost) = (&self.executor.jobs, units.cost());
                 let (drafts, translated) = jobs.join(cost, || units.draft(), || host.translate());
                 let (drafts, ()) = (drafts?, translated?);
-                let front_end = drafts[stub_unit].front_end();
-                let expected = stub(
-                    &front_end.intermediates.stub,
-                    &front_end.module_id,
-                    drafts.iter().any(Draft::expects_patches),
-                );
+                let (stub, is_edit) = (drafts[stub_unit].front_end().stub(), drafts.iter().any(Draft::is_edit));
                 let drafts = Mutex::new(drafts);
                 let finish = || units.finish(std::mem::take(&mut *crate::base::locked(&drafts)));
-                let (device, hollow) = jobs.join(cost, finish, || host.compile(&expected));
-                (device?, Some((expected, hollow?)))
+                let (device, hollow) = jobs.join(cost, finish, || host.compile(&for_user(&stub), is_edit));
+                (device?, Some((stub, hollow?)))
             }
         };
-        let stub = stub(&device.stub.0, &device.stub.1, device.images.len() > 1);
         let hollow = match early {
-            Some((expected, hollow)) if expected == stub => hollow,
-            _ => host.compile(&stub)?,
+            Some((stub, hollow)) if stub == device.stub => hollow,
+            _ => host.compile(&for_user(&device.stub), false)?,
         };
-        let bytes = embed::with_images(hollow.object.0, &device.images)
-            .ok_or_else(|| declined("its object is not plain ELF"))?;
+        let bytes = embed::with_images(hollow.object.0, &device.images, can_register_apart(&device.stub.code));
+        let bytes = bytes.ok_or_else(|| declined("its object is not plain ELF"))?;
 
-        let ((preprocessed, compiled), (translated, of_host)) = (units.printed(&device), &hollow.warnings);
-        let [translated, of_host] = [translated, of_host].map(|message| self.folders.shown(message));
+        let (preprocessed, compiled) = units.printed(&device);
+        let [translated, of_host] = [&hollow.of_translator, &hollow.of_compiler].map(|said| self.folders.shown(said));
         let printed =
             [&self.script.remarks, &preprocessed, &host.text.summary.warnings, &translated, &compiled, &of_host];
         let texts = units.all.iter().map(|unit| &unit.text).chain([&host.text]);

@@ -5,7 +5,7 @@ use super::{Job, declined};
 use crate::base::codec::{Bytes, codec};
 use crate::base::error::Result;
 use crate::base::{files, search};
-use crate::cpp::{canonical, depfile, own};
+use crate::cpp::{canonical, depfile, file_names, own};
 use crate::exec::{self, Key, Step, Tracked};
 use crate::nvcc::implicit;
 use crate::nvcc::stage::Stage;
@@ -21,6 +21,8 @@ pub(super) struct Text<'a> {
     command: Command,
     /// The architecture, unless this is the host's text.
     target: Option<&'a str>,
+    /// Whether the command differs from the host's, so that profiles and checkouts get the same text.
+    is_shared: bool,
     pub summary: Summary,
     pub watched: Vec<PathBuf>,
     content: OnceLock<String>,
@@ -38,42 +40,44 @@ pub(super) struct Summary {
     pub shows_paths: bool,
     /// The size of the project's own code, with its macros expanded.
     pub own_bytes: u64,
-    sees_optimisation: bool,
+    /// Says how the source could notice that the two halves were preprocessed differently.
+    can_tell: Option<String>,
     pub warnings: String,
     pub read: Vec<PathBuf>,
 }
-codec! { struct Summary { refusal, key, lines, shows_paths, own_bytes, sees_optimisation, warnings, read } }
+codec! { struct Summary { refusal, key, lines, shows_paths, own_bytes, can_tell, warnings, read } }
 
 impl<'a> Job<'a> {
     pub(super) fn host_text(&'a self, command: &Command) -> Result<Text<'a>> {
-        self.text(command.clone(), None)
+        self.text(command.clone(), None, false)
     }
 
     /// Device code is the same in every profile and checkout, so what only concerns the host is left out.
     pub(super) fn device_text(&'a self, target: &'a Target) -> Result<Text<'a>> {
-        let mut command = target.preprocess.clone();
-        command.arguments.retain(|argument| !argument.starts_with("-g") || argument.starts_with("-gcc"));
+        let mut exact = target.preprocess.clone();
+        exact.arguments.retain(|argument| !argument.starts_with("-g") || argument.starts_with("-gcc"));
+        let mut shared = exact.clone();
         // Where one folder lies in another, the compiler takes the last that matches.
         let bases = self.bases.iter().map(|base| base.to_string_lossy()).filter(|base| !base.contains('='));
-        command.arguments.splice(0..0, bases.map(|base| format!("-fmacro-prefix-map={base}/=")));
+        shared.arguments.splice(0..0, bases.map(|base| format!("-fmacro-prefix-map={base}/=")));
         if self.follows_profile {
-            let mut as_in_release = command.clone();
-            as_in_release.arguments.retain(|argument| !argument.starts_with("-O"));
-            as_in_release.arguments.push("-O3".into());
-            let text = self.text(as_in_release, Some(&target.name))?;
-            if !text.summary.sees_optimisation {
-                return Ok(text);
-            }
-            self.fall_back("each profile has its own device code, because the source asks whether it is optimised");
+            shared.arguments.retain(|argument| !argument.starts_with("-O"));
+            shared.arguments.push("-O3".into());
         }
-        self.text(command, Some(&target.name))
+        if shared != exact {
+            let text = self.text(shared, Some(&target.name), true)?;
+            let Some(reason) = &text.summary.can_tell else { return Ok(text) };
+            self.fall_back(format_args!("other profiles or checkouts do not share its device code, because {reason}"));
+        }
+        self.text(exact, Some(&target.name), false)
     }
 
-    fn text(&'a self, command: Command, target: Option<&'a str>) -> Result<Text<'a>> {
+    fn text(&'a self, command: Command, target: Option<&'a str>, is_shared: bool) -> Result<Text<'a>> {
         let mut text = Text {
             job: self,
             command,
             target,
+            is_shared,
             summary: Summary::default(),
             watched: Vec::new(),
             content: OnceLock::new(),
@@ -81,19 +85,23 @@ impl<'a> Job<'a> {
         let tool = self.tool(&text.command);
         let variant = target.unwrap_or("the host");
         let tracking = exec::Source { path: self.source, variant, search_path: self.search_path };
-        let tracked = self.executor.cache.memoize_tracked(&text.action(&tool), &tracking, |reason| {
-            self.executor.messages.explain(self.source, format_args!("{reason} (for {variant})"));
-            if target == Some(&self.script.targets[0].name) {
-                self.confirm_script()?;
-            }
-            let (summary, content) = text.preprocess()?;
-            if let Some(key) = summary.key.filter(|_| target.is_some()) {
-                self.executor.cache.put(key, &content);
-            }
-            let _ = text.content.set(content);
-            let read = summary.read.clone();
-            Ok((summary, read))
-        })?;
+        let tracked = self.executor.cache.memoize_tracked(
+            &(text.action(&tool), is_shared, self.follows_profile),
+            &tracking,
+            |reason| {
+                self.executor.messages.explain(self.source, format_args!("{reason} (for {variant})"));
+                if target == Some(&self.script.targets[0].name) {
+                    self.confirm_script()?;
+                }
+                let (summary, content) = text.preprocess()?;
+                if let Some(key) = summary.key.filter(|_| target.is_some()) {
+                    self.executor.cache.put(key, &content);
+                }
+                let _ = text.content.set(content);
+                let read = summary.read.clone();
+                Ok((summary, read))
+            },
+        )?;
         crate::nvcc::report_untracked(self.executor, self.source, &tracked);
         Tracked { value: text.summary, watched: text.watched, .. } = tracked;
         match &text.summary.refusal {
@@ -177,7 +185,7 @@ impl Text<'_> {
             summary.key = Some(Key::of(&job.portable(text.clone(), summary.shows_paths)));
             return Ok((summary, text));
         }
-        summary.sees_optimisation = job.follows_profile && self.sees_optimisation(&summary.read);
+        summary.can_tell = self.is_shared.then(|| self.can_tell(&text, &summary.read)).flatten();
         let text = match canonical::of(&text).filter(|_| !job.has_line_info()) {
             Some(canonical) => {
                 summary.lines = Bytes(canonical.lines);
@@ -188,7 +196,7 @@ impl Text<'_> {
                 text
             }
         };
-        let text = match summary.shows_paths && !job.has_line_info() {
+        let text = match summary.shows_paths && self.is_shared && !job.has_line_info() {
             true => job.bases.iter().rev().fold(text, |text, base| canonical::with_relative_markers(&text, base)),
             false => job.portable(text, summary.shows_paths),
         };
@@ -197,10 +205,18 @@ impl Text<'_> {
         Ok((summary, text))
     }
 
-    /// Both halves must instantiate the same kernels, so a source that can tell gets the same macros in both.
-    fn sees_optimisation(&self, read: &[PathBuf]) -> bool {
-        let own = read.iter().filter(|path| !self.job.is_system(&path.to_string_lossy()));
-        let mut texts = own.filter_map(|path| files::read_text(&self.job.executor.places.root.join(path)).ok());
-        texts.any(|text| OPTIMISATION_MACROS.iter().any(|name| search::contains(&text, name)))
+    /// Both halves must instantiate the same kernels and lay out the same types.
+    fn can_tell(&self, text: &str, read: &[PathBuf]) -> Option<String> {
+        let (job, root) = (self.job, &self.job.executor.places.root);
+        let own = read.iter().filter(|path| !job.is_system(&path.to_string_lossy()));
+        let mut contents =
+            own.clone().filter(|_| job.follows_profile).filter_map(|path| files::read_text(&root.join(path)).ok());
+        if contents.any(|text| OPTIMISATION_MACROS.iter().any(|name| search::contains(&text, name))) {
+            return Some("it asks whether it is optimised".into());
+        }
+        let shortened = own.filter(|path| job.bases.iter().any(|base| path.starts_with(base)));
+        let names = Vec::from_iter(shortened.map(|path| files::name(path)));
+        let is_evaluated = !names.is_empty() && file_names::may_be_evaluated(text, &names, |file| job.is_system(file));
+        is_evaluated.then(|| "a constant could depend on `__FILE__`".into())
     }
 }

@@ -14,6 +14,8 @@ const HELPERS: &str = "\
     __attribute__((host)) __attribute__((device)) constexpr unsigned __cudagen_hash(const char *name) \
     { unsigned hash = 0; while (*name) hash = hash * 16777619u + (unsigned char)*name++; return hash; } \
     template <unsigned N> struct __cudagen_constant { static constexpr unsigned value = N; };";
+/// Emptied kernels leave things unused or unreachable, and `if constexpr` is not C++14. The check has the real warnings.
+const SILENCE: &str = "#pragma nv_diag_suppress 111,128,177,550,2912";
 const INSTANCE: &str = "__cudagen_constant<__cudagen_hash(__PRETTY_FUNCTION__)>::value";
 const TAG_START: &str = "asm volatile(\"";
 
@@ -42,10 +44,24 @@ pub(super) fn tagged(text: &str, bodies: &[Range<usize>]) -> (String, String) {
 
 /// A compiler's message about tagged text, without the tags in the lines that it quotes.
 pub(super) fn without_tags(message: &str) -> String {
-    let start = format!("{TAG_START}{TAG_TEXT}");
-    let mut pieces = message.split(&start);
-    let first = pieces.next().unwrap_or_default();
-    pieces.fold(first.to_owned(), |text, piece| text + piece.split_once("));").map_or(piece, |(_, rest)| rest))
+    let (start, mut result, mut removed) = (format!("{TAG_START}{TAG_TEXT}"), String::new(), Vec::new());
+    for line in message.split_inclusive('\n') {
+        let mut line = line.to_owned();
+        if line.trim() == "^" {
+            let column = line.len() - line.trim_start().len();
+            let shift = removed
+                .iter()
+                .fold(0, |shift, (at, width)| if at + shift + width <= column { shift + width } else { shift });
+            line.replace_range(..shift, "");
+        }
+        removed.clear();
+        while let Some((at, length)) = line.find(&start).and_then(|at| Some((at, line[at..].find("));")? + 3))) {
+            line.replace_range(at..at + length, "");
+            removed.push((at, length));
+        }
+        result += &line;
+    }
+    result
 }
 
 /// As [`tagged`], for the text in which only the `kept` kernels have their bodies.
@@ -65,7 +81,7 @@ pub(super) fn sliced(
             false => *has_others = true,
         }
     }
-    let (mut preamble, emptied) = (HELPERS.to_owned(), format!("asm volatile(\"{EMPTIED}\");"));
+    let (mut preamble, emptied) = (format!("{SILENCE}\n{HELPERS}"), format!("asm volatile(\"{EMPTIED}\");"));
     let text = rewritten(text, bodies, |definition, body| match definitions.get(&definition) {
         None | Some((_, false)) => body.to_owned(),
         Some((instances, true)) if instances.is_empty() => {
@@ -139,5 +155,9 @@ mod tests {
     #[test]
     fn tags_leave_no_trace_in_messages() {
         assert_eq!(without_tags(&tagged(TEXT, &kernels::analyse(TEXT, |_| false).bodies).1), TEXT);
+        let line = "__attribute__((global)) void k() { int idle; }";
+        let with_caret = |line: &str| format!("{line}\n{}^\n", " ".repeat(line.find("idle").unwrap()));
+        let quoted = tagged(line, &kernels::analyse(line, |_| false).bodies).1;
+        assert_eq!(without_tags(&with_caret(&quoted)), with_caret(line));
     }
 }
