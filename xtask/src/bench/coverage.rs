@@ -2,11 +2,13 @@
 
 use super::bundle::Bundle;
 use super::measure::seconds_and_output;
-use super::ninja::{Ninja, Tool};
 use super::projects::{Project, Recipe};
+use super::race::{COMMENT, GGML_HEADER, HELPER};
 use super::request::{Sample, Selection};
 use anyhow::Result;
 use std::collections::BTreeMap;
+use std::path::Path;
+use xshell::Cmd;
 
 /// Under `CUDAGEN_EXPLAIN`, every fall back has these words in its line.
 const FALL_BACK: &str = "plain nvcc";
@@ -31,20 +33,17 @@ pub fn run(bundle: &Bundle, selection: &Selection) -> Result<()> {
         for (index, project) in projects.iter().enumerate() {
             let package = folder.join(index.to_string());
             let recipe = bundle.copy(*project, &package, sample)?;
-            let (seconds, output) = match &recipe {
-                Recipe::Nvcc { .. } => {
-                    seconds_and_output(bundle.script(&package, &recipe.module())?.env("CUDAGEN_EXPLAIN", "1"))?
-                }
-                Recipe::Cmake { .. } => {
-                    Ninja::new(bundle.workspace, Tool::Wrap, &recipe, &package.join("native"), &folder)?.cold()?
-                }
-            };
+            let script = || Ok(bundle.script(&package, &recipe.module())?.env("CUDAGEN_EXPLAIN", "1"));
+            let (seconds, output) = seconds_and_output(script()?)?;
             bundle.workspace.sh.write_file(package.join("cudagen.log"), &output)?;
             total += seconds;
-            said.extend(match &recipe {
-                Recipe::Nvcc { sources, .. } => from_script(&output, sources),
-                Recipe::Cmake { .. } => from_ninja(&output),
-            });
+            match &recipe {
+                Recipe::Nvcc { sources, .. } => said.extend(from_script(&output, sources)),
+                Recipe::Cmake { .. } => {
+                    said.extend(from_script(&output, &cuda_sources_of_cmake(bundle, &package)?));
+                    time_rebuilds(bundle, &package, seconds, &script)?;
+                }
+            }
         }
         report(case, &said, total);
     }
@@ -59,19 +58,30 @@ fn from_script(output: &str, sources: &[String]) -> Explanations {
     sources.iter().map(|source| (source.clone(), about(source))).collect()
 }
 
-/// Ninja prints what a command said right after that command's own line.
-fn from_ninja(output: &str) -> Explanations {
-    let (mut said, mut current) = (Explanations::new(), None);
-    for line in output.lines() {
-        let status = line.strip_prefix('[').filter(|rest| rest.starts_with(|digit: char| digit.is_ascii_digit()));
-        if let Some(status) = status {
-            let object = status.split_once("Building CUDA object ").map(|(_, object)| object.trim_end_matches(".o"));
-            current = object.map(|object| said.entry(object.rsplit('/').next().unwrap_or(object).into()).or_default());
-        } else if let Some(lines) = &mut current {
-            lines.push(line.split_once(".cu: ").map_or(line, |(_, text)| text).to_owned());
-        }
+/// The CUDA sources that ggml's CMake files chose, as cudagen's messages spell their ends.
+fn cuda_sources_of_cmake(bundle: &Bundle, package: &Path) -> Result<Vec<String>> {
+    let database = bundle.workspace.sh.read_file(package.join("out/cudagen/k/build/compile_commands.json"))?;
+    let entries: Vec<serde_json::Value> = serde_json::from_str(&database)?;
+    let files = entries.iter().filter_map(|entry| entry["file"].as_str()?.split_once("/ggml/src/"));
+    Ok(files.map(|(_, file)| file.to_owned()).filter(|file| file.ends_with(".cu")).collect())
+}
+
+/// With all of ggml in the cache, its rebuilds cost little more to time. The first two start with an empty `OUT_DIR`.
+fn time_rebuilds<'a>(bundle: &Bundle, package: &Path, cold: f64, script: &dyn Fn() -> Result<Cmd<'a>>) -> Result<()> {
+    let timed = |case: &str, command: Cmd| -> Result<()> {
+        let (time, output) = seconds_and_output(command)?;
+        println!("coverage/ggml, {case}: {time:.1} s, which is {:.3} of its cold build", time / cold);
+        Ok(bundle.workspace.sh.write_file(package.join(format!("{case}.log")), output)?)
+    };
+    timed("release", script()?.envs([("PROFILE", "release"), ("OPT_LEVEL", "3"), ("DEBUG", "false")]))?;
+    // Making a command empties `OUT_DIR`, so all are made before the first of them runs.
+    let [clean, comment, helper] = [script()?, script()?, script()?];
+    timed("clean", clean)?;
+    for (case, edit, command) in [("comment", COMMENT, comment), ("helper", HELPER, helper)] {
+        edit.apply(&bundle.workspace.sh, &package.join("native").join(GGML_HEADER))?;
+        timed(case, command)?;
     }
-    said
+    Ok(())
 }
 
 /// A source counts as fast only if some step of it was reported, so that silence cannot pass for success.

@@ -19,8 +19,6 @@ pub enum Tool {
     Nvcc,
     Sccache,
     SplitCompile,
-    /// `cargo-cudagen wrap` as the launcher, explaining itself.
-    Wrap,
 }
 
 impl Tool {
@@ -57,7 +55,6 @@ impl<'a> Ninja<'a> {
             Tool::Sccache => {
                 vec![workspace.conda_tools(&["sccache", "redis-server"])?.join("bin/sccache").display().to_string()]
             }
-            Tool::Wrap => vec![workspace.command.display().to_string(), "wrap".into()],
         };
         let this = Self { workspace, tool, folder, recipe, nvcc: workspace.nvcc()?, launcher };
         this.tell_sccache("--start-server")?;
@@ -67,13 +64,7 @@ impl<'a> Ninja<'a> {
     /// A server of its own keeps the user's sccache out of the measurement.
     fn command(&self, program: &str) -> Cmd<'_> {
         let command = self.workspace.sh.cmd(program).env("SCCACHE_DIR", self.folder.join("cache"));
-        let command = command.env("SCCACHE_SERVER_UDS", self.folder.join("socket"));
-        match self.tool {
-            Tool::Wrap => command
-                .env("CUDAGEN_CACHE_DIR", self.folder.join("cache"))
-                .envs([("CUDAGEN_EXPLAIN", "1"), ("CUDAGEN_INCREMENTAL", "1")]),
-            _ => command,
-        }
+        command.env("SCCACHE_SERVER_UDS", self.folder.join("socket"))
     }
 
     fn tell_sccache(&self, option: &str) -> Result<()> {

@@ -15,9 +15,9 @@ const COLD_GOAL: f64 = 1.10;
 const EVERYTHING: &str = "everything";
 /// candle has no header that all its sources include, so each copy gets this one.
 const CANDLE_HEADER: &str = "candle/shared.cuh";
-const GGML_HEADER: &str = "ggml/src/ggml-cuda/common.cuh";
-const COMMENT: Edit = Edit::Append("// a comment\n");
-const HELPER: Edit = Edit::Append("inline int host_only_helper(int n) { return n + 1; }\n");
+pub const GGML_HEADER: &str = "ggml/src/ggml-cuda/common.cuh";
+pub const COMMENT: Edit = Edit::Append("// a comment\n");
+pub const HELPER: Edit = Edit::Append("inline int host_only_helper(int n) { return n + 1; }\n");
 const NAP: &str = "__nanosleep(1);";
 const QUANTIZED: &str = "candle/quantized.cu";
 const MMVQ: &str = "candle/mmvq_gguf.cu";
@@ -97,7 +97,7 @@ enum Change {
     Edit(&'static str, Edit),
 }
 
-enum Edit {
+pub enum Edit {
     Append(&'static str),
     /// Puts a statement first in the body that follows this text.
     InBody(&'static str, &'static str),
@@ -119,7 +119,7 @@ impl Edit {
         }
     }
 
-    fn apply(&self, sh: &Shell, file: &Path) -> Result<()> {
+    pub fn apply(&self, sh: &Shell, file: &Path) -> Result<()> {
         Ok(sh.write_file(file, self.applied_to(&sh.read_file(file)?)?)?)
     }
 }
