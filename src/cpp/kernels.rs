@@ -34,8 +34,18 @@ pub(crate) struct Analysis {
     pub other_doubts: String,
     /// A hash of the text without the bodies of device functions, which no signature can depend on.
     pub declarations: String,
+    /// For each name, a hash of the bodies that `declarations` leaves out. `None` stands for one with `if constexpr`.
+    pub device_bodies: BTreeMap<String, Vec<Option<blake3::Hash>>>,
     /// A hash of the whole text.
     pub whole: String,
+}
+
+impl Analysis {
+    /// The device functions whose text differs, if nothing else does. This is a guess at what the compiler will find.
+    pub fn edited_since<'a>(&'a self, earlier: &Self) -> Vec<&'a str> {
+        let differing = self.device_bodies.iter().filter(|(name, own)| earlier.device_bodies.get(*name) != Some(own));
+        differing.filter(|_| self.declarations == earlier.declarations).map(|(name, _)| name.as_str()).collect()
+    }
 }
 
 #[derive(Default)]
@@ -57,23 +67,29 @@ pub(crate) fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Analysis 
     let tokens = own::tokens(text, is_system, |run| search::contains(run, "((global))"), &mut declarations);
     let functions = outline::functions(&tokens);
 
-    let (mut bodies, mut next) = (Vec::new(), 0);
+    let (mut bodies, mut device_bodies, mut next) = (Vec::new(), BTreeMap::<_, Vec<_>>::new(), 0);
     for function in functions.iter().filter(|function| (function.global || function.device) && !function.evaluated) {
         let Some(body) = function.body.clone().filter(|body| body.end < tokens.len()) else { continue };
+        let bytes = tokens[body.start - 1].end()..tokens[body.end].start;
         if function.global {
-            bodies.push(tokens[body.start - 1].end()..tokens[body.end].start);
+            bodies.push(bytes.clone());
         }
         // The body of a function that also runs on the host can choose the arguments of a kernel's template.
         if !function.host {
             feed(&mut declarations, &tokens[next..body.start]);
             next = body.end;
+            let code = Some(&text[bytes]).filter(|code| !search::contains(code, "if constexpr"));
+            device_bodies
+                .entry(function.name.to_owned())
+                .or_default()
+                .push(code.map(|code| blake3::hash(code.as_bytes())));
         }
     }
     feed(&mut declarations, &tokens[next..]);
 
     let whole = blake3::hash(text.as_bytes()).to_hex().to_string();
     let (doubts, other_doubts) = doubts(&whole, &tokens, &functions);
-    Analysis { bodies, doubts, other_doubts, declarations: hex(&declarations), whole }
+    Analysis { bodies, doubts, other_doubts, declarations: hex(&declarations), device_bodies, whole }
 }
 
 /// Each site counts with the whole declaration around it, or with the whole text if it names a value.

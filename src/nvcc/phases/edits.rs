@@ -8,11 +8,13 @@ use super::merge;
 use crate::base::codec::codec;
 use crate::base::error::{ErrorKind, Result};
 use crate::config::Split;
-use crate::cpp::kernels;
+use crate::cpp::kernels::{self, Analysis};
 use crate::exec::Key;
 use crate::nvcc::signatures::Intermediates;
 use crate::nvcc::stage::{Kernels, Stage};
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 /// An architecture's last build, as keys into the cache. Every kernel of its pieces is right for its text.
 #[derive(Clone, PartialEq)]
@@ -128,8 +130,18 @@ impl Unit<'_> {
         if history.is_none() && !self.might_split() {
             return self.compile_whole().map(Draft::Whole);
         }
-        let read_back = || history.as_ref().and_then(|history| self.earlier(history));
-        match job.executor.jobs.join(job.expected_time(&self.text), || self.check(), read_back) {
+        let (analysed, is_checked) = (OnceLock::new(), AtomicBool::new(false));
+        let analysis = || analysed.get_or_init(|| self.analyse()).clone();
+        let check =
+            || analysis().and_then(|analysis| self.check(analysis)).inspect(|_| is_checked.store(true, Relaxed));
+        let read_back = || {
+            let earlier = self.earlier(history.as_ref()?, &analysis)?;
+            if !is_checked.load(Relaxed) && !earlier.has_late_warnings {
+                self.compile_ahead(analysis().as_ref().ok()?, &earlier.fingerprints);
+            }
+            Some(earlier)
+        };
+        match job.executor.jobs.join(job.expected_time(&self.text), check, read_back) {
             (Ok(checked), earlier) => {
                 if history.is_some() && earlier.is_none() {
                     job.fall_back("all kernels are compiled, because the last build has left the cache");
@@ -147,11 +159,13 @@ impl Unit<'_> {
     }
 
     /// The fingerprints are made only now, so that a source which is never edited does not pay for them.
-    fn earlier(&self, history: &History) -> Option<Earlier> {
+    fn earlier(&self, history: &History, now: &dyn Fn() -> Result<Arc<Analysis>>) -> Option<Earlier> {
         let cache = &self.job.executor.cache;
         let analysis = kernels::analyse(&cache.get::<String>(history.text?)?, |file| self.job.is_system(file));
         let front_end = cache.get::<FrontEnd>(history.front_end)?;
-        let fingerprints = fingerprint::of(&front_end.intermediates.lowered, &analysis);
+        let now = now().ok()?;
+        let fingerprints =
+            fingerprint::tracing(&front_end.intermediates.lowered, &analysis, &now.edited_since(&analysis));
         let has_late_warnings = front_end::has_late_warnings(&front_end.warnings);
         let piece = |(key, kernels): &(Key, BTreeSet<String>)| {
             Some(Piece { key: *key, ptx: cache.get::<FrontEnd>(*key)?.intermediates.ptx, kernels: kernels.clone() })

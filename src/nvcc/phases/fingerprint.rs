@@ -19,6 +19,8 @@ pub(super) struct Fingerprints {
     pub has_constant_memory: bool,
     /// The constants inside functions, which the host does not know.
     pub local_constants: BTreeSet<String>,
+    /// The kernels that reach one of the functions that [`tracing`] was given.
+    pub traced: BTreeSet<String>,
 }
 
 pub(super) struct Kernel {
@@ -30,6 +32,10 @@ pub(super) struct Kernel {
 }
 
 pub(super) fn of(lowered: &str, analysis: &Analysis) -> Fingerprints {
+    tracing(lowered, analysis, &[])
+}
+
+pub(super) fn tracing(lowered: &str, analysis: &Analysis, names: &[&str]) -> Fingerprints {
     let (mut unit, mut found) = (Declarations::read(lowered), Fingerprints::default());
     let mut context = BTreeMap::<String, blake3::Hasher>::new();
     let mut add = |what: String, bytes: &[u8]| _ = context.entry(what).or_default().update(bytes);
@@ -86,8 +92,14 @@ pub(super) fn of(lowered: &str, analysis: &Analysis) -> Fingerprints {
         walks += 1;
         unit.walk(id, walks, visits)
     };
+    let defined = functions.iter().copied().chain(kernels.iter().map(|(name, id, _)| (*name, *id)));
+    let traced =
+        Vec::from_iter(defined.filter(|(symbol, _)| names.iter().any(|name| is_named(symbol, name))).map(|(_, id)| id));
     for (name, id, tag) in kernels {
         let (hash, weight) = walk(id, &mut visits);
+        if traced.iter().any(|other| visits[*other].0 == visits[id].0) {
+            found.traced.insert(name.to_owned());
+        }
         found.kernels.insert(name.to_owned(), Kernel { hash, weight, tag });
     }
     for (name, id) in shared_by_all {

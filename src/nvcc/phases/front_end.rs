@@ -13,6 +13,7 @@ use crate::exec::{Key, Outputs, Step};
 use crate::nvcc::signatures::Intermediates;
 use crate::nvcc::stage::{Kernels, Stage};
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::Instant;
 
 /// Only a whole compilation gives each of these warnings once, with its current line.
@@ -40,7 +41,7 @@ pub(super) struct Checked {
     pub key: Key,
     /// Its PTX is empty.
     pub front_end: FrontEnd,
-    pub analysis: Analysis,
+    pub analysis: Arc<Analysis>,
     pub fingerprints: Fingerprints,
 }
 
@@ -65,9 +66,12 @@ impl Unit<'_> {
         self.job.memoize(self.whole_key(), &step, || self.run("", self.text.content()?, None, &step))
     }
 
-    pub fn check(&self) -> Result<Checked> {
+    pub fn analyse(&self) -> Result<Arc<Analysis>> {
+        Ok(Arc::new(kernels::analyse(self.text.content()?, |file| self.job.is_system(file))))
+    }
+
+    pub fn check(&self, analysis: Arc<Analysis>) -> Result<Checked> {
         let text = self.text.content()?;
-        let analysis = kernels::analyse(text, |file| self.job.is_system(file));
         let (preamble, tagged) = slice::tagged(text, &analysis.bodies);
         let key = Key::of(&("checked", self.job.front_end_inputs(self.targets[0]), &tagged));
         let step = self.step(Stage::Check);
@@ -82,12 +86,32 @@ impl Unit<'_> {
 
     /// Compiles these kernels alone, in up to `parts` runs side by side.
     pub fn compile_kernels(&self, checked: &Checked, kernels: &BTreeSet<String>, parts: usize) -> Result<Sliced> {
-        let (text, all) = (self.text.content()?, &checked.fingerprints);
+        self.compile_slices(&checked.analysis, &checked.fingerprints, kernels, parts)
+    }
+
+    /// Compiles the kernels that an edit seems to reach, while the front end is still working out which it does.
+    ///
+    /// The result only goes into the cache, under the key of the sliced text, so a wrong guess is never used.
+    pub fn compile_ahead(&self, analysis: &Analysis, earlier: &Fingerprints) {
+        let is_tagged = earlier.kernels.values().all(|kernel| kernel.tag.is_some());
+        if is_tagged && !earlier.traced.is_empty() && self.is_one_small_part(earlier, &earlier.traced) {
+            let _ = self.compile_slices(analysis, earlier, &earlier.traced, 1);
+        }
+    }
+
+    fn compile_slices(
+        &self,
+        analysis: &Analysis,
+        all: &Fingerprints,
+        kernels: &BTreeSet<String>,
+        parts: usize,
+    ) -> Result<Sliced> {
+        let text = self.text.content()?;
         let sets = super::split::divide(all, kernels, parts);
         let names = Vec::from_iter(BTreeSet::from_iter(kernels.iter().map(|symbol| demangle::unqualified(symbol))));
         let numbered = Vec::from_iter(sets.iter().enumerate());
         let compile = |(index, set): &(usize, &BTreeSet<String>)| {
-            let (preamble, sliced) = slice::sliced(text, &checked.analysis.bodies, all, set);
+            let (preamble, sliced) = slice::sliced(text, &analysis.bodies, all, set);
             let chosen = match (sets.len(), kernels.len() == all.kernels.len()) {
                 (1, _) => Kernels::Only(&names, None),
                 (count, false) => Kernels::Only(&names, Some((index + 1, count))),

@@ -28,8 +28,7 @@ impl Unit<'_> {
         let most = match self.job.strategy.split {
             Split::Into(count) => count as usize,
             Split::Auto => {
-                let weight = |symbol: &String| checked.fingerprints.kernels[symbol].weight;
-                let work = kernels.iter().map(weight).sum::<u64>() / BYTES_PER_MILLISECOND;
+                let work = work(&checked.fingerprints, kernels);
                 self.job.claim.weigh(work * self.job.script.targets.len() as u64);
                 // Each part runs the front end again, which must stay the smaller share of its time.
                 let worthwhile = work / checked.front_end.milliseconds.max(LEAST_WORK);
@@ -40,10 +39,21 @@ impl Unit<'_> {
         most.min(kernels.len()).max(1)
     }
 
+    /// Whether these are a minority of the kernels that would not be split, whatever the front end's time.
+    pub fn is_one_small_part(&self, all: &Fingerprints, kernels: &BTreeSet<String>) -> bool {
+        let is_split = matches!(self.job.strategy.split, Split::Into(2..)) && kernels.len() > 1;
+        !is_split && kernels.len() * 2 <= all.kernels.len() && work(all, kernels) < 2 * LEAST_WORK
+    }
+
     /// The architectures of a source share its cores.
     pub fn cores(&self) -> usize {
         self.job.claim.cores() / self.job.script.targets.len()
     }
+}
+
+/// The milliseconds that these kernels are expected to take.
+fn work(all: &Fingerprints, kernels: &BTreeSet<String>) -> u64 {
+    kernels.iter().map(|symbol| all.kernels[symbol].weight).sum::<u64>() / BYTES_PER_MILLISECOND
 }
 
 /// Deals the kernels out, heaviest first, each to the part that has the least. The result depends on nothing else.
