@@ -55,7 +55,7 @@ pub use base::error::{Error, ErrorKind};
 #[cfg(all(feature = "cli", fuzzing))]
 #[doc(hidden)]
 pub use cli::fuzzing;
-pub use config::{Cudart, Launcher, Split};
+pub use config::{Cudart, Instances, Launcher, Split};
 pub use script::{Build, Built, Cmake};
 pub use toolchain::{Cuda, Driver, Gpu, HostCompiler, Toolkit, Version};
 

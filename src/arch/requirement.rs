@@ -36,7 +36,7 @@ impl Requirement {
     }
 
     /// What a selected architecture is built as, or `None` where it does not qualify.
-    pub(super) fn adapt(&self, selected: Arch) -> Option<Arch> {
+    pub fn adapt(&self, selected: Arch) -> Option<Arch> {
         let adapt = |all: &Vec<Condition>| all.iter().try_fold(selected, |arch, condition| condition.adapt(arch));
         self.alternatives.iter().find_map(adapt)
     }

@@ -2,8 +2,7 @@
 
 use crate::arch::{Dialect, Request, Requirement};
 use crate::cli::inspect::{Collector, Launch, html};
-use crate::cpp::canonical;
-use crate::cpp::depfile;
+use crate::cpp::{canonical, comments, condition, declarations, depfile};
 use crate::nvcc::diagnostics;
 use crate::nvcc::usage;
 
@@ -28,8 +27,11 @@ pub fn parse(name: &str, bytes: &[u8]) {
         }
         "source" => {
             drop(canonical::of(text));
+            let mut found = declarations::read(text, |_| false, true);
+            comments::attach(&mut found, |_| Some(text.to_owned()));
             crate::nvcc::phases::parse_everything(text);
         }
+        "conditions" => drop(condition::parse(text)),
         "architectures" => drop((Request::parse(text, Dialect::Cmake, ""), Requirement::parse(text))),
         "timings" => crate::cli::timings::parse_everything(text),
         _ => panic!("there is no parser `{name}`"),
@@ -40,7 +42,7 @@ pub fn parse(name: &str, bytes: &[u8]) {
 #[test]
 fn kept_inputs_and_every_start_of_them_are_read_without_a_panic() {
     let folders = crate::base::files::children(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/fuzz").as_ref());
-    assert_eq!(folders.len(), 7);
+    assert_eq!(folders.len(), 8);
     for folder in folders {
         for bytes in crate::base::files::children(&folder).iter().map(|path| std::fs::read(path).unwrap()) {
             let step = 1 + bytes.len() / 200;

@@ -104,7 +104,7 @@ fn parse(text: &str, path: &Path) -> Result<DocumentMut> {
 /// A glob for each top-level folder that holds `.cu` files, and those beside Cargo.toml by name.
 fn existing_sources(folder: &Path) -> BTreeSet<String> {
     let found = sources::find(
-        &SourcePatterns { entries: vec!["**/*.cu".into()], exclude: Vec::new() },
+        &SourcePatterns { entries: vec!["**/*.cu".into()], exclude: Vec::new(), instances: Vec::new() },
         Accept::CudaOnly,
         folder,
     );

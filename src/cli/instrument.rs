@@ -1,4 +1,4 @@
-//! `cargo cudagen sanitize` and `profile`: `cargo run` under one of NVIDIA's tools.
+//! `cargo cudagen sanitize` and `profile`: `cargo run` or `cargo test` under one of NVIDIA's tools.
 
 use super::{ToolkitChoice, cargo};
 use crate::base::environment::Environment;
@@ -39,7 +39,7 @@ struct Run {
     #[arg(long, value_name = "ARGUMENT", allow_hyphen_values = true)]
     with: Vec<String>,
     /// Run this finished program, with no Cargo
-    #[arg(long, value_name = "PATH", conflicts_with_all = ["bin", "example", "Options"])]
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["bin", "example", "test", "Options"])]
     program: Option<PathBuf>,
     #[command(flatten)]
     toolkit: ToolkitChoice,
@@ -51,6 +51,9 @@ struct Run {
     /// The example to run
     #[arg(long, value_name = "NAME")]
     example: Option<String>,
+    /// Run the tests, or only the test target of this name
+    #[arg(long, value_name = "NAME", num_args = 0..=1, conflicts_with_all = ["bin", "example"])]
+    test: Option<Option<String>>,
     /// The program's own arguments
     #[arg(last = true, value_name = "ARGUMENTS", help_heading = None)]
     arguments: Vec<OsString>,
@@ -58,8 +61,10 @@ struct Run {
 
 pub(super) fn sanitize(env: &Environment, arguments: &Sanitize) -> Result<ExitCode> {
     // Otherwise a program that has errors still ends with its own status.
-    let words = ["--tool", &arguments.tool, "--error-exitcode", "1"].map(str::to_owned);
-    arguments.run.under(env, "compute-sanitizer", "cuda-sanitizer-api", words.into())
+    let mut words = Vec::from(["--tool", &arguments.tool, "--error-exitcode", "1"].map(str::to_owned));
+    // Some of a package's test programs may never use the GPU.
+    words.extend(arguments.run.test.is_some().then(|| "--require-cuda-init=no".to_owned()));
+    arguments.run.under(env, "compute-sanitizer", "cuda-sanitizer-api", words)
 }
 
 pub(super) fn profile(env: &Environment, Profile { set, kernel, output, run }: &Profile) -> Result<ExitCode> {
@@ -83,7 +88,17 @@ impl Run {
                 command
             }
             None => {
-                let mut command = self.cargo.command(env, "run", &self.cargo.manifest(env)?)?;
+                let mut command = self.cargo.command(
+                    env,
+                    if self.test.is_some() { "test" } else { "run" },
+                    &self.cargo.manifest(env)?,
+                )?;
+                if let Some(name) = &self.test {
+                    command.arg(name.as_ref().map_or("--tests".into(), |name| format!("--test={name}")));
+                    // A test that is skipped would pass for one in which the tool found nothing.
+                    command
+                        .env("CUDAGEN_REQUIRE_GPU", env.unwatched("CUDAGEN_REQUIRE_GPU").unwrap_or_else(|| "1".into()));
+                }
                 let triple = self.cargo.target.clone().unwrap_or_else(|| Target::detect(env).triple);
                 let runner = toml_edit::Array::from_iter(std::iter::once(path.display().to_string()).chain(words));
                 command.arg(format!("--config=target.{}.runner={runner}", toml_edit::Key::new(triple)));

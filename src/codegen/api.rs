@@ -12,6 +12,13 @@ pub(crate) struct Api {
     /// The Rust of the types. For host code, this holds the functions too.
     pub types: String,
     pub methods: String,
+    /// The modules of the templates' generic fronts.
+    pub fronts: String,
+    pub constants: String,
+    /// The doc comment that lists the kernels.
+    pub summary: String,
+    /// Whether the methods are the first release's, which do not tell a launch the lengths of its buffers.
+    pub passes_no_lengths: bool,
     pub not_bound: Vec<crate::interface::NotBound>,
 }
 

@@ -98,7 +98,7 @@ fn by_default(members: &[Member], cpp: &[(String, String)]) -> Vec<String> {
     members.iter().zip(cpp).map(name).collect()
 }
 
-fn escaped(name: String) -> String {
+pub(super) fn escaped(name: String) -> String {
     if OURS.contains(&name.as_str()) { name + "_" } else { name }
 }
 

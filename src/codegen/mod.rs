@@ -2,14 +2,18 @@
 
 mod api;
 pub(crate) mod committed;
+mod declared;
 pub(crate) mod definitions;
+pub(crate) mod docs;
 pub(crate) mod emit;
+mod families;
 mod header;
 #[cfg_attr(not(feature = "bindgen"), path = "without_libclang.rs")]
 pub(crate) mod libclang;
 mod methods;
 pub(crate) mod names;
 mod request;
+mod requirements;
 pub(crate) mod unify;
 mod writer;
 

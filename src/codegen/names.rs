@@ -3,7 +3,7 @@
 use crate::base::identifier::{identifier, is_identifier};
 use crate::config::Bindings;
 use crate::cpp::demangle;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// C++ types as the demangler spells them, longest first, with the words that stand for them in names.
 const TYPE_NAMES: &[(&str, &str)] = &[
@@ -86,6 +86,12 @@ pub(super) fn mapped_types(bindings: &Bindings) -> BTreeMap<String, String> {
     bindings.types.iter().map(|(cpp, rust)| (readable(cpp), from_generated_code(rust))).collect()
 }
 
+/// The names that generated Rust declares, where each declaration starts a line.
+pub(super) fn declared_in(code: &str) -> BTreeSet<&str> {
+    let declared = code.lines().filter_map(|line| line.trim_start().strip_prefix("pub ")?.split_once(' '));
+    declared.filter_map(|(_, rest)| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next()).collect()
+}
+
 pub(super) fn of_type(tag: &str) -> String {
     readable(&demangle::name(tag))
 }
@@ -96,10 +102,10 @@ pub(super) fn distinct<'a>(
     unnamed: &str,
     taken: &[&str],
 ) -> Vec<String> {
-    let mut result: Vec<String> = Vec::new();
+    let (mut result, mut used) = (Vec::new(), BTreeSet::new());
     for (index, name) in names.into_iter().enumerate() {
         let mut name = name.map_or_else(|| format!("{unnamed}{index}"), identifier);
-        while taken.contains(&name.as_str()) || result.contains(&name) {
+        while taken.contains(&name.as_str()) || !used.insert(name.clone()) {
             name.push('_');
         }
         result.push(name);

@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 pub(crate) struct Unified {
     pub types: Types,
     pub aliases: BTreeMap<String, Type>,
+    /// For each source, the Rust name of each of its types by the C++ spelling.
+    pub rust_names: Vec<BTreeMap<String, String>>,
 }
 
 /// `sources` are the sources' names. Sources that define one name differently each get their own.
@@ -45,6 +47,8 @@ pub(crate) fn unify(interfaces: &mut [Interface], sources: &[&str], toolkit: &Ty
             (tag.clone(), rust)
         };
         let renames: BTreeMap<_, _> = prints.iter().map(rust_name).collect();
+        let spelled = renames.iter().map(|(tag, rust)| (crate::cpp::demangle::name(tag), rust.clone()));
+        unified.rust_names.push(spelled.collect());
         let mut rename = |tag: &mut String| *tag = renames.get(tag).cloned().unwrap_or_else(|| names::of_type(tag));
         for ty in interface.signature_types() {
             ty.visit_tags(true, &mut rename);

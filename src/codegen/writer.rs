@@ -8,6 +8,13 @@ pub(crate) struct RustWriter {
     depth: usize,
 }
 
+/// A line break would end the comment, and rustc refuses the characters that change the text's direction.
+pub(super) fn doc_line(text: &str) -> String {
+    let is_special = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_plain = text.is_ascii() && !text.bytes().any(|byte| byte.is_ascii_control());
+    format!("/// {}", if is_plain { text.to_owned() } else { text.replace(is_special, " ") }).trim_end().to_owned()
+}
+
 impl RustWriter {
     /// The text that `write` produces.
     pub fn render(write: impl FnOnce(&mut Self)) -> String {
@@ -30,9 +37,9 @@ impl RustWriter {
         self.text.push_str(lines);
     }
 
-    /// A doc comment in cudagen's own words.
+    /// One line of a doc comment, which must be Markdown that runs nothing.
     pub fn doc(&mut self, line: impl Display) {
-        self.line(format_args!("/// {line}"));
+        self.line(doc_line(&line.to_string()));
     }
 
     /// Documentation that quotes the user's text. As a string literal, no line break in it can start code.

@@ -1,7 +1,7 @@
 //! The manifest's keys: which kinds of module use each, and which setting it changes.
 
 use super::value::Value;
-use super::{Cudart, Kind, Launcher, Settings};
+use super::{Cudart, Kind, Launcher, Settings, instances};
 use crate::base::error::Result;
 use crate::base::text::{join, nearest};
 
@@ -10,6 +10,7 @@ const COMPILED: &[Kind] = &[Kind::Fatbin, Kind::Ptx, Kind::Static];
 const ASSEMBLED: &[Kind] = &[Kind::Fatbin, Kind::Static];
 const BOUND: &[Kind] = &[Kind::Fatbin, Kind::Static, Kind::Cmake];
 const LINKED: &[Kind] = &[Kind::Static, Kind::Cmake];
+const IMAGES: &[Kind] = &[Kind::Fatbin, Kind::Ptx];
 const FATBIN: &[Kind] = &[Kind::Fatbin];
 const CMAKE: &[Kind] = &[Kind::Cmake];
 
@@ -44,7 +45,7 @@ keys! { |settings, value|
     "requires", ALL => settings.common.requires = Some(value.scalars()?.join(";"));
     "required-features", ALL => value.append_to(&mut settings.common.required_features)?;
     "optional", ALL => settings.common.optional = Some(value.boolean()?);
-    "bindings", BOUND => settings.bindings.folder = Some(value.string()?.into());
+    "bindings", ALL => settings.bindings.folder = Some(value.string()?.into());
     "dependencies", ALL => settings.common.dependencies.extend(value.entries(Value::dependency)?);
     "sources", COMPILED => value.append_to(&mut settings.sources.entries)?;
     "exclude", COMPILED => value.append_to(&mut settings.sources.exclude)?;
@@ -62,6 +63,9 @@ keys! { |settings, value|
     "lto", ASSEMBLED => settings.lto = value.boolean()?;
     "launcher", FATBIN => settings.launchers.launcher = value.choice(LAUNCHERS)?;
     "cudarc-path", FATBIN => settings.launchers.cudarc_path = Some(value.string()?);
+    "runtime", FATBIN => settings.launchers.runtime = Some(value.string()?);
+    "instances", IMAGES => settings.sources.instances.extend(instances::read(value)?);
+    "constants", ALL => value.append_to(&mut settings.bindings.constants)?;
     "types", BOUND => settings.bindings.types.extend(value.entries(Value::string)?);
     "rename", FATBIN => settings.bindings.rename.extend(value.entries(Value::string)?);
     "incremental", BOUND => settings.common.incremental = Some(value.boolean()?);

@@ -30,19 +30,23 @@ impl Manifest {
                 .caused_by(error)
         })?;
         let metadata = document.get_ref().get("package").and_then(|package| package.get_ref().get("metadata"));
+        let mut manifest = Self::default();
+        let crates = names_in(document.get_ref(), &["dependencies", "dev-dependencies"]);
+        manifest.shared.bindings.crates = crates.iter().map(|name| name.replace('-', "_")).collect();
         let Some(table) = metadata.and_then(|metadata| metadata.get_ref().get("cudagen")) else {
-            return Ok(Self::default());
+            return Ok(manifest);
         };
         let top = Value::new(text, path, "package.metadata.cudagen", table);
         let (modules, shared): (Vec<_>, Vec<_>) = top.children()?.into_iter().partition(|child| child.key == "module");
 
-        let mut manifest = Self::default();
         for value in &shared {
             keys::apply(value, &mut manifest.shared)?;
         }
         manifest.shared.bindings.inherited_types = manifest.shared.bindings.types.keys().cloned().collect();
         manifest.shared.budgets.inherited_spills = manifest.shared.budgets.allow_spills.clone();
-        let features = features(document.get_ref());
+        manifest.shared.bindings.inherited_constants = manifest.shared.bindings.constants.len();
+        // The optional dependencies are features too.
+        let features = names_in(document.get_ref(), &["features", "dependencies", "build-dependencies"]);
         for table in modules.first().map(Value::children).transpose()?.unwrap_or_default() {
             let mut module = Settings { name: table.key.to_owned(), ..manifest.shared.clone() };
             let values = table.children()?;
@@ -56,15 +60,25 @@ impl Manifest {
                     .error(format!("`{}` means nothing to a {} module", value.key, module.kind.name()))
                     .fix(format!("remove it, or set `kind` to {kinds}")));
             }
-            if let Some(unknown) =
-                module.common.required_features.iter().find(|name| !features.contains(&name.as_str()))
-            {
+            let of_instances = module.sources.instances.iter().flat_map(|instances| &instances.required_features);
+            let mut required = module.common.required_features.iter().chain(of_instances);
+            if let Some(unknown) = required.find(|name| !features.contains(&name.as_str())) {
                 let guess = nearest(unknown, features.iter().copied()).map(|name| format!("did you mean `{name}`?"));
                 return Err(table
                     .error(format!("`{unknown}` in `required-features` is not a feature of this package"))
                     .fix(guess.unwrap_or("add it to [features]".into())));
             }
             manifest.modules.push(module);
+        }
+        for module in &manifest.modules {
+            let is_sibling = |name: &&String| manifest.modules.iter().any(|other| other.name == **name);
+            if let Some(name) =
+                module.launchers.runtime.as_ref().filter(is_sibling).filter(|name| !crates.contains(&name.as_str()))
+            {
+                let summary = format!("`runtime = {name:?}` must be the Rust path of that module, and not its name");
+                return Err(module
+                    .blame(Error::new(ErrorKind::Config, summary).fix(format!("write it as in \"crate::{name}\""))));
+            }
         }
         let has_budgets = |module: &&Settings| keys::kinds_that_use("allow-spills").contains(&module.kind);
         let count = manifest.modules.iter().filter(has_budgets).count();
@@ -83,14 +97,12 @@ impl Manifest {
     }
 }
 
-/// The package's features, and its dependencies, of which the optional ones are features too.
-fn features<'a>(document: &'a DeTable) -> Vec<&'a str> {
+/// The keys of these tables of a manifest, also where they are for one target.
+fn names_in<'a>(document: &'a DeTable, tables: &[&str]) -> Vec<&'a str> {
     let table = |value: &'a Spanned<DeValue>| value.get_ref().as_table();
     let for_targets =
         document.get("target").and_then(table).into_iter().flat_map(|targets| targets.values().filter_map(table));
-    let lists = for_targets
-        .chain([document])
-        .flat_map(|holder| ["features", "dependencies", "build-dependencies"].map(|key| holder.get(key)));
+    let lists = for_targets.chain([document]).flat_map(|holder| tables.iter().map(|key| holder.get(*key)));
     lists.flatten().filter_map(table).flat_map(|list| list.keys().map(|name| name.get_ref().as_ref())).collect()
 }
 
@@ -136,6 +148,7 @@ mod tests {
             ("[@.gpu]", "Cargo.toml:1: unknown key `gpu`", "[package.metadata.cudagen.module.gpu]"),
             ("[@.module.k]\nkind = 'lib'", "Cargo.toml:2: `kind` cannot be 'lib'", "\"fatbin\", \"ptx\""),
             ("[@.module.k]\nrdc = 'yes'", "Cargo.toml:2: `rdc` must be true or false", "`rdc = true`"),
+            ("[@.module.k]\n[@.module.b]\nruntime = 'k'", "module `b`: `runtime = \"k\"` must be", "crate::k"),
             ("[@.module.k]\nlink = ['m']", "Cargo.toml:2: `link` means nothing to a fatbin module", "\"static\""),
         ] {
             let message = parse(text).unwrap_err().to_string();

@@ -5,6 +5,7 @@
 
 pub(crate) mod dependency;
 pub(crate) mod flags;
+mod instances;
 pub(crate) mod keys;
 pub(crate) mod manifest;
 mod module;
@@ -13,6 +14,7 @@ pub(crate) mod sources;
 mod split;
 mod value;
 
+pub use instances::Instances;
 pub(crate) use module::{
     Bindings, Budgets, CmakeProject, Common, DeviceLinking, HostLibrary, Launchers, Module, Product, SourcePatterns,
 };

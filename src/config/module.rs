@@ -2,7 +2,7 @@
 
 use super::dependency::Dependency;
 use super::flags::Flags;
-use super::{Kind, Split};
+use super::{Instances, Kind, Split};
 use crate::base::error::{Error, ErrorKind, Result};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ pub(crate) enum Product {
         launchers: Launchers,
     },
     /// PTX as text constants.
-    Ptx { sources: SourcePatterns, relocatable: bool },
+    Ptx { sources: SourcePatterns, relocatable: bool, bindings: Bindings },
     /// A static library of host and device code, which cudagen compiles.
     Static {
         sources: SourcePatterns,
@@ -59,11 +59,12 @@ pub(crate) struct Common {
     pub split: Option<Split>,
 }
 
-/// Files, folders and globs, and the globs that leave some of their files out.
+/// Files, folders and globs, the globs that leave some of their files out, and the instances to add to them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SourcePatterns {
     pub entries: Vec<PathBuf>,
     pub exclude: Vec<String>,
+    pub instances: Vec<Instances>,
 }
 
 /// Whether the device code of a module's sources is linked together.
@@ -98,6 +99,12 @@ pub(crate) struct Bindings {
     pub inherited_types: Vec<String>,
     /// Only launchers are renamed, but the committed bindings of every kind record this table.
     pub rename: BTreeMap<String, String>,
+    /// Globs for the names of constants.
+    pub constants: Vec<String>,
+    /// How many of `constants`, from the start, all modules share. A module need not have these.
+    pub inherited_constants: usize,
+    /// The package's dependencies as Rust names them. A generated module of such a name would hide one.
+    pub crates: Vec<String>,
 }
 
 /// How a `fatbin` module's Rust launches its kernels.
@@ -105,6 +112,8 @@ pub(crate) struct Bindings {
 pub(crate) struct Launchers {
     pub launcher: Launcher,
     pub cudarc_path: Option<String>,
+    /// The Rust path of another module, whose `Launch` and `Error` this one uses.
+    pub runtime: Option<String>,
     /// Whether the images' bytes are public although there are launchers, which `incremental = false` asks for.
     pub has_public_images: bool,
 }
@@ -178,8 +187,24 @@ impl Product {
     pub fn bindings(&self) -> Option<&Bindings> {
         match self {
             Self::Fatbin { bindings, .. } | Self::Static { bindings, .. } => Some(bindings),
-            Self::Cmake { bindings, library, .. } => (!library.headers.is_empty()).then_some(bindings),
-            Self::Ptx { .. } => None,
+            Self::Cmake { bindings, library, .. } if !library.headers.is_empty() => Some(bindings),
+            Self::Cmake { bindings, .. } | Self::Ptx { bindings, .. } => {
+                (!bindings.constants.is_empty()).then_some(bindings)
+            }
+        }
+    }
+
+    pub fn instances(&self) -> &[Instances] {
+        match self {
+            Self::Fatbin { sources, .. } | Self::Ptx { sources, .. } => &sources.instances,
+            Self::Static { .. } | Self::Cmake { .. } => &[],
+        }
+    }
+
+    pub fn instances_mut(&mut self) -> &mut [Instances] {
+        match self {
+            Self::Fatbin { sources, .. } | Self::Ptx { sources, .. } => &mut sources.instances,
+            Self::Static { .. } | Self::Cmake { .. } => &mut [],
         }
     }
 }

@@ -59,8 +59,11 @@ impl Settings {
                 let launchers = Launchers { has_public_images: common.incremental == Some(false), ..launchers };
                 Product::Fatbin { sources, linking, budgets, bindings, launchers }
             }
-            Kind::Ptx => Product::Ptx { sources, relocatable: rdc },
-            Kind::Static => Product::Static { sources, linking, budgets, bindings, library },
+            Kind::Ptx => Product::Ptx { sources, relocatable: rdc, bindings },
+            Kind::Static => {
+                let sources = SourcePatterns { instances: Vec::new(), ..sources };
+                Product::Static { sources, linking, budgets, bindings, library }
+            }
             Kind::Cmake => Product::Cmake { project: cmake, bindings, library },
         };
         Ok(Module { name, common, product })
@@ -99,6 +102,7 @@ impl Settings {
         budgets.max_registers = budgets.max_registers.or(shared.budgets.max_registers);
         budgets.allow_spills.extend_from_slice(&shared.budgets.allow_spills);
         budgets.inherited_spills.clone_from(&shared.budgets.allow_spills);
+        self.bindings.crates.clone_from(&shared.bindings.crates);
         self.bindings.folder = self.bindings.folder.take().or_else(|| shared.bindings.folder.clone());
     }
 
@@ -140,6 +144,15 @@ impl Settings {
         if let Some(name) = self.cmake.defines.keys().find(|name| !made_of(name, "_-.+/:")) {
             return Err(Error::new(ErrorKind::Config, format!("{name:?} is not a CMake variable's name"))
                 .fix("give the name and the value apart, as in `cmake-defines = { BUILD_TESTING = false }`"));
+        }
+        super::instances::validate(&self.sources.instances)?;
+        if let Some(wrong) = self.bindings.constants.iter().find(|name| !made_of(name, "_:*?")) {
+            return Err(Error::new(ErrorKind::Config, format!("{wrong:?} in `constants` is not a name"))
+                .fix("write it as in \"TILE\", \"sim::Mode\" or \"WARP_*\""));
+        }
+        if let Some(path) = self.launchers.runtime.as_ref().filter(|path| !path.split("::").all(is_identifier)) {
+            return Err(Error::new(ErrorKind::Config, format!("`runtime = {path:?}` is not a Rust path"))
+                .fix("name the Rust module that includes the other module's file, as in \"crate::kernels\""));
         }
         for path in self.bindings.types.values().chain(&self.launchers.cudarc_path) {
             let path_or_array = |c: char| c.is_alphanumeric() || "_:<>[];, ".contains(c);

@@ -194,7 +194,7 @@ mod tests {
         }
         let (entries, exclude) =
             (sources.iter().map(PathBuf::from).collect(), exclude.iter().map(|s| s.to_string()).collect());
-        match find(&SourcePatterns { entries, exclude }, accept, root.path()) {
+        match find(&SourcePatterns { instances: Vec::new(), entries, exclude }, accept, root.path()) {
             Ok(found) => crate::base::text::join(found.files.iter().map(|path| path.display()), " "),
             Err(error) => error.to_string(),
         }

@@ -90,7 +90,7 @@ impl<'a> Value<'a> {
     }
 
     /// A list's items; a single value is a list of one.
-    fn items(&self) -> Vec<Value<'a>> {
+    pub fn items(&self) -> Vec<Value<'a>> {
         let item = |value| Value { value, key_span: self.key_span.clone(), ..*self };
         self.value.get_ref().as_array().map_or_else(|| vec![item(self.value)], |array| array.iter().map(item).collect())
     }
@@ -113,7 +113,7 @@ impl<'a> Value<'a> {
     }
 
     /// A string as it is, and a number as C and CMake would read it.
-    fn scalar(&self) -> Result<String> {
+    pub fn scalar(&self) -> Result<String> {
         match self.value.get_ref() {
             DeValue::String(text) => Ok(text.to_string()),
             DeValue::Float(number) => Ok(number.as_str().replace('_', "")),

@@ -97,12 +97,17 @@ pub(crate) fn numbered(text: &str) -> String {
     result
 }
 
+/// The user's own number for a line of numbered text.
+pub(crate) fn real_line(number: u64, lines: &[u8]) -> Option<u64> {
+    let index = usize::try_from(number).ok()?.checked_sub(FIRST_LINE)?;
+    Some(u32::from_le_bytes(*lines.as_chunks().0.get(index)?).into())
+}
+
 /// A compiler's message about numbered text, with the user's own line numbers.
 pub(crate) fn with_real_lines(message: &str, lines: &[u8]) -> String {
     let real = |word: &str| {
         let digits = word.trim_end_matches(|c: char| !c.is_ascii_digit());
-        let index = digits.parse::<usize>().ok()?.checked_sub(FIRST_LINE)?;
-        Some(format!("{}{}", u32::from_le_bytes(*lines.as_chunks().0.get(index)?), &word[digits.len()..]))
+        Some(format!("{}{}", real_line(digits.parse().ok()?, lines)?, &word[digits.len()..]))
     };
     message
         .split_inclusive(|c: char| !c.is_ascii_digit())

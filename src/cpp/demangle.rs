@@ -11,6 +11,11 @@ pub(crate) fn is_made_up(symbol: &str) -> bool {
     without_file_prefix(symbol) != symbol || PRIVATE_SCOPES.iter().any(|marker| symbol.contains(marker))
 }
 
+/// Whether a name is CUB's or Thrust's, whose kernels come and go with the toolkit's version.
+pub(crate) fn is_of_a_library(name: &str) -> bool {
+    ["cub::", "thrust::"].iter().any(|start| name.starts_with(start))
+}
+
 /// The qualified name with template arguments. Scopes that cannot be spelled in C++ are left out.
 pub(crate) fn name(symbol: &str) -> String {
     spell(symbol, DemangleOptions::new().no_params().hide_expression_literal_types())
@@ -25,6 +30,18 @@ pub(crate) fn name_with_casts(symbol: &str) -> String {
 pub(crate) fn unqualified(symbol: &str) -> String {
     let name = name(symbol);
     name.split('<').next().and_then(|qualified| qualified.rsplit("::").next()).unwrap_or_default().to_owned()
+}
+
+/// A name without the template arguments of any of its parts.
+pub(crate) fn without_arguments(name: &str) -> String {
+    let mut depth = 0usize;
+    let is_outside = |character: &char| {
+        depth += usize::from(*character == '<');
+        let is_outside = depth == 0;
+        depth = depth.saturating_sub(usize::from(*character == '>'));
+        is_outside
+    };
+    name.chars().filter(is_outside).collect()
 }
 
 /// As [`name`], with a function's parameter types.

@@ -1,6 +1,9 @@
-//! Just enough reading of preprocessed C++ to tell where functions begin and end.
+//! Just enough reading of preprocessed C++ to tell where declarations begin and end, and of the comments above them.
 
 pub(crate) mod canonical;
+pub(crate) mod comments;
+pub(crate) mod condition;
+pub(crate) mod declarations;
 pub(crate) mod demangle;
 pub(crate) mod depfile;
 pub(crate) mod file_names;

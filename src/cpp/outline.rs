@@ -6,7 +6,7 @@ use super::tokens::{Kind, Token, closing};
 use std::ops::Range;
 
 /// Words whose parentheses hold something other than parameters.
-const TAKE_PARENTHESES: &[&str] = &[
+pub(super) const TAKE_PARENTHESES: &[&str] = &[
     "__attribute__",
     "__attribute",
     "__declspec",
@@ -30,7 +30,7 @@ const TAKE_PARENTHESES: &[&str] = &[
     "explicit",
     "__pragma",
 ];
-const TYPE_WORDS: &[&str] =
+pub(super) const TYPE_WORDS: &[&str] =
     &["void", "bool", "_Bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "__int128"];
 const QUALIFIERS: &[&str] =
     &["const", "volatile", "restrict", "__restrict", "__restrict__", "struct", "class", "union", "enum", "typename"];
@@ -57,6 +57,7 @@ pub(crate) struct Function<'a> {
     /// Other declarations can depend on its body: it is `constexpr`, or its return type is deduced.
     pub evaluated: bool,
     pub global: bool,
+    pub tile: bool,
     pub device: bool,
     pub host: bool,
 }
@@ -285,6 +286,7 @@ impl Function<'_> {
         for token in tokens {
             match token.text {
                 "global" | "__global__" => self.global = true,
+                "tile_global" | "__tile_global__" => self.tile = true,
                 "device" | "__device__" => self.device = true,
                 "host" | "__host__" => self.host = true,
                 _ => {}

@@ -3,11 +3,13 @@
 //! The `Debug` form of [`Shape`] and of what it holds is hashed into the names of some generated types, so renaming
 //! a field or a variant there would rename users' types. A test of `codegen::unify` guards this.
 
+mod constant;
 mod demands;
 mod images;
 mod question;
 pub(crate) mod toolkit_types;
 
+pub(crate) use constant::{Constant, Element, Value};
 pub(crate) use demands::Demands;
 pub(crate) use images::Images;
 #[cfg(feature = "bindgen")]
@@ -15,6 +17,7 @@ pub(crate) use question::Number;
 pub(crate) use question::{HostAnswer, HostQuestion};
 
 use crate::base::codec::codec;
+use crate::cpp::declarations::Declaration;
 use crate::cpp::demangle;
 use std::collections::BTreeMap;
 
@@ -28,12 +31,12 @@ pub(crate) struct Interface {
     pub functions: Vec<Function>,
     /// The functions that a C or C++ source exports. bindgen reads those sources itself.
     pub exported: Vec<String>,
-    /// The names of the kernel templates that the user's files define, whether or not they have an instance.
-    pub kernel_templates: Vec<String>,
+    /// Where the user's files declare all these, and each kernel template, whether or not it has an instance.
+    pub declarations: Vec<Declaration>,
     pub not_bound: Vec<NotBound>,
     pub warnings: Vec<String>,
 }
-codec! { struct Interface { types, aliases, kernels, variables, functions, exported, kernel_templates, not_bound, warnings } }
+codec! { struct Interface { types, aliases, kernels, variables, functions, exported, declarations, not_bound, warnings } }
 
 /// A declaration that has no binding, for the list in the module's documentation.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -192,8 +195,12 @@ pub(crate) struct Kernel {
     pub bounds: Vec<u64>,
     /// Its demands on each architecture where it has any.
     pub demands: Vec<(String, Demands)>,
+    /// The number of its line in the text that was compiled. It only tells which of two overloads comes first.
+    pub line: u64,
+    /// Whether it is a `__tile_global__` kernel, which is in no PTX and so has no `layouts`.
+    pub is_tile: bool,
 }
-codec! { struct Kernel { symbol, name, parameters, layouts, architectures, bounds, demands } }
+codec! { struct Kernel { symbol, name, parameters, layouts, architectures, bounds, demands, line, is_tile } }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Variable {
@@ -215,6 +222,30 @@ pub(crate) struct Function {
 codec! { struct Function { name, result, parameters } }
 
 impl Scalar {
+    /// The number type that the demangler spells in this way.
+    pub fn of_spelling(spelling: &str, has_short_long: bool) -> Option<Self> {
+        let bits = |name: &str| match name {
+            "char" => Some(8),
+            "short" => Some(16),
+            "int" => Some(32),
+            "long" if has_short_long => Some(32),
+            "long" | "long long" => Some(64),
+            "__int128" => Some(128),
+            _ => None,
+        };
+        Some(match spelling {
+            "bool" => Self::Bool,
+            "char" => Self::Char,
+            "signed char" => Self::Signed(8),
+            "float" => Self::Float(32),
+            "double" => Self::Float(64),
+            _ => match spelling.strip_prefix("unsigned ") {
+                Some(rest) => Self::Unsigned(bits(rest)?),
+                None => Self::Signed(bits(spelling)?),
+            },
+        })
+    }
+
     pub fn size(self) -> u64 {
         match self {
             Self::Bool | Self::Char => 1,
@@ -227,6 +258,11 @@ impl Scalar {
 impl Type {
     pub fn pointer(to: Self, constant: bool) -> Self {
         Self::Pointer { to: Box::new(to), constant }
+    }
+
+    /// Whether a buffer can stand for it. A pointer to a function is only a number.
+    pub fn is_data_pointer(&self) -> bool {
+        matches!(self, Self::Pointer { to, .. } if !matches!(**to, Self::Function { .. }))
     }
 
     /// Calls `visit` with the tag of each type that this one mentions.
@@ -286,6 +322,44 @@ impl Record {
         }
     }
 
+    /// Each named member with its offset, as far as that is known. A base's members stand in its place.
+    pub fn places<'a>(&'a self, types: &'a Types) -> Vec<(&'a str, &'a Type, u64)> {
+        // nvcc is not asked about bases or the toolkit's types, whose lowered form has C's plain layout.
+        let (mut places, mut end) = (Vec::new(), Some(0u64).filter(|_| self.pack.is_none()));
+        for field in &self.fields {
+            let layout = field.ty.layout(types).filter(|_| field.bits.is_none() && !field.packed);
+            let natural =
+                layout.zip(end).map(|(layout, end)| end.next_multiple_of(layout.align.max(field.align.unwrap_or(1))));
+            let offset = field.offset.or(natural);
+            match (&field.ty, &field.name, offset) {
+                (Type::Inline(record), ..) => places.extend(record.measured_places()),
+                (Type::Named(base), _, Some(start)) if field.is_base => {
+                    let inner = types.get(base).and_then(Definition::record).map(|base| base.places(types));
+                    places.extend(inner.into_iter().flatten().map(|(name, ty, offset)| (name, ty, start + offset)));
+                }
+                (ty, Some(name), Some(offset)) if field.bits.is_none() => places.push((name.as_str(), ty, offset)),
+                _ => {}
+            }
+            if !self.union {
+                end = offset.zip(layout).map(|(offset, layout)| offset + layout.size);
+            }
+        }
+        places
+    }
+
+    /// As [`Self::places`], for an anonymous struct or union, whose members were measured in the enclosing one.
+    fn measured_places(&self) -> Vec<(&str, &Type, u64)> {
+        let mut places = Vec::new();
+        for field in &self.fields {
+            match (&field.ty, &field.name, field.offset) {
+                (Type::Inline(record), ..) => places.extend(record.measured_places()),
+                (ty, Some(name), Some(offset)) => places.push((name.as_str(), ty, offset)),
+                _ => {}
+            }
+        }
+        places
+    }
+
     /// The named members: the fields, with each anonymous struct or union replaced by its own.
     pub fn members(&mut self) -> Vec<&mut Field> {
         let mut members = Vec::new();
@@ -300,6 +374,10 @@ impl Record {
 }
 
 impl Definition {
+    pub fn record(&self) -> Option<&Record> {
+        if let Shape::Record(record) = &self.shape { Some(record) } else { None }
+    }
+
     pub fn new(shape: Shape) -> Self {
         Self { shape, layout: None, initial: Initial::Zeros, file: String::new() }
     }

@@ -1,13 +1,14 @@
 //! Brings one source's output up to date, by the quickest way that is safe for it.
 
 use super::usage::Usage;
-use super::{Nvcc, phases, plain};
+use super::{Nvcc, phases, plain, tiles};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::files;
 use crate::config::sources::Language;
+use crate::cpp::comments;
 use crate::exec::Claim;
 use crate::interface::{Images, Interface};
-use crate::plan::{Plan, Source};
+use crate::plan::{Plan, Signatures, Source};
 use std::path::PathBuf;
 
 /// What compiling one source gave. `Image` is an image's bytes at first, and its path once it has been written.
@@ -31,7 +32,7 @@ pub(crate) fn expected_time(nvcc: &Nvcc, plan: &Plan, source: &Source) -> u64 {
 /// Compiles a source, writes its images, and passes on its warnings.
 pub(crate) fn source(nvcc: &Nvcc, plan: &Plan, source: &Source, claim: &Claim) -> Result<Compiled> {
     let in_phases = (source.language == Language::Cuda).then(|| phases::module::build(nvcc, plan, source, claim));
-    let Compiled { images, interface, usage, inputs, warnings } = match in_phases {
+    let mut compiled = match in_phases {
         Some(Ok(compiled)) => compiled,
         None => plain::build(nvcc, plan, source)?,
         // Plain nvcc would take as long again, and fail in the same way.
@@ -41,6 +42,15 @@ pub(crate) fn source(nvcc: &Nvcc, plan: &Plan, source: &Source, claim: &Claim) -
             plain::build(nvcc, plan, source)?
         }
     };
+    tiles::add_image(nvcc, plan, source, &mut compiled)?;
+    let Compiled { images, mut interface, usage, inputs, warnings } = compiled;
+    for place in comments::attach(&mut interface.declarations, |file| files::read_text(&nvcc.root().join(file)).ok()) {
+        if plan.recipe.signatures == Signatures::Kernels {
+            nvcc.messages().warn(format!(
+                "{place}: this `@requires` is not checked; it must start a line of the `///` comment right above a kernel"
+            ));
+        }
+    }
     let paths = images.map(|(index, _)| match index.checked_sub(1) {
         None => source.output.clone(),
         Some(patch) => source.output.with_extension(format!("{patch}.fatbin")),

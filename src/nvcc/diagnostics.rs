@@ -26,7 +26,8 @@ pub(crate) fn for_editors(line: &str, base: &Path) -> String {
     };
     // An indented line is the user's own code, quoted.
     match of_nvcc().or_else(of_host_compiler).filter(|_| !line.starts_with(' ')) {
-        Some((file, rest)) => format!("{}:{rest}", base.join(file).display()),
+        Some((file, rest)) if file.starts_with('<') => format!("{file}:{rest}"),
+        Some((file, rest)) => format!("{}:{rest}", base.join(file.trim_start_matches("./")).display()),
         None => line.to_owned(),
     }
 }

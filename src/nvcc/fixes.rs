@@ -16,6 +16,12 @@ pub(super) fn for_output(output: &str, version: Version) -> Option<String> {
         ))
     } else if says(&["Unknown option"]) {
         Some("`flags` go to nvcc; put the host compiler's in `host-flags`, and the linker's in build.rs".into())
+    } else if says(&["<instance "]) {
+        Some(
+            "write each argument in `instances` as C++ that fits its parameter, such as \"float\"; the source above, \
+             which is the first that has the template, must include what the arguments need"
+                .into(),
+        )
     } else if says(&["Unresolved extern function"]) {
         Some("to call a __device__ function in another file, set `rdc = true`".into())
     } else if says(&["requires separate compilation mode"]) {

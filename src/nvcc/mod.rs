@@ -5,12 +5,15 @@ pub(crate) mod device_link;
 pub(crate) mod diagnostics;
 mod fixes;
 pub(crate) mod implicit;
+pub(crate) mod instances;
 mod optix;
 pub(crate) mod phases;
 mod plain;
 pub(crate) mod setup;
 pub(crate) mod signatures;
 mod stage;
+mod survey;
+mod tiles;
 pub(crate) mod usage;
 
 use crate::base::codec::Codec;

@@ -1,7 +1,7 @@
 //! Compiles a source with one call of nvcc, as a user would.
 
 use super::compile::Compiled;
-use super::signatures::{self, Intermediates, View};
+use super::signatures::{self, Intermediates, View, places};
 use super::stage::Stage;
 use super::{Nvcc, implicit, optix, usage};
 use crate::arch::{Arch, gencode};
@@ -57,7 +57,8 @@ pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compile
         };
         let assembled = assembler_inputs(nvcc, &outputs);
         let lacks_assembler_inputs = has_host_code && assembled.is_none();
-        let files = [depfile::parse(&outputs.text(DEPFILE)?), assembled.unwrap_or_default()].concat();
+        let mut files = [depfile::parse(&outputs.text(DEPFILE)?), assembled.unwrap_or_default()].concat();
+        files.retain(|path| !path.starts_with(outputs.scratch.argument("")));
         let read = exec::Read { files, lacks_assembler_inputs };
         Ok((Stored { output: Bytes(outputs.bytes(OUTPUT)?), warnings: outputs.printed, interface }, read))
     })?;
@@ -76,7 +77,7 @@ fn usual_action<'a>(nvcc: &'a Nvcc, plan: &Plan, source: &Source) -> Action<'a> 
     let assembles = source.language == Language::Cuda && !plan.architectures.machine_code().is_empty();
     let mut arguments = [&source.flags, &nvcc.flags].into_iter().flat_map(implicit::for_every_tool);
     let has_debug_information = nvcc.hides_debug_flag || arguments.any(|argument| implicit::records_folder(&argument));
-    nvcc.action()
+    let action = (nvcc.action())
         .arg(match plan.recipe.format {
             Format::Fatbin => "-fatbin",
             Format::Ptx => "-ptx",
@@ -88,8 +89,17 @@ fn usual_action<'a>(nvcc: &'a Nvcc, plan: &Plan, source: &Source) -> Action<'a> 
         .arg("-MD")
         .output("-MF", DEPFILE)
         .output("-o", OUTPUT)
-        .arg(&source.path)
-        .recording_folder(has_debug_information.then_some(nvcc.root()))
+        .recording_folder(has_debug_information.then_some(nvcc.root()));
+    with_input(action, source)
+}
+
+/// A source's instances are the main file. It has the source's name, after which nvcc names the files that it keeps.
+pub(super) fn with_input<'a>(action: Action<'a>, source: &Source) -> Action<'a> {
+    if source.instances.is_empty() {
+        return action.arg(&source.path);
+    }
+    let name = crate::base::files::name(source.path.as_ref());
+    action.args(["--pre-include", &source.path]).input(&name, source.instances.clone().into_bytes())
 }
 
 /// The files that `.incbin` and `.include` read. Returns `None` if the assembler did not list them.
@@ -119,7 +129,7 @@ fn reproducible<'a>(action: Action<'a>, nvcc: &Nvcc, source: &Source) -> Action<
 fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source, outputs: &Outputs) -> Result<Interface> {
     let preprocess = |arch: Arch, extra: Option<&str>| {
         let action = nvcc.action().arg("-E").args(source.flags.arguments()).args(extra).arg(gencode(arch, "compute"));
-        nvcc.run(&action.output("-o", "text").arg(&source.path), &Stage::Preprocess.of(&source.path))?.text("text")
+        nvcc.run(&with_input(action.output("-o", "text"), source), &Stage::Preprocess.of(&source.path))?.text("text")
     };
     match plan.recipe.signatures {
         Signatures::None if plan.recipe.format == Format::Object => Ok(Interface::default()),
@@ -133,7 +143,7 @@ fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source, outputs: &Outputs) -> Res
                 Some(text) => text,
                 None => preprocess(lowest, Some("-U__CUDA_ARCH__"))?,
             };
-            signatures::host::describe(nvcc, source, &text, lowest)
+            Ok(with_declarations(nvcc, signatures::host::describe(nvcc, source, &text, lowest)?, [&text]))
         }
         Signatures::Kernels => {
             let mut texts = Vec::new();
@@ -154,9 +164,16 @@ fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source, outputs: &Outputs) -> Res
                 preprocessed,
                 intermediates,
             });
-            signatures::device::describe(nvcc, source, &Vec::from_iter(views))
+            let interface = signatures::device::describe(nvcc, source, &Vec::from_iter(views))?;
+            Ok(with_declarations(nvcc, interface, texts.iter().map(|(_, text, _)| text)))
         }
     }
+}
+
+fn with_declarations<'a>(nvcc: &Nvcc, interface: Interface, texts: impl IntoIterator<Item = &'a String>) -> Interface {
+    let wanted = places::wanted_names(&interface);
+    let views = texts.into_iter().map(|text| places::read(nvcc, text, &wanted));
+    Interface { declarations: places::joined(views), ..interface }
 }
 
 /// A file that `--keep` left. Its name holds the architecture only where there are several.

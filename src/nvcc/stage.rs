@@ -25,9 +25,13 @@ pub(super) enum Stage<'a> {
     HostHalf,
     /// Every phase, in one call of nvcc.
     Compile,
+    /// The `__tile_global__` kernels, in one call of nvcc.
+    CompileTiles,
     DeviceLink,
     ReadSignatures,
     ReadHeaders,
+    /// Preprocessing that finds templates or constants.
+    Survey,
     MeasureTypes,
 }
 
@@ -63,9 +67,9 @@ impl Stage<'_> {
             Self::CompileHost => "compile host code",
             Self::DeviceHalf => "device half",
             Self::HostHalf => "host half",
-            Self::Compile => "plain nvcc",
+            Self::Compile | Self::CompileTiles => "plain nvcc",
             Self::DeviceLink => "device link",
-            Self::ReadSignatures | Self::ReadHeaders | Self::MeasureTypes => "signatures",
+            Self::ReadSignatures | Self::ReadHeaders | Self::Survey | Self::MeasureTypes => "signatures",
         }
     }
 }
@@ -84,9 +88,11 @@ impl fmt::Display for Stage<'_> {
             Self::FrontEnd(kernels) => write!(f, "compile {kernels}"),
             Self::Assemble(kernels) => write!(f, "assemble {kernels}"),
             Self::Compile => f.write_str("compile"),
+            Self::CompileTiles => f.write_str("compile the tile kernels"),
             Self::DeviceLink => f.write_str("link the device code"),
             Self::ReadSignatures => f.write_str("read the signatures"),
             Self::ReadHeaders => f.write_str("read the headers"),
+            Self::Survey => f.write_str("find the declarations"),
             Self::MeasureTypes => f.write_str("measure types"),
         }
     }

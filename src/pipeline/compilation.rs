@@ -10,7 +10,7 @@ use crate::config::{Budgets, Common, SourcePatterns};
 use crate::exec::{Claim, Executor};
 use crate::link::archive;
 use crate::nvcc::compile::{self, Compiled};
-use crate::nvcc::{Nvcc, device_link};
+use crate::nvcc::{Nvcc, device_link, instances};
 use crate::plan::{Destination, Format, Plan, Planner, Profile, Recipe, Source};
 use std::path::{Path, PathBuf};
 
@@ -38,7 +38,8 @@ impl<'a> Compilation<'a> {
         watch_missing_folders(nvcc.executor, &common.include);
         nvcc.messages().warn_all(nvcc.toolchain.compression_warning(&nvcc.flags));
         let planner = Planner { root: nvcc.root(), target: &nvcc.toolchain.target, profile };
-        let plan = planner.plan(common, recipe, &found.files, selected, destination)?;
+        let mut plan = planner.plan(common, recipe, &found.files, selected, destination)?;
+        instances::assign(&nvcc, &mut plan, &patterns.instances)?;
         Ok(Self { nvcc, plan })
     }
 

@@ -80,7 +80,7 @@ impl Pipeline<'_> {
             Product::Fatbin { sources, linking, .. } => {
                 (sources, recipe(Format::Fatbin, linking, signatures(Signatures::Kernels)))
             }
-            Product::Ptx { sources, relocatable } => (
+            Product::Ptx { sources, relocatable, .. } => (
                 sources,
                 Recipe { relocatable: *relocatable, ..recipe(Format::Ptx, &DeviceLinking::None, Signatures::None) },
             ),
@@ -135,7 +135,7 @@ impl Pipeline<'_> {
         let _stage = self.executor.journal.stage("bindings", &module.name);
         let Written { draft, symbols } = match &module.product {
             Product::Fatbin { bindings, launchers, .. } => binder.write_kernels(bindings, launchers, plan, compiled)?,
-            Product::Ptx { .. } => binder.write_ptx(plan)?,
+            Product::Ptx { bindings, .. } => binder.write_ptx(bindings, plan)?,
             Product::Static { bindings, library, .. } if library.headers.is_empty() => {
                 binder.write_exported(bindings, plan, compiled)?
             }

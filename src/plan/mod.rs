@@ -72,6 +72,8 @@ pub(crate) struct Source {
     /// Everything but the architectures, the action, the input and the outputs.
     pub flags: Flags,
     pub output: PathBuf,
+    /// The C++ that instantiates the templates which `instances` names. It is compiled after the source's own text.
+    pub instances: String,
 }
 
 /// The step that joins the sources' device code.
@@ -127,7 +129,8 @@ impl Planner<'_> {
             let language = if is_all_cuda { Language::Cuda } else { language(path, recipe.format)? };
             let flags = self.source_flags(common, &recipe, language);
             let output = output(&name, recipe.format != Format::Object && !is_linked);
-            sources.push(Source { path: quoting::input(path, self.root)?, name, language, flags, output });
+            let path = quoting::input(path, self.root)?;
+            sources.push(Source { path, name, language, flags, output, instances: String::new() });
         }
         let has_device_code = sources.iter().any(|source| source.language == Language::Cuda);
         let device_link = (is_linked && has_device_code).then(|| DeviceLink {

@@ -4,7 +4,7 @@ use super::Built;
 use crate::base::error::Result;
 use crate::config::Split;
 use crate::config::dependency::Dependency;
-use crate::config::{Cudart, Kind, Launcher, Settings};
+use crate::config::{Cudart, Instances, Kind, Launcher, Settings};
 use crate::script;
 use crate::toolchain::Cuda;
 use std::collections::BTreeSet;
@@ -197,6 +197,21 @@ impl Build {
     /// Reaches cudarc through a re-export, such as `candle_core::cuda::cudarc`.
     pub fn cudarc_path(&mut self, path: &str) -> &mut Self {
         self.set("cudarc-path", |settings| settings.launchers.cudarc_path = Some(path.into()))
+    }
+
+    /// Uses the `Launch`, `Error`, `Raw` and `Held` of the module at this Rust path, such as `crate::kernels`.
+    pub fn runtime(&mut self, path: &str) -> &mut Self {
+        self.set("runtime", |settings| settings.launchers.runtime = Some(path.into()))
+    }
+
+    /// Instantiates a kernel template, with no change to its source.
+    pub fn instances(&mut self, instances: Instances) -> &mut Self {
+        self.set("instances", |settings| settings.sources.instances.push(instances))
+    }
+
+    /// Binds the `constexpr` values, enums and macros whose names match a glob, as `pub const`.
+    pub fn constant(&mut self, glob: &str) -> &mut Self {
+        self.set("constants", |settings| settings.bindings.constants.push(glob.into()))
     }
 
     /// Uses a Rust type of your own for a C++ type. Size and alignment are checked at compile time.

@@ -155,6 +155,11 @@ impl Cmake {
         self.set(|settings| settings.library.whole_archive = on)
     }
 
+    /// See [`Build::constant`](crate::Build::constant).
+    pub fn constant(&mut self, glob: &str) -> &mut Self {
+        self.set(|settings| settings.bindings.constants.push(glob.into()))
+    }
+
     /// See [`Build::map_type`](crate::Build::map_type).
     pub fn map_type(&mut self, cpp_name: &str, rust_path: &str) -> &mut Self {
         self.set(|settings| settings.bindings.types.insert(cpp_name.into(), rust_path.into()))

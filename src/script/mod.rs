@@ -14,7 +14,7 @@ use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::messages::Messages;
 use crate::config::manifest::{self, Manifest};
-use crate::config::{Common, Settings, keys};
+use crate::config::{Settings, keys};
 use crate::link::Directive;
 use crate::pipeline::{Overrides, Resolver};
 use crate::toolchain::Cuda;
@@ -72,7 +72,8 @@ fn detect(mut settings: Settings) -> Result<Cuda> {
 pub(crate) fn detect_for_manifest() -> Result<Cuda> {
     in_script(|script, manifest| {
         let all = manifest.modules.iter().map(|module| &module.common);
-        let enabled: Vec<_> = all.filter(|module| script.missing_feature(module).is_none()).collect();
+        let enabled: Vec<_> =
+            all.filter(|module| script.missing_feature(&module.required_features).is_none()).collect();
         script.resolver.detect(&manifest.shared.common, &enabled)
     })
 }
@@ -123,10 +124,10 @@ impl Script<'_> {
     }
 
     /// The first of a module's required features that is off.
-    fn missing_feature<'a>(&self, module: &'a Common) -> Option<&'a str> {
+    fn missing_feature<'a>(&self, required: &'a [String]) -> Option<&'a str> {
         let is_on = |feature: &str| {
             self.resolver.env.raw(&format!("CARGO_FEATURE_{}", feature.to_uppercase().replace('-', "_"))).is_some()
         };
-        module.required_features.iter().map(String::as_str).find(|feature| !is_on(feature))
+        required.iter().map(String::as_str).find(|feature| !is_on(feature))
     }
 }

@@ -108,7 +108,7 @@ impl<'a> Script<'a> {
     /// Returns `None` where nothing is to be compiled, so that such a build needs no toolkit.
     fn open_pipeline(&self, modules: &[Module], folder: &Path) -> Result<Option<Pipeline<'a>>> {
         let all = modules.iter().map(|module| &module.common);
-        let enabled: Vec<_> = all.filter(|module| self.missing_feature(module).is_none()).collect();
+        let enabled: Vec<_> = all.filter(|module| self.missing_feature(&module.required_features).is_none()).collect();
         if self.skipping_variable().is_some() || enabled.is_empty() {
             return Ok(None);
         }
@@ -135,7 +135,10 @@ impl<'a> Script<'a> {
         rust_file: &Path,
     ) -> Result<Option<Architectures>> {
         let Resolver { env, messages, root, .. } = &self.resolver;
-        let feature = self.missing_feature(&module.common).map(str::to_owned);
+        for instances in module.product.instances_mut() {
+            instances.is_off = self.missing_feature(&instances.required_features).is_some();
+        }
+        let feature = self.missing_feature(&module.common.required_features).map(str::to_owned);
         let reason = if let Some(feature) = &feature {
             format!("the feature `{feature}` is off")
         } else if let Some(variable) = self.skipping_variable() {

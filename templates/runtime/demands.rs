@@ -1,12 +1,12 @@
 /// What a kernel's `__block_size__` and `__cluster_dims__` demand of its launches.
-#[derive(Clone, Copy, Default)]
-struct Demands {
-    block: Option<[u32; 3]>,
-    cluster: Option<[u32; 3]>,
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Demands {
+    pub block: Option<[u32; 3]>,
+    pub cluster: Option<[u32; 3]>,
     /// An empty `__cluster_dims__()` demands clusters and leaves their size to the launch.
-    needs_clusters: bool,
+    pub needs_clusters: bool,
     /// With `__block_size__`, the driver reads the grid as a number of clusters.
-    counts_clusters: bool,
+    pub counts_clusters: bool,
 }
 
 impl Demands {
@@ -15,7 +15,12 @@ impl Demands {
     fn conflict(&self, grid: Option<[u32; 3]>, block: [u32; 3], cluster: Option<[u32; 3]>) -> Option<String> {
         // CUDA lets a block of one thread stand for the kernel's own size.
         if let Some(own) = self.block.filter(|own| block != *own && block != [1; 3]) {
-            return Some(format!("a block is {:?}, and the kernel's __block_size__ is {:?}", block, own));
+            return Some(match own {
+                [1, 1, 1] => {
+                    format!("a block is {:?}, and this kernel, like every tile kernel, takes blocks of 1", block)
+                }
+                _ => format!("a block is {:?}, and the kernel's __block_size__ is {:?}", block, own),
+            });
         }
         match (cluster, self.cluster, grid) {
             (Some(given), Some(own), _) if given != own => {
@@ -28,6 +33,14 @@ impl Demands {
                 Some(format!("a grid of {:?} is not whole clusters of the kernel's __cluster_dims__ {:?}", grid, own))
             }
             _ => None,
+        }
+    }
+
+    /// The opposite of `in_grid_units`.
+    fn in_blocks(&self, grid: [u32; 3]) -> [u32; 3] {
+        match self.cluster {
+            Some(cluster) if self.counts_clusters => [0, 1, 2].map(|axis| grid[axis].saturating_mul(cluster[axis])),
+            _ => grid,
         }
     }
 
@@ -50,11 +63,11 @@ fn capability_of(architecture: &str) -> i32 {
     architecture.trim_end_matches(['a', 'f']).parse().unwrap_or_default()
 }
 
-impl Module {
+impl Engine {
     /// The architectures of this build that run on this GPU, with the one that the driver prefers first.
     fn usable_architectures(&self) -> Vec<&'static str> {
         let (gpu, mut usable) = (self.limits.capability, Vec::new());
-        for (form, architecture) in super::ARCHITECTURES.iter().filter_map(|name| name.split_once('_')) {
+        for (form, architecture) in self.tables.architectures.iter().filter_map(|name| name.split_once('_')) {
             let (own, is_machine_code) = (capability_of(architecture), form == "sm");
             let runs = if architecture.ends_with('a') {
                 own == gpu

@@ -18,6 +18,8 @@ pub enum ErrorKind {
     WrongContext,
     /// Any other error of the driver.
     Driver,
+    /// A launch goes against one of the kernel's `@requires` lines.
+    Requirement,
 }
 
 impl Error {
@@ -118,7 +120,7 @@ fn could_not_launch(entry: &Entry, cause: DriverError) -> Error {
     Error::new(ErrorKind::Driver, message).caused_by(cause)
 }
 
-impl Module {
+impl Engine {
     /// The GPU in words, and its capability as an architecture list spells it.
     fn gpu(&self) -> (String, i32) {
         let (name, number) = (self.context.name().unwrap_or_default(), self.limits.capability);
@@ -133,10 +135,10 @@ impl Module {
         // SAFETY: the pointer is to a live integer.
         let _ = unsafe { sys::cuDriverGetVersion(&mut number) };
         let driver = (number / 1000, number % 1000 / 10);
-        let (gpu, arch) = self.gpu();
+        let ((gpu, arch), toolkit) = (self.gpu(), self.tables.toolkit);
         let rebuild = format!("rebuild with CUDAGEN_ARCH={}, or add {} to `arch` in Cargo.toml", arch, arch);
-        let update = format!("update the driver to one for CUDA {}.{}", TOOLKIT.0, TOOLKIT.1);
-        let (what, fix) = if driver.0 < TOOLKIT.0 {
+        let update = format!("update the driver to one for CUDA {}.{}", toolkit.0, toolkit.1);
+        let (what, fix) = if driver.0 < toolkit.0 {
             ("the driver is too old for this program", format!("{}, or rebuild with CUDA {}", update, driver.0))
         } else if cause.0 == sys::CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU {
             ("this program holds no code for this GPU (error 209)", rebuild)
@@ -151,11 +153,11 @@ impl Module {
         let message = format!(
             "could not load the kernels of `{}`: {}\n  the program holds: {} (built with CUDA {}.{})\n  the GPU is: {}\n  \
              the driver supports: CUDA {}.{}\n  the driver said: {}\nfix: {}",
-            super::images::ALL[image].0,
+            self.tables.images[image].0,
             what,
-            super::ARCHITECTURES.join(", "),
-            TOOLKIT.0,
-            TOOLKIT.1,
+            self.tables.architectures.join(", "),
+            toolkit.0,
+            toolkit.1,
             gpu,
             driver.0,
             driver.1,
@@ -170,12 +172,17 @@ impl Module {
         if cause.0 != sys::CUresult::CUDA_ERROR_NOT_FOUND {
             return self.explain_load(entry.image, cause);
         }
+        let is_usable = |one: &str| self.usable_architectures().first() == Some(&one);
+        if entry.built_for.is_empty() && entry.architectures.split(", ").any(is_usable) {
+            let message = format!("`{}` is not in this build; its `instances` may need a feature", entry.method);
+            return Error::new(ErrorKind::Unavailable, message).caused_by(cause);
+        }
         let message = format!(
             "`{}` is unavailable on {}: its source defines it for {} only, in a build for {}",
             entry.method,
             self.gpu().0,
             entry.architectures,
-            super::ARCHITECTURES.join(", ")
+            self.tables.architectures.join(", ")
         );
         Error::new(ErrorKind::Unavailable, message).caused_by(cause)
     }

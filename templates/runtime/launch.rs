@@ -21,26 +21,45 @@ impl From<(u32, u32, u32)> for Dim {
 }
 
 /// How a kernel is launched. Methods take this, or cudarc's `LaunchConfig`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct Launch {
     extent: Extent,
-    /// `None` is the kernel's `__block_size__`, or else the size with the best occupancy.
+    /// `None` is the size that the kernel demands, or else the size with the best occupancy.
     block: Option<[u32; 3]>,
     shared_bytes: u32,
     cluster: Option<[u32; 3]>,
     cooperative: bool,
+    programmatic: bool,
+    priority: Option<i32>,
+    others: [Option<(u32, [u8; 64])>; Self::MOST_OTHERS],
+    /// Says what was wrong with a call of `attribute`, which the launch then reports.
+    fault: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Extent {
     Blocks([u32; 3]),
     Threads([u64; 3]),
+    Resident,
 }
 
 impl Launch {
+    const MOST_OTHERS: usize = 4;
+
+    #[inline]
     fn with(extent: Extent, block: Option<[u32; 3]>) -> Self {
-        Self { extent, block, shared_bytes: 0, cluster: None, cooperative: false }
+        Self {
+            extent,
+            block,
+            shared_bytes: 0,
+            cluster: None,
+            cooperative: false,
+            programmatic: false,
+            priority: None,
+            others: [None; Self::MOST_OTHERS],
+            fault: None,
+        }
     }
 
     /// A grid of blocks, as in `<<<grid, block>>>`.
@@ -48,7 +67,7 @@ impl Launch {
         Self::with(Extent::Blocks(grid.into().0), Some(block.into().0))
     }
 
-    /// At least `n` threads, in blocks of the kernel's `__block_size__` or else of the size with the best occupancy.
+    /// At least `n` threads, in blocks of the size that the kernel demands or else of the size with the best occupancy.
     /// Here and in the other `for_` functions, the grid is rounded up to whole clusters, and no elements means no launch.
     pub fn for_elements(n: usize) -> Self {
         Self::with(Extent::Threads([n as u64, 1, 1]), None)
@@ -69,6 +88,18 @@ impl Launch {
         Self::with(Extent::Threads([size.0 as u64, size.1 as u64, size.2 as u64]), Some(Dim::from(block).0))
     }
 
+    /// As many blocks along x as the GPU holds at once, of the size that `for_elements` would take.
+    ///
+    /// This is the largest grid that can be cooperative. The kernel must loop over its elements.
+    pub fn resident() -> Self {
+        Self::with(Extent::Resident, None)
+    }
+
+    /// Sets the size of a block, which `resident` and `for_elements` otherwise choose.
+    pub fn block(self, threads: impl Into<Dim>) -> Self {
+        Self { block: Some(threads.into().0), ..self }
+    }
+
     /// Dynamic shared memory for each block. The opt-in for more than 48 KiB is made for you.
     pub fn shared_bytes(self, bytes: u32) -> Self {
         Self { shared_bytes: bytes, ..self }
@@ -83,6 +114,52 @@ impl Launch {
     /// Makes all blocks resident at once, so that the kernel may synchronise the whole grid.
     pub fn cooperative(self) -> Self {
         Self { cooperative: true, ..self }
+    }
+
+    /// Lets the kernel start before the stream's previous one has ended (programmatic dependent launch).
+    ///
+    /// The kernel must call `cudaGridDependencySynchronize()` before it touches that one's results. Below compute
+    /// capability 9.0, the launch is an ordinary one.
+    pub fn programmatic(self) -> Self {
+        Self { programmatic: true, ..self }
+    }
+
+    /// Sets the kernel's priority in place of the stream's. A lower number is a higher priority.
+    pub fn priority(self, priority: i32) -> Self {
+        Self { priority: Some(priority), ..self }
+    }
+
+    /// Adds any other attribute: its `CUlaunchAttributeID` as a number, and the bytes of its `CUlaunchAttributeValue`.
+    ///
+    /// A launch takes four of these, of up to 64 bytes each.
+    pub fn attribute(mut self, id: u32, value: &[u8]) -> Self {
+        let mut bytes = [0; 64];
+        let slot = self.others.iter_mut().find(|slot| slot.is_none_or(|(other, _)| other == id));
+        match (slot, bytes.get_mut(..value.len())) {
+            (Some(slot), Some(start)) => {
+                start.copy_from_slice(value);
+                *slot = Some((id, bytes));
+            }
+            (None, _) => self.fault = Some("`Launch::attribute` takes at most four attributes"),
+            (_, None) => self.fault = Some("the value of a launch attribute has at most 64 bytes"),
+        }
+        self
+    }
+}
+
+impl fmt::Debug for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let others: Vec<_> = self.others.iter().flatten().map(|other| other.0).collect();
+        f.debug_struct("Launch")
+            .field("extent", &self.extent)
+            .field("block", &self.block)
+            .field("shared_bytes", &self.shared_bytes)
+            .field("cluster", &self.cluster)
+            .field("cooperative", &self.cooperative)
+            .field("programmatic", &self.programmatic)
+            .field("priority", &self.priority)
+            .field("others", &others)
+            .finish()
     }
 }
 
@@ -99,87 +176,5 @@ impl From<LaunchConfig> for Launch {
     #[inline]
     fn from(config: LaunchConfig) -> Self {
         Self::new(config.grid_dim, config.block_dim).shared_bytes(config.shared_mem_bytes)
-    }
-}
-
-/// `CUlaunchAttribute`, whose Rust spelling differs between cudarc's CUDA versions.
-#[repr(C, align(8))]
-struct LaunchAttribute {
-    id: u32,
-    padding: u32,
-    value: [u32; 16],
-}
-
-impl LaunchAttribute {
-    const COOPERATIVE: u32 = 2;
-    const CLUSTER_DIMENSION: u32 = 4;
-
-    fn new(id: u32, words: &[u32]) -> Self {
-        let mut value = [0; 16];
-        value[..words.len()].copy_from_slice(words);
-        Self { id, padding: 0, value }
-    }
-}
-
-impl Module {
-    /// `arguments` must point to one value of the right type for each of the kernel's parameters.
-    unsafe fn launch(
-        &self,
-        kernel: usize,
-        stream: &CudaStream,
-        config: &Launch,
-        arguments: &mut [*mut c_void],
-    ) -> Result<(), Error> {
-        let (entry, function) = (&KERNELS[kernel], self.function(kernel)?);
-        // cudarc reports here what went wrong while it ordered the buffers.
-        self.context.bind_to_thread().map_err(|cause| could_not_launch(entry, cause))?;
-        self.allow_shared(entry, function, config.shared_bytes)?;
-        let demands = &function.demands;
-        let block = match config.block.or(demands.block) {
-            Some(block) => block,
-            None => [function.best_block_size(config.shared_bytes)?, 1, 1],
-        };
-        let grid = match config.extent {
-            Extent::Blocks(grid) => self.check_shape(entry, function, grid.map(u64::from), block)?,
-            Extent::Threads(threads) if threads.contains(&0) => return Ok(()),
-            Extent::Threads(threads) => {
-                if let Some(conflict) = demands.conflict(None, block, config.cluster) {
-                    return Err(past_limit(entry, conflict));
-                }
-                let blocks = blocks_for(threads, block, config.cluster.or(demands.cluster).unwrap_or([1; 3]));
-                demands.in_grid_units(self.check_shape(entry, function, blocks, block)?)
-            }
-        };
-
-        let (handle, stream, bytes) = (function.handle.cu_function(), stream.cu_stream(), config.shared_bytes);
-        let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
-        // A grid that counts clusters has their size from the kernel, and need not be a multiple of it.
-        let cluster = config.cluster.filter(|given| !demands.counts_clusters || demands.cluster != Some(*given));
-        let launched = if let Some(cluster) = cluster {
-            self.allow_cluster(entry, function, grid, cluster)?;
-            let mut attributes = [
-                LaunchAttribute::new(LaunchAttribute::CLUSTER_DIMENSION, &cluster),
-                LaunchAttribute::new(LaunchAttribute::COOPERATIVE, &[1]),
-            ];
-            let description = sys::CUlaunchConfig {
-                gridDimX: gx,
-                gridDimY: gy,
-                gridDimZ: gz,
-                blockDimX: bx,
-                blockDimY: by,
-                blockDimZ: bz,
-                sharedMemBytes: bytes,
-                hStream: stream,
-                attrs: attributes.as_mut_ptr().cast(),
-                numAttrs: 1 + u32::from(config.cooperative),
-            };
-            unsafe { sys::cuLaunchKernelEx(&description, handle, arguments.as_mut_ptr(), std::ptr::null_mut()) }
-                .result()
-        } else if config.cooperative {
-            unsafe { result::launch_cooperative_kernel(handle, (gx, gy, gz), (bx, by, bz), bytes, stream, arguments) }
-        } else {
-            unsafe { result::launch_kernel(handle, (gx, gy, gz), (bx, by, bz), bytes, stream, arguments) }
-        };
-        launched.map_err(|cause| self.explain_launch(entry, function, config, grid, block, cause))
     }
 }

@@ -55,7 +55,7 @@ fn allow_cluster_size(handle: &CudaFunction, cluster: [u32; 3]) -> Result<(), Dr
     handle.set_attribute(sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
 }
 
-impl Module {
+impl Engine {
     /// Gives the grid as the driver takes it.
     #[inline]
     fn check_shape(
@@ -158,7 +158,8 @@ impl Module {
             let each = function.handle.occupancy_max_active_blocks_per_multiprocessor(threads, bytes, None);
             let most = each.unwrap_or_default() * self.limits.multiprocessors;
             let blocks = volume(grid);
-            past_limit(entry, format!("a cooperative grid has {} blocks, and this GPU holds {} at once", blocks, most))
+            let what = format!("a cooperative grid has {} blocks, and this GPU holds {} at once", blocks, most);
+            past_limit(entry, what + "\nfix: use `Launch::resident()`, with a kernel that loops over its elements")
         } else if cause.0 == sys::CUresult::CUDA_ERROR_INVALID_CLUSTER_SIZE {
             let rule = "clusters must match the kernel's __cluster_dims__, divide the grid, and fit this GPU";
             let most = Limits::PORTABLE_CLUSTER;

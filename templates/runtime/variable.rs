@@ -2,14 +2,14 @@
 ///
 /// A copy is ordered after the stream's earlier work, and is done when the call returns.
 pub struct Variable<'a, T, const WRITABLE: bool = true> {
-    module: &'a Module,
+    module: &'a Engine,
     address: u64,
     value: PhantomData<fn() -> T>,
 }
 
-impl Module {
-    fn variable<T, const WRITABLE: bool>(&self, index: usize) -> Result<Variable<'_, T, WRITABLE>, Error> {
-        let (entry, stream) = (&VARIABLES[index], self.context.default_stream());
+impl Engine {
+    pub fn variable<T, const WRITABLE: bool>(&self, index: usize) -> Result<Variable<'_, T, WRITABLE>, Error> {
+        let (entry, stream) = (&self.tables.variables[index], self.context.default_stream());
         let image = self.image(entry.image)?;
         self.context.bind_to_thread()?;
         let bytes = image.get_global(entry.symbol, &stream).map_err(|cause| self.explain_lookup(entry, cause))?;

@@ -22,6 +22,11 @@ fn the_program_gets_line_information_and_runs_under_the_tool() {
         format!("--tool racecheck --error-exitcode 1 --print-limit=5 {} --own x y\n", space.program().display())
     );
     assert!(cuobjdump("-elf", &space.program()).contains(".debug_line"));
+    run("sanitize --test -- saxpy").succeeds().says(&[
+        "--error-exitcode 1 --require-cuda-init=no ",
+        "/deps/",
+        " saxpy\n",
+    ]);
     run("profile --program /bin/true").ends_with(&[1]);
     space
         .cudagen("profile")

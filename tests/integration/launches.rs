@@ -215,26 +215,8 @@ fn the_state_of_a_context_is_not_blamed_on_the_build() {
     // `newer` does not exist for this GPU, which is no reason to fail.
     let log = run("preload", &[("STAND_IN_LOOKUPS", "1")]);
     let expected =
-        ["bounded", "clustered", "maps", "mixed", "plain", "sized", "wide"].map(|name| format!("look up {name}"));
+        ["mixed", "bounded", "plain", "clustered", "wide", "sized", "maps"].map(|name| format!("look up {name}"));
     assert_eq!(log.lines().skip(2).collect::<Vec<_>>(), expected);
-}
-
-#[test]
-fn a_tile_kernel_is_named_where_nvcc_leaves_it_out() {
-    if toolkit().version() < cudagen::Version::new(13, 4) {
-        return eprintln!("skipped: tile kernels need CUDA 13.4");
-    }
-    let space = Space::new();
-    space.write("k.cu", "__tile_global__ void tiled(float*) {}\n__global__ void plain() {}\n");
-    for kind in ["fatbin", "ptx"] {
-        space.manifest(&format!(
-            "[@.module.k]\nkind = '{kind}'\nsources = ['k.cu']\nflags = ['-std=c++20', '--enable-tile']"
-        ));
-        // The second build takes the source from the cache.
-        for _ in 0..2 {
-            space.script(kind).succeeds().says(&["the tile kernel `tiled` in k.cu is left out"]).never_says("`plain`");
-        }
-    }
 }
 
 #[test]

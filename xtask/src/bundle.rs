@@ -34,9 +34,16 @@ pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
 
     // Programs that cannot load, to see what they say about it.
     build(workspace, &workspace.scaffold("other-gpu", "kernel")?, &[("CUDAGEN_ARCH", "75-real")], &failing)?;
-    let newest = workspace.private_toolkit(&[])?.display().to_string();
+    let newest = workspace.newest_toolkit()?.display().to_string();
     let settings = [("CUDAGEN_ARCH", "75-virtual"), ("CUDAGEN_TOOLKIT", &newest)];
     build(workspace, &workspace.scaffold("newer-ptx", "kernel")?, &settings, &failing)?;
+
+    let tile = workspace.scaffold("tile", "kernel")?;
+    sh.copy_file(root.join("tests/gpu/tile/main.rs"), tile.join("src"))?;
+    sh.copy_file(root.join("tests/gpu/tile/kernels.cu"), tile.join("kernels/saxpy.cu"))?;
+    let keys = "\nstd = 'c++20'\nflags = ['--enable-tile']\ninstances.add_to_tiles.WIDTH = 256\nsources =";
+    sh.write_file(tile.join("Cargo.toml"), sh.read_file(tile.join("Cargo.toml"))?.replace("\nsources =", keys))?;
+    build(workspace, &tile, &[("CUDAGEN_ARCH", arch), ("CUDAGEN_TOOLKIT", &newest)], &passing)?;
 
     // A kernel that writes past its buffer, built as `sanitize` would build it.
     let overrun = workspace.scaffold("overrun", "kernel")?;

@@ -43,6 +43,10 @@ impl Workspace {
         Ok(install.env("CUDAGEN_HOME", self.target.join("tools")).read()?.into())
     }
 
+    pub fn newest_toolkit(&self) -> Result<PathBuf> {
+        self.private_toolkit(&["--with", "cublas,tileiras"])
+    }
+
     /// Installs Python packages below the target folder. Their programs need `PYTHONPATH` set to it.
     pub fn python_tools(&self, packages: &[&str]) -> Result<PathBuf> {
         let folder = self.target.join("tools").join(packages.join("+").replace('=', ""));

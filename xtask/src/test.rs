@@ -26,6 +26,9 @@ pub fn run(workspace: &Workspace, words: &[&str]) -> Result<()> {
     if sh.var_os("RUST_TEST_THREADS").is_none() {
         sh.set_var("RUST_TEST_THREADS", (std::thread::available_parallelism()?.get() + 2).to_string());
     }
+    if slow || all_toolkits {
+        sh.set_var("TILE_TOOLKIT", workspace.newest_toolkit()?);
+    }
     if all_toolkits {
         return toolkits::test_all(workspace, names);
     }

@@ -11,12 +11,14 @@ const COMPILING: &[&str] = &[
     "budgets::",
     "committed::",
     "compile::",
+    "constants::",
     "differential::",
     "edits::",
     "inspect::the_figures",
     "inspect::packages",
     "objects::",
     "static_libraries::",
+    "templates::",
     "cache::architectures",
     "cmake_driven::a_project_links",
 ];
@@ -102,9 +104,7 @@ fn test(workspace: &Workspace, toolkits: &[Toolkit], filters: &[&str]) -> Result
                     .env("PATH", path_with_inspectors(workspace)?)
             }
             Toolkit::Usual => tests(&[]),
-            Toolkit::NewestWheel => {
-                tests(&[]).env("CUDAGEN_TOOLKIT", workspace.private_toolkit(&["--with", "cublas"])?)
-            }
+            Toolkit::NewestWheel => tests(&[]).env("CUDAGEN_TOOLKIT", workspace.newest_toolkit()?),
         };
         failed.extend(command.run().is_err().then_some(toolkit));
     }

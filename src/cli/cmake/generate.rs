@@ -98,6 +98,12 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
         }
         match own.map_err(|error| module.blame(error))? {
             Some(own) if module.kind != Kind::Cmake => {
+                if !module.sources.instances.is_empty() {
+                    messages.warn(format!(
+                        "the `instances` of module `{}` are left out: CMake compiles only what its sources instantiate",
+                        module.name
+                    ));
+                }
                 let target = from_module(module, &root, arguments, (own.cmake() != default.cmake()).then_some(own));
                 targets.push(target.map_err(|error| module.blame(error))?);
             }

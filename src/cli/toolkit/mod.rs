@@ -27,7 +27,7 @@ pub(super) enum Command {
     Install {
         /// Such as 13, 13.0 or 13.0.2 [default: the newest that the driver fully supports]
         version: Option<String>,
-        /// Also install libraries, such as cublas,curand,cufft
+        /// Also install libraries, such as cublas,curand,cufft, or tileiras for tile kernels
         #[arg(long, value_name = "LIBRARIES", value_delimiter = ',')]
         with: Vec<String>,
         /// Also install the runtime and those libraries for another CPU's Linux, to cross-compile

@@ -15,9 +15,6 @@ use crate::interface::{
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-/// These libraries' kernels come and go with the toolkit's version.
-const LIBRARIES: &[&str] = &["cub::", "thrust::"];
-
 const MACRO_OF_SOURCES: &str = "the sources' macro";
 
 /// In which builds a fact must hold.
@@ -95,8 +92,10 @@ impl Facts {
     }
 
     pub fn add_kernel(&mut self, source: &str, kernel: &Kernel) {
-        let is_of_library = LIBRARIES.iter().any(|start| demangle::name(&kernel.symbol).starts_with(start));
-        let scope = if is_of_library { Scope::WherePresent } else { Scope::On(kernel.architectures.clone()) };
+        let is_of_library = demangle::is_of_a_library(&demangle::name(&kernel.symbol));
+        // Whether a build has tile kernels depends on the parts of its toolkit.
+        let scope =
+            if is_of_library || kernel.is_tile { Scope::WherePresent } else { Scope::On(kernel.architectures.clone()) };
         let value = kernel.parameters.as_ref().map_or("?".into(), |list| parameters(list));
         self.add(format!("the kernel `{}` of `{source}`", identity(&kernel.symbol)), value, scope);
     }
@@ -197,6 +196,25 @@ impl Facts {
     /// Adds a macro that the sources define for a header, and that is not among the module's options.
     pub fn add_macro_of_sources(&mut self, name: &str, definition: &str) {
         self.add(format!("{MACRO_OF_SOURCES} `{name}`"), definition.to_owned(), Scope::Always);
+    }
+
+    /// Lets the instances of these templates be missing, as they are while a feature is off.
+    pub fn excuse_instances(&mut self, templates: &[&str]) {
+        for ((subject, _), scope) in &mut self.0 {
+            let Some(symbol) = subject.strip_prefix("the kernel `").and_then(|rest| rest.split('`').next()) else {
+                continue;
+            };
+            let is_instance = |template: &&str| {
+                let name = demangle::without_arguments(&demangle::name(symbol));
+                // A symbol that differs between builds stands here as a Rust name.
+                name == *template
+                    || name.ends_with(&format!("::{template}"))
+                    || name == symbol && symbol.contains(&format!("{}_", template.replace("::", "_")))
+            };
+            if templates.iter().any(is_instance) {
+                *scope = Scope::WherePresent;
+            }
+        }
     }
 
     /// Removes the facts that format 1 does not state.

@@ -1,25 +1,29 @@
 //! Bindings that a package keeps in its repository: its Rust API, and the facts which that API rests on.
 //!
 //! A build that has them needs no bindgen, and gives the same API for any architectures. Users keep
-//! these files, so every later version must read formats 1 and 2. Its `methods` stand inside
-//! `templates/runtime`, whose imports, `Kernels.0`, `argument`, and `Module` with `check_stream`, `launch`
-//! and `variable` must therefore stay. A new method of `Kernels` could clash with a committed kernel's.
+//! these files, so every later version must read formats 1 and 2. Their Rust stands inside that of `emit/images.rs`, so
+//! its imports, `Kernels.0`, `Templates`, `Filled`, and whatever is public in `templates/runtime` must stay. A new method
+//! of `Kernels` could clash with a committed kernel's.
 
 mod branches;
 pub(crate) mod facts;
 
 use super::api::{Api, Member};
+use super::names;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::interface::NotBound;
 use facts::{Differences, Facts, Scope};
 use jzon::JsonValue;
 
 const HEAD: &str = "// Written by `cargo cudagen bindings`, for cudagen to read. Do not edit or include it.\n";
-/// Format 2 adds the `not bound` lines, the sources' macros, initial values, and facts that hold with a type.
+/// Format 2 adds the `not bound` lines, the sources' macros, initial values, facts that hold with a type, doc
+/// comments, and the sections after `methods`.
 const FORMAT: &str = "2";
 const FIRST_FORMAT: &str = "1";
 /// The mark in front of each line of data, which is a JSON list of strings.
 const DATA: &str = "//@ ";
+/// The parts of the Rust, each of which follows a line of data with its name.
+const SECTIONS: [&str; 5] = ["types", "methods", "fronts", "constants", "summary"];
 /// The fix for every problem with a committed file.
 pub(crate) const REWRITE: &str =
     "run `cargo cudagen bindings` with the options that this package uses for it, and commit the result";
@@ -70,7 +74,11 @@ pub(crate) fn is_current(file: &str, draft: &str) -> bool {
         if as_first_format {
             committed.facts.keep_first_format();
             committed.facts.widen_scopes();
-            committed.api.not_bound.clear();
+            // The methods follow from the facts, and the kernels stood in the order of their symbols.
+            let Api { images, mut kernels, variables, types, .. } = std::mem::take(&mut committed.api);
+            kernels.sort_by(|a, b| (&a.symbol, &a.source).cmp(&(&b.symbol, &b.source)));
+            let types = types.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("///")).collect();
+            committed.api = Api { images, kernels, variables, types, ..Api::default() };
         }
         Some(without_spacing(&committed.text()))
     };
@@ -79,15 +87,6 @@ pub(crate) fn is_current(file: &str, draft: &str) -> bool {
 }
 
 impl Committed {
-    /// Whether the stored text declares a function, a constant or a type. Format 1 has each at the start of a line.
-    fn declares(&self, name: &str) -> bool {
-        let declared =
-            self.api.types.lines().filter_map(|line| line.trim_start().strip_prefix("pub ")?.split_once(' '));
-        declared
-            .into_iter()
-            .any(|(_, rest)| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next() == Some(name))
-    }
-
     pub fn text(&self) -> String {
         let mut rest = data(&["architectures", &self.architectures.join(" ")]);
         rest.extend(self.facts.0.iter().map(|((key, value), scope)| data(&["fact", key, value, &scope.text()])));
@@ -97,8 +96,10 @@ impl Committed {
             rest.extend(members.iter().map(line));
         }
         rest.extend(self.api.not_bound.iter().map(|one| data(&["not bound", &one.name, &one.reason])));
-        rest +=
-            &[&data(&["types"]), &self.api.types, &data(&["methods"]), &self.api.methods].map(String::as_str).concat();
+        let Api { types, methods, fronts, constants, summary, .. } = &self.api;
+        for (name, code) in SECTIONS.iter().zip([types, methods, fronts, constants, summary]) {
+            rest.extend([&data(&[name]), code].map(String::as_str));
+        }
         format!("{HEAD}{}{rest}", data(&["format", FORMAT, &checksum(&rest)]))
     }
 
@@ -127,10 +128,12 @@ impl Committed {
             [_, _, sum] if *sum == checksum(rest) => {}
             _ => return Err(damaged()),
         }
-        let (mut found, mut in_methods) = (Self { is_first_format: head[1] == FIRST_FORMAT, ..Self::default() }, false);
+        let (mut found, mut section) = (Self { is_first_format: head[1] == FIRST_FORMAT, ..Self::default() }, 0);
+        found.api.passes_no_lengths = found.is_first_format;
         for line in rest.lines() {
             let Some(fields) = fields(line) else {
-                *(if in_methods { &mut found.api.methods } else { &mut found.api.types }) += &format!("{line}\n");
+                let Api { types, methods, fronts, constants, summary, .. } = &mut found.api;
+                *[types, methods, fronts, constants, summary][section] += &format!("{line}\n");
                 continue;
             };
             match fields.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -144,8 +147,7 @@ impl Committed {
                     members.push(Member { symbol, method, source, architectures });
                 }
                 ["not bound", name, reason] => found.api.not_bound.push(NotBound::new(name, reason)),
-                ["types"] => in_methods = false,
-                ["methods"] => in_methods = true,
+                [name] => section = SECTIONS.iter().position(|known| *known == name).ok_or_else(damaged)?,
                 _ => return Err(damaged()),
             }
         }
@@ -170,7 +172,7 @@ impl Committed {
         stale.extend(
             corrected
                 .iter()
-                .filter(|name| self.declares(name))
+                .filter(|name| names::declared_in(&self.api.types).contains(name.as_str()))
                 .map(|name| format!("`{name}` turned out not to be as the compiler has it")),
         );
         if !stale.is_empty() {

@@ -1,22 +1,34 @@
 //! A `fatbin` module's API: its kernels and variables, their types, and launchers where they are wanted.
 
-use super::launchers;
+use super::constants::Constants;
 use super::types::{self, rust_type};
+use super::{filled, fronts, launchers};
 use crate::base::error::Result;
 use crate::codegen::api::{Api, Member};
 use crate::codegen::committed::facts::{Facts, Scope};
+use crate::codegen::declared::{self, Declared};
 use crate::codegen::definitions::Bindgen;
+use crate::codegen::docs::ItemDocs;
 use crate::codegen::header::{self, Side};
+use crate::codegen::requirements::{self, Surroundings};
 use crate::codegen::unify::Unified;
-use crate::codegen::{Remarks, methods};
-use crate::config::{Launcher, Launchers};
+use crate::codegen::writer::RustWriter;
+use crate::codegen::{Remarks, methods, names};
+use crate::config::{Bindings, Launcher, Launchers};
+use crate::cpp::declarations::Form;
 use crate::cpp::demangle;
-use crate::interface::{Images, Interface, Kernel, NotBound, Type, Types, Variable};
+use crate::interface::{Images, Interface, Kernel, NotBound, Parameter, Type, Types, Variable};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+/// The most kernels that the module's own page names.
+const LISTED: usize = 100;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Source<'a> {
+    /// Its place among the module's sources.
+    pub index: usize,
     pub name: &'a str,
     pub path: &'a str,
     pub images: &'a Images<PathBuf>,
@@ -28,6 +40,9 @@ pub(super) struct Bound<'a, T> {
     pub source: Source<'a>,
     pub image: usize,
     pub method: String,
+    pub(super) declared: Rc<Declared>,
+    /// The Rust of its `@requires` conditions.
+    pub requirements: Vec<String>,
 }
 
 /// Everything that a module's images hold.
@@ -37,39 +52,82 @@ pub(crate) struct Contents<'a> {
     whole_images: usize,
     pub(super) kernels: Vec<Bound<'a, Kernel>>,
     pub(super) variables: Vec<Bound<'a, Variable>>,
-    unified: Unified,
+    pub(super) unified: Unified,
+    pub(super) is_windows: bool,
+    docs: ItemDocs,
     without_instance: Vec<NotBound>,
 }
 
 impl<'a> Contents<'a> {
     /// `linked` is the one image of all the sources, if their device code was linked.
-    pub fn new(sources: &[Source<'a>], interfaces: Vec<Interface>, unified: Unified, linked: Option<&'a Path>) -> Self {
+    pub fn new(
+        sources: &[Source<'a>],
+        interfaces: Vec<Interface>,
+        unified: Unified,
+        linked: Option<&'a Path>,
+        is_windows: bool,
+    ) -> Result<Self> {
         let mut images = match linked {
             Some(path) => vec![("linked", path)],
             None => sources.iter().map(|source| (source.name, source.images.all()[0].as_path())).collect(),
         };
         let (whole_images, without_instance) = (images.len(), templates_without_instance(&interfaces));
+        let docs = ItemDocs::new(interfaces.iter().map(|interface| &interface.declarations[..]), &unified);
         let (mut kernels, mut variables, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
         for (index, (&source, interface)) in sources.iter().zip(interfaces).enumerate() {
             let (whole, first_patch) = (if linked.is_some() { 0 } else { index }, images.len());
             images.extend(source.images.all()[1..].iter().map(|path| (source.name, path.as_path())));
             // The linker keeps one of each symbol. In separate images, even a template's instances may differ.
-            for item in interface.kernels {
+            let declared = declared::of_kernels(&interface.kernels, &interface.declarations)?;
+            for (item, declared) in interface.kernels.into_iter().zip(declared) {
                 if seen.insert(item.symbol.clone()) || linked.is_none() {
                     let image =
                         source.images.home_of(&item.symbol).checked_sub(1).map_or(whole, |patch| first_patch + patch);
-                    kernels.push(Bound { item, source, image, method: String::new() });
+                    kernels.push(Bound::new(item, source, image, declared));
                 }
+            }
+            let mut of_variables = BTreeMap::<String, Declared>::new();
+            for declaration in
+                interface.declarations.into_iter().filter(|one| matches!(one.form, Form::Variable { .. }))
+            {
+                of_variables.entry(declaration.name.clone()).or_default().all.push(declaration);
             }
             for item in interface.variables {
                 if seen.insert(item.symbol.clone()) || linked.is_none() {
-                    variables.push(Bound { item, source, image: whole, method: String::new() });
+                    let declared = of_variables.remove(&demangle::name(&item.symbol)).unwrap_or_default();
+                    variables.push(Bound::new(item, source, whole, Rc::new(declared)));
                 }
             }
         }
-        // The sort is stable, so copies of one kernel stay in the order of their sources.
-        kernels.sort_by(|a, b| a.item.symbol.cmp(&b.item.symbol));
-        Self { images, whole_images, kernels, variables, unified, without_instance }
+        kernels.sort_by_cached_key(|Bound { item, source, declared, .. }| {
+            let arguments =
+                demangle::last_list(&item.name).into_iter().map(|text| (text.parse::<i128>().ok(), text.to_owned()));
+            (source.index, declared.order, Vec::from_iter(arguments), item.symbol.clone())
+        });
+        Ok(Self { images, whole_images, kernels, variables, unified, is_windows, docs, without_instance })
+    }
+
+    /// Reads each kernel's `@requires` lines. They go into the tables of each build, so they never go stale.
+    pub fn read_requirements(&mut self, bindings: &Bindings, constants: &Constants) -> Result<()> {
+        let mapped = &names::mapped_types(bindings);
+        for kernel in &mut self.kernels {
+            let (index, Unified { types, rust_names, .. }) = (kernel.source.index, &self.unified);
+            let constants = constants.by_source.get(index).map_or(&[][..], |(_, constants)| constants);
+            let around =
+                Surroundings { types, rust_names: &rust_names[index], constants, mapped, is_windows: self.is_windows };
+            kernel.requirements = requirements::of_kernel(&kernel.item, &kernel.declared, around)?;
+        }
+        Ok(())
+    }
+
+    /// Whether a `@requires` asks for a length that this API's methods do not pass.
+    pub fn lacks_lengths_in(&self, api: &Api) -> bool {
+        let mut comments = self.kernels.iter().flat_map(|kernel| &kernel.declared.all).flat_map(|one| &one.doc);
+        api.passes_no_lengths && comments.any(|line| line.requirement().is_some_and(|text| text.contains("len(")))
+    }
+
+    pub(super) fn methods(&self) -> impl Iterator<Item = &str> {
+        self.kernels.iter().map(|one| one.method.as_str()).chain(self.variables.iter().map(|one| one.method.as_str()))
     }
 
     pub fn has_kernels(&self) -> bool {
@@ -95,25 +153,48 @@ impl<'a> Contents<'a> {
         module: &str,
         launchers: &Launchers,
         bindgen: &Bindgen,
+        constants: &Constants,
         remarks: &mut Remarks,
     ) -> Result<Api> {
         let definitions = bindgen.define(&mut self.unified.types, &mut Vec::new(), Side::Device, remarks)?;
         remarks.not_bound.extend_from_slice(&self.without_instance);
-        let warnings = &mut remarks.warnings;
-        warnings.extend(types::unused_mappings(module, bindgen.bindings, &self.unified.types));
-        let mut methods = String::new();
+        remarks.warnings.extend(types::unused_mappings(module, bindgen.bindings, &self.unified.types));
+        let types = types::module(&self.docs.add_to(&definitions), &self.unified, bindgen.bindings, launchers);
+        let mut api = Api { constants: constants.write(&types, "types::", remarks), types, ..Api::default() };
         if launchers.launcher == Launcher::Cudarc {
-            self.name_methods(&bindgen.bindings.rename, warnings)?;
-            self.drop_inexpressible(warnings);
-            methods = launchers::write(self);
+            self.name_methods(&bindgen.bindings.rename, &mut remarks.warnings)?;
+            self.drop_inexpressible(&mut remarks.warnings);
+            let mapped = names::mapped_types(bindgen.bindings);
+            api.methods = RustWriter::render(|out| {
+                launchers::write(out, self);
+                filled::write(out, &self.unified.types, &mapped);
+            });
+            let mut taken = &names::declared_in(&api.types) | &names::declared_in(&api.constants);
+            taken.extend(bindgen.bindings.crates.iter().map(String::as_str));
+            let fronts = fronts::write(self, &api.constants, &taken, &mapped, remarks);
+            (api.summary, api.fronts) = (self.summary(&fronts.names), fronts.code);
         }
         Ok(Api {
             images: self.images[..self.whole_images].iter().map(|(name, _)| name.to_string()).collect(),
             kernels: self.kernels.iter().map(|one| one.member(&one.item.symbol, &one.item.architectures)).collect(),
             variables: self.variables.iter().map(|one| one.member(&one.item.symbol, &one.item.architectures)).collect(),
-            types: types::module(&definitions, &self.unified, bindgen.bindings, launchers),
-            methods,
-            not_bound: Vec::new(),
+            ..api
+        })
+    }
+
+    /// Lists the kernels in one paragraph, which rustdoc shows on the module's page. `fronts` stand for their instances.
+    fn summary(&self, fronts: &BTreeMap<usize, String>) -> String {
+        let link = |(index, kernel): (usize, &Bound<Kernel>)| match fronts.get(&index) {
+            Some(front) => Some(format!("[`{front}`](Templates::{front})")),
+            None => kernel.item.parameters.is_ok().then(|| format!("[`{0}`](Self::{0})", kernel.method)),
+        };
+        let links = crate::base::distinct(self.kernels.iter().enumerate().filter_map(link));
+        let more =
+            links.len().checked_sub(LISTED + 1).map(|count| format!(" and {} more", count + 1)).unwrap_or_default();
+        RustWriter::render(|out| {
+            if !links.is_empty() {
+                out.doc(format_args!("The kernels: {}{more}.", links[..links.len().min(LISTED)].join(", ")));
+            }
         })
     }
 
@@ -143,10 +224,12 @@ impl<'a> Contents<'a> {
     fn drop_inexpressible(&mut self, warnings: &mut Vec<String>) {
         let types = &self.unified.types;
         for Bound { item: kernel, source, .. } in &mut self.kernels {
-            let mut pairs = kernel.parameters.iter().flatten().zip(&kernel.layouts);
-            if let Some(reason) =
-                pairs.find_map(|(parameter, layout)| why_inexpressible(&parameter.ty, layout.size, types))
-            {
+            let why = |(index, Parameter { ty, .. }): (usize, &Parameter)| match kernel.layouts.get(index) {
+                Some(layout) => why_inexpressible(ty, layout.size, types),
+                None if is_struct(ty, types) => Some("it is a tile kernel that takes a struct".into()),
+                None => header::unusable(ty, types),
+            };
+            if let Some(reason) = kernel.parameters.iter().flatten().enumerate().find_map(why) {
                 kernel.parameters = Err(reason);
             }
             if let Err(reason) = &kernel.parameters {
@@ -171,15 +254,25 @@ impl<'a> Contents<'a> {
 
 /// The kernel templates that no source of the module instantiates.
 fn templates_without_instance(interfaces: &[Interface]) -> Vec<NotBound> {
-    let mut templates: BTreeSet<_> = interfaces.iter().flat_map(|interface| &interface.kernel_templates).collect();
+    let declarations = interfaces.iter().flat_map(|interface| &interface.declarations);
+    let mut templates: BTreeSet<_> =
+        declarations.filter(|one| one.defined_template().is_some()).map(|one| one.split_name().1).collect();
     for kernel in interfaces.iter().flat_map(|interface| &interface.kernels) {
         if let Some((template, _)) = kernel.name.split_once('<') {
-            templates.remove(&template.rsplit("::").next().unwrap_or_default().to_owned());
+            templates.remove(template.rsplit("::").next().unwrap_or_default());
         }
     }
-    let reason =
-        "it is a kernel template with no instance; add one, as in `template __global__ void k<float>(float*);`";
+    let reason = "it is a kernel template with no instance; list some in the module's `instances`";
     templates.into_iter().map(|name| NotBound::new(name, reason)).collect()
+}
+
+/// Nothing shows how a tile kernel takes a struct. The toolkit's small floats, such as `__half`, are numbers to it.
+fn is_struct(ty: &Type, types: &Types) -> bool {
+    let Type::Named(name) = ty else { return false };
+    types
+        .get(name)
+        .and_then(|definition| definition.record())
+        .is_some_and(|record| !name.starts_with("__") || record.fields.len() > 1)
 }
 
 fn why_inexpressible(ty: &Type, size: u64, types: &Types) -> Option<String> {
@@ -188,7 +281,11 @@ fn why_inexpressible(ty: &Type, size: u64, types: &Types) -> Option<String> {
         .or_else(|| differs.then(|| format!("nvcc gives {size} bytes to what reads as {}", rust_type(ty, ""))))
 }
 
-impl<T> Bound<'_, T> {
+impl<'a, T> Bound<'a, T> {
+    fn new(item: T, source: Source<'a>, image: usize, declared: Rc<Declared>) -> Self {
+        Self { item, source, image, method: String::new(), declared, requirements: Vec::new() }
+    }
+
     fn member(&self, symbol: &str, architectures: &[String]) -> Member {
         Member {
             symbol: symbol.into(),

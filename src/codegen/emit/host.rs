@@ -25,6 +25,8 @@ pub(crate) fn declarations(
 pub(crate) fn file(module: &str, built_for: Option<&Architectures>, api: &Api) -> String {
     super::file(module, built_for, |out| {
         super::write_not_bound(out, &api.not_bound);
+        out.verbatim(&api.constants);
+        out.line("#[doc(inline)]");
         out.line("pub use self::declarations::*;");
         out.blank();
         out.line(format_args!("#[allow({ALLOWED_IN_BINDGEN})]"));

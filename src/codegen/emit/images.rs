@@ -1,27 +1,59 @@
-//! The part of a `fatbin` module's Rust that each build writes anew: its images, and which one holds what.
+//! Puts a `fatbin` module's file together: its API, the runtime, and the images of this build.
 
-use super::fatbin::{Bound, Contents};
+use super::fatbin::Contents;
+use super::tables::Tables;
 use super::types::cudarc_path;
 use super::{constant_name, path_from};
 use crate::arch::Architectures;
-use crate::base::text::join;
-use crate::codegen::api::{Api, Member};
-use crate::codegen::names::identity;
+use crate::codegen::api::Api;
+use crate::codegen::names;
 use crate::codegen::writer::RustWriter;
 use crate::config::{Launcher, Launchers};
-use crate::interface::{Demands, Kernel};
-use std::collections::BTreeMap;
 use std::path::Path;
 
+/// The part that modules can share.
 const RUNTIME: &str = concat!(
-    include_str!("../../../templates/runtime/kernels.rs"),
+    include_str!("../../../templates/runtime/engine.rs"),
+    include_str!("../../../templates/runtime/lookup.rs"),
     include_str!("../../../templates/runtime/error.rs"),
     include_str!("../../../templates/runtime/launch.rs"),
+    include_str!("../../../templates/runtime/dispatch.rs"),
     include_str!("../../../templates/runtime/demands.rs"),
     include_str!("../../../templates/runtime/limits.rs"),
+    include_str!("../../../templates/runtime/requirements.rs"),
+    include_str!("../../../templates/runtime/arguments.rs"),
     include_str!("../../../templates/runtime/pointers.rs"),
     include_str!("../../../templates/runtime/variable.rs"),
+    include_str!("../../../templates/runtime/timer.rs"),
+    include_str!("../../../templates/runtime/testing.rs"),
 );
+/// The part that each module has for itself.
+const OWN_PART: &str = concat!(
+    include_str!("../../../templates/runtime/module.rs"),
+    "\n",
+    include_str!("../../../templates/runtime/filled.rs")
+);
+/// How other modules reach the runtime. The number changes with what is public in it, so that a mismatch does not compile.
+const SHARED: &str = "cudagen_runtime_1";
+
+/// The runtime's names that a module exports. The first release had the first eight, which hide C++ types of their names.
+pub(super) const EXPORTED: &[&str] = &[
+    "Kernels",
+    "Dim",
+    "Error",
+    "ErrorKind",
+    "Held",
+    "Launch",
+    "Raw",
+    "Variable",
+    "Nullable",
+    "Timer",
+    "Filled",
+    "Templates",
+    "test_context",
+];
+const FIRST_EXPORTED: usize = 8;
+const OF_OWN_PART: &[&str] = &["Kernels", "Filled", "Templates", "test_context"];
 
 /// What a build gave.
 pub(crate) struct Built<'a> {
@@ -33,136 +65,108 @@ pub(crate) struct Built<'a> {
     pub rust_file: &'a Path,
 }
 
-/// A member of the API as this build has it.
-struct Placed<'a> {
-    member: &'a Member,
-    symbol: &'a str,
-    image: usize,
-    /// It is `None` for a variable, and for a kernel that this build lacks.
-    kernel: Option<&'a Kernel>,
-}
-
 /// A `fatbin` module's whole file. Without `built`, it has the same API and empty images.
 pub(crate) fn file(module: &str, launchers: &Launchers, api: &Api, built: Option<&Built>) -> String {
-    let (kernels, variables) =
-        built.map_or((&[][..], &[][..]), |built| (&built.contents.kernels, &built.contents.variables));
-    let kernels = place(api, &api.kernels, kernels, |kernel| (&kernel.symbol, Some(kernel)));
-    let variables = place(api, &api.variables, variables, |variable| (&variable.symbol, None));
-    let mut by_symbol: Vec<_> = (0..kernels.len()).collect();
-    by_symbol.sort_by_key(|index| kernels[*index].symbol);
-
-    super::file(module, built.map(|built| built.architectures), |out| {
+    let (tables, has_launchers) = (Tables::new(api, built), launchers.launcher == Launcher::Cudarc);
+    // What the user wrote comes first. The images come last, because each edited kernel adds lines to them, and rustc
+    // checks again what has moved.
+    let text = super::file(module, built.map(|built| built.architectures), |out| {
+        if !api.constants.is_empty() {
+            out.verbatim(&api.constants);
+            out.blank();
+        }
+        if has_launchers {
+            out.module("mod cudagen_launchers", |out| write_launchers(out, api));
+            out.blank();
+            out.verbatim(&api.fronts);
+        }
         super::write_not_bound(out, &api.not_bound);
         out.line("pub use self::types::*;");
         out.blank();
         out.verbatim(&api.types);
         out.blank();
-        write_symbols(out, by_symbol.iter().map(|index| &kernels[*index]).collect());
-        if launchers.launcher == Launcher::Cudarc {
-            out.line("pub use self::runtime::{Dim, Error, ErrorKind, Held, Kernels, Launch, Raw, Variable};");
-            out.blank();
-            out.module("mod runtime", |out| {
-                out.line("use super::types;");
-                out.line(format_args!("use {}::{{driver, nvrtc}};", cudarc_path(launchers)));
-                out.verbatim(RUNTIME);
-                out.blank();
-                out.line(format_args!(
-                    "const TOOLKIT: (i32, i32) = {:?};",
-                    built.map_or((0, 0), |built| built.toolkit)
-                ));
-                out.line(format_args!("static BY_SYMBOL: &[usize] = &{by_symbol:?};"));
-                write_entries(out, "KERNELS", &kernels);
-                write_entries(out, "VARIABLES", &variables);
-                out.blank();
-                out.verbatim(&api.methods);
-            });
+        tables.write_symbols(out);
+        out.line("#[doc(hidden)]");
+        out.block("pub(super) mod cudagen_hidden", |out| {
+            tables.write_image_for(out);
+            if has_launchers {
+                out.block(format_args!("pub mod {SHARED}"), |out| {
+                    out.line("pub use super::super::cudagen_runtime::*;")
+                });
+            }
+        });
+        out.blank();
+        if has_launchers {
+            write_exports(out, api);
+            write_runtime(out, launchers);
+            out.module("mod cudagen_tables", |out| tables.write(out));
             out.blank();
         }
-        // The images come last, because each edited kernel adds lines to them, and rustc checks again what has moved.
         write_images(out, launchers, api, built);
-    })
+    });
+    text + &super::hidden_exports(module)
 }
 
-/// Finds each member in this build. One that the build lacks keeps its own symbol, which the driver then does not find.
-fn place<'a, T>(
-    api: &Api,
-    members: &'a [Member],
-    found: &'a [Bound<T>],
-    parts: fn(&T) -> (&str, Option<&Kernel>),
-) -> Vec<Placed<'a>> {
-    let by_symbol: BTreeMap<_, _> = found.iter().map(|one| ((one.source.name, parts(&one.item).0), one)).collect();
-    // Parts of some symbols differ between builds. Such a member is matched only where there is no doubt.
-    let renamed = |member: &Member| {
-        let wanted = Some(identity(&member.symbol)).filter(|wanted| *wanted != member.symbol)?;
-        let siblings = || members.iter().filter(|other| other.source == member.source);
-        let is_candidate = |(source, symbol): (&str, &str)| {
-            source == member.source && identity(symbol) == wanted && siblings().all(|other| other.symbol != symbol)
-        };
-        let candidates: Vec<_> =
-            by_symbol.iter().filter(|(place, _)| is_candidate(**place)).map(|(_, one)| *one).collect();
-        let twins = siblings().filter(|other| identity(&other.symbol) == wanted).count();
-        (candidates.len() == 1 && twins == 1).then(|| candidates[0])
+fn write_launchers(out: &mut RustWriter, api: &Api) {
+    out.line("use super::cudagen_runtime::{self as runtime, CudaContext, CudaFunction, CudaStream, DevicePtr, DevicePtrMut};");
+    out.line("use super::cudagen_runtime::{Error, Launch, Variable, argument};");
+    out.line("use super::{cudagen_tables::tables, types};");
+    out.line("use std::sync::Arc;");
+    out.blank();
+    if !api.summary.is_empty() {
+        out.verbatim(&api.summary);
+        out.doc("");
+    }
+    out.doc(
+        "This holds the module's kernels and variables in one context. An image is loaded when it is first needed.",
+    );
+    out.line("pub struct Kernels(Module);");
+    out.blank();
+    out.verbatim(&api.methods);
+    out.blank();
+    if !api.fronts.is_empty() {
+        out.block("impl std::ops::Deref for Kernels", |out| {
+            out.line("type Target = Templates;");
+            out.blank();
+            out.line("#[inline]");
+            out.block("fn deref(&self) -> &Templates", |out| out.line("&self.0.templates"));
+        });
+        out.blank();
+    }
+    out.verbatim(OWN_PART);
+}
+
+/// A name that came after the first release yields to a C++ type or constant that has it.
+fn write_exports(out: &mut RustWriter, api: &Api) {
+    let mut declared = names::declared_in(&api.types);
+    declared.extend(names::declared_in(&api.constants));
+    let export = |(index, name): (usize, &&str)| {
+        let mut shown = (*name).to_owned();
+        while index >= FIRST_EXPORTED && declared.contains(shown.as_str()) {
+            shown.push('_');
+        }
+        if shown == *name { shown } else { format!("{name} as {shown}") }
     };
-    let place = |member: &'a Member| match by_symbol
-        .get(&(&member.source, &member.symbol))
-        .copied()
-        .or_else(|| renamed(member))
-    {
-        Some(one) => {
-            let (symbol, kernel) = parts(&one.item);
-            Placed { member, symbol, image: one.image, kernel }
+    for (module, is_own) in [("cudagen_launchers", true), ("cudagen_runtime", false)] {
+        let names = EXPORTED.iter().enumerate().filter(|(_, name)| OF_OWN_PART.contains(name) == is_own);
+        out.line("#[doc(inline)]");
+        out.line(format_args!("pub use self::{module}::{{{}}};", Vec::from_iter(names.map(export)).join(", ")));
+    }
+    out.blank();
+}
+
+fn write_runtime(out: &mut RustWriter, launchers: &Launchers) {
+    out.line("#[allow(missing_docs, missing_copy_implementations, clippy::disallowed_methods)]");
+    out.module("mod cudagen_runtime", |out| match &launchers.runtime {
+        Some(path) => {
+            out.line(format_args!("pub use {}{SHARED}::*;", names::from_generated_code(&format!("{path}::"))))
         }
         None => {
-            let image = api.images.iter().position(|name| *name == member.source).unwrap_or(0);
-            Placed { member, symbol: &member.symbol, image, kernel: None }
-        }
-    };
-    members.iter().map(place).collect()
-}
-
-fn write_symbols(out: &mut RustWriter, mut sorted: Vec<&Placed>) {
-    sorted.dedup_by_key(|kernel| kernel.symbol);
-    out.doc("The symbol of every kernel, sorted.");
-    out.between("pub const SYMBOLS: &[&str] = &[", "];", |out| {
-        for kernel in &sorted {
-            out.line(format_args!("{:?},", kernel.symbol));
+            out.line(format_args!("use {}::{{driver, nvrtc}};", cudarc_path(launchers)));
+            out.verbatim(RUNTIME);
         }
     });
     out.blank();
-    out.line("#[doc(hidden)]");
-    out.block("pub fn image_for(symbol: &str) -> ::core::option::Option<&'static [u8]>", |out| {
-        let homes: Vec<_> = sorted.iter().map(|kernel| kernel.image).collect();
-        out.line(format_args!("static HOMES: &[usize] = &{homes:?};"));
-        out.line("SYMBOLS.binary_search(&symbol).ok().map(|index| images::ALL[HOMES[index]].1)");
-    });
-    out.blank();
-}
-
-fn write_entries(out: &mut RustWriter, name: &str, entries: &[Placed]) {
-    out.between(format_args!("static {name}: &[Entry] = &["), "];", |out| {
-        for Placed { member: Member { method, architectures, .. }, symbol, image, kernel } in entries {
-            let built_for = kernel.map(|kernel| kernel.architectures.join(" ")).unwrap_or_default();
-            let bounds = kernel.map_or(&[][..], |kernel| &kernel.bounds);
-            let demands = kernel.iter().flat_map(|kernel| &kernel.demands);
-            let demands = join(demands.map(|(arch, demands)| format!("({arch:?}, {})", literal(demands))), ", ");
-            let bounds = if bounds.is_empty() { "Entry::NO_BOUNDS".into() } else { format!("&{bounds:?}") };
-            let demands = if demands.is_empty() { "Entry::NO_DEMANDS".into() } else { format!("&[{demands}]") };
-            out.line(format_args!(
-                "Entry {{ symbol: {symbol:?}, method: {method:?}, image: {image}, \
-                 architectures: {architectures:?}, built_for: {built_for:?}, bounds: {bounds}, \
-                 demands: {demands} }},"
-            ));
-        }
-    });
-}
-
-/// The runtime's own `Demands` with these values.
-fn literal(Demands { block, cluster, needs_clusters, counts_clusters }: &Demands) -> String {
-    let [block, cluster] = [block, cluster].map(|size| Some(size).filter(|size| !size.is_empty()));
-    format!(
-        "Demands {{ block: {block:?}, cluster: {cluster:?}, needs_clusters: {needs_clusters}, \
-         counts_clusters: {counts_clusters} }}"
-    )
 }
 
 fn write_images(out: &mut RustWriter, launchers: &Launchers, api: &Api, built: Option<&Built>) {

@@ -2,6 +2,7 @@
 
 use super::{constant_name, path_from};
 use crate::arch::Architectures;
+use crate::codegen::Api;
 use std::path::Path;
 
 pub(crate) struct Source<'a> {
@@ -12,8 +13,16 @@ pub(crate) struct Source<'a> {
 }
 
 /// `rust_file` is where the text will be written.
-pub(crate) fn file(module: &str, built_for: Option<&Architectures>, sources: &[Source], rust_file: &Path) -> String {
+pub(crate) fn file(
+    module: &str,
+    built_for: Option<&Architectures>,
+    sources: &[Source],
+    api: &Api,
+    rust_file: &Path,
+) -> String {
     super::file(module, built_for, |out| {
+        super::write_not_bound(out, &api.not_bound);
+        out.verbatim(&api.constants);
         for Source { name, path, ptx } in sources {
             let value = ptx.map_or("\"\"".to_owned(), |ptx| format!("include_str!({:?})", path_from(rust_file, ptx)));
             out.quoted_doc(&format!("The PTX of `{path}`."));

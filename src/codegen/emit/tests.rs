@@ -27,6 +27,8 @@ fn kernel(name: &str, parameters: &[(&str, Type, u64)]) -> Kernel {
         architectures: vec!["90".into()],
         bounds: Vec::new(),
         demands: Vec::new(),
+        line: 0,
+        is_tile: false,
     }
 }
 
@@ -38,12 +40,19 @@ fn record(field: Type) -> Definition {
 fn contents<'a>(kernels: Vec<Kernel>, images: &'a Images<PathBuf>) -> fatbin::Contents<'a> {
     let mut interfaces = vec![Interface { kernels, ..Interface::default() }];
     let unified = unify(&mut interfaces, &["k"], &Types::new());
-    fatbin::Contents::new(&[fatbin::Source { name: "k", path: "k.cu", images }], interfaces, unified, None)
+    fatbin::Contents::new(
+        &[fatbin::Source { index: 0, name: "k", path: "k.cu", images }],
+        interfaces,
+        unified,
+        None,
+        false,
+    )
+    .unwrap()
 }
 
 fn api(contents: &mut fatbin::Contents, remarks: &mut Remarks) -> Api {
     let bindgen = Bindgen { target: "", bindings: &Bindings::default(), run: &|_| panic!("scalars need no bindgen") };
-    contents.api("m", &Launchers::default(), &bindgen, remarks).unwrap()
+    contents.api("m", &Launchers::default(), &bindgen, &Default::default(), remarks).unwrap()
 }
 
 #[test]
@@ -83,7 +92,7 @@ fn an_edited_kernel_is_served_by_its_own_image() {
 #[test]
 fn a_path_stays_text_in_generated_code() {
     let source = ptx::Source { name: "all", path: "a\nfn injected() {}", ptx: Some(Path::new("/out/m/a\".ptx")) };
-    let text = ptx::file("m", None, &[source], Path::new("/out/m.rs"));
+    let text = ptx::file("m", None, &[source], &Api::default(), Path::new("/out/m.rs"));
     let expected =
         "#[doc = \"The PTX of `a\\nfn injected() {}`.\"]\npub const ALL_: &str = include_str!(\"m/a\\\".ptx\");\n}\n";
     assert!(text.ends_with(expected), "{text}");

@@ -57,6 +57,8 @@ struct Job<'a> {
     claim: &'a Claim<'a>,
     /// Whether the host's level of optimisation comes from Cargo's profile, which device code does not follow.
     follows_profile: bool,
+    /// The C++ that is compiled after the source's own text.
+    instances: &'a str,
     /// The source as its module knows it, where its kernels' signatures are wanted.
     described: Option<(&'a Nvcc<'a>, &'a Source)>,
 }
@@ -114,6 +116,7 @@ impl<'a> Job<'a> {
             folders,
             claim,
             follows_profile,
+            instances: "",
             described,
         };
         if format == Format::Object {

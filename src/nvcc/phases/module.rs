@@ -6,11 +6,12 @@ use super::{Job, declined};
 use crate::arch::Arch;
 use crate::base::error::Result;
 use crate::config::flags::{Flags, Opt};
-use crate::cpp::own;
+use crate::cpp::declarations::Declaration;
+use crate::cpp::{canonical, own};
 use crate::exec::Claim;
 use crate::interface::{Images, Interface};
 use crate::nvcc::compile::Compiled;
-use crate::nvcc::signatures::{self, Intermediates, View};
+use crate::nvcc::signatures::{self, Intermediates, View, places};
 use crate::nvcc::{Nvcc, optix, usage};
 use crate::plan::{Format, Plan, Signatures, Source};
 use std::collections::BTreeSet;
@@ -39,7 +40,12 @@ pub(in crate::nvcc) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source, claim: &
         images.add(image.0, kernels);
     }
     let inputs = watched(units.all.iter().map(|unit| &unit.text));
-    Ok(Compiled { images, interface: device.interface, usage: usage::parse(&warnings, false), inputs, warnings })
+    let mut interface = device.interface;
+    if job.described.is_some() {
+        let views = units.all.iter().map(|unit| declarations(&job, nvcc, &unit.text, &interface));
+        interface.declarations = places::joined(views.collect::<Result<Vec<_>>>()?);
+    }
+    Ok(Compiled { images, interface, usage: usage::parse(&warnings, false), inputs, warnings })
 }
 
 fn build_object(job: &Job, nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compiled<Vec<u8>>> {
@@ -48,11 +54,15 @@ fn build_object(job: &Job, nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<
         Signatures::HostFunctions => {
             let (lowest, flags) = (plan.architectures.lowest(), Vec::from_iter(source.flags.arguments()));
             let (cache, inputs) = (&nvcc.executor.cache, (&nvcc.tool, &source.path, flags, lowest));
-            cache.memoize(&(&inputs, host.text.key()), || {
+            let interface = cache.memoize(&(&inputs, host.text.key()), || {
                 let text = host.text.content()?;
                 let outline = own::outline_hash(text, |file| job.is_system(file));
                 cache.memoize(&(&inputs, outline), || signatures::host::describe(nvcc, source, text, lowest))
-            })
+            })?;
+            match interface.functions.is_empty() {
+                true => Ok(interface),
+                false => Ok(Interface { declarations: declarations(job, nvcc, &host.text, &interface)?, ..interface }),
+            }
         }
         Signatures::None | Signatures::Kernels => Ok(Interface::default()),
     };
@@ -61,6 +71,26 @@ fn build_object(job: &Job, nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<
     let inputs = watched(units.all.iter().map(|unit| &unit.text).chain([&host.text]));
     let usage = usage::parse(&object.printed, false);
     Ok(Compiled { images: Images::new(object.bytes), interface, usage, inputs, warnings: object.printed })
+}
+
+/// A comment that moves the declarations leaves the cached results as they are, so the places are looked up apart.
+fn declarations(job: &Job, nvcc: &Nvcc, text: &Text, interface: &Interface) -> Result<Vec<Declaration>> {
+    let (wanted, lines) = (places::wanted_names(interface), &text.summary.lines.0);
+    let mut all: Vec<Declaration> = job.executor.cache.memoize(&(text.key(), &wanted), || {
+        let numbered = (!lines.is_empty()).then(|| text.content().map(canonical::numbered)).transpose()?;
+        let mut all = places::read(nvcc, numbered.as_deref().map_or(text.content(), Ok)?, &wanted);
+        for declaration in &mut all {
+            declaration.file = job.folders.hidden(&declaration.file);
+        }
+        Ok(all)
+    })?;
+    for declaration in &mut all {
+        declaration.file = job.folders.shown(&declaration.file);
+        for line in [&mut declaration.line, &mut declaration.last_line] {
+            *line = canonical::real_line(*line, lines).unwrap_or(*line);
+        }
+    }
+    Ok(all)
 }
 
 /// Guesses the milliseconds for a source that was never compiled. The preprocessing that this takes is cached.
@@ -96,6 +126,7 @@ fn job<'a>(nvcc: &'a Nvcc, plan: &'a Plan, source: &'a Source, flags: &'a Flags,
     let is_users_choice = nvcc.flags.has(Opt::Optimize) || nvcc.host_flags.arguments().any(is_optimisation);
     Ok(Job {
         follows_profile: plan.recipe.format == Format::Object && !is_users_choice,
+        instances: &source.instances,
         described: (plan.recipe.signatures == Signatures::Kernels).then_some((nvcc, source)),
         ..Job::new(&request, plan.recipe.format)?
     })

@@ -148,8 +148,11 @@ impl Text<'_> {
         Self: 't,
     {
         let records_folder = self.command.arguments.iter().any(|argument| implicit::records_folder(argument));
-        (self.job.action(tool).arg(self.job.source).output("-o", "text"))
-            .recording_folder(records_folder.then_some(&self.job.executor.places.root))
+        let action = match self.job.instances {
+            "" => self.job.action(tool).arg(self.job.source),
+            text => self.job.action(tool).args(["-include", self.job.source]).input("instances.cu", text.as_bytes()),
+        };
+        (action.output("-o", "text")).recording_folder(records_folder.then_some(&self.job.executor.places.root))
     }
 
     fn step(&self) -> Step {
@@ -169,7 +172,10 @@ impl Text<'_> {
             return Err(declined("the name of one of its headers cannot be read back"));
         };
         summary.read.extend(read);
-        let Ok(text) = String::from_utf8(bytes) else { return refused(summary, "its text is not UTF-8") };
+        let Ok(mut text) = String::from_utf8(bytes) else { return refused(summary, "its text is not UTF-8") };
+        if !job.instances.is_empty() {
+            text = search::replace(&text, &outputs.scratch.argument(""), "");
+        }
         if search::contains(&text, "#pragma GCC pch_preprocess") {
             return refused(summary, "it has a precompiled header");
         }

@@ -7,8 +7,8 @@ use super::{Intermediates, View, ptx};
 use crate::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::cpp::{demangle, outline, tokens};
-use crate::interface::{Interface, Kernel, Parameter, Shape, Type, Types, Variable};
-use crate::nvcc::Nvcc;
+use crate::interface::{Demands, Interface, Kernel, Parameter, Shape, Type, Types, Variable};
+use crate::nvcc::{Nvcc, tiles};
 use crate::plan::Source;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -18,10 +18,27 @@ pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) ->
     let mut measured: Vec<(Interface, Interface)> = Vec::new();
     for view in views {
         let Intermediates { lowered, stub, ptx } = view.intermediates;
-        merged.warnings.extend(super::tile::warnings(lowered, &source.path));
         let mut lowered = lowered::parse(lowered, nvcc.toolchain.target.is_windows());
         let mut known = Known::new(std::mem::take(&mut lowered.types));
-        let mut interface = signatures(ptx::parse(ptx), &lowered, stub, &mut known, &is_system);
+        let mut contents = ptx::parse(ptx);
+        if view.arch.capability >= tiles::OLDEST {
+            // The compiler chooses a tile kernel's threads, and CUDA wants it launched with blocks of one.
+            let demands = Some(Demands { block: vec![1; 3], ..Demands::default() });
+            let entry = |symbol: &String| ptx::Entry {
+                symbol: symbol.clone(),
+                demands: demands.clone(),
+                ..ptx::Entry::default()
+            };
+            contents.entries.extend(lowered.tiles.iter().map(entry));
+        } else if views.iter().all(|view| view.arch.capability < tiles::OLDEST) {
+            merged.warnings.extend(
+                lowered
+                    .tiles
+                    .iter()
+                    .map(|symbol| super::tile::warning(symbol, &source.path, "it needs the architecture 80 or later")),
+            );
+        }
+        let mut interface = signatures(contents, &lowered, stub, &mut known, &is_system);
         interface.types = known.reached(&mut interface);
 
         let questions = Interface { kernels: Vec::new(), ..interface.clone() };
@@ -49,27 +66,7 @@ pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) ->
             .fix("keep `__CUDA_ARCH__` out of kernel parameters and the types that they use")
         })?;
     }
-    merged.kernel_templates = views.iter().flat_map(|view| kernel_templates(view.preprocessed, &is_system)).collect();
     Ok(merged)
-}
-
-/// The names of the kernel templates that the user's own files define.
-fn kernel_templates(preprocessed: &str, is_system: &dyn Fn(&str) -> bool) -> Vec<String> {
-    // Nearly all of the text is the toolkit's, and is not worth splitting into tokens.
-    let (mut own, mut verdicts) = (String::new(), HashMap::new());
-    for part in preprocessed.split("\n# ") {
-        let Some((marker, code)) = part.split_once('\n') else { continue };
-        let file = marker.split('"').nth(1).unwrap_or_default();
-        if !*verdicts.entry(file).or_insert_with(|| is_system(file)) {
-            own.extend([code, "\n"]);
-        }
-    }
-    let tokens = if own.contains("template") { tokens::split(&own) } else { Vec::new() };
-    let functions = outline::functions(&tokens).into_iter();
-    functions
-        .filter(|found| found.global && found.template && found.body.is_some())
-        .map(|found| found.name.to_owned())
-        .collect()
 }
 
 /// A probe on the source, without the function bodies that take nearly all of the compiler's time.
@@ -116,7 +113,8 @@ fn signatures(
     let stubs = stub_signatures(stub);
     let mut interface = Interface::default();
     for entry in contents.entries {
-        let found = lowered.kernels.get(&entry.symbol).filter(|list| list.len() == entry.parameters.len());
+        let is_tile = lowered.tiles.contains(&entry.symbol);
+        let found = lowered.kernels.get(&entry.symbol).filter(|list| is_tile || list.len() == entry.parameters.len());
         let mut parameters =
             found.cloned().ok_or_else(|| "nvcc's intermediate files do not show its parameters".to_owned());
         if let Ok(parameters) = &mut parameters {
@@ -126,12 +124,14 @@ fn signatures(
         let bounds = entry.max_threads.into_iter().collect();
         interface.kernels.push(Kernel {
             name: known.spell(&entry.symbol),
-            symbol: entry.symbol,
             parameters,
             layouts: entry.parameters,
             architectures: Vec::new(),
             bounds,
+            is_tile,
+            line: lowered.lines.get(&entry.symbol).copied().unwrap_or(0),
             demands: Vec::from_iter(entry.demands.map(|demands| (String::new(), demands))),
+            symbol: entry.symbol,
         });
     }
     for (symbol, layout) in contents.variables {

@@ -3,7 +3,7 @@
 use super::declarator::{Parser, Scope, is_invented, number};
 use crate::cpp::tokens::{self, Kind, Token, closing};
 use crate::interface::{Parameter, Type, Types};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 #[derive(Default)]
 pub(crate) struct Lowered {
@@ -11,6 +11,10 @@ pub(crate) struct Lowered {
     /// Each typedef, with the file that declares it.
     pub typedefs: BTreeMap<String, (Type, String)>,
     pub kernels: HashMap<String, Vec<Parameter>>,
+    /// The number in the last line marker before each kernel's body.
+    pub lines: HashMap<String, u64>,
+    /// The symbols of those kernels that are `__tile_global__`.
+    pub tiles: BTreeSet<String>,
     pub variables: HashMap<String, DeviceVariable>,
 }
 
@@ -25,12 +29,14 @@ pub(crate) fn parse(text: &str, windows: bool) -> Lowered {
     let all = tokens::split(text);
     let (mut lowered, mut scope) = (Lowered::default(), Scope { windows, ..Scope::default() });
     let (mut declaration, mut file, mut at, mut depth) = (Vec::<Token>::new(), "", 0, 0usize);
+    let mut line = 0;
     while let Some(token) = all.get(at) {
         at += 1;
         let follows = |text| declaration.last().is_some_and(|last| last.text == text);
         let ended = match token.text {
             directive if token.kind == Kind::Directive => {
                 file = token.marked_file().unwrap_or(file);
+                line = directive.split_ascii_whitespace().nth(1).and_then(|word| word.parse().ok()).unwrap_or(line);
                 if let Some(argument) = directive.strip_prefix("#pragma pack(") {
                     scope.pack = number(argument.trim_end().trim_end_matches(')'));
                 }
@@ -48,7 +54,7 @@ pub(crate) fn parse(text: &str, windows: bool) -> Lowered {
             }
         };
         if ended {
-            lowered.add(&declaration, &mut scope, file);
+            lowered.add(&declaration, &mut scope, (file, line));
             declaration.clear();
         }
     }
@@ -60,9 +66,10 @@ fn is_type(declaration: &[Token]) -> bool {
 }
 
 impl Lowered {
-    fn add(&mut self, declaration: &[Token], scope: &mut Scope, file: &str) -> Option<()> {
+    fn add(&mut self, declaration: &[Token], scope: &mut Scope, (file, line): (&str, u64)) -> Option<()> {
         let has = |words: &[&str]| declaration.iter().any(|token| words.contains(&token.text));
-        let (kernel, variable) = (has(&["__global__"]), has(&["__device__", "__constant__"]) && !has(&["__shared__"]));
+        let (kernel, variable) =
+            (has(&["__global__", "__tile_global__"]), has(&["__device__", "__constant__"]) && !has(&["__shared__"]));
         if !(kernel || variable || is_type(declaration)) {
             return None;
         }
@@ -79,6 +86,8 @@ impl Lowered {
         } else if kernel {
             // The definition follows the prototype, and has the parameters' names.
             if matches!(ty, Type::Function { .. }) {
+                self.tiles.extend(has(&["__tile_global__"]).then(|| name.clone()));
+                self.lines.insert(name.clone(), line);
                 self.kernels.insert(name, declared.parameters);
             }
         } else if !is_invented(&name) && !crate::cpp::demangle::without_file_prefix(&name).starts_with("_ZZ") {

@@ -4,6 +4,7 @@
 //! What it reads is checked against the PTX and against nvcc's own figures, and where it cannot
 //! be read, the user gets a warning and no binding, never a wrong one.
 
+pub(crate) mod constants;
 mod declarator;
 pub(super) mod device;
 pub(super) mod host;
@@ -11,6 +12,7 @@ pub(crate) mod host_probe;
 mod host_text;
 mod lowered;
 mod measure;
+pub(super) mod places;
 mod probe;
 mod ptx;
 pub(super) mod tile;

@@ -16,11 +16,12 @@ use crate::nvcc::stage::Stage;
 use std::collections::BTreeSet;
 
 const HELPERS: &str = include_str!("../../../templates/probe.cuh");
+const FOR_CONSTANTS: &str = include_str!("../../../templates/constants.cuh");
 const VARIABLE: &str = "__cudagen_initial_";
 const KERNEL: &str = "__cudagen_question_";
 
 /// A question about the types, members or functions that it names in C++. Each says what its [`Answer`] holds.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Hash, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Question {
     /// Numbers: size (0 if incomplete), alignment, 1 for a signed enum, 1 if `T{}` only fills it with zeros.
     Layout(String),
@@ -34,6 +35,9 @@ pub(crate) enum Question {
     Variable(String),
     /// Types: the result, then the parameters. The kernel's first parameter points to the function.
     Function(String),
+    /// Bytes: the expression's. Numbers: an array's length or 0, and an element's size. Types: an element's, and the
+    /// number type that it is or that underlies it.
+    Constant(String),
 }
 
 #[derive(Default)]
@@ -60,8 +64,10 @@ impl Probe<'_> {
             if target.is_msvc() { format!("__declspec(__{name}__)") } else { format!("__attribute__(({name}))") }
         };
         let mut lines: Vec<_> = questions.iter().enumerate().map(|(n, question)| question.code(n, attribute)).collect();
+        let has_constants = questions.iter().any(|question| matches!(question, Question::Constant(_)));
+        let helpers = [HELPERS, if has_constants { FOR_CONSTANTS } else { "" }].concat();
         let helpers: String =
-            HELPERS.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect();
+            helpers.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect();
         let source = with_builtin_types_shown(&self.source);
         let mut refused = BTreeSet::new();
         let outputs = loop {
@@ -73,7 +79,15 @@ impl Probe<'_> {
                     Outcome::Failed(failure) => failure,
                 };
             let is_asked = |index: &usize| lines.get(*index).is_some_and(|line| !line.is_empty());
-            let mut dropped: Vec<_> = refused_lines(&finished.output()).into_iter().filter(is_asked).collect();
+            // After a syntax error, as a macro can cause, the front end misreads the questions that follow.
+            let output = finished.output();
+            let first_misread = output
+                .lines()
+                .filter(|line| has_constants && line.contains("expected a"))
+                .flat_map(refused_lines)
+                .min();
+            let is_trusted = |index: &usize| first_misread.is_none_or(|first| *index <= first);
+            let mut dropped: Vec<_> = refused_lines(&output).into_iter().filter(is_asked).filter(is_trusted).collect();
             refused.extend(dropped.iter().copied());
             if dropped.is_empty() {
                 // nvcc accepts an empty constructor, and only then finds, at no line, that its base's is host code.
@@ -89,7 +103,7 @@ impl Probe<'_> {
         };
         let lowered = lowered::parse(&outputs.text("unit.cudafe1.gpu")?, target.is_windows());
         let mut answers = answers(&lowered, questions.len());
-        if questions.iter().any(|question| matches!(question, Question::Initial(_))) {
+        if has_constants || questions.iter().any(|question| matches!(question, Question::Initial(_))) {
             let ptx = outputs.text("unit.ptx")?;
             let refused: BTreeSet<_> = refused.into_iter().map(|index| &questions[index]).collect();
             for (number, (slot, question)) in answers.iter_mut().zip(questions).enumerate() {
@@ -98,6 +112,11 @@ impl Probe<'_> {
                     // nvcc takes a variable only if its value is a constant, or if its constructor does nothing.
                     Question::EmptyConstructor(ty) => {
                         (!refused.contains(question) && refused.contains(&Question::Initial(ty.clone()))).then(Vec::new)
+                    }
+                    Question::Constant(_) => {
+                        let bytes = initial_bytes(&ptx, &format!("{VARIABLE}{number}"));
+                        *slot = slot.take().zip(bytes).map(|(answer, bytes)| Answer { bytes, ..answer });
+                        continue;
                     }
                     _ => continue,
                 };
@@ -130,6 +149,15 @@ impl Question {
                 return format!(
                     "constexpr {wrapped} {VARIABLE}{number}_constant{{{{}}, 1}}; {} {wrapped} {VARIABLE}{number} = {VARIABLE}{number}_constant;",
                     attribute("device")
+                );
+            }
+            Self::Constant(expression) => {
+                let (constant, [device, global]) =
+                    (format!("{VARIABLE}{number}_constant"), ["device", "global"].map(attribute));
+                let held = format!("__cudagen::held<decltype({constant})>");
+                return format!(
+                    "constexpr auto {constant} = __cudagen::hold({expression}); {device} auto {VARIABLE}{number} = {constant}; \
+                     {global} void {KERNEL}{number}({held}::sizes*, {held}::elements*) {{}}"
                 );
             }
             Self::Layout(ty) => {

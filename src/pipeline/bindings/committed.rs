@@ -53,12 +53,14 @@ impl Binder<'_> {
     }
 
     fn committed_or_new(&self, declarations: &mut dyn Declarations, remarks: &mut Remarks) -> Result<Api> {
-        let committed = match load(self.module, self.nvcc.root(), self.nvcc.messages())? {
+        let mut committed = match load(self.module, self.nvcc.root(), self.nvcc.messages())? {
             None => return generate(declarations, remarks),
             Some(committed) if !self.mode.enforces_checks() => return Ok(committed.api),
             Some(committed) => committed,
         };
         let facts = self.facts(declarations)?;
+        let switched_off = self.module.product.instances().iter().filter(|instances| instances.is_off);
+        committed.facts.excuse_instances(&Vec::from_iter(switched_off.map(|instances| instances.template.as_str())));
         // Committed bindings must work without libclang, so the audit is made only where it can be.
         let can_audit = committed.is_first_format
             && !matches!(self.module.product, Product::Fatbin { .. })

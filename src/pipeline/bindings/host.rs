@@ -1,6 +1,7 @@
 //! The bindings of host code: what headers declare, or else the `extern "C"` functions that the sources define.
 
 use super::committed::Declarations;
+use super::constants::Input;
 use super::reader::{Reader, SourceMacros};
 use super::views::{Unit, Views};
 use super::{Binder, Written, clang, cmake_units};
@@ -10,12 +11,16 @@ use crate::base::text::join;
 use crate::cmake;
 use crate::codegen::committed::facts::Facts;
 use crate::codegen::definitions::Bindgen;
+use crate::codegen::docs::ItemDocs;
+use crate::codegen::emit::constants::Constants;
 use crate::codegen::unify::Unified;
 use crate::codegen::{Api, Remarks, Side, emit, libclang};
+use crate::config::flags::Flags;
+use crate::config::sources::Language;
 use crate::config::{Bindings, sources};
 use crate::interface::Interface;
 use crate::nvcc::compile::Compiled;
-use crate::plan::{Plan, Source};
+use crate::plan::{self, Plan, Source, quoting};
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -46,23 +51,78 @@ impl Binder<'_> {
     pub fn write_headers(&self, bindings: &Bindings, library: &Library) -> Result<Written> {
         let found = sources::headers(library.headers, self.nvcc.root())?;
         self.nvcc.executor.watch(&found.folders);
-        if found.files.is_empty() {
-            return self.write_host_file((Api::default(), None));
+        let files: Vec<_> = found.files.iter().map(|path| files::tidy(&self.nvcc.root().join(path))).collect();
+        let mut constants = self.constants(bindings, || self.inputs_of(library, &files))?;
+        if files.is_empty() {
+            let has_constants = !bindings.constants.is_empty();
+            return self.write_host_file(if has_constants {
+                self.api(&mut constants)?
+            } else {
+                (Api::default(), None)
+            });
         }
         let reader = Reader::new(self, bindings, &library.options);
-        let files: Vec<_> = found.files.iter().map(|path| files::tidy(&self.nvcc.root().join(path))).collect();
-        self.write_host_file(self.api(&mut Headers { reader, files, units: &library.units, views: OnceCell::new() })?)
+        let rest = &mut Headers { reader, files, units: &library.units, views: OnceCell::new() };
+        self.write_host_file(self.api(&mut WithConstants { rest, constants })?)
+    }
+
+    /// A library's CUDA sources, and the headers that none of them includes, as its users see those.
+    fn inputs_of(&self, library: &Library, headers: &[PathBuf]) -> Vec<Input> {
+        let units = Vec::from_iter(library.units.iter().filter(|unit| unit.language == Language::Cuda));
+        let mut all = Vec::from_iter(units.iter().map(|unit| (unit.path.clone(), unit.preprocessing_flags(), true)));
+        let options = [clang::options(self.nvcc, &self.module.common), library.options.clone()].concat();
+        let options =
+            options.into_iter().filter(|option| ["-I", "-D", "-U"].iter().any(|start| option.starts_with(start)));
+        let of_users = Flags::nvcc(options.map(|option| quoting::for_host_compiler(&option)));
+        let is_included = |header: &PathBuf| {
+            units.iter().any(|unit| unit.read.iter().any(|path| files::tidy(&self.nvcc.root().join(path)) == *header))
+        };
+        all.extend(
+            headers
+                .iter()
+                .filter(|header| !is_included(header))
+                .map(|header| (header.clone(), of_users.clone(), false)),
+        );
+        let paths = Vec::from_iter(all.iter().map(|(path, ..)| files::relative(path, self.nvcc.root())));
+        let input = |((name, path), (_, flags, is_cuda)): ((String, &PathBuf), _)| {
+            Some(Input { name, path: quoting::input(path, self.nvcc.root()).ok()?, flags, is_cuda })
+        };
+        plan::unique_names(&paths).into_iter().zip(&paths).zip(all).filter_map(input).collect()
     }
 
     pub fn write_exported(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<Written> {
         let (interfaces, unified) = self.unify(plan, compiled)?;
         let (reader, sources) = (Reader::new(self, bindings, &[]), plan.sources.iter().zip(interfaces).collect());
-        self.write_host_file(self.api(&mut Exported { reader, sources, unified })?)
+        let constants = self.constants(bindings, || Input::of_plan(plan))?;
+        self.write_host_file(
+            self.api(&mut WithConstants { rest: &mut Exported { reader, sources, unified }, constants })?,
+        )
     }
 
     fn write_host_file(&self, (api, draft): (Api, Option<PathBuf>)) -> Result<Written> {
         files::write(self.rust_file, emit::host::file(&self.module.name, Some(self.architectures), &api))?;
         Ok(Written { draft, symbols: api.linked_symbols() })
+    }
+}
+
+struct WithConstants<'a> {
+    rest: &'a mut dyn Declarations,
+    constants: Constants,
+}
+
+impl Declarations for WithConstants<'_> {
+    fn add_facts(&self, facts: &mut Facts) -> Result<()> {
+        self.constants.add_facts(facts);
+        self.rest.add_facts(facts)
+    }
+
+    fn generate(&mut self, remarks: &mut Remarks) -> Result<Api> {
+        let api = self.rest.generate(remarks)?;
+        Ok(Api { constants: self.constants.write(&api.types, "declarations::", remarks), ..api })
+    }
+
+    fn audit(&mut self) -> Result<Vec<String>> {
+        self.rest.audit()
     }
 }
 
@@ -177,9 +237,10 @@ impl Declarations for Exported<'_> {
                 binder.module.name
             ));
         }
+        let docs = ItemDocs::new(self.sources.iter().map(|(_, interface)| &interface.declarations[..]), &self.unified);
         let code = match &outputs[..] {
-            [only] => only.clone(),
-            all => libclang::merge(all)?,
+            [only] => docs.add_to(only),
+            all => docs.add_to(&libclang::merge(all)?),
         };
         let is_used = |name: &str| types.contains_key(name) || mapped.contains(name);
         Ok(Api::of_host_code(emit::host::declarations(bindings, is_used, &code, &types)))

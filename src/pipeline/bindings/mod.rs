@@ -3,10 +3,12 @@
 pub(super) mod clang;
 mod cmake_units;
 pub(crate) mod committed;
+mod constants;
 mod host;
 mod kernels;
 mod libclang_search;
 mod macros;
+mod ptx;
 mod reader;
 mod skipped;
 mod views;
@@ -18,8 +20,6 @@ pub(super) use views::Unit;
 use super::Mode;
 use crate::arch::Architectures;
 use crate::base::error::Result;
-use crate::base::files;
-use crate::codegen::emit::ptx;
 use crate::codegen::unify::{self, Unified};
 use crate::codegen::{Generated, Request, libclang};
 use crate::config::Module;
@@ -49,17 +49,6 @@ pub(super) struct Binder<'a> {
 }
 
 impl Binder<'_> {
-    pub fn write_ptx(&self, plan: &Plan) -> Result<Written> {
-        let sources = plan.sources.iter().map(|source| ptx::Source {
-            name: &source.name,
-            path: &source.path,
-            ptx: Some(&source.output),
-        });
-        let text = ptx::file(&self.module.name, Some(self.architectures), &Vec::from_iter(sources), self.rust_file);
-        files::write(self.rust_file, text)?;
-        Ok(Written::default())
-    }
-
     /// Each source's interface, and the types of all of them under one set of Rust names.
     fn unify(&self, plan: &Plan, compiled: &[Compiled]) -> Result<(Vec<Interface>, Unified)> {
         let mut interfaces: Vec<_> = compiled.iter().map(|compiled| compiled.interface.clone()).collect();

@@ -33,7 +33,7 @@ pub(crate) fn without_building(module: &Module, root: &Path, messages: &Messages
             );
             let sources: Vec<_> =
                 names.iter().zip(&paths).map(|(name, path)| ptx::Source { name, path, ptx: None }).collect();
-            ptx::file(&module.name, None, &sources, root)
+            ptx::file(&module.name, None, &sources, &api, root)
         }
     }))
 }

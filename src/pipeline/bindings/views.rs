@@ -6,6 +6,7 @@ use super::macros::{Macros, directives, keep_with_uses, macro_line, marks_the_in
 use crate::base::codec::codec;
 use crate::base::error::Result;
 use crate::base::files;
+use crate::config::flags::Flags;
 use crate::config::sources::Language;
 use crate::cpp::tokens::marked_file;
 use crate::exec;
@@ -51,6 +52,21 @@ pub(in crate::pipeline) struct Unit {
     pub macros: Macros,
     /// The files that it included.
     pub read: BTreeSet<PathBuf>,
+}
+
+impl Unit {
+    /// Its arguments with its macros, and without an architecture.
+    pub(super) fn preprocessing_flags(&self) -> Flags {
+        let option =
+            |(name, value): (&String, &Option<String>)| match value.as_ref().and_then(|value| value.split_once(' ')) {
+                Some((parameters, value)) => format!("-D{name}{parameters}={value}"),
+                None => format!("-U{name}"),
+            };
+        // The host compiler takes these in order, and a later `-D` must not draw a warning.
+        let macros = self.macros.iter().flat_map(|one| [format!("-U{}", one.0), option(one)]);
+        let arguments = self.arguments.iter().filter(|argument| !argument.starts_with("-gencode")).cloned();
+        Flags::nvcc(arguments.chain(macros.map(|option| crate::plan::quoting::for_host_compiler(&option))))
+    }
 }
 
 /// What preprocessing a view showed.

@@ -1,6 +1,7 @@
 use cudarc::driver::CudaContext;
 use std::error::Error;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 mod kernels {
     include!(concat!(env!("OUT_DIR"), "/cudagen/kernels.rs"));
@@ -20,23 +21,38 @@ fn run() -> Result<(), Box<dyn Error>> {
         return Err("no NVIDIA driver was found; run this on a machine with an NVIDIA GPU".into());
     }
     let ctx = CudaContext::new(0).map_err(|error| format!("no usable GPU was found: {error}"))?;
-    let stream = ctx.default_stream();
-    let k = kernels::Kernels::load(&ctx)?;
+    let n = 1_000_000;
+    check_saxpy(&ctx, n)?;
+    println!("saxpy on {}: all {n} results match the CPU", ctx.name()?);
+    Ok(())
+}
 
-    let (a, n) = (2.0, 1_000_000);
+fn check_saxpy(ctx: &Arc<CudaContext>, n: usize) -> Result<(), Box<dyn Error>> {
+    let stream = ctx.default_stream();
+    let k = kernels::Kernels::load(ctx)?;
+
+    let a = 2.0;
     let x: Vec<f32> = (0..n).map(|i| i as f32).collect();
     let y = vec![1.0f32; n];
     let x_gpu = stream.clone_htod(&x)?;
     let mut y_gpu = stream.clone_htod(&y)?;
 
     let launch = kernels::Launch::for_elements(n);
-    // SAFETY: both buffers hold `n` elements, and the kernel touches no others.
+    // SAFETY: the kernel touches `n` elements of each buffer, which its `@requires` line checks.
     unsafe { k.saxpy(&stream, launch, a, &x_gpu, &mut y_gpu, n) }?;
 
     let result = stream.clone_dtoh(&y_gpu)?;
     if let Some(i) = (0..n).find(|&i| result[i] != a * x[i] + y[i]) {
         return Err(format!("the GPU and the CPU disagree on element {i}").into());
     }
-    println!("saxpy on {}: all {n} results match the CPU", ctx.name()?);
     Ok(())
+}
+
+#[test]
+fn saxpy_matches_the_cpu_where_the_last_block_is_not_full() -> Result<(), Box<dyn Error>> {
+    // Without a GPU, this prints that the test is skipped. CUDAGEN_REQUIRE_GPU=1 makes that a failure.
+    let Some(ctx) = kernels::test_context() else {
+        return Ok(());
+    };
+    check_saxpy(&ctx, 1025)
 }

@@ -4,13 +4,15 @@
 //! - `STAND_IN_DRIVER`: the number that `cuDriverGetVersion` gives.
 //! - `STAND_IN_INIT`, `STAND_IN_LOAD`: the status of `cuInit`, and of every module load.
 //! - `STAND_IN_KERNELS`: the kernels that exist, as in `symbol:max_threads:4,8,8 other:1024:`,
-//!   each with its parameters' sizes.
+//!   each with its parameters' sizes. `*` stands for any symbol.
 //! - `STAND_IN_WAIT`: the status of every wait for an event.
 //! - `STAND_IN_PTX`: the architecture that each kernel says it was compiled for, as in `90`.
 //! - `STAND_IN_LOOKUPS`: if set, each kernel that is looked up is printed.
 #![allow(non_snake_case, clippy::disallowed_methods, clippy::missing_safety_doc)]
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 const NO_DEVICE: i32 = 100;
@@ -35,8 +37,8 @@ fn gpus() -> Vec<(i32, i32)> {
 
 fn kernel(symbol: &str) -> Option<Kernel> {
     let all = setting("STAND_IN_KERNELS");
-    let (threads, sizes) =
-        all.split(' ').find_map(|entry| entry.strip_prefix(symbol)?.strip_prefix(':')?.split_once(':'))?;
+    let entries = all.split(' ').filter_map(|entry| entry.strip_prefix(symbol).or(entry.strip_prefix('*')));
+    let (threads, sizes) = entries.into_iter().find_map(|rest| rest.strip_prefix(':')?.split_once(':'))?;
     let sizes = sizes.split(',').filter_map(|size| size.parse().ok()).collect();
     let dynamic_shared = AtomicI32::new(48 * 1024);
     Some(Kernel { symbol: symbol.into(), max_threads: threads.parse().ok()?, sizes, dynamic_shared })
@@ -49,6 +51,9 @@ fn next(counter: &AtomicU64, step: u64) -> u64 {
 
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
 static EVENTS: AtomicU64 = AtomicU64::new(0);
+/// Each thread of a launch's block takes a millisecond.
+static CLOCK: AtomicU64 = AtomicU64::new(0);
+static RECORDED: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
 static STREAMS: AtomicU64 = AtomicU64::new(0);
 
 /// Each function does its work, and succeeds unless it returns early.
@@ -105,7 +110,15 @@ export! {
         if let Ok(status) = setting("STAND_IN_WAIT").parse() { return status; }
     }
     fn cuEventCreate(out: *mut u64, _: u32) { *out = next(&EVENTS, 1); }
-    fn cuEventRecord(event: u64, stream: u64) { println!("stream {stream} records event {event}"); }
+    fn cuEventRecord(event: u64, stream: u64) {
+        println!("stream {stream} records event {event}");
+        RECORDED.lock().unwrap().insert(event, CLOCK.load(Ordering::Relaxed));
+    }
+    fn cuEventSynchronize(_: u64) {}
+    fn cuEventElapsedTime(out: *mut f32, start: u64, end: u64) {
+        let recorded = RECORDED.lock().unwrap();
+        *out = (recorded[&end] - recorded[&start]) as f32;
+    }
     fn cuEventDestroy_v2(_: u64) {}
     fn cuModuleLoadData(out: *mut u64, image: *const [u8; 4]) {
         println!("load {:02x?}", *image);
@@ -132,11 +145,24 @@ export! {
         if attribute == 8 { (*function.cast::<Kernel>()).dynamic_shared.store(value, Ordering::Relaxed); }
     }
     fn cuOccupancyMaxPotentialBlockSize(_: *mut i32, block: *mut i32, _: u64, _: u64, _: usize, _: i32) { *block = 384; }
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(out: *mut i32, _: u64, block: i32, _: usize, _: u32) { *out = 1536 / block; }
+    fn cuLaunchCooperativeKernel(function: *const c_void, blocks: u32, _: u32, _: u32, threads: u32) {
+        println!("launch {} with {blocks} cooperative blocks of {threads}", (*function.cast::<Kernel>()).symbol);
+    }
+    fn cuLaunchKernelEx(config: *const [u64; 7], function: *const c_void) {
+        let [.., attributes, count] = *config;
+        print!("launch {} with", (*function.cast::<Kernel>()).symbol);
+        for [id, _, value, ..] in std::slice::from_raw_parts(attributes as *const [i32; 18], count as u32 as usize) {
+            print!(" {id}={value}");
+        }
+        println!();
+    }
     fn cuLaunchKernel(
         function: *const c_void, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, _: u64,
         arguments: *const *const u8, _: u64
     ) {
         let kernel = &*function.cast::<Kernel>();
+        CLOCK.fetch_add(bx.into(), Ordering::Relaxed);
         print!("launch {} <<<({gx},{gy},{gz}),({bx},{by},{bz}),{shared}>>>", kernel.symbol);
         for (index, size) in kernel.sizes.iter().enumerate() {
             print!(" ");

@@ -1,6 +1,7 @@
 //! Launches every kind of kernel on a real GPU, and compares the results with the CPU's.
 
 mod arguments;
+mod checked;
 mod corpus;
 mod graphs;
 #[cfg(cudagen_attributes)]
@@ -34,6 +35,7 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         arguments::CHECKS,
         launches::CHECKS,
         graphs::CHECKS,
+        checked::CHECKS,
         #[cfg(cudagen_attributes)]
         hopper::CHECKS,
         modules::CHECKS,

@@ -1,38 +1,57 @@
-use self::driver::{CudaContext, CudaFunction, CudaModule, CudaStream, DriverError, LaunchConfig};
-use self::driver::{DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop};
-use self::driver::{result, sys};
+pub use self::driver::{CudaContext, CudaFunction, CudaStream, DevicePtr, DevicePtrMut};
+use self::driver::{CudaModule, DeviceSlice, DriverError, LaunchConfig, SyncOnDrop, result, sys};
+use std::cell::{Cell, RefCell};
+use std::convert::TryFrom;
 use std::ffi::c_void;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
-/// This module's kernels and variables in one context. An image is loaded when first needed.
-pub struct Kernels(Module);
+/// What a build made of one module.
+#[derive(Debug)]
+pub struct Tables {
+    pub is_built: bool,
+    pub architectures: &'static [&'static str],
+    /// The toolkit's major and minor version.
+    pub toolkit: (i32, i32),
+    pub images: &'static [(&'static str, &'static [u8])],
+    pub kernels: &'static [Entry],
+    pub variables: &'static [Entry],
+    /// The kernels' indices, in the order of their symbols.
+    pub by_symbol: &'static [usize],
+    /// The C++ name of each kernel whose method has another, by the kernel's index.
+    pub names: &'static [(usize, &'static str)],
+    /// The requirements of each kernel that has any, by its index, in rising order.
+    pub requirements: &'static [(usize, &'static [Requirement])],
+}
 
 /// A kernel or a variable, as the build found it.
-struct Entry {
-    symbol: &'static str,
-    method: &'static str,
-    image: usize,
+#[derive(Debug)]
+pub struct Entry {
+    pub symbol: &'static str,
+    pub method: &'static str,
+    pub image: usize,
     /// The architectures that define it, among those that the bindings cover.
-    architectures: &'static str,
+    pub architectures: &'static str,
     /// The architectures that define it in this build, with spaces between them.
-    built_for: &'static str,
+    pub built_for: &'static str,
     /// The thread counts in its `__launch_bounds__`.
-    bounds: &'static [u64],
+    pub bounds: &'static [u64],
     /// Its demands on each architecture where it has any.
-    demands: &'static [(&'static str, Demands)],
+    pub demands: &'static [(&'static str, Demands)],
 }
 
 /// rustc checks a long table faster if its rows name these than if each borrows an empty array of its own.
-#[allow(dead_code)]
 impl Entry {
-    const NO_BOUNDS: &'static [u64] = &[];
-    const NO_DEMANDS: &'static [(&'static str, Demands)] = &[];
+    pub const NO_BOUNDS: &'static [u64] = &[];
+    pub const NO_DEMANDS: &'static [(&'static str, Demands)] = &[];
 }
 
-struct Module {
+/// One module's kernels and variables in one context.
+pub struct Engine {
+    tables: &'static Tables,
     context: Arc<CudaContext>,
     limits: Limits,
     images: Vec<OnceLock<Arc<CudaModule>>>,
@@ -46,37 +65,42 @@ struct Function {
     max_threads: u32,
     static_shared: u32,
     demands: Demands,
+    requirements: &'static [Requirement],
     /// The dynamic shared memory that the driver is known to allow. The user may have raised the real limit further.
     allowed_shared: AtomicU32,
     /// The last answer about occupancy: shared bytes above, block size below.
     best_block: AtomicU64,
 }
 
-impl Kernels {
-    /// Prepares the kernels for a context.
-    pub fn load(context: &Arc<CudaContext>) -> Result<Self, Error> {
-        if !super::AVAILABLE {
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").field("device", &self.context.ordinal()).finish_non_exhaustive()
+    }
+}
+
+impl Engine {
+    pub fn new(context: &Arc<CudaContext>, tables: &'static Tables) -> Result<Self, Error> {
+        if !tables.is_built {
             let message = "this program has no kernels, because it was built with CUDAGEN_SKIP or DOCS_RS set";
             return Err(Error::new(ErrorKind::Load, message.into()));
         }
-        Ok(Self(Module {
+        Ok(Self {
+            tables,
             context: context.clone(),
             limits: Limits::of(context)?,
-            images: super::images::ALL.iter().map(|_| OnceLock::new()).collect(),
-            functions: KERNELS.iter().map(|_| OnceLock::new()).collect(),
+            images: tables.images.iter().map(|_| OnceLock::new()).collect(),
+            functions: tables.kernels.iter().map(|_| OnceLock::new()).collect(),
             setup: Mutex::new(()),
-        }))
+        })
     }
 
-    /// Loads every image and kernel now, so that no launch waits for that, and a GPU that this build does not serve
-    /// shows at start-up.
     pub fn preload(&self) -> Result<(), Error> {
-        for image in 0..self.0.images.len() {
-            self.0.image(image)?;
+        for image in 0..self.images.len() {
+            self.image(image)?;
         }
         // With lazy loading, which is the driver's default, a kernel is loaded only when it is looked up.
-        for kernel in 0..KERNELS.len() {
-            match self.0.function(kernel) {
+        for kernel in 0..self.functions.len() {
+            match self.function(kernel) {
                 Err(error) if error.kind() != ErrorKind::Unavailable => return Err(error),
                 _ => {}
             }
@@ -84,72 +108,17 @@ impl Kernels {
         Ok(())
     }
 
-    /// The context that these kernels belong to.
     pub fn context(&self) -> &Arc<CudaContext> {
-        &self.0.context
+        &self.context
     }
 
-    /// A kernel by its symbol or its method's name, for cudarc's untyped launches.
-    pub fn function(&self, symbol: &str) -> Result<CudaFunction, Error> {
-        Ok(self.0.function(find(symbol)?)?.handle.clone())
-    }
-
-    /// Whether a kernel exists and can run on this GPU.
-    pub fn has(&self, symbol: &str) -> bool {
-        let Ok(kernel) = find(symbol) else { return false };
-        match self.0.function(kernel) {
-            Ok(_) => true,
-            // A context in which a kernel has failed loads nothing, which says nothing about this kernel.
-            Err(error) => error.kind() == ErrorKind::Driver && self.0.is_built_for_gpu(&KERNELS[kernel]),
-        }
-    }
-
-    /// The block size that gives a kernel its best occupancy on this GPU, or the threads of its `__block_size__`.
-    pub fn best_block_size(&self, symbol: &str, shared_bytes: u32) -> Result<u32, Error> {
-        let kernel = find(symbol)?;
-        let function = self.0.function(kernel)?;
-        self.0.context.bind_to_thread()?;
-        self.0.allow_shared(&KERNELS[kernel], function, shared_bytes)?;
-        function.best_block_size(shared_bytes)
-    }
-}
-
-impl fmt::Debug for Kernels {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Kernels").field("device", &self.0.context.ordinal()).finish_non_exhaustive()
-    }
-}
-
-fn find(symbol: &str) -> Result<usize, Error> {
-    let from = &BY_SYMBOL[BY_SYMBOL.partition_point(|index| KERNELS[*index].symbol < symbol)..];
-    let same: Vec<_> = from.iter().map(|index| &KERNELS[*index]).take_while(|entry| entry.symbol == symbol).collect();
-    if same.len() == 1 {
-        return Ok(from[0]);
-    }
-    KERNELS.iter().position(|entry| entry.method == symbol).ok_or_else(|| {
-        let methods: Vec<_> = same.iter().map(|entry| entry.method).collect();
-        let message = if same.is_empty() {
-            format!("this module has no kernel `{}`; `SYMBOLS` lists those it has", symbol)
-        } else {
-            format!("several sources have a kernel `{}`; ask for one of {}", symbol, methods.join(", "))
-        };
-        Error::new(ErrorKind::NotFound, message)
-    })
-}
-
-#[inline]
-fn argument<T>(value: &T) -> *mut c_void {
-    value as *const T as *mut c_void
-}
-
-impl Module {
     fn image(&self, index: usize) -> Result<&Arc<CudaModule>, Error> {
         // Two loads of one image would each have their own variables.
         let _setup = self.setup.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(loaded) = self.images[index].get() {
             return Ok(loaded);
         }
-        let bytes = nvrtc::Ptx::from_binary(super::images::ALL[index].1.to_vec());
+        let bytes = nvrtc::Ptx::from_binary(self.tables.images[index].1.to_vec());
         let loaded = self.context.load_module(bytes).map_err(|cause| self.explain_load(index, cause))?;
         Ok(self.images[index].get_or_init(|| loaded))
     }
@@ -164,7 +133,7 @@ impl Module {
 
     #[cold]
     fn load_function(&self, kernel: usize) -> Result<&Function, Error> {
-        let entry = &KERNELS[kernel];
+        let entry = &self.tables.kernels[kernel];
         let image = self.image(entry.image)?;
         self.context.bind_to_thread()?;
         let handle = image.load_function(entry.symbol).map_err(|cause| self.explain_lookup(entry, cause))?;
@@ -173,7 +142,9 @@ impl Module {
         if let Some(cluster) = demands.cluster {
             allow_cluster_size(&handle, cluster)?;
         }
+        let all = self.tables.requirements;
         let function = Function {
+            requirements: all.binary_search_by_key(&kernel, |one| one.0).map_or(&[][..], |index| all[index].1),
             max_threads: handle.max_threads_per_block()? as u32,
             allowed_shared: AtomicU32::new(self.limits.shared_by_default.saturating_sub(static_shared)),
             best_block: AtomicU64::new(0),
@@ -185,7 +156,7 @@ impl Module {
     }
 
     #[inline]
-    fn check_stream(&self, stream: &CudaStream) -> Result<(), Error> {
+    pub fn check_stream(&self, stream: &CudaStream) -> Result<(), Error> {
         if stream.context().cu_ctx() == self.context.cu_ctx() {
             return Ok(());
         }
@@ -198,6 +169,9 @@ impl Function {
     fn best_block_size(&self, shared_bytes: u32) -> Result<u32, Error> {
         if let Some(block) = self.demands.block {
             return Ok(volume(block) as u32);
+        }
+        if let Some(width) = self.requirements.iter().find_map(Requirement::block_width) {
+            return Ok(width);
         }
         let known = self.best_block.load(Ordering::Relaxed);
         if known != 0 && known >> 32 == u64::from(shared_bytes) {

@@ -1,0 +1,143 @@
+//! The `pub const` items that the key `constants` asks for.
+
+use super::types::rust_type;
+use crate::base::identifier::identifier;
+use crate::base::text::join;
+use crate::codegen::committed::facts::{Facts, Scope};
+use crate::codegen::writer::RustWriter;
+use crate::codegen::{Remarks, names};
+use crate::interface::{Constant, Element, NotBound, Scalar, Type, Value};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The values that a module has of its own.
+const TAKEN: &[&str] = &["AVAILABLE", "ARCHITECTURES", "SYMBOLS", "Dim", "Error", "Kernels", "image_for"];
+
+/// A module's constants.
+#[derive(Default)]
+pub(crate) struct Constants {
+    /// Each source's name, with its constants.
+    pub by_source: Vec<(String, Vec<Constant>)>,
+    /// The names of the module's other constants.
+    pub taken: Vec<String>,
+}
+
+impl Constants {
+    /// Each different constant with its Rust name. Sources that give one name different values each get their own.
+    fn named(&self) -> Vec<(String, &Constant)> {
+        let (mut versions, mut all) = (BTreeMap::<&str, Vec<_>>::new(), Vec::new());
+        for (source, constants) in &self.by_source {
+            for constant in constants {
+                let known = versions.entry(&constant.name).or_default();
+                if !known.contains(&&constant.value) {
+                    known.push(&constant.value);
+                    all.push((source, constant));
+                }
+            }
+        }
+        let name = |(source, constant): &(&String, &Constant)| match versions[constant.name.as_str()].len() {
+            1 => names::readable(&constant.name),
+            _ => names::readable(&format!("{source}::{}", constant.name)),
+        };
+        let wanted = Vec::from_iter(all.iter().map(name));
+        let taken = Vec::from_iter(self.taken.iter().map(String::as_str).chain(TAKEN.iter().copied()));
+        let names = names::distinct(wanted.iter().map(|name| Some(name.as_str())), "", &taken);
+        names.into_iter().zip(all.into_iter().map(|(_, constant)| constant)).collect()
+    }
+
+    pub fn add_facts(&self, facts: &mut Facts) {
+        for (name, Constant { value, .. }) in self.named() {
+            if let Ok(value) = value {
+                let (ty, literal) = spelled(value, None);
+                let of_enum = value.of_enum.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
+                facts.add(format!("the value of `{name}`"), format!("{literal} as {ty}{of_enum}"), Scope::Always);
+            }
+        }
+    }
+
+    /// `types` is the Rust of the module's types, which `scope` leads to.
+    pub fn write(&self, types: &str, scope: &str, remarks: &mut Remarks) -> String {
+        let (all, declared) = (self.named(), names::declared_in(types));
+        let own_names = BTreeSet::from_iter(all.iter().map(|(name, _)| name.as_str()));
+        let newtypes = types.lines().filter_map(|line| Some(line.strip_prefix("pub struct ")?.split_once("(pub ")?.0));
+        let newtypes = BTreeSet::from_iter(newtypes);
+        let mut own_enums = BTreeMap::<String, (Scalar, Vec<(String, String)>)>::new();
+        RustWriter::render(|out| {
+            for (name, constant) in &all {
+                let value = match &constant.value {
+                    Ok(value) => value,
+                    Err(reason) => {
+                        remarks.not_bound.push(NotBound::new(&constant.name, reason));
+                        continue;
+                    }
+                };
+                let newtype = value.of_enum.as_ref().map(|name| names::readable(name)).and_then(|ty| {
+                    if newtypes.contains(ty.as_str()) {
+                        return Some(format!("{scope}{ty}"));
+                    } else if declared.contains(ty.as_str())
+                        || super::images::EXPORTED.contains(&ty.as_str())
+                        || own_names.contains(ty.as_str())
+                    {
+                        return None;
+                    }
+                    let members = &mut own_enums.entry(ty.clone()).or_insert((value.scalar, Vec::new())).1;
+                    let (of, own) = constant.name.rsplit_once("::").unwrap_or(("", &constant.name));
+                    let is_member = value
+                        .of_enum
+                        .as_ref()
+                        .is_some_and(|name| name == of || name.rsplit_once("::").map_or("", |(scope, _)| scope) == of);
+                    members.extend((is_member && !value.is_array).then(|| (identifier(own), name.clone())));
+                    Some(ty)
+                });
+                let (ty, literal) = spelled(value, newtype.as_deref());
+                super::launchers::write_description(
+                    out,
+                    &constant.doc,
+                    &format!("The value of `{}` in C++.", constant.name),
+                );
+                out.line("#[allow(clippy::all)]");
+                out.line(format_args!("pub const {name}: {ty} = {literal};"));
+            }
+            for (name, (scalar, members)) in &own_enums {
+                write_enum(out, name, &rust_type(&Type::Scalar(*scalar), ""), members);
+            }
+        })
+    }
+}
+
+/// An enum that no signature has, in the form that bindgen gives the others. Each member is a name with its value.
+pub(super) fn write_enum(out: &mut RustWriter, name: &str, number: &str, members: &[(String, String)]) {
+    out.doc("An enum of C++.");
+    out.line("#[repr(transparent)]");
+    out.line("#[derive(Clone, Copy, Debug, Default, Hash, PartialEq, Eq)]");
+    out.line(format_args!("pub struct {name}(pub {number});"));
+    let mut seen = BTreeSet::new();
+    out.line("#[allow(missing_docs)]");
+    out.block(format_args!("impl {name}"), |out| {
+        for (member, value) in members.iter().filter(|(member, _)| seen.insert(member)) {
+            out.line(format_args!("pub const {member}: Self = {value};"));
+        }
+    });
+}
+
+/// The Rust type and the literal. Committed bindings record this text, so it must not change.
+fn spelled(value: &Value, newtype: Option<&str>) -> (String, String) {
+    if let Some(text) = value.text() {
+        return ("&str".into(), format!("{text:?}"));
+    }
+    let ty = newtype.map_or_else(|| rust_type(&Type::Scalar(value.scalar), ""), str::to_owned);
+    let literal = |element| {
+        let number = match element {
+            Element::Unsigned(number) if value.scalar == Scalar::Bool => (number != 0).to_string(),
+            Element::Unsigned(number) if value.scalar == Scalar::Char => format!("{number}u8 as _"),
+            Element::Unsigned(number) => number.to_string(),
+            Element::Signed(number) => number.to_string(),
+            Element::Single(number) if number.is_finite() => format!("{number:?}"),
+            Element::Double(number) if number.is_finite() => format!("{number:?}"),
+            Element::Single(number) => format!("f32::from_bits({:#x})", number.to_bits()),
+            Element::Double(number) => format!("f64::from_bits({:#x})", number.to_bits()),
+        };
+        newtype.map_or(number.clone(), |ty| format!("{ty}({number})"))
+    };
+    let list = join(value.elements().map(literal), ", ");
+    if value.is_array { (format!("[{ty}; {}]", value.elements().count()), format!("[{list}]")) } else { (ty, list) }
+}

@@ -1,0 +1,163 @@
+//! The tables that each build of a `fatbin` module writes anew: which image holds what, and what each launch must meet.
+
+use super::fatbin::Bound;
+use super::images::Built;
+use crate::base::text::join;
+use crate::codegen::api::{Api, Member};
+use crate::codegen::names::identity;
+use crate::codegen::writer::RustWriter;
+use crate::interface::{Demands, Kernel};
+use std::collections::BTreeMap;
+
+pub(super) struct Tables<'a> {
+    kernels: Vec<Placed<'a>>,
+    variables: Vec<Placed<'a>>,
+    by_symbol: Vec<usize>,
+    toolkit: (u32, u32),
+}
+
+/// A member of the API as this build has it.
+struct Placed<'a> {
+    member: &'a Member,
+    symbol: &'a str,
+    image: usize,
+    /// It is `None` for a variable, and for a kernel that this build lacks.
+    kernel: Option<&'a Kernel>,
+    requirements: &'a [String],
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(api: &'a Api, built: Option<&Built<'a>>) -> Self {
+        let (kernels, variables) =
+            built.map_or((&[][..], &[][..]), |built| (&built.contents.kernels, &built.contents.variables));
+        let kernels = place(api, &api.kernels, kernels, |kernel| (&kernel.symbol, Some(kernel)));
+        let variables = place(api, &api.variables, variables, |variable| (&variable.symbol, None));
+        let mut by_symbol: Vec<_> = (0..kernels.len()).collect();
+        by_symbol.sort_by_key(|index| kernels[*index].symbol);
+        Self { kernels, variables, by_symbol, toolkit: built.map_or((0, 0), |built| built.toolkit) }
+    }
+
+    pub fn write_symbols(&self, out: &mut RustWriter) {
+        out.doc("The symbol of every kernel, sorted.");
+        out.between("pub const SYMBOLS: &[&str] = &[", "];", |out| {
+            for kernel in self.by_distinct_symbol() {
+                out.line(format_args!("{:?},", kernel.symbol));
+            }
+        });
+        out.blank();
+    }
+
+    pub fn write_image_for(&self, out: &mut RustWriter) {
+        out.block("pub fn image_for(symbol: &str) -> ::core::option::Option<&'static [u8]>", |out| {
+            let homes: Vec<_> = self.by_distinct_symbol().iter().map(|kernel| kernel.image).collect();
+            out.line(format_args!("static HOMES: &[usize] = &{homes:?};"));
+            out.line("super::SYMBOLS.binary_search(&symbol).ok().map(|index| super::images::ALL[HOMES[index]].1)");
+        });
+    }
+
+    fn by_distinct_symbol(&self) -> Vec<&Placed<'a>> {
+        let mut sorted = Vec::from_iter(self.by_symbol.iter().map(|index| &self.kernels[*index]));
+        sorted.dedup_by_key(|kernel| kernel.symbol);
+        sorted
+    }
+
+    /// The tables that the runtime reads.
+    pub fn write(&self, out: &mut RustWriter) {
+        out.line("use super::cudagen_runtime::{Demands, Entry, Operator::*, Requirement, Scalar::*, Tables, Term::*};");
+        out.blank();
+        out.block("pub fn tables() -> &'static Tables", |out| {
+            out.between("static TABLES: Tables = Tables {", "};", |out| {
+                out.line("is_built: super::AVAILABLE, architectures: super::ARCHITECTURES, images: super::images::ALL,");
+                out.line("kernels: KERNELS, variables: VARIABLES, by_symbol: BY_SYMBOL, names: NAMES, requirements: REQUIREMENTS,");
+                out.line(format_args!("toolkit: {:?},", self.toolkit));
+            });
+            out.line("&TABLES");
+        });
+        out.blank();
+        out.line(format_args!("static BY_SYMBOL: &[usize] = &{:?};", self.by_symbol));
+        out.between("static NAMES: &[(usize, &str)] = &[", "];", |out| {
+            for (index, Placed { member, kernel, .. }) in self.kernels.iter().enumerate() {
+                if let Some(kernel) = kernel.filter(|kernel| kernel.name != member.method) {
+                    out.line(format_args!("({index}, {:?}),", kernel.name));
+                }
+            }
+        });
+        out.line("#[allow(clippy::all)]");
+        out.between("static REQUIREMENTS: &[(usize, &[Requirement])] = &[", "];", |out| {
+            for (index, kernel) in self.kernels.iter().enumerate().filter(|(_, kernel)| !kernel.requirements.is_empty())
+            {
+                out.between(format_args!("({index}, &["), "]),", |out| {
+                    for requirement in kernel.requirements {
+                        out.line(format_args!("{requirement},"));
+                    }
+                });
+            }
+        });
+        write_entries(out, "KERNELS", &self.kernels);
+        write_entries(out, "VARIABLES", &self.variables);
+    }
+}
+
+/// Finds each member in this build. One that the build lacks keeps its own symbol, which the driver then does not find.
+fn place<'a, T>(
+    api: &Api,
+    members: &'a [Member],
+    found: &'a [Bound<T>],
+    parts: fn(&T) -> (&str, Option<&Kernel>),
+) -> Vec<Placed<'a>> {
+    let by_symbol: BTreeMap<_, _> = found.iter().map(|one| ((one.source.name, parts(&one.item).0), one)).collect();
+    // Parts of some symbols differ between builds. Such a member is matched only where there is no doubt.
+    let renamed = |member: &Member| {
+        let wanted = Some(identity(&member.symbol)).filter(|wanted| *wanted != member.symbol)?;
+        let siblings = || members.iter().filter(|other| other.source == member.source);
+        let is_candidate = |(source, symbol): (&str, &str)| {
+            source == member.source && identity(symbol) == wanted && siblings().all(|other| other.symbol != symbol)
+        };
+        let candidates: Vec<_> =
+            by_symbol.iter().filter(|(place, _)| is_candidate(**place)).map(|(_, one)| *one).collect();
+        let twins = siblings().filter(|other| identity(&other.symbol) == wanted).count();
+        (candidates.len() == 1 && twins == 1).then(|| candidates[0])
+    };
+    let place = |member: &'a Member| match by_symbol
+        .get(&(&member.source, &member.symbol))
+        .copied()
+        .or_else(|| renamed(member))
+    {
+        Some(one) => {
+            let (symbol, kernel) = parts(&one.item);
+            Placed { member, symbol, image: one.image, kernel, requirements: &one.requirements }
+        }
+        None => {
+            let image = api.images.iter().position(|name| *name == member.source).unwrap_or(0);
+            Placed { member, symbol: &member.symbol, image, kernel: None, requirements: &[] }
+        }
+    };
+    members.iter().map(place).collect()
+}
+
+fn write_entries(out: &mut RustWriter, name: &str, entries: &[Placed]) {
+    out.between(format_args!("static {name}: &[Entry] = &["), "];", |out| {
+        for Placed { member: Member { method, architectures, .. }, symbol, image, kernel, .. } in entries {
+            let built_for = kernel.map(|kernel| kernel.architectures.join(" ")).unwrap_or_default();
+            let bounds = kernel.map_or(&[][..], |kernel| &kernel.bounds);
+            let demands = kernel.iter().flat_map(|kernel| &kernel.demands);
+            let demands = join(demands.map(|(arch, demands)| format!("({arch:?}, {})", literal(demands))), ", ");
+            let bounds = if bounds.is_empty() { "Entry::NO_BOUNDS".into() } else { format!("&{bounds:?}") };
+            let demands = if demands.is_empty() { "Entry::NO_DEMANDS".into() } else { format!("&[{demands}]") };
+            out.line(format_args!(
+                "Entry {{ symbol: {symbol:?}, method: {method:?}, image: {image}, \
+                 architectures: {architectures:?}, built_for: {built_for:?}, bounds: {bounds}, \
+                 demands: {demands} }},"
+            ));
+        }
+    });
+}
+
+/// The runtime's own `Demands` with these values.
+fn literal(Demands { block, cluster, needs_clusters, counts_clusters }: &Demands) -> String {
+    let [block, cluster] = [block, cluster].map(|size| Some(size).filter(|size| !size.is_empty()));
+    format!(
+        "Demands {{ block: {block:?}, cluster: {cluster:?}, needs_clusters: {needs_clusters}, \
+         counts_clusters: {counts_clusters} }}"
+    )
+}

@@ -1,0 +1,57 @@
+//! Preprocesses a source apart from its compilation, for questions whose answers the compilation needs or does not give.
+
+use super::Nvcc;
+use super::stage::Stage;
+use crate::arch::{Arch, gencode};
+use crate::base::codec::Codec;
+use crate::base::error::Result;
+use crate::config::flags::{Flags, Opt};
+use crate::cpp::depfile;
+use crate::exec::{self, Action};
+use std::hash::Hash;
+use std::path::PathBuf;
+
+/// A source or a header, as one architecture sees it.
+#[derive(Clone, Copy)]
+pub(super) struct Survey<'a> {
+    pub nvcc: &'a Nvcc<'a>,
+    pub path: &'a str,
+    pub flags: &'a Flags,
+    pub arch: Arch,
+}
+
+impl Survey<'_> {
+    /// Preprocesses any file as CUDA. The caller adds the input.
+    pub fn action(&self) -> Action<'_> {
+        let action = self.nvcc.action().args(self.flags.without(Opt::Language));
+        action.args(["-x", "cu", "-E", "-w", &gencode(self.arch, "compute")]).output("-o", "text")
+    }
+
+    pub fn run(&self, action: &Action) -> Result<String> {
+        self.nvcc.run(action, &Stage::Survey.for_arch(self.path, &self.arch.to_string()))?.text("text")
+    }
+
+    /// What `read` makes of the preprocessed text, which is cached under `purpose` while the files stay the same.
+    pub fn read<T: Codec>(
+        &self,
+        options: &[&str],
+        purpose: &impl Hash,
+        read: impl FnOnce(&str) -> Result<T>,
+    ) -> Result<T> {
+        let (nvcc, action) = (self.nvcc, self.action().args(options.iter().copied()).arg(self.path));
+        let tracking = exec::Source { path: self.path, variant: "a survey", search_path: &nvcc.search_path };
+        let tracked = nvcc.executor.cache.memoize_tracked(&(&action, purpose), &tracking, |_| {
+            let text = self.run(&action)?;
+            let files = match depfile::from_line_markers(&text, nvcc.root()) {
+                Some(files) => files,
+                None => {
+                    let listing = action.clone().arg("-M");
+                    depfile::parse(&self.run(&listing)?)
+                }
+            };
+            Ok((read(&text)?, Vec::from_iter(files.into_iter().chain([PathBuf::from(self.path)]))))
+        })?;
+        nvcc.executor.watch(&tracked.watched);
+        Ok(tracked.value)
+    }
+}

@@ -1,0 +1,71 @@
+//! Compiles a source's `__tile_global__` kernels, which nvcc leaves out of its usual image, into one of their own.
+
+use super::Nvcc;
+use super::compile::Compiled;
+use super::plain::with_input;
+use super::stage::Stage;
+use crate::arch::{Capability, gencode};
+use crate::base::codec::{Bytes, codec};
+use crate::base::error::Result;
+use crate::base::files;
+use crate::cpp::{demangle, depfile};
+use crate::exec;
+use crate::plan::{Plan, Source};
+
+/// The oldest GPUs that tile code can be compiled for.
+pub(super) const OLDEST: Capability = Capability::new(8, 0);
+const DEPFILE: &str = "read.d";
+
+struct Image {
+    bytes: Bytes,
+}
+codec! { struct Image { bytes } }
+
+/// A tile kernel that can get no image is taken out of the interface, with a warning.
+pub(super) fn add_image(nvcc: &Nvcc, plan: &Plan, source: &Source, compiled: &mut Compiled<Vec<u8>>) -> Result<()> {
+    let interface = &mut compiled.interface;
+    if !interface.kernels.iter().any(|kernel| kernel.is_tile) {
+        return Ok(());
+    }
+    let (toolkit, name) = (&nvcc.toolchain.toolkit, format!("tileiras{}", std::env::consts::EXE_SUFFIX));
+    let assembler = toolkit.root().join("bin").join(name);
+    let install = format!(
+        "the toolkit has no tileiras; run `cargo cudagen toolkit install {} --with tileiras`",
+        toolkit.version()
+    );
+    let obstacle = |symbol: &str| match () {
+        () if !assembler.is_file() => Some(install.as_str()),
+        () if plan.recipe.relocatable => Some("tile code cannot be linked; put it in a module without `rdc`"),
+        () => {
+            demangle::is_made_up(symbol).then_some("its symbol differs in each compilation; give its namespace a name")
+        }
+    };
+    nvcc.messages().watch(if assembler.is_file() { &assembler } else { assembler.parent().unwrap_or(&assembler) });
+    for kernel in interface.kernels.extract_if(.., |kernel| kernel.is_tile && obstacle(&kernel.symbol).is_some()) {
+        let why = obstacle(&kernel.symbol).unwrap_or_default();
+        interface.warnings.push(super::signatures::tile::warning(&kernel.symbol, &source.path, why));
+    }
+    let symbols =
+        Vec::from_iter(interface.kernels.iter().filter(|kernel| kernel.is_tile).map(|kernel| kernel.symbol.clone()));
+    if symbols.is_empty() {
+        return Ok(());
+    }
+
+    let forms = [(plan.architectures.machine_code(), "sm"), (plan.architectures.ptx(), "compute")];
+    let codes = forms
+        .iter()
+        .flat_map(|(list, form)| list.iter().filter(|arch| arch.capability >= OLDEST).map(|arch| gencode(*arch, form)));
+    let action = nvcc.action().arg("-tilefatbin").args(source.flags.arguments()).args(codes).arg("-MD");
+    let action = with_input(action.output("-MF", DEPFILE).output("-o", "image"), source);
+    let tracking = exec::Source { path: &source.path, variant: "tiles", search_path: &nvcc.search_path };
+    let tracked = nvcc.executor.cache.memoize_tracked(&(&action, files::tool_stamp(&assembler)), &tracking, |_| {
+        // The source's warnings have come with its other kernels.
+        let outputs = nvcc.run(&action, &Stage::CompileTiles.of(&source.path))?;
+        let mut read = depfile::parse(&outputs.text(DEPFILE)?);
+        read.retain(|path| !path.starts_with(outputs.scratch.argument("")));
+        Ok((Image { bytes: Bytes(outputs.bytes("image")?) }, read))
+    })?;
+    compiled.images.add(tracked.value.bytes.0, symbols);
+    compiled.inputs.extend(tracked.watched);
+    Ok(())
+}

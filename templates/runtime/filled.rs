@@ -1,0 +1,30 @@
+/// A struct whose pointer fields are set from buffers, by one method for each field. `*filled` is the struct.
+///
+/// The buffers stay borrowed, and ordered on the stream, for as long as this lives. Keep it until the launch is made.
+#[must_use]
+#[derive(Debug)]
+pub struct Filled<'a, T> {
+    /// A plainer name could hide one of the struct's own fields.
+    pub(super) cudagen_fields: runtime::Fields<'a, T>,
+}
+
+impl<'a, T> Filled<'a, T> {
+    /// Starts from a value that has the other fields.
+    pub fn new(stream: &'a CudaStream, value: T) -> Self {
+        Self { cudagen_fields: runtime::Fields::new(stream, value) }
+    }
+}
+
+impl<T> std::ops::Deref for Filled<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.cudagen_fields.read()
+    }
+}
+
+impl<T> std::ops::DerefMut for Filled<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.cudagen_fields.value
+    }
+}
