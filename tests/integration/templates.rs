@@ -206,6 +206,14 @@ fn a_new_instance_compiles_alone_and_a_comment_compiles_nothing() {
 }
 
 #[test]
+fn instances_are_split_over_cores() {
+    let space = Space::new();
+    let mut build = with_instances(space.write("k.cu", SCALE), "{ scale = { T = 'int', N = [2, 3, 4] } }");
+    build.env("CUDAGEN_SPLIT", "3").succeeds().says(&["compile part 3 of 3 for 90"]);
+    assert_eq!(crate::support::machine_code(&space.served("out")["_Z5scaleIiLi2EEvPT_"]).len(), 3);
+}
+
+#[test]
 fn instances_follow_their_architectures_and_plain_nvcc_makes_the_same() {
     let space = Space::new();
     space.write("k.cu", &format!("#define WIDTH 8\n{SCALE}"));

@@ -77,8 +77,8 @@ impl<'a> Contents<'a> {
         for (index, (&source, interface)) in sources.iter().zip(interfaces).enumerate() {
             let (whole, first_patch) = (if linked.is_some() { 0 } else { index }, images.len());
             images.extend(source.images.all()[1..].iter().map(|path| (source.name, path.as_path())));
-            // The linker keeps one of each symbol. In separate images, even a template's instances may differ.
             let declared = declared::of_kernels(&interface.kernels, &interface.declarations)?;
+            // The linker keeps one of each symbol. In separate images, even a template's instances may differ.
             for (item, declared) in interface.kernels.into_iter().zip(declared) {
                 if seen.insert(item.symbol.clone()) || linked.is_none() {
                     let image =

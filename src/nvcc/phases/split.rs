@@ -16,8 +16,9 @@ impl Unit<'_> {
         match self.job.strategy.split {
             Split::Into(count) => count > 1,
             Split::Auto => {
+                // The size of a text says little about the work for the instances that were added to it.
                 (self.cores() > 1 || self.job.claim.has_idle_cores())
-                    && self.job.expected_time(&self.text) >= 2 * LEAST_WORK
+                    && (self.job.expected_time(&self.text) >= 2 * LEAST_WORK || !self.job.instances.is_empty())
             }
             Split::Off => false,
         }

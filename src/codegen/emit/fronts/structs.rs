@@ -65,10 +65,11 @@ impl Front<'_> {
             names.axes.iter().chain(names.own.values()).chain(&enums).map(String::as_str).chain(["stream", "filled"]);
         let variables = names::distinct(fields.iter().map(|field| Some(field.name)), "", &Vec::from_iter(taken));
         let (generics, list) = passing::signature(&passing, &variables, "Any_");
-        let (list, generics) = (list.replace(": &", ": &'a "), generics.trim_matches(['<', '>']));
+        let list = list.replace(": &", ": &'a ");
+        let generics = generics.strip_prefix('<').map_or("<'a>".to_owned(), |others| format!("<'a, {others}"));
         let (parameter, associated) = (&names.parameters[index], &names.associated[index]);
         let head = format!(
-            "fn fill_{parameter}<'a, {generics}>(stream: &'a runtime::CudaStream{list}) -> super::cudagen_launchers::Filled<'a, Self::{associated}>"
+            "fn fill_{parameter}{generics}(stream: &'a runtime::CudaStream{list}) -> super::cudagen_launchers::Filled<'a, Self::{associated}>"
         );
         let head = head.replace("impl DevicePtr", "impl runtime::DevicePtr");
         if instance.is_none() {
