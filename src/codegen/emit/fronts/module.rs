@@ -203,6 +203,7 @@ impl Front<'_> {
             join(generics.iter().map(|name| format!(", {name}")), ""),
         );
         let bounded = join(generics.iter().map(|name| format!("{name}: super::{name}")), ", ");
+        let bounded = if generics.is_empty() { bounded } else { format!("<{bounded}>") };
         let clause = if family.parameters.contains(&Dependence::OnAll) {
             format!(" where {tuple}: super::Types")
         } else {
@@ -221,12 +222,7 @@ impl Front<'_> {
                 self.template
             );
             write_description(out, &self.first.declared.doc(), &ours);
-            self.write_picker(
-                out,
-                names,
-                &format!("<{bounded}>"),
-                &format!("Result<Instance<'_{arguments}>, Error>{clause}"),
-            );
+            self.write_picker(out, names, &bounded, &format!("Result<Instance<'_{arguments}>, Error>{clause}"));
         });
         out.blank();
         out.doc(format_args!("One instance of `{}`.", self.template));
@@ -236,7 +232,7 @@ impl Front<'_> {
             out.line(format_args!("types: ::core::marker::PhantomData<fn() -> {tuple}>,"));
         });
         out.blank();
-        out.block(format_args!("impl<{bounded}> Instance<'_{arguments}>{clause}"), |out| {
+        out.block(format_args!("impl{bounded} Instance<'_{arguments}>{clause}"), |out| {
             self.write_launcher(out, names, &tuple);
             out.blank();
             out.doc("The instance, for cudarc's untyped launches.");
