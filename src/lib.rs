@@ -39,12 +39,14 @@ mod cmake;
 mod codegen;
 mod config;
 mod cpp;
+mod download;
 mod exec;
 mod interface;
 #[cfg(target_os = "linux")]
 mod launcher;
 mod link;
 mod nvcc;
+mod pack;
 mod pipeline;
 mod plan;
 mod script;
@@ -55,7 +57,7 @@ pub use base::error::{Error, ErrorKind};
 #[cfg(all(feature = "cli", fuzzing))]
 #[doc(hidden)]
 pub use cli::fuzzing;
-pub use config::{Cudart, Instances, Launcher, Split};
+pub use config::{Cudart, Enums, Instances, Launcher, Split};
 pub use script::{Build, Built, Cmake};
 pub use toolchain::{Cuda, Driver, Gpu, HostCompiler, Toolkit, Version};
 

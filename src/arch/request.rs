@@ -62,6 +62,11 @@ impl Request {
         project.map_or_else(|| Self::parse("auto", Dialect::Cudagen, "the default"), Ok)
     }
 
+    /// Whether the choice is left to the machine's GPUs, with a portable list where there are none.
+    pub fn is_auto(&self) -> bool {
+        self.entries.iter().all(|(subject, _)| *subject == Subject::Auto)
+    }
+
     pub fn parse(text: &str, dialect: Dialect, origin: &str) -> Result<Self> {
         let words = text.split(|c: char| c == ';' || c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
         let entries = words.map(|word| entry(word, dialect).ok_or_else(|| unknown(word, origin)));

@@ -1,6 +1,6 @@
 //! A module's `requires`: which architectures its code is written for.
 
-use super::{Arch, Features};
+use super::{Arch, Architectures, Features};
 use crate::base::error::{Error, ErrorKind, Result};
 use std::collections::BTreeSet;
 use std::fmt;
@@ -39,6 +39,11 @@ impl Requirement {
     pub fn adapt(&self, selected: Arch) -> Option<Arch> {
         let adapt = |all: &Vec<Condition>| all.iter().try_fold(selected, |arch, condition| condition.adapt(arch));
         self.alternatives.iter().find_map(adapt)
+    }
+
+    /// The reason why a module is left out of a build for these architectures.
+    pub fn unmet_by(&self, selected: &Architectures) -> String {
+        format!("none of the selected architectures ({selected}) meets `requires = \"{self}\"`")
     }
 
     /// For each alternative, the lowest plain architecture that nvcc can build it for.

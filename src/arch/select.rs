@@ -81,6 +81,37 @@ impl Architectures {
         code.chain(self.ptx().into_iter().map(|arch| format!("compute_{arch}"))).collect()
     }
 
+    /// Whether a GPU can run some of the machine code or the PTX.
+    pub(crate) fn run_on(&self, gpu: Capability) -> bool {
+        self.machine_code().iter().any(|arch| arch.code_runs_on(gpu))
+            || self.ptx().iter().any(|arch| arch.ptx_runs_on(gpu))
+    }
+
+    /// The selected architectures for which `built` has no machine code, nor PTX where that counts.
+    pub(crate) fn lacking_in(&self, built: &Self, ptx_counts: bool) -> Vec<Arch> {
+        let (code, ptx) = (built.machine_code(), built.ptx());
+        let is_served = |(wanted, images): &&(Arch, Images)| {
+            let has_features = |arch: &&Arch| arch.features >= wanted.features;
+            code.iter().filter(has_features).any(|arch| arch.code_runs_on(wanted.capability))
+                || (ptx_counts || *images == Images::PtxOnly)
+                    && ptx.iter().filter(has_features).any(|arch| arch.ptx_runs_on(wanted.capability))
+        };
+        crate::base::distinct(self.entries.iter().filter(|entry| !is_served(entry)).map(|(arch, _)| *arch))
+    }
+
+    /// Reads the names that `Display` gives.
+    pub(crate) fn from_image_names(names: &str, origin: &str) -> Option<Self> {
+        let (mut code, mut ptx) = (Vec::new(), Vec::new());
+        for name in names.split(", ") {
+            match name.split_once('_')? {
+                ("sm", arch) => code.push(Arch::parse(arch)?),
+                ("compute", arch) => ptx.push(Arch::parse(arch)?),
+                _ => return None,
+            }
+        }
+        Self::exactly(&code, &ptx, origin)
+    }
+
     pub(crate) fn lowest(&self) -> Arch {
         self.all()[0]
     }

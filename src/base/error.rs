@@ -61,6 +61,10 @@ pub enum ErrorKind {
     Io,
     /// A tool behaved in a way that cudagen does not expect, or cudagen has a bug.
     Internal,
+    /// A dependency or a pack could not be downloaded, or is not the one that was pinned.
+    Download,
+    /// Prebuilt packs are required, checked or being made, and are damaged or do not fit.
+    Prebuilt,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -153,6 +157,18 @@ impl Error {
     pub(crate) fn fix(mut self, fix: impl Into<String>) -> Self {
         self.0.fix = Some(fix.into());
         self
+    }
+
+    /// Adds a further step to the fix.
+    pub(crate) fn also(mut self, step: &str) -> Self {
+        self.0.fix = Some(self.0.fix.take().map_or(step.to_owned(), |fix| format!("{fix}; {step}")));
+        self
+    }
+
+    /// The summary with its fix, for a warning of one line.
+    pub(crate) fn in_one_line(&self) -> String {
+        let fix = self.0.fix.as_ref().map(|fix| format!(" ({fix})"));
+        format!("{}{}", self.0.summary, fix.unwrap_or_default())
     }
 
     /// Keeps the underlying error for `source()`. The summary must still quote it, as build scripts print only that.

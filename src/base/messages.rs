@@ -92,7 +92,18 @@ impl Messages {
         locked(&self.collected).watched.insert(path.to_owned());
     }
 
-    #[cfg(feature = "cli")]
+    /// Takes over all that another sink has collected.
+    pub fn absorb(&self, other: &Self) {
+        let Collected { warnings, notes, watched } = other.take();
+        for warning in warnings {
+            self.add(warning);
+        }
+        for note in notes {
+            self.note(note);
+        }
+        locked(&self.collected).watched.extend(watched);
+    }
+
     pub fn watched(&self) -> BTreeSet<PathBuf> {
         locked(&self.collected).watched.clone()
     }

@@ -5,6 +5,7 @@ pub(crate) mod environment;
 pub(crate) mod error;
 pub(crate) mod files;
 pub(crate) mod identifier;
+pub(crate) mod json;
 pub(crate) mod messages;
 pub(crate) mod process;
 pub(crate) mod search;

@@ -63,7 +63,7 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
             files::write(&path, draft)?;
             say(format_args!("wrote {}", shown.display()));
             if !is_named {
-                name_folder(package)?;
+                init::name_folder(package, "bindings", USUAL_FOLDER)?;
             }
         }
     }
@@ -97,19 +97,6 @@ fn report_orphans(env: &Environment, package: &Path, written: &[PathBuf]) -> Res
                 files::relative(&path, env.current_dir()).display()
             ));
         }
-    }
-    Ok(())
-}
-
-/// Builds look for committed bindings only where the manifest says that they are.
-fn name_folder(package: &Path) -> Result<()> {
-    let path = manifest::in_folder(package);
-    let (original, mut manifest) = init::open(&path)?;
-    let table = init::table_at(manifest.as_table_mut(), &["package", "metadata", "cudagen"]);
-    if let Some(table) = table.filter(|table| !table.contains_key("bindings")) {
-        table.insert("bindings", toml_edit::value(USUAL_FOLDER));
-        init::save(&path, &original, &manifest)?;
-        say(format_args!("added `bindings = \"{USUAL_FOLDER}\"` to {}", path.display()));
     }
     Ok(())
 }

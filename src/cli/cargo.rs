@@ -9,7 +9,7 @@ use crate::script::request::{self, BuildRequest, Topic};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Cargo's options")]
 pub(super) struct Options {
     /// The package, in a workspace
@@ -89,6 +89,16 @@ impl Options {
         Ok(command)
     }
 
+    /// Every package of the dependency graph, under these features. Cargo downloads those that it lacks.
+    pub fn graph(&self, env: &Environment) -> Result<Vec<serde_json::Value>> {
+        let only_features = Self { package: None, target: None, release: false, ..self.clone() };
+        let mut command = only_features.command(env, "metadata", &self.manifest(env)?)?;
+        command.arg("--format-version=1").args(self.target.iter().map(|triple| format!("--filter-platform={triple}")));
+        let text = process::succeed(&mut command, "Cargo could not list the dependencies")?.stdout;
+        let metadata: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
+        Ok(metadata["packages"].as_array().cloned().unwrap_or_default())
+    }
+
     /// The folders of the packages that Cargo would build here.
     pub fn packages(&self, env: &Environment, manifest: &Path) -> Result<Vec<PathBuf>> {
         let metadata = metadata(env, manifest)?;
@@ -105,12 +115,14 @@ impl Options {
     /// Has `cargo check` run the build scripts.
     pub fn send(&self, env: &Environment, manifest: &Path, mode: Mode) -> Result<Outcome> {
         let folder = files::temporary_dir(&std::env::temp_dir())?;
+        // Such a run has no declarations to give, so rustc's errors would mean nothing.
+        let is_quiet = mode == Mode::CheckPacks;
         let request = BuildRequest::send(mode, &self.packages(env, manifest)?, folder.path())?;
         let mut command = self.command(env, "check", manifest)?;
         command
             .args(["--keep-going", "--message-format=json-render-diagnostics"])
             .env(request::VARIABLE, folder.path())
-            .stderr(Stdio::inherit());
+            .stderr(if is_quiet { Stdio::piped() } else { Stdio::inherit() });
         let finished = process::capture(&mut command)?;
         let messages = finished.stdout.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
         let ended: Vec<_> = messages.filter_map(|message| message["out_dir"].as_str().map(PathBuf::from)).collect();
@@ -126,6 +138,9 @@ impl Options {
         // Rust code that does not compile yet takes nothing from the answers.
         let failure = (started.is_empty() || !all_ended || request.answers(Topic::Finished).len() < started.len())
             .then(|| {
+                if is_quiet {
+                    super::say(finished.stderr.trim_end());
+                }
                 Error::new(
                     ErrorKind::Tool,
                     format!("Cargo could not build {}; its own words are above", manifest.display()),

@@ -1,72 +1,85 @@
 //! `cargo cudagen fetch`
 
-use super::{cargo, print, say};
+use super::{cargo, print, say, text};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, process};
-use crate::config::dependency::checkout;
+use crate::base::error::{Error, Result};
 use crate::config::manifest::Manifest;
+use crate::download::git;
+use crate::pack::{Index, Store};
+use crate::toolchain::Target;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// A git repository [default: those in this package's `dependencies`]
+    /// A git repository [default: all that this package and its dependencies name]
     #[arg(requires = "commit")]
     url: Option<String>,
     /// The whole hash of its commit
     commit: Option<String>,
+    #[command(flatten)]
+    cargo: cargo::Options,
 }
 
 pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
-    let mut wanted = BTreeSet::from_iter(arguments.url.clone().zip(arguments.commit.clone()));
-    if wanted.is_empty() {
-        let manifest = Manifest::read(&cargo::Options::default().manifest(env)?)?;
-        let dependencies =
-            manifest.modules.iter().chain([&manifest.shared]).flat_map(|module| module.common.dependencies.values());
-        wanted.extend(dependencies.filter_map(|one| one.git.clone().zip(one.rev.clone())));
+    if let Some((url, commit)) = arguments.url.as_ref().zip(arguments.commit.as_ref()) {
+        return print(fetch_commit(env, url, commit)?.display());
     }
-    if wanted.is_empty() {
-        say("this package's manifest has no dependency with `git` and `rev`");
+    let triple = arguments.cargo.target.clone().unwrap_or_else(|| Target::detect(env).triple);
+    let mut outcomes = Vec::new();
+    for package in arguments.cargo.graph(env)?.iter().filter(|package| package["metadata"]["cudagen"].is_object()) {
+        let name = format!(
+            "{} {}",
+            package["name"].as_str().unwrap_or_default(),
+            package["version"].as_str().unwrap_or_default()
+        );
+        let path = Path::new(package["manifest_path"].as_str().unwrap_or_default());
+        let own = Manifest::read(path)
+            .map_or_else(|error| vec![Err(error)], |manifest| fetch_package(env, &manifest, path, &triple));
+        outcomes.extend(own.into_iter().map(|outcome| outcome.map_err(|error| error.within(&name))));
     }
-    wanted.iter().try_for_each(|(url, commit)| print(fetch(env, url, commit)?.display()))
+    if outcomes.is_empty() {
+        say("no package of the dependency graph has a git dependency or a pack to download in its manifest");
+    }
+    // One failure does not stop the rest, since a build may need only some of them.
+    for path in crate::base::distinct(outcomes.iter().flatten()) {
+        print(path.display())?;
+    }
+    Error::gather(outcomes).map(drop)
 }
 
-fn fetch(env: &Environment, url: &str, commit: &str) -> Result<PathBuf> {
-    let folder = checkout(env, commit)?;
-    if folder.is_dir() {
-        return Ok(folder);
+fn fetch_commit(env: &Environment, url: &str, commit: &str) -> Result<PathBuf> {
+    if !git::checkout(env, commit)?.is_dir() {
+        say(format_args!("fetching {commit} from {url}"));
     }
-    let program =
-        env.which("git").ok_or_else(|| Error::new(ErrorKind::Tool, "git was not found").fix("install git"))?;
-    let staging = files::temporary_dir(&folder.with_file_name(""))?;
-    let (tree, repository) = (staging.path().join("tree"), staging.path().join("repository"));
-    files::create_dir(&tree)?;
-    let git = |words: &[&str]| {
-        let mut command = env.command(&program);
-        // Inherited values of these variables, as a git hook has, could lead to the user's own repository.
-        command.env("GIT_DIR", &repository).env("GIT_WORK_TREE", &tree).env_remove("GIT_INDEX_FILE");
-        process::succeed(
-            command.args(["-c", "core.autocrlf=false"]).args(words),
-            &format!("git could not get {commit} from {url}"),
-        )
-        .map_err(|error| error.fix("check the address and the commit, and that git can reach it from here"))
-    };
-    say(format_args!("fetching {commit} from {url}"));
-    git(&["init", "--quiet", if commit.len() == 64 { "--object-format=sha256" } else { "--quiet" }])?;
-    // Not every server gives out a single commit.
-    git(&["fetch", "--quiet", "--depth=1", "--", url, commit])
-        .or_else(|_| git(&["fetch", "--quiet", "--", url, "+refs/*:refs/all/*"]))?;
-    git(&["cat-file", "-e", &format!("{commit}^{{commit}}")]).map_err(|_| {
-        Error::new(ErrorKind::Tool, format!("{url} has no commit {commit}"))
-            .fix("check `rev`; `git ls-remote URL` lists those of its branches and tags")
-    })?;
-    git(&["checkout", "--quiet", "--detach", commit])?;
-    place(&tree, &folder).map(|()| folder)
+    git::fetch(env, url, commit)
 }
 
-/// Moves a checkout into place, so that it appears only once it is whole. Another fetch may have been quicker.
-fn place(tree: &Path, folder: &Path) -> Result<()> {
-    std::fs::rename(tree, folder)
-        .or_else(|error| if folder.is_dir() { Ok(()) } else { Err(files::failed("move", tree, error)) })
+fn fetch_package(env: &Environment, manifest: &Manifest, path: &Path, triple: &str) -> Vec<Result<PathBuf>> {
+    let all = || manifest.modules.iter().chain([&manifest.shared]).map(|module| &module.common);
+    let dependencies = all().flat_map(|module| module.dependencies.values());
+    let commits: BTreeSet<_> = dependencies.filter_map(|one| one.git.as_ref().zip(one.rev.as_ref())).collect();
+    let mut outcomes = Vec::from_iter(commits.into_iter().map(|(url, commit)| fetch_commit(env, url, commit)));
+
+    let with_address = all().filter(|module| module.prebuilt_url.is_some());
+    for folder in BTreeSet::from_iter(with_address.filter_map(|module| module.prebuilt.as_ref())) {
+        let folder = path.with_file_name("").join(folder);
+        let packs = match Index::read(&folder) {
+            Ok(index) => index.packs,
+            Err(error) => {
+                outcomes.push(Err(error));
+                continue;
+            }
+        };
+        // The machine that builds may have another GPU and another driver, so every pack for the target is fetched.
+        for pack in packs.iter().filter(|pack| pack.target == triple && !folder.join(&pack.file).exists()) {
+            let url = manifest.module(&pack.module).unwrap_or(&manifest.shared).common.prebuilt_url.as_deref();
+            let store = Store { env, folder: folder.clone(), url };
+            outcomes.push(store.local(pack).map(Ok).unwrap_or_else(|| {
+                say(format_args!("fetching {} ({})", pack.file, text::size(pack.pin.size)));
+                store.download(pack)
+            }));
+        }
+    }
+    outcomes
 }

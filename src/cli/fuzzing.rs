@@ -5,6 +5,7 @@ use crate::cli::inspect::{Collector, Launch, html};
 use crate::cpp::{canonical, comments, condition, declarations, depfile};
 use crate::nvcc::diagnostics;
 use crate::nvcc::usage;
+use crate::pack::{Index, container};
 
 /// The parser that `name` stands for must take any bytes without a panic.
 pub fn parse(name: &str, bytes: &[u8]) {
@@ -33,6 +34,11 @@ pub fn parse(name: &str, bytes: &[u8]) {
         }
         "conditions" => drop(condition::parse(text)),
         "architectures" => drop((Request::parse(text, Dialect::Cmake, ""), Requirement::parse(text))),
+        "index" => drop(Index::parse(text).map(|index| index.to_json())),
+        "pack" => {
+            drop(container::read(&mut &*bytes, &mut |_| Ok(Box::new(std::io::sink()))));
+            drop(container::read_stream(&mut &*bytes, &mut |_| Ok(Box::new(std::io::sink()))));
+        }
         "timings" => crate::cli::timings::parse_everything(text),
         _ => panic!("there is no parser `{name}`"),
     }
@@ -42,7 +48,7 @@ pub fn parse(name: &str, bytes: &[u8]) {
 #[test]
 fn kept_inputs_and_every_start_of_them_are_read_without_a_panic() {
     let folders = crate::base::files::children(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/fuzz").as_ref());
-    assert_eq!(folders.len(), 8);
+    assert_eq!(folders.len(), 10);
     for folder in folders {
         for bytes in crate::base::files::children(&folder).iter().map(|path| std::fs::read(path).unwrap()) {
             let step = 1 + bytes.len() / 200;

@@ -152,3 +152,16 @@ pub(super) fn table_at<'a>(top: &'a mut dyn TableLike, keys: &[&str]) -> Option<
         table.get_mut(key)?.as_table_like_mut()
     })
 }
+
+/// Adds a key to the package's shared table, unless it has one. Builds look only where the manifest says.
+pub(super) fn name_folder(package: &Path, key: &str, folder: &str) -> Result<()> {
+    let path = manifest::in_folder(package);
+    let (original, mut manifest) = open(&path)?;
+    let table = table_at(manifest.as_table_mut(), &["package", "metadata", "cudagen"]);
+    if let Some(table) = table.filter(|table| !table.contains_key(key)) {
+        table.insert(key, toml_edit::value(folder));
+        save(&path, &original, &manifest)?;
+        say(format_args!("added `{key} = \"{folder}\"` to {}", path.display()));
+    }
+    Ok(())
+}

@@ -12,12 +12,14 @@ mod doctor;
 mod fetch;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod inherit;
 mod init;
 mod inspect;
 mod instrument;
 mod new;
 mod occupancy;
 mod page;
+mod prebuild;
 mod source;
 mod text;
 mod timings;
@@ -78,7 +80,11 @@ enum Command {
     Profile(instrument::Profile),
     /// Write bindings to commit, for builds without libclang and docs without CUDA
     Bindings(bindings::Arguments),
-    /// Get the git dependencies, such as CUTLASS, into the cache
+    /// Write prebuilt packs, so that the users of a crate compile no CUDA
+    Prebuild(prebuild::Arguments),
+    /// Copy the workspace's settings into the packages that inherit them, so that those can be published
+    Inherit(inherit::Arguments),
+    /// Get the git dependencies and the packs of the whole dependency graph into the cache
     Fetch(fetch::Arguments),
     /// Write compile_commands.json, for clangd
     CompileCommands(database::Arguments),
@@ -170,6 +176,8 @@ fn run(env: &Environment, messages: &Messages, command: Command) -> Result<ExitC
         Command::Occupancy(arguments) => occupancy::command::run(env, &arguments),
         Command::Timings(arguments) => timings::run(env, &arguments),
         Command::Bindings(arguments) => bindings::run(env, &arguments),
+        Command::Prebuild(arguments) => prebuild::run(env, &arguments),
+        Command::Inherit(arguments) => inherit::run(env, &arguments),
         Command::Fetch(arguments) => fetch::run(env, &arguments),
         Command::CompileCommands(arguments) => database::run(env, &arguments),
         Command::Cmake(command) => cmake::run(env, messages, &command),

@@ -95,7 +95,7 @@ impl State {
         added.chain(changed).chain(unfinished).max().unwrap_or((Work::Nothing, String::new()))
     }
 
-    fn is_built_from(&self, path: &Path) -> bool {
+    pub fn is_built_from(&self, path: &Path) -> bool {
         self.read.contains(path) || self.inputs.contains(path)
     }
 

@@ -1,4 +1,4 @@
-//! Turns CMake's link line into directives for rustc, and adds the device link that CMake leaves out.
+//! Turns CMake's link line into the entries of rustc's, and adds the device link that CMake leaves out.
 
 use super::Project;
 use super::architectures::{self, Form};
@@ -8,13 +8,13 @@ use crate::base::error::Result;
 use crate::base::{distinct, files};
 use crate::config::Cudart;
 use crate::config::flags::Flags;
-use crate::link::isolation::{Clashes, Isolation};
-use crate::link::libraries::Linker;
+use crate::link::entries::{Entries, Entry};
+use crate::link::libraries::Libraries;
 use crate::link::line::{self, Item};
-use crate::link::{Directive, archive, runtimes};
+use crate::link::{archive, runtimes};
 use crate::nvcc::device_link;
 use crate::plan::{DeviceLink, quoting};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub(super) const DEVICE_LINK_ARCHIVE: &str = "libdevice-link.a";
@@ -49,28 +49,15 @@ fn without_repeated_wholes(items: Vec<Item>) -> Vec<Item> {
 }
 
 impl Project<'_> {
-    pub(super) fn link(
-        &self,
-        description: &Description,
-        isolation: &Isolation,
-        library: &str,
-    ) -> Result<(Vec<Directive>, Clashes)> {
-        let (executor, toolchain) = (self.nvcc.executor, self.nvcc.toolchain);
-        let mut linker = Linker::new(executor.env, toolchain, self.folder.join("link"), library)?;
+    pub(super) fn link(&self, description: &Description) -> Result<Entries> {
+        let sources = description.targets.iter().flat_map(|target| target.sources.clone()).collect();
+        let mut entries = Entries { all: Vec::new(), sources };
         let mut items = self.items(description)?;
         let device_link = self.device_link(description, &items)?;
         let device_linked = device_link.is_some();
         items.splice(0..0, device_link);
 
-        // Our own copies lie beside the build tree, whose build tool would take a changed archive for its own work.
-        let own = archives(&items).into_iter().filter(|path| path.starts_with(&self.folder));
-        let copies: BTreeMap<_, _> =
-            own.enumerate().map(|(index, path)| (path, self.folder.join(format!("isolated/{index}.a")))).collect();
-        let pairs: Vec<_> = copies.iter().map(|(path, copy)| (*path, copy.as_path())).collect();
-        let clashes = isolation.apply(&pairs)?;
-        let copies = if clashes.is_some() { copies } else { BTreeMap::new() };
-
-        let has_runtime = self.add_items(&items, &copies, &mut linker)?;
+        let has_runtime = self.add_items(&items, &mut entries);
         let on_line = items.iter().filter_map(|item| if let Item::ForDriver(flag) = item { Some(flag) } else { None });
         let compiled_with =
             description.targets.iter().filter(|target| !target.is_shared).map(|target| &target.runtime_flags);
@@ -79,12 +66,12 @@ impl Project<'_> {
         for flags in distinct(compiled_with.cloned().chain([on_line.cloned().collect()])) {
             needed.extend(runtimes::needed(&self.nvcc, flags.iter().map(String::as_str))?);
         }
-        linker.runtimes(&needed)?;
+        entries.add_runtimes(needed);
         // CMake leaves the runtime out where CUDA is enabled only in a subfolder.
         let needs_runtime = !has_runtime
             && description.targets.iter().any(|target| target.cuda_arguments.is_some() && !target.is_shared);
         let cudart = if needs_runtime { self.library.cudart } else { Cudart::None };
-        Ok((linker.finish(&self.library.link, cudart, device_linked)?, clashes.unwrap_or_default()))
+        Ok(entries.finish(&self.library.link, cudart, device_linked))
     }
 
     /// The link line, with a file for every library that needs one, and with the loose objects in an archive.
@@ -116,26 +103,23 @@ impl Project<'_> {
     }
 
     /// Returns whether the CUDA runtime is among the items.
-    fn add_items(&self, items: &[Item], copies: &BTreeMap<&Path, PathBuf>, linker: &mut Linker) -> Result<bool> {
-        let (mut seen, mut has_runtime, mut files_named) = (BTreeSet::new(), false, BTreeSet::new());
+    fn add_items(&self, items: &[Item], entries: &mut Entries) -> bool {
+        let (mut has_runtime, mut files_named) = (false, BTreeSet::new());
         for item in items {
-            if let Some(name) = self.toolkit_library(item, linker) {
+            if let Some(name) = self.toolkit_library(item) {
                 has_runtime |= name.starts_with("cudart");
-                linker.toolkit_library(&name)?;
+                entries.add(Entry::Toolkit(name));
                 continue;
             }
             match item {
-                Item::Archive { path, whole } => {
-                    let is_bundled = seen.insert(path) && path.starts_with(&self.folder);
-                    linker.archive(copies.get(path.as_path()).unwrap_or(path), is_bundled, *whole)?;
-                }
+                Item::Archive { path, whole } => entries.add(Entry::Archive { path: path.clone(), whole: *whole }),
                 Item::Shared { path, is_forced } => {
                     if path.starts_with(&self.folder) {
-                        linker.add(Directive::LinkSearch(files::tidy(&path.with_file_name(""))));
+                        entries.add(Entry::Search(files::tidy(&path.with_file_name(""))));
                     }
-                    linker.shared_file(path)?;
+                    entries.add(Entry::Shared(path.clone()));
                     if *is_forced {
-                        linker.force(&path.to_string_lossy());
+                        entries.force(&path.to_string_lossy());
                     }
                 }
                 Item::Named { name, modes } => {
@@ -143,30 +127,28 @@ impl Project<'_> {
                     match file.or(modes.only_static.then(|| format!("lib{name}.a"))) {
                         // rustc refuses to hear of one library with modifiers twice.
                         Some(file) if !files_named.insert(file.clone()) => {}
-                        Some(file) => linker.add(Directive::LinkLib(format!("dylib:+verbatim={file}"))),
-                        None => linker.add(Directive::LinkLib(name.clone())),
+                        Some(file) => entries.add(Entry::Library(format!("dylib:+verbatim={file}"))),
+                        None => entries.add(Entry::Library(name.clone())),
                     }
                     if modes.is_forced && !modes.only_static && !modes.whole {
-                        linker.force(&format!("-l{name}"));
+                        entries.force(&format!("-l{name}"));
                     }
                 }
-                Item::GroupStart => linker.start_group(),
-                Item::GroupEnd => linker.end_group()?,
-                Item::Folder(folder) if !self.is_in_toolkit(folder) => {
-                    linker.add(Directive::LinkSearch(folder.clone()))
-                }
-                Item::RunPath(folder) if !self.is_in_toolkit(folder) => linker.run_path(folder),
-                Item::ForLinker(word) => linker.linker_word(word),
-                Item::ForDriver(flag) if flag == "-pthread" => linker.add(Directive::LinkLib("pthread".into())),
+                Item::GroupStart => entries.add(Entry::GroupStart),
+                Item::GroupEnd => entries.add(Entry::GroupEnd),
+                Item::Folder(folder) if !self.is_in_toolkit(folder) => entries.add(Entry::Search(folder.clone())),
+                Item::RunPath(folder) if !self.is_in_toolkit(folder) => entries.add(Entry::RunPath(folder.clone())),
+                Item::ForLinker(word) => entries.add_linker_word(word),
+                Item::ForDriver(flag) if flag == "-pthread" => entries.add(Entry::Library("pthread".into())),
                 // OpenMP's library is linked by name, and rustc's driver may not know this spelling of the flag.
                 Item::ForDriver(flag) if flag.starts_with("-fopenmp") => {}
-                Item::ForDriver(flag) => linker.add(Directive::LinkArg(flag.clone())),
+                Item::ForDriver(flag) => entries.add(Entry::Argument(flag.clone())),
                 Item::Folder(_) | Item::RunPath(_) | Item::Object(_) => {}
             }
         }
         // A linker ends an open group with the line.
-        linker.end_group()?;
-        Ok(has_runtime)
+        entries.add(Entry::GroupEnd);
+        has_runtime
     }
 
     pub(super) fn is_in_toolkit(&self, folder: &Path) -> bool {
@@ -179,7 +161,7 @@ impl Project<'_> {
     }
 
     /// The name of the toolkit's library that an item is, if it is one.
-    fn toolkit_library(&self, item: &Item, linker: &Linker) -> Option<String> {
+    fn toolkit_library(&self, item: &Item) -> Option<String> {
         let name = match item {
             Item::Named { name, .. } => name.clone(),
             Item::Archive { path, .. } | Item::Shared { path, .. } => {
@@ -188,8 +170,9 @@ impl Project<'_> {
             }
             _ => return None,
         };
-        (["cu", "nv", "npp"].iter().any(|start| name.starts_with(start)) && linker.has_toolkit_library(&name))
-            .then_some(name)
+        (["cu", "nv", "npp"].iter().any(|start| name.starts_with(start))
+            && Libraries::of(&self.nvcc.toolchain.toolkit).has(&name))
+        .then_some(name)
     }
 
     fn device_link(&self, description: &Description, items: &[Item]) -> Result<Option<Item>> {

@@ -23,11 +23,11 @@ use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::config::{CmakeProject, Common, HostLibrary};
-use crate::link::Directive;
-use crate::link::isolation::{Clashes, Isolation};
+use crate::link::entries::Entries;
 use crate::nvcc::Nvcc;
 use crate::plan::{Profile, Strategy};
 use launching::Launching;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub(crate) struct Project<'a> {
@@ -46,12 +46,13 @@ pub(crate) struct Project<'a> {
 
 /// What a project's build gave.
 pub(crate) struct Built {
-    pub directives: Vec<Directive>,
+    pub entries: Entries,
     /// The libraries that hold device code.
     pub code: Vec<PathBuf>,
     /// What the targets were really built for.
     pub architectures: Architectures,
-    pub clashes: Clashes,
+    /// The project's files that no step of the build read. CMake may still have done so while it configured.
+    pub unread: BTreeSet<PathBuf>,
     /// The `-I` and `-D` options that the users of the targets get.
     pub options: Vec<String>,
     pub sources: Vec<Source>,
@@ -84,12 +85,21 @@ impl<'a> Project<'a> {
         self.folder.join("build")
     }
 
-    /// Builds the targets. `library` is a name that no other library of the program has.
-    pub fn build(&self, library: &str, isolation: Isolation) -> Result<Built> {
-        let description = self.update(&isolation.identity)?.description;
-        let architectures = self.built_for(&description);
-        let sources = description.targets.iter().flat_map(|target| target.sources.clone()).collect();
-        let (directives, clashes) = self.link(&description, &Isolation { sources, ..isolation }, library)?;
+    /// Configures the project without building it, and returns the users' options and the sources.
+    ///
+    /// What each source includes is then unknown, unless an earlier build is still up to date.
+    pub fn describe(&self) -> Result<(Vec<String>, Vec<Source>)> {
+        let description = self.update(None)?.description;
+        Ok((description.options, description.targets.into_iter().flat_map(|target| target.compiled).collect()))
+    }
+
+    /// Builds the targets. `identity` is text that no other module of the program has.
+    pub fn build(&self, identity: &str) -> Result<Built> {
+        let state = self.update(Some(identity))?;
+        let is_read = |file: &&PathBuf| state.is_built_from(file) || state.description.cmake_files.contains(file);
+        let unread = state.files.keys().filter(|file| !is_read(file)).cloned().collect();
+        let description = state.description;
+        let (architectures, entries) = (self.built_for(&description), self.link(&description)?);
         if !description.left_out.is_empty() {
             let flags = description.left_out.join(" ");
             let text = format_args!("rustc's link does not get these flags for the project's own programs: {flags}");
@@ -100,6 +110,6 @@ impl<'a> Project<'a> {
         code.push(self.folder.join(link::DEVICE_LINK_ARCHIVE));
         code.retain(|path| path.is_file());
         let sources = description.targets.into_iter().flat_map(|target| target.compiled).collect();
-        Ok(Built { directives, code, architectures, clashes, options: description.options, sources })
+        Ok(Built { entries, code, architectures, unread, options: description.options, sources })
     }
 }

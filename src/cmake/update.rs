@@ -21,7 +21,8 @@ use std::time::SystemTime;
 const NINJA_WITH_JOBSERVER: Version = Version::new(1, 13);
 
 impl Project<'_> {
-    pub(super) fn update(&self, library: &str) -> Result<State> {
+    /// Without the module's `identity`, this stops before anything is compiled.
+    pub(super) fn update(&self, identity: Option<&str>) -> Result<State> {
         let _stage = self.nvcc.executor.journal.stage("cmake check", "");
         let (path, started, configuration) = (self.folder.join("state"), SystemTime::now(), self.configuration());
         let (key, old) = (Key::of(&configuration), State::load(&path));
@@ -48,7 +49,7 @@ impl Project<'_> {
                 let linked = self.linked_from_outside(&state.description);
                 state.inputs = self.inputs_of_rules(&state.description, &linked);
                 state.note(linked.iter().chain(&state.inputs.clone()));
-                self.compile_and_record(&mut state, &path, library)?;
+                self.compile_and_record(&mut state, &path, identity)?;
                 state
             }
         };
@@ -57,10 +58,17 @@ impl Project<'_> {
     }
 
     /// The state is saved even if the build fails, so that the next one keeps the objects that were made.
-    fn compile_and_record(&self, state: &mut State, path: &Path, library: &str) -> Result<()> {
+    fn compile_and_record(&self, state: &mut State, path: &Path, identity: Option<&str>) -> Result<()> {
         let cmake_files = state.description.cmake_files.clone();
         state.note(cmake_files.iter().filter(|file| !file.starts_with(&self.folder)));
         files::write(path, state.to_bytes())?;
+        let Some(library) = identity else {
+            // What they included in an earlier build may have changed.
+            for source in state.description.targets.iter_mut().flat_map(|target| &mut target.compiled) {
+                source.read.clear();
+            }
+            return Ok(());
+        };
         let outcome =
             progress::recorded(self.nvcc.executor, &state.description, || self.compile(&state.description, library));
         self.note_what_was_read(state)?;
@@ -91,7 +99,7 @@ impl Project<'_> {
         for folder in own.iter().filter(is_users) {
             executor.watch([folder]);
             // Such a folder may be the whole package, whose Rust is none of CMake's business.
-            tree.extend(sources::files_below(folder)?.into_iter().filter(|path| may_be_included(path)));
+            tree.extend(sources::files_below(folder)?.into_iter().filter(|path| sources::may_be_included(path)));
         }
         Ok(tree)
     }
@@ -264,9 +272,4 @@ impl Project<'_> {
         state.note_contents();
         Ok(())
     }
-}
-
-fn may_be_included(path: &Path) -> bool {
-    const ENDINGS: &[&str] = &["hxx", "h++", "inc", "inl", "ipp", "tpp", "tcc", "def", "cu"];
-    sources::is_header(path) || path.extension().is_none_or(|found| ENDINGS.iter().any(|known| found == *known))
 }

@@ -3,7 +3,7 @@
 use super::names;
 use crate::base::codec::codec;
 use crate::base::error::Result;
-use crate::config::Bindings;
+use crate::config::{Bindings, Selection};
 use crate::interface::{HostAnswer, HostQuestion, Initial, NotBound, Types};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -17,6 +17,8 @@ pub(crate) struct Request {
     /// The user's arguments for bindgen, which it reads from the environment itself.
     pub extra_arguments: Vec<String>,
     pub files: BoundFiles,
+    /// Which of the declarations in those files are wanted.
+    pub selection: Selection,
     /// The functions that are wanted, where no whole files are.
     pub functions: Vec<String>,
     /// The macros that the bound files may define as numbers, also in branches that libclang does not take.
@@ -73,8 +75,12 @@ pub(crate) struct Generated {
     pub warnings: Vec<String>,
     /// Whether the compiler could not be asked, which may be a passing fault.
     pub is_unchecked: bool,
+    /// The C++ names that the bound files declare, whether or not they are selected.
+    pub declared: BTreeSet<String>,
 }
-codec! { struct Generated { code, mapped, measured, refused, unsupported, corrected, warnings, is_unchecked } }
+codec! {
+    struct Generated { code, mapped, measured, refused, unsupported, corrected, warnings, is_unchecked, declared }
+}
 
 /// The warnings and the omissions that generating an API gave.
 #[derive(Default)]

@@ -24,3 +24,7 @@ pub(crate) fn generate(_: &Request, _: Option<Ask>) -> Result<(Generated, Vec<Pa
 pub(crate) fn merge(_: &[String]) -> Result<String> {
     Err(needs_feature())
 }
+
+pub(crate) fn with_enums_as_constants(_: &str) -> Result<String> {
+    Err(needs_feature())
+}

@@ -1,41 +1,35 @@
-//! Header-only libraries such as CUTLASS, by path or by git commit. A build never fetches one.
+//! Header-only libraries such as CUTLASS, by path or by git commit.
 
 use super::Common;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
 use crate::base::process::shell_word;
+use crate::download::{self, git};
 use std::path::{Path, PathBuf};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Dependency {
     pub git: Option<String>,
     pub rev: Option<String>,
+    /// Whether a build may fetch the commit by itself.
+    pub download: bool,
     pub path: Option<PathBuf>,
     /// The folders of its headers. This defaults to the dependency's `include` folder, or to its root if it has none.
     pub include: Vec<PathBuf>,
 }
 
-/// Where a commit's files are once they have been fetched. Being named by their hash, they never change.
-pub(crate) fn checkout(env: &Environment, commit: &str) -> Result<PathBuf> {
-    if ![40, 64].contains(&commit.len()) || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        return Err(Error::new(
-            ErrorKind::Config,
-            format!("{commit:?} is not a commit's whole hash, and only that cannot change"),
-        )
-        .fix("give all 40 digits; `git ls-remote URL TAG` shows those of a tag"));
-    }
-    let cache = env.cache_dir().ok_or_else(|| {
-        Error::new(ErrorKind::Config, "there is no home folder, and so no cache").fix("set CUDAGEN_CACHE_DIR")
-    })?;
-    Ok(cache.join("git").join(commit.to_ascii_lowercase()))
-}
-
 /// The variable that names a folder to use in place of a dependency.
-fn variable(name: &str) -> String {
+pub(crate) fn variable(name: &str) -> String {
     format!("CUDAGEN_DEP_{}", name.to_uppercase().replace('-', "_"))
 }
 
 impl Dependency {
+    pub fn of_commit(url: &str, commit: &str, include: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+        let include = include.into_iter().map(|folder| folder.as_ref().into()).collect();
+        Self { git: Some(url.into()), rev: Some(commit.into()), include, ..Self::default() }
+    }
+
     fn folders(&self, name: &str, env: &Environment, root: &Path) -> Result<Vec<PathBuf>> {
         if !crate::base::identifier::is_identifier(&name.replace('-', "_")) {
             return Err(Error::new(ErrorKind::Config, "this cannot be a dependency's name")
@@ -47,10 +41,15 @@ impl Dependency {
             (_, None, None, Some(path)) => {
                 (path.clone(), format!("if it is a git submodule, run `git submodule update --init`; or {own_copy}"))
             }
-            (_, Some(url), Some(commit), None) => (
-                checkout(env, commit)?,
-                format!("run `cargo cudagen fetch {} {commit}`, or {own_copy}", shell_word(url)),
-            ),
+            (_, Some(url), Some(commit), None) => {
+                let fix = format!("run `cargo cudagen fetch {} {commit}`, or {own_copy}", shell_word(url));
+                let folder = git::checkout(env, commit)?;
+                if self.download && !folder.is_dir() {
+                    let fetched = download::check_online(env).and_then(|()| git::fetch(env, url, commit));
+                    fetched.map_err(|error| error.fix(format!("where the network can be reached, {fix}")))?;
+                }
+                (folder, fix)
+            }
             _ => {
                 return Err(Error::new(ErrorKind::Config, "it does not say where it is")
                     .fix("give it either `path`, or both `git` and `rev`"));
@@ -62,8 +61,8 @@ impl Dependency {
         } else {
             self.include.iter().map(|below| top.join(below)).collect()
         };
-        match folders.iter().find(|folder| crate::base::files::children(&root.join(folder)).is_empty()) {
-            Some(_) if crate::base::files::children(&root.join(&top)).is_empty() => {
+        match folders.iter().find(|folder| files::children(&root.join(folder)).is_empty()) {
+            Some(_) if files::children(&root.join(&top)).is_empty() => {
                 Err(Error::new(ErrorKind::Input, format!("it is not at {}", top.display())).fix(fix))
             }
             Some(folder) => Err(Error::new(ErrorKind::Input, format!("it has no headers in {}", folder.display()))
@@ -74,6 +73,12 @@ impl Dependency {
 }
 
 impl Common {
+    pub fn allow_downloads(&mut self, on: bool) {
+        for dependency in self.dependencies.values_mut() {
+            dependency.download = on;
+        }
+    }
+
     /// Finds the dependencies, and adds their folders to `include`.
     pub fn include_dependencies(&mut self, env: &Environment, root: &Path) -> Result<()> {
         for (name, dependency) in &self.dependencies {

@@ -1,7 +1,7 @@
 //! The manifest's keys: which kinds of module use each, and which setting it changes.
 
 use super::value::Value;
-use super::{Cudart, Kind, Launcher, Settings, instances};
+use super::{Cudart, Enums, Kind, Launcher, Settings, instances};
 use crate::base::error::Result;
 use crate::base::text::{join, nearest};
 
@@ -15,6 +15,7 @@ const FATBIN: &[Kind] = &[Kind::Fatbin];
 const CMAKE: &[Kind] = &[Kind::Cmake];
 
 const RUNTIMES: &[(&str, Cudart)] = &[("static", Cudart::Static), ("shared", Cudart::Shared), ("none", Cudart::None)];
+const ENUMS: &[(&str, Enums)] = &[("newtype", Enums::Newtype), ("constants", Enums::Constants)];
 const LAUNCHERS: &[(&str, Launcher)] = &[("cudarc", Launcher::Cudarc), ("none", Launcher::None)];
 
 struct Key {
@@ -47,6 +48,10 @@ keys! { |settings, value|
     "optional", ALL => settings.common.optional = Some(value.boolean()?);
     "bindings", ALL => settings.bindings.folder = Some(value.string()?.into());
     "dependencies", ALL => settings.common.dependencies.extend(value.entries(Value::dependency)?);
+    "prebuilt", ALL => settings.common.prebuilt = Some(value.string()?.into());
+    "prebuilt-url", ALL => settings.common.prebuilt_url = Some(value.string()?);
+    "export", ALL => settings.common.export = value.boolean()?;
+    "uses", ALL => value.append_to(&mut settings.common.uses)?;
     "sources", COMPILED => value.append_to(&mut settings.sources.entries)?;
     "exclude", COMPILED => value.append_to(&mut settings.sources.exclude)?;
     "include", ALL => value.append_to(&mut settings.common.include)?;
@@ -56,6 +61,10 @@ keys! { |settings, value|
     "host-flags", ALL => value.append_to(&mut settings.common.host_flags)?;
     "std", ALL => settings.common.std = Some(value.string()?);
     "headers", LINKED => value.append_to(&mut settings.library.headers)?;
+    "bind", LINKED => settings.library.is_unbound = !value.boolean()?;
+    "allow", BOUND => value.append_to(&mut settings.bindings.selection.allow)?;
+    "block", BOUND => value.append_to(&mut settings.bindings.selection.block)?;
+    "enums", LINKED => settings.bindings.enums = value.choice(ENUMS)?;
     "link", LINKED => value.append_to(&mut settings.library.link)?;
     "cudart", LINKED => settings.library.cudart = value.choice(RUNTIMES)?;
     "whole-archive", LINKED => settings.library.whole_archive = value.boolean()?;
@@ -92,7 +101,8 @@ pub(super) fn apply(value: &Value, settings: &mut Settings) -> Result<()> {
         return (key.apply)(settings, value);
     }
     let names = || KEYS.iter().map(|key| key.name);
-    let fix = match nearest(value.key, names().chain(["module"])) {
+    let fix = match nearest(value.key, names().chain(["module", "workspace"])) {
+        Some("workspace") if value.key == "workspace" => "it belongs in [package.metadata.cudagen] itself".to_owned(),
         Some(name) if name != value.key => format!("did you mean `{name}`?"),
         _ if value.is_table() => format!("a module's table is [package.metadata.cudagen.module.{}]", value.key),
         _ => "remove it, or use one of those".to_owned(),

@@ -1,6 +1,7 @@
 //! Reads `[package.metadata.cudagen]`.
 
 use super::value::Value;
+use super::workspace::Workspace;
 use super::{Settings, keys};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -9,12 +10,17 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+pub(super) const PACKAGE_TABLE: &str = "package.metadata.cudagen";
+
 #[derive(Debug, Default)]
 pub(crate) struct Manifest {
     /// The keys that every module inherits.
     pub shared: Settings,
     /// The modules in the file's order, which is also their order on the link line.
     pub modules: Vec<Settings>,
+    /// The other files that the settings depend on.
+    pub inherited_from: Vec<PathBuf>,
+    pub warnings: Vec<String>,
 }
 
 impl Manifest {
@@ -24,24 +30,27 @@ impl Manifest {
 
     fn parse(text: &str, path: &Path) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
-        let document = DeTable::parse(text).map_err(|error| {
-            Error::new(ErrorKind::Config, format!("{} is not valid TOML", path.display()))
-                .detail(error.to_string())
-                .caused_by(error)
-        })?;
-        let metadata = document.get_ref().get("package").and_then(|package| package.get_ref().get("metadata"));
+        let document = parse_toml(text, path)?;
         let mut manifest = Self::default();
         let crates = names_in(document.get_ref(), &["dependencies", "dev-dependencies"]);
         manifest.shared.bindings.crates = crates.iter().map(|name| name.replace('-', "_")).collect();
-        let Some(table) = metadata.and_then(|metadata| metadata.get_ref().get("cudagen")) else {
-            return Ok(manifest);
-        };
-        let top = Value::new(text, path, "package.metadata.cudagen", table);
-        let (modules, shared): (Vec<_>, Vec<_>) = top.children()?.into_iter().partition(|child| child.key == "module");
+        let top = at(&document, PACKAGE_TABLE).map(|table| Value::new(text, path, PACKAGE_TABLE, table).children());
+        let (modules, shared): (Vec<_>, Vec<_>) =
+            top.transpose()?.unwrap_or_default().into_iter().partition(|child| child.key == "module");
 
-        for value in &shared {
+        let workspace = Workspace::around(path, text, &document);
+        match shared.iter().find(|value| value.key == "workspace") {
+            Some(value) if value.boolean()? => {
+                manifest.inherited_from = workspace.apply(value, &mut manifest.shared)?
+            }
+            Some(_) => {}
+            None => manifest.warnings.extend(workspace.unused_table()),
+        }
+        for value in shared.iter().filter(|value| value.key != "workspace") {
             keys::apply(value, &mut manifest.shared)?;
         }
+        let selection = &mut manifest.shared.bindings.selection;
+        selection.inherited = [&selection.allow[..], &selection.block].concat();
         manifest.shared.bindings.inherited_types = manifest.shared.bindings.types.keys().cloned().collect();
         manifest.shared.budgets.inherited_spills = manifest.shared.budgets.allow_spills.clone();
         manifest.shared.bindings.inherited_constants = manifest.shared.bindings.constants.len();
@@ -95,6 +104,21 @@ impl Manifest {
                 .fix(format!("name one that it has, or add [package.metadata.cudagen.module.{name}]"))
         })
     }
+}
+
+pub(super) fn parse_toml<'a>(text: &'a str, path: &Path) -> Result<Spanned<DeTable<'a>>> {
+    DeTable::parse(text).map_err(|error| {
+        Error::new(ErrorKind::Config, format!("{} is not valid TOML", path.display()))
+            .detail(error.to_string())
+            .caused_by(error)
+    })
+}
+
+/// The value under keys that have dots between them.
+pub(super) fn at<'a>(document: &'a Spanned<DeTable<'a>>, keys: &str) -> Option<&'a Spanned<DeValue<'a>>> {
+    let mut keys = keys.split('.');
+    let first = document.get_ref().get(keys.next()?)?;
+    keys.try_fold(first, |value, key| value.get_ref().get(key))
 }
 
 /// The keys of these tables of a manifest, also where they are for one target.

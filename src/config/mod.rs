@@ -9,15 +9,18 @@ mod instances;
 pub(crate) mod keys;
 pub(crate) mod manifest;
 mod module;
+mod selection;
 mod settings;
 pub(crate) mod sources;
 mod split;
 mod value;
+pub(crate) mod workspace;
 
 pub use instances::Instances;
 pub(crate) use module::{
     Bindings, Budgets, CmakeProject, Common, DeviceLinking, HostLibrary, Launchers, Module, Product, SourcePatterns,
 };
-pub use module::{Cudart, Launcher};
+pub use module::{Cudart, Enums, Launcher};
+pub(crate) use selection::Selection;
 pub(crate) use settings::{Kind, Settings};
 pub use split::Split;

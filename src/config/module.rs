@@ -2,7 +2,8 @@
 
 use super::dependency::Dependency;
 use super::flags::Flags;
-use super::{Instances, Kind, Split};
+use super::{Instances, Kind, Selection, Split};
+use crate::arch::Requirement;
 use crate::base::error::{Error, ErrorKind, Result};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -57,6 +58,16 @@ pub(crate) struct Common {
     pub std: Option<String>,
     pub incremental: Option<bool>,
     pub split: Option<Split>,
+    pub prebuilt: Option<PathBuf>,
+    pub prebuilt_url: Option<String>,
+    pub export: bool,
+    pub uses: Vec<String>,
+    /// How many folders at the end of `include` come from the crates in `uses`.
+    pub used_folders: usize,
+    /// The relocatable device code of the crates in `uses`, once that has been looked up.
+    pub device_libraries: Vec<PathBuf>,
+    /// The modules which that code belongs to, each with a hash of what it was compiled from.
+    pub device_code_used: BTreeMap<String, String>,
 }
 
 /// Files, folders and globs, the globs that leave some of their files out, and the instances to add to them.
@@ -105,6 +116,8 @@ pub(crate) struct Bindings {
     pub inherited_constants: usize,
     /// The package's dependencies as Rust names them. A generated module of such a name would hide one.
     pub crates: Vec<String>,
+    pub selection: Selection,
+    pub enums: Enums,
 }
 
 /// How a `fatbin` module's Rust launches its kernels.
@@ -125,6 +138,19 @@ pub(crate) struct HostLibrary {
     pub link: Vec<String>,
     pub cudart: Cudart,
     pub whole_archive: bool,
+    /// Whether `bind = false` leaves the declarations to the user.
+    pub is_unbound: bool,
+}
+
+impl HostLibrary {
+    /// Whether the functions to bind are those that the sources define, for lack of headers.
+    pub fn binds_sources(&self) -> bool {
+        !self.is_unbound && self.headers.is_empty()
+    }
+
+    pub fn bound_headers(&self) -> &[PathBuf] {
+        if self.is_unbound { &[] } else { &self.headers }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -148,6 +174,17 @@ pub enum Cudart {
     Shared,
     /// Left to another crate or to the user's own link line.
     None,
+}
+
+/// What the enums of host code become in Rust.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Enums {
+    /// A struct around the number, with a constant for each enumerator, as in `Mode::Fast`.
+    #[default]
+    Newtype,
+    /// An alias of the number, with free constants such as `Mode_Fast`. This is bindgen's own style.
+    Constants,
 }
 
 /// What a `fatbin` module's Rust code launches kernels with.
@@ -186,11 +223,28 @@ impl Product {
     /// The settings of the bindings, unless the module's Rust follows from the manifest alone.
     pub fn bindings(&self) -> Option<&Bindings> {
         match self {
-            Self::Fatbin { bindings, .. } | Self::Static { bindings, .. } => Some(bindings),
-            Self::Cmake { bindings, library, .. } if !library.headers.is_empty() => Some(bindings),
-            Self::Cmake { bindings, .. } | Self::Ptx { bindings, .. } => {
+            Self::Fatbin { bindings, .. } => Some(bindings),
+            Self::Static { bindings, library, .. } if !library.is_unbound => Some(bindings),
+            Self::Cmake { bindings, library, .. } if !library.bound_headers().is_empty() => Some(bindings),
+            Self::Static { bindings, .. } | Self::Cmake { bindings, .. } | Self::Ptx { bindings, .. } => {
                 (!bindings.constants.is_empty()).then_some(bindings)
             }
+        }
+    }
+
+    /// The settings of the host code that the module links into the program, if it has any.
+    pub fn library(&self) -> Option<&HostLibrary> {
+        match self {
+            Self::Static { library, .. } | Self::Cmake { library, .. } => Some(library),
+            Self::Fatbin { .. } | Self::Ptx { .. } => None,
+        }
+    }
+
+    /// The device link that cudagen makes of the module's own sources.
+    pub fn device_linking(&self) -> DeviceLinking {
+        match self {
+            Self::Fatbin { linking, .. } | Self::Static { linking, .. } => *linking,
+            Self::Ptx { .. } | Self::Cmake { .. } => DeviceLinking::None,
         }
     }
 
@@ -222,6 +276,10 @@ impl Common {
             None => format!("-D{name}"),
         });
         defines.chain(self.undefines.iter().map(|name| format!("-U{name}")))
+    }
+
+    pub fn requirement(&self) -> Result<Option<Requirement>> {
+        self.requires.as_deref().map(Requirement::parse).transpose()
     }
 
     pub fn version_requirement(&self) -> Result<Option<semver::VersionReq>> {

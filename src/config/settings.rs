@@ -98,6 +98,8 @@ impl Settings {
         common.cuda = common.cuda.take().or_else(|| shared.common.cuda.clone());
         common.optional = common.optional.or(shared.common.optional);
         common.split = common.split.or(shared.common.split);
+        common.prebuilt = common.prebuilt.take().or_else(|| shared.common.prebuilt.clone());
+        common.prebuilt_url = common.prebuilt_url.take().or_else(|| shared.common.prebuilt_url.clone());
         budgets.deny_spills = budgets.deny_spills.or(shared.budgets.deny_spills);
         budgets.max_registers = budgets.max_registers.or(shared.budgets.max_registers);
         budgets.allow_spills.extend_from_slice(&shared.budgets.allow_spills);
@@ -149,6 +151,25 @@ impl Settings {
         if let Some(wrong) = self.bindings.constants.iter().find(|name| !made_of(name, "_:*?")) {
             return Err(Error::new(ErrorKind::Config, format!("{wrong:?} in `constants` is not a name"))
                 .fix("write it as in \"TILE\", \"sim::Mode\" or \"WARP_*\""));
+        }
+        if let Some((key, wrong)) =
+            self.bindings.selection.globs().find(|(_, glob)| !made_of(glob, "_:*?") || glob.contains("**"))
+        {
+            return Err(Error::new(ErrorKind::Config, format!("{wrong:?} in `{key}` is not a name or a glob"))
+                .fix("write it as in \"ops_add\", \"sim::step\" or \"ops_*\"; this is no regular expression"));
+        }
+        if let Some(wrong) = self.common.uses.iter().find(|name| !made_of(name, "_-.")) {
+            return Err(Error::new(ErrorKind::Config, format!("{wrong:?} in `uses` is not a name"))
+                .fix("give the value of `links` in the other crate's manifest"));
+        }
+        let is_address = |url: &str| {
+            ["https://", "http://"].iter().any(|start| url.starts_with(start))
+                && url.contains("{file}")
+                && !url.contains(|c: char| c.is_whitespace() || c.is_control())
+        };
+        if let Some(url) = self.common.prebuilt_url.as_ref().filter(|url| !is_address(url)) {
+            return Err(Error::new(ErrorKind::Config, format!("`prebuilt-url = {url:?}` is not an address for packs"))
+                .fix("write it as in \"https://example.com/v1/{file}\", where `{file}` stands for a pack's name"));
         }
         if let Some(path) = self.launchers.runtime.as_ref().filter(|path| !path.split("::").all(is_identifier)) {
             return Err(Error::new(ErrorKind::Config, format!("`runtime = {path:?}` is not a Rust path"))

@@ -85,6 +85,11 @@ pub(crate) fn is_header(path: &Path) -> bool {
     path.extension().is_some_and(|found| ["h", "hpp", "hh", "cuh"].iter().any(|known| found == *known))
 }
 
+pub(crate) fn may_be_included(path: &Path) -> bool {
+    const ENDINGS: &[&str] = &["hxx", "h++", "inc", "inl", "ipp", "tpp", "tcc", "def", "cu"];
+    is_header(path) || path.extension().is_none_or(|found| ENDINGS.iter().any(|known| found == *known))
+}
+
 /// `wanted` filters what a folder or a glob's open ending finds; a file named outright always counts.
 fn expand(entries: &[PathBuf], exclude: &[String], root: &Path, wanted: &dyn Fn(&Path) -> bool) -> Result<Found> {
     let exclude = exclude.iter().map(|text| pattern(Path::new(text))).collect::<Result<Vec<_>>>()?;

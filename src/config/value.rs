@@ -132,11 +132,12 @@ impl<'a> Value<'a> {
                 "git" => dependency.git = Some(child.string()?),
                 "rev" => dependency.rev = Some(child.string()?),
                 "path" => dependency.path = Some(child.string()?.into()),
+                "download" => dependency.download = child.boolean()?,
                 "include" => child.append_to(&mut dependency.include)?,
                 other => {
                     return Err(child
                         .error(format!("unknown key `{other}`"))
-                        .fix("a dependency has `git` and `rev`, or `path`; and `include`"));
+                        .fix("a dependency has `git`, `rev` and `download`, or `path`; and `include`"));
                 }
             }
         }

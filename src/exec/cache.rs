@@ -104,6 +104,10 @@ impl Cache {
         locked(&self.default_folders).extend(folders.iter().cloned());
     }
 
+    pub fn is_in_default_folder(&self, path: &Path) -> bool {
+        locked(&self.default_folders).iter().any(|folder| path.starts_with(folder))
+    }
+
     /// The value of this type that is stored under a key. Values of different types never replace each other.
     pub fn get<T: Codec>(&self, key: Key) -> Option<T> {
         T::from_bytes(&self.store.get(typed::<T>(key))?)

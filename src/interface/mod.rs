@@ -369,6 +369,28 @@ impl Interface {
         kernels.chain(self.variables.iter().map(|variable| &variable.symbol)).any(|symbol| demangle::is_made_up(symbol))
     }
 
+    /// Keeps the kernels, variables and functions whose C++ names are wanted, and the types that they need.
+    pub fn retain(&mut self, is_wanted: &mut dyn FnMut(&str) -> bool) {
+        self.kernels.retain(|kernel| is_wanted(&kernel.name));
+        self.variables.retain(|variable| is_wanted(&demangle::name(&variable.symbol)));
+        self.functions.retain(|function| is_wanted(&function.name));
+        self.exported.retain(|name| is_wanted(name));
+        self.not_bound.retain(|omission| is_wanted(&omission.name));
+        let mut waiting = Vec::from_iter(self.signature_types().flat_map(|ty| ty.tags(true)));
+        let mut needed = Types::new();
+        while let Some(tag) = waiting.pop() {
+            if let Some(definition) = self.types.remove(&tag) {
+                waiting.extend(definition.tags(true));
+                needed.insert(tag, definition);
+            }
+        }
+        self.aliases.retain(|name, ty| match ty {
+            Type::Named(tag) => needed.contains_key(tag),
+            _ => is_wanted(&demangle::name(name)),
+        });
+        self.types = needed;
+    }
+
     /// The types in the signatures of its kernels, variables and functions.
     pub fn signature_types(&mut self) -> impl Iterator<Item = &mut Type> {
         let kernels =

@@ -183,7 +183,8 @@ impl<'a> Elf<'a> {
 
     /// The object with a suffix added to each of these names, and to the names of the groups that define them.
     ///
-    /// Each definition stays reachable under its old name too, as a weak symbol.
+    /// An inline definition stays reachable under its old name too, as a weak symbol. An ordinary one does not, because
+    /// the linker could then take it for the earlier module's.
     pub fn renamed(&self, suffixes: &BTreeMap<String, String>) -> Option<Vec<u8>> {
         let global = self.symbols.iter().enumerate().filter(|(_, symbol)| !symbol.is_local());
         let mut chosen: BTreeMap<_, _> =
@@ -206,7 +207,7 @@ impl<'a> Elf<'a> {
         let mut indices = wide.map(|section| section.content.to_vec());
         for (index, suffix) in chosen {
             let (symbol, at) = (self.symbols.get(index)?, index * SYMBOL);
-            if symbol.section.is_some() && !symbol.is_local() {
+            if symbol.section.is_some() && !symbol.is_local() && !symbol.is_strong() {
                 let alias = entries.len();
                 entries.extend_from_within(at..at + SYMBOL);
                 entries[alias + 4] = WEAK << 4 | entries[alias + 4] & 0xf;

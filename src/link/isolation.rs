@@ -3,6 +3,7 @@
 //! A linker keeps only the first template instance or inline function of each name, and reads an archive's member only
 //! for a name that is still missing. Two modules that compile one header with different macros would thus run the same
 //! code. So such definitions get a suffix that belongs to their module, and keep their old name for outside users.
+//! An ordinary function or variable that an earlier module defines too gets the suffix alone.
 
 use super::archive::{self, Member};
 use super::elf::Elf;
@@ -49,17 +50,13 @@ struct Variable {
     is_opaque: bool,
 }
 
-/// The ordinary functions and variables that a module defines differently from an earlier one, each with that module.
-#[derive(Default)]
-pub(crate) struct Clashes(BTreeMap<String, String>);
-
 impl Isolation<'_> {
     /// Reads each pair's first archive, and writes the module's own version of it to the second path.
     ///
-    /// Returns `None`, and writes nothing, if the archives hold anything but ELF machine code.
-    pub fn apply(&self, archives: &[(&Path, &Path)]) -> Result<Option<Clashes>> {
+    /// Returns the ordinary functions and variables that got a suffix. Returns `None`, and writes nothing, if the archives hold anything but ELF machine code.
+    pub fn apply(&self, archives: &[(&Path, &Path)]) -> Result<Option<Suffixes>> {
         let contents = archives.iter().map(|(path, _)| files::read(path)).collect::<Result<Vec<_>>>()?;
-        let Some((rewritten, clashes)) = self.rewrite(&contents) else {
+        let Some((rewritten, clashing)) = self.rewrite(&contents) else {
             self.messages.explain(
                 self.module,
                 "its objects are not plain ELF, so other modules may share its template instances and inline functions",
@@ -69,10 +66,10 @@ impl Isolation<'_> {
         for ((_, path), content) in archives.iter().zip(rewritten) {
             files::write(path, content)?;
         }
-        Ok(Some(clashes))
+        Ok(Some(clashing))
     }
 
-    fn rewrite(&self, contents: &[Vec<u8>]) -> Option<(Vec<Vec<u8>>, Clashes)> {
+    fn rewrite(&self, contents: &[Vec<u8>]) -> Option<(Vec<Vec<u8>>, Suffixes)> {
         let archives = contents.iter().map(|bytes| archive::members(bytes)).collect::<Option<Vec<_>>>()?;
         let files = archives.iter().flatten().filter(|member| member.is_file());
         let objects = files.map(|member| Elf::parse(&member.content)).collect::<Option<Vec<_>>>()?;
@@ -81,10 +78,9 @@ impl Isolation<'_> {
         }
         let fingerprints = objects.iter().map(Elf::fingerprint).collect::<Option<Vec<_>>>()?;
         let (mut own, mut earlier) = (self.definitions(&objects), locked(&EARLIER));
-        let owner = |name: &String| earlier.iter().find(|other| other.strong.contains(name));
-        let repeated: BTreeMap<_, _> =
-            own.strong.iter().filter_map(|name| Some((name, &owner(name)?.module))).collect();
-        let private = repeated.keys().copied().chain(doubtful_variables(&own, &earlier));
+        let is_repeated = |name: &&String| earlier.iter().any(|other| other.strong.contains(*name));
+        let repeated: Vec<_> = own.strong.iter().filter(is_repeated).collect();
+        let private = repeated.iter().copied().chain(doubtful_variables(&own, &earlier));
         let private = private.flat_map(|name| with_companions(name)).collect();
         let lenders = if self.is_whole { &[][..] } else { &earlier[..] };
         let copies_of = |hash: &String| lenders.iter().filter_map(|other| other.objects.get(hash)).collect();
@@ -95,8 +91,8 @@ impl Isolation<'_> {
         let suffix = format!(".cudagen.{number}");
         let sharing = Sharing::decide(&objects, &copies, &private, &suffix);
         self.explain_shared_variables(&own, &earlier, &sharing);
-        let clashing = repeated.into_iter().filter(|(name, _)| sharing.suffix_of(name).is_some());
-        let clashes = Clashes(clashing.map(|(name, module)| (name.clone(), module.clone())).collect());
+        let with_suffix = |name: &String| Some((name.clone(), sharing.suffix_of(name)?.to_owned()));
+        let clashing = repeated.into_iter().filter_map(with_suffix).collect();
         let suffixes: Vec<_> = (0..objects.len()).map(|index| sharing.suffixes(index)).collect();
 
         let (mut rewritten, mut parsed) = (Vec::new(), objects.iter().zip(&suffixes));
@@ -110,7 +106,7 @@ impl Isolation<'_> {
         }
         own.objects = fingerprints.into_iter().zip(suffixes).collect();
         earlier.push(own);
-        Some((rewritten, clashes))
+        Some((rewritten, clashing))
     }
 
     fn definitions(&self, objects: &[Elf]) -> Definitions {
@@ -163,33 +159,23 @@ fn doubtful_variables<'a>(own: &'a Definitions, earlier: &[Definitions]) -> Vec<
     doubtful
 }
 
-impl Clashes {
-    /// Refuses a clash that the module's Rust declares, because Rust would reach the earlier module's definition.
-    pub fn refuse_bound(&self, bound: &BTreeSet<String>) -> Result<()> {
-        match self.0.iter().find(|(symbol, _)| bound.contains(*symbol)) {
-            Some((symbol, owner)) => Err(defined_twice(&demangled(symbol), owner)),
-            None => Ok(()),
-        }
-    }
-}
-
-/// Refuses a C name that an earlier `static` module of this script defines.
-pub(crate) fn refuse_shared_c_names(module: &str, archive: &Path) -> Result<()> {
+/// The error for a C name that an earlier `static` module of this script defines too, if the archive has one.
+pub(crate) fn repeated_c_name(module: &str, archive: &Path) -> Option<Error> {
     static OWNERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
-    let mut owners = locked(&OWNERS);
+    let (mut owners, mut first) = (locked(&OWNERS), None);
     for symbol in archive::symbols(archive).into_iter().filter(|name| is_users_plain_name(name)) {
         let owner = owners.entry(symbol.clone()).or_insert_with(|| module.to_owned());
-        if owner != module {
-            return Err(defined_twice(&symbol, owner));
+        if owner != module && first.is_none() {
+            first = Some(defined_twice(&symbol, owner));
         }
     }
-    Ok(())
+    first
 }
 
 fn defined_twice(symbol: &str, owner: &str) -> Error {
     Error::new(
         ErrorKind::Link,
-        format!("`{symbol}` is defined by module `{owner}` too, and a program can have only one"),
+        format!("`{symbol}` is defined by module `{owner}` too, and the two cannot be kept apart"),
     )
     .fix("give each its own name, as with a macro from `defines`, or keep the shared source in one module")
 }

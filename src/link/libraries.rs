@@ -1,19 +1,70 @@
 //! Says each library of a module in the form that rustc needs, and finds the toolkit's libraries.
 
 use super::Directive;
-use super::runtimes::Runtime;
+use super::entries::Entry;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::text::nearest;
-use crate::config::Cudart;
-use crate::toolchain::Toolchain;
+use crate::toolchain::{Target, Toolkit, Version};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+
+/// Where the toolkit's libraries are.
+#[derive(Clone)]
+pub(crate) struct Libraries {
+    pub version: Version,
+    pub folders: Vec<PathBuf>,
+}
+
+impl Libraries {
+    pub fn of(toolkit: &Toolkit) -> Self {
+        Self { version: toolkit.version(), folders: toolkit.library_dirs().to_vec() }
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.folders.iter().flat_map(|folder| files::children(folder)).collect()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        let is_it = |file: &str| file.strip_prefix("lib").unwrap_or(file).split('.').next() == Some(name);
+        name == "cuda" || self.files().iter().any(|path| is_it(&files::name(path)))
+    }
+
+    pub fn shared(&self, name: &str) -> Option<PathBuf> {
+        self.files().into_iter().find(|path| files::name(path).starts_with(&format!("lib{name}.so")))
+    }
+
+    pub fn archive(&self, name: &str) -> Option<PathBuf> {
+        self.folders.iter().map(|folder| folder.join(format!("lib{name}.a"))).find(|path| path.is_file())
+    }
+
+    /// The library that a static one of the toolkit needs after it.
+    pub fn companion(&self, name: &str) -> Option<&'static str> {
+        let is_needed = name.ends_with("_static") && name != "cudart_static" && self.archive("culibos").is_some();
+        is_needed.then_some("culibos")
+    }
+
+    /// The toolkit's stub of the driver library, or else the real one.
+    pub fn driver(&self, target: &Target) -> Result<PathBuf> {
+        let stubs = self.folders.iter().map(|folder| folder.join("stubs/libcuda.so"));
+        let multiarch = format!("/usr/lib/{}-linux-gnu", target.cpu());
+        let installed = [&multiarch, "/usr/lib64", "/usr/lib", "/usr/lib/wsl/lib"]
+            .map(|folder| Path::new(folder).join("libcuda.so.1"));
+        let candidates: Vec<_> = stubs.chain(installed).collect();
+        candidates.iter().find(|path| path.is_file()).cloned().ok_or_else(|| {
+            Error::new(ErrorKind::Link, "`cuda` in `link` needs the driver library or the toolkit's stub of it")
+                .list("tried", candidates.iter().map(|path| path.display()))
+                .fix("install the driver, or use a toolkit that has the stub (NVIDIA's wheels do not)")
+        })
+    }
+}
 
 /// Builds one module's link line.
 pub(crate) struct Linker<'a> {
     env: &'a Environment,
-    toolchain: &'a Toolchain,
+    target: &'a Target,
+    libraries: &'a Libraries,
     /// The folder that holds links to the toolkit's libraries. Searching the toolkit's own folder could shadow
     /// the system's libraries, wheels lack the names that linkers look for, and `cargo run`
     /// finds shared libraries only below the target folder.
@@ -27,14 +78,50 @@ pub(crate) struct Linker<'a> {
 }
 
 impl<'a> Linker<'a> {
-    pub fn new(env: &'a Environment, toolchain: &'a Toolchain, folder: PathBuf, library: &'a str) -> Result<Self> {
+    /// `folder` is the module's own.
+    pub fn new(
+        env: &'a Environment,
+        target: &'a Target,
+        libraries: &'a Libraries,
+        folder: &Path,
+        library: &'a str,
+    ) -> Result<Self> {
+        let folder = folder.join("link");
         files::remove_dir(&folder)?;
         files::create_dir(&folder)?;
         let directives = vec![Directive::LinkSearch(folder.clone())];
-        Ok(Self { env, toolchain, folder, library, archives_linked: 0, group: None, directives })
+        Ok(Self { env, target, libraries, folder, library, archives_linked: 0, group: None, directives })
     }
 
-    pub fn add(&mut self, directive: Directive) {
+    /// `own` has the module's own archives, each with the version of it that is to be linked.
+    pub fn directives(mut self, entries: &[Entry], own: &BTreeMap<&Path, PathBuf>) -> Result<Vec<Directive>> {
+        let mut seen = BTreeSet::new();
+        for entry in entries {
+            match entry {
+                Entry::Module { path, whole } => {
+                    let kind = if *whole { "static:+whole-archive" } else { "static" };
+                    self.add(Directive::LinkSearch(files::tidy(&path.with_file_name(""))));
+                    self.add(Directive::LinkLib(format!("{kind}={}", self.library)));
+                }
+                Entry::Archive { path, whole } => {
+                    let isolated = own.get(path.as_path());
+                    self.archive(isolated.unwrap_or(path), seen.insert(path) && isolated.is_some(), *whole)?;
+                }
+                Entry::Shared(path) => self.shared_file(path)?,
+                Entry::Toolkit(name) => self.toolkit_library(name)?,
+                Entry::Library(name) => self.add(Directive::LinkLib(name.clone())),
+                Entry::Argument(argument) => self.add(Directive::LinkArg(argument.clone())),
+                Entry::Search(folder) => self.add(Directive::LinkSearch(folder.clone())),
+                Entry::RunPath(folder) => self.run_path(folder),
+                Entry::GroupStart => self.group = self.group.take().or(Some(Vec::new())),
+                Entry::GroupEnd => self.end_group()?,
+                Entry::Runtimes => self.system_runtimes(),
+            }
+        }
+        Ok(self.directives)
+    }
+
+    fn add(&mut self, directive: Directive) {
         self.directives.push(directive);
     }
 
@@ -51,23 +138,19 @@ impl<'a> Linker<'a> {
     }
 
     /// Links an archive. A bundled one becomes part of the crate's own library.
-    pub fn archive(&mut self, path: &Path, is_bundled: bool, whole: bool) -> Result<()> {
+    fn archive(&mut self, path: &Path, is_bundled: bool, whole: bool) -> Result<()> {
         let name = self.new_name("archive");
         if let Some(group) = self.group.as_mut().filter(|_| whole) {
             group.pop();
         }
-        self.alias(path, &self.toolchain.target.archive_name(&name))?;
+        self.alias(path, &self.target.archive_name(&name))?;
         let sign = |is_on| if is_on { '+' } else { '-' };
         self.add(Directive::LinkLib(format!("static:{}bundle,{}whole-archive={name}", sign(is_bundled), sign(whole))));
         Ok(())
     }
 
-    pub fn start_group(&mut self) {
-        self.group.get_or_insert_default();
-    }
-
     /// rustc has no groups, but a linker takes a script in a library's place, and that reaches dependent crates too.
-    pub fn end_group(&mut self) -> Result<()> {
+    fn end_group(&mut self) -> Result<()> {
         let Some(members) = self.group.take().filter(|members| members.len() > 1) else { return Ok(()) };
         let name = self.new_name("group");
         let script = format!("GROUP({} )\n", members.iter().map(|member| format!(" -l{member}")).collect::<String>());
@@ -77,7 +160,7 @@ impl<'a> Linker<'a> {
     }
 
     /// Links a shared library that is not the toolkit's.
-    pub fn shared_file(&mut self, path: &Path) -> Result<()> {
+    fn shared_file(&mut self, path: &Path) -> Result<()> {
         let (folder, name) = (files::tidy(&path.with_file_name("")), files::name(path));
         let stem = name.strip_prefix("lib").unwrap_or(&name).split(".so").next().unwrap_or_default();
         self.alias(path, &format!("lib{stem}.so"))?;
@@ -94,51 +177,8 @@ impl<'a> Linker<'a> {
         Ok(())
     }
 
-    /// Keeps a shared library that the program takes no symbol from. rustc's own `--as-needed` would drop it.
-    pub fn force(&mut self, library: &str) {
-        for word in ["--push-state", "--no-as-needed", library, "--pop-state"] {
-            self.linker_word(word);
-        }
-    }
-
-    pub fn linker_word(&mut self, word: &str) {
-        // `-Wl,` would split the word at its commas.
-        let arguments =
-            if word.contains(',') { vec!["-Xlinker".into(), word.into()] } else { vec![format!("-Wl,{word}")] };
-        self.directives.extend(arguments.into_iter().map(Directive::LinkArg));
-    }
-
-    /// Links the libraries that the host compiler's flags call for.
-    pub fn runtimes(&mut self, runtimes: &[Runtime]) -> Result<()> {
-        for runtime in runtimes {
-            match runtime {
-                Runtime::Named(name) => self.add(Directive::LinkLib(name.clone())),
-                Runtime::Shared(path) => self.shared_file(path)?,
-                Runtime::Archive(path) => self.archive(path, false, false)?,
-            }
-        }
-        Ok(())
-    }
-
-    /// Ends the link line with the toolkit's libraries that the module names, and then the runtimes.
-    pub fn finish(mut self, named: &[String], cudart: Cudart, device_linked: bool) -> Result<Vec<Directive>> {
-        for name in named {
-            self.toolkit_library(name)?;
-        }
-        if device_linked {
-            self.toolkit_library("cudadevrt")?;
-        }
-        match cudart {
-            Cudart::Static => self.toolkit_library("cudart_static")?,
-            Cudart::Shared => self.toolkit_library("cudart")?,
-            Cudart::None => {}
-        }
-        self.system_runtimes();
-        Ok(self.directives)
-    }
-
     fn system_runtimes(&mut self) {
-        let target = &self.toolchain.target;
+        let target = self.target;
         if !target.is_windows() {
             let chosen = target.variable(self.env, "CXXSTDLIB");
             for library in [chosen.as_deref().unwrap_or("stdc++"), "dl", "rt", "pthread"] {
@@ -147,36 +187,25 @@ impl<'a> Linker<'a> {
         }
     }
 
-    pub fn has_toolkit_library(&self, name: &str) -> bool {
-        let is_it = |file: &str| file.strip_prefix("lib").unwrap_or(file).split('.').next() == Some(name);
-        let all = self.toolchain.toolkit.library_dirs().iter().flat_map(|folder| files::children(folder));
-        name == "cuda" || all.map(|path| files::name(&path)).any(|file| is_it(&file))
-    }
-
-    pub fn toolkit_library(&mut self, name: &str) -> Result<()> {
-        let folders = self.toolchain.toolkit.library_dirs();
-        let all: Vec<_> = folders.iter().flat_map(|folder| files::children(folder)).collect();
-        let named = |file: String| all.iter().find(|path| files::name(path) == file);
-        if let Some(path) = named(format!("{name}.lib")).filter(|_| self.toolchain.target.is_windows()) {
-            self.add(Directive::LinkSearch(path.with_file_name("")));
+    fn toolkit_library(&mut self, name: &str) -> Result<()> {
+        let mut for_windows = self.libraries.folders.iter().filter(|_| self.target.is_windows());
+        if let Some(folder) = for_windows.find(|folder| folder.join(format!("{name}.lib")).is_file()) {
+            self.add(Directive::LinkSearch(folder.clone()));
             self.add(Directive::LinkLib(name.to_owned()));
             return Ok(());
         }
         if name == "cuda" {
             return self.driver();
         }
-        if let Some(path) = all.iter().find(|path| files::name(path).starts_with(&format!("lib{name}.so"))) {
-            return self.shared(name, path);
+        if let Some(path) = self.libraries.shared(name) {
+            return self.shared(name, &path);
         }
-        let archive = named(format!("lib{name}.a")).ok_or_else(|| self.missing(name, &all))?;
+        let archive = self.libraries.archive(name).ok_or_else(|| self.missing(name))?;
         let alias = self.new_name(name);
-        self.alias(archive, &format!("lib{alias}.a"))?;
+        self.alias(&archive, &format!("lib{alias}.a"))?;
         // It is not bundled, so that two crates in one program share one copy.
         self.add(Directive::LinkLib(format!("static:-bundle={alias}")));
-        if name.ends_with("_static") && name != "cudart_static" && named("libculibos.a".into()).is_some() {
-            self.toolkit_library("culibos")?;
-        }
-        Ok(())
+        self.libraries.companion(name).map_or(Ok(()), |companion| self.toolkit_library(companion))
     }
 
     fn shared(&mut self, name: &str, path: &Path) -> Result<()> {
@@ -197,8 +226,8 @@ impl<'a> Linker<'a> {
     }
 
     /// Lets this package's own programs start outside `cargo run` too.
-    pub fn run_path(&mut self, folder: &Path) {
-        if !self.toolchain.target.is_cross() && !self.toolchain.target.is_windows() {
+    fn run_path(&mut self, folder: &Path) {
+        if !self.target.is_cross() && !self.target.is_windows() {
             // `-Wl,` would split the path at its commas.
             for argument in ["-Xlinker", "-rpath", "-Xlinker", &folder.to_string_lossy()] {
                 self.add(Directive::LinkArg(argument.to_owned()));
@@ -208,24 +237,9 @@ impl<'a> Linker<'a> {
 
     /// The stub is for linking only. Outside the target folder, no loader will ever see it.
     fn driver(&mut self) -> Result<()> {
-        let stubs = self.toolchain.toolkit.library_dirs().iter().map(|folder| folder.join("stubs/libcuda.so"));
-        let multiarch = format!("/usr/lib/{}-linux-gnu", self.toolchain.target.cpu());
-        let installed = [&multiarch, "/usr/lib64", "/usr/lib", "/usr/lib/wsl/lib"]
-            .map(|folder| Path::new(folder).join("libcuda.so.1"));
-        let candidates: Vec<_> = stubs.chain(installed).collect();
-        match candidates.iter().find(|path| path.is_file()) {
-            Some(stub) if stub.ends_with("stubs/libcuda.so") => {
-                self.add(Directive::LinkSearch(stub.with_file_name("")))
-            }
-            Some(library) => self.alias(library, "libcuda.so")?,
-            None => {
-                return Err(Error::new(
-                    ErrorKind::Link,
-                    "`cuda` in `link` needs the driver library or the toolkit's stub of it",
-                )
-                .list("tried", candidates.iter().map(|path| path.display()))
-                .fix("install the driver, or use a toolkit that has the stub (NVIDIA's wheels do not)"));
-            }
+        match self.libraries.driver(self.target)? {
+            stub if stub.ends_with("stubs/libcuda.so") => self.add(Directive::LinkSearch(stub.with_file_name(""))),
+            library => self.alias(&library, "libcuda.so")?,
         }
         self.add(Directive::LinkLib("dylib=cuda".into()));
         Ok(())
@@ -236,25 +250,25 @@ impl<'a> Linker<'a> {
         if alias.is_symlink() || alias.exists() { Ok(()) } else { files::link(original, &alias) }
     }
 
-    fn missing(&self, name: &str, all: &[PathBuf]) -> Error {
-        let files: Vec<_> = all.iter().map(|path| files::name(path)).collect();
+    fn missing(&self, name: &str) -> Error {
+        let files: Vec<_> = self.libraries.files().iter().map(|path| files::name(path)).collect();
         let names = files.iter().filter_map(|file| file.strip_prefix("lib")?.split('.').next());
         let guess = nearest(name, names).map(|other| format!("did you mean `{other}`? Otherwise ")).unwrap_or_default();
-        let Toolchain { toolkit, target, .. } = self.toolchain;
+        let (Libraries { version, folders }, target) = (self.libraries, self.target);
         let with = if name.starts_with("cuda") { String::new() } else { format!(" --with {name}") };
         let (cross, platform) = match target.is_cross() {
             true => (format!(" --cross {}", target.cpu()), format!(" for {}", target.cpu())),
             false => Default::default(),
         };
         let fix = if ["cu", "nv", "npp"].iter().any(|start| name.starts_with(start)) {
-            format!("{guess}install it: `cargo cudagen toolkit install {}{with}{cross}`", toolkit.version())
+            format!("{guess}install it: `cargo cudagen toolkit install {version}{with}{cross}`")
         } else {
             format!(
                 "`link` is for the toolkit's libraries; for others, print `cargo::rustc-link-lib={name}` from build.rs"
             )
         };
-        Error::new(ErrorKind::Link, format!("CUDA {} has no library `{name}`{platform}", toolkit.version()))
-            .list("looked in", toolkit.library_dirs().iter().map(|folder| folder.display()))
+        Error::new(ErrorKind::Link, format!("CUDA {version} has no library `{name}`{platform}"))
+            .list("looked in", folders.iter().map(|folder| folder.display()))
             .fix(fix)
     }
 }

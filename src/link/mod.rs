@@ -2,9 +2,12 @@
 
 pub(crate) mod archive;
 pub(crate) mod elf;
-pub(crate) mod isolation;
+pub(crate) mod entries;
+mod isolation;
 pub(crate) mod libraries;
 pub(crate) mod line;
+pub(crate) mod module;
+mod names;
 pub(crate) mod runtimes;
 mod sharing;
 
@@ -19,4 +22,6 @@ pub(crate) enum Directive {
     /// A library in rustc's `[KIND[:MODIFIERS]=]NAME` form.
     LinkLib(String),
     LinkArg(String),
+    /// A key and its value, for the build scripts of the crates that depend on this one.
+    Metadata(String, String),
 }

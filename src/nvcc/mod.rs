@@ -4,6 +4,7 @@ pub(crate) mod compile;
 pub(crate) mod device_link;
 pub(crate) mod diagnostics;
 mod fixes;
+pub(crate) mod front_end;
 pub(crate) mod implicit;
 pub(crate) mod instances;
 mod optix;
@@ -124,6 +125,15 @@ impl<'a> Nvcc<'a> {
         self.executor.cache.is_system(&path)
             || path.starts_with(toolkit) && !self.root().starts_with(toolkit)
             || self.host.is_header_of_msvc(&path)
+    }
+
+    /// Whether a path is a tool, a library or a header that is installed on this machine, and no part of a project.
+    pub fn is_installed(&self, path: &Path) -> bool {
+        let places = ["/usr/bin", "/usr/lib64", "/usr/share", "/lib", "/lib64", "/bin"];
+        [self.host.path(), self.toolchain.toolkit.nvcc()].contains(&path)
+            || files::name(path).starts_with("libclang")
+            || places.iter().any(|place| path.starts_with(place))
+            || self.executor.cache.is_in_default_folder(path)
     }
 
     fn action(&self) -> Action<'_> {

@@ -170,7 +170,11 @@ fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source, outputs: &Outputs) -> Res
     }
 }
 
-fn with_declarations<'a>(nvcc: &Nvcc, interface: Interface, texts: impl IntoIterator<Item = &'a String>) -> Interface {
+pub(super) fn with_declarations<'a>(
+    nvcc: &Nvcc,
+    interface: Interface,
+    texts: impl IntoIterator<Item = &'a String>,
+) -> Interface {
     let wanted = places::wanted_names(&interface);
     let views = texts.into_iter().map(|text| places::read(nvcc, text, &wanted));
     Interface { declarations: places::joined(views), ..interface }

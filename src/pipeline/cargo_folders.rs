@@ -4,10 +4,11 @@
 
 use crate::base::environment::Environment;
 use crate::base::files;
+use crate::link::Directive;
 use std::path::{Path, PathBuf};
 
 /// The folder of the finished programs, such as `target/debug`, if `OUT_DIR` does not lie in it.
-pub(super) fn separate_artifacts(env: &Environment) -> Option<PathBuf> {
+pub(crate) fn separate_artifacts(env: &Environment) -> Option<PathBuf> {
     let out_dir = Path::new(env.raw("OUT_DIR")?);
     let searched: Vec<_> =
         std::env::split_paths(env.raw(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" })?).collect();
@@ -24,10 +25,21 @@ pub(super) fn separate_artifacts(env: &Environment) -> Option<PathBuf> {
     (target != build).then(|| target.join(PathBuf::from_iter(rest.iter().take(levels))))
 }
 
+/// Lets `cargo run` find the shared libraries below `work` where `build.build-dir` puts them outside the target folder.
+pub(crate) fn add_loader_paths(env: &Environment, work: &Path, directives: &mut Vec<Directive>) {
+    let Some(artifacts) = separate_artifacts(env) else { return };
+    let respelled = |directive: &Directive| match directive {
+        Directive::LinkSearch(folder) if folder.starts_with(work) => spelled_from(&artifacts, folder),
+        _ => None,
+    };
+    let folders: Vec<_> = directives.iter().filter_map(respelled).collect();
+    directives.extend(folders.into_iter().map(Directive::LinkSearch));
+}
+
 /// Another spelling of a folder of shared libraries, which starts at `artifacts`.
 ///
 /// `cargo run` and `cargo test` put a searched folder on the loader's path only if it is spelled so.
-pub(super) fn spelled_from(artifacts: &Path, folder: &Path) -> Option<PathBuf> {
+fn spelled_from(artifacts: &Path, folder: &Path) -> Option<PathBuf> {
     let is_shared = |name: String| name.contains(".so") || name.ends_with(".dll");
     let has_shared = files::children(folder).iter().any(|path| is_shared(files::name(path)));
     has_shared.then(|| artifacts.join(files::path_between(artifacts, folder)))

@@ -3,15 +3,17 @@
 use super::bindings::Unit;
 use super::budget;
 use crate::arch::{Architectures, gencode};
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::config::sources::{self, Accept, Language};
 use crate::config::{Budgets, Common, SourcePatterns};
 use crate::exec::{Claim, Executor};
 use crate::link::archive;
+use crate::link::elf::Elf;
 use crate::nvcc::compile::{self, Compiled};
 use crate::nvcc::{Nvcc, device_link, instances};
 use crate::plan::{Destination, Format, Plan, Planner, Profile, Recipe, Source};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// The most bytes of code that link, since code refers to data by 32-bit distances.
@@ -54,14 +56,21 @@ impl<'a> Compilation<'a> {
     }
 
     /// Links and archives the compiled sources as planned, and returns the files that then hold the module's code.
-    pub fn join(&self, module: &str, compiled: &[Compiled], budgets: Option<&Budgets>) -> Result<Vec<PathBuf>> {
+    ///
+    /// `libraries` hold the device code of other crates.
+    pub fn join(
+        &self,
+        module: &str,
+        compiled: &[Compiled],
+        budgets: Option<&Budgets>,
+        libraries: &[PathBuf],
+    ) -> Result<Vec<PathBuf>> {
         let Self { nvcc, plan } = self;
         let _stage = nvcc.executor.journal.stage("archive", module);
         let mut objects: Vec<&Path> = plan.sources.iter().map(|source| source.output.as_path()).collect();
         let mut linked_usage = Vec::new();
         if let Some(link) = &plan.device_link {
-            let device_sources = plan.sources.iter().filter(|source| source.language == Language::Cuda);
-            let inputs: Vec<_> = device_sources.map(|source| source.output.as_path()).collect();
+            let inputs: Vec<_> = self.cuda_outputs().chain(libraries).map(PathBuf::as_path).collect();
             linked_usage = device_link::run(nvcc, link, &inputs)?;
             objects.push(&link.output);
         }
@@ -86,6 +95,46 @@ impl<'a> Compilation<'a> {
             ));
         }
         Ok(code)
+    }
+
+    fn cuda_outputs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.plan.sources.iter().filter(|source| source.language == Language::Cuda).map(|source| &source.output)
+    }
+
+    /// The files that the module's Rust includes.
+    pub fn images(&self, compiled: &[Compiled]) -> Vec<PathBuf> {
+        match (self.plan.recipe.format, &self.plan.device_link) {
+            (Format::Object, _) => Vec::new(),
+            (_, Some(link)) => vec![link.output.clone()],
+            (_, None) => compiled.iter().flat_map(|one| one.images.all()).cloned().collect(),
+        }
+    }
+
+    /// The sources' device code as fatbins that another device link can take, if it is relocatable.
+    ///
+    /// An object would not do, because each link that takes one defines the function that registers it.
+    pub fn relocatable_code(&self) -> Result<Vec<PathBuf>> {
+        let mut all = Vec::new();
+        for output in self.cuda_outputs().filter(|_| self.plan.device_link.is_some()) {
+            let path = output.with_extension("fatbin");
+            if self.plan.recipe.format == Format::Object {
+                let bytes = files::read(output)?;
+                let sections = Elf::parse(&bytes).map(|object| object.sections).unwrap_or_default();
+                let code = sections.iter().find(|section| section.name == "__nv_relfatbin").ok_or_else(|| {
+                    Error::new(ErrorKind::Link, "device code can be exported only from objects for Linux")
+                        .fix("export it from a `fatbin` module")
+                })?;
+                files::write(&path, code.content)?;
+            }
+            all.push(path);
+        }
+        Ok(all)
+    }
+
+    /// The files that the sources read, apart from the system's.
+    pub fn own_inputs(&self, compiled: &[Compiled]) -> BTreeSet<PathBuf> {
+        let all = compiled.iter().flat_map(|one| &one.inputs);
+        all.filter(|path| !self.nvcc.is_system(path) && path.is_file()).cloned().collect()
     }
 
     /// The sources, as the bindings of their headers need to know them.

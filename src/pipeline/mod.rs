@@ -5,7 +5,7 @@
 
 pub(crate) mod bindings;
 mod budget;
-mod cargo_folders;
+pub(crate) mod cargo_folders;
 mod compilation;
 pub(crate) mod database;
 mod mode;
@@ -22,7 +22,7 @@ use crate::base::{files, locked};
 use crate::config::Common;
 use crate::exec::journal::{Heading, Journal};
 use crate::exec::{Executor, Places};
-use crate::link::Directive;
+use crate::link::entries::Entries;
 use crate::nvcc::compile::{self, Compiled};
 use crate::plan::Profile;
 use crate::plan::quoting::survives_nvcc;
@@ -47,10 +47,20 @@ pub(crate) struct Artifacts {
     pub code: Vec<PathBuf>,
     /// New bindings to commit, in [`Mode::Bindings`].
     pub draft: Option<PathBuf>,
-    /// The symbols of host code that its Rust links to.
-    bound_symbols: BTreeSet<String>,
-    /// What rustc needs to link the module.
-    pub directives: Vec<Directive>,
+    /// The images that its Rust includes.
+    pub images: Vec<PathBuf>,
+    /// The fatbins from which other crates can link its device functions, if it exports those.
+    pub relocatable: Vec<PathBuf>,
+    /// What the module puts on the link line.
+    pub entries: Entries,
+    /// The `-I` and `-D` options that a CMake project gives its users.
+    pub options: Vec<String>,
+    /// The files that the sources of that code read, apart from the system's.
+    pub inputs: BTreeSet<PathBuf>,
+    /// The watched files of a CMake project that no step of its build read.
+    pub unread: BTreeSet<PathBuf>,
+    /// The flags of the host compiler that a CMake project chose, and that can change what the code means.
+    pub host_flags: BTreeSet<String>,
     /// What the code was built for, where only the build could tell.
     pub architectures: Option<Architectures>,
 }
@@ -66,8 +76,9 @@ impl<'a> Pipeline<'a> {
             scratch: scratch_folder(resolver, work)?,
             system_headers: toolchain.toolkit.include_dirs().to_vec(),
         };
+        let profile = Profile::read(resolver.env, &toolchain.target)?;
         Ok(Self {
-            profile: Profile::read(resolver.env, &toolchain.target)?,
+            profile: if resolver.mode == Mode::Prebuild { profile.for_release() } else { profile },
             executor: Executor::new(resolver.env, resolver.messages, places, resolver.overrides.jobs)?,
             mode: resolver.mode.clone(),
             toolchain,
@@ -105,21 +116,9 @@ impl<'a> Pipeline<'a> {
         for (prepared, artifacts) in modules.iter().zip(&mut all) {
             let _stage = self.executor.journal.stage("link", &prepared.module.name);
             self.build_and_link(prepared, artifacts).map_err(|error| prepared.module.blame(error))?;
-            self.add_loader_paths(&mut artifacts.directives);
         }
         self.executor.journal.succeeded();
         Ok(all)
-    }
-
-    /// Lets `cargo run` find the module's shared libraries where `build.build-dir` puts them outside the target folder.
-    fn add_loader_paths(&self, directives: &mut Vec<Directive>) {
-        let Places { artifacts: Some(artifacts), work, .. } = &self.executor.places else { return };
-        let respelled = |directive: &Directive| match directive {
-            Directive::LinkSearch(folder) if folder.starts_with(work) => cargo_folders::spelled_from(artifacts, folder),
-            _ => None,
-        };
-        let folders: Vec<_> = directives.iter().filter_map(respelled).collect();
-        directives.extend(folders.into_iter().map(Directive::LinkSearch));
     }
 
     /// Compiles the sources of all modules together, longest first, so that no core waits for a module to end.

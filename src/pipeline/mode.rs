@@ -11,6 +11,10 @@ pub(crate) enum Mode {
     Database,
     /// A build for `cargo cudagen bindings`, which writes bindings that cover these architectures.
     Bindings { architectures: String },
+    /// A build for `cargo cudagen prebuild`, which is as a release's in any profile.
+    Prebuild,
+    /// A run for `cargo cudagen prebuild --check`, which compiles nothing.
+    CheckPacks,
 }
 
 impl Mode {
@@ -21,8 +25,13 @@ impl Mode {
 
     /// Whether broken budgets and stale bindings stop the build.
     ///
-    /// The commands are how a user looks into such a failure, and the next ordinary build runs the script again.
+    /// The other commands are how a user looks into such a failure, and the next ordinary build runs the script again.
     pub(super) fn enforces_checks(&self) -> bool {
-        *self == Self::Build
+        matches!(self, Self::Build | Self::Prebuild)
+    }
+
+    /// Whether code is wanted, and not only its declarations.
+    pub(crate) fn needs_code(&self) -> bool {
+        !matches!(self, Self::Bindings { .. })
     }
 }

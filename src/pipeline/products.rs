@@ -6,18 +6,16 @@ use super::bindings::{Binder, Library, Written};
 use super::compilation::{Compilation, watch_missing_folders, watch_searched_folders};
 use super::{Artifacts, Pipeline, database};
 use crate::arch::Architectures;
-use crate::base::error::Result;
+use crate::base::error::{ErrorKind, Result};
 use crate::base::files;
 use crate::cmake;
-use crate::config::{DeviceLinking, HostLibrary, Launcher, Module, Product, sources};
-use crate::link::isolation::{self, Isolation};
-use crate::link::libraries::Linker;
-use crate::link::{Directive, runtimes};
+use crate::config::{Bindings, DeviceLinking, HostLibrary, Launcher, Module, Product, sources};
+use crate::link::entries::{Entries, Entry};
+use crate::link::{self, runtimes};
 use crate::nvcc::Nvcc;
 use crate::nvcc::compile::Compiled;
 use crate::plan::{Destination, Format, Recipe, Signatures, Strategy};
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A module that is ready to build.
 pub(crate) struct Prepared<'a> {
@@ -48,6 +46,15 @@ impl<'a> Prepared<'a> {
         }
     }
 
+    /// Whether a file or a folder belongs to the compilers or to the system.
+    pub fn is_system(&self, path: &Path) -> bool {
+        let nvcc = match &self.work {
+            Work::Nvcc(compilation) => &compilation.nvcc,
+            Work::Cmake(project) => &project.nvcc,
+        };
+        nvcc.is_system(path) || nvcc.is_installed(path)
+    }
+
     /// Writes the module's compile database, unless CMake will, and returns its path.
     pub fn database(&self) -> Result<PathBuf> {
         match &self.work {
@@ -75,6 +82,7 @@ impl Pipeline<'_> {
             relocatable: *linking != DeviceLinking::None,
             signatures,
             strategy,
+            needs_code: self.mode.needs_code(),
         };
         let (sources, recipe) = match &module.product {
             Product::Fatbin { sources, linking, .. } => {
@@ -85,8 +93,11 @@ impl Pipeline<'_> {
                 Recipe { relocatable: *relocatable, ..recipe(Format::Ptx, &DeviceLinking::None, Signatures::None) },
             ),
             Product::Static { sources, linking, library, .. } => {
-                watch_searched_folders(&self.executor, &sources::headers(&library.headers, nvcc.root())?.folders);
-                let wanted = if library.headers.is_empty() { Signatures::HostFunctions } else { Signatures::None };
+                watch_searched_folders(
+                    &self.executor,
+                    &sources::headers(library.bound_headers(), nvcc.root())?.folders,
+                );
+                let wanted = if library.binds_sources() { Signatures::HostFunctions } else { Signatures::None };
                 (sources, recipe(Format::Object, linking, signatures(wanted)))
             }
             Product::Cmake { project, library, .. } => {
@@ -128,88 +139,101 @@ impl Pipeline<'_> {
             Product::Fatbin { budgets, .. } | Product::Static { budgets, .. } => Some(budgets),
             Product::Ptx { .. } | Product::Cmake { .. } => None,
         };
-        let code = compilation.join(&module.name, compiled, budgets.filter(|_| self.mode.enforces_checks()))?;
+        let mut artifacts = Artifacts::default();
+        if self.mode.needs_code() {
+            let budgets = budgets.filter(|_| self.mode.enforces_checks());
+            artifacts.code = compilation.join(&module.name, compiled, budgets, &module.common.device_libraries)?;
+            artifacts.images = compilation.images(compiled);
+            if module.common.export {
+                artifacts.relocatable = compilation.relocatable_code()?;
+                artifacts.inputs = compilation.own_inputs(compiled);
+            }
+        } else if let Some(link) = &compilation.plan.device_link {
+            files::write(&link.output, "")?;
+        }
         let (plan, Some(binder)) = (&compilation.plan, self.binder(prepared, &compilation.nvcc)) else {
-            return Ok(Artifacts { code, ..Artifacts::default() });
+            return Ok(artifacts);
         };
         let _stage = self.executor.journal.stage("bindings", &module.name);
-        let Written { draft, symbols } = match &module.product {
+        let Written { draft } = match &module.product {
             Product::Fatbin { bindings, launchers, .. } => binder.write_kernels(bindings, launchers, plan, compiled)?,
             Product::Ptx { bindings, .. } => binder.write_ptx(bindings, plan)?,
-            Product::Static { bindings, library, .. } if library.headers.is_empty() => {
+            Product::Static { bindings, library, .. } if library.binds_sources() => {
                 binder.write_exported(bindings, plan, compiled)?
             }
             Product::Static { bindings, library, .. } => {
-                let units = compilation.units(compiled);
-                binder.write_headers(bindings, &Library { headers: &library.headers, options: Vec::new(), units })?
+                let (headers, units) = (library.bound_headers(), compilation.units(compiled));
+                binder.write_headers(bindings, &Library { headers, options: Vec::new(), units })?
             }
             Product::Cmake { .. } => Written::default(),
         };
-        Ok(Artifacts { code, draft, bound_symbols: symbols, ..Artifacts::default() })
+        Ok(Artifacts { draft, ..artifacts })
     }
 
-    /// Works out a module's link line. Modules do this in their order, and a CMake project is built in its turn,
-    /// because its build tool takes all the jobs.
+    /// Works out a module's link line. A CMake project is built in its turn, because its build tool takes all the jobs.
     pub(super) fn build_and_link(&self, prepared: &Prepared, artifacts: &mut Artifacts) -> Result<()> {
-        let destination = &prepared.destination;
         match (&prepared.module.product, &prepared.work) {
-            (Product::Static { library, .. }, Work::Nvcc(compilation)) if destination.is_linked_by_rustc => {
-                artifacts.directives = self.link_static(prepared, compilation, library, &artifacts.bound_symbols)?;
+            (Product::Static { library, .. }, Work::Nvcc(compilation))
+                if prepared.destination.is_linked_by_rustc && self.mode.needs_code() =>
+            {
+                artifacts.entries = static_entries(compilation, library)?;
             }
             (Product::Cmake { bindings, library, .. }, Work::Cmake(project)) => {
-                let cmake::Built { directives, code, architectures, clashes, options, sources } =
-                    project.build(&destination.library, self.isolation(prepared, library))?;
+                if !self.mode.needs_code() {
+                    match self.bind_without_building(prepared, project, bindings, library) {
+                        Ok(described) => {
+                            *artifacts = described;
+                            return Ok(());
+                        }
+                        Err(error) if error.kind() == ErrorKind::Cmake => return Err(error),
+                        // The build may write headers that the sources include.
+                        Err(error) => {
+                            let reason = format_args!("it is built, because {}", error.summary());
+                            self.executor.fall_back(&prepared.module.name, reason);
+                        }
+                    }
+                }
+                let cmake::Built { entries, code, architectures, unread, options, sources } =
+                    project.build(&link::module::identity(self.executor.env, &prepared.destination.library))?;
                 // The headers are read after the build, which may have written them.
                 if let Some(binder) = self.binder(prepared, &project.nvcc) {
                     let _stage = self.executor.journal.stage("bindings", &prepared.module.name);
                     let binder = Binder { architectures: &architectures, ..binder };
-                    Written { draft: artifacts.draft, symbols: artifacts.bound_symbols } =
-                        binder.write_headers(bindings, &binder.cmake_library(&library.headers, options, &sources))?;
+                    let library = binder.cmake_library(library.bound_headers(), options.clone(), &sources);
+                    artifacts.draft = binder.write_headers(bindings, &library)?.draft;
                 }
-                clashes.refuse_bound(&artifacts.bound_symbols)?;
-                (artifacts.directives, artifacts.code, artifacts.architectures) =
-                    (directives, code, Some(architectures));
+                let host_flags = sources.into_iter().flat_map(|source| source.host_flags).collect();
+                let (architectures, draft) = (Some(architectures), artifacts.draft.take());
+                *artifacts = Artifacts {
+                    code,
+                    draft,
+                    entries,
+                    options,
+                    unread,
+                    host_flags,
+                    architectures,
+                    ..Artifacts::default()
+                };
             }
             (Product::Fatbin { .. } | Product::Ptx { .. } | Product::Static { .. } | Product::Cmake { .. }, _) => {}
         }
         Ok(())
     }
 
-    fn link_static(
+    fn bind_without_building(
         &self,
         prepared: &Prepared,
-        compilation: &Compilation,
+        project: &cmake::Project,
+        bindings: &Bindings,
         library: &HostLibrary,
-        bound_symbols: &BTreeSet<String>,
-    ) -> Result<Vec<Directive>> {
-        let (Compilation { nvcc, plan }, Destination { folder, library: name, .. }) =
-            (compilation, &prepared.destination);
-        if let Some(archive) = &plan.archive {
-            isolation::refuse_shared_c_names(&prepared.module.name, archive)?;
-            let sources = plan.sources.iter().map(|source| files::tidy(&nvcc.root().join(&source.path))).collect();
-            let clashes = Isolation { sources, ..self.isolation(prepared, library) }.apply(&[(archive, archive)])?;
-            clashes.unwrap_or_default().refuse_bound(bound_symbols)?;
+    ) -> Result<Artifacts> {
+        let (options, sources) = project.describe()?;
+        let Some(binder) = self.binder(prepared, &project.nvcc) else { return Ok(Artifacts::default()) };
+        let mut library = binder.cmake_library(library.bound_headers(), options.clone(), &sources);
+        if prepared.module.product.bindings().is_some() {
+            binder.find_what_is_read(&mut library.units)?;
         }
-        let kind = if library.whole_archive { "static:+whole-archive" } else { "static" };
-        let mut directives = vec![Directive::LinkSearch(folder.clone()), Directive::LinkLib(format!("{kind}={name}"))];
-        let mut linker = Linker::new(self.executor.env, &self.toolchain, folder.join("toolkit"), name)?;
-        // nvcc may have been told to forward the options that it does not know.
-        linker.runtimes(&runtimes::needed(nvcc, nvcc.host_flags.arguments().chain(nvcc.flags.arguments()))?)?;
-        directives.extend(linker.finish(&library.link, library.cudart, plan.device_link.is_some())?);
-        Ok(directives)
-    }
-
-    /// The module's side of the link, without its sources.
-    fn isolation<'a>(&'a self, prepared: &'a Prepared, library: &HostLibrary) -> Isolation<'a> {
-        // A program may hold two versions of one crate.
-        let version = self.executor.env.unwatched("CARGO_PKG_VERSION").unwrap_or_default();
-        Isolation {
-            module: &prepared.module.name,
-            identity: format!("{} {version}", prepared.destination.library),
-            sources: Default::default(),
-            is_whole: library.whole_archive,
-            messages: self.executor.messages,
-        }
+        Ok(Artifacts { draft: binder.write_headers(bindings, &library)?.draft, options, ..Artifacts::default() })
     }
 
     /// Returns `None` if no Rust is wanted.
@@ -223,4 +247,13 @@ impl Pipeline<'_> {
             rust_file,
         })
     }
+}
+
+fn static_entries(Compilation { nvcc, plan }: &Compilation, library: &HostLibrary) -> Result<Entries> {
+    let sources = plan.sources.iter().map(|source| files::tidy(&nvcc.root().join(&source.path))).collect();
+    let all = plan.archive.iter().map(|path| Entry::Module { path: path.clone(), whole: library.whole_archive });
+    let mut entries = Entries { all: all.collect(), sources };
+    // nvcc may have been told to forward the options that it does not know.
+    entries.add_runtimes(runtimes::needed(nvcc, nvcc.host_flags.arguments().chain(nvcc.flags.arguments()))?);
+    Ok(entries.finish(&library.link, library.cudart, plan.device_link.is_some()))
 }

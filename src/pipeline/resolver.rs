@@ -1,7 +1,7 @@
 //! Resolves a module's wishes against the machine: which toolkit, and which architectures.
 
 use super::Mode;
-use crate::arch::{Architectures, Dialect, Request, Requirement};
+use crate::arch::{Architectures, Dialect, Request};
 use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::messages::Messages;
@@ -56,7 +56,11 @@ impl<'a> Resolver<'a> {
 
     /// The architectures that are selected for a module, before its `requires` narrows them.
     pub fn architectures(&self, toolchain: &Toolchain, module: &Common) -> Result<Architectures> {
-        let request = Request::choose(self.env, self.overrides.arch.as_ref(), module.arch.as_deref())?;
+        let mut request = Request::choose(self.env, self.overrides.arch.as_ref(), module.arch.as_deref())?;
+        // Packs are for other people's GPUs.
+        if self.mode == Mode::Prebuild && request.is_auto() {
+            request = Request::parse("portable", Dialect::Cudagen, "the default for packs")?;
+        }
         let selected = Architectures::select(&request, &toolchain.available())?;
         self.messages.note(format!("building for {selected}, chosen by {}", selected.origin()));
         self.messages.warn_all(&selected.warnings);
@@ -104,12 +108,9 @@ impl<'a> Resolver<'a> {
 
 /// Those of the selected architectures that satisfy a module's `requires`.
 fn satisfying(module: &Common, selected: Architectures, toolchain: &Toolchain) -> Result<Qualified> {
-    let Some(requires) = &module.requires else { return Ok(Qualified::For(selected)) };
-    let requirement = Requirement::parse(requires)?;
+    let Some(requirement) = module.requirement()? else { return Ok(Qualified::For(selected)) };
     Ok(match selected.satisfying(&requirement, &toolchain.available())? {
         Some(architectures) => Qualified::For(architectures),
-        None => Qualified::LeftOut {
-            reason: format!("none of the selected architectures ({selected}) meets `requires = \"{requirement}\"`"),
-        },
+        None => Qualified::LeftOut { reason: requirement.unmet_by(&selected) },
     })
 }

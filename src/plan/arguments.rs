@@ -98,7 +98,14 @@ mod tests {
         let planner = Planner { root: Path::new("/"), target: &target, profile: &profile };
         let common = Common { flags: Flags::nvcc(user.iter().copied()), ..Common::default() };
         let (linking, signatures) = (DeviceLinking::None, Signatures::None);
-        let recipe = Recipe { format, linking, relocatable: false, signatures, strategy: crate::plan::Strategy::WHOLE };
+        let recipe = Recipe {
+            format,
+            linking,
+            relocatable: false,
+            signatures,
+            strategy: crate::plan::Strategy::WHOLE,
+            needs_code: true,
+        };
         join(planner.source_flags(&common, &recipe, language).arguments(), " ")
     }
 

@@ -28,6 +28,8 @@ pub(crate) struct Recipe {
     pub relocatable: bool,
     pub signatures: Signatures,
     pub strategy: Strategy,
+    /// Whether code is wanted. Otherwise only the signatures count, and the outputs may be empty.
+    pub needs_code: bool,
 }
 
 /// What each source is compiled to.

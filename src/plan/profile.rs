@@ -43,6 +43,11 @@ impl Profile {
         })
     }
 
+    /// The settings of Cargo's release profile, whichever profile this build has.
+    pub fn for_release(self) -> Self {
+        Self { host_optimisation: "3".into(), host_debug: false, is_dev: false, ..self }
+    }
+
     /// nvcc's flag for debug information in host code.
     ///
     /// With `-g`, MSVC writes that to a PDB file which all jobs share and the cache does not hold. `/Z7` puts it into

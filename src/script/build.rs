@@ -4,7 +4,7 @@ use super::Built;
 use crate::base::error::Result;
 use crate::config::Split;
 use crate::config::dependency::Dependency;
-use crate::config::{Cudart, Instances, Kind, Launcher, Settings};
+use crate::config::{Cudart, Enums, Instances, Kind, Launcher, Settings};
 use crate::script;
 use crate::toolchain::Cuda;
 use std::collections::BTreeSet;
@@ -12,7 +12,7 @@ use std::path::Path;
 
 /// Describes one module in code. Each method is the manifest key of the same meaning.
 ///
-/// Relative paths start at the folder of `Cargo.toml`. `arch`, `cuda`, `bindings`, `optional` and the
+/// Relative paths start at the folder of `Cargo.toml`. `arch`, `cuda`, `bindings`, `prebuilt`, `optional` and the
 /// budgets default to the values in `[package.metadata.cudagen]`. A method that means nothing to the kind of module
 /// that is built, such as `link` to a fatbin, draws a warning.
 ///
@@ -131,7 +131,29 @@ impl Build {
         self.set("bindings", |settings| settings.bindings.folder = Some(folder.as_ref().into()))
     }
 
-    /// Searches these folders of a git commit for headers. `cargo cudagen fetch URL COMMIT` must have got it.
+    /// Takes the module from the packs in this folder where one fits. `cargo cudagen prebuild` writes them.
+    pub fn prebuilt(&mut self, folder: impl AsRef<Path>) -> &mut Self {
+        self.set("prebuilt", |settings| settings.common.prebuilt = Some(folder.as_ref().into()))
+    }
+
+    /// Downloads a pack that is not in that folder from this address, in which `{file}` stands for its name.
+    pub fn prebuilt_url(&mut self, url: &str) -> &mut Self {
+        self.set("prebuilt-url", |settings| settings.common.prebuilt_url = Some(url.into()))
+    }
+
+    /// Offers the module's headers, macros and relocatable device code to the crates that depend on this one.
+    pub fn export(&mut self, on: bool) -> &mut Self {
+        self.set("export", |settings| settings.common.export = on)
+    }
+
+    /// Takes what the dependency with this `links` name offers.
+    pub fn uses(&mut self, links: &str) -> &mut Self {
+        self.set("uses", |settings| settings.common.uses.push(links.into()))
+    }
+
+    /// Searches these folders of a git commit for headers.
+    ///
+    /// `cargo cudagen fetch URL COMMIT` must have got it, unless [`download`](Self::download) follows.
     ///
     /// ```no_run
     /// # let (url, commit) = ("", "");
@@ -144,9 +166,13 @@ impl Build {
         commit: &str,
         include: impl IntoIterator<Item: AsRef<Path>>,
     ) -> &mut Self {
-        let include = include.into_iter().map(|folder| folder.as_ref().into()).collect();
-        let dependency = Dependency { git: Some(url.into()), rev: Some(commit.into()), path: None, include };
+        let dependency = Dependency::of_commit(url, commit, include);
         self.set("dependencies", |settings| settings.common.dependencies.insert(name.into(), dependency))
+    }
+
+    /// Lets a build fetch the git dependencies that have been named so far.
+    pub fn download(&mut self, on: bool) -> &mut Self {
+        self.set("dependencies", |settings| settings.common.allow_downloads(on))
     }
 
     /// Accepts only toolkits that meet a version requirement, such as `">=12.4"`.
@@ -162,6 +188,26 @@ impl Build {
     /// Binds what this header declares, in place of the `extern "C"` functions that the sources define.
     pub fn header(&mut self, path: impl AsRef<Path>) -> &mut Self {
         self.set("headers", |settings| settings.library.headers.push(path.as_ref().into()))
+    }
+
+    /// Binds only the declarations whose names match this glob or another that is allowed.
+    pub fn allow(&mut self, glob: &str) -> &mut Self {
+        self.set("allow", |settings| settings.bindings.selection.allow.push(glob.into()))
+    }
+
+    /// Leaves out the declarations whose names match a glob.
+    pub fn block(&mut self, glob: &str) -> &mut Self {
+        self.set("block", |settings| settings.bindings.selection.block.push(glob.into()))
+    }
+
+    /// Chooses what the enums of a static library become.
+    pub fn enums(&mut self, style: Enums) -> &mut Self {
+        self.set("enums", |settings| settings.bindings.enums = style)
+    }
+
+    /// With `false`, a static library is only linked, and its declarations are left to you.
+    pub fn bind(&mut self, on: bool) -> &mut Self {
+        self.set("bind", |settings| settings.library.is_unbound = !on)
     }
 
     /// Links one of the toolkit's libraries, such as `cublas`, or `cuda` for the driver.

@@ -36,6 +36,7 @@ fn lines(collected: &Collected, directives: &[Directive], variables: &[String]) 
             Directive::LinkSearch(path) => lines.push(format!("cargo::rustc-link-search=native={}", path.display())),
             Directive::LinkLib(library) => lines.push(format!("cargo::rustc-link-lib={library}")),
             Directive::LinkArg(argument) => lines.push(format!("cargo::rustc-link-arg={argument}")),
+            Directive::Metadata(key, value) => lines.push(format!("cargo::metadata={key}={value}")),
         }
     }
     match lines.iter().find(|line| line.contains(['\n', '\r'])) {

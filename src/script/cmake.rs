@@ -3,7 +3,8 @@
 use super::Built;
 use crate::base::error::Result;
 use crate::config::Split;
-use crate::config::{Cudart, Kind, Settings};
+use crate::config::dependency::Dependency;
+use crate::config::{Cudart, Enums, Kind, Settings};
 use crate::script;
 use std::path::Path;
 
@@ -163,6 +164,64 @@ impl Cmake {
     /// See [`Build::map_type`](crate::Build::map_type).
     pub fn map_type(&mut self, cpp_name: &str, rust_path: &str) -> &mut Self {
         self.set(|settings| settings.bindings.types.insert(cpp_name.into(), rust_path.into()))
+    }
+
+    /// See [`Build::allow`](crate::Build::allow).
+    pub fn allow(&mut self, glob: &str) -> &mut Self {
+        self.set(|settings| settings.bindings.selection.allow.push(glob.into()))
+    }
+
+    /// See [`Build::block`](crate::Build::block).
+    pub fn block(&mut self, glob: &str) -> &mut Self {
+        self.set(|settings| settings.bindings.selection.block.push(glob.into()))
+    }
+
+    /// See [`Build::enums`](crate::Build::enums).
+    pub fn enums(&mut self, style: Enums) -> &mut Self {
+        self.set(|settings| settings.bindings.enums = style)
+    }
+
+    /// See [`Build::bind`](crate::Build::bind).
+    pub fn bind(&mut self, on: bool) -> &mut Self {
+        self.set(|settings| settings.library.is_unbound = !on)
+    }
+
+    /// See [`Build::prebuilt`](crate::Build::prebuilt).
+    pub fn prebuilt(&mut self, folder: impl AsRef<Path>) -> &mut Self {
+        self.set(|settings| settings.common.prebuilt = Some(folder.as_ref().into()))
+    }
+
+    /// See [`Build::prebuilt_url`](crate::Build::prebuilt_url).
+    pub fn prebuilt_url(&mut self, url: &str) -> &mut Self {
+        self.set(|settings| settings.common.prebuilt_url = Some(url.into()))
+    }
+
+    /// See [`Build::export`](crate::Build::export).
+    pub fn export(&mut self, on: bool) -> &mut Self {
+        self.set(|settings| settings.common.export = on)
+    }
+
+    /// See [`Build::uses`](crate::Build::uses).
+    pub fn uses(&mut self, links: &str) -> &mut Self {
+        self.set(|settings| settings.common.uses.push(links.into()))
+    }
+
+    /// See [`Build::dependency`](crate::Build::dependency).
+    pub fn dependency(
+        &mut self,
+        name: &str,
+        url: &str,
+        commit: &str,
+        include: impl IntoIterator<Item: AsRef<Path>>,
+    ) -> &mut Self {
+        self.set(|settings| {
+            settings.common.dependencies.insert(name.into(), Dependency::of_commit(url, commit, include))
+        })
+    }
+
+    /// See [`Build::download`](crate::Build::download).
+    pub fn download(&mut self, on: bool) -> &mut Self {
+        self.set(|settings| settings.common.allow_downloads(on))
     }
 
     /// Builds and links the targets, and writes their declarations to `$OUT_DIR/cudagen/NAME.rs`.

@@ -3,8 +3,13 @@
 mod build;
 mod cargo;
 mod cmake;
+mod compile;
+mod export;
 mod modules;
+mod prebuild;
+mod prebuilt;
 pub(crate) mod request;
+mod uses;
 
 pub use build::Build;
 pub use cmake::Cmake;
@@ -13,6 +18,7 @@ pub use modules::Built;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::messages::Messages;
+use crate::base::process::shell_word;
 use crate::config::manifest::{self, Manifest};
 use crate::config::{Settings, keys};
 use crate::link::Directive;
@@ -95,7 +101,13 @@ fn in_script<T>(work: impl FnOnce(&mut Script, &Manifest) -> Result<T>) -> Resul
     let mode = request.as_ref().map(|request| request.mode.clone()).unwrap_or_default();
     let resolver = Resolver { root, mode, ..Resolver::new(&env, &messages, Overrides::default()) };
     let mut script = Script { resolver, request, directives: Vec::new() };
-    let result = manifest.and_then(|manifest| work(&mut script, &manifest));
+    let result = manifest.and_then(|manifest| {
+        messages.warn_all(&manifest.warnings);
+        for path in &manifest.inherited_from {
+            messages.watch(path);
+        }
+        work(&mut script, &manifest)
+    });
 
     if let Some(out_dir) = env.raw("OUT_DIR") {
         let mut collected = messages.take();
@@ -110,7 +122,22 @@ fn in_script<T>(work: impl FnOnce(&mut Script, &Manifest) -> Result<T>) -> Resul
         }
         cargo::print(collected, &script.directives, &env.watched())?;
     }
-    result
+    result.map_err(|error| with_way_to_command(&env, error))
+}
+
+/// The users of a published crate have cudagen as a dependency, and have never heard of its command.
+fn with_way_to_command(env: &Environment, error: Error) -> Error {
+    let has_command = env.raw(request::VARIABLE).is_some() || env.which("cargo-cudagen").is_some();
+    if has_command || !error.to_string().contains("`cargo cudagen ") {
+        return error;
+    }
+    let source = match env!("CARGO_MANIFEST_DIR") {
+        folder if folder.replace('\\', "/").contains("/registry/src/") => {
+            format!("cudagen@{}", env!("CARGO_PKG_VERSION"))
+        }
+        folder => format!("--path {}", shell_word(folder)),
+    };
+    error.also(&format!("to get `cargo cudagen`, run `cargo install {source} --features cli`"))
 }
 
 impl Script<'_> {

@@ -1,19 +1,54 @@
-//! Decides which of a script's modules are built, skipped or left out, and hands the first to the pipeline.
+//! Decides which of a script's modules are taken from a pack, compiled, skipped or left out, and links them in order.
 
 use super::Script;
 use super::request::Topic;
+use super::uses::{self, Used};
 use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, locked};
 use crate::codegen::emit;
 use crate::config::{Module, Settings};
-use crate::exec::journal::{self, Heading};
 use crate::link::Directive;
-use crate::pipeline::bindings::{self, committed};
-use crate::pipeline::{Pipeline, Prepared, Qualified, Resolver};
+use crate::link::entries::Entries;
+use crate::link::libraries::Libraries;
+use crate::link::module::Linked;
+use crate::pipeline::{Mode, Resolver, bindings, cargo_folders};
 use crate::plan::Destination;
+use crate::toolchain::Target;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+
+/// One module on its way through a script.
+pub(super) struct Job {
+    /// It has the settings of the crates that it uses, too.
+    pub module: Module,
+    pub used: Vec<Used>,
+    pub state: State,
+}
+
+pub(super) enum State {
+    /// It is still to be compiled. The error says why it took none of its packs, if it has any.
+    Open(Option<Error>),
+    LeftOut {
+        reason: String,
+    },
+    /// Its Rust has been written, and no code is wanted.
+    Skipped,
+    Made(Box<Made>),
+}
+
+/// What the rest of the script needs of a module whose files are in place.
+pub(super) struct Made {
+    pub architectures: Architectures,
+    pub libraries: Libraries,
+    pub entries: Entries,
+    /// The `-I` and `-D` options that a CMake project gives its users.
+    pub options: Vec<String>,
+    /// The fatbins from which other crates link its device functions.
+    pub relocatable: Vec<PathBuf>,
+    /// A hash of what those were compiled from.
+    pub device_code: String,
+}
 
 /// What became of one module.
 #[derive(Clone, Debug)]
@@ -39,7 +74,7 @@ impl Built {
     }
 }
 
-impl<'a> Script<'a> {
+impl Script<'_> {
     /// Builds these modules, and returns what became of each.
     pub(super) fn build(&mut self, settings: &[Settings]) -> Result<Vec<Built>> {
         /// The modules that earlier calls of this script have built.
@@ -64,134 +99,114 @@ impl<'a> Script<'a> {
     }
 
     fn build_modules(&mut self, modules: Vec<Module>, folder: &Path) -> Result<Vec<Built>> {
-        let pipeline = self.open_pipeline(&modules, folder)?;
-        let mut results: Vec<_> =
-            modules.iter().map(|module| Built { bindings: rust_file(folder, module), architectures: None }).collect();
-        let mut wanted = Vec::new();
-        for (mut module, result) in modules.into_iter().zip(&mut results) {
-            let selected =
-                self.select(&mut module, pipeline.as_ref(), &result.bindings).map_err(|error| module.blame(error))?;
-            self.directives.push(Directive::Cfg(module.cfg_name(), selected.is_some()));
-            wanted.extend(selected.map(|selected| (module, selected, result)));
+        let mut jobs = Vec::new();
+        for mut module in modules {
+            let (used, state) = self.start(&mut module, folder).map_err(|error| module.blame(error))?;
+            jobs.push(Job { module, used, state });
         }
-        let Some(pipeline) = &pipeline else { return Ok(results) };
-
-        let mut prepared = Vec::new();
-        for (module, selected, _) in &wanted {
-            prepared.push(self.prepare(pipeline, module, selected, folder).map_err(|error| module.blame(error)));
-        }
-        let prepared = Error::gather(prepared)?;
-        let mut built_for = Vec::new();
-        for (prepared, artifacts) in prepared.iter().zip(pipeline.build(&prepared)?) {
-            let module = prepared.module;
-            built_for.push(artifacts.architectures.unwrap_or_else(|| prepared.architectures().clone()));
-            for path in &artifacts.code {
-                self.answer(Topic::Code, &module.name, &[path])?;
+        match self.resolver.mode {
+            Mode::Build => {
+                self.take_packs(&mut jobs, folder)?;
+                self.compile(&self.resolver, &mut jobs, folder)?;
             }
-            if let Some(draft) = &artifacts.draft {
-                let root = &self.resolver.root;
-                self.answer(
-                    Topic::Draft,
-                    &module.name,
-                    &[draft, root, &committed::path(module, root).unwrap_or_default()],
-                )?;
+            Mode::Prebuild => self.prebuild(&mut jobs, folder)?,
+            Mode::CheckPacks => self.check_packs(&mut jobs, folder)?,
+            Mode::Inspect | Mode::Database | Mode::Bindings { .. } => {
+                drop(self.compile(&self.resolver, &mut jobs, folder)?)
             }
-            self.directives.extend(artifacts.directives);
         }
-        drop(prepared);
-        for ((.., result), architectures) in wanted.into_iter().zip(built_for) {
-            result.architectures = Some(architectures);
+        let mut results = Vec::new();
+        for job in &jobs {
+            results.push(self.conclude(job, folder).map_err(|error| job.module.blame(error))?);
         }
         Ok(results)
     }
 
-    /// Returns `None` where nothing is to be compiled, so that such a build needs no toolkit.
-    fn open_pipeline(&self, modules: &[Module], folder: &Path) -> Result<Option<Pipeline<'a>>> {
-        let all = modules.iter().map(|module| &module.common);
-        let enabled: Vec<_> = all.filter(|module| self.missing_feature(&module.required_features).is_none()).collect();
-        if self.skipping_variable().is_some() || enabled.is_empty() {
-            return Ok(None);
-        }
-        let may_lack_toolkit = enabled.iter().all(|module| module.optional == Some(true)) && self.request.is_none();
-        let heading = Heading {
-            path: folder.join(journal::FILE),
-            name: self.resolver.env.unwatched("CARGO_PKG_NAME").unwrap_or_default(),
-            driver: journal::parent_process(),
-        };
-        match Pipeline::open_with_journal(&self.resolver, &enabled, folder, Some(heading)) {
-            Err(error) if error.is_toolkit_missing() && may_lack_toolkit => {
-                self.resolver.messages.note(error.to_string());
-                Ok(None)
-            }
-            opened => opened.map(Some),
-        }
-    }
-
-    /// The architectures to build a module for. A module that is not built gets its Rust file here instead.
-    fn select(
-        &mut self,
-        module: &mut Module,
-        pipeline: Option<&Pipeline>,
-        rust_file: &Path,
-    ) -> Result<Option<Architectures>> {
+    /// Settles what needs neither a toolkit nor a pack.
+    fn start(&mut self, module: &mut Module, folder: &Path) -> Result<(Vec<Used>, State)> {
         let Resolver { env, messages, root, .. } = &self.resolver;
         for instances in module.product.instances_mut() {
             instances.is_off = self.missing_feature(&instances.required_features).is_some();
         }
-        let feature = self.missing_feature(&module.common.required_features).map(str::to_owned);
-        let reason = if let Some(feature) = &feature {
-            format!("the feature `{feature}` is off")
-        } else if let Some(variable) = self.skipping_variable() {
-            // No such library exists, so nothing that holds this crate can be linked and taken for a working program.
-            self.directives.push(Directive::LinkLib(format!("dylib=CUDA_code_was_not_built__unset_{variable}")));
-            if let Some(text) = bindings::without_building(module, root, messages)? {
-                files::write(rust_file, text)?;
-                return Ok(None);
-            }
-            format!("{variable} is set, and it has no committed bindings; `cargo cudagen bindings` writes them")
-        } else if let Some(pipeline) = pipeline {
-            match self.resolver.qualify(&pipeline.toolchain, module)? {
-                Qualified::For(selected) => {
-                    module.common.include_dependencies(env, root)?;
-                    return Ok(Some(selected));
-                }
-                Qualified::LeftOut { reason } => reason,
-            }
-        } else {
-            "no CUDA toolkit was found; set CUDAGEN_TOOLKIT, or run `cargo cudagen toolkit install`".into()
-        };
-        let message = format!("module `{}` is left out: {reason}", module.name);
-        match feature {
-            Some(_) => messages.note(message),
-            None => messages.warn(message),
+        if let Some(feature) = self.missing_feature(&module.common.required_features) {
+            return Ok((Vec::new(), State::LeftOut { reason: format!("the feature `{feature}` is off") }));
         }
-        files::write(rust_file, emit::left_out(&reason))?;
-        Ok(None)
+        let Some(variable) = self.skipping_variable() else {
+            return Ok((uses::apply(env, module)?, State::Open(None)));
+        };
+        // No such library exists, so nothing that holds this crate can be linked and taken for a working program.
+        self.directives.push(Directive::LinkLib(format!("dylib=CUDA_code_was_not_built__unset_{variable}")));
+        let Some(text) = bindings::without_building(module, root, messages)? else {
+            let reason =
+                format!("{variable} is set, and it has no committed bindings; `cargo cudagen bindings` writes them");
+            return Ok((Vec::new(), State::LeftOut { reason }));
+        };
+        files::write(&rust_file(folder, module), text)?;
+        Ok((Vec::new(), State::Skipped))
     }
 
-    fn prepare<'p>(
-        &self,
-        pipeline: &'p Pipeline,
-        module: &'p Module,
-        selected: &Architectures,
-        folder: &Path,
-    ) -> Result<Prepared<'p>> {
+    /// Tells Cargo what became of a module.
+    fn conclude(&mut self, job: &Job, folder: &Path) -> Result<Built> {
+        let (Job { module, state, .. }, messages) = (job, self.resolver.messages);
+        let mut built = Built { bindings: rust_file(folder, module), architectures: None };
+        match state {
+            State::LeftOut { reason } => {
+                let message = format!("module `{}` is left out: {reason}", module.name);
+                match self.missing_feature(&module.common.required_features) {
+                    Some(_) => messages.note(message),
+                    None => messages.warn(message),
+                }
+                files::write(&built.bindings, emit::left_out(module, reason))?;
+            }
+            State::Made(made) => {
+                built.architectures = Some(made.architectures.clone());
+                self.link(module, made, folder)?;
+            }
+            State::Open(_) | State::Skipped => {}
+        }
+        self.directives.push(Directive::Cfg(module.cfg_name(), built.available()));
+        if module.common.export {
+            self.export(job, folder)?;
+        }
+        Ok(built)
+    }
+
+    fn link(&mut self, module: &Module, made: &Made, folder: &Path) -> Result<()> {
+        let Resolver { env, messages, mode, .. } = &self.resolver;
+        // A pack gets the archives as they were built, since its users may have other modules beside them.
+        let is_wanted = *mode != Mode::Prebuild && !made.entries.all.is_empty();
+        let Some(settings) = module.product.library().filter(|_| is_wanted) else { return Ok(()) };
+        let destination = self.destination(module, folder);
+        let linked = Linked {
+            env,
+            messages,
+            target: &Target::detect(env),
+            libraries: &made.libraries,
+            module: &module.name,
+            settings,
+            library: &destination.library,
+            folder: &destination.folder,
+            rust_file: &rust_file(folder, module),
+        };
+        let mut directives = linked.directives(&made.entries)?;
+        cargo_folders::add_loader_paths(env, folder, &mut directives);
+        self.directives.extend(directives);
+        Ok(())
+    }
+
+    pub(super) fn destination(&self, module: &Module, folder: &Path) -> Destination {
         // With the package's name, the library shadows neither a system library nor another crate's module.
         let package = self.resolver.env.unwatched("CARGO_PKG_NAME").unwrap_or_default();
-        let destination = Destination {
+        Destination {
             folder: folder.join(&module.name),
             file: None,
             bindings: Some(rust_file(folder, module)),
             library: format!("{package}_{}_cudagen", module.name),
             is_linked_by_rustc: true,
-        };
-        let prepared = pipeline.prepare(module, selected, destination)?;
-        // The database comes before the build, because an editor is needed most while the sources do not compile.
-        self.answer(Topic::Database, &module.name, &[&prepared.database()?])?;
-        Ok(prepared)
+        }
     }
 
-    fn answer(&self, topic: Topic, module: &str, paths: &[&Path]) -> Result<()> {
+    pub(super) fn answer(&self, topic: Topic, module: &str, paths: &[&Path]) -> Result<()> {
         match &self.request {
             Some(request) => request.answer(topic, module, paths),
             None => Ok(()),
@@ -199,6 +214,6 @@ impl<'a> Script<'a> {
     }
 }
 
-fn rust_file(folder: &Path, module: &Module) -> PathBuf {
+pub(super) fn rust_file(folder: &Path, module: &Module) -> PathBuf {
     folder.join(format!("{}.rs", module.name))
 }

@@ -34,6 +34,12 @@ pub(crate) enum Topic {
     Code,
     /// New committed bindings, the package's folder, and where the manifest wants them, which may be empty.
     Draft,
+    /// A module that should have packs. This has the package's folder, and the `prebuilt` and `prebuilt-url`, if any.
+    Prebuilt,
+    /// The description of a new pack, and the package's folder.
+    Pack,
+    /// A pack that no longer fits. In place of paths, this has the package's folder, the pack's name and the reason.
+    Stale,
 }
 
 impl Topic {
@@ -44,6 +50,9 @@ impl Topic {
             Self::Database => "database",
             Self::Code => "code",
             Self::Draft => "draft",
+            Self::Prebuilt => "prebuilt",
+            Self::Pack => "pack",
+            Self::Stale => "stale",
         }
     }
 }
@@ -58,6 +67,8 @@ impl BuildRequest {
             ("inspect", _) => Mode::Inspect,
             ("database", _) => Mode::Database,
             ("bindings", architectures) => Mode::Bindings { architectures: architectures.to_owned() },
+            ("prebuild", _) => Mode::Prebuild,
+            ("check-packs", _) => Mode::CheckPacks,
             _ => return None,
         };
         let is_meant = |line: &str| Path::new(line).canonicalize().ok() == root.canonicalize().ok();
@@ -80,6 +91,8 @@ impl BuildRequest {
             Mode::Build => ("build", String::new()),
             Mode::Inspect => ("inspect", String::new()),
             Mode::Database => ("database", String::new()),
+            Mode::Prebuild => ("prebuild", String::new()),
+            Mode::CheckPacks => ("check-packs", String::new()),
             Mode::Bindings { architectures } => ("bindings", architectures.replace('\n', " ")),
         };
         let packages = join(packages.iter().map(|package| package.display()), "\n");

@@ -3,7 +3,7 @@
 use crate::support::{EMPTY_KERNEL, Run, Space, toolkit};
 
 #[test]
-fn a_git_dependency_is_fetched_by_the_command_and_never_by_a_build() {
+fn a_git_dependency_is_fetched_by_the_command_or_by_a_build_that_may() {
     let space = Space::new().package("", "");
     let git = |words: &str| {
         let settings = [
@@ -32,7 +32,22 @@ fn a_git_dependency_is_fetched_by_the_command_and_never_by_a_build() {
     let pinned = format!("git = 'file://{}', rev = '{first}'", space.path("up stream").display());
 
     build(&pinned).fails().says(&["dependency `my-lib`", "run `cargo cudagen fetch 'file://", "CUDAGEN_DEP_MY_LIB"]);
-    space.cudagen("fetch").succeeds();
+    let without_command = build(&pinned).env("PATH", "/usr/bin:/bin").fails();
+    without_command.says(&["to get `cargo cudagen`, run `cargo install --path", "--features cli`"]);
+    let download = format!("{pinned}, download = true");
+    for variable in ["CUDAGEN_OFFLINE", "CARGO_NET_OFFLINE"] {
+        build(&download).env(variable, "true").fails().says(&[&format!("{variable} is set"), "`cargo cudagen fetch"]);
+    }
+    build(&download).succeeds();
+    assert_eq!(kernel(), "first");
+    std::fs::remove_dir_all(space.outside("cache/git")).unwrap();
+
+    // The command finds the dependency from a package that only depends on this one.
+    let name = space.read("Cargo.toml").split('"').nth(1).unwrap().to_owned();
+    let user = format!("[package]\nname = 'user'\n[workspace]\n[dependencies]\n{name}.path = '../project'");
+    space.write("src/lib.rs", "").write("../user/Cargo.toml", &user).write("../user/src/lib.rs", "");
+    space.write("../user/Cargo.lock", &space.read("Cargo.lock"));
+    space.cudagen("fetch").current_dir(space.outside("user")).succeeds().says(&[&first]);
     space.cudagen("cache clean").succeeds();
     build(&pinned).succeeds();
     assert_eq!(kernel(), "first");

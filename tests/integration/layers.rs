@@ -7,6 +7,7 @@ use std::path::Path;
 /// From the lowest layer to the highest, as in ARCHITECTURE.md.
 const LAYERS: &[&str] = &[
     "base",
+    "download",
     "arch",
     "cpp",
     "interface",
@@ -17,6 +18,7 @@ const LAYERS: &[&str] = &[
     "nvcc",
     "codegen",
     "link",
+    "pack",
     "launcher",
     "cmake",
     "pipeline",
@@ -27,6 +29,7 @@ const LAYERS: &[&str] = &[
 /// The layers that may import fewer than all those below them.
 const NARROW: &[(&str, &[&str])] = &[
     ("exec", &["base"]),
+    ("pack", &["base", "download", "arch", "config", "toolchain", "link"]),
     ("interface", &["base", "cpp"]),
     ("codegen", &["base", "arch", "cpp", "interface", "config"]),
 ];

@@ -60,7 +60,8 @@ fn twin_modules_keep_their_own_definitions_and_share_what_is_the_same() {
 
     space.manifest(TWINS);
     space.write("helper.h", "int helper();").replace("Cargo.toml", "kind", "headers = ['helper.h']\nkind");
-    space.script("out").fails().says(&["module `b`: `helper()` is defined by module `a` too"]);
+    let helpers = run_linked(&space, &space.script("out").succeeds(), &["a", "b"], "b::helper(), a::helper()");
+    assert_eq!(helpers, "(64, 16)");
 }
 
 /// Builds twins from `sources`, and returns what each twin's entry gives for each of the `expressions`.

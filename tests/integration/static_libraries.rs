@@ -143,19 +143,24 @@ fn toolkit_libraries_and_the_choice_of_runtime() {
 }
 
 #[test]
-fn two_modules_link_together_unless_they_define_the_same_function() {
-    let modules = |second: &str| {
-        format!(
-            "[@]\nkind = 'static'\nsources = ['k.cu']\n[@.module.a]\ndefines = {{ NAME = 'one', N = 1 }}\n[@.module.b]\ndefines = {{ NAME = '{second}', N = 2 }}"
-        )
-    };
-    let space = Space::new().package(
-        &modules("two"),
-        "module!(a); module!(b); fn main() { unsafe { print!(\"{}{}\", a::one(), b::two()) } }",
-    );
-    space.write("k.cu", "extern \"C\" int NAME() { return cudaGetErrorString(cudaSuccess) ? N : 0; }");
-    assert_eq!(space.cargo("run").succeeds().stdout, "12");
-    space.manifest(&modules("one")).cargo("build").fails().says(&["module `b`: `one` is defined by module `a` too"]);
+fn a_fast_path_and_its_fallback_may_define_the_same_name() {
+    let modules = "[@]\nkind = 'static'\nsources = ['k.cu']\n\
+                   [@.module.fast]\nrequires = '>=80'\ndefines = { N = 1 }\n[@.module.plain]\ndefines = { N = 2 }\n";
+    let main = r#"module!(fast); module!(plain);
+        fn pick(major: i32, minor: i32) -> i32 {
+            #[cfg(cudagen_fast)]
+            if fast::runs_on(major, minor) { return unsafe { fast::run() } }
+            if plain::runs_on(major, minor) { unsafe { plain::run() } } else { i32::from(fast::runs_on(major, minor)) }
+        }
+        fn main() { print!("{:?}", [(7, 0), (7, 5), (8, 6), (9, 0), (12, 0)].map(|(major, minor)| pick(major, minor))) }"#;
+    let space = Space::new().package(modules, main);
+    space.write("k.cu", "extern \"C\" int run() { return cudaGetErrorString(cudaSuccess) ? N : 0; }");
+    space.cudagen("bindings").succeeds();
+    for (arch, expected) in [("75;90", "[0, 2, 0, 1, 1]"), ("75", "[0, 2, 2, 2, 2]")] {
+        assert_eq!(space.cargo("run").env("CUDAGEN_ARCH", arch).succeeds().stdout, expected);
+    }
+    space.manifest(&format!("{modules}bind = false"));
+    space.script("out").fails().says(&["module `plain`: `run` is defined by module `fast` too", "`bind = false`"]);
 }
 
 #[test]

@@ -84,6 +84,12 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
     for module in &manifest.modules {
         let module = &mut module.clone();
         module.common.include_dependencies(env, &root)?;
+        if let Some(name) = module.common.uses.first() {
+            messages.warn(format!(
+                "module `{}` uses `{name}`, whose headers and macros only Cargo knows; add them to its CMake target",
+                module.name
+            ));
+        }
         let mut own = select(
             module
                 .common

@@ -106,6 +106,8 @@ pub(super) fn module(resolver: &Resolver, toolchain: &Toolchain, settings: &Sett
         let mut module = settings.to_module()?;
         module.common.flags.refuse_reserved()?;
         resolver.architectures(toolchain, &module.common)?;
+        // A build fetches these by itself.
+        module.common.dependencies.retain(|_, dependency| !dependency.download);
         module.common.include_dependencies(resolver.env, &resolver.root)?;
         if settings.kind != Kind::Cmake {
             sources::find(&settings.sources, settings.accepted_sources(), &resolver.root)?;

@@ -7,7 +7,7 @@ use crate::base::identifier::macro_name;
 use crate::base::text::join;
 use crate::codegen::names::identity;
 use crate::codegen::unify::Unified;
-use crate::config::{Launcher, Product};
+use crate::config::{Enums, Launcher, Product};
 use crate::cpp::demangle;
 use crate::interface::{
     Definition, Function, Initial, Kernel, Parameter, Record, Scalar, Shape, Type, Variable, toolkit_types,
@@ -82,6 +82,18 @@ impl Facts {
         for (key, table) in [("types", &bindings.types), ("rename", &bindings.rename)] {
             for (name, value) in table {
                 facts.add(format!("`{name}` in `{key}`"), value.clone(), Scope::Always);
+            }
+        }
+        for (key, glob) in bindings.selection.globs().filter(|_| !matches!(product, Product::Ptx { .. })) {
+            facts.add(format!("`{glob}` in `{key}`"), String::new(), Scope::Always);
+        }
+        if let Some(library) = product.library() {
+            let settings = [
+                ("`enums = \"constants\"`", bindings.enums == Enums::Constants),
+                ("`bind = false`", library.is_unbound),
+            ];
+            for (setting, _) in settings.into_iter().filter(|(_, is_set)| *is_set) {
+                facts.add(setting.into(), String::new(), Scope::Always);
             }
         }
         facts

@@ -19,6 +19,8 @@ pub(crate) struct Constants {
     pub by_source: Vec<(String, Vec<Constant>)>,
     /// The names of the module's other constants.
     pub taken: Vec<String>,
+    /// Whether an enum's value is a plain number, as `enums = "constants"` asks.
+    pub has_plain_enums: bool,
 }
 
 impl Constants {
@@ -73,7 +75,8 @@ impl Constants {
                 let newtype = value.of_enum.as_ref().map(|name| names::readable(name)).and_then(|ty| {
                     if newtypes.contains(ty.as_str()) {
                         return Some(format!("{scope}{ty}"));
-                    } else if declared.contains(ty.as_str())
+                    } else if self.has_plain_enums
+                        || declared.contains(ty.as_str())
                         || super::images::EXPORTED.contains(&ty.as_str())
                         || own_names.contains(ty.as_str())
                     {

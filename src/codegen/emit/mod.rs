@@ -17,6 +17,7 @@ mod types;
 
 use super::writer::RustWriter;
 use crate::arch::Architectures;
+use crate::config::Module;
 use crate::interface::NotBound;
 use std::path::Path;
 
@@ -89,13 +90,21 @@ pub(crate) fn is_generated(text: &str) -> bool {
 }
 
 /// The file of a module that is not built.
-pub(crate) fn left_out(reason: &str) -> String {
+pub(crate) fn left_out(module: &Module, reason: &str) -> String {
     RustWriter::render(|out| {
         out.line(HEAD);
         out.blank();
         out.quoted_doc(&format!("This module was left out: {reason}."));
         out.line("#[allow(dead_code)]");
         out.line("pub const AVAILABLE: bool = false;");
+        if module.product.library().is_some() {
+            // Through a glob, the name yields to one of the user's own.
+            let inner = inner_module(&module.name);
+            out.line(ALLOWED_IN_EXPORT);
+            out.line(format_args!("pub use self::{inner}::*;"));
+            out.line(format_args!("#[allow({ALLOWED})]"));
+            out.block(format_args!("mod {inner}"), |out| host::write_runs_on(out, "runs_on", |_| false));
+        }
     })
 }
 

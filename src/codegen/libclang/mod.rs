@@ -8,6 +8,7 @@ mod bit_fields;
 mod callbacks;
 mod constants;
 mod defaults;
+mod enums;
 mod functions;
 mod interview;
 mod output;
@@ -19,6 +20,7 @@ mod variables;
 use super::request::{Ask, Diagnostics, Generated, Request};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::identifier::{identifier, is_identifier};
+use crate::base::text::join;
 use bindgen::CodegenConfig;
 use bindgen::callbacks::{DeriveInfo, DeriveTrait, ImplementsTrait, ParseCallbacks, TypeKind};
 use interview::Interview;
@@ -27,6 +29,7 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
+use survey::Survey;
 
 const INSTALL: &str = "install libclang (Debian, Ubuntu: `apt install libclang-dev`; Fedora: `dnf install clang-devel`; \
                        conda: `libclang`), or set LIBCLANG_PATH to the folder that holds it";
@@ -35,14 +38,13 @@ const INSTALL: &str = "install libclang (Debian, Ubuntu: `apt install libclang-d
 pub(crate) fn generate(request: &Request, ask: Option<Ask>) -> Result<(Generated, Vec<PathBuf>)> {
     load()?;
     let survey = survey::run(request);
-    // bindgen's patterns see a path as the compiler spelled it, which may be `src/../include/x.h`.
-    let patterns: Vec<_> = survey.bound_files.iter().map(|path| literal(path)).collect();
-    let (code, included) = run_bindgen(request, &patterns)?;
+    let (code, included) = run_bindgen(request, &survey)?;
     let mut output = Output::parse(&code)?;
     output.make_function_names_distinct();
     let identifiers = output.identifiers();
     let mapped = request.mapped.keys().filter(|name| identifiers.contains(*name)).cloned().collect();
-    let mut generated = Generated { mapped, unsupported: survey.unsupported.clone(), ..Generated::default() };
+    let (unsupported, declared) = (survey.unsupported.clone(), survey.declared.clone());
+    let mut generated = Generated { mapped, unsupported, declared, ..Generated::default() };
 
     let types = types::named_in(&survey, &output, &generated.mapped);
     let mut questions = [types::questions(&types), functions::questions(&survey, &output)].concat();
@@ -74,6 +76,13 @@ pub(crate) fn merge(codes: &[String]) -> Result<String> {
     Ok(Output::merge(codes.iter().map(|code| Output::parse(code)).collect::<Result<_>>()?)?.text())
 }
 
+/// The same declarations, with each enum as an alias and free constants.
+pub(crate) fn with_enums_as_constants(code: &str) -> Result<String> {
+    let mut output = Output::parse(code)?;
+    enums::make_constants(&mut output);
+    Ok(output.text())
+}
+
 /// Searches for libclang and loads it, which takes a tenth of a second.
 pub(crate) fn path() -> Result<PathBuf> {
     load()?;
@@ -94,7 +103,14 @@ fn literal(path: &Path) -> String {
     path.to_string_lossy().chars().map(escape).collect()
 }
 
-fn run_bindgen(request: &Request, patterns: &[String]) -> Result<(String, Vec<PathBuf>)> {
+/// A regular expression for what bindgen calls a declaration, which has `_` behind a keyword and numbers its overloads.
+fn item_pattern(name: &str, survey: &Survey) -> String {
+    let number = if survey.overloaded.contains(name) { "[0-9]*" } else { "" };
+    let parts = name.split("::").map(|part| format!("({part}|{})", identifier(part)));
+    format!("{}{number}", join(parts, "(::|_)"))
+}
+
+fn run_bindgen(request: &Request, survey: &Survey) -> Result<(String, Vec<PathBuf>)> {
     let included = Arc::new(Mutex::new(Vec::new()));
     // The oldest Rust whose output is valid in every edition, 2024 included.
     let rust = bindgen::RustTarget::stable(85, 0).unwrap_or_default();
@@ -113,7 +129,13 @@ fn run_bindgen(request: &Request, patterns: &[String]) -> Result<(String, Vec<Pa
         .with_codegen_config(CodegenConfig::FUNCTIONS | CodegenConfig::TYPES | CodegenConfig::VARS)
         .opaque_type("std::.*")
         .parse_callbacks(Box::new(Callbacks { included: included.clone(), mapped: request.mapped.clone() }));
-    builder = patterns.iter().fold(builder, bindgen::Builder::allowlist_file);
+    builder = if request.selection.is_everything() {
+        // bindgen's patterns see a path as the compiler spelled it, which may be `src/../include/x.h`.
+        survey.bound_files.iter().map(|path| literal(path)).fold(builder, bindgen::Builder::allowlist_file)
+    } else {
+        let selected = survey.declared.iter().filter(|name| request.selection.admits(name));
+        selected.map(|name| item_pattern(name, survey)).fold(builder, bindgen::Builder::allowlist_item)
+    };
     if !request.self_contained {
         // With no pattern at all, bindgen would take everything.
         builder = builder.allowlist_file("cudagen.h");
@@ -149,7 +171,7 @@ fn run_bindgen(request: &Request, patterns: &[String]) -> Result<(String, Vec<Pa
 pub(crate) fn trial() -> Result<String> {
     let header = "#include <stddef.h>\nsize_t trial(void);\n".to_owned();
     load()?;
-    run_bindgen(&Request { header, functions: vec!["trial".into()], ..Request::default() }, &[])?;
+    run_bindgen(&Request { header, functions: vec!["trial".into()], ..Request::default() }, &Survey::default())?;
     let path = clang_sys::get_library().map(|library| format!(" at {}", library.path().display()));
     Ok(bindgen::clang_version().full + &path.unwrap_or_default())
 }

@@ -24,7 +24,7 @@ use crate::arch::{Arch, gencode};
 use crate::base::codec::codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::config::flags::{Flags, Opt};
-use crate::cpp::{depfile, outline, tokens};
+use crate::cpp::{demangle, depfile, outline, tokens};
 use crate::exec::{Action, Outputs};
 use crate::plan::Source;
 use std::collections::BTreeSet;
@@ -89,6 +89,20 @@ pub(super) fn compile_outline(nvcc: &Nvcc, source: &Source, arch: Arch, preproce
     let text = outline::without_bodies(preprocessed, &tokens, functions.iter().filter(|function| function.global));
     let action = front_end_action(nvcc, &source.flags, arch, text).arg("-w");
     Intermediates::read(&nvcc.run(&action, &Stage::ReadSignatures.of(&source.path))?)
+}
+
+/// The symbols of the kernels in lowered C, or the reason why more than their signatures decides what is bound.
+pub(super) fn plain_kernels(nvcc: &Nvcc, lowered: &str) -> Result<BTreeSet<String>, &'static str> {
+    let lowered = lowered::parse(lowered, nvcc.toolchain.target.is_windows());
+    if lowered.variables.values().any(|variable| !nvcc.is_system(&variable.file)) {
+        Err("only the optimiser can tell which of its device variables stay")
+    } else if !lowered.tiles.is_empty() {
+        Err("it has tile kernels")
+    } else if lowered.kernels.keys().any(|symbol| demangle::is_made_up(symbol)) {
+        Err("the compiler makes up the symbol of one of its kernels")
+    } else {
+        Ok(lowered.kernels.into_keys().collect())
+    }
 }
 
 /// A piece of source text after preprocessing.

@@ -5,8 +5,8 @@ use crate::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::nearest;
 use crate::codegen::emit::constants::Constants;
-use crate::config::Bindings;
 use crate::config::flags::Flags;
+use crate::config::{Bindings, Enums};
 use crate::interface::{Constant, NotBound};
 use crate::nvcc::signatures::constants::{self, Found};
 use crate::plan::Plan;
@@ -71,7 +71,8 @@ impl Binder<'_> {
                 messages.warn(NotBound::new(name, reason).to_string());
             }
         }
-        Ok(Constants { by_source, taken: Vec::new() })
+        let has_plain_enums = bindings.enums == Enums::Constants && self.module.product.library().is_some();
+        Ok(Constants { by_source, taken: Vec::new(), has_plain_enums })
     }
 }
 

@@ -17,9 +17,10 @@ use crate::codegen::unify::Unified;
 use crate::codegen::{Api, Remarks, Side, emit, libclang};
 use crate::config::flags::Flags;
 use crate::config::sources::Language;
-use crate::config::{Bindings, sources};
+use crate::config::{Bindings, Enums, sources};
 use crate::interface::Interface;
 use crate::nvcc::compile::Compiled;
+use crate::nvcc::front_end;
 use crate::plan::{self, Plan, Source, quoting};
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -46,6 +47,27 @@ impl Binder<'_> {
         let own_macros = own.filter(|option| option.starts_with("-D") || option.starts_with("-U"));
         let of_users: Vec<_> = options.iter().cloned().chain(own_macros).collect();
         Library { headers, options, units: sources.iter().map(|source| cmake_units::unit(source, &of_users)).collect() }
+    }
+
+    /// Asks the preprocessor what each source includes, where no build has said so.
+    pub fn find_what_is_read(&self, units: &mut [Unit]) -> Result<()> {
+        let (nvcc, arch) = (self.nvcc, self.architectures.lowest());
+        let ask = |unit: &Unit| match unit.read.is_empty() {
+            true => front_end::files_read(
+                nvcc,
+                &quoting::input(&unit.path, nvcc.root())?,
+                &unit.preprocessing_flags(),
+                arch,
+            ),
+            false => Ok(Vec::new()),
+        };
+        let found = Error::gather(nvcc.executor.jobs.map(units, |_| 0, ask))?;
+        for (unit, read) in units.iter_mut().zip(found) {
+            // A build lists the system's headers only for C sources.
+            let is_listed = |path: &PathBuf| unit.language == Language::C || !nvcc.is_system(path);
+            unit.read.extend(read.iter().map(|path| files::tidy(&nvcc.root().join(path))).filter(is_listed));
+        }
+        Ok(())
     }
 
     pub fn write_headers(&self, bindings: &Bindings, library: &Library) -> Result<Written> {
@@ -91,7 +113,7 @@ impl Binder<'_> {
     }
 
     pub fn write_exported(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<Written> {
-        let (interfaces, unified) = self.unify(plan, compiled)?;
+        let (interfaces, unified) = self.unify(bindings, plan, compiled)?;
         let (reader, sources) = (Reader::new(self, bindings, &[]), plan.sources.iter().zip(interfaces).collect());
         let constants = self.constants(bindings, || Input::of_plan(plan))?;
         self.write_host_file(
@@ -100,8 +122,17 @@ impl Binder<'_> {
     }
 
     fn write_host_file(&self, (api, draft): (Api, Option<PathBuf>)) -> Result<Written> {
-        files::write(self.rust_file, emit::host::file(&self.module.name, Some(self.architectures), &api))?;
-        Ok(Written { draft, symbols: api.linked_symbols() })
+        let requirement = self.module.common.requirement()?;
+        let text = emit::host::file(&self.module.name, Some(self.architectures), requirement.as_ref(), &api);
+        files::write(self.rust_file, text)?;
+        Ok(Written { draft })
+    }
+}
+
+fn in_style(bindings: &Bindings, code: String) -> Result<String> {
+    match bindings.enums {
+        Enums::Constants if !code.is_empty() => libclang::with_enums_as_constants(&code),
+        Enums::Constants | Enums::Newtype => Ok(code),
     }
 }
 
@@ -155,8 +186,10 @@ impl Declarations for Headers<'_> {
     fn generate(&mut self, remarks: &mut Remarks) -> Result<Api> {
         let mut read = self.reader.read_headers(&self.files, self.units, self.views()?, SourceMacros::Given)?;
         remarks.take_from(&mut read);
-        let is_used = |name: &str| read.mapped.contains(name);
-        Ok(Api::of_host_code(emit::host::declarations(self.reader.bindings, is_used, &read.code, &read.measured)))
+        let (module, bindings) = (&self.reader.binder.module.name, self.reader.bindings);
+        remarks.warnings.extend(bindings.selection.unmatched(module, &read.declared));
+        let (code, is_used) = (in_style(bindings, read.code)?, |name: &str| read.mapped.contains(name));
+        Ok(Api::of_host_code(emit::host::declarations(bindings, is_used, &code, &read.measured)))
     }
 
     fn audit(&mut self) -> Result<Vec<String>> {
@@ -230,10 +263,10 @@ impl Declarations for Exported<'_> {
                 types.entry(name).or_insert(definition);
             }
         }
-        if count == 0 && outputs.len() == 1 {
+        if count == 0 && outputs.len() == 1 && bindings.selection.is_everything() {
             remarks.warnings.push(format!(
                 "module `{}` defines no `extern \"C\"` host function, so Rust has nothing to call; \
-                 to launch its kernels from Rust, set `kind = \"fatbin\"`",
+                 to launch its kernels from Rust, set `kind = \"fatbin\"`, and to only link it, `bind = false`",
                 binder.module.name
             ));
         }
@@ -243,7 +276,7 @@ impl Declarations for Exported<'_> {
             all => docs.add_to(&libclang::merge(all)?),
         };
         let is_used = |name: &str| types.contains_key(name) || mapped.contains(name);
-        Ok(Api::of_host_code(emit::host::declarations(bindings, is_used, &code, &types)))
+        Ok(Api::of_host_code(emit::host::declarations(bindings, is_used, &in_style(bindings, code)?, &types)))
     }
 
     fn audit(&mut self) -> Result<Vec<String>> {

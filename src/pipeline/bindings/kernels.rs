@@ -47,7 +47,7 @@ impl Binder<'_> {
         compiled: &[Compiled],
     ) -> Result<Written> {
         let (module, toolchain) = (&self.module.name, self.nvcc.toolchain);
-        let (interfaces, unified) = self.unify(plan, compiled)?;
+        let (interfaces, unified) = self.unify(bindings, plan, compiled)?;
         let sources = (plan.sources.iter().zip(compiled).enumerate()).map(|(index, (source, compiled))| {
             fatbin::Source { index, name: &source.name, path: &source.path, images: &compiled.images }
         });
@@ -84,6 +84,6 @@ impl Binder<'_> {
             rust_file: self.rust_file,
         };
         files::write(self.rust_file, images::file(module, launchers, &api, Some(&built)))?;
-        Ok(Written { draft, ..Written::default() })
+        Ok(Written { draft })
     }
 }

@@ -22,7 +22,7 @@ use crate::arch::Architectures;
 use crate::base::error::Result;
 use crate::codegen::unify::{self, Unified};
 use crate::codegen::{Generated, Request, libclang};
-use crate::config::Module;
+use crate::config::{Bindings, Module};
 use crate::interface::{Interface, Types};
 use crate::nvcc::Nvcc;
 use crate::nvcc::compile::Compiled;
@@ -35,8 +35,6 @@ use std::path::{Path, PathBuf};
 pub(super) struct Written {
     /// The draft of committed bindings, if one was made.
     pub draft: Option<PathBuf>,
-    /// The symbols of host code that the Rust links to.
-    pub symbols: BTreeSet<String>,
 }
 
 /// Writes one module's Rust file.
@@ -50,9 +48,17 @@ pub(super) struct Binder<'a> {
 
 impl Binder<'_> {
     /// Each source's interface, and the types of all of them under one set of Rust names.
-    fn unify(&self, plan: &Plan, compiled: &[Compiled]) -> Result<(Vec<Interface>, Unified)> {
+    fn unify(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<(Vec<Interface>, Unified)> {
         let mut interfaces: Vec<_> = compiled.iter().map(|compiled| compiled.interface.clone()).collect();
         self.nvcc.messages().warn_all(interfaces.iter().flat_map(|interface| &interface.warnings));
+        let (selection, mut declared) = (&bindings.selection, BTreeSet::new());
+        for interface in interfaces.iter_mut().filter(|_| !selection.is_everything()) {
+            interface.retain(&mut |name| {
+                declared.insert(name.to_owned());
+                selection.admits(name)
+            });
+        }
+        self.nvcc.messages().warn_all(selection.unmatched(&self.module.name, &declared));
         let toolkit = if interfaces.iter().any(Interface::uses_toolkit_types) {
             self.nvcc.toolkit_types()?
         } else {

@@ -80,7 +80,8 @@ impl<'a> Reader<'a> {
         let possible_macros: Vec<_> = bound.flat_map(|path| macros::numbers_defined_in(path)).collect();
         let read = |given: &str| {
             let request = self.request(format!("{PRELUDE}{given}{}", include_lines(headers, units)?), Language::Cxx);
-            self.read(Request { files: files.clone(), possible_macros: possible_macros.clone(), ..request }, &views.all)
+            let (files, selection) = (files.clone(), self.bindings.selection.clone());
+            self.read(Request { files, selection, possible_macros: possible_macros.clone(), ..request }, &views.all)
         };
         let given = directives(views, macros);
         match read(&given) {

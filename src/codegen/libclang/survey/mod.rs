@@ -17,10 +17,26 @@ use std::path::PathBuf;
 const NOT_IN_EXPRESSIONS: &[&str] =
     &["{", "}", ";", "#", "_Pragma", "__attribute__", "__declspec", "extern", "namespace"];
 
+/// What `allow` and `block` choose among.
+const DECLARATIONS: &[CXCursorKind] = &[
+    CXCursor_FunctionDecl,
+    CXCursor_VarDecl,
+    CXCursor_MacroDefinition,
+    CXCursor_StructDecl,
+    CXCursor_ClassDecl,
+    CXCursor_ClassTemplate,
+    CXCursor_UnionDecl,
+    CXCursor_EnumDecl,
+    CXCursor_TypedefDecl,
+    CXCursor_TypeAliasDecl,
+];
+
 #[derive(Default)]
 pub(super) struct Survey {
     /// The files whose declarations are all wanted, as libclang spells them.
     pub bound_files: BTreeSet<PathBuf>,
+    /// The C++ names of what those files declare.
+    pub declared: BTreeSet<String>,
     /// The types by the name that bindgen gives them.
     pub types: BTreeMap<String, TypeDeclaration>,
     /// The functions by their symbol.
@@ -114,9 +130,8 @@ pub(super) fn run(request: &Request) -> Survey {
         symbols: HashMap::new(),
     };
     walker.walk(unit.root(), &[]);
-    let names = crate::base::distinct(
-        walker.survey.macros.iter().map(|(name, _)| name.clone()).chain(request.possible_macros.clone()),
-    );
+    let possible = request.possible_macros.iter().filter(|name| request.selection.admits(name)).cloned();
+    let names = crate::base::distinct(walker.survey.macros.iter().map(|(name, _)| name.clone()).chain(possible));
     walker.survey.macros =
         names.into_iter().map(|name| (name.clone(), walker.could_be_expression(&name, &mut Vec::new()))).collect();
     walker.survey
@@ -164,6 +179,10 @@ impl<'a> Walker<'a> {
                     self.survey.overloaded.insert(qualified.clone());
                 }
             }
+            if is_bound && DECLARATIONS.contains(&kind) {
+                self.note_declared(cursor, scope, &qualified);
+            }
+            let is_bound = is_bound && self.request.selection.admits(&qualified);
             let mut omit =
                 |reason: &str| self.survey.unsupported.extend(is_bound.then(|| NotBound::new(&qualified, reason)));
             match kind {
@@ -219,6 +238,16 @@ impl<'a> Walker<'a> {
                 }
                 _ => {}
             }
+        }
+    }
+
+    /// The enumerators of an enum without a name are bound as free constants, and so count as declarations.
+    fn note_declared(&mut self, cursor: Cursor, scope: &[String], qualified: &str) {
+        if cursor.kind() == CXCursor_EnumDecl && cursor.is_unnamed() {
+            let enumerators = cursor.children().into_iter().filter(|child| child.kind() == CXCursor_EnumConstantDecl);
+            self.survey.declared.extend(enumerators.map(|one| [scope, &[one.name()]].concat().join("::")));
+        } else if qualified.split("::").all(crate::base::identifier::is_identifier) {
+            self.survey.declared.insert(qualified.to_owned());
         }
     }
 

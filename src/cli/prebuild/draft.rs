@@ -1,0 +1,229 @@
+//! Turns what a build script left into a pack that depends on nothing of this machine.
+
+use super::versions;
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::{distinct, files, json};
+use crate::download::http::Pin;
+use crate::link::entries::Entry;
+use crate::link::libraries::Libraries;
+use crate::pack::needs::{self, System};
+use crate::pack::{self, Contents, Index, Pack, container};
+use crate::toolchain::Target;
+use lzma_rust2::{Lzma2Options, Lzma2Writer};
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+/// The parts of the C library, which every program has.
+const ALWAYS_THERE: &[&str] = &["c", "m", "dl", "rt", "pthread", "util", "gcc", "gcc_s"];
+const CXX_LIBRARY: &str = "libstdc++.so.6";
+
+pub(super) struct Draft {
+    pack: Pack,
+    contents: Contents,
+    /// Where each of the contents' files is on this machine.
+    originals: Vec<PathBuf>,
+}
+
+pub(super) fn read(env: &Environment, path: &Path) -> Result<Draft> {
+    let text = files::read_text(path)?;
+    let unreadable = || {
+        pack::failure("the build script's answer cannot be read")
+            .fix("use the command of the same cudagen as the package")
+    };
+    let pack = Index::parse(&text)?.packs.pop().ok_or_else(unreadable)?;
+    let value = jzon::parse(&text).map_err(|_| unreadable())?["draft"].take();
+    let contents = Contents::from_json(&value["contents"]).ok_or_else(unreadable)?;
+    refuse_native(&pack, &json::texts(&value["host-flags"]).unwrap_or_default())?;
+    if let Some(option) = contents.options.iter().find(|option| option.starts_with("-I{OUT_DIR}/cudagen/")) {
+        return Err(pack::failure(format!("it exports `{option}`, and a pack carries no headers"))
+            .fix("export those headers from the source folder, or remove `export`"));
+    }
+
+    let target = Target { triple: pack.target.clone(), host: json::text(&value["host"]).ok_or_else(unreadable)? };
+    let libraries =
+        Libraries { version: pack.toolkit, folders: json::paths(&value["libraries"]).ok_or_else(unreadable)? };
+    let env = &env.with([("RUSTC_LINKER", json::text(&value["linker"]))]);
+    let mut draft = Draft {
+        pack,
+        contents: Contents { files: Vec::new(), link: Vec::new(), ..contents.clone() },
+        originals: Vec::new(),
+    };
+    draft.contents.rust = draft.carry(&contents.rust, "module.rs");
+    for image in &contents.files {
+        draft.carry(image, &files::name(image));
+    }
+    draft.contents.relocatable =
+        contents.relocatable.iter().map(|path| draft.carry(path, &files::name(path))).collect();
+    if !contents.link.is_empty() {
+        let folder = PathBuf::from(json::text(&value["folder"]).ok_or_else(unreadable)?);
+        draft.link(contents.link, &folder, &libraries, &System { env, target: &target, toolkit: None })?;
+    }
+    Ok(draft)
+}
+
+fn refuse_native(pack: &Pack, host_flags: &[String]) -> Result<()> {
+    let words = pack.settings.values().chain(host_flags).flat_map(|text| text.split([' ', ',', '\'']));
+    match words.into_iter().find(|word| word.contains("-m") && word.contains("=native")) {
+        None => Ok(()),
+        Some(flag) => Err(pack::failure(format!(
+            "it is compiled with `{flag}`, so it may not run on another processor"
+        ))
+        .fix(
+            "name a processor, as in `-march=x86-64-v3`; a CMake project has an option for that, such as GGML_NATIVE",
+        )),
+    }
+}
+
+impl Draft {
+    /// Adds a file to the pack, unless it is there already. Returns its name in the pack.
+    fn carry(&mut self, original: &Path, name: &str) -> PathBuf {
+        if let Some(index) = self.originals.iter().position(|known| known == original) {
+            return self.contents.files[index].clone();
+        }
+        self.originals.push(original.to_owned());
+        self.contents.files.push(name.into());
+        name.into()
+    }
+
+    fn need(&mut self, library: &str) {
+        self.pack.needs.entry(library.to_owned()).or_default();
+    }
+
+    /// `folder` is the module's own.
+    fn link(&mut self, entries: Vec<Entry>, folder: &Path, libraries: &Libraries, system: &System) -> Result<()> {
+        if !system.target.triple.ends_with("linux-gnu") {
+            return Err(pack::failure(format!(
+                "a module with host code can be prebuilt only for Linux with glibc, and not for {}",
+                system.target.triple
+            ))
+            .fix("give only the `fatbin` and `ptx` modules the key `prebuilt`"));
+        }
+        for entry in entries {
+            let portable = match entry {
+                Entry::Module { path, whole } => Entry::Module { path: self.carry(&path, &files::name(&path)), whole },
+                Entry::Archive { path, whole } => {
+                    Entry::Archive { path: self.carry(&path, &format!("{}.a", self.originals.len())), whole }
+                }
+                Entry::Shared(path) if path.starts_with(folder) => {
+                    return Err(pack::failure(format!(
+                        "it builds the shared library {}, which a pack cannot carry",
+                        files::name(&path)
+                    ))
+                    .fix("build static libraries, as with `cmake-defines = { BUILD_SHARED_LIBS = false }`"));
+                }
+                Entry::Shared(path) => {
+                    let name = versions::soname(&path);
+                    self.need(&name);
+                    Entry::Shared(name.into())
+                }
+                Entry::Toolkit(name) => {
+                    self.toolkit_library(&name, libraries)?;
+                    Entry::Toolkit(name)
+                }
+                Entry::Library(name) if name == "stdc++" => Entry::Shared(CXX_LIBRARY.into()),
+                Entry::Library(name) => {
+                    match name.split_once('=') {
+                        Some((_, file)) => self.need(file),
+                        None if ALWAYS_THERE.contains(&name.as_str()) => {}
+                        None => self.need(&format!("-l{name}")),
+                    }
+                    Entry::Library(name)
+                }
+                Entry::Argument(argument) if argument.contains('/') => {
+                    return Err(pack::failure(format!(
+                        "it is linked with `{argument}`, which names a file of this machine"
+                    ))
+                    .fix("have the project link without that option, or build this module from source"));
+                }
+                // The libraries that were found in these folders are entries of their own.
+                Entry::Search(_) | Entry::RunPath(_) => continue,
+                Entry::Runtimes => {
+                    // A machine without a C++ compiler has the library only under its versioned name.
+                    let chosen = self.pack.settings.get("CXXSTDLIB").cloned();
+                    self.need(&chosen.as_ref().map_or(CXX_LIBRARY.to_owned(), |name| format!("-l{name}")));
+                    self.contents.link.push(chosen.map_or(Entry::Shared(CXX_LIBRARY.into()), Entry::Library));
+                    self.contents.link.extend(["dl", "rt", "pthread"].map(|name| Entry::Library(name.into())));
+                    continue;
+                }
+                other => other,
+            };
+            self.contents.link.push(portable);
+        }
+        let archives = Vec::from_iter(
+            self.originals.iter().filter(|path| path.extension().is_some_and(|ending| ending == "a")).cloned(),
+        );
+        let symbols = versions::undefined_symbols(&archives)?;
+        for name in
+            distinct(["libc.so.6", "libm.so.6"].map(str::to_owned).into_iter().chain(self.pack.needs.keys().cloned()))
+        {
+            let is_versioned = !name.starts_with("libcu") && !name.starts_with("libn") && name.contains(".so.");
+            match system.find(&name).filter(|_| is_versioned) {
+                Some(path) => drop(self.pack.needs.insert(name, versions::needed_of(&path, &symbols)?)),
+                None if name == "libc.so.6" => {
+                    return Err(pack::failure(format!("the linker for {} does not find {name}", system.target.triple))
+                        .fix("name that target's compiler as `linker` in Cargo's configuration"));
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A static library of the toolkit is carried, and a shared one is needed.
+    fn toolkit_library(&mut self, name: &str, libraries: &Libraries) -> Result<()> {
+        if name == "cuda" {
+            self.need(needs::DRIVER);
+            return Ok(());
+        }
+        if let Some(path) = libraries.shared(name) {
+            self.need(&versions::soname(&path));
+            return if name == "cudart" { self.toolkit_library("cudart_static", libraries) } else { Ok(()) };
+        }
+        let path = libraries.archive(name).ok_or_else(|| {
+            pack::failure(format!("CUDA {} has no library `{name}`", libraries.version))
+                .fix("run `cargo build`, which says how to get it")
+        })?;
+        self.carry(&path, &files::name(&path));
+        libraries.companion(name).map_or(Ok(()), |companion| self.toolkit_library(companion, libraries))
+    }
+
+    /// The pack's name has a part of its hash, so that an upload never replaces what an earlier release pins.
+    pub fn write_into(self, folder: &Path) -> Result<Pack> {
+        let staging = files::temporary_dir(folder)?;
+        let partial = staging.path().join("pack");
+        let sizes = self
+            .originals
+            .iter()
+            .map(|path| Ok(path.metadata().map_err(|error| files::failed("read", path, error))?.len()));
+        let sizes = Error::gather(sizes)?;
+        let too_large = || {
+            pack::failure(format!("module `{}` is too large for a pack", self.pack.module))
+                .fix("choose fewer architectures for each pack")
+        };
+        if sizes.iter().sum::<u64>() > container::MOST_UNPACKED_BYTES {
+            return Err(too_large());
+        }
+        self.compress(&partial, &sizes).map_err(|error| files::failed("write", &partial, error))?;
+        let pin = Some(Pin::of(&partial)?).filter(|pin| pin.size <= container::MOST_BYTES).ok_or_else(too_large)?;
+        let file = format!("{}-cuda{}-{}.pack", self.pack.module, self.pack.toolkit, &pin.hash[..12]);
+        std::fs::rename(&partial, folder.join(&file))
+            .map_err(|error| files::failed("write", &folder.join(&file), error))?;
+        Ok(Pack { file, pin, ..self.pack })
+    }
+
+    fn compress(&self, path: &Path, sizes: &[u64]) -> io::Result<()> {
+        let mut file = BufWriter::new(File::create(path)?);
+        file.write_all(container::signature().as_bytes())?;
+        let mut options = Lzma2Options::with_preset(6);
+        options.lzma_options.dict_size = container::DICTIONARY;
+        let (mut stream, mut header) = (Lzma2Writer::new(file, options), self.contents.to_json());
+        header["sizes"] = sizes.into();
+        writeln!(stream, "{}", header.dump())?;
+        for original in &self.originals {
+            io::copy(&mut File::open(original)?, &mut stream)?;
+        }
+        stream.finish()?.flush()
+    }
+}

@@ -1,0 +1,197 @@
+//! `cargo cudagen prebuild`
+
+mod draft;
+mod publishing;
+mod versions;
+
+use super::{cargo, init, say, text};
+use crate::arch::{Dialect, Request};
+use crate::base::environment::Environment;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::pack::{self, Index, Pack};
+use crate::pipeline::Mode;
+use crate::script::request::{BuildRequest, Topic};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+const USUAL_FOLDER: &str = "prebuilt";
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Compile nothing, and fail if a pack is missing, stale or would not be published
+    #[arg(long)]
+    check: bool,
+    /// The architectures [default: those of a build, with `portable` in place of `auto`]
+    #[arg(long, value_name = "SPEC", conflicts_with = "check")]
+    arch: Option<String>,
+    #[command(flatten)]
+    cargo: cargo::Options,
+}
+
+/// One folder of packs.
+struct Shelf {
+    package: PathBuf,
+    folder: PathBuf,
+    /// The modules of this build that keep their packs here, each with whether it has a `prebuilt-url`.
+    modules: BTreeMap<String, bool>,
+    /// The packs that no longer fit, each with the reason.
+    stale: BTreeMap<String, String>,
+    index: Index,
+}
+
+pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
+    if let Some(list) = &arguments.arch {
+        Request::parse(list, Dialect::Cudagen, "--arch")?;
+    }
+    // As a variable, the list also reaches the crates whose device code this one links.
+    let env = &env.with([("CUDAGEN_ARCH", arguments.arch.clone())]);
+    let mode = if arguments.check { Mode::CheckPacks } else { Mode::Prebuild };
+    let outcome = arguments.cargo.send(env, &arguments.cargo.manifest(env)?, mode)?;
+    outcome.failure.map_or(Ok(()), Err)?;
+    let shelves = shelves(&outcome.request)?;
+    if shelves.is_empty() {
+        return Err(pack::failure("no module of this build can have packs")
+            .fix("turn on the modules' features with `--features`; the package also needs cudagen 0.2 or later"));
+    }
+    let mut faults = Vec::new();
+    for mut shelf in shelves {
+        if !arguments.check {
+            shelf.renew(env, &outcome.request)?;
+        }
+        let own = [shelf.faults(), publishing::faults(env, &shelf)].concat();
+        match arguments.check {
+            true if own.is_empty() => say(format_args!("{} is up to date", shown(env, &shelf.folder))),
+            true => faults.extend(own),
+            false => own.iter().for_each(|fault| say(format_args!("warning: {fault}"))),
+        }
+    }
+    if faults.is_empty() {
+        return Ok(());
+    }
+    Err(pack::failure("the packs would not serve the crate's users")
+        .list("because", faults)
+        .fix("run this without `--check`, commit what it writes, and have `include` in [package] cover it"))
+}
+
+fn shown(env: &Environment, path: &Path) -> String {
+    files::relative(path, env.current_dir()).display().to_string()
+}
+
+/// Where no module of a package names a folder, all of them get the usual one.
+fn shelves(request: &BuildRequest) -> Result<Vec<Shelf>> {
+    let (answers, mut shelves) = (request.answers(Topic::Prebuilt), Vec::<Shelf>::new());
+    let is_empty = |path: &PathBuf| path.as_os_str().is_empty();
+    for (module, paths) in &answers {
+        let [package, folder, url, ..] = &paths[..] else { continue };
+        let names_one = answers.iter().any(|(_, other)| other[0] == *package && !other.get(1).is_none_or(is_empty));
+        let folder = match is_empty(folder) {
+            true if names_one => continue,
+            true => package.join(USUAL_FOLDER),
+            false => files::tidy(folder),
+        };
+        let position = shelves.iter().position(|shelf| shelf.folder == folder).unwrap_or(shelves.len());
+        if position == shelves.len() {
+            let index = if Index::path(&folder).exists() { Index::read(&folder)? } else { Index::default() };
+            shelves.push(Shelf {
+                package: package.clone(),
+                folder,
+                modules: BTreeMap::new(),
+                stale: BTreeMap::new(),
+                index,
+            });
+        }
+        let shelf = &mut shelves[position];
+        shelf.modules.insert(module.clone(), !is_empty(url));
+        for (_, fields) in
+            request.answers(Topic::Stale).iter().filter(|(name, fields)| name == module && fields[0] == *package)
+        {
+            let text = |index: usize| fields.get(index).map(|field| field.display().to_string()).unwrap_or_default();
+            shelf.stale.insert(text(1), text(2));
+        }
+        if !names_one {
+            // No build has looked at these, so nothing is known to fit.
+            let own = shelf.index.packs.iter().filter(|pack| pack.module == *module);
+            shelf.stale.extend(own.map(|pack| (pack.file.clone(), "the manifest has no `prebuilt`".to_owned())));
+        }
+    }
+    Ok(shelves)
+}
+
+impl Shelf {
+    /// Writes the new packs and then the index, and last removes the packs that the index no longer lists.
+    fn renew(&mut self, env: &Environment, request: &BuildRequest) -> Result<()> {
+        let answers = request.answers(Topic::Pack);
+        let own = answers
+            .iter()
+            .filter(|(module, paths)| self.modules.contains_key(module) && paths.get(1) == Some(&self.package));
+        let drafts = own.map(|(module, paths)| {
+            draft::read(env, &paths[0]).map_err(|error| error.within(format_args!("module `{module}`")))
+        });
+        let mut new = Vec::new();
+        for draft in Error::gather(drafts)? {
+            let pack = draft.write_into(&self.folder)?;
+            let (path, size) = (shown(env, &self.folder.join(&pack.file)), text::size(pack.pin.size));
+            say(format_args!("wrote {path} ({size}; {})", pack.architectures));
+            new.push(pack);
+        }
+        let mut removed = BTreeSet::new();
+        for old in std::mem::take(&mut self.index.packs) {
+            let is_replaced = new.iter().any(|pack| replaces(pack, &old));
+            match self.stale.get(&old.file) {
+                None if !is_replaced => self.index.packs.push(old),
+                Some(reason) if !is_replaced => {
+                    let Pack { module, toolkit, target, architectures, .. } = &old;
+                    say(format_args!(
+                        "dropped the pack of `{module}` for CUDA {toolkit}, {target} and {architectures}: {reason}"
+                    ));
+                    removed.insert(old.file);
+                }
+                _ => drop(removed.insert(old.file)),
+            }
+        }
+        self.stale.clear();
+        self.index.packs.extend(new);
+        self.index.packs.sort_by_key(|pack| {
+            (pack.module.clone(), pack.target.clone(), pack.toolkit, pack.architectures.all(), pack.features.clone())
+        });
+        files::write(&Index::path(&self.folder), self.index.to_json().pretty(1) + "\n")?;
+        for file in removed.iter().filter(|file| self.index.packs.iter().all(|pack| pack.file != **file)) {
+            let _ = std::fs::remove_file(self.folder.join(file));
+        }
+        if request
+            .answers(Topic::Prebuilt)
+            .iter()
+            .all(|(_, paths)| paths[0] != self.package || paths[1].as_os_str().is_empty())
+        {
+            init::name_folder(&self.package, "prebuilt", USUAL_FOLDER)?;
+        }
+        Ok(())
+    }
+
+    fn faults(&self) -> Vec<String> {
+        let mut faults = Vec::from_iter(self.stale.iter().map(|(file, reason)| format!("{file} is stale: {reason}")));
+        for module in self.modules.keys().filter(|module| self.index.packs.iter().all(|pack| pack.module != **module)) {
+            faults.push(format!("module `{module}` has no pack"));
+        }
+        for pack in &self.index.packs {
+            let path = self.folder.join(&pack.file);
+            if path.exists() {
+                faults.extend(pack.pin.verify(&path, &pack.file).err().map(|error| error.summary().to_owned()));
+            } else if self.modules.get(&pack.module) == Some(&false) {
+                faults.push(format!("{} is missing, and there is no `prebuilt-url`", pack.file));
+            }
+        }
+        faults
+    }
+}
+
+/// Whether every build that could take the `old` pack can take the `new` one.
+fn replaces(new: &Pack, old: &Pack) -> bool {
+    let (has, had) = (new.architectures.image_names(), old.architectures.image_names());
+    // A longer list has its PTX for a higher architecture.
+    let is_kept = |image: &String| has.contains(image) || image.starts_with("compute_") && had.len() > 1;
+    (&new.module, &new.target, new.toolkit) == (&old.module, &old.target, old.toolkit)
+        && (new.features == old.features || new.settings == old.settings && new.inputs == old.inputs)
+        && had.iter().all(is_kept)
+}

@@ -1,0 +1,85 @@
+//! Spells paths so that they mean the same in the author's checkout and in a user's copy of the crate.
+
+use crate::base::environment::Environment;
+use crate::base::files;
+use std::path::{Path, PathBuf};
+
+const PACKAGE: &str = "{package}";
+
+/// The folders that are somewhere else in each build: the package, `OUT_DIR`, and those that dependencies name.
+pub(crate) struct Anchors {
+    root: PathBuf,
+    /// Each folder with its name in braces. One that lies inside another comes first.
+    all: Vec<(String, PathBuf)>,
+}
+
+impl Anchors {
+    pub fn new(env: &Environment, root: &Path) -> Self {
+        let mut all = vec![(PACKAGE.to_owned(), files::tidy(root))];
+        for (name, value) in [env.starting_with("OUT_DIR"), env.starting_with("DEP_")].concat() {
+            for (index, folder) in std::env::split_paths(&value).enumerate() {
+                let number = if index == 0 { String::new() } else { format!(":{index}") };
+                if folder.is_absolute() && folder.parent().is_some() && folder.is_dir() {
+                    all.push((format!("{{{name}{number}}}"), files::tidy(&folder)));
+                }
+            }
+        }
+        all.sort_by_key(|(_, folder)| std::cmp::Reverse(folder.as_os_str().len()));
+        Self { root: files::tidy(root), all }
+    }
+
+    /// A path in the package is relative. So is one near it, which a second checkout has too.
+    pub fn spell(&self, path: &Path) -> String {
+        let path = files::tidy(&self.root.join(path));
+        let top = self.root.ancestors().filter(|folder| folder.parent().is_some()).last().unwrap_or(&self.root);
+        let spelled = match self.all.iter().find(|(_, folder)| path.starts_with(folder)) {
+            Some((name, folder)) if name != PACKAGE => {
+                files::tidy(&Path::new(name).join(files::relative(&path, folder)))
+            }
+            _ if path.starts_with(top) => files::path_between(&self.root, &path),
+            _ => path,
+        };
+        spelled.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    }
+
+    /// The reverse of [`Self::spell`]. A name that this build lacks leads to a path that does not exist.
+    pub fn find(&self, spelled: &str) -> PathBuf {
+        files::tidy(&self.root.join(self.expanded(spelled)))
+    }
+
+    /// Text such as a flag, with each of the folders replaced by its name.
+    pub fn abbreviated(&self, text: &str) -> String {
+        self.all.iter().fold(text.to_owned(), |text, (name, folder)| text.replace(&*folder.to_string_lossy(), name))
+    }
+
+    pub fn expanded(&self, text: &str) -> String {
+        self.all.iter().fold(text.to_owned(), |text, (name, folder)| text.replace(name, &folder.to_string_lossy()))
+    }
+
+    /// Whether a spelled path lies in none of the folders, so that a published crate lacks it.
+    pub fn is_outside(spelled: &str) -> bool {
+        spelled.starts_with("..") || Path::new(spelled).has_root()
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_innermost_folder_names_a_path() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, out) = (folder.path().join("crate"), folder.path().join("crate/target/out"));
+        files::create_dir(&out).unwrap();
+        let list = format!("/nowhere:{}", folder.path().join("crate/target").display());
+        let env = Environment::new([("OUT_DIR", out.to_str().unwrap()), ("DEP_A_INCLUDE", &list)], "/".into());
+        let anchors = Anchors::new(&env, &root);
+        for spelled in ["k/a.cu", ".", "{OUT_DIR}/gen.h", "{DEP_A_INCLUDE:1}/a.h", "../b.h", "/nowhere/c.h"] {
+            assert_eq!(anchors.spell(&anchors.find(spelled)), spelled);
+        }
+        assert_eq!(
+            anchors.abbreviated(&format!("-I{0}/inc,{1}", root.display(), out.display())),
+            "-I{package}/inc,{OUT_DIR}"
+        );
+    }
+}

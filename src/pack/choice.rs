@@ -1,0 +1,184 @@
+//! Decides which packs this build may take, and in which order.
+
+use super::needs::{Found, System};
+use super::settings::{self, Settings};
+use super::{Anchors, Index, Pack, failure};
+use crate::arch::{Architectures, Available, Capability, Request};
+use crate::base::environment::Environment;
+use crate::base::error::Result;
+use crate::base::text::join;
+use crate::config::{Kind, Module};
+use crate::toolchain::search::Search;
+use crate::toolchain::{Driver, Gpu, Target, Toolkit, Version, Wanted, driver};
+use std::cmp::Reverse;
+
+/// What is known of the machine without a toolkit.
+pub(crate) struct Machine {
+    pub target: Target,
+    driver: Option<Version>,
+    gpus: Vec<Capability>,
+    /// The toolkit that a build from source would use.
+    pub toolkit: Option<Toolkit>,
+}
+
+impl Machine {
+    pub fn detect(env: &Environment, wanted: &Wanted) -> Self {
+        let target = Target::detect(env);
+        let (driver, gpus) = if target.is_cross() { (None, Vec::new()) } else { driver::detect(env) };
+        let driver = driver.as_ref().map(Driver::cuda_version);
+        let toolkit = Search { env, target: &target, wanted, driver }.run(&mut Vec::new()).ok();
+        Self { target, driver, gpus: gpus.iter().map(Gpu::capability).collect(), toolkit }
+    }
+}
+
+/// One module of a build that looks for a pack.
+pub(crate) struct Wish<'a> {
+    pub env: &'a Environment,
+    pub machine: &'a Machine,
+    pub anchors: &'a Anchors,
+    pub module: &'a Module,
+    pub settings: &'a Settings,
+    /// The toolkits of other code that the module is linked with, each with that code's name.
+    pub partners: Vec<(Version, String)>,
+    /// Whether the module cannot be built from source, so that a pack which serves less well is better than none.
+    pub is_last_resort: bool,
+}
+
+pub(crate) enum Choice<'a> {
+    /// The packs that fit, with the best first.
+    Among(Vec<Fit<'a>>),
+    LeftOut {
+        reason: String,
+    },
+}
+
+pub(crate) struct Fit<'a> {
+    pub pack: &'a Pack,
+    pub libraries: Found,
+    /// Says how the pack falls short of the selected architectures, if it does.
+    pub shortfall: Option<String>,
+    rank: (Reverse<usize>, i64, usize, i64),
+}
+
+/// How far a pack got. The reason that is told is that of the pack which got furthest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Test {
+    Target,
+    Settings,
+    Files,
+    Toolkit,
+    Architectures,
+    Libraries,
+}
+
+impl Wish<'_> {
+    pub fn system(&self) -> System<'_> {
+        System { env: self.env, target: &self.machine.target, toolkit: self.machine.toolkit.as_ref() }
+    }
+
+    pub fn choose<'i>(&self, index: &'i Index) -> Result<Choice<'i>> {
+        let request = Request::choose(self.env, None, self.module.common.arch.as_deref())?;
+        if let Some(Ok(Err(reason))) =
+            index.packs.iter().max_by_key(|pack| pack.toolkit).map(|pack| self.select(&request, pack))
+        {
+            return Ok(Choice::LeftOut { reason });
+        }
+        let (mut fits, mut refusals, mut compared) = (Vec::<Fit>::new(), Vec::new(), Vec::new());
+        for pack in index.packs.iter().filter(|pack| pack.module == self.module.name) {
+            match self.judge(pack, &request, &mut compared) {
+                Ok(fit) => fits.insert(fits.partition_point(|better| better.rank >= fit.rank), fit),
+                Err(refusal) => refusals.push(refusal),
+            }
+        }
+        let furthest = refusals.iter().map(|(test, _)| *test).max();
+        let reasons =
+            crate::base::distinct(refusals.into_iter().filter(|(test, _)| Some(*test) == furthest).map(|(_, why)| why));
+        match furthest {
+            _ if !fits.is_empty() => Ok(Choice::Among(fits)),
+            None => Err(failure("the index lists no pack of it")),
+            Some(_) => Err(failure(join(reasons.iter().take(3), "; "))),
+        }
+    }
+
+    /// The architectures that the pack's toolkit would build the module for, or the reason why it would be left out.
+    fn select(&self, request: &Request, pack: &Pack) -> Result<Result<Architectures, String>> {
+        let (toolkit, gpus) = (format!("CUDA {}", pack.toolkit), self.machine.gpus.clone());
+        let available = Available { toolkit, supported: &pack.supported, gpus, driver_fault: None };
+        let selected = Architectures::select(request, &available)?;
+        let Some(requirement) = self.module.common.requirement()? else { return Ok(Ok(selected)) };
+        Ok(selected.satisfying(&requirement, &available)?.ok_or_else(|| requirement.unmet_by(&selected)))
+    }
+
+    /// `compared` has the inputs that have been compared with the files already, each with the outcome.
+    fn judge<'i>(
+        &self,
+        pack: &'i Pack,
+        request: &Request,
+        compared: &mut Vec<(&'i super::Inputs, Option<String>)>,
+    ) -> Result<Fit<'i>, (Test, String)> {
+        let pass = |test: Test, objection: Option<String>| objection.map_or(Ok(()), |reason| Err((test, reason)));
+        let triple = &self.machine.target.triple;
+        pass(Test::Target, (pack.target != *triple).then(|| format!("there is none for {triple}")))?;
+        pass(Test::Settings, settings::difference(&pack.settings, self.settings))?;
+        let known =
+            compared.iter().find(|(inputs, _)| std::ptr::eq(*inputs, &*pack.inputs)).map(|(_, known)| known.clone());
+        let difference = known.unwrap_or_else(|| pack.inputs.difference(self.anchors));
+        compared.push((&pack.inputs, difference.clone()));
+        pass(Test::Files, difference)?;
+        pass(Test::Toolkit, self.objection_to_toolkit(pack.toolkit))?;
+
+        let selected = self.select(request, pack).unwrap_or_else(|error| Err(error.summary().to_owned()));
+        let selected = selected.map_err(|reason| (Test::Architectures, reason))?;
+        let (built, ptx_loads) = (&pack.architectures, self.machine.driver.is_none_or(|driver| driver >= pack.toolkit));
+        let lacking = |ptx_counts: bool| match self.module.product.kind() {
+            // PTX of an earlier generation runs, but lacks the code that is meant for this one.
+            Kind::Ptx if !ptx_counts && built.lowest().capability.major != selected.minimum().major => {
+                vec![selected.lowest()]
+            }
+            Kind::Ptx => selected.lowest_as_ptx().lacking_in(built, true),
+            _ if ptx_loads => selected.lacking_in(built, ptx_counts),
+            _ => built.without_ptx().map_or(selected.all(), |code| selected.lacking_in(&code, false)),
+        };
+        let missing = lacking(false);
+        let shortfall = (!missing.is_empty()).then(|| {
+            format!("the pack for {built} has no code for {}, chosen by {}", join(&missing, ", "), selected.origin())
+        });
+        // With no GPU to go by, the portable list was only a guess.
+        let is_guess = request.is_auto() && self.machine.gpus.is_empty();
+        let is_bearable = self.is_last_resort && (is_guess || lacking(true).is_empty());
+        pass(Test::Architectures, shortfall.clone().filter(|_| !is_bearable))?;
+        let libraries = self.system().provide(pack).map_err(|reason| (Test::Libraries, reason))?;
+
+        // Without a driver to go by, the oldest toolkit's code runs on the most machines.
+        let sign = |is_up: bool| if is_up { 1 } else { -1 };
+        let version = i64::from(pack.toolkit.major) << 16 | i64::from(pack.toolkit.minor & 0xffff);
+        let exact = selected.all().iter().filter(|arch| built.all().contains(arch)).count();
+        let nearness = i64::from(built.minimum().number()) * sign(built.minimum() <= selected.minimum());
+        let rank = (Reverse(missing.len()), version * sign(self.machine.driver.is_some()), exact, nearness);
+        Ok(Fit { pack, libraries, shortfall, rank })
+    }
+
+    fn objection_to_toolkit(&self, version: Version) -> Option<String> {
+        let (machine, kind) = (self.machine, self.module.product.kind());
+        let of_machine =
+            machine.toolkit.as_ref().map(|toolkit| (toolkit.version(), "this machine's toolkit".to_owned()));
+        let objection = if let Ok(Some(wanted)) = self.module.common.version_requirement()
+            && !version.meets(&wanted)
+        {
+            format!("the project asks for `cuda = \"{wanted}\"`")
+        } else if let Some(driver) = machine.driver
+            && (version.major > driver.major || kind == Kind::Ptx && version > driver)
+        {
+            format!("the driver supports only CUDA {driver}")
+        } else {
+            // A program has one CUDA runtime. Where there is no driver, the toolkit shows which one is expected.
+            let is_linked = self.module.product.library().is_some();
+            let counts =
+                |(own, _): &(Version, String)| is_linked || machine.driver.is_none() && version.major > own.major;
+            let mut others = self.partners.iter().cloned().chain(of_machine.filter(counts));
+            let (other, name) = others.find(|(other, _)| other.major != version.major)?;
+            format!("{name} has CUDA {other}")
+        };
+        Some(format!("the pack is from CUDA {version}, and {objection}"))
+    }
+}

@@ -1,0 +1,130 @@
+//! `index.json`, which lists a crate's packs.
+
+use super::settings::Settings;
+use super::{FORMAT, Inputs, failure, is_file_name, newer_format};
+use crate::arch::{Arch, Architectures};
+use crate::base::error::Result;
+use crate::base::text::join;
+use crate::base::{files, json};
+use crate::download::http::Pin;
+use crate::toolchain::Version;
+use jzon::{JsonValue, object};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+pub(super) const FILE: &str = "index.json";
+const MOST_BYTES: u64 = 64 << 20;
+const MOST_PACKS: usize = 10_000;
+
+#[derive(Default)]
+pub(crate) struct Index {
+    pub packs: Vec<Pack>,
+}
+
+/// What the index says of one pack.
+#[derive(Clone)]
+pub(crate) struct Pack {
+    pub file: String,
+    pub pin: Pin,
+    pub module: String,
+    pub target: String,
+    pub toolkit: Version,
+    /// All that the toolkit can compile for, by which `native` and `portable` are resolved without it.
+    pub supported: BTreeSet<Arch>,
+    pub architectures: Architectures,
+    /// The package's features that were on.
+    pub features: Vec<String>,
+    /// The libraries that the pack is linked with but does not carry, each with the symbol versions that it needs.
+    pub needs: BTreeMap<String, String>,
+    /// A hash of what its exported device code was compiled from. This is empty if it exports none.
+    pub device_code: String,
+    pub settings: Settings,
+    pub inputs: Rc<Inputs>,
+}
+
+impl Index {
+    pub fn path(folder: &Path) -> PathBuf {
+        folder.join(FILE)
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = Self::path(folder);
+        let remake = "the crate's author must run `cargo cudagen prebuild`, and publish what it writes";
+        let index = match path.metadata() {
+            Err(_) => Err(failure("it is missing").fix(remake)),
+            Ok(file) if file.len() > MOST_BYTES => Err(failure(format!("it has over {} MiB", MOST_BYTES >> 20))),
+            Ok(_) => Self::parse(&files::read_text(&path)?),
+        };
+        index.map_err(|error| error.within(path.display()))
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let damaged = |how: &str| {
+            failure(format!("it is damaged: {how}")).fix("restore it, or remove it and run `cargo cudagen prebuild`")
+        };
+        let document = jzon::parse(text).map_err(|error| damaged(&error.to_string()))?;
+        match document["format"].as_u32() {
+            Some(FORMAT) => {
+                Self::from_json(&document).ok_or_else(|| damaged("a field is missing or has a wrong value"))
+            }
+            Some(other) => Err(newer_format(other)),
+            None => Err(damaged("it has no `format`")),
+        }
+    }
+
+    fn from_json(document: &JsonValue) -> Option<Self> {
+        let mut inputs = Vec::new();
+        for value in document["inputs"].as_array()? {
+            inputs.push(Rc::new(Inputs::from_json(value)?));
+        }
+        let mut packs = Vec::new();
+        for value in document["packs"].as_array().filter(|packs| packs.len() <= MOST_PACKS)? {
+            let hash = json::text(&value["blake3"])
+                .filter(|hash| hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
+            packs.push(Pack {
+                file: json::text(&value["file"]).filter(|name| is_file_name(name) && name.ends_with(".pack"))?,
+                pin: Pin { size: value["size"].as_u64()?, hash },
+                module: json::text(&value["module"])?,
+                target: json::text(&value["target"])?,
+                toolkit: Version::parse(value["cuda"].as_str()?)?,
+                supported: value["supported"].as_str()?.split(' ').filter_map(Arch::parse).collect(),
+                architectures: Architectures::from_image_names(value["architectures"].as_str()?, "the prebuilt pack")?,
+                features: json::texts(&value["features"])?,
+                needs: json::table(&value["needs"]).filter(|needs| needs.keys().all(|name| is_file_name(name)))?,
+                device_code: json::text(&value["device-code"])?,
+                settings: json::table(&value["settings"])?,
+                inputs: inputs.get(value["inputs"].as_usize()?)?.clone(),
+            });
+        }
+        Some(Self { packs })
+    }
+
+    /// Packs that were made from the same files share one list of them.
+    pub fn to_json(&self) -> JsonValue {
+        let (mut inputs, mut packs) = (Vec::<&Inputs>::new(), Vec::new());
+        for pack in &self.packs {
+            let position = inputs.iter().position(|known| **known == *pack.inputs).unwrap_or(inputs.len());
+            if position == inputs.len() {
+                inputs.push(&pack.inputs);
+            }
+            packs.push(object! {
+                "file": pack.file.as_str(),
+                "size": pack.pin.size,
+                "blake3": pack.pin.hash.as_str(),
+                "module": pack.module.as_str(),
+                "target": pack.target.as_str(),
+                "cuda": pack.toolkit.to_string(),
+                "architectures": pack.architectures.to_string(),
+                "supported": join(&pack.supported, " "),
+                "features": json::of_texts(&pack.features),
+                "needs": json::of_table(&pack.needs),
+                "device-code": pack.device_code.as_str(),
+                "settings": json::of_table(&pack.settings),
+                "inputs": position,
+            });
+        }
+        let inputs = JsonValue::Array(inputs.into_iter().map(Inputs::to_json).collect());
+        object! { format: FORMAT, packs: JsonValue::Array(packs), inputs: inputs }
+    }
+}

@@ -1,0 +1,167 @@
+//! Hands the modules that are to be compiled to the pipeline.
+
+use super::modules::{Job, Made, State};
+use super::request::Topic;
+use super::{Script, uses};
+use crate::arch::Architectures;
+use crate::base::error::{Error, Result};
+use crate::config::Module;
+use crate::exec::journal::{self, Heading};
+use crate::link::libraries::Libraries;
+use crate::pack::{self, Anchors, Inputs};
+use crate::pipeline::bindings::committed;
+use crate::pipeline::{Artifacts, Mode, Pipeline, Prepared, Qualified, Resolver};
+use crate::toolchain::Toolchain;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// What only a compilation knows of a module, and a pack of it must record.
+pub(super) struct Record {
+    pub toolchain: Toolchain,
+    /// The architectures before the module's kind narrowed them.
+    pub selected: Architectures,
+    pub artifacts: Artifacts,
+    /// The files and folders that the build depends on, apart from the system's.
+    pub paths: BTreeSet<PathBuf>,
+}
+
+impl Script<'_> {
+    /// Compiles the open modules. In [`Mode::Prebuild`], this returns a record of each that is not left out.
+    pub(super) fn compile(&self, resolver: &Resolver, jobs: &mut [Job], folder: &Path) -> Result<Vec<Record>> {
+        let mut open = Vec::from_iter(jobs.iter_mut().filter(|job| matches!(job.state, State::Open(_))));
+        let Some(pipeline) = self.open_pipeline(resolver, &mut open, folder)? else { return Ok(Vec::new()) };
+        let mut wanted = Vec::new();
+        for job in open {
+            match select(resolver, &pipeline, job).map_err(|error| job.module.blame(error))? {
+                Ok((module, selected)) => wanted.push((job, module, selected)),
+                Err(reason) => job.state = State::LeftOut { reason },
+            }
+        }
+        let (mut prepared, mut jobs) = (Vec::new(), Vec::new());
+        for (job, module, selected) in &mut wanted {
+            prepared.push(self.prepare(&pipeline, module, selected, folder).map_err(|error| job.module.blame(error)));
+            jobs.push((job, &*selected));
+        }
+        let (prepared, mut records) = (Error::gather(prepared)?, Vec::new());
+        for ((prepared, mut artifacts), (job, selected)) in prepared.iter().zip(pipeline.build(&prepared)?).zip(jobs) {
+            self.report(prepared.module, &artifacts)?;
+            job.state = State::Made(Box::new(Made {
+                architectures: artifacts.architectures.take().unwrap_or_else(|| prepared.architectures().clone()),
+                libraries: Libraries::of(&pipeline.toolchain.toolkit),
+                entries: artifacts.entries.clone(),
+                options: artifacts.options.clone(),
+                relocatable: artifacts.relocatable.clone(),
+                device_code: self.device_code(&job.module, &artifacts)?,
+            }));
+            if resolver.mode == Mode::Prebuild {
+                let include = prepared.module.common.include.iter().map(|folder| resolver.root.join(folder));
+                let mut paths: BTreeSet<_> = resolver.messages.watched().into_iter().chain(include).collect();
+                paths.retain(|path| !prepared.is_system(path) && !self.is_fetched(path));
+                records.push(Record {
+                    toolchain: pipeline.toolchain.clone(),
+                    selected: selected.clone(),
+                    artifacts,
+                    paths,
+                });
+            }
+        }
+        Ok(records)
+    }
+
+    /// Returns `None` where nothing is to be compiled, so that such a build needs no toolkit.
+    fn open_pipeline<'r>(
+        &self,
+        resolver: &Resolver<'r>,
+        jobs: &mut [&mut Job],
+        folder: &Path,
+    ) -> Result<Option<Pipeline<'r>>> {
+        if jobs.is_empty() {
+            return Ok(None);
+        }
+        let heading = Heading {
+            path: folder.join(journal::FILE),
+            name: resolver.env.unwatched("CARGO_PKG_NAME").unwrap_or_default(),
+            driver: journal::parent_process(),
+        };
+        let modules = Vec::from_iter(jobs.iter().map(|job| &job.module.common));
+        let may_lack_toolkit = modules.iter().all(|module| module.optional == Some(true)) && self.request.is_none();
+        let opened = Pipeline::open_with_journal(resolver, &modules, folder, Some(heading));
+        let refusals = jobs.iter().filter_map(|job| match &job.state {
+            State::Open(Some(refusal)) => Some(refusal.in_one_line()),
+            _ => None,
+        });
+        match opened {
+            Err(error) if error.is_toolkit_missing() && may_lack_toolkit => {
+                resolver.messages.warn_all(refusals);
+                resolver.messages.note(error.to_string());
+                let reason = "no CUDA toolkit was found; set CUDAGEN_TOOLKIT, or run `cargo cudagen toolkit install`";
+                for job in jobs {
+                    job.state = State::LeftOut { reason: reason.into() };
+                }
+                Ok(None)
+            }
+            Err(error) => Err(error.list("a toolkit is needed, because", refusals)),
+            Ok(pipeline) => {
+                resolver.messages.warn_all(refusals.map(|refusal| format!("{refusal}; it is built from source")));
+                Ok(Some(pipeline))
+            }
+        }
+    }
+
+    fn prepare<'p>(
+        &self,
+        pipeline: &'p Pipeline,
+        module: &'p Module,
+        selected: &Architectures,
+        folder: &Path,
+    ) -> Result<Prepared<'p>> {
+        let prepared = pipeline.prepare(module, selected, self.destination(module, folder))?;
+        // The database comes before the build, because an editor is needed most while the sources do not compile.
+        self.answer(Topic::Database, &module.name, &[&prepared.database()?])?;
+        Ok(prepared)
+    }
+
+    fn report(&self, module: &Module, artifacts: &Artifacts) -> Result<()> {
+        for path in &artifacts.code {
+            self.answer(Topic::Code, &module.name, &[path])?;
+        }
+        let (root, Some(draft)) = (&self.resolver.root, &artifacts.draft) else { return Ok(()) };
+        self.answer(Topic::Draft, &module.name, &[draft, root, &committed::path(module, root).unwrap_or_default()])
+    }
+
+    /// Whether a path belongs to a git dependency, whose commit says all about it.
+    fn is_fetched(&self, path: &Path) -> bool {
+        self.resolver.env.cache_dir().is_some_and(|cache| path.starts_with(cache.join("git")))
+    }
+
+    /// A hash of what a module's exported device code was compiled from. It is the same on every machine.
+    fn device_code(&self, module: &Module, artifacts: &Artifacts) -> Result<String> {
+        if artifacts.relocatable.is_empty() {
+            return Ok(String::new());
+        }
+        let Resolver { env, root, .. } = &self.resolver;
+        let (anchors, mut read) = (Anchors::new(env, root), artifacts.inputs.clone());
+        read.retain(|path| !self.is_fetched(path));
+        let (settings, inputs) =
+            (pack::settings::of(module, env, root, &anchors)?, Inputs::record(&anchors, &read, &BTreeSet::new())?);
+        let mut hasher = blake3::Hasher::new();
+        for (name, value) in settings.iter().chain(&inputs.files) {
+            hasher.update(format!("{name}\0{value}\0").as_bytes());
+        }
+        Ok(hasher.finalize().to_hex()[..16].to_owned())
+    }
+}
+
+/// The module with its dependencies in place and its architectures, or the reason why it is left out.
+fn select(resolver: &Resolver, pipeline: &Pipeline, job: &Job) -> Result<Result<(Module, Architectures), String>> {
+    let selected = match resolver.qualify(&pipeline.toolchain, &job.module)? {
+        Qualified::For(selected) => selected,
+        Qualified::LeftOut { reason } => return Ok(Err(reason)),
+    };
+    if resolver.mode.needs_code() {
+        uses::check(&job.module, &job.used, pipeline.toolchain.toolkit.version(), &selected)?;
+    }
+    let mut module = job.module.clone();
+    module.common.include_dependencies(resolver.env, &resolver.root)?;
+    Ok(Ok((module, selected)))
+}

@@ -1,0 +1,230 @@
+//! Prebuilt packs: making them, and which builds take them.
+
+mod downloads;
+
+use crate::support::{CUDARC, ROOT, Run, Space, assert_has, toolkit};
+use serde_json::Value;
+use std::process::Command;
+
+const KERNEL: &str = "#include <lib.h>\nextern \"C\" __global__ void fill(int* p) { *p = VALUE; }";
+
+/// A package with one `fatbin` module and a pack of it for these architectures.
+fn with_pack(keys: &str, arch: &str) -> Space {
+    let manifest =
+        format!("[@]\n{keys}\n[@.module.k]\nsources = ['cuda']\ninclude = ['first', 'inc']\nlauncher = 'none'");
+    let space = Space::new().package(&manifest, "fn main() {}");
+    space.write("cuda/k.cu", KERNEL).write("inc/lib.h", "#define VALUE 1").write("first/other.h", "");
+    space.cudagen(&format!("prebuild --arch {arch}")).succeeds();
+    space
+}
+
+fn index(space: &Space) -> Value {
+    serde_json::from_str(&space.read("prebuilt/index.json")).unwrap()
+}
+
+fn edit_index(space: &Space, change: impl FnOnce(&mut Value)) {
+    let mut index = index(space);
+    change(&mut index);
+    space.write("prebuilt/index.json", &index.to_string());
+}
+
+/// The build script on a machine with no toolkit and no libclang.
+fn as_user(space: &Space) -> Command {
+    let mut script = space.without_toolkit(space.script("out"));
+    script.env("LIBCLANG_PATH", &space.root);
+    script
+}
+
+#[test]
+fn a_user_with_no_toolkit_builds_every_kind_of_module_from_the_published_crate() {
+    let modules = "[@.module.k]\nsources = ['k.cu']\n[@.module.text]\nkind = 'ptx'\nsources = ['k.cu']\n\
+        [@.module.fast]\nkind = 'static'\nsources = ['ops.cu']\nrequires = '>=90'\ndefines = { N = 1 }\nrdc = true\n\
+        [@.module.plain]\nkind = 'static'\nsources = ['ops.cu']\ndefines = { N = 2 }\ncudart = 'shared'\n\
+        [@.module.project]\nkind = 'cmake'\ndir = 'project'\ntargets = ['lib']\nheaders = ['project/lib.h']";
+    let main = r#"module!(k); module!(text); module!(fast); module!(plain); module!(project);
+        fn main() { unsafe {
+            #[cfg(cudagen_fast)]
+            print!("{} ", fast::run());
+            print!("{} {} {:?} {:?}", plain::run(), project::length(), k::ARCHITECTURES, text::ARCHITECTURES);
+            let context = cudarc::driver::CudaContext::new(0).unwrap();
+            k::Kernels::load(&context).unwrap().nothing(&context.default_stream(), k::Launch::for_elements(1)).unwrap();
+        } }"#;
+    let space = Space::new().package(&format!("[dependencies]\n{CUDARC}\n{modules}"), main);
+    space.write("k.cu", "extern \"C\" __global__ void nothing() {}");
+    space.write("ops.cu", "extern \"C\" int run() { return cudaGetErrorString(cudaSuccess) ? N : 0; }");
+    let project = "cmake_minimum_required(VERSION 3.18)\nproject(p CXX CUDA)\nadd_library(lib STATIC lib.cu)";
+    space.write("project/CMakeLists.txt", project).write("project/lib.h", "extern \"C\" int length();");
+    space.write(
+        "project/lib.cu",
+        "#include <string>\n#include \"lib.h\"\nint length() { return std::to_string(1e30).size(); }",
+    );
+    space.write("project/examples/unused.cpp", "");
+    space.cudagen("prebuild --check").fails().says(&["module `k` has no pack"]);
+    space.cudagen("prebuild --arch 80,90").succeeds().says(&["added `prebuilt = \"prebuilt\"`"]);
+    let packs = index(&space)["packs"].as_array().unwrap().clone();
+    assert_eq!(packs.len(), 6, "the PTX module has one for each architecture");
+    assert_has(&packs[0]["needs"].to_string(), &["\"libc.so.6\":\"GLIBC_2."]);
+
+    // Cargo packages no path dependency, so the copy is made from its list of files.
+    let listed = space.cargo("package --list --allow-dirty").succeeds().stdout;
+    for file in listed.lines().filter(|file| space.path(file).exists() && !file.contains("examples")) {
+        space.command("install").args(["-D", file, &format!("../published/{file}")]).succeeds();
+    }
+    let run = |arch: &str| {
+        let mut cargo = space.without_toolkit(space.cargo("run"));
+        cargo.current_dir(space.outside("published")).env("CUDAGEN_ARCH", arch).env("LD_LIBRARY_PATH", space.driver());
+        cargo.env("STAND_IN_GPUS", "9.0").env("STAND_IN_KERNELS", "nothing:1024:").env("STAND_IN_DRIVER", "99000");
+        cargo.succeeds()
+    };
+    let all = r#"["sm_80", "sm_90", "compute_90"]"#;
+    run("90").says(&[&format!("1 2 38 {all} [\"compute_90\"]"), "launch nothing"]).never_says("warning");
+    run("86").says(&[&format!("2 38 {all} [\"compute_80\"]"), "module `fast` is left out"]);
+
+    let check = || space.without_toolkit(space.cudagen("prebuild --check"));
+    check().succeeds().says(&["prebuilt is up to date"]);
+    space.replace("Cargo.toml", "[workspace]", "exclude = ['ops.cu', 'prebuilt/k-*']\n[workspace]");
+    space.write("project/examples/unused.cpp", "// CMake may read any of its files.");
+    check().fails().says(&[
+        "is stale: project/examples/unused.cpp has changed",
+        "leaves out ops.cu",
+        "leaves out prebuilt/k-",
+    ]);
+}
+
+#[test]
+fn any_difference_means_a_build_from_source_with_the_reason() {
+    let space = with_pack("", "80,90");
+    let taken = || {
+        let output = as_user(&space).succeeds();
+        assert!(output.says(&["taken from k-cuda"]).steps().is_empty());
+        output
+    };
+    taken().says(&[&format!("rerun-if-changed={}\n", space.path("inc/lib.h").display())]);
+    for (file, text, reason) in [
+        ("inc/lib.h", "#define VALUE 2", "inc/lib.h has changed"),
+        ("first/lib.h", "#define VALUE 3", "first/lib.h is new"),
+        ("cuda/more.cu", "", "`sources` now has `cuda/more.cu`"),
+        ("Cargo.toml", &(space.read("Cargo.toml") + "\ndefines = { A = 1 }"), "`defines` now has `-DA=1`"),
+    ] {
+        let old = space.path(file).exists().then(|| space.read(file));
+        space.write(file, text);
+        as_user(&space).fails().says(&["found no CUDA toolkit", "a toolkit is needed, because", reason]);
+        space.script("out").env("CUDAGEN_PREBUILT", "require").fails().says(&[reason, "unset CUDAGEN_PREBUILT"]);
+        assert!(!space.script("out").succeeds().says(&[reason, "it is built from source"]).steps().is_empty());
+        match old {
+            Some(old) => drop(space.write(file, &old)),
+            None => std::fs::remove_file(space.path(file)).unwrap(),
+        }
+        taken();
+    }
+    for (name, value, reason) in [
+        ("CUDAGEN_DEBUG", "lineinfo", "`CUDAGEN_DEBUG` now has `lineinfo`"),
+        ("NVCC_APPEND_FLAGS", "-DA", "`NVCC_APPEND_FLAGS` now has `-DA`"),
+        ("CUDAGEN_ARCH", "75", "has no code for 75, chosen by CUDAGEN_ARCH"),
+        ("CUDAGEN_ARCH", "90a", "has no code for 90a"),
+        ("CUDAGEN_PREBUILT", "maybe", "use `on`, `off` or `require`"),
+    ] {
+        as_user(&space).env(name, value).fails().says(&[reason]);
+    }
+    as_user(&space).env("CUDAGEN_PREBUILT", "off").fails().never_says("pack");
+    as_user(&space).env_remove("CUDAGEN_ARCH").succeeds().says(&["is prebuilt, though", "has no code for"]);
+    space.script("out").env("CUDAGEN_ARCH", "75").succeeds().says(&["built from source"]);
+
+    // A new pack replaces those that it covers, and the stale ones go.
+    let files = || {
+        let packs = index(&space)["packs"].as_array().unwrap().clone();
+        Vec::from_iter(packs.iter().map(|pack| pack["architectures"].as_str().unwrap().to_owned()))
+    };
+    space.cudagen("prebuild --arch 75").succeeds();
+    assert_eq!(files(), ["sm_75, compute_75", "sm_80, sm_90, compute_90"]);
+    space.write("inc/lib.h", "#define VALUE 2");
+    space.cudagen("prebuild --check").fails().says(&["is stale: inc/lib.h has changed"]);
+    space.cudagen("prebuild --arch 75,80").succeeds().says(&["dropped the pack of `k`"]);
+    assert_eq!(files(), ["sm_75, sm_80, compute_80"]);
+    assert_eq!(space.path("prebuilt").read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn the_newest_pack_that_the_driver_runs_is_taken() {
+    let space = with_pack("", "90");
+    // The same file stands for three toolkits' packs.
+    let original = index(&space)["packs"][0].clone();
+    edit_index(&space, |index| {
+        let copy = |version: &str| {
+            let mut pack = original.clone();
+            (pack["cuda"], pack["file"]) = (version.into(), format!("{version}.pack").into());
+            let folder = space.path("prebuilt");
+            std::fs::copy(folder.join(original["file"].as_str().unwrap()), folder.join(format!("{version}.pack")))
+                .unwrap();
+            pack
+        };
+        index["packs"] = ["12.8", "13.0", "12.4"].map(copy).into_iter().collect();
+    });
+    let with_driver = |version: &str| {
+        let mut script = as_user(&space);
+        script.env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_DRIVER", version).env("STAND_IN_GPUS", "9.0");
+        script.env_remove("CUDAGEN_ARCH").env_remove("CUDA_VISIBLE_DEVICES");
+        script
+    };
+    with_driver("13020").succeeds().says(&["taken from 13.0.pack"]);
+    with_driver("12060").succeeds().says(&["taken from 12.8.pack"]);
+    with_driver("11080").fails().says(&["the pack is from CUDA 12.8, and the driver supports only CUDA 11.8"]);
+    as_user(&space).succeeds().says(&["taken from 12.4.pack"]);
+    with_driver("13020").env("STAND_IN_GPUS", "10.0").succeeds().says(&["is prebuilt, though"]);
+
+    edit_index(&space, |index| index["packs"].as_array_mut().unwrap().truncate(1));
+    for (field, value, reason) in [
+        ("needs", serde_json::json!({ "libc.so.6": "GLIBC_9.9" }), "it needs GLIBC_9.9, and "),
+        ("needs", serde_json::json!({ "libcublas.so.99": "" }), "it needs libcublas.so.99"),
+        ("target", "riscv64gc-unknown-linux-gnu".into(), "there is none for "),
+        ("file", "../12.8.pack".into(), "index.json: it is damaged"),
+    ] {
+        edit_index(&space, |index| index["packs"][0][field] = value);
+        as_user(&space).fails().says(&[reason]);
+    }
+    edit_index(&space, |index| index["format"] = 2.into());
+    as_user(&space).fails().says(&["it has format 2", "cargo update"]);
+}
+
+#[test]
+fn what_would_not_run_elsewhere_gets_no_pack_and_a_large_crate_a_warning() {
+    let module = "[@.module.ops]\nkind = 'static'\nsources = ['ops.cpp']\nbind = false\n";
+    let space = Space::new().package(&format!("{module}host-flags = ['-march=native']"), "fn main() {}");
+    space.write("ops.cpp", "#include <omp.h>\nextern \"C\" int threads() { return omp_get_max_threads(); }");
+    space.cudagen("prebuild").fails().says(&["`-march=native`, so it may not run on another processor"]);
+    assert!(!space.path("prebuilt").exists());
+
+    space.manifest(&format!("{module}host-flags = ['-fopenmp']\ncudart = 'none'"));
+    std::fs::File::create(space.path("data")).unwrap().set_len(50 << 20).unwrap();
+    space
+        .cudagen("prebuild")
+        .env("CXXFLAGS", "-pipe")
+        .succeeds()
+        .says(&["the registry takes 10 MB", "made with CXXFLAGS set"]);
+    assert_has(&index(&space)["packs"][0]["needs"].to_string(), &["\"libgomp.so.1\":\"OMP_1.0\""]);
+}
+
+#[test]
+fn the_second_releases_packs_serve_a_build_without_bindgen_or_a_toolkit() {
+    let space = Space::new().package("", "");
+    space.fixture("stored/0.2.0/.", ".").main(&space.read("main.rs"));
+    let name = space.read("Cargo.toml").split('"').nth(1).unwrap().to_owned();
+    space.manifest(&format!("[dependencies]\n{CUDARC}\n{}", space.read("modules.toml"))).replace(
+        "Cargo.toml",
+        &name,
+        "stored",
+    );
+    let without_bindgen = format!("cudagen = {{ path = {ROOT:?}, default-features = false }}");
+    space.replace("Cargo.toml", &format!("cudagen.path = {ROOT:?}"), &without_bindgen);
+    let run = |mut command: Command| {
+        command.env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "9.0").env("STAND_IN_DRIVER", "13000");
+        command.env("STAND_IN_KERNELS", "*:1024:8,8").succeeds().says(&["launch ", "6 5 128"]).never_says("warning");
+    };
+    if cfg!(target_arch = "x86_64") {
+        run(space.without_toolkit(space.cargo("run")));
+    }
+    // The same package's committed bindings serve a build from source.
+    let mut from_source = space.cargo("run");
+    from_source.env("CUDAGEN_PREBUILT", "off").env("CUDAGEN_TOOLKIT", toolkit().nvcc());
+    run(from_source);
+}
