@@ -219,9 +219,20 @@ impl<'a> Elf<'a> {
             text.extend_from_slice(format!("{}{suffix}\0", symbol.name).as_bytes());
         }
 
-        // The new tables go to the end of the file, so that nothing else has to move.
         let mut replaced = BTreeMap::from([(table.header, entries), (strings.header, text)]);
         replaced.extend(wide.map(|section| section.header).zip(indices));
+        Some(self.with_contents(replaced))
+    }
+
+    /// The object with other content in the section of this name.
+    pub fn with_section(&self, name: &str, content: Vec<u8>) -> Option<Vec<u8>> {
+        let section = self.sections.iter().find(|section| section.name == name)?;
+        Some(self.with_contents([(section.header, content)].into()))
+    }
+
+    /// `replaced` is keyed by the place of each section's header. The new contents go to the end of the file, so that
+    /// nothing else has to move.
+    fn with_contents(&self, replaced: BTreeMap<usize, Vec<u8>>) -> Vec<u8> {
         let mut bytes = self.bytes.to_vec();
         for (header, content) in replaced {
             let start = bytes.len().next_multiple_of(8);
@@ -230,7 +241,7 @@ impl<'a> Elf<'a> {
             bytes[header + 24..header + 32].copy_from_slice(&(start as u64).to_le_bytes());
             bytes[header + 32..header + 40].copy_from_slice(&(content.len() as u64).to_le_bytes());
         }
-        Some(bytes)
+        bytes
     }
 }
 

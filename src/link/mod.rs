@@ -8,6 +8,7 @@ pub(crate) mod libraries;
 pub(crate) mod line;
 pub(crate) mod module;
 mod names;
+pub(crate) mod relocatable;
 pub(crate) mod runtimes;
 mod sharing;
 

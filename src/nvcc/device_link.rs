@@ -3,6 +3,7 @@
 use super::Nvcc;
 use super::stage::Stage;
 use super::usage::{self, Usage};
+use crate::arch::{Arch, gencode};
 use crate::base::codec::{Bytes, codec};
 use crate::base::error::Result;
 use crate::base::files;
@@ -14,6 +15,9 @@ use std::path::Path;
 
 /// In 12.0, link-time optimisation ends in "elfLink internal error" where the temporary folder's path is long.
 const TAKES_LONG_PATHS: Version = Version::new(12, 6);
+
+/// What the names in an [`empty_object`] have in common.
+pub(crate) const PLACEHOLDER: &str = "cudagenplacehold";
 
 struct Linked {
     output: Bytes,
@@ -45,4 +49,15 @@ pub(crate) fn run(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> Result<Ve
     nvcc.messages().relay(&nvcc.for_reader(&linked.warnings));
     files::write(&link.output, linked.output.0)?;
     Ok(usage::parse(&linked.warnings, false))
+}
+
+/// A relocatable object with no device code of its own.
+pub(crate) fn empty_object(nvcc: &Nvcc, arch: Arch) -> Result<Vec<u8>> {
+    // nvcc names an object after its source and its first external definition.
+    let action = (nvcc.action().args(["-dc", &gencode(arch, "sm"), "-Xcompiler=-fPIC"]))
+        .arg("-Xcudafe=--orig_src_path_name=cudagen")
+        .input(&format!("used_{PLACEHOLDER}.cu"), format!("void used_{PLACEHOLDER}() {{}}").into_bytes())
+        .output("-o", "object");
+    let step = Stage::Compile.of("the device code of other crates");
+    Ok(nvcc.cached(&action, &step, |outputs| Ok(Bytes(outputs.bytes("object")?)))?.0)
 }

@@ -3,13 +3,12 @@
 use super::bindings::Unit;
 use super::budget;
 use crate::arch::{Architectures, gencode};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::Result;
 use crate::base::files;
 use crate::config::sources::{self, Accept, Language};
 use crate::config::{Budgets, Common, SourcePatterns};
 use crate::exec::{Claim, Executor};
-use crate::link::archive;
-use crate::link::elf::Elf;
+use crate::link::{self, archive, relocatable};
 use crate::nvcc::compile::{self, Compiled};
 use crate::nvcc::{Nvcc, device_link, instances};
 use crate::plan::{Destination, Format, Plan, Planner, Profile, Recipe, Source};
@@ -68,11 +67,11 @@ impl<'a> Compilation<'a> {
         let Self { nvcc, plan } = self;
         let _stage = nvcc.executor.journal.stage("archive", module);
         let mut objects: Vec<&Path> = plan.sources.iter().map(|source| source.output.as_path()).collect();
-        let mut linked_usage = Vec::new();
+        let (mut linked_usage, libraries) = (Vec::new(), self.as_inputs(libraries)?);
         if let Some(link) = &plan.device_link {
-            let inputs: Vec<_> = self.cuda_outputs().chain(libraries).map(PathBuf::as_path).collect();
+            let inputs: Vec<_> = self.cuda_outputs().chain(&libraries).map(PathBuf::as_path).collect();
             linked_usage = device_link::run(nvcc, link, &inputs)?;
-            objects.push(&link.output);
+            objects.extend(libraries.iter().chain([&link.output]).map(PathBuf::as_path));
         }
         if let Some(budgets) = budgets {
             let own =
@@ -97,6 +96,23 @@ impl<'a> Compilation<'a> {
         Ok(code)
     }
 
+    /// Other crates' fatbins in the form that this module's device link takes.
+    fn as_inputs(&self, fatbins: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let Self { nvcc, plan } = self;
+        let Some(link) =
+            plan.device_link.as_ref().filter(|_| plan.recipe.format == Format::Object && !fatbins.is_empty())
+        else {
+            return Ok(fatbins.to_vec());
+        };
+        let empty = device_link::empty_object(nvcc, plan.architectures.lowest())?;
+        let wrap = |(index, fatbin): (usize, &PathBuf)| {
+            let identity = format!("{} {index}", link::module::identity(nvcc.executor.env, &plan.name));
+            let path = link.output.with_file_name(format!("used-{index}.o"));
+            files::write(&path, relocatable::object_around(files::read(fatbin)?, &empty, &identity)?).map(|()| path)
+        };
+        fatbins.iter().enumerate().map(wrap).collect()
+    }
+
     fn cuda_outputs(&self) -> impl Iterator<Item = &PathBuf> {
         self.plan.sources.iter().filter(|source| source.language == Language::Cuda).map(|source| &source.output)
     }
@@ -111,20 +127,12 @@ impl<'a> Compilation<'a> {
     }
 
     /// The sources' device code as fatbins that another device link can take, if it is relocatable.
-    ///
-    /// An object would not do, because each link that takes one defines the function that registers it.
     pub fn relocatable_code(&self) -> Result<Vec<PathBuf>> {
         let mut all = Vec::new();
         for output in self.cuda_outputs().filter(|_| self.plan.device_link.is_some()) {
             let path = output.with_extension("fatbin");
             if self.plan.recipe.format == Format::Object {
-                let bytes = files::read(output)?;
-                let sections = Elf::parse(&bytes).map(|object| object.sections).unwrap_or_default();
-                let code = sections.iter().find(|section| section.name == "__nv_relfatbin").ok_or_else(|| {
-                    Error::new(ErrorKind::Link, "device code can be exported only from objects for Linux")
-                        .fix("export it from a `fatbin` module")
-                })?;
-                files::write(&path, code.content)?;
+                files::write(&path, relocatable::fatbin_in(&files::read(output)?)?)?;
             }
             all.push(path);
         }

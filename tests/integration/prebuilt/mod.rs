@@ -82,7 +82,7 @@ fn a_user_with_no_toolkit_builds_every_kind_of_module_from_the_published_crate()
 
     let check = || space.without_toolkit(space.cudagen("prebuild --check"));
     check().succeeds().says(&["prebuilt is up to date"]);
-    space.replace("Cargo.toml", "[workspace]", "exclude = ['ops.cu', 'prebuilt/k-*']\n[workspace]");
+    space.replace("Cargo.toml", "edition", "exclude = ['ops.cu', 'prebuilt/k-*']\nedition");
     space.write("project/examples/unused.cpp", "// CMake may read any of its files.");
     check().fails().says(&[
         "is stale: project/examples/unused.cpp has changed",
@@ -126,7 +126,7 @@ fn any_difference_means_a_build_from_source_with_the_reason() {
     ] {
         as_user(&space).env(name, value).fails().says(&[reason]);
     }
-    as_user(&space).env("CUDAGEN_PREBUILT", "off").fails().never_says("pack");
+    as_user(&space).env("CUDAGEN_PREBUILT", "off").fails().never_says("prebuilt");
     as_user(&space).env_remove("CUDAGEN_ARCH").succeeds().says(&["is prebuilt, though", "has no code for"]);
     space.script("out").env("CUDAGEN_ARCH", "75").succeeds().says(&["built from source"]);
 
