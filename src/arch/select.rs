@@ -92,7 +92,8 @@ impl Architectures {
         let (code, ptx) = (built.machine_code(), built.ptx());
         let is_served = |(wanted, images): &&(Arch, Images)| {
             let has_features = |arch: &&Arch| arch.features >= wanted.features;
-            code.iter().filter(has_features).any(|arch| arch.code_runs_on(wanted.capability))
+            *images != Images::PtxOnly
+                && code.iter().filter(has_features).any(|arch| arch.code_runs_on(wanted.capability))
                 || (ptx_counts || *images == Images::PtxOnly)
                     && ptx.iter().filter(has_features).any(|arch| arch.ptx_runs_on(wanted.capability))
         };

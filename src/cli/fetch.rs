@@ -1,8 +1,10 @@
 //! `cargo cudagen fetch`
 
+use super::prebuild::USUAL_FOLDER;
 use super::{cargo, print, say, text};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, Result};
+use crate::base::files;
 use crate::config::manifest::Manifest;
 use crate::download::git;
 use crate::pack::{Index, Store};
@@ -27,7 +29,7 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     }
     let triple = arguments.cargo.target.clone().unwrap_or_else(|| Target::detect(env).triple);
     let mut outcomes = Vec::new();
-    for package in arguments.cargo.graph(env)?.iter().filter(|package| package["metadata"]["cudagen"].is_object()) {
+    for package in arguments.cargo.graph(env)?.iter().filter(uses_cudagen) {
         let name = format!(
             "{} {}",
             package["name"].as_str().unwrap_or_default(),
@@ -48,6 +50,11 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     Error::gather(outcomes).map(drop)
 }
 
+fn uses_cudagen(package: &&serde_json::Value) -> bool {
+    let mut dependencies = package["dependencies"].as_array().into_iter().flatten();
+    package["metadata"]["cudagen"].is_object() || dependencies.any(|dependency| dependency["name"] == "cudagen")
+}
+
 fn fetch_commit(env: &Environment, url: &str, commit: &str) -> Result<PathBuf> {
     if !git::checkout(env, commit)?.is_dir() {
         say(format_args!("fetching {commit} from {url}"));
@@ -61,9 +68,11 @@ fn fetch_package(env: &Environment, manifest: &Manifest, path: &Path, triple: &s
     let commits: BTreeSet<_> = dependencies.filter_map(|one| one.git.as_ref().zip(one.rev.as_ref())).collect();
     let mut outcomes = Vec::from_iter(commits.into_iter().map(|(url, commit)| fetch_commit(env, url, commit)));
 
-    let with_address = all().filter(|module| module.prebuilt_url.is_some());
-    for folder in BTreeSet::from_iter(with_address.filter_map(|module| module.prebuilt.as_ref())) {
-        let folder = path.with_file_name("").join(folder);
+    // A script that names its packs in code most likely keeps them in the usual folder.
+    let package = path.with_file_name("");
+    let usual = Some(package.join(USUAL_FOLDER)).filter(|folder| Index::read(folder).is_ok());
+    let named = all().filter_map(|module| Some(files::tidy(&package.join(module.prebuilt.as_ref()?))));
+    for folder in BTreeSet::from_iter(named.filter(|folder| Index::path(folder).exists()).chain(usual)) {
         let packs = match Index::read(&folder) {
             Ok(index) => index.packs,
             Err(error) => {
@@ -74,7 +83,7 @@ fn fetch_package(env: &Environment, manifest: &Manifest, path: &Path, triple: &s
         // The machine that builds may have another GPU and another driver, so every pack for the target is fetched.
         for pack in packs.iter().filter(|pack| pack.target == triple && !folder.join(&pack.file).exists()) {
             let url = manifest.module(&pack.module).unwrap_or(&manifest.shared).common.prebuilt_url.as_deref();
-            let store = Store { env, folder: folder.clone(), url };
+            let store = Store { env, folder: folder.clone(), url: url.or(pack.url.as_deref()) };
             outcomes.push(store.local(pack).map(Ok).unwrap_or_else(|| {
                 say(format_args!("fetching {} ({})", pack.file, text::size(pack.pin.size)));
                 store.download(pack)

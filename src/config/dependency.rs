@@ -73,12 +73,6 @@ impl Dependency {
 }
 
 impl Common {
-    pub fn allow_downloads(&mut self, on: bool) {
-        for dependency in self.dependencies.values_mut() {
-            dependency.download = on;
-        }
-    }
-
     /// Finds the dependencies, and adds their folders to `include`.
     pub fn include_dependencies(&mut self, env: &Environment, root: &Path) -> Result<()> {
         for (name, dependency) in &self.dependencies {

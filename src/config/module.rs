@@ -50,6 +50,8 @@ pub(crate) struct Common {
     pub cuda: Option<String>,
     pub toolkit: Option<PathBuf>,
     pub dependencies: BTreeMap<String, Dependency>,
+    /// The builder's `download`, which holds for all the dependencies.
+    pub downloads: Option<bool>,
     pub include: Vec<PathBuf>,
     pub defines: BTreeMap<String, Option<String>>,
     pub undefines: Vec<String>,

@@ -52,8 +52,11 @@ impl Settings {
     pub fn to_module(&self) -> Result<Module> {
         self.validate()?;
         let linking = self.device_linking();
-        let Self { name, kind, common, sources, rdc, lto: _, budgets, bindings, launchers, library, cmake } =
+        let Self { name, kind, mut common, sources, rdc, lto: _, budgets, bindings, launchers, library, cmake } =
             self.clone();
+        for dependency in common.dependencies.values_mut() {
+            dependency.download = common.downloads.unwrap_or(dependency.download);
+        }
         let product = match kind {
             Kind::Fatbin => {
                 let launchers = Launchers { has_public_images: common.incremental == Some(false), ..launchers };

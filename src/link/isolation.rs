@@ -8,7 +8,7 @@
 use super::archive::{self, Member};
 use super::elf::Elf;
 use super::sharing::{Sharing, Suffixes};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::Result;
 use crate::base::identifier::is_identifier;
 use crate::base::messages::Messages;
 use crate::base::{files, locked};
@@ -159,25 +159,17 @@ fn doubtful_variables<'a>(own: &'a Definitions, earlier: &[Definitions]) -> Vec<
     doubtful
 }
 
-/// The error for a C name that an earlier `static` module of this script defines too, if the archive has one.
-pub(crate) fn repeated_c_name(module: &str, archive: &Path) -> Option<Error> {
+/// The C names in an archive that an earlier `static` module of this script has too, each with that module.
+pub(super) fn repeated_c_names(module: &str, archive: &Path) -> BTreeMap<String, String> {
     static OWNERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
-    let (mut owners, mut first) = (locked(&OWNERS), None);
+    let (mut owners, mut repeated) = (locked(&OWNERS), BTreeMap::new());
     for symbol in archive::symbols(archive).into_iter().filter(|name| is_users_plain_name(name)) {
         let owner = owners.entry(symbol.clone()).or_insert_with(|| module.to_owned());
-        if owner != module && first.is_none() {
-            first = Some(defined_twice(&symbol, owner));
+        if owner != module {
+            repeated.insert(symbol, owner.clone());
         }
     }
-    first
-}
-
-fn defined_twice(symbol: &str, owner: &str) -> Error {
-    Error::new(
-        ErrorKind::Link,
-        format!("`{symbol}` is defined by module `{owner}` too, and the two cannot be kept apart"),
-    )
-    .fix("give each its own name, as with a macro from `defines`, or keep the shared source in one module")
+    repeated
 }
 
 fn demangled(symbol: &str) -> String {
@@ -197,7 +189,7 @@ fn is_variable(name: &str) -> bool {
     }
 }
 
-fn is_users_plain_name(name: &str) -> bool {
+pub(super) fn is_users_plain_name(name: &str) -> bool {
     // nvcc puts weak tables such as `hostRefKernelArrayInternalLinkage` into every relocatable object.
     !name.starts_with('_') && !name.starts_with("hostRef") && is_identifier(name)
 }

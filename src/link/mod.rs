@@ -8,6 +8,7 @@ pub(crate) mod libraries;
 pub(crate) mod line;
 pub(crate) mod module;
 mod names;
+#[cfg(not(packs_only))]
 pub(crate) mod relocatable;
 pub(crate) mod runtimes;
 mod sharing;

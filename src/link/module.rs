@@ -5,7 +5,7 @@ use super::isolation::{self, Isolation};
 use super::libraries::{Libraries, Linker};
 use super::{Directive, names};
 use crate::base::environment::Environment;
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::messages::Messages;
 use crate::base::{distinct, files};
 use crate::config::HostLibrary;
@@ -49,7 +49,7 @@ impl Linked<'_> {
             let beside = self.folder.join(format!("isolated/{index}.a"));
             copies.insert(path, if of_static == Some(path) { path.to_owned() } else { beside });
         }
-        let repeated_name = of_static.and_then(|archive| isolation::repeated_c_name(self.module, archive));
+        let owners = of_static.map(|archive| isolation::repeated_c_names(self.module, archive)).unwrap_or_default();
         let isolation = Isolation {
             module: self.module,
             identity: identity(self.env, self.library),
@@ -58,19 +58,25 @@ impl Linked<'_> {
             messages: self.messages,
         };
         let renamed = isolation.apply(&Vec::from_iter(copies.iter().map(|(path, copy)| (*path, copy.as_path()))))?;
-        match (renamed, repeated_name) {
-            (None, Some(error)) => return Err(error),
-            (_, Some(error)) if self.settings.is_unbound => {
-                return Err(error.detail(
-                    "Only generated declarations can tell the two apart, and this module has `bind = false`.",
-                ));
-            }
-            (None, None) => return Ok(copies.into_keys().map(|path| (path, path.to_owned())).collect()),
-            (Some(renamed), _) if renamed.is_empty() => {}
-            (Some(renamed), _) => {
-                files::write(self.rust_file, names::redirected(&files::read_text(self.rust_file)?, &renamed))?;
-            }
+        let Some(renamed) = renamed else {
+            return match owners.first_key_value() {
+                Some((name, owner)) => Err(defined_twice(name, Some(owner))),
+                None => Ok(copies.into_keys().map(|path| (path, path.to_owned())).collect()),
+            };
+        };
+        if let Some(name) = renamed.keys().find(|name| self.settings.is_unbound && isolation::is_users_plain_name(name))
+        {
+            let why = "Only generated declarations can tell the two apart, and this module has `bind = false`.";
+            return Err(defined_twice(name, owners.get(name)).detail(why));
+        } else if !renamed.is_empty() {
+            files::write(self.rust_file, names::redirected(&files::read_text(self.rust_file)?, &renamed))?;
         }
         Ok(copies)
     }
+}
+
+fn defined_twice(symbol: &str, owner: Option<&String>) -> Error {
+    let owner = owner.map_or("an earlier module".to_owned(), |name| format!("module `{name}`"));
+    Error::new(ErrorKind::Link, format!("`{symbol}` is defined by {owner} too, and the two cannot be kept apart"))
+        .fix("give each its own name, as with a macro from `defines`, or keep the shared source in one module")
 }

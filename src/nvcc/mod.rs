@@ -132,6 +132,7 @@ impl<'a> Nvcc<'a> {
         let places = ["/usr/bin", "/usr/lib64", "/usr/share", "/lib", "/lib64", "/bin"];
         [self.host.path(), self.toolchain.toolkit.nvcc()].contains(&path)
             || files::name(path).starts_with("libclang")
+            || path.to_string_lossy().contains("/lib/clang/")
             || places.iter().any(|place| path.starts_with(place))
             || self.executor.cache.is_in_default_folder(path)
     }

@@ -49,7 +49,7 @@ impl Anchors {
 
     /// Text such as a flag, with each of the folders replaced by its name.
     pub fn abbreviated(&self, text: &str) -> String {
-        self.all.iter().fold(text.to_owned(), |text, (name, folder)| text.replace(&*folder.to_string_lossy(), name))
+        self.all.iter().fold(text.to_owned(), |text, (name, folder)| with_name(&text, &folder.to_string_lossy(), name))
     }
 
     pub fn expanded(&self, text: &str) -> String {
@@ -62,9 +62,31 @@ impl Anchors {
     }
 }
 
+/// Replaces a folder only where a path starts with it. A package may lie in `/src`, which other paths have inside them.
+fn with_name(text: &str, folder: &str, name: &str) -> String {
+    let is_in_name = |character: char| character.is_alphanumeric() || "_-.+}".contains(character);
+    let (mut result, mut copied) = (String::new(), 0);
+    for (at, _) in text.match_indices(folder) {
+        let (before, after) = (&text[..at], &text[at + folder.len()..]);
+        let word = before.rsplit(|character| !is_in_name(character) && character != '/').next().unwrap_or_default();
+        let starts_path = word.is_empty() || word.starts_with('-') && !word.contains('/');
+        if starts_path && !after.starts_with(is_in_name) {
+            result.extend([&text[copied..at], name]);
+            copied = at + folder.len();
+        }
+    }
+    result + &text[copied..]
+}
+
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_folder_is_not_found_inside_another_path() {
+        let text = "-I/src/a A=/src cuda/src/x.cu /srcs /x/src -I/x/src";
+        assert_eq!(with_name(text, "/src", "{p}"), "-I{p}/a A={p} cuda/src/x.cu /srcs /x/src -I/x/src");
+    }
 
     #[test]
     fn the_innermost_folder_names_a_path() {

@@ -3,7 +3,7 @@
 use super::needs::{Found, System};
 use super::settings::{self, Settings};
 use super::{Anchors, Index, Pack, failure};
-use crate::arch::{Architectures, Available, Capability, Request};
+use crate::arch::{Arch, Architectures, Available, Capability, Request};
 use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::text::join;
@@ -11,6 +11,7 @@ use crate::config::{Kind, Module};
 use crate::toolchain::search::Search;
 use crate::toolchain::{Driver, Gpu, Target, Toolkit, Version, Wanted, driver};
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 /// What is known of the machine without a toolkit.
 pub(crate) struct Machine {
@@ -78,8 +79,11 @@ impl Wish<'_> {
 
     pub fn choose<'i>(&self, index: &'i Index) -> Result<Choice<'i>> {
         let request = Request::choose(self.env, None, self.module.common.arch.as_deref())?;
-        if let Some(Ok(Err(reason))) =
-            index.packs.iter().max_by_key(|pack| pack.toolkit).map(|pack| self.select(&request, pack))
+        let of_newest_pack =
+            index.packs.iter().max_by_key(|pack| pack.toolkit).map(|pack| (pack.toolkit, &pack.supported));
+        let of_machine = self.machine.toolkit.as_ref().map(|toolkit| (toolkit.version(), &toolkit.supported));
+        if let Some((version, supported)) = of_machine.or(of_newest_pack)
+            && let Ok(Err(reason)) = self.select(&request, version, supported)
         {
             return Ok(Choice::LeftOut { reason });
         }
@@ -100,10 +104,18 @@ impl Wish<'_> {
         }
     }
 
-    /// The architectures that the pack's toolkit would build the module for, or the reason why it would be left out.
-    fn select(&self, request: &Request, pack: &Pack) -> Result<Result<Architectures, String>> {
-        let (toolkit, gpus) = (format!("CUDA {}", pack.toolkit), self.machine.gpus.clone());
-        let available = Available { toolkit, supported: &pack.supported, gpus, driver_fault: None };
+    /// The architectures that a toolkit would build the module for, or the reason why it would be left out.
+    fn select(
+        &self,
+        request: &Request,
+        version: Version,
+        supported: &BTreeSet<Arch>,
+    ) -> Result<Result<Architectures, String>> {
+        // A GPU that is newer than the toolkit must count as itself, and not as the PTX that it would get.
+        let (gpus, mut supported) = (self.machine.gpus.clone(), supported.clone());
+        supported.extend(gpus.iter().copied().map(Arch::plain));
+        let available =
+            Available { toolkit: format!("CUDA {version}"), supported: &supported, gpus, driver_fault: None };
         let selected = Architectures::select(request, &available)?;
         let Some(requirement) = self.module.common.requirement()? else { return Ok(Ok(selected)) };
         Ok(selected.satisfying(&requirement, &available)?.ok_or_else(|| requirement.unmet_by(&selected)))
@@ -125,9 +137,10 @@ impl Wish<'_> {
         let difference = known.unwrap_or_else(|| pack.inputs.difference(self.anchors));
         compared.push((&pack.inputs, difference.clone()));
         pass(Test::Files, difference)?;
-        pass(Test::Toolkit, self.objection_to_toolkit(pack.toolkit))?;
+        pass(Test::Toolkit, self.objection_to_toolkit(pack))?;
 
-        let selected = self.select(request, pack).unwrap_or_else(|error| Err(error.summary().to_owned()));
+        let selected =
+            self.select(request, pack.toolkit, &pack.supported).unwrap_or_else(|error| Err(error.summary().to_owned()));
         let selected = selected.map_err(|reason| (Test::Architectures, reason))?;
         let (built, ptx_loads) = (&pack.architectures, self.machine.driver.is_none_or(|driver| driver >= pack.toolkit));
         let lacking = |ptx_counts: bool| match self.module.product.kind() {
@@ -158,8 +171,8 @@ impl Wish<'_> {
         Ok(Fit { pack, libraries, shortfall, rank })
     }
 
-    fn objection_to_toolkit(&self, version: Version) -> Option<String> {
-        let (machine, kind) = (self.machine, self.module.product.kind());
+    fn objection_to_toolkit(&self, pack: &Pack) -> Option<String> {
+        let (machine, kind, version) = (self.machine, self.module.product.kind(), pack.toolkit);
         let of_machine =
             machine.toolkit.as_ref().map(|toolkit| (toolkit.version(), "this machine's toolkit".to_owned()));
         let objection = if let Ok(Some(wanted)) = self.module.common.version_requirement()
@@ -170,6 +183,10 @@ impl Wish<'_> {
             && (version.major > driver.major || kind == Kind::Ptx && version > driver)
         {
             format!("the driver supports only CUDA {driver}")
+        } else if let Some((own, name)) = of_machine.as_ref().filter(|_| !pack.device_code.is_empty())
+            && (own.major != version.major || *own < version)
+        {
+            format!("{name}, with which a dependent may link its device code, has CUDA {own}")
         } else {
             // A program has one CUDA runtime. Where there is no driver, the toolkit shows which one is expected.
             let is_linked = self.module.product.library().is_some();

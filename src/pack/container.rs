@@ -114,7 +114,7 @@ mod tests {
 
     fn outcome(name: &str, sizes: &str, data: &str) -> String {
         let header = format!(
-            r#"{{"rust":{name:?},"files":[{name:?}],"link":[],"relocatable":[],"sources":[],"options":[],"sizes":{sizes}}}"#
+            r#"{{"rust":{name:?},"files":[{name:?}],"link":[],"relocatable":[],"sources":[],"sizes":{sizes}}}"#
         );
         let read = read_stream(&mut format!("{header}\n{data}").as_bytes(), &mut |_| Ok(Box::new(io::sink())));
         read.map_or_else(|error| error.to_string(), |_| "whole".into())

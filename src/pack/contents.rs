@@ -17,8 +17,6 @@ pub(crate) struct Contents {
     pub relocatable: Vec<PathBuf>,
     /// The files that were compiled, as the index spells paths.
     pub sources: Vec<String>,
-    /// The `-I` and `-D` options that an exported CMake project gives its users, as the index spells text.
-    pub options: Vec<String>,
 }
 
 impl Contents {
@@ -40,7 +38,6 @@ impl Contents {
             link: JsonValue::Array(self.link.iter().map(entry_to_json).collect()),
             relocatable: json::of_paths(&self.relocatable),
             sources: json::of_texts(&self.sources),
-            options: json::of_texts(&self.options),
         }
     }
 
@@ -51,7 +48,6 @@ impl Contents {
             link: value["link"].as_array()?.iter().map(entry_from_json).collect::<Option<_>>()?,
             relocatable: json::paths(&value["relocatable"])?,
             sources: json::texts(&value["sources"])?,
-            options: json::texts(&value["options"])?,
         })
     }
 }

@@ -39,6 +39,10 @@ pub(crate) struct Pack {
     pub needs: BTreeMap<String, String>,
     /// A hash of what its exported device code was compiled from. This is empty if it exports none.
     pub device_code: String,
+    /// The `-I` and `-D` options that an exported CMake project gives its users, with its folders abbreviated.
+    pub options: Vec<String>,
+    /// The module's `prebuilt-url` when the pack was made, for `fetch`, which does not see what a script says in code.
+    pub url: Option<String>,
     pub settings: Settings,
     pub inputs: Rc<Inputs>,
 }
@@ -82,17 +86,22 @@ impl Index {
         for value in document["packs"].as_array().filter(|packs| packs.len() <= MOST_PACKS)? {
             let hash = json::text(&value["blake3"])
                 .filter(|hash| hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
+            let supported: BTreeSet<_> = value["supported"].as_str()?.split(' ').filter_map(Arch::parse).collect();
+            // Without such an architecture, `portable` would select nothing.
+            let is_usual = |arch: &Arch| *arch == Arch::plain(arch.capability) && !arch.capability.is_tegra();
             packs.push(Pack {
                 file: json::text(&value["file"]).filter(|name| is_file_name(name) && name.ends_with(".pack"))?,
                 pin: Pin { size: value["size"].as_u64()?, hash },
                 module: json::text(&value["module"])?,
                 target: json::text(&value["target"])?,
                 toolkit: Version::parse(value["cuda"].as_str()?)?,
-                supported: value["supported"].as_str()?.split(' ').filter_map(Arch::parse).collect(),
+                supported: Some(supported).filter(|all| all.iter().any(is_usual))?,
                 architectures: Architectures::from_image_names(value["architectures"].as_str()?, "the prebuilt pack")?,
                 features: json::texts(&value["features"])?,
                 needs: json::table(&value["needs"]).filter(|needs| needs.keys().all(|name| is_file_name(name)))?,
                 device_code: json::text(&value["device-code"])?,
+                options: json::texts(&value["options"])?,
+                url: json::text(&value["url"]),
                 settings: json::table(&value["settings"])?,
                 inputs: inputs.get(value["inputs"].as_usize()?)?.clone(),
             });
@@ -120,6 +129,8 @@ impl Index {
                 "features": json::of_texts(&pack.features),
                 "needs": json::of_table(&pack.needs),
                 "device-code": pack.device_code.as_str(),
+                "options": json::of_texts(&pack.options),
+                "url": pack.url.clone(),
                 "settings": json::of_table(&pack.settings),
                 "inputs": position,
             });

@@ -61,8 +61,7 @@ impl Inputs {
                 folders.insert(path.clone());
             }
         }
-        let is_outermost = |folder: &&PathBuf| !folder.ancestors().skip(1).any(|above| folders.contains(above));
-        inputs.folders = folders.iter().filter(is_outermost).map(|folder| anchors.spell(folder)).collect();
+        inputs.folders = folders.iter().map(|folder| anchors.spell(folder)).collect();
         for spelled in inputs.unlisted(anchors)? {
             inputs.others.insert(spelled, String::new());
         }
@@ -73,8 +72,9 @@ impl Inputs {
     fn unlisted(&self, anchors: &Anchors) -> Result<Vec<String>> {
         let names = self.files.keys().filter_map(|spelled| spelled.rsplit('/').next()).collect();
         let mut found = Vec::new();
-        for folder in &self.folders {
-            for path in sources::files_below(&anchors.find(folder))?.iter().filter(|path| could_matter(path, &names)) {
+        let folders = BTreeSet::from_iter(self.folders.iter().map(|folder| anchors.find(folder)));
+        for folder in folders.iter().filter(|folder| !folder.ancestors().skip(1).any(|above| folders.contains(above))) {
+            for path in sources::files_below(folder)?.iter().filter(|path| could_matter(path, &names)) {
                 let spelled = anchors.spell(path);
                 if !is_managed(&spelled) && !self.files.contains_key(&spelled) && !self.others.contains_key(&spelled) {
                     found.push(spelled);

@@ -71,9 +71,10 @@ impl System<'_> {
                 None if name.starts_with("libcudart.") => continue,
                 None => return Err(format!("it needs {name}, which the linker does not find")),
             };
+            // A linker stores `OMP_1.0` as the end of `GOMP_1.0`, so only the end of a name can be looked for.
             let library = if versions.is_empty() { String::new() } else { files::read_text(&path).unwrap_or_default() };
             if let Some(version) =
-                versions.split_whitespace().find(|version| !library.contains(&format!("\0{version}\0")))
+                versions.split_whitespace().find(|version| !library.contains(&format!("{version}\0")))
             {
                 return Err(format!("it needs {version}, and {} is older", path.display()));
             }

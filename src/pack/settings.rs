@@ -75,7 +75,6 @@ pub(crate) fn difference(old: &Settings, new: &Settings) -> Option<String> {
 }
 
 /// Whether a key is a variable of the environment, which other people's builds are unlikely to have.
-#[cfg(feature = "cli")]
 pub(crate) fn is_variable(key: &str) -> bool {
     key.starts_with(|first: char| first.is_ascii_uppercase())
 }
@@ -88,7 +87,7 @@ struct Table<'a> {
 impl Table<'_> {
     fn add(&mut self, key: &str, words: impl IntoIterator<Item: AsRef<str>>) {
         for word in words {
-            self.add_word(key, word.as_ref());
+            self.add_word(key, &self.anchors.abbreviated(word.as_ref()));
         }
     }
 
@@ -97,7 +96,7 @@ impl Table<'_> {
         if !text.is_empty() {
             text.push(' ');
         }
-        text.push_str(&shell_word(&self.anchors.abbreviated(word)));
+        text.push_str(&shell_word(word));
     }
 
     fn add_switch(&mut self, key: &str, is_on: bool) {
@@ -106,13 +105,16 @@ impl Table<'_> {
 
     fn add_paths(&mut self, key: &str, paths: &[PathBuf]) {
         for path in paths {
-            self.add_word(key, &self.anchors.spell(path));
+            // A folder of the system is the same wherever the crate lies.
+            let spelled = self.anchors.spell(path);
+            let is_fixed = path.has_root() && Anchors::is_outside(&spelled);
+            self.add_word(key, &if is_fixed { path.to_string_lossy().into_owned() } else { spelled });
         }
     }
 
     fn add_pairs(&mut self, key: &str, pairs: &BTreeMap<String, String>) {
         for (name, value) in pairs {
-            self.add_word(key, &format!("{name}={value}"));
+            self.add(key, [format!("{name}={value}")]);
         }
     }
 
@@ -139,6 +141,7 @@ impl Table<'_> {
             prebuilt: _,
             prebuilt_url: _,
             uses: _,
+            downloads: _,
             used_folders: _,
             device_libraries: _,
         } = common;

@@ -52,7 +52,9 @@ impl<'a> Prepared<'a> {
             Work::Nvcc(compilation) => &compilation.nvcc,
             Work::Cmake(project) => &project.nvcc,
         };
-        nvcc.is_system(path) || nvcc.is_installed(path)
+        // libclang spells the system's folders through links, as in `/../lib/../include`.
+        let real = path.canonicalize().unwrap_or_default();
+        [path, &real].iter().any(|path| nvcc.is_system(path) || nvcc.is_installed(path))
     }
 
     /// Writes the module's compile database, unless CMake will, and returns its path.

@@ -153,7 +153,7 @@ impl Build {
 
     /// Searches these folders of a git commit for headers.
     ///
-    /// `cargo cudagen fetch URL COMMIT` must have got it, unless [`download`](Self::download) follows.
+    /// `cargo cudagen fetch URL COMMIT` must have got it, unless [`download`](Self::download) is on.
     ///
     /// ```no_run
     /// # let (url, commit) = ("", "");
@@ -170,9 +170,9 @@ impl Build {
         self.set("dependencies", |settings| settings.common.dependencies.insert(name.into(), dependency))
     }
 
-    /// Lets a build fetch the git dependencies that have been named so far.
+    /// Lets a build fetch the module's git dependencies by itself.
     pub fn download(&mut self, on: bool) -> &mut Self {
-        self.set("dependencies", |settings| settings.common.allow_downloads(on))
+        self.set("dependencies", |settings| settings.common.downloads = Some(on))
     }
 
     /// Accepts only toolkits that meet a version requirement, such as `">=12.4"`.

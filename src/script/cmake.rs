@@ -221,7 +221,7 @@ impl Cmake {
 
     /// See [`Build::download`](crate::Build::download).
     pub fn download(&mut self, on: bool) -> &mut Self {
-        self.set(|settings| settings.common.allow_downloads(on))
+        self.set(|settings| settings.common.downloads = Some(on))
     }
 
     /// Builds and links the targets, and writes their declarations to `$OUT_DIR/cudagen/NAME.rs`.

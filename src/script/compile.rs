@@ -9,7 +9,7 @@ use crate::config::Module;
 use crate::exec::journal::{self, Heading};
 use crate::link::libraries::Libraries;
 use crate::pack::{self, Anchors, Inputs};
-use crate::pipeline::bindings::committed;
+use crate::pipeline::bindings::{self, committed};
 use crate::pipeline::{Artifacts, Mode, Pipeline, Prepared, Qualified, Resolver};
 use crate::toolchain::Toolchain;
 use std::collections::BTreeSet;
@@ -26,6 +26,22 @@ pub(super) struct Record {
 }
 
 impl Script<'_> {
+    /// Settles the modules that are still open, as the mode asks.
+    pub(super) fn finish_open(&self, jobs: &mut [Job], folder: &Path) -> Result<()> {
+        match self.resolver.mode {
+            Mode::Prebuild => self.prebuild(jobs, folder),
+            Mode::CheckPacks => self.check_packs(jobs, folder),
+            Mode::Build | Mode::Inspect | Mode::Database | Mode::Bindings { .. } => {
+                self.compile(&self.resolver, jobs, folder).map(drop)
+            }
+        }
+    }
+
+    /// A module's Rust with its API and no code, if that can be had without a tool.
+    pub(super) fn declarations_alone(&self, module: &Module) -> Result<Option<String>> {
+        bindings::without_building(module, &self.resolver.root, self.resolver.messages)
+    }
+
     /// Compiles the open modules. In [`Mode::Prebuild`], this returns a record of each that is not left out.
     pub(super) fn compile(&self, resolver: &Resolver, jobs: &mut [Job], folder: &Path) -> Result<Vec<Record>> {
         let mut open = Vec::from_iter(jobs.iter_mut().filter(|job| matches!(job.state, State::Open(_))));

@@ -3,9 +3,13 @@
 mod build;
 mod cargo;
 mod cmake;
+#[cfg(not(packs_only))]
 mod compile;
 mod export;
 mod modules;
+#[cfg(packs_only)]
+mod packs_only;
+#[cfg(not(packs_only))]
 mod prebuild;
 mod prebuilt;
 pub(crate) mod request;

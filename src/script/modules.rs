@@ -12,7 +12,7 @@ use crate::link::Directive;
 use crate::link::entries::Entries;
 use crate::link::libraries::Libraries;
 use crate::link::module::Linked;
-use crate::pipeline::{Mode, Resolver, bindings, cargo_folders};
+use crate::pipeline::{Mode, Resolver, cargo_folders};
 use crate::plan::Destination;
 use crate::toolchain::Target;
 use std::path::{Path, PathBuf};
@@ -104,17 +104,10 @@ impl Script<'_> {
             let (used, state) = self.start(&mut module, folder).map_err(|error| module.blame(error))?;
             jobs.push(Job { module, used, state });
         }
-        match self.resolver.mode {
-            Mode::Build => {
-                self.take_packs(&mut jobs, folder)?;
-                self.compile(&self.resolver, &mut jobs, folder)?;
-            }
-            Mode::Prebuild => self.prebuild(&mut jobs, folder)?,
-            Mode::CheckPacks => self.check_packs(&mut jobs, folder)?,
-            Mode::Inspect | Mode::Database | Mode::Bindings { .. } => {
-                drop(self.compile(&self.resolver, &mut jobs, folder)?)
-            }
+        if self.resolver.mode == Mode::Build {
+            self.take_packs(&mut jobs, folder)?;
         }
+        self.finish_open(&mut jobs, folder)?;
         let mut results = Vec::new();
         for job in &jobs {
             results.push(self.conclude(job, folder).map_err(|error| job.module.blame(error))?);
@@ -124,7 +117,7 @@ impl Script<'_> {
 
     /// Settles what needs neither a toolkit nor a pack.
     fn start(&mut self, module: &mut Module, folder: &Path) -> Result<(Vec<Used>, State)> {
-        let Resolver { env, messages, root, .. } = &self.resolver;
+        let env = self.resolver.env;
         for instances in module.product.instances_mut() {
             instances.is_off = self.missing_feature(&instances.required_features).is_some();
         }
@@ -136,7 +129,7 @@ impl Script<'_> {
         };
         // No such library exists, so nothing that holds this crate can be linked and taken for a working program.
         self.directives.push(Directive::LinkLib(format!("dylib=CUDA_code_was_not_built__unset_{variable}")));
-        let Some(text) = bindings::without_building(module, root, messages)? else {
+        let Some(text) = self.declarations_alone(module)? else {
             let reason =
                 format!("{variable} is set, and it has no committed bindings; `cargo cudagen bindings` writes them");
             return Ok((Vec::new(), State::LeftOut { reason }));

@@ -14,7 +14,7 @@ use crate::config::{Kind, Module};
 use crate::download::http::Pin;
 use crate::link::libraries::Libraries;
 use crate::pack::{self, Anchors, Contents, Index, Inputs, Pack};
-use crate::pipeline::{Overrides, Resolver, bindings};
+use crate::pipeline::{Overrides, Resolver};
 use crate::toolchain::Target;
 use std::path::Path;
 
@@ -57,6 +57,7 @@ impl Script<'_> {
     fn describe(&self, module: &Module, made: &Made, record: &Record, folder: &Path) -> Result<()> {
         let (Resolver { env, root, .. }, Record { toolchain, artifacts, paths, .. }) = (&self.resolver, record);
         let anchors = Anchors::new(env, root);
+        let options = made.options.iter().filter(|_| module.common.export);
         let pack = Pack {
             file: "draft.pack".into(),
             pin: Pin { size: 0, hash: "0".repeat(64) },
@@ -68,18 +69,18 @@ impl Script<'_> {
             features: self.features(),
             needs: Default::default(),
             device_code: made.device_code.clone(),
+            options: options.map(|option| anchors.abbreviated(option)).collect(),
+            url: module.common.prebuilt_url.clone(),
             settings: pack::settings::of(module, env, root, &anchors)?,
             inputs: Inputs::record(&anchors, paths, &artifacts.unread)?.into(),
         };
         let own_folder = self.destination(module, folder).folder;
-        let options = made.options.iter().filter(|_| module.common.export);
         let contents = Contents {
             rust: rust_file(folder, module),
             files: artifacts.images.clone(),
             link: made.entries.all.clone(),
             relocatable: made.relocatable.clone(),
             sources: made.entries.sources.iter().map(|path| anchors.spell(path)).collect(),
-            options: options.map(|option| anchors.abbreviated(option)).collect(),
         };
         let mut document = Index { packs: vec![pack] }.to_json();
         document["draft"] = jzon::object! {
@@ -96,21 +97,21 @@ impl Script<'_> {
     }
 
     pub(super) fn check_packs(&self, jobs: &mut [Job], folder: &Path) -> Result<()> {
-        let Resolver { messages, root, .. } = &self.resolver;
+        let anchors = Anchors::new(self.resolver.env, &self.resolver.root);
         for Job { module, state, .. } in jobs.iter_mut().filter(|job| matches!(job.state, State::Open(_))) {
-            // A dependent's packs are compared by what the device code here was compiled from.
+            // A dependent's packs are compared with what this module exports.
             *state = match self.compare(module).map_err(|error| module.blame(error))? {
-                Some(pack) if !pack.device_code.is_empty() => State::Made(Box::new(Made {
+                Some(pack) if module.common.export => State::Made(Box::new(Made {
                     architectures: pack.architectures,
                     libraries: Libraries { version: pack.toolkit, folders: Vec::new() },
                     entries: Default::default(),
-                    options: Vec::new(),
+                    options: pack.options.iter().map(|option| anchors.expanded(option)).collect(),
                     relocatable: Vec::new(),
                     device_code: pack.device_code,
                 })),
                 _ => State::Skipped,
             };
-            let text = bindings::without_building(module, root, messages).ok().flatten();
+            let text = self.declarations_alone(module).ok().flatten();
             files::write(&rust_file(folder, module), text.unwrap_or_default())?;
         }
         Ok(())
@@ -126,8 +127,11 @@ impl Script<'_> {
             return Ok(None);
         }
         let (anchors, mut fitting) = (Anchors::new(env, root), None);
-        let (settings, triple) = (pack::settings::of(module, env, root, &anchors)?, Target::detect(env).triple);
-        for pack in Index::read(&folder)?.packs.into_iter().filter(|pack| pack.module == module.name) {
+        let (mut settings, triple) = (pack::settings::of(module, env, root, &anchors)?, Target::detect(env).triple);
+        // A pack that was made under other variables still serves the builds that have those.
+        settings.retain(|key, _| !pack::settings::is_variable(key));
+        for mut pack in Index::read(&folder)?.packs.into_iter().filter(|pack| pack.module == module.name) {
+            pack.settings.retain(|key, _| !pack::settings::is_variable(key));
             // A script may choose its settings by the features and the target, so only a pack of these can be compared.
             let is_comparable = pack.target == triple && pack.features == self.features();
             let difference = match is_comparable {

@@ -52,7 +52,7 @@ impl Script<'_> {
             let mut partners = Vec::from_iter(job.used.iter().filter_map(|used| used.partner_of(module)));
             partners.extend(locked(&FIRST_LINKED).clone().filter(|_| module.product.library().is_some()));
             let settings = &pack::settings::of(module, env, root, &anchors).map_err(|error| module.blame(error))?;
-            let is_last_resort = machine.toolkit.is_none() || policy == Policy::Require;
+            let is_last_resort = cfg!(packs_only) || machine.toolkit.is_none() || policy == Policy::Require;
             let wish = Wish { env, machine: &machine, anchors: &anchors, module, settings, partners, is_last_resort };
             job.state = match self.take(&wish, folder) {
                 Ok(state) => state,
@@ -77,6 +77,9 @@ impl Script<'_> {
         let store = Store { env, folder: packs, url: common.prebuilt_url.as_deref() };
         self.watch_existing(folder, &[store.folder.clone(), Index::path(&store.folder)]);
         let index = Index::read(&store.folder)?;
+        for pack in index.packs.iter().filter(|pack| pack.module == wish.module.name) {
+            self.watch_existing(folder, &pack.inputs.paths(wish.anchors));
+        }
         let fits = match wish.choose(&index)? {
             Choice::Among(fits) => fits,
             Choice::LeftOut { reason } => return Ok(State::LeftOut { reason }),
@@ -102,7 +105,13 @@ impl Script<'_> {
                     messages.explain(&format!("module `{module}`"), format_args!("taken from {}", fit.pack.file));
                     return Ok(State::Made(Box::new(made)));
                 }
-                Err(error) => failure = failure.or(Some(error)),
+                Err(error) => {
+                    // An optional module is now left out, and the next build must try again.
+                    if wish.machine.toolkit.is_none() && store.local(fit.pack).is_none() {
+                        messages.watch(&store.folder.join(&fit.pack.file));
+                    }
+                    failure = failure.or(Some(error));
+                }
             }
         }
         Err(failure.unwrap_or_else(|| pack::failure("the index lists no pack of it")))
@@ -113,7 +122,6 @@ impl Script<'_> {
         let own_folder = self.destination(module, folder).folder;
         let mut contents = store.unpack(pack, &own_folder)?;
         files::write(&rust_file(folder, module), files::read(&contents.rust)?)?;
-        self.watch_existing(folder, &pack.inputs.paths(anchors));
         let libraries = wish.system().resolve(pack, &fit.libraries, &mut contents.link, &own_folder);
         if module.product.library().is_some() {
             locked(&FIRST_LINKED).get_or_insert((pack.toolkit, format!("module `{}`", module.name)));
@@ -123,7 +131,7 @@ impl Script<'_> {
             architectures: pack.architectures.clone(),
             libraries,
             entries: Entries { all: contents.link, sources },
-            options: contents.options.iter().map(|option| anchors.expanded(option)).collect(),
+            options: pack.options.iter().map(|option| anchors.expanded(option)).collect(),
             relocatable: contents.relocatable,
             device_code: pack.device_code.clone(),
         })

@@ -161,6 +161,10 @@ fn a_fast_path_and_its_fallback_may_define_the_same_name() {
     }
     space.manifest(&format!("{modules}bind = false"));
     space.script("out").fails().says(&["module `plain`: `run` is defined by module `fast` too", "`bind = false`"]);
+
+    // Each module keeps its own inline functions, such as those that nvcc's headers give C names.
+    let inline = "extern \"C\" inline __attribute__((used)) int same() { return N; }";
+    space.manifest(&modules.replace("kind", "bind = false\nkind")).write("k.cu", inline).script("out").succeeds();
 }
 
 #[test]

@@ -29,6 +29,7 @@ pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
     cmd!(sh, "cp -r {root}/tests/gpu/cmake-native {bundle}").run()?;
     cmd!(sh, "strip -o {bundle}/cargo-cudagen {command}").run()?;
 
+    build_from_packs(workspace, arch, &passing)?;
     build_edited(workspace, arch, &passing)?;
     build_edited_objects(workspace, arch, &bundle.join("edited-objects"))?;
 
@@ -98,6 +99,27 @@ fn build_edited_objects(workspace: &Workspace, arch: &str, folder: &Path) -> Res
         }
     }
     Ok(sh.copy_file(checks.join("run.sh"), folder)?)
+}
+
+/// A program of two crates, which are prebuilt, and then built with a toolkit that does not exist.
+fn build_from_packs(workspace: &Workspace, arch: &str, folder: &Path) -> Result<()> {
+    let Workspace { sh, root, command, .. } = workspace;
+    let (base, app) = (workspace.scaffold("base", "kernel")?, workspace.scaffold("from-packs", "kernel")?);
+    sh.remove_path(base.join("src/main.rs"))?;
+    sh.write_file(base.join("src/lib.rs"), "")?;
+    sh.copy_file(root.join("tests/gpu/prebuilt/app/main.rs"), app.join("src"))?;
+    for (project, name, (table, key)) in [
+        (&base, "base", ("[package]\n", "links = 'base'\n")),
+        (&app, "app", ("[dependencies]\n", "base.path = '../base'\n")),
+    ] {
+        cmd!(sh, "cp -rT {root}/tests/gpu/prebuilt/{name} {project}").run()?;
+        let manifest = sh.read_file(project.join("Cargo.toml"))?.replace(table, &format!("{table}{key}"));
+        let tables = manifest.split("\n\n").filter(|table| !table.contains("[package.metadata.cudagen"));
+        let modules = sh.read_file(project.join("modules.toml"))?;
+        sh.write_file(project.join("Cargo.toml"), format!("{}\n{modules}", Vec::from_iter(tables).join("\n\n")))?;
+        workspace.run_in(project)?.arg(command).args(["prebuild", "--release", "--arch", arch]).run()?;
+    }
+    build(workspace, &app, &[("CUDAGEN_ARCH", arch), ("CUDAGEN_TOOLKIT", "/nowhere")], folder)
 }
 
 /// A program whose last build compiled one kernel apart from its neighbours.

@@ -36,7 +36,7 @@ pub(super) fn read(env: &Environment, path: &Path) -> Result<Draft> {
     let value = jzon::parse(&text).map_err(|_| unreadable())?["draft"].take();
     let contents = Contents::from_json(&value["contents"]).ok_or_else(unreadable)?;
     refuse_native(&pack, &json::texts(&value["host-flags"]).unwrap_or_default())?;
-    if let Some(option) = contents.options.iter().find(|option| option.starts_with("-I{OUT_DIR}/cudagen/")) {
+    if let Some(option) = pack.options.iter().find(|option| option.starts_with("-I{OUT_DIR}/cudagen/")) {
         return Err(pack::failure(format!("it exports `{option}`, and a pack carries no headers"))
             .fix("export those headers from the source folder, or remove `export`"));
     }

@@ -15,7 +15,7 @@ use crate::script::request::{BuildRequest, Topic};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-const USUAL_FOLDER: &str = "prebuilt";
+pub(super) const USUAL_FOLDER: &str = "prebuilt";
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -189,9 +189,11 @@ impl Shelf {
 /// Whether every build that could take the `old` pack can take the `new` one.
 fn replaces(new: &Pack, old: &Pack) -> bool {
     let (has, had) = (new.architectures.image_names(), old.architectures.image_names());
+    let variables = |pack: &Pack| pack.settings.clone().into_iter().filter(|(key, _)| pack::settings::is_variable(key));
     // A longer list has its PTX for a higher architecture.
     let is_kept = |image: &String| has.contains(image) || image.starts_with("compute_") && had.len() > 1;
     (&new.module, &new.target, new.toolkit) == (&old.module, &old.target, old.toolkit)
+        && variables(new).eq(variables(old))
         && (new.features == old.features || new.settings == old.settings && new.inputs == old.inputs)
         && had.iter().all(is_kept)
 }

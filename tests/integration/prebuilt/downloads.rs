@@ -141,7 +141,8 @@ fn a_pack_in_the_crate_is_checked_even_where_the_index_agrees_with_it() {
     let path = space.path("prebuilt").join(index(&space)["packs"][0]["file"].as_str().unwrap());
     let whole = std::fs::read(&path).unwrap();
     let escaping = {
-        let header = r#"{"rust":"../../escaped","files":["../../escaped"],"link":[],"relocatable":[],"sources":[],"options":[],"sizes":[1]}"#;
+        let header =
+            r#"{"rust":"../../escaped","files":["../../escaped"],"link":[],"relocatable":[],"sources":[],"sizes":[1]}"#;
         // LZMA2 has chunks that are not compressed.
         let length = (header.len() as u16 + 1).to_be_bytes();
         [b"cudagen pack 1\n\x01", &length[..], header.as_bytes(), b"\nx\0"].concat()

@@ -53,14 +53,16 @@ fn a_user_with_no_toolkit_builds_every_kind_of_module_from_the_published_crate()
     space.write("k.cu", "extern \"C\" __global__ void nothing() {}");
     space.write("ops.cu", "extern \"C\" int run() { return cudaGetErrorString(cudaSuccess) ? N : 0; }");
     let project = "cmake_minimum_required(VERSION 3.18)\nproject(p CXX CUDA)\nadd_library(lib STATIC lib.cu)";
-    space.write("project/CMakeLists.txt", project).write("project/lib.h", "extern \"C\" int length();");
+    space
+        .write("project/CMakeLists.txt", project)
+        .write("project/lib.h", "#include <cstdint>\nextern \"C\" int length();");
     space.write(
         "project/lib.cu",
         "#include <string>\n#include \"lib.h\"\nint length() { return std::to_string(1e30).size(); }",
     );
     space.write("project/examples/unused.cpp", "");
     space.cudagen("prebuild --check").fails().says(&["module `k` has no pack"]);
-    space.cudagen("prebuild --arch 80,90").succeeds().says(&["added `prebuilt = \"prebuilt\"`"]);
+    space.cudagen("prebuild --arch 80,90").succeeds().says(&["added `prebuilt = \"prebuilt\"`"]).never_says("outside");
     let packs = index(&space)["packs"].as_array().unwrap().clone();
     assert_eq!(packs.len(), 6, "the PTX module has one for each architecture");
     assert_has(&packs[0]["needs"].to_string(), &["\"libc.so.6\":\"GLIBC_2."]);
@@ -171,12 +173,16 @@ fn the_newest_pack_that_the_driver_runs_is_taken() {
     with_driver("11080").fails().says(&["the pack is from CUDA 12.8, and the driver supports only CUDA 11.8"]);
     as_user(&space).succeeds().says(&["taken from 12.4.pack"]);
     with_driver("13020").env("STAND_IN_GPUS", "10.0").succeeds().says(&["is prebuilt, though"]);
+    // The toolkit does not know this GPU, and machine code alone does not serve it.
+    edit_index(&space, |index| index["packs"][1]["architectures"] = "sm_90".into());
+    with_driver("13020").env("STAND_IN_GPUS", "20.0").succeeds().says(&["taken from 12.8.pack", "no code for 200"]);
 
     edit_index(&space, |index| index["packs"].as_array_mut().unwrap().truncate(1));
     for (field, value, reason) in [
         ("needs", serde_json::json!({ "libc.so.6": "GLIBC_9.9" }), "it needs GLIBC_9.9, and "),
         ("needs", serde_json::json!({ "libcublas.so.99": "" }), "it needs libcublas.so.99"),
         ("target", "riscv64gc-unknown-linux-gnu".into(), "there is none for "),
+        ("supported", "".into(), "index.json: it is damaged"),
         ("file", "../12.8.pack".into(), "index.json: it is damaged"),
     ] {
         edit_index(&space, |index| index["packs"][0][field] = value);
@@ -202,6 +208,10 @@ fn what_would_not_run_elsewhere_gets_no_pack_and_a_large_crate_a_warning() {
         .succeeds()
         .says(&["the registry takes 10 MB", "made with CXXFLAGS set"]);
     assert_has(&index(&space)["packs"][0]["needs"].to_string(), &["\"libgomp.so.1\":\"OMP_1.0\""]);
+    space.main(r#"unsafe extern "C" { safe fn threads() -> i32; } fn main() { assert!(threads() > 0) }"#);
+    space.without_toolkit(space.cargo("run")).env("CXXFLAGS", "-pipe").succeeds();
+    space.cudagen("prebuild").succeeds().never_says("dropped");
+    assert_eq!(index(&space)["packs"].as_array().unwrap().len(), 2, "a pack for other variables stays");
 }
 
 #[test]
@@ -227,4 +237,21 @@ fn the_second_releases_packs_serve_a_build_without_bindgen_or_a_toolkit() {
     let mut from_source = space.cargo("run");
     from_source.env("CUDAGEN_PREBUILT", "off").env("CUDAGEN_TOOLKIT", toolkit().nvcc());
     run(from_source);
+}
+
+#[test]
+#[ignore = "slow: compiles cudagen once more"]
+fn a_cudagen_that_cannot_compile_takes_packs_and_refuses_the_rest() {
+    let space = with_pack("", "90");
+    let without_bindgen = format!("cudagen = {{ path = {ROOT:?}, default-features = false }}");
+    space.replace("Cargo.toml", &format!("cudagen.path = {ROOT:?}"), &without_bindgen);
+    space.main("module!(k); fn main() { print!(\"{:?}\", k::ARCHITECTURES) }");
+    let run = || {
+        let mut cargo = space.cargo("run");
+        cargo.env("CUDAGEN_PACKS_ONLY", "1").env("CARGO_TARGET_DIR", space.outside("target"));
+        cargo
+    };
+    run().succeeds().says(&["sm_90"]).never_says("warning");
+    space.write("inc/lib.h", "#define VALUE 2");
+    run().fails().says(&["inc/lib.h has changed", "unset CUDAGEN_PACKS_ONLY"]);
 }

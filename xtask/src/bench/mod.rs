@@ -8,6 +8,7 @@ mod coverage;
 mod growth;
 mod measure;
 mod ninja;
+mod packs;
 mod projects;
 mod race;
 mod request;
@@ -25,7 +26,7 @@ Parts that run by default, with their cases:
   candle/cold,clean,release,comment,launcher,kernel,fixup,helper
   ggml/cold,clean,release,comment,helper
   fatbin/cold,constexpr
-  ptx  edits  architectures  cmake  overhead  growth
+  ptx  edits  architectures  cmake  overhead  growth  packs
 Parts for many cores, which also run from `cargo xtask bench-bundle`:
   cores/corpus,mmq
   coverage/candle,mistralrs,ggml
@@ -54,6 +55,7 @@ const PARTS: &[(&str, Part)] = &[
     ("cmake", Part::Fixed(corpus::cmake)),
     ("overhead", Part::Fixed(corpus::overhead)),
     ("growth", Part::Fixed(growth::run)),
+    ("packs", Part::Fixed(packs::run)),
     ("cores", Part::Bundled(cores::run)),
     ("coverage", Part::Bundled(coverage::run)),
     ("sources", Part::Bundled(sources::run)),

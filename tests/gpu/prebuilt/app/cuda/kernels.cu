@@ -1,0 +1,3 @@
+#include <base.cuh>
+
+__global__ void scale(int *out, int value) { *out = scaled(value); }
