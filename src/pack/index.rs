@@ -67,7 +67,7 @@ impl Index {
         let damaged = |how: &str| {
             failure(format!("it is damaged: {how}")).fix("restore it, or remove it and run `cargo cudagen prebuild`")
         };
-        let document = jzon::parse(text).map_err(|error| damaged(&error.to_string()))?;
+        let document = jzon::parse(text.trim_start_matches('\u{feff}')).map_err(|error| damaged(&error.to_string()))?;
         match document["format"].as_u32() {
             Some(FORMAT) => {
                 Self::from_json(&document).ok_or_else(|| damaged("a field is missing or has a wrong value"))
