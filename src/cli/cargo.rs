@@ -6,6 +6,7 @@ use crate::base::{files, process};
 use crate::config::manifest;
 use crate::pipeline::Mode;
 use crate::script::request::{self, BuildRequest, Topic};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -49,6 +50,36 @@ pub(super) fn metadata(env: &Environment, manifest: &Path) -> Result<serde_json:
     command.args(["metadata", "--no-deps", "--format-version=1", "--manifest-path"]).arg(manifest);
     let text = process::succeed(&mut command, "Cargo could not read the package")?.stdout;
     Ok(serde_json::from_str(&text).unwrap_or_default())
+}
+
+/// The package in this folder, as [`metadata`] describes it.
+pub(super) fn package_in(env: &Environment, folder: &Path) -> Option<serde_json::Value> {
+    let path = manifest::in_folder(folder);
+    let all = metadata(env, &path).ok()?;
+    all["packages"].as_array()?.iter().find(|one| one["manifest_path"].as_str().map(Path::new) == Some(&path)).cloned()
+}
+
+pub(super) fn may_be_published(package: &serde_json::Value) -> bool {
+    !package["publish"].as_array().is_some_and(Vec::is_empty)
+}
+
+/// The files that `cargo package` takes from a package's folder. This warns if Cargo cannot tell.
+pub(super) fn published_files(env: &Environment, folder: &Path) -> Option<BTreeSet<String>> {
+    let mut command = program(env).ok()?;
+    command.args(["package", "--list", "--allow-dirty", "--manifest-path"]).arg(manifest::in_folder(folder));
+    match process::succeed(&mut command, "Cargo could not list the package's files") {
+        Ok(listed) => Some(listed.stdout.lines().map(|line| line.replace('\\', "/")).collect()),
+        Err(error) => {
+            super::say(format_args!("warning: {}, so they are not checked", error.summary()));
+            None
+        }
+    }
+}
+
+/// The error for a file that users need, and that is not among the [`published_files`].
+pub(super) fn left_out(file: &str) -> Error {
+    Error::new(ErrorKind::Config, format!("`cargo package` leaves out {file}"))
+        .fix("change `include` or `exclude` in [package], or else .gitignore")
 }
 
 /// What the build scripts made of a request.

@@ -16,10 +16,15 @@ pub(super) struct Arguments {
     check: bool,
 }
 
+/// Whether a package, as Cargo's metadata describes it, inherits its workspace's settings.
+pub(super) fn is_heir(package: &serde_json::Value) -> bool {
+    package["metadata"]["cudagen"]["workspace"] == true
+}
+
 pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     let metadata = cargo::metadata(env, &cargo::Options::default().manifest(env)?)?;
     let members = metadata["packages"].as_array().into_iter().flatten();
-    let heirs = Vec::from_iter(members.filter(|package| package["metadata"]["cudagen"]["workspace"] == true));
+    let heirs = Vec::from_iter(members.filter(|package| is_heir(package)));
     if heirs.is_empty() {
         say("no package of this workspace has `workspace = true` in [package.metadata.cudagen]");
         return Ok(());
@@ -29,9 +34,14 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     for package in heirs {
         let path = Path::new(package["manifest_path"].as_str().unwrap_or_default()).with_file_name(COPY);
         let shown = files::relative(&path, env.current_dir()).display().to_string();
-        if package["publish"].as_array().is_some_and(Vec::is_empty) && !path.exists() {
+        if !cargo::may_be_published(package) && !path.exists() {
             say(format_args!("{} is never published, and needs no copy", package["name"].as_str().unwrap_or_default()));
         } else if files::read_text(&path).is_ok_and(|old| old.replace("\r\n", "\n") == text) {
+            let is_checked = arguments.check && cargo::may_be_published(package);
+            let published = is_checked.then(|| cargo::published_files(env, &path.with_file_name(""))).flatten();
+            if published.is_some_and(|files| !files.contains(COPY)) {
+                return Err(cargo::left_out(&shown));
+            }
             say(format_args!("{shown} is up to date"));
         } else if arguments.check {
             differing.push(shown);

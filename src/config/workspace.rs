@@ -64,9 +64,8 @@ impl Workspace {
         })?;
         if copy.as_ref().is_some_and(|copy| format!("{copy:?}") != format!("{inherited:?}")) {
             let summary = format!("{} no longer has the settings of [{TABLE}]", copy_path.display());
-            return Err(
-                Error::new(ErrorKind::Config, summary).fix("run `cargo cudagen inherit`, and commit the result")
-            );
+            let fix = "run `cargo cudagen inherit` and commit the result, or remove that file if you never publish";
+            return Err(Error::new(ErrorKind::Config, summary).fix(fix));
         }
         *settings = inherited;
         let folder = path.with_file_name("");

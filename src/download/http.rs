@@ -12,6 +12,8 @@ use std::process::Stdio;
 const UNSUPPORTED_PROTOCOL: i32 = 1;
 const TIMED_OUT: i32 = 28;
 
+const RETRY: &str = "check your network and proxy, and tell the crate's author if it happens again";
+
 /// What a file must be.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Pin {
@@ -59,7 +61,7 @@ pub(crate) fn fetch(env: &Environment, url: &str, pin: &Pin) -> Result<PathBuf> 
     let staging = files::temporary_dir(&path.with_file_name(""))?;
     let partial = staging.path().join("download");
     transfer(env, url, &partial, pin.size)?;
-    pin.verify(&partial, url)?;
+    pin.verify(&partial, url).map_err(|error| error.fix(RETRY))?;
     std::fs::rename(&partial, &path).map_err(|error| files::failed("write", &path, error))?;
     Ok(path)
 }
@@ -86,5 +88,5 @@ fn transfer(env: &Environment, url: &str, path: &Path, size: u64) -> Result<()> 
         Some(TIMED_OUT) => format!("the server stalled for {timeout} s (CARGO_HTTP_TIMEOUT)"),
         _ => files::text(output.stderr).trim().to_owned(),
     };
-    Err(Error::new(ErrorKind::Download, format!("could not download {url}: {reason}")))
+    Err(Error::new(ErrorKind::Download, format!("could not download {url}: {reason}")).fix(RETRY))
 }

@@ -24,6 +24,12 @@ pub(super) fn for_output(output: &str, version: Version) -> Option<String> {
         )
     } else if says(&["Unresolved extern function"]) {
         Some("to call a __device__ function in another file, set `rdc = true`".into())
+    } else if says(&["nvlink error"]) && says(&["Undefined reference to"]) {
+        Some(
+            "add the source that defines it; if another crate has it, that module needs `rdc = true` and \
+             `export = true`, and this one `uses`"
+                .into(),
+        )
     } else if says(&["requires separate compilation mode"]) {
         Some("to launch a kernel from a kernel, set `rdc = true`".into())
     } else if says(&["not supported on .target", "requires .target"]) {
@@ -35,7 +41,9 @@ pub(super) fn for_output(output: &str, version: Version) -> Option<String> {
             Some(name) => {
                 format!("install the library, as with `cargo cudagen toolkit install {version} --with {name}`")
             }
-            None => "add the header's folder to `include`, or its library to `dependencies`".into(),
+            None => {
+                "add the header's folder to `include`, its library to `dependencies`, or its crate to `uses`".into()
+            }
         })
     } else {
         None

@@ -2,7 +2,7 @@
 
 use crate::base::environment::Environment;
 use crate::base::files;
-use crate::config::flags::{Flags, Opt};
+use crate::config::flags::{Flags, HEADER_VARIABLES, Opt};
 use crate::toolchain::Toolkit;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,6 @@ const WITH_ARGUMENTS: &[&str] = &[
     "OCG_FLAGS", "PTXAS_FLAGS", "NVLINK_FLAGS", "NVASM_FLAGS", "NVDISASM_FLAGS",
     "CL", "_CL_", "CCC_OVERRIDE_OPTIONS", "NIX_CFLAGS_COMPILE",
 ];
-const WITH_FOLDERS: &[&str] = &["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"];
 /// The other variables that nvcc, its tools and host compilers read.
 #[rustfmt::skip]
 const OTHERS: &[&str] = &[
@@ -28,7 +27,7 @@ pub(crate) fn variables(env: &Environment, toolkit: Option<&Toolkit>) -> Vec<(St
     let profile = toolkit.and_then(|toolkit| files::read_text(&toolkit.root().join("bin/nvcc.profile")).ok());
     let profile = profile.unwrap_or_default();
     let mut names = read_by_profile(&profile);
-    names.extend([WITH_ARGUMENTS, WITH_FOLDERS, OTHERS].concat());
+    names.extend([WITH_ARGUMENTS, HEADER_VARIABLES, OTHERS].concat());
     names.into_iter().filter_map(|name| Some((name.to_owned(), env.get(name)?))).collect()
 }
 
@@ -110,10 +109,14 @@ pub(super) fn include_path(env: &Environment, flags: [&Flags; 2], hidden: &Flags
         }
         folders.extend(flags.arguments().filter_map(|word| word.strip_prefix("--embed-dir=")).map(PathBuf::from));
     }
-    for list in WITH_FOLDERS.iter().filter_map(|name| env.get(name)) {
-        folders.extend(std::env::split_paths(&list));
-    }
+    folders.extend(folders_of_variables(env));
     folders
+}
+
+/// The host compiler lists these among its own folders.
+pub(super) fn folders_of_variables(env: &Environment) -> Vec<PathBuf> {
+    let lists = Vec::from_iter(HEADER_VARIABLES.iter().filter_map(|name| env.get(name)));
+    lists.iter().flat_map(std::env::split_paths).collect()
 }
 
 /// Whether an argument of any tool asks for debug information or coverage, which record the project's folder.

@@ -130,11 +130,15 @@ impl<'a> Nvcc<'a> {
     /// Whether a path is a tool, a library or a header that is installed on this machine, and no part of a project.
     pub fn is_installed(&self, path: &Path) -> bool {
         let places = ["/usr/bin", "/usr/lib64", "/usr/share", "/lib", "/lib64", "/bin"];
+        let is_from_variable = || {
+            let folders = implicit::folders_of_variables(self.executor.env);
+            folders.iter().any(|folder| path.starts_with(files::tidy(&self.root().join(folder))))
+        };
         [self.host.path(), self.toolchain.toolkit.nvcc()].contains(&path)
             || files::name(path).starts_with("libclang")
             || path.to_string_lossy().contains("/lib/clang/")
             || places.iter().any(|place| path.starts_with(place))
-            || self.executor.cache.is_in_default_folder(path)
+            || self.executor.cache.is_in_default_folder(path) && !is_from_variable()
     }
 
     fn action(&self) -> Action<'_> {

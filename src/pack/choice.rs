@@ -100,8 +100,23 @@ impl Wish<'_> {
         match furthest {
             _ if !fits.is_empty() => Ok(Choice::Among(fits)),
             None => Err(failure("the index lists no pack of it")),
-            Some(_) => Err(failure(join(reasons.iter().take(3), "; "))),
+            Some(_) => {
+                let error = failure(join(reasons.iter().take(3), "; "));
+                Err(match self.variables_in_the_way(index) {
+                    Some(names) if furthest == Some(Test::Settings) => error.fix(format!("unset {names}")),
+                    _ => error,
+                })
+            }
         }
+    }
+
+    /// Names the variables, if nothing else keeps this build's settings from being those of some pack.
+    fn variables_in_the_way(&self, index: &Index) -> Option<String> {
+        index.packs.iter().filter(|pack| pack.module == self.module.name).find_map(|pack| {
+            let (added, mut rest) = (settings::added_variables(&pack.settings, self.settings), self.settings.clone());
+            rest.retain(|key, _| !added.contains(&key));
+            (!added.is_empty() && rest == pack.settings).then(|| join(added, " and "))
+        })
     }
 
     /// The architectures that a toolkit would build the module for, or the reason why it would be left out.
@@ -152,13 +167,14 @@ impl Wish<'_> {
             _ if ptx_loads => selected.lacking_in(built, ptx_counts),
             _ => built.without_ptx().map_or(selected.all(), |code| selected.lacking_in(&code, false)),
         };
-        let missing = lacking(false);
+        let (missing, runs_through_ptx) = (lacking(false), lacking(true).is_empty());
         let shortfall = (!missing.is_empty()).then(|| {
-            format!("the pack for {built} has no code for {}, chosen by {}", join(&missing, ", "), selected.origin())
+            let has = if runs_through_ptx { "only earlier GPUs' PTX" } else { "no code" };
+            format!("the pack for {built} has {has} for {}, chosen by {}", join(&missing, ", "), selected.origin())
         });
         // With no GPU to go by, the portable list was only a guess.
         let is_guess = request.is_auto() && self.machine.gpus.is_empty();
-        let is_bearable = self.is_last_resort && (is_guess || lacking(true).is_empty());
+        let is_bearable = self.is_last_resort && (is_guess || runs_through_ptx);
         pass(Test::Architectures, shortfall.clone().filter(|_| !is_bearable))?;
         let libraries = self.system().provide(pack).map_err(|reason| (Test::Libraries, reason))?;
 

@@ -8,7 +8,7 @@ use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::process::shell_word;
 use crate::base::text::join;
-use crate::config::flags::{Flags, Opt};
+use crate::config::flags::{Flags, HEADER_VARIABLES, Opt};
 use crate::config::sources::{self, Accept};
 use crate::config::{
     Bindings, CmakeProject, Common, Cudart, DeviceLinking, Enums, HostLibrary, Launcher, Module, Product,
@@ -67,11 +67,21 @@ pub(crate) fn difference(old: &Settings, new: &Settings) -> Option<String> {
     let (old, new) = (words(old), words(new));
     let only_in = |one: &[String], other: &[String]| one.iter().find(|word| !other.contains(word)).cloned();
     Some(match (only_in(&old, &new), only_in(&new, &old)) {
+        (Some(used), _) | (_, Some(used)) if key == "uses" => {
+            format!("the device code of {} has changed", used.rsplit_once('=').map_or(&*used, |(name, _)| name))
+        }
+        (None, Some(_)) if is_variable(key) && old.is_empty() => format!("{key} is set, and was not for the pack"),
+        (Some(_), None) if is_variable(key) && new.is_empty() => format!("{key} was set for the pack, and is not now"),
         (Some(old), Some(new)) => format!("`{key}` has `{new}` in place of `{old}`"),
         (None, Some(new)) => format!("`{key}` now has `{new}`"),
         (Some(old), None) => format!("`{key}` no longer has `{old}`"),
         (None, None) => format!("`{key}` is in another order"),
     })
+}
+
+/// The variables that this build has and a pack was made without.
+pub(crate) fn added_variables<'a>(old: &Settings, new: &'a Settings) -> Vec<&'a String> {
+    new.keys().filter(|key| is_variable(key) && !old.contains_key(*key)).collect()
 }
 
 /// Whether a key is a variable of the environment, which other people's builds are unlikely to have.
@@ -207,7 +217,7 @@ impl Table<'_> {
             self.add(name, Flags::nvcc(env.arguments(name)?).without(Opt::CompilerBindir));
         }
         let replacements = module.common.dependencies.keys().map(|name| dependency::variable(name));
-        for name in FOR_NVCCS_TOOLS.iter().map(|name| (*name).to_owned()).chain(replacements) {
+        for name in FOR_NVCCS_TOOLS.iter().chain(HEADER_VARIABLES).map(|name| (*name).to_owned()).chain(replacements) {
             self.add(&name, env.get(&name));
         }
         let names = match module.product {

@@ -106,6 +106,9 @@ impl Script<'_> {
             State::Open(Some(refusal)) => Some(refusal.in_one_line()),
             _ => None,
         });
+        let is_untried =
+            |job: &&mut Job| matches!(job.state, State::Open(None)) && job.module.common.prebuilt.is_some();
+        let are_packs_off = resolver.mode == Mode::Build && jobs.iter().any(is_untried);
         match opened {
             Err(error) if error.is_toolkit_missing() && may_lack_toolkit => {
                 resolver.messages.warn_all(refusals);
@@ -115,6 +118,9 @@ impl Script<'_> {
                     job.state = State::LeftOut { reason: reason.into() };
                 }
                 Ok(None)
+            }
+            Err(error) if error.is_toolkit_missing() && are_packs_off => {
+                Err(error.also("or unset CUDAGEN_PREBUILT, so that the crate's packs are taken"))
             }
             Err(error) => Err(error.list("a toolkit is needed, because", refusals)),
             Ok(pipeline) => {

@@ -122,12 +122,13 @@ impl Script<'_> {
         let Resolver { env, root, .. } = &self.resolver;
         let folder = module.common.prebuilt.as_ref().map(|folder| root.join(folder)).unwrap_or_default();
         let url = Path::new(module.common.prebuilt_url.as_deref().unwrap_or_default());
-        self.answer(Topic::Prebuilt, &module.name, &[root, &folder, url])?;
+        let (triple, features) = (Target::detect(env).triple, self.features().join(" "));
+        self.answer(Topic::Prebuilt, &module.name, &[root, &folder, url, triple.as_ref(), features.as_ref()])?;
         if module.common.prebuilt.is_none() || !Index::path(&folder).exists() {
             return Ok(None);
         }
         let (anchors, mut fitting) = (Anchors::new(env, root), None);
-        let (mut settings, triple) = (pack::settings::of(module, env, root, &anchors)?, Target::detect(env).triple);
+        let mut settings = pack::settings::of(module, env, root, &anchors)?;
         // A pack that was made under other variables still serves the builds that have those.
         settings.retain(|key, _| !pack::settings::is_variable(key));
         for mut pack in Index::read(&folder)?.packs.into_iter().filter(|pack| pack.module == module.name) {

@@ -34,7 +34,8 @@ pub(crate) enum Topic {
     Code,
     /// New committed bindings, the package's folder, and where the manifest wants them, which may be empty.
     Draft,
-    /// A module that should have packs. This has the package's folder, and the `prebuilt` and `prebuilt-url`, if any.
+    /// A module that should have packs. This has the package's folder, the `prebuilt` and `prebuilt-url`, if any, the
+    /// target and the features.
     Prebuilt,
     /// The description of a new pack, and the package's folder.
     Pack,

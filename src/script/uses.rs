@@ -5,7 +5,7 @@ use crate::arch::Architectures;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::identifier::macro_name;
-use crate::base::text::join;
+use crate::base::text::{join, nearest};
 use crate::base::{distinct, files, json};
 use crate::config::dependency::Dependency;
 use crate::config::{Common, DeviceLinking, Module};
@@ -145,9 +145,15 @@ fn foreign_folders(env: &Environment, links: &str, start: &str) -> Result<Vec<Pa
         "the crate with `links = {links:?}` must be among this package's own [dependencies], and must have a module \
          with `export = true` or print `cargo::metadata=include=FOLDER`"
     );
+    let variables = env.starting_with("DEP_");
+    let exporting = distinct(variables.iter().filter_map(|(name, _)| {
+        let mut keys = INCLUDE_KEYS.iter().chain(ROOT_KEYS);
+        Some(keys.find_map(|key| name["DEP_".len()..].strip_suffix(&format!("_{key}")))?.to_lowercase())
+    }));
+    let guess = nearest(links, exporting.iter().map(String::as_str)).map(|name| format!("did you mean `{name}`? "));
     Err(Error::new(ErrorKind::Input, format!("`{links}` in `uses` names no dependency that exports headers"))
-        .list("the dependencies give", env.starting_with("DEP_").iter().map(|(name, _)| name).take(20))
-        .fix(fix))
+        .list("the dependencies give", variables.iter().map(|(name, _)| name).take(20))
+        .fix(guess.map_or(fix.clone(), |guess| format!("{guess}Otherwise, {fix}"))))
 }
 
 impl Used {

@@ -59,7 +59,7 @@ fn the_first_releases_files_serve_a_real_build_without_bindgen() {
         ),
         ("cuda/k.cu", "int count", "unsigned count", "the type `Params` was"),
         ("cuda/k.cu", "void newer", "void renamed", "the kernel `newer` of `k` is gone"),
-        ("ops/below.h", "SIDE 2", "SIDE 3", "the file `below.h` was"),
+        ("ops/below.h", "SIDE 2", "SIDE 3", "the file `below.h` has changed"),
         ("Cargo.toml", "WIDE = 0", "WIDE = 1", "the macro `WIDE`"),
         ("cuda/k.cu", "Fast, Exact", "Exact, Fast", "the type `Mode` was"),
         ("bare/bare.cu", "int five", "long five", "the function `five` was"),
@@ -72,7 +72,10 @@ fn the_first_releases_files_serve_a_real_build_without_bindgen() {
     // The same text, of which another toolkit or platform takes another branch.
     space.write("forced.h", "#define OTHER_PLATFORM");
     let forced = format!("-Xcompiler=-include,{}", space.path("forced.h").display());
-    without_libclang(&space, "check").env("NVCC_APPEND_FLAGS", forced).fails().says(&["the file `below.h` was"]);
+    without_libclang(&space, "check")
+        .env("NVCC_APPEND_FLAGS", forced)
+        .fails()
+        .says(&["the file `below.h` takes other branches"]);
     space.cudagen("bindings --arch 80").fails().says(&["--features bindgen"]);
 
     // A cache that a build with bindgen has filled must not hide that this build needs it.

@@ -75,7 +75,10 @@ fn both_crates_can_be_prebuilt_and_an_edit_to_the_base_makes_both_stale() {
     space.without_toolkit(space.cudagen("prebuild --check")).succeeds();
 
     space.replace("../base/core.cu", "0x1234", "0x4321");
-    space.cargo("run").succeeds().says(&["core.cu has changed", "module `ops` can take no prebuilt pack: `uses` has"]);
+    space
+        .cargo("run")
+        .succeeds()
+        .says(&["core.cu has changed", "module `ops` can take no prebuilt pack: the device code of module `core` of"]);
     assert!(!machine_code_of(&space).contains("0x1234"));
 }
 

@@ -43,7 +43,7 @@ fn each_layout_is_found_and_gives_its_own_runtime() {
             space.without_toolkit(space.script("out")).envs(variable.map(|name| (name, parts.join(";")))).succeeds();
         output.says(&[&format!("at {} (", space.outside(home).display())]);
         let linked =
-            glob::glob(&format!("{}/cudagen/ops/toolkit/*cudart_static*", space.outside("out").display())).unwrap();
+            glob::glob(&format!("{}/cudagen/ops/link/*cudart_static*", space.outside("out").display())).unwrap();
         let linked = linked.flatten().map(|path| path.read_link().unwrap()).collect::<Vec<_>>();
         assert_eq!(linked, [space.outside(libraries).join("libcudart_static.a")], "{home}");
     }

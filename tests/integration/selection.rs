@@ -7,6 +7,7 @@ const HEADER: &str = r#"#pragma once
     enum MODE { FAST = 1, EXACT = 4 };
     struct Used { int a; MODE mode; };
     struct Unused { int b; };
+    enum { OPS_OK, NOT_ALLOWED, OPS_internal };
     #define OPS_LIMIT 7
     #define PRIVATE_LIMIT 8
     int helper(int);
@@ -28,7 +29,8 @@ fn only_what_is_selected_is_bound_with_the_types_that_it_needs() {
         assert_eq!(run_linked(&space, &script, &["ops"], call), "16");
         let code = space.read("../out/cudagen/ops.rs");
         assert_eq!(code.contains("OPS_LIMIT"), more.contains("headers"));
-        for name in ["Unused", "PRIVATE_LIMIT", "helper", "ops_internal"] {
+        assert_eq!(code.contains("OPS_OK"), more.contains("headers"));
+        for name in ["NOT_ALLOWED", "OPS_internal", "Unused", "PRIVATE_LIMIT", "helper", "ops_internal"] {
             assert!(!code.contains(name), "{name} in {code}");
         }
     }

@@ -42,7 +42,7 @@ fn aarch64_gets_its_own_objects_layouts_and_libraries_and_not_this_machines_gpu(
     space.cudagen(&format!("toolkit install {version} --cross aarch64")).succeeds();
     script().env("CUDAGEN_TOOLKIT", &version).succeeds().never_says("will not run");
     let out = space.outside("out/cudagen");
-    let archives = ["ops/*.a", "ops/toolkit/*.a", "e/link/*.a"]
+    let archives = ["ops/*.a", "ops/link/*.a", "e/link/*.a"]
         .map(|files| glob::glob(&format!("{}/{files}", out.display())).unwrap());
     let archives: Vec<_> = archives.into_iter().flatten().flatten().collect();
     assert_eq!(archives.len(), 4, "ours, the two runtimes, and CMake's: {archives:?}");

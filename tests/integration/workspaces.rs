@@ -30,6 +30,9 @@ fn a_package_inherits_its_workspaces_table_and_keeps_it_when_published() {
     space.cudagen("inherit --check").fails().says(&["missing or stale"]);
     space.cudagen("inherit").succeeds();
     space.cudagen("inherit --check").succeeds();
+    member("workspace = true").replace("Cargo.toml", "version", "exclude = ['*.toml']\nversion");
+    space.cudagen("inherit --check").fails().says(&["leaves out cudagen-workspace.toml"]);
+    member("workspace = true");
     publish().succeeds();
     assert_eq!(kernel(), "inherited");
 

@@ -1,6 +1,7 @@
 //! `cargo cudagen prebuild`
 
 mod draft;
+mod faults;
 mod publishing;
 mod versions;
 
@@ -8,8 +9,9 @@ use super::{cargo, init, say, text};
 use crate::arch::{Dialect, Request};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, Result};
-use crate::base::files;
-use crate::pack::{self, Index, Pack};
+use crate::base::text::join;
+use crate::base::{distinct, files};
+use crate::pack::{self, Anchors, Index, Pack};
 use crate::pipeline::Mode;
 use crate::script::request::{BuildRequest, Topic};
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,8 +24,9 @@ pub(super) struct Arguments {
     /// Compile nothing, and fail if a pack is missing, stale or would not be published
     #[arg(long)]
     check: bool,
-    /// The architectures [default: those of a build, with `portable` in place of `auto`]
-    #[arg(long, value_name = "SPEC", conflicts_with = "check")]
+    /// The architectures [default: those of a build, with `portable` in place of `auto`]; with `--check`, those
+    /// that the packs must serve
+    #[arg(long, value_name = "SPEC")]
     arch: Option<String>,
     #[command(flatten)]
     cargo: cargo::Options,
@@ -41,15 +44,13 @@ struct Shelf {
 }
 
 pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
-    if let Some(list) = &arguments.arch {
-        Request::parse(list, Dialect::Cudagen, "--arch")?;
-    }
+    let wanted = arguments.arch.as_ref().map(|list| Request::parse(list, Dialect::Cudagen, "--arch")).transpose()?;
     // As a variable, the list also reaches the crates whose device code this one links.
     let env = &env.with([("CUDAGEN_ARCH", arguments.arch.clone())]);
     let mode = if arguments.check { Mode::CheckPacks } else { Mode::Prebuild };
     let outcome = arguments.cargo.send(env, &arguments.cargo.manifest(env)?, mode)?;
     outcome.failure.map_or(Ok(()), Err)?;
-    let shelves = shelves(&outcome.request)?;
+    let shelves = shelves(env, &outcome.request)?;
     if shelves.is_empty() {
         return Err(pack::failure("no module of this build can have packs")
             .fix("turn on the modules' features with `--features`; the package also needs cudagen 0.2 or later"));
@@ -59,19 +60,22 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         if !arguments.check {
             shelf.renew(env, &outcome.request)?;
         }
-        let own = [shelf.faults(), publishing::faults(env, &shelf)].concat();
+        let mut own = [faults::of_index(&shelf), publishing::faults(env, &shelf)].concat();
+        if let Some(wanted) = wanted.as_ref().filter(|_| arguments.check) {
+            own.extend(faults::of_architectures(&shelf, wanted)?);
+        }
         match arguments.check {
             true if own.is_empty() => say(format_args!("{} is up to date", shown(env, &shelf.folder))),
             true => faults.extend(own),
-            false => own.iter().for_each(|fault| say(format_args!("warning: {fault}"))),
+            false => own.iter().for_each(|fault| say(format_args!("warning: {}", fault.in_one_line()))),
         }
     }
     if faults.is_empty() {
         return Ok(());
     }
     Err(pack::failure("the packs would not serve the crate's users")
-        .list("because", faults)
-        .fix("run this without `--check`, commit what it writes, and have `include` in [package] cover it"))
+        .list("because", faults.iter().map(Error::summary))
+        .fix(join(distinct(faults.iter().filter_map(|fault| fault.parts().2)), "; ")))
 }
 
 fn shown(env: &Environment, path: &Path) -> String {
@@ -79,7 +83,7 @@ fn shown(env: &Environment, path: &Path) -> String {
 }
 
 /// Where no module of a package names a folder, all of them get the usual one.
-fn shelves(request: &BuildRequest) -> Result<Vec<Shelf>> {
+fn shelves(env: &Environment, request: &BuildRequest) -> Result<Vec<Shelf>> {
     let (answers, mut shelves) = (request.answers(Topic::Prebuilt), Vec::<Shelf>::new());
     let is_empty = |path: &PathBuf| path.as_os_str().is_empty();
     for (module, paths) in &answers {
@@ -115,10 +119,29 @@ fn shelves(request: &BuildRequest) -> Result<Vec<Shelf>> {
             shelf.stale.extend(own.map(|pack| (pack.file.clone(), "the manifest has no `prebuilt`".to_owned())));
         }
     }
+    for shelf in &mut shelves {
+        if let Some([.., target, features]) =
+            answers.iter().map(|(_, paths)| &paths[..]).find(|paths| paths[0] == shelf.package)
+        {
+            shelf.compare_other_modules(env, &target.to_string_lossy(), &features.to_string_lossy());
+        }
+    }
     Ok(shelves)
 }
 
 impl Shelf {
+    /// Finds the stale packs of modules that this build lacks. Other features or another target may still have them.
+    fn compare_other_modules(&mut self, env: &Environment, target: &str, features: &str) {
+        let anchors = Anchors::new(env, &self.package);
+        for pack in self.index.packs.iter().filter(|pack| !self.modules.contains_key(&pack.module)) {
+            let reason = match pack.target == target && pack.features.join(" ") == features {
+                true => Some(format!("module `{}` is gone", pack.module)),
+                false => pack.inputs.in_package().difference(&anchors),
+            };
+            self.stale.extend(reason.map(|reason| (pack.file.clone(), reason)));
+        }
+    }
+
     /// Writes the new packs and then the index, and last removes the packs that the index no longer lists.
     fn renew(&mut self, env: &Environment, request: &BuildRequest) -> Result<()> {
         let answers = request.answers(Topic::Pack);
@@ -145,6 +168,9 @@ impl Shelf {
                     say(format_args!(
                         "dropped the pack of `{module}` for CUDA {toolkit}, {target} and {architectures}: {reason}"
                     ));
+                    if self.modules.contains_key(module) {
+                        say(format_args!("  to make it again, {}", faults::remake(&old)));
+                    }
                     removed.insert(old.file);
                 }
                 _ => drop(removed.insert(old.file)),
@@ -167,22 +193,6 @@ impl Shelf {
             init::name_folder(&self.package, "prebuilt", USUAL_FOLDER)?;
         }
         Ok(())
-    }
-
-    fn faults(&self) -> Vec<String> {
-        let mut faults = Vec::from_iter(self.stale.iter().map(|(file, reason)| format!("{file} is stale: {reason}")));
-        for module in self.modules.keys().filter(|module| self.index.packs.iter().all(|pack| pack.module != **module)) {
-            faults.push(format!("module `{module}` has no pack"));
-        }
-        for pack in &self.index.packs {
-            let path = self.folder.join(&pack.file);
-            if path.exists() {
-                faults.extend(pack.pin.verify(&path, &pack.file).err().map(|error| error.summary().to_owned()));
-            } else if self.modules.get(&pack.module) == Some(&false) {
-                faults.push(format!("{} is missing, and there is no `prebuilt-url`", pack.file));
-            }
-        }
-        faults
     }
 }
 

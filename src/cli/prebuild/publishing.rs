@@ -1,11 +1,12 @@
 //! Checks that packs will still fit once their crate is published and built on another machine.
 
-use super::{Shelf, cargo, say, text};
+use super::Shelf;
 use crate::base::environment::Environment;
-use crate::base::{files, process};
-use crate::config::manifest;
+use crate::base::error::Error;
+use crate::base::files;
+use crate::cli::{cargo, inherit, say, text};
 use crate::config::workspace::COPY;
-use crate::pack::{Anchors, Index, settings};
+use crate::pack::{Anchors, Index, failure};
 use std::collections::BTreeSet;
 
 /// The most bytes that crates.io takes for a crate.
@@ -14,41 +15,46 @@ const REGISTRY_LIMIT: u64 = 10 << 20;
 const COMPRESSION: u64 = 4;
 
 /// Returns what keeps the packs from being taken, and warns of what may.
-pub(super) fn faults(env: &Environment, shelf: &Shelf) -> Vec<String> {
-    let packs = &shelf.index.packs;
+pub(super) fn faults(env: &Environment, shelf: &Shelf) -> Vec<Error> {
+    let (packs, mut faults) = (&shelf.index.packs, Vec::new());
     let read: BTreeSet<_> = packs.iter().flat_map(|pack| pack.inputs.files.keys()).collect();
-    for name in
-        BTreeSet::from_iter(packs.iter().flat_map(|pack| pack.settings.keys()).filter(|key| settings::is_variable(key)))
-    {
-        say(format_args!("warning: a pack was made with {name} set, so only a build with the same value takes it"));
-    }
+    let package = cargo::package_in(env, &shelf.package).unwrap_or_default();
     let outside = Vec::from_iter(read.iter().filter(|spelled| Anchors::is_outside(spelled)));
-    if let [first, rest @ ..] = &outside[..] {
-        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-        say(format_args!(
-            "warning: a pack was made from {first}{more} outside the package, and only a build that has the same there takes it"
-        ));
+    // A user may have the same library installed, but has no folder beside the published crate.
+    let beside = outside.iter().find(|spelled| spelled.starts_with("..") && cargo::may_be_published(&package));
+    if let Some(first) = beside.or(outside.first()) {
+        let more = if outside.len() == 1 { String::new() } else { format!(" and {} more", outside.len() - 1) };
+        let summary = format!("a pack was made from {first}{more} outside the package");
+        match beside {
+            Some(_) => {
+                faults.push(failure(summary).fix("move such files into the package, or into a crate that exports them"))
+            }
+            None => say(format_args!("warning: {summary}, and only a build that has the same there takes it")),
+        }
     }
-    let Some(published) = published_files(env, shelf) else { return Vec::new() };
+    if cargo::may_be_published(&package) && inherit::is_heir(&package) && !shelf.package.join(COPY).exists() {
+        faults.push(
+            failure(format!("the package has `workspace = true`, and no {COPY}")).fix("run `cargo cudagen inherit`"),
+        );
+    }
+    let Some(published) = cargo::published_files(env, &shelf.package) else { return faults };
 
     let in_package =
         |path: &std::path::Path| files::relative(path, &shelf.package).to_string_lossy().replace('\\', "/");
     let mut needed =
         Vec::from_iter(read.into_iter().filter(|path| !Anchors::is_outside(path) && !path.starts_with('{')).cloned());
-    needed.extend(
-        [Index::path(&shelf.folder), shelf.package.join(COPY)]
-            .iter()
-            .filter(|path| path.exists())
-            .map(|path| in_package(path)),
-    );
     let without_address = packs.iter().filter(|pack| shelf.modules.get(&pack.module) == Some(&false));
-    needed.extend(
-        without_address
-            .map(|pack| shelf.folder.join(&pack.file))
-            .filter(|path| path.exists())
-            .map(|path| in_package(&path)),
-    );
-    needed.retain(|path| !published.contains(path));
+    let own = [Index::path(&shelf.folder), shelf.package.join(COPY)].into_iter();
+    let own = own.chain(without_address.map(|pack| shelf.folder.join(&pack.file)));
+    needed.extend(own.filter(|path| path.exists()).map(|path| in_package(&path)));
+    for path in needed.iter().filter(|path| !published.contains(*path)).take(10) {
+        let fault = cargo::left_out(path);
+        faults.push(if path.ends_with(".pack") {
+            fault.also("or give the packs' address in `prebuilt-url`")
+        } else {
+            fault
+        });
+    }
 
     let size = |path: &String| {
         let bytes = shelf.package.join(path).metadata().map_or(0, |file| file.len());
@@ -62,18 +68,5 @@ pub(super) fn faults(env: &Environment, shelf: &Shelf) -> Vec<String> {
             text::size(total)
         ));
     }
-    needed.iter().take(10).map(|path| format!("`cargo package` leaves out {path}")).collect()
-}
-
-/// Returns `None` for a package that Cargo would not publish.
-fn published_files(env: &Environment, shelf: &Shelf) -> Option<BTreeSet<String>> {
-    let mut command = cargo::program(env).ok()?;
-    command.args(["package", "--list", "--allow-dirty", "--manifest-path"]).arg(manifest::in_folder(&shelf.package));
-    match process::succeed(&mut command, "Cargo could not list the package's files") {
-        Ok(listed) => Some(listed.stdout.lines().map(|line| line.replace('\\', "/")).collect()),
-        Err(error) => {
-            say(format_args!("warning: {}, so they are not checked", error.summary()));
-            None
-        }
-    }
+    faults
 }

@@ -15,6 +15,7 @@ use crate::interface::{
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+const FILE: &str = "the file";
 const MACRO_OF_SOURCES: &str = "the sources' macro";
 
 /// In which builds a fact must hold.
@@ -186,7 +187,7 @@ impl Facts {
                 &blake3::hash(text.as_bytes()).to_hex()[..16],
                 join(taken, " ")
             );
-            self.add(format!("the file `{}`", crate::base::files::name(path)), value, Scope::Always);
+            self.add(format!("{FILE} `{}`", crate::base::files::name(path)), value, Scope::Always);
             words.extend(text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned));
         }
         // A macro's value may name others.
@@ -262,6 +263,11 @@ impl Facts {
                     found.new_elsewhere.push(shown(subject))
                 }
                 ([], _) => found.stale.push(format!("{} is new", shown(subject))),
+                ([old, ..], _) if subject.starts_with(FILE) => {
+                    let is_same_text = old.split(' ').nth(1) == value.split(' ').nth(1);
+                    let change = if is_same_text { "takes other branches of its `#if`s" } else { "has changed" };
+                    found.stale.push(format!("{subject} {change}"))
+                }
                 ([old, ..], _) => found.stale.push(format!("{} was {old}, and is {value}", shown(subject))),
             }
         }

@@ -5,7 +5,7 @@ use super::interview::Interview;
 use super::output::{Output, owner};
 use super::survey::Survey;
 use crate::base::identifier::identifier;
-use crate::codegen::Generated;
+use crate::codegen::{Generated, Request};
 use crate::interface::{HostAnswer, HostQuestion, NotBound, Number};
 use std::collections::HashMap;
 use syn::{Expr, ImplItem, Item, Lit};
@@ -88,6 +88,16 @@ fn free_constants(output: &Output) -> HashMap<String, usize> {
         _ => None,
     };
     output.items().iter().enumerate().filter_map(named).collect()
+}
+
+/// bindgen takes all the enumerators of an enum without a name once one of them is selected.
+pub(super) fn keep_selected(survey: &Survey, request: &Request, output: &mut Output) {
+    for (name, index) in free_constants(output) {
+        let declared = survey.constants.get(&(None, name)).filter(|name| survey.declared.contains(*name));
+        if declared.is_some_and(|name| !request.selection.admits(name)) {
+            output.remove(index);
+        }
+    }
 }
 
 fn written(output: &Output, index: Option<&usize>) -> Option<Literal> {

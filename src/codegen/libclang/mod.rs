@@ -41,6 +41,7 @@ pub(crate) fn generate(request: &Request, ask: Option<Ask>) -> Result<(Generated
     let (code, included) = run_bindgen(request, &survey)?;
     let mut output = Output::parse(&code)?;
     output.make_function_names_distinct();
+    constants::keep_selected(&survey, request, &mut output);
     let identifiers = output.identifiers();
     let mapped = request.mapped.keys().filter(|name| identifiers.contains(*name)).cloned().collect();
     let (unsupported, declared) = (survey.unsupported.clone(), survey.declared.clone());

@@ -120,15 +120,16 @@ fn any_difference_means_a_build_from_source_with_the_reason() {
         taken();
     }
     for (name, value, reason) in [
-        ("CUDAGEN_DEBUG", "lineinfo", "`CUDAGEN_DEBUG` now has `lineinfo`"),
-        ("NVCC_APPEND_FLAGS", "-DA", "`NVCC_APPEND_FLAGS` now has `-DA`"),
+        ("CUDAGEN_DEBUG", "lineinfo", "CUDAGEN_DEBUG is set, and was not for the pack (unset CUDAGEN_DEBUG)"),
+        ("NVCC_APPEND_FLAGS", "-DA", "unset NVCC_APPEND_FLAGS"),
+        ("CPATH", "/elsewhere", "unset CPATH"),
         ("CUDAGEN_ARCH", "75", "has no code for 75, chosen by CUDAGEN_ARCH"),
         ("CUDAGEN_ARCH", "90a", "has no code for 90a"),
         ("CUDAGEN_PREBUILT", "maybe", "use `on`, `off` or `require`"),
     ] {
         as_user(&space).env(name, value).fails().says(&[reason]);
     }
-    as_user(&space).env("CUDAGEN_PREBUILT", "off").fails().never_says("prebuilt");
+    as_user(&space).env("CUDAGEN_PREBUILT", "off").fails().says(&["or unset CUDAGEN_PREBUILT"]);
     as_user(&space).env_remove("CUDAGEN_ARCH").succeeds().says(&["is prebuilt, though", "has no code for"]);
     space.script("out").env("CUDAGEN_ARCH", "75").succeeds().says(&["built from source"]);
 
@@ -139,11 +140,33 @@ fn any_difference_means_a_build_from_source_with_the_reason() {
     };
     space.cudagen("prebuild --arch 75").succeeds();
     assert_eq!(files(), ["sm_75, compute_75", "sm_80, sm_90, compute_90"]);
+    space.cudagen("prebuild --check --arch 75,86,90").succeeds();
     space.write("inc/lib.h", "#define VALUE 2");
-    space.cudagen("prebuild --check").fails().says(&["is stale: inc/lib.h has changed"]);
-    space.cudagen("prebuild --arch 75,80").succeeds().says(&["dropped the pack of `k`"]);
+    space.cudagen("prebuild --check").fails().says(&["is stale: inc/lib.h has changed", "prebuild --arch 80,90`"]);
+    space.cudagen("prebuild --arch 75,80").succeeds().says(&["dropped the pack of `k`", "prebuild --arch 80,90`"]);
     assert_eq!(files(), ["sm_75, sm_80, compute_80"]);
+    space.cudagen("prebuild --check --arch 75,86,90").fails().says(&["module `k` has no pack for 90"]);
+    space.replace("Cargo.toml", "module.k]", "module.renamed]");
+    space.cudagen("prebuild --arch 75").succeeds().says(&["module `k` is gone"]);
     assert_eq!(space.path("prebuilt").read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn a_header_from_outside_the_package_is_compared_and_fails_the_check() {
+    let space = Space::new().package("[@.module.k]\nsources = ['k.cu']\nlauncher = 'none'", "fn main() {}");
+    space.replace("Cargo.toml", "edition", "version = '1.0.0'\nedition");
+    space.write("k.cu", KERNEL).write("../shared/lib.h", "#define VALUE 1");
+    let with_folder = |mut command: Command| {
+        command.env("CPATH", space.outside("shared"));
+        command
+    };
+    with_folder(space.cudagen("prebuild --arch 90")).succeeds();
+    with_folder(as_user(&space)).succeeds().says(&["taken from k-cuda"]);
+    as_user(&space).fails().says(&["CPATH was set for the pack"]);
+    let faults = ["shared/lib.h outside the package", "each pack of `k` was made with CPATH set"];
+    with_folder(space.cudagen("prebuild --check")).fails().says(&faults);
+    space.write("../shared/lib.h", "#define VALUE 2");
+    with_folder(as_user(&space)).fails().says(&["shared/lib.h has changed"]);
 }
 
 #[test]
@@ -175,7 +198,7 @@ fn the_newest_pack_that_the_driver_runs_is_taken() {
     with_driver("13020").env("STAND_IN_GPUS", "10.0").succeeds().says(&["is prebuilt, though"]);
     // The toolkit does not know this GPU, and machine code alone does not serve it.
     edit_index(&space, |index| index["packs"][1]["architectures"] = "sm_90".into());
-    with_driver("13020").env("STAND_IN_GPUS", "20.0").succeeds().says(&["taken from 12.8.pack", "no code for 200"]);
+    with_driver("13020").env("STAND_IN_GPUS", "20.0").succeeds().says(&["taken from 12.8.pack", "PTX for 200"]);
 
     edit_index(&space, |index| index["packs"].as_array_mut().unwrap().truncate(1));
     for (field, value, reason) in [
