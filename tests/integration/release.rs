@@ -70,6 +70,12 @@ fn declarations(folder: &Path) -> String {
             between(traits, "<h3 class=\"code-header\">", "</h3>"),
         ];
         for part in parts.concat() {
+            // rustdoc folds a long enum under a count of its variants.
+            let part =
+                match part.split_once("<summary").and_then(|(a, rest)| Some((a, rest.split_once("</summary>")?.1))) {
+                    Some((before, after)) => format!("{before}{after}"),
+                    None => part,
+                };
             let text: String = part
                 .split('<')
                 .enumerate()
