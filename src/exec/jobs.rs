@@ -72,7 +72,9 @@ impl Jobs {
         let own = asked.or(cap.transpose()?);
         let cargo = env.unwatched("NUM_JOBS").and_then(|text| text.parse().ok());
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        Ok(Self { capped: own.is_some(), ..Self::with(server, own.or(cargo).unwrap_or_else(cores).max(1)) })
+        let limit = own.or(cargo).unwrap_or_else(cores).max(1);
+        super::memory::bound_own_heap(limit);
+        Ok(Self { capped: own.is_some(), ..Self::with(server, limit) })
     }
 
     fn with(server: Option<jobserver::Client>, limit: usize) -> Self {

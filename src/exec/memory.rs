@@ -67,6 +67,18 @@ fn free(read: &dyn Fn(&Path) -> String) -> Option<u64> {
     allowed.chain(machine).min()
 }
 
+/// Has this process's allocator return large buffers to the system, where many jobs would otherwise keep them.
+///
+/// glibc lets each thread's heap keep as much as its largest buffers took, and every job reads texts of megabytes.
+pub(super) fn bound_own_heap(jobs: usize) {
+    // With few jobs, the memory is not worth the system calls.
+    if jobs > 4 {
+        // SAFETY: this only changes a setting, and the allocator locks itself for that.
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        let _ = unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10) };
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -154,8 +154,12 @@ fn a_fast_path_and_its_fallback_may_define_the_same_name() {
         }
         fn main() { print!("{:?}", [(7, 0), (7, 5), (8, 6), (9, 0), (12, 0)].map(|(major, minor)| pick(major, minor))) }"#;
     let space = Space::new().package(modules, main);
-    space.write("k.cu", "extern \"C\" int run() { return cudaGetErrorString(cudaSuccess) ? N : 0; }");
-    space.cudagen("bindings").succeeds();
+    let other = "#if N == 1\nextern \"C\" void other(int*) {}\n#else\nextern \"C\" void other(float) {}\n#endif";
+    space.write(
+        "k.cu",
+        &format!("extern \"C\" int run() {{ return cudaGetErrorString(cudaSuccess) ? N : 0; }}\n{other}"),
+    );
+    space.cudagen("bindings").succeeds().never_says("redeclared");
     for (arch, expected) in [("75;90", "[0, 2, 0, 1, 1]"), ("75", "[0, 2, 2, 2, 2]")] {
         assert_eq!(space.cargo("run").env("CUDAGEN_ARCH", arch).succeeds().stdout, expected);
     }
