@@ -154,7 +154,8 @@ fn a_fast_path_and_its_fallback_may_define_the_same_name() {
         }
         fn main() { print!("{:?}", [(7, 0), (7, 5), (8, 6), (9, 0), (12, 0)].map(|(major, minor)| pick(major, minor))) }"#;
     let space = Space::new().package(modules, main);
-    let other = "#if N == 1\nextern \"C\" void other(int*) {}\n#else\nextern \"C\" void other(float) {}\n#endif";
+    let other =
+        "#if N == 1\nextern \"C\" void run_other(int*) {}\n#else\nextern \"C\" void run_other(float) {}\n#endif";
     space.write(
         "k.cu",
         &format!("extern \"C\" int run() {{ return cudaGetErrorString(cudaSuccess) ? N : 0; }}\n{other}"),
