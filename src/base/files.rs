@@ -1,6 +1,7 @@
 //! File operations whose errors name the path.
 
 use crate::base::error::{Error, ErrorKind, Result};
+use std::io::{Seek, Write};
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
@@ -41,15 +42,33 @@ pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     if same_size && fs::read(path).is_ok_and(|old| old == content) {
         return Ok(());
     }
+    replace(path, |file| file.write_all(content).map(|()| true))
+}
+
+/// As [`write()`], for content that may be too large to hold in memory.
+pub(crate) fn write_with(path: &Path, fill: impl FnOnce(&mut fs::File) -> io::Result<()>) -> Result<()> {
+    let hash = |file: &fs::File| io::Result::Ok(blake3::Hasher::new().update_reader(file)?.finalize());
+    replace(path, |new| {
+        fill(new)?;
+        let Ok(old) = fs::File::open(path) else { return Ok(true) };
+        new.rewind()?;
+        Ok(old.metadata()?.len() != new.metadata()?.len() || hash(&old)? != hash(new)?)
+    })
+}
+
+/// Has `fill` write a new file, which takes the place of `path` if `fill` returns true.
+fn replace(path: &Path, fill: impl FnOnce(&mut fs::File) -> io::Result<bool>) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     create_dir(folder)?;
-    let replace = || -> io::Result<()> {
+    let attempt = || -> io::Result<()> {
         // `File::create`, unlike tempfile's own, gives the usual permissions.
         let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-        io::Write::write_all(&mut file, content)?;
-        file.persist(path).map(drop).map_err(|error| error.error)
+        if fill(file.as_file_mut())? {
+            file.persist(path)?;
+        }
+        Ok(())
     };
-    replace().map_err(|error| failed("write", path, error))
+    attempt().map_err(|error| failed("write", path, error))
 }
 
 pub(crate) fn remove_dir(path: &Path) -> Result<()> {
@@ -133,4 +152,27 @@ pub(crate) fn content_hash(bytes: &[u8]) -> String {
 pub(crate) fn tool_stamp(path: &Path) -> String {
     let found = fs::metadata(path).ok().map(|file| (file.len(), file.modified().ok()));
     format!("{} {found:?}", path.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_streamed_file_is_replaced_only_by_whole_and_different_content() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, long_ago) = (folder.path().join("a"), std::time::SystemTime::UNIX_EPOCH);
+        let stream = |text: &str| write_with(&path, |file| file.write_all(text.as_bytes())).unwrap();
+        stream("one");
+        fs::File::options().write(true).open(&path).unwrap().set_modified(long_ago).unwrap();
+        stream("one");
+        let broken = write_with(&path, |file| file.write_all(b"half").and(Err(io::ErrorKind::StorageFull.into())));
+        assert!(broken.is_err());
+        assert_eq!(path.metadata().unwrap().modified().unwrap(), long_ago);
+        for text in ["two", "tw", ""] {
+            stream(text);
+            assert_eq!(read_text(&path).unwrap(), text);
+        }
+        assert_eq!(children(folder.path()), [path]);
+    }
 }

@@ -79,6 +79,13 @@ pub(super) fn bound_own_heap(jobs: usize) {
     }
 }
 
+/// Returns the heap that finished jobs have freed to the system, since other threads cannot use it.
+pub(crate) fn trim_own_heap() {
+    // SAFETY: this touches only free memory, and the allocator locks itself for that.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    let _ = unsafe { libc::malloc_trim(0) };
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

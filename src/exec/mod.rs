@@ -28,5 +28,6 @@ pub(crate) use inputs::{Stamp, stamp};
 #[cfg(feature = "cli")]
 pub(crate) use jobs::inherited_server;
 pub(crate) use key::Key;
+pub(crate) use memory::trim_own_heap;
 pub(crate) use scratch::Outputs;
 pub(crate) use workload::Claim;

@@ -7,7 +7,7 @@ use crate::base::files;
 use crate::exec::{Action, Executor, Tool};
 use crate::toolchain::Target;
 use std::borrow::Cow;
-use std::io::Read;
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 /// Makes the archive anew each time, so that a removed source leaves nothing behind in it.
@@ -28,7 +28,8 @@ pub(crate) fn create(executor: &Executor, target: &Target, objects: &[&Path], ou
         action.output("crsD", "archive")
     };
     let action = action.args(objects.iter().map(|path| path.to_string_lossy()));
-    files::write(output, executor.run_quick(&action, "could not make the static library")?.bytes("archive")?)
+    let made = executor.run_quick(&action, "could not make the static library")?;
+    files::write_with(output, |file| io::copy(&mut std::fs::File::open(made.scratch.path("archive"))?, file).map(drop))
 }
 
 /// The symbols that an archive defines, from its index: a count, that many offsets, then the names.
@@ -62,6 +63,13 @@ impl Member<'_> {
     pub fn is_file(&self) -> bool {
         !self.header.starts_with(b"// ")
     }
+
+    /// Appends it to an archive that started with an [`index`] of the same members.
+    pub(super) fn write_to(&self, archive: &mut impl Write) -> io::Result<()> {
+        archive.write_all(&[&self.header[..48], format!("{:<10}`\n", self.content.len()).as_bytes()].concat())?;
+        archive.write_all(&self.content)?;
+        archive.write_all(&b"\n"[..self.content.len() % 2])
+    }
 }
 
 /// The members of an archive, without its index. Returns `None` for a thin archive, and for what is no archive.
@@ -79,10 +87,13 @@ pub(crate) fn members(archive: &[u8]) -> Option<Vec<Member<'_>>> {
     Some(members)
 }
 
-/// An archive of these ELF objects, with a new index. Returns `None` if it would exceed the format's 4 GB.
-pub(super) fn assemble(members: &[Member]) -> Option<Vec<u8>> {
+/// The start of an archive of these ELF objects, up to its first member.
+///
+/// Returns `None` if a member is `None`, or if the archive would exceed the format's 4 GB.
+pub(super) fn index<'a>(members: impl Iterator<Item = Option<Member<'a>>>) -> Option<Vec<u8>> {
     let (mut offsets, mut names, mut length) = (Vec::new(), Vec::new(), 0);
     for member in members {
+        let member = member?;
         if member.is_file() {
             for symbol in Elf::parse(&member.content)?.symbols.iter().filter(|symbol| symbol.is_offered()) {
                 offsets.push(length);
@@ -96,18 +107,12 @@ pub(super) fn assemble(members: &[Member]) -> Option<Vec<u8>> {
     let index_size = 4 + 4 * offsets.len() + names.len();
     let start = MAGIC.len() + HEADER + index_size;
 
-    let mut archive = Vec::with_capacity(start + length);
+    let mut archive = Vec::with_capacity(start);
     archive.extend_from_slice(MAGIC);
     archive.extend_from_slice(format!("{:<16}{:<12}{:<6}{:<6}{:<8}{index_size:<10}`\n", "/", 0, 0, 0, 0).as_bytes());
     for number in std::iter::once(offsets.len()).chain(offsets.iter().map(|offset| start + offset)) {
         archive.extend_from_slice(&u32::try_from(number).ok()?.to_be_bytes());
     }
     archive.extend_from_slice(&names);
-    for Member { header, content } in members {
-        archive.extend_from_slice(&header[..48]);
-        archive.extend_from_slice(format!("{:<10}`\n", content.len()).as_bytes());
-        archive.extend_from_slice(content);
-        archive.resize(archive.len().next_multiple_of(2), b'\n');
-    }
     Some(archive)
 }

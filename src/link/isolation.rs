@@ -13,6 +13,7 @@ use crate::base::identifier::is_identifier;
 use crate::base::messages::Messages;
 use crate::base::{files, locked};
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -50,10 +51,36 @@ struct Variable {
     is_opaque: bool,
 }
 
+/// An archive whose objects are renamed only as they are written, so that it is in memory once and not twice.
+struct Rewritten<'a> {
+    index: Vec<u8>,
+    members: Vec<(Member<'a>, Suffixes)>,
+}
+
+impl<'a> Rewritten<'a> {
+    fn new(members: Vec<(Member<'a>, Suffixes)>) -> Option<Self> {
+        Some(Self { index: archive::index(members.iter().map(Self::renamed))?, members })
+    }
+
+    fn renamed((member, suffixes): &(Member<'a>, Suffixes)) -> Option<Member<'a>> {
+        let mut renamed = member.clone();
+        if !suffixes.is_empty() {
+            renamed.content = Elf::parse(&member.content)?.renamed(suffixes)?.into();
+        }
+        Some(renamed)
+    }
+
+    fn write_to(&self, file: &mut impl Write) -> io::Result<()> {
+        file.write_all(&self.index)?;
+        self.members.iter().try_for_each(|one| Self::renamed(one).ok_or(io::ErrorKind::InvalidData)?.write_to(file))
+    }
+}
+
 impl Isolation<'_> {
     /// Reads each pair's first archive, and writes the module's own version of it to the second path.
     ///
-    /// Returns the ordinary functions and variables that got a suffix. Returns `None`, and writes nothing, if the archives hold anything but ELF machine code.
+    /// Returns the ordinary functions and variables that got a suffix. Returns `None`, and writes nothing, if the
+    /// archives hold anything but ELF machine code.
     pub fn apply(&self, archives: &[(&Path, &Path)]) -> Result<Option<Suffixes>> {
         let contents = archives.iter().map(|(path, _)| files::read(path)).collect::<Result<Vec<_>>>()?;
         let Some((rewritten, clashing)) = self.rewrite(&contents) else {
@@ -63,13 +90,13 @@ impl Isolation<'_> {
             );
             return Ok(None);
         };
-        for ((_, path), content) in archives.iter().zip(rewritten) {
-            files::write(path, content)?;
+        for ((_, path), archive) in archives.iter().zip(rewritten) {
+            files::write_with(path, |file| archive.write_to(file))?;
         }
         Ok(Some(clashing))
     }
 
-    fn rewrite(&self, contents: &[Vec<u8>]) -> Option<(Vec<Vec<u8>>, Suffixes)> {
+    fn rewrite<'c>(&self, contents: &'c [Vec<u8>]) -> Option<(Vec<Rewritten<'c>>, Suffixes)> {
         let archives = contents.iter().map(|bytes| archive::members(bytes)).collect::<Option<Vec<_>>>()?;
         let files = archives.iter().flatten().filter(|member| member.is_file());
         let objects = files.map(|member| Elf::parse(&member.content)).collect::<Option<Vec<_>>>()?;
@@ -95,14 +122,12 @@ impl Isolation<'_> {
         let clashing = repeated.into_iter().filter_map(with_suffix).collect();
         let suffixes: Vec<_> = (0..objects.len()).map(|index| sharing.suffixes(index)).collect();
 
-        let (mut rewritten, mut parsed) = (Vec::new(), objects.iter().zip(&suffixes));
+        let (mut rewritten, mut of_objects) = (Vec::new(), suffixes.iter().cloned());
         for members in &archives {
-            let mut renamed: Vec<Member> = members.clone();
-            for member in renamed.iter_mut().filter(|member| member.is_file()) {
-                let (object, suffixes) = parsed.next()?;
-                member.content = object.renamed(suffixes)?.into();
-            }
-            rewritten.push(archive::assemble(&renamed)?);
+            let with_suffixes = |member: &Member<'c>| {
+                Some((member.clone(), if member.is_file() { of_objects.next()? } else { Suffixes::new() }))
+            };
+            rewritten.push(Rewritten::new(members.iter().map(with_suffixes).collect::<Option<_>>()?)?);
         }
         own.objects = fingerprints.into_iter().zip(suffixes).collect();
         earlier.push(own);

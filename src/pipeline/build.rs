@@ -6,7 +6,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, locked};
 use crate::config::Common;
 use crate::exec::journal::{Heading, Journal};
-use crate::exec::{Executor, Places};
+use crate::exec::{Executor, Places, trim_own_heap};
 use crate::link::entries::Entries;
 use crate::nvcc::compile::{self, Compiled};
 use crate::plan::Profile;
@@ -91,6 +91,7 @@ impl<'a> Pipeline<'a> {
     pub fn build(&self, modules: &[Prepared]) -> Result<Vec<Artifacts>> {
         let compiled: Vec<_> = modules.iter().zip(self.compile_sources(modules)?).collect();
         self.executor.warn_of_wrapper_failures();
+        trim_own_heap();
         let finish = |(prepared, compiled): &(&Prepared, Vec<Compiled>)| {
             self.finish(prepared, compiled).map_err(|error| prepared.module.blame(error))
         };
