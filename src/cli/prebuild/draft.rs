@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 /// The parts of the C library, which every program has.
 const ALWAYS_THERE: &[&str] = &["c", "m", "dl", "rt", "pthread", "util", "gcc", "gcc_s"];
+const LINK_PATH: &[&str] = &["-Wl,-rpath-link", "-Wl,--rpath-link"];
 const CXX_LIBRARY: &str = "libstdc++.so.6";
 
 pub(super) struct Draft {
@@ -100,7 +101,8 @@ impl Draft {
             ))
             .fix("give only the `fatbin` and `ptx` modules the key `prebuilt`"));
         }
-        for entry in entries {
+        let mut entries = entries.into_iter();
+        while let Some(entry) = entries.next() {
             let portable = match entry {
                 Entry::Module { path, whole } => Entry::Module { path: self.carry(&path, &files::name(&path)), whole },
                 Entry::Archive { path, whole } => {
@@ -130,6 +132,13 @@ impl Draft {
                         None => self.need(&format!("-l{name}")),
                     }
                     Entry::Library(name)
+                }
+                // Like a search folder, it only tells this machine's linker where libraries are.
+                Entry::Argument(argument) if LINK_PATH.iter().any(|option| argument.starts_with(option)) => {
+                    if !argument.contains('=') {
+                        entries.next();
+                    }
+                    continue;
                 }
                 Entry::Argument(argument) if argument.contains('/') => {
                     return Err(pack::failure(format!(

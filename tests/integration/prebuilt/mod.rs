@@ -2,7 +2,7 @@
 
 mod downloads;
 
-use crate::support::{CUDARC, ROOT, Run, Space, assert_has, toolkit};
+use crate::support::{CUDARC, ROOT, Run, Space, assert_has, toolkit, without_ambient_flags};
 use serde_json::Value;
 use std::process::Command;
 
@@ -52,7 +52,8 @@ fn a_user_with_no_toolkit_builds_every_kind_of_module_from_the_published_crate()
     let space = Space::new().package(&format!("[dependencies]\n{CUDARC}\n{modules}"), main);
     space.write("k.cu", "extern \"C\" __global__ void nothing() {}");
     space.write("ops.cu", "extern \"C\" int run() { return cudaGetErrorString(cudaSuccess) ? N : 0; }");
-    let project = "cmake_minimum_required(VERSION 3.18)\nproject(p CXX CUDA)\nadd_library(lib STATIC lib.cu)";
+    let project = "cmake_minimum_required(VERSION 3.18)\nproject(p CXX CUDA)\nadd_library(lib STATIC lib.cu)\n\
+        target_link_options(lib INTERFACE LINKER:-rpath-link,/authors/lib LINKER:--rpath-link=/authors/lib64)";
     space
         .write("project/CMakeLists.txt", project)
         .write("project/lib.h", "#include <cstdint>\nextern \"C\" int length();");
@@ -62,7 +63,10 @@ fn a_user_with_no_toolkit_builds_every_kind_of_module_from_the_published_crate()
     );
     space.write("project/examples/unused.cpp", "");
     space.cudagen("prebuild --check").fails().says(&["module `k` has no pack"]);
-    space.cudagen("prebuild --arch 80,90").succeeds().says(&["added `prebuilt = \"prebuilt\"`"]).never_says("outside");
+    without_ambient_flags(space.cudagen("prebuild --arch 80,90"))
+        .succeeds()
+        .says(&["added `prebuilt = \"prebuilt\"`"])
+        .never_says("outside");
     let packs = index(&space)["packs"].as_array().unwrap().clone();
     assert_eq!(packs.len(), 6, "the PTX module has one for each architecture");
     assert_has(&packs[0]["needs"].to_string(), &["\"libc.so.6\":\"GLIBC_2."]);
