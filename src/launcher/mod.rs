@@ -140,6 +140,7 @@ impl<'a> Launcher<'a> {
             executor: job.executor,
             tool: job.tool,
             flags: &job.invocation.flags,
+            standard_folders: &job.setup.standard_folders,
             source: &job.invocation.source,
             search_path: &job.setup.search_path,
             name: job.name,

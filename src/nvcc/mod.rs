@@ -50,6 +50,8 @@ pub(crate) struct Nvcc<'a> {
     pub host_flags: Flags,
     /// The user's include path, however it was given.
     pub search_path: Vec<PathBuf>,
+    /// The folders of the host compiler's standard libraries.
+    standard_folders: Vec<PathBuf>,
     /// Whether a tool's own variable or an option file asks for debug information.
     hides_debug_flag: bool,
     /// The layouts of `float4`, `__half` and the like, which are measured once for all sources.
@@ -86,7 +88,7 @@ impl<'a> Nvcc<'a> {
             .with(&common.host_flags)
             .with(flags.handed_on(Opt::CompilerOptions));
         let compilers = Compilers { toolkit: Some(toolkit), host: &host, gpus: &toolchain.gpus };
-        let Setup { identity, named_files, search_path, hides_debug_flag, .. } =
+        let Setup { identity, named_files, search_path, standard_folders, hides_debug_flag, .. } =
             Setup::new(executor, &compilers, [&flags, &host_flags], &Vec::from_iter(common.macro_options()))?;
         executor.watch(&named_files);
         let mut arguments = toolkit.arguments.clone();
@@ -104,6 +106,7 @@ impl<'a> Nvcc<'a> {
             flags,
             host_flags,
             search_path,
+            standard_folders,
             hides_debug_flag,
             toolkit_types: OnceLock::new(),
         })
@@ -120,9 +123,9 @@ impl<'a> Nvcc<'a> {
 
     /// Whether a header comes with the toolkit or with the host compiler.
     pub fn is_system(&self, file: impl AsRef<Path>) -> bool {
-        // conda keeps its compiler's headers inside the toolkit's folder too.
         let (path, toolkit) = (files::tidy(file.as_ref()), self.toolchain.toolkit.root());
         self.executor.cache.is_system(&path)
+            || self.standard_folders.iter().any(|folder| path.starts_with(folder))
             || path.starts_with(toolkit) && !self.root().starts_with(toolkit)
             || self.host.is_header_of_msvc(&path)
     }

@@ -61,9 +61,10 @@ pub fn test_all(workspace: &Workspace, filters: &[&str]) -> Result<()> {
     test(workspace, ALL, if filters.is_empty() { COMPILING } else { filters })
 }
 
-/// The usual toolkit is a CUDA 13.
+/// The usual toolkit is a CUDA 13. An activated environment also brings a host compiler from outside `/usr`.
 pub fn test_cuda_12(workspace: &Workspace) -> Result<()> {
-    test(workspace, &[Toolkit::Conda { release: "12.6", activated: false }], QUICK)
+    test(workspace, &[Toolkit::Conda { release: "12.6", activated: false }], QUICK)?;
+    test(workspace, &[Toolkit::Conda { release: "12.6", activated: true }], &["objects::each_change"])
 }
 
 pub fn conda(workspace: &Workspace, release: &str) -> Result<PathBuf> {

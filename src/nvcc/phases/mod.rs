@@ -48,6 +48,7 @@ struct Job<'a> {
     flags: &'a Flags,
     source: &'a str,
     search_path: &'a [PathBuf],
+    standard_folders: &'a [PathBuf],
     name: &'a str,
     bases: &'a [PathBuf],
     strategy: Strategy,
@@ -88,7 +89,18 @@ pub(crate) fn parse_everything(text: &str) {
 
 impl<'a> Job<'a> {
     fn new(request: &Request<'a>, format: Format) -> Result<Self> {
-        let Request { executor, tool: nvcc, flags, source, search_path, name, bases, strategy, claim } = *request;
+        let Request {
+            executor,
+            tool: nvcc,
+            flags,
+            source,
+            search_path,
+            standard_folders,
+            name,
+            bases,
+            strategy,
+            claim,
+        } = *request;
         if !cfg!(target_os = "linux") {
             return Err(declined("the phases are known only for Linux"));
         }
@@ -108,6 +120,7 @@ impl<'a> Job<'a> {
             flags,
             source,
             search_path,
+            standard_folders,
             name,
             bases,
             strategy,
@@ -179,7 +192,9 @@ impl<'a> Job<'a> {
     }
 
     fn is_system(&self, file: &str) -> bool {
-        file.starts_with('/') && self.executor.cache.is_system(&files::tidy(Path::new(file)))
+        let path = files::tidy(Path::new(file));
+        let is_standard = || self.standard_folders.iter().any(|folder| path.starts_with(folder));
+        file.starts_with('/') && (self.executor.cache.is_system(&path) || is_standard())
     }
 
     fn has_line_info(&self) -> bool {

@@ -24,6 +24,8 @@ pub(crate) struct Request<'a> {
     pub source: &'a str,
     /// The user's include path, where a new file could hide one that was read.
     pub search_path: &'a [PathBuf],
+    /// The folders of the host compiler's standard libraries, whose code is not the project's own.
+    pub standard_folders: &'a [PathBuf],
     /// Tells this object from others of the same source in one program. It should be the same in every checkout.
     pub name: &'a str,
     /// The project's folders. In device code, `__FILE__` leaves them out, so that checkouts share that code.
