@@ -1,6 +1,6 @@
 //! The two halves of a `static` module's objects, and what each change compiles of them.
 
-use crate::support::{Run, Space, machine_code, toolkit, without_ambient_flags};
+use crate::support::{Run, Space, machine_code, toolkit};
 use std::process::Command;
 
 const SOURCE: &str = r#"#include "common.cuh"
@@ -165,8 +165,13 @@ fn a_line_number_that_reaches_a_kernel_is_never_stale() {
 fn a_source_that_asks_whether_it_is_optimised_has_device_code_for_each_profile() {
     let space = project("");
     space.write("cuda/common.cuh", &format!("{HEADER}#ifdef __OPTIMIZE__\n#define SCALE 3\n#endif\n"));
-    work(without_ambient_flags(dev(&space)));
-    assert!(work(without_ambient_flags(release(&space))).contains("compile the whole file"));
+    // An activated conda environment sets one optimisation level for both profiles.
+    let by_profile = |mut script: Command| {
+        script.env_remove("CFLAGS").env_remove("CXXFLAGS");
+        work(script)
+    };
+    by_profile(dev(&space));
+    assert!(by_profile(release(&space)).contains("compile the whole file"));
 }
 
 #[test]

@@ -235,7 +235,7 @@ impl Space {
             .env_remove("CUDAGEN_TOOLKIT")
             .env_remove("CONDA_PREFIX")
             .env("PATH", std::env::join_paths(path).unwrap());
-        without_ambient_flags(command)
+        command
     }
 
     pub fn program(&self) -> PathBuf {
@@ -419,10 +419,4 @@ impl Run for Command {
         assert!(as_expected, "{:?} ended with {}:\n{stdout}{stderr}", self.get_args(), output.status);
         Output { stdout, stderr }
     }
-}
-
-/// An activated conda environment sets these flags, which choose an optimisation level and become settings of a pack.
-pub fn without_ambient_flags(mut command: Command) -> Command {
-    command.env_remove("CFLAGS").env_remove("CXXFLAGS").env_remove("LDFLAGS");
-    command
 }

@@ -2,7 +2,7 @@
 
 mod downloads;
 
-use crate::support::{CUDARC, ROOT, Run, Space, assert_has, toolkit, without_ambient_flags};
+use crate::support::{CUDARC, ROOT, Run, Space, assert_has, toolkit};
 use serde_json::Value;
 use std::process::Command;
 
@@ -63,10 +63,7 @@ fn a_user_with_no_toolkit_builds_every_kind_of_module_from_the_published_crate()
     );
     space.write("project/examples/unused.cpp", "");
     space.cudagen("prebuild --check").fails().says(&["module `k` has no pack"]);
-    without_ambient_flags(space.cudagen("prebuild --arch 80,90"))
-        .succeeds()
-        .says(&["added `prebuilt = \"prebuilt\"`"])
-        .never_says("outside");
+    space.cudagen("prebuild --arch 80,90").succeeds().says(&["added `prebuilt = \"prebuilt\"`"]).never_says("outside");
     let packs = index(&space)["packs"].as_array().unwrap().clone();
     assert_eq!(packs.len(), 6, "the PTX module has one for each architecture");
     assert_has(&packs[0]["needs"].to_string(), &["\"libc.so.6\":\"GLIBC_2."]);
@@ -87,7 +84,11 @@ fn a_user_with_no_toolkit_builds_every_kind_of_module_from_the_published_crate()
     run("86").says(&[&format!("2 38 {all} [\"compute_80\"]"), "module `fast` is left out"]);
 
     let check = || space.without_toolkit(space.cudagen("prebuild --check"));
-    check().succeeds().says(&["prebuilt is up to date"]);
+    if std::env::var_os("TEST_ACTIVATED").is_some() {
+        check().fails().says(&["was made with CFLAGS or CXXFLAGS set"]).never_says("stale");
+    } else {
+        check().succeeds().says(&["prebuilt is up to date"]);
+    }
     space.replace("Cargo.toml", "edition", "exclude = ['ops.cu', 'prebuilt/k-*']\nedition");
     space.write("project/examples/unused.cpp", "// CMake may read any of its files.");
     check().fails().says(&[
