@@ -104,10 +104,6 @@ impl Cache {
         locked(&self.default_folders).extend(folders.iter().cloned());
     }
 
-    pub fn is_in_default_folder(&self, path: &Path) -> bool {
-        locked(&self.default_folders).iter().any(|folder| path.starts_with(folder))
-    }
-
     /// The value of this type that is stored under a key. Values of different types never replace each other.
     pub fn get<T: Codec>(&self, key: Key) -> Option<T> {
         T::from_bytes(&self.store.get(typed::<T>(key))?)
@@ -198,6 +194,11 @@ impl Cache {
             Some(changed) if changed.is_empty() => "a header was added or removed, or the result left the cache".into(),
             Some(changed) => format!("{} changed", changed.join(", ")),
         }
+    }
+
+    /// The folders of the toolkit's headers and of the system's.
+    pub fn system_folders(&self) -> &[PathBuf] {
+        &self.inputs.system_dirs
     }
 
     /// Whether a file lies among the headers that come with the compilers.

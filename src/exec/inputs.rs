@@ -48,7 +48,7 @@ struct Content {
 pub(super) struct Inputs {
     root: PathBuf,
     /// Headers here come with the compiler, and nobody adds files beside them.
-    system_dirs: Vec<PathBuf>,
+    pub system_dirs: Vec<PathBuf>,
     contents: Mutex<HashMap<String, Option<Content>>>,
     known: Arc<Known>,
 }

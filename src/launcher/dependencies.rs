@@ -55,7 +55,7 @@ impl Dependencies {
 fn is_system(job: &Job, header: &Path) -> bool {
     let root = &job.executor.places.root;
     let whole = |path: &Path| files::tidy(&root.join(path));
-    let (header, system) = (whole(header), &job.setup.default_folders);
+    let (header, system) = (whole(header), &job.setup.header_folders.defaults);
     let flags = &job.invocation.flags;
     let own = [Opt::IncludePath, Opt::QuoteInclude].into_iter().flat_map(|option| flags.values(option)).map(Path::new);
     let mut own = own.chain(Path::new(&job.invocation.source).parent()).map(whole);

@@ -140,7 +140,7 @@ impl<'a> Launcher<'a> {
             executor: job.executor,
             tool: job.tool,
             flags: &job.invocation.flags,
-            standard_folders: &job.setup.standard_folders,
+            header_folders: &job.setup.header_folders,
             source: &job.invocation.source,
             search_path: &job.setup.search_path,
             name: job.name,

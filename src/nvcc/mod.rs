@@ -5,6 +5,7 @@ pub(crate) mod device_link;
 pub(crate) mod diagnostics;
 mod fixes;
 pub(crate) mod front_end;
+pub(crate) mod header_folders;
 pub(crate) mod implicit;
 pub(crate) mod instances;
 mod optix;
@@ -28,6 +29,7 @@ use crate::exec::{Action, Executor, Failure, Outcome, Outputs, Step, Tool, Track
 use crate::interface::Types;
 use crate::plan::{Profile, ambient};
 use crate::toolchain::{HostCompiler, Toolchain};
+use header_folders::HeaderFolders;
 use setup::{Compilers, Setup};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -50,8 +52,7 @@ pub(crate) struct Nvcc<'a> {
     pub host_flags: Flags,
     /// The user's include path, however it was given.
     pub search_path: Vec<PathBuf>,
-    /// The folders of the host compiler's standard libraries.
-    standard_folders: Vec<PathBuf>,
+    header_folders: HeaderFolders,
     /// Whether a tool's own variable or an option file asks for debug information.
     hides_debug_flag: bool,
     /// The layouts of `float4`, `__half` and the like, which are measured once for all sources.
@@ -88,7 +89,7 @@ impl<'a> Nvcc<'a> {
             .with(&common.host_flags)
             .with(flags.handed_on(Opt::CompilerOptions));
         let compilers = Compilers { toolkit: Some(toolkit), host: &host, gpus: &toolchain.gpus };
-        let Setup { identity, named_files, search_path, standard_folders, hides_debug_flag, .. } =
+        let Setup { identity, named_files, search_path, header_folders, hides_debug_flag, .. } =
             Setup::new(executor, &compilers, [&flags, &host_flags], &Vec::from_iter(common.macro_options()))?;
         executor.watch(&named_files);
         let mut arguments = toolkit.arguments.clone();
@@ -106,7 +107,7 @@ impl<'a> Nvcc<'a> {
             flags,
             host_flags,
             search_path,
-            standard_folders,
+            header_folders,
             hides_debug_flag,
             toolkit_types: OnceLock::new(),
         })
@@ -121,11 +122,10 @@ impl<'a> Nvcc<'a> {
         &self.executor.places.root
     }
 
-    /// Whether a header comes with the toolkit or with the host compiler.
+    /// Whether a file comes with the toolkit or with the host compiler. Beside headers, that may be a tool or a library.
     pub fn is_system(&self, file: impl AsRef<Path>) -> bool {
         let (path, toolkit) = (files::tidy(file.as_ref()), self.toolchain.toolkit.root());
-        self.executor.cache.is_system(&path)
-            || self.standard_folders.iter().any(|folder| path.starts_with(folder))
+        self.header_folders.is_system(&path)
             || path.starts_with(toolkit) && !self.root().starts_with(toolkit)
             || self.host.is_header_of_msvc(&path)
     }
@@ -133,15 +133,11 @@ impl<'a> Nvcc<'a> {
     /// Whether a path is a tool, a library or a header that is installed on this machine, and no part of a project.
     pub fn is_installed(&self, path: &Path) -> bool {
         let places = ["/usr/bin", "/usr/lib64", "/usr/share", "/lib", "/lib64", "/bin"];
-        let is_from_variable = || {
-            let folders = implicit::folders_of_variables(self.executor.env);
-            folders.iter().any(|folder| path.starts_with(files::tidy(&self.root().join(folder))))
-        };
         [self.host.path(), self.toolchain.toolkit.nvcc()].contains(&path)
             || files::name(path).starts_with("libclang")
             || path.to_string_lossy().contains("/lib/clang/")
             || places.iter().any(|place| path.starts_with(place))
-            || self.executor.cache.is_in_default_folder(path) && !is_from_variable()
+            || self.header_folders.is_installed(path)
     }
 
     fn action(&self) -> Action<'_> {

@@ -1,5 +1,6 @@
 //! Works out what a compiler's results depend on, apart from its command line and the sources.
 
+use super::header_folders::HeaderFolders;
 use super::implicit;
 use crate::arch::Capability;
 use crate::base::error::Result;
@@ -7,7 +8,7 @@ use crate::base::files;
 use crate::config::flags::{Flags, Opt};
 use crate::exec::{Executor, Key};
 use crate::toolchain::{Defaults, Gpu, HostCompiler, Toolkit};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 pub(crate) struct Compilers<'a> {
@@ -25,10 +26,7 @@ pub(crate) struct Setup {
     pub named_files: Vec<PathBuf>,
     /// The include path that flags and variables give.
     pub search_path: Vec<PathBuf>,
-    /// The folders that the host compiler searches without being told.
-    pub default_folders: Vec<PathBuf>,
-    /// Those of them that hold the C and C++ standard libraries.
-    pub standard_folders: Vec<PathBuf>,
+    pub header_folders: HeaderFolders,
     /// Whether a tool's own variable or an option file asks for debug information.
     pub hides_debug_flag: bool,
 }
@@ -78,39 +76,14 @@ impl Setup {
             gpus: gpus.iter().filter(|_| asks_for_own_gpus).map(Gpu::capability).collect(),
             start: untrackable.map(|_| SystemTime::now()),
         };
+        let from_variables = implicit::folders_of_variables(env);
         Ok(Self {
             identity: Key::of(&identity),
             search_path: implicit::include_path(env, flags, &hidden),
             hides_debug_flag: hidden_arguments.iter().any(|argument| implicit::records_folder(argument)),
-            standard_folders: standard_folders(&default_folders, &implicit::folders_of_variables(env), root),
+            header_folders: HeaderFolders::new(executor.cache.system_folders(), default_folders, &from_variables, root),
             all_arguments,
             named_files,
-            default_folders,
         })
-    }
-}
-
-/// A compiler from conda, Nix or `/opt` keeps its headers outside `/usr`. Its other default folders, such as
-/// `/usr/local/include` and those from `CPATH`, hold libraries that the user may edit.
-fn standard_folders(defaults: &[PathBuf], from_variables: &[PathBuf], root: &Path) -> Vec<PathBuf> {
-    let is_users = |folder: &Path| {
-        root.starts_with(folder)
-            || from_variables.iter().any(|named| files::tidy(&root.join(named)).starts_with(folder))
-    };
-    let is_standard = |folder: &Path| ["cstddef", "stddef.h", "stdio.h"].iter().any(|name| folder.join(name).is_file());
-    defaults.iter().filter(|folder| folder.has_root() && is_standard(folder) && !is_users(folder)).cloned().collect()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_the_compilers_own_folders_are_standard() {
-        let top = tempfile::tempdir().unwrap();
-        let headers = ["cxx/cstddef", "gcc/stddef.h", "libc/stdio.h", "local/zlib.h", "shim/stdio.h", "app/stdio.h"];
-        let folders = headers.map(|header| {
-            crate::base::files::write(&top.path().join(header), "").unwrap();
-            top.path().join(header).parent().unwrap().to_owned()
-        });
-        assert_eq!(super::standard_folders(&folders, &["../shim".into()], &top.path().join("app")), folders[..3]);
     }
 }

@@ -133,7 +133,7 @@ impl Draft {
                     }
                     Entry::Library(name)
                 }
-                // Like a search folder, it only tells this machine's linker where libraries are.
+                // Like a search folder, `-rpath-link` only tells this machine's linker where libraries are.
                 Entry::Argument(argument) if LINK_PATH.iter().any(|option| argument.starts_with(option)) => {
                     if !argument.contains('=') {
                         entries.next();

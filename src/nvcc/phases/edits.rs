@@ -161,7 +161,8 @@ impl Unit<'_> {
     /// The fingerprints are made only now, so that a source which is never edited does not pay for them.
     fn earlier(&self, history: &History, now: &dyn Fn() -> Result<Arc<Analysis>>) -> Option<Earlier> {
         let cache = &self.job.executor.cache;
-        let analysis = kernels::analyse(&cache.get::<String>(history.text?)?, |file| self.job.is_system(file));
+        let analysis =
+            kernels::analyse(&cache.get::<String>(history.text?)?, |file| self.job.header_folders.is_system(file));
         let front_end = cache.get::<FrontEnd>(history.front_end)?;
         let now = now().ok()?;
         let fingerprints =

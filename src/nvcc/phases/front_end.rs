@@ -67,7 +67,7 @@ impl Unit<'_> {
     }
 
     pub fn analyse(&self) -> Result<Arc<Analysis>> {
-        Ok(Arc::new(kernels::analyse(self.text.content()?, |file| self.job.is_system(file))))
+        Ok(Arc::new(kernels::analyse(self.text.content()?, |file| self.job.header_folders.is_system(file))))
     }
 
     pub fn check(&self, analysis: Arc<Analysis>) -> Result<Checked> {

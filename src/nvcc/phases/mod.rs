@@ -24,6 +24,7 @@ mod script;
 mod slice;
 mod split;
 
+use super::header_folders::HeaderFolders;
 use super::signatures::Intermediates;
 use super::stage::{Kernels, Stage};
 use super::{Nvcc, implicit};
@@ -39,7 +40,7 @@ use folders::Folders;
 use object::Request;
 use preprocess::Text;
 use script::{Command, Script, Target};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// One source on its way through the phases. The fields that a [`Request`] has too mean the same.
 struct Job<'a> {
@@ -48,7 +49,7 @@ struct Job<'a> {
     flags: &'a Flags,
     source: &'a str,
     search_path: &'a [PathBuf],
-    standard_folders: &'a [PathBuf],
+    header_folders: &'a HeaderFolders,
     name: &'a str,
     bases: &'a [PathBuf],
     strategy: Strategy,
@@ -89,18 +90,8 @@ pub(crate) fn parse_everything(text: &str) {
 
 impl<'a> Job<'a> {
     fn new(request: &Request<'a>, format: Format) -> Result<Self> {
-        let Request {
-            executor,
-            tool: nvcc,
-            flags,
-            source,
-            search_path,
-            standard_folders,
-            name,
-            bases,
-            strategy,
-            claim,
-        } = *request;
+        let Request { executor, tool: nvcc, flags, source, search_path, header_folders, name, bases, strategy, claim } =
+            *request;
         if !cfg!(target_os = "linux") {
             return Err(declined("the phases are known only for Linux"));
         }
@@ -120,7 +111,7 @@ impl<'a> Job<'a> {
             flags,
             source,
             search_path,
-            standard_folders,
+            header_folders,
             name,
             bases,
             strategy,
@@ -133,7 +124,8 @@ impl<'a> Job<'a> {
             described,
         };
         if format == Format::Object {
-            job.folders = Folders::of(source, &job.script.targets[0].preprocess, |folder| job.is_system(folder));
+            job.folders =
+                Folders::of(source, &job.script.targets[0].preprocess, |folder| job.header_folders.is_system(folder));
         }
         if job.has_line_info() && strategy != Strategy::WHOLE {
             job.fall_back("it is compiled whole, because `-lineinfo` ties each kernel to its lines");
@@ -189,12 +181,6 @@ impl<'a> Job<'a> {
 
     fn fall_back(&self, reason: impl std::fmt::Display) {
         self.executor.fall_back(self.source, reason);
-    }
-
-    fn is_system(&self, file: &str) -> bool {
-        let path = files::tidy(Path::new(file));
-        let is_standard = || self.standard_folders.iter().any(|folder| path.starts_with(folder));
-        file.starts_with('/') && (self.executor.cache.is_system(&path) || is_standard())
     }
 
     fn has_line_info(&self) -> bool {

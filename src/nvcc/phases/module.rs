@@ -56,7 +56,7 @@ fn build_object(job: &Job, nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<
             let (cache, inputs) = (&nvcc.executor.cache, (&nvcc.tool, &source.path, flags, lowest));
             let interface = cache.memoize(&(&inputs, host.text.key()), || {
                 let text = host.text.content()?;
-                let outline = own::outline_hash(text, |file| job.is_system(file));
+                let outline = own::outline_hash(text, |file| job.header_folders.is_system(file));
                 cache.memoize(&(&inputs, outline), || signatures::host::describe(nvcc, source, text, lowest))
             })?;
             match interface.functions.is_empty() {
@@ -117,7 +117,7 @@ fn job<'a>(nvcc: &'a Nvcc, plan: &'a Plan, source: &'a Source, flags: &'a Flags,
         flags,
         source: &source.path,
         search_path: &nvcc.search_path,
-        standard_folders: &nvcc.standard_folders,
+        header_folders: &nvcc.header_folders,
         name: &plan.name,
         bases: &[],
         strategy: plan.recipe.strategy,

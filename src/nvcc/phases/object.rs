@@ -7,6 +7,7 @@ use super::{Job, declined, embed};
 use crate::base::error::Result;
 use crate::config::flags::Flags;
 use crate::exec::{Claim, Executor, Tool};
+use crate::nvcc::header_folders::HeaderFolders;
 use crate::plan::{Format, Strategy};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -24,8 +25,7 @@ pub(crate) struct Request<'a> {
     pub source: &'a str,
     /// The user's include path, where a new file could hide one that was read.
     pub search_path: &'a [PathBuf],
-    /// The folders of the host compiler's standard libraries, whose code is not the project's own.
-    pub standard_folders: &'a [PathBuf],
+    pub header_folders: &'a HeaderFolders,
     /// Tells this object from others of the same source in one program. It should be the same in every checkout.
     pub name: &'a str,
     /// The project's folders. In device code, `__FILE__` leaves them out, so that checkouts share that code.

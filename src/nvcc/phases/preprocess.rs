@@ -206,7 +206,7 @@ impl Text<'_> {
             true => job.bases.iter().rev().fold(text, |text, base| canonical::with_relative_markers(&text, base)),
             false => job.portable(text, summary.shows_paths),
         };
-        summary.own_bytes = own::size(&text, |file| job.is_system(file));
+        summary.own_bytes = own::size(&text, |file| job.header_folders.is_system(file));
         summary.key = Some(Key::of(&text));
         Ok((summary, text))
     }
@@ -214,7 +214,7 @@ impl Text<'_> {
     /// Both halves must instantiate the same kernels and lay out the same types.
     fn can_tell(&self, text: &str, read: &[PathBuf]) -> Option<String> {
         let (job, root) = (self.job, &self.job.executor.places.root);
-        let own = read.iter().filter(|path| !job.is_system(&path.to_string_lossy()));
+        let own = read.iter().filter(|path| !job.header_folders.is_system(path));
         let mut contents =
             own.clone().filter(|_| job.follows_profile).filter_map(|path| files::read_text(&root.join(path)).ok());
         if contents.any(|text| OPTIMISATION_MACROS.iter().any(|name| search::contains(&text, name))) {
@@ -222,7 +222,8 @@ impl Text<'_> {
         }
         let shortened = own.filter(|path| job.bases.iter().any(|base| path.starts_with(base)));
         let names = Vec::from_iter(shortened.map(|path| files::name(path)));
-        let is_evaluated = !names.is_empty() && file_names::may_be_evaluated(text, &names, |file| job.is_system(file));
+        let is_evaluated =
+            !names.is_empty() && file_names::may_be_evaluated(text, &names, |file| job.header_folders.is_system(file));
         is_evaluated.then(|| "a constant could depend on `__FILE__`".into())
     }
 }
