@@ -88,7 +88,7 @@ impl Environment {
 
     /// Every match of a program's name on `PATH`, or the program itself where a path is given.
     pub fn which_all(&self, program: impl AsRef<OsStr>) -> Vec<PathBuf> {
-        let found = which::which_in_all(program, self.raw("PATH"), &self.current_dir);
+        let found = which::which_in_all(program.as_ref(), self.raw("PATH"), &self.current_dir);
         found.map(|paths| paths.map(|path| self.absolute(path)).collect()).unwrap_or_default()
     }
 

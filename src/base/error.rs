@@ -145,7 +145,10 @@ impl Error {
     }
 
     pub(crate) fn list<T: fmt::Display>(self, title: &str, items: impl IntoIterator<Item = T>) -> Self {
-        let lines: String = items.into_iter().map(|item| format!("\n  - {item}")).collect();
+        let mut lines = String::new();
+        for item in items {
+            lines += &format!("\n  - {item}");
+        }
         if lines.is_empty() { self } else { self.detail(format!("{title}:{lines}")) }
     }
 

@@ -28,7 +28,7 @@ pub fn parse(name: &str, bytes: &[u8]) {
         }
         "source" => {
             drop(canonical::of(text));
-            let mut found = declarations::read(text, |_| false, true);
+            let mut found = declarations::read(text, &|_| false, true);
             comments::attach(&mut found, |_| Some(text.to_owned()));
             crate::nvcc::phases::parse_everything(text);
         }

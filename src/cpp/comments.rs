@@ -190,7 +190,7 @@ mod tests {
     /// Each documented declaration with its comment, and the stray requirements. The tokeniser skips comments.
     fn read(source: &str) -> (String, Vec<String>) {
         let text = format!("# 1 \"k.cu\"\n{}", source.replace("KERNEL", "__attribute__((global)) void"));
-        let mut all = crate::cpp::declarations::read(&text, |_| false, true);
+        let mut all = crate::cpp::declarations::read(&text, &|_| false, true);
         let strays = attach(&mut all, |_| Some(source.to_owned()));
         let doc = |one: &Declaration| crate::base::text::join(one.doc.iter().map(|line| &line.text), "|");
         let documented = all.iter().filter(|one| !one.doc.is_empty()).map(|one| format!("{}: {}", one.name, doc(one)));

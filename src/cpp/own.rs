@@ -8,7 +8,7 @@ use std::ops::Range;
 
 /// The size of the project's own code.
 pub(crate) fn size(text: &str, is_system: impl Fn(&str) -> bool) -> u64 {
-    runs(text, is_system).into_iter().filter(|(_, is_system)| !is_system).map(|(run, _)| run.len() as u64).sum()
+    runs(text, &is_system).into_iter().filter(|(_, is_system)| !is_system).map(|(run, _)| run.len() as u64).sum()
 }
 
 /// A hash of the text without the bodies of the project's functions, as far as no declaration can depend on them.
@@ -32,7 +32,7 @@ pub(super) fn tokens<'a>(
     skipped: &mut blake3::Hasher,
 ) -> Vec<Token<'a>> {
     let mut all = Vec::new();
-    for (range, is_system) in runs(text, is_system) {
+    for (range, is_system) in runs(text, &is_system) {
         let run = &text[range.clone()];
         if is_system && !wanted(run) {
             skipped.update(run.as_bytes());
@@ -44,7 +44,7 @@ pub(super) fn tokens<'a>(
 }
 
 /// The stretches of the text that come from the compilers' own headers, and those between them.
-fn runs(text: &str, is_system: impl Fn(&str) -> bool) -> Vec<(Range<usize>, bool)> {
+fn runs(text: &str, is_system: &dyn Fn(&str) -> bool) -> Vec<(Range<usize>, bool)> {
     let (mut runs, mut verdicts) = (vec![(0..0, false)], HashMap::new());
     for at in std::iter::once(0).chain(search::matches(text, "\n# ").map(|end| end + 1)) {
         if let Some(last) = runs.last_mut()

@@ -182,26 +182,45 @@ impl Jobs {
         cost: impl Fn(&T) -> u64,
         work: impl Fn(&T) -> R + Sync,
     ) -> Vec<R> {
-        let results: Vec<Mutex<Option<R>>> = items.iter().map(|_| Mutex::new(None)).collect();
-        let mut left: Vec<_> = items.iter().map(cost).zip(0..items.len()).rev().collect();
+        let (mut costs, mut answers) = (Vec::new(), Vec::new());
+        for item in items {
+            costs.push(cost(item));
+            answers.push(Mutex::new(None));
+        }
+        self.run_all(&costs, &|index| {
+            let result = work(&items[index]);
+            *locked(&answers[index]) = Some(result);
+        });
+        let mut results = Vec::new();
+        for answer in &answers {
+            if let Some(result) = locked(answer).take() {
+                results.push(result);
+            }
+        }
+        results
+    }
+
+    /// Calls `work` with each index of `costs`. It is not generic, so that rustc compiles it once and not for each caller.
+    fn run_all(&self, costs: &[u64], work: &(dyn Fn(usize) + Sync)) {
+        let mut left: Vec<_> = costs.iter().copied().zip(0..costs.len()).rev().collect();
         left.sort_by_key(|(cost, _)| *cost);
         let first = left.pop();
         let batch = Mutex::new(Batch { left, busy: 1 });
 
         // Whoever finishes the last item keeps its slot, which is then the caller's again.
         let run = |index: usize, is_caller: bool| {
-            let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&items[index])));
+            let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(index)));
             let mut state = locked(&batch);
             let next = if is_caller { state.left.pop() } else { None };
             state.busy -= usize::from(next.is_none());
             let is_last = state.busy == 0 && state.left.is_empty();
             drop(state);
             self.leave(next.is_none() && !is_last);
-            *locked(&results[index]) = Some(result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            result.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             next
         };
         std::thread::scope(|scope| {
-            for _ in 1..self.limit.min(items.len()) {
+            for _ in 1..self.limit.min(costs.len()) {
                 scope.spawn(|| {
                     while let Some(index) = self.enter(&batch) {
                         run(index, false);
@@ -213,7 +232,6 @@ impl Jobs {
                 next = run(index, true);
             }
         });
-        results.iter().filter_map(|result| locked(result).take()).collect()
     }
 
     /// Waits until the batch's next item is the costliest that waits and a slot is free, and takes both.

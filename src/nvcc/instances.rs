@@ -68,7 +68,7 @@ fn templates(nvcc: &Nvcc, plan: &Plan) -> Result<BTreeMap<String, Template>, usi
     let survey = |(source, arch): &(usize, Arch)| {
         let source = &plan.sources[*source];
         Survey { nvcc, path: &source.path, flags: &source.flags, arch: *arch }.read(&[], &"templates", |text| {
-            let mut found: Vec<Declaration> = declarations::read(text, |file| nvcc.is_system(file), false);
+            let mut found: Vec<Declaration> = declarations::read(text, &|file| nvcc.is_system(file), false);
             found.retain(|declaration| declaration.defined_template().is_some());
             Ok(found)
         })

@@ -107,7 +107,7 @@ impl Declaration {
 
 /// The kernels and C functions in the text's order, and with `with_data` also the types, their members, the
 /// variables and the macros.
-pub(crate) fn read(text: &str, is_system: impl Fn(&str) -> bool, with_data: bool) -> Vec<Declaration> {
+pub(crate) fn read(text: &str, is_system: &dyn Fn(&str) -> bool, with_data: bool) -> Vec<Declaration> {
     let all = own::tokens(text, is_system, |_| false, &mut blake3::Hasher::new());
     let (directives, code): (Vec<Token>, Vec<Token>) = all.into_iter().partition(|token| token.kind == Kind::Directive);
     let mut found = functions::find(&code);
@@ -210,7 +210,7 @@ extern "C" int run(void);
 
     #[test]
     fn each_declaration_has_its_name_and_its_lines() {
-        let found = read(TEXT, |file| file.starts_with("/usr"), true);
+        let found = read(TEXT, &|file| file.starts_with("/usr"), true);
         let listed = found.iter().map(|one| format!("{} {}-{}", one.name, one.line, one.last_line));
         assert_eq!(
             crate::base::text::join(listed, ", "),
@@ -223,7 +223,7 @@ extern "C" int run(void);
 
     #[test]
     fn a_template_shows_its_parameters() {
-        let found = read(TEXT, |_| false, false);
+        let found = read(TEXT, &|_| false, false);
         let shown = |one: &TemplateParameter| (one.name.clone(), one.is_type, one.is_pack, one.has_default);
         assert_eq!(
             Vec::from_iter(found[0].defined_template().unwrap().iter().map(shown)),

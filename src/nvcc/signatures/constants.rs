@@ -39,7 +39,7 @@ pub(crate) fn read(nvcc: &Nvcc, path: &str, flags: &Flags, arch: Arch, globs: &[
     let survey = Survey { nvcc, path, flags, arch };
     let keeps_macros = for_host_compiler(if nvcc.toolchain.target.is_msvc() { "/d1PP" } else { "-dD" });
     survey.read(&[&keeps_macros], &globs, |text| {
-        let mut all = declarations::read(text, |file| nvcc.is_system(file), true);
+        let mut all = declarations::read(text, &|file| nvcc.is_system(file), true);
         // Members are kept until here, so that none of their comments is taken for a constant's on the same line.
         comments::attach(&mut all, |file| files::read_text(&nvcc.root().join(file)).ok());
         all.retain(is_candidate);
@@ -141,7 +141,7 @@ fn deciding_length<'a>(text: &str, nvcc: &Nvcc, wanted: impl Iterator<Item = &'a
             _ => _ = names.insert(declaration.split_name().1),
         }
     }
-    let all = declarations::read(text, |file| nvcc.is_system(file), true);
+    let all = declarations::read(text, &|file| nvcc.is_system(file), true);
     all.iter().filter(|one| names.contains(one.split_name().1)).map(|one| one.end).max().unwrap_or(0)
 }
 

@@ -14,7 +14,7 @@ pub(in crate::nvcc) fn wanted_names(interface: &Interface) -> BTreeSet<String> {
 
 /// The kernels and C functions of preprocessed text, and the data of these names with their members.
 pub(in crate::nvcc) fn read(nvcc: &Nvcc, text: &str, wanted: &BTreeSet<String>) -> Vec<Declaration> {
-    let mut all = declarations::read(text, |file| nvcc.is_system(file), !wanted.is_empty());
+    let mut all = declarations::read(text, &|file| nvcc.is_system(file), !wanted.is_empty());
     all.retain(|declaration| match &declaration.form {
         Form::Kernel(_) | Form::Instance { .. } | Form::Function => true,
         Form::Type | Form::Variable { .. } => wanted.contains(&declaration.name),
