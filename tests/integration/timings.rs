@@ -52,6 +52,8 @@ impl Drop for Watcher {
 #[test]
 fn compile_leaves_a_record_of_its_steps_of_the_cache_and_of_a_failure() {
     let space = Space::new();
+    // Without a manifest here, the workspace would be cudagen's own, whose benchmarks leave builds on record.
+    space.manifest("").main("fn main() {}");
     space.cudagen("timings").fails().says(&["no build is on record", "fix: "]);
     space.write("k.cu", EMPTY_KERNEL).cudagen("compile k.cu -o k.fatbin").succeeds();
     let cold = report(&space, "");
