@@ -163,6 +163,8 @@ pub(crate) struct CmakeProject {
     pub generator: Option<String>,
     pub force_arch: bool,
     pub is_uncached: bool,
+    /// The file to which CMake writes each command that it runs while it configures, for `prebuild`.
+    pub trace: Option<PathBuf>,
 }
 
 /// How a static library gets the CUDA runtime.

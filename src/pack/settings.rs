@@ -203,7 +203,7 @@ impl Table<'_> {
     }
 
     fn add_project(&mut self, project: &CmakeProject) {
-        let CmakeProject { dir, targets, defines, force_arch, generator: _, is_uncached: _ } = project;
+        let CmakeProject { dir, targets, defines, force_arch, generator: _, is_uncached: _, trace: _ } = project;
         self.add_paths("dir", dir.as_slice());
         self.add("targets", targets);
         self.add_pairs("cmake-defines", defines);
