@@ -5,12 +5,15 @@ use std::io::{Seek, Write};
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
+/// Starts the name of each temporary folder, so that one which was left behind is known to be ours.
+pub(crate) const TEMPORARY_PREFIX: &str = "tmp-cudagen-";
+
 pub(crate) fn failed(action: &str, path: &Path, error: io::Error) -> Error {
     let (kind, summary) = (error.kind(), format!("could not {action} {}: {error}", path.display()));
     let message = Error::new(ErrorKind::Io, summary).caused_by(error);
     match kind {
         io::ErrorKind::NotFound => message.fix("check the path"),
-        io::ErrorKind::StorageFull => message.fix("free some disk space"),
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => message.fix("free some disk space"),
         io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
             message.fix("check the permissions, or choose another folder")
         }
@@ -80,7 +83,7 @@ pub(crate) fn remove_dir(path: &Path) -> Result<()> {
 
 pub(crate) fn temporary_dir(parent: &Path) -> Result<tempfile::TempDir> {
     create_dir(parent)?;
-    let created = tempfile::Builder::new().prefix("tmp-").tempdir_in(parent);
+    let created = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempdir_in(parent);
     created.map_err(|error| failed("create a folder in", parent, error))
 }
 
