@@ -4,6 +4,9 @@
 //! not, ever reads what another one stored.
 #![allow(clippy::disallowed_methods)]
 
+#[path = "src/base/switch.rs"]
+mod switch;
+
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::{env, fs, io};
@@ -26,7 +29,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
 fn is_set(name: &str) -> bool {
     println!("cargo::rerun-if-env-changed={name}");
-    env::var(name).is_ok_and(|value| !["", "0", "false", "off"].contains(&value.as_str()))
+    env::var(name).is_ok_and(|value| !value.trim().is_empty() && switch::parse(&value) != Some(false))
 }
 
 fn hash_tree(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! The process environment as one injected value that remembers what was read.
 
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::switch;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -53,6 +54,23 @@ impl Environment {
     /// An unwatched variable exactly as it is, so that an empty one differs from an unset one.
     pub fn raw(&self, name: &str) -> Option<&OsStr> {
         self.variables.get(&key(name.as_ref())).map(OsString::as_os_str)
+    }
+
+    /// A watched variable that must be on or off, if it is set.
+    pub fn switch(&self, name: &str) -> Result<Option<bool>> {
+        let Some(value) = self.get(name) else { return Ok(None) };
+        let wrong = || Error::new(ErrorKind::Config, format!("{name} cannot be `{value}`")).fix("use `on` or `off`");
+        switch::parse(&value).map(Some).ok_or_else(wrong)
+    }
+
+    /// Whether a watched variable is set to anything but a word for "off".
+    pub fn is_on(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| switch::parse(&value) != Some(false))
+    }
+
+    /// Whether a watched variable is set to a word for "off".
+    pub fn is_off(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| switch::parse(&value) == Some(false))
     }
 
     /// A watched variable, split into arguments as a shell would split it.
@@ -140,5 +158,17 @@ mod tests {
         assert_eq!((env.get("A"), env.get("B")), (None, None));
         assert_eq!(env.unwatched("PATH").as_deref(), Some("/bin"));
         assert_eq!(env.watched(), ["A", "B"]);
+    }
+
+    #[test]
+    fn every_word_for_off_is_off() {
+        let with = |value| Environment::new([("A", value)], "/".into());
+        for env in ["0", "false", "OFF", " no"].map(with) {
+            assert!(env.is_off("A") && !env.is_on("A") && env.switch("A").unwrap() == Some(false));
+        }
+        for env in ["1", "True", "on", "yes"].map(with) {
+            assert!(env.is_on("A") && !env.is_off("A") && env.switch("A").unwrap() == Some(true));
+        }
+        assert!(with("perhaps").switch("A").is_err() && !with("").is_on("A") && !with("").is_off("A"));
     }
 }

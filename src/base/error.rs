@@ -1,5 +1,6 @@
-//! The one error type: what failed, what was tried, and the fix.
+//! The one error type: what failed, what was tried, and the fix. No text in it holds a URL's password.
 
+use super::secrets::masked;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
@@ -131,7 +132,7 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, summary: impl Into<String>) -> Self {
-        let summary = summary.into();
+        let summary = masked(&summary.into());
         Self(Box::new(Report { kind, summary, details: Vec::new(), command: None, fix: None, cause: None }))
     }
 
@@ -139,7 +140,7 @@ impl Error {
     pub(crate) fn detail(mut self, text: impl AsRef<str>) -> Self {
         let text = text.as_ref().trim_end();
         if !text.is_empty() {
-            self.0.details.push(text.to_owned());
+            self.0.details.push(masked(text));
         }
         self
     }
@@ -153,19 +154,19 @@ impl Error {
     }
 
     pub(crate) fn command(mut self, command_line: impl Into<String>) -> Self {
-        self.0.command = Some(command_line.into());
+        self.0.command = Some(masked(&command_line.into()));
         self
     }
 
     pub(crate) fn fix(mut self, fix: impl Into<String>) -> Self {
-        self.0.fix = Some(fix.into());
+        self.0.fix = Some(masked(&fix.into()));
         self
     }
 
     /// Adds a further step to the fix.
     pub(crate) fn also(mut self, step: &str) -> Self {
-        self.0.fix = Some(self.0.fix.take().map_or(step.to_owned(), |fix| format!("{fix}; {step}")));
-        self
+        let steps = self.0.fix.take().map_or(step.to_owned(), |fix| format!("{fix}; {step}"));
+        self.fix(steps)
     }
 
     /// The summary with its fix, for a warning of one line.
@@ -188,7 +189,7 @@ impl Error {
 
     /// Says where the failure happened, in front of the first line.
     pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
-        self.0.summary = format!("{place}: {}", self.0.summary);
+        self.0.summary = masked(&format!("{place}: {}", self.0.summary));
         self
     }
 

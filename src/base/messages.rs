@@ -1,7 +1,7 @@
 //! Collects what a build has to say, as data. Only the fronts print it.
 
 use super::environment::Environment;
-use super::locked;
+use super::{locked, secrets};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -34,7 +34,7 @@ pub(crate) struct Warning {
 
 impl Messages {
     pub fn new(env: &Environment) -> Self {
-        Self { explains: env.get("CUDAGEN_EXPLAIN").is_some_and(|value| value != "0"), ..Self::default() }
+        Self { explains: env.is_on("CUDAGEN_EXPLAIN"), ..Self::default() }
     }
 
     #[cfg(feature = "cli")]
@@ -76,12 +76,14 @@ impl Messages {
     }
 
     fn add(&self, warning: Warning) {
+        let warning = Warning { text: secrets::masked(&warning.text), ..warning };
         if !warning.text.trim().is_empty() && locked(&self.said).insert(warning.text.clone()) {
             locked(&self.collected).warnings.push(warning);
         }
     }
 
     pub fn note(&self, text: String) {
+        let text = secrets::masked(&text);
         let notes = &mut locked(&self.collected).notes;
         if !notes.contains(&text) {
             notes.push(text);

@@ -9,6 +9,8 @@ pub(crate) mod json;
 pub(crate) mod messages;
 pub(crate) mod process;
 pub(crate) mod search;
+pub(crate) mod secrets;
+pub(crate) mod switch;
 pub(crate) mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

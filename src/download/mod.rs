@@ -1,7 +1,11 @@
 //! Gets files from the network with the user's own `git` and `curl`, always by a pinned commit or hash.
 
+mod cargo_config;
 pub(crate) mod git;
 pub(crate) mod http;
+mod network;
+
+pub(crate) use network::Network;
 
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -9,12 +13,7 @@ use std::path::PathBuf;
 
 /// Fails if the user has told builds to stay off the network.
 pub(crate) fn check_online(env: &Environment) -> Result<()> {
-    let is_set = |name: &&str| env.get(name).is_some_and(|value| !["0", "false", "off"].contains(&value.as_str()));
-    match ["CUDAGEN_OFFLINE", "CARGO_NET_OFFLINE"].into_iter().find(is_set) {
-        Some(name) => Err(Error::new(ErrorKind::Download, format!("it has not been downloaded, and {name} is set"))
-            .fix("run `cargo cudagen fetch` where the network can be reached")),
-        None => Ok(()),
-    }
+    Network::read(env)?.check_online()
 }
 
 /// The seconds after which a server that sends nothing is given up. The variable and the default are Cargo's.

@@ -33,15 +33,8 @@ pub(crate) fn limit(env: &Environment) -> Result<u64> {
 
 /// The user's cache. Where that is off or cannot be written, results go to `local`, which serves one package.
 pub(super) fn open(env: &Environment, local: PathBuf) -> Result<Store> {
-    let shared = match env.get("CUDAGEN_CACHE").as_deref() {
-        None | Some("on" | "1") => shared_folder(env),
-        Some("off" | "0") => None,
-        Some(other) => {
-            return Err(
-                Error::new(ErrorKind::Config, format!("CUDAGEN_CACHE cannot be `{other}`")).fix("use `on` or `off`")
-            );
-        }
-    };
+    let is_shared = env.switch("CUDAGEN_CACHE")?.unwrap_or(true);
+    let shared = shared_folder(env).filter(|_| is_shared);
     Ok(Store::new(shared.into_iter().chain([local]).collect(), limit(env)?))
 }
 

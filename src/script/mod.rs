@@ -5,7 +5,7 @@ mod cargo;
 mod cmake;
 #[cfg(not(packs_only))]
 mod compile;
-mod export;
+pub(crate) mod export;
 mod modules;
 #[cfg(packs_only)]
 mod packs_only;
@@ -13,7 +13,7 @@ mod packs_only;
 mod prebuild;
 mod prebuilt;
 pub(crate) mod request;
-mod uses;
+pub(crate) mod uses;
 
 pub use build::Build;
 pub use cmake::Cmake;
@@ -147,11 +147,11 @@ fn with_way_to_command(env: &Environment, error: Error) -> Error {
 impl Script<'_> {
     /// The variable that asks for Rust to check and no CUDA code, as docs.rs, editors and lint jobs do.
     fn skipping_variable(&self) -> Option<&'static str> {
-        let is_set = |name: &&str| {
-            self.resolver.env.get(name).is_some_and(|value| !["0", "false", "off"].contains(&value.as_str()))
-        };
         // The command's own requests need a real build.
-        ["CUDAGEN_SKIP", "DOCS_RS"].into_iter().find(is_set).filter(|_| self.request.is_none())
+        ["CUDAGEN_SKIP", "DOCS_RS"]
+            .into_iter()
+            .find(|name| self.resolver.env.is_on(name))
+            .filter(|_| self.request.is_none())
     }
 
     /// The first of a module's required features that is off.

@@ -73,8 +73,7 @@ pub(crate) fn journals_of_compile(env: &Environment) -> Vec<PathBuf> {
 
 /// Makes room for the journal of a `compile` that writes `output`. With the cache turned off, it has none.
 pub(crate) fn heading_for_compile(env: &Environment, output: &Path) -> Option<Heading> {
-    let is_off = matches!(env.get("CUDAGEN_CACHE").as_deref(), Some("off" | "0"));
-    let folder = folder_of_compile(env).filter(|_| !is_off)?;
+    let folder = folder_of_compile(env).filter(|_| !env.is_off("CUDAGEN_CACHE"))?;
     let mut kept = journals_of_compile(env);
     if kept.len() >= MOST_KEPT {
         kept.sort_by_cached_key(|path| path.metadata().and_then(|file| file.modified()).ok());
