@@ -83,8 +83,13 @@ impl Environment {
 
     /// The variables whose names start so, such as those in which Cargo passes on what a dependency said.
     pub fn starting_with(&self, prefix: &str) -> Vec<(String, String)> {
-        let names = self.variables.keys().filter_map(|name| name.to_str()).filter(|name| name.starts_with(prefix));
+        let names = self.names().filter(|name| name.starts_with(prefix));
         names.filter_map(|name| Some((name.to_owned(), self.unwatched(name)?))).collect()
+    }
+
+    /// The name of every variable, also of an empty one.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.variables.keys().filter_map(|name| name.to_str())
     }
 
     pub fn watched(&self) -> Vec<String> {

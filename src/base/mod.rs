@@ -8,10 +8,12 @@ pub(crate) mod identifier;
 pub(crate) mod json;
 pub(crate) mod messages;
 pub(crate) mod process;
+pub(crate) mod script_lock;
 pub(crate) mod search;
 pub(crate) mod secrets;
 pub(crate) mod switch;
 pub(crate) mod text;
+pub(crate) mod upkeep;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -3,8 +3,7 @@
 use super::{print, print_json, say, text, timings};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::exec::upkeep;
+use crate::base::upkeep::{self, CacheFolder, Entry};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -15,34 +14,60 @@ pub(super) enum Command {
         json: bool,
     },
     /// Empty the cache. Installed toolkits are not part of it
-    Clean,
+    Clean {
+        /// Also remove fetched dependencies and packs, which an offline build needs
+        #[arg(long)]
+        downloads: bool,
+    },
 }
 
 pub(super) fn run(env: &Environment, command: &Command) -> Result<()> {
-    let folder = upkeep::shared_folder(env).ok_or_else(|| {
+    let cache = CacheFolder::shared(env).ok_or_else(|| {
         Error::new(ErrorKind::Config, "there is no home folder, and so no cache").fix("set CUDAGEN_CACHE_DIR")
     })?;
-    let entries = upkeep::entries(&folder);
-    let (count, bytes, limit) =
-        (entries.len(), entries.iter().map(|(_, size, _)| size).sum::<u64>(), upkeep::limit(env)?);
     match command {
-        Command::Stats { json: true } => print_json(
-            serde_json::json!({ "path": folder.to_string_lossy(), "entries": count, "bytes": bytes, "limit": limit }),
-        ),
-        Command::Stats { json: false } => print(format_args!(
-            "{}\n{count} entries, {} of at most {}",
-            folder.display(),
-            text::size(bytes),
-            text::size(limit)
-        )),
-        Command::Clean => {
-            // Only our own files are removed, because CUDAGEN_CACHE_DIR may hold other things.
-            files::remove_dir(&folder)?;
-            for journal in timings::journals_of_compile(env) {
-                let _ = std::fs::remove_file(journal);
-            }
-            say(format_args!("removed {count} entries, {}", text::size(bytes)));
-            Ok(())
+        Command::Stats { json } => stats(&cache, upkeep::limit(env)?, *json),
+        Command::Clean { downloads } => clean(env, &cache, *downloads),
+    }
+}
+
+fn size<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> u64 {
+    entries.into_iter().map(|entry| entry.size).sum()
+}
+
+fn stats(cache: &CacheFolder, limit: u64, as_json: bool) -> Result<()> {
+    let entries = cache.entries();
+    let downloaded = size(entries.iter().filter(|entry| entry.is_download()));
+    if as_json {
+        return print_json(serde_json::json!({
+            "path": cache.results.to_string_lossy(),
+            "entries": entries.len(),
+            "bytes": size(&entries),
+            "downloaded_bytes": downloaded,
+            "limit": limit,
+        }));
+    }
+    print(format_args!(
+        "{}\n{} entries, {} of at most {}; downloads take {} of that",
+        cache.results.display(),
+        entries.len(),
+        text::size(size(&entries)),
+        text::size(limit),
+        text::size(downloaded)
+    ))
+}
+
+fn clean(env: &Environment, cache: &CacheFolder, with_downloads: bool) -> Result<()> {
+    let mut removed = Vec::new();
+    for entry in cache.entries().into_iter().filter(|entry| with_downloads || !entry.is_download()) {
+        if entry.remove()? {
+            removed.push(entry);
         }
     }
+    cache.remove_leftovers();
+    for journal in timings::journals_of_compile(env) {
+        let _ = std::fs::remove_file(journal);
+    }
+    say(format_args!("removed {} entries, {}", removed.len(), text::size(size(&removed))));
+    Ok(())
 }

@@ -4,9 +4,9 @@ use super::prebuild::USUAL_FOLDER;
 use super::{cargo, print, say, text};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, Result};
-use crate::base::files;
+use crate::base::{files, secrets};
 use crate::config::manifest::Manifest;
-use crate::download::git;
+use crate::download::{Network, git};
 use crate::pack::{Index, Store};
 use crate::toolchain::Target;
 use std::collections::BTreeSet;
@@ -56,10 +56,11 @@ fn uses_cudagen(package: &&serde_json::Value) -> bool {
 }
 
 fn fetch_commit(env: &Environment, url: &str, commit: &str) -> Result<PathBuf> {
-    if !git::checkout(env, commit)?.is_dir() {
-        say(format_args!("fetching {commit} from {url}"));
+    if let Some(folder) = git::checkout(env, commit)? {
+        return Ok(folder);
     }
-    git::fetch(env, url, commit)
+    say(format_args!("fetching {commit} from {}", secrets::masked(url)));
+    git::fetch(env, &Network::online(env)?, url, commit)
 }
 
 fn fetch_package(env: &Environment, manifest: &Manifest, path: &Path, triple: &str) -> Vec<Result<PathBuf>> {
@@ -81,12 +82,15 @@ fn fetch_package(env: &Environment, manifest: &Manifest, path: &Path, triple: &s
             }
         };
         // The machine that builds may have another GPU and another driver, so every pack for the target is fetched.
-        for pack in packs.iter().filter(|pack| pack.target == triple && !folder.join(&pack.file).exists()) {
+        for pack in packs.iter().filter(|pack| pack.target == triple) {
             let url = manifest.module(&pack.module).unwrap_or(&manifest.shared).common.prebuilt_url.as_deref();
             let store = Store { env, folder: folder.clone(), url: url.or(pack.url.as_deref()) };
+            if store.in_crate(pack).is_some() {
+                continue;
+            }
             outcomes.push(store.local(pack).map(Ok).unwrap_or_else(|| {
                 say(format_args!("fetching {} ({})", pack.file, text::size(pack.pin.size)));
-                store.download(pack)
+                store.download(&Network::online(env)?, pack)
             }));
         }
     }

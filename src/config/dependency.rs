@@ -5,7 +5,7 @@ use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::process::shell_word;
-use crate::download::{self, git};
+use crate::download::{Network, git};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,11 +43,16 @@ impl Dependency {
             }
             (_, Some(url), Some(commit), None) => {
                 let fix = format!("run `cargo cudagen fetch {} {commit}`, or {own_copy}", shell_word(url));
-                let folder = git::checkout(env, commit)?;
-                if self.download && !folder.is_dir() {
-                    let fetched = download::check_online(env).and_then(|()| git::fetch(env, url, commit));
-                    fetched.map_err(|error| error.fix(format!("where the network can be reached, {fix}")))?;
-                }
+                let folder = match git::checkout(env, commit)? {
+                    Some(folder) => folder,
+                    None if self.download => git::fetch(env, &Network::read(env)?, url, commit)
+                        .map_err(|error| error.fix(format!("where the network can be reached, {fix}")))?,
+                    None => {
+                        return Err(
+                            Error::new(ErrorKind::Input, format!("its commit {commit} is not in the cache")).fix(fix)
+                        );
+                    }
+                };
                 (folder, fix)
             }
             _ => {

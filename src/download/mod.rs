@@ -3,30 +3,45 @@
 mod cargo_config;
 pub(crate) mod git;
 pub(crate) mod http;
+mod mirror;
 mod network;
+mod stall;
 
+pub(crate) use mirror::Mirror;
 pub(crate) use network::Network;
 
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
-use std::path::PathBuf;
+use crate::base::files;
+use crate::base::upkeep::{self, CacheFolder};
+use std::path::{Path, PathBuf};
 
-/// Fails if the user has told builds to stay off the network.
-pub(crate) fn check_online(env: &Environment) -> Result<()> {
-    Network::read(env)?.check_online()
+/// The folders that may hold one kind of download: the cache's, and the package's own for when that cannot be written.
+fn folders(env: &Environment, kind: &str) -> Vec<PathBuf> {
+    let own = env.raw("OUT_DIR").map(|out_dir| env.absolute(out_dir).join("cudagen-downloads"));
+    env.cache_dir().into_iter().chain(own).map(|root| root.join(kind)).collect()
 }
 
-/// The seconds after which a server that sends nothing is given up. The variable and the default are Cargo's.
-fn timeout(env: &Environment) -> String {
-    env.unwatched("CARGO_HTTP_TIMEOUT").and_then(|text| text.parse::<u32>().ok()).unwrap_or(30).max(1).to_string()
+/// A temporary folder in the first of the [`folders`] that can be written.
+fn staging_folder(env: &Environment, kind: &str) -> Result<tempfile::TempDir> {
+    let mut failure = Error::new(ErrorKind::Config, "there is no home folder, and so no cache");
+    for folder in folders(env, kind) {
+        upkeep::sweep(&folder);
+        match files::temporary_dir(&folder) {
+            Ok(staging) => return Ok(staging),
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure.fix("set CUDAGEN_CACHE_DIR to a folder that can be written"))
 }
 
-/// A folder of the cache. What it holds is named by its hash, and so never changes.
-fn cache_folder(env: &Environment, name: &str) -> Result<PathBuf> {
-    let cache = env.cache_dir().ok_or_else(|| {
-        Error::new(ErrorKind::Config, "there is no home folder, and so no cache").fix("set CUDAGEN_CACHE_DIR")
-    })?;
-    Ok(cache.join(name))
+/// Counts a new download towards the cache's size limit, if it lies in the cache.
+fn account(env: &Environment, path: &Path, size: u64) -> Result<()> {
+    let is_in_cache = env.cache_dir().is_some_and(|root| path.ancestors().nth(2) == Some(&root));
+    if let Some(cache) = CacheFolder::shared(env).filter(|_| is_in_cache) {
+        cache.account(size, upkeep::limit(env)?);
+    }
+    Ok(())
 }
 
 fn program(env: &Environment, name: &str) -> Result<PathBuf> {

@@ -83,6 +83,12 @@ impl Network {
         })
     }
 
+    /// The settings for `cargo cudagen fetch`, which is how a user prepares for builds that stay offline.
+    #[cfg(feature = "cli")]
+    pub fn online(env: &Environment) -> Result<Self> {
+        Ok(Self { offline: None, ..Self::read(env)? })
+    }
+
     /// Fails if the user has told builds to stay off the network.
     pub fn check_online(&self) -> Result<()> {
         let Some(setting) = &self.offline else { return Ok(()) };

@@ -3,15 +3,16 @@
 //! A store that is missing, read-only, full or damaged costs time and nothing else, so nothing
 //! here returns an error.
 
-use super::{Key, upkeep};
+use super::Key;
 use crate::base::files;
+use crate::base::upkeep::CacheFolder;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 pub(crate) struct Store {
     /// Each folder, with the number of bytes that this build added to it. An entry goes to the first that takes it.
-    folders: Vec<(PathBuf, AtomicU64)>,
+    folders: Vec<(CacheFolder, AtomicU64)>,
     limit: u64,
 }
 
@@ -19,20 +20,20 @@ impl Drop for Store {
     fn drop(&mut self) {
         for (folder, added) in &mut self.folders {
             if *added.get_mut() > 0 {
-                upkeep::account(folder, *added.get_mut(), self.limit);
+                folder.account(*added.get_mut(), self.limit);
             }
         }
     }
 }
 
-fn path(folder: &Path, key: Key) -> PathBuf {
+fn path(folder: &CacheFolder, key: Key) -> PathBuf {
     let hex = key.hex();
-    folder.join(&hex[..2]).join(&hex[2..])
+    folder.results.join(&hex[..2]).join(&hex[2..])
 }
 
 impl Store {
-    pub fn new(folders: Vec<PathBuf>, limit: u64) -> Self {
-        Self { folders: folders.into_iter().map(|folder| (folder, AtomicU64::new(0))).collect(), limit }
+    pub fn new(folders: impl IntoIterator<Item: Into<CacheFolder>>, limit: u64) -> Self {
+        Self { folders: folders.into_iter().map(|folder| (folder.into(), AtomicU64::new(0))).collect(), limit }
     }
 
     /// Looks in the last folder first, because a later folder holds only what the earlier ones refused.
@@ -70,18 +71,20 @@ mod tests {
     #[test]
     fn a_damaged_or_misplaced_entry_is_a_miss() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, key, other) = (Store::new(vec![folder.path().into()], u64::MAX), Key::of("a"), Key::of("b"));
+        let cache = || CacheFolder::from(folder.path().to_owned());
+        let store = Store::new([cache()], u64::MAX);
+        let [key, other] = ["a", "b"].map(Key::of);
         store.put(key, b"one");
         assert_eq!(store.get(key), Some(b"one".to_vec()));
 
-        let entry = std::fs::read(path(folder.path(), key)).unwrap();
-        files::write(&path(folder.path(), other), &entry).unwrap();
+        let entry = std::fs::read(path(&cache(), key)).unwrap();
+        files::write(&path(&cache(), other), &entry).unwrap();
         assert_eq!(store.get(other), None);
         for index in 0..entry.len() {
             let mut flipped = entry.clone();
             flipped[index] ^= 1;
             for damaged in [&flipped[..], &entry[..index]] {
-                std::fs::write(path(folder.path(), key), damaged).unwrap();
+                std::fs::write(path(&cache(), key), damaged).unwrap();
                 assert_eq!(store.get(key), None);
             }
         }

@@ -3,7 +3,7 @@
 use super::record::{Header, Record, Unreadable, unix_milliseconds};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
+use crate::base::{files, upkeep};
 use crate::cli::{cargo, say};
 use crate::config::manifest;
 use crate::exec::journal::{self, Heading};
@@ -67,7 +67,8 @@ fn folder_of_compile(env: &Environment) -> Option<PathBuf> {
 
 pub(crate) fn journals_of_compile(env: &Environment) -> Vec<PathBuf> {
     let mut paths = folder_of_compile(env).map(|folder| files::children(&folder)).unwrap_or_default();
-    paths.retain(|path| path.extension().is_some_and(|ending| ending == "journal"));
+    // The cache folder may be one of the user's own, so only the names that `heading_for_compile` gives count.
+    paths.retain(|path| files::name(path).strip_suffix(".journal").is_some_and(|stem| upkeep::is_hash(stem, 32)));
     paths
 }
 
