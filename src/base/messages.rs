@@ -23,6 +23,8 @@ pub(crate) struct Collected {
     pub notes: Vec<String>,
     /// The files and folders whose change makes the result stale.
     pub watched: BTreeSet<PathBuf>,
+    /// The files that do not exist, and whose appearance would make the result stale.
+    pub awaited: BTreeSet<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -94,9 +96,13 @@ impl Messages {
         locked(&self.collected).watched.insert(path.to_owned());
     }
 
+    pub fn await_file(&self, path: PathBuf) {
+        locked(&self.collected).awaited.insert(path);
+    }
+
     /// Takes over all that another sink has collected.
     pub fn absorb(&self, other: &Self) {
-        let Collected { warnings, notes, watched } = other.take();
+        let Collected { warnings, notes, watched, awaited } = other.take();
         for warning in warnings {
             self.add(warning);
         }
@@ -104,6 +110,7 @@ impl Messages {
             self.note(note);
         }
         locked(&self.collected).watched.extend(watched);
+        locked(&self.collected).awaited.extend(awaited);
     }
 
     pub fn watched(&self) -> BTreeSet<PathBuf> {

@@ -1,13 +1,13 @@
 //! `cargo cudagen compile`
 
-use super::{ToolkitChoice, timings};
+use super::{ToolkitChoice, inspect, timings};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::Messages;
 use crate::codegen::emit;
 use crate::config::sources::{self, Language};
-use crate::config::{Budgets, DeviceLinking, Kind, Launcher, Launchers, Settings};
+use crate::config::{Budgets, DeviceLinking, Kind, Launcher, Launchers, Settings, keys};
 use crate::cpp::depfile;
 use crate::pipeline::{Overrides, Pipeline, Resolver};
 use crate::plan::Destination;
@@ -97,6 +97,7 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
             Kind::Static | Kind::Cmake => {}
         }
     }
+    arguments.given_keys().try_for_each(|key| keys::check_use(key, settings.kind))?;
     let module = settings.to_module()?;
     let bindings = arguments.bindings.as_ref().map(|path| env.absolute(path));
     refuse_to_overwrite_sources([Some(&output), bindings.as_ref()].into_iter().flatten())?;
@@ -126,13 +127,45 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
     let folder = if file.is_some() { work.path().to_owned() } else { folder };
     let destination = Destination { folder, file, bindings, library: module.name.clone(), is_linked_by_rustc: false };
     let selected = resolver.architectures(&pipeline.toolchain, &module.common)?;
-    pipeline.build(&[pipeline.prepare(&module, &selected, destination)?])?;
+    let artifacts = pipeline.build(&[pipeline.prepare(&module, &selected, destination)?])?;
+    // A library or relocatable PTX may hold only functions, and the bindings of a fatbin have warned already.
+    let is_meant_to_launch = match settings.kind {
+        Kind::Fatbin => arguments.bindings.is_none(),
+        Kind::Ptx => !settings.rdc,
+        Kind::Static | Kind::Cmake => false,
+    };
+    if is_meant_to_launch {
+        for path in artifacts.iter().flat_map(|artifacts| &artifacts.code).filter(|path| has_no_kernel(path)) {
+            messages.warn(format!(
+                "{} has no kernel; a template becomes one only where the source instantiates it, \
+                 as in `template __global__ void fill<float>(float*);`",
+                files::relative(path, root).display()
+            ));
+        }
+    }
     let Some(path) = &arguments.depfile else { return Ok(()) };
     let target = arguments.depfile_target.as_ref().unwrap_or(&arguments.output);
     files::write(&env.absolute(path), depfile::rule(target, messages.watched().iter().filter(|path| path.is_file())))
 }
 
+fn has_no_kernel(path: &Path) -> bool {
+    let inspection = inspect::of(&[(path.to_owned(), String::new())], None, inspect::Launch::default());
+    inspection.is_ok_and(|found| found.skipped.is_empty() && found.images.iter().all(|image| image.kernels.is_empty()))
+}
+
 impl Arguments {
+    /// The manifest keys of the options that were given, and that only some kinds use.
+    fn given_keys(&self) -> impl Iterator<Item = &'static str> {
+        let keys = [
+            self.lto.then_some("lto"),
+            self.deny_spills.then_some("deny-spills"),
+            self.max_registers.map(|_| "max-registers"),
+            self.allow_spills.first().map(|_| "allow-spills"),
+            self.headers.first().map(|_| "headers"),
+        ];
+        keys.into_iter().flatten()
+    }
+
     fn settings(&self) -> Settings {
         let by_ending = match self.output.extension().and_then(|ending| ending.to_str()) {
             Some("ptx") => Kind::Ptx,

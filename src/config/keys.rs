@@ -2,7 +2,7 @@
 
 use super::value::Value;
 use super::{Cudart, Enums, Kind, Launcher, Settings, instances};
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::{join, nearest};
 
 const ALL: &[Kind] = &[Kind::Fatbin, Kind::Ptx, Kind::Static, Kind::Cmake];
@@ -93,6 +93,17 @@ keys! { |settings, value|
 /// The kinds of module that use a key. A setting that only the builders have counts for all.
 pub(crate) fn kinds_that_use(name: &str) -> &'static [Kind] {
     KEYS.iter().find(|key| key.name == name).map_or(ALL, |key| key.kinds)
+}
+
+/// Fails if this kind of module would ignore a setting.
+pub(crate) fn check_use(key: &str, kind: Kind) -> Result<()> {
+    let users = kinds_that_use(key);
+    if users.contains(&kind) {
+        return Ok(());
+    }
+    let names = join(users.iter().map(|kind| kind.name()), " or ");
+    Err(Error::new(ErrorKind::Config, format!("`{key}` means nothing to a {} module", kind.name()))
+        .fix(format!("remove it, or build a {names} module")))
 }
 
 /// Applies one entry of a manifest's table to the settings.

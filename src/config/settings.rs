@@ -47,6 +47,14 @@ pub(crate) struct Settings {
     pub cmake: CmakeProject,
 }
 
+impl Budgets {
+    /// The keys that set a limit whose breach stops the build.
+    pub fn enforced_keys(&self) -> impl Iterator<Item = &'static str> {
+        let spills = (self.deny_spills == Some(true)).then_some("deny-spills");
+        spills.into_iter().chain(self.max_registers.map(|_| "max-registers"))
+    }
+}
+
 impl Settings {
     /// Checks the settings, and keeps those that the kind uses.
     pub fn to_module(&self) -> Result<Module> {

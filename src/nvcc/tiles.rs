@@ -3,6 +3,7 @@
 use super::Nvcc;
 use super::compile::Compiled;
 use super::plain::with_input;
+use super::signatures::tile::refusal;
 use super::stage::Stage;
 use crate::arch::{Capability, gencode};
 use crate::base::codec::{Bytes, codec};
@@ -21,34 +22,25 @@ struct Image {
 }
 codec! { struct Image { bytes } }
 
-/// A tile kernel that can get no image is taken out of the interface, with a warning.
+/// A tile kernel that can get no image is an error.
 pub(super) fn add_image(nvcc: &Nvcc, plan: &Plan, source: &Source, compiled: &mut Compiled<Vec<u8>>) -> Result<()> {
-    let interface = &mut compiled.interface;
-    if !interface.kernels.iter().any(|kernel| kernel.is_tile) {
-        return Ok(());
-    }
-    let (toolkit, name) = (&nvcc.toolchain.toolkit, format!("tileiras{}", std::env::consts::EXE_SUFFIX));
-    let assembler = toolkit.root().join("bin").join(name);
-    let install = format!(
-        "the toolkit has no tileiras; run `cargo cudagen toolkit install {} --with tileiras`",
-        toolkit.version()
-    );
-    let obstacle = |symbol: &str| match () {
-        () if !assembler.is_file() => Some(install.as_str()),
-        () if plan.recipe.relocatable => Some("tile code cannot be linked; put it in a module without `rdc`"),
-        () => {
-            demangle::is_made_up(symbol).then_some("its symbol differs in each compilation; give its namespace a name")
-        }
-    };
+    let tile_kernels = compiled.interface.kernels.iter().filter(|kernel| kernel.is_tile);
+    let symbols = Vec::from_iter(tile_kernels.map(|kernel| kernel.symbol.clone()));
+    let Some(first) = symbols.first() else { return Ok(()) };
+    let toolkit = &nvcc.toolchain.toolkit;
+    let assembler = toolkit.root().join("bin").join(format!("tileiras{}", std::env::consts::EXE_SUFFIX));
     nvcc.messages().watch(if assembler.is_file() { &assembler } else { assembler.parent().unwrap_or(&assembler) });
-    for kernel in interface.kernels.extract_if(.., |kernel| kernel.is_tile && obstacle(&kernel.symbol).is_some()) {
-        let why = obstacle(&kernel.symbol).unwrap_or_default();
-        interface.warnings.push(super::signatures::tile::warning(&kernel.symbol, &source.path, why));
+    if plan.recipe.relocatable {
+        return Err(refusal(first, &source.path, "tile code cannot be linked").fix("put it in a module without `rdc`"));
     }
-    let symbols =
-        Vec::from_iter(interface.kernels.iter().filter(|kernel| kernel.is_tile).map(|kernel| kernel.symbol.clone()));
-    if symbols.is_empty() {
-        return Ok(());
+    if let Some(symbol) = symbols.iter().find(|symbol| demangle::is_made_up(symbol)) {
+        return Err(
+            refusal(symbol, &source.path, "its symbol differs in each compilation").fix("give its namespace a name")
+        );
+    }
+    if !assembler.is_file() {
+        return Err(refusal(first, &source.path, "the toolkit has no tileiras")
+            .fix(format!("run `cargo cudagen toolkit install {} --with tileiras`", toolkit.version())));
     }
 
     let forms = [(plan.architectures.machine_code(), "sm"), (plan.architectures.ptx(), "compute")];

@@ -24,11 +24,11 @@ pub(super) fn check(
     usage: &[(&str, &Usage)],
     messages: &Messages,
 ) -> Result<()> {
-    if (budgets.deny_spills == Some(true) || budgets.max_registers.is_some()) && architectures.machine_code().is_empty()
-    {
-        messages.warn(format!(
-            "the budgets of module `{module}` are not checked: only PTX is built, which has no registers yet"
-        ));
+    if let Some(key) = budgets.enforced_keys().next().filter(|_| architectures.machine_code().is_empty()) {
+        let summary =
+            format!("`{key}` cannot be checked: only PTX is built ({architectures}), which has no registers yet");
+        return Err(Error::new(ErrorKind::Budget, summary)
+            .fix("add an architecture that gets machine code, as in CUDAGEN_ARCH=90, or remove the budget"));
     }
     let allowed = Error::gather(budgets.allow_spills.iter().map(|text| {
         glob::Pattern::new(text).map_err(|error| {
@@ -64,6 +64,20 @@ pub(super) fn check(
         messages.warn(format!("module `{module}`: {warning}"));
     }
     Error::gather(failures.into_iter().map(Err::<(), _>)).map(drop)
+}
+
+/// Fails for a budget that would apply to a tile kernel, whose registers and spills nvcc does not report.
+pub(super) fn refuse_unmeasured(prepared: &Prepared, compiled: &[Compiled]) -> Result<()> {
+    let Product::Fatbin { budgets, .. } = &prepared.module.product else { return Ok(()) };
+    let allowed = Vec::from_iter(budgets.allow_spills.iter().filter_map(|text| glob::Pattern::new(text).ok()));
+    for kernel in compiled.iter().flat_map(|source| &source.interface.kernels).filter(|kernel| kernel.is_tile) {
+        let may_spill = allowed.iter().any(|pattern| matches(pattern, &kernel.symbol));
+        if let Some(key) = budgets.enforced_keys().find(|key| *key != "deny-spills" || !may_spill) {
+            let summary = format!("`{key}` cannot be checked for the tile kernel `{}`", demangle::name(&kernel.symbol));
+            return Err(Error::new(ErrorKind::Budget, summary).fix("put the tile kernels in a module without budgets"));
+        }
+    }
+    Ok(())
 }
 
 /// Reports the entries of the shared table that no module has a use for, if every module that inherits them was built.

@@ -97,6 +97,9 @@ impl<'a> Pipeline<'a> {
         };
         let mut all = Error::gather(self.executor.jobs.map(&compiled, |_| 0, finish))?;
         if self.mode.enforces_checks() {
+            for (prepared, sources) in &compiled {
+                budget::refuse_unmeasured(prepared, sources).map_err(|error| prepared.module.blame(error))?;
+            }
             budget::check_shared(&compiled, self.executor.messages);
         }
         for (prepared, artifacts) in modules.iter().zip(&mut all) {

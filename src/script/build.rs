@@ -14,7 +14,7 @@ use std::path::Path;
 ///
 /// Relative paths start at the folder of `Cargo.toml`. `arch`, `cuda`, `bindings`, `prebuilt`, `optional` and the
 /// budgets default to the values in `[package.metadata.cudagen]`. A method that means nothing to the kind of module
-/// that is built, such as `link` to a fatbin, draws a warning.
+/// that is built, such as `link` to a fatbin, is an error.
 ///
 /// ```no_run
 /// # fn main() -> Result<(), cudagen::Error> {
@@ -26,7 +26,7 @@ use std::path::Path;
 #[derive(Clone, Debug, Default)]
 pub struct Build {
     settings: Settings,
-    /// The manifest keys whose methods were called, to warn of those that the kind ignores.
+    /// The manifest keys whose methods were called, to refuse those that the kind ignores.
     given: BTreeSet<&'static str>,
 }
 

@@ -1,5 +1,6 @@
 //! The front for build scripts: takes Cargo's variables in, and gives directives out.
 
+mod awaited;
 mod build;
 mod cargo;
 mod cmake;
@@ -23,6 +24,7 @@ use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::messages::Messages;
 use crate::base::process::shell_word;
+use crate::base::script_lock::ScriptLock;
 use crate::config::manifest::{self, Manifest};
 use crate::config::{Settings, keys};
 use crate::link::Directive;
@@ -47,6 +49,16 @@ pub(crate) fn build_manifest() -> Result<()> {
             return Err(Error::new(ErrorKind::Config, format!("{} has no cudagen module", path.display()))
                 .fix("add a table [package.metadata.cudagen.module.kernels] with `sources = [\"kernels\"]`"));
         }
+        // A budget of the workspace may be meant for another package.
+        for key in manifest.shared.budgets.enforced_keys().filter(|_| manifest.inherited_from.is_empty()) {
+            if manifest.modules.iter().all(|module| keys::check_use(key, module.kind).is_err()) {
+                return Err(Error::new(
+                    ErrorKind::Budget,
+                    format!("`{key}` applies to none of the manifest's modules"),
+                )
+                .fix("remove it; only the kernels of \"fatbin\" and \"static\" modules are measured"));
+            }
+        }
         script.build(&manifest.modules).map(drop)
     })
 }
@@ -54,14 +66,17 @@ pub(crate) fn build_manifest() -> Result<()> {
 /// `given` holds the keys that the builder's methods have set.
 fn build_one(mut settings: Settings, given: &BTreeSet<&str>) -> Result<Built> {
     in_script(|script, manifest| {
-        let Settings { name, kind, .. } = &settings;
-        for key in given.iter().filter(|key| !keys::kinds_that_use(key).contains(kind)) {
-            let warning = format!("module `{name}`: `{key}` means nothing to a {} module, and is ignored", kind.name());
-            script.resolver.messages.warn(warning);
-        }
+        refuse_ignored(&settings, given, &manifest.shared).map_err(|error| settings.blame(error))?;
         settings.inherit_defaults(&manifest.shared);
         Ok(script.build(&[settings])?.remove(0))
     })
+}
+
+/// Fails for a builder call that the kind does not use, and for such a budget in the module's own table.
+fn refuse_ignored(settings: &Settings, given: &BTreeSet<&str>, shared: &Settings) -> Result<()> {
+    let own_budget =
+        settings.budgets.enforced_keys().find(|key| shared.budgets.enforced_keys().all(|other| other != *key));
+    given.iter().copied().chain(own_budget).try_for_each(|key| keys::check_use(key, settings.kind))
 }
 
 pub(crate) fn is_skipped() -> bool {
@@ -105,6 +120,7 @@ fn in_script<T>(work: impl FnOnce(&mut Script, &Manifest) -> Result<T>) -> Resul
     let mode = request.as_ref().map(|request| request.mode.clone()).unwrap_or_default();
     let resolver = Resolver { root, mode, ..Resolver::new(&env, &messages, Overrides::default()) };
     let mut script = Script { resolver, request, directives: Vec::new() };
+    let _lock = env.raw("OUT_DIR").map(|out| ScriptLock::acquire(&env.absolute(out).join("cudagen"))).transpose()?;
     let result = manifest.and_then(|manifest| {
         messages.warn_all(&manifest.warnings);
         for path in &manifest.inherited_from {
@@ -117,14 +133,10 @@ fn in_script<T>(work: impl FnOnce(&mut Script, &Manifest) -> Result<T>) -> Resul
         let mut collected = messages.take();
         // What the script wrote itself is always newer than its start.
         collected.watched.retain(|path| !path.starts_with(out_dir));
-        if result.as_ref().is_err_and(|error| !error.is_toolkit_missing()) {
-            // Cargo shows all directives above the error, which hundreds of system headers would bury.
-            let root = &script.resolver.root;
-            collected
-                .watched
-                .retain(|path| path.starts_with(root) || path.file_stem().is_some_and(|name| name == "nvcc"));
+        if result.is_ok() {
+            collected.watched.extend(awaited::link(&env, out_dir.as_ref(), &collected.awaited)?);
         }
-        cargo::print(collected, &script.directives, &env.watched())?;
+        cargo::print(&env, collected, &script.directives)?;
     }
     result.map_err(|error| with_way_to_command(&env, error))
 }

@@ -18,6 +18,8 @@ const FIRST_WITH_NVCC: Version = Version::new(13, 0);
 const COMPILER: &[&str] = &["nvcc", "cudart", "cccl", "crt", "nvvm"];
 /// Newer ones read what older compilers write.
 const INSPECTORS: &[&str] = &["nvidia-cuda-cuobjdump", "nvidia-cuda-nvdisasm"];
+/// The maths libraries, whose wheels hold no static archives.
+const ONLY_SHARED: &[&str] = &["cublas", "cufft", "curand", "cusolver", "cusparse", "npp"];
 /// The libraries that were asked for, one to a line.
 const LIBRARIES_FILE: &str = "libraries.txt";
 
@@ -149,6 +151,10 @@ fn package_of(library: &str) -> Result<String> {
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         return Err(Error::new(ErrorKind::Config, format!("{library:?} is not a library's name"))
             .fix("write it as in `--with cublas,curand`"));
+    }
+    if let Some(shared) = ONLY_SHARED.iter().find(|family| name.starts_with(**family) && name.contains("_static")) {
+        return Err(Error::new(ErrorKind::Config, format!("NVIDIA's wheels have no static library `{library}`"))
+            .fix(format!("install `{shared}` and link it as a shared library, or get the toolkit from conda-forge or NVIDIA's installer")));
     }
     let family = ["cublas", "cufft", "cusolver", "npp", "nvrtc"].into_iter().find(|family| name.starts_with(family));
     Ok(family.unwrap_or(name.trim_end_matches("_static")).to_owned())

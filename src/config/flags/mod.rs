@@ -1,11 +1,12 @@
 //! Compiler flags, parsed once into options and their values. Each keeps the spelling that the user gave it.
 
+mod reserved;
 mod table;
 
 pub(crate) use table::Opt;
 
 use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::Result;
 use table::{JOINED, SPELLINGS, Spelling, Takes};
 
 /// The variables that add folders to the host compiler's include path.
@@ -122,29 +123,6 @@ impl Flags {
     /// The arguments that an option such as `-Xcompiler` hands on to another tool, through a shell.
     pub fn handed_on(&self, option: Opt) -> Vec<String> {
         self.values(option).filter_map(shlex::split).flatten().collect()
-    }
-
-    /// Refuses the options that would fight with those that cudagen adds, and names the setting to use instead.
-    pub fn refuse_reserved(&self) -> Result<()> {
-        for flag in &self.all {
-            let instead = match flag.option {
-                Opt::GpuArchitecture | Opt::GpuCode | Opt::GenerateCode => "set `arch` or `requires`",
-                Opt::RelocatableDeviceCode | Opt::DeviceC => "set `rdc`",
-                Opt::DeviceLto | Opt::Lto => "set `lto`",
-                Opt::Compile | Opt::Ptx | Opt::Cubin | Opt::Fatbin | Opt::Lib => "set `kind`",
-                Opt::OutputFile | Opt::KeepDir | Opt::Preprocess => "cudagen places the outputs itself",
-                Opt::Dependencies | Opt::NonsystemDependencies | Opt::DependencyOutput => {
-                    "cudagen places the outputs itself"
-                }
-                _ => continue,
-            };
-            return Err(Error::new(
-                ErrorKind::Config,
-                format!("`{}` cannot be among the nvcc flags", flag.arguments[0]),
-            )
-            .fix(format!("remove it; {instead}")));
-        }
-        Ok(())
     }
 }
 

@@ -1,33 +1,38 @@
-//! Warns of tile kernels in a source that gets no bindings, because nvcc leaves them out of its image without a word.
+//! Refuses tile kernels in a source that gets no bindings, because nvcc leaves them out of its image without a word.
 
 use crate::arch::Arch;
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::cpp::demangle;
 use crate::interface::Interface;
 use crate::nvcc::Nvcc;
 use crate::plan::Source;
 
-/// An interface that holds only the warnings, for a source that gets no bindings. `texts` are preprocessed.
+/// The empty interface of a source that gets no bindings, unless it has tile kernels. `texts` are preprocessed.
 pub(in crate::nvcc) fn describe(
     nvcc: &Nvcc,
     source: &Source,
     texts: impl Iterator<Item = (Arch, String)>,
 ) -> Result<Interface> {
-    let mut interface = Interface::default();
     // With this option, the output holds the tile kernels in place of the others.
     if source.flags.arguments().any(|argument| argument.trim_start_matches('-') == "tile-only") {
-        return Ok(interface);
+        return Ok(Interface::default());
     }
     // `nvcc -ptx` keeps no lowered C, so it is made anew for the few sources that can have tile kernels.
     for (arch, text) in texts.filter(|(_, text)| text.contains("tile_global")) {
         let lowered = super::compile_outline(nvcc, source, arch, &text)?.lowered;
-        let why =
-            "nvcc compiles `__tile_global__` kernels apart from the others; put it in a `fatbin` or `static` module";
-        interface.warnings.extend(
-            super::lowered::parse(&lowered, false).tiles.iter().map(|symbol| warning(symbol, &source.path, why)),
-        );
+        if let Some(symbol) = super::lowered::parse(&lowered, false).tiles.first() {
+            return Err(refusal(symbol, &source.path, "nvcc compiles `__tile_global__` kernels apart from the others")
+                .fix(
+                    "put it in a `fatbin` or `static` module; `compile` needs `--bindings` for it, or `-- --tile-only`",
+                ));
+        }
     }
-    Ok(interface)
+    Ok(Interface::default())
+}
+
+pub(in crate::nvcc) fn refusal(symbol: &str, path: &str, why: &str) -> Error {
+    let name = demangle::name(symbol);
+    Error::new(ErrorKind::Input, format!("the tile kernel `{name}` in {path} would be left out, because {why}"))
 }
 
 pub(in crate::nvcc) fn warning(symbol: &str, path: &str, why: &str) -> String {
