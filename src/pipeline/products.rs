@@ -46,12 +46,22 @@ impl<'a> Prepared<'a> {
         }
     }
 
-    /// Whether a file or a folder belongs to the compilers or to the system.
-    pub fn is_system(&self, path: &Path) -> bool {
-        let nvcc = match &self.work {
+    pub(super) fn nvcc(&self) -> &Nvcc<'a> {
+        match &self.work {
             Work::Nvcc(compilation) => &compilation.nvcc,
             Work::Cmake(project) => &project.nvcc,
-        };
+        }
+    }
+
+    /// The sources that cudagen compiles, each with the text of its instances.
+    #[cfg(feature = "cli")]
+    pub fn sources(&self) -> &[crate::plan::Source] {
+        self.compilation().map_or(&[], |compilation| &compilation.plan.sources)
+    }
+
+    /// Whether a file or a folder belongs to the compilers or to the system.
+    pub fn is_system(&self, path: &Path) -> bool {
+        let nvcc = self.nvcc();
         // libclang spells the system's folders through links, as in `/../lib/../include`.
         let real = path.canonicalize().unwrap_or_default();
         [path, &real].iter().any(|path| nvcc.is_system(path) || nvcc.is_installed(path))

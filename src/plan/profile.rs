@@ -2,6 +2,7 @@
 
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::switch;
 use crate::config::Split;
 use crate::toolchain::Target;
 
@@ -22,7 +23,8 @@ pub(crate) struct Profile {
 impl Profile {
     pub fn read(env: &Environment, target: &Target) -> Result<Self> {
         let device_debug = match env.get("CUDAGEN_DEBUG").as_deref() {
-            None | Some("off" | "0") => None,
+            None => None,
+            Some(word) if switch::parse(word) == Some(false) => None,
             Some("lineinfo") => Some("-lineinfo"),
             Some("full") => Some("-G"),
             Some(other) => {
@@ -70,7 +72,7 @@ impl Profile {
 fn compiler_flags(env: &Environment, target: &Target, name: &str) -> Result<Vec<String>> {
     let set = target.variable_names(name).into_iter().find_map(|name| Some((env.get(&name)?, name)));
     let Some((value, name)) = set else { return Ok(Vec::new()) };
-    if env.get("CC_SHELL_ESCAPED_FLAGS").is_some_and(|value| !["0", "false", "no"].contains(&value.as_str())) {
+    if env.is_on("CC_SHELL_ESCAPED_FLAGS") {
         return env.arguments(&name);
     }
     // The plain rules give the error for a quote that is never closed.

@@ -6,7 +6,7 @@
 use super::Script;
 use super::modules::{Job, State};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{distinct, files, json, locked};
+use crate::base::{distinct, files, json, locked, secrets};
 use crate::config::sources::{self, Accept};
 use crate::config::{DeviceLinking, Module, Product};
 use crate::link::Directive;
@@ -41,7 +41,7 @@ impl Script<'_> {
         let mut dependencies = JsonValue::new_object();
         for (name, dependency) in &common.dependencies {
             dependencies[name] = object! {
-                git: dependency.git.clone(),
+                git: dependency.git.as_deref().map(secrets::without_login),
                 rev: dependency.rev.clone(),
                 download: dependency.download,
                 path: dependency.path.as_ref().map(|path| root.join(path).to_string_lossy().into_owned()),
@@ -57,6 +57,7 @@ impl Script<'_> {
         if let Some(made) = made {
             document["built"] = object! {
                 "cuda": made.libraries.version.to_string(),
+                "libraries": json::of_paths(&made.libraries.folders),
                 "architectures": made.architectures.to_string(),
                 "is-linked": module.product.library().is_some(),
                 "is-partial": common.requires.is_some(),
@@ -86,7 +87,7 @@ impl Script<'_> {
 }
 
 /// The module's `include`. Without one, its headers are taken to lie beside its `headers` or else its sources.
-fn own_folders(module: &Module, root: &Path) -> Vec<PathBuf> {
+pub(crate) fn own_folders(module: &Module, root: &Path) -> Vec<PathBuf> {
     let mut folders = module.common.include.clone();
     if folders.len() > module.common.used_folders {
         return folders;

@@ -9,6 +9,7 @@ use crate::base::text::{join, nearest};
 use crate::base::{distinct, files, json};
 use crate::config::dependency::Dependency;
 use crate::config::{Common, DeviceLinking, Module};
+use crate::link::libraries::Libraries;
 use crate::toolchain::Version;
 use jzon::JsonValue;
 use std::path::{Path, PathBuf};
@@ -20,9 +21,10 @@ const INCLUDE_KEYS: &[&str] =
 const ROOT_KEYS: &[&str] = &["ROOT", "C_SRC"];
 
 /// Another crate's module that has been built.
-pub(super) struct Used {
+pub(crate) struct Used {
     name: String,
     toolkit: Version,
+    library_folders: Vec<PathBuf>,
     architectures: Architectures,
     is_linked: bool,
     /// Whether it has a `requires`, and so is meant to serve only some GPUs.
@@ -32,7 +34,7 @@ pub(super) struct Used {
 }
 
 /// Adds the headers, macros and device code of the crates in `uses` to the module's own.
-pub(super) fn apply(env: &Environment, module: &mut Module) -> Result<Vec<Used>> {
+pub(crate) fn apply(env: &Environment, module: &mut Module) -> Result<Vec<Used>> {
     let (mut all, own_folders) = (Vec::new(), module.common.include.len());
     let links_device_code = module.product.device_linking() != DeviceLinking::None;
     let mut macros = Vec::new();
@@ -91,6 +93,7 @@ fn take(
     }
     Some(Some(Used {
         toolkit: Version::parse(built["cuda"].as_str()?)?,
+        library_folders: json::paths(&built["libraries"]).unwrap_or_default(),
         architectures: Architectures::from_image_names(built["architectures"].as_str()?, &name)?,
         is_linked: built["is-linked"] == true,
         is_partial: built["is-partial"] == true,
@@ -101,7 +104,7 @@ fn take(
 }
 
 /// The module's own macros win. Two crates that give one macro different values are an error.
-fn add_macros(common: &mut Common, macros: &[(String, String)]) -> Result<()> {
+pub(crate) fn add_macros(common: &mut Common, macros: &[(String, String)]) -> Result<()> {
     let name_of = |option: &str| macro_name(option.get(2..).unwrap_or_default()).to_owned();
     let own = Vec::from_iter(common.macro_options().map(|option| name_of(&option)));
     for (option, owner) in macros.iter().filter(|(option, _)| !own.contains(&name_of(option))) {
@@ -157,6 +160,11 @@ fn foreign_folders(env: &Environment, links: &str, start: &str) -> Result<Vec<Pa
 }
 
 impl Used {
+    /// The toolkit's libraries that it is linked with.
+    pub fn libraries(&self) -> Libraries {
+        Libraries { version: self.toolkit, folders: self.library_folders.clone() }
+    }
+
     /// Its toolkit and its name, if `module` must have the same major version.
     pub fn partner_of(&self, module: &Module) -> Option<(Version, String)> {
         let is_bound = self.has_device_code || self.is_linked && module.product.library().is_some();
