@@ -8,10 +8,13 @@ use super::error::Result;
 use super::{files, locked};
 use std::fs::File;
 use std::path::Path;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, RwLock, Weak};
 
 /// The threads of one script share the lock, so that they can build modules side by side.
 static HELD: Mutex<Weak<File>> = Mutex::new(Weak::new());
+
+/// The script does not end itself while a thread reads this.
+static BUSY: RwLock<()> = RwLock::new(());
 
 /// The right to write below a script's folder. It lasts until this and every copy of [`held`] is closed.
 pub(crate) struct ScriptLock {
@@ -27,6 +30,13 @@ impl ScriptLock {
         *held = file.as_ref().map(Arc::downgrade).unwrap_or_default();
         Ok(Self { _folder: file })
     }
+}
+
+/// Runs `work` to its end even if Cargo goes, because it starts a program that would not end with this process.
+#[cfg(not(packs_only))]
+pub(crate) fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
+    let _busy = BUSY.read();
+    work()
 }
 
 /// The locked folder, for a process that has to keep the lock while it cleans up after this one.
@@ -57,6 +67,7 @@ fn exit_with_cargo() {
     let mut output = libc::pollfd { fd: libc::STDOUT_FILENO, events: 0, revents: 0 };
     // SAFETY: the pointer is to one live value.
     if retried(|| unsafe { libc::poll(&mut output, 1, -1) }) && output.revents & libc::POLLERR != 0 {
+        let _idle = BUSY.write();
         // SAFETY: this ends the process at once. `exit` would run destructors under the other threads.
         unsafe { libc::_exit(1) }
     }
