@@ -164,6 +164,10 @@ impl<'a> Action<'a> {
         Self { recorded_folder: root.map(Path::to_owned), ..self }
     }
 
+    pub(super) fn has_input(&self, name: &str) -> bool {
+        self.inputs.iter().any(|(own, _)| own == name)
+    }
+
     /// Writes the inputs into `scratch`, and makes the command. A `launcher` such as sccache goes in front of the tool.
     pub(super) fn prepare(&self, env: &Environment, scratch: &Scratch, launcher: &[String]) -> Result<Command> {
         for (name, input) in &self.inputs {

@@ -4,6 +4,7 @@ use super::inputs::{Inputs, Run};
 use super::mentions::Mentions;
 use super::store::Store;
 use super::survey::Survey;
+use super::vacancies::{Search, Vacancies};
 use super::{Key, lookups};
 use crate::base::codec::{Codec, codec};
 use crate::base::error::Result;
@@ -21,6 +22,7 @@ pub(crate) struct Cache {
     store: Arc<Store>,
     inputs: Inputs,
     survey: Arc<Survey>,
+    pub(super) vacancies: Vacancies,
     /// The folders that the compilers search for headers without being told.
     default_folders: Mutex<BTreeSet<PathBuf>>,
     /// A lock for each result that is being made, so that threads which want the same one make it once.
@@ -65,6 +67,15 @@ impl From<Vec<PathBuf>> for Read {
     }
 }
 
+/// What a source depends on that no compiler lists.
+pub(crate) struct Unreported {
+    /// The names that the user's own files give `__has_include` or `#embed`.
+    pub asked: BTreeSet<String>,
+    /// Says where such a name is made by a macro.
+    pub unknown_name: Option<String>,
+    pub uses_clock: bool,
+}
+
 /// What a source was last compiled with. It only serves to explain why it is compiled again.
 struct LastRun {
     inputs: Key,
@@ -73,11 +84,12 @@ struct LastRun {
 codec! { struct LastRun { inputs, runs } }
 
 impl Cache {
-    pub(super) fn new(store: Store, inputs: Inputs) -> Self {
+    pub(super) fn new(store: Store, inputs: Inputs, vacancies: Vacancies) -> Self {
         Self {
             store: Arc::new(store),
             inputs,
             survey: Arc::default(),
+            vacancies,
             default_folders: Mutex::default(),
             in_progress: Arc::default(),
         }
@@ -89,6 +101,7 @@ impl Cache {
             store: self.store.clone(),
             inputs: self.inputs.in_folder(root, system_headers),
             survey: self.survey.clone(),
+            vacancies: Vacancies::default(),
             default_folders: Mutex::default(),
             in_progress: self.in_progress.clone(),
         }
@@ -148,7 +161,7 @@ impl Cache {
         let mut runs: Vec<Run> = self.get(key).unwrap_or_default();
         for run in runs.iter().filter(|run| self.inputs.is_current(run, source.search_path)) {
             if let Some(value) = self.get(Key::of(&(key, run))) {
-                let watched = self.inputs.watched(&run.paths(), source.search_path, run.places());
+                let watched = self.watched(&run.paths(), source, run.places());
                 return Ok(Tracked { value, watched, untracked: None });
             }
         }
@@ -164,7 +177,7 @@ impl Cache {
         let mentions = self.survey.of(self, &self.inputs, &paths, source.path);
         let system = Vec::from_iter(locked(&self.default_folders).iter().cloned());
         let places = lookups::places(&self.inputs, &mentions.lookups, &paths, source.search_path, &system);
-        let watched = self.inputs.watched(&paths, source.search_path, &places);
+        let watched = self.watched(&paths, source, &places);
         let untracked = untracked(mentions, lacks_assembler_inputs);
         if untracked.is_none()
             && let Some(run) = self.inputs.record(&paths, source.search_path, places, started)
@@ -178,10 +191,28 @@ impl Cache {
         Ok(Tracked { value, watched, untracked })
     }
 
+    /// What Cargo can watch for one compilation. The rest is kept among the vacancies.
+    fn watched(&self, paths: &[&str], source: &Source, places: &[lookups::Place]) -> Vec<PathBuf> {
+        let default_folders = &Vec::from_iter(locked(&self.default_folders).iter().cloned());
+        self.vacancies.note(&self.inputs, &Search { paths, own_folders: source.search_path, default_folders, places });
+        self.inputs.watched(paths, source.search_path, places)
+    }
+
     /// Whether any of the files that a source includes may tell the assembler to read another.
     pub fn has_assembler_input(&self, files: &[PathBuf], source: &str) -> bool {
+        self.mentions(files, source).has_assembler_input
+    }
+
+    /// `files` are all that some sources read, with the system's headers.
+    pub fn unreported(&self, files: &[PathBuf]) -> Unreported {
+        let Mentions { lookups, unknown_name, clock, .. } = self.mentions(files, "");
+        let own = lookups.into_iter().filter(|lookup| !self.is_system(Path::new(&lookup.from)));
+        Unreported { asked: own.map(|lookup| lookup.name).collect(), unknown_name, uses_clock: clock.is_some() }
+    }
+
+    fn mentions(&self, files: &[PathBuf], source: &str) -> Mentions {
         let read = self.inputs.portable(files);
-        self.survey.of(self, &self.inputs, &Vec::from_iter(read.iter().map(String::as_str)), source).has_assembler_input
+        self.survey.of(self, &self.inputs, &Vec::from_iter(read.iter().map(String::as_str)), source)
     }
 
     fn reason_to_run(&self, last: Option<LastRun>, inputs: Key) -> String {
@@ -224,7 +255,8 @@ mod tests {
 
     /// A new build on the same store, which "compiles" `k.cu` with `inc/h.h`. Returns why it ran, if it did.
     fn build(root: &Path, flags: &str) -> Option<String> {
-        let cache = Cache::new(Store::new(vec![root.join(".store")], u64::MAX), Inputs::new(root.to_owned(), &[]));
+        let store = Store::new(vec![root.join(".store")], u64::MAX);
+        let cache = Cache::new(store, Inputs::new(root.to_owned(), &[]), Vacancies::default());
         cache.add_default_folders(&[root.join("default")]);
         let source = Source { path: "k.cu", variant: "", search_path: &["first".into(), "inc".into()] };
         let mut reason = None;

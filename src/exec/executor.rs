@@ -6,6 +6,7 @@ use super::jobs::Jobs;
 use super::journal::Journal;
 use super::memory::Memory;
 use super::scratch::Scratch;
+use super::vacancies::Vacancies;
 use super::wrapper::Wrapper;
 use super::{Action, Cache, Key, Outputs, upkeep};
 use crate::base::codec::Codec;
@@ -102,8 +103,9 @@ impl<'a> Executor<'a> {
     pub fn new(env: &'a Environment, messages: &'a Messages, places: Places, jobs: Option<usize>) -> Result<Self> {
         upkeep::sweep(&places.scratch);
         let store = upkeep::open(env, places.work.join(".store"))?;
+        let vacancies = Vacancies::new([&places.work].into_iter().chain(&places.artifacts).cloned().collect());
         Ok(Self {
-            cache: Cache::new(store, Inputs::new(places.root.clone(), &places.system_headers)),
+            cache: Cache::new(store, Inputs::new(places.root.clone(), &places.system_headers), vacancies),
             shared: Arc::new(Shared {
                 jobs: Jobs::new(env, jobs)?,
                 journal: Journal::default(),
@@ -171,11 +173,13 @@ impl<'a> Executor<'a> {
         self.journal.served(step);
     }
 
-    /// Runs an action without the cache, once there is memory for it. Only a tool that cannot start is an error.
+    /// Runs an action without the cache, once there is memory for it.
+    ///
+    /// A tool that reports failure is no error, but one that cannot start or whose files may be incomplete is.
     pub fn run(&self, action: &Action, step: &Step) -> Result<Outcome> {
         let scratch = self.scratch()?;
         let mut command = action.prepare(self.env, &scratch, &[])?;
-        let finished = self.run_measured(&mut command, step)?;
+        let finished = scratch.checked(action, || self.run_measured(&mut command, step))?;
         Ok(if finished.status.success() {
             Outcome::Succeeded(Outputs { printed: finished.output(), scratch })
         } else {
@@ -186,7 +190,8 @@ impl<'a> Executor<'a> {
     /// Runs an action that is too quick to be worth scheduling or reporting. Its error opens with `summary`.
     pub fn run_quick(&self, action: &Action, summary: &str) -> Result<Outputs> {
         let scratch = self.scratch()?;
-        let finished = process::succeed(&mut action.prepare(self.env, &scratch, &[])?, summary)?;
+        let mut command = action.prepare(self.env, &scratch, &[])?;
+        let finished = scratch.checked(action, || process::succeed(&mut command, summary))?;
         Ok(Outputs { printed: finished.output(), scratch })
     }
 
@@ -234,11 +239,16 @@ impl<'a> Executor<'a> {
     }
 
     /// Has Cargo watch these inputs, except for the folders that hold the build itself.
+    ///
+    /// In those folders and in the system's, it awaits the headers that would change the results so far.
     pub fn watch(&self, paths: impl IntoIterator<Item: AsRef<Path>>) {
         for path in paths {
             if !self.holds_build(path.as_ref()) {
                 self.messages.watch(path.as_ref());
             }
+        }
+        for path in self.cache.vacancies.take() {
+            self.messages.await_file(path);
         }
     }
 }

@@ -5,7 +5,7 @@
 use super::Key;
 use super::lookups::Place;
 use crate::base::codec::codec;
-use crate::base::{files, locked};
+use crate::base::{distinct, files, locked};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -77,9 +77,11 @@ impl Inputs {
         self.content(path).map(|content| content.hash).unwrap_or_default()
     }
 
-    /// The files that a run read and that have other content now.
-    pub fn changed_files<'a>(&self, run: &'a Run) -> Vec<&'a str> {
-        run.files.iter().filter(|(path, hash)| self.hash_of(path) != *hash).map(|(path, _)| path.as_str()).collect()
+    /// The files that a run read and that have other content now. Each is named once, however the compiler spelled it.
+    pub fn changed_files(&self, run: &Run) -> Vec<String> {
+        let changed = run.files.iter().filter(|(path, hash)| self.hash_of(path) != *hash);
+        let spell = |path: &str| files::relative(&files::tidy(&self.root.join(path)), &self.root).display().to_string();
+        distinct(changed.map(|(path, _)| spell(path)))
     }
 
     /// The user's paths stay as the compiler spelled them, so that a copy of the project looks up its own files.
@@ -159,8 +161,12 @@ impl Inputs {
         let (system, own): (Vec<&str>, Vec<&str>) = paths.iter().partition(|path| self.is_system(Path::new(path)));
         let last_part = |path: &str| path.rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
         let names: BTreeSet<_> = system.into_iter().map(last_part).collect();
-        let includes = own.into_iter().filter_map(|path| self.content(path)).flat_map(|file| file.includes.to_vec());
-        includes.filter(|name| names.contains(&last_part(name))).collect()
+        self.includes(&own).filter(|name| names.contains(&last_part(name))).collect()
+    }
+
+    /// The names in these files' `#include` lines, apart from those in system headers.
+    pub fn includes(&self, paths: &[&str]) -> impl Iterator<Item = String> {
+        paths.iter().filter_map(|path| self.content(path)).flat_map(|file| file.includes.to_vec())
     }
 
     /// Everywhere that the user's `#include` lines could lead.

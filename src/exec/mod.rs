@@ -1,4 +1,4 @@
-//! Runs tools, in parallel and through the cache. Nothing here knows about CUDA.
+//! Runs tools, in parallel and through the cache. Nothing here knows how CUDA is compiled.
 //!
 //! An [`Action`] describes one run of a tool. The [`Executor`] builds the command from that value, and the
 //! [`Cache`] builds the [`Key`] from the same value, so nothing can reach the tool without also being in the key.
@@ -14,10 +14,13 @@ mod key;
 mod lookups;
 mod memory;
 mod mentions;
+pub(crate) mod room;
 mod scratch;
 mod store;
 mod survey;
+mod truncation;
 pub(crate) mod upkeep;
+mod vacancies;
 mod workload;
 mod wrapper;
 

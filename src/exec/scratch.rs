@@ -1,7 +1,9 @@
 //! The folder in which one action gets its inputs and leaves its outputs.
 
-use crate::base::error::Result;
+use super::{Action, room, truncation};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::base::process::Finished;
 use std::path::{Path, PathBuf};
 
 /// Each action has its own, because the names that a tool chooses could clash. It is removed when dropped.
@@ -28,6 +30,30 @@ impl Scratch {
     pub fn argument(&self, name: &str) -> String {
         format!("{}/{name}", files::relative(self.folder.path(), &self.root).display())
     }
+
+    /// Has `run` run the action in this folder. It is an error if the tool may have left any file incomplete.
+    pub(super) fn checked(&self, action: &Action, run: impl FnOnce() -> Result<Finished>) -> Result<Finished> {
+        let folder = self.folder.path();
+        let finished = room::watch(&[folder], run)?;
+        if !finished.status.success() {
+            return Ok(finished);
+        }
+        let mut longest = 0;
+        for path in files::children(folder).iter().filter(|path| !action.has_input(&files::name(path))) {
+            let Some(file) = path.metadata().ok().filter(|found| found.is_file()) else { continue };
+            if !truncation::is_whole(path).map_err(|error| files::failed("read", path, error))? {
+                return Err(incomplete(path));
+            }
+            longest = longest.max(file.len());
+        }
+        room::check_growth(folder, longest)?;
+        Ok(finished)
+    }
+}
+
+fn incomplete(path: &Path) -> Error {
+    Error::new(ErrorKind::Io, format!("a compiler reported success, but left {} incomplete", path.display()))
+        .fix("check that the disk is not full, and build again")
 }
 
 /// What a successful action printed, and the files that it left.
@@ -37,11 +63,13 @@ pub(crate) struct Outputs {
 }
 
 impl Outputs {
+    /// An output that cannot rightly be empty.
     pub fn bytes(&self, name: &str) -> Result<Vec<u8>> {
-        files::read(&self.scratch.path(name))
+        let path = self.scratch.path(name);
+        Some(files::read(&path)?).filter(|bytes| !bytes.is_empty()).ok_or_else(|| incomplete(&path))
     }
 
     pub fn text(&self, name: &str) -> Result<String> {
-        self.bytes(name).map(files::text)
+        files::read_text(&self.scratch.path(name))
     }
 }

@@ -48,16 +48,17 @@ impl Executor<'_> {
         let Some(name) = self.wrapper.command.first() else { return Ok(None) };
         let scratch = self.scratch()?;
         let mut command = action.prepare(self.env, &scratch, &self.wrapper.command)?;
-        // sccache starts a server that is meant to outlive the build, and so must stay out of our process group.
-        let finished = if name.contains("sccache") {
+        let finished = scratch.checked(action, || {
+            if !name.contains("sccache") {
+                return self.run_measured(&mut command, step);
+            }
+            // sccache starts a server that is meant to outlive the build, and so must stay out of our process group.
             let _share = self.memory.take(USUAL_PEAK);
             let mut span = self.journal.step(step);
             let result = process::capture(&mut command);
             span.has_failed = !result.as_ref().is_ok_and(|finished| finished.status.success());
             result
-        } else {
-            self.run_measured(&mut command, step)
-        };
+        });
         let reason = match finished {
             Ok(finished) if finished.status.success() && scratch.path(needed).is_file() => {
                 self.messages.explain(&step.subject, format_args!("compiled through {name}"));
