@@ -44,12 +44,19 @@ pub(crate) fn source(nvcc: &Nvcc, plan: &Plan, source: &Source, claim: &Claim) -
             ));
         }
     }
-    let paths = images.map(|(index, _)| match index.checked_sub(1) {
+    let path_of = |index: usize| match index.checked_sub(1) {
         None => source.output.clone(),
         Some(patch) => source.output.with_extension(format!("{patch}.fatbin")),
-    });
+    };
+    let paths = images.map(|(index, _)| path_of(index));
     for (path, image) in paths.all().iter().zip(images.all()) {
         files::write(path, image)?;
+    }
+    // An earlier build may have had more patches. Beside an output that the user named, such files are not ours.
+    if source.output.starts_with(&nvcc.executor.places.work) {
+        for left_over in (paths.all().len()..).map(path_of).take_while(|path| path.is_file()) {
+            std::fs::remove_file(&left_over).map_err(|error| files::failed("remove", &left_over, error))?;
+        }
     }
     nvcc.messages().relay(&nvcc.for_reader(&warnings));
     nvcc.executor.watch(&inputs);

@@ -3,6 +3,7 @@
 use super::edits::{Draft, History, Lowered, Origin};
 use super::front_end::Unit;
 use super::host::Stub;
+use super::image::Bundled;
 use super::script::{Command, Target};
 use super::{Job, host, image};
 use crate::base::codec::{Bytes, codec};
@@ -144,16 +145,17 @@ impl Units<'_> {
             }
         }
         if let Some(reason) = self.needs_one_image(&lowered, &stub.code) {
-            job.fall_back(format_args!("all kernels are assembled again, because {reason}"));
-            for (unit, one) in self.all.iter().zip(&mut lowered) {
-                unit.join_pieces(one)?;
-            }
+            self.join_pieces(&mut lowered, reason)?;
         }
 
-        let layout = image::layout(&lowered);
-        let (images, interface) =
-            job.executor.jobs.join(cost, || job.images(&self.all, &lowered, &layout), || self.interface(&lowered));
-        let (mut images, of_ptxas) = images?;
+        let (bundled, interface) =
+            job.executor.jobs.join(cost, || job.images(&self.all, &lowered), || self.interface(&lowered));
+        let mut bundled = bundled?;
+        if bundled.has_doubtful_warning {
+            self.join_pieces(&mut lowered, "ptxas has a warning that names no kernel")?;
+            bundled = job.images(&self.all, &lowered)?;
+        }
+        let Bundled { mut images, warnings: of_ptxas, .. } = bundled;
         if job.format == Format::Ptx {
             images = vec![Bytes(lowered[0].whole_ptx()?.into_bytes())];
         }
@@ -162,7 +164,7 @@ impl Units<'_> {
             one.front_end.warnings.repeat(unit.targets.len()) + &of_ptxas
         };
         let device = Device {
-            images: images.into_iter().zip(layout.into_values()).collect(),
+            images: images.into_iter().zip(image::layout(&lowered).into_values()).collect(),
             stub,
             warnings: self.all.iter().zip(&lowered).zip(of_ptxas).map(said).collect(),
             interface: interface?,
@@ -174,10 +176,15 @@ impl Units<'_> {
         Ok(device)
     }
 
+    fn join_pieces(&self, lowered: &mut [Lowered], reason: &str) -> Result<()> {
+        self.job.fall_back(format_args!("all kernels are assembled again, because {reason}"));
+        self.all.iter().zip(lowered).try_for_each(|(unit, one)| unit.join_pieces(one))
+    }
+
     /// Says why edited kernels cannot have images of their own, if there are any and they cannot.
     fn needs_one_image(&self, lowered: &[Lowered], stub: &str) -> Option<&'static str> {
         let (images, is_object) = (image::layout(lowered).len(), self.job.format == Format::Object);
-        if !is_object && lowered.iter().any(|one| one.has_leftovers) {
+        if lowered.iter().any(|one| one.has_leftovers) {
             Some("a kernel was removed, which could otherwise still be found by its name")
         } else if images == 1 {
             None
@@ -185,9 +192,18 @@ impl Units<'_> {
             Some("it has too many images of edited kernels")
         } else if lowered.iter().any(|one| one.has_state(is_object)) {
             Some("they share device variables")
+        } else if self.shows_address_of_copy(lowered) {
+            Some("the address of a constant table is used, which would differ in each image")
         } else {
             (is_object && !host::can_register_apart(stub)).then_some("nvcc registers them in an unknown way")
         }
+    }
+
+    /// The first image's tables are the ones that the host knows, so only the other images hold copies.
+    fn shows_address_of_copy(&self, lowered: &[Lowered]) -> bool {
+        image::layout(lowered).keys().skip(1).any(|pieces| {
+            self.all.iter().zip(lowered).zip(pieces).any(|((unit, one), piece)| unit.shows_address(one, *piece))
+        })
     }
 
     fn interface(&self, lowered: &[Lowered]) -> Result<Interface> {

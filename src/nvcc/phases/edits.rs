@@ -4,9 +4,10 @@
 
 use super::fingerprint::{self, Fingerprints};
 use super::front_end::{self, Checked, FrontEnd, Unit};
-use super::merge;
+use super::{addresses, merge, ptx};
 use crate::base::codec::codec;
 use crate::base::error::{ErrorKind, Result};
+use crate::base::search;
 use crate::config::Split;
 use crate::cpp::kernels::{self, Analysis};
 use crate::exec::Key;
@@ -193,10 +194,6 @@ impl Unit<'_> {
                 && earlier.fingerprints.kernels.keys().eq(now.kernels.keys());
             is_same.then_some(earlier.result)
         });
-        let has_leftovers = earlier
-            .iter()
-            .flat_map(|earlier| earlier.fingerprints.kernels.keys())
-            .any(|old| !now.kernels.contains_key(old));
         let done = |checked: Checked, pieces, parts, has_leftovers| {
             let Checked { key, front_end, fingerprints, .. } = checked;
             let fingerprints = Some(fingerprints);
@@ -211,8 +208,14 @@ impl Unit<'_> {
             })
         };
         if let Some(earlier) = earlier {
+            let removed = earlier.fingerprints.kernels.keys().filter(|old| !now.kernels.contains_key(*old));
+            let removed = Vec::from_iter(removed.map(|symbol| format!(".entry {symbol}(")));
             match self.patch(&checked, earlier)? {
-                Ok((pieces, parts)) => return done(checked, pieces, parts, has_leftovers),
+                Ok((pieces, parts)) => {
+                    let is_left = |entry: &String| pieces.iter().any(|piece| search::contains(&piece.ptx, entry));
+                    let has_leftovers = removed.iter().any(is_left);
+                    return done(checked, pieces, parts, has_leftovers);
+                }
                 Err(reason) => job.fall_back(format_args!("all kernels are compiled, because {reason}")),
             }
         }
@@ -266,7 +269,7 @@ impl Unit<'_> {
             return Ok(Ok((pieces, 1)));
         }
         let is_indirect = |base: &Piece| {
-            self.job.executor.cache.memoize(&("indirect", base.key), || Ok(merge::calls_through_pointers(&base.ptx)))
+            self.job.executor.cache.memoize(&("indirect", base.key), || Ok(ptx::has_function_pointers(&base.ptx)))
         };
         if pieces.first().map_or(Ok(true), is_indirect)? {
             return Ok(Err(merge::INDIRECT.into()));
@@ -290,6 +293,13 @@ impl Unit<'_> {
             self.job.executor.cache.put(key, &stored);
         }
         Piece { key, ptx: stored.intermediates.ptx, kernels }
+    }
+
+    /// Whether a piece lets the address of a constant table out.
+    pub fn shows_address(&self, lowered: &Lowered, piece: usize) -> bool {
+        let Piece { key, ptx, .. } = &lowered.pieces[piece];
+        let ask = || Ok(lowered.with_fingerprints(|all| addresses::any_escapes(ptx, &all.local_constants)));
+        self.job.executor.cache.memoize(&("shows an address", key), ask).unwrap_or(true)
     }
 
     /// Makes one patch of all of them.
@@ -333,13 +343,15 @@ impl Lowered {
     /// Whether each image would need its own copy of something that there must be only one of.
     pub fn has_state(&self, is_object: bool) -> bool {
         // Host code can write to constant memory even where it is `const`, which the launchers of a fatbin do not allow.
-        let is_stateful = |found: &Fingerprints| found.has_state || is_object && found.has_constant_memory;
+        self.with_fingerprints(|found| found.has_state || is_object && found.has_constant_memory)
+            || self.fingerprints.is_none() && ptx::has_function_pointers(&self.pieces[0].ptx)
+    }
+
+    /// Makes the fingerprints for `ask` if the text was compiled whole without them.
+    fn with_fingerprints(&self, ask: impl FnOnce(&Fingerprints) -> bool) -> bool {
         match &self.fingerprints {
-            Some(known) => is_stateful(known),
-            None => {
-                is_stateful(&fingerprint::of(&self.front_end.intermediates.lowered, &kernels::analyse("", |_| false)))
-                    || merge::calls_through_pointers(&self.pieces[0].ptx)
-            }
+            Some(known) => ask(known),
+            None => ask(&fingerprint::of(&self.front_end.intermediates.lowered, &kernels::analyse("", |_| false))),
         }
     }
 

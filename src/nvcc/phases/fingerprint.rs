@@ -78,7 +78,7 @@ pub(super) fn tracing(lowered: &str, analysis: &Analysis, names: &[&str]) -> Fin
             unit.words[id].declarations.push(index);
         }
         if matches!(sort, Sort::Function | Sort::Kernel) {
-            for (doubted, doubt) in analysis.doubts.iter().filter(|(doubted, _)| is_named(name, doubted)) {
+            for (doubted, doubt) in names_in(name).into_iter().filter_map(|part| analysis.doubts.get_key_value(part)) {
                 let hash = &mut unit.all[index].hash;
                 *hash = blake3::keyed_hash(hash.as_bytes(), doubt.hash.as_bytes());
                 matched.insert(doubted);
@@ -86,30 +86,27 @@ pub(super) fn tracing(lowered: &str, analysis: &Analysis, names: &[&str]) -> Fin
         }
     }
 
-    let mut visits = vec![(0, 0); unit.words.len()];
-    let mut walks = 0;
-    let mut walk = |id, visits: &mut Vec<_>| {
-        walks += 1;
-        unit.walk(id, walks, visits)
-    };
-    let defined = functions.iter().copied().chain(kernels.iter().map(|(name, id, _)| (*name, *id)));
-    let traced =
-        Vec::from_iter(defined.filter(|(symbol, _)| names.iter().any(|name| is_named(symbol, name))).map(|(_, id)| id));
+    let names = BTreeSet::from_iter(names.iter().copied());
+    let mut is_traced = vec![false; unit.words.len()];
+    for (symbol, id) in functions.iter().copied().chain(kernels.iter().map(|(name, id, _)| (*name, *id))) {
+        is_traced[id] = !names.is_empty() && !names_in(symbol).is_disjoint(&names);
+    }
+    let mut walker = Walker::new(&unit);
     for (name, id, tag) in kernels {
-        let (hash, weight) = walk(id, &mut visits);
-        if traced.iter().any(|other| visits[*other].0 == visits[id].0) {
+        let Reach { hash, weight, words } = walker.walk(id);
+        if words.iter().any(|word| is_traced[*word]) {
             found.traced.insert(name.to_owned());
         }
         found.kernels.insert(name.to_owned(), Kernel { hash, weight, tag });
     }
     for (name, id) in shared_by_all {
-        add(format!("the device variable `{}`", demangle::name(name)), walk(id, &mut visits).0.as_bytes());
+        add(format!("the device variable `{}`", demangle::name(name)), walker.walk(id).hash.as_bytes());
     }
     // The optimiser calls some functions that no code names, and a source may have its own version of one.
-    functions.retain(|(name, id)| visits[*id].0 == 0 && (name.starts_with("mem") || name.starts_with("__")));
+    functions.retain(|(name, id)| !walker.has_met(*id) && (name.starts_with("mem") || name.starts_with("__")));
     functions.sort();
     for (name, id) in functions {
-        add(format!("`{name}`, which the optimiser may call"), walk(id, &mut visits).0.as_bytes());
+        add(format!("`{name}`, which the optimiser may call"), walker.walk(id).hash.as_bytes());
     }
     for (name, doubt) in analysis.doubts.iter().filter(|(name, doubt)| doubt.is_device_code && !matched.contains(name))
     {
@@ -121,36 +118,84 @@ pub(super) fn tracing(lowered: &str, analysis: &Analysis, names: &[&str]) -> Fin
     Fingerprints { context: context.into_iter().map(|(what, hasher)| (what, hasher.finalize())).collect(), ..found }
 }
 
-/// Whether a symbol could be that of a function with this name, or of something inside one.
-fn is_named(symbol: &str, name: &str) -> bool {
-    symbol == name || symbol.contains(&format!("{}{name}", name.len()))
+/// The names of the functions that a symbol could belong to, or lie inside of. Mangling puts each after its length.
+fn names_in(symbol: &str) -> BTreeSet<&str> {
+    let bytes = symbol.as_bytes();
+    let mut names = BTreeSet::from([symbol]);
+    let mut digits = 0;
+    for at in 0..bytes.len() {
+        if bytes[at].is_ascii_digit() {
+            digits += 1;
+            continue;
+        }
+        // The first digits may be the end of the name before.
+        for start in at - digits..at {
+            names.extend(symbol[start..at].parse().ok().and_then(|length| symbol.get(at..at.checked_add(length)?)));
+        }
+        digits = 0;
+    }
+    names
 }
 
-impl Declarations<'_> {
-    /// Hashes all that a name reaches, and adds up its size. Invented names count by the order in which they are met.
-    ///
-    /// `visits` holds, for each word, the last walk that met it and its place in that walk.
-    fn walk(&self, start: usize, walk: usize, visits: &mut [(usize, usize)]) -> (blake3::Hash, u64) {
-        let (mut met, mut next, mut bytes, mut size) = (vec![start], 0, Vec::new(), 0);
-        visits[start] = (walk, 0);
+/// Follows names from one declaration to the next. It keeps its marks, so a walk costs only as much as it reaches.
+struct Walker<'a> {
+    unit: &'a Declarations<'a>,
+    /// The last visit to each word.
+    visits: Vec<Visit>,
+    walks: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Visit {
+    /// The number of the walk, counted from 1.
+    walk: usize,
+    /// How many words that walk had met before.
+    place: usize,
+}
+
+/// All that a name reaches.
+struct Reach {
+    /// Invented names count by the order in which they are met.
+    hash: blake3::Hash,
+    weight: u64,
+    words: Vec<usize>,
+}
+
+impl<'a> Walker<'a> {
+    fn new(unit: &'a Declarations<'a>) -> Self {
+        Self { unit, visits: vec![Visit::default(); unit.words.len()], walks: 0 }
+    }
+
+    fn has_met(&self, word: usize) -> bool {
+        self.visits[word].walk > 0
+    }
+
+    fn walk(&mut self, start: usize) -> Reach {
+        self.walks += 1;
+        let walk = self.walks;
+        self.visits[start] = Visit { walk, place: 0 };
+        let mut met = vec![start];
+        let mut bytes = Vec::new();
+        let mut weight = 0;
+        let mut next = 0;
         while let Some(&id) = met.get(next) {
             next += 1;
-            for declaration in self.words[id].declarations.iter().map(|index| &self.all[*index]) {
+            for declaration in self.unit.words[id].declarations.iter().map(|index| &self.unit.all[*index]) {
                 bytes.extend_from_slice(declaration.hash.as_bytes());
-                size += declaration.size;
+                weight += declaration.size;
                 for &id in &declaration.words {
-                    let word = &self.words[id];
-                    if visits[id].0 != walk && (word.is_invented || !word.declarations.is_empty()) {
-                        visits[id] = (walk, met.len());
+                    let word = &self.unit.words[id];
+                    if self.visits[id].walk != walk && (word.is_invented || !word.declarations.is_empty()) {
+                        self.visits[id] = Visit { walk, place: met.len() };
                         met.push(id);
                     }
                     if word.is_invented {
-                        bytes.extend_from_slice(&visits[id].1.to_le_bytes());
+                        bytes.extend_from_slice(&self.visits[id].place.to_le_bytes());
                     }
                 }
             }
         }
-        (blake3::hash(&bytes), size)
+        Reach { hash: blake3::hash(&bytes), weight, words: met }
     }
 }
 
@@ -210,6 +255,14 @@ __global__ __var_used__ void b(callback f){{ f(__T0); _ZZ1bvE1s[0] = table[0]; _
         ] {
             assert_eq!(changed(old, new), "", "{new}");
         }
+    }
+
+    #[test]
+    fn a_symbol_gives_every_name_that_follows_its_length() {
+        let names = names_in("_ZZN3ns210scale_rowsILi4EEEvPfE5table");
+        assert!(["ns2", "scale_rows", "table"].iter().all(|name| names.contains(name)), "{names:?}");
+        assert!(!names.contains("scale") && !names.contains("rows"), "{names:?}");
+        assert_eq!(names_in("plain"), ["plain"].into());
     }
 
     #[test]

@@ -84,6 +84,8 @@ impl<'a> Host<'a> {
             let code = without_device_code(&code, &format!("_GLOBAL__N_{id}"));
             if id.len() < 8 || search::contains(&code, &id) {
                 return Err(declined("nvcc uses the source's internal name in an unknown way"));
+            } else if !search::contains(&code, &format!("\n#include \"{STUB_FILE}\"\n")) {
+                return Err(declined("nvcc's host code does not include its stub"));
             }
             Ok(Translated { code, warnings: outputs.printed })
         };
@@ -116,10 +118,10 @@ impl<'a> Host<'a> {
             return Ok(hollow);
         }
         let Translated { code, warnings } = self.translated()?;
-        let code = with_stub(code, stub).ok_or_else(|| declined("nvcc's host code has an unknown form"))?;
+        let stub_code = for_host(stub).ok_or_else(|| declined("nvcc's host code has an unknown form"))?;
         // Unnamed namespaces become named ones with external symbols, so an object that has one needs a name of its
         // own. The first mention only defines a macro.
-        let name = search::matches(&code, UNNAMED).nth(1).map(|_| job.name);
+        let name = search::matches(code, UNNAMED).chain(search::matches(&stub_code, UNNAMED)).nth(1).map(|_| job.name);
         let portable = Key::of(&job.portable(code.clone(), shows_paths));
         let by_code = |is_quick: bool| Key::of(&(inputs, portable, name, is_quick));
         let cached =
@@ -127,18 +129,19 @@ impl<'a> Host<'a> {
         let is_quick = cached.unwrap_or(job.strategy.incremental && (is_edit || shows_paths));
         let step = Stage::CompileHost.of(job.source);
         let (object, of_compiler) = job.memoize(by_code(is_quick), &step, || {
-            let unique = name.unwrap_or_default().to_owned() + &job.portable(code.clone(), false);
-            let code = search::replace(
-                &code,
-                UNNAMED,
-                &format!("_GLOBAL__N__{}", &blake3::hash(unique.as_bytes()).to_hex()[..20]),
-            );
+            let unique = name.unwrap_or_default().to_owned() + &job.portable(code.clone() + &stub_code, false);
+            let namespace = format!("_GLOBAL__N__{}", &blake3::hash(unique.as_bytes()).to_hex()[..20]);
+            let named = |text: &str| search::replace(text, UNNAMED, &namespace).into_bytes();
             let tool = job.tool(&self.steps.compile);
-            let action = job.action(&tool).scratch_arg_between("-fdebug-prefix-map=", "", "=.");
-            let action =
-                action.args(is_quick.then_some("-D__CUDAGEN_QUICK_STUBS")).input("unit.cpp", code.into_bytes());
+            // The three files include each other as nvcc's own do, because that decides which of them get warnings.
+            let action = (job.action(&tool).scratch_arg_between("-fdebug-prefix-map=", "", "=."))
+                .args(is_quick.then_some("-D__CUDAGEN_QUICK_STUBS"))
+                .unlisted_input(FATBIN_FILE, registration(stub).into_bytes())
+                .unlisted_input(STUB_FILE, named(&stub_code))
+                .input("unit.cpp", named(code));
             let outputs = job.run(&action.output("-o", "unit.o"), &step)?;
-            Ok((Bytes(outputs.bytes("unit.o")?), job.folders.hidden(&outputs.printed)))
+            let printed = outputs.printed.replace(&outputs.scratch.argument(""), "");
+            Ok((Bytes(outputs.bytes("unit.o")?), job.folders.hidden(&printed)))
         })?;
         let hollow = Hollow { object, of_translator: job.folders.hidden(warnings), of_compiler };
         cache.put(by_text(name, is_quick), &hollow);
@@ -168,30 +171,32 @@ fn without_device_code(code: &str, namespace: &str) -> String {
     search::replace(&result, namespace, UNNAMED)
 }
 
-/// Puts the stub, and the registration in it, in place of the lines that include them.
-fn with_stub(code: &str, stub: &Stub) -> Option<String> {
-    let (before, after) = code.rsplit_once(&format!("#include \"{STUB_FILE}\"\n"))?;
-    let (head, rest) = stub.code.split_once(&format!("#include \"{FATBIN_FILE}\"\n"))?;
+/// The stub as the host half includes it.
+fn for_host(stub: &Stub) -> Option<String> {
+    if !stub.code.contains(&format!("#include \"{FATBIN_FILE}\"\n")) {
+        return None;
+    }
     // The host's stubs are named after the kernels' symbols, whose module name is the same in other objects.
-    let mut pieces = rest.split("__device_stub_");
-    let mut rest = pieces.next()?.to_owned();
+    let mut pieces = stub.code.split("__device_stub_");
+    let mut code = pieces.next()?.to_owned();
     for piece in pieces {
         let (symbol, tail) =
             piece.split_at(piece.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(piece.len()));
-        rest.extend(["__device_stub_", &symbol.replace(&stub.module_id, UNNAMED), tail]);
+        code.extend(["__device_stub_", &symbol.replace(&stub.module_id, UNNAMED), tail]);
     }
-    let mut registration = "# 1 \"cudagen-registration.h\" 3\n".to_owned();
     if can_register_apart(&stub.code) {
-        registration += &format!("#define __CUDAGEN_IMAGES {MOST_IMAGES}\n");
-        rest = rest
+        code = code
             .replace("__cudaRegisterEntry(", "__cudagenRegisterEntry(")
             .replace("__cudaRegisterBinary(", "__cudagenRegisterBinary(")
             .replace("__cudaRegisterVariable(", "if (!__cudagen_current) __cudaRegisterVariable(");
     }
-    Some(
-        [before, head, &registration, REGISTRATION, &format!("# 10 \"{STUB_FILE}\"\n"), &rest, AFTER_STUB, after]
-            .concat(),
-    )
+    Some(code + AFTER_STUB)
+}
+
+/// The text that takes the place of [`FATBIN_FILE`].
+fn registration(stub: &Stub) -> String {
+    let images = can_register_apart(&stub.code).then(|| format!("#define __CUDAGEN_IMAGES {MOST_IMAGES}\n"));
+    format!("#pragma GCC system_header\n{}{REGISTRATION}", images.unwrap_or_default())
 }
 
 #[cfg(test)]
@@ -213,7 +218,7 @@ mod tests {
             "#include \"{FATBIN_FILE}\"\nvoid __device_stub__ZN_id_k(); __cudaRegisterEntry(h, k, _ZN_id_k, 1); __cudaRegisterBinary(__nv_cudaEntityRegisterCallback);"
         );
         let stub = Stub { code, module_id: "_id".into() };
-        let joined = with_stub(&format!("#include \"{STUB_FILE}\"\n"), &stub).unwrap();
+        let joined = for_host(&stub).unwrap();
         assert!(
             joined
                 .contains(&format!("void __device_stub__ZN{UNNAMED}_k(); __cudagenRegisterEntry(h, k, _ZN_id_k, 1);"))

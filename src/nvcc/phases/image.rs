@@ -1,16 +1,15 @@
 //! The last phases of device code: from PTX to machine code, and from both to fatbins.
 
-use super::Job;
 use super::edits::{Lowered, Origin};
 use super::front_end::Unit;
 use super::script::{Assembly, Part, Target};
+use super::{Job, remarks};
 use crate::arch::Arch;
 use crate::base::codec::{Bytes, codec};
 use crate::base::error::{Error, Result};
 use crate::config::Split;
 use crate::exec::Key;
 use crate::nvcc::stage::{Kernels, Stage};
-use crate::nvcc::usage;
 use crate::plan::Format;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,6 +26,16 @@ struct Assembled {
     warnings: String,
 }
 codec! { struct Assembled { cubin, warnings } }
+
+/// A source's device code in its final form.
+pub(super) struct Bundled {
+    /// The fatbins, in the layout's order.
+    pub images: Vec<Bytes>,
+    /// What ptxas said for each unit.
+    pub warnings: Vec<String>,
+    /// Whether a warning is missing from those, because it could be about a kernel that a patch has replaced.
+    pub has_doubtful_warning: bool,
+}
 
 /// One run of ptxas.
 struct Task<'a> {
@@ -46,13 +55,7 @@ pub(super) fn layout(lowered: &[Lowered]) -> Layout {
 }
 
 impl Job<'_> {
-    /// Returns the fatbins in the layout's order, and what ptxas said for each unit.
-    pub(super) fn images(
-        &self,
-        units: &[Unit],
-        lowered: &[Lowered],
-        layout: &Layout,
-    ) -> Result<(Vec<Bytes>, Vec<String>)> {
+    pub(super) fn images(&self, units: &[Unit], lowered: &[Lowered]) -> Result<Bundled> {
         let mut tasks = Vec::new();
         for (index, (unit, one)) in units.iter().zip(lowered).enumerate() {
             for target in &unit.targets {
@@ -68,12 +71,19 @@ impl Job<'_> {
             Error::gather(self.executor.jobs.map(&tasks, |_| cost, |task| self.assemble(task, &lowered[task.unit])))?;
 
         let mut warnings = vec![String::new(); units.len()];
+        let mut has_doubtful_warning = false;
         for (task, done) in tasks.iter().zip(&assembled) {
             let one = &lowered[task.unit];
-            let exists = |symbol: &str| one.fingerprints.as_ref().is_none_or(|all| all.kernels.contains_key(symbol));
-            let current =
-                usage::only_about(&done.warnings, |symbol| one.home_of(symbol) == task.piece && exists(symbol));
-            warnings[task.unit] += &current.replace(PTX_PLACEHOLDER, &format!("{} (PTX)", self.source));
+            let current = match one.fingerprints.as_ref().filter(|_| one.pieces.len() > 1) {
+                None => Some(done.warnings.clone()),
+                Some(all) => remarks::current(&done.warnings, |symbol| {
+                    all.kernels.contains_key(symbol).then(|| one.home_of(symbol) == task.piece)
+                }),
+            };
+            match current {
+                Some(said) => warnings[task.unit] += &said.replace(PTX_PLACEHOLDER, &format!("{} (PTX)", self.source)),
+                None => has_doubtful_warning = true,
+            }
         }
         let bundle = |pieces: &Vec<usize>| {
             let mut parts = Vec::new();
@@ -87,8 +97,8 @@ impl Job<'_> {
             }
             self.bundle(parts)
         };
-        let images = self.executor.jobs.map(&Vec::from_iter(layout.keys()), |_| cost, |pieces| bundle(pieces));
-        Ok((Error::gather(images)?, warnings))
+        let images = self.executor.jobs.map(&Vec::from_iter(layout(lowered).into_keys()), |_| cost, bundle);
+        Ok(Bundled { images: Error::gather(images)?, warnings, has_doubtful_warning })
     }
 
     fn assemble(&self, task: &Task, lowered: &Lowered) -> Result<Assembled> {

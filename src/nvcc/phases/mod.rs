@@ -5,6 +5,7 @@
 //!
 //! Any step may give up with an error. Plain nvcc then does the work, and has the last word on whether the source is wrong.
 
+mod addresses;
 mod declarations;
 mod device;
 mod dry_run;
@@ -20,6 +21,8 @@ mod merge;
 pub(super) mod module;
 pub(crate) mod object;
 mod preprocess;
+mod ptx;
+mod remarks;
 mod script;
 mod slice;
 mod split;
@@ -86,6 +89,7 @@ pub(crate) fn parse_everything(text: &str) {
         slice::sliced(text, &analysis.bodies, &all, &Default::default()),
     ));
     drop(merge::merge(&[(text, &Default::default()); 2], &all.local_constants));
+    drop((addresses::any_escapes(text, &all.local_constants), remarks::current(text, |_| Some(true))));
 }
 
 impl<'a> Job<'a> {
