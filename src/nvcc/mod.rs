@@ -17,6 +17,7 @@ mod stage;
 mod survey;
 mod tiles;
 pub(crate) mod usage;
+pub(crate) mod variants;
 
 use crate::base::codec::Codec;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -85,6 +86,7 @@ impl<'a> Nvcc<'a> {
         executor.messages.watch(host.path());
 
         let flags = common.flags.with_nvcc_variables(env)?;
+        flags.refuse_other_outputs(&executor.places.root)?;
         let host_flags = ambient::accepted(&[&profile.cxx_flags[..], &profile.c_flags].concat(), common)
             .with(&common.host_flags)
             .with(flags.handed_on(Opt::CompilerOptions));

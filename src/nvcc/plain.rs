@@ -20,6 +20,9 @@ const SEEDED: Version = Version::new(12, 9);
 const OUTPUT: &str = "output";
 const DEPFILE: &str = "read.d";
 const ASSEMBLER_DEPFILE: &str = "assembled.d";
+/// gcc would take `NAME.gch` for a source's first header, however old it is, and list none of the headers in it. So
+/// this file comes first.
+const EMPTY_HEADER: &str = "/dev/null";
 
 struct Stored {
     output: Bytes,
@@ -58,16 +61,12 @@ pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compile
         let assembled = assembler_inputs(nvcc, &outputs);
         let lacks_assembler_inputs = has_host_code && assembled.is_none();
         let mut files = [depfile::parse(&outputs.text(DEPFILE)?), assembled.unwrap_or_default()].concat();
-        files.retain(|path| !path.starts_with(outputs.scratch.argument("")));
+        files.retain(|path| !path.starts_with(outputs.scratch.argument("")) && path != Path::new(EMPTY_HEADER));
         let read = exec::Read { files, lacks_assembler_inputs };
         Ok((Stored { output: Bytes(outputs.bytes(OUTPUT)?), warnings: outputs.printed, interface }, read))
     })?;
     crate::nvcc::report_untracked(nvcc.executor, &source.path, &tracked);
     let Stored { output, warnings, interface } = tracked.value;
-    if plan.recipe.signatures == Signatures::None {
-        // No bindings are made of this source, so nothing else passes its warnings on.
-        nvcc.messages().warn_all(&interface.warnings);
-    }
     let usage = usage::parse(&warnings, plan.recipe.relocatable);
     Ok(Compiled { images: Images::new(output.0), interface, usage, inputs: tracked.watched, warnings })
 }
@@ -77,12 +76,14 @@ fn usual_action<'a>(nvcc: &'a Nvcc, plan: &Plan, source: &Source) -> Action<'a> 
     let assembles = source.language == Language::Cuda && !plan.architectures.machine_code().is_empty();
     let mut arguments = [&source.flags, &nvcc.flags].into_iter().flat_map(implicit::for_every_tool);
     let has_debug_information = nvcc.hides_debug_flag || arguments.any(|argument| implicit::records_folder(&argument));
+    let avoids_precompiled_headers = source.language != Language::Cuda && !nvcc.toolchain.target.is_msvc();
     let action = (nvcc.action())
         .arg(match plan.recipe.format {
             Format::Fatbin => "-fatbin",
             Format::Ptx => "-ptx",
             Format::Object => "-c",
         })
+        .args(avoids_precompiled_headers.then(|| format!("-Xcompiler=-include,{EMPTY_HEADER}")))
         .args(source.flags.arguments())
         .args(&plan.gencode)
         .args(nvcc.usage_flag(plan.recipe.relocatable).filter(|_| assembles))

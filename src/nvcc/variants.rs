@@ -1,0 +1,1 @@
+//! Tells which architectures see the same code.
