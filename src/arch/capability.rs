@@ -1,6 +1,10 @@
 //! Compute capabilities and the architectures named after them.
 
+use super::Version;
 use std::fmt;
+
+/// The first toolkit that serves Jetson boards and other GPUs with the same machine code.
+const TEGRA_UNIFIED: Version = Version::new(13, 2);
 
 /// A GPU's compute capability, such as 8.6. Capabilities compare numerically.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -95,10 +99,16 @@ impl Arch {
         Some(Self { capability: Capability::parse(number)?, features })
     }
 
-    /// Whether machine code for this architecture runs on a GPU.
+    /// Whether machine code for this architecture runs on a GPU, whichever toolkit made it.
     pub(crate) fn code_runs_on(self, gpu: Capability) -> bool {
+        self.code_of_toolkit_runs_on(None, gpu)
+    }
+
+    /// Whether the machine code that a toolkit makes for this architecture runs on a GPU. `None` stands for any toolkit.
+    pub(crate) fn code_of_toolkit_runs_on(self, toolkit: Option<Version>, gpu: Capability) -> bool {
         let own = self.capability;
-        if self.features == Features::Specific || own.is_tegra() || gpu.is_tegra() {
+        let gpu_needs_own_code = gpu.is_tegra() && toolkit.is_none_or(|version| version < TEGRA_UNIFIED);
+        if self.features == Features::Specific || own.is_tegra() || gpu_needs_own_code {
             return own == gpu;
         }
         own.major == gpu.major && own <= gpu

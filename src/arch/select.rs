@@ -1,7 +1,7 @@
 //! Turns a request into numbers, given what nvcc supports and which GPUs are there.
 
 use super::request::{Images, Request, Subject};
-use super::{Arch, Capability, Features, Requirement, names};
+use super::{Arch, Capability, Features, Requirement, Version, names};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::join;
 use std::collections::BTreeSet;
@@ -23,6 +23,10 @@ pub struct Architectures {
     entries: Vec<(Arch, Images)>,
     origin: String,
     portable: bool,
+    /// The toolkit that compiles for them, where it is known.
+    pub(super) toolkit: Option<Version>,
+    /// The architectures of each part of a module, if its parts chose their own.
+    pub(super) parts: Vec<Self>,
     /// Choices made on the user's behalf that they should hear about.
     pub(crate) warnings: Vec<String>,
 }
@@ -81,19 +85,16 @@ impl Architectures {
         code.chain(self.ptx().into_iter().map(|arch| format!("compute_{arch}"))).collect()
     }
 
-    /// Whether a GPU can run some of the machine code or the PTX.
-    pub(crate) fn run_on(&self, gpu: Capability) -> bool {
-        self.machine_code().iter().any(|arch| arch.code_runs_on(gpu))
-            || self.ptx().iter().any(|arch| arch.ptx_runs_on(gpu))
-    }
-
     /// The selected architectures for which `built` has no machine code, nor PTX where that counts.
     pub(crate) fn lacking_in(&self, built: &Self, ptx_counts: bool) -> Vec<Arch> {
         let (code, ptx) = (built.machine_code(), built.ptx());
         let is_served = |(wanted, images): &&(Arch, Images)| {
             let has_features = |arch: &&Arch| arch.features >= wanted.features;
             *images != Images::PtxOnly
-                && code.iter().filter(has_features).any(|arch| arch.code_runs_on(wanted.capability))
+                && code
+                    .iter()
+                    .filter(has_features)
+                    .any(|arch| arch.code_of_toolkit_runs_on(built.toolkit, wanted.capability))
                 || (ptx_counts || *images == Images::PtxOnly)
                     && ptx.iter().filter(has_features).any(|arch| arch.ptx_runs_on(wanted.capability))
         };
@@ -126,12 +127,18 @@ impl Architectures {
     pub(crate) fn exactly(machine_code: &[Arch], ptx: &[Arch], origin: &str) -> Option<Self> {
         let code = machine_code.iter().map(|arch| (*arch, Images::CodeOnly));
         let entries: Vec<_> = code.chain(ptx.iter().map(|arch| (*arch, Images::PtxOnly))).collect();
-        (!entries.is_empty()).then(|| Self {
-            entries,
+        (!entries.is_empty()).then(|| Self { entries, ..Self::empty(origin) })
+    }
+
+    fn empty(origin: &str) -> Self {
+        Self {
+            entries: Vec::new(),
             origin: origin.to_owned(),
             portable: false,
+            toolkit: None,
+            parts: Vec::new(),
             warnings: Vec::new(),
-        })
+        }
     }
 
     /// A selection of just the PTX of the lowest architecture.
@@ -150,8 +157,7 @@ impl Architectures {
     }
 
     pub(crate) fn select(request: &Request, available: &Available) -> Result<Self> {
-        let origin = request.origin.clone();
-        let mut chosen = Self { entries: Vec::new(), origin, portable: false, warnings: Vec::new() };
+        let mut chosen = Self::empty(&request.origin);
         for (subject, images) in &request.entries {
             chosen.add(subject, *images, available)?;
         }

@@ -61,7 +61,7 @@ impl<'a> Resolver<'a> {
         if self.mode == Mode::Prebuild && request.is_auto() {
             request = Request::parse("portable", Dialect::Cudagen, "the default for packs")?;
         }
-        let selected = Architectures::select(&request, &toolchain.available())?;
+        let selected = Architectures::select(&request, &toolchain.available())?.built_with(toolchain.toolkit.version());
         self.messages.note(format!("building for {selected}, chosen by {}", selected.origin()));
         self.messages.warn_all(&selected.warnings);
         self.messages.warn_all(toolchain.unserved_gpus(&selected));

@@ -1,7 +1,7 @@
 //! Says at build time what would otherwise fail at the first launch on this machine.
 
 use super::{Gpu, Version};
-use crate::arch::Architectures;
+use crate::arch::{Architectures, Support};
 
 pub(crate) fn of_driver(toolkit: Version, driver: Version) -> Option<String> {
     let found = format!("the toolkit is CUDA {toolkit}, but this machine's driver supports CUDA {driver}");
@@ -30,9 +30,8 @@ pub(crate) fn of_compression(mode: &str, driver: Version) -> Option<String> {
 /// `ptx_loads` is false where the driver is older than the toolkit.
 pub(crate) fn of_gpu(gpu: &Gpu, built: &Architectures, ptx_loads: bool) -> Option<String> {
     let capability = gpu.capability();
-    let as_code = built.machine_code().iter().any(|arch| arch.code_runs_on(capability));
-    let as_ptx = built.ptx().iter().any(|arch| arch.ptx_runs_on(capability));
-    (!(as_code || as_ptx && ptx_loads)).then(|| {
+    let needed = if ptx_loads { Support::Ptx } else { Support::MachineCode };
+    (built.support_for(capability) < needed).then(|| {
         format!(
             "this build ({built}) will not run on this machine's {} (compute capability {capability}); \
              to run it here, add {} to the architectures (CUDAGEN_ARCH)",

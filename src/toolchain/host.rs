@@ -1,8 +1,8 @@
 //! Chooses the C++ compiler that nvcc uses for preprocessing and for host code.
 
 use super::defaults::{self, Defaults};
-use super::version::leading_number;
 use super::{Target, Toolkit};
+use crate::arch::leading_number;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, locked, process};

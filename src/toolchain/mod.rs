@@ -13,16 +13,15 @@ mod target;
 mod toolkit;
 #[cfg(feature = "cli")]
 mod trial;
-mod version;
 pub(crate) mod wheel;
 
+pub use crate::arch::Version;
 pub(crate) use defaults::Defaults;
 pub use driver::{Driver, Gpu};
 pub use host::HostCompiler;
 pub(crate) use search::Wanted;
 pub(crate) use target::Target;
 pub use toolkit::Toolkit;
-pub use version::Version;
 
 use crate::arch::{Architectures, Available};
 use crate::base::environment::Environment;

@@ -65,23 +65,9 @@ fn capability_of(architecture: &str) -> i32 {
 
 impl Engine {
     /// The architectures of this build that run on this GPU, with the one that the driver prefers first.
-    fn usable_architectures(&self) -> Vec<&'static str> {
-        let (gpu, mut usable) = (self.limits.capability, Vec::new());
-        for (form, architecture) in self.tables.architectures.iter().filter_map(|name| name.split_once('_')) {
-            let (own, is_machine_code) = (capability_of(architecture), form == "sm");
-            let runs = if architecture.ends_with('a') {
-                own == gpu
-            } else if is_machine_code || architecture.ends_with('f') {
-                own <= gpu && own / 10 == gpu / 10
-            } else {
-                own <= gpu
-            };
-            if runs {
-                usable.push((is_machine_code, own, architecture.ends_with('a'), architecture));
-            }
-        }
-        usable.sort_unstable();
-        usable.iter().rev().map(|choice| choice.3).collect()
+    fn usable_architectures(&self) -> &'static [&'static str] {
+        let row = self.tables.loadable.iter().find(|row| row.gpus.contains(&self.limits.capability));
+        row.map_or(&[], |row| row.architectures)
     }
 
     /// Whether the build gave a kernel code for this GPU. The answer needs no working context.
@@ -94,9 +80,11 @@ impl Engine {
         if entry.demands.is_empty() {
             return Ok(Demands::default());
         }
-        // CUDA_FORCE_PTX_JIT makes the driver pass over the code that it would prefer.
-        let (usable, loaded) = (self.usable_architectures(), handle.ptx_version()?);
-        let chosen = usable.iter().find(|one| capability_of(one) == loaded).or(usable.first());
+        // The driver has the last word: with CUDA_FORCE_PTX_JIT, it passes over the code that it would prefer.
+        let loaded = handle.ptx_version()?;
+        let usable = self.usable_architectures();
+        let mut candidates = usable.iter().chain(entry.demands.iter().map(|(architecture, _)| architecture));
+        let chosen = candidates.find(|one| capability_of(one) == loaded).or(usable.first());
         Ok(entry.demands.iter().find(|(one, _)| Some(one) == chosen).map(|found| found.1).unwrap_or_default())
     }
 }

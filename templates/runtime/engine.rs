@@ -14,6 +14,7 @@ use std::time::Duration;
 pub struct Tables {
     pub is_built: bool,
     pub architectures: &'static [&'static str],
+    pub loadable: &'static [Loadable],
     /// The toolkit's major and minor version.
     pub toolkit: (i32, i32),
     pub images: &'static [(&'static str, &'static [u8])],
@@ -25,6 +26,14 @@ pub struct Tables {
     pub names: &'static [(usize, &'static str)],
     /// The requirements of each kernel that has any, by its index, in rising order.
     pub requirements: &'static [(usize, &'static [Requirement])],
+}
+
+/// The architectures of a build that some GPUs can load, with the one that the driver prefers first.
+#[derive(Debug)]
+pub struct Loadable {
+    /// Compute capabilities as an architecture list spells them.
+    pub gpus: std::ops::RangeInclusive<i32>,
+    pub architectures: &'static [&'static str],
 }
 
 /// A kernel or a variable, as the build found it.

@@ -1,7 +1,7 @@
 //! The checks of what launches need. None of them stops a build.
 
 use super::{Advice, Check, Status};
-use crate::arch::{self, Arch, Architectures};
+use crate::arch::{self, Arch, Architectures, Support};
 use crate::base::environment::Environment;
 use crate::base::process::{self, shell_word};
 use crate::toolchain::fault::Fault;
@@ -117,18 +117,13 @@ pub(super) fn gpus(
                 false => "conda install -c conda-forge cuda-nvcc cuda-cudart-dev cuda-version=12.9",
             });
         }
-        match chosen {
-            Some(chosen) if !runs(chosen.machine_code(), Arch::code_runs_on) => {
-                let words = if runs(chosen.ptx(), Arch::ptx_runs_on) {
-                    "only PTX for it, which the driver must compile"
-                } else {
-                    "nothing that it can run"
-                };
-                warning(format!("the chosen architectures have {words}"))
-                    .fix_by_running(format!("export CUDAGEN_ARCH={}", capability.number()))
-            }
-            _ => Check::ok("GPU", name),
-        }
+        let words = match chosen.map(|chosen| chosen.support_for(capability)) {
+            Some(Support::None) => "nothing that it can run",
+            Some(Support::Ptx) => "only PTX for it, which the driver must compile",
+            Some(Support::MachineCode) | None => return Check::ok("GPU", name),
+        };
+        warning(format!("the chosen architectures have {words}"))
+            .fix_by_running(format!("export CUDAGEN_ARCH={}", capability.number()))
     };
     gpus.iter().map(check).collect()
 }

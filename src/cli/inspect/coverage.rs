@@ -67,11 +67,12 @@ pub(crate) struct Verdict {
 
 /// What the driver takes from one fatbin: the nearest machine code, or else the nearest PTX.
 pub(super) fn chosen(images: &[Summary], gpu: Capability) -> Option<&Summary> {
-    let nearest = |kind, runs: fn(_, _) -> bool| {
-        images.iter().filter(|image| image.kind == kind && runs(image.target, gpu)).max_by_key(|image| image.target)
+    let runs = |image: &&Summary| match image.kind {
+        Form::MachineCode => image.target.code_of_toolkit_runs_on(image.toolkit, gpu),
+        Form::Ptx => image.target.ptx_runs_on(gpu),
+        Form::Lto => false,
     };
-    nearest(Form::MachineCode, crate::arch::Arch::code_runs_on)
-        .or_else(|| nearest(Form::Ptx, crate::arch::Arch::ptx_runs_on))
+    images.iter().filter(runs).max_by_key(|image| (image.kind == Form::MachineCode, image.target))
 }
 
 /// Works out what runs for one GPU, or else for all that are known and all that the file names.

@@ -50,7 +50,11 @@ fn collect(
     let mut parts = Vec::new();
     for (path, _) in paths {
         each_image(path, &mut |image| {
-            let runs = |gpu| if form == Form::Ptx { image.arch.ptx_runs_on(gpu) } else { image.arch.code_runs_on(gpu) };
+            let toolkit = || super::read::cubin::parse(&image.content, image.arch.capability()).ok()?.toolkit;
+            let runs = |gpu| match form {
+                Form::Ptx => image.arch.ptx_runs_on(gpu),
+                Form::MachineCode | Form::Lto => image.arch.code_of_toolkit_runs_on(toolkit(), gpu),
+            };
             if image.form == form && gpu.is_none_or(runs) {
                 let part = text(&image)?.map(|text| format!("// {}\n{}\n", form.name(image.arch), text.trim_end()));
                 parts.extend(part.filter(|part| !parts.contains(part)));

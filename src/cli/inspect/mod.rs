@@ -38,6 +38,9 @@ pub(crate) struct Summary {
     pub relocatable: bool,
     #[serde(skip)]
     pub target: Arch,
+    /// The toolkit that made the machine code, where it says so.
+    #[serde(skip)]
+    pub toolkit: Option<Version>,
     #[serde(skip)]
     pub is_in_program: bool,
     /// The oldest CUDA release whose driver loads it.
@@ -132,9 +135,11 @@ impl Collector {
 
     fn add(&mut self, file: &str, image: Image) -> Result<()> {
         let Image { fatbin, form, arch, stored_bytes, packed_for, content, is_in_program } = image;
+        let mut toolkit = None;
         let (relocatable, needs, kernels) = match form {
             Form::MachineCode => {
                 let cubin = cubin::parse(&content, arch.capability())?;
+                toolkit = cubin.toolkit;
                 let kernels = cubin.kernels.into_iter().map(|(symbol, resources)| (symbol, Some(resources)));
                 (cubin.relocatable, cubin.toolkit.map(releases::for_machine_code), kernels.collect())
             }
@@ -161,6 +166,7 @@ impl Collector {
             unpacked_bytes: stored_bytes.max(content.len() as u64),
             relocatable,
             target: arch,
+            toolkit,
             is_in_program,
             needs: needs.max(packed_for),
             kernels,

@@ -34,7 +34,7 @@ const OWN_PART: &str = concat!(
     include_str!("../../../templates/runtime/filled.rs")
 );
 /// How other modules reach the runtime. The number changes with what is public in it, so that a mismatch does not compile.
-const SHARED: &str = "cudagen_runtime_1";
+const SHARED: &str = "cudagen_runtime_2";
 
 /// The runtime's names that a module exports. The first release had the first eight, which hide C++ types of their names.
 pub(super) const EXPORTED: &[&str] = &[

@@ -4,6 +4,7 @@ pub(crate) mod constants;
 pub(crate) mod fatbin;
 pub(super) mod filled;
 mod fronts;
+mod gpus;
 pub(crate) mod host;
 pub(crate) mod images;
 mod launchers;
@@ -104,7 +105,7 @@ pub(crate) fn left_out(module: &Module, reason: &str) -> String {
             out.line(ALLOWED_IN_EXPORT);
             out.line(format_args!("pub use self::{inner}::*;"));
             out.line(format_args!("#[allow({ALLOWED})]"));
-            out.block(format_args!("mod {inner}"), |out| host::write_runs_on(out, "runs_on", |_| false));
+            out.block(format_args!("mod {inner}"), |out| gpus::write_runs_on(out, "runs_on", None, None));
         }
     })
 }

@@ -2,6 +2,7 @@
 
 use super::fatbin::Bound;
 use super::images::Built;
+use crate::arch::Architectures;
 use crate::base::text::join;
 use crate::codegen::api::{Api, Member};
 use crate::codegen::names::identity;
@@ -14,6 +15,7 @@ pub(super) struct Tables<'a> {
     variables: Vec<Placed<'a>>,
     by_symbol: Vec<usize>,
     toolkit: (u32, u32),
+    architectures: Option<&'a Architectures>,
 }
 
 /// A member of the API as this build has it.
@@ -34,7 +36,8 @@ impl<'a> Tables<'a> {
         let variables = place(api, &api.variables, variables, |variable| (&variable.symbol, None));
         let mut by_symbol: Vec<_> = (0..kernels.len()).collect();
         by_symbol.sort_by_key(|index| kernels[*index].symbol);
-        Self { kernels, variables, by_symbol, toolkit: built.map_or((0, 0), |built| built.toolkit) }
+        let toolkit = built.map_or((0, 0), |built| built.toolkit);
+        Self { kernels, variables, by_symbol, toolkit, architectures: built.map(|built| built.architectures) }
     }
 
     pub fn write_symbols(&self, out: &mut RustWriter) {
@@ -63,17 +66,18 @@ impl<'a> Tables<'a> {
 
     /// The tables that the runtime reads.
     pub fn write(&self, out: &mut RustWriter) {
-        out.line("use super::cudagen_runtime::{Demands, Entry, Operator::*, Requirement, Scalar::*, Tables, Term::*};");
+        out.line("use super::cudagen_runtime::{Demands, Entry, Loadable, Operator::*, Requirement, Scalar::*, Tables, Term::*};");
         out.blank();
         out.block("pub fn tables() -> &'static Tables", |out| {
             out.between("static TABLES: Tables = Tables {", "};", |out| {
                 out.line("is_built: super::AVAILABLE, architectures: super::ARCHITECTURES, images: super::images::ALL,");
                 out.line("kernels: KERNELS, variables: VARIABLES, by_symbol: BY_SYMBOL, names: NAMES, requirements: REQUIREMENTS,");
-                out.line(format_args!("toolkit: {:?},", self.toolkit));
+                out.line(format_args!("loadable: LOADABLE, toolkit: {:?},", self.toolkit));
             });
             out.line("&TABLES");
         });
         out.blank();
+        super::gpus::write_loadable(out, self.architectures);
         out.line(format_args!("static BY_SYMBOL: &[usize] = &{:?};", self.by_symbol));
         out.between("static NAMES: &[(usize, &str)] = &[", "];", |out| {
             for (index, Placed { member, kernel, .. }) in self.kernels.iter().enumerate() {
