@@ -133,9 +133,7 @@ fn in_script<T>(work: impl FnOnce(&mut Script, &Manifest) -> Result<T>) -> Resul
         let mut collected = messages.take();
         // What the script wrote itself is always newer than its start.
         collected.watched.retain(|path| !path.starts_with(out_dir));
-        if result.is_ok() {
-            collected.watched.extend(awaited::link(&env, out_dir.as_ref(), &collected.awaited)?);
-        }
+        collected.watched.extend(awaited::link(&env, out_dir.as_ref(), &collected.awaited)?);
         cargo::print(&env, collected, &script.directives)?;
     }
     result.map_err(|error| with_way_to_command(&env, error))

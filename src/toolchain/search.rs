@@ -14,6 +14,8 @@ const INSTALL: &str = "run `cargo cudagen toolkit install` (NVIDIA's own package
 
 const EXPLICIT: [&str; 3] = ["CUDAGEN_TOOLKIT", "CUDACXX", "NVCC"];
 const ROOT_VARIABLES: [&str; 4] = ["CUDAToolkit_ROOT", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"];
+/// The variables that name the active conda environment and Python virtual environment.
+const ENVIRONMENT_VARIABLES: [&str; 2] = ["CONDA_PREFIX", "VIRTUAL_ENV"];
 
 /// What the caller knows about the toolkit that it wants.
 #[derive(Clone, Debug, Default)]
@@ -193,7 +195,7 @@ impl Search<'_> {
             .into_iter()
             .filter_map(from_variable)
             .chain(std::iter::once_with(on_path))
-            .chain(["CONDA_PREFIX", "VIRTUAL_ENV"].into_iter().filter_map(from_variable))
+            .chain(ENVIRONMENT_VARIABLES.into_iter().filter_map(from_variable))
             .chain(std::iter::once_with(installed))
             .chain(std::iter::once_with(usual))
     }
@@ -209,6 +211,16 @@ pub(crate) fn nvcc_below(folder: &Path) -> Option<PathBuf> {
     let wheels = packages.flat_map(|packages| files::children(&packages.join("nvidia")).into_iter().rev());
     let bins = [folder.join("bin"), folder.into(), folder.join("Library/bin")].into_iter();
     bins.chain(wheels.map(|wheel| wheel.join("bin"))).map(|bin| bin.join(&file)).find(|path| path.is_file())
+}
+
+/// The paths at which installing a toolkit would put an nvcc that the search finds, and where there is none yet.
+pub(super) fn missing_compilers(env: &Environment) -> Vec<PathBuf> {
+    let named = ROOT_VARIABLES.into_iter().chain(ENVIRONMENT_VARIABLES).filter_map(|name| env.get(name));
+    let roots = named.map(PathBuf::from).chain(usual_folders(env).1);
+    let on_path = std::env::split_paths(env.raw("PATH").unwrap_or_default());
+    let folders = roots.map(|root| root.join("bin")).chain(on_path);
+    let compilers = folders.map(|folder| env.absolute(folder).join(format!("nvcc{}", std::env::consts::EXE_SUFFIX)));
+    compilers.filter(|path| !path.exists()).collect()
 }
 
 pub(crate) fn toolkits_dir(env: &Environment) -> Option<PathBuf> {
