@@ -1,6 +1,7 @@
 //! The one error type: what failed, what was tried, and the fix. No text in it holds a URL's password.
 
 use super::secrets::masked;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
@@ -217,9 +218,29 @@ impl Error {
             [] => Ok(values),
             [only] => Err(only.clone()),
             [first, ..] => Err(Self::new(first.kind(), format!("{} steps failed\n", errors.len()))
-                .detail(super::text::join(&errors, "\n\n"))
+                .detail(Self::report_together(&errors))
                 .caused_by(first.clone())),
         }
+    }
+
+    /// The errors' texts, in which a compiler's complaint about a header stands once, however many sources include it.
+    fn report_together(errors: &[Self]) -> String {
+        let mut shown = BTreeSet::new();
+        let mut texts = Vec::new();
+        for error in errors {
+            let mut shortened = error.clone();
+            if error.kind() == ErrorKind::Compile {
+                let paragraphs = Vec::from_iter(error.0.details.iter().flat_map(|block| block.split("\n\n")));
+                let mut new = Vec::from_iter(paragraphs.iter().copied().filter(|text| !shown.contains(text)));
+                if new.len() < paragraphs.len() {
+                    new.insert(0, "(messages that are shown above are left out)");
+                    shortened.0.details = vec![new.join("\n\n")];
+                }
+                shown.extend(paragraphs);
+            }
+            texts.push(shortened.to_string());
+        }
+        texts.join("\n\n")
     }
 
     fn repeats(&self, other: &Self) -> bool {

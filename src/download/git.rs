@@ -19,7 +19,6 @@ const TRANSFER_SETTINGS: &[&str] = &[
     "core.fsmonitor=",
     "gc.auto=0",
     "maintenance.auto=false",
-    "fetch.bundleURI=",
     "fetch.fsckObjects=false",
     "fetch.recurseSubmodules=no",
     "fetch.writeCommitGraph=false",
@@ -192,7 +191,8 @@ impl Fetch<'_> {
             return Ok(Transfer::Done);
         }
         let printed = finished.stderr.to_lowercase();
-        let error = finished.into_error(&self.summary(), format!("git fetch {}", words.join(" ")));
+        let shown = process::display(Command::new("git").arg("fetch").args(words));
+        let error = finished.into_error(&self.summary(), shown);
         let error = error.of_kind(ErrorKind::Download).fix(FIX);
         let is_transient = TRANSIENT.iter().any(|text| printed.contains(text));
         Ok(Transfer::Failed(if is_transient { Failure::Transient(error) } else { Failure::Permanent(error) }))

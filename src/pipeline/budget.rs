@@ -68,13 +68,25 @@ pub(super) fn check(
 
 /// Fails for a budget that would apply to a tile kernel, whose registers and spills nvcc does not report.
 pub(super) fn refuse_unmeasured(prepared: &Prepared, compiled: &[Compiled]) -> Result<()> {
-    let Product::Fatbin { budgets, .. } = &prepared.module.product else { return Ok(()) };
+    let unmeasured = |key: &str, what: &str| {
+        Err(Error::new(ErrorKind::Budget, format!("`{key}` cannot be checked for {what}"))
+            .fix("put the tile kernels in a module without budgets"))
+    };
+    let budgets = match &prepared.module.product {
+        Product::Fatbin { budgets, .. } => budgets,
+        // The kernels of a library are not listed, so only its flags show that it has tile kernels.
+        Product::Static { budgets, .. } => {
+            let has_tiles = prepared.module.common.flags.arguments().any(|flag| flag.ends_with("-enable-tile"));
+            let key = budgets.enforced_keys().next().filter(|_| has_tiles);
+            return key.map_or(Ok(()), |key| unmeasured(key, "the tile kernels of `--enable-tile`"));
+        }
+        Product::Ptx { .. } | Product::Cmake { .. } => return Ok(()),
+    };
     let allowed = Vec::from_iter(budgets.allow_spills.iter().filter_map(|text| glob::Pattern::new(text).ok()));
     for kernel in compiled.iter().flat_map(|source| &source.interface.kernels).filter(|kernel| kernel.is_tile) {
         let may_spill = allowed.iter().any(|pattern| matches(pattern, &kernel.symbol));
         if let Some(key) = budgets.enforced_keys().find(|key| *key != "deny-spills" || !may_spill) {
-            let summary = format!("`{key}` cannot be checked for the tile kernel `{}`", demangle::name(&kernel.symbol));
-            return Err(Error::new(ErrorKind::Budget, summary).fix("put the tile kernels in a module without budgets"));
+            return unmeasured(key, &format!("the tile kernel `{}`", demangle::name(&kernel.symbol)));
         }
     }
     Ok(())

@@ -20,6 +20,8 @@ struct Lines {
 pub(crate) fn print(env: &Environment, mut collected: Collected, directives: &[Directive]) -> Result<()> {
     // Each builder in a script detects the machine anew; the user should hear about it once.
     static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    static NOTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    collected.notes.retain(|note| locked(&NOTED).insert(note.clone()));
     collected.warnings.retain(|warning| locked(&SAID).insert(warning.text.clone()));
     let lines = Lines::new(prefix(env), &collected, directives, &env.watched())?;
     write(&lines.immediate)

@@ -1,6 +1,6 @@
 //! Spills and budgets at build time.
 
-use crate::support::{CUDARC, RESOURCES, Run, Space};
+use crate::support::{CUDARC, RESOURCES, Run, Space, provided};
 
 #[test]
 #[ignore = "slow: compiles large kernels for several architectures"]
@@ -48,10 +48,29 @@ fn budgets_hold_for_cached_and_for_edited_kernels() {
     build("deny-spills = true").fails().says(&["compile only small", "against `deny-spills`"]);
     space.replace("cuda/k.cu", "round < n", "round < 0").replace("cuda/k.cu", "p[i * n] = live[i]", "*p += live[i]");
     build("deny-spills = true").succeeds().says(&["compile only crowded"]);
-    build("deny-spills = true")
-        .env("CUDAGEN_ARCH", "90-virtual")
-        .succeeds()
-        .says(&["budgets of module `k` are not checked"]);
+    build("deny-spills = true").env("CUDAGEN_ARCH", "90-virtual").fails().says(&["`deny-spills` cannot be checked"]);
+    space.manifest("[@]\nmax-registers = 64\n[@.module.k]\nkind = 'ptx'\nsources = ['cuda']");
+    space.script("out").fails().says(&["`max-registers` applies to none of the manifest's modules"]);
+}
+
+#[test]
+#[ignore = "slow: needs CUDA 13.3 or later, with tileiras"]
+fn a_tile_kernel_is_never_passed_over() {
+    let space = Space::new();
+    space.fixture("../gpu/tile/kernels.cu", "k.cu");
+    let instance = "template __tile_global__ void add_to_tiles<8>(const int*, int*, int);";
+    space.write("k.cu", &(space.read("k.cu") + instance));
+    for (options, reason) in [
+        ("-o k.ptx", "apart from the others"),
+        ("-o k.fatbin", "apart from the others"),
+        ("-o k.fatbin --bindings k.rs --rdc", "tile code cannot be linked"),
+        ("-o k.fatbin --bindings k.rs --arch 75", "it needs the architecture 80"),
+        ("-o k.fatbin --bindings k.rs --max-registers 64", "cannot be checked for the tile kernel"),
+        ("-o libk.a --deny-spills", "cannot be checked for the tile kernels"),
+    ] {
+        let mut compile = space.cudagen(&format!("compile k.cu --std c++20 {options} -- --enable-tile"));
+        compile.env("CUDAGEN_TOOLKIT", provided("TILE_TOOLKIT")).fails().says(&[reason, "\nfix: "]);
+    }
 }
 
 #[test]

@@ -54,6 +54,19 @@ fn every_failing_file_is_reported_in_nvccs_own_words() {
 }
 
 #[test]
+fn a_result_without_kernels_is_pointed_out() {
+    let space = Space::new();
+    space.write(
+        "k.cu",
+        "template <class T> __global__ void fill(T*) {}\n#if USED\ntemplate __global__ void fill(int*);\n#endif",
+    );
+    for output in ["k.fatbin", "k.ptx"] {
+        space.cudagen(&format!("compile k.cu -o {output}")).succeeds().says(&[&format!("{output} has no kernel")]);
+        space.cudagen(&format!("compile k.cu -o {output} -DUSED")).succeeds().never_says("no kernel");
+    }
+}
+
+#[test]
 fn a_killed_compiler_is_explained() {
     let space = Space::new();
     space.write("k.cu", EMPTY_KERNEL);
@@ -91,6 +104,8 @@ fn mistakes_get_one_error_and_cost_no_file() {
         ("k.cu -o out --arch sm86x", "`sm86x` in --arch is not an architecture"),
         ("k.cu -o out --arch 35", "CUDA 11.8 is the last toolkit"),
         ("k.cu -o out -- -arch=sm_80", "set `arch`"),
+        ("k.cu -o out.ptx -- --optix-ir", "`--optix-ir` cannot be among"),
+        ("k.cu -o out.ptx --deny-spills", "`deny-spills` means nothing to a ptx module"),
         ("host.cpp -o out", "kind = \"static\""),
         ("k.cu -o k.cu", "is a source file"),
         ("k.cu -o out --bindings main.rs", "is a source file"),

@@ -1,28 +1,15 @@
 //! Header-only dependencies, and packages whose CUDA part is optional.
 
+use crate::network::commit_all;
 use crate::support::{EMPTY_KERNEL, Run, Space, toolkit};
 
 #[test]
 fn a_git_dependency_is_fetched_by_the_command_or_by_a_build_that_may() {
     let space = Space::new().package("", "");
-    let git = |words: &str| {
-        let settings = [
-            "-C",
-            "up stream",
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=test@example.invalid",
-            "-c",
-            "commit.gpgsign=false",
-        ];
-        space.command("git").args(settings).args(words.split(' ')).succeeds().stdout.trim().to_owned()
-    };
-    let commit = |name: &str| {
-        space.write("up stream/include/lib.h", &format!("#define NAME {name}"));
-        ["init -q", "add .", "commit -qm change", "rev-parse HEAD"].map(git)[3].clone()
-    };
-    let (first, _) = (commit("first"), commit("second"));
+    let commit =
+        |name: &str| commit_all(space.write("up stream/include/lib.h", &format!("#define NAME {name}")), "up stream");
+    let first = commit("first");
+    commit("second");
     space.write("cuda/k.cu", "#include <lib.h>\nextern \"C\" __global__ void NAME() {}");
     let build = |place: &str| {
         space.manifest(&format!("[@.dependencies]\nmy-lib = {{ {place} }}\n[@.module.k]\nsources = ['cuda']"));
@@ -38,6 +25,9 @@ fn a_git_dependency_is_fetched_by_the_command_or_by_a_build_that_may() {
     for variable in ["CUDAGEN_OFFLINE", "CARGO_NET_OFFLINE"] {
         build(&download).env(variable, "true").fails().says(&[&format!("{variable} is set"), "`cargo cudagen fetch"]);
     }
+    build(&download).env("CUDAGEN_CACHE_DIR", "/dev/null/cache").succeeds();
+    assert_eq!(kernel(), "first");
+    std::fs::remove_dir_all(space.outside("out/cudagen-downloads")).unwrap();
     build(&download).succeeds();
     assert_eq!(kernel(), "first");
     std::fs::remove_dir_all(space.outside("cache/git")).unwrap();
@@ -62,7 +52,7 @@ fn a_git_dependency_is_fetched_by_the_command_or_by_a_build_that_may() {
         .cudagen(&format!("fetch 'file://{}' {unknown}", space.path("up stream").display()))
         .fails()
         .says(&["has no commit"]);
-    assert_eq!(std::fs::read_dir(space.outside("cache/git")).unwrap().count(), 1, "something was left behind");
+    assert_eq!(std::fs::read_dir(space.outside("cache/git")).unwrap().count(), 2, "only a commit and its receipt");
 }
 
 #[test]
@@ -79,6 +69,10 @@ fn an_optional_module_is_built_as_soon_as_there_is_a_toolkit() {
     let path = format!("{}:{}", toolkit().nvcc().with_file_name("").display(), std::env::var("PATH").unwrap());
     assert_eq!(run().env("PATH", path).succeeds().stdout, "true true");
     run().env("CUDAGEN_TOOLKIT", "/nowhere").fails().says(&["there is no nvcc there"]);
+    falls_back();
+    space.nvcc("root/usr/local/cuda/bin/nvcc", "");
+    assert_eq!(run().succeeds().stdout, "true true");
+    std::fs::remove_dir_all(space.outside("root/usr/local/cuda")).unwrap();
     falls_back();
     space.nvcc("home/toolkits/13.0/bin/nvcc", "");
     assert_eq!(run().succeeds().stdout, "true true");

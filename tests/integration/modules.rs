@@ -39,8 +39,10 @@ fn the_builder_and_detect_in_one_script() {
         fn main() {
             println!("{:?} {:?} {} {}", adjusted::SYMBOLS, adjusted::ARCHITECTURES, text::K.contains("lowest"), unsafe { host::answer() });
         }"#;
-    let space =
-        Space::new().package("[@]\narch = '80;90'\n[@.module.adjusted]\nsources = ['k.cu']\nlauncher = 'none'", main);
+    let space = Space::new().package(
+        "[@]\narch = '80;90'\n[@.module.adjusted]\nsources = ['k.cu']\nlauncher = 'none'\nmax-registers = 99",
+        main,
+    );
     space.write("k.cu", "extern \"C\" __global__ void NAME() {}");
     space.write("host.cu", "__global__ void k() {} extern \"C\" int answer() { return 42; }");
     space.write(
@@ -49,7 +51,10 @@ fn the_builder_and_detect_in_one_script() {
             let name = format!("from_{}", cudagen::detect()?.architectures().minimum().number());
             let built = cudagen::Build::from_manifest("adjusted")?.define("NAME", name.as_str()).requires(">=86").fatbin("adjusted")?;
             assert!(built.available() && built.bindings().is_file());
-            cudagen::Build::new().file("k.cu").define("NAME", "lowest").link("cublas").ptx("text")?;
+            cudagen::Build::new().file("k.cu").define("NAME", "lowest").ptx("text")?;
+            let ignored = |build: &mut cudagen::Build| build.ptx("wrong").unwrap_err().to_string();
+            assert!(ignored(cudagen::Build::new().file("k.cu").link("cublas")).contains("`link` means nothing to a ptx module"));
+            assert!(ignored(&mut cudagen::Build::from_manifest("adjusted")?).contains("`max-registers` means nothing"));
             let kind = |build: &mut cudagen::Build| build.fatbin("wrong").unwrap_err().kind();
             assert_eq!(kind(cudagen::Build::new().file("missing.cu")), cudagen::ErrorKind::Input);
             assert_eq!(kind(cudagen::Build::new().file("k.cu").arch("7")), cudagen::ErrorKind::Architecture);
@@ -60,7 +65,6 @@ fn the_builder_and_detect_in_one_script() {
         }"#,
     );
     let run = space.cargo("run").env_remove("CUDAGEN_ARCH").succeeds();
-    run.says(&["module `text`: `link` means nothing to a ptx module, and is ignored"]).never_says("`sources` means");
     assert_eq!(run.stdout, "[\"from_80\"] [\"sm_90\", \"compute_90\"] true 42\n");
     assert_eq!(images(&space.program()), "sm_80 sm_90 compute_90");
 }

@@ -1,47 +1,11 @@
 //! Packs that come from a server on this machine, and all that can go wrong on the way.
 
 use super::{as_user, edit_index, index, with_pack};
+use crate::network::{Answer, Server, direct, reply};
 use crate::support::{Run, Space};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::process::Command;
-use std::sync::{Arc, Mutex};
-
-type Answer = Arc<dyn Fn(&mut TcpStream) + Send + Sync>;
-
-/// An HTTP server that gives the same answer to every request.
-struct Server {
-    address: String,
-    answer: Arc<Mutex<Answer>>,
-    requests: Arc<Mutex<Vec<String>>>,
-}
-
-impl Server {
-    fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let address = format!("http://{}", listener.local_addr().unwrap());
-        let server = Self { address, answer: Arc::new(Mutex::new(Arc::new(|_| {}))), requests: Arc::default() };
-        let (answer, requests) = (server.answer.clone(), server.requests.clone());
-        std::thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-                requests.lock().unwrap().push(Vec::from_iter(lines.take_while(|line| !line.is_empty())).remove(0));
-                let answer = answer.lock().unwrap().clone();
-                answer(&mut stream);
-            }
-        });
-        server
-    }
-
-    fn answers(&self, answer: Answer) {
-        *self.answer.lock().unwrap() = answer;
-    }
-}
-
-fn reply(head: &str, body: &[u8]) -> Answer {
-    let bytes = [format!("HTTP/1.1 {head}\r\nConnection: close\r\n\r\n").as_bytes(), body].concat();
-    Arc::new(move |stream| drop(stream.write_all(&bytes)))
-}
+use std::io::{BufRead, BufReader, Read};
+use std::process::Stdio;
+use std::sync::Arc;
 
 /// A package whose one pack is only at the server. Returns the pack's name and bytes too.
 fn served_by(server: &Server) -> (Space, String, Vec<u8>) {
@@ -51,11 +15,6 @@ fn served_by(server: &Server) -> (Space, String, Vec<u8>) {
     let bytes = std::fs::read(&path).unwrap();
     std::fs::remove_file(path).unwrap();
     (space, name, bytes)
-}
-
-fn direct(mut command: Command) -> Command {
-    command.env("no_proxy", "127.0.0.1").env("CARGO_HTTP_TIMEOUT", "1").env_remove("CARGO_NET_OFFLINE");
-    command
 }
 
 fn cached(space: &Space) -> usize {
@@ -73,11 +32,15 @@ fn a_pack_is_downloaded_once_and_never_offline() {
         .env("CARGO_NET_OFFLINE", "true")
         .fails()
         .says(&["CARGO_NET_OFFLINE is set", "cargo cudagen fetch"]);
-    assert!(!offline() && server.requests.lock().unwrap().is_empty());
+    assert!(!offline() && server.requests().is_empty());
+
+    space.write(".cargo/config.toml", "net.offline = true");
+    direct(as_user(&space)).fails().says(&["`net.offline` in ", "config.toml is set"]);
+    space.write(".cargo/config.toml", "");
 
     direct(as_user(&space)).succeeds().says(&[&format!("taken from {name}")]);
     assert!(offline());
-    assert_eq!(*server.requests.lock().unwrap(), [format!("GET /v1/{name} HTTP/1.1")]);
+    assert_eq!(server.requests(), [format!("GET /v1/{name} HTTP/1.1")]);
 
     // A damaged copy in the cache counts as none.
     let copy = space.outside("cache/packs").read_dir().unwrap().next().unwrap().unwrap().path();
@@ -88,15 +51,89 @@ fn a_pack_is_downloaded_once_and_never_offline() {
 }
 
 #[test]
+fn a_download_follows_cargos_settings_and_none_of_curls() {
+    let server = Server::start();
+    let (space, name, bytes) = served_by(&server);
+    space.replace("Cargo.toml", "http://", "http://me:s3cret@");
+    let build = || {
+        let _ = std::fs::remove_dir_all(space.outside("cache/packs"));
+        direct(as_user(&space))
+    };
+    server.answers(reply("200 OK", &bytes));
+    space.write("../curl/.curlrc", "write-out = spoiled\ninclude");
+    build().env("CURL_HOME", space.outside("curl")).succeeds();
+    build().env("CUDAGEN_CACHE_DIR", "/dev/null/cache").succeeds();
+    std::fs::remove_dir_all(space.outside("out/cudagen-downloads")).unwrap();
+
+    for (failure, attempts) in [("503 Busy", 2), ("429 Slow down", 2), ("404 Not Found", 1)] {
+        server.answers(reply(failure, b""));
+        let before = server.requests().len();
+        build().env("CARGO_NET_RETRY", "1").fails().says(&[&failure[..3], "me:***@"]).never_says("s3cret");
+        assert_eq!(server.requests().len() - before, attempts, "{failure}");
+    }
+    server.answers_once(reply("200 OK\r\nContent-Length: 999999", &bytes[..100]), reply("200 OK", &bytes));
+    build().env("CARGO_NET_RETRY", "1").succeeds();
+
+    let proxy = Server::start();
+    proxy.answers(reply("200 OK", &bytes));
+    server.answers(reply("403 Forbidden", b""));
+    space.write(".cargo/config.toml", &format!("http.proxy = '{}'", proxy.address));
+    build().env("no_proxy", "").env("NO_PROXY", "").succeeds();
+    assert_eq!(proxy.requests(), [format!("GET {}/v1/{name} HTTP/1.1", server.address)]);
+
+    let certificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test \
+                       -addext subjectAltName=IP:127.0.0.1 -keyout own.key -out own.pem";
+    space.command("openssl").args(certificate.split(' ')).succeeds();
+    std::fs::write(space.path(&name), &bytes).unwrap();
+    let mut serve = space.command("openssl");
+    serve.args("s_server -accept 127.0.0.1:0 -naccept 2 -WWW -cert own.pem -key own.key".split(' '));
+    let mut tls = serve.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut lines = BufReader::new(tls.stdout.take().unwrap()).lines().map_while(Result::ok);
+    let mirror = lines.find_map(|line| Some(format!("https://{}", line.strip_prefix("ACCEPT ")?))).unwrap();
+    build().env("CUDAGEN_PREBUILT_MIRROR", &mirror).fails().says(&["at the mirror", "certificate", "403"]);
+    space.write(".cargo/config.toml", "http.cainfo = 'own.pem'");
+    build().env("CUDAGEN_PREBUILT_MIRROR", &mirror).succeeds();
+    tls.wait().unwrap();
+}
+
+#[test]
+fn a_pack_that_the_crate_lacks_comes_from_a_mirror() {
+    let space = with_pack("", "90");
+    let name = index(&space)["packs"][0]["file"].as_str().unwrap().to_owned();
+    let bytes = std::fs::read(space.path("prebuilt").join(&name)).unwrap();
+    space.write(&format!("prebuilt/{name}"), "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n");
+    as_user(&space).fails().says(&["is only a Git LFS pointer"]);
+
+    let from = |mirror: &str| {
+        let mut script = direct(as_user(&space));
+        script.env("CUDAGEN_PREBUILT_MIRROR", mirror);
+        script
+    };
+    from("nowhere").fails().says(&["CUDAGEN_PREBUILT_MIRROR is `nowhere`"]);
+    space.write(&format!("../mirror/{name}"), "other");
+    from("../mirror").fails().says(&["at the mirror", "is cut short"]);
+    std::fs::write(space.outside("mirror").join(&name), &bytes).unwrap();
+    from("../mirror").env("CUDAGEN_OFFLINE", "1").succeeds().says(&[&format!("taken from {name}")]);
+
+    let server = Server::start();
+    server.answers(reply("200 OK", &bytes));
+    from(&server.address).env("CUDAGEN_OFFLINE", "1").fails();
+    direct(space.cudagen("fetch")).env("CUDAGEN_PREBUILT_MIRROR", format!("{}/all/", server.address)).succeeds();
+    assert_eq!(server.requests(), [format!("GET /all/{name} HTTP/1.1")]);
+    as_user(&space).succeeds();
+    assert_eq!(space.cudagen("cache stats --json").succeeds().json()["downloaded_bytes"], bytes.len());
+}
+
+#[test]
 fn a_bad_download_ends_in_a_build_from_source_and_leaves_nothing_behind() {
     let server = Server::start();
     let (space, _, bytes) = served_by(&server);
     let mut tampered = bytes.clone();
     tampered[40] ^= 1;
-    let endless: Answer = Arc::new(|stream| {
+    let endless: Answer = Arc::new(|_, stream| {
         let _ = std::io::copy(&mut b"HTTP/1.1 200 OK\r\n\r\n".chain(std::io::repeat(0)), stream);
     });
-    let stalled: Answer = Arc::new(|stream| drop(stream.read(&mut [0])));
+    let stalled: Answer = Arc::new(|_, stream| drop(stream.read(&mut [0])));
     for (answer, reason) in [
         (reply("200 OK", &bytes[..100]), "is cut short: it has 100 of"),
         (reply("200 OK\r\nContent-Length: 999999", &bytes[..100]), "could not download"),
@@ -110,12 +147,14 @@ fn a_bad_download_ends_in_a_build_from_source_and_leaves_nothing_behind() {
         (stalled, "the server stalled for 1 s"),
     ] {
         server.answers(answer);
-        direct(space.script("bad")).env("CUDAGEN_PREBUILT", "require").fails().says(&[reason]);
-        assert!(cached(&space) == 0 && !space.outside("bad/cudagen").exists(), "{reason}");
+        let mut script = direct(space.script("bad"));
+        script.envs(reason.contains("stalled").then_some(("CARGO_HTTP_TIMEOUT", "1")));
+        script.env("CUDAGEN_PREBUILT", "require").fails().says(&[reason]);
+        assert!(cached(&space) == 0 && !space.outside("bad/cudagen/k").exists(), "{reason}");
     }
     server.answers(reply("404 Not Found", b""));
     direct(space.script("out")).succeeds().says(&["404", "it is built from source"]);
-    assert!(server.requests.lock().unwrap().iter().all(|request| !request.contains("moved")));
+    assert!(server.requests().iter().all(|request| !request.contains("moved")));
 
     // A limit on the size of files fails a write as a full disk does.
     server.answers(reply("200 OK", &bytes));
