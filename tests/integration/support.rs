@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -281,6 +282,11 @@ pub fn cmakes() -> Vec<(PathBuf, &'static str)> {
 /// What `cargo xtask test` has installed.
 pub fn provided(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run `cargo xtask test`, or that with `--slow`"))
+}
+
+/// Says that a check is left out. The test harness would hide what `println!` prints.
+pub fn skipped(what: &str) {
+    writeln!(std::io::stderr(), "SKIPPED: {what}").unwrap();
 }
 
 pub fn write(path: &Path, text: &str) {

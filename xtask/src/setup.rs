@@ -7,6 +7,8 @@ use xshell::{Shell, cmd};
 /// Debian's name for each package, and a shell line that succeeds where it is present.
 const SYSTEM_PACKAGES: &[(&str, &str)] = &[
     ("g++", "command -v g++"),
+    ("clang", "command -v clang"),
+    ("openssl", "command -v openssl"),
     ("make", "command -v make"),
     ("cmake", "command -v cmake"),
     ("ninja-build", "command -v ninja"),

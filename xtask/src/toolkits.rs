@@ -13,7 +13,7 @@ const COMPILING: &[&str] = &[
     "compile::",
     "constants::",
     "crates::headers",
-    "differential::",
+    "differential::no_sequence",
     "edits::",
     "inspect::the_figures",
     "inspect::packages",
