@@ -14,6 +14,8 @@ pub(crate) mod cargo_folders;
 mod compilation;
 #[cfg(not(packs_only))]
 pub(crate) mod database;
+#[cfg(not(packs_only))]
+mod device_variables;
 mod mode;
 #[cfg(not(packs_only))]
 mod products;

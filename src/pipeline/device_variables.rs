@@ -1,0 +1,1 @@
+//! Checks the device variables of a module that other crates link.
