@@ -68,7 +68,7 @@ mod platform {
 mod platform {
     use super::*;
     use crate::base::environment::Environment;
-    use crate::base::error::{Error, ErrorKind, Result};
+    use crate::base::error::Result;
     use crate::base::messages::Messages;
     use crate::config::Split;
     use crate::exec::{self, Executor, Places};
@@ -82,7 +82,7 @@ mod platform {
         compiler: &OsStr,
         arguments: &[OsString],
     ) -> Result<Option<String>> {
-        let is_off = env.get("CUDAGEN_CACHE").is_some_and(|value| ["off", "0"].contains(&value.as_str()));
+        let is_off = env.is_off("CUDAGEN_CACHE");
         let understood = Invocation::parse(env, compiler, arguments).and_then(|invocation| {
             Ok((invocation, env.cache_dir().filter(|_| !is_off).ok_or("the cache is off, or has no folder")?))
         });
@@ -111,14 +111,7 @@ mod platform {
     }
 
     fn strategy(env: &Environment, has_jobserver: bool) -> Result<Strategy> {
-        let incremental = match env.get("CUDAGEN_INCREMENTAL").as_deref() {
-            None | Some("0") => false,
-            Some("1") => true,
-            Some(other) => {
-                let summary = format!("CUDAGEN_INCREMENTAL cannot be `{other}`");
-                return Err(Error::new(ErrorKind::Config, summary).fix("use 1 or 0"));
-            }
-        };
+        let incremental = env.switch("CUDAGEN_INCREMENTAL")?.unwrap_or(false);
         let split = match Split::from_environment(env)?.unwrap_or(Split::Auto) {
             Split::Auto if !(incremental && has_jobserver) => Split::Off,
             asked => asked,

@@ -1,9 +1,9 @@
 //! Writes the make rule that a compiler would write for `-MD`.
 
-use super::{Job, Reason};
+use super::{Compiled, Job, Reason};
 use crate::base::{distinct, files};
 use crate::config::flags::Opt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// gcc breaks a line that would grow beyond this column.
 const WIDTH: usize = 72;
@@ -17,12 +17,14 @@ pub(super) struct Dependencies {
 }
 
 impl Dependencies {
-    pub fn rules(&self, job: &Job, read: &[PathBuf]) -> Result<String, Reason> {
+    pub fn rules(&self, job: &Job, compiled: &Compiled) -> Result<String, Reason> {
         let root = &job.executor.places.root;
         let source = &job.invocation.source;
         let source = if job.invocation.is_nvcc { source } else { source.trim_start_matches("./") };
         let mut headers = Vec::new();
-        for path in read.iter().filter(|path| self.has_system_headers || !is_system(job, path)) {
+        for path in
+            compiled.object.read.iter().filter(|path| self.has_system_headers || !is_system(job, compiled, path))
+        {
             // A name that is not UTF-8 has lost bytes on its way here.
             let name = path.to_str().filter(|name| !name.contains('\u{fffd}') || root.join(name).exists());
             headers.push(name.ok_or("the name of a header is not UTF-8")?);
@@ -52,15 +54,27 @@ impl Dependencies {
 }
 
 /// Whether `-MMD` surely leaves a header out. To list one too many costs no more than a needless rebuild.
-fn is_system(job: &Job, header: &Path) -> bool {
-    let root = &job.executor.places.root;
-    let whole = |path: &Path| files::tidy(&root.join(path));
-    let (header, system) = (whole(header), &job.setup.header_folders.defaults);
+fn is_system(job: &Job, compiled: &Compiled, header: &Path) -> bool {
     let flags = &job.invocation.flags;
-    let own = [Opt::IncludePath, Opt::QuoteInclude].into_iter().flat_map(|option| flags.values(option)).map(Path::new);
-    let mut own = own.chain(Path::new(&job.invocation.source).parent()).map(whole);
-    system.iter().any(|folder| header.starts_with(folder))
-        && !own.any(|folder| header.starts_with(&folder) && !system.contains(&folder))
+    let whole = |path: &Path| files::tidy(&job.executor.places.root.join(path));
+    let own = || flags.values(Opt::IncludePath).chain(flags.values(Opt::QuoteInclude)).map(Path::new);
+    let defaults = &job.setup.header_folders.defaults;
+    match &compiled.system_headers {
+        // clang lists a header of the project that a system header included first, and gcc does not.
+        Some(marked) if job.compiler.host.is_clang() => {
+            let searched = job.setup.search_path.iter().filter(|folder| !own().any(|own| own == *folder));
+            let mut system = searched.chain(defaults);
+            marked.contains(header) && system.any(|folder| header.starts_with(folder))
+        }
+        Some(marked) => marked.contains(header),
+        None => {
+            let own = own().chain(Path::new(&job.invocation.source).parent());
+            let tidied = whole(header);
+            header.has_root()
+                && job.setup.header_folders.is_installed(&tidied)
+                && !own.map(whole).any(|folder| tidied.starts_with(&folder) && !defaults.contains(&folder))
+        }
+    }
 }
 
 pub(super) fn quoted(name: &str) -> String {

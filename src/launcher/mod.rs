@@ -7,9 +7,11 @@ mod compilers;
 mod dependencies;
 mod invocation;
 mod plain;
+mod precompiled;
 mod preprocessed;
 mod refusals;
 mod server;
+mod sharing;
 
 pub(crate) use invocation::Invocation;
 pub(crate) use server::Server;
@@ -24,6 +26,7 @@ use crate::nvcc::setup::{self, Setup};
 use crate::plan::Strategy;
 use crate::toolchain::Toolkit;
 use compilers::{Compiler, Compilers};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Launcher<'a> {
@@ -75,6 +78,15 @@ struct Job<'a> {
     name: &'a str,
 }
 
+/// An object, and what its dependency file is made of.
+struct Compiled {
+    object: Object,
+    /// The files that the assembler read, which no compiler lists.
+    assembled: Vec<PathBuf>,
+    /// The files that the preprocessor marked as system headers, where that is known.
+    system_headers: Option<BTreeSet<PathBuf>>,
+}
+
 impl<'a> Launcher<'a> {
     pub fn new(executor: &'a Executor<'a>, strategy: Strategy, bases: Vec<PathBuf>, naming: Naming) -> Self {
         Self { executor, strategy, bases, naming, compilers: Compilers::default() }
@@ -121,15 +133,19 @@ impl<'a> Launcher<'a> {
         let name = self.name(env, invocation);
         let job = Job { executor: &executor, invocation, compiler: &compiler, tool: &tool, setup: &setup, name: &name };
 
-        let Object { bytes, printed, read } = match self.in_phases(&job, claim) {
-            Some(object) => object,
+        let mut compiled = match self.in_phases(&job, claim) {
+            Some(object) => Compiled { object, assembled: Vec::new(), system_headers: None },
             None => plain::compile(&job)?,
         };
-        if let Some(wanted) = &invocation.dependencies {
-            replace(&env.current_dir().join(&wanted.path), wanted.rules(&job, &read)?.as_bytes())?;
+        if matches!(self.naming, Naming::InLibrary(_)) {
+            // A driven project is watched by its dependency files. `wrap` lists only what the compiler would.
+            compiled.object.read.append(&mut compiled.assembled);
         }
-        replace(&env.current_dir().join(&invocation.output), &bytes)?;
-        Ok(printed)
+        if let Some(wanted) = &invocation.dependencies {
+            replace(&env.current_dir().join(&wanted.path), wanted.rules(&job, &compiled)?.as_bytes())?;
+        }
+        replace(&env.current_dir().join(&invocation.output), &compiled.object.bytes)?;
+        Ok(compiled.object.printed)
     }
 
     fn in_phases(&self, job: &Job, claim: &Claim) -> Option<Object> {

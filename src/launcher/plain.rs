@@ -1,10 +1,11 @@
 //! Compiles a source with one call of the compiler, unless the cache has the object.
 //!
 //! The first key is the command with the files that it read, and costs no process. Where that misses, as in another
-//! build folder, the preprocessed text may still lead to an object.
+//! build folder, the same files may still have given an object elsewhere.
 
 use super::preprocessed::Preprocessed;
-use super::{Job, Reason};
+use super::sharing::Sharing;
+use super::{Compiled, Job, Reason, precompiled};
 use crate::base::codec::{Bytes, codec};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -13,6 +14,7 @@ use crate::exec::{self, Action, Key, Outcome, Outputs, Step, Untracked};
 use crate::nvcc::implicit;
 use crate::nvcc::phases::object::Object;
 use crate::toolchain::Version;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 /// The first release of nvcc with `--frandom-seed`.
@@ -20,52 +22,86 @@ const SEEDED: Version = Version::new(12, 9);
 const OUTPUT: &str = "output.o";
 pub(super) const DEPFILE: &str = "read.d";
 const ASSEMBLER_DEPFILE: &str = "assembled.d";
+/// The variables that change a compiler's messages and nothing else.
+const LOCALE_VARIABLES: &[&str] = &["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "GCC_COLORS", "GCC_URLS"];
 
-pub(super) struct Stored {
-    pub bytes: Bytes,
-    pub printed: String,
-    pub read: Vec<PathBuf>,
+struct Stored {
+    bytes: Bytes,
+    printed: String,
+    read: Vec<PathBuf>,
+    /// The files that the assembler read, if it says so.
+    assembled: Option<Vec<PathBuf>>,
+    system_headers: BTreeSet<PathBuf>,
 }
-codec! { struct Stored { bytes, printed, read } }
+codec! { struct Stored { bytes, printed, read, assembled, system_headers } }
 
-pub(super) fn compile(job: &Job) -> Result<Object, Reason> {
-    let (executor, source) = (job.executor, job.invocation.source.as_str());
-    let records_folder = job.setup.all_arguments.iter().any(|argument| implicit::records_folder(argument));
+/// What one run of the compiler gave.
+struct Run {
+    object: Object,
+    assembled: Option<Vec<PathBuf>>,
+}
+
+pub(super) fn compile(job: &Job) -> Result<Compiled, Reason> {
+    let executor = job.executor;
+    let source = job.invocation.source.as_str();
     // gcc prefers this variable to the real path of its folder.
-    let folder = records_folder.then(|| (&executor.places.root, executor.env.raw("PWD")));
+    let folder = job.records_folder().then(|| (&executor.places.root, executor.env.raw("PWD")));
     let command = Key::of(&(job.action(), source, folder, job.invocation.is_cuda.then_some(job.name)));
     let tracking = exec::Source { path: source, variant: job.name, search_path: &job.setup.search_path };
     let mut has_run = false;
-    let tracked = executor.cache.memoize_tracked(&command, &tracking, |reason| {
-        let preprocessed = Preprocessed::new(job, records_folder)?;
-        if let Some(stored) = preprocessed.as_ref().and_then(|text| text.find(job)) {
-            executor.messages.explain(source, "the cache has an object of the same preprocessed text");
-            let read = inputs(&stored, Some(Vec::new()));
-            return Ok((stored, read));
-        }
-        executor.messages.explain(source, reason);
-        has_run = true;
-        let (stored, assembled) = run(job, preprocessed.as_ref().map_or(command, |text| text.key))?;
-        let read = inputs(&stored, assembled);
-        if let Some(text) = preprocessed {
-            text.store(job, &stored);
-        }
-        Ok((stored, read))
+    let tracked = executor.cache.memoize_tracked(&(command, job.locale()), &tracking, |reason| {
+        let preprocessed = Preprocessed::new(job)?;
+        precompiled::refuse(job, &preprocessed.read)?;
+        let sharing = Sharing::new(job, &preprocessed);
+        let Run { object, assembled } = match sharing.as_ref().and_then(Sharing::find) {
+            Some(object) => {
+                executor.messages.explain(source, "the cache has an object of the same files");
+                Run { object, assembled: Some(Vec::new()) }
+            }
+            None => {
+                executor.messages.explain(source, reason);
+                has_run = true;
+                let run = run(job, sharing.as_ref().map_or(command, |sharing| sharing.key))?;
+                if let Some(sharing) = sharing {
+                    sharing.store(&run.object);
+                }
+                run
+            }
+        };
+        let Object { bytes, printed, read } = object;
+        let files = read.iter().chain(assembled.iter().flatten()).cloned().collect();
+        let inputs = exec::Read { files, lacks_assembler_inputs: assembled.is_none() };
+        let system_headers = preprocessed.outline.system_headers;
+        Ok((Stored { bytes: Bytes(bytes), printed, read, assembled, system_headers }, inputs))
     })?;
+    let Stored { bytes, printed, read, assembled, system_headers } = tracked.value;
     if !has_run {
+        // One may have appeared since the object was stored.
+        precompiled::refuse(job, &read)?;
         executor.served(&job.step("compile"));
     }
     if let Some(Untracked::Clock(why) | Untracked::File(why)) = &tracked.untracked {
         executor.fall_back(source, format_args!("it is read again in every build, because {why}"));
     }
-    let Stored { bytes, printed, read } = tracked.value;
-    Ok(Object { bytes: bytes.0, printed, read })
+    Ok(Compiled {
+        object: Object { bytes: bytes.0, printed, read },
+        assembled: assembled.unwrap_or_default(),
+        system_headers: Some(system_headers),
+    })
 }
 
 impl Job<'_> {
     /// The compiler with the user's flags.
     pub(super) fn action(&self) -> Action<'_> {
         Action::new(self.tool).args(self.invocation.flags.arguments())
+    }
+
+    pub(super) fn records_folder(&self) -> bool {
+        self.setup.all_arguments.iter().any(|argument| implicit::records_folder(argument))
+    }
+
+    pub(super) fn locale(&self) -> Key {
+        Key::of(&Vec::from_iter(LOCALE_VARIABLES.iter().map(|name| self.executor.env.raw(name))))
     }
 
     fn step(&self, description: &str) -> Step {
@@ -89,8 +125,8 @@ impl Job<'_> {
     }
 }
 
-/// Returns the object, and the files that the assembler read if it says so. `seed` must differ between objects.
-fn run(job: &Job, seed: Key) -> Result<(Stored, Option<Vec<PathBuf>>)> {
+/// `seed` must differ between objects.
+fn run(job: &Job, seed: Key) -> Result<Run> {
     let mut action = job.action().args(["-c", "-MD"]).output("-MF", DEPFILE).output("-o", OUTPUT);
     match (job.compiler.host.is_gcc(), job.invocation.is_nvcc) {
         // The scratch folder's path may hold spaces, but no quote or comma.
@@ -116,12 +152,7 @@ fn run(job: &Job, seed: Key) -> Result<(Stored, Option<Vec<PathBuf>>)> {
         let (root, scratch) = (&job.executor.places.root, outputs.scratch.argument(""));
         listed.retain(|path| root.join(path).is_file() && !path.starts_with(&scratch));
     }
-    let (bytes, read) = (Bytes(outputs.bytes(OUTPUT)?), depfile::parse(&outputs.text(DEPFILE)?));
-    Ok((Stored { bytes, read, printed: outputs.printed }, assembled))
-}
-
-/// The files that an object depends on.
-fn inputs(stored: &Stored, assembled: Option<Vec<PathBuf>>) -> exec::Read {
-    let lacks_assembler_inputs = assembled.is_none();
-    exec::Read { files: [stored.read.clone(), assembled.unwrap_or_default()].concat(), lacks_assembler_inputs }
+    let bytes = outputs.bytes(OUTPUT)?;
+    let read = depfile::parse(&outputs.text(DEPFILE)?);
+    Ok(Run { object: Object { bytes, read, printed: outputs.printed }, assembled })
 }

@@ -66,8 +66,6 @@ fn what_is_not_understood_is_passed_on() {
         wrap(&space, "", &format!("gcc {words}")).succeeds().says(&["passed on, because"]);
         assert!(space.path(made).exists(), "{words}");
     }
-    space.write("h.h", "").write("h.h.gch", "").write("user.c", "#include \"h.h\"");
-    wrap(&space, "", "gcc -c user.c").succeeds().says(&["h.h is precompiled"]);
     let name = std::ffi::OsStr::from_bytes(b"\xff.o");
     space.cudagen("cudagen wrap gcc -c k.c -o").arg(name).succeeds();
     assert!(space.root.join(name).exists());
@@ -133,6 +131,71 @@ fn no_change_leaves_a_stale_object() {
     assert!((0..4).all(|racer| bytes(&space, &format!("{racer}.o")) == bytes(&space, "plain.o")));
 }
 
+/// Compiles `k.c` through `wrap` and without, and expects the same object and the same messages.
+#[track_caller]
+fn assert_as_plain(space: &Space, line: &str) {
+    let ours = space.cudagen(&format!("wrap {line} -c k.c -o ours.o")).succeeds();
+    let plain = space.command("sh").args(["-c", &format!("{line} -c k.c -o plain.o")]).succeeds();
+    assert!(bytes(space, "ours.o") == bytes(space, "plain.o"), "{line}: {}", space.read("k.c"));
+    assert_eq!(ours.stderr, plain.stderr);
+}
+
+#[test]
+fn what_the_preprocessed_text_hides_is_in_the_key() {
+    let space = Space::new();
+    space.write("k.c", "#pragma pack(N)\nint size = sizeof(struct { char c; int i; });");
+    for line in ["clang -DN=1", "clang -DN=4"] {
+        assert_as_plain(&space, line);
+    }
+    // gcc before 14 defines the macro only when it compiles.
+    let hidden = "#pragma GCC optimize(\"fast-math\")\n#ifdef __FAST_MATH__\nint hidden = N + 1;\n\
+                  #if __has_include(\"extra.h\")\nint extra;\n#endif\n#endif";
+    assert_as_plain(space.write("k.c", hidden), "gcc -DN=1");
+    assert_as_plain(&space, "gcc -DN=2");
+    assert_as_plain(space.replace("k.c", "N + 1", "N + 2"), "gcc -DN=2");
+    assert_as_plain(space.write("extra.h", ""), "gcc -DN=2");
+
+    space.write("k.c", "int f(int n) { switch (n) { case 0: ++n; // fall through\ncase 1: ++n; } return n; }");
+    assert_as_plain(&space, "gcc -Wextra");
+    assert_as_plain(space.replace("k.c", "fall through", "go on"), "gcc -Wextra");
+    assert!(!compiled(wrap(&space, "", "gcc -Wextra -DUNUSED -c k.c").succeeds()));
+}
+
+#[test]
+fn a_precompiled_header_counts_wherever_the_compiler_finds_it() {
+    let space = Space::new();
+    space.write("inc/lib/all.h", "#define V 0").write("pch/lib/other.h", "");
+    for (compiler, flags, first_line, precompiled) in [
+        ("gcc", "-Ipch -Iinc", "#include <lib/all.h>", "pch/lib/all.h.gch"),
+        ("gcc", "-Iinc/lib", "#include \"all.h\"", "all.h.gch"),
+        ("gcc", "-isystem pch -isystem inc -include lib/all.h", "", "pch/lib/all.h.gch"),
+        ("clang", "-include inc/lib/all.h", "", "inc/lib/all.h.pch"),
+    ] {
+        let line = format!("{compiler} {flags}");
+        assert_as_plain(space.write("k.c", &format!("{first_line}\nint v = V;")), &line);
+        for value in [1, 2] {
+            space.write("other.h", &format!("#define V {value}"));
+            space.command(compiler).args(["-x", "c-header", "other.h", "-o", precompiled]).succeeds();
+            assert_as_plain(&space, &line);
+        }
+        std::fs::remove_file(space.path(precompiled)).unwrap();
+    }
+}
+
+#[test]
+fn a_rule_without_system_headers_keeps_those_of_cpath() {
+    let space = Space::new();
+    space.write("lib/v.h", "").write("k.c", "#include <stdio.h>\n#include <v.h>\n").write("k.cu", "#include <v.h>\n");
+    let nvcc = format!("'{}' -arch=sm_90 -c k.cu", toolkit().nvcc().display());
+    for (line, variable, is_listed) in
+        [("gcc -c k.c", "CPATH", true), ("gcc -c k.c", "C_INCLUDE_PATH", false), (&nvcc, "CPATH", true)]
+    {
+        wrap(&space, "", &format!("{line} -MMD")).env(variable, space.path("lib")).succeeds().never_says("passed on");
+        let rule = space.read("k.d");
+        assert!(rule.contains("lib/v.h") == is_listed && !rule.contains("/usr/include/stdio.h"), "{variable}: {rule}");
+    }
+}
+
 #[test]
 fn relocatable_objects_are_cached_and_have_ids_of_their_own() {
     let (space, nvcc) = (Space::in_folder("a b"), toolkit().nvcc().display());
@@ -177,4 +240,18 @@ fn a_cmake_project_uses_the_cache_unless_it_has_a_launcher() {
     space.command(space.path("second/k")).succeeds();
     space.write("k.c", "int main(void) { return 1; }");
     build("third", "-DCMAKE_C_COMPILER_LAUNCHER=env").never_says("cudagen:");
+}
+
+#[test]
+fn make_compiles_cuda_again_once_incremental_is_removed() {
+    let space = Space::new();
+    space.cudagen("cmake module cmake").succeeds();
+    let code = "cmake_minimum_required(VERSION 3.18)\ninclude(cmake/Cudagen.cmake)\ncudagen_detect()\nproject(p CUDA)\n\
+                cudagen_use_cache(${HOW})\nadd_library(k k.cu)";
+    space.write("CMakeLists.txt", code).write("k.cu", "__global__ void k() {}");
+    let (cmake, _) = cmakes().pop().unwrap();
+    for how in ["INCREMENTAL", ""] {
+        space.cmake(&cmake, &format!("-S . -B build -G 'Unix Makefiles' -DHOW={how}")).succeeds();
+        space.cmake(&cmake, "--build build").succeeds().says(&["Building CUDA object"]);
+    }
 }
