@@ -97,6 +97,7 @@ impl Project<'_> {
     /// Every architecture that some target has code for. Each target that differs from the selection draws a warning.
     pub(super) fn built_for(&self, description: &Description) -> Architectures {
         let mut all = Images::new();
+        let mut parts = Vec::new();
         for target in &description.targets {
             let mut images = compiled_for(target);
             if let Some(theirs) = to_architectures(&images).filter(|theirs| !self.is_selection(theirs)) {
@@ -114,9 +115,14 @@ impl Project<'_> {
             if symbols.any(|symbol| symbol.starts_with("__fatbinwrap_")) {
                 images.retain(|(form, _)| *form != Form::Ptx);
             }
+            // A program that the build only runs is no part of the module.
+            if description.libraries.contains(&target.name) {
+                parts.extend(to_architectures(&images));
+            }
             all.extend(images);
         }
-        to_architectures(&all).filter(|built| !self.is_selection(built)).unwrap_or_else(|| self.architectures.clone())
+        let built = to_architectures(&all).filter(|built| !self.is_selection(built));
+        built.unwrap_or_else(|| self.architectures.clone()).in_parts(parts, &self.architectures)
     }
 
     fn is_selection(&self, built: &Architectures) -> bool {

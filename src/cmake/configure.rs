@@ -18,6 +18,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
+use std::process::CommandEnvs;
 use std::sync::Once;
 
 const PROBE: &str = include_str!("../../templates/cmake-module/probe.cmake");
@@ -28,6 +29,8 @@ const VARIABLES: &[&str] = &[
     "CFLAGS",
     "CXXFLAGS",
     "CUDAFLAGS",
+    "ASM",
+    "ASMFLAGS",
     "LDFLAGS",
     "AR",
     "CMAKE_TOOLCHAIN_FILE",
@@ -36,6 +39,13 @@ const VARIABLES: &[&str] = &[
     "CMAKE_C_COMPILER_LAUNCHER",
     "CMAKE_CXX_COMPILER_LAUNCHER",
     "CMAKE_CUDA_COMPILER_LAUNCHER",
+];
+/// The variables that the `cmake` crate or cudagen sets in a way that depends on whether the user has.
+#[rustfmt::skip]
+const LOOKED_UP: &[&str] = &[
+    "CMAKE_BUILD_TYPE", "CMAKE_TOOLCHAIN_FILE", "CMAKE_SYSTEM_NAME", "CMAKE_INSTALL_PREFIX", "CMAKE_GENERATOR_TOOLSET",
+    "CMAKE_PROJECT_INCLUDE", "CMAKE_PROJECT_INCLUDE_BEFORE", "CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER",
+    "CMAKE_ASM_COMPILER", "CMAKE_C_FLAGS", "CMAKE_CXX_FLAGS", "CMAKE_ASM_FLAGS",
 ];
 
 /// One configuration of a project. As with an action, both the command and the key come from this value.
@@ -60,7 +70,20 @@ pub(super) struct Configuration<'a> {
     script: Option<(PathBuf, String)>,
     /// Visual Studio's `-T` option.
     toolset: Option<String>,
+    /// The languages whose first flags CMake is left to put together.
+    initial_flags: Vec<InitialFlags>,
     variables: Vec<Option<String>>,
+    /// Where CMake is to write a trace of the commands that it runs.
+    trace: Option<&'a Path>,
+}
+
+/// CMake makes a language's flags of a variable and of the toolchain file's, unless they are set on its command line.
+#[derive(Hash)]
+struct InitialFlags {
+    /// CMake's name for the language.
+    language: &'static str,
+    /// What the variable is to hold.
+    value: String,
 }
 
 impl Project<'_> {
@@ -77,12 +100,9 @@ impl Project<'_> {
         let defaults = setup.variables.iter().cloned().chain(find_cuda.variables).chain(self.default_defines());
         let mut defines: BTreeMap<_, _> = defaults.map(|(name, value)| (name.to_owned(), value)).collect();
         for (name, value) in &self.settings.defines {
-            // A name may carry its type, as in `NAME:FILEPATH`.
-            match name.split(':').next().filter(|bare| defines.contains_key(*bare) || *bare == "CMAKE_PROJECT_INCLUDE")
-            {
-                Some(bare) => defines.insert(bare.to_owned(), value.clone()),
-                None => defines.insert(name.clone(), value.clone()),
-            };
+            let bare = without_type(name);
+            let name = if defines.contains_key(bare) || LOOKED_UP.contains(&bare) { bare } else { name };
+            defines.insert(name.to_owned(), value.clone());
         }
 
         let targets = join(self.settings.targets.iter().map(|name| text::argument(name)), " ");
@@ -122,7 +142,9 @@ impl Project<'_> {
             files,
             script: find_cuda.script,
             toolset,
+            initial_flags: self.initial_flags(),
             variables: VARIABLES.iter().map(|name| self.variable(name)).collect(),
+            trace: self.settings.trace.as_deref(),
         }
     }
 
@@ -139,7 +161,15 @@ impl Project<'_> {
     }
 
     pub(super) fn build_type(&self) -> &str {
-        self.settings.defines.get("CMAKE_BUILD_TYPE").map_or("Release", String::as_str)
+        self.users_define("CMAKE_BUILD_TYPE").unwrap_or("Release")
+    }
+
+    fn users_define(&self, wanted: &str) -> Option<&str> {
+        self.settings.defines.iter().rfind(|(name, _)| without_type(name) == wanted).map(|(_, value)| value.as_str())
+    }
+
+    fn has_toolchain_file(&self) -> bool {
+        self.users_define("CMAKE_TOOLCHAIN_FILE").is_some() || self.variable("CMAKE_TOOLCHAIN_FILE").is_some()
     }
 
     /// The CMake variables that cudagen sets unless the user does.
@@ -169,18 +199,28 @@ impl Project<'_> {
         if self.program.generator.as_deref().is_some_and(|name| name.contains("Multi-Config")) {
             defines.push(("CMAKE_CONFIGURATION_TYPES", self.build_type().to_owned()));
         }
-        if self.nvcc.toolchain.target.is_msvc() {
-            return defines;
-        }
-        if !self.settings.defines.contains_key("CMAKE_TOOLCHAIN_FILE")
-            && self.variable("CMAKE_TOOLCHAIN_FILE").is_none()
-        {
+        if !self.nvcc.toolchain.target.is_msvc() && !self.has_toolchain_file() {
             defines.push(("CMAKE_CXX_COMPILER", text::path(self.nvcc.host.path())));
         }
-        // The `cmake` crate would add `-w` to these, which changes what a project's own checks find.
-        let (c, cxx) = (self.ambient_flags(&self.profile.c_flags), self.ambient_flags(&self.profile.cxx_flags));
-        defines.extend([("CMAKE_C_FLAGS", c), ("CMAKE_CXX_FLAGS", cxx)]);
+        defines.extend(self.certificate_defines());
         defines
+    }
+
+    /// The `cmake` crate's own flags would replace the toolchain file's, and their `-w` misleads a project's checks.
+    fn initial_flags(&self) -> Vec<InitialFlags> {
+        let target = &self.nvcc.toolchain.target;
+        if target.is_msvc() && !self.has_toolchain_file() {
+            return Vec::new();
+        }
+        let c_runtime = target.is_msvc().then(|| self.profile.object_flag(target).to_owned());
+        let flags = |given: &[String]| join(c_runtime.iter().chain([&self.ambient_flags(given)]), " ");
+        let mut all = vec![
+            InitialFlags { language: "C", value: flags(&self.profile.c_flags) },
+            InitialFlags { language: "CXX", value: flags(&self.profile.cxx_flags) },
+            InitialFlags { language: "ASM", value: self.variable("ASMFLAGS").unwrap_or_default() },
+        ];
+        all.retain(|flags| self.users_define(&format!("CMAKE_{}_FLAGS", flags.language)).is_none());
+        all
     }
 
     /// What counts of `CFLAGS` or `CXXFLAGS`, as a command line.
@@ -225,6 +265,11 @@ impl Project<'_> {
     }
 }
 
+/// A variable's name may carry its type, as in `NAME:FILEPATH`.
+fn without_type(name: &str) -> &str {
+    name.split_once(':').map_or(name, |(bare, _)| bare)
+}
+
 /// Points a variable at a file of ours, which includes the user's own file in turn. Returns the file with its text.
 fn hook(defines: &mut BTreeMap<String, String>, variable: &str, path: PathBuf, code: &str) -> (PathBuf, String) {
     let users_own = defines.insert(variable.into(), text::path(&path));
@@ -241,7 +286,8 @@ fn with_toolkit(given: Option<&str>, toolkit: &Path) -> String {
 }
 
 impl Configuration<'_> {
-    pub fn run(&self) -> Result<()> {
+    /// `environment` holds the variables to set or to remove that change nothing in the result.
+    pub fn run(&self, environment: CommandEnvs) -> Result<()> {
         self.toolchain.write_files()?;
         for (path, text) in &self.files {
             files::write(path, text)?;
@@ -259,6 +305,24 @@ impl Configuration<'_> {
         }
         // In some versions these would beat the variables above, which have taken them into account already.
         config.configure_arg("--no-warn-unused-cli").env("CUDAHOSTCXX", "").env("CUDAARCHS", "");
+        for InitialFlags { language, value } in &self.initial_flags {
+            config.configure_arg(format!("-UCMAKE_{language}_FLAGS")).env(format!("{language}FLAGS"), value);
+        }
+        // The crate cannot remove a variable, so a script does that before CMake reads the project.
+        let mut removals = String::new();
+        for (name, value) in environment {
+            match value {
+                Some(value) => _ = config.env(name, value),
+                None => removals += &format!("unset(ENV{{{}}})\n", name.display()),
+            }
+        }
+        let script = self.folder.join("cudagen/environment.cmake");
+        files::write(&script, removals)?;
+        config.configure_arg("-C").configure_arg(script);
+        if let Some(path) = self.trace {
+            config.configure_arg("--trace-expand").configure_arg("--trace-format=json-v1");
+            config.configure_arg(format!("--trace-redirect={}", path.display()));
+        }
         if let Some(generator) = &self.program.generator {
             config.generator(generator);
         }

@@ -3,10 +3,12 @@
 //! CMake and its build tools go by dates and keep old option values, so some changes that Cargo
 //! sees would leave them stale.
 
+use super::mentions;
 use super::reply::Description;
 use crate::base::codec::{Codec, codec};
 use crate::base::files;
 use crate::exec::{Key, Stamp, stamp};
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -68,13 +70,19 @@ impl State {
             return (Work::Everything, "an option, a variable, the architectures or a tool changed".into());
         }
         let names: BTreeSet<_> = self.read.iter().filter_map(|path| path.file_name()).collect();
+        let mentioned = LazyCell::new(|| mentions::file_names(&self.read));
+        let is_mentioned = |path: &Path| path.file_name().is_some_and(|name| mentioned.contains(name));
         let added = tree.iter().filter(|path| !self.files.contains_key(*path)).map(|path| {
             // No build tool notices a new header that hides an old one.
             let hides = path.file_name().is_some_and(|name| names.contains(name));
-            (if hides { Work::Everything } else { Work::Configure }, format!("{} is new", path.display()))
+            (
+                if hides || is_mentioned(path) { Work::Everything } else { Work::Configure },
+                format!("{} is new", path.display()),
+            )
         });
         let changed = self.files.iter().filter(|(path, old)| stamp(path) != **old).map(|(path, _)| {
             let work = match path.metadata().and_then(|file| file.modified()) {
+                Err(_) if is_mentioned(path) => Work::Everything,
                 Err(_) => Work::Configure,
                 _ if self.description.cmake_files.contains(path) => Work::Configure,
                 // Some object may be newer than this file, and yet made from its old content.
@@ -84,6 +92,7 @@ impl State {
                     if is_same { Work::Nothing } else { Work::Everything }
                 }
                 Ok(_) if self.read.contains(path) => Work::Build,
+                Ok(_) if !self.inputs.contains(path) && is_mentioned(path) => Work::Everything,
                 // The project may have read it while it was configured.
                 Ok(_) => Work::Configure,
             };

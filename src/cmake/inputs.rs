@@ -12,9 +12,16 @@ pub(super) fn of_targets(build: &Path, targets: &[&str], build_type: &str) -> BT
     let found = if build.join("build.ninja").exists() {
         from_ninja(build, targets, build_type)
     } else {
-        from_makefiles(build, targets)
+        let MakeRules { mut needed, made } = make_rules(build, targets);
+        needed.retain(|path| !made.contains(path));
+        needed
     };
     found.iter().map(|path| files::tidy(&build.join(path))).filter(|path| path.is_file()).collect()
+}
+
+/// The files that the rules of `targets` make, if the generator is Make.
+pub(super) fn made_by_make(build: &Path, targets: &[&str]) -> Vec<PathBuf> {
+    make_rules(build, targets).made.iter().map(|path| build.join(path)).collect()
 }
 
 /// The files are read here because only Ninja 1.11 and later have `-t inputs`.
@@ -55,18 +62,25 @@ fn ninja_edge(line: &str) -> Option<(Vec<String>, Vec<String>)> {
     Some((filled(outputs?).collect(), filled(words).skip(1).collect()))
 }
 
-fn from_makefiles(build: &Path, targets: &[&str]) -> Vec<PathBuf> {
+#[derive(Default)]
+struct MakeRules {
+    needed: Vec<PathBuf>,
+    made: BTreeSet<PathBuf>,
+}
+
+fn make_rules(build: &Path, targets: &[&str]) -> MakeRules {
     let folders = files::read_text(&build.join("CMakeFiles/TargetDirectories.txt")).unwrap_or_default();
     let is_wanted = |folder: &&Path| targets.iter().any(|name| folder.ends_with(format!("{name}.dir")));
-    let (mut needed, mut made) = (Vec::new(), BTreeSet::new());
+    let mut rules = MakeRules::default();
     for folder in folders.lines().map(Path::new).filter(is_wanted) {
         let text = files::read_text(&folder.join("build.make")).unwrap_or_default().replace("$(EQUALS)", "=");
         for rule in text.lines().filter(|line| !line.starts_with(['#', '\t'])) {
-            let Some((output, _)) = rule.split_once(": ") else { continue };
-            made.extend(depfile::parse(&format!("rule: {output}")));
-            needed.extend(depfile::parse(rule));
+            let Some(output) = rule.split_once(": ").map(|(output, _)| output).or(rule.strip_suffix(':')) else {
+                continue;
+            };
+            rules.made.extend(depfile::parse(&format!("rule: {output}")));
+            rules.needed.extend(depfile::parse(rule));
         }
     }
-    needed.retain(|path| !made.contains(path));
-    needed
+    rules
 }

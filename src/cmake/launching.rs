@@ -75,7 +75,7 @@ impl Project<'_> {
             Launching::Wrapped(_) => self.nvcc.executor.start_wrapper(),
             Launching::Served(strategy) => return self.serve(command, reserved, library, strategy),
         }
-        Ok(child::run(command)?.0)
+        child::run_build_tool(command)
     }
 
     #[cfg(target_os = "linux")]
@@ -94,22 +94,21 @@ impl Project<'_> {
         for nvcc in [toolkit.nvcc(), &self.folder.join("cudagen/toolkit/bin/nvcc")] {
             launcher.know_toolkit(nvcc, toolkit);
         }
-        let (finished, _) = match Server::open(&self.folder.join("requests")) {
+        match Server::open(&self.folder.join("requests")) {
             Ok(server) => {
                 command.envs(server.variables());
-                executor.jobs.lend(reserved, || server.serve(&launcher, || child::run(command)))?
+                executor.jobs.lend(reserved, || server.serve(&launcher, || child::run_build_tool(command)))
             }
             Err(error) => {
                 let reason = format_args!("its objects are not cached: {}", error.summary());
                 executor.fall_back(&files::name(&self.source), reason);
-                child::run(command)?
+                child::run_build_tool(command)
             }
-        };
-        Ok(finished)
+        }
     }
 
     #[cfg(not(target_os = "linux"))]
     fn serve(&self, command: &mut Command, _: Option<usize>, _: &str, _: Strategy) -> Result<Finished> {
-        Ok(child::run(command)?.0)
+        child::run_build_tool(command)
     }
 }

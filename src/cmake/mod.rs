@@ -1,13 +1,16 @@
 //! Drives a CMake project for Cargo. CMake itself says what to build, watch, bind and link.
 
 mod architectures;
+mod build_tool;
 mod configure;
 mod dependencies;
+mod fetching;
 mod find_cuda;
 mod freshness;
 mod inputs;
 mod launching;
 mod link;
+mod mentions;
 mod program;
 mod progress;
 mod reply;
@@ -23,6 +26,7 @@ use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::config::{CmakeProject, Common, HostLibrary};
+use crate::download::Network;
 use crate::link::entries::Entries;
 use crate::nvcc::Nvcc;
 use crate::plan::{Profile, Strategy};
@@ -39,6 +43,7 @@ pub(crate) struct Project<'a> {
     library: &'a HostLibrary,
     program: Program,
     launching: Launching,
+    network: Network,
     source: PathBuf,
     /// The folder of the build tree and of what goes with it. Nothing else writes there.
     folder: PathBuf,
@@ -78,7 +83,20 @@ impl<'a> Project<'a> {
         }
         let program = Program::find(nvcc.executor.env, &nvcc.toolchain.target, settings.generator.as_deref())?;
         let launching = Launching::choose(&nvcc, settings, strategy, &source);
-        Ok(Self { nvcc, architectures, profile, common, settings, library, program, launching, source, folder })
+        let network = Network::read(nvcc.executor.env)?;
+        Ok(Self {
+            nvcc,
+            architectures,
+            profile,
+            common,
+            settings,
+            library,
+            program,
+            launching,
+            network,
+            source,
+            folder,
+        })
     }
 
     pub fn build_dir(&self) -> PathBuf {

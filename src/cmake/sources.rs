@@ -67,6 +67,12 @@ impl Source {
         }
         self.read = found.into_iter().flatten().cloned().collect();
     }
+
+    /// Adds the files of the source's precompiled header, given those of each. The source's own list lacks them.
+    pub(super) fn note_precompiled(&mut self, headers: &[&BTreeSet<PathBuf>]) {
+        let is_own = |read: &&&BTreeSet<PathBuf>| self.pre_include.iter().any(|file| read.contains(Path::new(file)));
+        self.read.extend(headers.iter().filter(is_own).flat_map(|read| read.iter().cloned()));
+    }
 }
 
 /// The C, C++ and CUDA sources of a target, from its description in the File API.
@@ -82,7 +88,8 @@ pub(super) fn of_target(target: &Value, source_dir: &Path) -> Vec<Source> {
                 let host = flags.handed_on(Opt::CompilerOptions);
                 (flags, host)
             }
-            "C" | "CXX" => (Flags::host(&words), words),
+            // CMake hands clang a precompiled header as `-Xclang -include -Xclang FILE`.
+            "C" | "CXX" => (Flags::host(words.iter().filter(|word| *word != "-Xclang")), words),
             _ => continue,
         };
         let handed_on = Flags::host(if language == "CUDA" { host.clone() } else { Vec::new() });

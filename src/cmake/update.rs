@@ -3,22 +3,18 @@
 use super::configure::Configuration;
 use super::freshness::{State, Work};
 use super::reply::{self, Description};
-use super::{Project, dependencies, inputs, progress};
+use super::{Project, dependencies, fetching, inputs, progress};
 use crate::base::codec::Codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::nearest;
-use crate::base::{files, process};
-use crate::config::flags::{Flags, Opt};
+use crate::base::{files, process, script_lock};
 use crate::config::sources;
 use crate::exec::Key;
 use crate::link::line::{self, Item};
-use crate::toolchain::Version;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::SystemTime;
-
-/// The first release of Ninja that can take tokens from a jobserver.
-const NINJA_WITH_JOBSERVER: Version = Version::new(1, 13);
 
 impl Project<'_> {
     /// Without the module's `identity`, this stops before anything is compiled.
@@ -26,9 +22,16 @@ impl Project<'_> {
         let _stage = self.nvcc.executor.journal.stage("cmake check", "");
         let (path, started, configuration) = (self.folder.join("state"), SystemTime::now(), self.configuration());
         let (key, old) = (Key::of(&configuration), State::load(&path));
+        if let Some(old) = &old {
+            self.remove_unfinished_outputs(&old.description)?;
+        }
         let tree = self.tree(old.as_ref().map(|old| &old.description))?;
-        let (work, reason) =
-            old.as_ref().map_or((Work::Everything, "it was never built".into()), |old| old.work(key, &tree));
+        let (work, reason) = match &old {
+            None => (Work::Everything, "it was never built".into()),
+            Some(_) if self.was_cut_off() => (Work::Everything, "its last build was cut off".into()),
+            Some(old) if self.lists_headers() => old.work(key, &tree),
+            Some(old) => old.work(key, &tree).max((Work::Build, "only its build tool knows what it read".into())),
+        };
         let state = match (work, old) {
             (Work::Nothing, Some(old)) => old,
             (_, old) => {
@@ -84,18 +87,17 @@ impl Project<'_> {
             let is_known = [&self.source, &self.folder].iter().any(|known| folder.starts_with(known));
             folder.is_dir() && !is_known && !self.nvcc.is_system(folder)
         };
-        let outside = description.into_iter().flat_map(|description| &description.folders).filter(is_users);
-        let folders: Vec<_> = outside.chain([&self.source]).cloned().collect();
+        let of_targets = description.into_iter().flat_map(|description| &description.folders);
+        for missing in of_targets.clone().filter(|folder| !folder.exists() && !folder.starts_with(&self.folder)) {
+            executor.messages.await_file(missing.clone());
+        }
+        let folders: Vec<_> = of_targets.filter(is_users).chain([&self.source]).cloned().collect();
         executor.watch(&folders);
         let mut tree = Error::gather(folders.iter().map(|folder| sources::files_below(folder)))?.concat();
 
-        // The module's own include folders reach CMake as plain flags, so its description lacks them.
-        let host_flags = Flags::host(&self.common.host_flags);
-        let options = [Opt::IncludePath, Opt::SystemInclude, Opt::QuoteInclude];
-        let in_flags =
-            options.into_iter().flat_map(|option| self.common.flags.values(option).chain(host_flags.values(option)));
-        let own = self.common.include.iter().map(PathBuf::as_path).chain(in_flags.map(Path::new));
-        let own: Vec<_> = own.map(|folder| files::tidy(&self.nvcc.root().join(folder))).collect();
+        // The folders of the module's own settings and of variables such as CPATH are not in CMake's description.
+        let own =
+            Vec::from_iter(self.nvcc.search_path.iter().map(|folder| files::tidy(&self.nvcc.root().join(folder))));
         for folder in own.iter().filter(is_users) {
             executor.watch([folder]);
             // Such a folder may be the whole package, whose Rust is none of CMake's business.
@@ -142,15 +144,28 @@ impl Project<'_> {
         }
     }
 
+    /// Empties the module's folder, but for what a new build cannot replace.
+    fn clear_folder(&self) -> Result<()> {
+        // By this record, CMake removes a custom command's output among the sources once that command has changed.
+        let rules = self.build_dir().join("CMakeFiles/CMakeRuleHashes.txt");
+        remove_all_but(&self.folder, &|path| {
+            path == rules || self.network.offline.is_some() && fetching::is_download(path)
+        })
+    }
+
     fn reconfigure(&self, configuration: &Configuration, work: Work, state: &Path) -> Result<Description> {
         let _stage = self.nvcc.executor.journal.stage("cmake configure", "");
+        // The state goes first, so that a tree which is only half removed or half configured is never used.
+        let _ = std::fs::remove_file(state);
         if work == Work::Everything {
-            files::remove_dir(&self.folder)?;
+            self.clear_folder()?;
         }
-        for stale in [state, &self.build_dir().join("CMakeCache.txt")] {
-            let _ = std::fs::remove_file(stale);
-        }
-        configuration.run()?;
+        let _ = std::fs::remove_file(self.build_dir().join("CMakeCache.txt"));
+        // The `cmake` crate makes its own command, so this one only gathers the variables.
+        let mut variables = Command::new("");
+        self.apply_network_settings(&mut variables);
+        let run = || script_lock::uninterrupted(|| configuration.run(variables.get_envs()));
+        self.with_room(|| run().map_err(|error| self.with_offline_advice(error)))?;
         let found = files::read_text(&self.build_dir().join("cudagen-found.txt"))?;
         let libraries = found.lines().filter_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
             [name, ty, real_name] if ty.ends_with("_LIBRARY") => Some((name, real_name)),
@@ -176,71 +191,26 @@ impl Project<'_> {
         Err(error.list("its libraries are", &description.libraries))
     }
 
-    fn cmake(&self) -> std::process::Command {
-        let mut command = self.nvcc.executor.env.command(&self.program.path);
-        command.envs(self.nvcc.host.variables.iter().cloned()).arg("--build").arg(self.build_dir());
-        command.args(["--config", self.build_type()]);
-        command
-    }
-
-    fn compile(&self, description: &Description, library: &str) -> Result<()> {
-        if description.targets.is_empty() {
-            return Ok(());
-        }
-        let executor = self.nvcc.executor;
-        let mut command = self.cmake();
-        command.arg("--target").args(description.targets.iter().map(|target| &target.name));
-        command.env_remove("CMAKE_BUILD_PARALLEL_LEVEL");
-        let uses_make = self.build_dir().join("Makefile").exists();
-        // The tokens are held until the build has ended.
-        let (mut reserved, mut _tokens) = (None, Vec::new());
-        if let Some(flags) = executor.jobs.flags_for_ninja().filter(|_| self.ninja_takes_tokens()) {
-            // Ninja ignores a jobserver once it is given a number of jobs.
-            command.env("MAKEFLAGS", flags);
-        } else if !(uses_make && executor.jobs.hand_over(&mut command)) {
-            let count;
-            (count, _tokens) = executor.jobs.reserve();
-            reserved = Some(count);
-            command.env_remove("MAKEFLAGS").args(["--parallel", &count.to_string()]);
-        }
-        let finished = self.run_build_tool(&mut command, reserved, library)?;
-        if finished.status.success() {
-            return Ok(());
-        }
-        let fix = self.architecture_fix(description, &finished.output()).filter(|_| !finished.was_killed());
-        let summary = format!("CMake could not build {}", self.settings.targets.join(", "));
-        let error = finished.into_error(&summary, process::display(&command)).of_kind(ErrorKind::Cmake);
-        Err(match fix {
-            Some(fix) => error.fix(fix),
-            None => error,
-        })
-    }
-
-    fn uses_ninja(&self) -> bool {
-        self.build_dir().join("build.ninja").exists()
-    }
-
-    fn ninja_takes_tokens(&self) -> bool {
-        let version = || Version::parse(&process::capture(self.cmake().args(["--", "--version"])).ok()?.stdout);
-        self.uses_ninja() && version().is_some_and(|found| found >= NINJA_WITH_JOBSERVER)
+    /// Whether the build tool keeps its lists of headers in a form that is read here.
+    fn lists_headers(&self) -> bool {
+        self.uses_ninja() || self.uses_make()
     }
 
     fn note_what_was_read(&self, state: &mut State) -> Result<()> {
         let build = self.build_dir();
-        let mut pairs = if self.uses_ninja() {
-            dependencies::from_ninja(
-                &process::succeed(self.cmake().args(["--", "-t", "deps"]), "Ninja could not list the headers")?.stdout,
-            )
-        } else if build.join("Makefile").exists() {
-            dependencies::from_makefiles(&build)
-        } else {
+        let mut pairs = dependencies::from_files(&build);
+        if self.uses_ninja() {
+            let listed = process::succeed(self.cmake().args(["--", "-t", "deps"]), "Ninja could not list the headers")?;
+            pairs.extend(dependencies::from_ninja(&listed.stdout));
+        }
+        if !self.lists_headers() {
             self.nvcc.messages().warn(
-                "this CMake generator does not say which headers were read, so only those in the project's source and \
-                 include folders are watched, and C headers need `extern \"C\"`; `generator = \"Ninja\"` has neither limit",
+                "this CMake generator does not say which headers were read, so its build runs every time, and C \
+                 headers need `extern \"C\"`; `generator = \"Ninja\"` has neither limit",
             );
-            Vec::new()
-        };
-        pairs.extend(dependencies::from_find_cuda(&build));
+            // Cargo reruns a script that watches a missing file.
+            self.nvcc.messages().watch(&self.source.join(".cudagen-untracked-input"));
+        }
         let mut read_for = BTreeMap::<_, BTreeSet<_>>::new();
         for (object, file) in &pairs {
             read_for.entry(object.as_str()).or_default().insert(files::tidy(&build.join(file)));
@@ -258,10 +228,14 @@ impl Project<'_> {
         for (object, read) in &read_for {
             objects_of.entry(Path::new(object).file_stem()).or_default().push((*object, read));
         }
+        let is_precompiled = |object: &str| object.ends_with(".gch") || object.ends_with(".pch");
+        let precompiled = read_for.iter().filter(|(object, _)| is_precompiled(object)).map(|(_, read)| read);
+        let precompiled = Vec::from_iter(precompiled);
         for target in &mut state.description.targets {
             for source in &mut target.compiled {
                 let objects = objects_of.get(&source.path.file_name()).cloned().unwrap_or_default();
                 source.note_read(&target.name, &objects);
+                source.note_precompiled(&precompiled);
                 // The system's C++ headers are many. Its C headers stay, as they may be bound and need C linkage.
                 if source.language() != sources::Language::C {
                     source.read.retain(|file| !self.nvcc.is_system(file));
@@ -272,4 +246,17 @@ impl Project<'_> {
         state.note_contents();
         Ok(())
     }
+}
+
+fn remove_all_but(folder: &Path, is_kept: &dyn Fn(&Path) -> bool) -> Result<()> {
+    for path in files::children(folder).iter().filter(|path| !is_kept(path)) {
+        if path.is_dir() && !path.is_symlink() {
+            remove_all_but(path, is_kept)?;
+            // This fails for a folder in which something was kept.
+            let _ = std::fs::remove_dir(path);
+        } else {
+            std::fs::remove_file(path).map_err(|error| files::failed("remove", path, error))?;
+        }
+    }
+    Ok(())
 }

@@ -61,7 +61,7 @@ fn hits_survive_a_clean_another_out_dir_and_a_second_checkout() {
         space.command("cp").args(["-r", ".", "../copy"]).succeeds();
         let mut elsewhere = script("other");
         elsewhere.env("CARGO_MANIFEST_DIR", space.outside("copy")).env("PROFILE", "release");
-        assert_eq!(compiled(elsewhere.succeeds().says(&["same preprocessed text"])), [""; 0]);
+        assert_eq!(compiled(elsewhere.succeeds().says(&["same files"])), [""; 0]);
         assert_eq!(value(&space, "other"), "11");
 
         space.write("native/made.txt", "#define MADE 2");
@@ -88,7 +88,7 @@ fn cuda_objects_are_cached_too() {
     let (cmake, _) = cmakes().pop().unwrap();
     assert_eq!(compiled(&space.script("out").env("CMAKE", &cmake).succeeds()), ["k.cu"]);
     let again = space.script("other").env("CMAKE", &cmake).succeeds();
-    assert_eq!(compiled(again.says(&["same preprocessed text"])), [""; 0]);
+    assert_eq!(compiled(again.says(&["same files"])), [""; 0]);
 }
 
 #[test]
@@ -146,6 +146,104 @@ fn a_killed_build_script_leaves_no_process_and_no_damage() {
         script().succeeds();
         assert_eq!(value(&space, "out"), "5");
     }
+}
+
+#[test]
+fn a_killed_build_tool_leaves_no_half_written_file_in_use() {
+    for (cmake, generator) in cmakes() {
+        let space = project(
+            "project",
+            "project(p C)\nset(made ${CMAKE_SOURCE_DIR}/made.h)\nadd_library(ops STATIC ops.c ${made})\n\
+             add_custom_command(OUTPUT ${made} COMMAND sh ${CMAKE_SOURCE_DIR}/make.sh > ${made})",
+        );
+        space.write("native/ops.c", "int value(void) { return\n#include \"made.h\"\n; }");
+        // As when memory runs out, the nearest build tool above the command dies, and the build script lives on.
+        space.write(
+            "native/make.sh",
+            "echo 1\n[ -n \"$DIES\" ] || exec echo + 2\ntool=$$\n\
+             until grep -qE '^(g?make|ninja)$' /proc/$tool/comm; do tool=$(cut -d' ' -f4 /proc/$tool/stat) || exit; done\n\
+             kill -9 $tool",
+        );
+        let script = || {
+            let mut command = space.script("out");
+            command.env("CMAKE", &cmake).env("CMAKE_GENERATOR", generator);
+            command
+        };
+        script().env("DIES", "1").fails();
+        script().succeeds().says(&["cut off"]);
+        assert_eq!(value(&space, "out"), "3", "{generator}");
+
+        space.replace("native/ops.c", "; }", "+ missing; }");
+        script().fails();
+        space.replace("native/ops.c", "missing", "4");
+        script().succeeds().never_says("from nothing");
+    }
+}
+
+#[test]
+fn the_inputs_that_no_objects_rule_lists_are_followed() {
+    let (cmake, _) = cmakes().pop().unwrap();
+    for generator in ["Unix Makefiles", "Ninja"] {
+        let space = project(
+            "project",
+            "cmake_policy(VERSION 3.20)\nproject(p C)\nset(top ${CMAKE_SOURCE_DIR}/..)\n\
+             add_custom_command(OUTPUT made.h DEPFILE made.d\n\
+               COMMAND cc -E -P -MD -MF made.d -MT made.h ${CMAKE_SOURCE_DIR}/made.c -o made.h)\n\
+             add_library(ops STATIC ops.c made.h data.c)\ntarget_precompile_headers(ops PRIVATE prefix.h)\n\
+             set_source_files_properties(data.c PROPERTIES SKIP_PRECOMPILE_HEADERS ON)\n\
+             target_include_directories(ops PRIVATE ${CMAKE_BINARY_DIR})\ntarget_compile_options(ops PRIVATE -DTOP=\"${top}\")",
+        );
+        space.write("native/prefix.h", "#include \"../one/ones.h\"").write("one/ones.h", "#define ONES 1");
+        space.write("native/made.c", "#include \"../two/tens.h\"").write("two/tens.h", "10");
+        space.write("native/data.c", "asm(\".data\\n.globl data\\ndata: .incbin \\\"\" TOP \"/three/data\\\"\");");
+        space.write("three/data", "1").write(
+            "native/ops.c",
+            "extern char data;\nint value(void) { return ONES + 100 * (data - '0') +\n#include <made.h>\n\
+             #if __has_include(\"asked.h\")\n+ 1000\n#endif\n; }",
+        );
+        let script = || space.script("out").env("CMAKE", &cmake).env("CMAKE_GENERATOR", generator).succeeds();
+        script().says(&["one/ones.h", "two/tens.h", "three/data"]);
+        for (name, text, expected) in [
+            ("one/ones.h", "#define ONES 2", "112"),
+            ("two/tens.h", "20", "122"),
+            ("three/data", "2", "222"),
+            ("native/asked.h", "", "1222"),
+        ] {
+            space.write(name, text);
+            script();
+            assert_eq!(value(&space, "out"), expected, "{generator}");
+        }
+    }
+}
+
+#[test]
+fn a_new_option_reaches_what_a_custom_command_writes_among_the_sources() {
+    let space = project(
+        "project",
+        "project(p C)\nset(made ${CMAKE_SOURCE_DIR}/made.h)\nadd_library(ops STATIC ops.c ${made})\n\
+         add_custom_command(OUTPUT ${made} COMMAND echo ${N} > ${made})",
+    );
+    space.write("native/ops.c", "int value(void) { return\n#include \"made.h\"\n; }");
+    for number in ["1", "2"] {
+        space.manifest(&format!("{MODULE}cmake-defines.N = '{number}'")).script("out").succeeds();
+        assert_eq!(value(&space, "out"), number);
+    }
+}
+
+#[test]
+fn a_toolchain_files_flags_join_those_of_the_variables() {
+    let space = project("project", "project(p C CXX ASM)\nadd_library(ops STATIC ops.c cxx.cpp table.S)");
+    space.manifest(&format!("{MODULE}cmake-defines.'CMAKE_TOOLCHAIN_FILE:FILEPATH' = 'site.cmake'"));
+    space.write(
+        "native/site.cmake",
+        "set(CMAKE_C_FLAGS_INIT -DSITE=1)\nset(CMAKE_CXX_FLAGS -DSITE=10 CACHE STRING \"\")\nset(CMAKE_ASM_FLAGS_INIT -DSITE=100)",
+    );
+    space.write("native/ops.c", "extern int cxx, table;\nint value(void) { return SITE + cxx + table + AMBIENT; }");
+    space
+        .write("native/cxx.cpp", "int cxx = SITE;")
+        .write("native/table.S", ".data\n.globl table\ntable: .long SITE\n");
+    space.script("out").env("CFLAGS", "-DAMBIENT=1000").succeeds();
+    assert_eq!(value(&space, "out"), "1111");
 }
 
 #[test]

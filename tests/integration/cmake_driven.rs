@@ -1,6 +1,6 @@
 //! Cargo drives CMake.
 
-use crate::support::{Run, Space, cmakes, images, toolkit};
+use crate::support::{Run, Space, cmakes, images, skipped, toolkit};
 
 pub const MODULE: &str = "[@.module.engine]\nkind = 'cmake'\ndir = 'native'\ntargets = ['engine::engine', 'plain']\nheaders = ['native/include/engine.h']\n";
 const MAIN: &str = r#"module!(engine);
@@ -21,8 +21,11 @@ fn a_project_links_with_no_link_list_under_each_cmake() {
     let space = engine();
     let (list, expected) = match toolkit().version() >= cudagen::Version::new(12, 9) {
         true => ("80;90a;100f", "sm_80 sm_90a sm_100"),
-        // Its cuobjdump does not mark `a` in a listing.
-        false => ("80;90a", "sm_80 sm_90"),
+        false => {
+            skipped("`100f`, which needs CUDA 12.9");
+            // Its cuobjdump does not mark `a` in a listing.
+            ("80;90a", "sm_80 sm_90")
+        }
     };
     for (cmake, generator) in cmakes() {
         let cargo = |words| {
@@ -123,7 +126,11 @@ fn mistakes_name_the_fix() {
         "its libraries are:\n    - engine",
         "did you mean `engine`?",
     ]);
-    module("'engine'").cargo("check").fails().says(&["CMake could not build engine", "e.cpp:2"]);
+    module("'engine'")
+        .cargo("check")
+        .fails()
+        .says(&["CMake could not build engine", "e.cpp:2"])
+        .never_says("%] Building");
 
     space.cargo("check").env("CMAKE", "/nowhere/cmake").fails().says(&["was not found", "install CMake 3.18 or later"]);
     let old = space.tool("cmake", "version=cmake version 3.16.3");

@@ -1,5 +1,7 @@
 //! CMake projects that go their own way: odd link lines, libraries from outside, FindCUDA, and their own architectures.
 
+mod fetching;
+
 use crate::linking::run_linked;
 use crate::support::{Run, Space, assert_has, cmakes, images};
 
@@ -127,6 +129,18 @@ fn find_cuda_gets_our_settings_and_its_own_architectures_are_reported_or_overrid
     space.replace("Cargo.toml", "kind", "force-arch = true\nkind");
     assert_eq!(run("m::start(), m::ARCHITECTURES"), r#"(12, ["sm_90", "compute_90"])"#);
     assert_eq!(images(&space.outside("program")), "sm_90 compute_90");
+}
+
+#[test]
+fn a_module_runs_only_on_a_gpu_that_every_target_serves() {
+    let space = with_kernel(
+        "",
+        "project(p CXX CUDA)\nadd_library(ops ops.cu)\nadd_library(part part.cu)\ntarget_link_libraries(ops PRIVATE part)\n\
+         set_property(TARGET ops PROPERTY CUDA_ARCHITECTURES 80-real 90-real)",
+    );
+    space.write("native/part.cu", "__global__ void part() {}");
+    let script = space.script("out").succeeds();
+    assert_eq!(run_linked(&space, &script, &["m"], "m::runs_on(8, 0), m::runs_on(9, 0)"), "(false, true)");
 }
 
 #[test]
