@@ -69,10 +69,11 @@ function(cudagen_use_cache)
     message(STATUS "cudagen_use_cache() leaves the compilers to RULE_LAUNCH_COMPILE, which is ${for_all_rules}.")
     return()
   endif()
-  # The launcher is part of each command, so Ninja compiles again when INCREMENTAL comes or goes. Make does not.
   set(launcher "${CUDAGEN_EXECUTABLE}" wrap)
   if(arg_INCREMENTAL)
     list(PREPEND launcher "${CMAKE_COMMAND}" -E env CUDAGEN_INCREMENTAL=1)
+    # Make compiles again for a new flag, but not for a new launcher. So the patched objects go with the keyword.
+    add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-DCUDAGEN_INCREMENTAL>")
   endif()
   foreach(language IN ITEMS C CXX CUDA)
     set(name CMAKE_${language}_COMPILER_LAUNCHER)
@@ -236,11 +237,67 @@ function(cudagen_add_fatbin name)
   set_target_properties(${name} PROPERTIES CUDAGEN_FATBIN "${fatbin}")
 endfunction()
 
+# Sets `result` to the crates that a target links, at any depth. It follows no link that has a condition.
+function(_cudagen_linked_crates result root)
+  get_property(crates GLOBAL PROPERTY CUDAGEN_CRATES)
+  set(found "")
+  set(waiting "${root}")
+  set(unconditional "LINK_ONLY:|BUILD_INTERFACE:|BUILD_LOCAL_INTERFACE:|TARGET_NAME_IF_EXISTS:|LINK_LIBRARY:[A-Z_]+,")
+  while(NOT waiting STREQUAL "")
+    list(POP_FRONT waiting target)
+    string(REGEX REPLACE "^(\\$<(${unconditional}))+([^<>]*)>*$" "\\3" target "${target}")
+    if(NOT TARGET "${target}" OR DEFINED "is_seen_${target}")
+      continue()
+    endif()
+    set("is_seen_${target}" TRUE)
+    get_property(real_name TARGET "${target}" PROPERTY NAME)
+    get_property(type TARGET "${target}" PROPERTY TYPE)
+    get_property(for_users TARGET "${target}" PROPERTY INTERFACE_LINK_LIBRARIES)
+    list(APPEND waiting ${for_users})
+    if(real_name IN_LIST crates)
+      list(APPEND found "${real_name}")
+    elseif(NOT type STREQUAL "INTERFACE_LIBRARY")
+      get_property(own TARGET "${target}" PROPERTY LINK_LIBRARIES)
+      list(APPEND waiting ${own})
+    endif()
+  endwhile()
+  list(REMOVE_DUPLICATES found)
+  set(${result} "${found}" PARENT_SCOPE)
+endfunction()
+
+# Each crate's archive has its own copy of the standard library and of its dependencies, whose symbols would be mixed.
+function(_cudagen_refuse_two_crates folder)
+  get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_property(type TARGET "${target}" PROPERTY TYPE)
+    if(type MATCHES "^(EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY)$")
+      _cudagen_linked_crates(crates "${target}")
+      if(crates MATCHES ";")
+        list(JOIN crates "` and `" names)
+        message(FATAL_ERROR " error: `${target}` links the Rust crates `${names}`, but a program can hold only one crate\n"
+                            " fix: make one crate that depends on the others, and give only that to cudagen_add_crate()")
+      endif()
+    endif()
+  endforeach()
+  get_property(folders DIRECTORY "${folder}" PROPERTY SUBDIRECTORIES)
+  foreach(below IN LISTS folders)
+    _cudagen_refuse_two_crates("${below}")
+  endforeach()
+endfunction()
+
+# CMake 3.18 cannot defer a call, but it reads this variable once it has left the last list file.
+function(_cudagen_refuse_two_crates_at_end variable access value list_file stack)
+  if(stack STREQUAL "" OR list_file STREQUAL "")
+    _cudagen_refuse_two_crates("${CMAKE_SOURCE_DIR}")
+  endif()
+endfunction()
+
 # cudagen_add_crate(<name> MANIFEST <Cargo.toml> [PROFILE <profile>] [FEATURES <feature>...]
 #                   [NO_DEFAULT_FEATURES] [OPTIONS <cargo argument>...])
 #
 # A library target for a Rust crate, built with this project's toolkit and architectures. Linking it
 # also links the native libraries that the crate needs. The profile is dev for Debug, else release.
+# A program that links two such targets is an error.
 function(cudagen_add_crate name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "NO_DEFAULT_FEATURES" "MANIFEST;PROFILE" "FEATURES;OPTIONS")
   _cudagen_check_arguments(cudagen_add_crate MANIFEST)
@@ -274,6 +331,18 @@ function(cudagen_add_crate name)
     ${name} PROPERTIES IMPORTED_LOCATION "${library}" INTERFACE_LINK_LIBRARIES "-Wl,\"@${link_file}\""
                        INTERFACE_LINK_DEPENDS "${link_file}")
   add_dependencies(${name} ${name}_cargo)
+
+  # CMake refuses a link of two targets that disagree on this property. That covers the links with a condition.
+  set_target_properties(${name} PROPERTIES COMPATIBLE_INTERFACE_STRING THE_ONE_RUST_CRATE_OF_A_PROGRAM
+                                           INTERFACE_THE_ONE_RUST_CRATE_OF_A_PROGRAM "${name}")
+  get_property(earlier GLOBAL PROPERTY CUDAGEN_CRATES)
+  set_property(GLOBAL APPEND PROPERTY CUDAGEN_CRATES "${name}")
+  list(LENGTH earlier count)
+  if(count EQUAL 1 AND CMAKE_VERSION VERSION_LESS 3.19)
+    variable_watch(CMAKE_BACKWARDS_COMPATIBILITY _cudagen_refuse_two_crates_at_end)
+  elseif(count EQUAL 1)
+    cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _cudagen_refuse_two_crates "${CMAKE_SOURCE_DIR}")
+  endif()
 endfunction()
 
 cmake_policy(POP)

@@ -1,6 +1,6 @@
 //! `cargo cudagen cmake generate`
 
-use crate::support::{EMPTY_KERNEL, Run, Space, assert_has, cmakes, images, toolkit};
+use crate::support::{EMPTY_KERNEL, Run, Space, assert_has, cmakes, cuobjdump, images, machine_code, toolkit};
 
 #[test]
 #[ignore = "slow: builds and installs a project under each CMake"]
@@ -56,6 +56,45 @@ fn a_manifest_becomes_a_project_that_builds_installs_and_exports() {
         assert_eq!(space.command(&program).succeeds().stdout, "${a};$<1:b>, @NAME@");
         assert_eq!(images(&program), "sm_80 sm_90");
     }
+}
+
+#[test]
+fn instances_and_the_crates_in_uses_are_carried_over() {
+    let manifest = "[dependencies]\nbase.path = 'base'\nforeign.path = 'foreign'\n\
+                    [@.module.k]\nsources = ['k.cu']\nrdc = true\nuses = ['base', 'foreign']\ndefines.OWN = 2\n\
+                    instances = [{ fill = { T = 'int', N = [1, 2] } }, { requires = '>=90', fill = { T = 'char', N = 3 } }]";
+    let space = Space::in_folder("a b").package(manifest, "");
+    space.write(
+        "k.cu",
+        "#include <base.h>\n#include <foreign.h>\nstatic_assert(BITS == 255 && OWN == 2 && FOREIGN == 7);\n\
+         template <class T, int N> __global__ void fill(T* p) { *p = N + twice(N); }",
+    );
+    let package = |name: &str, rest: &str, script: &str| {
+        let head = format!("[package]\nname = '{name}'\nedition = '2024'\nlinks = '{name}'\n");
+        space.write(&format!("{name}/Cargo.toml"), &(head + rest)).write(&format!("{name}/src/lib.rs"), "");
+        space.write(&format!("{name}/build.rs"), &format!("fn main() {{ {script} }}"));
+    };
+    let exported = "[package.metadata.cudagen.module.core]\nkind = 'static'\nsources = ['cuda']\nrdc = true\n\
+                    export = true\ndefines = { BITS = 255, OWN = 1 }";
+    package("base", exported, "");
+    space.write("base/cuda/base.h", "__device__ int twice(int);");
+    space.write("base/cuda/base.cu", "static_assert(OWN == 1);\n__device__ int twice(int n) { return 2 * n; }");
+    package("foreign", "", r#"println!("cargo::metadata=include={}/c", env!("CARGO_MANIFEST_DIR"));"#);
+    space.write("foreign/c/foreign.h", "#define FOREIGN 7");
+    // Cargo then needs no registry.
+    space.replace("Cargo.toml", "cudagen.path", "# cudagen.path");
+
+    space.cudagen("cmake generate --arch '80-real;90-real'").succeeds().never_says("warning");
+    for words in ["-S . -B build", "--build build"] {
+        space.cmake(&cmakes()[0].0, words).env_remove("CUDAGEN_ARCH").succeeds().never_says("redefined");
+    }
+    let linked = space.path("build/CMakeFiles/k.dir/cmake_device_link.o");
+    let kernels = Vec::from_iter(machine_code(&linked).into_keys().filter(|name| name.contains("fill")));
+    assert_eq!(kernels, ["_Z4fillIcLi3EEvPT_", "_Z4fillIiLi1EEvPT_", "_Z4fillIiLi2EEvPT_"]);
+    assert!(!cuobjdump("-sass -arch sm_80", &linked).contains("fillIc"));
+
+    space.replace("Cargo.toml", "'foreign']", "'missing']");
+    space.cudagen("cmake generate").fails().says(&["`missing` in `uses` names no dependency", "fix:"]);
 }
 
 #[test]

@@ -109,6 +109,34 @@ fn wrong_calls_are_reported() {
 }
 
 #[test]
+fn a_program_links_only_one_crate() {
+    let space = project(
+        "project(p C)\nadd_subdirectory(crates)\nadd_executable(app m.c)\nadd_library(middle STATIC m.c)\n\
+         add_library(loaded SHARED m.c)\ninclude(links.cmake)",
+    );
+    space.write("m.c", "").write("crates/Cargo.toml", "").write(
+        "crates/CMakeLists.txt",
+        "include(../cmake/Cudagen.cmake)\ncudagen_add_crate(a MANIFEST Cargo.toml)\n\
+         cudagen_add_crate(b MANIFEST Cargo.toml)\nadd_library(other::b ALIAS b)",
+    );
+    for (index, (cmake, _)) in cmakes().iter().enumerate() {
+        let configure = |links: &str| {
+            space.write("links.cmake", &links.replace("link(", "target_link_libraries("));
+            space.cmake(cmake, &format!("-S . -B build{index}"))
+        };
+        for links in [
+            "link(app a other::b)",
+            "link(middle PRIVATE b)\nlink(app a middle)",
+            "link(loaded PRIVATE $<BUILD_INTERFACE:b>)\nlink(app a loaded)",
+        ] {
+            configure(links).fails().says(&["`app` links the Rust crates `a` and `b`", "fix: make one crate"]);
+        }
+        configure("link(app $<1:a> b)").fails().says(&["THE_ONE_RUST_CRATE_OF_A_PROGRAM"]);
+        configure("link(middle PRIVATE b)\nlink(app $<0:a> other::b middle)\nlink(loaded a)").succeeds();
+    }
+}
+
+#[test]
 #[ignore = "slow: runs Cargo inside CMake"]
 fn the_cmake_app_template_links_a_crate_and_its_native_libraries() {
     let space = Space::in_folder("a b");

@@ -3,8 +3,8 @@
 use crate::arch::{Dialect, Request};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
 use crate::base::messages::Messages;
+use crate::base::{files, switch};
 use crate::cli::{compile, print};
 use crate::cmake::text;
 use crate::cmake::toolchain::ToolchainSetup;
@@ -55,7 +55,7 @@ pub(super) fn detect(env: &Environment, messages: &Messages, known: &Known) -> R
         ("TARGET", triple),
     ]);
     // To CMake, a false value means that the project passes its own flags.
-    let is_off = ["off", "false", "no", "0"].contains(&known.architectures.to_lowercase().as_str());
+    let is_off = switch::parse(&known.architectures) == Some(false);
     let users = given(&known.architectures).filter(|_| !is_off);
     let arch =
         users.as_ref().map(|list| Request::parse(list, Dialect::Cmake, "CMAKE_CUDA_ARCHITECTURES")).transpose()?;

@@ -1,9 +1,10 @@
 //! `cargo cudagen cmake generate`
 
+use super::modules::{self, Choices};
 use super::needs::Needs;
 use super::targets::{Target, Type};
 use super::{MODULE, owned};
-use crate::arch::{Architectures, Available, Dialect, Features, Request, Requirement};
+use crate::arch::{Available, Features, Requirement};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::messages::Messages;
@@ -11,7 +12,7 @@ use crate::base::text::join;
 use crate::base::{distinct, files};
 use crate::cli::{ToolkitChoice, say};
 use crate::cmake::text;
-use crate::config::flags::{Flags, Opt};
+use crate::config::flags::Flags;
 use crate::config::manifest::{self, Manifest};
 use crate::config::sources::{self, Accept, Language};
 use crate::config::{Kind, Settings};
@@ -70,55 +71,16 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
     let version = of_package("version").and_then(|text| semver::Version::parse(&text).ok());
 
     let overrides = arguments.toolkit.overrides(None, "")?;
-    let toolchain = Resolver::new(env, messages, overrides).toolchain(&[&manifest.shared.common])?;
+    let resolver = Resolver { root: root.clone(), ..Resolver::new(env, messages, overrides) };
+    let toolchain = resolver.toolchain(&[&manifest.shared.common])?;
     // The project is for other machines too, so this one's GPUs and variables stay out of it.
     let available = Available { gpus: Vec::new(), ..toolchain.available() };
-    let select = |spec: Option<&str>| {
-        let spec = spec.unwrap_or("auto").to_lowercase().replace("native", "auto");
-        Architectures::select(&Request::parse(&spec, Dialect::Cudagen, "`arch`")?, &available)
-    };
     let spec = arguments.arch.clone().or(manifest.shared.common.arch.clone());
-    let default = select(spec.as_deref())?;
+    let default = modules::select(spec.as_deref(), &available)?;
 
-    let mut targets = Vec::new();
-    for module in &manifest.modules {
-        let module = &mut module.clone();
-        module.common.include_dependencies(env, &root)?;
-        if let Some(name) = module.common.uses.first() {
-            messages.warn(format!(
-                "module `{}` uses `{name}`, whose headers and macros only Cargo knows; add them to its CMake target",
-                module.name
-            ));
-        }
-        let mut own = select(
-            module
-                .common
-                .arch
-                .as_deref()
-                .filter(|_| module.common.arch != manifest.shared.common.arch)
-                .or(spec.as_deref()),
-        )
-        .map(Some);
-        if let (Ok(Some(selected)), Some(requires)) = (&own, &module.common.requires) {
-            own = Requirement::parse(requires).and_then(|requirement| selected.satisfying(&requirement, &available));
-        }
-        match own.map_err(|error| module.blame(error))? {
-            Some(own) if module.kind != Kind::Cmake => {
-                if !module.sources.instances.is_empty() {
-                    messages.warn(format!(
-                        "the `instances` of module `{}` are left out: CMake compiles only what its sources instantiate",
-                        module.name
-                    ));
-                }
-                let target = from_module(module, &root, arguments, (own.cmake() != default.cmake()).then_some(own));
-                targets.push(target.map_err(|error| module.blame(error))?);
-            }
-            _ => messages.warn(format!(
-                "module `{}` is left out: it is a CMake project already, or no architecture meets its `requires`",
-                module.name
-            )),
-        }
-    }
+    let ty = arguments.ty.unwrap_or(Type::Static);
+    let mut targets =
+        Choices { resolver, available: &available, default: &default, ty, rdc: arguments.rdc }.targets(&manifest)?;
     if manifest.modules.is_empty() {
         targets = from_folder(&name, &root, arguments)?;
         if let Some(requires) = targets.first().and_then(|target| target.module.common.requires.clone()) {
@@ -162,7 +124,7 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
         ),
         ("CXX20", if has_cxx20 { CXX20_FOR_OLD_CMAKE } else { "" }.into()),
         ("INSTALLED", join(targets.iter().map(|target| &target.module.name), " ")),
-        ("TARGETS", targets.iter().map(|target| target.write(&name, &root, &output)).collect::<Result<_>>()?),
+        ("TARGETS", targets.iter().map(|target| target.write(&name, &output)).collect::<Result<_>>()?),
     ];
     owned::write(&[(output.join("CMakeLists.txt"), &fill(&blanks)), (output.join("cmake/Cudagen.cmake"), MODULE)])?;
     say(format_args!(
@@ -184,32 +146,6 @@ fn fill(blanks: &[(&str, String)]) -> String {
         rest = next;
     }
     text + rest
-}
-
-fn from_module(
-    module: &Settings,
-    root: &Path,
-    arguments: &Arguments,
-    architectures: Option<Architectures>,
-) -> Result<Target> {
-    module.validate()?;
-    let mut module = Settings { rdc: module.rdc || arguments.rdc, ..module.clone() };
-    module.library.headers = sources::headers(&module.library.headers, root)?.files;
-
-    let sources = sources::find(&module.sources, module.accepted_sources(), root)?.files;
-    // CMake passes `-x cu` itself, to the sources that it knows to be CUDA.
-    let is_all_cuda = module.common.flags.value(Opt::Language) == Some("cu");
-    module.common.flags = Flags::nvcc(module.common.flags.without(Opt::Language));
-    let as_cuda =
-        sources.iter().filter(|path| is_all_cuda && Language::of(path) != Some(Language::Cuda)).cloned().collect();
-    Ok(Target {
-        ty: arguments.ty.unwrap_or(Type::Static),
-        sources,
-        as_cuda,
-        architectures,
-        own_libraries: Vec::new(),
-        module,
-    })
 }
 
 /// An executable for each source that has a `main`, and a library of the rest.
@@ -242,12 +178,9 @@ fn from_folder(name: &str, root: &Path, arguments: &Arguments) -> Result<Vec<Tar
 
     let Needs { sources: all, mains, as_cuda, .. } = needs;
     let target = |module: &Settings, ty, sources: Vec<PathBuf>, own_libraries| Target {
-        module: module.clone(),
-        ty,
         as_cuda: as_cuda.iter().filter(|path| sources.contains(path)).cloned().collect(),
-        sources,
-        architectures: None,
         own_libraries,
+        ..Target::new(module.clone(), root, ty, sources)
     };
     if mains.len() <= 1 && arguments.ty == Some(Type::Executable) || mains.len() == 1 && arguments.ty.is_none() {
         return Ok(vec![target(&module, Type::Executable, all, Vec::new())]);

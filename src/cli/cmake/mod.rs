@@ -2,10 +2,12 @@
 
 mod bridge;
 mod generate;
+mod modules;
 mod needs;
 mod owned;
 mod rust_crate;
 mod targets;
+mod uses;
 
 use super::say;
 use crate::base::environment::Environment;

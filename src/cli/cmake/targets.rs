@@ -9,7 +9,7 @@ use crate::config::sources::Language;
 use crate::config::{Cudart, DeviceLinking, Kind, Settings};
 use crate::link::runtimes;
 use crate::plan::quoting::{for_host_compiler, for_preprocessor};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// NVIDIA's libraries that FindCUDAToolkit has no target for.
@@ -25,6 +25,8 @@ pub(super) enum Type {
 pub(super) struct Target {
     /// The settings, in which `headers` lists the files to install.
     pub module: Settings,
+    /// The folder where the module's relative paths start.
+    pub root: PathBuf,
     pub ty: Type,
     pub sources: Vec<PathBuf>,
     /// The sources that are CUDA under another ending.
@@ -32,6 +34,12 @@ pub(super) struct Target {
     /// The target's own architectures, where they are not the project's.
     pub architectures: Option<Architectures>,
     pub own_libraries: Vec<String>,
+    /// The C++ that follows a source's own text, by the source's whole path.
+    pub instances: BTreeMap<PathBuf, String>,
+    /// Whether its users go without its macros, because they have been given those that they do not set themselves.
+    pub keeps_macros: bool,
+    /// Whether its device code joins the device link of a target that uses it.
+    pub leaves_device_link: bool,
 }
 
 /// One command, on one line where it fits. Nothing where there are no items.
@@ -45,24 +53,67 @@ fn command(name: &str, head: &str, items: &[String]) -> String {
 }
 
 impl Target {
-    pub fn write(&self, project: &str, root: &Path, output: &Path) -> Result<String> {
+    pub fn new(module: Settings, root: &Path, ty: Type, sources: Vec<PathBuf>) -> Self {
+        Self {
+            module,
+            root: root.to_owned(),
+            ty,
+            sources,
+            as_cuda: Vec::new(),
+            architectures: None,
+            own_libraries: Vec::new(),
+            instances: BTreeMap::new(),
+            keeps_macros: false,
+            leaves_device_link: false,
+        }
+    }
+
+    /// A path of the module as the project in `output` names it.
+    fn place(&self, path: &Path, output: &Path) -> Result<String> {
+        let path = text::path(&files::path_between(output, &files::tidy(&self.root.join(path))));
+        if path.contains([';', '>', '\\']) || path.contains("$<") {
+            return Err(Error::new(ErrorKind::Config, format!("CMake cannot use the path {path:?}"))
+                .fix("rename it, leaving out `;`, `>`, `$<` and `\\`"));
+        }
+        Ok(path)
+    }
+
+    /// The same path from the root, for use inside a quoted argument.
+    fn whole_place(&self, path: &Path, output: &Path) -> Result<String> {
+        let place = text::escaped(&self.place(path, output)?);
+        Ok(if Path::new(&place).is_absolute() { place } else { format!("${{PROJECT_SOURCE_DIR}}/{place}") })
+    }
+
+    /// The files to compile, as arguments. A source with instances gives way to a file that includes it, and `text`
+    /// gets the command that writes that file. It goes into the build folder, where no `sources` pattern finds it.
+    fn compiled_files(&self, output: &Path, text: &mut String) -> Result<Vec<String>> {
+        let mut arguments = Vec::new();
+        for (source, stem) in self.sources.iter().zip(crate::plan::unique_names(&self.sources)) {
+            let Some(instances) = self.instances.get(&files::tidy(&self.root.join(source))) else {
+                arguments.push(text::argument(&self.place(source, output)?));
+                continue;
+            };
+            let file = format!("\"${{PROJECT_BINARY_DIR}}/instances/{}/{stem}.cu\"", self.module.name);
+            let code = text::escaped(instances).replace(r"\n", "\n");
+            let include = format!("#include \\\"{}\\\"", self.whole_place(source, output)?);
+            *text += &format!("file(GENERATE OUTPUT {file} CONTENT \"\n{include}\n{code}\")\n");
+            arguments.push(file);
+        }
+        Ok(arguments)
+    }
+
+    pub fn write(&self, project: &str, output: &Path) -> Result<String> {
         let (module, name) = (&self.module, &self.module.name);
-        let place = |path: &PathBuf| {
-            let path = text::path(&files::path_between(output, &files::tidy(&root.join(path))));
-            if path.contains([';', '>', '\\']) || path.contains("$<") {
-                return Err(Error::new(ErrorKind::Config, format!("CMake cannot use the path {path:?}"))
-                    .fix("rename it, leaving out `;`, `>`, `$<` and `\\`"));
-            }
-            Ok(path)
-        };
+        let place = |path: &PathBuf| self.place(path, output);
         let places =
             |paths: &[PathBuf]| paths.iter().map(|path| Ok(text::argument(&place(path)?))).collect::<Result<Vec<_>>>();
         let (is_ptx, is_program) = (module.kind == Kind::Ptx, self.ty == Type::Executable && module.kind != Kind::Ptx);
         let scope = format!("{name} {}", if is_program { "PRIVATE" } else { "PUBLIC" });
 
         let mut text = String::from("\n");
+        let compiled = self.compiled_files(output, &mut text)?;
         if is_program {
-            text += &command("add_executable", name, &places(&self.sources)?);
+            text += &command("add_executable", name, &compiled);
         } else {
             let ty = if is_ptx {
                 "OBJECT"
@@ -71,7 +122,7 @@ impl Target {
             } else {
                 "STATIC"
             };
-            text += &command("add_library", &format!("{name} {ty}"), &places(&self.sources)?);
+            text += &command("add_library", &format!("{name} {ty}"), &compiled);
             text += &format!("add_library({project}::{name} ALIAS {name})\n");
         }
         if !self.as_cuda.is_empty() {
@@ -90,14 +141,12 @@ impl Target {
 
         let mut folders = Vec::new();
         for folder in &module.common.include {
-            let folder = text::escaped(&place(folder)?);
-            let whole =
-                if Path::new(&folder).is_absolute() { folder } else { format!("${{PROJECT_SOURCE_DIR}}/{folder}") };
+            let whole = self.whole_place(folder, output)?;
             folders.push(format!("\"$<BUILD_INTERFACE:{}>\"", whole.trim_end_matches("/.")));
         }
         folders.extend((!is_program).then(|| "\"$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>\"".to_owned()));
         text += &command("target_include_directories", &scope, &folders);
-        text += &self.flags(&scope)?;
+        text += &self.flags(&if self.keeps_macros { format!("{name} PRIVATE") } else { scope.clone() })?;
         text += &command("target_link_libraries", &scope, &self.libraries());
         text += &self.link_options(&scope);
 
@@ -133,6 +182,7 @@ impl Target {
         let resolves = module.device_linking() != DeviceLinking::None
             && module.kind != Kind::Ptx
             && !is_program
+            && !self.leaves_device_link
             && self.ty == Type::Static;
         let switches = [
             ("POSITION_INDEPENDENT_CODE", !is_program),
