@@ -36,6 +36,7 @@ namespace __cudagen {
 
 template <class T> using type = T;
 template <class...> struct types {};
+template <class T> T value() noexcept;
 
 template <class A, class B> struct same {
   static constexpr bool value = false;

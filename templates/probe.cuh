@@ -7,6 +7,7 @@ namespace __cudagen {
 
 template <unsigned long long...> struct numbers;
 template <class...> struct types;
+template <class T> T value() noexcept;
 
 template <class Result, class... Parameters> types<Result, Parameters...> *signature(Result (*)(Parameters...));
 

@@ -42,7 +42,7 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         let (old, shown) = (files::read_text(&path).ok(), files::relative(&path, env.current_dir()));
         // A file of an older format passes the check, and is brought up to date whenever files are written.
         let is_current =
-            |old: &str| committed::is_current(old, &draft) && (arguments.check || !committed::has_first_format(old));
+            |old: &str| committed::is_current(old, &draft) && (arguments.check || !committed::has_older_format(old));
         written.push(path.clone());
         if is_named && old.as_deref().is_some_and(is_current) {
             say(format_args!("{} is up to date", shown.display()));

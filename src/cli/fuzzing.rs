@@ -29,7 +29,12 @@ pub fn parse(name: &str, bytes: &[u8]) {
         "source" => {
             drop(canonical::of(text));
             let mut found = declarations::read(text, &|_| false, true);
-            comments::attach(&mut found, |_| Some(text.to_owned()));
+            let read = |_: &std::path::Path| Some(text.to_owned());
+            let mut comments = comments::Comments::new("/nowhere".as_ref(), &read);
+            comments.attach(&mut found);
+            drop(comments.unused());
+            drop(declarations::sites::read(text, &|_| false));
+            drop(declarations::reach::from(&[(String::new(), text.to_owned())].into(), text, &|_| false));
             crate::nvcc::phases::parse_everything(text);
         }
         "conditions" => drop(condition::parse(text)),

@@ -4,17 +4,23 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::cpp::comments::DocLine;
 use crate::cpp::declarations::{Declaration, Form, Signature};
 use crate::cpp::demangle;
-use crate::interface::Kernel;
+use crate::interface::{Kernel, Lookup};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+const TELL_APART: &str = "give overloads different names for their parameters, and each definition of one kernel the same names and conditions";
+
+type Overloads<'a> = BTreeMap<&'a str, Vec<Rc<Declared>>>;
+
 /// One overload of a kernel, or one template: its definition, and the declarations that go with it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Declared {
     /// Its place among the source's declarations.
     pub order: usize,
     /// The definition comes first. This is empty where it is not known which one a kernel is.
     pub all: Vec<Declaration>,
+    /// The lines of the other definitions that the kernel may come from, which all have the same conditions.
+    pub other_lines: Vec<u64>,
 }
 
 impl Declared {
@@ -26,10 +32,32 @@ impl Declared {
         (&self.all[0].file, self.all[0].line)
     }
 
+    pub fn requirements(&self) -> impl Iterator<Item = &DocLine> {
+        self.all.iter().flat_map(|declaration| &declaration.doc).filter(|line| line.requirement().is_some())
+    }
+
+    /// The question what an expression means, for each definition.
+    pub fn lookups(&self, expression: &str) -> impl Iterator<Item = Lookup> {
+        self.all.first().into_iter().flat_map(move |definition| {
+            let lines = self.other_lines.iter().copied().chain([definition.line]);
+            lines.map(move |line| Lookup { kernel: definition.name.clone(), line, expression: expression.to_owned() })
+        })
+    }
+
+    fn conditions(&self) -> BTreeSet<&str> {
+        self.requirements().filter_map(DocLine::requirement).collect()
+    }
+
     fn demands_the_same_as(&self, other: &Self) -> bool {
-        let conditions =
-            |one: &Self| Vec::from_iter(one.doc().iter().filter_map(|line| line.requirement().map(str::to_owned)));
-        self.signature() == other.signature() && conditions(self) == conditions(other)
+        let names = |one: &Self| {
+            let signature = one.signature().cloned().unwrap_or_default();
+            let template = signature.template.into_iter().flatten().map(|parameter| parameter.name);
+            Vec::from_iter(template.chain(signature.parameters.into_iter().map(|parameter| parameter.name)))
+        };
+        // One macro may make several overloads, and each branch of an `#if` may define the same kernel.
+        let is_made_together =
+            self.place() == other.place() && (self.conditions().is_empty() || names(self) == names(other));
+        (is_made_together || self.signature() == other.signature()) && self.conditions() == other.conditions()
     }
 
     /// The comments of all its declarations, each once.
@@ -37,7 +65,7 @@ impl Declared {
         let (mut lines, mut seen) = (Vec::new(), BTreeSet::new());
         for declaration in self.all.iter().filter(|declaration| !declaration.doc.is_empty()) {
             if seen.insert(Vec::from_iter(declaration.doc.iter().map(|line| &line.text))) {
-                lines.extend((!lines.is_empty()).then(|| DocLine { number: 0, text: String::new() }));
+                lines.extend((!lines.is_empty()).then(DocLine::default));
                 lines.extend_from_slice(&declaration.doc);
             }
         }
@@ -47,7 +75,8 @@ impl Declared {
 
 /// The declarations of each of a source's kernels, in the order of `kernels`.
 pub(super) fn of_kernels(kernels: &[Kernel], declarations: &[Declaration]) -> Result<Vec<Rc<Declared>>> {
-    let (overloads, unknown) = (overloads(declarations)?, Rc::new(Declared { order: usize::MAX, all: Vec::new() }));
+    let overloads = overloads(declarations)?;
+    let unknown = Rc::new(Declared { order: usize::MAX, ..Declared::default() });
     let mut alike = BTreeMap::<Vec<usize>, (Vec<&Rc<Declared>>, Vec<usize>)>::new();
     for (index, kernel) in kernels.iter().enumerate() {
         let candidates = candidates(kernel, &overloads);
@@ -60,44 +89,100 @@ pub(super) fn of_kernels(kernels: &[Kernel], declarations: &[Declaration]) -> Re
         // Overloads whose parameters have the same names are told apart by the order of their lines.
         let lines = Vec::from_iter(BTreeSet::from_iter(indices.iter().map(|index| kernels[*index].line)));
         let is_ordered = lines.len() == candidates.len()
+            && candidates.is_sorted_by_key(|one| one.place().1)
             && candidates
                 .iter()
                 .all(|one| one.place().0 == candidates[0].place().0 && !specialised.contains(&*one.all[0].name))
             && indices.iter().all(|index| kernels[*index].architectures == kernels[indices[0]].architectures);
-        // One macro may make several overloads, and each branch of an `#if` may define the same kernel.
-        let agree = || {
-            candidates.iter().all(|one| one.place() == candidates[0].place() || one.demands_the_same_as(candidates[0]))
-        };
-        if candidates.len() == 1 || is_ordered || !candidates.is_empty() && agree() {
+        if is_ordered {
             for index in indices {
-                let rank = lines.binary_search(&kernels[index].line).ok().filter(|_| is_ordered);
-                found[index] = candidates[rank.unwrap_or(0)].clone();
+                found[index] = candidates[lines.partition_point(|line| *line < kernels[index].line)].clone();
             }
-        } else if let Some(declaration) = candidates.iter().flat_map(|one| &one.all).find(|one| has_requirement(one)) {
-            return Err(unclear(declaration)
-                .fix("give the overloads' parameters different names, or the definitions the same conditions"));
+        } else if let [first, others @ ..] = &candidates[..]
+            && others.iter().all(|other| other.demands_the_same_as(first))
+        {
+            let other_lines = others.iter().map(|other| other.place().1).collect();
+            let declared = Rc::new(Declared { other_lines, ..Declared::clone(first) });
+            indices.into_iter().for_each(|index| found[index] = declared.clone());
+        } else if let Some(line) = candidates.iter().flat_map(|one| one.requirements()).next() {
+            return Err(unclear(line, &candidates[0].all[0].name).fix(TELL_APART));
         }
     }
+    refuse_passed_over(kernels, &found, &overloads)?;
     Ok(found)
 }
 
-fn unclear(declaration: &Declaration) -> Error {
-    let summary = format!("it is not clear which definition of `{}` this `@requires` is for", declaration.name);
-    Error::new(ErrorKind::Bindings, summary).within(format_args!("{}:{}", declaration.file, declaration.line))
+/// Refuses the conditions of a definition that no kernel was traced to, although one may come from it.
+fn refuse_passed_over(kernels: &[Kernel], found: &[Rc<Declared>], overloads: &Overloads) -> Result<()> {
+    let mut by_name = BTreeMap::<String, BTreeMap<usize, &Declared>>::new();
+    for (kernel, declared) in kernels.iter().zip(found).filter(|(kernel, _)| !demangle::is_of_a_library(&kernel.name)) {
+        by_name.entry(demangle::unqualified(&kernel.symbol)).or_default().insert(declared.order, declared);
+    }
+    for (name, traced) in by_name {
+        for definition in overloads.get(name.as_str()).into_iter().flatten() {
+            let Some(line) = definition.requirements().next() else { continue };
+            let own = &definition.all[0];
+            let is_template = own.defined_template().is_some();
+            let is_traced = |one: &&Declared| one.order == definition.order || one.other_lines.contains(&own.line);
+            // A template may simply have no instance.
+            let may_come_from_it = |one: &&Declared| {
+                one.all
+                    .first()
+                    .is_none_or(|other| other.name == own.name && (!is_template || spelling(other) == spelling(own)))
+            };
+            if !traced.values().any(is_traced) && traced.values().any(may_come_from_it) {
+                return Err(unclear(line, &own.name).fix(TELL_APART));
+            }
+        }
+    }
+    Ok(())
 }
 
-fn has_requirement(declaration: &Declaration) -> bool {
-    declaration.doc.iter().any(|line| line.requirement().is_some())
+/// Refuses a `@requires` above a prototype that no source joins to a definition, where one may define its kernel.
+pub(crate) fn check_prototypes(sources: &[&[Declaration]]) -> Result<()> {
+    let all = || sources.iter().copied().flatten();
+    let is_definition = |one: &Declaration| one.signature().is_some_and(|signature| signature.is_definition);
+    let prototypes = all().filter(|one| one.signature().is_some() && !is_definition(one));
+    let required = Vec::from_iter(prototypes.filter_map(|one| Some((one, first_requirement(one)?))));
+    if required.is_empty() {
+        return Ok(());
+    }
+    let identity = |one: &Declaration, line: &DocLine| format!("{} {}", line.place(), one.name);
+    let mut joined = BTreeSet::new();
+    for declarations in sources {
+        for declared in overloads(declarations)?.values().flatten() {
+            joined.extend(declared.all.iter().filter_map(|one| Some(identity(one, first_requirement(one)?))));
+        }
+    }
+    let defined = BTreeSet::from_iter(all().filter(|one| is_definition(one)).map(|one| one.split_name().1));
+    let is_lost = |(one, line): &(&Declaration, &DocLine)| {
+        !joined.contains(&identity(one, line)) && defined.contains(one.split_name().1)
+    };
+    match required.into_iter().find(is_lost) {
+        Some((prototype, line)) => Err(unclear(line, &prototype.name).fix(
+            "move the comment above the definition, or have that source include this prototype and spell it alike",
+        )),
+        None => Ok(()),
+    }
+}
+
+fn unclear(line: &DocLine, name: &str) -> Error {
+    let summary = format!("it is not clear which definition of `{name}` this `@requires` is for");
+    Error::new(ErrorKind::Bindings, summary).within(line.place())
+}
+
+fn first_requirement(declaration: &Declaration) -> Option<&DocLine> {
+    declaration.doc.iter().find(|line| line.requirement().is_some())
 }
 
 /// The definitions by their unqualified names, each with its other declarations.
-fn overloads(declarations: &[Declaration]) -> Result<BTreeMap<&str, Vec<Rc<Declared>>>> {
+fn overloads(declarations: &[Declaration]) -> Result<Overloads<'_>> {
     let mut by_name = BTreeMap::<&str, (Vec<Declared>, Vec<&Declaration>)>::new();
     for (order, declaration) in declarations.iter().enumerate() {
         let Some(signature) = declaration.signature() else { continue };
         let (definitions, prototypes) = by_name.entry(declaration.split_name().1).or_default();
         match signature.is_definition {
-            true => definitions.push(Declared { order, all: vec![declaration.clone()] }),
+            true => definitions.push(Declared { order, all: vec![declaration.clone()], other_lines: Vec::new() }),
             false => prototypes.push(declaration),
         }
     }
@@ -123,11 +208,13 @@ fn overloads(declarations: &[Declaration]) -> Result<BTreeMap<&str, Vec<Rc<Decla
             )[..]
             {
                 [only] if is_lone => only.all.push((*prototype).clone()),
-                [_, ..] if has_requirement(prototype) => {
-                    return Err(unclear(prototype)
-                        .fix("spell the parameters' types as in the definition, or move the comment there"));
+                [] => {}
+                _ => {
+                    if let Some(line) = first_requirement(prototype) {
+                        return Err(unclear(line, &prototype.name)
+                            .fix("spell the parameters' types as in the definition, or move the comment there"));
+                    }
                 }
-                _ => {}
             }
         }
     }
@@ -146,7 +233,7 @@ fn spelling(declaration: &Declaration) -> (&str, Vec<Vec<String>>) {
 }
 
 /// The definitions that a kernel could come from. Each test is passed over if none would be left.
-fn candidates<'a>(kernel: &Kernel, overloads: &'a BTreeMap<&str, Vec<Rc<Declared>>>) -> Vec<&'a Rc<Declared>> {
+fn candidates<'a>(kernel: &Kernel, overloads: &'a Overloads) -> Vec<&'a Rc<Declared>> {
     let name = demangle::without_arguments(&kernel.name);
     let mut left = Vec::from_iter(overloads.get(name.rsplit("::").next().unwrap_or_default()).into_iter().flatten());
     // The symbol of an `extern "C"` kernel has no namespace.

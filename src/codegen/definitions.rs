@@ -52,8 +52,10 @@ impl Bindgen<'_> {
                 return Ok(String::new());
             }
             let mut request = Request::new(Header { types, side }.write(functions), "c++", self.target, self.bindings);
-            let initial = types.iter().map(|(name, definition)| (name.clone(), definition.initial.clone()));
-            request.initial = initial.filter(|(_, initial)| *initial != Initial::Zeros).collect();
+            request.initial =
+                types.iter().map(|(name, definition)| (name.clone(), definition.initial.clone())).collect();
+            request.never_throwing =
+                functions.iter().filter(|one| !one.can_throw).map(|one| one.name.clone()).collect();
             request.self_contained = true;
             request.clang_arguments.push("-std=c++17".into());
             let error = match (self.run)(&request) {
@@ -91,18 +93,11 @@ fn mismatched_type(error: &Error) -> Option<&str> {
     header::first_mismatch(&error.source()?.downcast_ref::<Diagnostics>()?.0)
 }
 
-fn why_not_callable(Function { name, result, parameters }: &Function, types: &Types) -> Option<NotBound> {
+fn why_not_callable(Function { name, result, parameters, .. }: &Function, types: &Types) -> Option<NotBound> {
     parameters.iter().map(|parameter| &parameter.ty).chain([result]).find_map(|ty| {
         let unusable = header::unusable(ty, types).map(|reason| NotBound::new(name, reason));
         // Bytes would travel in other registers than the members that they stand for.
-        unusable.or_else(|| bytes_within(ty.tags(false), types).map(|held| NotBound::by_value(name, &held)))
-    })
-}
-
-fn bytes_within(names: Vec<String>, types: &Types) -> Option<String> {
-    names.into_iter().find_map(|name| match types.get(&name)? {
-        Definition { shape: Shape::Bytes, .. } => Some(name),
-        holder => bytes_within(holder.tags(false), types),
+        unusable.or_else(|| header::bytes_within(ty.tags(false), types).map(|held| NotBound::by_value(name, &held)))
     })
 }
 

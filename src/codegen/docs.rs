@@ -121,7 +121,7 @@ mod tests {
     fn nothing_in_a_comment_becomes_a_doctest_a_link_or_html() {
         let comment = "\n@brief Sums `a[i] < b`, x[0] & <b>.\n@requires n > 0\n\n\n    panic!();\n-     a ``` b\n\
                        @param[in] n the count\n```rust\n  f(\"```\");\n";
-        let doc = Vec::from_iter(comment.lines().map(|text| DocLine { number: 0, text: text.into() }));
+        let doc = Vec::from_iter(comment.lines().map(|text| DocLine { text: text.into(), ..DocLine::default() }));
         assert_eq!(
             markdown(&doc).join("\n"),
             "Sums `a[i] < b`, x\\[0\\] & \\<b\\>.\n\npanic!();\n- a \\`\\`\\` b\n- `n`: the count\n```text\n  f(\"'''\");\n```"

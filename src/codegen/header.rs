@@ -42,7 +42,7 @@ impl Header<'_> {
             }
         }
         let taken: Vec<_> = self.types.keys().map(String::as_str).collect();
-        for Function { name, result, parameters } in functions {
+        for Function { name, result, parameters, .. } in functions {
             // A parameter named like a type would hide it from the parameters that follow.
             let names = names::distinct(parameters.iter().map(|parameter| parameter.name.as_deref()), "arg", &taken);
             let list = join(
@@ -112,6 +112,13 @@ impl Header<'_> {
         text + "}"
     }
 
+    /// Whether it is a function that passes a value of which Rust does not know the registers.
+    fn is_uncallable(&self, ty: &Type) -> bool {
+        let Type::Function { result, parameters } = ty else { return false };
+        let mut values = parameters.iter().chain([&**result]);
+        values.any(|ty| unusable(ty, self.types).or_else(|| bytes_within(ty.tags(false), self.types)).is_some())
+    }
+
     /// C's inside-out spelling of `inner` having this type.
     fn declare(&self, ty: &Type, constant: bool, inner: String) -> String {
         let qualifier = if constant { "const " } else { "" };
@@ -126,6 +133,7 @@ impl Header<'_> {
             },
             Type::Inline(record) => self.record("", record),
             Type::Pointer { .. } if self.side == Side::Device => "uint64_t".to_owned(),
+            Type::Pointer { to, .. } if self.is_uncallable(to) => return format!("void *{qualifier}{inner}"),
             Type::Pointer { to, constant } => return self.declare(to, *constant, format!("(*{qualifier}{inner})")),
             Type::Array(element, length) => return self.declare(element, constant, format!("{inner}[{length}]")),
             Type::Function { result, parameters } => {
@@ -196,6 +204,14 @@ fn is_over_aligned(record: &Record, types: &Types) -> bool {
     };
     record.align.is_some_and(|align| align > natural_alignment(record, types))
         || record.fields.iter().any(|field| field.align.is_some() || field.ty.tags(false).into_iter().any(holds_one))
+}
+
+/// The first type that is plain bytes, among these and those that they hold.
+pub(super) fn bytes_within(names: Vec<String>, types: &Types) -> Option<String> {
+    names.into_iter().find_map(|name| match types.get(&name)? {
+        Definition { shape: Shape::Bytes, .. } => Some(name),
+        holder => bytes_within(holder.tags(false), types),
+    })
 }
 
 /// Why Rust cannot hold a value of this type, if it cannot.

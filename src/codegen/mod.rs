@@ -18,5 +18,6 @@ pub(crate) mod unify;
 mod writer;
 
 pub(crate) use api::Api;
+pub(crate) use declared::check_prototypes;
 pub(crate) use header::Side;
 pub(crate) use request::{BoundFiles, Generated, Remarks, Request};

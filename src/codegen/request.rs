@@ -25,8 +25,12 @@ pub(crate) struct Request {
     pub possible_macros: Vec<String>,
     /// The user's own Rust types, by the name that bindgen would have used.
     pub mapped: BTreeMap<String, String>,
-    /// What `T{}` gives for the types of a self-contained header, where that is not zeros.
+    /// What `T{}` gives for the types of a self-contained header.
     pub initial: BTreeMap<String, Initial>,
+    /// The functions of a self-contained header that cannot throw.
+    pub never_throwing: BTreeSet<String>,
+    /// Whether all the sources are C, which has no exceptions.
+    pub is_all_c: bool,
     pub is_windows: bool,
 }
 
@@ -73,13 +77,11 @@ pub(crate) struct Generated {
     /// The names of the constants and types that bindgen alone would have got wrong.
     pub corrected: Vec<String>,
     pub warnings: Vec<String>,
-    /// Whether the compiler could not be asked, which may be a passing fault.
-    pub is_unchecked: bool,
     /// The C++ names that the bound files declare, whether or not they are selected.
     pub declared: BTreeSet<String>,
 }
 codec! {
-    struct Generated { code, mapped, measured, refused, unsupported, corrected, warnings, is_unchecked, declared }
+    struct Generated { code, mapped, measured, refused, unsupported, corrected, warnings, declared }
 }
 
 /// The warnings and the omissions that generating an API gave.

@@ -6,6 +6,7 @@
 mod constant;
 mod demands;
 mod images;
+mod lookup;
 mod offsets;
 mod question;
 pub(crate) mod toolkit_types;
@@ -13,6 +14,7 @@ pub(crate) mod toolkit_types;
 pub(crate) use constant::{Constant, Element, Value};
 pub(crate) use demands::Demands;
 pub(crate) use images::Images;
+pub(crate) use lookup::{Lookup, Meaning, Meanings};
 #[cfg(feature = "bindgen")]
 pub(crate) use question::Number;
 pub(crate) use question::{HostAnswer, HostQuestion};
@@ -128,10 +130,15 @@ pub(crate) enum Initial {
     Zeros,
     /// The value's bytes, of which some are not zero.
     Bytes(Vec<u8>),
-    /// The value is no constant, or holds an address.
+    /// The value is no constant, holds an address, or could not be asked for. Such a type gets no `Default`.
     Unknown,
 }
 codec! { enum Initial { Zeros, Bytes(bytes), Unknown } }
+
+/// Whether Rust has no `Default` for the type of this name.
+pub(crate) fn lacks_default(name: &str, types: &Types) -> bool {
+    types.get(name).is_some_and(|definition| definition.initial == Initial::Unknown)
+}
 
 impl Initial {
     pub fn of_bytes(bytes: Vec<u8>) -> Self {
@@ -219,8 +226,9 @@ pub(crate) struct Function {
     pub name: String,
     pub result: Type,
     pub parameters: Vec<Parameter>,
+    pub can_throw: bool,
 }
-codec! { struct Function { name, result, parameters } }
+codec! { struct Function { name, result, parameters, can_throw } }
 
 impl Scalar {
     /// The number type that the demangler spells in this way.

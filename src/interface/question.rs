@@ -14,6 +14,10 @@ pub(crate) enum HostQuestion {
     Signature { function: String, result: String, parameters: Vec<String>, variadic: bool },
     /// An answer only if one of a function's overloads has this type.
     Overload { function: String, result: String, parameters: Vec<String>, variadic: bool },
+    /// 1 if a call of the function with these types of arguments cannot throw.
+    NeverThrows { function: String, parameters: Vec<String> },
+    /// 1 if a variable has this type.
+    Variable { name: String, ty: String },
     /// Two values of a struct, of which only the second has the bits of this bit-field set.
     Bits { of: String, name: String },
     /// For the result and then each parameter of a pointer to a function, a bit that is set if C++ passes it, or an

@@ -17,7 +17,7 @@ use crate::toolchain::Version;
 use std::path::PathBuf;
 
 /// The first release with `--fdevice-syntax-only`.
-const STOPS_EARLY: Version = Version::new(12, 6);
+pub(super) const STOPS_EARLY: Version = Version::new(12, 6);
 
 /// Returns `None` where only a whole compilation can tell, or can give the right error. The executor is told why.
 pub(super) fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Option<Compiled<Vec<u8>>> {
@@ -47,9 +47,31 @@ pub(crate) fn files_read(nvcc: &Nvcc, path: &str, flags: &Flags, arch: Arch) -> 
     Ok(nvcc.executor.cache.memoize_tracked(&inputs, &tracking, read)?.value)
 }
 
+/// The symbols of the kernels and variables that a source has for an architecture, found without compiling any kernel.
+pub(crate) fn symbols(nvcc: &Nvcc, source: &Source, arch: Arch) -> Result<Vec<String>> {
+    let tracking = exec::Source { path: &source.path, variant: "symbols", search_path: &nvcc.search_path };
+    let flags = Vec::from_iter(source.flags.arguments());
+    let inputs = ("symbols", &nvcc.tool, &source.path, flags, &source.instances, arch);
+    let tracked = nvcc.executor.cache.memoize_tracked(&inputs, &tracking, |_| {
+        let (text, read) = preprocess(nvcc, source, arch, false)?;
+        Ok((signatures::symbols(nvcc, &signatures::compile_outline(nvcc, source, arch, &text)?.lowered), read))
+    })?;
+    nvcc.executor.watch(&tracked.watched);
+    Ok(tracked.value)
+}
+
 /// Returns the text, and the files that were read for it.
-fn preprocess(nvcc: &Nvcc, source: &Source, arch: Arch, is_for_host: bool) -> Result<(String, Vec<PathBuf>)> {
-    let action = nvcc.action().arg("-E").args(source.flags.arguments()).args(is_for_host.then_some("-U__CUDA_ARCH__"));
+pub(super) fn preprocess(
+    nvcc: &Nvcc,
+    source: &Source,
+    arch: Arch,
+    is_for_host: bool,
+) -> Result<(String, Vec<PathBuf>)> {
+    let action = nvcc
+        .action_for_one_architecture()
+        .arg("-E")
+        .args(source.flags.arguments())
+        .args(is_for_host.then_some("-U__CUDA_ARCH__"));
     let action = with_input(action.arg(gencode(arch, "compute")).output("-o", "text"), source);
     let outputs = nvcc.run(&action, &Stage::Preprocess.for_arch(&source.path, &arch.to_string()))?;
     let text = outputs.text("text")?;

@@ -3,12 +3,13 @@
 //! That text is compiled as the main file, with the user's source included in front of it.
 
 use super::Nvcc;
+use super::signatures::host_probe::keep_macros;
 use super::survey::Survey;
-use crate::arch::{Arch, Features, Requirement};
+use crate::arch::{Arch, Architectures, Features, Requirement};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::{join, nearest};
 use crate::config::Instances;
-use crate::cpp::declarations::{self, Declaration, TemplateParameter};
+use crate::cpp::declarations::{self, Declaration, TemplateParameter, reach};
 use crate::plan::{Plan, quoting};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,6 +19,8 @@ struct Template {
     parameters: Vec<TemplateParameter>,
     architectures: BTreeSet<Arch>,
     is_overloaded: bool,
+    /// The later sources that define it too, with the architectures for which they do.
+    others: BTreeMap<usize, BTreeSet<Arch>>,
 }
 
 /// Gives each source the instances of the templates that it defines.
@@ -36,6 +39,7 @@ pub(crate) fn assign(nvcc: &Nvcc, plan: &mut Plan, wanted: &[Instances]) -> Resu
     };
     let all = BTreeSet::from_iter(plan.architectures.all());
     let mut instances = BTreeMap::<_, BTreeSet<Arch>>::new();
+    let mut arguments_of = BTreeMap::<_, BTreeSet<&str>>::new();
     for table in wanted {
         let qualified = qualifying(table, &all)?;
         if qualified.is_empty() {
@@ -44,11 +48,14 @@ pub(crate) fn assign(nvcc: &Nvcc, plan: &mut Plan, wanted: &[Instances]) -> Resu
             continue;
         }
         let (name, template) = find(&templates, &table.template)?;
+        let given = table.parameters.iter().flat_map(|(_, arguments)| arguments);
+        arguments_of.entry(name).or_default().extend(given.map(String::as_str));
         for arguments in combinations(table, name, &template.parameters)? {
             let architectures = instances.entry((template.source, name, arguments)).or_default();
             architectures.extend(qualified.intersection(&template.architectures));
         }
     }
+    refuse_disagreement(nvcc, plan, &templates, &arguments_of)?;
     for ((source, name, arguments), architectures) in instances {
         let source = &mut plan.sources[source];
         if !quoting::survives_nvcc(&source.path) {
@@ -77,14 +84,74 @@ fn templates(nvcc: &Nvcc, plan: &Plan) -> Result<BTreeMap<String, Template>, usi
     for ((source, arch), found) in views.iter().zip(nvcc.executor.jobs.map(&views, |_| 0, survey)) {
         for declaration in found.map_err(|_| *source)? {
             let parameters = declaration.defined_template().unwrap_or_default().to_vec();
-            let new = Template { source: *source, parameters, architectures: BTreeSet::new(), is_overloaded: false };
+            let new = Template {
+                source: *source,
+                parameters,
+                architectures: BTreeSet::new(),
+                is_overloaded: false,
+                others: BTreeMap::new(),
+            };
             let template = templates.entry(declaration.name).or_insert(new);
             if template.source == *source {
                 template.is_overloaded |= !template.architectures.insert(*arch);
+            } else {
+                template.others.entry(*source).or_default().insert(*arch);
             }
         }
     }
     Ok(templates)
+}
+
+/// An instance is made in one source only, so every source that defines its template must mean the same by it.
+///
+/// `arguments` holds the arguments of each template's instances.
+fn refuse_disagreement(
+    nvcc: &Nvcc,
+    plan: &Plan,
+    templates: &BTreeMap<String, Template>,
+    arguments: &BTreeMap<&String, BTreeSet<&str>>,
+) -> Result<()> {
+    let shared = || arguments.keys().map(|name| (*name, &templates[*name])).filter(|(_, one)| !one.others.is_empty());
+    let code = |name: &String| format!("{} {}", name.rsplit("::").next().unwrap_or(name), join(&arguments[name], " "));
+    let codes = BTreeMap::from_iter(shared().map(|(name, _)| (name.clone(), code(name))));
+    let mut views = BTreeSet::new();
+    for (_, template) in shared() {
+        for source in template.others.keys().chain([&template.source]) {
+            views.extend(template.architectures.iter().map(|arch| (*source, *arch)));
+        }
+    }
+    let views = Vec::from_iter(views);
+    let survey = |(source, arch): &(usize, Arch)| {
+        let source = &plan.sources[*source];
+        let survey = Survey { nvcc, path: &source.path, flags: &source.flags, arch: *arch };
+        survey.read(&[keep_macros(nvcc)], &codes, |text| Ok(reach::from(&codes, text, &|file| nvcc.is_system(file))))
+    };
+    let seen = BTreeMap::from_iter(views.iter().zip(Error::gather(nvcc.executor.jobs.map(&views, |_| 0, survey))?));
+    for (name, template) in shared() {
+        for (other, architectures) in &template.others {
+            let difference = |arch: &Arch| {
+                let [first, second] = [template.source, *other].map(|source| &seen[&(source, *arch)][name]);
+                let differs = |(name, hash): &(&String, &String)| second.get(*name).is_some_and(|other| other != *hash);
+                first.iter().find(differs).map(|(name, _)| format!("they define `{name}` differently"))
+            };
+            let is_lacking = !architectures.is_subset(&template.architectures);
+            let lack = is_lacking.then(|| "they define it for different architectures".to_owned());
+            if let Some(why) = lack.or_else(|| architectures.iter().find_map(difference)) {
+                let [first, second] = [template.source, *other].map(|source| &plan.sources[source].path);
+                let summary = format!("{first} and {second} disagree about `{name}` in `instances`: {why}");
+                return Err(Error::new(ErrorKind::Config, summary).fix(
+                    "give the sources the same definitions and macros, or instantiate it in the source that you mean, \
+                     as in `template __global__ void scale<float>(float*);`",
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether a build for these architectures makes none of a table's instances.
+pub(crate) fn is_left_out(table: &Instances, architectures: &Architectures) -> bool {
+    table.is_off || qualifying(table, &BTreeSet::from_iter(architectures.all())).is_ok_and(|found| found.is_empty())
 }
 
 fn qualifying(table: &Instances, all: &BTreeSet<Arch>) -> Result<BTreeSet<Arch>> {

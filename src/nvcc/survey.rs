@@ -11,6 +11,8 @@ use crate::exec::{self, Action};
 use std::hash::Hash;
 use std::path::PathBuf;
 
+const MAIN: &str = "cudagen-survey.cu";
+
 /// A source or a header, as one architecture sees it.
 #[derive(Clone, Copy)]
 pub(super) struct Survey<'a> {
@@ -23,7 +25,7 @@ pub(super) struct Survey<'a> {
 impl Survey<'_> {
     /// Preprocesses any file as CUDA. The caller adds the input.
     pub fn action(&self) -> Action<'_> {
-        let action = self.nvcc.action().args(self.flags.without(Opt::Language));
+        let action = self.nvcc.action_for_one_architecture().args(self.flags.without(Opt::Language));
         action.args(["-x", "cu", "-E", "-w", &gencode(self.arch, "compute")]).output("-o", "text")
     }
 
@@ -38,10 +40,31 @@ impl Survey<'_> {
         purpose: &impl Hash,
         read: impl FnOnce(&str) -> Result<T>,
     ) -> Result<T> {
-        let (nvcc, action) = (self.nvcc, self.action().args(options.iter().copied()).arg(self.path));
+        self.read_action(&self.action().args(options.iter().copied()).arg(self.path), purpose, read)
+    }
+
+    /// As [`Self::read`], with `prelude` in front of the source.
+    pub fn read_after<T: Codec>(
+        &self,
+        prelude: &str,
+        options: &[&str],
+        purpose: &impl Hash,
+        read: impl FnOnce(&str) -> Result<T>,
+    ) -> Result<T> {
+        let main = format!("{prelude}#include \"{}\"\n", self.nvcc.root().join(self.path).display());
+        self.read_action(&self.action().args(options.iter().copied()).input(MAIN, main.into_bytes()), purpose, read)
+    }
+
+    fn read_action<T: Codec>(
+        &self,
+        action: &Action,
+        purpose: &impl Hash,
+        read: impl FnOnce(&str) -> Result<T>,
+    ) -> Result<T> {
+        let nvcc = self.nvcc;
         let tracking = exec::Source { path: self.path, variant: "a survey", search_path: &nvcc.search_path };
-        let tracked = nvcc.executor.cache.memoize_tracked(&(&action, purpose), &tracking, |_| {
-            let text = self.run(&action)?;
+        let tracked = nvcc.executor.cache.memoize_tracked(&(action, purpose), &tracking, |_| {
+            let text = self.run(action)?;
             let files = match depfile::from_line_markers(&text, nvcc.root()) {
                 Some(files) => files,
                 None => {
@@ -49,7 +72,8 @@ impl Survey<'_> {
                     depfile::parse(&self.run(&listing)?)
                 }
             };
-            Ok((read(&text)?, Vec::from_iter(files.into_iter().chain([PathBuf::from(self.path)]))))
+            let files = files.into_iter().filter(|path| !path.ends_with(MAIN));
+            Ok((read(&text)?, Vec::from_iter(files.chain([PathBuf::from(self.path)]))))
         })?;
         nvcc.executor.watch(&tracked.watched);
         Ok(tracked.value)

@@ -115,6 +115,26 @@ fn the_command_writes_and_checks_them() {
 }
 
 #[test]
+fn a_kernel_that_is_gone_is_an_error_also_for_an_architecture_that_is_not_covered() {
+    let module = "[features]\nwide = []\n[@.module.k]\nsources = ['k.cu']\nlauncher = 'none'\n\
+                  instances.t = [{ T = ['int', 'short'] }, { T = 'long', required-features = ['wide'] }]";
+    let space = Space::new().package(module, "fn main() {}");
+    let source = "template <class T> __global__ void t() {}\n__global__ void always() {}\n\
+                  #if __CUDA_ARCH__ >= 800\n__global__ void newer() {}\n#endif";
+    space.write("k.cu", source).cudagen("bindings --arch 80 --all-features").succeeds();
+    let build = |arch: &str| {
+        let mut script = space.script("out");
+        script.env("CUDAGEN_ARCH", arch);
+        script
+    };
+    build("75").succeeds().never_says("stale");
+    space.replace("k.cu", "__global__ void newer() {}", "");
+    build("90").fails().says(&["the kernel `newer()` of `k` is gone", "fix: run `cargo cudagen bindings`"]);
+    space.write("k.cu", source).replace("Cargo.toml", ", 'short'", "");
+    build("80").fails().says(&["`t<short>()` of `k` is gone"]);
+}
+
+#[test]
 fn docs_and_checks_need_no_cuda_and_can_never_pass_for_a_program() {
     let space = package();
     let bare = |words: &str, variable| {

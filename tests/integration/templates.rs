@@ -233,7 +233,7 @@ fn instances_follow_their_architectures_and_plain_nvcc_makes_the_same() {
 }
 
 #[test]
-fn mistakes_in_instances_and_requirements_name_their_place_and_the_fix() {
+fn mistakes_in_instances_name_their_place_and_the_fix() {
     let space = Space::new();
     space.write("k.cu", SCALE);
     for (instances, expected) in [
@@ -250,43 +250,31 @@ fn mistakes_in_instances_and_requirements_name_their_place_and_the_fix() {
     ] {
         with_instances(&space, instances).fails().says(expected);
     }
-    for (condition, expected) in [
-        ("len(p) >= (N", "k.cu:2: error: `@requires len(p) >= (N` does not parse, because `)` is missing at its end"),
-        (
-            "len(q) > 0",
-            "k.cu:2: error: `@requires len(q) > 0` cannot be checked for `scale<int, 1>`, because `q` is not known",
-        ),
-        ("p >= N", "did you mean `len(p)`?"),
-        ("N & 3", "it has an operator that conditions lack"),
-        ("p[0] > 0", "what `p` points to is on the GPU"),
-    ] {
-        space.write("k.cu", &SCALE.replace("Scales.", &format!("Scales.\n/// @requires {condition}")));
-        with_instances(&space, "{ scale.T = 'int' }").fails().says(&[expected]);
-    }
-    space.write("k.cu", &SCALE.replace("/// Scales.", "// @requires len(p) > 0"));
-    with_instances(&space, "{ scale.T = 'int' }").succeeds().says(&["k.cu:1: this `@requires` is not checked"]);
 }
 
 #[test]
-fn a_requirement_stays_with_its_own_definition_and_its_own_constants() {
+fn a_front_gives_way_to_a_dependency_of_its_name() {
     let space = Space::new();
-    let header =
-        |ty: &str, least: u32| format!("/// @requires n > {least}\n__global__ void put({ty} *p, int n) {{}}\n");
-    let source = "constexpr int TILE = 16;\nnamespace gemm { constexpr int TILE = 128;\n/// @requires n % TILE == 0\n\
-                  __global__ void tiled(int n); __global__ void tiled(const int count) {} }\n\
-                  #if __CUDA_ARCH__ >= 900\n/// @requires n > 7\n__global__ void both(int n) {}\n\
-                  #else\n/// @requires n > 7\n__global__ void both(int n) {}\n#endif\n\
-                  template <class T> __global__ void rand(T *p) {}\n";
-    space.write("k.cu", source).write("a.cuh", &header("int", 1)).write("b.cuh", &header("float", 2));
-    space.manifest(
-        "[dependencies]\nrand = '0.9'\n[@.module.k]\nsources = ['k.cu']\nconstants = ['TILE']\ninstances.rand.T = 'int'",
-    );
-    space.script("out").env("CUDAGEN_ARCH", "80;90").succeeds();
-    let code = std::fs::read_to_string(space.outside("out/cudagen/k.rs")).unwrap();
-    assert_has(&code, &["Named(\"TILE\", &Integer(128))", "text: \"n > 7\"", "pub mod rand_ {"]);
+    space.write("k.cu", "template <class T> __global__ void rand(T *p) {}");
+    space.manifest("[dependencies]\nrand = '0.9'\n[@.module.k]\nsources = ['k.cu']\ninstances.rand.T = 'int'");
+    space.script("out").succeeds();
+    assert_has(&space.read("../out/cudagen/k.rs"), &["pub mod rand_ {"]);
+}
 
-    space.write("k.cu", &format!("#include \"a.cuh\"\n#include \"b.cuh\"\n{source}"));
-    space.script("out").fails().says(&["a.cuh:2: it is not clear which definition of `put` this `@requires` is for"]);
+#[test]
+fn sources_that_share_a_template_must_agree_about_its_instances() {
+    let space = Space::new();
+    let header = "template <class T, int N> __global__ void scale(T *p) { *p = weigh(*p) * N + BIAS; }";
+    let source = "#define BIAS 1\n#define WIDTH 2\nconstexpr int GAIN = 3;\nstatic int own = 4;\n\
+                  static __device__ float weigh(float x) { return x * GAIN; }\n#include \"scale.cuh\"";
+    space.write("scale.cuh", header).write("a.cu", source).write("b.cu", &source.replace("= 4", "= 9"));
+    space.manifest("[@.module.k]\nsources = ['*.cu']\nflags = ['-w']\ninstances.scale = { T = 'float', N = 'WIDTH' }");
+    space.script("out").succeeds();
+    assert_eq!(Vec::from_iter(space.served("out").into_keys()), ["_Z5scaleIfLi2EEvPT_"]);
+    for (number, name) in [("1", "scale"), ("2", "WIDTH"), ("3", "GAIN")] {
+        let failure = space.write("b.cu", &source.replace(number, "9")).script("out").fails();
+        failure.says(&["a.cu and b.cu disagree about `scale`", &format!("they define `{name}` differently"), "fix: "]);
+    }
 }
 
 #[test]
@@ -308,5 +296,4 @@ fn a_tile_kernel_gets_a_launcher_and_an_image_of_its_own() {
         &code,
         &["config: impl Into<Launch>, in_: &impl DevicePtr<i32>, out: &mut impl DevicePtrMut<i32>, amount: i32)"],
     );
-    build("kind = 'ptx'").says(&["the tile kernel `add_to_tiles<8>` in", "is left out"]);
 }

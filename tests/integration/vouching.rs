@@ -1,6 +1,6 @@
 //! The real compiler has the last word on every binding.
 
-use crate::support::{CUDARC, Output, Run, Space, assert_has};
+use crate::support::{CUDARC, Output, Run, Space, assert_has, images, toolkit};
 
 /// Binds a static library. Returns what the command said, and the Rust.
 fn bind(space: &Space, arguments: &str) -> (Output, String) {
@@ -116,22 +116,34 @@ fn an_empty_member_does_not_move_a_float_into_an_integer_register() {
 const INITIALISED: &str = "struct Step { float *out; float scale = 1.5f; int stride = 2; };
     struct Outer { char tag; Step steps[2]; dim3 grid; };
     struct Named { const char *name = \"text\"; };
-    int next(); struct Counted { int id = next(); };";
+    int next(); struct Counted { int id = next(); };
+    struct Flat { dim3 grid{0, 0, 0}; }; struct Holder { Counted counted; };
+    template <class T> struct Box { T inner; }; struct Nested { struct { int n = 1; } inner; };";
 
 #[test]
-fn default_is_what_empty_braces_give_or_a_warning_says_that_it_is_not() {
+fn default_is_what_empty_braces_give_or_the_type_has_none() {
     let space = Space::new();
     space.write(
         "ops.h",
-        &format!("#include <vector_types.h>\n{INITIALISED}\nextern \"C\" void use(Outer *, Named *, Counted *);"),
+        &format!("#include <vector_types.h>\n{INITIALISED}\nextern \"C\" void use(Outer *, Named *, Holder *, Flat *, Box<Step> *, Nested *);"),
     );
     space.write("ops.cpp", "#include \"ops.h\"");
-    space.write("k.cu", "#include \"ops.h\"\n__global__ void k(Outer o, Named n, Counted c) {}\ntemplate <class T> __global__ void never(T) {}");
-    let main = "let outer = ops::Outer::default(); print!(\"{:?} {}\", outer.steps[1].scale, outer.grid.z);";
-    for command in ["-o libops.a ops.cpp --header ops.h", "-o k.fatbin k.cu --launcher none"] {
-        let output = space.cudagen(&format!("compile --bindings ops.rs {command}")).succeeds();
-        output.says(&["`Default` gives zeros for `Counted`, `Named`, and"]);
-        assert_eq!(rustc(&space, main).succeeds().stdout, "1.5 1");
+    space.write("k.cu", "#include \"ops.h\"\n__global__ void k(Outer o, Named n, Holder h, Flat f, Box<Step> b, Nested e) {}\ntemplate <class T> __global__ void never(T) {}");
+    let main = "use ops::*; let outer = Outer::default();
+                print!(\"{:?} {} {} {}\", outer.steps[1].scale, outer.grid.z, Flat::default().grid.z, Nested::default().inner.n);";
+    for (command, unknown) in [
+        (
+            "-o libops.a ops.cpp --header ops.h",
+            &["Named", "Counted", "Holder", "Box<Step>", "Nested__bindgen_ty_1"][..],
+        ),
+        ("-o k.fatbin k.cu --launcher none", &["Named", "Counted", "Holder"]),
+    ] {
+        space.cudagen(&format!("compile --bindings ops.rs {command}")).succeeds().never_says("warning");
+        assert_has(&space.read("ops.rs"), &["`Counted::default` is not bound"]);
+        assert_eq!(rustc(&space, main).succeeds().stdout, "1.5 1 0 1");
+        let calls = String::from_iter(unknown.iter().map(|ty| format!("<{ty}>::default();")));
+        let failure = rustc(&space, &format!("use ops::*; {calls}")).fails();
+        assert_eq!(failure.stderr.matches("error[E0599]").count(), unknown.len(), "{}", failure.stderr);
     }
     assert_has(&space.read("ops.rs"), &["`never` is not bound, because it is a kernel template with no instance"]);
 }
@@ -168,6 +180,7 @@ fn committed_bindings_follow_initialisers_and_the_users_own_enums() {
         ("Back", "None", "`CullMode::None` is new"),
         (", Front", "", "`CullMode::Front` is gone"),
         ("= 1", "= 2", "the type `P` was"),
+        ("struct P { int n = 1;", "int f(); struct P { int n = f();", "the lack of a `Default` for `P` is new"),
     ] {
         space.write("k.cu", &source.replace(old, new)).script("out").fails().says(&["are stale", expected]);
     }
@@ -207,7 +220,7 @@ fn a_file_of_the_first_format_is_refused_where_it_is_wrong() {
     let output = space.fixture("wrong-in-0.1.0/.", ".").script("out").fails();
     output.says(&["`ALL_ONES` turned out not to be as the compiler has it"]).never_says("`PLAIN`");
     space.cudagen("bindings").succeeds();
-    assert_has(&space.read("bindings/ops.rs"), &["[\"format\",\"2\"", "ALL_ONES: u32 = 4294967295"]);
+    assert_has(&space.read("bindings/ops.rs"), &["[\"format\",\"3\"", "ALL_ONES: u32 = 4294967295"]);
     space.script("out").succeeds();
 }
 
@@ -233,10 +246,11 @@ fn variables_callbacks_and_overloads_are_bound_only_where_rust_can_use_them() {
         "enum class Mode { A, B }; constexpr Mode USUAL = Mode::B;\n\
          struct Point { int x; }; constexpr Point ORIGIN{1}; extern thread_local int last_error; extern int calls;\n\
          struct Owner { ~Owner(); int id; };\n\
-         struct Table { double (*wide)(long double); void (*owns[2])(Owner); int (*plain)(Point); };\n\
+         struct Table { double (*wide)(long double); void (*owns[2])(Owner); int (*plain)(Point);\n\
+         union { void (*inner)(Owner); int n; }; };\n\
          typedef void (*Sink)(Owner); typedef int handler(int); int call(handler *);\n\
          #ifdef __clang__\ntypedef float real;\n#else\ntypedef double real;\n#endif\n\
-         void set(real *); void set(int);\n\
+         void set(real *); void set(int);\n#ifdef __clang__\nextern int gain;\n#else\nextern float gain;\n#endif\n\
          struct Shape { virtual void draw(); int sides = 3; };\n\
          template <class T> struct Gain { T factor = 1; }; void apply(Gain<float> *);",
     );
@@ -244,15 +258,21 @@ fn variables_callbacks_and_overloads_are_bound_only_where_rust_can_use_them() {
     output.says(&[
         "`ORIGIN` is not bound",
         "warning: `last_error` is not bound",
-        "`Table::wide` is bound without its parameters",
-        "`Table::owns` is bound without its parameters",
-        "`Sink` is bound without its parameters",
+        "`Table::wide` is bound as an opaque pointer",
+        "`Table__bindgen_ty_1::inner` is bound as an opaque pointer",
         "warning: `set` is not bound",
-        "`Default` gives zeros for `Gain`, `Shape`",
+        "warning: `gain` is not bound",
+        "`Gain::default` is not bound",
+        "`Shape::default` is not bound",
     ]);
     output.never_says("`Table::plain`").never_says("`handler`");
     assert_has(&code, &["static mut calls", "fn call(", "_Z3seti"]);
-    assert_eq!(rustc(&space, "print!(\"{:?}\", ops::USUAL)").succeeds().stdout, "Mode(1)");
+    let main = "let table = ops::Table::default(); let sink: ops::Sink = table.owns[1];
+                let _: [*mut std::ffi::c_void; 2] = [sink, table.wide]; print!(\"{:?}\", ops::USUAL)";
+    assert_eq!(rustc(&space, main).succeeds().stdout, "Mode(1)");
+
+    space.write("ops.cu", "struct Table { void (*wide)(long double); };\nextern \"C\" void fill(Table *) {}");
+    assert_has(&bind(&space, "ops.cu").1, &["pub wide: *mut ::core::ffi::c_void"]);
 }
 
 #[test]
@@ -298,4 +318,71 @@ fn a_sources_macros_count_wherever_they_stand_and_whatever_they_use() {
 
     space.write("ops.cpp", "typedef double own;\n#define REAL own\n#include \"b.h\"");
     bind(&space, "ops.cpp --header b.h").0.says(&["warning: `twice` is not bound"]).never_says("not checked");
+}
+
+#[test]
+fn an_exception_unwinds_through_rust_and_only_what_cannot_throw_is_extern_c() {
+    let space = Space::new();
+    space.write("ops.h", "extern \"C\" { int fail(int); int safe(const char *) noexcept; int run(void (*)()); }");
+    let source = "#include \"ops.h\"\nint fail(int n) { throw n; }\nint safe(const char *) noexcept { return 1; }\n\
+                  int run(void (*f)()) { try { f(); } catch (int n) { return n; } return 0; }";
+    let main = r#"
+        struct Guard;
+        impl Drop for Guard { fn drop(&mut self) { print!("dropped ") } }
+        extern "C-unwind" fn through() { let _guard = Guard; unsafe { ops::fail(7) }; }
+        let _: unsafe extern "C" fn(_) -> _ = ops::safe;
+        let through: extern "C-unwind" fn() = through;
+        print!("{}", unsafe { ops::run(std::mem::transmute(through)) });"#;
+    space.write("ops.cpp", source).write("ops.cu", source);
+    for arguments in ["ops.cpp", "ops.cpp --header ops.h", "ops.cu -- -std=c++14"] {
+        bind(&space, arguments);
+        space.write("main.rs", &format!("mod ops {{ include!(\"ops.rs\"); }}\nfn main() {{ {main} }}"));
+        let mut rustc = space.command("rustc");
+        rustc.args("--edition=2024 -O main.rs -L. -lstatic=ops -lcudart_static -lstdc++ -ldl -lrt".split(' '));
+        rustc.args(toolkit().library_dirs().iter().map(|folder| format!("-L{}", folder.display()))).succeeds();
+        assert_eq!(space.command(space.path("main")).succeeds().stdout, "dropped 7", "{arguments}");
+    }
+    assert!(!bind(space.write("ops.c", "int one(void) { return 1; }"), "ops.c").1.contains("unwind"));
+}
+
+#[test]
+fn declarations_that_the_compiler_cannot_be_asked_about_are_an_error() {
+    let space = Space::new();
+    space.write("ops.cpp", "").write("ops.h", "#ifndef __clang__\nnonsense\n#endif\nextern \"C\" int one();");
+    let failure = space.cudagen("compile -o libops.a --bindings ops.rs ops.cpp --header ops.h").fails();
+    failure.says(&["could not confirm the declarations", "nonsense", "fix: list in `headers`"]);
+    assert!(!space.path("ops.rs").exists());
+}
+
+#[test]
+fn a_header_is_read_under_the_macros_of_a_precompiled_header() {
+    let module = "[@.module.m]\nkind = 'cmake'\ndir = 'native'\ntargets = ['ops']\nheaders = ['native/ops.h']";
+    let space = Space::new().package(module, "");
+    space.write("native/first.h", "#define REAL double\n#include \"ops.h\"");
+    space.write(
+        "native/ops.h",
+        "#pragma once\n#ifndef REAL\n#define REAL float\n#endif\nextern \"C\" REAL half(REAL x);",
+    );
+    space.write("native/ops.cpp", "REAL half(REAL x) { return x / 2; }").write(
+        "native/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\nadd_library(ops ops.cpp)\n\
+         target_precompile_headers(ops PRIVATE first.h)",
+    );
+    space.script("out").succeeds();
+    assert_has(&space.read("../out/cudagen/m.rs"), &["fn half(x: f64) -> f64"]);
+}
+
+#[test]
+fn architectures_from_nvccs_own_variables_are_built_and_leave_the_bindings_alone() {
+    let space = Space::new();
+    space.write(
+        "k.cu",
+        "struct P { int n = N; };\n__global__ void k(P) {}\nextern \"C\" void go(P p) { k<<<1, 1>>>(p); }",
+    );
+    for (output, expected) in [("libk.a", "fn go(p: P)"), ("k.fatbin", "arg0: types::P")] {
+        let mut command = space.cudagen(&format!("compile k.cu -o {output} --bindings k.rs"));
+        command.env("NVCC_APPEND_FLAGS", "--generate-code arch=compute_86,code=sm_86 -DN=3").succeeds();
+        assert_has(&space.read("k.rs"), &[expected, r"\x03\x00\x00\x00"]);
+        assert_has(&images(&space.path(output)), &["sm_86 sm_90"]);
+    }
 }

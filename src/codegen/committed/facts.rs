@@ -7,7 +7,7 @@ use crate::base::identifier::macro_name;
 use crate::base::text::join;
 use crate::codegen::names::identity;
 use crate::codegen::unify::Unified;
-use crate::config::{Enums, Launcher, Product};
+use crate::config::{Enums, Instances, Launcher, Product};
 use crate::cpp::demangle;
 use crate::interface::{
     Definition, Function, Initial, Kernel, Parameter, Record, Scalar, Shape, Type, Variable, toolkit_types,
@@ -15,6 +15,7 @@ use crate::interface::{
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+const UNWINDING: &str = "the exception specification of";
 const FILE: &str = "the file";
 const MACRO_OF_SOURCES: &str = "the sources' macro";
 
@@ -44,6 +45,12 @@ impl Scope {
         }
     }
 
+    fn holds_on_any(&self, built: &[String]) -> bool {
+        // What `90` has, `90a` has too.
+        let is_built = |arch: &String| built.iter().any(|now| now == arch || now.trim_end_matches(['a', 'f']) == arch);
+        matches!(self, Self::On(list) if list.iter().any(is_built))
+    }
+
     pub fn parse(text: &str) -> Self {
         match text {
             "always" => Self::Always,
@@ -58,13 +65,14 @@ impl Scope {
 #[derive(Default)]
 pub(super) struct Differences {
     pub stale: Vec<String>,
-    /// Kernels and variables that are new or gone, but only on architectures that the facts do not cover.
+    /// Kernels and variables that are new, but only on architectures that the facts do not cover.
     pub new_elsewhere: Vec<String>,
-    pub gone_elsewhere: Vec<String>,
+    /// The subjects that such architectures lack, by a covered architecture that is like them and had those.
+    pub gone_elsewhere: BTreeMap<String, Vec<String>>,
 }
 
 /// A subject, with the symbols in it spelled as in C++.
-fn shown(subject: &str) -> String {
+pub(super) fn shown(subject: &str) -> String {
     join(subject.split('`').map(demangle::signature), "`")
 }
 
@@ -106,17 +114,15 @@ impl Facts {
 
     pub fn add_kernel(&mut self, source: &str, kernel: &Kernel) {
         let is_of_library = demangle::is_of_a_library(&demangle::name(&kernel.symbol));
-        // Whether a build has tile kernels depends on the parts of its toolkit.
-        let scope =
-            if is_of_library || kernel.is_tile { Scope::WherePresent } else { Scope::On(kernel.architectures.clone()) };
+        let scope = if is_of_library { Scope::WherePresent } else { Scope::On(kernel.architectures.clone()) };
         let value = kernel.parameters.as_ref().map_or("?".into(), |list| parameters(list));
-        self.add(format!("the kernel `{}` of `{source}`", identity(&kernel.symbol)), value, scope);
+        self.add(member_subject("kernel", source, &kernel.symbol), value, scope);
     }
 
     pub fn add_variable(&mut self, source: &str, variable: &Variable) {
         let value = format!("{}{}", if variable.read_only { "const " } else { "" }, spelled(&variable.ty));
         self.add(
-            format!("the variable `{}` of `{source}`", identity(&variable.symbol)),
+            member_subject("variable", source, &variable.symbol),
             value,
             Scope::On(variable.architectures.clone()),
         );
@@ -125,6 +131,8 @@ impl Facts {
     pub fn add_function(&mut self, function: &Function) {
         let value = format!("{} -> {}", parameters(&function.parameters), spelled(&function.result));
         self.add(format!("the function `{}`", function.name), value, Scope::Always);
+        let behaviour = if function.can_throw { "may throw" } else { "never throws" };
+        self.add(format!("{UNWINDING} `{}`", function.name), behaviour.into(), Scope::WherePresent);
     }
 
     /// A type that is new or gone shows in whatever names it.
@@ -159,6 +167,9 @@ impl Facts {
                 ),
             };
             let layout = layout.map_or("?".into(), |layout| format!("size {}, align {}", layout.size, layout.align));
+            if *initial == Initial::Unknown {
+                self.add(format!("the lack of a `Default` for `{name}`"), String::new(), Scope::WithType(name.clone()));
+            }
             let initial = match initial {
                 Initial::Bytes(bytes) => format!(", initially {}", &crate::base::files::content_hash(bytes)[..16]),
                 Initial::Zeros | Initial::Unknown => String::new(),
@@ -211,23 +222,37 @@ impl Facts {
         self.add(format!("{MACRO_OF_SOURCES} `{name}`"), definition.to_owned(), Scope::Always);
     }
 
-    /// Lets the instances of these templates be missing, as they are while a feature is off.
-    pub fn excuse_instances(&mut self, templates: &[&str]) {
-        for ((subject, _), scope) in &mut self.0 {
-            let Some(symbol) = subject.strip_prefix("the kernel `").and_then(|rest| rest.split('`').next()) else {
-                continue;
-            };
-            let is_instance = |template: &&str| {
+    /// Lets as many instances of a template be missing from `now` as its tables that this build leaves out ask for.
+    pub(super) fn excuse_instances(&mut self, left_out: &[&Instances], now: &Self, built: &[String]) {
+        let mut switched_off = BTreeMap::<&str, usize>::new();
+        for table in left_out {
+            let count = table.parameters.iter().map(|(_, arguments)| arguments.len()).product::<usize>();
+            *switched_off.entry(&table.template).or_default() += count;
+        }
+        for (template, count) in switched_off {
+            let is_instance = |subject: &str| {
+                let Some(symbol) = subject.strip_prefix("the kernel `").and_then(|rest| rest.split('`').next()) else {
+                    return false;
+                };
                 let name = demangle::without_arguments(&demangle::name(symbol));
                 // A symbol that differs between builds stands here as a Rust name.
-                name == *template
+                name == template
                     || name.ends_with(&format!("::{template}"))
                     || name == symbol && symbol.contains(&format!("{}_", template.replace("::", "_")))
             };
-            if templates.iter().any(is_instance) {
-                *scope = Scope::WherePresent;
+            let missing = self.0.iter_mut().filter(|(fact, _)| !now.0.contains_key(fact) && is_instance(&fact.0));
+            let mut scopes = Vec::from_iter(missing.map(|(_, scope)| scope));
+            let expected = scopes.iter().filter(|scope| scope.holds_on_any(built)).count();
+            if expected <= count {
+                scopes.iter_mut().for_each(|scope| **scope = Scope::WherePresent);
             }
         }
+    }
+
+    /// Removes the facts that format 2 does not state.
+    #[cfg(feature = "cli")]
+    pub(super) fn keep_second_format(&mut self) {
+        self.0.retain(|(subject, _), _| !subject.starts_with(UNWINDING));
     }
 
     /// Removes the facts that format 1 does not state.
@@ -255,6 +280,7 @@ impl Facts {
     /// Compares these facts, which cover the architectures `covered`, with those of a build for `built`.
     pub(super) fn against(&self, covered: &[String], now: &Self, built: &[String]) -> Differences {
         let mut found = Differences::default();
+        let stand_ins = stand_ins(built, covered);
         for ((subject, value), scope) in now.0.iter().filter(|(fact, _)| !self.0.contains_key(fact)) {
             match (&self.values(subject)[..], scope) {
                 ([], Scope::WherePresent) => {}
@@ -271,26 +297,40 @@ impl Facts {
                 ([old, ..], _) => found.stale.push(format!("{} was {old}, and is {value}", shown(subject))),
             }
         }
-        // What `90` has, `90a` has too.
-        let is_built = |arch: &String| built.iter().any(|now| now == arch || now.trim_end_matches(['a', 'f']) == arch);
         for ((subject, _), scope) in self.0.iter().filter(|(fact, _)| !now.0.contains_key(fact)) {
             let is_told = now.values(subject).iter().any(|value| !self.values(subject).contains(value));
             match scope {
                 _ if is_told => {}
                 Scope::WherePresent => {}
                 Scope::WithType(name) if !now.has_type(name) => {}
-                Scope::On(list) if !list.iter().any(is_built) => {
-                    found.gone_elsewhere.extend((list == covered).then(|| shown(subject)))
+                Scope::On(list) if !scope.holds_on_any(built) => {
+                    if let Some(arch) = stand_ins.iter().find(|arch| list.contains(arch)) {
+                        found.gone_elsewhere.entry(arch.clone()).or_default().push(subject.clone());
+                    }
                 }
                 _ => found.stale.push(format!("{} is gone", shown(subject))),
             }
         }
-        // One that went while another came has most likely been changed.
-        if !found.new_elsewhere.is_empty() {
-            found.stale.extend(found.gone_elsewhere.iter().map(|subject| format!("{subject} is gone")));
-        }
         found
     }
+}
+
+/// For each architecture that is built, itself if it is covered, or else the highest covered one that is not newer,
+/// or else the lowest.
+pub(super) fn stand_ins(built: &[String], covered: &[String]) -> Vec<String> {
+    let number = |name: &str| name.trim_end_matches(['a', 'f']).parse::<u32>().ok();
+    let plain = || covered.iter().filter(|name| !name.ends_with(['a', 'f']));
+    let nearest = |arch: &String| {
+        let below = plain().filter(|name| number(name) <= number(arch)).max_by_key(|name| number(name));
+        let lowest = || plain().min_by_key(|name| number(name)).or(covered.first());
+        covered.iter().find(|name| *name == arch).or(below).or_else(lowest).cloned()
+    };
+    built.iter().filter_map(nearest).collect()
+}
+
+/// `kind` is `kernel` or `variable`.
+pub(crate) fn member_subject(kind: &str, source: &str, symbol: &str) -> String {
+    format!("the {kind} `{}` of `{source}`", identity(symbol))
 }
 
 fn type_subject(name: &str) -> String {

@@ -1,7 +1,7 @@
 //! Bindings that a package keeps in its repository: its Rust API, and the facts which that API rests on.
 //!
 //! A build that has them needs no bindgen, and gives the same API for any architectures. Users keep
-//! these files, so every later version must read formats 1 and 2. Their Rust stands inside that of `emit/images.rs`, so
+//! these files, so every later version must read formats 1 to 3. Their Rust stands inside that of `emit/images.rs`, so
 //! its imports, `Kernels.0`, `Templates`, `Filled`, and whatever is public in `templates/runtime` must stay. A new method
 //! of `Kernels` could clash with a committed kernel's.
 
@@ -11,15 +11,13 @@ pub(crate) mod facts;
 use super::api::{Api, Member};
 use super::names;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::config::Instances;
 use crate::interface::NotBound;
 use facts::{Differences, Facts, Scope};
 use jzon::JsonValue;
+use std::collections::BTreeSet;
 
 const HEAD: &str = "// Written by `cargo cudagen bindings`, for cudagen to read. Do not edit or include it.\n";
-/// Format 2 adds the `not bound` lines, the sources' macros, initial values, facts that hold with a type, doc
-/// comments, and the sections after `methods`.
-const FORMAT: &str = "2";
-const FIRST_FORMAT: &str = "1";
 /// The mark in front of each line of data, which is a JSON list of strings.
 const DATA: &str = "//@ ";
 /// The parts of the Rust, each of which follows a line of data with its name.
@@ -28,13 +26,40 @@ const SECTIONS: [&str; 5] = ["types", "methods", "fronts", "constants", "summary
 pub(crate) const REWRITE: &str =
     "run `cargo cudagen bindings` with the options that this package uses for it, and commit the result";
 
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub(crate) enum Format {
+    /// It was written without asking the compiler about constants and calls.
+    First = 1,
+    /// It adds the `not bound` lines, the sources' macros, initial values, facts that hold with a type, doc comments,
+    /// and the sections after `methods`.
+    Second = 2,
+    /// It tells the functions that can throw from the others.
+    #[default]
+    Current = 3,
+}
+
 #[derive(Default)]
 pub(crate) struct Committed {
     pub architectures: Vec<String>,
     pub facts: Facts,
     pub api: Api,
-    /// Whether the file has format 1, which was written without asking the compiler about constants and calls.
-    pub is_first_format: bool,
+    pub format: Format,
+}
+
+/// What committed bindings are checked with, apart from the facts.
+pub(crate) struct Build<'a> {
+    pub architectures: &'a [String],
+    /// The names that the first release would have got wrong in these declarations.
+    pub corrected: &'a [String],
+    /// The tables of `instances` whose feature is off, or whose `requires` no architecture meets.
+    pub left_out: &'a [&'a Instances],
+    /// Asks the compiler for the [`facts::member_subject`]s that another architecture has.
+    pub subjects_on: &'a dyn Fn(&str) -> Result<BTreeSet<String>>,
+}
+
+/// Declares every function as one that may throw, for a file that does not say which can.
+fn with_unwinding(types: &str) -> String {
+    types.replace("unsafe extern \"C\" {", "unsafe extern \"C-unwind\" {")
 }
 
 /// The text as it is compared, since Git and editors may change line ends and indentation.
@@ -54,8 +79,8 @@ pub(crate) fn is_committed_file(text: &str) -> bool {
 }
 
 #[cfg(feature = "cli")]
-pub(crate) fn has_first_format(text: &str) -> bool {
-    Committed::parse(text).is_ok_and(|committed| committed.is_first_format)
+pub(crate) fn has_older_format(text: &str) -> bool {
+    Committed::parse(text).is_ok_and(|committed| committed.format < Format::Current)
 }
 
 fn checksum(text: &str) -> String {
@@ -66,12 +91,16 @@ fn data(fields: &[&str]) -> String {
     format!("{DATA}{}\n", JsonValue::from(fields).dump())
 }
 
-/// Whether a file is as good as a new draft. One of format 1 is, if it lacks only what format 2 has added.
+/// Whether a file is as good as a new draft. One of an older format is, if it lacks only what later ones have added.
 #[cfg(feature = "cli")]
 pub(crate) fn is_current(file: &str, draft: &str) -> bool {
-    let comparable = |text: &str, as_first_format: bool| {
+    let comparable = |text: &str, format: Format| {
         let mut committed = Committed::parse(text).ok()?;
-        if as_first_format {
+        if format < Format::Current {
+            committed.facts.keep_second_format();
+            committed.api.types = with_unwinding(&committed.api.types);
+        }
+        if format == Format::First {
             committed.facts.keep_first_format();
             committed.facts.widen_scopes();
             // The methods follow from the facts, and the kernels stood in the order of their symbols.
@@ -82,8 +111,7 @@ pub(crate) fn is_current(file: &str, draft: &str) -> bool {
         }
         Some(without_spacing(&committed.text()))
     };
-    Committed::parse(file)
-        .is_ok_and(|old| comparable(file, old.is_first_format) == comparable(draft, old.is_first_format))
+    Committed::parse(file).is_ok_and(|old| comparable(file, old.format) == comparable(draft, old.format))
 }
 
 impl Committed {
@@ -100,7 +128,7 @@ impl Committed {
         for (name, code) in SECTIONS.iter().zip([types, methods, fronts, constants, summary]) {
             rest.extend([&data(&[name]), code].map(String::as_str));
         }
-        format!("{HEAD}{}{rest}", data(&["format", FORMAT, &checksum(&rest)]))
+        format!("{HEAD}{}{rest}", data(&["format", &(Format::Current as u8).to_string(), &checksum(&rest)]))
     }
 
     pub fn parse(text: &str) -> Result<Self> {
@@ -117,19 +145,19 @@ impl Committed {
         };
         let (head, rest) = text.find(DATA).and_then(|at| text[at..].split_once('\n')).ok_or_else(damaged)?;
         let head = fields(head).ok_or_else(damaged)?;
-        match &head[..] {
-            [name, format, ..] if name == "format" && format != FORMAT && format != FIRST_FORMAT => {
-                return Err(Error::new(
-                    ErrorKind::StaleBindings,
-                    format!("it has format {format:?}, which this cudagen does not know"),
-                )
-                .fix("update cudagen"));
+        let [name, number, sum @ ..] = &head[..] else { return Err(damaged()) };
+        let known = [Format::First, Format::Second, Format::Current];
+        let format = match known.into_iter().find(|format| (*format as u8).to_string() == *number) {
+            None if name == "format" => {
+                let summary = format!("it has format {number:?}, which this cudagen does not know");
+                return Err(Error::new(ErrorKind::StaleBindings, summary).fix("update cudagen"));
             }
-            [_, _, sum] if *sum == checksum(rest) => {}
+            Some(format) if sum == [checksum(rest)] => format,
             _ => return Err(damaged()),
-        }
-        let (mut found, mut section) = (Self { is_first_format: head[1] == FIRST_FORMAT, ..Self::default() }, 0);
-        found.api.passes_no_lengths = found.is_first_format;
+        };
+        let mut found = Self { format, ..Self::default() };
+        let mut section = 0;
+        found.api.passes_no_lengths = format == Format::First;
         for line in rest.lines() {
             let Some(fields) = fields(line) else {
                 let Api { types, methods, fronts, constants, summary, .. } = &mut found.api;
@@ -151,20 +179,17 @@ impl Committed {
                 _ => return Err(damaged()),
             }
         }
+        if format < Format::Current {
+            found.api.types = with_unwinding(&found.api.types);
+        }
         Ok(found)
     }
 
-    /// The API, if it still fits what a build for these architectures found.
-    ///
-    /// `corrected` names what the first release would have got wrong in these declarations.
-    pub fn checked(
-        self,
-        mut now: Facts,
-        built: &[String],
-        corrected: &[String],
-        warnings: &mut Vec<String>,
-    ) -> Result<Api> {
-        if self.is_first_format {
+    /// The API, if it still fits what a build found.
+    pub fn checked(mut self, mut now: Facts, build: &Build, warnings: &mut Vec<String>) -> Result<Api> {
+        let Build { architectures: built, corrected, .. } = *build;
+        self.facts.excuse_instances(build.left_out, &now, &facts::stand_ins(built, &self.architectures));
+        if self.format == Format::First {
             now.keep_first_format();
         }
         let Differences { mut stale, new_elsewhere, gone_elsewhere } =
@@ -175,20 +200,24 @@ impl Committed {
                 .filter(|name| names::declared_in(&self.api.types).contains(name.as_str()))
                 .map(|name| format!("`{name}` turned out not to be as the compiler has it")),
         );
+        // An `#if` may leave a kernel out for an architecture that is not covered, and then a covered one still has it.
+        for (arch, subjects) in gone_elsewhere {
+            let present = (build.subjects_on)(&arch)?;
+            let gone = subjects.iter().filter(|subject| !present.contains(*subject));
+            stale.extend(gone.map(|subject| format!("{} is gone", facts::shown(subject))));
+        }
         if !stale.is_empty() {
             let more = (stale.len() > 10).then(|| format!("and {} more", stale.len() - 10));
             return Err(Error::new(ErrorKind::StaleBindings, "its committed bindings are stale")
                 .list("since they were written", stale.into_iter().take(10).chain(more))
                 .fix(REWRITE));
         }
-        for (subjects, what) in [(new_elsewhere, "is not bound"), (gone_elsewhere, "is bound, but not in this build")] {
-            if let Some(first) = subjects.first() {
-                warnings.push(format!(
-                    "{first} {what}; the committed bindings are stale, or differ because they do not cover {0}: \
-                     run `cargo cudagen bindings --arch \"all;{0}\"`",
-                    built.join(";")
-                ));
-            }
+        if let Some(first) = new_elsewhere.first() {
+            warnings.push(format!(
+                "{first} is not bound; the committed bindings are stale, or differ because they do not cover {0}: \
+                 run `cargo cudagen bindings --arch \"all;{0}\"`",
+                built.join(";")
+            ));
         }
         Ok(self.api)
     }

@@ -3,21 +3,21 @@
 use super::constants::Constants;
 use super::types::{self, rust_type};
 use super::{filled, fronts, launchers};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::codegen::api::{Api, Member};
 use crate::codegen::committed::facts::{Facts, Scope};
 use crate::codegen::declared::{self, Declared};
 use crate::codegen::definitions::Bindgen;
 use crate::codegen::docs::ItemDocs;
 use crate::codegen::header::{self, Side};
-use crate::codegen::requirements::{self, Surroundings};
+use crate::codegen::requirements::{self, BlockBounds, Surroundings};
 use crate::codegen::unify::Unified;
 use crate::codegen::writer::RustWriter;
 use crate::codegen::{Remarks, methods, names};
 use crate::config::{Bindings, Launcher, Launchers};
 use crate::cpp::declarations::Form;
 use crate::cpp::demangle;
-use crate::interface::{Images, Interface, Kernel, NotBound, Parameter, Type, Types, Variable};
+use crate::interface::{Images, Interface, Kernel, Lookup, Meanings, NotBound, Parameter, Type, Types, Variable};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -43,6 +43,7 @@ pub(super) struct Bound<'a, T> {
     pub(super) declared: Rc<Declared>,
     /// The Rust of its `@requires` conditions.
     pub requirements: Vec<String>,
+    block: BlockBounds,
 }
 
 /// Everything that a module's images hold.
@@ -107,17 +108,54 @@ impl<'a> Contents<'a> {
         Ok(Self { images, whole_images, kernels, variables, unified, is_windows, docs, without_instance })
     }
 
+    /// The constants in the `@requires` lines, by the index of their kernel's source.
+    pub fn lookups(&self) -> Result<BTreeMap<usize, BTreeSet<Lookup>>> {
+        let mut all = BTreeMap::<_, BTreeSet<_>>::new();
+        let mut seen = BTreeSet::new();
+        // The instances of a template share their declarations.
+        for kernel in self.kernels.iter().filter(|kernel| seen.insert(Rc::as_ptr(&kernel.declared))) {
+            for lookup in requirements::lookups(&kernel.declared, self.is_windows)? {
+                all.entry(kernel.source.index).or_default().insert(lookup);
+            }
+        }
+        Ok(all)
+    }
+
     /// Reads each kernel's `@requires` lines. They go into the tables of each build, so they never go stale.
-    pub fn read_requirements(&mut self, bindings: &Bindings, constants: &Constants) -> Result<()> {
+    ///
+    /// `meanings` answers the [`Self::lookups`].
+    pub fn read_requirements(&mut self, bindings: &Bindings, meanings: &BTreeMap<usize, Meanings>) -> Result<()> {
         let mapped = &names::mapped_types(bindings);
+        let none = Meanings::new();
         for kernel in &mut self.kernels {
-            let (index, Unified { types, rust_names, .. }) = (kernel.source.index, &self.unified);
-            let constants = constants.by_source.get(index).map_or(&[][..], |(_, constants)| constants);
-            let around =
-                Surroundings { types, rust_names: &rust_names[index], constants, mapped, is_windows: self.is_windows };
-            kernel.requirements = requirements::of_kernel(&kernel.item, &kernel.declared, around)?;
+            let index = kernel.source.index;
+            let around = Surroundings {
+                types: &self.unified.types,
+                rust_names: &self.unified.rust_names[index],
+                meanings: meanings.get(&index).unwrap_or(&none),
+                mapped,
+                is_windows: self.is_windows,
+            };
+            let found = requirements::of_kernel(&kernel.item, &kernel.declared, around)?;
+            kernel.requirements = found.rust;
+            kernel.block = found.block;
         }
         Ok(())
+    }
+
+    /// Call this after [`Self::api`], which finds out which kernels get no typed launcher.
+    pub fn refuse_requirements_without_launcher(&self) -> Result<()> {
+        let checked = self.kernels.iter().map(|one| requirements::refuse_without_launcher(&one.item, &one.declared));
+        Error::gather(checked).map(drop)
+    }
+
+    /// Each image's file, with the blocks that conditions allow its kernels, as JSON by their symbols.
+    pub fn block_bounds(&self) -> Vec<(&Path, String)> {
+        let mut all = vec![jzon::JsonValue::new_object(); self.images.len()];
+        for Bound { item, image, block, .. } in self.kernels.iter().filter(|one| one.block != BlockBounds::ANY) {
+            all[*image][&item.symbol] = jzon::object! { least: &block.least[..], most: &block.most[..] };
+        }
+        self.images.iter().zip(all).map(|((_, path), bounds)| (*path, bounds.dump())).collect()
     }
 
     /// Whether a `@requires` asks for a length that this API's methods do not pass.
@@ -283,7 +321,7 @@ fn why_inexpressible(ty: &Type, size: u64, types: &Types) -> Option<String> {
 
 impl<'a, T> Bound<'a, T> {
     fn new(item: T, source: Source<'a>, image: usize, declared: Rc<Declared>) -> Self {
-        Self { item, source, image, method: String::new(), declared, requirements: Vec::new() }
+        Self { item, source, image, method: String::new(), declared, requirements: Vec::new(), block: BlockBounds::ANY }
     }
 
     fn member(&self, symbol: &str, architectures: &[String]) -> Member {

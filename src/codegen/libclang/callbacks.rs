@@ -1,4 +1,4 @@
-//! Takes its signature from each stored pointer to a function that Rust would call, or be called through, wrongly.
+//! Makes an opaque pointer of each stored pointer to a function that Rust would call, or be called through, wrongly.
 
 use super::functions::{first_misfit, hidden_pointer_question};
 use super::interview::Interview;
@@ -30,30 +30,43 @@ pub(super) fn review(
 ) {
     let variables: HashMap<_, _> = output.variables().map(|(index, symbol, _)| (symbol, index)).collect();
     for (holder, values) in &survey.callbacks {
-        let Some(mut ty) = rust_type(holder, output, &variables).cloned() else { continue };
-        // A typedef in between is reviewed by itself, so only a signature that is spelled out here counts.
-        let Some(signature) = erase_signature(&mut ty) else { continue };
-        let parameters = signature.inputs.iter().map(|input| &input.ty).collect();
-        let misfit = behind_hidden_pointer(values, interview)
-            .or_else(|| first_misfit(values, &signature.output, parameters, layouts, output));
-        let (Some(misfit), Some(slot)) = (misfit, rust_type(holder, output, &variables)) else { continue };
-        *slot = ty;
-        let (name, owner) = match holder {
-            Holder::Typedef(name) | Holder::Variable(name) => (name.clone(), name),
-            Holder::Field { of, name } => (format!("{of}::{name}"), of),
-        };
-        generated.corrected.push(owner.clone());
-        generated.warnings.push(format!(
-            "`{name}` is bound without its parameters and must not be called, because Rust cannot pass `{}` by value as C++ does",
-            misfit.spelling
-        ));
+        for holder in with_unnamed_members(holder, output) {
+            let Some(mut ty) = rust_type(&holder, output, &variables).cloned() else { continue };
+            // A typedef in between is reviewed by itself, so only a signature that is spelled out here counts.
+            let Some(signature) = make_opaque(&mut ty) else { continue };
+            let parameters = signature.inputs.iter().map(|input| &input.ty).collect();
+            let misfit = behind_hidden_pointer(values, interview)
+                .or_else(|| first_misfit(values, &signature.output, parameters, layouts, output));
+            let (Some(misfit), Some(slot)) = (misfit, rust_type(&holder, output, &variables)) else { continue };
+            *slot = ty;
+            let (name, owner) = match holder {
+                Holder::Typedef(name) | Holder::Variable(name) => (name.clone(), name),
+                Holder::Field { of, name } => (format!("{of}::{name}"), of),
+            };
+            generated.corrected.push(owner);
+            generated.warnings.push(format!(
+                "`{name}` is bound as an opaque pointer, because Rust cannot pass `{}` by value as C++ does",
+                misfit.spelling
+            ));
+        }
     }
 }
 
+/// A field may lie in a member whose type has no name, and which bindgen has named after its holder.
+fn with_unnamed_members(holder: &Holder, output: &Output) -> Vec<Holder> {
+    let Holder::Field { of, name } = holder else { return vec![holder.clone()] };
+    let members = output.unnamed_members(of).into_iter().map(|of| Holder::Field { of, name: name.clone() });
+    members.chain([holder.clone()]).collect()
+}
+
+/// The first value that C++ passes through a hidden pointer, or of which the compiler did not say that it does not.
 fn behind_hidden_pointer<'a>(values: &'a [Value], interview: &Interview) -> Option<&'a Value> {
-    let answers = interview.answers(&hidden_pointer_question(values)?);
-    let bits = answers.iter().fold(0, |bits, answer| bits | answer.words()[0]);
-    values.get(bits.trailing_zeros() as usize).filter(|_| bits != 0)
+    let question = hidden_pointer_question(values).filter(|_| interview.has_compiler())?;
+    match interview.answers(&question).iter().map(|answer| answer.words()[0]).reduce(|a, b| a | b) {
+        Some(0) => None,
+        Some(bits) => values.get(bits.trailing_zeros() as usize),
+        None => values.iter().find(|value| value.involves_record()),
+    }
 }
 
 fn rust_type<'a>(holder: &Holder, output: &'a mut Output, variables: &HashMap<String, usize>) -> Option<&'a mut Type> {
@@ -76,15 +89,30 @@ fn rust_type<'a>(holder: &Holder, output: &'a mut Output, variables: &HashMap<St
     }
 }
 
-/// Makes the function that a type leads to one without parameters or result, and returns what it was.
-fn erase_signature(ty: &mut Type) -> Option<TypeFnPtr> {
-    struct Eraser(Option<TypeFnPtr>);
-    impl VisitMut for Eraser {
-        fn visit_type_fn_ptr_mut(&mut self, function: &mut TypeFnPtr) {
-            self.0 = Some(std::mem::replace(function, syn::parse_quote!(unsafe extern "C" fn())));
+/// Replaces the pointer to a function that a type leads to, and returns its signature.
+fn make_opaque(ty: &mut Type) -> Option<TypeFnPtr> {
+    struct Replacer(Option<TypeFnPtr>);
+    impl VisitMut for Replacer {
+        fn visit_type_mut(&mut self, ty: &mut Type) {
+            match optional_function(ty).cloned() {
+                Some(function) => {
+                    self.0 = Some(function);
+                    *ty = syn::parse_quote!(*mut ::core::ffi::c_void);
+                }
+                None => syn::visit_mut::visit_type_mut(self, ty),
+            }
         }
     }
-    let mut eraser = Eraser(None);
-    eraser.visit_type_mut(ty);
-    eraser.0
+    let mut replacer = Replacer(None);
+    replacer.visit_type_mut(ty);
+    replacer.0
+}
+
+/// bindgen writes each pointer to a function as an `Option`.
+fn optional_function(ty: &Type) -> Option<&TypeFnPtr> {
+    let Type::Path(path) = ty else { return None };
+    let last = path.path.segments.last().filter(|last| last.ident == "Option")?;
+    let syn::PathArguments::AngleBracketed(list) = &last.arguments else { return None };
+    let syn::GenericArgument::Type(Type::FnPtr(function)) = list.args.first()? else { return None };
+    Some(function)
 }

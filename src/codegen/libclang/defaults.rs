@@ -1,61 +1,172 @@
 //! Makes `Default` give what `T{}` gives in C++, and never an invalid value of one of the user's own types.
+//!
+//! A type for which that value is not known gets no `Default`.
 
 use super::interview::Interview;
 use super::output::{Output, owner};
 use super::rust_layout::Layouts;
+use super::survey::Survey;
 use super::types::{Named, layout_question};
 use crate::base::error::Result;
 use crate::codegen::{Generated, Request};
-use crate::interface::{HostQuestion, Initial};
-use std::collections::{BTreeMap, BTreeSet};
-use syn::Item;
+use crate::interface::{HostQuestion, Initial, NotBound};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use syn::visit_mut::VisitMut;
+use syn::{GenericArgument, Item, PathArguments, Type};
 
-pub(super) fn review(
-    (types, initialised_templates): (&[Named], &BTreeSet<String>),
+const UNKNOWN: &str = "what `T{}` gives in C++ is no constant, holds an address, or depends on a template's arguments; \
+                       make the constructor `constexpr`, or set each field in Rust";
+
+/// What `T{}` gives for each type that the compiler could be asked about.
+pub(super) fn initial_values(
+    types: &[Named],
     interview: &mut Interview,
     request: &Request,
+    output: &Output,
+) -> Result<BTreeMap<String, Initial>> {
+    let mut values = request.initial.clone();
+    let mut questions = BTreeMap::new();
+    for (name, declaration) in types {
+        let answers = interview.answers(&layout_question(declaration));
+        if answers.is_empty() || !matches!(output.definition(name), Some(Item::Struct(_) | Item::Union(_))) {
+            continue;
+        }
+        let is_constructed = answers.iter().any(|answer| answer.words()[2] == 0);
+        values.insert(name.to_string(), if is_constructed { Initial::Unknown } else { Initial::Zeros });
+        if let Some(pointers) = declaration.pointers.clone().filter(|_| is_constructed) {
+            questions.insert(name.to_string(), HostQuestion::Initial { ty: declaration.spelling.clone(), pointers });
+        }
+    }
+    interview.ask(questions.values().cloned().collect())?;
+    for (name, question) in questions {
+        if let [answer] = interview.answers(&question) {
+            values.insert(name, Initial::of_bytes(answer.0.clone()));
+        }
+    }
+    Ok(values)
+}
+
+pub(super) fn review(
+    survey: &Survey,
+    mut initial: BTreeMap<String, Initial>,
     layouts: &Layouts,
     output: &mut Output,
     generated: &mut Generated,
-) -> Result<()> {
-    let mut initial = request.initial.clone();
-    initial.extend(ask_initial_values(types, interview, output, generated)?);
+) {
+    let constructed = initial.iter().filter(|(_, value)| **value != Initial::Zeros);
+    let unnamed = constructed.flat_map(|(name, _)| output.unnamed_members(name));
     // One `Default` serves all the instances of a template, whose values may differ.
-    let is_generic = |name: &&String| matches!(output.definition(name), Some(Item::Struct(item)) if !item.generics.params.is_empty());
-    let mut unknown: Vec<_> = initialised_templates.iter().filter(is_generic).map(|name| format!("`{name}`")).collect();
+    for name in Vec::from_iter(unnamed.chain(survey.initialised_templates.iter().cloned())) {
+        initial.entry(name).or_insert(Initial::Unknown);
+    }
+    let holders = holders_of_constructed(&initial, output);
     for (name, written) in types_with_default(output) {
-        let has_mapped = layouts.of_name(output, &name).is_some_and(|layout| layout.has_mapped);
+        let zeros = || format!("[0; ::core::mem::size_of::<{name}>()]");
+        let has_mapped = || layouts.of_name(output, &name).is_some_and(|layout| layout.has_mapped);
         let bytes = match initial.get(&name) {
-            Some(Initial::Bytes(bytes)) => {
-                generated.corrected.push(name.clone());
-                format!("*b\"{}\"", bytes.escape_ascii())
+            Some(Initial::Bytes(bytes)) => Some(format!("*b\"{}\"", bytes.escape_ascii())),
+            // A derived `Default` would ask the members, whose values this type's constructor overrides.
+            Some(Initial::Zeros) if holders.contains(&name) => Some(zeros()),
+            Some(Initial::Unknown) => None,
+            None if holders.contains(&name) => None,
+            // A derived `Default` asks each field for its own, which is always valid.
+            _ if written.is_some() && generic_parameters(output.definition(&name)).is_empty() && has_mapped() => {
+                Some(zeros())
             }
-            other => {
-                unknown.extend((other == Some(&Initial::Unknown)).then(|| format!("`{name}`")));
-                // A derived `Default` asks each field for its own, which is always valid.
-                if !has_mapped || written.is_none() {
-                    continue;
-                }
-                format!("[0; ::core::mem::size_of::<{name}>()]")
-            }
+            _ => continue,
         };
-        let Ok(item) = syn::parse_str(&implementation(&name, &bytes)) else { continue };
-        match written {
-            Some(index) => output.items_mut()[index] = item,
-            None => {
+        if holders.contains(&name) || initial.get(&name).is_some_and(|value| *value != Initial::Zeros) {
+            generated.corrected.push(name.clone());
+        }
+        let item = bytes.and_then(|bytes| syn::parse_str(&implementation(&name, &bytes)).ok());
+        if item.is_none() {
+            generated.unsupported.push(NotBound::new(&format!("{name}::default"), UNKNOWN));
+        }
+        match (written, item) {
+            (Some(index), Some(item)) => output.items_mut()[index] = item,
+            (Some(index), None) => output.remove(index),
+            (None, item) => {
                 remove_derive(output, &name);
-                output.push(item);
+                item.into_iter().for_each(|item| output.push(item));
             }
         }
     }
-    if !unknown.is_empty() {
-        generated.warnings.push(format!(
-            "`Default` gives zeros for {}, and `T{{}}` in C++ may not: its value is no constant, holds an address, \
-             or depends on a template's arguments; make the constructor `constexpr`, or set each field in Rust",
-            unknown.join(", ")
-        ));
+}
+
+/// The types that hold one that does not start as zeros. A template counts as holding what any of its instances does.
+fn holders_of_constructed(initial: &BTreeMap<String, Initial>, output: &mut Output) -> BTreeSet<String> {
+    let mut arguments = Arguments::default();
+    output.items_mut().iter_mut().for_each(|item| arguments.visit_item_mut(item));
+    let mut held_by = HashMap::<String, Vec<String>>::new();
+    for item in output.items() {
+        let types = match item {
+            Item::Struct(item) => item.fields.iter().map(|field| &field.ty).collect(),
+            Item::Union(item) => item.fields.named.iter().map(|field| &field.ty).collect(),
+            Item::Type(alias) => vec![&*alias.ty],
+            _ => continue,
+        };
+        let Some(holder) = owner(item) else { continue };
+        let mut held = Vec::from_iter(types.into_iter().flat_map(names_held));
+        let parameters = generic_parameters(Some(item));
+        // bindgen's own templates, such as that for a flexible array, stand for no class.
+        if !holder.starts_with("__") && held.iter().any(|name| parameters.contains(name)) {
+            held.extend(arguments.0.get(&holder).into_iter().flatten().cloned());
+        }
+        held.into_iter().for_each(|name| held_by.entry(name).or_default().push(holder.clone()));
     }
-    Ok(())
+    let constructed = initial.iter().filter(|(_, value)| **value != Initial::Zeros);
+    let mut waiting = Vec::from_iter(constructed.map(|(name, _)| name.clone()));
+    let mut holders = BTreeSet::new();
+    while let Some(name) = waiting.pop() {
+        let direct = held_by.remove(&name).unwrap_or_default();
+        waiting.extend(direct.iter().cloned());
+        holders.extend(direct);
+    }
+    holders
+}
+
+/// The types that are named among the arguments of each generic type.
+#[derive(Default)]
+struct Arguments(HashMap<String, Vec<String>>);
+
+impl VisitMut for Arguments {
+    fn visit_path_segment_mut(&mut self, segment: &mut syn::PathSegment) {
+        self.0.entry(segment.ident.to_string()).or_default().extend(names_in_arguments(segment));
+        syn::visit_mut::visit_path_segment_mut(self, segment);
+    }
+}
+
+/// The names in a type that stand behind no pointer.
+fn names_held(ty: &Type) -> Vec<String> {
+    match ty {
+        Type::Array(array) => names_held(&array.elem),
+        Type::Path(path) => {
+            let last = path.path.segments.last().filter(|last| last.ident != "PhantomData");
+            last.into_iter()
+                .flat_map(|last| names_in_arguments(last).into_iter().chain([last.ident.to_string()]))
+                .collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn names_in_arguments(segment: &syn::PathSegment) -> Vec<String> {
+    let PathArguments::AngleBracketed(list) = &segment.arguments else { return Vec::new() };
+    let names = |argument: &GenericArgument| match argument {
+        GenericArgument::Type(ty) => names_held(ty),
+        _ => Vec::new(),
+    };
+    list.args.iter().flat_map(names).collect()
+}
+
+fn generic_parameters(item: Option<&Item>) -> Vec<String> {
+    let generics = match item {
+        Some(Item::Struct(item)) => &item.generics,
+        Some(Item::Union(item)) => &item.generics,
+        Some(Item::Type(item)) => &item.generics,
+        _ => return Vec::new(),
+    };
+    generics.type_params().map(|parameter| parameter.ident.to_string()).collect()
 }
 
 /// rustc checks that the value of a `const` block is valid. Inside a generic function, it does so only in programs that
@@ -73,50 +184,13 @@ fn implementation(name: &str, bytes: &str) -> String {
     )
 }
 
-/// Asks for `T{}` of each type that has a constructor or an initialiser.
-fn ask_initial_values(
-    types: &[Named],
-    interview: &mut Interview,
-    output: &Output,
-    generated: &mut Generated,
-) -> Result<BTreeMap<String, Initial>> {
-    let is_constructed = |(name, declaration): &&Named| {
-        matches!(output.definition(name), Some(Item::Struct(_) | Item::Union(_)))
-            && interview.answers(&layout_question(declaration)).iter().any(|answer| answer.words()[2] == 0)
-    };
-    let question = |(_, declaration): &Named| {
-        Some(HostQuestion::Initial { ty: declaration.spelling.clone(), pointers: declaration.pointers.clone()? })
-    };
-    let constructed: Vec<_> = types.iter().filter(is_constructed).collect();
-    interview.ask(constructed.iter().filter_map(|named| question(named)).collect(), &mut generated.warnings)?;
-    let mut values = BTreeMap::new();
-    for named @ (name, declaration) in constructed {
-        match question(named).as_ref().map(|question| interview.answers(question)) {
-            Some([answer]) => values.insert(name.to_string(), Initial::of_bytes(answer.0.clone())),
-            // The user can do nothing about another library's types.
-            _ => values.insert(name.to_string(), if declaration.is_users { Initial::Unknown } else { Initial::Zeros }),
-        };
-    }
-    Ok(values)
-}
-
-/// The types without generics that have a `Default`, each with the index of its implementation unless it is derived.
+/// The types that have a `Default`, each with the index of its implementation unless it is derived.
 fn types_with_default(output: &Output) -> BTreeMap<String, Option<usize>> {
     let mut found = BTreeMap::new();
     for (index, item) in output.items().iter().enumerate() {
         let written = match item {
-            Item::Impl(block)
-                if block.generics.params.is_empty()
-                    && block.trait_.as_ref().is_some_and(|(path, _)| path.is_ident("Default")) =>
-            {
-                Some(index)
-            }
-            Item::Struct(item)
-                if item.generics.params.is_empty()
-                    && item.attrs.iter().flat_map(derived).any(|path| path.is_ident("Default")) =>
-            {
-                None
-            }
+            Item::Impl(block) if block.trait_.as_ref().is_some_and(|(path, _)| path.is_ident("Default")) => Some(index),
+            Item::Struct(item) if item.attrs.iter().flat_map(derived).any(|path| path.is_ident("Default")) => None,
             _ => continue,
         };
         found.extend(owner(item).map(|name| (name, written)));

@@ -24,7 +24,7 @@ pub(super) fn questions(survey: &Survey, output: &Output) -> Vec<HostQuestion> {
 }
 
 /// How C++ spells a function's result and its parameters.
-fn spellings(values: &[Value]) -> (String, Vec<String>) {
+pub(super) fn spellings(values: &[Value]) -> (String, Vec<String>) {
     (values[0].spelling.clone(), values[1..].iter().map(|value| value.spelling.clone()).collect())
 }
 

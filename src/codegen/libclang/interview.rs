@@ -1,6 +1,6 @@
 //! The compiler's answers, over all the ways in which the sources see a header.
 
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::Result;
 use crate::codegen::request::Ask;
 use crate::interface::{HostAnswer, HostQuestion};
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,25 +23,16 @@ impl<'a> Interview<'a> {
         self.ask.is_some()
     }
 
-    /// A compiler that cannot read the declarations at all is not asked again, and a warning says so.
-    pub fn ask(&mut self, questions: Vec<HostQuestion>, warnings: &mut Vec<String>) -> Result<()> {
+    pub fn ask(&mut self, questions: Vec<HostQuestion>) -> Result<()> {
         let Some(ask) = self.ask.filter(|_| !questions.is_empty()) else { return Ok(()) };
-        match ask(&questions) {
-            Ok(views) => {
-                for (index, question) in questions.into_iter().enumerate() {
-                    let mut distinct: Vec<_> = views.iter().filter_map(|view| view[index].clone()).collect();
-                    if distinct.len() < views.len() {
-                        self.unanswered.insert(question.clone());
-                    }
-                    distinct.dedup();
-                    self.answers.insert(question, distinct);
-                }
+        let views = ask(&questions)?;
+        for (index, question) in questions.into_iter().enumerate() {
+            let mut distinct: Vec<_> = views.iter().filter_map(|view| view[index].clone()).collect();
+            if distinct.len() < views.len() {
+                self.unanswered.insert(question.clone());
             }
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => return Err(error),
-            Err(error) => {
-                warnings.push(format!("the bindings are not checked against the compiler: {error}"));
-                self.ask = None;
-            }
+            distinct.dedup();
+            self.answers.insert(question, distinct);
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ mod output;
 mod rust_layout;
 mod survey;
 mod types;
+mod unwinding;
 mod variables;
 
 use super::request::{Ask, Diagnostics, Generated, Request};
@@ -49,27 +50,21 @@ pub(crate) fn generate(request: &Request, ask: Option<Ask>) -> Result<(Generated
 
     let types = types::named_in(&survey, &output, &generated.mapped);
     let mut questions = [types::questions(&types), functions::questions(&survey, &output)].concat();
-    for of_kind in [callbacks::questions, constants::questions, variables::questions] {
+    for of_kind in [callbacks::questions, constants::questions, unwinding::questions, variables::questions] {
         questions.extend(of_kind(&survey, &output));
     }
     let mut interview = Interview::new(ask);
-    interview.ask(questions, &mut generated.warnings)?;
+    interview.ask(questions)?;
     let layouts = types::review(&types, &interview, request, &mut output, &mut generated);
     functions::review(&survey, &interview, request, &layouts, &mut output, &mut generated);
+    unwinding::review(&survey, &interview, request, &mut output);
     callbacks::review(&survey, &interview, &layouts, &mut output, &mut generated);
     bit_fields::extend_signs(&mut output, &mut generated);
     variables::review(&survey, &interview, &mut output, &mut generated);
     constants::review(&survey, &interview, &mut output, &mut generated);
-    defaults::review(
-        (&types, &survey.initialised_templates),
-        &mut interview,
-        request,
-        &layouts,
-        &mut output,
-        &mut generated,
-    )?;
-    let is_unchecked = ask.is_some() && !interview.has_compiler();
-    Ok((Generated { code: output.text(), is_unchecked, ..generated }, included))
+    let initial = defaults::initial_values(&types, &mut interview, request, &output)?;
+    defaults::review(&survey, initial, &layouts, &mut output, &mut generated);
+    Ok((Generated { code: output.text(), ..generated }, included))
 }
 
 /// Joins several outputs, keeping one definition of what they share.

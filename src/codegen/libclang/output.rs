@@ -66,6 +66,13 @@ impl Output {
         self.definitions.get(name).map(|index| &mut self.file.items[*index])
     }
 
+    /// The types without a name that are defined inside a type, however deeply.
+    pub fn unnamed_members(&self, holder: &str) -> Vec<String> {
+        let names = (1..).map(|number| format!("{holder}__bindgen_ty_{number}"));
+        let direct = names.take_while(|name| self.definitions.contains_key(name));
+        direct.flat_map(|name| [self.unnamed_members(&name), vec![name]].concat()).collect()
+    }
+
     /// Each function, with the index of its item and the symbol that it links to.
     pub fn functions(&self) -> impl Iterator<Item = (usize, String, &syn::Signature)> {
         self.file.items.iter().enumerate().filter_map(|(index, item)| {

@@ -1,4 +1,4 @@
-//! Removes each variable that Rust could not reach through its symbol.
+//! Removes each variable that Rust could not reach through its symbol, or would read as another type.
 
 use super::interview::Interview;
 use super::output::Output;
@@ -13,8 +13,15 @@ fn value_question(variable: &VariableDeclaration) -> Option<HostQuestion> {
     (variable.is_enum && variable.storage == Storage::InHeader).then_some(question)
 }
 
+/// The definition of an array may give the length that its declaration leaves out, which makes it another type.
+fn type_question(variable: &VariableDeclaration) -> Option<HostQuestion> {
+    let question = HostQuestion::Variable { name: variable.name.clone(), ty: variable.ty.clone() };
+    (variable.storage == Storage::Exported && !variable.ty.contains("[]")).then_some(question)
+}
+
 pub(super) fn questions(survey: &Survey, output: &Output) -> Vec<HostQuestion> {
-    output.variables().filter_map(|(_, symbol, _)| value_question(survey.variables.get(&symbol)?)).collect()
+    let variables = output.variables().filter_map(|(_, symbol, _)| survey.variables.get(&symbol));
+    variables.filter_map(|variable| value_question(variable).or(type_question(variable))).collect()
 }
 
 pub(super) fn review(survey: &Survey, interview: &Interview, output: &mut Output, generated: &mut Generated) {
@@ -25,6 +32,11 @@ pub(super) fn review(survey: &Survey, interview: &Interview, output: &mut Output
             output.items_mut()[index] = constant;
         } else if variable.storage == Storage::ThreadLocal {
             let reason = "it is thread-local, which Rust cannot declare; add a function that returns its address";
+            generated.refused.push(NotBound::new(&variable.name, reason));
+            output.remove(index);
+        } else if type_question(variable).is_some_and(|question| interview.is_denied(&question)) {
+            let reason = "the compiler gives it another type than bindgen does; \
+                          check the macros that its declaration depends on";
             generated.refused.push(NotBound::new(&variable.name, reason));
             output.remove(index);
         } else if variable.storage == Storage::InHeader {

@@ -50,7 +50,7 @@ fn read_block(mut tokens: &[Token], scope: Scope, found: &mut Vec<Found>) {
 /// The indices of a statement's tokens that stand in no brackets and are no attribute, and its length.
 ///
 /// A function ends with its body, and so does a namespace.
-fn statement(tokens: &[Token]) -> (Vec<usize>, usize) {
+pub(super) fn statement(tokens: &[Token]) -> (Vec<usize>, usize) {
     let (mut head, mut at, mut ends_with_block, mut has_value) = (Vec::new(), 0, false, false);
     while let Some(token) = tokens.get(at) {
         let next = tokens.get(at + 1).map_or("", |token| token.text);

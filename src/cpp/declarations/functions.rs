@@ -19,13 +19,17 @@ pub(super) fn find(tokens: &[Token]) -> Vec<Found> {
     outline::functions(tokens).iter().filter_map(found).collect()
 }
 
+pub(super) fn name(tokens: &[Token], function: &Function) -> String {
+    [&function.scope[..], &qualifiers(tokens, function), &[function.name]].concat().join("::")
+}
+
 /// A definition outside its namespace has the rest of its scope in front of its name.
-fn name(tokens: &[Token], function: &Function) -> String {
+pub(super) fn qualifiers<'a>(tokens: &[Token<'a>], function: &Function) -> Vec<&'a str> {
     let head = &tokens[function.span.start..function.parameters.start.saturating_sub(2).max(function.span.start)];
     let pairs = head.rchunks_exact(2).take_while(|pair| pair[1].text == "::" && pair[0].text != "void");
     let mut qualifiers = Vec::from_iter(pairs.map(|pair| pair[0].text));
     qualifiers.reverse();
-    [&function.scope[..], &qualifiers, &[function.name]].concat().join("::")
+    qualifiers
 }
 
 /// Returns `None` for a specialisation or an explicit instantiation, which stand for their template.

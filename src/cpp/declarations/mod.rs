@@ -5,6 +5,8 @@
 
 mod data;
 mod functions;
+pub(crate) mod reach;
+pub(crate) mod sites;
 
 use super::comments::DocLine;
 use super::own;
@@ -92,6 +94,10 @@ struct Found {
 impl Declaration {
     pub fn signature(&self) -> Option<&Signature> {
         if let Form::Kernel(signature) = &self.form { Some(signature) } else { None }
+    }
+
+    pub fn is_function(&self) -> bool {
+        matches!(self.form, Form::Kernel(_) | Form::Function)
     }
 
     /// The parameters, if this defines a kernel template.

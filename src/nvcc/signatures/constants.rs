@@ -7,14 +7,16 @@ use crate::base::codec::codec;
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::config::flags::Flags;
+use crate::cpp::comments::Comments;
 use crate::cpp::declarations::{self, Declaration, Form};
+use crate::cpp::own;
 use crate::cpp::tokens::{self, Kind};
-use crate::cpp::{comments, own};
 use crate::interface::{Constant, Scalar, Value};
 use crate::nvcc::Nvcc;
 use crate::nvcc::survey::Survey;
 use crate::plan::quoting::for_host_compiler;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 /// Stands before and after each macro that is to be expanded.
 const MARK: &str = "__cudagen_macro";
@@ -40,8 +42,12 @@ pub(crate) fn read(nvcc: &Nvcc, path: &str, flags: &Flags, arch: Arch, globs: &[
     let keeps_macros = for_host_compiler(if nvcc.toolchain.target.is_msvc() { "/d1PP" } else { "-dD" });
     survey.read(&[&keeps_macros], &globs, |text| {
         let mut all = declarations::read(text, &|file| nvcc.is_system(file), true);
+        let is_wanted = |one: &&Declaration| is_candidate(one) && globs.iter().any(|glob| fits(glob, one));
+        let files =
+            BTreeSet::from_iter(all.iter().filter(is_wanted).map(|one| files::tidy(&nvcc.root().join(&one.file))));
+        let read = |path: &Path| files::read_text(files.get(path)?).ok();
         // Members are kept until here, so that none of their comments is taken for a constant's on the same line.
-        comments::attach(&mut all, |file| files::read_text(&nvcc.root().join(file)).ok());
+        Comments::new(nvcc.root(), &read).attach(&mut all);
         all.retain(is_candidate);
         let (mut found, mut wanted) = (Found::default(), Vec::new());
         for declaration in all {
@@ -146,7 +152,7 @@ fn deciding_length<'a>(text: &str, nvcc: &Nvcc, wanted: impl Iterator<Item = &'a
 }
 
 /// A macro's expansion on one line, unless it could spoil the questions around it.
-fn as_expression(expansion: &str) -> Option<String> {
+pub(super) fn as_expression(expansion: &str) -> Option<String> {
     let lines = expansion.lines().filter(|line| !line.starts_with('#'));
     let text = format!("({})", crate::base::text::join(lines, " ").trim());
     let all = tokens::split(&text);
@@ -155,7 +161,7 @@ fn as_expression(expansion: &str) -> Option<String> {
         .then_some(text)
 }
 
-fn value(Answer { mut bytes, numbers, types, .. }: Answer) -> Option<Value> {
+pub(super) fn value(Answer { mut bytes, numbers, types, .. }: Answer) -> Option<Value> {
     let (&[length, size], [declared, number]) = (&numbers[..], &types[..]) else { return None };
     let scalar = Scalar::of_spelling(number, size == 4).filter(|scalar| scalar.size() == size)?;
     // PTX leaves out no byte of the value, because a 1 follows it.

@@ -30,13 +30,11 @@ pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) ->
                 ..ptx::Entry::default()
             };
             contents.entries.extend(lowered.tiles.iter().map(entry));
-        } else if views.iter().all(|view| view.arch.capability < tiles::OLDEST) {
-            merged.warnings.extend(
-                lowered
-                    .tiles
-                    .iter()
-                    .map(|symbol| super::tile::warning(symbol, &source.path, "it needs the architecture 80 or later")),
-            );
+        } else if let Some(symbol) = lowered.tiles.first()
+            && views.iter().all(|view| view.arch.capability < tiles::OLDEST)
+        {
+            return Err(super::tile::refusal(symbol, &source.path, "it needs the architecture 80 or later")
+                .fix("set `requires = \">=80\"` on its module, or select such an architecture"));
         }
         let mut interface = signatures(contents, &lowered, stub, &mut known, &is_system);
         interface.types = known.reached(&mut interface);
@@ -45,14 +43,13 @@ pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) ->
         if let Some((_, answers)) = measured.iter().find(|(asked, _)| *asked == questions) {
             interface = Interface { kernels: interface.kernels, ..answers.clone() };
         } else {
-            if let Err(error) = known.complete(&mut interface, || probe(nvcc, source, view)) {
-                if error.kind() == ErrorKind::OutOfMemory {
-                    return Err(error);
-                }
-                interface
-                    .warnings
-                    .push(format!("the types of {} are not all checked against nvcc's figures: {error}", source.path));
-            }
+            known.complete(&mut interface, || probe(nvcc, source, view)).map_err(|error| match error.kind() {
+                ErrorKind::OutOfMemory => error,
+                _ => error.within(&source.path).fix(
+                    "report this; meanwhile, move the code that nvcc names out of the source, \
+                     or set `kind = \"ptx\"`, which binds no types",
+                ),
+            })?;
             interface.types = known.reached(&mut interface);
             interface.aliases = aliases(&lowered, &interface.types, &is_system);
             measured.push((questions, interface.clone()));

@@ -35,9 +35,10 @@ pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, text: &str, arch: 
     let mut known = Known::new(lowered.types);
 
     for (function, answer) in exported.into_iter().zip(answers) {
-        let signature =
-            answer.and_then(|answer| Some((pointed_at(lowered.kernels.get(&answer.symbol)?)?, answer.types)));
-        let Some(((mut result, mut parameters), spellings)) = signature else {
+        let answer = answer.unwrap_or_default();
+        let spellings = answer.types;
+        let Some((mut result, mut parameters)) = lowered.kernels.get(&answer.symbol).and_then(|list| pointed_at(list))
+        else {
             let reason = format!(
                 "it is variadic or overloaded in {}; declare it in a header and list that in `headers`",
                 source.path
@@ -61,7 +62,12 @@ pub(in crate::nvcc) fn describe(nvcc: &Nvcc, source: &Source, text: &str, arch: 
         }
         let names = function.parameter_names.into_iter().chain(std::iter::repeat(None));
         let parameters = parameters.into_iter().zip(names).map(|(ty, name)| Parameter { name, ty }).collect();
-        interface.functions.push(Function { name: function.name, result, parameters });
+        interface.functions.push(Function {
+            name: function.name,
+            result,
+            parameters,
+            can_throw: answer.numbers != [1],
+        });
     }
     known.complete(&mut interface, || probe)?;
     interface.types = known.reached(&mut interface);

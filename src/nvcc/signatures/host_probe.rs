@@ -4,7 +4,7 @@
 //! run, so this serves cross-builds too.
 
 use super::{FILE, SUBJECT, refused_lines};
-use crate::base::error::Result;
+use crate::base::error::{ErrorKind, Result};
 use crate::config::flags::{Flags, Opt};
 use crate::config::sources::Language;
 use crate::cpp::depfile;
@@ -18,6 +18,8 @@ const HELPERS: &str = include_str!("../../../templates/host_probe.h");
 /// The first word of each answer's header.
 const MARK: &[u8] = b"cudagen!";
 const HEADER_SIZE: usize = 32;
+const UNCONFIRMED: &str = "list in `headers` only files that the host compiler accepts together, \
+                           or set `bind = false` and write the declarations yourself";
 
 /// A way in which some real source sees a set of declarations.
 #[derive(Clone, Hash, PartialEq)]
@@ -43,7 +45,7 @@ impl HostView {
             Language::C => "view.c",
         };
         let flags = Flags::nvcc(&self.arguments);
-        nvcc.action()
+        nvcc.action_for_one_architecture()
             .args(flags.without(Opt::Language))
             .arg("-w")
             .input(name, format!("{}{rest}", self.text).into_bytes())
@@ -88,7 +90,8 @@ impl HostView {
             let mut refused = refused_lines(&finished.output());
             refused.retain(|index| lines.get(*index).is_some_and(|line| !line.is_empty()));
             if refused.is_empty() {
-                return Err(finished.into_error("the compiler could not be asked about the declarations", command_line));
+                let error = finished.into_error("the compiler could not confirm the declarations", command_line);
+                return Err(if error.kind() == ErrorKind::OutOfMemory { error } else { error.fix(UNCONFIRMED) });
             }
             for index in refused {
                 let next =
@@ -134,6 +137,7 @@ impl HostView {
                 let offset = if *bit_field { "0".to_owned() } else { format!("__builtin_offsetof({alias}, {name})") };
                 named(of, words(&[&same(&format!("{type_of}((({alias} *)0)->{name})"), ty), &offset]))
             }
+            HostQuestion::Variable { name, ty } => words(&[&same(&format!("{type_of}({name})"), ty)]),
             HostQuestion::Same(a, b) => words(&[&same(a, b)]),
             HostQuestion::Signature { function, result, parameters, variadic } if is_c => {
                 let list = if parameters.is_empty() { "void".to_owned() } else { parameters.join(", ") };
@@ -170,6 +174,10 @@ impl HostView {
             _ if is_c => String::new(),
             HostQuestion::Number(value) | HostQuestion::Macro(value) => {
                 answer("__cudagen::number", "", &format!("__cudagen::number_of(({value}))"))
+            }
+            HostQuestion::NeverThrows { function, parameters } => {
+                let arguments = parameters.iter().map(|ty| format!("__cudagen::value< {ty} >()"));
+                words(&[&format!("noexcept((::{function})({}))", crate::base::text::join(arguments, ", "))])
             }
             HostQuestion::Initial { ty, pointers } => {
                 let null: String =

@@ -123,26 +123,38 @@ impl Known {
     pub fn complete<'a>(&mut self, interface: &mut Interface, probe: impl FnOnce() -> Probe<'a>) -> Result<()> {
         let mut asked = BTreeSet::new();
         let mut open = self.open_questions(interface, &mut asked);
-        if open.is_empty() {
-            return Ok(());
-        }
-        let probe = probe();
-        for _ in 0..MOST_ROUNDS {
-            self.ask(&probe, open, interface)?;
-            open = self.open_questions(interface, &mut asked);
-            if open.is_empty() {
-                break;
+        if !open.is_empty() {
+            let probe = probe();
+            for _ in 0..MOST_ROUNDS {
+                self.ask(&probe, open, interface)?;
+                open = self.open_questions(interface, &mut asked);
+                if open.is_empty() {
+                    break;
+                }
             }
         }
-        // The user can do nothing about another library's types, so those are not worth a warning.
-        for definition in self
-            .types
-            .values_mut()
-            .filter(|found| found.initial == Initial::Unknown && probe.nvcc.is_system(&found.file))
-        {
-            definition.initial = Initial::Zeros;
-        }
+        self.doubt_unmeasured(interface);
         Ok(())
+    }
+
+    /// A struct that nvcc could not be asked about may have initialisers, unless one that holds it starts as zeros.
+    fn doubt_unmeasured(&mut self, interface: &mut Interface) {
+        let reached = self.reached(interface);
+        let zeroed = reached.values().filter(|one| one.layout.is_some() && one.initial == Initial::Zeros);
+        let mut waiting = Vec::from_iter(zeroed.flat_map(|definition| definition.tags(false)));
+        let mut held = BTreeSet::new();
+        while let Some(tag) = waiting.pop() {
+            if let Some(definition) = reached.get(&tag).filter(|_| held.insert(tag)) {
+                waiting.extend(definition.tags(false));
+            }
+        }
+        for (tag, definition) in &reached {
+            let is_unmeasured =
+                definition.layout.is_none() && matches!(definition.shape, Shape::Record(_) | Shape::Bytes);
+            if let Some(known) = self.types.get_mut(tag).filter(|_| is_unmeasured && !held.contains(tag)) {
+                known.initial = Initial::Unknown;
+            }
+        }
     }
 
     /// Measures the toolkit's types by name, whether or not a signature reaches them.

@@ -10,6 +10,7 @@ pub(super) mod device;
 pub(super) mod host;
 pub(crate) mod host_probe;
 mod host_text;
+pub(crate) mod lookups;
 mod lowered;
 mod measure;
 pub(super) mod places;
@@ -23,6 +24,7 @@ use super::stage::Stage;
 use crate::arch::{Arch, gencode};
 use crate::base::codec::codec;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::join;
 use crate::config::flags::{Flags, Opt};
 use crate::cpp::{demangle, depfile, outline, tokens};
 use crate::exec::{Action, Outputs};
@@ -53,9 +55,26 @@ impl Intermediates {
     }
 }
 
+impl Nvcc<'_> {
+    /// An action without the architectures that nvcc's own variables add.
+    ///
+    /// With several architectures, nvcc gives its intermediate files other names, and preprocesses for the last.
+    pub(in crate::nvcc) fn action_for_one_architecture(&self) -> Action<'_> {
+        let without_architectures = |name: &str| {
+            // The words keep their quotes, which nvcc reads in its own way.
+            let flags = Flags::nvcc(self.executor.env.get(name)?.split(' ').filter(|word| !word.is_empty()));
+            let options = [Opt::GenerateCode, Opt::GpuArchitecture, Opt::GpuCode];
+            let others = flags.iter().filter(|flag| !options.contains(&flag.option)).flat_map(|flag| &flag.arguments);
+            options.iter().any(|option| flags.has(*option)).then(|| (name.to_owned(), join(others, " ")))
+        };
+        let variables = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].into_iter().filter_map(without_architectures);
+        self.action().with_implied_variables(variables.collect())
+    }
+}
+
 /// Compiles preprocessed text to PTX, and keeps the intermediate files.
 pub(super) fn front_end_action<'a>(nvcc: &'a Nvcc, flags: &Flags, arch: Arch, preprocessed: String) -> Action<'a> {
-    nvcc.action()
+    nvcc.action_for_one_architecture()
         // `-x cu` would make nvcc preprocess the text again.
         .args(flags.without(Opt::Language))
         .args([&gencode(arch, "compute"), "-fatbin", "--keep"])
@@ -91,6 +110,12 @@ pub(super) fn compile_outline(nvcc: &Nvcc, source: &Source, arch: Arch, preproce
     Intermediates::read(&nvcc.run(&action, &Stage::ReadSignatures.of(&source.path))?)
 }
 
+/// The symbols of the kernels and the variables in lowered C.
+pub(super) fn symbols(nvcc: &Nvcc, lowered: &str) -> Vec<String> {
+    let lowered = lowered::parse(lowered, nvcc.toolchain.target.is_windows());
+    lowered.kernels.into_keys().chain(lowered.variables.into_keys()).collect()
+}
+
 /// The symbols of the kernels in lowered C, or the reason why more than their signatures decides what is bound.
 pub(super) fn plain_kernels(nvcc: &Nvcc, lowered: &str) -> Result<BTreeSet<String>, &'static str> {
     let lowered = lowered::parse(lowered, nvcc.toolchain.target.is_windows());
@@ -117,7 +142,7 @@ pub(crate) struct Preprocessed {
 pub(crate) fn preprocess(nvcc: &Nvcc, flags: &Flags, text: &str) -> Result<Preprocessed> {
     let newest_plain = nvcc.toolchain.toolkit.supported.iter().rfind(|arch| **arch == Arch::plain(arch.capability));
     let arch = *newest_plain.ok_or_else(|| Error::new(ErrorKind::Toolchain, "nvcc supports no architecture"))?;
-    let action = nvcc.action().args(flags.arguments()).args(["-E", &gencode(arch, "compute")]);
+    let action = nvcc.action_for_one_architecture().args(flags.arguments()).args(["-E", &gencode(arch, "compute")]);
     let action = action.output("-o", "text.cup").input("text.cu", text.as_bytes());
     let outputs = nvcc.run(&action, &Stage::ReadHeaders.of(SUBJECT))?;
     let text = outputs.text("text.cup")?;

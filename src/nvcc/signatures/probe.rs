@@ -17,6 +17,8 @@ use std::collections::BTreeSet;
 
 const HELPERS: &str = include_str!("../../../templates/probe.cuh");
 const FOR_CONSTANTS: &str = include_str!("../../../templates/constants.cuh");
+/// Marks a place in a probe's source, for [`Probe::ask_with`].
+pub(super) const PLACE: &str = "\n#pragma cudagen_place\n";
 const VARIABLE: &str = "__cudagen_initial_";
 const KERNEL: &str = "__cudagen_question_";
 
@@ -33,7 +35,8 @@ pub(crate) enum Question {
     EmptyConstructor(String),
     /// Types: the variable's.
     Variable(String),
-    /// Types: the result, then the parameters. The kernel's first parameter points to the function.
+    /// Types: the result, then the parameters. Numbers: 1 if it cannot throw. The kernel's first parameter points to
+    /// the function.
     Function(String),
     /// Bytes: the expression's. Numbers: an array's length or 0, and an element's size. Types: an element's, and the
     /// number type that it is or that underlies it.
@@ -59,6 +62,11 @@ pub(crate) struct Probe<'a> {
 impl Probe<'_> {
     /// A question that does not compile, as about a type that C++ cannot name, gets no answer.
     pub fn ask(&self, questions: &[Question]) -> Result<(Lowered, Vec<Option<Answer>>)> {
+        self.ask_with(questions, &[])
+    }
+
+    /// As [`Self::ask`], where each question needs a declaration at the next [`PLACE`] in the source.
+    pub fn ask_with(&self, questions: &[Question], declarations: &[String]) -> Result<(Lowered, Vec<Option<Answer>>)> {
         let target = &self.nvcc.toolchain.target;
         let attribute = |name: &str| {
             if target.is_msvc() { format!("__declspec(__{name}__)") } else { format!("__attribute__(({name}))") }
@@ -71,6 +79,7 @@ impl Probe<'_> {
         let source = with_builtin_types_shown(&self.source);
         let mut refused = BTreeSet::new();
         let outputs = loop {
+            let source = with_declarations(&source, declarations, &lines);
             let text = format!("{source}\n#line 1 \"cudagen\"\n{helpers}#line 1 \"{FILE}\"\n{}\n", lines.join("\n"));
             let action = front_end_action(self.nvcc, self.flags, self.arch, text).arg("-w");
             let Failure { finished, command_line } =
@@ -127,6 +136,18 @@ impl Probe<'_> {
     }
 }
 
+/// Each declaration claims to be in its question's line, so that it is dropped with that if it does not compile.
+fn with_declarations(source: &str, declarations: &[String], lines: &[String]) -> String {
+    let mut text = String::with_capacity(source.len());
+    for (index, piece) in source.splitn(declarations.len() + 1, PLACE).enumerate() {
+        text += piece;
+        if let Some(declaration) = declarations.get(index).filter(|_| !lines[index].is_empty()) {
+            text += &format!("\n#line {} \"{FILE}\"\n{declaration}\n#line 1 \"cudagen\"\n", index + 1);
+        }
+    }
+    text
+}
+
 /// The answer to each of `count` questions, from the symbols of the kernels that were compiled.
 fn answers(lowered: &Lowered, count: usize) -> Vec<Option<Answer>> {
     let mut answers: Vec<_> = (0..count).map(|_| None).collect();
@@ -169,7 +190,15 @@ impl Question {
                 format!("(__cudagen::numbers<{offset}>*, __cudagen::types<decltype(::{of}::{name})>*) {{}}")
             }
             Self::Variable(name) => format!("(__cudagen::types<decltype(::{name})>*) {{}}"),
-            Self::Function(name) => format!("(decltype(&::{name}), decltype(__cudagen::signature(&::{name}))) {{}}"),
+            // Before C++17, only a call shows whether a function is `noexcept`.
+            Self::Function(name) => {
+                return format!(
+                    "template <class R, class... P> __cudagen::numbers<noexcept(::{name}(__cudagen::value<P>()...))> \
+                     *{VARIABLE}{number}(R (*)(P...)); {} void {KERNEL}{number}(decltype(&::{name}), \
+                     decltype(__cudagen::signature(&::{name})), decltype({VARIABLE}{number}(&::{name}))) {{}}",
+                    attribute("global")
+                );
+            }
         };
         format!("{} void {KERNEL}{number}{kernel}", attribute("global"))
     }

@@ -1,14 +1,17 @@
 //! Decides where a module's API comes from: its committed bindings, or a new run of the generator.
 
 use super::{Binder, libclang_search};
+use crate::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::Messages;
 use crate::codegen::committed::facts::Facts;
-use crate::codegen::committed::{Committed, REWRITE};
+use crate::codegen::committed::{Build, Committed, Format, REWRITE};
 use crate::codegen::{Api, Remarks};
 use crate::config::{Module, Product};
+use crate::nvcc::instances;
 use crate::pipeline::Mode;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// Something that an API can be generated from.
@@ -17,6 +20,11 @@ pub(super) trait Declarations {
     fn add_facts(&self, facts: &mut Facts) -> Result<()>;
 
     fn generate(&mut self, remarks: &mut Remarks) -> Result<Api>;
+
+    /// The subjects of the facts about kernels and variables that an architecture has, which is not being built.
+    fn subjects_on(&self, _: Arch) -> Result<BTreeSet<String>> {
+        Ok(BTreeSet::new())
+    }
 
     /// The names that the first release would have bound wrongly, in ways that its facts do not show.
     fn audit(&mut self) -> Result<Vec<String>> {
@@ -53,20 +61,29 @@ impl Binder<'_> {
     }
 
     fn committed_or_new(&self, declarations: &mut dyn Declarations, remarks: &mut Remarks) -> Result<Api> {
-        let mut committed = match load(self.module, self.nvcc.root(), self.nvcc.messages())? {
+        let committed = match load(self.module, self.nvcc.root(), self.nvcc.messages())? {
             None => return generate(declarations, remarks),
             Some(committed) if !self.mode.enforces_checks() => return Ok(committed.api),
             Some(committed) => committed,
         };
         let facts = self.facts(declarations)?;
-        let switched_off = self.module.product.instances().iter().filter(|instances| instances.is_off);
-        committed.facts.excuse_instances(&Vec::from_iter(switched_off.map(|instances| instances.template.as_str())));
         // Committed bindings must work without libclang, so the audit is made only where it can be.
-        let can_audit = committed.is_first_format
+        let can_audit = committed.format == Format::First
             && !matches!(self.module.product, Product::Fatbin { .. })
             && libclang_search::path(self.nvcc.executor).is_ok();
         let corrected = if can_audit { declarations.audit().unwrap_or_default() } else { Vec::new() };
-        committed.checked(facts, &self.architecture_names(), &corrected, &mut remarks.warnings)
+        let subjects_on = |name: &str| {
+            let supported = Arch::parse(name).filter(|arch| self.nvcc.toolchain.toolkit.supported.contains(arch));
+            supported.map_or(Ok(BTreeSet::new()), |arch| declarations.subjects_on(arch))
+        };
+        let tables = self.module.product.instances().iter();
+        let build = Build {
+            architectures: &self.architecture_names(),
+            corrected: &corrected,
+            left_out: &Vec::from_iter(tables.filter(|table| instances::is_left_out(table, self.architectures))),
+            subjects_on: &subjects_on,
+        };
+        committed.checked(facts, &build, &mut remarks.warnings)
     }
 
     fn draft(&self, declarations: &mut dyn Declarations, remarks: &mut Remarks) -> Result<(Api, PathBuf)> {
@@ -81,7 +98,7 @@ impl Binder<'_> {
         let is_device_code = matches!(self.module.product, Product::Fatbin { .. });
         let architectures = if is_device_code { self.architecture_names() } else { Vec::new() };
         let committed =
-            Committed { architectures, facts, api: generate(declarations, remarks)?, is_first_format: false };
+            Committed { architectures, facts, api: generate(declarations, remarks)?, format: Format::Current };
         let draft = self.nvcc.executor.places.work.join(format!(".{}.committed", self.module.name));
         files::write(&draft, committed.text())?;
         Ok((committed.api, draft))

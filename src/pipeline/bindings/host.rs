@@ -113,7 +113,7 @@ impl Binder<'_> {
     }
 
     pub fn write_exported(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<Written> {
-        let (interfaces, unified) = self.unify(bindings, plan, compiled)?;
+        let (interfaces, unified) = self.unify(bindings, plan, self.documented_functions(compiled)?)?;
         let (reader, sources) = (Reader::new(self, bindings, &[]), plan.sources.iter().zip(interfaces).collect());
         let constants = self.constants(bindings, || Input::of_plan(plan))?;
         self.write_host_file(

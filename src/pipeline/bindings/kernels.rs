@@ -3,23 +3,27 @@
 use super::committed::Declarations;
 use super::constants::Input;
 use super::{Binder, Written};
-use crate::base::error::Result;
+use crate::arch::Arch;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::codegen::committed::REWRITE;
-use crate::codegen::committed::facts::Facts;
+use crate::codegen::committed::facts::{Facts, member_subject};
 use crate::codegen::definitions::Bindgen;
 use crate::codegen::emit::constants::Constants;
 use crate::codegen::emit::{fatbin, images};
 use crate::codegen::{Api, Remarks};
 use crate::config::{Bindings, Launcher, Launchers};
-use crate::nvcc::Nvcc;
 use crate::nvcc::compile::Compiled;
-use crate::plan::Plan;
+use crate::nvcc::{Nvcc, front_end};
+use crate::pipeline::Mode;
+use crate::plan::{Plan, Source};
+use std::collections::BTreeSet;
 
 /// A `fatbin` module's kernels and variables.
 struct Kernels<'a> {
     nvcc: &'a Nvcc<'a>,
     module: &'a str,
+    plan: &'a Plan,
     launchers: &'a Launchers,
     bindgen: Bindgen<'a>,
     contents: fatbin::Contents<'a>,
@@ -31,6 +35,18 @@ impl Declarations for Kernels<'_> {
         self.contents.add_facts(facts, &|file| self.nvcc.is_system(file));
         self.constants.add_facts(facts);
         Ok(())
+    }
+
+    fn subjects_on(&self, arch: Arch) -> Result<BTreeSet<String>> {
+        let subjects = |source: &Source| {
+            let symbols = front_end::symbols(self.nvcc, source, arch)?;
+            let both = |symbol: &String| ["kernel", "variable"].map(|kind| member_subject(kind, &source.name, symbol));
+            Ok(Vec::from_iter(symbols.iter().flat_map(both)))
+        };
+        Ok(Error::gather(self.nvcc.executor.jobs.map(&self.plan.sources, |_| 0, subjects))?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     fn generate(&mut self, remarks: &mut Remarks) -> Result<Api> {
@@ -47,7 +63,8 @@ impl Binder<'_> {
         compiled: &[Compiled],
     ) -> Result<Written> {
         let (module, toolchain) = (&self.module.name, self.nvcc.toolchain);
-        let (interfaces, unified) = self.unify(bindings, plan, compiled)?;
+        let checks_launches = launchers.launcher == Launcher::Cudarc;
+        let (interfaces, unified) = self.unify(bindings, plan, self.documented_kernels(compiled, checks_launches)?)?;
         let sources = (plan.sources.iter().zip(compiled).enumerate()).map(|(index, (source, compiled))| {
             fatbin::Source { index, name: &source.name, path: &source.path, images: &compiled.images }
         });
@@ -60,8 +77,14 @@ impl Binder<'_> {
             toolchain.target.is_windows(),
         )?;
         let constants = self.constants(bindings, || Input::of_plan(plan))?;
-        if launchers.launcher == Launcher::Cudarc {
-            contents.read_requirements(bindings, &constants)?;
+        if checks_launches {
+            let meanings = self.meanings(plan, contents.lookups()?)?;
+            contents.read_requirements(bindings, &meanings)?;
+        }
+        if *self.mode == Mode::Inspect {
+            for (image, bounds) in contents.block_bounds() {
+                files::write(&image.with_extension("blocks"), bounds)?;
+            }
         }
         if !contents.has_kernels() {
             self.nvcc.messages().warn(format!(
@@ -70,11 +93,14 @@ impl Binder<'_> {
             ));
         }
         let bindgen = Bindgen { target: &toolchain.target.triple, bindings, run: &|request| self.run_bindgen(request) };
-        let mut kernels = Kernels { nvcc: self.nvcc, module, launchers, bindgen, contents, constants };
+        let mut kernels = Kernels { nvcc: self.nvcc, module, plan, launchers, bindgen, contents, constants };
         let (api, draft) = self.api(&mut kernels)?;
+        if checks_launches {
+            kernels.contents.refuse_requirements_without_launcher()?;
+        }
         if kernels.contents.lacks_lengths_in(&api) {
-            let what = format!("the committed bindings of module `{module}` are too old to check `len` in `@requires`");
-            self.nvcc.messages().warn(format!("{what}; {REWRITE}"));
+            let what = "its committed bindings are too old to check `len` in `@requires`";
+            return Err(Error::new(ErrorKind::StaleBindings, what).fix(REWRITE));
         }
         let version = toolchain.toolkit.version();
         let built = images::Built {

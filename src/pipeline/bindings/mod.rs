@@ -10,6 +10,7 @@ mod libclang_search;
 mod macros;
 mod ptx;
 mod reader;
+mod requirements;
 mod skipped;
 mod views;
 
@@ -25,7 +26,6 @@ use crate::codegen::{Generated, Request, libclang};
 use crate::config::{Bindings, Module};
 use crate::interface::{Interface, Types};
 use crate::nvcc::Nvcc;
-use crate::nvcc::compile::Compiled;
 use crate::plan::Plan;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -48,8 +48,12 @@ pub(super) struct Binder<'a> {
 
 impl Binder<'_> {
     /// Each source's interface, and the types of all of them under one set of Rust names.
-    fn unify(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<(Vec<Interface>, Unified)> {
-        let mut interfaces: Vec<_> = compiled.iter().map(|compiled| compiled.interface.clone()).collect();
+    fn unify(
+        &self,
+        bindings: &Bindings,
+        plan: &Plan,
+        mut interfaces: Vec<Interface>,
+    ) -> Result<(Vec<Interface>, Unified)> {
         self.nvcc.messages().warn_all(interfaces.iter().flat_map(|interface| &interface.warnings));
         let (selection, mut declared) = (&bindings.selection, BTreeSet::new());
         for interface in interfaces.iter_mut().filter(|_| !selection.is_everything()) {

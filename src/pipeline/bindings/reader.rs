@@ -78,10 +78,12 @@ impl<'a> Reader<'a> {
         }
         let bound = views.own_files.iter().filter(|path| headers.contains(path));
         let possible_macros: Vec<_> = bound.flat_map(|path| macros::numbers_defined_in(path)).collect();
+        let is_all_c = !units.is_empty() && units.iter().all(|unit| unit.language == Language::C);
         let read = |given: &str| {
             let request = self.request(format!("{PRELUDE}{given}{}", include_lines(headers, units)?), Language::Cxx);
             let (files, selection) = (files.clone(), self.bindings.selection.clone());
-            self.read(Request { files, selection, possible_macros: possible_macros.clone(), ..request }, &views.all)
+            let possible_macros = possible_macros.clone();
+            self.read(Request { files, selection, possible_macros, is_all_c, ..request }, &views.all)
         };
         let given = directives(views, macros);
         match read(&given) {
@@ -102,7 +104,8 @@ impl<'a> Reader<'a> {
         let views =
             views::of_source(self.binder.nvcc, HostView { language: source.language, arguments, text: text.clone() })?;
         let request = self.request(directives(&views, macros) + &text, source.language);
-        self.read(Request { functions: functions.to_vec(), ..request }, &views.all)
+        let is_all_c = source.language == Language::C;
+        self.read(Request { functions: functions.to_vec(), is_all_c, ..request }, &views.all)
     }
 
     /// Adds what bindgen's reading of these files would rest on, as nvcc's preprocessor finds it.
@@ -141,27 +144,17 @@ impl<'a> Reader<'a> {
     fn read(&self, request: Request, views: &[View]) -> Result<Generated> {
         let (nvcc, (request, identity)) = (self.binder.nvcc, self.binder.complete(request)?);
         let tracking = exec::Source { path: "", variant: &request.header, search_path: &self.search_path };
-        let unchecked = RefCell::new(None);
-        let tracked = nvcc.executor.cache.memoize_tracked(&(&request, identity, &nvcc.tool, views), &tracking, |_| {
-            let read_by_compiler = RefCell::new(Vec::new());
-            let ask = |questions: &[HostQuestion]| {
-                let (answers, read) = ask_views(nvcc, views, questions)?;
-                read_by_compiler.borrow_mut().extend(read);
-                Ok(answers)
-            };
-            let (generated, included) = libclang::generate(&request, Some(&ask))?;
-            if generated.is_unchecked {
-                // Only an error keeps a result out of the cache.
-                unchecked.replace(Some((generated, included)));
-                return Err(Error::new(ErrorKind::Bindings, "the bindings are not checked"));
-            }
-            Ok((generated, [included, read_by_compiler.take()].concat()))
-        });
-        if let Some((generated, included)) = unchecked.take() {
-            nvcc.executor.watch(included);
-            return Ok(generated);
-        }
-        let tracked = tracked?;
+        let tracked =
+            nvcc.executor.cache.memoize_tracked(&(&request, identity, &nvcc.tool, views), &tracking, |_| {
+                let read_by_compiler = RefCell::new(Vec::new());
+                let ask = |questions: &[HostQuestion]| {
+                    let (answers, read) = ask_views(nvcc, views, questions)?;
+                    read_by_compiler.borrow_mut().extend(read);
+                    Ok(answers)
+                };
+                let (generated, included) = libclang::generate(&request, Some(&ask))?;
+                Ok((generated, [included, read_by_compiler.take()].concat()))
+            })?;
         crate::nvcc::report_untracked(
             nvcc.executor,
             &format!("what module `{}` binds", self.binder.module.name),

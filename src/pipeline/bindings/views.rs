@@ -6,7 +6,7 @@ use super::macros::{Macros, directives, keep_with_uses, macro_line, marks_the_in
 use crate::base::codec::codec;
 use crate::base::error::Result;
 use crate::base::files;
-use crate::config::flags::Flags;
+use crate::config::flags::{Flags, Opt};
 use crate::config::sources::Language;
 use crate::cpp::tokens::marked_file;
 use crate::exec;
@@ -230,7 +230,8 @@ fn readings<'a>(
         let words = Rc::clone(words_in.entry(listed.clone()).or_insert_with(|| Rc::new(words_of(&listed))));
         let others =
             unit.read.iter().chain([&unit.path]).filter(|path| !shared.contains(*path) && !nvcc.is_system(path));
-        let mut is_set_elsewhere = false;
+        // A compiler that takes a precompiled header does not list the files in it.
+        let mut is_set_elsewhere = Flags::nvcc(&unit.arguments).has(Opt::PreInclude);
         for path in others {
             let names: &Vec<String> = set_in.entry(path).or_insert_with(|| names_set_in(path));
             is_set_elsewhere |= names.iter().any(|name| words.contains(name));

@@ -114,10 +114,6 @@ impl<'u> Cursor<'u> {
         all.into_iter().map(|cursor| Self(cursor, PhantomData)).collect()
     }
 
-    pub fn is_in_system_header(self) -> bool {
-        unsafe { clang_Location_isInSystemHeader(clang_getCursorLocation(self.0)) != 0 }
-    }
-
     pub fn is_definition(self) -> bool {
         unsafe { clang_isCursorDefinition(self.0) != 0 }
     }
@@ -219,6 +215,10 @@ impl<'u> Type<'u> {
     /// All that a record declares, its bases included.
     pub fn members(self) -> Vec<Cursor<'u>> {
         Cursor::<'u>(unsafe { clang_getTypeDeclaration(self.0) }, PhantomData).children()
+    }
+
+    pub fn is_unnamed_record(self) -> bool {
+        self.kind() == CXType_Record && Cursor(unsafe { clang_getTypeDeclaration(self.0) }, PhantomData).is_unnamed()
     }
 
     /// A record's direct bases.

@@ -9,7 +9,7 @@ pub(super) use values::Value;
 use crate::codegen::Request;
 use crate::interface::NotBound;
 use clang_sys::*;
-use cursor::{Cursor, Unit};
+use cursor::{Cursor, Type, Unit};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
@@ -47,7 +47,7 @@ pub(super) struct Survey {
     pub variables: HashMap<String, VariableDeclaration>,
     /// The result and the parameters of each function to which a typedef, a variable or a field points.
     pub callbacks: Vec<(Holder, Vec<Value>)>,
-    /// The user's class templates that have a member initialiser or a default constructor, by bindgen's name.
+    /// The class templates that have a member initialiser, a default constructor or a virtual member, by bindgen's name.
     pub initialised_templates: BTreeSet<String>,
     /// The C++ name of each variable and enumerator, by bindgen's name for its enum, if it has one, and for itself.
     pub constants: HashMap<(Option<String>, String), String>,
@@ -60,8 +60,6 @@ pub(super) struct TypeDeclaration {
     pub spelling: String,
     /// Whether C++ has it under the same name as Rust.
     pub is_global: bool,
-    /// Whether it is declared outside the system's and the toolkit's headers.
-    pub is_users: bool,
     /// The type that a typedef stands for.
     pub aliased: Option<String>,
     pub fields: Vec<FieldDeclaration>,
@@ -77,6 +75,7 @@ pub(super) struct FieldDeclaration {
 
 pub(super) struct VariableDeclaration {
     pub name: String,
+    pub ty: String,
     pub storage: Storage,
     pub is_enum: bool,
 }
@@ -90,6 +89,7 @@ pub(super) enum Storage {
 }
 
 /// What holds a pointer to a function.
+#[derive(Clone)]
 pub(super) enum Holder {
     Typedef(String),
     /// A variable, by its symbol.
@@ -213,7 +213,7 @@ impl<'a> Walker<'a> {
                     self.survey.functions.insert(cursor.symbol(), declaration);
                 }
                 CXCursor_VarDecl if is_bound => self.add_variable(cursor, &path),
-                CXCursor_ClassTemplate if !cursor.is_in_system_header() && self.has_initialiser(cursor) => {
+                CXCursor_ClassTemplate if self.has_initialiser(cursor) => {
                     self.survey.initialised_templates.insert(path.join("_"));
                 }
                 CXCursor_StructDecl | CXCursor_ClassDecl | CXCursor_UnionDecl | CXCursor_EnumDecl
@@ -231,8 +231,7 @@ impl<'a> Walker<'a> {
                     }
                     let aliased = Some(cursor.ty().canonical().spelling());
                     let (is_global, fields, pointers) = (scope.is_empty(), Vec::new(), None);
-                    let declaration =
-                        TypeDeclaration { spelling: qualified, is_global, is_users: false, aliased, fields, pointers };
+                    let declaration = TypeDeclaration { spelling: qualified, is_global, aliased, fields, pointers };
                     // In `typedef struct P {…} P`, bindgen keeps only the struct.
                     self.survey.types.entry(path.join("_")).or_insert(declaration);
                 }
@@ -262,7 +261,9 @@ impl<'a> Walker<'a> {
         };
         let is_enum = cursor.ty().canonical().kind() == CXType_Enum;
         self.survey.constants.insert((None, path.join("_")), path.join("::"));
-        self.survey.variables.insert(cursor.symbol(), VariableDeclaration { name: path.join("::"), storage, is_enum });
+        let declaration =
+            VariableDeclaration { name: path.join("::"), ty: cursor.ty().canonical().spelling(), storage, is_enum };
+        self.survey.variables.insert(cursor.symbol(), declaration);
         self.add_callback(Holder::Variable(cursor.symbol()), cursor);
     }
 
@@ -273,11 +274,21 @@ impl<'a> Walker<'a> {
         }
     }
 
+    /// The fields of a member whose type has no name count as those of `holder`.
+    fn add_callbacks_of_fields(&mut self, holder: &str, record: Type) {
+        for field in record.fields() {
+            self.add_callback(Holder::Field { of: holder.to_owned(), name: field.name() }, field);
+            if field.ty().canonical().is_unnamed_record() {
+                self.add_callbacks_of_fields(holder, field.ty().canonical());
+            }
+        }
+    }
+
     fn has_initialiser(&self, class: Cursor) -> bool {
         class.children().into_iter().any(|member| match member.kind() {
             CXCursor_Constructor => member.is_own_default_constructor(),
             CXCursor_FieldDecl => self.unit.tokens(member).iter().any(|token| token == "=" || token == "{"),
-            _ => false,
+            _ => member.is_virtual(),
         })
     }
 
@@ -302,9 +313,7 @@ impl<'a> Walker<'a> {
             self.walk(cursor, if self.is_c { scope } else { &path });
         }
         if own_name.is_some() {
-            for field in ty.fields() {
-                self.add_callback(Holder::Field { of: path.join("_"), name: field.name() }, field);
-            }
+            self.add_callbacks_of_fields(&path.join("_"), ty);
             let field = |field: Cursor| FieldDeclaration {
                 name: field.name(),
                 ty: field.ty().canonical().spelling(),
@@ -312,7 +321,6 @@ impl<'a> Walker<'a> {
             };
             let declaration = TypeDeclaration {
                 is_global: scope.is_empty(),
-                is_users: !cursor.is_in_system_header(),
                 aliased: None,
                 fields: ty
                     .fields()

@@ -1,0 +1,90 @@
+//! Gives the sources' declarations their comments, and sees to it that no `@requires` in those goes unchecked.
+//!
+//! Comments are added after the cache, so they are in no key.
+
+use super::Binder;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
+use crate::codegen;
+use crate::cpp::comments::{Comments, Unused};
+use crate::cpp::declarations::Form;
+use crate::interface::{Interface, Lookup, Meanings};
+use crate::nvcc::compile::Compiled;
+use crate::nvcc::signatures::lookups;
+use crate::plan::Plan;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::Path;
+
+fn read(path: &Path) -> Option<String> {
+    path.is_file().then(|| files::read_text(path).ok())?
+}
+
+fn documented(compiled: &[Compiled], comments: &mut Comments) -> Vec<Interface> {
+    let mut interfaces = Vec::from_iter(compiled.iter().map(|one| one.interface.clone()));
+    for interface in &mut interfaces {
+        comments.attach(&mut interface.declarations);
+    }
+    interfaces
+}
+
+impl Binder<'_> {
+    /// The interfaces of a `fatbin` module's sources, with their comments.
+    pub(super) fn documented_kernels(&self, compiled: &[Compiled], checks_launches: bool) -> Result<Vec<Interface>> {
+        let mut comments = Comments::new(self.nvcc.root(), &read);
+        if !checks_launches {
+            return Ok(documented(compiled, &mut comments));
+        }
+        let mut seen = HashSet::new();
+        let inputs = compiled.iter().flat_map(|one| &one.inputs).filter(|path| seen.insert(path.as_os_str()));
+        comments.include(inputs.filter(|path| !self.nvcc.is_system(path)));
+        let interfaces = documented(compiled, &mut comments);
+        Error::gather(comments.unused().iter().map(|unused| Err::<(), _>(refusal(unused))))?;
+        codegen::check_prototypes(&Vec::from_iter(interfaces.iter().map(|interface| &interface.declarations[..])))?;
+        Ok(interfaces)
+    }
+
+    /// The interfaces of a `static` module's sources, with their comments.
+    pub(super) fn documented_functions(&self, compiled: &[Compiled]) -> Result<Vec<Interface>> {
+        let interfaces = documented(compiled, &mut Comments::new(self.nvcc.root(), &read));
+        let functions = interfaces.iter().flat_map(|one| &one.declarations).filter(|one| one.form == Form::Function);
+        match functions.flat_map(|function| &function.doc).find(|line| line.states_condition()) {
+            Some(line) => {
+                Err(Error::new(ErrorKind::Bindings, "error: a host function's `@requires` cannot be checked")
+                    .within(line.place())
+                    .fix("check the condition in the function, and describe it with Doxygen's `@pre`"))
+            }
+            None => Ok(interfaces),
+        }
+    }
+
+    /// The compiler's answers to each source's lookups, by the source's index.
+    pub(super) fn meanings(
+        &self,
+        plan: &Plan,
+        lookups: BTreeMap<usize, BTreeSet<Lookup>>,
+    ) -> Result<BTreeMap<usize, Meanings>> {
+        let architectures = plan.architectures.all();
+        let resolve = |(index, lookups): &(usize, BTreeSet<Lookup>)| {
+            Ok((*index, lookups::resolve(self.nvcc, &plan.sources[*index], &architectures, lookups)?))
+        };
+        Error::gather(self.nvcc.executor.jobs.map(&Vec::from_iter(lookups), |_| 0, resolve)).map(BTreeMap::from_iter)
+    }
+}
+
+fn refusal(unused: &Unused) -> Error {
+    let fix = match unused {
+        Unused { is_in_macro: true, .. } => {
+            "move it from the macro's definition to the line above each use of the macro"
+        }
+        Unused { is_renumbered: true, .. } => {
+            "start a comment's line with `@requires` right above a kernel; if it stands there, remove the file's `#line`"
+        }
+        _ => {
+            "start a comment's line with `@requires` right above a kernel or its template, with no empty line \
+             or directive between; to only mention the word, put it in backquotes"
+        }
+    };
+    Error::new(ErrorKind::Bindings, "error: this `@requires` belongs to no kernel, so nothing would check it")
+        .within(&unused.place)
+        .fix(fix)
+}
