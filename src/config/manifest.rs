@@ -121,6 +121,15 @@ pub(super) fn at<'a>(document: &'a Spanned<DeTable<'a>>, keys: &str) -> Option<&
     keys.try_fold(first, |value, key| value.get_ref().get(key))
 }
 
+/// Whether the build script of the package in this folder has other crates than cudagen to build with, such as `cc`.
+pub(crate) fn has_other_build_dependencies(folder: &Path) -> bool {
+    let path = in_folder(folder);
+    let text = files::read_text(&path).unwrap_or_default();
+    parse_toml(text.trim_start_matches('\u{feff}'), &path).is_ok_and(|document| {
+        names_in(document.get_ref(), &["build-dependencies"]).iter().any(|name| *name != "cudagen")
+    })
+}
+
 /// The keys of these tables of a manifest, also where they are for one target.
 fn names_in<'a>(document: &'a DeTable, tables: &[&str]) -> Vec<&'a str> {
     let table = |value: &'a Spanned<DeValue>| value.get_ref().as_table();

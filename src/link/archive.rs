@@ -8,7 +8,7 @@ use crate::exec::{Action, Executor, Tool};
 use crate::toolchain::Target;
 use std::borrow::Cow;
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Makes the archive anew each time, so that a removed source leaves nothing behind in it.
 #[cfg(not(packs_only))]
@@ -41,7 +41,7 @@ pub(crate) fn symbols(archive: &Path) -> Vec<String> {
             return None;
         }
         let mut index = Vec::new();
-        file.take(std::str::from_utf8(&header[56..66]).ok()?.trim().parse().ok()?).read_to_end(&mut index).ok()?;
+        file.take(decimal(&header[56..66])? as u64).read_to_end(&mut index).ok()?;
         let count = u32::from_be_bytes(*index.first_chunk()?) as usize;
         Some(String::from_utf8_lossy(index.get(4 + 4 * count..)?).split_terminator('\0').map(str::to_owned).collect())
     };
@@ -49,16 +49,27 @@ pub(crate) fn symbols(archive: &Path) -> Vec<String> {
 }
 
 const MAGIC: &[u8] = b"!<arch>\n";
+const THIN_MAGIC: &[u8] = b"!<thin>\n";
 const HEADER: usize = 60;
 
 /// One file in an archive of the GNU format.
 #[derive(Clone)]
 pub(crate) struct Member<'a> {
-    header: &'a [u8],
+    /// The start of its header, up to the size.
+    header: Cow<'a, [u8]>,
     pub content: Cow<'a, [u8]>,
 }
 
 impl Member<'_> {
+    /// A member that is known only by its number.
+    pub(super) fn numbered(number: usize, content: Vec<u8>) -> Self {
+        Self { header: header(&format!("{number}.o/")).into_bytes().into(), content: content.into() }
+    }
+
+    pub(super) fn with_content(&self, content: Vec<u8>) -> Self {
+        Self { header: self.header.clone(), content: content.into() }
+    }
+
     /// Whether it is a file, and not the archive's table of long names.
     pub fn is_file(&self) -> bool {
         !self.header.starts_with(b"// ")
@@ -66,7 +77,7 @@ impl Member<'_> {
 
     /// Appends it to an archive that started with an [`index`] of the same members.
     pub(super) fn write_to(&self, archive: &mut impl Write) -> io::Result<()> {
-        archive.write_all(&[&self.header[..48], format!("{:<10}`\n", self.content.len()).as_bytes()].concat())?;
+        archive.write_all(&[&self.header[..], format!("{:<10}`\n", self.content.len()).as_bytes()].concat())?;
         archive.write_all(&self.content)?;
         archive.write_all(&b"\n"[..self.content.len() % 2])
     }
@@ -77,14 +88,67 @@ pub(crate) fn members(archive: &[u8]) -> Option<Vec<Member<'_>>> {
     let (mut rest, mut members) = (archive.strip_prefix(MAGIC)?, Vec::new());
     while !rest.is_empty() {
         let (header, after) = rest.split_at_checked(HEADER)?;
-        let size: usize = std::str::from_utf8(&header[48..58]).ok()?.trim().parse().ok()?;
+        let size = decimal(&header[48..58])?;
         let content = after.get(..size)?.into();
         if !header.starts_with(b"/ ") && !header.starts_with(b"/SYM64/") {
-            members.push(Member { header, content });
+            members.push(Member { header: header[..48].into(), content });
         }
         rest = after.get(size.next_multiple_of(2)..).unwrap_or_default();
     }
     Some(members)
+}
+
+fn decimal(field: &[u8]) -> Option<usize> {
+    std::str::from_utf8(field).ok()?.trim().parse().ok()
+}
+
+fn header(name: &str) -> String {
+    format!("{name:<16}{:<12}{:<6}{:<6}{:<8}", 0, 0, 0, 644)
+}
+
+/// The files that a thin archive names in place of holding them. Returns `None` for any other file.
+pub(crate) fn thin_members(path: &Path) -> Option<Vec<PathBuf>> {
+    let (mut file, mut magic) = (std::fs::File::open(path).ok()?, [0; THIN_MAGIC.len()]);
+    file.read_exact(&mut magic).ok().filter(|()| magic == THIN_MAGIC)?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).ok()?;
+    let (mut rest, mut names, mut paths) = (&bytes[..], &[][..], Vec::new());
+    while let Some((header, after)) = rest.split_at_checked(HEADER) {
+        rest = after;
+        // Only the index and the table of names have their content in the archive.
+        if let Some(start) = decimal(&header[1..15]) {
+            let name = names.get(start..)?.split(|byte| *byte == b'\n').next()?.strip_suffix(b"/")?;
+            paths.push(path.with_file_name("").join(std::str::from_utf8(name).ok()?));
+        } else {
+            let size = decimal(&header[48..58])?;
+            names = after.get(..size)?;
+            rest = after.get(size.next_multiple_of(2)..).unwrap_or_default();
+        }
+    }
+    Some(paths)
+}
+
+/// An archive's bytes. Those of a thin archive are given its members, so that they can be put in any folder.
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
+    match thin_members(path) {
+        Some(members) => of_objects(path, members.iter().map(|member| files::read(member)).collect::<Result<_>>()?),
+        None => files::read(path),
+    }
+}
+
+/// The bytes of an archive of these ELF objects. `path` names it in the error.
+pub(super) fn of_objects(path: &Path, objects: Vec<Vec<u8>>) -> Result<Vec<u8>> {
+    let members =
+        Vec::from_iter(objects.into_iter().enumerate().map(|(number, bytes)| Member::numbered(number, bytes)));
+    let mut bytes = index(members.iter().cloned().map(Some)).ok_or_else(|| {
+        Error::new(ErrorKind::Link, format!("{} holds more than 4 GB, or a file that is no ELF object", path.display()))
+            .fix("make it an ordinary archive, without `ar`'s `T` or `--thin`")
+    })?;
+    members
+        .iter()
+        .try_for_each(|member| member.write_to(&mut bytes))
+        .map_err(|error| files::failed("read", path, error))?;
+    Ok(bytes)
 }
 
 /// The start of an archive of these ELF objects, up to its first member.
@@ -109,7 +173,7 @@ pub(super) fn index<'a>(members: impl Iterator<Item = Option<Member<'a>>>) -> Op
 
     let mut archive = Vec::with_capacity(start);
     archive.extend_from_slice(MAGIC);
-    archive.extend_from_slice(format!("{:<16}{:<12}{:<6}{:<6}{:<8}{index_size:<10}`\n", "/", 0, 0, 0, 0).as_bytes());
+    archive.extend_from_slice(format!("{}{index_size:<10}`\n", header("/")).as_bytes());
     for number in std::iter::once(offsets.len()).chain(offsets.iter().map(|offset| start + offset)) {
         archive.extend_from_slice(&u32::try_from(number).ok()?.to_be_bytes());
     }

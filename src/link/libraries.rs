@@ -1,7 +1,7 @@
 //! Says each library of a module in the form that rustc needs, and finds the toolkit's libraries.
 
-use super::Directive;
 use super::entries::Entry;
+use super::{Directive, archive, driver_stub, loading};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -47,21 +47,45 @@ impl Libraries {
 
     /// The toolkit's stub of the driver library, or else the real one.
     pub fn driver(&self, target: &Target) -> Result<PathBuf> {
+        self.find_driver(target).ok_or_else(|| Error::new(ErrorKind::Link, "there is no driver library"))
+    }
+
+    pub fn find_driver(&self, target: &Target) -> Option<PathBuf> {
         let stubs = self.folders.iter().map(|folder| folder.join("stubs/libcuda.so"));
         let multiarch = format!("/usr/lib/{}-linux-gnu", target.cpu());
         let installed = [&multiarch, "/usr/lib64", "/usr/lib", "/usr/lib/wsl/lib"]
             .map(|folder| Path::new(folder).join("libcuda.so.1"));
-        let candidates: Vec<_> = stubs.chain(installed).collect();
-        candidates.iter().find(|path| path.is_file()).cloned().ok_or_else(|| {
-            Error::new(ErrorKind::Link, "`cuda` in `link` needs the driver library or the toolkit's stub of it")
-                .list("tried", candidates.iter().map(|path| path.display()))
-                .fix("install the driver, or use a toolkit that has the stub (NVIDIA's wheels do not)")
-        })
+        stubs.chain(installed).find(|path| path.is_file())
     }
 }
 
+/// A module's link line, with its symbols settled.
+#[derive(Default)]
+pub(super) struct Line<'e> {
+    pub entries: Vec<Entry>,
+    pub archives: Archives<'e>,
+    /// The objects that come before the entries.
+    pub first: Vec<Vec<u8>>,
+    /// The objects that are linked only where they are needed.
+    pub on_demand: Vec<Vec<u8>>,
+    pub last: Vec<Vec<u8>>,
+    /// The names that its archives need from libraries.
+    pub needed: BTreeSet<String>,
+}
+
+/// What is linked for each archive that the entries name.
+pub(super) type Archives<'e> = BTreeMap<&'e Path, Archive>;
+
+pub(super) struct Archive {
+    pub path: PathBuf,
+    /// Whether the module built it. It then becomes part of the crate's own library.
+    pub is_own: bool,
+    /// Whether all its objects must be linked, whatever its entry says.
+    pub is_whole: bool,
+}
+
 /// Builds one module's link line.
-pub(crate) struct Linker<'a> {
+pub(super) struct Linker<'a> {
     env: &'a Environment,
     target: &'a Target,
     libraries: &'a Libraries,
@@ -69,8 +93,9 @@ pub(crate) struct Linker<'a> {
     /// the system's libraries, wheels lack the names that linkers look for, and `cargo run`
     /// finds shared libraries only below the target folder.
     folder: PathBuf,
-    /// The name of the module's own library.
+    /// A name that no other module of the program has.
     library: &'a str,
+    needed: BTreeSet<String>,
     archives_linked: usize,
     /// The names of the archives since the start of a group.
     group: Option<Vec<String>>,
@@ -90,22 +115,36 @@ impl<'a> Linker<'a> {
         files::remove_dir(&folder)?;
         files::create_dir(&folder)?;
         let directives = vec![Directive::LinkSearch(folder.clone())];
-        Ok(Self { env, target, libraries, folder, library, archives_linked: 0, group: None, directives })
+        Ok(Self {
+            env,
+            target,
+            libraries,
+            folder,
+            library,
+            needed: BTreeSet::new(),
+            archives_linked: 0,
+            group: None,
+            directives,
+        })
     }
 
-    /// `own` has the module's own archives, each with the version of it that is to be linked.
-    pub fn directives(mut self, entries: &[Entry], own: &BTreeMap<&Path, PathBuf>) -> Result<Vec<Directive>> {
+    pub fn directives(mut self, line: Line) -> Result<Vec<Directive>> {
+        self.needed = line.needed;
+        // rustc puts the bundled archives first, and GNU ld does not go back to them for what later objects need.
+        let mut is_needed_again = !line.first.is_empty();
+        self.objects(line.first)?;
         let mut seen = BTreeSet::new();
-        for entry in entries {
+        for entry in &line.entries {
             match entry {
-                Entry::Module { path, whole } => {
-                    let kind = if *whole { "static:+whole-archive" } else { "static" };
-                    self.add(Directive::LinkSearch(files::tidy(&path.with_file_name(""))));
-                    self.add(Directive::LinkLib(format!("{kind}={}", self.library)));
-                }
-                Entry::Archive { path, whole } => {
-                    let isolated = own.get(path.as_path());
-                    self.archive(isolated.unwrap_or(path), seen.insert(path) && isolated.is_some(), *whole)?;
+                Entry::Module { path, whole } | Entry::Archive { path, whole } => {
+                    let (archive, is_first) = (&line.archives[path.as_path()], seen.insert(path));
+                    let is_bundled = is_first && archive.is_own;
+                    let whole = *whole || is_first && archive.is_whole;
+                    self.archive(&archive.path, is_bundled, whole)?;
+                    if is_bundled && !whole && is_needed_again {
+                        self.archive(&archive.path, false, false)?;
+                    }
+                    is_needed_again |= whole;
                 }
                 Entry::Shared(path) => self.shared_file(path)?,
                 Entry::Toolkit(name) => self.toolkit_library(name)?,
@@ -118,6 +157,12 @@ impl<'a> Linker<'a> {
                 Entry::Runtimes => self.system_runtimes(),
             }
         }
+        if !line.on_demand.is_empty() {
+            let path = self.folder.join("on-demand.a");
+            files::write(&path, archive::of_objects(&path, line.on_demand)?)?;
+            self.archive(&path, true, false)?;
+        }
+        self.objects(line.last)?;
         Ok(self.directives)
     }
 
@@ -159,21 +204,35 @@ impl<'a> Linker<'a> {
         Ok(())
     }
 
+    /// Links objects, which rustc cannot. A script can name them, and brings them into a C program's link too.
+    fn objects(&mut self, objects: Vec<Vec<u8>>) -> Result<()> {
+        for object in objects {
+            let name = self.new_name("object");
+            files::write(&self.folder.join(format!("{name}.o")), object)?;
+            files::write(&self.folder.join(format!("lib{name}.a")), format!("INPUT( -l:{name}.o )\n"))?;
+            self.add(Directive::LinkLib(format!("static:-bundle={name}")));
+        }
+        Ok(())
+    }
+
     /// Links a shared library that is not the toolkit's.
     fn shared_file(&mut self, path: &Path) -> Result<()> {
         let (folder, name) = (files::tidy(&path.with_file_name("")), files::name(path));
         let stem = name.strip_prefix("lib").unwrap_or(&name).split(".so").next().unwrap_or_default();
         self.alias(path, &format!("lib{stem}.so"))?;
         self.add(Directive::LinkLib(format!("dylib={stem}")));
-        if folder.starts_with("/usr/lib") || folder.starts_with("/lib") {
-            return Ok(());
+        if !loading::is_searched_by_loader(&folder) {
+            // A dependent crate's programs have no run path, and `cargo run` looks only below the target folder.
+            for library in loading::with_dependencies(path) {
+                self.alias(&library.path, &library.name)?;
+                // nextest archives the files in the searched folders.
+                let folder = files::tidy(&library.path.with_file_name(""));
+                if self.folder.parent().is_some_and(|own| folder.starts_with(own)) {
+                    self.add(Directive::LinkSearch(folder));
+                }
+            }
+            self.run_path(&folder);
         }
-        // The loader looks for a name with a version, and a dependent crate's programs have no run path.
-        let versioned = format!("{}.so", name.split(".so").next().unwrap_or_default());
-        for sibling in files::children(&folder).iter().filter(|path| files::name(path).starts_with(&versioned)) {
-            self.alias(sibling, &files::name(sibling))?;
-        }
-        self.run_path(&folder);
         Ok(())
     }
 
@@ -235,13 +294,25 @@ impl<'a> Linker<'a> {
         }
     }
 
-    /// The stub is for linking only. Outside the target folder, no loader will ever see it.
+    /// A stub is for linking only, so it lies outside the target folder or has a name that no loader asks for.
     fn driver(&mut self) -> Result<()> {
-        match self.libraries.driver(self.target)? {
-            stub if stub.ends_with("stubs/libcuda.so") => self.add(Directive::LinkSearch(stub.with_file_name(""))),
-            library => self.alias(&library, "libcuda.so")?,
+        let mut name = "cuda".to_owned();
+        match self.libraries.find_driver(self.target) {
+            Some(stub) if stub.ends_with("stubs/libcuda.so") => {
+                self.add(Directive::LinkSearch(stub.with_file_name("")))
+            }
+            Some(library) => self.alias(&library, "libcuda.so")?,
+            None => {
+                name = self.new_name("driver");
+                driver_stub::write(
+                    self.target,
+                    self.libraries,
+                    &self.needed,
+                    &self.folder.join(format!("lib{name}.so")),
+                )?;
+            }
         }
-        self.add(Directive::LinkLib("dylib=cuda".into()));
+        self.add(Directive::LinkLib(format!("dylib={name}")));
         Ok(())
     }
 
@@ -260,7 +331,12 @@ impl<'a> Linker<'a> {
             true => (format!(" --cross {}", target.cpu()), format!(" for {}", target.cpu())),
             false => Default::default(),
         };
-        let fix = if ["cu", "nv", "npp"].iter().any(|start| name.starts_with(start)) {
+        let fix = if let Some((shared, _)) = name.split_once("_static").filter(|_| !name.starts_with("cudart")) {
+            format!(
+                "{guess}link `{shared}` instead, or get the static library from NVIDIA's installer or from conda-forge's \
+                 `lib{shared}-static`; NVIDIA's wheels have none"
+            )
+        } else if ["cu", "nv", "npp"].iter().any(|start| name.starts_with(start)) {
             format!("{guess}install it: `cargo cudagen toolkit install {version}{with}{cross}`")
         } else {
             format!(

@@ -1,19 +1,32 @@
 //! Works out what rustc needs on its link line for a module's libraries.
 
 pub(crate) mod archive;
+mod clashes;
+mod driver_stub;
 pub(crate) mod elf;
 pub(crate) mod entries;
 mod isolation;
 pub(crate) mod libraries;
 pub(crate) mod line;
+mod loading;
 pub(crate) mod module;
 mod names;
+mod offer;
+mod options;
+mod placement;
 #[cfg(not(packs_only))]
 pub(crate) mod relocatable;
+mod renaming;
 pub(crate) mod runtimes;
 mod sharing;
+mod symbols;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+/// Whether one of the files of a module's relocatable device code describes its variables, and is no fatbin.
+pub(crate) fn is_description(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "json")
+}
 
 /// Something that rustc must be told. It stays data until the front for build scripts prints it.
 #[derive(Clone, Debug, PartialEq, Eq)]

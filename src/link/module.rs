@@ -1,30 +1,43 @@
 //! Gives one module its place in the program, after the modules before it have theirs.
 
+use super::elf::Elf;
+use super::elf::write::{Machine, Object};
 use super::entries::{Entries, Entry};
-use super::isolation::{self, Isolation};
-use super::libraries::{Libraries, Linker};
-use super::{Directive, names};
+use super::libraries::{Archive, Archives, Libraries, Line, Linker};
+use super::line::Item;
+use super::options::{self, Options, Wrap};
+use super::placement::Placed;
+use super::{Directive, archive, runtimes, symbols};
 use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::Result;
 use crate::base::messages::Messages;
-use crate::base::{distinct, files};
-use crate::config::HostLibrary;
+use crate::base::{distinct, files, locked};
+use crate::config::Module;
 use crate::toolchain::Target;
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+/// The file in a module's folder that tells other crates of its symbols.
+pub(crate) const OFFER: &str = "symbols.json";
+
+/// The modules that this script has linked so far.
+static EARLIER: Mutex<Vec<Placed>> = Mutex::new(Vec::new());
 
 pub(crate) struct Linked<'a> {
     pub env: &'a Environment,
     pub messages: &'a Messages,
     pub target: &'a Target,
     pub libraries: &'a Libraries,
-    pub module: &'a str,
-    pub settings: &'a HostLibrary,
-    /// The name of its library, which no other library of the program has.
+    pub module: &'a Module,
+    /// The name of its library, which only another version of the crate has too.
     pub library: &'a str,
     /// The folder of its own files.
     pub folder: &'a Path,
     pub rust_file: &'a Path,
+    /// The [`OFFER`] of each module of the crates that it uses.
+    pub used: &'a [PathBuf],
+    /// Whether the package may link C++ that cudagen does not build.
+    pub has_foreign_code: bool,
 }
 
 /// Text that no other module of the program has. A program may hold two versions of one crate.
@@ -33,50 +46,100 @@ pub(crate) fn identity(env: &Environment, library: &str) -> String {
 }
 
 impl Linked<'_> {
-    /// Keeps the module's definitions apart from those of earlier modules, and returns what rustc must be told.
+    /// Keeps the module's definitions apart from all others, and returns what rustc must be told.
     pub fn directives(&self, entries: &Entries) -> Result<Vec<Directive>> {
-        let own = self.isolate(entries)?;
-        Linker::new(self.env, self.target, self.libraries, self.folder, self.library)?.directives(&entries.all, &own)
+        let machine = Machine::of(self.target);
+        let options = Options::read(&entries.all);
+        let mut archives = self.archives(&entries.all)?;
+        let wraps = self.wrap(&options, &mut archives)?;
+        let unswapped = Vec::from_iter(wraps.iter().filter(|wrap| !wrap.is_swapped));
+        let pinned = options.named.iter().chain(unswapped.iter().map(|wrap| &wrap.name)).cloned().collect();
+        let mut earlier = locked(&EARLIER);
+        let placed = self.place(entries, pinned, &mut archives, &mut earlier)?;
+        if self.module.common.export {
+            placed.offer.write(&self.folder.join(OFFER))?;
+        }
+
+        let mut line = Line { entries: options::without_swapped(&entries.all, &wraps), archives, ..Line::default() };
+        line.needed.clone_from(&placed.unresolved);
+        if let Some(machine) = machine {
+            line.first.extend(self.references(machine, &options, &placed)?);
+            line.last = placed.claims.objects(machine);
+            line.on_demand.extend(unswapped.iter().map(|wrap| wrap.real_function(machine)));
+        }
+        earlier.push(placed);
+        let name = format!("{}_{}", self.library, self.number());
+        Linker::new(self.env, self.target, self.libraries, self.folder, &name)?.directives(line)
     }
 
-    /// Returns the module's own archives, each with the version of it that is to be linked.
-    fn isolate<'e>(&self, entries: &'e Entries) -> Result<BTreeMap<&'e Path, PathBuf>> {
-        let of_static = entries.all.iter().find(|entry| matches!(entry, Entry::Module { .. })).and_then(Entry::archive);
-        let own = distinct(entries.all.iter().filter_map(Entry::archive).filter(|path| path.starts_with(self.folder)));
-        let mut copies = BTreeMap::new();
-        for (index, path) in own.into_iter().enumerate() {
-            // A build tool would take a changed archive in its tree for its own work.
-            let beside = self.folder.join(format!("isolated/{index}.a"));
-            copies.insert(path, if of_static == Some(path) { path.to_owned() } else { beside });
+    /// A number that no other module of the program has.
+    pub(super) fn number(&self) -> u64 {
+        // Cargo's own hash also tells apart two packages of one name and version, as from a registry and from git.
+        let unit = self.env.raw("OUT_DIR").and_then(|out| Path::new(out).parent()).map(files::name).unwrap_or_default();
+        let unit = unit.rsplit('-').next().filter(|hash| hash.len() == 16).unwrap_or_default();
+        let hash = files::content_hash(format!("{} {unit}", identity(self.env, self.library)).as_bytes());
+        u64::from_str_radix(&hash[..10], 16).unwrap_or_default()
+    }
+
+    /// The archives of the line. A thin one is replaced by a copy, because it finds its members only in its own folder.
+    fn archives<'e>(&self, entries: &'e [Entry]) -> Result<Archives<'e>> {
+        let mut all = Archives::new();
+        for (index, original) in distinct(entries.iter().filter_map(Entry::archive)).into_iter().enumerate() {
+            let is_own = original.starts_with(self.folder);
+            let mut path = original.to_owned();
+            if let Some(members) = archive::thin_members(original) {
+                members.iter().for_each(|member| self.messages.watch(member));
+                path = self.folder.join(format!("whole/{index}.a"));
+                files::write(&path, archive::read(original)?)?;
+            }
+            all.insert(original, Archive { path, is_own, is_whole: false });
         }
-        let owners = of_static.map(|archive| isolation::repeated_c_names(self.module, archive)).unwrap_or_default();
-        let isolation = Isolation {
-            module: self.module,
-            identity: identity(self.env, self.library),
-            sources: entries.sources.clone(),
-            is_whole: self.settings.whole_archive,
-            messages: self.messages,
-        };
-        let renamed = isolation.apply(&Vec::from_iter(copies.iter().map(|(path, copy)| (*path, copy.as_path()))))?;
-        let Some(renamed) = renamed else {
-            return match owners.first_key_value() {
-                Some((name, owner)) => Err(defined_twice(name, Some(owner))),
-                None => Ok(copies.into_keys().map(|path| (path, path.to_owned())).collect()),
+        Ok(all)
+    }
+
+    fn wrap(&self, options: &Options, archives: &mut Archives) -> Result<Vec<Wrap>> {
+        if options.wrapped.is_empty() {
+            return Ok(Vec::new());
+        }
+        let defined = archives.values().flat_map(|archive| archive::symbols(&archive.path)).collect();
+        let wraps = Vec::from_iter(options.wrapped.iter().map(|name| Wrap::new(name, &defined)));
+        for (index, archive) in archives.values_mut().enumerate() {
+            let copy = self.folder.join(format!("wrapped/{index}.a"));
+            if let Some(copy) = options::wrap_archive(&archive.path, &wraps, copy)? {
+                archive.path = copy;
+            }
+        }
+        Ok(wraps)
+    }
+
+    /// An object that refers to all that must be in the program although nothing uses it, if there is any.
+    fn references(&self, machine: Machine, options: &Options, placed: &Placed) -> Result<Option<Vec<u8>>> {
+        let with_suffix =
+            |name: &String| format!("{name}{}", placed.offer.suffixes.get(name).map_or("", String::as_str));
+        let anchors = placed.objects.values().filter_map(|renaming| renaming.anchor.clone());
+        let names = Vec::from_iter(anchors.chain(options.undefined.iter().map(with_suffix)));
+        let mut kept = Vec::new();
+        for library in &options.forced {
+            let path = match library {
+                Item::Shared { path, .. } => Some(path.clone()),
+                Item::Named { name, .. } => {
+                    let Ok(compiler) = self.target.cc().try_get_compiler() else { continue };
+                    runtimes::compilers_file(self.env, compiler.path(), &format!("lib{name}.so"))?
+                }
+                _ => None,
             };
-        };
-        if let Some(name) = renamed.keys().find(|name| self.settings.is_unbound && isolation::is_users_plain_name(name))
-        {
-            let why = "Only generated declarations can tell the two apart, and this module has `bind = false`.";
-            return Err(defined_twice(name, owners.get(name)).detail(why));
-        } else if !renamed.is_empty() {
-            files::write(self.rust_file, names::redirected(&files::read_text(self.rust_file)?, &renamed))?;
+            let bytes = path.map(|path| files::read(&path)).transpose()?.unwrap_or_default();
+            let Some(library) = Elf::parse(&bytes) else { continue };
+            let mut offered =
+                library.definitions().filter(|(symbol, _)| symbol.is_function() && symbols::is_users(symbol.name));
+            kept.extend(offered.next().map(|(symbol, _)| symbol.name.to_owned()));
         }
-        Ok(copies)
+        if names.is_empty() && kept.is_empty() {
+            return Ok(None);
+        }
+        let mut object = Object::new(machine);
+        names.iter().for_each(|name| _ = object.refer_to(name));
+        kept.iter().for_each(|name| object.keep(name));
+        Ok(Some(object.finish()))
     }
-}
-
-fn defined_twice(symbol: &str, owner: Option<&String>) -> Error {
-    let owner = owner.map_or("an earlier module".to_owned(), |name| format!("module `{name}`"));
-    Error::new(ErrorKind::Link, format!("`{symbol}` is defined by {owner} too, and the two cannot be kept apart"))
-        .fix("give each its own name, as with a macro from `defines`, or keep the shared source in one module")
 }

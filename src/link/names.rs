@@ -1,12 +1,10 @@
 //! Points a module's Rust declarations at symbols that were renamed.
 
-use super::sharing::Suffixes;
-
 /// The Rust, with a `link_name` for each declaration whose symbol has got a suffix.
 ///
 /// Committed bindings and packs keep declarations only as bindgen's text, and must be read without a Rust parser. That
 /// text has each attribute and the start of each item on a line of its own.
-pub(super) fn redirected(code: &str, suffixes: &Suffixes) -> String {
+pub(super) fn redirected(code: &str, suffix_of: &dyn Fn(&str) -> Option<String>) -> String {
     let mut result = String::with_capacity(code.len());
     let (mut in_block, mut in_comment, mut is_named) = (false, false, false);
     for whole in code.split_inclusive('\n') {
@@ -14,7 +12,7 @@ pub(super) fn redirected(code: &str, suffixes: &Suffixes) -> String {
         // A first character of 1 tells LLVM to take the name as it is.
         let attribute = |symbol: &str| {
             let indent = &whole[..whole.len() - whole.trim_start().len()];
-            Some(format!("{indent}#[link_name = \"\\u{{1}}{symbol}{}\"]\n", suffixes.get(symbol)?))
+            Some(format!("{indent}#[link_name = \"\\u{{1}}{symbol}{}\"]\n", suffix_of(symbol)?))
         };
         if in_comment || line.starts_with("/*") {
             in_comment = !line.ends_with("*/");
@@ -59,8 +57,8 @@ mod tests {
                 pub static mut limit: i32;
                 pub static limit: i32;
             }"#;
-        let suffixes = ["plain", "_Z6helperv", "limit"].map(|name| (name.to_owned(), ".b".to_owned())).into();
-        let result = super::redirected(code, &suffixes);
+        let suffix_of = |name: &str| ["plain", "_Z6helperv", "limit"].contains(&name).then(|| ".b".to_owned());
+        let result = super::redirected(code, &suffix_of);
         let lines = Vec::from_iter(result.lines().map(str::trim));
         let named = lines.windows(2).filter_map(|pair| Some((pair[0].strip_prefix("#[link_name = ")?, pair[1])));
         let expected = [

@@ -3,32 +3,25 @@
 //! A shared object is renamed exactly as the earlier module's copy was. Both then offer the same names, so a linker
 //! takes only one of them, and the program has the object's state once.
 
-use super::elf::{Elf, Symbol};
+use super::elf::Elf;
+use super::offer::Suffixes;
+use super::renaming::{Renaming, stateless};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// The suffix of each name that has one in an object.
-pub(super) type Suffixes = BTreeMap<String, String>;
 
 pub(super) struct Sharing<'a> {
     objects: &'a [Elf<'a>],
     /// For each object, the earlier modules' copies that it may still share. It shares the first, if there is one.
-    copies: Vec<&'a [&'a Suffixes]>,
+    copies: Vec<&'a [&'a Renaming]>,
     /// The objects that define each name.
     homes: BTreeMap<&'a str, Vec<usize>>,
     stateless: BTreeSet<&'a str>,
-    /// The other names that get the module's suffix where an object that is not shared defines them.
-    private: &'a BTreeSet<String>,
-    suffix: &'a str,
+    /// The suffix that each name gets where an object that is not shared defines it.
+    chosen: &'a Suffixes,
 }
 
 impl<'a> Sharing<'a> {
-    /// `copies` has, for each object, the suffixes of the earlier objects that hold the same code and data.
-    pub fn decide(
-        objects: &'a [Elf<'a>],
-        copies: &'a [Vec<&'a Suffixes>],
-        private: &'a BTreeSet<String>,
-        suffix: &'a str,
-    ) -> Self {
+    /// `copies` has, for each object, the renamings of the earlier objects that hold the same code and data.
+    pub fn decide(objects: &'a [Elf<'a>], copies: &'a [Vec<&'a Renaming>], chosen: &'a Suffixes) -> Self {
         let mut homes = BTreeMap::<_, Vec<_>>::new();
         for (index, object) in objects.iter().enumerate() {
             for (symbol, _) in object.definitions() {
@@ -37,7 +30,7 @@ impl<'a> Sharing<'a> {
         }
         let (copies, stateless) =
             (copies.iter().map(Vec::as_slice).collect(), objects.iter().flat_map(stateless).collect());
-        let mut sharing = Self { objects, copies, homes, stateless, private, suffix };
+        let mut sharing = Self { objects, copies, homes, stateless, chosen };
         // An object that gives up a copy changes the names that it defines, so its users may have to follow.
         let mut is_settled = false;
         while !is_settled {
@@ -52,43 +45,34 @@ impl<'a> Sharing<'a> {
     }
 
     /// Whether the copy reaches the same definitions as the rest of this module does.
-    fn fits(&self, index: usize, copy: &Suffixes) -> bool {
+    fn fits(&self, index: usize, copy: &Renaming) -> bool {
         self.objects[index].globals().all(|symbol| {
             let Some(homes) = self.homes.get(symbol.name) else { return true };
-            let agrees = |home: &usize| self.suffix_in(*home, symbol.name) == copy.get(symbol.name).map(String::as_str);
+            let agrees = |home: &usize| self.suffix_in(*home, symbol.name) == copy.suffixes.get(symbol.name);
             if self.stateless.contains(symbol.name) { homes.iter().any(agrees) } else { homes.iter().all(agrees) }
         })
     }
 
     /// The suffix of a name in an object that defines it.
-    fn suffix_in(&self, home: usize, name: &str) -> Option<&'a str> {
-        match self.copies[home].first() {
-            Some(copy) => copy.get(name).map(String::as_str),
-            None => (self.stateless.contains(name) || self.private.contains(name)).then_some(self.suffix),
-        }
+    fn suffix_in(&self, home: usize, name: &str) -> Option<&'a String> {
+        self.copy(home).map_or(self.chosen, |copy| &copy.suffixes).get(name)
     }
 
-    /// The suffix under which the objects that are not shared reach a name.
-    pub fn suffix_of(&self, name: &str) -> Option<&'a str> {
-        let homes = self.homes.get(name)?;
-        self.suffix_in(*homes.iter().find(|home| self.copies[**home].is_empty()).or(homes.first())?, name)
+    pub fn defines(&self, name: &str) -> bool {
+        self.homes.contains_key(name)
     }
 
-    pub fn suffixes(&self, index: usize) -> Suffixes {
-        if let Some(copy) = self.copies[index].first() {
-            return (*copy).clone();
-        }
-        let entry = |symbol: &Symbol| Some((symbol.name.to_owned(), self.suffix_of(symbol.name)?.to_owned()));
-        self.objects[index].globals().filter_map(entry).collect()
+    /// The suffixes under which the objects that are not shared reach the module's names.
+    pub fn offered(&self) -> Suffixes {
+        let entry = |(name, homes): (&&str, &Vec<usize>)| {
+            let home = homes.iter().find(|home| self.copies[**home].is_empty()).or(homes.first())?;
+            Some((name.to_string(), self.suffix_in(*home, name)?.clone()))
+        };
+        self.homes.iter().filter_map(entry).collect()
     }
-}
 
-/// The inline functions, template instances and virtual tables. They hold no state, so a copy does no harm.
-///
-/// A type's description stays shared, because exceptions and `dynamic_cast` may compare its address.
-fn stateless<'a>(object: &Elf<'a>) -> Vec<&'a str> {
-    let in_groups = object.definitions().filter(|(_, section)| section.is_in_group());
-    let is_table = |name: &str| ["_ZTV", "_ZTT", "_ZTC"].iter().any(|start| name.starts_with(start));
-    let chosen = in_groups.filter(|(symbol, section)| section.is_code() || is_table(symbol.name));
-    chosen.map(|(symbol, _)| symbol.name).collect()
+    /// The earlier module's copy that an object shares.
+    pub fn copy(&self, index: usize) -> Option<&'a Renaming> {
+        self.copies[index].first().copied()
+    }
 }

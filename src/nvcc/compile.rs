@@ -18,7 +18,7 @@ pub(crate) struct Compiled<Image = PathBuf> {
     pub usage: Vec<Usage>,
     /// The files that the source included, and the folders where others could appear.
     pub inputs: Vec<PathBuf>,
-    pub(super) warnings: String,
+    pub warnings: String,
 }
 
 /// The milliseconds that a source is expected to take, by which the longest are started first.

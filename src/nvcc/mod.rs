@@ -2,6 +2,7 @@
 
 pub(crate) mod compile;
 pub(crate) mod device_link;
+pub(crate) mod device_symbols;
 pub(crate) mod diagnostics;
 mod fixes;
 pub(crate) mod front_end;

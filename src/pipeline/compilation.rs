@@ -56,7 +56,7 @@ impl<'a> Compilation<'a> {
 
     /// Links and archives the compiled sources as planned, and returns the files that then hold the module's code.
     ///
-    /// `libraries` hold the device code of other crates.
+    /// `libraries` hold the device code of other crates, and the descriptions of its variables.
     pub fn join(
         &self,
         module: &str,
@@ -67,7 +67,10 @@ impl<'a> Compilation<'a> {
         let Self { nvcc, plan } = self;
         let _stage = nvcc.executor.journal.stage("archive", module);
         let mut objects: Vec<&Path> = plan.sources.iter().map(|source| source.output.as_path()).collect();
-        let (mut linked_usage, libraries) = (Vec::new(), self.as_inputs(libraries)?);
+        let (descriptions, fatbins): (Vec<_>, Vec<_>) = libraries.iter().partition(|path| link::is_description(path));
+        self.refuse_copied_variables(&descriptions)?;
+        let libraries = self.as_inputs(&Vec::from_iter(fatbins.into_iter().cloned()))?;
+        let mut linked_usage = Vec::new();
         if let Some(link) = &plan.device_link {
             let inputs: Vec<_> = self.cuda_outputs().chain(&libraries).map(PathBuf::as_path).collect();
             linked_usage = device_link::run(nvcc, link, &inputs)?;
@@ -113,8 +116,12 @@ impl<'a> Compilation<'a> {
         fatbins.iter().enumerate().map(wrap).collect()
     }
 
+    pub fn cuda_sources(&self) -> impl Iterator<Item = &Source> {
+        self.plan.sources.iter().filter(|source| source.language == Language::Cuda)
+    }
+
     fn cuda_outputs(&self) -> impl Iterator<Item = &PathBuf> {
-        self.plan.sources.iter().filter(|source| source.language == Language::Cuda).map(|source| &source.output)
+        self.cuda_sources().map(|source| &source.output)
     }
 
     /// The files that the module's Rust includes.
@@ -126,10 +133,13 @@ impl<'a> Compilation<'a> {
         }
     }
 
-    /// The sources' device code as fatbins that another device link can take, if it is relocatable.
+    /// The sources' device code as fatbins that another device link can take, after a description of its variables.
+    ///
+    /// There are none unless the code is relocatable.
     pub fn relocatable_code(&self) -> Result<Vec<PathBuf>> {
-        let mut all = Vec::new();
-        for output in self.cuda_outputs().filter(|_| self.plan.device_link.is_some()) {
+        let Some(link) = &self.plan.device_link else { return Ok(Vec::new()) };
+        let mut all = vec![self.describe_device_variables(&link.output.with_file_name(""))?];
+        for output in self.cuda_outputs() {
             let path = output.with_extension("fatbin");
             if self.plan.recipe.format == Format::Object {
                 files::write(&path, relocatable::fatbin_in(&files::read(output)?)?)?;
@@ -183,7 +193,10 @@ pub(super) fn watch_missing_folders(executor: &Executor, include: &[PathBuf]) {
         let path = executor.places.root.join(folder);
         if !path.is_dir() {
             executor.messages.warn(format!("`{}` in `include` is not a folder", folder.display()));
-            executor.watch(path.ancestors().find(|above| above.exists()));
+            match path.ancestors().find(|above| above.exists()) {
+                Some(above) if executor.holds_build(above) => executor.messages.await_file(path),
+                above => executor.watch(above),
+            }
         }
     }
 }

@@ -153,6 +153,7 @@ impl Pipeline<'_> {
         };
         let mut artifacts = Artifacts::default();
         if self.mode.needs_code() {
+            compilation.refuse_extern_variables(compiled, &module.common)?;
             let budgets = budgets.filter(|_| self.mode.enforces_checks());
             artifacts.code = compilation.join(&module.name, compiled, budgets, &module.common.device_libraries)?;
             artifacts.images = compilation.images(compiled);

@@ -36,6 +36,10 @@ impl Planner<'_> {
                 arguments.push(Profile::host_debug_flag(self.target).to_owned());
             }
             host_flags.push(profile.object_flag(self.target).to_owned());
+            if !self.target.is_msvc() {
+                // The linker can then drop a function that nothing calls, and with it whatever only that one needs.
+                host_flags.extend(["-ffunction-sections", "-fdata-sections"].map(str::to_owned));
+            }
             let given = if language == Language::C { &profile.c_flags } else { &profile.cxx_flags };
             for flag in ambient::accepted(given, common).iter() {
                 match flag.option {
@@ -67,7 +71,7 @@ impl Planner<'_> {
         };
         Flags::nvcc(["-dlink"])
             .with((recipe.linking == DeviceLinking::Optimised).then_some("-dlto"))
-            .with(architectures.gencode())
+            .with(architectures.machine_code().into_iter().map(|arch| gencode(arch, "sm")))
             .with([form])
             // `-x cu` would make nvcc take the objects for source.
             .with(common.flags.without(Opt::Language))
@@ -79,9 +83,10 @@ pub(super) fn gencode_list(recipe: &Recipe, architectures: &Architectures) -> Ve
     if recipe.linking != DeviceLinking::Optimised {
         return architectures.gencode();
     }
-    // The PTX never reaches the linked image, but signatures are checked against it.
-    let forms = if recipe.format == Format::Fatbin { &["lto", "compute"][..] } else { &["lto"] };
-    architectures.all().into_iter().flat_map(|arch| forms.iter().map(move |form| gencode(arch, form))).collect()
+    // A fatbin's PTX never reaches the linked image, but signatures are checked against it.
+    let ptx = if recipe.format == Format::Fatbin { architectures.all() } else { architectures.ptx() };
+    let for_link = architectures.machine_code().into_iter().map(|arch| gencode(arch, "lto"));
+    for_link.chain(ptx.into_iter().map(|arch| gencode(arch, "compute"))).collect()
 }
 
 #[cfg(test)]
@@ -106,7 +111,8 @@ mod tests {
             strategy: crate::plan::Strategy::WHOLE,
             needs_code: true,
         };
-        join(planner.source_flags(&common, &recipe, language).arguments(), " ")
+        let flags = planner.source_flags(&common, &recipe, language);
+        join(flags.arguments().filter(|flag| !flag.ends_with("-sections")), " ")
     }
 
     #[test]

@@ -144,7 +144,9 @@ impl Planner<'_> {
             let in_folder = || destination.folder.join(self.target.archive_name(&destination.library));
             destination.file.clone().unwrap_or_else(in_folder)
         });
-        let gencode = arguments::gencode_list(&recipe, &architectures);
+        // Other crates' device links may need the PTX that this module's own does not.
+        let compiled_for = if is_linked && common.export { selected } else { &architectures };
+        let gencode = arguments::gencode_list(&recipe, compiled_for);
         Ok(Plan { name: destination.library.clone(), recipe, architectures, gencode, sources, device_link, archive })
     }
 }
@@ -157,12 +159,14 @@ fn built_for(recipe: &Recipe, selected: &Architectures) -> Result<Architectures>
     if recipe.linking == DeviceLinking::None {
         return Ok(selected.clone());
     }
-    selected.without_ptx().ok_or_else(|| {
+    let linked = selected.without_ptx().ok_or_else(|| {
         let summary =
             format!("a device link (`rdc`, `lto`) gives machine code only, but only PTX is selected: {selected}");
         Error::new(ErrorKind::Architecture, summary)
             .fix(format!("select machine code, as in CUDAGEN_ARCH={}", selected.lowest()))
-    })
+    })?;
+    // An object keeps its own PTX, which the driver links again for a later GPU. A linked fatbin has no place for that.
+    Ok(if recipe.format == Format::Object { selected.clone() } else { linked })
 }
 
 fn language(path: &Path, format: Format) -> Result<Language> {

@@ -3,13 +3,13 @@
 //! Each such module writes a JSON file, whose path is the metadata `cudagen_module_NAME`. The two crates may have
 //! different versions of cudagen, so fields are only ever added to that file.
 
-use super::Script;
 use super::modules::{Job, State};
+use super::{Script, uses};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{distinct, files, json, locked, secrets};
 use crate::config::sources::{self, Accept};
 use crate::config::{DeviceLinking, Module, Product};
-use crate::link::Directive;
+use crate::link::{self, Directive};
 use crate::pipeline::Resolver;
 use jzon::{JsonValue, object};
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ pub(super) const KEY: &str = "cudagen_module_";
 static INCLUDE: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 impl Script<'_> {
-    pub(super) fn export(&mut self, Job { module, state, .. }: &Job, folder: &Path) -> Result<()> {
+    pub(super) fn export(&mut self, Job { module, state, used }: &Job, folder: &Path) -> Result<()> {
         let (Resolver { env, root, .. }, common) = (&self.resolver, &module.common);
         let package = env.unwatched("CARGO_PKG_NAME").unwrap_or_default();
         if env.raw("CARGO_MANIFEST_LINKS").is_none() {
@@ -55,7 +55,11 @@ impl Script<'_> {
             dependencies: dependencies,
         };
         if let Some(made) = made {
+            let own_offer = Some(folder.join(&module.name).join(link::module::OFFER)).filter(|path| path.is_file());
+            let device_code = made.relocatable.iter().chain(&common.device_libraries).cloned();
+            let (descriptions, fatbins): (Vec<_>, Vec<_>) = device_code.partition(|path| link::is_description(path));
             document["built"] = object! {
+                "symbols": json::of_paths(&Vec::from_iter(own_offer.into_iter().chain(uses::offers(used)))),
                 "cuda": made.libraries.version.to_string(),
                 "libraries": json::of_paths(&made.libraries.folders),
                 "architectures": made.architectures.to_string(),
@@ -63,7 +67,8 @@ impl Script<'_> {
                 "is-partial": common.requires.is_some(),
                 "is-lto": module.product.device_linking() == DeviceLinking::Optimised,
                 "device-code": made.device_code.as_str(),
-                "relocatable": json::of_paths(&[&made.relocatable[..], &common.device_libraries].concat()),
+                "relocatable": json::of_paths(&fatbins),
+                "device-variables": json::of_paths(&descriptions),
             };
         }
         let path = folder.join(format!(".{}.export", module.name));

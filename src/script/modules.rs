@@ -7,7 +7,7 @@ use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, locked};
 use crate::codegen::emit;
-use crate::config::{Module, Settings};
+use crate::config::{Module, Settings, manifest};
 use crate::link::Directive;
 use crate::link::entries::Entries;
 use crate::link::libraries::Libraries;
@@ -153,7 +153,7 @@ impl Script<'_> {
             }
             State::Made(made) => {
                 built.architectures = Some(made.architectures.clone());
-                self.link(module, made, folder)?;
+                self.link(job, made, folder)?;
             }
             State::Open(_) | State::Skipped => {}
         }
@@ -164,22 +164,25 @@ impl Script<'_> {
         Ok(built)
     }
 
-    fn link(&mut self, module: &Module, made: &Made, folder: &Path) -> Result<()> {
-        let Resolver { env, messages, mode, .. } = &self.resolver;
+    fn link(&mut self, Job { module, used, .. }: &Job, made: &Made, folder: &Path) -> Result<()> {
+        let Resolver { env, messages, mode, root, .. } = &self.resolver;
         // A pack gets the archives as they were built, since its users may have other modules beside them.
         let is_wanted = *mode != Mode::Prebuild && !made.entries.all.is_empty();
-        let Some(settings) = module.product.library().filter(|_| is_wanted) else { return Ok(()) };
+        if !is_wanted || module.product.library().is_none() {
+            return Ok(());
+        }
         let destination = self.destination(module, folder);
         let linked = Linked {
             env,
             messages,
             target: &Target::detect(env),
             libraries: &made.libraries,
-            module: &module.name,
-            settings,
+            module,
             library: &destination.library,
             folder: &destination.folder,
             rust_file: &rust_file(folder, module),
+            used: &uses::offers(used),
+            has_foreign_code: manifest::has_other_build_dependencies(root) || uses::has_foreign_links(env),
         };
         let mut directives = linked.directives(&made.entries)?;
         cargo_folders::add_loader_paths(env, folder, &mut directives);

@@ -1,7 +1,7 @@
 //! `uses`: takes in what other crates export, and refuses code that cannot be in one program with theirs.
 
 use super::export;
-use crate::arch::Architectures;
+use crate::arch::{Arch, Architectures};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::identifier::macro_name;
@@ -25,6 +25,8 @@ pub(crate) struct Used {
     name: String,
     toolkit: Version,
     library_folders: Vec<PathBuf>,
+    /// The files that list its symbols, and those of the modules that it uses in turn.
+    offers: Vec<PathBuf>,
     architectures: Architectures,
     is_linked: bool,
     /// Whether it has a `requires`, and so is meant to serve only some GPUs.
@@ -89,11 +91,13 @@ fn take(
     let has_device_code = links_device_code && !device_code.is_empty();
     if has_device_code {
         common.device_libraries.extend(json::paths(&built["relocatable"])?);
+        common.device_libraries.extend(json::paths(&built["device-variables"]).unwrap_or_default());
         common.device_code_used.insert(name.clone(), device_code);
     }
     Some(Some(Used {
         toolkit: Version::parse(built["cuda"].as_str()?)?,
         library_folders: json::paths(&built["libraries"]).unwrap_or_default(),
+        offers: json::paths(&built["symbols"]).unwrap_or_default(),
         architectures: Architectures::from_image_names(built["architectures"].as_str()?, &name)?,
         is_linked: built["is-linked"] == true,
         is_partial: built["is-partial"] == true,
@@ -159,6 +163,18 @@ fn foreign_folders(env: &Environment, links: &str, start: &str) -> Result<Vec<Pa
         .fix(guess.map_or(fix.clone(), |guess| format!("{guess}Otherwise, {fix}"))))
 }
 
+/// The files that list the symbols of all these modules.
+pub(super) fn offers(all: &[Used]) -> Vec<PathBuf> {
+    distinct(all.iter().flat_map(|used| used.offers.iter().cloned()))
+}
+
+/// Whether a dependency links a native library without exporting it through cudagen.
+pub(super) fn has_foreign_links(env: &Environment) -> bool {
+    let names = Vec::from_iter(env.names().filter(|name| name.starts_with("DEP_")));
+    let ours = Vec::from_iter(names.iter().filter_map(|name| name.strip_suffix("CUDAGEN_PACKAGE")));
+    names.iter().any(|name| !ours.iter().any(|start| name.starts_with(start)))
+}
+
 impl Used {
     /// The toolkit's libraries that it is linked with.
     pub fn libraries(&self) -> Libraries {
@@ -195,6 +211,17 @@ pub(super) fn check(module: &Module, all: &[Used], toolkit: Version, selected: &
             return Err(Error::new(ErrorKind::Architecture, summary)
                 .detail(format!("That leaves out {}, chosen by {}.", join(lacking, ", "), selected.origin()))
                 .fix(format!("give both the same `arch` and `requires`, or set CUDAGEN_ARCH; {from_source}")));
+        }
+        // The driver links a `static` module's PTX for a later GPU, and then needs the other crate's too.
+        let lacks_ptx = |arch: &Arch| !architectures.ptx().iter().any(|theirs| theirs.capability <= arch.capability);
+        let is_static = module.product.library().is_some();
+        if let Some(arch) =
+            selected.ptx().into_iter().find(lacks_ptx).filter(|_| *has_device_code && is_static && used.is_linked)
+        {
+            let summary =
+                format!("it is built with PTX for {arch}, but {name}, which it uses, only for {architectures}");
+            return Err(Error::new(ErrorKind::Architecture, summary)
+                .fix(format!("give both the same `arch`, or set CUDAGEN_ARCH; {from_source}")));
         }
         if *has_device_code && used.is_lto && module.product.device_linking() != DeviceLinking::Optimised {
             return Err(Error::new(

@@ -49,7 +49,7 @@ fn machine_code_of(space: &Space) -> String {
 fn headers_macros_and_device_functions_cross_crates_and_an_edit_follows_them() {
     let space = with_base("");
     assert_eq!(space.cargo("run").succeeds().never_says("warning").stdout, "125");
-    assert_eq!(images(&space.program()), "sm_90");
+    assert_eq!(images(&space.program()), "sm_90 compute_90");
     assert!(machine_code_of(&space).contains("0x1234"));
 
     space.replace("../base/core.cu", "0x1234", "0x4321").replace("../base/Cargo.toml", "WIDTH = 4", "WIDTH = 5");

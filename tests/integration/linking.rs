@@ -1,5 +1,10 @@
 //! What reaches the linker: modules side by side, runtimes, and the flags of packagers.
 
+mod across_crates;
+mod device_variables;
+mod lines;
+mod program;
+
 use crate::support::{Output, Run, Space};
 
 /// Links a program with the directives that a script printed, as Cargo would, and returns what the program prints.

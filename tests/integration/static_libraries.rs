@@ -120,7 +120,7 @@ fn relocatable_code_is_device_linked() {
     for key in ["rdc", "lto"] {
         space.manifest(&format!("[@.module.ops]\nkind = 'static'\nsources = ['ops']\n{key} = true"));
         assert_eq!(space.cargo("run").env("CUDAGEN_ARCH", "80;90").succeeds().stdout, "1");
-        assert_eq!(images(&space.program()), "sm_80 sm_90");
+        assert_eq!(images(&space.program()), "sm_80 sm_90 compute_90");
     }
 }
 

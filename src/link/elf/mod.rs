@@ -1,6 +1,9 @@
-//! Reads the sections and symbols of a 64-bit little-endian ELF file, and renames symbols in an object.
+//! Reads the sections and symbols of a 64-bit little-endian ELF file.
 //!
 //! A crate for this would add to every user's build, and `objcopy` is not installed everywhere.
+
+pub(super) mod edit;
+pub(super) mod write;
 
 use std::collections::BTreeMap;
 
@@ -9,9 +12,13 @@ const SYMBOL: usize = 24;
 const RELOCATION: usize = 24;
 
 // The types of sections.
+const PROGRAM_BITS: usize = 1;
 const SYMBOL_TABLE: usize = 2;
+const STRING_TABLE: usize = 3;
 const RELOCATIONS: usize = 4;
+const DYNAMIC: usize = 6;
 const NO_BITS: usize = 8;
+const DYNAMIC_SYMBOLS: usize = 11;
 const GROUP: usize = 17;
 const WIDE_INDICES: usize = 18;
 
@@ -22,6 +29,8 @@ const IN_GROUP: usize = 0x200;
 
 /// Section indices from this one up have special meanings.
 const FIRST_RESERVED: usize = 0xff00;
+/// The symbol is a plain number.
+const ABSOLUTE: usize = 0xfff1;
 /// The real index is in another table.
 const ESCAPE: usize = 0xffff;
 
@@ -29,6 +38,14 @@ const ESCAPE: usize = 0xffff;
 const LOCAL: u8 = 0;
 const GLOBAL: u8 = 1;
 const WEAK: u8 = 2;
+
+/// The visibility of a symbol that shared libraries cannot see.
+const HIDDEN: u8 = 2;
+/// The type of a symbol that names a function.
+const FUNCTION: u8 = 2;
+
+/// How the names start of the sections that list what runs before and after `main`.
+const CONSTRUCTOR_LISTS: &[&str] = &[".init_array", ".fini_array", ".preinit_array", ".ctors", ".dtors"];
 
 pub(crate) struct Elf<'a> {
     bytes: &'a [u8],
@@ -41,6 +58,8 @@ pub(crate) struct Section<'a> {
     pub content: &'a [u8],
     /// Its size in memory. A section of zeros has that, but no content.
     size: usize,
+    /// Where a shared library loads it. In an object, that is zero.
+    address: usize,
     ty: usize,
     flags: usize,
     link: usize,
@@ -56,7 +75,17 @@ pub(crate) struct Symbol<'a> {
     pub size: usize,
     offset: usize,
     binding: u8,
-    is_undefined: bool,
+    ty: u8,
+    pub is_undefined: bool,
+}
+
+/// What a shared library tells the loader.
+#[derive(Default)]
+pub(crate) struct Loading<'a> {
+    pub soname: Option<&'a str>,
+    pub needed: Vec<&'a str>,
+    /// The folders of its run path, which may start with `$ORIGIN`.
+    pub folders: Vec<&'a str>,
 }
 
 /// A little-endian number of `length` bytes.
@@ -98,6 +127,10 @@ impl Symbol<'_> {
     pub fn is_strong(&self) -> bool {
         self.binding == GLOBAL
     }
+
+    pub fn is_function(&self) -> bool {
+        self.ty == FUNCTION
+    }
 }
 
 impl<'a> Elf<'a> {
@@ -107,7 +140,8 @@ impl<'a> Elf<'a> {
             return None;
         }
         let mut elf = Self { bytes, sections: sections(bytes)?, symbols: Vec::new() };
-        let Some(table) = elf.of_type(SYMBOL_TABLE) else { return Some(elf) };
+        // Only a shared library's dynamic symbols take part in a link.
+        let Some(table) = elf.of_type(DYNAMIC_SYMBOLS).or(elf.of_type(SYMBOL_TABLE)) else { return Some(elf) };
         let (names, wide) = (elf.sections.get(table.link)?.content, elf.of_type(WIDE_INDICES));
         let mut symbols = Vec::new();
         for (index, entry) in table.content.chunks_exact(SYMBOL).enumerate() {
@@ -127,6 +161,7 @@ impl<'a> Elf<'a> {
                 size,
                 offset,
                 binding: entry[4] >> 4,
+                ty: entry[4] & 0xf,
                 is_undefined: entry[6..8] == [0, 0],
             });
         }
@@ -150,8 +185,9 @@ impl<'a> Elf<'a> {
 
     /// A variable's first value. It is empty for one that starts as zeros.
     pub fn initial_value(&self, symbol: &Symbol) -> &'a [u8] {
-        let content = symbol.section.map_or(&[][..], |index| self.sections[index].content);
-        content.get(symbol.offset..symbol.offset.saturating_add(symbol.size)).unwrap_or_default()
+        let Some(section) = symbol.section.map(|index| &self.sections[index]) else { return &[] };
+        let start = symbol.offset.wrapping_sub(section.address);
+        section.content.get(start..start.saturating_add(symbol.size)).unwrap_or_default()
     }
 
     /// A hash of what the object puts into the program. Debug information and temporary files' names do not count.
@@ -181,67 +217,55 @@ impl<'a> Elf<'a> {
         Some(hasher.finalize().to_string())
     }
 
-    /// The object with a suffix added to each of these names, and to the names of the groups that define them.
-    ///
-    /// An inline definition stays reachable under its old name too, as a weak symbol. An ordinary one does not, because
-    /// the linker could then take it for the earlier module's.
-    pub fn renamed(&self, suffixes: &BTreeMap<String, String>) -> Option<Vec<u8>> {
-        let global = self.symbols.iter().enumerate().filter(|(_, symbol)| !symbol.is_local());
-        let mut chosen: BTreeMap<_, _> =
-            global.filter_map(|(index, symbol)| Some((index, suffixes.get(symbol.name)?))).collect();
-        if chosen.is_empty() {
-            return Some(self.bytes.to_vec());
+    /// A hash of a shared library's code and data, which leaves out the paths that it was linked with.
+    pub fn hash_of_code(&self) -> String {
+        let mut hasher = blake3::Hasher::new();
+        for section in self.sections.iter().filter(|section| [".text", ".rodata", ".nv_fatbin"].contains(&section.name))
+        {
+            hasher.update(section.content);
         }
-        let homes: BTreeMap<_, _> =
-            chosen.iter().filter_map(|(index, suffix)| Some((self.symbols[*index].section?, *suffix))).collect();
-        for group in self.sections.iter().filter(|section| section.ty == GROUP) {
-            let mut members = group.content.chunks_exact(4).skip(1).filter_map(|entry| number(entry, 0, 4));
-            if let Some(suffix) = members.find_map(|member| homes.get(&member)) {
-                chosen.insert(group.info, suffix);
-            }
+        for (symbol, _) in self.definitions().filter(|(_, section)| section.name == ".data") {
+            hasher.update(self.initial_value(symbol));
         }
-
-        let (table, wide) = (self.of_type(SYMBOL_TABLE)?, self.of_type(WIDE_INDICES));
-        let strings = &self.sections[table.link];
-        let (mut entries, mut text) = (table.content.to_vec(), strings.content.to_vec());
-        let mut indices = wide.map(|section| section.content.to_vec());
-        for (index, suffix) in chosen {
-            let (symbol, at) = (self.symbols.get(index)?, index * SYMBOL);
-            if symbol.section.is_some() && !symbol.is_local() && !symbol.is_strong() {
-                let alias = entries.len();
-                entries.extend_from_within(at..at + SYMBOL);
-                entries[alias + 4] = WEAK << 4 | entries[alias + 4] & 0xf;
-                if let (Some(indices), Some(wide)) = (&mut indices, wide) {
-                    indices.extend_from_slice(wide.content.get(4 * index..4 * index + 4)?);
-                }
-            }
-            entries[at..at + 4].copy_from_slice(&u32::try_from(text.len()).ok()?.to_le_bytes());
-            text.extend_from_slice(format!("{}{suffix}\0", symbol.name).as_bytes());
-        }
-
-        let mut replaced = BTreeMap::from([(table.header, entries), (strings.header, text)]);
-        replaced.extend(wide.map(|section| section.header).zip(indices));
-        Some(self.with_contents(replaced))
+        hasher.finalize().to_string()
     }
 
-    /// The object with other content in the section of this name.
-    pub fn with_section(&self, name: &str, content: Vec<u8>) -> Option<Vec<u8>> {
-        let section = self.sections.iter().find(|section| section.name == name)?;
-        Some(self.with_contents([(section.header, content)].into()))
+    /// The names of the functions that run before and after `main`. A function whose name is unknown has an empty one.
+    pub fn constructors(&self) -> Vec<&'a str> {
+        let is_list = |section: &Section| CONSTRUCTOR_LISTS.iter().any(|start| section.name.starts_with(start));
+        let tables = self.sections.iter().filter(|table| table.ty == RELOCATIONS);
+        let tables = tables.filter(|table| self.sections.get(table.info).is_some_and(is_list));
+        let name = |entry: &[u8]| {
+            // An entry names a local function by its section and its place there.
+            let target = self.symbols.get(number(entry, 12, 4)?)?;
+            let offset = target.offset.checked_add(number(entry, 16, 8)?)?;
+            let is_it =
+                |symbol: &&Symbol| symbol.is_function() && symbol.section == target.section && symbol.offset == offset;
+            Some(self.symbols.iter().find(is_it)?.name)
+        };
+        tables
+            .flat_map(|table| table.content.chunks_exact(RELOCATION))
+            .map(|entry| name(entry).unwrap_or_default())
+            .collect()
     }
 
-    /// `replaced` is keyed by the place of each section's header. The new contents go to the end of the file, so that
-    /// nothing else has to move.
-    fn with_contents(&self, replaced: BTreeMap<usize, Vec<u8>>) -> Vec<u8> {
-        let mut bytes = self.bytes.to_vec();
-        for (header, content) in replaced {
-            let start = bytes.len().next_multiple_of(8);
-            bytes.resize(start, 0);
-            bytes.extend_from_slice(&content);
-            bytes[header + 24..header + 32].copy_from_slice(&(start as u64).to_le_bytes());
-            bytes[header + 32..header + 40].copy_from_slice(&(content.len() as u64).to_le_bytes());
+    pub fn loading(&self) -> Loading<'a> {
+        const NEEDED: usize = 1;
+        const SONAME: usize = 14;
+        const RPATH: usize = 15;
+        const RUNPATH: usize = 29;
+        let mut loading = Loading::default();
+        let Some(table) = self.of_type(DYNAMIC) else { return loading };
+        for entry in table.content.chunks_exact(16) {
+            let text = || string(self.sections.get(table.link)?.content, number(entry, 8, 8)?);
+            match number(entry, 0, 8) {
+                Some(NEEDED) => loading.needed.extend(text()),
+                Some(SONAME) => loading.soname = text(),
+                Some(RPATH | RUNPATH) => loading.folders.extend(text().into_iter().flat_map(|list| list.split(':'))),
+                _ => {}
+            }
         }
-        bytes
+        loading
     }
 }
 
@@ -267,6 +291,7 @@ fn sections(bytes: &[u8]) -> Option<Vec<Section<'_>>> {
             name: string(names, number(header, 0, 4)?)?,
             content: content(header)?,
             size: number(header, 32, 8)?,
+            address: number(header, 16, 8)?,
             ty: number(header, 4, 4)?,
             flags: number(header, 8, 8)?,
             link: number(header, 40, 4)?,
