@@ -86,6 +86,9 @@ impl Toolchain {
 /// A script that goes on without CUDA must run again once there may be a toolkit.
 fn watch_for_toolkit(env: &Environment, messages: &Messages) {
     env.get("PATH");
+    for path in search::missing_compilers(env) {
+        messages.await_file(path);
+    }
     let Some(folder) = search::toolkits_dir(env) else { return };
     // Cargo takes a folder that is missing, or newer than the script's start, for a changed one.
     if !folder.exists() && crate::base::files::create_dir(&folder).is_ok() {
