@@ -2,7 +2,7 @@
 
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
+use crate::base::{files, secrets};
 use std::path::Path;
 use toml_edit::{DocumentMut, InlineTable};
 
@@ -46,7 +46,8 @@ fn installed_from() -> Option<InlineTable> {
     let notes = std::env::current_exe().ok()?.parent()?.with_file_name(".crates.toml");
     let notes: DocumentMut = files::read_text(&notes).ok()?.parse().ok()?;
     let (package, _) = notes.get("v1")?.as_table()?.iter().find(|(package, _)| package.starts_with("cudagen "))?;
-    Some(git(package.split_once("(git+")?.1.trim_end_matches(')')))
+    // The new project's manifest will be shared with others.
+    Some(git(&secrets::without_login(package.split_once("(git+")?.1.trim_end_matches(')'))))
 }
 
 #[cfg(test)]

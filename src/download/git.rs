@@ -186,7 +186,11 @@ impl Fetch<'_> {
         // git is silent while someone types a password. Its own protocol never asks for one.
         let may_prompt = std::io::stderr().is_terminal() && !self.url.starts_with("git://");
         let patience = if may_prompt { Duration::MAX } else { Duration::from_secs(self.network.timeout.into()) };
-        let Some(finished) = run_unless_stalled(&mut command, patience)? else { return Ok(Transfer::Stalled) };
+        // A server that only hands out files makes git report no progress.
+        let received = || size_of_tree(&self.staging.join("repository/objects"));
+        let Some(finished) = run_unless_stalled(&mut command, patience, received)? else {
+            return Ok(Transfer::Stalled);
+        };
         if finished.status.success() {
             return Ok(Transfer::Done);
         }

@@ -73,7 +73,7 @@ impl Network {
         let offline = config.variable("CUDAGEN_OFFLINE").filter(is_on).or_else(|| config.get("net.offline"));
         Ok(Self {
             offline: offline.filter(is_on).map(|setting| setting.origin),
-            proxy: config.get("http.proxy").map(|setting| setting.text),
+            proxy: config.get("http.proxy").map(|setting| with_scheme(setting.text)),
             certificates: path("http.cainfo"),
             proxy_certificates: path("http.proxy-cainfo").or_else(|| path("http.cainfo")),
             checks_revocation: config.get("http.check-revoke").as_ref().is_none_or(is_on),
@@ -132,6 +132,11 @@ impl Network {
     }
 }
 
+/// Cargo takes a proxy without a scheme too, but only the password of a whole URL is masked in messages.
+fn with_scheme(proxy: String) -> String {
+    if proxy.is_empty() || proxy.contains("://") { proxy } else { format!("http://{proxy}") }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -157,7 +162,7 @@ mod tests {
             Network::read(&Environment::new(all, root.join("work/member")))
         };
         let network = read(&[("CUDAGEN_OFFLINE", "no")]).unwrap();
-        assert_eq!(network.proxy.as_deref(), Some("home:1"));
+        assert_eq!(network.proxy.as_deref(), Some("http://home:1"));
         assert_eq!(network.certificates, Some(root.join("work/own.pem")));
         assert_eq!([network.timeout, network.retries], [7, 16]);
         assert!(network.offline.unwrap().starts_with("`net.offline` in "));

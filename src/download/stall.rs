@@ -8,8 +8,13 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-/// Returns `None` if the program wrote nothing to its standard error for as long as `patience`.
-pub(super) fn run_unless_stalled(command: &mut Command, patience: Duration) -> Result<Option<Finished>> {
+/// Returns `None` if, for as long as `patience`, the program wrote nothing to its standard error and `received` stood still.
+pub(super) fn run_unless_stalled(
+    command: &mut Command,
+    patience: Duration,
+    received: impl Fn() -> u64,
+) -> Result<Option<Finished>> {
+    let mut received_before = received();
     let spawned = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
     let mut child = spawned.map_err(|error| process::not_started(command, error))?;
     let (sender, receiver) = mpsc::channel();
@@ -28,6 +33,7 @@ pub(super) fn run_unless_stalled(command: &mut Command, patience: Duration) -> R
             Ok(bytes) => printed.extend(bytes),
             Err(RecvTimeoutError::Disconnected) => break,
             Err(RecvTimeoutError::Timeout) if matches!(child.try_wait(), Ok(Some(_))) => break,
+            Err(RecvTimeoutError::Timeout) if received() != received_before => received_before = received(),
             Err(RecvTimeoutError::Timeout) => {
                 let _ = child.kill().and_then(|()| child.wait());
                 return Ok(None);

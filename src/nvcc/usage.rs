@@ -16,22 +16,6 @@ pub(crate) fn is_report(line: &str) -> bool {
     line.starts_with("ptxas info") || line.starts_with("nvlink info") || line.contains(" bytes stack frame, ")
 }
 
-/// What ptxas said, without the reports and warnings about the kernels that are not `wanted`.
-pub(super) fn only_about(output: &str, wanted: impl Fn(&str) -> bool) -> String {
-    let quoted = |line: &'_ str| line.split('\'').nth(1).map(str::to_owned);
-    let compiled = output.lines().filter(|line| is_report(line)).filter_map(quoted);
-    let unwanted: std::collections::BTreeSet<_> = compiled.filter(|symbol| !wanted(symbol)).collect();
-    let mut is_in_unwanted = false;
-    let is_kept = |line: &&str| {
-        if !is_report(line) {
-            return !line.split([' ', '\'', '\n']).any(|word| unwanted.contains(word));
-        }
-        is_in_unwanted = quoted(line).map_or(is_in_unwanted, |symbol| unwanted.contains(&symbol));
-        !is_in_unwanted
-    };
-    output.split_inclusive('\n').filter(is_kept).collect()
-}
-
 /// Without `relocatable`, the functions that follow a kernel are its own copies, and their spills are its spills.
 pub(crate) fn parse(output: &str, relocatable: bool) -> Vec<Usage> {
     let mut found = Vec::<Usage>::new();

@@ -37,6 +37,11 @@ fn a_git_dependency_is_fetched_by_the_command_or_by_a_build_that_may() {
     let user = format!("[package]\nname = 'user'\n[workspace]\n[dependencies]\n{name}.path = '../project'");
     space.write("src/lib.rs", "").write("../user/Cargo.toml", &user).write("../user/src/lib.rs", "");
     space.write("../user/Cargo.lock", &space.read("Cargo.lock"));
+    // The settings are those of the folder in which Cargo was started, and not the dependency's own.
+    space.write("../user/.cargo/config.toml", "net.offline = true").write(".cargo/config.toml", "net.offline = false");
+    let mut check = space.cargo("check");
+    check.current_dir(space.outside("user")).fails().says(&["user/.cargo/config.toml is set"]);
+    std::fs::remove_dir_all(space.outside("user/.cargo")).unwrap();
     space.cudagen("fetch").current_dir(space.outside("user")).succeeds().says(&[&first]);
     space.cudagen("cache clean").succeeds();
     build(&pinned).succeeds();
