@@ -35,10 +35,6 @@ pub(in crate::nvcc) fn refusal(symbol: &str, path: &str, why: &str) -> Error {
     Error::new(ErrorKind::Input, format!("the tile kernel `{name}` in {path} would be left out, because {why}"))
 }
 
-pub(in crate::nvcc) fn warning(symbol: &str, path: &str, why: &str) -> String {
-    format!("the tile kernel `{}` in {path} is left out, because {why}", demangle::name(symbol))
-}
-
 #[cfg(test)]
 mod tests {
     #[test]
