@@ -253,6 +253,16 @@ fn mistakes_in_instances_name_their_place_and_the_fix() {
 }
 
 #[test]
+fn a_front_compiles_for_a_struct_that_has_no_default() {
+    let module = "[@.module.k]\nsources = ['k.cu']\ninstances.run.T = ['int', 'float']";
+    let main = "module!(k); fn main() { let _ = k::Templates::run::<f32>; }";
+    let space = Space::new().package(&format!("[dependencies]\n{CUDARC}\n{module}"), main);
+    let source = "int next(); template <class T> struct Job { T *out; int id = next(); };\n\
+                  template <class T> __global__ void run(Job<T> job) {}";
+    space.write("k.cu", source).cargo("check").succeeds();
+}
+
+#[test]
 fn a_front_gives_way_to_a_dependency_of_its_name() {
     let space = Space::new();
     space.write("k.cu", "template <class T> __global__ void rand(T *p) {}");

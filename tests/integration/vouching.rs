@@ -251,6 +251,7 @@ fn variables_callbacks_and_overloads_are_bound_only_where_rust_can_use_them() {
          typedef void (*Sink)(Owner); typedef int handler(int); int call(handler *);\n\
          #ifdef __clang__\ntypedef float real;\n#else\ntypedef double real;\n#endif\n\
          void set(real *); void set(int);\n#ifdef __clang__\nextern int gain;\n#else\nextern float gain;\n#endif\n\
+         struct mix { int n = 1; }; int mix(struct mix *);\n\
          struct Shape { virtual void draw(); int sides = 3; };\n\
          template <class T> struct Gain { T factor = 1; }; void apply(Gain<float> *);",
     );
@@ -263,6 +264,7 @@ fn variables_callbacks_and_overloads_are_bound_only_where_rust_can_use_them() {
         "warning: `set` is not bound",
         "warning: `gain` is not bound",
         "`Gain::default` is not bound",
+        "`mix::default` is not bound",
         "`Shape::default` is not bound",
     ]);
     output.never_says("`Table::plain`").never_says("`handler`");

@@ -65,9 +65,12 @@ impl HostView {
     pub fn ask(&self, nvcc: &Nvcc, questions: &[HostQuestion]) -> Result<(Vec<Option<HostAnswer>>, Vec<PathBuf>)> {
         let mut lines: Vec<_> =
             questions.iter().enumerate().map(|(number, question)| self.line(number, question, "")).collect();
-        // C++ spells a struct without its keyword, so C gets a second try with it. A further try as a union would
-        // spoil the other questions about that struct.
-        let mut has_second_try = vec![self.language == Language::C; questions.len()];
+        // A struct is spelled without its keyword, which C needs, and C++ too where a function has the struct's name.
+        // Those get a second try with it. A further try as a union would spoil the other questions about that struct.
+        let may_lack_keyword = |question: &HostQuestion| {
+            self.language == Language::C || matches!(question, HostQuestion::Layout(_))
+        };
+        let mut has_second_try = Vec::from_iter(questions.iter().map(may_lack_keyword));
         // With `-fwhole-program`, gcc generates no code for the functions of a source that is asked about.
         let options: &[&str] = match (nvcc.toolchain.target.is_msvc(), self.language) {
             (true, _) => &["-Xcompiler=/GL-"],
@@ -115,7 +118,7 @@ impl HostView {
         let is_c = self.language == Language::C;
         // The alias gives any type a one-word name, which macros such as `offsetof` can take.
         let (alias, named) = (format!("__cudagen_of_{number}"), |ty: &str, rest: String| {
-            let spelled = if is_c { format!("{keyword}{ty}") } else { format!("__cudagen::type< {ty} >") };
+            let spelled = if is_c { format!("{keyword}{ty}") } else { format!("__cudagen::type< {keyword}{ty} >") };
             format!("typedef {spelled} __cudagen_of_{number}; {rest}")
         });
         let same = |a: &str, b: &str| {
