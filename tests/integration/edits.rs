@@ -1,6 +1,6 @@
 //! What an edit recompiles, in the dev profile.
 
-use crate::support::{CUDARC, Run, Space, machine_code};
+use crate::support::{CUDARC, Run, Space, machine_code, skipped, toolkit};
 
 const KERNELS: &str = r#"#include "common.cuh"
 __device__ float helper(float x) { return x * 10; }
@@ -66,12 +66,15 @@ fn an_edit_compiles_the_kernels_that_can_reach_it() {
 fn the_bindings_follow_an_edit_that_compiles_only_some_kernels() {
     let space = project("");
     compiled(&space);
+    compiled(space.replace("cuda/k.cu", "+ 13", "+ 23"));
+    let patch = space.served("out").remove("b").unwrap();
     assert_eq!(
         compiled(space.replace("cuda/k.cu", "void c(float* p, int i)", "void renamed(float* p, short i)")),
         "only renamed"
     );
     let served = space.served("out");
     assert!(!served.contains_key("c") && !machine_code(&served["a"]).contains_key("c"));
+    assert!(!patch.exists(), "the image of an earlier edit is left");
     assert!(space.read("../out/cudagen/k.rs").contains("i: i16"));
 }
 
@@ -129,6 +132,10 @@ fn an_edit_that_changes_a_kernels_ptx_in_any_way_compiles_that_kernel() {
     compiled(space.write("cuda/version.h", "#define VERSION 1"));
     assert!(compiled(space.write("cuda/version.h", "#define VERSION 2")).starts_with("only "));
     let served = space.served("out");
+    if !served.contains_key("cluster_limit") {
+        assert!(toolkit().version() < cudagen::Version::new(12, 6), "the kernels for newer toolkits are missing");
+        skipped("edits to `__maxnreg__`, cluster limits and NaNs, which need CUDA 12.6");
+    }
     let base = &served["_Z9unchangedILi0EEvPi"];
     let stale = served.iter().filter(|(symbol, image)| (*image == base) != symbol.contains("unchanged"));
     assert_eq!(Vec::from_iter(stale.map(|(symbol, _)| symbol)), [""; 0]);

@@ -65,6 +65,18 @@ fn files_that_the_assembler_reads_are_inputs() {
 }
 
 #[test]
+fn a_precompiled_header_never_stands_in_for_a_newer_header() {
+    let space = Space::new();
+    space.write("h.h", "#define TEXT \"first text\"").write("a.c", "#include \"h.h\"\nconst char* text = TEXT;");
+    // gcc takes a precompiled header only with the flags that it was made with.
+    let flags = "-O2 -fPIC";
+    space.command("gcc").args(flags.split(' ')).arg("h.h").succeeds();
+    space.write("h.h", "#define TEXT \"other text\"");
+    compile(&space, "a.c -o liba.a").env("CFLAGS", flags).succeeds();
+    assert!(String::from_utf8_lossy(&std::fs::read(space.path("liba.a")).unwrap()).contains("other text"));
+}
+
+#[test]
 fn the_clock_is_never_cached() {
     let space = Space::new();
     space.write("a.c", "const char* built = __TIME__;").write("b.c", "const char* built = WHEN; // not __TIME__");

@@ -1,5 +1,7 @@
 //! The two halves of a `static` module's objects, and what each change compiles of them.
 
+mod leftovers;
+
 use crate::support::{Run, Space, machine_code, toolkit};
 use std::process::Command;
 
@@ -56,7 +58,7 @@ fn each_change_compiles_only_its_half_and_its_kernels() {
         ("k.cu", "= 12", "= 22", "assemble only other; compile only other"),
         ("k.cu", "= 11", "= 21", "assemble only hidden; compile only hidden"),
         ("common.cuh", "= 15", "= 25", "assemble only last; compile only last; compile the host code"),
-        ("k.cu", "fill<2>", "fill<3>", "assemble only fill; compile only fill; compile the host code"),
+        ("k.cu", "fill<2>", "fill<3>", "assemble the whole file; compile only fill; compile the host code"),
     ] {
         assert_eq!(work(dev(space.replace(&format!("cuda/{file}"), old, new))), expected, "{new}");
     }

@@ -87,3 +87,49 @@ fn finished_sources_survive_anothers_failure() {
     project.space.write("cuda/c.cu", "");
     project.expect("a2 b", "c.cu");
 }
+
+#[test]
+fn a_new_header_in_a_default_folder_is_noticed_whatever_its_date() {
+    let space = Space::new();
+    // With `-B`, gcc searches `include` below that folder as one of its own.
+    let prefix = space.outside("prefix");
+    let module = format!("[@.module.k]\nkind = 'static'\nsources = ['c']\nhost-flags = ['-B{}/']", prefix.display());
+    let space = space.package(&module, "module!(k); fn main() { print!(\"{}\", unsafe { k::value() }); }");
+    write(&prefix.join("include/other.h"), "");
+    space.write("c/k.cpp", "#include <sysexits.h>\nextern \"C\" int value() { return EX_USAGE; }");
+    assert_eq!(space.cargo("run").succeeds().stdout, "64");
+    space.cargo("build -v").succeeds().never_says("Running");
+
+    write(&prefix.join("new.h"), "#define EX_USAGE 7");
+    space.command("touch").args(["-d", "2001-01-01"]).arg(prefix.join("new.h")).succeeds();
+    std::fs::rename(prefix.join("new.h"), prefix.join("include/sysexits.h")).unwrap();
+    assert_eq!(space.cargo("run").succeeds().stdout, "7");
+    space.cargo("build -v").succeeds().never_says("Running");
+}
+
+#[test]
+fn headers_are_awaited_in_the_folder_that_holds_the_build() {
+    let space = Space::new();
+    space.manifest("[@.module.k]\nkind = 'static'\nsources = ['c']\ninclude = ['.', 'second']\nbind = false");
+    space.write("c/k.c", "#include <config.h>\n#include <lib/deep.h>\n#include <stdio.h>\n").write("lib/other.h", "");
+    space.write("second/config.h", "").write("second/lib/deep.h", "");
+    let mut script = space.script("out");
+    let printed = script.env("OUT_DIR", space.path("target/out")).env("CARGO_MAKEFLAGS", "").succeeds().stdout;
+    let watched = printed.lines().filter_map(|line| line.strip_prefix("cargo::rerun-if-changed="));
+    let entries = watched.filter_map(|folder| std::fs::read_dir(folder).ok()).flatten();
+    let awaited = BTreeSet::from_iter(entries.filter_map(|entry| entry.unwrap().path().read_link().ok()));
+    // <stdio.h> includes <stddef.h>.
+    for name in ["config.h", "lib/deep.h", "stddef.h"] {
+        assert!(awaited.contains(&space.path(name)), "{name} is not among {awaited:?}");
+    }
+}
+
+#[test]
+fn an_explanation_names_a_changed_file_once() {
+    let space = Space::new();
+    space.write("c/k.c", "#include \"../inc/h.h\"\n#include <h.h>\n").write("inc/h.h", "extern int a;");
+    let compile = || space.cudagen("compile c/k.c -I./inc -o libk.a").env("CUDAGEN_EXPLAIN", "1").succeeds();
+    compile();
+    space.write("inc/h.h", "extern int b;");
+    compile().says(&["c/k.c: inc/h.h changed"]);
+}

@@ -1,20 +1,22 @@
 //! Random edits, after each of which every kernel must be what plain nvcc makes it, and the host code must act the same.
 //!
-//! `DIFFERENTIAL_STEPS` is the number of edits for all the tests here together, and `DIFFERENTIAL_SEED` picks others.
+//! `DIFFERENTIAL_STEPS` is the number of edits for all the modes together, and `DIFFERENTIAL_SEED` picks others.
 
 mod image;
 mod observed;
 mod program;
 
-use crate::support::{CUDARC, Output, Random, Run, Space, toolkit};
+use crate::support::{CUDARC, Output, Random, Run, Space, skipped, toolkit};
 use observed::Observed;
 use program::Choices;
-use std::os::unix::process::CommandExt;
+use std::collections::BTreeSet;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
-const DEFAULT_STEPS: u64 = 20;
+const SHORT_RUN: u64 = 20;
+const LONG_RUN: u64 = 150;
 const CMAKE_PROJECT: &str = "cmake_minimum_required(VERSION 3.18)\nproject(k CUDA)\nset(CMAKE_CUDA_STANDARD 17)\n\
                              add_library(k STATIC k.cu)\n";
 
@@ -34,36 +36,74 @@ struct Mode {
     percent: u64,
 }
 
+const FATBIN: Mode = Mode { kind: Kind::Fatbin, split: "false", percent: 30 };
+const SPLIT_FATBIN: Mode = Mode { kind: Kind::Fatbin, split: "3", percent: 10 };
+const OBJECT: Mode = Mode { kind: Kind::Static, split: "false", percent: 30 };
+const SPLIT_OBJECT: Mode = Mode { kind: Kind::Static, split: "3", percent: 15 };
+const CMAKE_TARGET: Mode = Mode { kind: Kind::Cmake, split: "false", percent: 15 };
+
+/// What happens between an edit and the build that is checked.
+#[derive(Clone, Copy, PartialEq)]
+enum Trouble {
+    Kill,
+    Damage,
+    SecondBuild,
+    None,
+}
+
 #[test]
 fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_fatbin() {
-    Mode { kind: Kind::Fatbin, split: "false", percent: 30 }.run();
+    FATBIN.run(SHORT_RUN);
 }
 
 #[test]
 fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_split_fatbin() {
-    Mode { kind: Kind::Fatbin, split: "3", percent: 10 }.run();
+    SPLIT_FATBIN.run(SHORT_RUN);
 }
 
 #[test]
 fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_object() {
-    Mode { kind: Kind::Static, split: "false", percent: 30 }.run();
+    OBJECT.run(SHORT_RUN);
 }
 
 #[test]
 fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_split_object() {
-    Mode { kind: Kind::Static, split: "3", percent: 15 }.run();
+    SPLIT_OBJECT.run(SHORT_RUN);
 }
 
 #[test]
 fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_cmake_target() {
-    Mode { kind: Kind::Cmake, split: "false", percent: 15 }.run();
+    CMAKE_TARGET.run(SHORT_RUN);
+}
+
+#[test]
+#[ignore = "takes many minutes"]
+fn a_long_run_of_edits_kills_and_damage_leaves_nothing_stale() {
+    for mode in [FATBIN, SPLIT_FATBIN, OBJECT, SPLIT_OBJECT, CMAKE_TARGET] {
+        mode.run(LONG_RUN);
+    }
+}
+
+impl Trouble {
+    /// Every run starts with a quiet edit, a kill and damage, whatever its seed.
+    const OPENING: [Self; 3] = [Self::None, Self::Kill, Self::Damage];
+
+    fn at(step: u64, random: &mut Random) -> Self {
+        let by_chance = [Self::Kill, Self::Damage, Self::SecondBuild].get(random.below(8)).copied();
+        Self::OPENING.get(step as usize - 1).copied().or(by_chance).unwrap_or(Self::None)
+    }
 }
 
 impl Mode {
-    fn run(&self) {
+    /// `all_steps` is the number of edits of which this mode makes its share.
+    fn run(&self, all_steps: u64) {
+        if !program::has_maxnreg() {
+            skipped("edits to `__maxnreg__`, which needs CUDA 12.4");
+        }
         let setting = |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
         let seed = setting("DIFFERENTIAL_SEED", 1);
-        let steps = (setting("DIFFERENTIAL_STEPS", DEFAULT_STEPS) * self.percent).div_ceil(100);
+        let steps = (setting("DIFFERENTIAL_STEPS", all_steps) * self.percent).div_ceil(100);
+        let steps = steps.max(Trouble::OPENING.len() as u64);
         // Each mode gets edits of its own.
         let mut random = Random(seed << 16 | (self.kind as u64) << 8 | u64::from(self.split.as_bytes()[0]));
         let (space, mut choices, mut narrowed) = (self.project(), Choices::new(), 0);
@@ -73,6 +113,8 @@ impl Mode {
         let first = self.script(&space, "out").succeeds();
         self.observe(&space, "out", &first).assert_equals(&self.plain(&space), &context(0));
         let mut earlier = vec![choices.clone()];
+        let mut kills = 0;
+        let mut damaged_entries = 0;
 
         for step in 1..=steps {
             // The first edit is one that must be narrowed, so that even the shortest run compares a patched build.
@@ -89,14 +131,24 @@ impl Mode {
             earlier.push(choices.clone());
 
             let mut beside = None;
-            match (step > 1).then(|| random.below(8)) {
-                Some(0) => self.kill_a_build(&space, Duration::from_millis(random.below(1500) as u64)),
-                Some(1) => {
+            match Trouble::at(step, &mut random) {
+                Trouble::Kill => {
+                    // A build may end before the moment that was chosen. One more edit then gives it work again.
+                    for tools in [1 + random.below(6)].into_iter().chain([1; 10]) {
+                        if self.kill_a_build(&space, tools) {
+                            kills += 1;
+                            break;
+                        }
+                        choices.edit_one_kernel();
+                        write(&space, &choices);
+                    }
+                }
+                Trouble::Damage => damaged_entries += damage_cache(&space, &mut random),
+                Trouble::SecondBuild => {
                     let mut script = self.script(&space, "beside");
                     beside = Some(std::thread::spawn(move || script.succeeds()));
                 }
-                Some(2) => damage_cache(&space, &mut random),
-                _ => {}
+                Trouble::None => {}
             }
             let output = self.script(&space, "out").succeeds();
             narrowed += u64::from(output.stdout.contains(": compile only"));
@@ -108,6 +160,7 @@ impl Mode {
             }
         }
         println!("{:?}, split {}: {narrowed} of {steps} edits compiled only some kernels", self.kind, self.split);
+        assert!(kills > 0 && damaged_entries > 0, "{kills} builds were killed, and {damaged_entries} entries damaged");
         assert!(narrowed >= steps.div_ceil(8), "too few edits were compiled apart for this run to show anything");
     }
 
@@ -149,15 +202,21 @@ impl Mode {
         Observed::of_program(space, &own_archives(&space.outside(out), output), &space.outside("our-program"))
     }
 
-    fn kill_a_build(&self, space: &Space, after: Duration) {
-        let mut script = self.script(space, "out").stdout(Stdio::null()).process_group(0).spawn().unwrap();
-        std::thread::sleep(after);
-        // Compilers that outlive the script must do no harm. Make has no lock against a second Make in its folder,
-        // so it dies with the script, as it does after Ctrl-C.
-        let id = i32::try_from(script.id()).unwrap();
-        // SAFETY: the id is that of a child which has not been waited for, and which leads its own group.
-        unsafe { libc::kill(if self.kind == Kind::Cmake { -id } else { id }, libc::SIGKILL) };
-        script.wait().unwrap();
+    /// Kills a build once it has been seen to start so many tools. Returns false if it ended first.
+    fn kill_a_build(&self, space: &Space, tools: usize) -> bool {
+        let scratch = space.outside("out/cudagen/.scratch");
+        let folders = || std::fs::read_dir(&scratch).unwrap().map(|entry| entry.unwrap().file_name());
+        let mut seen = BTreeSet::from_iter(folders());
+        let goal = seen.len() + tools;
+        let mut script = self.script(space, "out").stdout(Stdio::null()).spawn().unwrap();
+        while seen.len() < goal && script.try_wait().unwrap().is_none() {
+            std::thread::sleep(Duration::from_millis(5));
+            seen.extend(folders());
+        }
+        script.kill().unwrap();
+        let status = script.wait().unwrap();
+        assert!(status.success() || status.signal() == Some(libc::SIGKILL), "the build ended with {status}");
+        !status.success()
     }
 }
 
@@ -190,11 +249,12 @@ fn restore(space: &Space, choices: &Choices) {
     }
 }
 
-/// Flips a bit in some of the cache's entries, and cuts others short.
-fn damage_cache(space: &Space, random: &mut Random) {
+/// Flips a bit in some of the cache's entries, and cuts others short. Returns their number, which includes the first.
+fn damage_cache(space: &Space, random: &mut Random) -> usize {
+    let mut damaged = 0;
     for entry in glob::glob(&format!("{}/v1/*/*", space.outside("cache").display())).unwrap().flatten() {
         let mut bytes = std::fs::read(&entry).unwrap_or_default();
-        if bytes.is_empty() || random.below(6) != 0 {
+        if bytes.is_empty() || damaged > 0 && random.below(6) != 0 {
             continue;
         }
         let index = random.below(bytes.len());
@@ -204,5 +264,7 @@ fn damage_cache(space: &Space, random: &mut Random) {
             bytes.truncate(index);
         }
         std::fs::write(entry, bytes).unwrap();
+        damaged += 1;
     }
+    damaged
 }

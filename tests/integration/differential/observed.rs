@@ -63,6 +63,11 @@ impl Observed {
 
         let files = BTreeSet::from_iter(self.kernels.values().chain(plain.kernels.values()));
         let images = BTreeMap::from_iter(files.into_iter().map(|file| (file, Image::read(file))));
+        for file in self.kernels.values() {
+            let left =
+                Vec::from_iter(images[file].kernels().into_iter().filter(|symbol| !self.kernels.contains_key(symbol)));
+            assert!(left.is_empty(), "{context}: {} still holds {left:?}", file.display());
+        }
         for (name, symbol) in ours {
             let plain_symbol = expected[&name];
             let (image, plain_image) = (&images[&self.kernels[symbol]], &images[&plain.kernels[plain_symbol]]);
@@ -80,9 +85,9 @@ impl Observed {
         self.kernels.keys().map(|symbol| (without_module_id(symbol), symbol.as_str())).collect()
     }
 
-    /// Each image has its own copy of a variable, so all that can change one must use the same image.
+    /// Each image has its own copy of a variable, so all that can change one or see its address must use the same image.
     fn assert_has_one_copy_of_each_variable(&self, context: &str) {
-        for variable in ["state_data", "gain_data"] {
+        for variable in ["state_data", "gain_data", "exposed_data"] {
             let users = self.kernels.iter().filter(|(symbol, _)| used_variable(symbol).as_deref() == Some(variable));
             let images = BTreeSet::from_iter(users.map(|(_, image)| image).chain(self.variables.get(variable)));
             assert!(images.len() <= 1, "{context}: `{variable}` is used from several images: {images:?}");

@@ -6,15 +6,12 @@
 //! Two conventions serve the comparison. The kernels that use the variable `NAME_data` have `NAME_user` in their
 //! names. Every kernel that the host launches takes a pointer first, which the stand-in runtime prints.
 
-use crate::support::Random;
+use crate::support::{Random, toolkit};
 
 /// The first blank of all is in the body of one kernel, which [`Choices::edit_one_kernel`] relies on.
 const HEADER: &str = r#"#pragma once
 extern "C" __global__ void in_header(float* p) { *p = *p * @n; }
 #define STEP @n
-#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1204
-#define __maxnreg__(count)
-#endif
 struct Weights { «|int padding; »float a, b; __device__ float sum() const { return a * @n + b; } };
 __device__ inline Weights operator+(Weights x, Weights y) { return {«0|@n» }; }
 template <class T> __device__ T scaled(T x) { return x * @n; }
@@ -73,6 +70,10 @@ __global__ void «|__launch_bounds__(64)» table_user(float* p, int n) {
 #pragma unroll «1|2|4»
   for (int i = 0; i < n * COUNT; i++) p[i] += table_data[i & 3] * @n;
 }
+
+__device__ const float exposed_data[2] = {1, 2};
+__global__ void exposed_user_storing(const float** p) { p[@n] = exposed_data; }
+__global__ void exposed_user_comparing(const float** p) { if (*p == exposed_data) p[@n] = 0; }
 
 __global__ void __maxnreg__(REGISTERS) limited(float* p) { *p += @n; }
 __global__ void __cluster_dims__(CLUSTER, 1, 1) clustered(float* p) { *p += 2; }
@@ -180,8 +181,13 @@ impl Choices {
     pub fn files(&self) -> [(&'static str, String); 2] {
         let mut blanks = self.0.iter();
         let [header, source, variables] = [HEADER, SOURCE, VARIABLES].map(|template| render(template, &mut blanks));
+        let header = if has_maxnreg() { header } else { format!("#define __maxnreg__(count)\n{header}") };
         [("cuda/common.cuh", header), ("cuda/k.cu", source + &variables)]
     }
+}
+
+pub fn has_maxnreg() -> bool {
+    toolkit().version() >= cudagen::Version::new(12, 4)
 }
 
 /// A number inside an alternative shares that alternative's choice, and is no blank of its own.
