@@ -16,6 +16,7 @@ use crate::plan::quoting::{for_host_compiler, for_preprocessor};
 use crate::toolchain::Target;
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::process::CommandEnvs;
@@ -308,16 +309,21 @@ impl Configuration<'_> {
         for InitialFlags { language, value } in &self.initial_flags {
             config.configure_arg(format!("-UCMAKE_{language}_FLAGS")).env(format!("{language}FLAGS"), value);
         }
-        // The crate cannot remove a variable, so a script does that before CMake reads the project.
-        let mut removals = String::new();
+        // The crate cannot remove a variable, and it prints those that it sets, with a proxy's password. So a script
+        // makes those changes before CMake reads the project.
+        let mut code = String::new();
         for (name, value) in environment {
-            match value {
-                Some(value) => _ = config.env(name, value),
-                None => removals += &format!("unset(ENV{{{}}})\n", name.display()),
+            match value.map(OsStr::to_string_lossy) {
+                None => code += &format!("unset(ENV{{{}}})\n", name.display()),
+                Some(value) if value.contains('@') => {
+                    code += &format!("set(ENV{{{}}} {})\n", name.display(), text::argument(&value));
+                }
+                Some(value) => _ = config.env(name, &*value),
             }
         }
-        let script = self.folder.join("cudagen/environment.cmake");
-        files::write(&script, removals)?;
+        let private = files::temporary_dir(self.folder)?;
+        let script = private.path().join("environment.cmake");
+        files::write(&script, code)?;
         config.configure_arg("-C").configure_arg(script);
         if let Some(path) = self.trace {
             config.configure_arg("--trace-expand").configure_arg("--trace-format=json-v1");

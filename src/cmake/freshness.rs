@@ -5,6 +5,7 @@
 
 use super::mentions;
 use super::reply::Description;
+use super::variables::Variable;
 use crate::base::codec::{Codec, codec};
 use crate::base::files;
 use crate::exec::{Key, Stamp, stamp};
@@ -30,8 +31,10 @@ pub(super) struct State {
     pub contents: BTreeMap<PathBuf, String>,
     /// The files that the build rules start from. They include the inputs of custom commands.
     pub inputs: BTreeSet<PathBuf>,
+    /// The variables that the project may have read while it was configured.
+    pub variables: Vec<Variable>,
 }
-codec! { struct State { configuration, finished, started, ended, description, files, read, contents, inputs } }
+codec! { struct State { configuration, finished, started, ended, description, files, read, contents, inputs, variables } }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Work {
@@ -45,19 +48,22 @@ pub(super) enum Work {
 impl State {
     /// The state of a build that starts now. It takes over what an `earlier` one learned of the project.
     pub fn starting(configuration: Key, started: SystemTime, earlier: Option<Self>) -> Self {
-        let (description, read) = earlier.map(|old| (old.description, old.read)).unwrap_or_default();
-        let (files, contents) = (BTreeMap::new(), BTreeMap::new());
-        Self {
+        let mut state = Self {
             configuration,
             finished: false,
             started,
             ended: None,
-            description,
-            files,
-            read,
-            contents,
+            description: Description::default(),
+            files: BTreeMap::new(),
+            read: BTreeSet::new(),
+            contents: BTreeMap::new(),
             inputs: BTreeSet::new(),
+            variables: Vec::new(),
+        };
+        if let Some(Self { description, read, variables, .. }) = earlier {
+            state = Self { description, read, variables, ..state };
         }
+        state
     }
 
     pub fn load(path: &Path) -> Option<Self> {
@@ -117,6 +123,15 @@ impl State {
             let is_old = path.metadata().and_then(|file| file.modified()).is_ok_and(|date| date < started);
             if let Some(now) = stamp(path).filter(|(size, _)| is_old && noted.is_some_and(|(old, _)| old == *size)) {
                 *noted = Some(now);
+            }
+        }
+    }
+
+    /// A file that the build has written among the sources is no edit, although it changed during the build.
+    pub fn excuse_generated_files(&mut self) {
+        for path in self.description.targets.iter().flat_map(|target| &target.generated) {
+            if let Some(noted) = self.files.get_mut(path) {
+                *noted = stamp(path);
             }
         }
     }

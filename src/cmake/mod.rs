@@ -18,6 +18,7 @@ mod sources;
 pub(crate) mod text;
 pub(crate) mod toolchain;
 mod update;
+mod variables;
 
 pub(crate) use program::Program;
 pub(crate) use sources::Source;

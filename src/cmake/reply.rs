@@ -37,6 +37,8 @@ pub(super) struct Target {
     pub name: String,
     pub artifacts: Vec<PathBuf>,
     pub sources: Vec<PathBuf>,
+    /// Those of the sources that the build writes itself.
+    pub generated: Vec<PathBuf>,
     /// The sources that CMake compiles itself.
     pub compiled: Vec<Source>,
     pub is_shared: bool,
@@ -47,7 +49,9 @@ pub(super) struct Target {
     /// The link line of a shared library.
     pub link_arguments: Vec<String>,
 }
-codec! { struct Target { name, artifacts, sources, compiled, is_shared, cuda_arguments, runtime_flags, link_arguments } }
+codec! {
+    struct Target { name, artifacts, sources, generated, compiled, is_shared, cuda_arguments, runtime_flags, link_arguments }
+}
 
 pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.members()
@@ -108,6 +112,10 @@ pub(super) fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]
         name: text(&target["name"]).to_owned(),
         artifacts: paths(&target["artifacts"], build),
         sources: paths(&target["sources"], source),
+        generated: items(&target["sources"])
+            .filter(|item| item["isGenerated"] == true)
+            .map(|item| files::tidy(&source.join(text(&item["path"]))))
+            .collect(),
         compiled: sources::of_target(target, source),
         is_shared: target["type"] == "SHARED_LIBRARY",
         cuda_arguments: cuda_arguments(target),

@@ -3,7 +3,8 @@
 use super::configure::Configuration;
 use super::freshness::{State, Work};
 use super::reply::{self, Description};
-use super::{Project, dependencies, fetching, inputs, progress};
+use super::variables::Variable;
+use super::{Project, dependencies, fetching, inputs, progress, variables};
 use crate::base::codec::Codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::nearest;
@@ -28,9 +29,7 @@ impl Project<'_> {
         let tree = self.tree(old.as_ref().map(|old| &old.description))?;
         let (work, reason) = match &old {
             None => (Work::Everything, "it was never built".into()),
-            Some(_) if self.was_cut_off() => (Work::Everything, "its last build was cut off".into()),
-            Some(old) if self.lists_headers() => old.work(key, &tree),
-            Some(old) => old.work(key, &tree).max((Work::Build, "only its build tool knows what it read".into())),
+            Some(old) => self.work_apart_from_files(old).max(old.work(key, &tree)),
         };
         let state = match (work, old) {
             (Work::Nothing, Some(old)) => old,
@@ -45,6 +44,7 @@ impl Project<'_> {
                 state.note(tree.iter().chain(&state.read.clone()));
                 if work >= Work::Configure {
                     state.description = self.reconfigure(&configuration, work, &path)?;
+                    state.variables = variables::named_in(&state.description.cmake_files, self.nvcc.executor.env);
                     state.excuse_touched_files();
                     state.note(&self.tree(Some(&state.description))?);
                     self.remove_shared_libraries(&state.description);
@@ -58,6 +58,21 @@ impl Project<'_> {
         };
         self.nvcc.executor.watch(state.files.keys().filter(|file| file.exists()));
         Ok(state)
+    }
+
+    fn work_apart_from_files(&self, old: &State) -> (Work, String) {
+        // Offline, no other server could be asked, and a mirror is taken to have had the same files.
+        let counts = |variable: &&Variable| !variable.names_server || self.network.offline.is_none();
+        let has_changed = |variable: &&Variable| variable.has_changed(self.nvcc.executor.env);
+        if self.was_cut_off() {
+            (Work::Everything, "its last build was cut off".into())
+        } else if let Some(variable) = old.variables.iter().filter(has_changed).find(counts) {
+            (Work::Configure, format!("the variable {} changed", variable.name))
+        } else if !self.lists_headers() {
+            (Work::Build, "only its build tool knows what it read".into())
+        } else {
+            (Work::Nothing, String::new())
+        }
     }
 
     /// The state is saved even if the build fails, so that the next one keeps the objects that were made.
@@ -243,6 +258,7 @@ impl Project<'_> {
             }
         }
         state.note(&state.read.clone());
+        state.excuse_generated_files();
         state.note_contents();
         Ok(())
     }

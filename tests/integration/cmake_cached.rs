@@ -217,17 +217,20 @@ fn the_inputs_that_no_objects_rule_lists_are_followed() {
 }
 
 #[test]
-fn a_new_option_reaches_what_a_custom_command_writes_among_the_sources() {
+fn a_new_option_or_variable_reaches_what_a_custom_command_writes_among_the_sources() {
     let space = project(
         "project",
         "project(p C)\nset(made ${CMAKE_SOURCE_DIR}/made.h)\nadd_library(ops STATIC ops.c ${made})\n\
-         add_custom_command(OUTPUT ${made} COMMAND echo ${N} > ${made})",
+         add_custom_command(OUTPUT ${made} COMMAND echo ${N}$ENV{DIGIT} > ${made})",
     );
     space.write("native/ops.c", "int value(void) { return\n#include \"made.h\"\n; }");
     for number in ["1", "2"] {
         space.manifest(&format!("{MODULE}cmake-defines.N = '{number}'")).script("out").succeeds();
         assert_eq!(value(&space, "out"), number);
     }
+    space.script("out").succeeds().says(&["rerun-if-env-changed=DIGIT"]).never_says("built, because");
+    space.script("out").env("DIGIT", "3").succeeds();
+    assert_eq!(value(&space, "out"), "23");
 }
 
 #[test]

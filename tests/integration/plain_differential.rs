@@ -91,6 +91,11 @@ impl Walk {
         }
     }
 
+    fn reset(&mut self, kind: Kind) {
+        let index = self.dimensions.iter().position(|dimension| dimension.kind == kind).unwrap();
+        self.choose(index, 0);
+    }
+
     fn choose(&mut self, index: usize, value: usize) {
         self.chosen[index] = value;
         self.changed.retain(|other| *other != index);

@@ -93,8 +93,9 @@ fn downloads_take_cargos_proxy_and_certificates() {
     let space = project("", "");
     publish(&space);
     let (address, requests) = serve(&space);
+    let proxy = address.replace("//", "//user:secret@");
     space
-        .write(".cargo/config.toml", &format!("http.proxy = '{address}'\nhttp.cainfo = 'site.pem'"))
+        .write(".cargo/config.toml", &format!("http.proxy = '{proxy}'\nhttp.cainfo = 'site.pem'"))
         .write("site.pem", "");
     space.write(
         "native/CMakeLists.txt",
@@ -106,7 +107,11 @@ fn downloads_take_cargos_proxy_and_certificates() {
     let certificates = space.path("site.pem").display().to_string();
     let mut script = space.script("out");
     script.env_remove("no_proxy").env_remove("NO_PROXY").env_remove("CARGO_HTTP_PROXY").env_remove("CARGO_HTTP_CAINFO");
-    script.env("CARGO_NET_OFFLINE", "false").fails().says(&[&format!("ON {certificates} {certificates}")]);
+    script
+        .env("CARGO_NET_OFFLINE", "false")
+        .fails()
+        .says(&[&format!("ON {certificates} {certificates}")])
+        .never_says("secret");
     // Only a proxy is sent the whole address.
     assert_eq!(Vec::from_iter(requests.try_iter()), [format!("GET {address}/files/a.tar HTTP/1.1")]);
 }

@@ -1,6 +1,6 @@
 //! `wrap` against gcc, clang and nvcc: the status, the messages, the object and the dependency file.
 
-use super::{ABSENT, Dimension, Walk, file, part, setting, update, variable};
+use super::{ABSENT, Dimension, Kind, Walk, file, part, setting, update, variable};
 use crate::support::{Run, Space, machine_code, toolkit};
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -133,7 +133,14 @@ fn compare(compiler: &str, own: &'static [Dimension], steps: usize) {
             step.assert_same_rules(step.take_rules(), expected_rules.clone(), &context);
             served += usize::from(!String::from_utf8_lossy(&output.stderr).contains("cudagen: "));
         }
-        if expected.status == Some(0) { walk.step() } else { walk.retreat() }
+        if expected.status != Some(0) {
+            walk.retreat();
+        } else if !walk.parts("precompiled").is_empty() && walk.random.below(2) == 0 {
+            // While it lasts, every command is passed on.
+            walk.reset(Kind::Part("precompiled"));
+        } else {
+            walk.step();
+        }
     }
     assert!(served > steps / 4, "the cache served only {served} of {steps} steps: {}", walk.history);
 }

@@ -1,0 +1,60 @@
+//! The variables of the environment that other programs read while they build a module.
+
+use crate::base::search;
+use std::collections::BTreeSet;
+
+/// The variables that add to nvcc's own arguments.
+pub(crate) const FOR_NVCC: &[&str] = &["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+/// The variables that hold more arguments for nvcc's tools or for the host compiler.
+#[rustfmt::skip]
+pub(crate) const WITH_ARGUMENTS: &[&str] = &[
+    "INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES", "CUDAFE_FLAGS", "NVVM_FLAGS", "LLVMDIS_FLAGS", "LLVMC_FLAGS",
+    "OCG_FLAGS", "PTXAS_FLAGS", "NVLINK_FLAGS", "NVASM_FLAGS", "NVDISASM_FLAGS",
+    "CL", "_CL_", "CCC_OVERRIDE_OPTIONS", "NIX_CFLAGS_COMPILE",
+];
+/// The variables that replace a part of the compilers, or change how it works.
+#[rustfmt::skip]
+pub(crate) const FOR_PARTS: &[&str] = &[
+    "NV_NVVM_VERSION", "CICC_PATH", "NVVMIR_LIBRARY_DIR", "EDG_BASE", "USR_INCLUDE", "COMPILER_PATH",
+    "GCC_EXEC_PREFIX", "GCC_ROOT", "BINUTILS_ROOT", "NIX_HARDENING_ENABLE",
+];
+/// The variables that say where the host compiler and its own headers are.
+pub(crate) const OF_HOST_COMPILER: &[&str] = &["NVCC_CCBIN", "INCLUDE", "EXTERNAL_INCLUDE"];
+/// The variable that stands in for the clock in `__DATE__` and in CMake's `TIMESTAMP`.
+pub(crate) const CLOCK: &str = "SOURCE_DATE_EPOCH";
+
+/// Whether text is a name that a shell could give a variable.
+pub(crate) fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
+}
+
+/// What stands between the braces of each `ENV{…}` in a CMake file. A CMake variable may make a part of it.
+pub(crate) fn cmake_references(text: &str) -> impl Iterator<Item = &str> {
+    const START: &str = "ENV{";
+    search::matches(text, START).filter_map(|at| {
+        let rest = &text[at + START.len()..];
+        let mut depth = 1;
+        let closes = |character| {
+            depth += i32::from(character == '{') - i32::from(character == '}');
+            depth == 0
+        };
+        Some(&rest[..rest.lines().next()?.find(closes)?])
+    })
+}
+
+/// The variables that a CMake file, or a template for `configure_file`, names outright.
+pub(crate) fn named_by_cmake(text: &str) -> BTreeSet<String> {
+    cmake_references(text).filter(|name| is_name(name)).map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cmake_names_variables_outright_or_through_its_own() {
+        let text = "if(DEFINED ENV{A})\n  set(x \"$ENV{B_1}/$ENV{${name}_ROOT}\")\n# ENV{ never closed\n}";
+        assert_eq!(Vec::from_iter(cmake_references(text)), ["A", "B_1", "${name}_ROOT"]);
+        assert_eq!(Vec::from_iter(named_by_cmake(text)), ["A", "B_1"]);
+    }
+}
