@@ -95,9 +95,6 @@ impl Run {
                 )?;
                 if let Some(name) = &self.test {
                     command.arg(name.as_ref().map_or("--tests".into(), |name| format!("--test={name}")));
-                    // A test that is skipped would pass for one in which the tool found nothing.
-                    command
-                        .env("CUDAGEN_REQUIRE_GPU", env.unwatched("CUDAGEN_REQUIRE_GPU").unwrap_or_else(|| "1".into()));
                 }
                 let triple = self.cargo.target.clone().unwrap_or_else(|| Target::detect(env).triple);
                 let runner = toml_edit::Array::from_iter(std::iter::once(path.display().to_string()).chain(words));

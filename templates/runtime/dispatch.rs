@@ -39,35 +39,24 @@ fn described(grid: [u32; 3], block: [u32; 3], bytes: u32, attributes: &mut [Laun
 }
 
 impl Engine {
-    /// The launch of the first release's committed bindings, which pass no lengths.
+    /// `lengths` has one number for each pointer among the arguments, and `structs` an entry for each struct with pointers.
     ///
     /// # Safety
-    /// See `launch_checked`.
+    /// `arguments` must point to one value of the right type for each of the kernel's parameters.
     pub unsafe fn launch(
         &self,
         kernel: usize,
         stream: &CudaStream,
         config: &Launch,
         arguments: &mut [*mut c_void],
-    ) -> Result<(), Error> {
-        unsafe { self.launch_checked(kernel, stream, config, arguments, &[]) }
-    }
-
-    /// `lengths` has one number for each pointer among the arguments.
-    ///
-    /// # Safety
-    /// `arguments` must point to one value of the right type for each of the kernel's parameters.
-    pub unsafe fn launch_checked(
-        &self,
-        kernel: usize,
-        stream: &CudaStream,
-        config: &Launch,
-        arguments: &mut [*mut c_void],
         lengths: &[usize],
+        structs: &[Option<FieldBuffers<'_>>],
     ) -> Result<(), Error> {
-        let (entry, function) = (&self.tables.kernels[kernel], self.function(kernel)?);
+        let entry = &self.tables.kernels[kernel];
         // cudarc reports here what went wrong while it ordered the buffers.
-        self.context.bind_to_thread().map_err(|cause| could_not_launch(entry, cause))?;
+        stream.context().check_err().map_err(|cause| could_not_launch(entry, cause))?;
+        let _entered = Entered::new(&self.context).map_err(|cause| could_not_launch(entry, cause))?;
+        let function = self.function(kernel)?;
         if let Some(fault) = config.fault {
             return Err(past_limit(entry, fault.into()));
         }
@@ -80,7 +69,7 @@ impl Engine {
         let Some(grid) = self.grid(entry, function, config, block)? else { return Ok(()) };
         if !function.requirements.is_empty() {
             let (grid, block) = (demands.in_blocks(grid), demands.block.filter(|_| block == [1; 3]).unwrap_or(block));
-            Call { arguments, lengths, stream: stream.cu_stream(), grid, block, shared_bytes: bytes }
+            Call { arguments, lengths, structs, stream, grid, block, shared_bytes: bytes }
                 .check(entry, function.requirements)?;
         }
 
@@ -105,11 +94,14 @@ impl Engine {
             let others = config.others.iter().flatten().map(|&(id, value)| LaunchAttribute { id, padding: 0, value });
             let mut attributes: Vec<_> = own.iter().flatten().copied().chain(others).collect();
             let description = sys::CUlaunchConfig { hStream: stream, ..described(grid, block, bytes, &mut attributes) };
+            // SAFETY: the caller vouches for the arguments, and the attributes outlive the call.
             unsafe { sys::cuLaunchKernelEx(&description, handle, arguments.as_mut_ptr(), std::ptr::null_mut()) }
                 .result()
         } else if config.cooperative {
+            // SAFETY: the caller vouches for the arguments.
             unsafe { result::launch_cooperative_kernel(handle, grid.into(), block.into(), bytes, stream, arguments) }
         } else {
+            // SAFETY: the caller vouches for the arguments.
             unsafe { result::launch_kernel(handle, grid.into(), block.into(), bytes, stream, arguments) }
         };
         launched.map_err(|cause| self.explain_launch(entry, function, config, grid, block, cause))

@@ -1,12 +1,15 @@
 pub use self::driver::{CudaContext, CudaFunction, CudaStream, DevicePtr, DevicePtrMut};
-use self::driver::{CudaModule, DeviceSlice, DriverError, LaunchConfig, SyncOnDrop, result, sys};
-use std::cell::{Cell, RefCell};
+use self::driver::{CudaModule, CudaSlice, CudaView, CudaViewMut, DeviceSlice, DriverError, LaunchConfig, SyncOnDrop};
+use self::driver::{result, sys};
+use std::any::type_name;
+use std::collections::BTreeSet;
 use std::convert::TryFrom;
 use std::ffi::c_void;
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 /// What a build made of one module.
@@ -61,7 +64,7 @@ impl Entry {
 /// One module's kernels and variables in one context.
 pub struct Engine {
     tables: &'static Tables,
-    context: Arc<CudaContext>,
+    context: ManuallyDrop<Arc<CudaContext>>,
     limits: Limits,
     images: Vec<OnceLock<Arc<CudaModule>>>,
     functions: Vec<OnceLock<Function>>,
@@ -95,8 +98,8 @@ impl Engine {
         }
         Ok(Self {
             tables,
-            context: context.clone(),
             limits: Limits::of(context)?,
+            context: ManuallyDrop::new(Arc::clone(context)),
             images: tables.images.iter().map(|_| OnceLock::new()).collect(),
             functions: tables.kernels.iter().map(|_| OnceLock::new()).collect(),
             setup: Mutex::new(()),
@@ -127,6 +130,7 @@ impl Engine {
         if let Some(loaded) = self.images[index].get() {
             return Ok(loaded);
         }
+        let _entered = Entered::new(&self.context)?;
         let bytes = nvrtc::Ptx::from_binary(self.tables.images[index].1.to_vec());
         let loaded = self.context.load_module(bytes).map_err(|cause| self.explain_load(index, cause))?;
         Ok(self.images[index].get_or_init(|| loaded))
@@ -144,7 +148,7 @@ impl Engine {
     fn load_function(&self, kernel: usize) -> Result<&Function, Error> {
         let entry = &self.tables.kernels[kernel];
         let image = self.image(entry.image)?;
-        self.context.bind_to_thread()?;
+        let _entered = Entered::new(&self.context)?;
         let handle = image.load_function(entry.symbol).map_err(|cause| self.explain_lookup(entry, cause))?;
         let static_shared = handle.shared_size_bytes()? as u32;
         let demands = self.demands(entry, &handle)?;

@@ -1,4 +1,6 @@
-/// A struct whose pointer fields are set from buffers, by one method for each field. `*filled` is the struct.
+/// A struct whose pointer fields are set from buffers, by one method for each field.
+///
+/// `*filled` is what a launcher takes: the struct with its buffers' lengths. `**filled` is the bare struct.
 ///
 /// The buffers stay borrowed, and ordered on the stream, for as long as this lives. Keep it until the launch is made.
 #[must_use]
@@ -16,15 +18,15 @@ impl<'a, T> Filled<'a, T> {
 }
 
 impl<T> std::ops::Deref for Filled<'_, T> {
-    type Target = T;
+    type Target = runtime::WithLengths<T>;
 
-    fn deref(&self) -> &T {
-        self.cudagen_fields.read()
+    fn deref(&self) -> &Self::Target {
+        &self.cudagen_fields.value
     }
 }
 
 impl<T> std::ops::DerefMut for Filled<'_, T> {
-    fn deref_mut(&mut self) -> &mut T {
+    fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.cudagen_fields.value
     }
 }

@@ -79,7 +79,7 @@ impl Chosen<'_> {
 
     pub fn best_block_size(&self, shared_bytes: u32) -> Result<u32, Error> {
         let function = self.engine.function(self.kernel)?;
-        self.engine.context.bind_to_thread()?;
+        let _entered = Entered::new(&self.engine.context)?;
         self.engine.allow_shared(self.entry(), function, shared_bytes)?;
         function.best_block_size(shared_bytes)
     }

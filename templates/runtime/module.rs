@@ -64,12 +64,11 @@ impl std::ops::Deref for Module {
     }
 }
 
-/// A context for a test, or `None` after a visible note that the test is skipped.
-///
-/// The test is skipped on a machine with no driver or no GPU, and on a GPU that this build has no code for.
+/// A context for a test.
 ///
 /// # Panics
-/// It panics in place of a skip if the variable `CUDAGEN_REQUIRE_GPU` is set to anything but `0`.
+/// It fails the test on a machine with no driver or no GPU, and on a GPU that this build has no code for. Only with
+/// `CUDAGEN_REQUIRE_GPU=0` does it return `None` there.
 #[must_use]
 #[track_caller]
 pub fn test_context() -> Option<Arc<CudaContext>> {

@@ -73,7 +73,8 @@ enum Number {
 struct Call<'a> {
     arguments: &'a [*mut c_void],
     lengths: &'a [usize],
-    stream: sys::CUstream,
+    structs: &'a [Option<FieldBuffers<'a>>],
+    stream: &'a CudaStream,
     grid: [u32; 3],
     block: [u32; 3],
     shared_bytes: u32,
@@ -181,6 +182,21 @@ impl Call<'_> {
         unsafe { self.arguments[argument].byte_add(offset).cast::<T>().read_unaligned() }
     }
 
+    fn buffers_of(&self, argument: usize) -> Option<&FieldBuffers<'_>> {
+        self.structs.iter().flatten().find(|buffers| buffers.argument == argument)
+    }
+
+    /// Returns `None` for a field that holds null or a bare address.
+    fn field_length(&self, argument: usize, offset: usize) -> Option<usize> {
+        // SAFETY: the tables come from the same signature as the arguments.
+        unsafe { self.buffers_of(argument)?.length(offset, self.read(argument, offset)) }
+    }
+
+    fn disorder(&self, argument: usize, offsets: &[usize]) -> Option<&'static str> {
+        let has_buffer = |offset: &usize| self.field_length(argument, *offset).is_some();
+        self.buffers_of(argument)?.disorder(self.stream).filter(|_| offsets.iter().any(has_buffer))
+    }
+
     fn value(&self, mut term: &Term) -> Number {
         if let Term::Named(_, inner) = term {
             term = inner;
@@ -204,14 +220,11 @@ impl Call<'_> {
                 return self.lengths.get(pointer).map_or(Number::Unknown, |n| Number::of_length(*n));
             }
             Term::FieldLength(argument, offset) => {
-                let address = self.read(argument, offset);
-                let otherwise = if address == 0 { 0 } else { UNKNOWN_LENGTH };
-                return Number::of_length(field_at(offset, address).map_or(otherwise, |field| field.length));
+                let is_null = self.read::<u64>(argument, offset) == 0;
+                let otherwise = if is_null { 0 } else { UNKNOWN_LENGTH };
+                return Number::of_length(self.field_length(argument, offset).unwrap_or(otherwise));
             }
-            Term::Ordered(argument, offsets) => {
-                let mut fields = offsets.iter().filter_map(|offset| field_at(*offset, self.read(argument, *offset)));
-                fields.all(|field| field.stream == self.stream).into()
-            }
+            Term::Ordered(argument, offsets) => self.disorder(argument, offsets).is_none().into(),
             Term::Block(axis) => self.block[axis].into(),
             Term::Grid(axis) => self.grid[axis].into(),
             Term::SharedBytes => self.shared_bytes.into(),
@@ -238,12 +251,10 @@ impl Call<'_> {
 
     #[cold]
     fn refusal(&self, entry: &Entry, requirement: &Requirement, value: Number) -> Error {
-        if let Term::Ordered(..) = requirement.term {
-            let what = format!(
-                "`{}` was filled for another stream, so its buffers are not ordered on this one",
-                requirement.text
-            );
-            return Error::new(ErrorKind::Requirement, format!("cannot launch `{}`: {}", entry.method, what));
+        if let Term::Ordered(argument, offsets) = requirement.term {
+            let what = self.disorder(argument, offsets).unwrap_or_default();
+            let message = format!("cannot launch `{}`: `{}` {}", entry.method, requirement.text, what);
+            return Error::new(ErrorKind::Requirement, message);
         }
         let mut numbers = Vec::new();
         self.name_numbers(&requirement.term, &mut numbers);

@@ -27,8 +27,8 @@ pub fn test_context(tables: &'static Tables) -> Option<Arc<CudaContext>> {
         Ok(context) => return Some(context),
         Err(reason) => reason,
     };
-    let is_required = std::env::var_os("CUDAGEN_REQUIRE_GPU").is_some_and(|value| !value.is_empty() && value != "0");
-    assert!(!is_required, "CUDAGEN_REQUIRE_GPU is set, but {}", reason);
+    let may_skip = std::env::var_os("CUDAGEN_REQUIRE_GPU").is_some_and(|value| value == "0");
+    assert!(may_skip, "this test needs a GPU, but {}\nfix: run it on a GPU, or mark it `#[ignore]`", reason);
     // The test harness hides what `eprintln!` prints in a test that passes.
     let line = format!("SKIPPED {}: {}\n", std::thread::current().name().unwrap_or("a test"), reason);
     let _ = std::io::stderr().write_all(line.as_bytes());

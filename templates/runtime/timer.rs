@@ -25,6 +25,7 @@ impl<'a> Timer<'a> {
 
     /// The median time that the stream takes for what one call of `work` puts on it.
     pub fn median(&self, mut work: impl FnMut() -> Result<(), Error>) -> Result<Duration, Error> {
+        let _entered = Entered::new(self.stream.context())?;
         let new_event = |_| self.stream.context().new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT));
         let events = (0..=self.runs).map(new_event).collect::<Result<Vec<_>, _>>()?;
         for _ in 0..self.warm_up {

@@ -11,7 +11,7 @@ impl Engine {
     pub fn variable<T, const WRITABLE: bool>(&self, index: usize) -> Result<Variable<'_, T, WRITABLE>, Error> {
         let (entry, stream) = (&self.tables.variables[index], self.context.default_stream());
         let image = self.image(entry.image)?;
-        self.context.bind_to_thread()?;
+        let _entered = Entered::new(&self.context)?;
         let bytes = image.get_global(entry.symbol, &stream).map_err(|cause| self.explain_lookup(entry, cause))?;
         if bytes.len() != std::mem::size_of::<T>() {
             let sizes = format!("{} bytes on the GPU and {} in Rust", bytes.len(), std::mem::size_of::<T>());
@@ -39,7 +39,8 @@ impl<T: Copy, const WRITABLE: bool> Variable<'_, T, WRITABLE> {
     /// `count` values of `E` must be no larger than the variable.
     fn download<E>(&self, stream: &CudaStream, count: usize) -> Result<Vec<E>, Error> {
         self.module.check_stream(stream)?;
-        self.module.context.bind_to_thread()?;
+        stream.context().check_err()?;
+        let _entered = Entered::new(stream.context())?;
         let mut values = Vec::with_capacity(count);
         // SAFETY: the copy fills the first `count` values, and has ended before they are used.
         unsafe {
@@ -64,7 +65,8 @@ impl<T: Copy> Variable<'_, T> {
             return Err(Error::new(ErrorKind::Limit, message));
         }
         self.module.check_stream(stream)?;
-        self.module.context.bind_to_thread()?;
+        stream.context().check_err()?;
+        let _entered = Entered::new(stream.context())?;
         // SAFETY: the values fit, and the copy has ended before they are given back.
         unsafe { result::memcpy_htod_async(self.address, values, stream.cu_stream()) }?;
         Ok(stream.synchronize()?)

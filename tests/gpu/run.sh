@@ -23,16 +23,27 @@ else
     failed=$((failed + 1))
 fi
 
-# A Turing GPU does run the first of these, and a new enough driver the second.
+# Each program here must fail, unless `inspect` and the driver say that this machine can run it: a Turing GPU runs the
+# first, and a new enough driver the second.
+can_run() {
+    report=$(./cargo-cudagen inspect "$1" --gpu native --json 2>/dev/null) || return 1
+    needed=$(echo "$report" | sed -n 's/.*"lowest_driver_cuda": *"\([0-9.]*\)".*/\1/p')
+    supported=$(nvidia-smi | sed -n 's/.*CUDA Version: *\([0-9.]*\).*/\1/p')
+    [ -n "$needed" ] && [ -n "$supported" ] && printf '%s\n' "$needed" "$supported" | sort -CV
+}
 expect_error() {
     echo "== $1"
+    if can_run "$1"; then
+        echo "SKIPPED: this machine's GPU and driver can run it"
+        skipped=$((skipped + 1))
+        return
+    fi
     words=$("$1" 2>&1)
     status=$?
     echo "$words"
     case "$status $words" in
-        "0 "*) echo "SKIPPED: this machine can run it"; skipped=$((skipped + 1)) ;;
         "1 "*"$2"*"fix: "*) passed=$((passed + 1)) ;;
-        *) failed=$((failed + 1)) ;;
+        *) echo "FAILED: it must end with status 1, and say '$2' and a fix"; failed=$((failed + 1)) ;;
     esac
 }
 expect_error failing/other-gpu "error 209"

@@ -40,11 +40,11 @@ fn the_figures_are_ptxas_own_however_the_file_is_packed() {
                     .map(|field| kernel[field].as_u64().unwrap()),
                 expected
             );
-            let is_known = !kernel["spill_bytes"].is_null() || toolkit().version() >= cudagen::Version::new(12, 6);
-            assert!(
-                !is_known || kernel["spill_bytes"] == figure(" bytes spill stores") + figure(" bytes spill loads"),
-                "{kernel}\n{own}"
-            );
+            if kernel["spill_bytes"].is_null() && toolkit().version() < cudagen::Version::new(12, 6) {
+                crate::support::skipped("machine code from before CUDA 12.6 does not mark its spills");
+                continue;
+            }
+            assert_eq!(kernel["spill_bytes"], figure(" bytes spill stores") + figure(" bytes spill loads"), "{own}");
         }
         assert_eq!(report["kernels"][0]["best_block_size"], 512);
     }
@@ -279,4 +279,26 @@ fn bash_completes_the_commands() {
     let ask = "COMP_WORDS=(cargo-cudagen inspect --ba); COMP_CWORD=2; $(complete -p cargo-cudagen | grep -o '_cargo[^ ]*') cargo-cudagen --ba inspect; echo $COMPREPLY";
     space.write("ask", &format!("{script}\n{ask}"));
     assert_eq!(space.command("bash").arg("ask").succeeds().stdout, "--baseline\n");
+}
+
+#[test]
+fn occupancy_is_for_the_blocks_that_a_kernel_requires() {
+    let space = Space::new().package("[@.module.k]\nsources = ['k.cu']\nconstants = ['SIDE']", "fn main() {}");
+    space.write(
+        "k.cu",
+        "constexpr int SIDE = 8;\n\
+         /// @requires block.x == 32\n__global__ void warp() {}\n\
+         /// @requires block.x == SIDE && block.y == 2 * SIDE\n__global__ void tile() {}\n\
+         /// @requires block.x <= 48\n__global__ void small() {}\n\
+         __global__ void any() {}\n",
+    );
+    let figures = |options: &str| {
+        let report = space.cudagen(&format!("inspect --json {options}")).succeeds().json();
+        ["warp", "tile", "small", "any"].map(|name| {
+            let kernel = report["kernels"].as_array().unwrap().iter().find(|kernel| kernel["name"] == name).unwrap();
+            format!("{} {}", kernel["best_block_size"], kernel["occupancy"])
+        })
+    };
+    assert_eq!(figures(""), ["32 0.5", "128 1.0", "48 1.0", "1024 1.0"]);
+    assert_eq!(figures("--block 64"), ["32 0.0", "128 0.0", "48 0.0", "1024 1.0"]);
 }

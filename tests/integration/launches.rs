@@ -1,6 +1,6 @@
 //! What a typed launch hands to the driver, seen through a stand-in for it.
 
-use crate::support::{CUDARC, Run, Space, assert_has, toolkit};
+use crate::support::{CUDARC, Run, Space, assert_has, skipped, toolkit};
 
 const KERNELS: &str = r#"
 #include <cuda.h>
@@ -192,6 +192,8 @@ fn a_kernels_attributes_shape_its_launches_on_the_architectures_that_have_them()
             "Limit: cannot launch `clustered`: a cluster is [4, 1, 1], and the kernel's own cluster size is [2, 3, 1]",
         ];
         assert_eq!(lines("sized", "9.0", "90"), expected);
+    } else {
+        skipped("`__block_size__` needs CUDA 13");
     }
 }
 
@@ -244,5 +246,25 @@ fn errors_name_the_limit_or_the_fix() {
         let log = run("load", &[("STAND_IN_LOAD", status), ("STAND_IN_DRIVER", driver), ("STAND_IN_GPUS", "7.5")]);
         assert_has(&log, &[expected, "holds: sm_80, sm_90, compute_90", "(compute capability 7.5)", "\nfix: "]);
         assert_eq!(log.contains("CUDAGEN_ARCH=75"), status != "200");
+    }
+}
+
+#[test]
+fn runs_on_knows_which_code_the_driver_can_load() {
+    let main = r#"module!(k); fn main() { print!("{:?}", [(8, 6), (9, 0), (12, 0)].map(|(x, y)| k::runs_on(x, y))) }"#;
+    let space = Space::new().package("[@.module.k]\nkind = 'static'\nsources = ['k.cu']", main);
+    space.write("k.cu", "extern \"C\" void run() {}").cargo("build").succeeds();
+    let toolkit = toolkit().version();
+    let needed = toolkit.major * 1000 + toolkit.minor * 10;
+    let mut expected = vec![(needed, "[false, true, true]"), (toolkit.major * 1000 - 910, "[false, false, false]")];
+    if toolkit.minor > 0 {
+        expected.push((needed - 10, "[false, true, false]"));
+    } else {
+        skipped("no driver loads this toolkit's machine code and not its PTX");
+    }
+    for (driver, answers) in expected {
+        let mut program = space.command(space.program());
+        program.env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_DRIVER", driver.to_string());
+        assert_eq!(program.succeeds().stdout, answers, "{driver}");
     }
 }

@@ -7,6 +7,21 @@ use crate::support::{CUDARC, ROOT, Run, Space, projects_target, write};
 use std::collections::BTreeSet;
 use std::path::Path;
 
+/// What a release offered and a later one has changed, each with an upgrade step in `CHANGELOG.md`.
+const WITHDRAWN: &[&str] = &[
+    // Safe code could have the driver read a bare address, and write to a buffer that was held for reading.
+    "struct.Raw: pub fn at(stream: &'a Arc<CudaStream>, address: u64) -> Self",
+    "struct.Raw: pub struct Raw<'a, T> { /* private fields */ }",
+    "struct.Raw: impl<'a, T: Debug> Debug for Raw<'a, T>",
+    "struct.Raw: impl<T> Clone for Raw<'_, T>",
+    "struct.Raw: impl<T> Copy for Raw<'_, T>",
+    "struct.Raw: impl<T> DevicePtr<T> for Raw<'_, T>",
+    "struct.Raw: impl<T> DeviceSlice<T> for Raw<'_, T>",
+    "struct.Held: pub struct Held<'a, T> { /* private fields */ }",
+    "struct.Held: impl<'a, T: Debug> Debug for Held<'a, T>",
+    "struct.Held: pub fn raw(&self) -> Raw<'_, T>",
+];
+
 /// `promises` splits a snapshot into the single things that users may rely on.
 #[track_caller]
 fn assert_keeps_promises(name: &str, text: &str, promises: fn(&str) -> BTreeSet<String>) {
@@ -17,7 +32,11 @@ fn assert_keeps_promises(name: &str, text: &str, promises: fn(&str) -> BTreeSet<
     for release in releases {
         let released = promises(&std::fs::read_to_string(release.path().join(name)).unwrap());
         assert!(released.len() > 50, "{name} was misread");
-        let lost: Vec<_> = released.difference(&promises(text)).cloned().collect();
+        let lost: Vec<_> = released
+            .difference(&promises(text))
+            .filter(|promise| !WITHDRAWN.contains(&promise.as_str()))
+            .cloned()
+            .collect();
         assert!(lost.is_empty(), "{name} has lost since {}: {lost:#?}", release.file_name().display());
     }
 }

@@ -19,9 +19,11 @@ fn each_template_builds_and_says_one_clear_thing_without_a_gpu() {
         let run = space.command(projects_target().join("debug").join(&name)).ends_with(&[1]);
         assert!(run.stderr.starts_with("error: no ") && run.stderr.lines().count() == 1, "{}", run.stderr);
     }
-    let mut test = space.cargo("test");
-    test.current_dir(space.path("scaffolded-kernel")).succeeds().says(&["SKIPPED saxpy_matches_the_cpu"]);
-    test.env("CUDAGEN_REQUIRE_GPU", "1").fails().says(&["CUDAGEN_REQUIRE_GPU is set, but "]);
+    let test = space.cargo("test").current_dir(space.path("scaffolded-kernel")).output().unwrap();
+    assert_has(
+        &String::from_utf8_lossy(&test.stdout),
+        &["this test needs a GPU, but ", "\nfix: ", "0 passed; 1 failed"],
+    );
 }
 
 #[test]

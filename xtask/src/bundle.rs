@@ -30,6 +30,7 @@ pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
     cmd!(sh, "strip -o {bundle}/cargo-cudagen {command}").run()?;
 
     build_from_packs(workspace, arch, &passing)?;
+    build_older_code(workspace, &passing)?;
     build_edited(workspace, arch, &passing)?;
     build_edited_objects(workspace, arch, &bundle.join("edited-objects"))?;
 
@@ -114,12 +115,33 @@ fn build_from_packs(workspace: &Workspace, arch: &str, folder: &Path) -> Result<
     ] {
         cmd!(sh, "cp -rT {root}/tests/gpu/prebuilt/{name} {project}").run()?;
         let manifest = sh.read_file(project.join("Cargo.toml"))?.replace(table, &format!("{table}{key}"));
-        let tables = manifest.split("\n\n").filter(|table| !table.contains("[package.metadata.cudagen"));
-        let modules = sh.read_file(project.join("modules.toml"))?;
-        sh.write_file(project.join("Cargo.toml"), format!("{}\n{modules}", Vec::from_iter(tables).join("\n\n")))?;
+        sh.write_file(
+            project.join("Cargo.toml"),
+            with_modules(&manifest, &sh.read_file(project.join("modules.toml"))?),
+        )?;
         workspace.run_in(project)?.arg(command).args(["prebuild", "--release", "--arch", arch]).run()?;
     }
     build(workspace, &app, &[("CUDAGEN_ARCH", arch), ("CUDAGEN_TOOLKIT", "/nowhere")], folder)
+}
+
+/// A scaffold's manifest with other modules in place of its own.
+fn with_modules(manifest: &str, modules: &str) -> String {
+    let tables = manifest.split("\n\n").filter(|table| !table.contains("[package.metadata.cudagen"));
+    format!("{}\n{modules}", Vec::from_iter(tables).join("\n\n"))
+}
+
+/// A program with linked device code for an older architecture than the bundle's.
+fn build_older_code(workspace: &Workspace, folder: &Path) -> Result<()> {
+    let Workspace { sh, root, .. } = workspace;
+    let project = workspace.scaffold("older-code", "static")?;
+    let checks = root.join("tests/gpu/older-code");
+    sh.copy_file(checks.join("main.rs"), project.join("src"))?;
+    for source in ["kernels.cu", "callee.cu"] {
+        sh.copy_file(checks.join(source), project.join("cuda"))?;
+    }
+    let manifest = project.join("Cargo.toml");
+    sh.write_file(&manifest, with_modules(&sh.read_file(&manifest)?, &sh.read_file(checks.join("modules.toml"))?))?;
+    build(workspace, &project, &[("CUDAGEN_ARCH", "80")], folder)
 }
 
 /// A program whose last build compiled one kernel apart from its neighbours.

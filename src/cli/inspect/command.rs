@@ -6,12 +6,13 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::cli::inspect::baseline::Baseline;
 use crate::cli::inspect::coverage::Runs;
-use crate::cli::inspect::{self, Inspection, Launch, html, listing};
+use crate::cli::inspect::{self, Inspection, Launch, blocks, html, listing};
 use crate::cli::text::Painter;
 use crate::cli::{JSON_VERSION, ToolkitChoice, cargo, devices, occupancy, page, print, print_json, say};
 use crate::config::manifest;
 use crate::pipeline::Mode;
 use crate::script::request::Topic;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -52,6 +53,14 @@ pub(crate) struct Arguments {
     cargo: cargo::Options,
 }
 
+#[derive(Default)]
+struct Inputs {
+    title: String,
+    /// Each path, with the name that the report gives it.
+    files: Vec<(PathBuf, String)>,
+    blocks: BTreeMap<String, blocks::BySymbol>,
+}
+
 pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     let gpu = arguments.gpu.as_deref().map(|text| devices::capability(env, text, "--gpu")).transpose()?;
     let baseline = arguments.baseline.as_ref().map(|path| Baseline::read(path, JSON_VERSION)).transpose()?;
@@ -59,21 +68,21 @@ pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         // `--html PROGRAM` reads as if it named the input.
         page::check_path(path, "put the file to inspect before `--html`, and give the page a name that ends in .html")?;
     }
-    let (title, inputs) = arguments.inputs(env)?;
-    let inspection = inspect::of(
-        &inputs,
-        gpu,
-        Launch { gpu: gpu.map(|gpu| gpu.to_string()), block: arguments.block, dynamic_shared_bytes: arguments.shared },
-    )?;
+    let inputs = arguments.inputs(env)?;
+    let mut collector = inspect::collect(&inputs.files)?;
+    collector.blocks = inputs.blocks;
+    let launch =
+        Launch { gpu: gpu.map(|gpu| gpu.to_string()), block: arguments.block, dynamic_shared_bytes: arguments.shared };
+    let inspection = collector.finish(gpu, launch);
     for skipped in &inspection.skipped {
         say(format_args!("note: {}", skipped.note()));
     }
     if let Some(name) = &arguments.ptx {
-        return print(listing::ptx(&inputs, &listing::symbol(&inspection, name)?, gpu)?.trim_end());
+        return print(listing::ptx(&inputs.files, &listing::symbol(&inspection, name)?, gpu)?.trim_end());
     }
     if let Some(name) = &arguments.sass {
         let find = |tool: &str| arguments.toolkit.program(env, tool);
-        return print(listing::sass(env, &find, &inputs, &listing::symbol(&inspection, name)?, gpu)?.trim_end());
+        return print(listing::sass(env, &find, &inputs.files, &listing::symbol(&inspection, name)?, gpu)?.trim_end());
     }
 
     let regressions = baseline.map(|baseline| baseline.regressions(&inspection)).transpose()?;
@@ -85,10 +94,10 @@ pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     } else if let Some(regressions) = &regressions {
         print(summary::of_regressions(painter, regressions))?;
     } else {
-        print(summary::of(painter, &title, &inspection, arguments.all))?;
+        print(summary::of(painter, &inputs.title, &inspection, arguments.all))?;
     }
     if let Some(path) = &arguments.html {
-        files::write(&env.absolute(path), html::page(&title, &inspection))?;
+        files::write(&env.absolute(path), html::page(&inputs.title, &inspection))?;
         say(format_args!("wrote {}", path.display()));
     }
     if gpu.is_some() {
@@ -120,15 +129,15 @@ fn refuse_unless_it_runs(inspection: &Inspection) -> Result<()> {
 }
 
 impl Arguments {
-    /// A title, and each file with its name in the report.
-    fn inputs(&self, env: &Environment) -> Result<(String, Vec<(PathBuf, String)>)> {
-        let (mut titles, mut inputs) = (Vec::new(), Vec::new());
+    fn inputs(&self, env: &Environment) -> Result<Inputs> {
+        let mut titles = Vec::new();
+        let mut inputs = Inputs::default();
         let own = self.files.is_empty().then(|| self.cargo.manifest(env)).transpose()?;
         for path in self.files.iter().chain(&own) {
             let manifest = env.absolute(if path.is_dir() { manifest::in_folder(path) } else { path.clone() });
             if !manifest.ends_with("Cargo.toml") {
                 titles.push(path.display().to_string());
-                inputs.push((path.clone(), path.display().to_string()));
+                inputs.files.push((path.clone(), path.display().to_string()));
                 continue;
             }
             if !manifest.is_file() {
@@ -139,9 +148,13 @@ impl Arguments {
             outcome.failure.map_or(Ok(()), Err)?;
             titles.push(files::name(&manifest.with_file_name("")));
             for (module, paths) in outcome.request.answers(Topic::Code) {
-                inputs.extend(paths.iter().map(|path| (path.clone(), format!("{module}/{}", files::name(path)))));
+                for path in paths {
+                    let name = format!("{module}/{}", files::name(&path));
+                    inputs.blocks.entry(name.clone()).or_default().extend(blocks::beside(&path)?);
+                    inputs.files.push((path, name));
+                }
             }
         }
-        Ok((titles.join(", "), inputs))
+        Ok(Inputs { title: titles.join(", "), ..inputs })
     }
 }

@@ -1,6 +1,7 @@
 //! What a finished file holds, where it runs, and what its kernels use. The field names are those of the JSON report.
 
 pub(crate) mod baseline;
+mod blocks;
 pub(super) mod command;
 pub(crate) mod coverage;
 pub(crate) mod html;
@@ -124,6 +125,8 @@ fn each_image(path: &Path, visit: &mut dyn FnMut(Image) -> Result<()>) -> Result
 pub(crate) struct Collector {
     fatbins: BTreeMap<(String, usize), (blake3::Hasher, Vec<Summary>)>,
     rows: usize,
+    /// The block sizes that a package's kernels require, by the names of the files.
+    blocks: BTreeMap<String, blocks::BySymbol>,
     skipped: Vec<Skipped>,
 }
 
@@ -198,7 +201,10 @@ impl Collector {
             };
             for image in listed {
                 let hardware = Hardware::of(gpu.unwrap_or(image.target.capability())).ok();
-                kernels.extend(image.kernels.iter().map(|kernel| Kernel::new(image, kernel, hardware, &launch)));
+                for kernel in &image.kernels {
+                    let bounds = self.blocks.get(&image.file).and_then(|all| all.get(&kernel.0));
+                    kernels.push(Kernel::new(image, kernel, bounds, hardware, &launch));
+                }
             }
         }
         kernels.sort_by(|a, b| b.trouble().cmp(&a.trouble()).then_with(|| (&a.name, &a.arch).cmp(&(&b.name, &b.arch))));
@@ -227,6 +233,10 @@ fn loaded(fatbins: &[Vec<Summary>]) -> Vec<&[Summary]> {
 
 /// `files` pairs each path with the name that the report gives it.
 pub(crate) fn of(files: &[(PathBuf, String)], gpu: Option<Capability>, launch: Launch) -> Result<Inspection> {
+    Ok(collect(files)?.finish(gpu, launch))
+}
+
+fn collect(files: &[(PathBuf, String)]) -> Result<Collector> {
     let mut collector = Collector::default();
     for (path, name) in files {
         let unknown = each_image(path, &mut |image| collector.add(name, image))?;
@@ -244,21 +254,24 @@ pub(crate) fn of(files: &[(PathBuf, String)], gpu: Option<Capability>, launch: L
                 "if a shared library holds the kernels, name that; the linker drops a module that a program never uses",
             ));
     }
-    Ok(collector.finish(gpu, launch))
+    Ok(collector)
 }
 
 impl Kernel {
     fn new(
         image: &Summary,
         (symbol, resources): &(String, Option<Resources>),
+        bounds: Option<&blocks::Bounds>,
         hardware: Option<Hardware>,
         launch: &Launch,
     ) -> Self {
+        let threads = bounds.map_or(1..=THREADS_PER_BLOCK, blocks::Bounds::threads);
         let demand = resources.as_ref().map(|resources| Demand {
             registers: resources.registers,
             shared_bytes: resources.shared_bytes.saturating_add(launch.dynamic_shared_bytes),
             barriers: resources.barriers,
-            max_threads: resources.max_threads.unwrap_or(THREADS_PER_BLOCK),
+            min_threads: resources.required_threads.unwrap_or(1).max(*threads.start()),
+            max_threads: resources.max_threads.unwrap_or(THREADS_PER_BLOCK).min(*threads.end()),
         });
         let model = demand.zip(hardware);
         let best = model.map(|(demand, hardware)| demand.best(&hardware));

@@ -37,7 +37,7 @@ pub(crate) fn block_size() -> clap::builder::RangedI64ValueParser<u32> {
 pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     let Arguments { registers, shared, barriers, .. } = *arguments;
     let hardware = Hardware::of(devices::capability(env, &arguments.arch, "--arch")?)?;
-    let demand = Demand { registers, shared_bytes: shared, barriers, max_threads: THREADS_PER_BLOCK };
+    let demand = Demand { registers, shared_bytes: shared, barriers, min_threads: 1, max_threads: THREADS_PER_BLOCK };
     let best = demand.best(&hardware);
     let found = demand.at(&hardware, arguments.block.unwrap_or(best.block));
     let most_warps = hardware.threads_per_sm / WARP;

@@ -17,6 +17,8 @@ pub(crate) struct Demand {
     /// Static and dynamic together.
     pub shared_bytes: u64,
     pub barriers: u32,
+    /// The block sizes with which it can be launched.
+    pub min_threads: u32,
     pub max_threads: u32,
 }
 
@@ -57,7 +59,7 @@ pub(crate) struct Occupancy {
 impl Demand {
     pub fn at(&self, hardware: &Hardware, block: u32) -> Occupancy {
         let (warps, most_warps) = (block.max(1).div_ceil(WARP), hardware.threads_per_sm / WARP);
-        let is_allowed = block <= self.max_threads.min(THREADS_PER_BLOCK);
+        let is_allowed = (self.min_threads..=self.max_threads.min(THREADS_PER_BLOCK)).contains(&block.max(1));
         let limits = [
             (Resource::Warps, Some(if is_allowed { most_warps / warps } else { 0 })),
             (Resource::Registers, self.by_registers(hardware, warps)),
@@ -76,7 +78,8 @@ impl Demand {
     /// At every whole number of warps that the kernel allows.
     pub fn curve(&self, hardware: &Hardware) -> impl Iterator<Item = Occupancy> {
         let most = self.max_threads.clamp(1, THREADS_PER_BLOCK);
-        (1..=most.div_ceil(WARP)).map(move |warps| self.at(hardware, most.min(warps * WARP)))
+        (self.min_threads.clamp(1, most).div_ceil(WARP)..=most.div_ceil(WARP))
+            .map(move |warps| self.at(hardware, most.min(warps * WARP)))
     }
 
     /// The largest block among those that keep the most threads resident, as the driver chooses.
@@ -146,7 +149,8 @@ mod tests {
                     if !is_newest && barriers > 1 {
                         continue;
                     }
-                    let demand = Demand { registers, shared_bytes: shared.into(), barriers, max_threads: 1024 };
+                    let demand =
+                        Demand { registers, shared_bytes: shared.into(), barriers, min_threads: 1, max_threads: 1024 };
                     let ours = demand.at(hardware, block);
                     assert_eq!(ours.blocks_per_sm, blocks, "{number}: {line}");
                     assert!(factors & 1 << ours.limited_by as u32 != 0, "{number}: {line}: {ours:?}");

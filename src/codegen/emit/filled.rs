@@ -34,6 +34,12 @@ pub(super) fn write(out: &mut RustWriter, types: &Types, mapped: &BTreeMap<Strin
     }
 }
 
+/// Whether an argument is a struct with pointer fields that `Filled` can set.
+pub(super) fn has_slots(passing: &Passing, types: &Types, mapped: &BTreeMap<String, String>) -> bool {
+    let Passing::Value(ty) = passing else { return false };
+    ty.strip_prefix(SCOPE).is_some_and(|name| !slots(name, types, mapped).is_empty())
+}
+
 pub(in crate::codegen) fn slots<'a>(name: &str, types: &'a Types, mapped: &BTreeMap<String, String>) -> Vec<Slot<'a>> {
     let record = types.get(name).and_then(|definition| definition.record()).filter(|_| !mapped.contains_key(name));
     let mut all = Vec::new();
@@ -75,6 +81,7 @@ fn write_setter(out: &mut RustWriter, Slot { path, pointer, offset, count }: &Sl
                 "let buffer = {};",
                 passing.pointer("buffer", "self.cudagen_fields.stream").unwrap_or_default()
             ));
+            out.line("// SAFETY: the offset is that of a pointer field.");
             out.line(format_args!("unsafe {{ self.cudagen_fields.set({offset}, buffer) }};"));
             out.line("self");
         },

@@ -14,6 +14,7 @@ use std::path::Path;
 /// The part that modules can share.
 const RUNTIME: &str = concat!(
     include_str!("../../../templates/runtime/engine.rs"),
+    include_str!("../../../templates/runtime/context.rs"),
     include_str!("../../../templates/runtime/lookup.rs"),
     include_str!("../../../templates/runtime/error.rs"),
     include_str!("../../../templates/runtime/launch.rs"),
@@ -22,6 +23,8 @@ const RUNTIME: &str = concat!(
     include_str!("../../../templates/runtime/limits.rs"),
     include_str!("../../../templates/runtime/requirements.rs"),
     include_str!("../../../templates/runtime/arguments.rs"),
+    include_str!("../../../templates/runtime/ordering.rs"),
+    include_str!("../../../templates/runtime/fields.rs"),
     include_str!("../../../templates/runtime/pointers.rs"),
     include_str!("../../../templates/runtime/variable.rs"),
     include_str!("../../../templates/runtime/timer.rs"),
@@ -51,6 +54,7 @@ pub(super) const EXPORTED: &[&str] = &[
     "Filled",
     "Templates",
     "test_context",
+    "WithLengths",
 ];
 const FIRST_EXPORTED: usize = 8;
 const OF_OWN_PART: &[&str] = &["Kernels", "Filled", "Templates", "test_context"];
@@ -78,7 +82,7 @@ pub(crate) fn file(module: &str, launchers: &Launchers, api: &Api, built: Option
         if has_launchers {
             out.module("mod cudagen_launchers", |out| write_launchers(out, api));
             out.blank();
-            out.verbatim(&api.fronts);
+            out.verbatim(&super::upgrade::fronts(api));
         }
         super::write_not_bound(out, &api.not_bound);
         out.line("pub use self::types::*;");
@@ -109,7 +113,7 @@ pub(crate) fn file(module: &str, launchers: &Launchers, api: &Api, built: Option
 
 fn write_launchers(out: &mut RustWriter, api: &Api) {
     out.line("use super::cudagen_runtime::{self as runtime, CudaContext, CudaFunction, CudaStream, DevicePtr, DevicePtrMut};");
-    out.line("use super::cudagen_runtime::{Error, Launch, Variable, argument};");
+    out.line("use super::cudagen_runtime::{Error, Launch, Variable};");
     out.line("use super::{cudagen_tables::tables, types};");
     out.line("use std::sync::Arc;");
     out.blank();
@@ -122,7 +126,7 @@ fn write_launchers(out: &mut RustWriter, api: &Api) {
     );
     out.line("pub struct Kernels(Module);");
     out.blank();
-    out.verbatim(&api.methods);
+    out.verbatim(&super::upgrade::methods(api));
     out.blank();
     if !api.fronts.is_empty() {
         out.block("impl std::ops::Deref for Kernels", |out| {

@@ -1,7 +1,7 @@
 //! The typed methods on `Kernels`.
 
 use super::fatbin::{Bound, Contents};
-use super::passing::{self, Passing, SCOPE};
+use super::passing::{self, Passing, Receiver, SCOPE};
 use super::types::rust_type;
 use crate::codegen::writer::RustWriter;
 use crate::codegen::{docs, names};
@@ -76,6 +76,7 @@ fn write_launcher(out: &mut RustWriter, kernel: &Bound<Kernel>, parameters: &[Pa
         kernel.method
     );
     out.block(format_args!("{head} -> Result<(), Error>"), |out| {
+        out.line("// SAFETY: the caller vouches for the kernel.");
         out.line(format_args!("unsafe {{ self.0.launch_{body}({index}, stream, &config.into(){arguments}) }}"));
     });
     out.blank();
@@ -103,6 +104,6 @@ fn write_body(out: &mut RustWriter, passing: &[Passing], number: usize) {
     );
     out.line("#[inline]");
     out.block(format_args!("{head} -> Result<(), Error>"), |out| {
-        passing::write_launch(out, passing, &names, ["self", "kernel", "config"]);
+        passing::write_launch(out, passing, &names, &Receiver::MODULE);
     });
 }

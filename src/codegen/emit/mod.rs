@@ -15,6 +15,7 @@ mod tensor_map;
 #[cfg(test)]
 mod tests;
 mod types;
+pub(super) mod upgrade;
 
 use super::writer::RustWriter;
 use crate::arch::Architectures;

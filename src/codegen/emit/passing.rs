@@ -12,7 +12,12 @@ pub(super) const SCOPE: &str = "types::";
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::codegen) enum Passing {
     Value(String),
-    Pointer { element: Option<String>, constant: bool },
+    /// A value that `Filled` may have given the lengths of its pointer fields.
+    Struct(String),
+    Pointer {
+        element: Option<String>,
+        constant: bool,
+    },
 }
 
 impl Passing {
@@ -28,7 +33,7 @@ impl Passing {
     /// The Rust type of the value or of the elements.
     pub fn ty(&self) -> Option<&str> {
         match self {
-            Self::Value(ty) => Some(ty),
+            Self::Value(ty) | Self::Struct(ty) => Some(ty),
             Self::Pointer { element, .. } => element.as_deref(),
         }
     }
@@ -36,9 +41,18 @@ impl Passing {
     pub fn with_type(&self, ty: String) -> Self {
         match self {
             Self::Value(_) => Self::Value(ty),
+            Self::Struct(_) => Self::Struct(ty),
             Self::Pointer { element, constant } => {
                 Self::Pointer { element: element.as_ref().map(|_| ty), constant: *constant }
             }
+        }
+    }
+
+    /// Lets a value come with lengths, if `can_be_filled`.
+    pub fn with_lengths_if(self, can_be_filled: bool) -> Self {
+        match self {
+            Self::Value(ty) if can_be_filled => Self::Struct(ty),
+            other => other,
         }
     }
 
@@ -51,12 +65,18 @@ impl Passing {
     }
 }
 
+/// The type of a parameter that takes a struct, with or without the lengths of its fields.
+pub(super) fn with_lengths(ty: &str) -> String {
+    format!("impl Into<runtime::WithLengths<{ty}>>")
+}
+
 /// The generics, and the parameters with a comma before each. `any` starts the names of the generics.
 pub(super) fn signature(passing: &[Passing], names: &[String], any: &str) -> (String, String) {
     let (mut generics, mut list) = (Vec::new(), String::new());
     for (index, (passing, name)) in passing.iter().zip(names).enumerate() {
         let ty = match passing {
             Passing::Value(ty) => ty.clone(),
+            Passing::Struct(ty) => with_lengths(ty),
             Passing::Pointer { element, constant } => {
                 let any = format!("{any}{index}");
                 generics.extend(element.is_none().then(|| any.clone()));
@@ -73,28 +93,46 @@ pub(super) fn signature(passing: &[Passing], names: &[String], any: &str) -> (St
     (if generics.is_empty() { String::new() } else { format!("<{}>", generics.join(", ")) }, list)
 }
 
-/// The statements that launch. `engine`, `kernel` and `config` are expressions, and `stream` is in scope.
-pub(super) fn write_launch(
-    out: &mut RustWriter,
-    passing: &[Passing],
-    names: &[String],
-    [engine, kernel, config]: [&str; 3],
-) {
+/// The expressions that name a launch's kernel and configuration.
+pub(super) struct Receiver {
+    engine: &'static str,
+    kernel: &'static str,
+    config: &'static str,
+}
+
+impl Receiver {
+    /// In a body that the methods of `Kernels` share.
+    pub const MODULE: Self = Self { engine: "self", kernel: "kernel", config: "config" };
+    /// In a generic front.
+    pub const INSTANCE: Self =
+        Self { engine: "self.chosen.engine", kernel: "self.chosen.kernel", config: "&config.into()" };
+}
+
+/// The statements that launch, with `stream` in scope.
+pub(super) fn write_launch(out: &mut RustWriter, passing: &[Passing], names: &[String], receiver: &Receiver) {
+    let Receiver { engine, kernel, config } = receiver;
     out.line(format_args!("{engine}.check_stream(stream)?;"));
-    let (mut addresses, mut lengths) = (Vec::new(), Vec::new());
-    for (passing, name) in passing.iter().zip(names) {
-        match passing.pointer(name, "stream") {
-            Some(pointer) => {
-                out.line(format_args!("let {name} = {pointer};"));
-                addresses.push(format!("{name}.address"));
-                lengths.push(format!("{name}.length"));
-            }
-            None => addresses.push(name.clone()),
+    let mut places = Vec::new();
+    let mut lengths = Vec::new();
+    let mut structs = Vec::new();
+    for (index, (passing, name)) in passing.iter().zip(names).enumerate() {
+        if let Some(pointer) = passing.pointer(name, "stream") {
+            out.line(format_args!("let {name} = {pointer};"));
+            places.push(format!("{name}.address"));
+            lengths.push(format!("{name}.length"));
+        } else if let Passing::Struct(_) = passing {
+            out.line(format_args!("let {name} = {name}.into();"));
+            places.push(format!("*{name}"));
+            structs.push(format!("runtime::FieldBuffers::of({index}, &{name})"));
+        } else {
+            places.push(name.clone());
         }
     }
-    let (addresses, lengths) =
-        (join(addresses.iter().map(|place| format!("runtime::argument(&{place})")), ", "), lengths.join(", "));
+    let arguments = join(places.iter().map(|place| format!("runtime::argument(&{place})")), ", ");
+    out.line("// SAFETY: the arguments are those of the kernel's signature.");
     out.line(format_args!(
-        "unsafe {{ {engine}.launch_checked({kernel}, stream, {config}, &mut [{addresses}], &[{lengths}]) }}"
+        "unsafe {{ {engine}.launch({kernel}, stream, {config}, &mut [{arguments}], &[{}], &[{}]) }}",
+        lengths.join(", "),
+        structs.join(", ")
     ));
 }

@@ -50,9 +50,7 @@ fn check_saxpy(ctx: &Arc<CudaContext>, n: usize) -> Result<(), Box<dyn Error>> {
 
 #[test]
 fn saxpy_matches_the_cpu_where_the_last_block_is_not_full() -> Result<(), Box<dyn Error>> {
-    // Without a GPU, this prints that the test is skipped. CUDAGEN_REQUIRE_GPU=1 makes that a failure.
-    let Some(ctx) = kernels::test_context() else {
-        return Ok(());
-    };
+    // This test fails on a machine without a GPU. Mark it `#[ignore]` if your CI has none.
+    let ctx = kernels::test_context().ok_or("there is no GPU")?;
     check_saxpy(&ctx, 1025)
 }

@@ -1,4 +1,4 @@
-use basics::kernels::{Held, Launch, Particles};
+use basics::kernels::{Filled, Launch, Particles};
 
 const N: usize = 100_000;
 /// A power of two, so that the CPU and the GPU round alike and every bounce comes at the same step.
@@ -32,10 +32,9 @@ fn main() -> basics::Result {
 
     // Work on different streams may run side by side.
     for (stream, height, speed) in &mut swarms {
-        // An address inside a struct is only a number, so `Held` keeps its buffer in order with the launch.
-        let (height, speed) = (Held::writing(stream, height), Held::writing(stream, speed));
-        let particles = Particles { height: height.address(), speed: speed.address() };
-        unsafe { k.fall(stream, Launch::for_elements(N), particles, N, SECONDS, STEPS) }?;
+        // `Filled` sets a struct's pointers from buffers, and keeps those in order with the launch.
+        let particles = Filled::new(stream, Particles::default()).height(height).speed(speed);
+        unsafe { k.fall(stream, Launch::for_elements(N), *particles, N, SECONDS, STEPS) }?;
     }
     // Older GPUs forbid the CPU to touch unified memory while any kernel runs.
     k.context().synchronize()?;

@@ -45,6 +45,9 @@ pub(crate) struct Resources {
     pub barriers: u32,
     /// The limit that `__launch_bounds__` sets.
     pub max_threads: Option<u32>,
+    /// The size that `__block_size__` sets.
+    #[serde(skip)]
+    pub required_threads: Option<u32>,
 }
 
 pub(super) fn is_one(header: &[u8]) -> bool {
@@ -124,6 +127,7 @@ fn read(bytes: &[u8], capability: Capability) -> object::Result<Cubin> {
             spill_bytes,
             barriers: own_value(BARRIERS).map_or(code.sh_flags(LE).0 >> 20 & 0x1f, |value| number(value, 0, 1)) as u32,
             max_threads: own_value(MAX_THREADS).or(own_value(REQUIRED_THREADS)).map(threads),
+            required_threads: own_value(REQUIRED_THREADS).map(threads),
         };
         cubin.kernels.push((String::from_utf8_lossy(name).into_owned(), resources));
     }

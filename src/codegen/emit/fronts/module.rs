@@ -6,7 +6,7 @@ use crate::base::text::join;
 use crate::codegen::emit::constants::write_enum;
 use crate::codegen::emit::fatbin::Bound;
 use crate::codegen::emit::launchers::{write_contract, write_description};
-use crate::codegen::emit::passing::{self, Passing, SCOPE};
+use crate::codegen::emit::passing::{self, Passing, Receiver, SCOPE};
 use crate::codegen::families::{Dependence, Family};
 use crate::codegen::names;
 use crate::codegen::writer::RustWriter;
@@ -286,8 +286,9 @@ impl Front<'_> {
             }
             Dependence::OnAll => passing.with_type(format!("<{tuple} as super::Types>::{}", names.associated[index])),
         };
+        let passing = self.family.instances[0].passing.iter().zip(&self.family.parameters).enumerate().map(generic);
         let passing = Vec::from_iter(
-            self.family.instances[0].passing.iter().zip(&self.family.parameters).enumerate().map(generic),
+            passing.enumerate().map(|(index, one)| one.with_lengths_if(self.can_be_filled(names, index))),
         );
         let (generics, list) = passing::signature(&passing, &names.parameters, "Any_");
         out.doc("Launches the instance.");
@@ -296,8 +297,7 @@ impl Front<'_> {
         let head =
             format!("pub unsafe fn launch{generics}(&self, stream: &CudaStream, config: impl Into<Launch>{list})");
         out.block(format_args!("{head} -> Result<(), Error>"), |out| {
-            let places = ["self.chosen.engine", "self.chosen.kernel", "&config.into()"];
-            passing::write_launch(out, &passing, &names.parameters, places);
+            passing::write_launch(out, &passing, &names.parameters, &Receiver::INSTANCE);
         });
     }
 }

@@ -2,8 +2,10 @@
 
 use super::module::Front;
 use super::names::Names;
+use crate::codegen::emit::filled::has_slots;
 use crate::codegen::emit::passing::{self, Passing, SCOPE};
 use crate::codegen::emit::types::is_void;
+use crate::codegen::families::Dependence;
 use crate::codegen::names;
 use crate::codegen::writer::RustWriter;
 
@@ -46,6 +48,15 @@ impl Front<'_> {
         first.iter().enumerate().map(generic).collect::<Option<Vec<_>>>().filter(|fields| !fields.is_empty())
     }
 
+    /// Whether the parameter at `index` can come from a `Filled`, in any instance.
+    pub fn can_be_filled(&self, names: &Names, index: usize) -> bool {
+        let has_filler = match self.family.parameters[index] {
+            Dependence::OnOne(axis) => self.generic_fields(names, axis, index).is_some(),
+            _ => false,
+        };
+        has_filler || self.family.instances.iter().any(|one| has_slots(&one.passing[index], self.types, self.mapped))
+    }
+
     /// Declares the trait's function for the parameter at `index`, or defines it for an instance's type.
     pub fn write_filler(
         &self,
@@ -83,6 +94,7 @@ impl Front<'_> {
                 "let mut filled = super::cudagen_launchers::Filled::new(stream, <Self::{associated}>::default());"
             ));
             for (Field { passing, offset, .. }, variable) in fields.iter().zip(&variables) {
+                out.line("// SAFETY: the offset is that of this field.");
                 match passing.pointer(variable, "stream") {
                     Some(pointer) => {
                         out.line(format_args!("unsafe {{ filled.cudagen_fields.set({offset}, {pointer}) }};"))

@@ -1,4 +1,4 @@
-use crate::{Outcome, SKIPPED, Stream};
+use crate::{Outcome, Skipped, Stream};
 use gpu_tests::features::{self, ErrorKind, Held, Kernels, Launch, Raw, float4, sim_Mode, sim_Step};
 use half::f16;
 
@@ -76,7 +76,7 @@ fn constant_table_and_other_variables(stream: &Stream) -> Outcome {
 fn kernel_of_another_architecture(stream: &Stream) -> Outcome {
     let k = Kernels::load(stream.context())?;
     if !features::SYMBOLS.contains(&"_Z11turing_onlyv") || stream.context().compute_capability()?.0 < 8 {
-        return Err(SKIPPED.into());
+        return Err(Skipped("it needs code for 75, and a later GPU").into());
     }
     let error = k.function("turing_only").unwrap_err();
     println!("        {error}");

@@ -1,6 +1,6 @@
 //! Generic fronts, `@requires`, pointers from buffers, and launch attributes. The module shares another's runtime.
 
-use crate::{Outcome, SKIPPED, Stream};
+use crate::{Outcome, Skipped, Stream};
 use cudarc::driver::CudaContext;
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use gpu_tests::checked::{Filled, Kernels, Operands};
@@ -9,6 +9,7 @@ use gpu_tests::features::{Error, ErrorKind, Held, Launch, Nullable, Timer};
 crate::checks!(
     a_short_view_and_a_wrong_block_are_refused,
     options_and_fields_take_buffers,
+    filled_structs_keep_their_own_lengths,
     a_resident_grid_can_be_cooperative,
     a_resident_grid_has_whole_clusters,
     a_graph_holds_programmatic_launches,
@@ -61,6 +62,28 @@ fn options_and_fields_take_buffers(stream: &Stream) -> Outcome {
     Ok(())
 }
 
+fn filled_structs_keep_their_own_lengths(stream: &Stream) -> Outcome {
+    let (k, launch) = (Kernels::load(stream.context())?, Launch::new(1, 32));
+    let a = stream.clone_htod(&[1.0f32, 2.0, 3.0])?;
+    let mut out = unsafe { stream.context().alloc_unified::<f32>(3, true) }?;
+    let start = || Filled::new(stream, Operands { n: 3, ..Default::default() }).in_(0, &a).in_(1, &a);
+    {
+        let mut head = out.slice_mut(..2);
+        let short = start().out(&mut head);
+        assert_refused(unsafe { k.multiply(stream, launch, *short) }, "len(p.out) = 2, p.n = 3");
+    }
+    let outlived = *start().out(&mut out);
+    let whole = start().out(&mut out);
+    let copies = [outlived, *whole];
+    let launch_both = || copies.map(|operands| unsafe { k.multiply(stream, launch, operands) });
+    let [refused, launched] = std::thread::scope(|scope| scope.spawn(launch_both).join().unwrap());
+    assert_refused(refused, "`Filled` that has been dropped");
+    launched?;
+    drop(whole);
+    assert_eq!(out.as_slice()?, [1.0, 4.0, 9.0]);
+    Ok(())
+}
+
 fn a_resident_grid_can_be_cooperative(stream: &Stream) -> Outcome {
     let (k, n) = (Kernels::load(stream.context())?, 1 << 20);
     let (mut scratch, mut out) = (stream.alloc_zeros::<i32>(n)?, stream.alloc_zeros::<i32>(n)?);
@@ -77,7 +100,7 @@ fn a_resident_grid_can_be_cooperative(stream: &Stream) -> Outcome {
 
 fn a_resident_grid_has_whole_clusters(stream: &Stream) -> Outcome {
     if stream.context().compute_capability()?.0 < 9 {
-        return Err(SKIPPED.into());
+        return Err(Skipped("clusters need compute capability 9.0").into());
     }
     let (k, mut count) = (Kernels::load(stream.context())?, stream.alloc_zeros::<u32>(1)?);
     unsafe { k.count_blocks(stream, Launch::resident().cluster(4).cooperative(), &mut count) }?;

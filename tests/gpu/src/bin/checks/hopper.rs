@@ -1,6 +1,6 @@
 //! What only GPUs of compute capability 9.0 and later have.
 
-use crate::{Outcome, SKIPPED, Stream};
+use crate::{Outcome, Skipped, Stream};
 use cudarc::driver::{CudaSlice, DevicePtr, sys};
 use gpu_tests::attributes::{Error, ErrorKind, Kernels, Launch};
 use gpu_tests::tensor_map;
@@ -17,7 +17,7 @@ macro_rules! launcher {
 
 fn load(stream: &Stream) -> Result<Kernels, Box<dyn std::error::Error>> {
     if stream.context().compute_capability()?.0 < 9 {
-        return Err(SKIPPED.into());
+        return Err(Skipped("this GPU is older than Hopper").into());
     }
     Ok(Kernels::load(stream.context())?)
 }

@@ -1,6 +1,6 @@
-use crate::{Outcome, SKIPPED, Stream};
-use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg, sys};
-use gpu_tests::features::{Error, ErrorKind, Kernels, Launch};
+use crate::{Outcome, Skipped, Stream};
+use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg, result::ctx, sys};
+use gpu_tests::features::{Error, ErrorKind, Held, Kernels, Launch, Nullable};
 
 crate::checks!(
     blocks_for_elements,
@@ -11,6 +11,8 @@ crate::checks!(
     cooperative_launch,
     streams_are_ordered,
     other_threads_and_contexts,
+    the_host_waits_for_unified_memory,
+    the_callers_context_stays,
 );
 
 fn blocks_for_elements(stream: &Stream) -> Outcome {
@@ -55,7 +57,8 @@ fn preload_loads_every_kernel(stream: &Stream) -> Outcome {
     type List = unsafe extern "C" fn(*mut sys::CUfunction, u32, sys::CUmodule) -> i32;
     type IsLoaded = unsafe extern "C" fn(*mut i32, sys::CUfunction) -> i32;
     let driver = unsafe { sys::culib() };
-    let count = unsafe { driver.get::<Count>(b"cuModuleGetFunctionCount") }.map_err(|_| SKIPPED)?;
+    let count = unsafe { driver.get::<Count>(b"cuModuleGetFunctionCount") }
+        .map_err(|_| Skipped("it needs a driver for CUDA 12.4"))?;
     let list = unsafe { driver.get::<List>(b"cuModuleEnumerateFunctions") }?;
     let is_loaded = unsafe { driver.get::<IsLoaded>(b"cuFuncIsLoaded") }?;
 
@@ -125,5 +128,41 @@ fn other_threads_and_contexts(stream: &Stream) -> Outcome {
     results.into_iter().collect::<Result<(), _>>()?;
     let foreign = CudaContext::new_non_primary(0, 0)?.default_stream();
     assert_eq!(unsafe { k.bounded(&foreign, Launch::new(1, 1)) }.unwrap_err().kind(), ErrorKind::WrongContext);
+    Ok(())
+}
+
+fn the_host_waits_for_unified_memory(_: &Stream) -> Outcome {
+    const CYCLES: i64 = 100_000_000;
+    // A context with one stream is the case in which cudarc's guards record nothing.
+    let context = CudaContext::new(0)?;
+    let stream = &context.default_stream();
+    let (k, one) = (Kernels::load(&context)?, Launch::new(1, 1));
+    let mut value = unsafe { context.alloc_unified::<i32>(1, true) }?;
+    for form in ["slice", "view", "nullable", "held"] {
+        value.as_mut_slice()?[0] = 0;
+        match form {
+            "slice" => unsafe { k.slowly_write(stream, one, &mut value, CYCLES) },
+            "view" => unsafe { k.slowly_write(stream, one, &mut value.slice_mut(..), CYCLES) },
+            "nullable" => unsafe { k.slowly_write(stream, one, &mut Nullable::new(stream, Some(&mut value)), CYCLES) },
+            _ => unsafe { k.slowly_write(stream, one, &mut Held::writing(stream, &mut value).raw(), CYCLES) },
+        }?;
+        assert_eq!(value.as_slice()?, [7], "{form}");
+    }
+    Ok(())
+}
+
+fn the_callers_context_stays(stream: &Stream) -> Outcome {
+    let own = stream.context().new_stream()?;
+    let mut value = own.clone_htod(&[2])?;
+    let foreign = CudaContext::new_non_primary(0, 0)?;
+    for callers in [Some(foreign.cu_ctx()), None] {
+        unsafe { ctx::set_current(callers.unwrap_or(std::ptr::null_mut())) }?;
+        let k = Kernels::load(stream.context())?;
+        unsafe { k.scale_i32_4(&own, Launch::new(1, 1), &mut value) }?;
+        k.first_bias()?.write(&own, &1)?;
+        drop(k);
+        assert_eq!(ctx::get_current()?, callers);
+    }
+    assert_eq!(own.clone_dtoh(&value)?, [32]);
     Ok(())
 }

@@ -6,6 +6,14 @@ mod corpus;
 mod graphs;
 #[cfg(cudagen_attributes)]
 mod hopper;
+#[cfg(not(cudagen_attributes))]
+mod hopper {
+    crate::checks!(all_checks_for_hopper);
+
+    fn all_checks_for_hopper(_: &crate::Stream) -> crate::Outcome {
+        Err(crate::Skipped("this build has no architecture from 90 on").into())
+    }
+}
 mod launches;
 mod modules;
 mod reports;
@@ -19,7 +27,16 @@ type Stream = Arc<CudaStream>;
 type Check = (&'static str, fn(&Stream) -> Outcome);
 
 /// The error of a check that this GPU or this build cannot make.
-const SKIPPED: &str = "skipped";
+#[derive(Debug)]
+struct Skipped(&'static str);
+
+impl std::fmt::Display for Skipped {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl std::error::Error for Skipped {}
 
 macro_rules! checks {
     ($($name:ident),* $(,)?) => {
@@ -36,17 +53,16 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         launches::CHECKS,
         graphs::CHECKS,
         checked::CHECKS,
-        #[cfg(cudagen_attributes)]
         hopper::CHECKS,
         modules::CHECKS,
         corpus::CHECKS,
         reports::CHECKS,
     ];
     for (name, check) in checks.concat() {
-        let run = std::panic::AssertUnwindSafe(|| check(&stream).map_err(|error| error.to_string()));
+        let run = std::panic::AssertUnwindSafe(|| check(&stream));
         match std::panic::catch_unwind(run).unwrap_or(Err("an assertion failed".into())) {
             Ok(()) => println!("ok      {name}"),
-            Err(reason) if reason == SKIPPED => println!("SKIPPED {name}"),
+            Err(reason) if reason.is::<Skipped>() => println!("SKIPPED {name}: {reason}"),
             Err(reason) => {
                 failed += 1;
                 println!("FAILED  {name}: {reason}");

@@ -1,4 +1,4 @@
-use crate::{Outcome, SKIPPED, Stream};
+use crate::{Outcome, Skipped, Stream};
 use cudarc::driver::{DevicePtrMut, LaunchConfig, PushKernelArg};
 use gpu_tests::{host, linked, optimised, text, twin_8, twin_16, twin_32, twin_64};
 
@@ -75,5 +75,5 @@ fn cluster_launch_on_90a(stream: &Stream) -> Outcome {
             return Ok(());
         }
     }
-    Err(SKIPPED.into())
+    Err(Skipped("it needs a GPU of compute capability 9.0, and code for it").into())
 }
