@@ -14,6 +14,7 @@ mod settings;
 pub(crate) mod sources;
 mod split;
 mod value;
+pub(crate) mod variables;
 pub(crate) mod workspace;
 
 pub use instances::Instances;

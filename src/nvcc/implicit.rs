@@ -3,31 +3,17 @@
 use crate::base::environment::Environment;
 use crate::base::files;
 use crate::config::flags::{Flags, HEADER_VARIABLES, Opt};
+use crate::config::variables::{CLOCK, FOR_NVCC, FOR_PARTS, OF_HOST_COMPILER, WITH_ARGUMENTS};
 use crate::toolchain::Toolkit;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-
-/// The variables that hold more arguments for nvcc's tools or for the host compiler.
-#[rustfmt::skip]
-const WITH_ARGUMENTS: &[&str] = &[
-    "INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES", "CUDAFE_FLAGS", "NVVM_FLAGS", "LLVMDIS_FLAGS", "LLVMC_FLAGS",
-    "OCG_FLAGS", "PTXAS_FLAGS", "NVLINK_FLAGS", "NVASM_FLAGS", "NVDISASM_FLAGS",
-    "CL", "_CL_", "CCC_OVERRIDE_OPTIONS", "NIX_CFLAGS_COMPILE",
-];
-/// The other variables that nvcc, its tools and host compilers read.
-#[rustfmt::skip]
-const OTHERS: &[&str] = &[
-    "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "NV_NVVM_VERSION", "CICC_PATH", "NVVMIR_LIBRARY_DIR",
-    "EDG_BASE", "USR_INCLUDE", "COMPILER_PATH", "GCC_EXEC_PREFIX", "GCC_ROOT", "BINUTILS_ROOT", "SOURCE_DATE_EPOCH",
-    "INCLUDE", "EXTERNAL_INCLUDE", "NIX_HARDENING_ENABLE",
-];
 
 /// The name and value of each variable that is set and could change what nvcc produces.
 pub(crate) fn variables(env: &Environment, toolkit: Option<&Toolkit>) -> Vec<(String, String)> {
     let profile = toolkit.and_then(|toolkit| files::read_text(&toolkit.root().join("bin/nvcc.profile")).ok());
     let profile = profile.unwrap_or_default();
     let mut names = read_by_profile(&profile);
-    names.extend([WITH_ARGUMENTS, HEADER_VARIABLES, OTHERS].concat());
+    names.extend([FOR_NVCC, WITH_ARGUMENTS, FOR_PARTS, OF_HOST_COMPILER, HEADER_VARIABLES, &[CLOCK]].concat());
     names.into_iter().filter_map(|name| Some((name.to_owned(), env.get(name)?))).collect()
 }
 
@@ -133,10 +119,18 @@ pub(crate) fn records_folder(argument: &str) -> bool {
 
 /// Whether an argument brings in something that cannot be compared between builds.
 pub(crate) fn is_untrackable(argument: &str) -> bool {
-    let in_definitions = ["__TIME__", "__DATE__", "__TIMESTAMP__", "__has_include", ".incbin"];
+    hides_a_file(argument) || defines_with(argument, &["__TIME__", "__DATE__", "__TIMESTAMP__"])
+}
+
+/// Whether an argument has a compiler read or look for a file that it does not report.
+pub(crate) fn hides_a_file(argument: &str) -> bool {
     ["-fprofile-use", "-fbranch-probabilities", "-fauto-profile"].iter().any(|start| argument.starts_with(start))
-        || in_definitions.iter().any(|word| argument.split_once('=').is_some_and(|(_, value)| value.contains(word)))
-            && !argument.starts_with("-X")
+        || defines_with(argument, &["__has_include", ".incbin"])
+}
+
+fn defines_with(argument: &str, words: &[&str]) -> bool {
+    let value = argument.split_once('=').filter(|_| !argument.starts_with("-X")).map(|(_, value)| value);
+    value.is_some_and(|value| words.iter().any(|word| value.contains(word)))
 }
 
 #[cfg(test)]

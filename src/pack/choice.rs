@@ -1,24 +1,25 @@
 //! Decides which packs this build may take, and in which order.
 
+use super::coverage::Coverage;
 use super::needs::{Found, System};
 use super::settings::{self, Settings};
-use super::{Anchors, Index, Pack, failure};
+use super::{Anchors, Index, Inputs, Pack, failure, searches};
 use crate::arch::{Arch, Architectures, Available, Capability, Request};
 use crate::base::environment::Environment;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::text::join;
-use crate::config::{Kind, Module};
+use crate::config::{Cudart, Kind, Module};
 use crate::toolchain::search::Search;
 use crate::toolchain::{Driver, Gpu, Target, Toolkit, Version, Wanted, driver};
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 /// What is known of the machine without a toolkit.
 pub(crate) struct Machine {
     pub target: Target,
     driver: Option<Version>,
     gpus: Vec<Capability>,
-    /// The toolkit that a build from source would use.
     pub toolkit: Option<Toolkit>,
 }
 
@@ -30,6 +31,20 @@ impl Machine {
         let toolkit = Search { env, target: &target, wanted, driver }.run(&mut Vec::new()).ok();
         Self { target, driver, gpus: gpus.iter().map(Gpu::capability).collect(), toolkit }
     }
+
+    /// The toolkit that a build from source would use, if there can be such a build.
+    pub fn builder(&self) -> Option<&Toolkit> {
+        self.toolkit.as_ref().filter(|_| !cfg!(packs_only))
+    }
+}
+
+/// Other code that a module is linked with.
+#[derive(Clone)]
+pub(crate) struct Partner {
+    pub name: String,
+    pub toolkit: Version,
+    /// Whether its static runtime is on the link line already, so that no newer one can take its place.
+    pub fixes_runtime: bool,
 }
 
 /// One module of a build that looks for a pack.
@@ -39,8 +54,7 @@ pub(crate) struct Wish<'a> {
     pub anchors: &'a Anchors,
     pub module: &'a Module,
     pub settings: &'a Settings,
-    /// The toolkits of other code that the module is linked with, each with that code's name.
-    pub partners: Vec<(Version, String)>,
+    pub partners: Vec<Partner>,
     /// Whether the module cannot be built from source, so that a pack which serves less well is better than none.
     pub is_last_resort: bool,
 }
@@ -58,7 +72,29 @@ pub(crate) struct Fit<'a> {
     pub libraries: Found,
     /// Says how the pack falls short of the selected architectures, if it does.
     pub shortfall: Option<String>,
-    rank: (Reverse<usize>, i64, usize, i64),
+    rank: Rank,
+}
+
+/// What makes one pack better than another, with the weightiest first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    fewest_shortfalls: Reverse<usize>,
+    /// With a driver the newest toolkit is best. Without one, the oldest toolkit's code runs on the most machines.
+    best_toolkit: i64,
+    most_exact_architectures: usize,
+    nearest_lowest_architecture: i64,
+}
+
+/// The architectures that a toolkit would build a module for.
+enum Selection {
+    For(Architectures),
+    LeftOut { reason: String },
+}
+
+/// Why a pack does not fit.
+struct Refusal {
+    test: Test,
+    error: Error,
 }
 
 /// How far a pack got. The reason that is told is that of the pack which got furthest.
@@ -67,10 +103,25 @@ enum Test {
     Target,
     Settings,
     Files,
+    Variables,
     Toolkit,
     Architectures,
+    Machine,
     Libraries,
 }
+
+impl Test {
+    fn refuses(self, error: Error) -> Refusal {
+        Refusal { test: self, error }
+    }
+
+    fn passes_unless(self, objection: Option<String>) -> Result<(), Refusal> {
+        objection.map_or(Ok(()), |reason| Err(self.refuses(failure(reason))))
+    }
+}
+
+/// How each list of inputs differs from the files. Many packs share one list.
+type Compared = HashMap<*const Inputs, Option<String>>;
 
 impl Wish<'_> {
     pub fn system(&self) -> System<'_> {
@@ -79,139 +130,197 @@ impl Wish<'_> {
 
     pub fn choose<'i>(&self, index: &'i Index) -> Result<Choice<'i>> {
         let request = Request::choose(self.env, None, self.module.common.arch.as_deref())?;
-        let of_newest_pack =
-            index.packs.iter().max_by_key(|pack| pack.toolkit).map(|pack| (pack.toolkit, &pack.supported));
         let of_machine = self.machine.toolkit.as_ref().map(|toolkit| (toolkit.version(), &toolkit.supported));
-        if let Some((version, supported)) = of_machine.or(of_newest_pack)
-            && let Ok(Err(reason)) = self.select(&request, version, supported)
+        let of_newest = index.packs.iter().max_by_key(|pack| pack.toolkit).map(|pack| (pack.toolkit, &pack.supported));
+        if let Some((version, supported)) = of_machine.or(of_newest)
+            && let Ok(Selection::LeftOut { reason }) = self.select(&request, version, supported)
         {
             return Ok(Choice::LeftOut { reason });
         }
-        let (mut fits, mut refusals, mut compared) = (Vec::<Fit>::new(), Vec::new(), Vec::new());
+        let mut fits = Vec::<Fit>::new();
+        let mut refusals = Vec::new();
+        let mut compared = Compared::new();
         for pack in index.packs.iter().filter(|pack| pack.module == self.module.name) {
             match self.judge(pack, &request, &mut compared) {
                 Ok(fit) => fits.insert(fits.partition_point(|better| better.rank >= fit.rank), fit),
                 Err(refusal) => refusals.push(refusal),
             }
         }
-        let furthest = refusals.iter().map(|(test, _)| *test).max();
-        let reasons =
-            crate::base::distinct(refusals.into_iter().filter(|(test, _)| Some(*test) == furthest).map(|(_, why)| why));
-        match furthest {
-            _ if !fits.is_empty() => Ok(Choice::Among(fits)),
-            None => Err(failure("the index lists no pack of it")),
-            Some(_) => {
-                let error = failure(join(reasons.iter().take(3), "; "));
-                Err(match self.variables_in_the_way(index) {
-                    Some(names) if furthest == Some(Test::Settings) => error.fix(format!("unset {names}")),
-                    _ => error,
-                })
-            }
+        if !fits.is_empty() {
+            return Ok(Choice::Among(fits));
         }
+        let furthest = refusals.iter().map(|refusal| refusal.test).max();
+        let furthest = furthest.ok_or_else(|| failure("the index lists no pack of it"))?;
+        refusals.retain(|refusal| refusal.test == furthest);
+        let reasons = crate::base::distinct(refusals.iter().map(|refusal| refusal.error.summary()));
+        let error = failure(join(reasons.iter().take(3), "; "));
+        Err(match furthest {
+            Test::Settings => match self.variables_in_the_way(index) {
+                Some(names) => error.fix(format!("unset {names}")),
+                None => error,
+            },
+            Test::Architectures if request.is_auto() && self.machine.gpus.is_empty() => {
+                error.fix("name the GPUs that the program is for, as in CUDAGEN_ARCH=86")
+            }
+            _ => error,
+        })
     }
 
     /// Names the variables, if nothing else keeps this build's settings from being those of some pack.
     fn variables_in_the_way(&self, index: &Index) -> Option<String> {
         index.packs.iter().filter(|pack| pack.module == self.module.name).find_map(|pack| {
-            let (added, mut rest) = (settings::added_variables(&pack.settings, self.settings), self.settings.clone());
+            let added = settings::added_variables(&pack.settings, self.settings);
+            let mut rest = self.settings.clone();
             rest.retain(|key, _| !added.contains(&key));
             (!added.is_empty() && rest == pack.settings).then(|| join(added, " and "))
         })
     }
 
-    /// The architectures that a toolkit would build the module for, or the reason why it would be left out.
-    fn select(
-        &self,
-        request: &Request,
-        version: Version,
-        supported: &BTreeSet<Arch>,
-    ) -> Result<Result<Architectures, String>> {
+    fn select(&self, request: &Request, version: Version, supported: &BTreeSet<Arch>) -> Result<Selection> {
         // A GPU that is newer than the toolkit must count as itself, and not as the PTX that it would get.
-        let (gpus, mut supported) = (self.machine.gpus.clone(), supported.clone());
-        supported.extend(gpus.iter().copied().map(Arch::plain));
+        let gpus = self.machine.gpus.clone();
+        let supported = supported.iter().copied().chain(gpus.iter().copied().map(Arch::plain)).collect();
         let available =
             Available { toolkit: format!("CUDA {version}"), supported: &supported, gpus, driver_fault: None };
-        let selected = Architectures::select(request, &available)?;
-        let Some(requirement) = self.module.common.requirement()? else { return Ok(Ok(selected)) };
-        Ok(selected.satisfying(&requirement, &available)?.ok_or_else(|| requirement.unmet_by(&selected)))
+        let selected = Architectures::select(request, &available)?.built_with(version);
+        let Some(requirement) = self.module.common.requirement()? else { return Ok(Selection::For(selected)) };
+        Ok(match selected.satisfying(&requirement, &available)? {
+            Some(qualified) => Selection::For(qualified),
+            None => Selection::LeftOut { reason: requirement.unmet_by(&selected) },
+        })
     }
 
-    /// `compared` has the inputs that have been compared with the files already, each with the outcome.
-    fn judge<'i>(
-        &self,
-        pack: &'i Pack,
-        request: &Request,
-        compared: &mut Vec<(&'i super::Inputs, Option<String>)>,
-    ) -> Result<Fit<'i>, (Test, String)> {
-        let pass = |test: Test, objection: Option<String>| objection.map_or(Ok(()), |reason| Err((test, reason)));
+    fn judge<'i>(&self, pack: &'i Pack, request: &Request, compared: &mut Compared) -> Result<Fit<'i>, Refusal> {
         let triple = &self.machine.target.triple;
-        pass(Test::Target, (pack.target != *triple).then(|| format!("there is none for {triple}")))?;
-        pass(Test::Settings, settings::difference(&pack.settings, self.settings))?;
-        let known =
-            compared.iter().find(|(inputs, _)| std::ptr::eq(*inputs, &*pack.inputs)).map(|(_, known)| known.clone());
-        let difference = known.unwrap_or_else(|| pack.inputs.difference(self.anchors));
-        compared.push((&pack.inputs, difference.clone()));
-        pass(Test::Files, difference)?;
-        pass(Test::Toolkit, self.objection_to_toolkit(pack))?;
+        Test::Target.passes_unless((pack.target != *triple).then(|| format!("there is none for {triple}")))?;
+        Test::Settings.passes_unless(settings::difference(&pack.settings, self.settings))?;
+        let difference = compared.entry(Rc::as_ptr(&pack.inputs));
+        Test::Files.passes_unless(difference.or_insert_with(|| pack.inputs.difference(self.anchors)).clone())?;
+        Test::Variables.passes_unless(pack.conditions.variables.difference(self.env, self.anchors))?;
+        let objection = self.objection_to_toolkit(pack);
+        Test::Toolkit
+            .passes_unless(objection.map(|why| format!("the pack is from CUDA {}, and {why}", pack.toolkit)))?;
 
-        let selected =
-            self.select(request, pack.toolkit, &pack.supported).unwrap_or_else(|error| Err(error.summary().to_owned()));
-        let selected = selected.map_err(|reason| (Test::Architectures, reason))?;
-        let (built, ptx_loads) = (&pack.architectures, self.machine.driver.is_none_or(|driver| driver >= pack.toolkit));
-        let lacking = |ptx_counts: bool| match self.module.product.kind() {
-            // PTX of an earlier generation runs, but lacks the code that is meant for this one.
-            Kind::Ptx if !ptx_counts && built.lowest().capability.major != selected.minimum().major => {
-                vec![selected.lowest()]
-            }
-            Kind::Ptx => selected.lowest_as_ptx().lacking_in(built, true),
-            _ if ptx_loads => selected.lacking_in(built, ptx_counts),
-            _ => built.without_ptx().map_or(selected.all(), |code| selected.lacking_in(&code, false)),
+        let selected = match self.select(request, pack.toolkit, &pack.supported) {
+            Ok(Selection::For(selected)) => selected,
+            Ok(Selection::LeftOut { reason }) => return Err(Test::Architectures.refuses(failure(reason))),
+            Err(error) => return Err(Test::Architectures.refuses(error)),
         };
-        let (missing, runs_through_ptx) = (lacking(false), lacking(true).is_empty());
-        let shortfall = (!missing.is_empty()).then(|| {
-            let has = if runs_through_ptx { "only earlier GPUs' PTX" } else { "no code" };
-            format!("the pack for {built} has {has} for {}, chosen by {}", join(&missing, ", "), selected.origin())
-        });
-        // With no GPU to go by, the portable list was only a guess.
-        let is_guess = request.is_auto() && self.machine.gpus.is_empty();
-        let is_bearable = self.is_last_resort && (is_guess || runs_through_ptx);
-        pass(Test::Architectures, shortfall.clone().filter(|_| !is_bearable))?;
-        let libraries = self.system().provide(pack).map_err(|reason| (Test::Libraries, reason))?;
+        let ptx_loads = self.machine.driver.is_none_or(|driver| driver >= pack.toolkit);
+        let coverage = Coverage { module: self.module, pack, selected: &selected, ptx_loads };
+        let shortfall = self.shortfall(&coverage, request).map_err(|error| Test::Architectures.refuses(error))?;
+        Test::Machine.passes_unless(self.objection_to_machine(pack))?;
+        let libraries = self.system().provide(pack).map_err(|error| Test::Libraries.refuses(error))?;
+        Ok(Fit { pack, libraries, shortfall, rank: self.rank(&coverage) })
+    }
 
-        // Without a driver to go by, the oldest toolkit's code runs on the most machines.
+    /// Says how a pack falls short of the selected architectures. It is an error if this build need not bear that.
+    fn shortfall(&self, coverage: &Coverage, request: &Request) -> Result<Option<String>> {
+        let Coverage { pack, selected, .. } = coverage;
+        let describe =
+            |what: &str| format!("the pack for {} {what}, chosen by {}", pack.architectures, selected.origin());
+        let unserved = coverage.lacking(true);
+        if !unserved.is_empty() {
+            return Err(failure(describe(&format!("has no code for {}", join(unserved, ", ")))));
+        }
+        if let Some(what) = coverage.lacking_instances()? {
+            return Err(failure(describe(&what)));
+        }
+        if let Some(what) = coverage.surplus_instances()?.filter(|_| !self.is_last_resort) {
+            return Err(failure(format!("the pack for {} {what}", pack.architectures)));
+        }
+        let can_build = self.machine.builder().is_some();
+        let is_for_own_gpus = request.is_auto() && !self.machine.gpus.is_empty();
+        let through_ptx = coverage.lacking(false);
+        let with_other_code = coverage.with_other_code();
+        if !through_ptx.is_empty() {
+            let text = describe(&format!("has only earlier GPUs' PTX for {}", join(through_ptx, ", ")));
+            if self.is_last_resort { Ok(Some(text)) } else { Err(failure(text)) }
+        } else if !with_other_code.is_empty() {
+            let text = describe(&format!("lacks the code that the sources have for {}", join(with_other_code, ", ")));
+            if can_build { Err(failure(text)) } else { Ok(Some(text)) }
+        } else if let Some(gpu) = coverage.unreached_gpu().filter(|_| !self.is_last_resort && !is_for_own_gpus) {
+            Err(failure(describe(&format!("does not run on {}, as a build for {selected} does", gpu.number()))))
+        } else {
+            Ok(None)
+        }
+    }
+
+    fn rank(&self, coverage: &Coverage) -> Rank {
+        let Coverage { pack, selected, .. } = coverage;
+        let built = &pack.architectures;
         let sign = |is_up: bool| if is_up { 1 } else { -1 };
         let version = i64::from(pack.toolkit.major) << 16 | i64::from(pack.toolkit.minor & 0xffff);
-        let exact = selected.all().iter().filter(|arch| built.all().contains(arch)).count();
-        let nearness = i64::from(built.minimum().number()) * sign(built.minimum() <= selected.minimum());
-        let rank = (Reverse(missing.len()), version * sign(self.machine.driver.is_some()), exact, nearness);
-        Ok(Fit { pack, libraries, shortfall, rank })
+        Rank {
+            fewest_shortfalls: Reverse(coverage.lacking(false).len() + coverage.with_other_code().len()),
+            best_toolkit: version * sign(self.machine.driver.is_some()),
+            most_exact_architectures: selected.all().iter().filter(|arch| built.all().contains(arch)).count(),
+            nearest_lowest_architecture: i64::from(built.minimum().number())
+                * sign(built.minimum() <= selected.minimum()),
+        }
+    }
+
+    /// Says why a build on this machine may find other things than the author's did.
+    fn objection_to_machine(&self, pack: &Pack) -> Option<String> {
+        if !self.is_last_resort {
+            if let Some(doubt) = &pack.conditions.doubt {
+                return Some(format!("the pack is only for machines that cannot build it, because {doubt}"));
+            } else if pack.inputs.has_rewritten_manifest(self.anchors) {
+                return Some("the pack was made from Cargo.toml, which `cargo package` has rewritten".into());
+            }
+        }
+        let toolkit = self.machine.builder()?;
+        let searched = &pack.inputs.searches;
+        let of_cmake = searched.difference(self.anchors, &Anchors::is_outside);
+        if of_cmake.is_some() || searched.installed.is_empty() {
+            return of_cmake;
+        }
+        // Without a host compiler there is no build from source that could differ.
+        let folders = searches::default_folders(self.env, &self.machine.target, toolkit, &self.module.common.flags);
+        searched.difference_in_headers(&folders.ok()?)
     }
 
     fn objection_to_toolkit(&self, pack: &Pack) -> Option<String> {
-        let (machine, kind, version) = (self.machine, self.module.product.kind(), pack.toolkit);
-        let of_machine =
-            machine.toolkit.as_ref().map(|toolkit| (toolkit.version(), "this machine's toolkit".to_owned()));
-        let objection = if let Ok(Some(wanted)) = self.module.common.version_requirement()
+        let version = pack.toolkit;
+        let Self { machine, module, .. } = self;
+        let library = module.product.library();
+        let own = machine.toolkit.as_ref().map(Toolkit::version);
+        if let Ok(Some(wanted)) = module.common.version_requirement()
             && !version.meets(&wanted)
         {
-            format!("the project asks for `cuda = \"{wanted}\"`")
-        } else if let Some(driver) = machine.driver
-            && (version.major > driver.major || kind == Kind::Ptx && version > driver)
+            return Some(format!("the project asks for `cuda = \"{wanted}\"`"));
+        }
+        if let Some(driver) = machine.driver
+            && (version.major > driver.major || module.product.kind() == Kind::Ptx && version > driver)
         {
-            format!("the driver supports only CUDA {driver}")
-        } else if let Some((own, name)) = of_machine.as_ref().filter(|_| !pack.device_code.is_empty())
-            && (own.major != version.major || *own < version)
+            return Some(format!("the driver supports only CUDA {driver}"));
+        }
+        // Where there is no driver, the toolkit shows which one is expected.
+        if let Some(expected) = machine.driver.or(own)
+            && let Some(needed) = pack.conditions.driver.filter(|needed| *needed > expected)
         {
-            format!("{name}, with which a dependent may link its device code, has CUDA {own}")
-        } else {
-            // A program has one CUDA runtime. Where there is no driver, the toolkit shows which one is expected.
-            let is_linked = self.module.product.library().is_some();
-            let counts =
-                |(own, _): &(Version, String)| is_linked || machine.driver.is_none() && version.major > own.major;
-            let mut others = self.partners.iter().cloned().chain(of_machine.filter(counts));
-            let (other, name) = others.find(|(other, _)| other.major != version.major)?;
-            format!("{name} has CUDA {other}")
+            return Some(format!(
+                "its compression needs a driver for CUDA {needed}, while this machine has {expected}"
+            ));
+        }
+        if let Some(own) = own {
+            let is_unfit = own.major != version.major || own < version;
+            if !pack.device_code.is_empty() && is_unfit {
+                return Some(format!(
+                    "this machine's toolkit, with which a dependent may link its device code, has CUDA {own}"
+                ));
+            }
+            // A program has one runtime. Code that is built here brings this toolkit's, which lacks later functions.
+            let clashes = library.is_some() && (own.major != version.major || is_unfit && machine.builder().is_some());
+            if clashes || machine.driver.is_none() && version.major > own.major {
+                return Some(format!("this machine's toolkit has CUDA {own}"));
+            }
+        }
+        let brings_runtime = library.is_some_and(|library| library.cudart == Cudart::Static);
+        let clashes = |partner: &&Partner| {
+            partner.toolkit.major != version.major
+                || partner.fixes_runtime && brings_runtime && partner.toolkit < version
         };
-        Some(format!("the pack is from CUDA {version}, and {objection}"))
+        self.partners.iter().find(clashes).map(|partner| format!("{} has CUDA {}", partner.name, partner.toolkit))
     }
 }

@@ -3,7 +3,7 @@
 //! It starts with the line `cudagen pack FORMAT`, and the rest is one LZMA2 stream. That holds a line of JSON with the
 //! [`Contents`] and the `sizes` of their files, and then those files one after another.
 
-use super::{Contents, FORMAT, failure, is_file_name, newer_format};
+use super::{Contents, failure, is_file_name, newer_format};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::link::entries::Entry;
@@ -12,6 +12,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
+const FORMAT: u32 = 1;
 const MAGIC: &str = "cudagen pack ";
 pub(crate) const DICTIONARY: u32 = 32 << 20;
 /// No program links more than 2 GB of code, so these leave room for any module.
@@ -50,7 +51,7 @@ pub(crate) type Create<'a> = &'a mut dyn FnMut(&Path) -> io::Result<Box<dyn Writ
 pub(crate) fn read(input: &mut dyn BufRead, create: Create) -> Result<Contents> {
     match line(input, 64)?.strip_prefix(MAGIC).and_then(|number| number.parse::<u32>().ok()) {
         Some(FORMAT) => read_stream(&mut BufReader::new(lzma_rust2::Lzma2Reader::new(input, DICTIONARY, None)), create),
-        Some(other) => Err(newer_format(other)),
+        Some(other) => Err(newer_format(other, FORMAT)),
         None => Err(failure("it is not a pack")),
     }
 }

@@ -1,18 +1,20 @@
 //! `index.json`, which lists a crate's packs.
 
 use super::settings::Settings;
-use super::{FORMAT, Inputs, failure, is_file_name, newer_format};
+use super::{Anchors, Conditions, Inputs, failure, first_format, is_file_name, newer_format};
 use crate::arch::{Arch, Architectures};
 use crate::base::error::Result;
 use crate::base::text::join;
 use crate::base::{files, json};
-use crate::download::http::Pin;
+use crate::download::http::{self, Pin};
 use crate::toolchain::Version;
 use jzon::{JsonValue, object};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+/// The newest format of the index. Format 2 added the [`Conditions`], and the `searches` of the inputs.
+pub(crate) const FORMAT: u32 = 2;
 pub(super) const FILE: &str = "index.json";
 const MOST_BYTES: u64 = 64 << 20;
 const MOST_PACKS: usize = 10_000;
@@ -25,6 +27,8 @@ pub(crate) struct Index {
 /// What the index says of one pack.
 #[derive(Clone)]
 pub(crate) struct Pack {
+    /// The format in which it was first listed, which tells how much was recorded.
+    pub format: u32,
     pub file: String,
     pub pin: Pin,
     pub module: String,
@@ -45,6 +49,7 @@ pub(crate) struct Pack {
     pub url: Option<String>,
     pub settings: Settings,
     pub inputs: Rc<Inputs>,
+    pub conditions: Conditions,
 }
 
 impl Index {
@@ -58,9 +63,20 @@ impl Index {
         let index = match path.metadata() {
             Err(_) => Err(failure("it is missing").fix(remake)),
             Ok(file) if file.len() > MOST_BYTES => Err(failure(format!("it has over {} MiB", MOST_BYTES >> 20))),
+            Ok(_) if http::is_lfs_pointer(&path) => {
+                Err(failure("it is a pointer of Git LFS, which Cargo does not fetch")
+                    .fix("the crate's author must keep the index out of Git LFS"))
+            }
             Ok(_) => Self::parse(&files::read_text(&path)?),
         };
         index.map_err(|error| error.within(path.display()))
+    }
+
+    /// The index as a build sees it, with all that can still be found out about the older packs of this module.
+    pub fn read_for(folder: &Path, module: &str, anchors: &Anchors) -> Result<Self> {
+        let mut index = Self::read(folder)?;
+        first_format::complete(index.packs.iter_mut().filter(|pack| pack.module == module), anchors);
+        Ok(index)
     }
 
     pub fn parse(text: &str) -> Result<Self> {
@@ -69,10 +85,10 @@ impl Index {
         };
         let document = jzon::parse(text.trim_start_matches('\u{feff}')).map_err(|error| damaged(&error.to_string()))?;
         match document["format"].as_u32() {
-            Some(FORMAT) => {
+            Some(1..=FORMAT) => {
                 Self::from_json(&document).ok_or_else(|| damaged("a field is missing or has a wrong value"))
             }
-            Some(other) => Err(newer_format(other)),
+            Some(other) => Err(newer_format(other, FORMAT)),
             None => Err(damaged("it has no `format`")),
         }
     }
@@ -89,14 +105,18 @@ impl Index {
             let supported: BTreeSet<_> = value["supported"].as_str()?.split(' ').filter_map(Arch::parse).collect();
             // Without such an architecture, `portable` would select nothing.
             let is_usual = |arch: &Arch| *arch == Arch::plain(arch.capability) && !arch.capability.is_tegra();
+            let toolkit = Version::parse(value["cuda"].as_str()?)?;
+            let conditions = &value["conditions"];
             packs.push(Pack {
+                format: value["format"].as_u32().unwrap_or(1),
                 file: json::text(&value["file"]).filter(|name| is_file_name(name) && name.ends_with(".pack"))?,
                 pin: Pin { size: value["size"].as_u64()?, hash },
                 module: json::text(&value["module"])?,
                 target: json::text(&value["target"])?,
-                toolkit: Version::parse(value["cuda"].as_str()?)?,
+                toolkit,
                 supported: Some(supported).filter(|all| all.iter().any(is_usual))?,
-                architectures: Architectures::from_image_names(value["architectures"].as_str()?, "the prebuilt pack")?,
+                architectures: Architectures::from_image_names(value["architectures"].as_str()?, "the prebuilt pack")?
+                    .built_with(toolkit),
                 features: json::texts(&value["features"])?,
                 needs: json::table(&value["needs"]).filter(|needs| needs.keys().all(|name| is_file_name(name)))?,
                 device_code: json::text(&value["device-code"])?,
@@ -104,6 +124,11 @@ impl Index {
                 url: json::text(&value["url"]),
                 settings: json::table(&value["settings"])?,
                 inputs: inputs.get(value["inputs"].as_usize()?)?.clone(),
+                conditions: if conditions.is_null() {
+                    Conditions::default()
+                } else {
+                    Conditions::from_json(conditions)?
+                },
             });
         }
         Some(Self { packs })
@@ -118,6 +143,7 @@ impl Index {
                 inputs.push(&pack.inputs);
             }
             packs.push(object! {
+                "format": pack.format,
                 "file": pack.file.as_str(),
                 "size": pack.pin.size,
                 "blake3": pack.pin.hash.as_str(),
@@ -133,9 +159,12 @@ impl Index {
                 "url": pack.url.clone(),
                 "settings": json::of_table(&pack.settings),
                 "inputs": position,
+                "conditions": pack.conditions.to_json(),
             });
         }
         let inputs = JsonValue::Array(inputs.into_iter().map(Inputs::to_json).collect());
-        object! { format: FORMAT, packs: JsonValue::Array(packs), inputs: inputs }
+        // The command may be newer than the cudagen of the package, which must still be able to read its own packs.
+        let format = self.packs.iter().map(|pack| pack.format).max().unwrap_or(FORMAT);
+        object! { format: format, packs: JsonValue::Array(packs), inputs: inputs }
     }
 }

@@ -1,16 +1,22 @@
 //! Looks for the libraries that a pack needs on this machine, so that it is refused where it would not link or run.
 
-use super::Pack;
+use super::{Pack, failure};
 use crate::base::environment::Environment;
-use crate::base::files;
+use crate::base::error::Result;
+use crate::base::{files, search};
+use crate::link::elf::number;
 use crate::link::entries::Entry;
 use crate::link::libraries::Libraries;
 use crate::link::runtimes::compilers_file;
 use crate::toolchain::{Target, Toolkit};
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 pub(crate) const DRIVER: &str = "libcuda.so.1";
+/// A machine without a C++ compiler has the library only under this name.
+pub(crate) const CXX_LIBRARY: &str = "libstdc++.so.6";
 
 /// The libraries that the program's link would find.
 pub(crate) struct System<'a> {
@@ -62,21 +68,20 @@ impl System<'_> {
     }
 
     /// Finds all that a pack needs, or says what is lacking.
-    pub(super) fn provide(&self, pack: &Pack) -> Result<Found, String> {
+    pub(super) fn provide(&self, pack: &Pack) -> Result<Found> {
         let mut found = Found::new();
         for (name, versions) in &pack.needs {
-            let path = match self.find(name) {
-                Some(path) => path,
-                // The pack carries the static runtime for this case.
-                None if name.starts_with("libcudart.") => continue,
-                None => return Err(format!("it needs {name}, which the linker does not find")),
-            };
-            // A linker stores `OMP_1.0` as the end of `GOMP_1.0`, so only the end of a name can be looked for.
-            let library = if versions.is_empty() { String::new() } else { files::read_text(&path).unwrap_or_default() };
-            if let Some(version) =
-                versions.split_whitespace().find(|version| !library.contains(&format!("{version}\0")))
+            let path =
+                self.find(name).ok_or_else(|| failure(format!("it needs {name}, which the linker does not find")))?;
+            let symbols = pack.conditions.symbols.get(name).map_or("", String::as_str);
+            let mut wanted = versions.split_whitespace().chain(symbols.split_whitespace()).peekable();
+            // `-l` may lead to an archive or to a linker script, which have no such table.
+            if wanted.peek().is_some()
+                && let Some(names) = dynamic_names(&path)
+                // A linker stores `OMP_1.0` as the end of `GOMP_1.0`, so only the end of a name can be looked for.
+                && let Some(lacking) = wanted.find(|name| search::find(&names, &format!("{name}\0")).is_none())
             {
-                return Err(format!("it needs {version}, and {} is older", path.display()));
+                return Err(failure(format!("it needs {lacking}, and {} is older", path.display())));
             }
             found.insert(name.clone(), path);
         }
@@ -93,6 +98,10 @@ impl System<'_> {
         folders.push(folder.to_owned());
         for entry in entries {
             match entry {
+                // With gcc-toolset, `-lstdc++` also brings an archive, which other code of the program may need.
+                Entry::Shared(name) if name == Path::new(CXX_LIBRARY) && self.find("libstdc++.so").is_some() => {
+                    *entry = Entry::Library("stdc++".into());
+                }
                 Entry::Shared(name) => *name = found.get(&files::name(name)).unwrap_or(name).clone(),
                 Entry::Toolkit(name) => match found.iter().find(|(file, _)| file.starts_with(&format!("lib{name}.so")))
                 {
@@ -100,7 +109,6 @@ impl System<'_> {
                         folders.extend(path.ancestors().nth(2).map(Path::to_owned))
                     }
                     Some((file, path)) if file != DRIVER => folders.push(files::tidy(&path.with_file_name(""))),
-                    None if name == "cudart" => *name = "cudart_static".into(),
                     _ => {}
                 },
                 _ => {}
@@ -108,4 +116,21 @@ impl System<'_> {
         }
         Libraries { version: pack.toolkit, folders }
     }
+}
+
+/// The names of a shared library's symbols and versions, each ended by a zero. The rest of it may have gigabytes.
+fn dynamic_names(library: &Path) -> Option<Vec<u8>> {
+    const SECTION_HEADER: usize = 64;
+    const DYNAMIC_SYMBOLS: usize = 11;
+    let mut file = File::open(library).ok()?;
+    let mut read = |at: usize, length: usize| {
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(at as u64)).ok()?;
+        (&mut file).take(length as u64).read_to_end(&mut bytes).ok().map(|_| bytes)
+    };
+    let header = read(0, 64).filter(|header| header.starts_with(b"\x7fELF\x02\x01"))?;
+    let table = read(number(&header, 40, 8)?, number(&header, 60, 2)? * SECTION_HEADER)?;
+    let symbols = table.chunks(SECTION_HEADER).find(|section| number(section, 4, 4) == Some(DYNAMIC_SYMBOLS))?;
+    let names = table.chunks(SECTION_HEADER).nth(number(symbols, 40, 4)?)?;
+    read(number(names, 24, 8)?, number(names, 32, 8)?)
 }

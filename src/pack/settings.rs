@@ -7,9 +7,11 @@ use super::Anchors;
 use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::process::shell_word;
+use crate::base::switch;
 use crate::base::text::join;
 use crate::config::flags::{Flags, HEADER_VARIABLES, Opt};
 use crate::config::sources::{self, Accept};
+use crate::config::variables::{FOR_NVCC, FOR_PARTS, WITH_ARGUMENTS};
 use crate::config::{
     Bindings, CmakeProject, Common, Cudart, DeviceLinking, Enums, HostLibrary, Launcher, Module, Product,
     SourcePatterns, dependency,
@@ -20,11 +22,10 @@ use std::path::{Path, PathBuf};
 
 pub(crate) type Settings = BTreeMap<String, String>;
 
-/// The variables that add to nvcc's own arguments.
-const FOR_NVCC: &[&str] = &["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
-const FOR_NVCCS_TOOLS: &[&str] = &["CUDAFE_FLAGS", "NVVM_FLAGS", "OCG_FLAGS", "PTXAS_FLAGS", "NVLINK_FLAGS"];
-const FOR_HOST_CODE: &[&str] = &["CFLAGS", "CXXFLAGS", "CXXSTDLIB"];
-const FOR_CMAKE: &[&str] = &["CUDAFLAGS", "LDFLAGS", "CMAKE_TOOLCHAIN_FILE"];
+/// The variables that name nvcc, which may have arguments after it.
+const NAMING_NVCC: &[&str] = &["CUDAGEN_TOOLKIT", "CUDACXX", "NVCC"];
+const FOR_HOST_CODE: &[&str] = &["CFLAGS", "CXXFLAGS", "CXXSTDLIB", "CC_SHELL_ESCAPED_FLAGS"];
+const FOR_CMAKE: &[&str] = &["CUDAFLAGS", "ASMFLAGS", "FFLAGS", "LDFLAGS", "CMAKE_TOOLCHAIN_FILE"];
 
 /// The module's git dependencies must not have been added to its `include` yet.
 pub(crate) fn of(module: &Module, env: &Environment, root: &Path, anchors: &Anchors) -> Result<Settings> {
@@ -86,7 +87,7 @@ pub(crate) fn added_variables<'a>(old: &Settings, new: &'a Settings) -> Vec<&'a 
 
 /// Whether a key is a variable of the environment, which other people's builds are unlikely to have.
 pub(crate) fn is_variable(key: &str) -> bool {
-    key.starts_with(|first: char| first.is_ascii_uppercase())
+    key.starts_with(|first: char| first.is_ascii_uppercase() || first == '_')
 }
 
 struct Table<'a> {
@@ -211,27 +212,47 @@ impl Table<'_> {
     }
 
     fn add_variables(&mut self, module: &Module, env: &Environment) -> Result<()> {
-        self.add("CUDAGEN_DEBUG", env.get("CUDAGEN_DEBUG").filter(|value| !["off", "0"].contains(&value.as_str())));
+        self.add("CUDAGEN_DEBUG", env.get("CUDAGEN_DEBUG").filter(|value| switch::parse(value) != Some(false)));
         for name in FOR_NVCC {
             // conda names its host compiler here. Which compiler made a pack is no setting.
             self.add(name, Flags::nvcc(env.arguments(name)?).without(Opt::CompilerBindir));
         }
+        for name in NAMING_NVCC {
+            self.add(name, Flags::nvcc(options_in(env.get(name))).without(Opt::CompilerBindir));
+        }
         let replacements = module.common.dependencies.keys().map(|name| dependency::variable(name));
-        for name in FOR_NVCCS_TOOLS.iter().chain(HEADER_VARIABLES).map(|name| (*name).to_owned()).chain(replacements) {
+        for name in
+            [WITH_ARGUMENTS, FOR_PARTS, HEADER_VARIABLES].concat().into_iter().map(str::to_owned).chain(replacements)
+        {
             self.add(&name, env.get(&name));
+        }
+        let target = Target::detect(env);
+        if module.product.bindings().is_some() {
+            self.add("BINDGEN_EXTRA_CLANG_ARGS", target.variable(env, "BINDGEN_EXTRA_CLANG_ARGS"));
         }
         let names = match module.product {
             Product::Fatbin { .. } | Product::Ptx { .. } => return Ok(()),
             Product::Static { .. } => FOR_HOST_CODE.to_vec(),
-            Product::Cmake { .. } => [FOR_HOST_CODE, FOR_CMAKE].concat(),
+            Product::Cmake { .. } => {
+                for name in ["CC", "CXX"] {
+                    self.add(name, options_in(target.variable(env, name)));
+                }
+                [FOR_HOST_CODE, FOR_CMAKE].concat()
+            }
         };
         // The library is named after the package.
         self.add("package", env.unwatched("CARGO_PKG_NAME"));
         for name in names {
-            self.add(name, Target::detect(env).variable(env, name));
+            self.add(name, target.variable(env, name));
         }
         Ok(())
     }
+}
+
+/// The options that follow the compiler's name in a variable such as `CC="gcc -m64"`.
+fn options_in(command: Option<String>) -> impl Iterator<Item = String> {
+    let words = command.and_then(|text| shlex::split(&text)).unwrap_or_default();
+    words.into_iter().skip_while(|word| !word.starts_with('-'))
 }
 
 #[cfg(test)]

@@ -18,12 +18,16 @@ pub(crate) mod database;
 mod device_variables;
 mod mode;
 #[cfg(not(packs_only))]
+mod packing;
+#[cfg(not(packs_only))]
 mod products;
 mod resolver;
 
 #[cfg(not(packs_only))]
 pub(crate) use build::{Artifacts, Pipeline};
 pub(crate) use mode::Mode;
+#[cfg(not(packs_only))]
+pub(crate) use packing::Provenance;
 #[cfg(not(packs_only))]
 pub(crate) use products::Prepared;
 pub(crate) use resolver::{Overrides, Qualified, Resolver};

@@ -6,14 +6,15 @@ use super::{Script, uses};
 use crate::arch::Architectures;
 use crate::base::error::{Error, Result};
 use crate::config::Module;
+use crate::download::git;
 use crate::exec::journal::{self, Heading};
 use crate::link::libraries::Libraries;
+use crate::pack::inputs::Observed;
 use crate::pack::{self, Anchors, Inputs};
 use crate::pipeline::bindings::{self, committed};
-use crate::pipeline::{Artifacts, Mode, Pipeline, Prepared, Qualified, Resolver};
+use crate::pipeline::{Artifacts, Mode, Pipeline, Prepared, Provenance, Qualified, Resolver};
 use crate::toolchain::Toolchain;
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// What only a compilation knows of a module, and a pack of it must record.
 pub(super) struct Record {
@@ -21,8 +22,7 @@ pub(super) struct Record {
     /// The architectures before the module's kind narrowed them.
     pub selected: Architectures,
     pub artifacts: Artifacts,
-    /// The files and folders that the build depends on, apart from the system's.
-    pub paths: BTreeSet<PathBuf>,
+    pub provenance: Provenance,
 }
 
 impl Script<'_> {
@@ -48,9 +48,13 @@ impl Script<'_> {
         let Some(pipeline) = self.open_pipeline(resolver, &mut open, folder)? else { return Ok(Vec::new()) };
         let mut wanted = Vec::new();
         for job in open {
-            match select(resolver, &pipeline, job).map_err(|error| job.module.blame(error))? {
-                Ok((module, selected)) => wanted.push((job, module, selected)),
-                Err(reason) => job.state = State::LeftOut { reason },
+            match resolver.qualify(&pipeline.toolchain, &job.module).map_err(|error| job.module.blame(error))? {
+                Qualified::For(selected) => {
+                    let module = with_dependencies(resolver, &pipeline, job, &selected);
+                    let module = module.map_err(|error| job.module.blame(error))?;
+                    wanted.push((job, module, selected));
+                }
+                Qualified::LeftOut { reason } => job.state = State::LeftOut { reason },
             }
         }
         let (mut prepared, mut jobs) = (Vec::new(), Vec::new());
@@ -61,8 +65,9 @@ impl Script<'_> {
         let (prepared, mut records) = (Error::gather(prepared)?, Vec::new());
         for ((prepared, mut artifacts), (job, selected)) in prepared.iter().zip(pipeline.build(&prepared)?).zip(jobs) {
             self.report(prepared.module, &artifacts)?;
+            let architectures = artifacts.architectures.take().unwrap_or_else(|| prepared.architectures().clone());
             job.state = State::Made(Box::new(Made {
-                architectures: artifacts.architectures.take().unwrap_or_else(|| prepared.architectures().clone()),
+                architectures: architectures.clone(),
                 libraries: Libraries::of(&pipeline.toolchain.toolkit),
                 entries: artifacts.entries.clone(),
                 options: artifacts.options.clone(),
@@ -70,15 +75,10 @@ impl Script<'_> {
                 device_code: self.device_code(&job.module, &artifacts)?,
             }));
             if resolver.mode == Mode::Prebuild {
-                let include = prepared.module.common.include.iter().map(|folder| resolver.root.join(folder));
-                let mut paths: BTreeSet<_> = resolver.messages.watched().into_iter().chain(include).collect();
-                paths.retain(|path| !prepared.is_system(path) && !self.is_fetched(path));
-                records.push(Record {
-                    toolchain: pipeline.toolchain.clone(),
-                    selected: selected.clone(),
-                    artifacts,
-                    paths,
-                });
+                let provenance =
+                    prepared.provenance(&artifacts, &architectures).map_err(|error| job.module.blame(error))?;
+                let toolchain = pipeline.toolchain.clone();
+                records.push(Record { toolchain, selected: selected.clone(), artifacts, provenance });
             }
         }
         Ok(records)
@@ -151,21 +151,17 @@ impl Script<'_> {
         self.answer(Topic::Draft, &module.name, &[draft, root, &committed::path(module, root).unwrap_or_default()])
     }
 
-    /// Whether a path belongs to a git dependency, whose commit says all about it.
-    fn is_fetched(&self, path: &Path) -> bool {
-        self.resolver.env.cache_dir().is_some_and(|cache| path.starts_with(cache.join("git")))
-    }
-
     /// A hash of what a module's exported device code was compiled from. It is the same on every machine.
     fn device_code(&self, module: &Module, artifacts: &Artifacts) -> Result<String> {
         if artifacts.relocatable.is_empty() {
             return Ok(String::new());
         }
         let Resolver { env, root, .. } = &self.resolver;
-        let (anchors, mut read) = (Anchors::new(env, root), artifacts.inputs.clone());
-        read.retain(|path| !self.is_fetched(path));
-        let (settings, inputs) =
-            (pack::settings::of(module, env, root, &anchors)?, Inputs::record(&anchors, &read, &BTreeSet::new())?);
+        let anchors = Anchors::new(env, root);
+        // A git dependency's commit is among the settings.
+        let paths = artifacts.inputs.iter().filter(|path| !git::is_in_checkout(env, path)).cloned().collect();
+        let inputs = Inputs::record(&anchors, &Observed { paths, ..Observed::default() })?;
+        let settings = pack::settings::of(module, env, root, &anchors)?;
         let mut hasher = blake3::Hasher::new();
         for (name, value) in settings.iter().chain(&inputs.files) {
             hasher.update(format!("{name}\0{value}\0").as_bytes());
@@ -174,16 +170,12 @@ impl Script<'_> {
     }
 }
 
-/// The module with its dependencies in place and its architectures, or the reason why it is left out.
-fn select(resolver: &Resolver, pipeline: &Pipeline, job: &Job) -> Result<Result<(Module, Architectures), String>> {
-    let selected = match resolver.qualify(&pipeline.toolchain, &job.module)? {
-        Qualified::For(selected) => selected,
-        Qualified::LeftOut { reason } => return Ok(Err(reason)),
-    };
+/// The module with its dependencies in place, if the code that it uses goes with these architectures.
+fn with_dependencies(resolver: &Resolver, pipeline: &Pipeline, job: &Job, selected: &Architectures) -> Result<Module> {
     if resolver.mode.needs_code() {
-        uses::check(&job.module, &job.used, pipeline.toolchain.toolkit.version(), &selected)?;
+        uses::check(&job.module, &job.used, pipeline.toolchain.toolkit.version(), selected)?;
     }
     let mut module = job.module.clone();
     module.common.include_dependencies(resolver.env, &resolver.root)?;
-    Ok(Ok((module, selected)))
+    Ok(module)
 }

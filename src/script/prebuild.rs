@@ -9,11 +9,11 @@ use super::request::Topic;
 use crate::arch::{Dialect, Request};
 use crate::base::error::Result;
 use crate::base::messages::Messages;
-use crate::base::{files, json};
-use crate::config::{Kind, Module};
+use crate::base::{files, json, secrets};
+use crate::config::{Kind, Module, Product};
 use crate::download::http::Pin;
 use crate::link::libraries::Libraries;
-use crate::pack::{self, Anchors, Contents, Index, Inputs, Pack};
+use crate::pack::{self, Anchors, Contents, Index, Pack};
 use crate::pipeline::{Overrides, Resolver};
 use crate::toolchain::Target;
 use std::path::Path;
@@ -44,6 +44,12 @@ impl Script<'_> {
 
     /// Compiles one module with messages of its own, whose watched paths are then the module's inputs.
     fn draft(&self, job: &mut Job, overrides: Overrides, folder: &Path) -> Result<Option<Record>> {
+        let own_folder = self.destination(&job.module, folder).folder;
+        if let Product::Cmake { project, .. } = &mut job.module.product {
+            // An earlier build tree would keep what CMake found out under other files and variables.
+            files::remove_dir(&own_folder)?;
+            project.trace = Some(own_folder.join("trace.json"));
+        }
         let messages = Messages::new(self.resolver.env);
         let resolver = Resolver { messages: &messages, overrides, ..self.resolver.clone() };
         let compiled = self.compile(&resolver, std::slice::from_mut(job), folder);
@@ -55,10 +61,12 @@ impl Script<'_> {
 
     /// Writes an index of one pack, with a field `draft` for what the command needs to make that pack.
     fn describe(&self, module: &Module, made: &Made, record: &Record, folder: &Path) -> Result<()> {
-        let (Resolver { env, root, .. }, Record { toolchain, artifacts, paths, .. }) = (&self.resolver, record);
+        let Resolver { env, root, .. } = &self.resolver;
+        let Record { toolchain, artifacts, provenance, .. } = record;
         let anchors = Anchors::new(env, root);
         let options = made.options.iter().filter(|_| module.common.export);
         let pack = Pack {
+            format: pack::index::FORMAT,
             file: "draft.pack".into(),
             pin: Pin { size: 0, hash: "0".repeat(64) },
             module: module.name.clone(),
@@ -70,9 +78,10 @@ impl Script<'_> {
             needs: Default::default(),
             device_code: made.device_code.clone(),
             options: options.map(|option| anchors.abbreviated(option)).collect(),
-            url: module.common.prebuilt_url.clone(),
+            url: module.common.prebuilt_url.as_deref().map(secrets::without_login),
             settings: pack::settings::of(module, env, root, &anchors)?,
-            inputs: Inputs::record(&anchors, paths, &artifacts.unread)?.into(),
+            inputs: provenance.inputs.clone().into(),
+            conditions: provenance.conditions.clone(),
         };
         let own_folder = self.destination(module, folder).folder;
         let contents = Contents {
@@ -121,9 +130,9 @@ impl Script<'_> {
     fn compare(&self, module: &Module) -> Result<Option<Pack>> {
         let Resolver { env, root, .. } = &self.resolver;
         let folder = module.common.prebuilt.as_ref().map(|folder| root.join(folder)).unwrap_or_default();
-        let url = Path::new(module.common.prebuilt_url.as_deref().unwrap_or_default());
+        let url = module.common.prebuilt_url.as_deref().map(secrets::without_login).unwrap_or_default();
         let (triple, features) = (Target::detect(env).triple, self.features().join(" "));
-        self.answer(Topic::Prebuilt, &module.name, &[root, &folder, url, triple.as_ref(), features.as_ref()])?;
+        self.answer(Topic::Prebuilt, &module.name, &[root, &folder, url.as_ref(), triple.as_ref(), features.as_ref()])?;
         if module.common.prebuilt.is_none() || !Index::path(&folder).exists() {
             return Ok(None);
         }
@@ -131,7 +140,11 @@ impl Script<'_> {
         let mut settings = pack::settings::of(module, env, root, &anchors)?;
         // A pack that was made under other variables still serves the builds that have those.
         settings.retain(|key, _| !pack::settings::is_variable(key));
-        for mut pack in Index::read(&folder)?.packs.into_iter().filter(|pack| pack.module == module.name) {
+        for mut pack in Index::read_for(&folder, &module.name, &anchors)?
+            .packs
+            .into_iter()
+            .filter(|pack| pack.module == module.name)
+        {
             pack.settings.retain(|key, _| !pack::settings::is_variable(key));
             // A script may choose its settings by the features and the target, so only a pack of these can be compared.
             let is_comparable = pack.target == triple && pack.features == self.features();
@@ -141,6 +154,7 @@ impl Script<'_> {
                 }
                 false => pack.inputs.in_package().difference(&anchors),
             };
+            let difference = difference.or_else(|| pack.conditions.variables.of_manifest().difference(env, &anchors));
             match difference.map(|reason| reason.replace(char::is_control, " ")) {
                 Some(reason) => {
                     self.answer(Topic::Stale, &module.name, &[root, pack.file.as_ref(), reason.as_ref()])?

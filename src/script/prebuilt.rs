@@ -2,18 +2,60 @@
 
 use super::Script;
 use super::modules::{Job, Made, State, rust_file};
+use super::uses::Used;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, locked};
+use crate::base::{files, locked, switch};
 use crate::link::entries::Entries;
-use crate::pack::{self, Anchors, Choice, Fit, Index, Machine, Store, Wish};
+use crate::link::libraries::Libraries;
+use crate::pack::{self, Anchors, Choice, Fit, Index, Machine, Partner, Store, Wish};
 use crate::pipeline::{Resolver, cargo_folders};
-use crate::toolchain::Version;
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-/// The toolkit of the first linked module that this script took from a pack, with that module's name.
-static FIRST_LINKED: Mutex<Option<(Version, String)>> = Mutex::new(None);
+/// The first module with host code that an earlier call of this script took from a pack.
+static FIRST_LINKED: Mutex<Option<Linked>> = Mutex::new(None);
+
+/// A module with host code that came from a pack.
+#[derive(Clone)]
+struct Linked {
+    name: String,
+    libraries: Libraries,
+}
+
+impl Linked {
+    fn of(job: &Job) -> Option<Self> {
+        let State::Made(made) = &job.state else { return None };
+        job.module.product.library()?;
+        Some(Self { name: format!("module `{}`", job.module.name), libraries: made.libraries.clone() })
+    }
+
+    fn as_partner(&self, fixes_runtime: bool) -> Partner {
+        Partner { name: self.name.clone(), toolkit: self.libraries.version, fixes_runtime }
+    }
+}
+
+fn has_static_runtime(libraries: &Libraries) -> bool {
+    libraries.archive("cudart_static").is_some()
+}
+
+/// Has all the modules link the newest static runtime that one of them, or of the code that they use, has brought.
+///
+/// The linker takes the first runtime that it meets, and would add a second for the functions that the first lacks.
+fn share_newest_runtime(jobs: &mut [Job], earlier: Option<Linked>) {
+    let used = jobs.iter().flat_map(|job| &job.used).map(Used::libraries);
+    let all = Vec::from_iter(jobs.iter().filter_map(Linked::of).chain(earlier).map(|one| one.libraries).chain(used));
+    for job in jobs.iter_mut().filter(|job| job.module.product.library().is_some()) {
+        let State::Made(made) = &mut job.state else { continue };
+        let own = &mut made.libraries;
+        let is_newer = |other: &&Libraries| other.version.major == own.version.major && other.version > own.version;
+        let newer = all.iter().filter(is_newer).filter(|other| has_static_runtime(other));
+        if let Some(newest) = newer.max_by_key(|other| other.version) {
+            *own = Libraries { version: newest.version, folders: [&newest.folders[..], &own.folders].concat() };
+        }
+    }
+}
 
 /// The value of `CUDAGEN_PREBUILT`.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,11 +67,12 @@ enum Policy {
 
 impl Policy {
     fn read(env: &Environment) -> Result<Self> {
-        match env.get("CUDAGEN_PREBUILT").as_deref() {
-            None | Some("on" | "1") => Ok(Self::On),
-            Some("off" | "0") => Ok(Self::Off),
-            Some("require") => Ok(Self::Require),
-            Some(other) => Err(Error::new(ErrorKind::Config, format!("CUDAGEN_PREBUILT cannot be `{other}`"))
+        let Some(value) = env.get("CUDAGEN_PREBUILT") else { return Ok(Self::On) };
+        match switch::parse(&value) {
+            Some(true) => Ok(Self::On),
+            Some(false) => Ok(Self::Off),
+            None if value == "require" => Ok(Self::Require),
+            None => Err(Error::new(ErrorKind::Config, format!("CUDAGEN_PREBUILT cannot be `{value}`"))
                 .fix("use `on`, `off` or `require`")),
         }
     }
@@ -46,13 +89,21 @@ impl Script<'_> {
         }
         let open = jobs.iter().filter(|job| matches!(job.state, State::Open(_)));
         let wanted = self.resolver.wanted(&Vec::from_iter(open.map(|job| &job.module.common)))?;
-        let (machine, anchors) = (Machine::detect(env, &wanted), Anchors::new(env, root));
+        let machine = Machine::detect(env, &wanted);
+        let anchors = Anchors::new(env, root);
+        // With a toolkit, every module links its runtime. Without one, each pack brings its own.
+        let packs_bring_runtimes = machine.builder().is_none();
+        let earlier = locked(&FIRST_LINKED).clone();
+        let mut first_linked =
+            earlier.as_ref().map(|one| one.as_partner(packs_bring_runtimes && has_static_runtime(&one.libraries)));
         for job in jobs.iter_mut().filter(|job| has_packs(job)) {
             let module = &job.module;
-            let mut partners = Vec::from_iter(job.used.iter().filter_map(|used| used.partner_of(module)));
-            partners.extend(locked(&FIRST_LINKED).clone().filter(|_| module.product.library().is_some()));
+            let used = job.used.iter().filter_map(|used| used.partner_of(module));
+            let mut partners =
+                Vec::from_iter(used.map(|(toolkit, name)| Partner { name, toolkit, fixes_runtime: false }));
+            partners.extend(first_linked.clone().filter(|_| module.product.library().is_some()));
             let settings = &pack::settings::of(module, env, root, &anchors).map_err(|error| module.blame(error))?;
-            let is_last_resort = cfg!(packs_only) || machine.toolkit.is_none() || policy == Policy::Require;
+            let is_last_resort = machine.builder().is_none() || policy == Policy::Require;
             let wish = Wish { env, machine: &machine, anchors: &anchors, module, settings, partners, is_last_resort };
             job.state = match self.take(&wish, folder) {
                 Ok(state) => state,
@@ -67,7 +118,12 @@ impl Script<'_> {
                     State::Open(Some(error))
                 }
             };
+            first_linked = first_linked.or(Linked::of(job).map(|one| one.as_partner(false)));
         }
+        if packs_bring_runtimes {
+            share_newest_runtime(jobs, earlier.clone());
+        }
+        *locked(&FIRST_LINKED) = earlier.or(jobs.iter().find_map(Linked::of));
         Ok(())
     }
 
@@ -75,10 +131,10 @@ impl Script<'_> {
         let (Resolver { env, messages, root, .. }, common) = (&self.resolver, &wish.module.common);
         let packs = root.join(common.prebuilt.clone().unwrap_or_default());
         let store = Store { env, folder: packs, url: common.prebuilt_url.as_deref() };
-        self.watch_existing(folder, &[store.folder.clone(), Index::path(&store.folder)]);
-        let index = Index::read(&store.folder)?;
+        self.watch(folder, [store.folder.clone(), Index::path(&store.folder)].into());
+        let index = Index::read_for(&store.folder, &wish.module.name, wish.anchors)?;
         for pack in index.packs.iter().filter(|pack| pack.module == wish.module.name) {
-            self.watch_existing(folder, &pack.inputs.paths(wish.anchors));
+            self.watch(folder, pack.inputs.paths(wish.anchors));
         }
         let fits = match wish.choose(&index)? {
             Choice::Among(fits) => fits,
@@ -123,9 +179,6 @@ impl Script<'_> {
         let mut contents = store.unpack(pack, &own_folder)?;
         files::write(&rust_file(folder, module), files::read(&contents.rust)?)?;
         let libraries = wish.system().resolve(pack, &fit.libraries, &mut contents.link, &own_folder);
-        if module.product.library().is_some() {
-            locked(&FIRST_LINKED).get_or_insert((pack.toolkit, format!("module `{}`", module.name)));
-        }
         let sources = contents.sources.iter().map(|spelled| anchors.find(spelled)).collect();
         Ok(Made {
             architectures: pack.architectures.clone(),
@@ -138,11 +191,17 @@ impl Script<'_> {
     }
 
     /// Cargo would take a missing path for a changed one, and a folder that holds the build's own `work` too.
-    fn watch_existing(&self, work: &Path, paths: &[std::path::PathBuf]) {
-        let artifacts = cargo_folders::separate_artifacts(self.resolver.env).unwrap_or_default();
-        for path in paths.iter().filter(|path| path.exists() && !work.starts_with(path) && !artifacts.starts_with(path))
-        {
-            self.resolver.messages.watch(path);
+    fn watch(&self, work: &Path, paths: BTreeSet<PathBuf>) {
+        let Resolver { env, messages, .. } = &self.resolver;
+        let artifacts = cargo_folders::separate_artifacts(env).unwrap_or_default();
+        let can_watch = |path: &Path| path.exists() && !work.starts_with(path) && !artifacts.starts_with(path);
+        for path in &paths {
+            let is_in_watched = || path.ancestors().any(|folder| paths.contains(folder) && can_watch(folder));
+            if can_watch(path) {
+                messages.watch(path);
+            } else if !path.exists() && !is_in_watched() {
+                messages.await_file(path.clone());
+            }
         }
     }
 }

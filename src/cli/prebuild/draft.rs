@@ -1,30 +1,35 @@
 //! Turns what a build script left into a pack that depends on nothing of this machine.
 
-use super::versions;
+use super::linker_script;
+use super::versions::{self, Needed};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, Result};
-use crate::base::{distinct, files, json};
+use crate::base::{files, json};
+use crate::cli::inspect::read;
 use crate::download::http::Pin;
 use crate::link::entries::Entry;
 use crate::link::libraries::Libraries;
-use crate::pack::needs::{self, System};
+use crate::pack::needs::{self, CXX_LIBRARY, System};
 use crate::pack::{self, Contents, Index, Pack, container};
-use crate::toolchain::Target;
+use crate::toolchain::{Target, Version};
 use lzma_rust2::{Lzma2Options, Lzma2Writer};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 /// The parts of the C library, which every program has.
 const ALWAYS_THERE: &[&str] = &["c", "m", "dl", "rt", "pthread", "util", "gcc", "gcc_s"];
+const C_LIBRARY: &str = "libc.so.6";
 const LINK_PATH: &[&str] = &["-Wl,-rpath-link", "-Wl,--rpath-link"];
-const CXX_LIBRARY: &str = "libstdc++.so.6";
 
 pub(super) struct Draft {
     pack: Pack,
     contents: Contents,
     /// Where each of the contents' files is on this machine.
     originals: Vec<PathBuf>,
+    /// Where the shared libraries that it needs are on this machine, if the link line says so.
+    shared: BTreeMap<String, PathBuf>,
 }
 
 pub(super) fn read(env: &Environment, path: &Path) -> Result<Draft> {
@@ -50,6 +55,7 @@ pub(super) fn read(env: &Environment, path: &Path) -> Result<Draft> {
         pack,
         contents: Contents { files: Vec::new(), link: Vec::new(), ..contents.clone() },
         originals: Vec::new(),
+        shared: BTreeMap::new(),
     };
     draft.contents.rust = draft.carry(&contents.rust, "module.rs");
     for image in &contents.files {
@@ -61,12 +67,31 @@ pub(super) fn read(env: &Environment, path: &Path) -> Result<Draft> {
         let folder = PathBuf::from(json::text(&value["folder"]).ok_or_else(unreadable)?);
         draft.link(contents.link, &folder, &libraries, &System { env, target: &target, toolkit: None })?;
     }
+    draft.pack.conditions.driver = draft.originals.iter().filter_map(|path| oldest_driver(path)).max();
     Ok(draft)
+}
+
+/// The oldest driver that can unpack the images in a file, if their compression asks for one.
+fn oldest_driver(path: &Path) -> Option<Version> {
+    let mut oldest = None;
+    let mut note = |image: read::Image| {
+        oldest = oldest.max(image.packed_for);
+        Ok(())
+    };
+    // A file that holds no device code, such as the module's Rust, is an error there and of no concern here.
+    let _ = read::images(File::open(path).ok()?, &mut read::UnknownKinds::new(), &mut note);
+    oldest
 }
 
 fn refuse_native(pack: &Pack, host_flags: &[String]) -> Result<()> {
     let words = pack.settings.values().chain(host_flags).flat_map(|text| text.split([' ', ',', '\'']));
-    match words.into_iter().find(|word| word.contains("-m") && word.contains("=native")) {
+    // `-mtune=native` only orders the instructions, which every processor still has.
+    let is_native = |word: &&str| {
+        ["-march=native", "-mcpu=native", "-mfpu=native", "-arch=native", "-xHost"]
+            .iter()
+            .any(|flag| word.contains(flag))
+    };
+    match words.into_iter().find(is_native) {
         None => Ok(()),
         Some(flag) => Err(pack::failure(format!(
             "it is compiled with `{flag}`, so it may not run on another processor"
@@ -92,6 +117,14 @@ impl Draft {
         self.pack.needs.entry(library.to_owned()).or_default();
     }
 
+    /// Returns the name under which the loader looks for the library.
+    fn need_file(&mut self, library: &Path) -> String {
+        let name = versions::soname(library);
+        self.need(&name);
+        self.shared.insert(name.clone(), library.to_owned());
+        name
+    }
+
     /// `folder` is the module's own.
     fn link(&mut self, entries: Vec<Entry>, folder: &Path, libraries: &Libraries, system: &System) -> Result<()> {
         if !system.target.triple.ends_with("linux-gnu") {
@@ -101,7 +134,7 @@ impl Draft {
             ))
             .fix("give only the `fatbin` and `ptx` modules the key `prebuilt`"));
         }
-        let mut entries = entries.into_iter();
+        let mut entries = linker_script::expanded(entries, system)?.into_iter();
         while let Some(entry) = entries.next() {
             let portable = match entry {
                 Entry::Module { path, whole } => Entry::Module { path: self.carry(&path, &files::name(&path)), whole },
@@ -115,16 +148,15 @@ impl Draft {
                     ))
                     .fix("build static libraries, as with `cmake-defines = { BUILD_SHARED_LIBS = false }`"));
                 }
-                Entry::Shared(path) => {
-                    let name = versions::soname(&path);
-                    self.need(&name);
-                    Entry::Shared(name.into())
-                }
+                Entry::Shared(path) => Entry::Shared(self.need_file(&path).into()),
                 Entry::Toolkit(name) => {
-                    self.toolkit_library(&name, libraries)?;
+                    self.toolkit_library(&name, libraries, system.target)?;
                     Entry::Toolkit(name)
                 }
-                Entry::Library(name) if name == "stdc++" => Entry::Shared(CXX_LIBRARY.into()),
+                Entry::Library(name) if name == "stdc++" => {
+                    self.need(CXX_LIBRARY);
+                    Entry::Shared(CXX_LIBRARY.into())
+                }
                 Entry::Library(name) => {
                     match name.split_once('=') {
                         Some((_, file)) => self.need(file),
@@ -149,7 +181,6 @@ impl Draft {
                 // The libraries that were found in these folders are entries of their own.
                 Entry::Search(_) | Entry::RunPath(_) => continue,
                 Entry::Runtimes => {
-                    // A machine without a C++ compiler has the library only under its versioned name.
                     let chosen = self.pack.settings.get("CXXSTDLIB").cloned();
                     self.need(&chosen.as_ref().map_or(CXX_LIBRARY.to_owned(), |name| format!("-l{name}")));
                     self.contents.link.push(chosen.map_or(Entry::Shared(CXX_LIBRARY.into()), Entry::Library));
@@ -160,42 +191,46 @@ impl Draft {
             };
             self.contents.link.push(portable);
         }
-        let archives = Vec::from_iter(
-            self.originals.iter().filter(|path| path.extension().is_some_and(|ending| ending == "a")).cloned(),
-        );
-        let symbols = versions::undefined_symbols(&archives)?;
-        for name in
-            distinct(["libc.so.6", "libm.so.6"].map(str::to_owned).into_iter().chain(self.pack.needs.keys().cloned()))
-        {
-            let is_versioned = !name.starts_with("libcu") && !name.starts_with("libn") && name.contains(".so.");
-            match system.find(&name).filter(|_| is_versioned) {
-                Some(path) => drop(self.pack.needs.insert(name, versions::needed_of(&path, &symbols)?)),
-                None if name == "libc.so.6" => {
-                    return Err(pack::failure(format!("the linker for {} does not find {name}", system.target.triple))
-                        .fix("name that target's compiler as `linker` in Cargo's configuration"));
-                }
-                None => {}
+        self.note_what_libraries_must_have(system)
+    }
+
+    fn note_what_libraries_must_have(&mut self, system: &System) -> Result<()> {
+        if system.find(C_LIBRARY).is_none() {
+            return Err(pack::failure(format!("the linker for {} does not find {C_LIBRARY}", system.target.triple))
+                .fix("name that target's compiler as `linker` in Cargo's configuration"));
+        }
+        self.need(C_LIBRARY);
+        self.need("libm.so.6");
+        let archives = self.originals.iter().filter(|path| path.extension().is_some_and(|ending| ending == "a"));
+        let symbols = versions::undefined_symbols(archives.map(PathBuf::as_path))?;
+        for (name, needed) in &mut self.pack.needs {
+            let Some(path) = self.shared.get(name).cloned().or_else(|| system.find(name)) else { continue };
+            let Needed { versions, symbols } = versions::needed_of(&path, &symbols)?;
+            *needed = versions;
+            if !symbols.is_empty() {
+                self.pack.conditions.symbols.insert(name.clone(), symbols);
             }
         }
         Ok(())
     }
 
     /// A static library of the toolkit is carried, and a shared one is needed.
-    fn toolkit_library(&mut self, name: &str, libraries: &Libraries) -> Result<()> {
+    fn toolkit_library(&mut self, name: &str, libraries: &Libraries, target: &Target) -> Result<()> {
         if name == "cuda" {
             self.need(needs::DRIVER);
+            self.shared.extend(libraries.driver(target).ok().map(|path| (needs::DRIVER.to_owned(), path)));
             return Ok(());
         }
         if let Some(path) = libraries.shared(name) {
-            self.need(&versions::soname(&path));
-            return if name == "cudart" { self.toolkit_library("cudart_static", libraries) } else { Ok(()) };
+            self.need_file(&path);
+            return Ok(());
         }
         let path = libraries.archive(name).ok_or_else(|| {
             pack::failure(format!("CUDA {} has no library `{name}`", libraries.version))
                 .fix("run `cargo build`, which says how to get it")
         })?;
         self.carry(&path, &files::name(&path));
-        libraries.companion(name).map_or(Ok(()), |companion| self.toolkit_library(companion, libraries))
+        libraries.companion(name).map_or(Ok(()), |companion| self.toolkit_library(companion, libraries, target))
     }
 
     /// The pack's name has a part of its hash, so that an upload never replaces what an earlier release pins.

@@ -1,10 +1,11 @@
 //! What keeps a folder's packs from serving a build, each with its fix.
 
 use super::Shelf;
-use crate::arch::{Architectures, Available, Request, Requirement};
+use crate::arch::{Arch, Architectures, Available, Request, Requirement};
 use crate::base::error::{Error, Result};
 use crate::base::text::join;
-use crate::pack::{Pack, failure, settings};
+use crate::pack::inputs::MANIFEST;
+use crate::pack::{Conditions, Pack, failure, settings};
 use std::collections::BTreeSet;
 
 /// Says how a pack like this one is made.
@@ -15,6 +16,24 @@ pub(super) fn remake(pack: &Pack) -> String {
         join(pack.architectures.all(), ","),
         pack.toolkit
     )
+}
+
+/// Says which builds will pass over a pack that its author may expect them to take.
+pub(super) fn limits(pack: &Pack) -> Vec<String> {
+    const WHO: &str = "a user who has a toolkit builds it from source";
+    let Conditions { doubt, other_code_for, .. } = &pack.conditions;
+    let mut limits = Vec::from_iter(doubt.iter().map(|doubt| format!("{WHO}, because {doubt}")));
+    if pack.inputs.files.contains_key(MANIFEST) {
+        limits.push(format!(
+            "once it is published, {WHO}, because it reads {MANIFEST}, which `cargo package` rewrites; \
+             CMake can read `$ENV{{CARGO_PKG_VERSION}}` instead"
+        ));
+    }
+    if !other_code_for.is_empty() {
+        let list = join(other_code_for, ", ");
+        limits.push(format!("for {list}, {WHO}, because the sources have other code there; `--arch` can add those"));
+    }
+    limits
 }
 
 fn packs_of<'a>(shelf: &'a Shelf, module: &str) -> Vec<&'a Pack> {
@@ -37,8 +56,10 @@ pub(super) fn of_index(shelf: &Shelf) -> Vec<Error> {
     }
     for module in shelf.modules.keys() {
         let packs = packs_of(shelf, module);
-        let variables =
-            |pack: &&Pack| Vec::from_iter(pack.settings.keys().filter(|key| settings::is_variable(key)).cloned());
+        let variables = |pack: &&Pack| {
+            let of_project = pack.conditions.variables.special().map(|(name, _)| name);
+            Vec::from_iter(pack.settings.keys().filter(|key| settings::is_variable(key)).chain(of_project).cloned())
+        };
         if packs.is_empty() {
             let fix = "run `cargo cudagen prebuild`, with an `--arch` that meets each module's `requires`";
             faults.push(failure(format!("module `{module}` has no pack")).fix(fix));
@@ -72,7 +93,8 @@ pub(super) fn of_architectures(shelf: &Shelf, wanted: &Request) -> Result<Vec<Er
         for pack in &packs {
             let (built, is_ptx) = (&pack.architectures, pack.settings.get("kind").is_some_and(|kind| kind == "ptx"));
             let lacking = selected.lacking_in(built, is_ptx);
-            unserved.retain(|arch| lacking.contains(arch) || is_ptx && arch.capability.major != built.minimum().major);
+            let is_unfit = |arch: &Arch| lacking.contains(arch) || pack.conditions.other_code_for.contains(arch);
+            unserved.retain(|arch| is_unfit(arch) || is_ptx && arch.capability.major != built.minimum().major);
         }
         if !unserved.is_empty() {
             let summary = format!("module `{module}` has no pack for {}", join(unserved, ", "));

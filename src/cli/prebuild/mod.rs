@@ -2,6 +2,7 @@
 
 mod draft;
 mod faults;
+mod linker_script;
 mod publishing;
 mod versions;
 
@@ -11,6 +12,7 @@ use crate::base::environment::Environment;
 use crate::base::error::{Error, Result};
 use crate::base::text::join;
 use crate::base::{distinct, files};
+use crate::pack::inputs::MANIFEST;
 use crate::pack::{self, Anchors, Index, Pack};
 use crate::pipeline::Mode;
 use crate::script::request::{BuildRequest, Topic};
@@ -59,6 +61,11 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     for mut shelf in shelves {
         if !arguments.check {
             shelf.renew(env, &outcome.request)?;
+            // The new key has changed the manifest, which a CMake project may have read.
+            let read_manifest = shelf.index.packs.iter().any(|pack| pack.inputs.files.contains_key(MANIFEST));
+            if shelf.name_in_manifest(&outcome.request)? && read_manifest {
+                return run(env, arguments);
+            }
         }
         let mut own = [faults::of_index(&shelf), publishing::faults(env, &shelf)].concat();
         if let Some(wanted) = wanted.as_ref().filter(|_| arguments.check) {
@@ -156,6 +163,7 @@ impl Shelf {
             let pack = draft.write_into(&self.folder)?;
             let (path, size) = (shown(env, &self.folder.join(&pack.file)), text::size(pack.pin.size));
             say(format_args!("wrote {path} ({size}; {})", pack.architectures));
+            faults::limits(&pack).iter().for_each(|limit| say(format_args!("  {limit}")));
             new.push(pack);
         }
         let mut removed = BTreeSet::new();
@@ -185,14 +193,19 @@ impl Shelf {
         for file in removed.iter().filter(|file| self.index.packs.iter().all(|pack| pack.file != **file)) {
             let _ = std::fs::remove_file(self.folder.join(file));
         }
-        if request
-            .answers(Topic::Prebuilt)
-            .iter()
-            .all(|(_, paths)| paths[0] != self.package || paths[1].as_os_str().is_empty())
-        {
-            init::name_folder(&self.package, "prebuilt", USUAL_FOLDER)?;
-        }
         Ok(())
+    }
+
+    /// Adds the key `prebuilt` if no module of the package has it. Returns whether that changed the manifest.
+    fn name_in_manifest(&self, request: &BuildRequest) -> Result<bool> {
+        let answers = request.answers(Topic::Prebuilt);
+        if answers.iter().any(|(_, paths)| paths[0] == self.package && !paths[1].as_os_str().is_empty()) {
+            return Ok(false);
+        }
+        let manifest = self.package.join(MANIFEST);
+        let before = files::read(&manifest)?;
+        init::name_folder(&self.package, "prebuilt", USUAL_FOLDER)?;
+        Ok(files::read(&manifest)? != before)
     }
 }
 
@@ -204,6 +217,7 @@ fn replaces(new: &Pack, old: &Pack) -> bool {
     let is_kept = |image: &String| has.contains(image) || image.starts_with("compute_") && had.len() > 1;
     (&new.module, &new.target, new.toolkit) == (&old.module, &old.target, old.toolkit)
         && variables(new).eq(variables(old))
+        && new.conditions.variables.special().eq(old.conditions.variables.special())
         && (new.features == old.features || new.settings == old.settings && new.inputs == old.inputs)
         && had.iter().all(is_kept)
 }

@@ -3,7 +3,7 @@
 use super::Shelf;
 use crate::base::environment::Environment;
 use crate::base::error::Error;
-use crate::base::files;
+use crate::base::{distinct, files};
 use crate::cli::{cargo, inherit, say, text};
 use crate::config::workspace::COPY;
 use crate::pack::{Anchors, Index, failure};
@@ -43,12 +43,15 @@ pub(super) fn faults(env: &Environment, shelf: &Shelf) -> Vec<Error> {
         |path: &std::path::Path| files::relative(path, &shelf.package).to_string_lossy().replace('\\', "/");
     let mut needed =
         Vec::from_iter(read.into_iter().filter(|path| !Anchors::is_outside(path) && !path.starts_with('{')).cloned());
+    let found = packs.iter().flat_map(|pack| pack.inputs.searches.found());
+    needed.extend(found.filter(|path| !Anchors::is_outside(path) && shelf.package.join(path).is_file()).cloned());
+    let needed_by_build = distinct(needed);
     let without_address = packs.iter().filter(|pack| shelf.modules.get(&pack.module) == Some(&false));
     let own = [Index::path(&shelf.folder), shelf.package.join(COPY)].into_iter();
     let own = own.chain(without_address.map(|pack| shelf.folder.join(&pack.file)));
-    needed.extend(own.filter(|path| path.exists()).map(|path| in_package(&path)));
-    for path in needed.iter().filter(|path| !published.contains(*path)).take(10) {
-        let fault = cargo::left_out(path);
+    let needed = needed_by_build.into_iter().chain(own.filter(|path| path.exists()).map(|path| in_package(&path)));
+    for path in needed.filter(|path| !published.contains(path)).take(10) {
+        let fault = cargo::left_out(&path);
         faults.push(if path.ends_with(".pack") {
             fault.also("or give the packs' address in `prebuilt-url`")
         } else {

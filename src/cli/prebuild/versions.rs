@@ -2,13 +2,14 @@
 
 use crate::base::error::Result;
 use crate::base::files;
+use crate::base::text::join;
 use crate::link::archive;
 use crate::pack;
 use object::elf;
 use object::read::elf::{Dyn, ElfFile64, Sym};
 use object::{Endianness, Object, ObjectSymbol};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 type Elf<'a> = ElfFile64<'a, Endianness>;
 
@@ -26,8 +27,9 @@ pub(super) fn soname(path: &Path) -> String {
 }
 
 /// The symbols that the archives must get from elsewhere.
-pub(super) fn undefined_symbols(archives: &[PathBuf]) -> Result<BTreeSet<Vec<u8>>> {
-    let (mut undefined, mut defined) = (BTreeSet::new(), BTreeSet::new());
+pub(super) fn undefined_symbols<'a>(archives: impl IntoIterator<Item = &'a Path>) -> Result<BTreeSet<Vec<u8>>> {
+    let mut undefined = BTreeSet::new();
+    let mut defined = BTreeSet::new();
     for path in archives {
         let bytes = files::read(path)?;
         let unreadable = || {
@@ -50,39 +52,68 @@ pub(super) fn undefined_symbols(archives: &[PathBuf]) -> Result<BTreeSet<Vec<u8>
     Ok(&undefined - &defined)
 }
 
-/// The highest version of each family, such as `GLIBC_2.34`, in which one of the symbols first appeared in the library.
-///
+/// What some symbols ask of a library. Both fields are lists of words.
+pub(super) struct Needed {
+    /// The highest version of each family, such as `GLIBC_2.34`, in which one of the symbols first appeared.
+    pub versions: String,
+    /// The symbols that have no such version. NVIDIA's libraries gain functions under one version for years.
+    pub symbols: String,
+}
+
+/// A symbol version such as `GLIBC_2.34`. Those of one family compare by their numbers.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct SymbolVersion {
+    family: String,
+    numbers: Vec<u32>,
+    name: String,
+}
+
+impl SymbolVersion {
+    fn parse(name: &str) -> Option<Self> {
+        let (family, numbers) = name.rsplit_once('_')?;
+        let numbers = numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
+        Some(Self { family: family.to_owned(), numbers, name: name.to_owned() })
+    }
+}
+
 /// An object names no version, so it links with any release that has the symbol at all.
-pub(super) fn needed_of(library: &Path, symbols: &BTreeSet<Vec<u8>>) -> Result<String> {
+pub(super) fn needed_of(library: &Path, symbols: &BTreeSet<Vec<u8>>) -> Result<Needed> {
     let bytes = files::read(library)?;
-    let mut first = BTreeMap::<_, (Vec<u32>, String)>::new();
-    for (name, version) in
-        versioned_symbols(&bytes).unwrap_or_default().into_iter().filter(|(name, _)| symbols.contains(*name))
-    {
-        let Some((family, numbers)) = split(&version) else { continue };
-        let known = first.entry((family.to_owned(), name)).or_insert_with(|| (numbers.clone(), version.clone()));
-        *known = known.clone().min((numbers, version));
+    let mut highest = BTreeMap::<String, SymbolVersion>::new();
+    let mut unversioned = Vec::new();
+    for (name, first) in first_versions(&bytes, symbols).unwrap_or_default() {
+        match first {
+            None => unversioned.push(String::from_utf8_lossy(name)),
+            Some(version) if highest.get(&version.family).is_some_and(|known| *known >= version) => {}
+            Some(version) => _ = highest.insert(version.family.clone(), version),
+        }
     }
-    let mut highest = BTreeMap::new();
-    for ((family, _), version) in first {
-        let known = highest.entry(family).or_insert_with(|| version.clone());
-        *known = known.clone().max(version);
-    }
-    Ok(crate::base::text::join(highest.into_values().map(|(_, name)| name), " "))
+    let versions = join(highest.into_values().map(|version| version.name), " ");
+    Ok(Needed { versions, symbols: join(unversioned, " ") })
 }
 
-fn versioned_symbols(bytes: &[u8]) -> Option<Vec<(&[u8], String)>> {
+/// Those of the `wanted` symbols that a library defines, each with the version in which it first appeared.
+fn first_versions<'a>(
+    bytes: &'a [u8],
+    wanted: &BTreeSet<Vec<u8>>,
+) -> Option<BTreeMap<&'a [u8], Option<SymbolVersion>>> {
     let file = Elf::parse(bytes).ok()?;
-    let (endian, table) = (file.endian(), file.elf_dynamic_symbol_table());
-    let versions = file.elf_section_table().versions(endian, bytes).ok()??;
-    let describe = |(index, symbol): (object::SymbolIndex, &elf::Sym64<Endianness>)| {
+    let endian = file.endian();
+    let table = file.elf_dynamic_symbol_table();
+    let versions = file.elf_section_table().versions(endian, bytes).ok()?;
+    let version_of = |index| {
+        let versions = versions.as_ref()?;
         let version = versions.version(versions.version_index(endian, index).index()).ok()??;
-        Some((symbol.name(endian, table.strings()).ok()?, files::text(version.name().to_vec())))
+        SymbolVersion::parse(str::from_utf8(version.name()).ok()?)
     };
-    Some(table.enumerate().filter(|(_, symbol)| !symbol.is_undefined(endian)).filter_map(describe).collect())
-}
-
-fn split(version: &str) -> Option<(&str, Vec<u32>)> {
-    let (family, numbers) = version.rsplit_once('_')?;
-    Some((family, numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?))
+    let mut first = BTreeMap::new();
+    for (index, symbol) in table.enumerate().filter(|(_, symbol)| !symbol.is_undefined(endian)) {
+        let name = symbol.name(endian, table.strings()).ok()?;
+        if wanted.contains(name) {
+            let version = version_of(index);
+            let known = first.entry(name).or_insert_with(|| version.clone());
+            *known = version.min(known.take());
+        }
+    }
+    Some(first)
 }

@@ -1,8 +1,10 @@
 //! Prebuilt packs: making them, and which builds take them.
 
+mod differential;
 mod downloads;
+mod machines;
 
-use crate::support::{CUDARC, ROOT, Run, Space, assert_has, toolkit};
+use crate::support::{CUDARC, Output, ROOT, Run, Space, assert_has, toolkit};
 use serde_json::Value;
 use std::process::Command;
 
@@ -26,6 +28,26 @@ fn edit_index(space: &Space, change: impl FnOnce(&mut Value)) {
     let mut index = index(space);
     change(&mut index);
     space.write("prebuilt/index.json", &index.to_string());
+}
+
+/// Takes out of the index what the second release did not write.
+fn as_first_format(space: &Space) {
+    edit_index(space, |index| {
+        index["format"] = 1.into();
+        for pack in index["packs"].as_array_mut().unwrap() {
+            pack.as_object_mut().unwrap().retain(|field, _| field != "format" && field != "conditions");
+        }
+        for inputs in index["inputs"].as_array_mut().unwrap() {
+            inputs.as_object_mut().unwrap().remove("searches");
+        }
+    });
+}
+
+/// The build script with what Cargo says of the package, which a pack of host code records.
+fn script(space: &Space, out: &str) -> Command {
+    let mut script = space.script(out);
+    script.env("CARGO_PKG_NAME", space.read("Cargo.toml").split('"').nth(1).unwrap()).env("CARGO_PKG_VERSION", "0.0.0");
+    script
 }
 
 /// The build script on a machine with no toolkit and no libclang.
@@ -75,7 +97,10 @@ fn a_user_with_no_toolkit_builds_every_kind_of_module_from_the_published_crate()
     }
     let run = |arch: &str| {
         let mut cargo = space.without_toolkit(space.cargo("run"));
-        cargo.current_dir(space.outside("published")).env("CUDAGEN_ARCH", arch).env("LD_LIBRARY_PATH", space.driver());
+        // As in a runtime image, the shared runtime is there and the compiler is not.
+        let libraries = [space.driver()].into_iter().chain(toolkit().library_dirs().iter().cloned());
+        cargo.env("LD_LIBRARY_PATH", std::env::join_paths(libraries).unwrap());
+        cargo.current_dir(space.outside("published")).env("CUDAGEN_ARCH", arch);
         cargo.env("STAND_IN_GPUS", "9.0").env("STAND_IN_KERNELS", "nothing:1024:").env("STAND_IN_DRIVER", "99000");
         cargo.succeeds()
     };
@@ -135,7 +160,8 @@ fn any_difference_means_a_build_from_source_with_the_reason() {
         as_user(&space).env(name, value).fails().says(&[reason]);
     }
     as_user(&space).env("CUDAGEN_PREBUILT", "off").fails().says(&["or unset CUDAGEN_PREBUILT"]);
-    as_user(&space).env_remove("CUDAGEN_ARCH").succeeds().says(&["is prebuilt, though", "has no code for"]);
+    as_user(&space).env_remove("CUDAGEN_ARCH").fails().says(&["has no code for", "as in CUDAGEN_ARCH=86"]);
+    as_user(&space).env("CUDACXX", "/nowhere/nvcc -DA").fails().says(&["CUDACXX"]);
     space.script("out").env("CUDAGEN_ARCH", "75").succeeds().says(&["built from source"]);
 
     // A new pack replaces those that it covers, and the stale ones go.
@@ -146,6 +172,7 @@ fn any_difference_means_a_build_from_source_with_the_reason() {
     space.cudagen("prebuild --arch 75").succeeds();
     assert_eq!(files(), ["sm_75, compute_75", "sm_80, sm_90, compute_90"]);
     space.cudagen("prebuild --check --arch 75,86,90").succeeds();
+    space.script("out").env("CUDAGEN_ARCH", "75").succeeds().says(&["taken from k-cuda"]);
     space.write("inc/lib.h", "#define VALUE 2");
     space.cudagen("prebuild --check").fails().says(&["is stale: inc/lib.h has changed", "prebuild --arch 80,90`"]);
     space.cudagen("prebuild --arch 75,80").succeeds().says(&["dropped the pack of `k`", "prebuild --arch 80,90`"]);
@@ -216,8 +243,8 @@ fn the_newest_pack_that_the_driver_runs_is_taken() {
         edit_index(&space, |index| index["packs"][0][field] = value);
         as_user(&space).fails().says(&[reason]);
     }
-    edit_index(&space, |index| index["format"] = 2.into());
-    as_user(&space).fails().says(&["it has format 2", "cargo update"]);
+    edit_index(&space, |index| index["format"] = 3.into());
+    as_user(&space).fails().says(&["it has format 3", "cargo update"]);
 }
 
 #[test]
@@ -242,8 +269,8 @@ fn what_would_not_run_elsewhere_gets_no_pack_and_a_large_crate_a_warning() {
     assert_eq!(index(&space)["packs"].as_array().unwrap().len(), 2, "a pack for other variables stays");
 }
 
-#[test]
-fn the_second_releases_packs_serve_a_build_without_bindgen_or_a_toolkit() {
+/// The package that the second release stored, with a cudagen that lacks bindgen.
+fn stored_package() -> Space {
     let space = Space::new().package("", "");
     space.fixture("stored/0.2.0/.", ".").main(&space.read("main.rs"));
     let name = space.read("Cargo.toml").split('"').nth(1).unwrap().to_owned();
@@ -254,17 +281,25 @@ fn the_second_releases_packs_serve_a_build_without_bindgen_or_a_toolkit() {
     );
     let without_bindgen = format!("cudagen = {{ path = {ROOT:?}, default-features = false }}");
     space.replace("Cargo.toml", &format!("cudagen.path = {ROOT:?}"), &without_bindgen);
-    let run = |mut command: Command| {
-        command.env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "9.0").env("STAND_IN_DRIVER", "13000");
-        command.env("STAND_IN_KERNELS", "*:1024:8,8").succeeds().says(&["launch ", "6 5 128"]).never_says("warning");
-    };
-    if cfg!(target_arch = "x86_64") {
-        run(space.without_toolkit(space.cargo("run")));
-    }
-    // The same package's committed bindings serve a build from source.
-    let mut from_source = space.cargo("run");
-    from_source.env("CUDAGEN_PREBUILT", "off").env("CUDAGEN_TOOLKIT", toolkit().nvcc());
-    run(from_source);
+    space
+}
+
+fn run_stored(space: &Space, command: &mut Command) -> Output {
+    command.env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "9.0").env("STAND_IN_DRIVER", "99000");
+    let output = command.env("STAND_IN_KERNELS", "*:1024:8,8").succeeds();
+    output.says(&["launch ", "6 5 128"]);
+    output
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "the stored packs are for x86-64")]
+fn the_second_releases_packs_serve_a_build_without_bindgen_or_a_toolkit() {
+    let space = stored_package();
+    run_stored(&space, &mut space.without_toolkit(space.cargo("run"))).never_says("warning");
+    // Where there is a toolkit, the kernels get today's launch code, and the committed bindings serve that build.
+    let output = run_stored(&space, &mut space.cargo("run"));
+    output.says(&["module `k` can take no prebuilt pack"]);
+    run_stored(&space, space.cargo("run").env("CUDAGEN_PREBUILT", "off")).never_says("warning");
 }
 
 #[test]
