@@ -25,4 +25,3 @@ pub use module::{Cudart, Enums, Launcher};
 pub(crate) use selection::Selection;
 pub(crate) use settings::{Kind, Settings};
 pub use split::Split;
-pub(crate) mod variables;

@@ -135,11 +135,6 @@ pub(crate) enum Initial {
 }
 codec! { enum Initial { Zeros, Bytes(bytes), Unknown } }
 
-/// Whether Rust has no `Default` for the type of this name.
-pub(crate) fn lacks_default(name: &str, types: &Types) -> bool {
-    types.get(name).is_some_and(|definition| definition.initial == Initial::Unknown)
-}
-
 impl Initial {
     pub fn of_bytes(bytes: Vec<u8>) -> Self {
         if bytes.iter().all(|byte| *byte == 0) { Self::Zeros } else { Self::Bytes(bytes) }

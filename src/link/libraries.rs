@@ -46,11 +46,7 @@ impl Libraries {
     }
 
     /// The toolkit's stub of the driver library, or else the real one.
-    pub fn driver(&self, target: &Target) -> Result<PathBuf> {
-        self.find_driver(target).ok_or_else(|| Error::new(ErrorKind::Link, "there is no driver library"))
-    }
-
-    pub fn find_driver(&self, target: &Target) -> Option<PathBuf> {
+    pub fn driver(&self, target: &Target) -> Option<PathBuf> {
         let stubs = self.folders.iter().map(|folder| folder.join("stubs/libcuda.so"));
         let multiarch = format!("/usr/lib/{}-linux-gnu", target.cpu());
         let installed = [&multiarch, "/usr/lib64", "/usr/lib", "/usr/lib/wsl/lib"]
@@ -297,7 +293,7 @@ impl<'a> Linker<'a> {
     /// A stub is for linking only, so it lies outside the target folder or has a name that no loader asks for.
     fn driver(&mut self) -> Result<()> {
         let mut name = "cuda".to_owned();
-        match self.libraries.find_driver(self.target) {
+        match self.libraries.driver(self.target) {
             Some(stub) if stub.ends_with("stubs/libcuda.so") => {
                 self.add(Directive::LinkSearch(stub.with_file_name("")))
             }

@@ -129,7 +129,12 @@ fn reproducible<'a>(action: Action<'a>, nvcc: &Nvcc, source: &Source) -> Action<
 /// A wrapper keeps no intermediate files, and neither does a compilation of plain C or C++.
 fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source, outputs: &Outputs) -> Result<Interface> {
     let preprocess = |arch: Arch, extra: Option<&str>| {
-        let action = nvcc.action_for_one_architecture().arg("-E").args(source.flags.arguments()).args(extra).arg(gencode(arch, "compute"));
+        let action = nvcc
+            .action_for_one_architecture()
+            .arg("-E")
+            .args(source.flags.arguments())
+            .args(extra)
+            .arg(gencode(arch, "compute"));
         nvcc.run(&with_input(action.output("-o", "text"), source), &Stage::Preprocess.of(&source.path))?.text("text")
     };
     match plan.recipe.signatures {

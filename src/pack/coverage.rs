@@ -74,11 +74,10 @@ impl Coverage<'_> {
 
     /// A GPU that a build from source would run on through its PTX, and that the pack does not run on.
     pub fn unreached_gpu(&self) -> Option<Capability> {
-        // A CMake project chooses its PTX itself, and link-time optimisation leaves none.
+        // A CMake project chooses its PTX itself, and a linked fatbin has none.
         let product = &self.module.product;
-        if !matches!(product.kind(), Kind::Fatbin | Kind::Static)
-            || product.device_linking() == DeviceLinking::Optimised
-        {
+        let is_whole_fatbin = product.kind() == Kind::Fatbin && product.device_linking() == DeviceLinking::None;
+        if product.kind() != Kind::Static && !is_whole_fatbin {
             return None;
         }
         let mut gpus = self.pack.supported.iter().map(|arch| arch.capability).filter(|gpu| !gpu.is_tegra());

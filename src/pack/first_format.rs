@@ -41,6 +41,8 @@ fn conditions(pack: &Pack, reading: &Reading, anchors: &Anchors) -> Conditions {
     let kind = pack.settings.get("kind").map_or("", String::as_str);
     let doubt = if kind == "fatbin" && !pack.settings.contains_key("launcher") {
         Some("it has the launch code of cudagen 0.2")
+    } else if !pack.device_code.is_empty() {
+        Some("cudagen 0.2 did not record the device variables that it exports")
     } else if reading.examines_machine || !reading.variables.is_empty() {
         Some("cudagen 0.2 did not record what its CMake project found on the author's machine")
     } else {

@@ -47,7 +47,7 @@ impl System<'_> {
         let mut folders = self.toolkit.map(|toolkit| toolkit.library_dirs().to_vec()).unwrap_or_default();
         if name == DRIVER {
             let version = crate::toolchain::Version::new(0, 0);
-            return Libraries { version, folders }.driver(self.target).ok();
+            return Libraries { version, folders }.driver(self.target);
         }
         if ["libcu", "libnv", "libnpp", "libnccl"].iter().any(|start| name.starts_with(start))
             && !self.target.is_cross()
@@ -71,8 +71,12 @@ impl System<'_> {
     pub(super) fn provide(&self, pack: &Pack) -> Result<Found> {
         let mut found = Found::new();
         for (name, versions) in &pack.needs {
-            let path =
-                self.find(name).ok_or_else(|| failure(format!("it needs {name}, which the linker does not find")))?;
+            let path = match self.find(name) {
+                Some(path) => path,
+                // The link makes a stub of the driver, as it does for a build from source.
+                None if name == DRIVER => continue,
+                None => return Err(failure(format!("it needs {name}, which the linker does not find"))),
+            };
             let symbols = pack.conditions.symbols.get(name).map_or("", String::as_str);
             let mut wanted = versions.split_whitespace().chain(symbols.split_whitespace()).peekable();
             // `-l` may lead to an archive or to a linker script, which have no such table.

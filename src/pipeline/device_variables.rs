@@ -20,7 +20,8 @@ impl Compilation<'_> {
     pub(super) fn refuse_extern_variables(&self, compiled: &[Compiled], common: &Common) -> Result<()> {
         for (source, compiled) in self.plan.sources.iter().zip(compiled) {
             let after = compiled.warnings.split(MADE_STATIC[0]).skip(1);
-            let names = BTreeSet::from_iter(after.filter_map(|rest| rest.split_once(MADE_STATIC[1])?.0.rsplit("::").next()));
+            let names =
+                BTreeSet::from_iter(after.filter_map(|rest| rest.split_once(MADE_STATIC[1])?.0.rsplit("::").next()));
             if names.is_empty() {
                 continue;
             }
@@ -72,12 +73,18 @@ impl Compilation<'_> {
         let mut seen = BTreeSet::new();
         for start in own.used().into_iter().filter(|name| !is_own_function(name)) {
             if let Some(variable) = mutable_variable_behind(start, &theirs, &mut seen) {
-                let way = if variable == start { String::new() } else { format!(" through `{}`", demangle::name(start)) };
+                let way =
+                    if variable == start { String::new() } else { format!(" through `{}`", demangle::name(start)) };
                 let name = demangle::name(variable);
-                let summary = format!("it uses the device variable `{name}` of another crate{way}, and would get a copy");
+                let summary =
+                    format!("it uses the device variable `{name}` of another crate{way}, and would get a copy");
                 return Err(Error::new(ErrorKind::Link, summary)
-                    .detail("Each crate has a device link of its own, so neither would see what the other writes there.")
-                    .fix("pass a pointer to the variable as an argument, or declare it `const` if nothing changes it"));
+                    .detail(
+                        "Each crate has a device link of its own, so neither would see what the other writes there.",
+                    )
+                    .fix(
+                        "pass a pointer to the variable as an argument, or declare it `const` if nothing changes it",
+                    ));
             }
         }
         Ok(())
@@ -97,7 +104,11 @@ fn is_used_on_host(source: &str, name: &str) -> bool {
 }
 
 /// `seen` holds the names that earlier searches have followed in vain.
-fn mutable_variable_behind<'a>(start: &'a str, symbols: &'a DeviceSymbols, seen: &mut BTreeSet<&'a str>) -> Option<&'a str> {
+fn mutable_variable_behind<'a>(
+    start: &'a str,
+    symbols: &'a DeviceSymbols,
+    seen: &mut BTreeSet<&'a str>,
+) -> Option<&'a str> {
     let mut open = vec![start];
     while let Some(name) = open.pop() {
         if symbols.mutable.contains(name) {
@@ -112,8 +123,11 @@ fn mutable_variable_behind<'a>(start: &'a str, symbols: &'a DeviceSymbols, seen:
 fn read_description(path: &Path) -> Result<DeviceSymbols> {
     let document = jzon::parse(&files::read_text(path)?).unwrap_or(JsonValue::Null);
     let Some(mutable) = json::texts(&document["mutable"]) else {
-        return Err(Error::new(ErrorKind::Input, format!("{}, which another crate exports, cannot be read", path.display()))
-            .fix("run `cargo clean`"));
+        return Err(Error::new(
+            ErrorKind::Input,
+            format!("{}, which another crate exports, cannot be read", path.display()),
+        )
+        .fix("run `cargo clean`"));
     };
     let mut symbols = DeviceSymbols { mutable: mutable.into_iter().collect(), ..DeviceSymbols::default() };
     for (name, named) in document["references"].entries() {

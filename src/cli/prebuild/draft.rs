@@ -7,6 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::{files, json};
 use crate::cli::inspect::read;
 use crate::download::http::Pin;
+use crate::link::archive;
 use crate::link::entries::Entry;
 use crate::link::libraries::Libraries;
 use crate::pack::needs::{self, CXX_LIBRARY, System};
@@ -218,7 +219,7 @@ impl Draft {
     fn toolkit_library(&mut self, name: &str, libraries: &Libraries, target: &Target) -> Result<()> {
         if name == "cuda" {
             self.need(needs::DRIVER);
-            self.shared.extend(libraries.driver(target).ok().map(|path| (needs::DRIVER.to_owned(), path)));
+            self.shared.extend(libraries.driver(target).map(|path| (needs::DRIVER.to_owned(), path)));
             return Ok(());
         }
         if let Some(path) = libraries.shared(name) {
@@ -234,9 +235,17 @@ impl Draft {
     }
 
     /// The pack's name has a part of its hash, so that an upload never replaces what an earlier release pins.
-    pub fn write_into(self, folder: &Path) -> Result<Pack> {
+    pub fn write_into(mut self, folder: &Path) -> Result<Pack> {
         let staging = files::temporary_dir(folder)?;
         let partial = staging.path().join("pack");
+        // A thin archive only names files of this machine.
+        for (number, path) in self.originals.iter_mut().enumerate() {
+            if archive::thin_members(path).is_some() {
+                let filled = staging.path().join(number.to_string());
+                files::write(&filled, archive::read(path)?)?;
+                *path = filled;
+            }
+        }
         let sizes = self
             .originals
             .iter()

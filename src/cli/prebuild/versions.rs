@@ -31,7 +31,7 @@ pub(super) fn undefined_symbols<'a>(archives: impl IntoIterator<Item = &'a Path>
     let mut undefined = BTreeSet::new();
     let mut defined = BTreeSet::new();
     for path in archives {
-        let bytes = files::read(path)?;
+        let bytes = archive::read(path)?;
         let unreadable = || {
             pack::failure(format!("{} is not an archive of machine code", path.display()))
                 .fix("build it as an ordinary archive, without link-time optimisation of host code")

@@ -67,9 +67,8 @@ impl HostView {
             questions.iter().enumerate().map(|(number, question)| self.line(number, question, "")).collect();
         // A struct is spelled without its keyword, which C needs, and C++ too where a function has the struct's name.
         // Those get a second try with it. A further try as a union would spoil the other questions about that struct.
-        let may_lack_keyword = |question: &HostQuestion| {
-            self.language == Language::C || matches!(question, HostQuestion::Layout(_))
-        };
+        let may_lack_keyword =
+            |question: &HostQuestion| self.language == Language::C || matches!(question, HostQuestion::Layout(_));
         let mut has_second_try = Vec::from_iter(questions.iter().map(may_lack_keyword));
         // With `-fwhole-program`, gcc generates no code for the functions of a source that is asked about.
         let options: &[&str] = match (nvcc.toolchain.target.is_msvc(), self.language) {

@@ -8,6 +8,7 @@ use crate::codegen::emit::types::is_void;
 use crate::codegen::families::Dependence;
 use crate::codegen::names;
 use crate::codegen::writer::RustWriter;
+use crate::interface::Initial;
 
 /// A struct's field in one instance.
 struct Field<'a> {
@@ -24,6 +25,12 @@ impl Front<'_> {
         let places = self.types.get(name)?.record().filter(|record| !record.union)?.places(self.types);
         let field = |(name, ty, offset)| (!is_void(ty)).then(|| Field { name, passing: Passing::of(ty), offset });
         places.into_iter().map(field).collect()
+    }
+
+    fn lacks_default(&self, index: usize, instance: usize) -> bool {
+        let Passing::Value(ty) = &self.family.instances[instance].passing[index] else { return false };
+        let definition = ty.strip_prefix(SCOPE).and_then(|name| self.types.get(name));
+        definition.is_some_and(|definition| definition.initial == Initial::Unknown)
     }
 
     /// How each field is passed, if in all instances it has either one type or the type argument of `axis`.
@@ -83,16 +90,20 @@ impl Front<'_> {
             "fn fill_{parameter}{generics}(stream: &'a runtime::CudaStream{list}) -> super::cudagen_launchers::Filled<'a, Self::{associated}>"
         );
         let head = head.replace("impl DevicePtr", "impl runtime::DevicePtr");
-        if instance.is_none() {
+        let Some(instance) = instance else {
             out.doc(format_args!(
                 "Makes the struct for `{parameter}` from its fields, with a buffer for each pointer."
             ));
             return out.line(format_args!("{head};"));
-        }
+        };
         out.block(head, |out| {
-            out.line(format_args!(
-                "let mut filled = super::cudagen_launchers::Filled::new(stream, <Self::{associated}>::default());"
-            ));
+            let start = if self.lacks_default(index, instance) {
+                out.line("// SAFETY: zeros are valid for every generated type, and each field is set below.");
+                "unsafe { ::core::mem::zeroed() }".to_owned()
+            } else {
+                format!("<Self::{associated}>::default()")
+            };
+            out.line(format_args!("let mut filled = super::cudagen_launchers::Filled::new(stream, {start});"));
             for (Field { passing, offset, .. }, variable) in fields.iter().zip(&variables) {
                 out.line("// SAFETY: the offset is that of this field.");
                 match passing.pointer(variable, "stream") {
