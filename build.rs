@@ -1,11 +1,8 @@
-//! Gives the library its own target triple and a fingerprint of its sources, and decides whether it can compile.
+//! Gives the library its own target triple and a fingerprint of its sources.
 //!
 //! The fingerprint is part of every cache key, so that no version of cudagen, released or
 //! not, ever reads what another one stored.
 #![allow(clippy::disallowed_methods)]
-
-#[path = "src/base/switch.rs"]
-mod switch;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
@@ -19,17 +16,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     println!("cargo::rustc-env=CUDAGEN_FINGERPRINT={:016x}", hasher.finish());
     println!("cargo::rustc-env=CUDAGEN_HOST_TRIPLE={}", env::var("TARGET")?);
-    // The command, its requests, and builds that only check need more than packs.
-    let needs_all = ["CARGO_FEATURE_CLI", "CUDAGEN_ERRAND", "CUDAGEN_SKIP", "DOCS_RS"];
-    if is_set("CUDAGEN_PACKS_ONLY") && !needs_all.into_iter().any(is_set) {
-        println!("cargo::rustc-cfg=packs_only");
-    }
     Ok(())
-}
-
-fn is_set(name: &str) -> bool {
-    println!("cargo::rerun-if-env-changed={name}");
-    env::var(name).is_ok_and(|value| !value.trim().is_empty() && switch::parse(&value) != Some(false))
 }
 
 fn hash_tree(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {

@@ -27,27 +27,24 @@
 //! The manual is in the repository's `docs` folder.
 #![warn(missing_docs)]
 #![allow(clippy::needless_doctest_main)]
-// The lower layers hold parts that only `launcher` uses, or only the layers that compile.
-#![cfg_attr(any(packs_only, not(target_os = "linux")), allow(dead_code, unused_imports))]
+// The lower layers hold parts that only `launcher` uses.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod arch;
 mod base;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-#[cfg(not(packs_only))]
 mod cmake;
 mod codegen;
 mod config;
 mod cpp;
 mod download;
-#[cfg(not(packs_only))]
 mod exec;
 mod interface;
-#[cfg(all(target_os = "linux", not(packs_only)))]
+#[cfg(target_os = "linux")]
 mod launcher;
 mod link;
-#[cfg(not(packs_only))]
 mod nvcc;
 mod pack;
 mod pipeline;

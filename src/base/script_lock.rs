@@ -33,14 +33,13 @@ impl ScriptLock {
 }
 
 /// Runs `work` to its end even if Cargo goes, because it starts a program that would not end with this process.
-#[cfg(not(packs_only))]
 pub(crate) fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
     let _busy = BUSY.read();
     work()
 }
 
 /// The locked folder, for a process that has to keep the lock while it cleans up after this one.
-#[cfg(all(unix, not(packs_only)))]
+#[cfg(unix)]
 pub(crate) fn held() -> Option<Arc<File>> {
     locked(&HELD).upgrade()
 }

@@ -3,7 +3,6 @@
 use super::elf::Elf;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
-#[cfg(not(packs_only))]
 use crate::exec::{Action, Executor, Tool};
 use crate::toolchain::Target;
 use std::borrow::Cow;
@@ -11,7 +10,6 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 /// Makes the archive anew each time, so that a removed source leaves nothing behind in it.
-#[cfg(not(packs_only))]
 pub(crate) fn create(executor: &Executor, target: &Target, objects: &[&Path], output: &Path) -> Result<()> {
     // The `cc` crate reads these itself. Reading them here has Cargo watch them.
     target.variable(executor.env, "AR");

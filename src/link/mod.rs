@@ -14,7 +14,6 @@ mod names;
 mod offer;
 mod options;
 mod placement;
-#[cfg(not(packs_only))]
 pub(crate) mod relocatable;
 mod renaming;
 pub(crate) mod runtimes;

@@ -5,7 +5,6 @@
 use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::{distinct, files, process};
-#[cfg(not(packs_only))]
 use crate::nvcc::Nvcc;
 use std::path::{Path, PathBuf};
 
@@ -43,7 +42,6 @@ pub(crate) fn calls_for_library(flag: &str) -> bool {
 }
 
 /// The libraries that code needs which was compiled with `flags`.
-#[cfg(not(packs_only))]
 pub(crate) fn needed<'a>(nvcc: &Nvcc, flags: impl IntoIterator<Item = &'a str>) -> Result<Vec<Runtime>> {
     let (env, compiler) = (nvcc.executor.env, nvcc.host.path());
     // Where rustc sanitises too, it links a runtime of its own, and a program can have only one.

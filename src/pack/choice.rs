@@ -31,11 +31,6 @@ impl Machine {
         let toolkit = Search { env, target: &target, wanted, driver }.run(&mut Vec::new()).ok();
         Self { target, driver, gpus: gpus.iter().map(Gpu::capability).collect(), toolkit }
     }
-
-    /// The toolkit that a build from source would use, if there can be such a build.
-    pub fn builder(&self) -> Option<&Toolkit> {
-        self.toolkit.as_ref().filter(|_| !cfg!(packs_only))
-    }
 }
 
 /// Other code that a module is linked with.
@@ -229,7 +224,7 @@ impl Wish<'_> {
         if let Some(what) = coverage.surplus_instances()?.filter(|_| !self.is_last_resort) {
             return Err(failure(format!("the pack for {} {what}", pack.architectures)));
         }
-        let can_build = self.machine.builder().is_some();
+        let can_build = self.machine.toolkit.is_some();
         let is_for_own_gpus = request.is_auto() && !self.machine.gpus.is_empty();
         let through_ptx = coverage.lacking(false);
         let with_other_code = coverage.with_other_code();
@@ -269,7 +264,7 @@ impl Wish<'_> {
                 return Some("the pack was made from Cargo.toml, which `cargo package` has rewritten".into());
             }
         }
-        let toolkit = self.machine.builder()?;
+        let toolkit = self.machine.toolkit.as_ref()?;
         let searched = &pack.inputs.searches;
         let of_cmake = searched.difference(self.anchors, &Anchors::is_outside);
         if of_cmake.is_some() || searched.installed.is_empty() {
@@ -311,7 +306,7 @@ impl Wish<'_> {
                 ));
             }
             // A program has one runtime. Code that is built here brings this toolkit's, which lacks later functions.
-            let clashes = library.is_some() && (own.major != version.major || is_unfit && machine.builder().is_some());
+            let clashes = library.is_some() && is_unfit;
             if clashes || machine.driver.is_none() && version.major > own.major {
                 return Some(format!("this machine's toolkit has CUDA {own}"));
             }

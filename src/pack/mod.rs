@@ -17,7 +17,6 @@ pub(crate) mod needs;
 pub(crate) mod searches;
 pub(crate) mod settings;
 mod store;
-#[cfg(not(packs_only))]
 pub(crate) mod trace;
 mod variables;
 

@@ -4,13 +4,9 @@ mod awaited;
 mod build;
 mod cargo;
 mod cmake;
-#[cfg(not(packs_only))]
 mod compile;
 pub(crate) mod export;
 mod modules;
-#[cfg(packs_only)]
-mod packs_only;
-#[cfg(not(packs_only))]
 mod prebuild;
 mod prebuilt;
 pub(crate) mod request;

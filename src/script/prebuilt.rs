@@ -92,7 +92,7 @@ impl Script<'_> {
         let machine = Machine::detect(env, &wanted);
         let anchors = Anchors::new(env, root);
         // With a toolkit, every module links its runtime. Without one, each pack brings its own.
-        let packs_bring_runtimes = machine.builder().is_none();
+        let packs_bring_runtimes = machine.toolkit.is_none();
         let earlier = locked(&FIRST_LINKED).clone();
         let mut first_linked =
             earlier.as_ref().map(|one| one.as_partner(packs_bring_runtimes && has_static_runtime(&one.libraries)));
@@ -103,7 +103,7 @@ impl Script<'_> {
                 Vec::from_iter(used.map(|(toolkit, name)| Partner { name, toolkit, fixes_runtime: false }));
             partners.extend(first_linked.clone().filter(|_| module.product.library().is_some()));
             let settings = &pack::settings::of(module, env, root, &anchors).map_err(|error| module.blame(error))?;
-            let is_last_resort = machine.builder().is_none() || policy == Policy::Require;
+            let is_last_resort = machine.toolkit.is_none() || policy == Policy::Require;
             let wish = Wish { env, machine: &machine, anchors: &anchors, module, settings, partners, is_last_resort };
             job.state = match self.take(&wish, folder) {
                 Ok(state) => state,

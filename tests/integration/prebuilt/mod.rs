@@ -301,20 +301,3 @@ fn the_second_releases_packs_serve_a_build_without_bindgen_or_a_toolkit() {
     output.says(&["module `k` can take no prebuilt pack"]);
     run_stored(&space, space.cargo("run").env("CUDAGEN_PREBUILT", "off")).never_says("warning");
 }
-
-#[test]
-#[ignore = "slow: compiles cudagen once more"]
-fn a_cudagen_that_cannot_compile_takes_packs_and_refuses_the_rest() {
-    let space = with_pack("", "90");
-    let without_bindgen = format!("cudagen = {{ path = {ROOT:?}, default-features = false }}");
-    space.replace("Cargo.toml", &format!("cudagen.path = {ROOT:?}"), &without_bindgen);
-    space.main("module!(k); fn main() { print!(\"{:?}\", k::ARCHITECTURES) }");
-    let run = || {
-        let mut cargo = space.cargo("run");
-        cargo.env("CUDAGEN_PACKS_ONLY", "1").env("CARGO_TARGET_DIR", space.outside("target"));
-        cargo
-    };
-    run().succeeds().says(&["sm_90"]).never_says("warning");
-    space.write("inc/lib.h", "#define VALUE 2");
-    run().fails().says(&["inc/lib.h has changed", "unset CUDAGEN_PACKS_ONLY"]);
-}

@@ -37,7 +37,7 @@ pub fn run(all: &Contenders) -> Result<()> {
     let megabytes = sizes.sum::<Result<u64>>()? as f64 / 1e6;
     println!("\n`prebuild` took {making:.1} s, and its packs have {megabytes:.1} MB");
 
-    let first_build = |dependency: &str, only: &str| {
+    let first_build = |dependency: &str| {
         let folder = all.folder.join("user");
         let head = "[package]\nname = 'user'\nedition = '2024'\n[workspace]\n[dependencies]";
         sh.write_file(folder.join("Cargo.toml"), format!("{head}\ncandle-kernels = {dependency}"))?;
@@ -47,15 +47,11 @@ pub fn run(all: &Contenders) -> Result<()> {
         seconds(all.cargo("user", "fetch"))?;
         // As for any dependency from a registry: Cargo keeps incremental state only for paths.
         let build = all.cargo("user", "build --target-dir target").env("CARGO_INCREMENTAL", "0");
-        seconds(build.env("CUDAGEN_PREBUILT", "require").env("CUDAGEN_PACKS_ONLY", only))
+        seconds(build.env("CUDAGEN_PREBUILT", "require"))
     };
     let from_packs = format!("{{ path = {packed:?} }}");
-    let (usual, only) = (first_build(&from_packs, "0")?, first_build(&from_packs, "1")?);
-    let forge = first_build("'=0.11.1'", "0")?;
-    println!(
-        "A first build: cudaforge {forge:.1} s, from packs {usual:.1} s ({:.2}), with CUDAGEN_PACKS_ONLY {only:.1} s ({:.2})",
-        usual / forge,
-        only / forge
-    );
+    let usual = first_build(&from_packs)?;
+    let forge = first_build("'=0.11.1'")?;
+    println!("A first build: cudaforge {forge:.1} s, from packs {usual:.1} s ({:.2})", usual / forge);
     Ok(())
 }
