@@ -2,7 +2,7 @@
 //!
 //! The compilers are given this text, so their output cannot depend on what was taken out.
 
-use super::tokens::marked_file;
+use super::marker::Marker;
 use crate::base::search;
 use std::path::Path;
 
@@ -20,26 +20,37 @@ pub(crate) struct Canonical {
     pub lines: Vec<u8>,
 }
 
+/// The file that a line comes from.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Origin<'a> {
+    file: &'a str,
+    is_system: bool,
+}
+
 /// The canonical form of preprocessed text. Returns `None` if lines matter to the text's meaning.
 pub(crate) fn of(preprocessed: &str) -> Option<Canonical> {
     if calls_a_builtin(preprocessed, POSITION_BUILTINS) || has_raw_string_over_lines(preprocessed) {
         return None;
     }
     let mut canonical = Canonical { text: String::with_capacity(preprocessed.len()), lines: Vec::new() };
-    let (mut number, mut place, mut written) = (0u32, ("", false), ("", false));
+    let mut number = 0u32;
+    let mut origin = Origin::default();
+    let mut written = origin;
     for line in preprocessed.split('\n') {
         match line.as_bytes() {
-            [b'#', b' ', b'0'..=b'9', ..] => {
-                number = line[2..].split(' ').next()?.parse().ok()?;
-                place = (marked_file(line)?, line.rsplit('"').next()?.contains('3'));
+            [b'#', b' ', ..] => {
+                let marker = Marker::parse(line)?;
+                number = marker.number.try_into().ok()?;
+                origin = Origin { file: marker.file?, is_system: marker.is_system };
                 continue;
             }
             [] => {}
             [.., b' '] if line.trim_ascii().is_empty() => {}
             _ => {
-                if place.1 != written.1 || place.0 != written.0 {
-                    written = place;
-                    canonical.push(&format!("# 1 \"{}\"{}", place.0, if place.1 { " 3" } else { "" }), number);
+                if origin != written {
+                    written = origin;
+                    let flags = if origin.is_system { " 3" } else { "" };
+                    canonical.push(&format!("# 1 \"{}\"{flags}", origin.file), number);
                 }
                 canonical.push(line, number);
             }
@@ -60,10 +71,18 @@ fn calls_a_builtin(text: &str, names: &[&str]) -> bool {
 
 /// The text with the paths in its line markers made relative, where they lie below `base`.
 pub(crate) fn with_relative_markers(text: &str, base: &Path) -> String {
-    let start = format!(" \"{}/", base.display());
-    let relative =
-        |line: &'_ str| if line.starts_with("# ") { line.replacen(&start, " \"", 1) } else { line.to_owned() };
-    text.split_inclusive('\n').map(relative).collect()
+    let folder = format!("{}/", base.display());
+    let mut result = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        match Marker::parse(line) {
+            Some(Marker { file: Some(file), file_start, is_line_directive: false, .. }) if file.starts_with(&folder) => {
+                result.push_str(&line[..file_start]);
+                result.push_str(&line[file_start + folder.len()..]);
+            }
+            _ => result.push_str(line),
+        }
+    }
+    result
 }
 
 impl Canonical {

@@ -1,6 +1,6 @@
 //! Reads the make rules that compilers write to list what they included.
 
-use crate::cpp::tokens::marked_file;
+use super::marker::{Marker, marked_file};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -9,15 +9,11 @@ pub(crate) fn from_line_markers(text: &str, root: &Path) -> Option<Vec<PathBuf>>
     if text.trim_start_matches('\u{feff}').trim_ascii_start().starts_with("#line") {
         return Some(from_markers_of_msvc(text, root));
     }
-    // The flag 1 says that a file is entered, which no `#line` can.
-    let is_entry = |line: &&str| {
-        matches!(line.as_bytes(), [b'#', b' ', b'1', b' ', ..])
-            && line.rsplit('"').next().is_some_and(|flags| flags.starts_with(" 1"))
-    };
     let starts = std::iter::once(0).chain(crate::base::search::matches(text, "\n# 1 ").map(|end| end + 1));
-    let markers = starts.filter_map(|at| text[at..].split('\n').next());
-    let files: BTreeSet<_> =
-        markers.filter(is_entry).filter_map(marked_file).filter(|file| !file.starts_with('<')).collect();
+    let markers = starts.filter_map(|at| Marker::parse(text[at..].split('\n').next()?));
+    // No `#line` of a source can make a marker say that a file is entered.
+    let entered = markers.filter(|marker| marker.number == 1 && marker.is_entry).filter_map(|marker| marker.file);
+    let files: BTreeSet<_> = entered.filter(|file| !file.starts_with('<')).collect();
     let paths = files.into_iter().map(unescaped);
     paths.map(|path| root.join(&path).is_file().then_some(path)).collect()
 }

@@ -8,6 +8,7 @@ pub(crate) mod demangle;
 pub(crate) mod depfile;
 pub(crate) mod file_names;
 pub(crate) mod kernels;
+pub(crate) mod marker;
 pub(crate) mod outline;
 pub(crate) mod own;
 pub(crate) mod tokens;

@@ -62,8 +62,9 @@ pub(crate) struct Function<'a> {
     pub host: bool,
 }
 
+/// Braces that hold declarations at namespace scope.
 #[derive(Clone, Copy)]
-enum Scope<'a> {
+enum Enclosure<'a> {
     Namespace(&'a [Token<'a>]),
     Linkage { c: bool },
 }
@@ -87,7 +88,7 @@ pub(crate) fn functions<'a>(tokens: &'a [Token<'a>]) -> Vec<Function<'a>> {
 struct Reader<'a> {
     tokens: &'a [Token<'a>],
     at: usize,
-    scopes: Vec<Scope<'a>>,
+    scopes: Vec<Enclosure<'a>>,
     marker: Option<&'a str>,
     marked_up_to: usize,
 }
@@ -107,7 +108,7 @@ impl<'a> Reader<'a> {
     /// Reads one declaration, or the opening of a scope.
     fn declaration(&mut self) -> Option<Function<'a>> {
         let linkage =
-            self.scopes.iter().rev().find_map(|scope| if let Scope::Linkage { c } = scope { Some(*c) } else { None });
+            self.scopes.iter().rev().find_map(|scope| if let Enclosure::Linkage { c } = scope { Some(*c) } else { None });
         let mut function = Function { extern_c: linkage == Some(true), span: self.at..self.at, ..Function::default() };
         let (mut angles, mut named, mut not_function, mut initialisers) = (0usize, false, false, false);
         let (mut previous, mut last_word) = ("", self.at);
@@ -124,7 +125,7 @@ impl<'a> Reader<'a> {
                 "\"C\"" | "\"C++\"" if previous == "extern" => {
                     function.extern_c = token.text == "\"C\"";
                     if self.text(self.at + 1) == "{" {
-                        self.scopes.push(Scope::Linkage { c: function.extern_c });
+                        self.scopes.push(Enclosure::Linkage { c: function.extern_c });
                         self.at += 2;
                         return None;
                     }
@@ -249,7 +250,7 @@ impl<'a> Reader<'a> {
             self.at += 1;
         }
         if self.text(self.at) == "{" {
-            self.scopes.push(Scope::Namespace(&self.tokens[start..self.at]));
+            self.scopes.push(Enclosure::Namespace(&self.tokens[start..self.at]));
         }
         self.at += 1;
         None
@@ -258,7 +259,7 @@ impl<'a> Reader<'a> {
     fn place(&self, mut function: Function<'a>) -> Function<'a> {
         function.span.end = self.at;
         for scope in &self.scopes {
-            if let Scope::Namespace(tokens) = scope {
+            if let Enclosure::Namespace(tokens) = scope {
                 let names = tokens.iter().take_while(|token| !TAKE_PARENTHESES.contains(&token.text));
                 let before = function.scope.len();
                 function.scope.extend(names.filter(|token| token.kind == Kind::Word).map(|token| token.text));

@@ -1,14 +1,15 @@
 //! The project's own part of preprocessed text. The rest, from the compilers' headers, is too large to read each time.
 
+use super::marker::{Marker, marked_file};
 use super::outline;
-use super::tokens::{self, Token, marked_file};
+use super::tokens::{self, Kind, Token};
 use crate::base::search;
 use std::collections::HashMap;
 use std::ops::Range;
 
 /// The size of the project's own code.
 pub(crate) fn size(text: &str, is_system: impl Fn(&str) -> bool) -> u64 {
-    runs(text, &is_system).into_iter().filter(|(_, is_system)| !is_system).map(|(run, _)| run.len() as u64).sum()
+    runs(text, &is_system).into_iter().filter(|run| !run.is_system).map(|run| run.range.len() as u64).sum()
 }
 
 /// A hash of the text without the bodies of the project's functions, as far as no declaration can depend on them.
@@ -32,7 +33,7 @@ pub(super) fn tokens<'a>(
     skipped: &mut blake3::Hasher,
 ) -> Vec<Token<'a>> {
     let mut all = Vec::new();
-    for (range, is_system) in runs(text, &is_system) {
+    for Run { range, is_system } in runs(text, &is_system) {
         let run = &text[range.clone()];
         if is_system && !wanted(run) {
             skipped.update(run.as_bytes());
@@ -43,22 +44,25 @@ pub(super) fn tokens<'a>(
     all
 }
 
-/// The stretches of the text that come from the compilers' own headers, and those between them.
-fn runs(text: &str, is_system: &dyn Fn(&str) -> bool) -> Vec<(Range<usize>, bool)> {
-    let (mut runs, mut verdicts) = (vec![(0..0, false)], HashMap::new());
+/// A stretch of the text that comes from the compilers' own headers, or one between two of those.
+struct Run {
+    range: Range<usize>,
+    is_system: bool,
+}
+
+fn runs(text: &str, is_system: &dyn Fn(&str) -> bool) -> Vec<Run> {
+    let mut runs = Vec::new();
+    let mut verdicts = HashMap::new();
+    let mut open = Run { range: 0..text.len(), is_system: false };
     for at in std::iter::once(0).chain(search::matches(text, "\n# ").map(|end| end + 1)) {
-        if let Some(last) = runs.last_mut()
-            && let Some(file) = text[at..].split('\n').next().and_then(marked_file)
-            && *verdicts.entry(file).or_insert_with(|| is_system(file)) != last.1
+        if let Some(file) = text[at..].split('\n').next().and_then(marked_file)
+            && *verdicts.entry(file).or_insert_with(|| is_system(file)) != open.is_system
         {
-            last.0.end = at;
-            let next = (at..at, !last.1);
-            runs.push(next);
+            runs.push(Run { range: open.range.start..at, is_system: open.is_system });
+            open = Run { range: at..text.len(), is_system: !open.is_system };
         }
     }
-    if let Some(last) = runs.last_mut() {
-        last.0.end = text.len();
-    }
+    runs.push(open);
     runs
 }
 
@@ -66,7 +70,7 @@ fn runs(text: &str, is_system: &dyn Fn(&str) -> bool) -> Vec<(Range<usize>, bool
 pub(super) fn feed(hasher: &mut blake3::Hasher, tokens: &[Token]) {
     let mut text = String::new();
     for token in tokens {
-        if !matches!(token.text.as_bytes(), [b'#', b' ', b'0'..=b'9', ..]) {
+        if !matches!(token.kind, Kind::Directive) || Marker::parse(token.text).is_none() {
             text.push_str(token.text);
             text.push(' ');
         }

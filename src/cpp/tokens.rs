@@ -2,6 +2,8 @@
 //!
 //! Build scripts are compiled without optimisation and this sees megabytes, hence the plain loops.
 
+use super::marker::marked_file;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Word,
@@ -28,13 +30,6 @@ impl<'a> Token<'a> {
     pub fn marked_file(&self) -> Option<&'a str> {
         marked_file(self.text)
     }
-}
-
-/// The file that a line marker names.
-pub(crate) fn marked_file(line: &str) -> Option<&str> {
-    let rest = line.strip_prefix('#')?.trim_start().trim_start_matches("line").trim_start();
-    let (_, quoted) = rest.split_once('"').filter(|_| rest.starts_with(|c: char| c.is_ascii_digit()))?;
-    Some(quoted.rsplit_once('"')?.0)
 }
 
 macro_rules! word_byte {

@@ -5,7 +5,7 @@ use super::survey::Survey;
 use crate::arch::Arch;
 use crate::base::files;
 use crate::config::sources::Language;
-use crate::cpp::tokens::marked_file;
+use crate::cpp::marker::marked_file;
 use crate::plan::{Plan, Source};
 
 /// Whether the project's own text is the same for two architectures once it is preprocessed.

@@ -1,7 +1,7 @@
 //! Which branches of a header's `#if`s were taken. One text may declare other things for another toolkit or platform.
 
 use crate::cpp::depfile::windows_spelling;
-use crate::cpp::tokens::marked_file;
+use crate::cpp::marker::marked_file;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Headers spell these for each compiler, and they change no declaration.

@@ -5,7 +5,7 @@ use super::lines::{self, Line, Style};
 use super::tags::{self, CommentLine};
 use crate::base::search;
 use crate::cpp::declarations::{Declaration, Form};
-use crate::cpp::tokens::marked_file;
+use crate::cpp::marker::Marker;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
@@ -54,27 +54,28 @@ pub(super) struct Rank {
     pub is_first_function: bool,
 }
 
-/// The number and the rest of a `#line` directive, or of a line marker, which the preprocessor takes for one.
-fn line_directive(after_hash: &str) -> Option<&str> {
+/// Whether a directive is `#line`, or a line marker, which the preprocessor takes for one. A source, unlike preprocessed
+/// text, may have a macro in the number's place.
+fn renumbers(after_hash: &str) -> bool {
     let directive = after_hash.trim_start_matches([' ', '\t']);
-    let spelled_out = directive.strip_prefix("line").filter(|rest| rest.starts_with([' ', '\t']));
-    spelled_out.or(directive.starts_with(|first: char| first.is_ascii_digit()).then_some(directive))
+    directive.strip_prefix("line").is_some_and(|rest| rest.starts_with([' ', '\t']))
+        || directive.starts_with(|first: char| first.is_ascii_digit())
 }
 
 /// Whether a file matters even if no declaration claims to be in it.
 pub(super) fn has_tag_or_renumbering(text: &str) -> bool {
-    tags::may_be_in(text) || search::matches(text, "#").any(|at| line_directive(&text[at + 1..]).is_some())
+    tags::may_be_in(text) || search::matches(text, "#").any(|at| renumbers(&text[at + 1..]))
 }
 
 impl File {
     pub fn new(name: String, text: &str) -> Self {
         let lines = lines::split(text);
         let mut renumberings = Vec::<Renumbering>::new();
-        for (index, line) in lines.iter().enumerate() {
-            let Some(rest) = line.directive().and_then(line_directive) else { continue };
-            let named = marked_file(&line.code).map(|file| file.replace(r"\\", "\\"));
+        for (index, line) in lines.iter().enumerate().filter(|(_, line)| line.directive().is_some_and(renumbers)) {
+            let marker = Marker::parse(&line.code);
+            let named = marker.as_ref().and_then(|marker| marker.file).map(|file| file.replace(r"\\", "\\"));
             let file = named.or_else(|| renumberings.last()?.file.clone());
-            let number = rest.split_whitespace().next().and_then(|number| number.parse().ok());
+            let number = marker.map(|marker| marker.number);
             renumberings.push(Renumbering { start: index + 1, number, file });
         }
         let has_kernels = search::contains(text, "__global__");

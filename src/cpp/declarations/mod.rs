@@ -9,6 +9,7 @@ pub(crate) mod reach;
 pub(crate) mod sites;
 
 use super::comments::DocLine;
+use super::marker::Marker;
 use super::own;
 use super::tokens::{Kind, Token};
 use crate::base::codec::codec;
@@ -123,10 +124,11 @@ pub(crate) fn read(text: &str, is_system: &dyn Fn(&str) -> bool, with_data: bool
     }
     found.sort_by_key(|one| one.start);
     let places = places(text, &directives, found.iter().flat_map(|one| [one.start, one.end]).collect());
-    let place = |offset: usize| places[places.partition_point(|(other, ..)| *other < offset)];
+    let place = |offset: usize| &places[places.partition_point(|place| place.offset < offset)];
     let placed = |Found { name, form, start, end }| {
-        let ((_, file, line), (.., last_line)) = (place(start), place(end));
-        Declaration { name, form, file: file.replace(r"\\", "\\"), line, last_line, end, doc: Vec::new() }
+        let Place { file, line, .. } = *place(start);
+        let file = file.replace(r"\\", "\\");
+        Declaration { name, form, file, line, last_line: place(end).line, end, doc: Vec::new() }
     };
     found.into_iter().map(placed).collect()
 }
@@ -136,19 +138,28 @@ fn as_macro(directive: &Token) -> Option<Found> {
     Some(Found { name: name.to_owned(), form: Form::Macro, start: directive.start, end: directive.end() })
 }
 
-/// Each offset with its file and its line, in rising order.
-fn places<'a>(text: &str, directives: &[Token<'a>], mut offsets: Vec<usize>) -> Vec<(usize, &'a str, u64)> {
+/// An offset in preprocessed text, with the file and the line that it comes from.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    offset: usize,
+    file: &'a str,
+    line: u64,
+}
+
+/// The place of each offset, in rising order.
+fn places<'a>(text: &str, directives: &[Token<'a>], mut offsets: Vec<usize>) -> Vec<Place<'a>> {
     offsets.sort_unstable();
-    let number = |marker: &Token| marker.text.split_ascii_whitespace().nth(1)?.parse::<u64>().ok();
-    let mut markers = directives.iter().filter_map(|marker| Some((marker, number(marker)?))).peekable();
-    let (mut file, mut line, mut counted) = ("", 1u64, 0);
+    let mut directives = directives.iter().peekable();
+    let mut last = Place { offset: 0, file: "", line: 1 };
     let place = |offset: usize| {
-        while let Some((marker, number)) = markers.next_if(|(marker, _)| marker.end() < offset) {
-            (file, line, counted) = (marker.marked_file().unwrap_or(file), number, marker.end() + 1);
+        while let Some(directive) = directives.next_if(|directive| directive.end() < offset) {
+            if let Some(Marker { number, file, .. }) = Marker::parse(directive.text) {
+                last = Place { offset: directive.end() + 1, file: file.unwrap_or(last.file), line: number };
+            }
         }
-        line = line.saturating_add(text.get(counted..offset).map_or(0, |part| part.matches('\n').count() as u64));
-        counted = offset;
-        (offset, file, line)
+        let lines_between = text.get(last.offset..offset).map_or(0, |part| part.matches('\n').count() as u64);
+        last = Place { offset, file: last.file, line: last.line.saturating_add(lines_between) };
+        last
     };
     offsets.into_iter().map(place).collect()
 }

@@ -1,6 +1,6 @@
 //! Finds where each kernel is defined, so that the compiler can be asked what a name means there.
 
-use super::{functions, items, places};
+use super::{Place, functions, items, places};
 use crate::cpp::outline::{self, Function, TYPE_WORDS};
 use crate::cpp::own;
 use crate::cpp::tokens::{Kind, Token, closing};
@@ -33,7 +33,7 @@ pub(crate) fn read(text: &str, is_system: &dyn Fn(&str) -> bool) -> Vec<Site> {
     let mut kernels = outline::functions(&code);
     kernels.retain(|function| (function.global || function.tile) && function.body.is_some());
     let places = places(text, &directives, kernels.iter().map(|kernel| code[kernel.span.start].start).collect());
-    let site = |(kernel, (start, _, line)): (&Function, (usize, &str, u64))| {
+    let site = |(kernel, Place { offset: start, line, .. }): (&Function, Place)| {
         let tokens = &code[kernel.span.start..kernel.span.end.min(code.len())];
         let end = tokens.last().map_or(start, Token::end);
         let inside = directives[directives.partition_point(|one| one.start < start)..].iter();

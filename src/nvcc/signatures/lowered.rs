@@ -1,6 +1,7 @@
 //! Reads `NAME.cudafe1.gpu`: device code lowered to plain C, with templates and macros resolved.
 
 use super::declarator::{Parser, Scope, is_invented, number};
+use crate::cpp::marker::Marker;
 use crate::cpp::tokens::{self, Kind, Token, closing};
 use crate::interface::{Parameter, Type, Types};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -35,8 +36,10 @@ pub(crate) fn parse(text: &str, windows: bool) -> Lowered {
         let follows = |text| declaration.last().is_some_and(|last| last.text == text);
         let ended = match token.text {
             directive if token.kind == Kind::Directive => {
-                file = token.marked_file().unwrap_or(file);
-                line = directive.split_ascii_whitespace().nth(1).and_then(|word| word.parse().ok()).unwrap_or(line);
+                if let Some(marker) = Marker::parse(directive) {
+                    file = marker.file.unwrap_or(file);
+                    line = marker.number;
+                }
                 if let Some(argument) = directive.strip_prefix("#pragma pack(") {
                     scope.pack = number(argument.trim_end().trim_end_matches(')'));
                 }

@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::base::files;
 use crate::config::flags::{Flags, Opt};
 use crate::config::sources::Language;
-use crate::cpp::tokens::marked_file;
+use crate::cpp::marker::marked_file;
 use crate::exec;
 use crate::nvcc::Nvcc;
 use crate::nvcc::signatures::host_probe::HostView;
