@@ -32,6 +32,7 @@
 
 mod arch;
 mod base;
+mod binary;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

@@ -4,9 +4,9 @@ use super::Project;
 use super::reply::{Description, Target};
 use crate::arch::{Arch, Architectures, Capability, Features};
 use crate::base::text::join;
+use crate::binary::elf::Elf;
+use crate::binary::{archive, number};
 use crate::config::flags::{Flags, Opt};
-use crate::link::archive;
-use crate::link::elf::{Elf, number};
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -50,7 +50,7 @@ fn in_flags(flags: &Flags) -> Option<Images> {
 fn in_file(path: &Path) -> Images {
     let bytes = std::fs::read(path).unwrap_or_default();
     let members = archive::members(&bytes).unwrap_or_default();
-    let files = members.iter().map(|member| &*member.content).chain([&bytes[..]]);
+    let files = members.iter().map(|member| member.content).chain([&bytes[..]]);
     let sections = files.filter_map(Elf::parse).flat_map(|file| file.sections);
     let with_code = sections.filter(|section| [".nv_fatbin", "__nv_relfatbin"].contains(&section.name));
     with_code.flat_map(|section| in_fatbins(section.content).unwrap_or_default()).collect()

@@ -6,13 +6,14 @@ use super::reply::Description;
 use crate::arch::gencode;
 use crate::base::error::Result;
 use crate::base::{distinct, files};
+use crate::binary::archive;
 use crate::config::Cudart;
 use crate::config::flags::Flags;
 use crate::link::entries::{Entries, Entry};
 use crate::link::libraries::Libraries;
 use crate::link::line::{self, Item};
-use crate::link::{archive, runtimes};
-use crate::nvcc::device_link;
+use crate::link::runtimes;
+use crate::nvcc::{archiver, device_link};
 use crate::plan::{DeviceLink, quoting};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -64,7 +65,9 @@ impl Project<'_> {
         let mut needed = Vec::new();
         // The targets may have flags that one command cannot have together, such as two sanitizers.
         for flags in distinct(compiled_with.cloned().chain([on_line.cloned().collect()])) {
-            needed.extend(runtimes::needed(&self.nvcc, flags.iter().map(String::as_str))?);
+            let nvcc = &self.nvcc;
+            let flags = flags.iter().map(String::as_str);
+            needed.extend(runtimes::needed(nvcc.executor.env, &nvcc.toolchain.target, nvcc.host.path(), flags)?);
         }
         entries.add_runtimes(needed);
         // CMake leaves the runtime out where CUDA is enabled only in a subfolder.
@@ -96,7 +99,7 @@ impl Project<'_> {
         let objects = distinct(description.objects.iter().map(PathBuf::as_path).chain(loose));
         if !objects.is_empty() {
             let path = self.folder.join("libobjects.a");
-            archive::create(executor, target, &objects, &path)?;
+            archiver::create(executor, target, &objects, &path)?;
             items.insert(0, Item::Archive { path, whole: true });
         }
         Ok(without_repeated_wholes(items))
@@ -199,7 +202,7 @@ impl Project<'_> {
         let output = self.folder.join(if target.is_msvc() { "device-link.obj" } else { "device-link.o" });
         let (link, path) = (DeviceLink { flags, output }, self.folder.join(DEVICE_LINK_ARCHIVE));
         device_link::run(&self.nvcc, &link, &archives)?;
-        archive::create(self.nvcc.executor, target, &[&link.output], &path)?;
+        archiver::create(self.nvcc.executor, target, &[&link.output], &path)?;
         // The archive is linked whole and first, because it and the objects that it registers refer to each other.
         Ok(Some(Item::Archive { path, whole: true }))
     }

@@ -75,7 +75,9 @@ pub(crate) fn with_relative_markers(text: &str, base: &Path) -> String {
     let mut result = String::with_capacity(text.len());
     for line in text.split_inclusive('\n') {
         match Marker::parse(line) {
-            Some(Marker { file: Some(file), file_start, is_line_directive: false, .. }) if file.starts_with(&folder) => {
+            Some(Marker { file: Some(file), file_start, is_line_directive: false, .. })
+                if file.starts_with(&folder) =>
+            {
                 result.push_str(&line[..file_start]);
                 result.push_str(&line[file_start + folder.len()..]);
             }

@@ -60,7 +60,13 @@ impl<'a> Marker<'a, [u8]> {
             name = before;
             if *last == b'"' {
                 let is_entry = matches!(&quoted[name.len()..], [b'"', b' ', b'1', ..]);
-                return Some(Self { file: Some(name), file_start: line.len() - quoted.len(), is_entry, is_system, ..bare });
+                return Some(Self {
+                    file: Some(name),
+                    file_start: line.len() - quoted.len(),
+                    is_entry,
+                    is_system,
+                    ..bare
+                });
             }
             is_system |= *last == b'3';
         }

@@ -107,8 +107,11 @@ impl<'a> Reader<'a> {
 
     /// Reads one declaration, or the opening of a scope.
     fn declaration(&mut self) -> Option<Function<'a>> {
-        let linkage =
-            self.scopes.iter().rev().find_map(|scope| if let Enclosure::Linkage { c } = scope { Some(*c) } else { None });
+        let linkage = self
+            .scopes
+            .iter()
+            .rev()
+            .find_map(|scope| if let Enclosure::Linkage { c } = scope { Some(*c) } else { None });
         let mut function = Function { extern_c: linkage == Some(true), span: self.at..self.at, ..Function::default() };
         let (mut angles, mut named, mut not_function, mut initialisers) = (0usize, false, false, false);
         let (mut previous, mut last_word) = ("", self.at);

@@ -3,11 +3,11 @@
 //! A module claims each name that it offers plainly. The modules of one script are compared here. Other crates are known
 //! only to the linker, so each claim also becomes a symbol, which is a duplicate exactly where two claims clash.
 
-use super::elf::Elf;
-use super::elf::write::{MOST_GROUPS, Machine, Object};
 use super::offer::Offer;
 use super::symbols;
 use crate::base::error::{Error, ErrorKind};
+use crate::binary::elf::Elf;
+use crate::binary::elf::write::{MOST_GROUPS, Machine, Object};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Why a name can stand for only one definition in the program.

@@ -5,8 +5,6 @@
 //! cannot know which others its program will have. So every definition gets a suffix that belongs to its module, and keeps
 //! its plain name as a weak alias for outside users.
 
-use super::archive::{self, Member};
-use super::elf::Elf;
 use super::offer::{Offer, Suffixes};
 use super::renaming::{self, Renaming};
 use super::sharing::Sharing;
@@ -14,6 +12,8 @@ use super::symbols;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::base::messages::Messages;
+use crate::binary::archive::{self, Member};
+use crate::binary::elf::Elf;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -75,7 +75,7 @@ impl Isolation<'_> {
         let renamings = Vec::from_iter((0..objects.len()).map(renaming));
         let mut rest = renamings.iter();
         for ((_, path), members) in archives.iter().zip(&members) {
-            let of_files = Vec::from_iter(rest.by_ref().take(members.iter().filter(|one| one.is_file()).count()));
+            let of_files = Vec::from_iter(rest.by_ref().take(members.len()));
             renaming::write_archive(path, members, &of_files)?;
         }
         let mut unresolved = BTreeSet::new();
@@ -152,7 +152,6 @@ impl Isolation<'_> {
 
 /// Returns `None` unless every member is an ELF object that has machine code.
 fn machine_code<'a>(archives: &'a [Vec<Member>]) -> Option<Vec<Elf<'a>>> {
-    let files = archives.iter().flatten().filter(|member| member.is_file());
     let has_code = |object: &Elf| object.globals().all(|symbol| symbol.name != "__gnu_lto_slim");
-    files.map(|member| Elf::parse(&member.content).filter(has_code)).collect()
+    archives.iter().flatten().map(|member| Elf::parse(member.content).filter(has_code)).collect()
 }

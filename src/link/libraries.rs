@@ -1,11 +1,12 @@
 //! Says each library of a module in the form that rustc needs, and finds the toolkit's libraries.
 
 use super::entries::Entry;
-use super::{Directive, archive, driver_stub, loading};
+use super::{Directive, driver_stub, loading};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::text::nearest;
+use crate::binary::archive;
 use crate::toolchain::{Target, Toolkit, Version};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

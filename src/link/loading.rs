@@ -1,7 +1,7 @@
 //! Finds the files that the loader needs for a shared library.
 
-use super::elf::Elf;
 use crate::base::files;
+use crate::binary::elf::Elf;
 use std::path::{Path, PathBuf};
 
 /// A shared library, and the name by which the loader asks for it.

@@ -1,9 +1,7 @@
 //! Works out what rustc needs on its link line for a module's libraries.
 
-pub(crate) mod archive;
 mod clashes;
 mod driver_stub;
-pub(crate) mod elf;
 pub(crate) mod entries;
 mod isolation;
 pub(crate) mod libraries;
@@ -14,7 +12,6 @@ mod names;
 mod offer;
 mod options;
 mod placement;
-pub(crate) mod relocatable;
 mod renaming;
 pub(crate) mod runtimes;
 mod sharing;

@@ -1,17 +1,18 @@
 //! Gives one module its place in the program, after the modules before it have theirs.
 
-use super::elf::Elf;
-use super::elf::write::{Machine, Object};
 use super::entries::{Entries, Entry};
 use super::libraries::{Archive, Archives, Libraries, Line, Linker};
 use super::line::Item;
 use super::options::{self, Options, Wrap};
 use super::placement::Placed;
-use super::{Directive, archive, runtimes, symbols};
+use super::{Directive, runtimes, symbols};
 use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::messages::Messages;
 use crate::base::{distinct, files, locked};
+use crate::binary::archive;
+use crate::binary::elf::Elf;
+use crate::binary::elf::write::{Machine, Object};
 use crate::config::Module;
 use crate::toolchain::Target;
 use std::path::{Path, PathBuf};
@@ -45,10 +46,20 @@ pub(crate) fn identity(env: &Environment, library: &str) -> String {
     format!("{library} {}", env.unwatched("CARGO_PKG_VERSION").unwrap_or_default())
 }
 
+/// Returns `None` for a target whose objects are not ELF.
+fn elf_machine(target: &Target) -> Option<Machine> {
+    match target.cpu() {
+        _ if target.is_windows() => None,
+        "x86_64" => Some(Machine::X86_64),
+        "aarch64" => Some(Machine::Aarch64),
+        _ => None,
+    }
+}
+
 impl Linked<'_> {
     /// Keeps the module's definitions apart from all others, and returns what rustc must be told.
     pub fn directives(&self, entries: &Entries) -> Result<Vec<Directive>> {
-        let machine = Machine::of(self.target);
+        let machine = elf_machine(self.target);
         let options = Options::read(&entries.all);
         let mut archives = self.archives(&entries.all)?;
         let wraps = self.wrap(&options, &mut archives)?;

@@ -1,9 +1,9 @@
 //! What a module's objects define, as the modules beside it and the crates that use it must know that.
 
-use super::elf::Elf;
 use super::symbols;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, json};
+use crate::binary::elf::Elf;
 use jzon::{JsonValue, object};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

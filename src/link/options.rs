@@ -1,13 +1,13 @@
 //! Carries out the linker options that change which code runs, because Cargo gives no options to dependent crates.
 
-use super::archive;
-use super::elf::Elf;
-use super::elf::edit::Editor;
-use super::elf::write::{Machine, Object};
 use super::entries::Entry;
 use super::line::{self, Item};
 use crate::base::error::Result;
 use crate::base::files;
+use crate::binary::archive;
+use crate::binary::elf::Elf;
+use crate::binary::elf::edit::Editor;
+use crate::binary::elf::write::{Machine, Object};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -91,8 +91,7 @@ impl Wrap {
 pub(super) fn wrap_archive(path: &Path, wraps: &[Wrap], copy: PathBuf) -> Result<Option<PathBuf>> {
     let bytes = files::read(path)?;
     let members = archive::members(&bytes).unwrap_or_default();
-    let members = Vec::from_iter(members.iter().filter(|member| member.is_file()));
-    let wrapped = Vec::from_iter(members.iter().map(|member| wrap_object(&member.content, wraps)));
+    let wrapped = Vec::from_iter(members.iter().map(|member| wrap_object(member.content, wraps)));
     if wrapped.iter().all(Option::is_none) {
         return Ok(None);
     }

@@ -1,16 +1,17 @@
 //! Sets a module's definitions beside those of the script's earlier modules and of the crates that it uses.
 
 use super::clashes::{self, Claims, Reason};
-use super::elf::Elf;
 use super::entries::{Entries, Entry};
 use super::isolation::{Isolated, Isolation, Objects};
 use super::libraries::{Archive, Archives};
 use super::module::Linked;
 use super::offer::{Offer, Suffixes};
 use super::renaming::{self, Renaming};
-use super::{archive, names, symbols};
+use super::{names, symbols};
 use crate::base::error::Result;
 use crate::base::files;
+use crate::binary::archive;
+use crate::binary::elf::Elf;
 use crate::config::Kind;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

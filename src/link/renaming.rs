@@ -1,14 +1,13 @@
 //! Gives the symbols of objects their suffixes.
 
-use super::archive::{self, Member};
-use super::elf::Elf;
-use super::elf::edit::Editor;
 use super::offer::Suffixes;
 use super::symbols;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::binary::archive::{self, Member};
+use crate::binary::elf::Elf;
+use crate::binary::elf::edit::Editor;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
 use std::path::Path;
 
 /// What becomes of one object's symbols.
@@ -59,25 +58,19 @@ impl Renaming {
 
 /// Writes an archive of ELF objects, with one renaming for each of its files.
 pub(super) fn write_archive(path: &Path, members: &[Member], renamings: &[&Renaming]) -> Result<()> {
-    // Each object is renamed once for the index and again as it is written, so that the archive is in memory only once.
-    let renamed = || {
-        let mut renamings = renamings.iter();
-        members.iter().map(move |member| {
-            let renaming = if member.is_file() { renamings.next() } else { None };
-            match renaming.filter(|renaming| !renaming.suffixes.is_empty() || renaming.anchor.is_some()) {
-                Some(renaming) => Some(member.with_content(renaming.apply(&Elf::parse(&member.content)?)?)),
-                None => Some(member.clone()),
-            }
-        })
+    let renamed = |place: usize| {
+        let content = members[place].content;
+        match renamings[place] {
+            Renaming { suffixes, anchor: None, .. } if suffixes.is_empty() => Some(content.into()),
+            renaming => Some(renaming.apply(&Elf::parse(content)?)?.into()),
+        }
     };
-    let index = archive::index(renamed()).ok_or_else(|| {
+    let names = Vec::from_iter(members.iter().map(|member| member.name));
+    let writer = archive::Writer::new(&names, &renamed).ok_or_else(|| {
         Error::new(ErrorKind::Link, format!("{} would be larger than the 4 GB that an archive can be", path.display()))
             .fix("choose fewer architectures, or divide the sources among several modules")
     })?;
-    files::write_with(path, |file| {
-        file.write_all(&index)?;
-        renamed().try_for_each(|member| member.ok_or(io::ErrorKind::InvalidData)?.write_to(file))
-    })
+    files::write_with(path, |file| writer.write_to(file))
 }
 
 /// Renames all the objects of an archive alike.

@@ -5,7 +5,7 @@
 use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::{distinct, files, process};
-use crate::nvcc::Nvcc;
+use crate::toolchain::Target;
 use std::path::{Path, PathBuf};
 
 /// How the flags start that can call for a library.
@@ -41,15 +41,19 @@ pub(crate) fn calls_for_library(flag: &str) -> bool {
     FLAGS.iter().any(|start| flag.starts_with(start))
 }
 
-/// The libraries that code needs which was compiled with `flags`.
-pub(crate) fn needed<'a>(nvcc: &Nvcc, flags: impl IntoIterator<Item = &'a str>) -> Result<Vec<Runtime>> {
-    let (env, compiler) = (nvcc.executor.env, nvcc.host.path());
+/// The libraries that code needs which `compiler` compiled with `flags`.
+pub(crate) fn needed<'a>(
+    env: &Environment,
+    target: &Target,
+    compiler: &Path,
+    flags: impl IntoIterator<Item = &'a str>,
+) -> Result<Vec<Runtime>> {
     // Where rustc sanitises too, it links a runtime of its own, and a program can have only one.
     let rustc_sanitises = env.unwatched("CARGO_CFG_SANITIZE").is_some();
     let is_wanted = |flag: &&str| calls_for_library(flag) && !(rustc_sanitises && flag.starts_with("-fsanitize"));
     let flags: Vec<_> = flags.into_iter().filter(is_wanted).collect();
     // MSVC's objects name their libraries themselves.
-    if flags.is_empty() || nvcc.toolchain.target.is_msvc() {
+    if flags.is_empty() || target.is_msvc() {
         return Ok(Vec::new());
     }
     let usual = libraries(env, compiler, &[])?;

@@ -3,9 +3,9 @@
 //! A shared object is renamed exactly as the earlier module's copy was. Both then offer the same names, so a linker
 //! takes only one of them, and the program has the object's state once.
 
-use super::elf::Elf;
 use super::offer::Suffixes;
 use super::renaming::{Renaming, stateless};
+use crate::binary::elf::Elf;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) struct Sharing<'a> {

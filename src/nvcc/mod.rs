@@ -1,5 +1,6 @@
 //! Runs nvcc, and holds every assumption about its options, its messages and its intermediate files.
 
+pub(crate) mod archiver;
 pub(crate) mod compile;
 pub(crate) mod device_link;
 pub(crate) mod device_symbols;

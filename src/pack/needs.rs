@@ -4,14 +4,12 @@ use super::{Pack, failure};
 use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::{files, search};
-use crate::link::elf::number;
+use crate::binary::elf;
 use crate::link::entries::Entry;
 use crate::link::libraries::Libraries;
 use crate::link::runtimes::compilers_file;
 use crate::toolchain::{Target, Toolkit};
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 pub(crate) const DRIVER: &str = "libcuda.so.1";
@@ -81,7 +79,7 @@ impl System<'_> {
             let mut wanted = versions.split_whitespace().chain(symbols.split_whitespace()).peekable();
             // `-l` may lead to an archive or to a linker script, which have no such table.
             if wanted.peek().is_some()
-                && let Some(names) = dynamic_names(&path)
+                && let Some(names) = elf::dynamic_names(&path)
                 // A linker stores `OMP_1.0` as the end of `GOMP_1.0`, so only the end of a name can be looked for.
                 && let Some(lacking) = wanted.find(|name| search::find(&names, &format!("{name}\0")).is_none())
             {
@@ -120,21 +118,4 @@ impl System<'_> {
         }
         Libraries { version: pack.toolkit, folders }
     }
-}
-
-/// The names of a shared library's symbols and versions, each ended by a zero. The rest of it may have gigabytes.
-fn dynamic_names(library: &Path) -> Option<Vec<u8>> {
-    const SECTION_HEADER: usize = 64;
-    const DYNAMIC_SYMBOLS: usize = 11;
-    let mut file = File::open(library).ok()?;
-    let mut read = |at: usize, length: usize| {
-        let mut bytes = Vec::new();
-        file.seek(SeekFrom::Start(at as u64)).ok()?;
-        (&mut file).take(length as u64).read_to_end(&mut bytes).ok().map(|_| bytes)
-    };
-    let header = read(0, 64).filter(|header| header.starts_with(b"\x7fELF\x02\x01"))?;
-    let table = read(number(&header, 40, 8)?, number(&header, 60, 2)? * SECTION_HEADER)?;
-    let symbols = table.chunks(SECTION_HEADER).find(|section| number(section, 4, 4) == Some(DYNAMIC_SYMBOLS))?;
-    let names = table.chunks(SECTION_HEADER).nth(number(symbols, 40, 4)?)?;
-    read(number(names, 24, 8)?, number(names, 32, 8)?)
 }

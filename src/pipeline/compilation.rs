@@ -1,16 +1,16 @@
 //! The steps that all modules share whose sources cudagen compiles itself.
 
 use super::bindings::Unit;
-use super::budget;
+use super::{budget, relocatable};
 use crate::arch::{Architectures, gencode};
 use crate::base::error::Result;
 use crate::base::files;
 use crate::config::sources::{self, Accept, Language};
 use crate::config::{Budgets, Common, SourcePatterns};
 use crate::exec::{Claim, Executor};
-use crate::link::{self, archive, relocatable};
+use crate::link;
 use crate::nvcc::compile::{self, Compiled};
-use crate::nvcc::{Nvcc, device_link, instances};
+use crate::nvcc::{Nvcc, archiver, device_link, instances};
 use crate::plan::{Destination, Format, Plan, Planner, Profile, Recipe, Source};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -84,7 +84,7 @@ impl<'a> Compilation<'a> {
             budget::check(module, budgets, &plan.architectures, &usage, nvcc.messages())?;
         }
         if let Some(path) = &plan.archive {
-            archive::create(nvcc.executor, &nvcc.toolchain.target, &objects, path)?;
+            archiver::create(nvcc.executor, &nvcc.toolchain.target, &objects, path)?;
         }
         let code = match plan.archive.as_ref().or(plan.device_link.as_ref().map(|link| &link.output)) {
             Some(whole) => vec![whole.clone()],

@@ -13,6 +13,7 @@ mod device_variables;
 mod mode;
 mod packing;
 mod products;
+mod relocatable;
 mod resolver;
 
 pub(crate) use build::{Artifacts, Pipeline};

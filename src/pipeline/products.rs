@@ -267,6 +267,7 @@ fn static_entries(Compilation { nvcc, plan }: &Compilation, library: &HostLibrar
     let all = plan.archive.iter().map(|path| Entry::Module { path: path.clone(), whole: library.whole_archive });
     let mut entries = Entries { all: all.collect(), sources };
     // nvcc may have been told to forward the options that it does not know.
-    entries.add_runtimes(runtimes::needed(nvcc, nvcc.host_flags.arguments().chain(nvcc.flags.arguments()))?);
+    let flags = nvcc.host_flags.arguments().chain(nvcc.flags.arguments());
+    entries.add_runtimes(runtimes::needed(nvcc.executor.env, &nvcc.toolchain.target, nvcc.host.path(), flags)?);
     Ok(entries.finish(&library.link, library.cudart, plan.device_link.is_some()))
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 /// From the lowest layer to the highest, as in ARCHITECTURE.md.
 const LAYERS: &[&str] = &[
     "base",
+    "binary",
     "download",
     "arch",
     "cpp",
@@ -26,11 +27,22 @@ const LAYERS: &[&str] = &[
     "cli",
 ];
 
+/// What describes a build needs nothing that reads C++ or runs a compiler, so the two can be compiled side by side.
+const CONFIGURATION: &[&str] = &["base", "download", "arch", "config", "toolchain"];
+
 /// The layers that may import fewer than all those below them.
 const NARROW: &[(&str, &[&str])] = &[
-    ("exec", &["base"]),
-    ("pack", &["base", "download", "arch", "config", "toolchain", "link"]),
+    ("binary", &["base"]),
+    ("exec", &["base", "binary"]),
+    ("cpp", &["base"]),
     ("interface", &["base", "cpp"]),
+    ("download", CONFIGURATION),
+    ("arch", CONFIGURATION),
+    ("config", CONFIGURATION),
+    ("toolchain", CONFIGURATION),
+    ("plan", CONFIGURATION),
+    ("link", &["base", "binary", "arch", "config", "toolchain"]),
+    ("pack", &["base", "binary", "download", "arch", "config", "toolchain", "link"]),
     ("codegen", &["base", "arch", "cpp", "interface", "config"]),
 ];
 
@@ -62,7 +74,10 @@ fn each_layer_imports_only_those_below_it() {
 
     let mut violations = Vec::new();
     for (index, layer) in LAYERS.iter().enumerate() {
-        let allowed = NARROW.iter().find(|(name, _)| name == layer).map_or(&LAYERS[..index], |(_, allowed)| allowed);
+        let mut allowed = LAYERS[..index].to_vec();
+        if let Some((_, narrow)) = NARROW.iter().find(|(name, _)| name == layer) {
+            allowed.retain(|name| narrow.contains(name));
+        }
         for path in glob::glob(&format!("{}/{layer}/**/*.rs", source.display())).unwrap().flatten() {
             let relative = path.strip_prefix(&source).unwrap();
             let depth = relative.iter().count() - usize::from(path.ends_with("mod.rs"));

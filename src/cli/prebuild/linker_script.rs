@@ -6,7 +6,7 @@
 use super::versions;
 use crate::base::error::Result;
 use crate::base::files;
-use crate::link::archive;
+use crate::binary::archive;
 use crate::link::entries::Entry;
 use crate::pack::needs::System;
 use std::path::{Path, PathBuf};

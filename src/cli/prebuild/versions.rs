@@ -3,10 +3,9 @@
 use crate::base::error::Result;
 use crate::base::files;
 use crate::base::text::join;
-use crate::link::archive;
+use crate::binary::{self, archive};
 use crate::pack;
-use object::elf;
-use object::read::elf::{Dyn, ElfFile64, Sym};
+use object::read::elf::{ElfFile64, Sym};
 use object::{Endianness, Object, ObjectSymbol};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -16,14 +15,8 @@ type Elf<'a> = ElfFile64<'a, Endianness>;
 /// The name under which the loader looks for a shared library.
 pub(super) fn soname(path: &Path) -> String {
     let bytes = std::fs::read(path).unwrap_or_default();
-    let read = || {
-        let file = Elf::parse(&bytes[..]).ok()?;
-        let (endian, sections) = (file.endian(), file.elf_section_table());
-        let (entries, link) = sections.dynamic(endian, &bytes[..]).ok()??;
-        let entry = entries.iter().find(|entry| entry.d_tag(endian) == elf::DT_SONAME)?;
-        Some(files::text(entry.string(endian, sections.strings(endian, &bytes[..], link).ok()?).ok()?.to_vec()))
-    };
-    read().unwrap_or_else(|| files::name(path))
+    let soname = binary::elf::Elf::parse(&bytes).and_then(|library| library.loading().soname);
+    soname.map_or_else(|| files::name(path), str::to_owned)
 }
 
 /// The symbols that the archives must get from elsewhere.
@@ -36,9 +29,9 @@ pub(super) fn undefined_symbols<'a>(archives: impl IntoIterator<Item = &'a Path>
             pack::failure(format!("{} is not an archive of machine code", path.display()))
                 .fix("build it as an ordinary archive, without link-time optimisation of host code")
         };
-        for member in archive::members(&bytes).ok_or_else(unreadable)?.iter().filter(|member| member.is_file()) {
+        for member in archive::members(&bytes).ok_or_else(unreadable)? {
             for symbol in
-                Elf::parse(&*member.content).map_err(|_| unreadable())?.symbols().filter(|symbol| !symbol.is_local())
+                Elf::parse(member.content).map_err(|_| unreadable())?.symbols().filter(|symbol| !symbol.is_local())
             {
                 let name = symbol.name_bytes().unwrap_or_default().to_vec();
                 match symbol.is_undefined() {

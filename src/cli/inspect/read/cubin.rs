@@ -5,11 +5,10 @@ use crate::arch::{Arch, Capability, Features};
 use crate::base::error::Result;
 use crate::toolchain::Version;
 use object::LittleEndian as LE;
-use object::elf::{ET_REL, FileHeader64, STT_FUNC};
+use object::elf::{EM_CUDA, ET_REL, FileHeader64, STT_FUNC};
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use std::collections::{BTreeSet, HashMap};
 
-const MACHINE: u64 = 190;
 /// The bit of a symbol's `st_other` which says that the host can launch it.
 const ENTRY: u8 = 0x10;
 
@@ -51,7 +50,7 @@ pub(crate) struct Resources {
 }
 
 pub(super) fn is_one(header: &[u8]) -> bool {
-    number(header, 18, 2) == MACHINE
+    FileHeader64::<LE>::parse(header).is_ok_and(|header| header.e_machine(LE) == EM_CUDA)
 }
 
 /// The architecture of a cubin that no fatbin describes. Nothing in it tells `100f` from `100`, and both run on the same GPUs.

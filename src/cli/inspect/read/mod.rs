@@ -68,8 +68,7 @@ fn too_large(bytes: u64) -> Error {
 
 /// A little-endian number of `length` bytes; 0 past the end.
 fn number(bytes: &[u8], at: usize, length: usize) -> u64 {
-    let part = at.checked_add(length).and_then(|end| bytes.get(at..end)).unwrap_or_default();
-    part.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte))
+    crate::binary::number(bytes, at, length).unwrap_or(0) as u64
 }
 
 struct Input<R> {

@@ -3,9 +3,9 @@
 //! The first crate's objects will not do there, because each device link defines the function by which an object
 //! registers itself, and waits until all have done so. So the code travels as a fatbin, and gets a new, empty object.
 
-use super::elf::Elf;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::binary::elf::{Elf, edit};
 use crate::nvcc::device_link::PLACEHOLDER;
 
 const SECTION: &str = "__nv_relfatbin";
@@ -15,16 +15,17 @@ fn unsupported() -> Error {
         .fix("use `fatbin` modules, or put the device functions in a header")
 }
 
-pub(crate) fn fatbin_in(object: &[u8]) -> Result<&[u8]> {
+pub(super) fn fatbin_in(object: &[u8]) -> Result<&[u8]> {
     let sections = Elf::parse(object).map(|object| object.sections).unwrap_or_default();
     sections.iter().find(|section| section.name == SECTION).map(|section| section.content).ok_or_else(unsupported)
 }
 
 /// `empty` has [`PLACEHOLDER`] in all its symbols. `identity` is text that no other object of the program has.
-pub(crate) fn object_around(fatbin: Vec<u8>, empty: &[u8], identity: &str) -> Result<Vec<u8>> {
+pub(super) fn object_around(fatbin: Vec<u8>, empty: &[u8], identity: &str) -> Result<Vec<u8>> {
     let (mut renamed, hash) = (empty.to_vec(), files::content_hash(identity.as_bytes()));
     for (at, _) in empty.windows(PLACEHOLDER.len()).enumerate().filter(|(_, text)| *text == PLACEHOLDER.as_bytes()) {
         renamed[at..at + PLACEHOLDER.len()].copy_from_slice(&hash.as_bytes()[..PLACEHOLDER.len()]);
     }
-    Elf::parse(&renamed).and_then(|object| object.with_section(SECTION, fatbin)).ok_or_else(unsupported)
+    edit::replace_section(&mut renamed, SECTION, &fatbin).ok_or_else(unsupported)?;
+    Ok(renamed)
 }
