@@ -6,6 +6,7 @@ use crate::base::{files, process};
 use crate::config::manifest;
 use crate::pipeline::Mode;
 use crate::script::request::{self, BuildRequest, Topic};
+use cargo_metadata::{BuildScript, Message, Metadata, MetadataCommand, Package};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -45,22 +46,41 @@ pub(super) fn program(env: &Environment) -> Result<Command> {
 }
 
 /// What Cargo knows of a workspace without its dependencies. This builds nothing, and waits for no build.
-pub(super) fn metadata(env: &Environment, manifest: &Path) -> Result<serde_json::Value> {
+pub(super) fn metadata(env: &Environment, manifest: &Path) -> Result<Metadata> {
     let mut command = program(env)?;
-    command.args(["metadata", "--no-deps", "--format-version=1", "--manifest-path"]).arg(manifest);
-    let text = process::succeed(&mut command, "Cargo could not read the package")?.stdout;
-    Ok(serde_json::from_str(&text).unwrap_or_default())
+    command.args(["metadata", "--no-deps", "--manifest-path"]).arg(manifest);
+    read_metadata(&mut command, "Cargo could not read the package")
 }
 
-/// The package in this folder, as [`metadata`] describes it.
-pub(super) fn package_in(env: &Environment, folder: &Path) -> Option<serde_json::Value> {
+/// Runs a `cargo metadata`. It is not left to [`MetadataCommand`], so that a failure shows the command and its output.
+fn read_metadata(command: &mut Command, summary: &str) -> Result<Metadata> {
+    let printed = process::succeed(command.arg("--format-version=1"), summary)?.stdout;
+    MetadataCommand::parse(printed).map_err(|error| {
+        Error::new(ErrorKind::Tool, format!("{summary}: {error}")).command(process::display(command)).caused_by(error)
+    })
+}
+
+/// The messages in what Cargo printed for a `--message-format` of JSON.
+pub(super) fn messages(printed: &str) -> impl Iterator<Item = Message> {
+    Message::parse_stream(printed.as_bytes()).flatten()
+}
+
+/// The build scripts that have run to their end, from the same.
+pub(super) fn finished_scripts(printed: &str) -> impl Iterator<Item = BuildScript> {
+    messages(printed).filter_map(|message| match message {
+        Message::BuildScriptExecuted(script) => Some(script),
+        _ => None,
+    })
+}
+
+/// The package in this folder.
+pub(super) fn package_in(env: &Environment, folder: &Path) -> Option<Package> {
     let path = manifest::in_folder(folder);
-    let all = metadata(env, &path).ok()?;
-    all["packages"].as_array()?.iter().find(|one| one["manifest_path"].as_str().map(Path::new) == Some(&path)).cloned()
+    metadata(env, &path).ok()?.packages.into_iter().find(|package| package.manifest_path == path)
 }
 
-pub(super) fn may_be_published(package: &serde_json::Value) -> bool {
-    !package["publish"].as_array().is_some_and(Vec::is_empty)
+pub(super) fn may_be_published(package: &Package) -> bool {
+    package.publish.as_ref().is_none_or(|registries| !registries.is_empty())
 }
 
 /// The files that `cargo package` takes from a package's folder. This warns if Cargo cannot tell.
@@ -91,6 +111,11 @@ pub(super) struct Outcome {
 }
 
 impl Options {
+    /// The options for a package with every feature on.
+    pub fn with_all_features(manifest: &Path) -> Self {
+        Self { all_features: true, manifest_path: Some(manifest.to_owned()), ..Self::default() }
+    }
+
     pub fn manifest(&self, env: &Environment) -> Result<PathBuf> {
         self.manifest_path
             .as_ref()
@@ -120,26 +145,25 @@ impl Options {
         Ok(command)
     }
 
-    /// Every package of the dependency graph, under these features. Cargo downloads those that it lacks.
-    pub fn graph(&self, env: &Environment) -> Result<Vec<serde_json::Value>> {
+    /// The whole dependency graph, under these features. Cargo downloads the packages that it lacks.
+    pub fn graph(&self, env: &Environment) -> Result<Metadata> {
         let only_features = Self { package: None, target: None, release: false, ..self.clone() };
         let mut command = only_features.command(env, "metadata", &self.manifest(env)?)?;
-        command.arg("--format-version=1").args(self.target.iter().map(|triple| format!("--filter-platform={triple}")));
-        let text = process::succeed(&mut command, "Cargo could not list the dependencies")?.stdout;
-        let metadata: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
-        Ok(metadata["packages"].as_array().cloned().unwrap_or_default())
+        command.args(self.target.iter().map(|triple| format!("--filter-platform={triple}")));
+        read_metadata(&mut command, "Cargo could not list the dependencies")
     }
 
     /// The folders of the packages that Cargo would build here.
     pub fn packages(&self, env: &Environment, manifest: &Path) -> Result<Vec<PathBuf>> {
-        let metadata = metadata(env, manifest)?;
-        let is_meant = |package: &&serde_json::Value| match &self.package {
-            Some(name) => package["name"] == **name,
-            None => metadata["workspace_default_members"].as_array().is_some_and(|ids| ids.contains(&package["id"])),
+        let Metadata { packages, workspace_default_members: defaults, .. } = metadata(env, manifest)?;
+        let is_meant = |package: &&Package| match &self.package {
+            Some(name) => package.name == name,
+            None => defaults.is_available() && defaults.contains(&package.id),
         };
-        let meant = metadata["packages"].as_array().into_iter().flatten().filter(is_meant);
-        Ok(meant
-            .filter_map(|package| Some(Path::new(package["manifest_path"].as_str()?).parent()?.to_owned()))
+        Ok(packages
+            .iter()
+            .filter(is_meant)
+            .filter_map(|package| Some(package.manifest_path.parent()?.into()))
             .collect())
     }
 
@@ -155,8 +179,7 @@ impl Options {
             .env(request::VARIABLE, folder.path())
             .stderr(if is_quiet { Stdio::piped() } else { Stdio::inherit() });
         let finished = process::capture(&mut command)?;
-        let messages = finished.stdout.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
-        let ended: Vec<_> = messages.filter_map(|message| message["out_dir"].as_str().map(PathBuf::from)).collect();
+        let ended = Vec::from_iter(finished_scripts(&finished.stdout).map(|script| PathBuf::from(script.out_dir)));
         let started = request.answers(Topic::Started);
         let all_ended = started.iter().all(|(_, out_dir)| out_dir.iter().all(|folder| ended.contains(folder)));
         if finished.status.success() && started.is_empty() {

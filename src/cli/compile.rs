@@ -149,7 +149,8 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
 }
 
 fn has_no_kernel(path: &Path) -> bool {
-    let inspection = inspect::of(&[(path.to_owned(), String::new())], None, inspect::Launch::default());
+    let file = inspect::InputFile { path: path.to_owned(), name: String::new() };
+    let inspection = inspect::of(&[file], None, inspect::Launch::default());
     inspection.is_ok_and(|found| found.skipped.is_empty() && found.images.iter().all(|image| image.kernels.is_empty()))
 }
 

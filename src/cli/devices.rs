@@ -1,7 +1,7 @@
 //! `cargo cudagen devices`
 
-use super::text::{Colour, Painter, size};
-use super::{print, print_json, say};
+use super::text::{self, size};
+use super::{print_json, print_report, say};
 use crate::arch::{self, Arch, Capability};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -74,7 +74,7 @@ pub(super) fn run(env: &Environment, as_json: bool) -> Result<()> {
             gpu.name(),
             family.map(|name| format!("{name}, ")).unwrap_or_default()
         );
-        let mut text = Painter::for_output(env).paint(Some(Colour::Bold), &title);
+        let mut text = text::paint(text::BOLD, &title);
         let others: [(_, _, _, Show); 2] = [
             ("memory_bytes", "memory", memory, size),
             ("peak_bytes_per_second", "peak memory bandwidth", bandwidth, |rate| {
@@ -104,5 +104,5 @@ pub(super) fn run(env: &Environment, as_json: bool) -> Result<()> {
         say(format_args!("{why}; `cargo cudagen doctor` says more"));
         return Ok(());
     }
-    print(texts.join("\n\n"))
+    print_report(texts.join("\n\n"))
 }

@@ -29,13 +29,9 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     }
     let triple = arguments.cargo.target.clone().unwrap_or_else(|| Target::detect(env).triple);
     let mut outcomes = Vec::new();
-    for package in arguments.cargo.graph(env)?.iter().filter(uses_cudagen) {
-        let name = format!(
-            "{} {}",
-            package["name"].as_str().unwrap_or_default(),
-            package["version"].as_str().unwrap_or_default()
-        );
-        let path = Path::new(package["manifest_path"].as_str().unwrap_or_default());
+    for package in arguments.cargo.graph(env)?.packages.iter().filter(uses_cudagen) {
+        let name = format!("{} {}", package.name, package.version);
+        let path = package.manifest_path.as_std_path();
         let own = Manifest::read(path)
             .map_or_else(|error| vec![Err(error)], |manifest| fetch_package(env, &manifest, path, &triple));
         outcomes.extend(own.into_iter().map(|outcome| outcome.map_err(|error| error.within(&name))));
@@ -50,9 +46,9 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     Error::gather(outcomes).map(drop)
 }
 
-fn uses_cudagen(package: &&serde_json::Value) -> bool {
-    let mut dependencies = package["dependencies"].as_array().into_iter().flatten();
-    package["metadata"]["cudagen"].is_object() || dependencies.any(|dependency| dependency["name"] == "cudagen")
+fn uses_cudagen(package: &&cargo_metadata::Package) -> bool {
+    package.metadata["cudagen"].is_object()
+        || package.dependencies.iter().any(|dependency| dependency.name == "cudagen")
 }
 
 fn fetch_commit(env: &Environment, url: &str, commit: &str) -> Result<PathBuf> {

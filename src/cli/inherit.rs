@@ -16,26 +16,25 @@ pub(super) struct Arguments {
     check: bool,
 }
 
-/// Whether a package, as Cargo's metadata describes it, inherits its workspace's settings.
-pub(super) fn is_heir(package: &serde_json::Value) -> bool {
-    package["metadata"]["cudagen"]["workspace"] == true
+/// Whether a package inherits its workspace's settings.
+pub(super) fn is_heir(package: &cargo_metadata::Package) -> bool {
+    package.metadata["cudagen"]["workspace"] == true
 }
 
 pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     let metadata = cargo::metadata(env, &cargo::Options::default().manifest(env)?)?;
-    let members = metadata["packages"].as_array().into_iter().flatten();
-    let heirs = Vec::from_iter(members.filter(|package| is_heir(package)));
+    let heirs = Vec::from_iter(metadata.packages.iter().filter(|package| is_heir(package)));
     if heirs.is_empty() {
         say("no package of this workspace has `workspace = true` in [package.metadata.cudagen]");
         return Ok(());
     }
-    let text = copy_of(&Path::new(metadata["workspace_root"].as_str().unwrap_or_default()).join("Cargo.toml"))?;
+    let text = copy_of(&metadata.workspace_root.as_std_path().join("Cargo.toml"))?;
     let mut differing = Vec::new();
     for package in heirs {
-        let path = Path::new(package["manifest_path"].as_str().unwrap_or_default()).with_file_name(COPY);
+        let path = package.manifest_path.as_std_path().with_file_name(COPY);
         let shown = files::relative(&path, env.current_dir()).display().to_string();
         if !cargo::may_be_published(package) && !path.exists() {
-            say(format_args!("{} is never published, and needs no copy", package["name"].as_str().unwrap_or_default()));
+            say(format_args!("{} is never published, and needs no copy", package.name));
         } else if files::read_text(&path).is_ok_and(|old| old.replace("\r\n", "\n") == text) {
             let is_checked = arguments.check && cargo::may_be_published(package);
             let published = is_checked.then(|| cargo::published_files(env, &path.with_file_name(""))).flatten();

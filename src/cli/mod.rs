@@ -197,9 +197,18 @@ fn say(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
-/// A reader that has seen enough and closed the pipe is no failure.
 fn print(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout(), "{text}") {
+    print_to(&mut io::stdout(), &text)
+}
+
+/// Prints text with colours, which only a terminal gets.
+fn print_report(text: impl Display) -> Result<()> {
+    print_to(&mut anstream::stdout(), &text)
+}
+
+/// A reader that has seen enough and closed the pipe is no failure.
+fn print_to(output: &mut dyn Write, text: &dyn Display) -> Result<()> {
+    match writeln!(output, "{text}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::new(ErrorKind::Io, format!("could not print the result: {error}")))
         }

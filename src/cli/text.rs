@@ -1,61 +1,67 @@
-//! Lays reports out for a terminal: 100 columns, and colour only where someone is looking.
+//! Lays reports out in 100 columns. They always hold their colours, which `print_report` removes where nobody is looking.
 
-use crate::base::environment::Environment;
-use std::io::IsTerminal;
+use anstyle::{AnsiColor, Style};
+use comfy_table::{CellAlignment, Table, presets};
 
 pub(super) const WIDTH: usize = 100;
+/// The space between two columns.
+const GAP: u16 = 2;
 
-/// ANSI's numbers.
-#[derive(Clone, Copy)]
-pub(super) enum Colour {
-    Bold = 1,
-    Red = 31,
-    Green = 32,
-    Yellow = 33,
+pub(super) const PLAIN: Style = Style::new();
+pub(super) const BOLD: Style = Style::new().bold();
+pub(super) const RED: Style = AnsiColor::Red.on_default();
+pub(super) const GREEN: Style = AnsiColor::Green.on_default();
+pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default();
+
+pub(super) struct Row {
+    pub cells: Vec<String>,
+    pub style: Style,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Painter(bool);
-
-impl Painter {
-    #[cfg(any(test, fuzzing))]
-    pub const PLAIN: Self = Self(false);
-
-    pub fn for_output(env: &Environment) -> Self {
-        let is_dumb = env.unwatched("TERM").as_deref() == Some("dumb");
-        Self(std::io::stdout().is_terminal() && env.unwatched("NO_COLOR").is_none() && !is_dumb)
+impl Row {
+    pub fn plain(cells: Vec<String>) -> Self {
+        Self { cells, style: PLAIN }
     }
+}
 
-    pub fn paint(self, colour: Option<Colour>, text: &str) -> String {
-        colour.filter(|_| self.0).map_or(text.to_owned(), |colour| format!("\x1b[{}m{text}\x1b[0m", colour as u8))
+pub(super) fn paint(style: Style, text: &str) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// Each row takes one line, and numbers go to the right.
+pub(super) fn table(head: &[&str], rows: &[Row]) -> String {
+    let head = Row { cells: head.iter().map(|cell| cell.to_string()).collect(), style: BOLD };
+    let all = Vec::from_iter(std::iter::once(&head).chain(rows));
+    let widths = fitting_widths(&all);
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    for row in &all {
+        table.add_row(row.cells.iter().zip(&widths).map(|(cell, width)| shortened(cell, *width)));
     }
-
-    /// Numbers go to the right. The widest column gives way where the table is too wide.
-    pub fn table(self, head: &[&str], rows: &[(Vec<String>, Option<Colour>)]) -> String {
-        let head = (head.iter().map(|cell| cell.to_string()).collect::<Vec<_>>(), Some(Colour::Bold));
-        let all = || std::iter::once(&head).chain(rows);
-        let mut widths: Vec<_> =
-            (0..head.0.len()).map(|at| all().map(|(cells, _)| cells[at].chars().count()).max().unwrap_or(0)).collect();
-        while widths.iter().map(|width| width + 2).sum::<usize>() > WIDTH + 2 {
-            if let Some(widest) = widths.iter_mut().max() {
-                *widest -= 1;
-            }
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, GAP));
+        if rows.iter().all(|row| is_number(&row.cells[index])) {
+            column.set_cell_alignment(CellAlignment::Right);
         }
-        let is_number =
-            |cell: &str| cell.starts_with(|c: char| c.is_ascii_digit() || c == '?' || c == '-') && !cell.contains('(');
-        let to_right: Vec<_> =
-            (0..widths.len()).map(|at| rows.iter().all(|(cells, _)| is_number(&cells[at]))).collect();
-        let line = |(cells, colour): &(Vec<String>, _)| {
-            let cells = cells.iter().zip(&widths).zip(&to_right).map(|((cell, &width), to_right)| {
-                match shortened(cell, width) {
-                    cell if *to_right => format!("{cell:>width$}"),
-                    cell => format!("{cell:<width$}"),
-                }
-            });
-            self.paint(*colour, cells.collect::<Vec<_>>().join("  ").trim_end())
-        };
-        all().map(line).collect::<Vec<_>>().join("\n")
     }
+    Vec::from_iter(table.lines().zip(all).map(|(line, row)| paint(row.style, line.trim_end()))).join("\n")
+}
+
+/// The widest column gives way where the table is too wide.
+fn fitting_widths(rows: &[&Row]) -> Vec<usize> {
+    let longest = |column: usize| rows.iter().map(|row| row.cells[column].chars().count()).max().unwrap_or(0);
+    let mut widths = Vec::from_iter((0..rows[0].cells.len()).map(longest));
+    let gaps = usize::from(GAP) * widths.len().saturating_sub(1);
+    while widths.iter().sum::<usize>() + gaps > WIDTH
+        && let Some(widest) = widths.iter_mut().max()
+    {
+        *widest -= 1;
+    }
+    widths
+}
+
+fn is_number(cell: &str) -> bool {
+    cell.starts_with(|c: char| c.is_ascii_digit() || c == '?' || c == '-') && !cell.contains('(')
 }
 
 /// Both ends tell templates apart. A name from a file must not drive the terminal.
@@ -92,13 +98,22 @@ pub(super) fn percent(share: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use anstream::adapter::strip_str;
 
     #[test]
     fn a_table_fits_and_holds_no_escape_of_a_names_own() {
-        let rows = [(vec![format!("\x1b[2J{}end", "é".repeat(300)), "7".into()], Some(Colour::Red))];
-        let plain = Painter(false).table(&["name", "count"], &rows);
+        let rows = [Row { cells: vec![format!("\x1b[2J{}end", "é".repeat(300)), "7".into()], style: RED }];
+        let coloured = table(&["name", "count"], &rows);
+        let plain = strip_str(&coloured).to_string();
         assert!(plain.lines().all(|line| line.chars().count() == WIDTH), "{plain}");
-        assert!(!plain.contains('\x1b') && plain.ends_with("end      7"));
-        assert_eq!(Painter(true).table(&["name", "count"], &rows).matches('\x1b').count(), 4);
+        assert!(plain.contains("?[2J") && plain.ends_with("end      7"));
+        assert_eq!(coloured.matches('\x1b').count(), 4);
+    }
+
+    #[test]
+    fn words_go_to_the_left_and_numbers_to_the_right() {
+        let rows = [["a", "1.5 s", "yes"], ["longer", "-", ""]].map(|cells| Row::plain(cells.map(String::from).into()));
+        let plain = strip_str(&table(&["name", "time", "ok"], &rows)).to_string();
+        assert_eq!(plain, "name     time  ok\na       1.5 s  yes\nlonger      -");
     }
 }

@@ -35,6 +35,13 @@ pub(crate) struct Used {
     has_device_code: bool,
 }
 
+/// A `-D` or `-U` option that another crate's module exports.
+pub(crate) struct ExportedMacro {
+    pub option: String,
+    /// That module, as messages name it.
+    pub owner: String,
+}
+
 /// Adds the headers, macros and device code of the crates in `uses` to the module's own.
 pub(crate) fn apply(env: &Environment, module: &mut Module) -> Result<Vec<Used>> {
     let (mut all, own_folders) = (Vec::new(), module.common.include.len());
@@ -64,16 +71,18 @@ pub(crate) fn apply(env: &Environment, module: &mut Module) -> Result<Vec<Used>>
     Ok(all)
 }
 
-/// Returns `None` for a damaged export. `macros` gets each `-D` and `-U` option with its module's name.
+/// Returns `None` for a damaged export.
 fn take(
     export: &JsonValue,
     common: &mut Common,
     links_device_code: bool,
-    macros: &mut Vec<(String, String)>,
+    macros: &mut Vec<ExportedMacro>,
 ) -> Option<Option<Used>> {
     let name = json::text(&export["name"])?;
     common.include.extend(json::paths(&export["include"])?);
-    macros.extend(json::texts(&export["macros"])?.into_iter().map(|option| (option, name.clone())));
+    macros.extend(
+        json::texts(&export["macros"])?.into_iter().map(|option| ExportedMacro { option, owner: name.clone() }),
+    );
     for (key, value) in export["dependencies"].entries() {
         common.dependencies.entry(key.to_owned()).or_insert(Dependency {
             git: json::text(&value["git"]),
@@ -108,14 +117,14 @@ fn take(
 }
 
 /// The module's own macros win. Two crates that give one macro different values are an error.
-pub(crate) fn add_macros(common: &mut Common, macros: &[(String, String)]) -> Result<()> {
+pub(crate) fn add_macros(common: &mut Common, macros: &[ExportedMacro]) -> Result<()> {
     let name_of = |option: &str| macro_name(option.get(2..).unwrap_or_default()).to_owned();
     let own = Vec::from_iter(common.macro_options().map(|option| name_of(&option)));
-    for (option, owner) in macros.iter().filter(|(option, _)| !own.contains(&name_of(option))) {
-        let clashes = |(other, its_owner): &&(String, String)| {
-            its_owner != owner && other != option && name_of(other) == name_of(option)
+    for ExportedMacro { option, owner } in macros.iter().filter(|one| !own.contains(&name_of(&one.option))) {
+        let clashes = |other: &&ExportedMacro| {
+            other.owner != *owner && other.option != *option && name_of(&other.option) == name_of(option)
         };
-        if let Some((other, its_owner)) = macros.iter().find(clashes) {
+        if let Some(ExportedMacro { option: other, owner: its_owner }) = macros.iter().find(clashes) {
             return Err(Error::new(
                 ErrorKind::Config,
                 format!("{owner} exports `{option}`, but {its_owner} exports `{other}`"),

@@ -3,7 +3,9 @@
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, process};
-use serde_json::Value;
+use crate::cli::{cargo, say};
+use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
+use cargo_metadata::{CompilerMessage, Message};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -24,7 +26,7 @@ pub(in crate::cli) struct Arguments {
 }
 
 pub(super) fn build(env: &Environment, arguments: &Arguments) -> Result<()> {
-    let mut command = crate::cli::cargo::program(env)?;
+    let mut command = cargo::program(env)?;
     // Cargo runs in the crate's folder, where its own Cargo configuration and toolchain file apply.
     command.current_dir(arguments.manifest.with_file_name(""));
     command
@@ -36,26 +38,29 @@ pub(super) fn build(env: &Environment, arguments: &Arguments) -> Result<()> {
     command.args(&arguments.for_cargo).args(["--", "--print=native-static-libs"]).stderr(Stdio::inherit());
     let finished = process::capture(&mut command)?;
 
-    let (mut archive, mut libraries, mut folders) = (None, Vec::new(), Vec::new());
-    for message in finished.stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
-        let texts = |key: &str| {
-            message[key]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_str)
-                .map(str::to_owned)
-                .collect::<Vec<_>>()
-        };
-        archive =
-            texts("filenames").into_iter().find(|file| file.ends_with(".a") || file.ends_with(".lib")).or(archive);
-        folders
-            .extend(texts("linked_paths").iter().map(|path| path.strip_prefix("native=").unwrap_or(path).to_owned()));
-        let diagnostic = &message["message"];
-        if let Some(list) = diagnostic["message"].as_str().and_then(|text| text.strip_prefix("native-static-libs: ")) {
-            libraries = list.split_whitespace().map(str::to_owned).collect();
-        } else if let Some(text) = diagnostic["rendered"].as_str().filter(|_| diagnostic["level"] != "note") {
-            crate::cli::say(text);
+    let mut archive = None;
+    let mut libraries = Vec::new();
+    let mut folders = Vec::new();
+    for message in cargo::messages(&finished.stdout) {
+        match message {
+            Message::CompilerArtifact(artifact) => {
+                let mut files = artifact.filenames.into_iter();
+                archive = files.find(|file| matches!(file.extension(), Some("a" | "lib"))).or(archive);
+            }
+            Message::BuildScriptExecuted(script) => {
+                let paths = script.linked_paths.iter().map(|path| path.as_str());
+                folders.extend(paths.map(|path| path.strip_prefix("native=").unwrap_or(path).to_owned()));
+            }
+            Message::CompilerMessage(CompilerMessage {
+                message: Diagnostic { message, level, rendered, .. }, ..
+            }) => {
+                if let Some(list) = message.strip_prefix("native-static-libs: ") {
+                    libraries = list.split_whitespace().map(str::to_owned).collect();
+                } else if let Some(text) = rendered.filter(|_| level != DiagnosticLevel::Note) {
+                    say(text);
+                }
+            }
+            _ => {}
         }
     }
     let archive = archive.filter(|_| finished.status.success()).ok_or_else(|| {

@@ -11,7 +11,7 @@ use crate::cli::cargo;
 use crate::config::manifest::Manifest;
 use crate::config::{DeviceLinking, Kind, Settings};
 use crate::script::{export, uses};
-use serde_json::Value;
+use cargo_metadata::{FeatureName, Metadata, Package};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -25,11 +25,18 @@ pub(super) struct Member {
     pub links: Vec<String>,
 }
 
+/// A package that a module names in `uses`.
+struct UsedCrate {
+    package: Package,
+    /// Those of its features that are on.
+    features: Vec<FeatureName>,
+}
+
 pub(super) struct Crates<'a> {
     env: &'a Environment,
     manifest: &'a Path,
     /// Cargo's description of all dependencies. It is asked for only once a module has `uses`.
-    graph: Option<Value>,
+    graph: Option<Metadata>,
     /// The exported modules that have been met.
     exported: Vec<Member>,
     /// The names of those whose own `uses` are being looked up.
@@ -48,16 +55,21 @@ impl<'a> Crates<'a> {
         let own_folders = member.module.common.include.len();
         let mut macros = Vec::new();
         for links in distinct(module.common.uses.clone()) {
-            let package = self.package(&links)?;
-            let exported = self.exported_by(&package)?;
+            let used_crate = self.find(&links)?;
+            let exported = self.exported_by(&used_crate)?;
             if exported.is_empty() {
-                self.take_from_build_script(&package, &links, &mut member.module)?;
+                self.take_from_build_script(&used_crate.package, &links, &mut member.module)?;
             }
             for used in exported {
                 let folders = export::own_folders(&used.module.to_module()?, &used.root);
                 member.module.common.include.extend(folders.iter().map(|folder| files::tidy(&used.root.join(folder))));
                 let owner = format!("module `{}`", used.module.name);
-                macros.extend(used.module.common.macro_options().map(|option| (option, owner.clone())));
+                macros.extend(
+                    used.module
+                        .common
+                        .macro_options()
+                        .map(|option| uses::ExportedMacro { option, owner: owner.clone() }),
+                );
                 let shares_device_code =
                     [module, &used.module].iter().all(|one| one.device_linking() != DeviceLinking::None);
                 if used.module.kind == Kind::Static || used.module.kind == Kind::Fatbin && shares_device_code {
@@ -90,35 +102,27 @@ impl<'a> Crates<'a> {
         linked
     }
 
-    /// The package with this `links`, with its `features` replaced by those that are on.
-    fn package(&mut self, links: &str) -> Result<Value> {
+    /// The package with this `links`.
+    fn find(&mut self, links: &str) -> Result<UsedCrate> {
         let graph = match &self.graph {
             Some(graph) => graph,
-            None => {
-                let mut command = cargo::program(self.env)?;
-                command
-                    .args(["metadata", "--format-version=1", "--all-features", "--manifest-path"])
-                    .arg(self.manifest);
-                let text = process::succeed(&mut command, "Cargo could not list the dependencies")?.stdout;
-                self.graph.insert(serde_json::from_str(&text).unwrap_or_default())
-            }
+            None => self.graph.insert(cargo::Options::with_all_features(self.manifest).graph(self.env)?),
         };
         let is_meant =
-            |package: &&Value| package["links"].as_str().is_some_and(|own| variable_part(own) == variable_part(links));
-        let mut package = items(&graph["packages"]).find(is_meant).cloned().ok_or_else(|| {
+            |package: &&Package| package.links.as_ref().is_some_and(|own| variable_part(own) == variable_part(links));
+        let package = graph.packages.iter().find(is_meant).cloned().ok_or_else(|| {
             Error::new(ErrorKind::Input, format!("`{links}` in `uses` names no dependency"))
                 .fix(format!("add the crate with `links = {links:?}` to this package's [dependencies]"))
         })?;
-        let node = items(&graph["resolve"]["nodes"]).find(|node| node["id"] == package["id"]);
-        package["features"] = node.map(|node| node["features"].clone()).unwrap_or_default();
-        Ok(package)
+        let node = graph.resolve.iter().flat_map(|resolve| &resolve.nodes).find(|node| node.id == package.id);
+        Ok(UsedCrate { package, features: node.map(|node| node.features.clone()).unwrap_or_default() })
     }
 
     /// The modules that a package exports. There are none where its manifest does not tell all about them.
-    fn exported_by(&mut self, package: &Value) -> Result<Vec<Member>> {
-        let path = Path::new(package["manifest_path"].as_str().unwrap_or_default());
+    fn exported_by(&mut self, UsedCrate { package, features }: &UsedCrate) -> Result<Vec<Member>> {
+        let path = package.manifest_path.as_std_path();
         let root = path.parent().unwrap_or(path);
-        let is_on = |feature: &String| items(&package["features"]).any(|on| on == feature);
+        let is_on = |feature: &String| features.iter().any(|on| *on == feature);
         let mut modules = Manifest::read(path)?.modules;
         modules.retain(|module| module.common.export && module.common.required_features.iter().all(is_on));
         if modules.iter().any(|module| module.kind == Kind::Cmake) {
@@ -126,7 +130,7 @@ impl<'a> Crates<'a> {
         }
         let mut members = Vec::new();
         for mut module in modules {
-            module.name = format!("{}_{}", identifier(package["name"].as_str().unwrap_or_default()), module.name);
+            module.name = format!("{}_{}", identifier(&package.name), module.name);
             if let Some(known) = self.exported.iter().find(|known| known.module.name == module.name) {
                 members.push(known.clone());
                 continue;
@@ -146,14 +150,13 @@ impl<'a> Crates<'a> {
     }
 
     /// Has Cargo run a package's build script, and gives the module what a build would take from that.
-    fn take_from_build_script(&self, package: &Value, links: &str, settings: &mut Settings) -> Result<()> {
+    fn take_from_build_script(&self, package: &Package, links: &str, settings: &mut Settings) -> Result<()> {
         let mut command = cargo::program(self.env)?;
         command.args(["check", "--message-format=json-render-diagnostics", "--manifest-path"]).arg(self.manifest);
-        command.arg("--package").arg(package["id"].as_str().unwrap_or_default()).stderr(Stdio::inherit());
+        command.arg("--package").arg(&package.id.repr).stderr(Stdio::inherit());
         let finished = process::capture(&mut command)?;
-        let mut messages = finished.stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let script = messages.find(|message| message["package_id"] == package["id"] && message["out_dir"].is_string());
-        let out_dir = script.as_ref().and_then(|script| script["out_dir"].as_str()).ok_or_else(|| {
+        let script = cargo::finished_scripts(&finished.stdout).find(|script| script.package_id == package.id);
+        let out_dir = script.as_ref().map(|script| script.out_dir.as_std_path()).ok_or_else(|| {
             Error::new(
                 ErrorKind::Tool,
                 format!("Cargo could not run the build script of `{links}`; its own words are above"),
@@ -161,7 +164,7 @@ impl<'a> Crates<'a> {
             .command(process::display(&command))
         })?;
         // Cargo's messages leave the metadata out, but it keeps what the script printed.
-        let printed = files::read_text(&Path::new(out_dir).with_file_name("output"))?;
+        let printed = files::read_text(&out_dir.with_file_name("output"))?;
         let metadata = printed.lines().filter_map(|line| {
             line.strip_prefix("cargo::metadata=").or_else(|| line.strip_prefix("cargo:"))?.split_once('=')
         });
@@ -179,14 +182,10 @@ impl<'a> Crates<'a> {
             ));
         }
         module.common.dependencies.retain(|name, _| !settings.common.dependencies.contains_key(name));
-        module.common.include_dependencies(self.env, Path::new(out_dir))?;
+        module.common.include_dependencies(self.env, out_dir)?;
         settings.common = module.common;
         Ok(())
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// A name as Cargo spells it in `DEP_<LINKS>_<KEY>`.

@@ -4,8 +4,8 @@ use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::messages::Messages;
 use crate::cli::doctor::{self, Check, Status};
-use crate::cli::text::{Colour, Painter, WIDTH, wrapped};
-use crate::cli::{ToolkitChoice, print, print_json};
+use crate::cli::text::{self, WIDTH, wrapped};
+use crate::cli::{ToolkitChoice, print_json, print_report};
 use crate::pipeline::Resolver;
 
 const INDENT: usize = 24;
@@ -30,7 +30,7 @@ pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     if arguments.json {
         print_json(serde_json::json!({ "can_build": failed.is_empty(), "checks": checks }))?;
     } else {
-        print(checks.iter().map(|check| lines(Painter::for_output(env), check)).collect::<Vec<_>>().join("\n"))?;
+        print_report(checks.iter().map(lines).collect::<Vec<_>>().join("\n"))?;
     }
     if failed.is_empty() {
         Ok(())
@@ -39,14 +39,14 @@ pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     }
 }
 
-fn lines(painter: Painter, check: &Check) -> String {
+fn lines(check: &Check) -> String {
     let (word, colour) = match check.status {
-        Status::Ok => ("ok", Some(Colour::Green)),
-        Status::Skipped => ("skipped", None),
-        Status::Warning => ("warning", Some(Colour::Yellow)),
-        Status::Error => ("error", Some(Colour::Red)),
+        Status::Ok => ("ok", text::GREEN),
+        Status::Skipped => ("skipped", text::PLAIN),
+        Status::Warning => ("warning", text::YELLOW),
+        Status::Error => ("error", text::RED),
     };
-    let mut text = format!("{}{:<15}", painter.paint(colour, &format!("{word:<9}")), check.name);
+    let mut text = format!("{}{:<15}", text::paint(colour, &format!("{word:<9}")), check.name);
     text += &wrapped(&check.summary, INDENT);
     for (label, advice) in
         check.details.iter().map(|detail| ("", detail)).chain(check.fix.iter().map(|fix| ("fix: ", fix)))

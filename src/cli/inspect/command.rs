@@ -6,9 +6,8 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::cli::inspect::baseline::Baseline;
 use crate::cli::inspect::coverage::Runs;
-use crate::cli::inspect::{self, Inspection, Launch, blocks, html, listing};
-use crate::cli::text::Painter;
-use crate::cli::{JSON_VERSION, ToolkitChoice, cargo, devices, occupancy, page, print, print_json, say};
+use crate::cli::inspect::{self, InputFile, Inspection, Launch, blocks, html, listing};
+use crate::cli::{JSON_VERSION, ToolkitChoice, cargo, devices, occupancy, page, print, print_json, print_report, say};
 use crate::config::manifest;
 use crate::pipeline::Mode;
 use crate::script::request::Topic;
@@ -56,8 +55,7 @@ pub(crate) struct Arguments {
 #[derive(Default)]
 struct Inputs {
     title: String,
-    /// Each path, with the name that the report gives it.
-    files: Vec<(PathBuf, String)>,
+    files: Vec<InputFile>,
     blocks: BTreeMap<String, blocks::BySymbol>,
 }
 
@@ -86,15 +84,14 @@ pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     }
 
     let regressions = baseline.map(|baseline| baseline.regressions(&inspection)).transpose()?;
-    let painter = Painter::for_output(env);
     if arguments.json {
         let mut report = serde_json::json!(inspection);
         report["regressions"] = serde_json::json!(regressions);
         print_json(report)?;
     } else if let Some(regressions) = &regressions {
-        print(summary::of_regressions(painter, regressions))?;
+        print_report(summary::of_regressions(regressions))?;
     } else {
-        print(summary::of(painter, &inputs.title, &inspection, arguments.all))?;
+        print_report(summary::of(&inputs.title, &inspection, arguments.all))?;
     }
     if let Some(path) = &arguments.html {
         files::write(&env.absolute(path), html::page(&inputs.title, &inspection))?;
@@ -115,7 +112,7 @@ fn refuse_unless_it_runs(inspection: &Inspection) -> Result<()> {
     let lacking =
         inspection.images.iter().filter(|image| gpu.runs == Runs::Partly && gpu.lacking.contains(&image.fatbin));
     let symbols: std::collections::BTreeSet<_> =
-        lacking.flat_map(|image| &image.kernels).map(|(symbol, _)| symbol).collect();
+        lacking.flat_map(|image| &image.kernels).map(|kernel| &kernel.symbol).collect();
     let what = if gpu.runs == Runs::No { "it" } else { "some of it" };
     Err(Error::new(
         ErrorKind::Input,
@@ -137,7 +134,7 @@ impl Arguments {
             let manifest = env.absolute(if path.is_dir() { manifest::in_folder(path) } else { path.clone() });
             if !manifest.ends_with("Cargo.toml") {
                 titles.push(path.display().to_string());
-                inputs.files.push((path.clone(), path.display().to_string()));
+                inputs.files.push(InputFile { path: path.clone(), name: path.display().to_string() });
                 continue;
             }
             if !manifest.is_file() {
@@ -151,7 +148,7 @@ impl Arguments {
                 for path in paths {
                     let name = format!("{module}/{}", files::name(&path));
                     inputs.blocks.entry(name.clone()).or_default().extend(blocks::beside(&path)?);
-                    inputs.files.push((path, name));
+                    inputs.files.push(InputFile { path, name });
                 }
             }
         }

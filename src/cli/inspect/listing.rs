@@ -1,7 +1,7 @@
 //! One kernel's PTX or machine code as text.
 
 use super::read::{Form, Image, cubin};
-use super::{Inspection, each_image};
+use super::{InputFile, Inspection, each_image};
 use crate::arch::Capability;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 /// The one symbol that a symbol, a signature or a name stands for.
 pub(crate) fn symbol(inspection: &Inspection, wanted: &str) -> Result<String> {
     let symbols: BTreeSet<_> =
-        inspection.images.iter().flat_map(|image| &image.kernels).map(|(symbol, _)| symbol).collect();
+        inspection.images.iter().flat_map(|image| &image.kernels).map(|kernel| &kernel.symbol).collect();
     let spellings: [fn(&str) -> String; 5] =
         [str::to_owned, demangle::signature, demangle::name, demangle::unqualified, |symbol| {
             crate::codegen::names::readable(&demangle::name(symbol))
@@ -42,13 +42,13 @@ pub(crate) fn symbol(inspection: &Inspection, wanted: &str) -> Result<String> {
 
 /// Joins what `text` makes of each image of this form that `gpu` could run.
 fn collect(
-    paths: &[(PathBuf, String)],
+    paths: &[InputFile],
     form: Form,
     gpu: Option<Capability>,
     mut text: impl FnMut(&Image) -> Result<Option<String>>,
 ) -> Result<String> {
     let mut parts = Vec::new();
-    for (path, _) in paths {
+    for InputFile { path, .. } in paths {
         each_image(path, &mut |image| {
             let toolkit = || super::read::cubin::parse(&image.content, image.arch.capability()).ok()?.toolkit;
             let runs = |gpu| match form {
@@ -69,7 +69,7 @@ fn for_gpu(gpu: Option<Capability>) -> String {
     gpu.map(|gpu| format!(" that runs on capability {gpu}")).unwrap_or_default()
 }
 
-pub(crate) fn ptx(paths: &[(PathBuf, String)], symbol: &str, gpu: Option<Capability>) -> Result<String> {
+pub(crate) fn ptx(paths: &[InputFile], symbol: &str, gpu: Option<Capability>) -> Result<String> {
     let text = collect(paths, Form::Ptx, gpu, |image| {
         Ok(entry(&String::from_utf8_lossy(&image.content), symbol).map(str::to_owned))
     })?;
@@ -100,7 +100,7 @@ fn entry<'a>(ptx: &'a str, symbol: &str) -> Option<&'a str> {
 pub(crate) fn sass(
     env: &Environment,
     find: &dyn Fn(&str) -> Result<Option<PathBuf>>,
-    paths: &[(PathBuf, String)],
+    paths: &[InputFile],
     symbol: &str,
     gpu: Option<Capability>,
 ) -> Result<String> {

@@ -48,7 +48,14 @@ pub(crate) struct Summary {
     #[serde(skip)]
     pub needs: Option<Version>,
     #[serde(skip)]
-    pub kernels: Vec<(String, Option<Resources>)>,
+    pub kernels: Vec<ImageKernel>,
+}
+
+/// A kernel as one image has it.
+pub(crate) struct ImageKernel {
+    pub symbol: String,
+    /// PTX has none.
+    pub resources: Option<Resources>,
 }
 
 /// One kernel on one architecture. With only PTX it has no figures, because the driver decides them.
@@ -143,13 +150,16 @@ impl Collector {
             Form::MachineCode => {
                 let cubin = cubin::parse(&content, arch.capability())?;
                 toolkit = cubin.toolkit;
-                let kernels = cubin.kernels.into_iter().map(|(symbol, resources)| (symbol, Some(resources)));
+                let kernels = cubin
+                    .kernels
+                    .into_iter()
+                    .map(|(symbol, resources)| ImageKernel { symbol, resources: Some(resources) });
                 (cubin.relocatable, cubin.toolkit.map(releases::for_machine_code), kernels.collect())
             }
             Form::Ptx => {
                 let symbols = signatures::kernels_of_ptx(&String::from_utf8_lossy(&content)).into_iter();
                 let needs = read::ptx_header(&content).map(|(version, _)| releases::for_ptx(version));
-                (false, needs, symbols.map(|symbol| (symbol, None)).collect())
+                (false, needs, symbols.map(|symbol| ImageKernel { symbol, resources: None }).collect())
             }
             Form::Lto => (true, None, Vec::new()),
         };
@@ -202,7 +212,7 @@ impl Collector {
             for image in listed {
                 let hardware = Hardware::of(gpu.unwrap_or(image.target.capability())).ok();
                 for kernel in &image.kernels {
-                    let bounds = self.blocks.get(&image.file).and_then(|all| all.get(&kernel.0));
+                    let bounds = self.blocks.get(&image.file).and_then(|all| all.get(&kernel.symbol));
                     kernels.push(Kernel::new(image, kernel, bounds, hardware, &launch));
                 }
             }
@@ -222,23 +232,28 @@ fn loaded(fatbins: &[Vec<Summary>]) -> Vec<&[Summary]> {
         kept.retain(has_kernels);
     }
     let linked = kept.iter().filter(|images| !is_relocatable(images)).flat_map(|images| images.iter());
-    let linked: BTreeSet<_> = linked.flat_map(|image| &image.kernels).map(|(symbol, _)| symbol).collect();
+    let linked: BTreeSet<_> = linked.flat_map(|image| &image.kernels).map(|kernel| &kernel.symbol).collect();
     let is_linked_in = |images: &[Summary]| {
-        let mut symbols = images.iter().flat_map(|image| &image.kernels).map(|(symbol, _)| symbol);
+        let mut symbols = images.iter().flat_map(|image| &image.kernels).map(|kernel| &kernel.symbol);
         // A program has been through its device link, which drops the device runtime's own kernels.
         images[0].is_in_program || symbols.any(|symbol| linked.contains(symbol))
     };
     kept.into_iter().filter(|images| !is_relocatable(images) || !is_linked_in(images)).collect()
 }
 
-/// `files` pairs each path with the name that the report gives it.
-pub(crate) fn of(files: &[(PathBuf, String)], gpu: Option<Capability>, launch: Launch) -> Result<Inspection> {
+pub(crate) struct InputFile {
+    pub path: PathBuf,
+    /// What the report calls it.
+    pub name: String,
+}
+
+pub(crate) fn of(files: &[InputFile], gpu: Option<Capability>, launch: Launch) -> Result<Inspection> {
     Ok(collect(files)?.finish(gpu, launch))
 }
 
-fn collect(files: &[(PathBuf, String)]) -> Result<Collector> {
+fn collect(files: &[InputFile]) -> Result<Collector> {
     let mut collector = Collector::default();
-    for (path, name) in files {
+    for InputFile { path, name } in files {
         let unknown = each_image(path, &mut |image| collector.add(name, image))?;
         collector.skipped.extend(unknown.into_iter().map(|kind| Skipped { file: name.clone(), kind }));
     }
@@ -249,7 +264,7 @@ fn collect(files: &[(PathBuf, String)]) -> Result<Collector> {
     }
     if collector.fatbins.is_empty() {
         return Err(Error::new(ErrorKind::Input, "found no CUDA code")
-            .list("looked in", files.iter().map(|(path, _)| path.display()))
+            .list("looked in", files.iter().map(|file| file.path.display()))
             .fix(
                 "if a shared library holds the kernels, name that; the linker drops a module that a program never uses",
             ));
@@ -260,7 +275,7 @@ fn collect(files: &[(PathBuf, String)]) -> Result<Collector> {
 impl Kernel {
     fn new(
         image: &Summary,
-        (symbol, resources): &(String, Option<Resources>),
+        ImageKernel { symbol, resources }: &ImageKernel,
         bounds: Option<&blocks::Bounds>,
         hardware: Option<Hardware>,
         launch: &Launch,

@@ -4,27 +4,25 @@ use crate::cli::inspect::baseline::Regression;
 use crate::cli::inspect::coverage::{Runs, Verdict};
 use crate::cli::inspect::read::Form;
 use crate::cli::inspect::{Inspection, Kernel};
-use crate::cli::text::{Colour, Painter, percent, size, wrapped};
+use crate::cli::text::{self, Row, percent, size, wrapped};
 use crate::toolchain::{Version, releases};
 use std::collections::BTreeMap;
 
 /// About a screenful.
 const WORST: usize = 25;
 
-type Row = (Vec<String>, Option<Colour>);
-
-pub(super) fn of(painter: Painter, title: &str, inspection: &Inspection, lists_all: bool) -> String {
+pub(super) fn of(title: &str, inspection: &Inspection, lists_all: bool) -> String {
     let total = size(inspection.images.iter().map(|image| image.bytes).sum());
     let mut parts = vec![
         wrapped(&format!("{total} of device code in {title}"), 0),
-        painter.table(&["image", "kind", "count", "size", "unpacked"], &images(inspection)),
-        painter.table(&["GPU", "such as", "runs", "lowest driver"], &gpus(&inspection.gpus)),
+        text::table(&["image", "kind", "count", "size", "unpacked"], &images(inspection)),
+        text::table(&["GPU", "such as", "runs", "lowest driver"], &gpus(&inspection.gpus)),
     ];
     let kernels =
         &inspection.kernels[..if lists_all { inspection.kernels.len() } else { inspection.kernels.len().min(WORST) }];
     if !kernels.is_empty() {
         let head = ["kernel", "arch", "regs", "shared", "const", "stack", "spills", "occ.", "limit", "block"];
-        parts.push(painter.table(&head, &kernels.iter().map(kernel).collect::<Vec<_>>()));
+        parts.push(text::table(&head, &kernels.iter().map(kernel).collect::<Vec<_>>()));
         let block = inspection.launch.block.map_or("the best block size, which is the last column".into(), |block| {
             format!("blocks of {block} threads; the last column is the best block size")
         });
@@ -57,7 +55,7 @@ fn images(inspection: &Inspection) -> Vec<Row> {
             Form::Ptx => "PTX",
             Form::Lto => "input for link-time optimisation",
         };
-        (vec![form.name(arch), kind.into(), count.to_string(), size(bytes), size(unpacked)], None)
+        Row::plain(vec![form.name(arch), kind.into(), count.to_string(), size(bytes), size(unpacked)])
     };
     totals.into_iter().map(row).collect()
 }
@@ -75,15 +73,15 @@ fn gpus(verdicts: &[Verdict]) -> Vec<Row> {
         };
         let driver = first.lowest_driver_cuda.as_deref().and_then(Version::parse).map(releases::driver_name);
         let colour = match first.runs {
-            Runs::MachineCode => Colour::Green,
-            Runs::Jit => Colour::Yellow,
-            Runs::Partly | Runs::No => Colour::Red,
+            Runs::MachineCode => text::GREEN,
+            Runs::Jit => text::YELLOW,
+            Runs::Partly | Runs::No => text::RED,
         };
         let runs = match first.runs {
             Runs::Partly => format!("partly: lacks {} of the fatbins", first.lacking.len()),
             runs => runs.name().into(),
         };
-        (vec![capability, products, runs, driver.unwrap_or_default()], Some(colour))
+        Row { cells: vec![capability, products, runs, driver.unwrap_or_default()], style: colour }
     };
     verdicts.chunk_by(|a, b| a.runs == Runs::No && b.runs == Runs::No).map(row).collect()
 }
@@ -107,10 +105,11 @@ fn kernel(kernel: &Kernel) -> Row {
     cells.push(or_dash(kernel.occupancy.map(percent)));
     cells.push(or_dash(kernel.limited_by.map(|limit| limit.name().replace(" memory", ""))));
     cells.push(or_dash(kernel.best_block_size.map(|block| block.to_string())));
-    (cells, own.is_some_and(|own| own.spill_bytes > Some(0)).then_some(Colour::Red))
+    let spills = own.is_some_and(|own| own.spill_bytes > Some(0));
+    Row { cells, style: if spills { text::RED } else { text::PLAIN } }
 }
 
-pub(super) fn of_regressions(painter: Painter, regressions: &[Regression]) -> String {
+pub(super) fn of_regressions(regressions: &[Regression]) -> String {
     if regressions.is_empty() {
         return "No regression against the baseline.".into();
     }
@@ -120,7 +119,7 @@ pub(super) fn of_regressions(painter: Painter, regressions: &[Regression]) -> St
         let subject =
             kernel.unwrap_or_else(|| format!("GPUs of capability {}", one.capability.as_deref().unwrap_or_default()));
         let [before, after] = [&one.before, &one.after].map(|value| value.to_string().replace('"', ""));
-        (vec![subject, one.field.into(), before, after], None)
+        Row::plain(vec![subject, one.field.into(), before, after])
     };
-    painter.table(&["regression", "in", "before", "now"], &regressions.iter().map(row).collect::<Vec<_>>())
+    text::table(&["regression", "in", "before", "now"], &regressions.iter().map(row).collect::<Vec<_>>())
 }

@@ -4,8 +4,8 @@ use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::cli::occupancy::hardware::{Hardware, REGISTERS_PER_THREAD, THREADS_PER_BLOCK, WARP};
 use crate::cli::occupancy::{Demand, Resource};
-use crate::cli::text::{Colour, Painter, percent, wrapped};
-use crate::cli::{devices, print, print_json};
+use crate::cli::text::{self, Row, percent, wrapped};
+use crate::cli::{devices, print_json, print_report};
 use clap::value_parser;
 
 #[derive(clap::Args)]
@@ -77,13 +77,10 @@ pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         (best.occupancy > found.occupancy)
             .then(|| format!("Blocks of {} threads reach {}.", best.block, percent(best.occupancy))),
     );
-    let row = |(resource, blocks): (&Resource, &u32)| {
-        (
-            vec![resource.name().to_owned(), blocks.to_string()],
-            (*resource == found.limited_by).then_some(Colour::Yellow),
-        )
+    let row = |(resource, blocks): (&Resource, &u32)| Row {
+        cells: vec![resource.name().to_owned(), blocks.to_string()],
+        style: if *resource == found.limited_by { text::YELLOW } else { text::PLAIN },
     };
-    let table = Painter::for_output(env)
-        .table(&["resource", "blocks it allows"], &found.limits.iter().map(row).collect::<Vec<_>>());
-    print(format_args!("{}\n\n{table}", wrapped(&lines.join("\n"), 0)))
+    let table = text::table(&["resource", "blocks it allows"], &found.limits.iter().map(row).collect::<Vec<_>>());
+    print_report(format_args!("{}\n\n{table}", wrapped(&lines.join("\n"), 0)))
 }

@@ -18,10 +18,11 @@ const COMPRESSION: u64 = 4;
 pub(super) fn faults(env: &Environment, shelf: &Shelf) -> Vec<Error> {
     let (packs, mut faults) = (&shelf.index.packs, Vec::new());
     let read: BTreeSet<_> = packs.iter().flat_map(|pack| pack.inputs.files.keys()).collect();
-    let package = cargo::package_in(env, &shelf.package).unwrap_or_default();
+    let package = cargo::package_in(env, &shelf.package);
+    let may_be_published = package.as_ref().is_none_or(cargo::may_be_published);
     let outside = Vec::from_iter(read.iter().filter(|spelled| Anchors::is_outside(spelled)));
     // A user may have the same library installed, but has no folder beside the published crate.
-    let beside = outside.iter().find(|spelled| spelled.starts_with("..") && cargo::may_be_published(&package));
+    let beside = outside.iter().find(|spelled| spelled.starts_with("..") && may_be_published);
     if let Some(first) = beside.or(outside.first()) {
         let more = if outside.len() == 1 { String::new() } else { format!(" and {} more", outside.len() - 1) };
         let summary = format!("a pack was made from {first}{more} outside the package");
@@ -32,7 +33,7 @@ pub(super) fn faults(env: &Environment, shelf: &Shelf) -> Vec<Error> {
             None => say(format_args!("warning: {summary}, and only a build that has the same there takes it")),
         }
     }
-    if cargo::may_be_published(&package) && inherit::is_heir(&package) && !shelf.package.join(COPY).exists() {
+    if may_be_published && package.as_ref().is_some_and(inherit::is_heir) && !shelf.package.join(COPY).exists() {
         faults.push(
             failure(format!("the package has `workspace = true`, and no {COPY}")).fix("run `cargo cudagen inherit`"),
         );

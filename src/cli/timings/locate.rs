@@ -19,7 +19,7 @@ const DEEPEST_PROFILE: usize = 3;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which build")]
-pub(super) struct Scope {
+pub(super) struct Filter {
     /// Only this package, which may be a dependency
     #[arg(short, long, value_name = "NAME")]
     package: Option<String>,
@@ -39,8 +39,15 @@ pub(super) struct Scope {
 
 pub(super) struct Search<'a> {
     env: &'a Environment,
-    scope: &'a Scope,
+    filter: &'a Filter,
     workspace: Option<Workspace>,
+}
+
+pub(super) struct Journals {
+    /// The oldest comes first.
+    pub found: Vec<Found>,
+    /// The error for one that cannot be read.
+    pub unreadable: Option<Error>,
 }
 
 struct Workspace {
@@ -87,22 +94,22 @@ pub(crate) fn heading_for_compile(env: &Environment, output: &Path) -> Option<He
 }
 
 impl<'a> Search<'a> {
-    pub fn new(env: &'a Environment, scope: &'a Scope) -> Result<Self> {
-        let named = scope.manifest_path.as_ref().map(|path| env.absolute(path));
-        let mut search = Self { env, scope, workspace: None };
+    pub fn new(env: &'a Environment, filter: &'a Filter) -> Result<Self> {
+        let named = filter.manifest_path.as_ref().map(|path| env.absolute(path));
+        let mut search = Self { env, filter, workspace: None };
         if let Some(manifest) = named.or_else(|| manifest::find(env.current_dir())) {
-            match Workspace::read(env, &manifest, scope.target_dir.as_deref()) {
+            match Workspace::read(env, &manifest, filter.target_dir.as_deref()) {
                 Ok(workspace) => search.workspace = Some(workspace),
-                Err(error) if search.all().0.is_empty() => return Err(error),
+                Err(error) if search.all().found.is_empty() => return Err(error),
                 Err(error) => say(format_args!("note: only `compile` is shown, because {}", error.summary())),
             }
         }
         Ok(search)
     }
 
-    /// Every journal in scope, oldest first, and an error for one that cannot be read.
-    pub fn all(&self) -> (Vec<Found>, Option<Error>) {
-        let Scope { package, profile, release, target_dir, manifest_path } = self.scope;
+    /// Every journal that passes the filter.
+    pub fn all(&self) -> Journals {
+        let Filter { package, profile, release, target_dir, manifest_path } = self.filter;
         let profile = profile.as_deref().or(release.then_some("release"));
         let mut paths = Vec::new();
         for folder in self.workspace.iter().flat_map(|workspace| &workspace.folders) {
@@ -132,11 +139,11 @@ impl<'a> Search<'a> {
             }
         }
         all.sort_by_key(|found| found.header.started);
-        (all, unreadable)
+        Journals { found: all, unreadable }
     }
 
     pub fn last_build(&self) -> Result<Vec<Found>> {
-        let (all, unreadable) = self.all();
+        let Journals { found: all, unreadable } = self.all();
         match (all.last(), unreadable) {
             (Some(last), unreadable) => {
                 if let Some(error) = unreadable {
@@ -156,8 +163,8 @@ impl<'a> Search<'a> {
                 "run this in a package that Cargo has built, or where `cargo cudagen compile` ran with the cache on",
             );
         };
-        let package = self.scope.package.as_ref().map(|name| format!(" of `{name}`")).unwrap_or_default();
-        let profile = self.scope.profile.as_deref().or(self.scope.release.then_some("release"));
+        let package = self.filter.package.as_ref().map(|name| format!(" of `{name}`")).unwrap_or_default();
+        let profile = self.filter.profile.as_deref().or(self.filter.release.then_some("release"));
         let profile = profile.map(|name| format!(" in the profile `{name}`")).unwrap_or_default();
         Error::new(ErrorKind::Input, format!("no build{package}{profile} is on record"))
             .list("looked in", workspace.folders.iter().map(|folder| folder.display()))
@@ -169,13 +176,12 @@ impl Workspace {
     fn read(env: &Environment, manifest: &Path, target_dir: Option<&Path>) -> Result<Self> {
         let changed = env.with([("CARGO_TARGET_DIR", target_dir.map(|path| path.to_string_lossy().into_owned()))]);
         let metadata = cargo::metadata(&changed, manifest)?;
-        let path = |key: &str| metadata[key].as_str().map(PathBuf::from);
-        let mut folders: Vec<_> = ["target_directory", "build_directory"].into_iter().filter_map(path).collect();
+        let folders = std::iter::once(metadata.target_directory).chain(metadata.build_directory);
+        let mut folders = Vec::from_iter(folders.map(PathBuf::from));
         folders.dedup();
-        let packages = metadata["packages"].as_array().into_iter().flatten();
         Ok(Self {
-            members: packages.filter_map(|package| package["name"].as_str().map(str::to_owned)).collect(),
-            lock_file: path("workspace_root").unwrap_or_default().join("Cargo.lock"),
+            members: metadata.packages.into_iter().map(|package| package.name.into_inner()).collect(),
+            lock_file: metadata.workspace_root.join("Cargo.lock").into(),
             folders,
         })
     }

@@ -13,8 +13,7 @@ use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::cli::page::{self, Template};
-use crate::cli::text::Painter;
-use crate::cli::{print, print_json, say};
+use crate::cli::{print_json, print_report, say};
 use locate::Search;
 use record::Status;
 use report::Report;
@@ -42,14 +41,14 @@ pub(super) struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    scope: locate::Scope,
+    filter: locate::Filter,
 }
 
 pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     if let Some(path) = &arguments.html {
         page::check_path(path, "give the page a name that ends in .html")?;
     }
-    let search = Search::new(env, &arguments.scope)?;
+    let search = Search::new(env, &arguments.filter)?;
     let build = if arguments.watch { watch::follow(env, &search)? } else { search.last_build()? };
     let mut reports = Vec::new();
     for found in &build {
@@ -58,9 +57,8 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     if arguments.json {
         print_json(json!({ "packages": reports }))?;
     } else {
-        let painter = Painter::for_output(env);
-        let texts: Vec<_> = reports.iter().map(|report| summary::of(painter, report, arguments.all)).collect();
-        print(texts.join("\n\n\n"))?;
+        let texts: Vec<_> = reports.iter().map(|report| summary::of(report, arguments.all)).collect();
+        print_report(texts.join("\n\n\n"))?;
     }
     if let Some(path) = &arguments.html {
         files::write(&env.absolute(path), PAGE.fill(&json!({ "packages": reports })))?;
@@ -83,7 +81,7 @@ pub(super) fn parse_everything(text: &str) {
         let report = Report::of(&record, None);
         assert_eq!(report.stages.iter().map(|stage| stage.milliseconds).sum::<u64>(), report.milliseconds);
         watch::status_line(&record, true);
-        summary::of(Painter::PLAIN, &report, true);
+        summary::of(&report, true);
         PAGE.fill(&json!(report));
     }
 }

@@ -40,7 +40,7 @@ pub(super) struct Record {
     pub length: u64,
     pub stages: Vec<Span>,
     pub steps: Vec<Span>,
-    pub sources: BTreeMap<String, Source>,
+    pub sources: BTreeMap<String, SourceProgress>,
     /// The subject, phase and architecture of each step that the cache served.
     pub served: BTreeSet<(String, String, Option<String>)>,
     /// Each subject with a reason.
@@ -62,7 +62,7 @@ pub(super) struct Span {
 
 /// A source that was announced or finished. Several modules may compile the same one.
 #[derive(Default)]
-pub(super) struct Source {
+pub(super) struct SourceProgress {
     pub expected: u64,
     pub announced_at: u64,
     /// The index of the stage that last announced it.
@@ -163,7 +163,7 @@ impl Record {
                     let source = record.sources.entry(subject.into()).or_default();
                     let stage = open_stages.values().max().copied();
                     if source.stage != stage {
-                        *source = Source { announced_at: time, stage, ..Source::default() };
+                        *source = SourceProgress { announced_at: time, stage, ..SourceProgress::default() };
                     }
                     source.expected += milliseconds.parse().map_or(0, |expected: u64| expected.min(LONGEST));
                     source.pending += 1;
@@ -195,7 +195,7 @@ impl Record {
     }
 
     /// Whether the stage that announced a source is still running.
-    pub fn is_current(&self, source: &Source) -> bool {
+    pub fn is_current(&self, source: &SourceProgress) -> bool {
         source.stage.is_some_and(|index| self.stages[index].status == Status::Running)
     }
 }

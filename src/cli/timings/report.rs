@@ -20,7 +20,7 @@ pub(super) struct Report {
     pub stages: Vec<Stage>,
     pub phases: Vec<Total>,
     pub architectures: Vec<Total>,
-    pub sources: Vec<Source>,
+    pub sources: Vec<SourceTimes>,
     pub longest_chain: Vec<Span>,
     pub served: Vec<Served>,
     pub fallbacks: Vec<Fallback>,
@@ -45,7 +45,7 @@ pub(super) struct Total {
 }
 
 #[derive(Serialize)]
-pub(super) struct Source {
+pub(super) struct SourceTimes {
     #[serde(flatten)]
     pub total: Total,
     pub outcome: Outcome,
@@ -183,7 +183,7 @@ fn totals(record: &Record, group: impl for<'a> Fn(&'a str, &'a str, Option<&'a s
     totals
 }
 
-fn sources(record: &Record, by_source: &BTreeMap<&str, Vec<&Span>>) -> Vec<Source> {
+fn sources(record: &Record, by_source: &BTreeMap<&str, Vec<&Span>>) -> Vec<SourceTimes> {
     let all = totals(record, |subject, _, _| Some(subject));
     let mut totals: BTreeMap<_, _> = all.into_iter().map(|total| (total.name.clone(), total)).collect();
     let mut sources = Vec::new();
@@ -204,7 +204,7 @@ fn sources(record: &Record, by_source: &BTreeMap<&str, Vec<&Span>>) -> Vec<Sourc
         for step in steps {
             *phases.entry(step.phase.clone()).or_default() += step.length();
         }
-        sources.push(Source { total, outcome, chain_milliseconds: length(&longest_chain(steps)), phases });
+        sources.push(SourceTimes { total, outcome, chain_milliseconds: length(&longest_chain(steps)), phases });
     }
     sources.sort_by_key(|source| Reverse(source.total.milliseconds));
     sources

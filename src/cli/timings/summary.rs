@@ -1,41 +1,45 @@
 //! A report as text for a terminal.
 
 use super::record::{Status, unix_milliseconds};
-use super::report::{Outcome, Report, Source, Total};
+use super::report::{Outcome, Report, SourceTimes, Total};
 use crate::base::text::join;
-use crate::cli::text::{Colour, Painter, percent, wrapped};
+use crate::cli::text::{self, Row, percent, wrapped};
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 /// The most sources, steps or names in one list, unless all are asked for.
 const MOST: usize = 10;
 
-pub(super) fn of(painter: Painter, report: &Report, lists_all: bool) -> String {
+pub(super) fn of(report: &Report, lists_all: bool) -> String {
     let most = if lists_all { usize::MAX } else { MOST };
     let stages = report.stages.iter().map(|stage| {
-        (vec![stage.name.clone(), seconds(stage.milliseconds), share(stage.milliseconds, report.milliseconds)], None)
+        Row::plain(vec![
+            stage.name.clone(),
+            seconds(stage.milliseconds),
+            share(stage.milliseconds, report.milliseconds),
+        ])
     });
     let parts = [
-        heading(painter, report),
-        painter.table(&["stage", "time", "share"], &Vec::from_iter(stages)),
-        totals(painter, "phase", &report.phases, report.work()),
-        totals(painter, "architecture", &report.architectures, report.work()),
-        sources(painter, &report.sources, most),
-        chain(painter, report, most),
-        fallbacks(painter, report, most),
+        heading(report),
+        text::table(&["stage", "time", "share"], &Vec::from_iter(stages)),
+        totals("phase", &report.phases, report.work()),
+        totals("architecture", &report.architectures, report.work()),
+        sources(&report.sources, most),
+        chain(report, most),
+        fallbacks(report, most),
     ];
     join(parts.iter().filter(|part| !part.is_empty()), "\n\n")
 }
 
-fn heading(painter: Painter, report: &Report) -> String {
+fn heading(report: &Report) -> String {
     let profile = report.profile.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
     let age = rough_duration(unix_milliseconds(SystemTime::now()).saturating_sub(report.started));
     let length = if report.milliseconds < 60_000 { seconds } else { rough_duration }(report.milliseconds);
     let (how, colour) = match report.status {
-        Status::Running => ("has been running for", Colour::Yellow),
-        Status::Finished => ("took", Colour::Bold),
-        Status::Failed => ("failed after", Colour::Red),
-        Status::Killed => ("was killed after at least", Colour::Red),
+        Status::Running => ("has been running for", text::YELLOW),
+        Status::Finished => ("took", text::BOLD),
+        Status::Failed => ("failed after", text::RED),
+        Status::Killed => ("was killed after at least", text::RED),
     };
     let title = format!(
         "{}{profile} {how} {length}. It began {age} ago, with {}.",
@@ -54,34 +58,34 @@ fn heading(painter: Painter, report: &Report) -> String {
         count(report.steps.len(), "step"),
         report.served.len()
     );
-    format!("{}\n{}", painter.paint(Some(colour), &wrapped(&title, 0)), wrapped(&(sources + &steps), 0))
+    format!("{}\n{}", text::paint(colour, &wrapped(&title, 0)), wrapped(&(sources + &steps), 0))
 }
 
-fn totals(painter: Painter, title: &str, totals: &[Total], whole: u64) -> String {
+fn totals(title: &str, totals: &[Total], whole: u64) -> String {
     let row = |Total { name, milliseconds, steps, served }: &Total| {
         let share = share(*milliseconds, whole);
-        (vec![name.clone(), seconds(*milliseconds), share, steps.to_string(), served.to_string()], None)
+        Row::plain(vec![name.clone(), seconds(*milliseconds), share, steps.to_string(), served.to_string()])
     };
     let rows: Vec<_> = totals.iter().map(row).collect();
-    if rows.is_empty() { String::new() } else { painter.table(&[title, "time", "share", "ran", "served"], &rows) }
+    if rows.is_empty() { String::new() } else { text::table(&[title, "time", "share", "ran", "served"], &rows) }
 }
 
-fn sources(painter: Painter, sources: &[Source], most: usize) -> String {
-    let row = |Source { total, outcome, chain_milliseconds, phases }: &Source| {
+fn sources(sources: &[SourceTimes], most: usize) -> String {
+    let row = |SourceTimes { total, outcome, chain_milliseconds, phases }: &SourceTimes| {
         let slowest = phases.iter().max_by_key(|(_, milliseconds)| **milliseconds);
         let slowest = slowest.map(|(name, time)| format!("{name} {}", share(*time, total.milliseconds)));
         let (time, chain) = (seconds(total.milliseconds), seconds(*chain_milliseconds));
         let cells = vec![total.name.clone(), time, chain, slowest.unwrap_or_default(), words(*outcome).into()];
-        (cells, (*outcome == Outcome::Failed).then_some(Colour::Red))
+        Row { cells, style: if *outcome == Outcome::Failed { text::RED } else { text::PLAIN } }
     };
     let rows: Vec<_> = sources.iter().take(most).map(row).collect();
     if rows.is_empty() {
         return String::new();
     }
-    painter.table(&["source", "time", "chain", "slowest phase", "outcome"], &rows) + &rest(sources.len(), most, "\n")
+    text::table(&["source", "time", "chain", "slowest phase", "outcome"], &rows) + &rest(sources.len(), most, "\n")
 }
 
-fn chain(painter: Painter, report: &Report, most: usize) -> String {
+fn chain(report: &Report, most: usize) -> String {
     let steps = &report.longest_chain;
     let Some(first) = steps.first() else { return String::new() };
     let length = steps.iter().map(|step| step.length()).sum();
@@ -91,17 +95,18 @@ fn chain(painter: Painter, report: &Report, most: usize) -> String {
         seconds(length),
         share(length, report.milliseconds)
     );
-    let rows =
-        steps.iter().map(|step| (vec![step.description.clone(), seconds(step.start), seconds(step.length())], None));
-    let table = painter.table(&["step", "start", "time"], &Vec::from_iter(rows.take(most)));
+    let rows = steps
+        .iter()
+        .map(|step| Row::plain(vec![step.description.clone(), seconds(step.start), seconds(step.length())]));
+    let table = text::table(&["step", "start", "time"], &Vec::from_iter(rows.take(most)));
     format!("{}\n{table}{}", wrapped(&title, 0), rest(steps.len(), most, "\n"))
 }
 
-fn fallbacks(painter: Painter, report: &Report, most: usize) -> String {
+fn fallbacks(report: &Report, most: usize) -> String {
     if report.fallbacks.is_empty() {
         return "Nothing fell back to a slower way.".into();
     }
-    let mut text = painter.paint(Some(Colour::Yellow), "These fell back to a slower way:");
+    let mut text = text::paint(text::YELLOW, "These fell back to a slower way:");
     for fallback in &report.fallbacks {
         let subjects = join(fallback.subjects.iter().take(most), ", ") + &rest(fallback.subjects.len(), most, " ");
         text += &format!("\n  {}\n    {}", wrapped(&fallback.reason, 2), wrapped(&subjects, 4));

@@ -1,13 +1,15 @@
 //! Follows a running build, and shows its progress on standard error.
 
 use super::estimate::{self, Progress};
-use super::locate::{Found, Search, same_build};
+use super::locate::{Found, Journals, Search, same_build};
 use super::record::{Record, Status, unix_milliseconds};
 use super::summary::rough_duration;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::cli::say;
 use crate::cli::text::{WIDTH, percent, shortened};
-use std::io::{IsTerminal, Write};
+use indicatif::{ProgressBar, ProgressStyle};
+use std::io::IsTerminal;
 use std::time::{Duration, Instant, SystemTime};
 
 const PAUSE: Duration = Duration::from_millis(400);
@@ -20,24 +22,23 @@ const MOST_LINES: usize = 12;
 /// Waits for a build, follows it to its end, and returns its journals.
 pub(super) fn follow(env: &Environment, search: &Search) -> Result<Vec<Found>> {
     let is_terminal = std::io::stderr().is_terminal() && env.unwatched("TERM").as_deref() != Some("dumb");
-    let mut screen = Screen { is_terminal, height: 0, logged: None };
+    let mut screen =
+        if is_terminal { Screen::terminal() } else { Screen::Log { last_written: None, statuses: Vec::new() } };
     let mut build = wait_for_start(search, &mut screen)?;
     loop {
         // Cargo is asked for first, so that no script can begin unseen between the two questions.
         let cargo_runs = build.iter().any(Found::is_cargo_running);
-        let all = search.all().0;
+        let all = search.all().found;
         // A later build that replaces one of the journals is followed in its place.
         build.extend(Vec::from_iter(all.iter().filter(|new| replaces_any(new, &build)).cloned()));
         build = same_build(&build, &all);
         let records: Vec<_> = build.iter().filter_map(|found| found.read().ok()).collect();
         if records.is_empty() {
-            screen.clear();
             return Err(Error::new(ErrorKind::Input, "the build's record was removed while it was being followed")
                 .fix("start the build again, and then this command"));
         }
         let is_any_running = records.iter().any(|record| record.status == Status::Running);
         if !is_any_running && !cargo_runs {
-            screen.clear();
             return Ok(build);
         }
         let (mut lines, mut statuses) = (Vec::new(), Vec::new());
@@ -60,13 +61,13 @@ fn replaces_any(new: &Found, build: &[Found]) -> bool {
 
 /// Returns the journals that are being written, or that have appeared since the call began.
 fn wait_for_start(search: &Search, screen: &mut Screen) -> Result<Vec<Found>> {
-    let (earlier, earlier_error) = search.all();
+    let Journals { found: earlier, unreadable: earlier_error } = search.all();
     // An old journal comes into scope when Cargo adds its package to the lock file. Files' dates may be coarse.
     let recently = unix_milliseconds(SystemTime::now()).saturating_sub(2000);
     let is_new = |found: &Found| found.written >= recently && !earlier.iter().any(|old| old.is(found));
     let mut has_said = false;
     loop {
-        let (mut all, error) = search.all();
+        let Journals { found: mut all, unreadable: error } = search.all();
         all.retain(|found| found.is_running() || is_new(found));
         match error {
             _ if !all.is_empty() => return Ok(all),
@@ -109,34 +110,30 @@ fn running_steps(record: &Record) -> impl Iterator<Item = String> {
     })
 }
 
-/// A terminal has its lines drawn anew. Any other output gets them now and then, and whenever a package begins or ends.
-struct Screen {
-    is_terminal: bool,
-    /// The number of lines that are on the terminal.
-    height: usize,
-    logged: Option<(Instant, Vec<Status>)>,
+enum Screen {
+    /// It has its lines drawn anew, and loses them when this is dropped.
+    Terminal(ProgressBar),
+    /// Any other output gets the lines now and then, and whenever a package begins or ends.
+    Log { last_written: Option<Instant>, statuses: Vec<Status> },
 }
 
 impl Screen {
-    fn show(&mut self, lines: &[String], statuses: Vec<Status>) {
-        let mut text = String::new();
-        if self.is_terminal {
-            let lines = &lines[lines.len().saturating_sub(MOST_LINES)..];
-            text += &"\x1b[A".repeat(self.height);
-            // Wrapping is off meanwhile, so that each line is one row high in a window of any width.
-            text += "\r\x1b[?7l";
-            text.extend(lines.iter().map(|line| format!("\x1b[2K{line}\n")));
-            text += "\x1b[J\x1b[?7h";
-            self.height = lines.len();
-        } else if self.logged.as_ref().is_none_or(|(at, old)| at.elapsed() >= LOG_EVERY || *old != statuses) {
-            text.extend(lines.iter().map(|line| format!("{line}\n")));
-            self.logged = Some((Instant::now(), statuses));
-        }
-        let _ = std::io::stderr().write_all(text.as_bytes());
+    fn terminal() -> Self {
+        let only_lines = ProgressStyle::with_template("{msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
+        Self::Terminal(ProgressBar::no_length().with_style(only_lines))
     }
 
-    fn clear(&mut self) {
-        self.show(&[], Vec::new());
+    fn show(&mut self, lines: &[String], new_statuses: Vec<Status>) {
+        match self {
+            Self::Terminal(area) => area.set_message(lines[lines.len().saturating_sub(MOST_LINES)..].join("\n")),
+            Self::Log { last_written, statuses } => {
+                if last_written.is_none_or(|at| at.elapsed() >= LOG_EVERY) || *statuses != new_statuses {
+                    say(lines.join("\n"));
+                    *last_written = Some(Instant::now());
+                    *statuses = new_statuses;
+                }
+            }
+        }
     }
 }
 
