@@ -65,12 +65,12 @@ impl Environment {
 
     /// Whether a watched variable is set to anything but a word for "off".
     pub fn is_on(&self, name: &str) -> bool {
-        self.get(name).is_some_and(|value| switch::parse(&value) != Some(false))
+        self.get(name).is_some_and(|value| !switch::is_off(&value))
     }
 
     /// Whether a watched variable is set to a word for "off".
     pub fn is_off(&self, name: &str) -> bool {
-        self.get(name).is_some_and(|value| switch::parse(&value) == Some(false))
+        self.get(name).is_some_and(|value| switch::is_off(&value))
     }
 
     /// A watched variable, split into arguments as a shell would split it.

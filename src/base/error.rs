@@ -78,6 +78,8 @@ struct Report {
     /// The command that failed, as it can be pasted into a shell.
     command: Option<String>,
     fix: Option<String>,
+    /// Whether the fix is to run `cargo cudagen`.
+    is_fixed_by_command: bool,
     #[source]
     cause: Option<Cause>,
 }
@@ -134,7 +136,15 @@ impl Error {
 
     pub(crate) fn new(kind: ErrorKind, summary: impl Into<String>) -> Self {
         let summary = masked(&summary.into());
-        Self(Box::new(Report { kind, summary, details: Vec::new(), command: None, fix: None, cause: None }))
+        Self(Box::new(Report {
+            kind,
+            summary,
+            details: Vec::new(),
+            command: None,
+            fix: None,
+            is_fixed_by_command: false,
+            cause: None,
+        }))
     }
 
     /// Adds a block of text. It is not indented, so that editors still link `file:line`.
@@ -161,13 +171,26 @@ impl Error {
 
     pub(crate) fn fix(mut self, fix: impl Into<String>) -> Self {
         self.0.fix = Some(masked(&fix.into()));
+        self.0.is_fixed_by_command = false;
         self
+    }
+
+    /// Sets a fix that needs `cargo cudagen`, which the reader may not have installed.
+    pub(crate) fn fix_by_command(self, fix: impl Into<String>) -> Self {
+        let mut error = self.fix(fix);
+        error.0.is_fixed_by_command = true;
+        error
+    }
+
+    pub(crate) fn is_fixed_by_command(&self) -> bool {
+        self.0.is_fixed_by_command
     }
 
     /// Adds a further step to the fix.
     pub(crate) fn also(mut self, step: &str) -> Self {
         let steps = self.0.fix.take().map_or(step.to_owned(), |fix| format!("{fix}; {step}"));
-        self.fix(steps)
+        self.0.fix = Some(masked(&steps));
+        self
     }
 
     /// The summary with its fix, for a warning of one line.
@@ -217,9 +240,11 @@ impl Error {
         match &errors[..] {
             [] => Ok(values),
             [only] => Err(only.clone()),
-            [first, ..] => Err(Self::new(first.kind(), format!("{} steps failed\n", errors.len()))
-                .detail(Self::report_together(&errors))
-                .caused_by(first.clone())),
+            [first, ..] => {
+                let mut all = Self::new(first.kind(), format!("{} steps failed\n", errors.len()));
+                all.0.is_fixed_by_command = errors.iter().any(Self::is_fixed_by_command);
+                Err(all.detail(Self::report_together(&errors)).caused_by(first.clone()))
+            }
         }
     }
 
@@ -281,6 +306,14 @@ mod tests {
         let (first, second) = (Error::new(ErrorKind::Budget, "one"), Error::new(ErrorKind::Link, "two"));
         let all = Error::gather([Ok(()), Err(first.clone()), Err(second), Err(first)]).unwrap_err();
         assert_eq!((all.kind(), all.to_string().as_str()), (ErrorKind::Budget, "2 steps failed\n\none\n\ntwo"));
+    }
+
+    #[test]
+    fn the_need_for_the_command_stays_with_its_fix() {
+        let error = Error::new(ErrorKind::Input, "one").fix_by_command("run it").also("or wait").within("k.cu");
+        let other = Error::new(ErrorKind::Link, "two");
+        assert!(Error::gather::<()>([Err(other), Err(error.clone())]).unwrap_err().is_fixed_by_command());
+        assert!(error.is_fixed_by_command() && !error.fix("do without").is_fixed_by_command());
     }
 
     /// rustdoc's snapshot of the API leaves out the automatic traits, so they are held here.

@@ -1,4 +1,4 @@
-//! The words that turn a variable on or off. cudagen's own build script includes this file too.
+//! The words that turn a variable on or off.
 
 /// Returns `None` for text that is no such word.
 pub(crate) fn parse(text: &str) -> Option<bool> {
@@ -7,4 +7,9 @@ pub(crate) fn parse(text: &str) -> Option<bool> {
         "0" | "off" | "false" | "no" => Some(false),
         _ => None,
     }
+}
+
+/// For a setting that may hold other values too, any of which turns it on.
+pub(crate) fn is_off(text: &str) -> bool {
+    parse(text) == Some(false)
 }

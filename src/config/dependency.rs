@@ -1,6 +1,5 @@
 //! Header-only libraries such as CUTLASS, by path or by git commit.
 
-use super::Common;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -30,7 +29,7 @@ impl Dependency {
         Self { git: Some(url.into()), rev: Some(commit.into()), include, ..Self::default() }
     }
 
-    fn folders(&self, name: &str, env: &Environment, root: &Path) -> Result<Vec<PathBuf>> {
+    pub(super) fn folders(&self, name: &str, env: &Environment, root: &Path) -> Result<Vec<PathBuf>> {
         if !crate::base::identifier::is_identifier(&name.replace('-', "_")) {
             return Err(Error::new(ErrorKind::Config, "this cannot be a dependency's name")
                 .fix("use letters, digits, `_` and `-`"));
@@ -46,11 +45,10 @@ impl Dependency {
                 let folder = match git::checkout(env, commit)? {
                     Some(folder) => folder,
                     None if self.download => git::fetch(env, &Network::read(env)?, url, commit)
-                        .map_err(|error| error.fix(format!("where the network can be reached, {fix}")))?,
+                        .map_err(|error| error.fix_by_command(format!("where the network can be reached, {fix}")))?,
                     None => {
-                        return Err(
-                            Error::new(ErrorKind::Input, format!("its commit {commit} is not in the cache")).fix(fix)
-                        );
+                        return Err(Error::new(ErrorKind::Input, format!("its commit {commit} is not in the cache"))
+                            .fix_by_command(fix));
                     }
                 };
                 (folder, fix)
@@ -74,16 +72,5 @@ impl Dependency {
                 .fix("correct its `include`")),
             None => Ok(folders),
         }
-    }
-}
-
-impl Common {
-    /// Finds the dependencies, and adds their folders to `include`.
-    pub fn include_dependencies(&mut self, env: &Environment, root: &Path) -> Result<()> {
-        for (name, dependency) in &self.dependencies {
-            let folders = dependency.folders(name, env, root);
-            self.include.extend(folders.map_err(|error| error.within(format_args!("dependency `{name}`")))?);
-        }
-        Ok(())
     }
 }

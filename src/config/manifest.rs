@@ -1,5 +1,8 @@
 //! Reads `[package.metadata.cudagen]`.
 
+pub(crate) use super::document::in_folder;
+
+use super::document::{PACKAGE_TABLE, at, parse_toml};
 use super::value::Value;
 use super::workspace::Workspace;
 use super::{Settings, keys};
@@ -9,8 +12,6 @@ use crate::base::text::{join, nearest};
 use std::path::{Path, PathBuf};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
-
-pub(super) const PACKAGE_TABLE: &str = "package.metadata.cudagen";
 
 #[derive(Debug, Default)]
 pub(crate) struct Manifest {
@@ -106,21 +107,6 @@ impl Manifest {
     }
 }
 
-pub(super) fn parse_toml<'a>(text: &'a str, path: &Path) -> Result<Spanned<DeTable<'a>>> {
-    DeTable::parse(text).map_err(|error| {
-        Error::new(ErrorKind::Config, format!("{} is not valid TOML", path.display()))
-            .detail(error.to_string())
-            .caused_by(error)
-    })
-}
-
-/// The value under keys that have dots between them.
-pub(super) fn at<'a>(document: &'a Spanned<DeTable<'a>>, keys: &str) -> Option<&'a Spanned<DeValue<'a>>> {
-    let mut keys = keys.split('.');
-    let first = document.get_ref().get(keys.next()?)?;
-    keys.try_fold(first, |value, key| value.get_ref().get(key))
-}
-
 /// Whether the build script of the package in this folder has other crates than cudagen to build with, such as `cc`.
 pub(crate) fn has_other_build_dependencies(folder: &Path) -> bool {
     let path = in_folder(folder);
@@ -143,10 +129,6 @@ fn names_in<'a>(document: &'a DeTable, tables: &[&str]) -> Vec<&'a str> {
 #[cfg(feature = "cli")]
 pub(crate) fn find(folder: &Path) -> Option<PathBuf> {
     folder.ancestors().map(in_folder).find(|path| path.is_file())
-}
-
-pub(crate) fn in_folder(folder: &Path) -> PathBuf {
-    folder.join("Cargo.toml")
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use super::dependency::Dependency;
 use super::flags::Flags;
 use super::{Instances, Kind, Selection, Split};
 use crate::arch::Requirement;
+use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -268,6 +269,15 @@ impl Product {
 }
 
 impl Common {
+    /// Finds the dependencies, and adds their folders to `include`.
+    pub fn include_dependencies(&mut self, env: &Environment, root: &Path) -> Result<()> {
+        for (name, dependency) in &self.dependencies {
+            let folders = dependency.folders(name, env, root);
+            self.include.extend(folders.map_err(|error| error.within(format_args!("dependency `{name}`")))?);
+        }
+        Ok(())
+    }
+
     /// `-I`, `-D` and `-U` as any C compiler takes them. Relative folders are made to start at `base`.
     pub fn preprocessor_options(&self, base: &Path) -> Vec<String> {
         let includes = self.include.iter().map(|folder| format!("-I{}", base.join(folder).display()));

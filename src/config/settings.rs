@@ -1,35 +1,11 @@
 //! Every setting that a module can have, before its kind decides which of them count.
 
-use super::Split;
 use super::module::{
     Bindings, Budgets, CmakeProject, Common, DeviceLinking, HostLibrary, Launchers, Module, Product, SourcePatterns,
 };
+use super::{Kind, Split};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::identifier::is_identifier;
-
-/// The value of the `kind` key.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Kind {
-    #[default]
-    Fatbin,
-    Ptx,
-    Static,
-    Cmake,
-}
-
-impl Kind {
-    pub const NAMES: &[(&str, Self)] =
-        &[("fatbin", Self::Fatbin), ("ptx", Self::Ptx), ("static", Self::Static), ("cmake", Self::Cmake)];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Fatbin => "fatbin",
-            Self::Ptx => "ptx",
-            Self::Static => "static",
-            Self::Cmake => "cmake",
-        }
-    }
-}
 
 /// A module's settings as they were given. Modules inherit from the manifest's shared table, so any field may be set.
 #[derive(Clone, Debug, Default)]

@@ -2,6 +2,7 @@
 
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::switch;
 
 /// Into how many parts a source's kernels are divided, to be compiled side by side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,10 +22,10 @@ impl Split {
     pub(crate) const FORMS: &str = "`auto`, `false`, or a number from 1 to 256";
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        match text.trim() {
-            "auto" => Some(Self::Auto),
-            "false" | "off" => Some(Self::Off),
-            number => number.parse().ok().filter(|count| (1..=Self::MOST).contains(count)).map(Self::Into),
+        match text.trim().parse() {
+            Ok(count) => (1..=Self::MOST).contains(&count).then_some(Self::Into(count)),
+            Err(_) if text.trim() == "auto" => Some(Self::Auto),
+            Err(_) => switch::is_off(text).then_some(Self::Off),
         }
     }
 

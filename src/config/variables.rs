@@ -3,6 +3,8 @@
 use crate::base::search;
 use std::collections::BTreeSet;
 
+/// The variables that name nvcc, with the weightiest first. Arguments may follow the name.
+pub(crate) const NAMING_NVCC: &[&str] = &["CUDAGEN_TOOLKIT", "CUDACXX", "NVCC"];
 /// The variables that add to nvcc's own arguments.
 pub(crate) const FOR_NVCC: &[&str] = &["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 /// The variables that hold more arguments for nvcc's tools or for the host compiler.
@@ -14,14 +16,21 @@ pub(crate) const WITH_ARGUMENTS: &[&str] = &[
 ];
 /// The variables that replace a part of the compilers, or change how it works.
 #[rustfmt::skip]
-pub(crate) const FOR_PARTS: &[&str] = &[
+const FOR_PARTS: &[&str] = &[
     "NV_NVVM_VERSION", "CICC_PATH", "NVVMIR_LIBRARY_DIR", "EDG_BASE", "USR_INCLUDE", "COMPILER_PATH",
     "GCC_EXEC_PREFIX", "GCC_ROOT", "BINUTILS_ROOT", "NIX_HARDENING_ENABLE",
 ];
 /// The variables that say where the host compiler and its own headers are.
 pub(crate) const OF_HOST_COMPILER: &[&str] = &["NVCC_CCBIN", "INCLUDE", "EXTERNAL_INCLUDE"];
+/// The variables that add folders to the host compiler's include path.
+pub(crate) const HEADER_VARIABLES: &[&str] = &["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"];
 /// The variable that stands in for the clock in `__DATE__` and in CMake's `TIMESTAMP`.
 pub(crate) const CLOCK: &str = "SOURCE_DATE_EPOCH";
+
+/// Every variable that could change what nvcc or one of its tools produces. Cache keys and packs both start from this.
+pub(crate) fn read_by_nvcc() -> Vec<&'static str> {
+    [FOR_NVCC, WITH_ARGUMENTS, FOR_PARTS, OF_HOST_COMPILER, HEADER_VARIABLES, &[CLOCK]].concat()
+}
 
 /// Whether text is a name that a shell could give a variable.
 pub(crate) fn is_name(text: &str) -> bool {

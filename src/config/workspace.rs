@@ -2,7 +2,7 @@
 //!
 //! Cargo leaves that table out of a published package, so a package that is published keeps a copy beside its manifest.
 
-use super::manifest::{self, PACKAGE_TABLE, at, parse_toml};
+use super::document::{PACKAGE_TABLE, at, in_folder, parse_toml};
 use super::value::Value;
 use super::{Settings, keys};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -33,7 +33,7 @@ impl Workspace {
     pub fn around(path: &Path, text: &str, document: &Spanned<DeTable>) -> Self {
         let package = path.with_file_name("");
         let root_in = |folder: &Path| {
-            let path = files::tidy(&manifest::in_folder(folder));
+            let path = files::tidy(&in_folder(folder));
             let text = read(&path).filter(|text| text.contains("workspace"))?;
             let is_root = DeTable::parse(&text).is_ok_and(|document| at(&document, "workspace").is_some());
             is_root.then_some((path, text))
@@ -54,7 +54,7 @@ impl Workspace {
             *settings = copy.ok_or_else(|| {
                 key.error(format!("`workspace = true`, but this package is in no workspace, and has no {COPY}"))
                     .detail(format!("Cargo does not copy [{TABLE}] into a package that it publishes."))
-                    .fix("the package's author must run `cargo cudagen inherit` before `cargo publish`")
+                    .fix_by_command("the package's author must run `cargo cudagen inherit` before `cargo publish`")
             })?;
             return Ok(vec![copy_path]);
         };
@@ -65,7 +65,7 @@ impl Workspace {
         if copy.as_ref().is_some_and(|copy| format!("{copy:?}") != format!("{inherited:?}")) {
             let summary = format!("{} no longer has the settings of [{TABLE}]", copy_path.display());
             let fix = "run `cargo cudagen inherit` and commit the result, or remove that file if you never publish";
-            return Err(Error::new(ErrorKind::Config, summary).fix(fix));
+            return Err(Error::new(ErrorKind::Config, summary).fix_by_command(fix));
         }
         *settings = inherited;
         let folder = path.with_file_name("");
@@ -85,7 +85,7 @@ impl Workspace {
         let patterns = members.into_iter().flatten().filter_map(|member| member.get_ref().as_str());
         let listed = patterns.filter_map(|member| glob::glob(&Path::new(&escaped).join(member).to_string_lossy()).ok());
         let inherits = |member: PathBuf| {
-            let text = read(&manifest::in_folder(&member)).unwrap_or_default();
+            let text = read(&in_folder(&member)).unwrap_or_default();
             let key = format!("{PACKAGE_TABLE}.workspace");
             DeTable::parse(&text).is_ok_and(|own| at(&own, &key).and_then(|on| on.get_ref().as_bool()) == Some(true))
         };

@@ -6,6 +6,7 @@ pub(crate) mod condition;
 pub(crate) mod declarations;
 pub(crate) mod demangle;
 pub(crate) mod depfile;
+mod doc_line;
 pub(crate) mod file_names;
 pub(crate) mod kernels;
 pub(crate) mod marker;

@@ -67,7 +67,7 @@ impl From<Error> for Failure {
 impl Network {
     pub fn read(env: &Environment) -> Result<Self> {
         let config = CargoConfig::read(env)?;
-        let is_on = |setting: &Setting| switch::parse(&setting.text) != Some(false);
+        let is_on = |setting: &Setting| !switch::is_off(&setting.text);
         let number = |setting: Option<Setting>, default| setting.map_or(Ok(default), |setting| setting.number());
         let path = |key| config.get(key).map(|setting| setting.path());
         let offline = config.variable("CUDAGEN_OFFLINE").filter(is_on).or_else(|| config.get("net.offline"));
@@ -93,7 +93,7 @@ impl Network {
     pub fn check_online(&self) -> Result<()> {
         let Some(setting) = &self.offline else { return Ok(()) };
         Err(Error::new(ErrorKind::Download, format!("it has not been downloaded, and {setting} is set"))
-            .fix("run `cargo cudagen fetch` where the network can be reached"))
+            .fix_by_command("run `cargo cudagen fetch` where the network can be reached"))
     }
 
     /// Gives these settings to git, or to a program that runs git or uses libcurl, and hides the user's repository.

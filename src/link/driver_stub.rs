@@ -1,18 +1,21 @@
 //! Makes a stub of the driver's library for a machine that has neither the driver nor the toolkit's stub.
 
-use super::libraries::Libraries;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, process};
 use crate::toolchain::Target;
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Writes a library that links in the driver's place, and that a program then asks the loader for as `libcuda.so.1`.
 ///
 /// It has the driver's functions among `needed`, and those of `cuda.h` for calls from Rust.
-pub(super) fn write(target: &Target, libraries: &Libraries, needed: &BTreeSet<String>, output: &Path) -> Result<()> {
-    let headers =
-        libraries.folders.iter().filter_map(|folder| files::read_text(&folder.join("../include/cuda.h")).ok());
+pub(super) fn write(
+    target: &Target,
+    library_folders: &[PathBuf],
+    needed: &BTreeSet<String>,
+    output: &Path,
+) -> Result<()> {
+    let headers = library_folders.iter().filter_map(|folder| files::read_text(&folder.join("../include/cuda.h")).ok());
     let header = headers.take(1).collect::<String>();
     let words = header.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let is_drivers = |name: &&str| name.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase));

@@ -41,6 +41,12 @@ pub(super) struct Isolation<'a> {
 /// How each of a module's objects was renamed, by its fingerprint.
 pub(super) type Objects = BTreeMap<String, Renaming>;
 
+/// One of a module's archives, and where its version with suffixes goes, which may be the same path.
+pub(super) struct Rewrite<'a> {
+    pub original: &'a Path,
+    pub copy: &'a Path,
+}
+
 pub(super) struct Isolated {
     pub offer: Offer,
     pub objects: Objects,
@@ -49,11 +55,11 @@ pub(super) struct Isolated {
 }
 
 impl Isolation<'_> {
-    /// Reads each pair's first archive, and writes the module's own version of it to the second path.
+    /// Writes the module's own version of each archive.
     ///
     /// Returns `None`, and writes nothing, if the archives hold anything but ELF machine code.
-    pub fn apply(&self, archives: &[(&Path, &Path)]) -> Result<Option<Isolated>> {
-        let contents = archives.iter().map(|(path, _)| files::read(path)).collect::<Result<Vec<_>>>()?;
+    pub fn apply(&self, archives: &[Rewrite]) -> Result<Option<Isolated>> {
+        let contents = archives.iter().map(|archive| files::read(archive.original)).collect::<Result<Vec<_>>>()?;
         let Some(members) = contents.iter().map(|bytes| archive::members(bytes)).collect::<Option<Vec<_>>>() else {
             return Ok(None);
         };
@@ -74,9 +80,9 @@ impl Isolation<'_> {
         };
         let renamings = Vec::from_iter((0..objects.len()).map(renaming));
         let mut rest = renamings.iter();
-        for ((_, path), members) in archives.iter().zip(&members) {
+        for (archive, members) in archives.iter().zip(&members) {
             let of_files = Vec::from_iter(rest.by_ref().take(members.len()));
-            renaming::write_archive(path, members, &of_files)?;
+            renaming::write_archive(archive.copy, members, &of_files)?;
         }
         let mut unresolved = BTreeSet::new();
         for (object, renaming) in objects.iter().zip(&renamings) {

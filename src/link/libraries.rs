@@ -303,7 +303,7 @@ impl<'a> Linker<'a> {
                 name = self.new_name("driver");
                 driver_stub::write(
                     self.target,
-                    self.libraries,
+                    &self.libraries.folders,
                     &self.needed,
                     &self.folder.join(format!("lib{name}.so")),
                 )?;
@@ -328,20 +328,19 @@ impl<'a> Linker<'a> {
             true => (format!(" --cross {}", target.cpu()), format!(" for {}", target.cpu())),
             false => Default::default(),
         };
-        let fix = if let Some((shared, _)) = name.split_once("_static").filter(|_| !name.starts_with("cudart")) {
-            format!(
+        let error = Error::new(ErrorKind::Link, format!("CUDA {version} has no library `{name}`{platform}"))
+            .list("looked in", folders.iter().map(|folder| folder.display()));
+        if let Some((shared, _)) = name.split_once("_static").filter(|_| !name.starts_with("cudart")) {
+            error.fix(format!(
                 "{guess}link `{shared}` instead, or get the static library from NVIDIA's installer or from conda-forge's \
                  `lib{shared}-static`; NVIDIA's wheels have none"
-            )
+            ))
         } else if ["cu", "nv", "npp"].iter().any(|start| name.starts_with(start)) {
-            format!("{guess}install it: `cargo cudagen toolkit install {version}{with}{cross}`")
+            error.fix_by_command(format!("{guess}install it: `cargo cudagen toolkit install {version}{with}{cross}`"))
         } else {
-            format!(
+            error.fix(format!(
                 "`link` is for the toolkit's libraries; for others, print `cargo::rustc-link-lib={name}` from build.rs"
-            )
-        };
-        Error::new(ErrorKind::Link, format!("CUDA {version} has no library `{name}`{platform}"))
-            .list("looked in", folders.iter().map(|folder| folder.display()))
-            .fix(fix)
+            ))
+        }
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod entries;
 mod isolation;
 pub(crate) mod libraries;
 pub(crate) mod line;
+pub(crate) mod linked;
 mod loading;
 pub(crate) mod module;
 mod names;

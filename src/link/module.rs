@@ -1,21 +1,18 @@
 //! Gives one module its place in the program, after the modules before it have theirs.
 
 use super::entries::{Entries, Entry};
-use super::libraries::{Archive, Archives, Libraries, Line, Linker};
+use super::libraries::{Archive, Archives, Line, Linker};
 use super::line::Item;
+use super::linked::Linked;
 use super::options::{self, Options, Wrap};
 use super::placement::Placed;
 use super::{Directive, runtimes, symbols};
-use crate::base::environment::Environment;
 use crate::base::error::Result;
-use crate::base::messages::Messages;
 use crate::base::{distinct, files, locked};
 use crate::binary::archive;
 use crate::binary::elf::Elf;
 use crate::binary::elf::write::{Machine, Object};
-use crate::config::Module;
 use crate::toolchain::Target;
-use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 /// The file in a module's folder that tells other crates of its symbols.
@@ -23,28 +20,6 @@ pub(crate) const OFFER: &str = "symbols.json";
 
 /// The modules that this script has linked so far.
 static EARLIER: Mutex<Vec<Placed>> = Mutex::new(Vec::new());
-
-pub(crate) struct Linked<'a> {
-    pub env: &'a Environment,
-    pub messages: &'a Messages,
-    pub target: &'a Target,
-    pub libraries: &'a Libraries,
-    pub module: &'a Module,
-    /// The name of its library, which only another version of the crate has too.
-    pub library: &'a str,
-    /// The folder of its own files.
-    pub folder: &'a Path,
-    pub rust_file: &'a Path,
-    /// The [`OFFER`] of each module of the crates that it uses.
-    pub used: &'a [PathBuf],
-    /// Whether the package may link C++ that cudagen does not build.
-    pub has_foreign_code: bool,
-}
-
-/// Text that no other module of the program has. A program may hold two versions of one crate.
-pub(crate) fn identity(env: &Environment, library: &str) -> String {
-    format!("{library} {}", env.unwatched("CARGO_PKG_VERSION").unwrap_or_default())
-}
 
 /// Returns `None` for a target whose objects are not ELF.
 fn elf_machine(target: &Target) -> Option<Machine> {
@@ -81,15 +56,6 @@ impl Linked<'_> {
         earlier.push(placed);
         let name = format!("{}_{}", self.library, self.number());
         Linker::new(self.env, self.target, self.libraries, self.folder, &name)?.directives(line)
-    }
-
-    /// A number that no other module of the program has.
-    pub(super) fn number(&self) -> u64 {
-        // Cargo's own hash also tells apart two packages of one name and version, as from a registry and from git.
-        let unit = self.env.raw("OUT_DIR").and_then(|out| Path::new(out).parent()).map(files::name).unwrap_or_default();
-        let unit = unit.rsplit('-').next().filter(|hash| hash.len() == 16).unwrap_or_default();
-        let hash = files::content_hash(format!("{} {unit}", identity(self.env, self.library)).as_bytes());
-        u64::from_str_radix(&hash[..10], 16).unwrap_or_default()
     }
 
     /// The archives of the line. A thin one is replaced by a copy, because it finds its members only in its own folder.

@@ -2,9 +2,9 @@
 
 use super::clashes::{self, Claims, Reason};
 use super::entries::{Entries, Entry};
-use super::isolation::{Isolated, Isolation, Objects};
+use super::isolation::{Isolated, Isolation, Objects, Rewrite};
 use super::libraries::{Archive, Archives};
-use super::module::Linked;
+use super::linked::Linked;
 use super::offer::{Offer, Suffixes};
 use super::renaming::{self, Renaming};
 use super::{names, symbols};
@@ -69,7 +69,7 @@ impl Linked<'_> {
                 false => self.folder.join(format!("isolated/{index}.a")),
             };
         let copies = Vec::from_iter(own.iter().enumerate().map(copy));
-        let pairs = own.iter().zip(&copies).map(|(archive, copy)| (archive.path.as_path(), copy.as_path()));
+        let rewrites = own.iter().zip(&copies).map(|(archive, copy)| Rewrite { original: &archive.path, copy });
 
         let mut placed = Placed {
             offer: Offer::of(&self.module.name, &entries.sources, &[]),
@@ -79,7 +79,7 @@ impl Linked<'_> {
             archives: Vec::new(),
             rust_file: self.rust_file.to_owned(),
         };
-        if let Some(Isolated { offer, objects, unresolved }) = isolation.apply(&Vec::from_iter(pairs))? {
+        if let Some(Isolated { offer, objects, unresolved }) = isolation.apply(&Vec::from_iter(rewrites))? {
             own.iter_mut().zip(&copies).for_each(|(archive, copy)| archive.path.clone_from(copy));
             self.claim_definitions(&offer, &isolation, &mut placed.claims)?;
             placed = Placed { offer, objects, unresolved, archives: copies, ..placed };

@@ -2,8 +2,8 @@
 
 use crate::base::environment::Environment;
 use crate::base::files;
-use crate::config::flags::{Flags, HEADER_VARIABLES, Opt};
-use crate::config::variables::{CLOCK, FOR_NVCC, FOR_PARTS, OF_HOST_COMPILER, WITH_ARGUMENTS};
+use crate::config::flags::{Flags, Opt};
+use crate::config::variables::{HEADER_VARIABLES, WITH_ARGUMENTS, read_by_nvcc};
 use crate::toolchain::Toolkit;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ pub(crate) fn variables(env: &Environment, toolkit: Option<&Toolkit>) -> Vec<(St
     let profile = toolkit.and_then(|toolkit| files::read_text(&toolkit.root().join("bin/nvcc.profile")).ok());
     let profile = profile.unwrap_or_default();
     let mut names = read_by_profile(&profile);
-    names.extend([FOR_NVCC, WITH_ARGUMENTS, FOR_PARTS, OF_HOST_COMPILER, HEADER_VARIABLES, &[CLOCK]].concat());
+    names.extend(read_by_nvcc());
     names.into_iter().filter_map(|name| Some((name.to_owned(), env.get(name)?))).collect()
 }
 

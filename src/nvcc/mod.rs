@@ -169,10 +169,7 @@ impl<'a> Nvcc<'a> {
         let output = finished.output();
         let rewritten = Finished { stdout: self.for_reader(&output), stderr: String::new(), ..finished };
         let error = rewritten.into_error(&summary, command_line).of_kind(ErrorKind::Compile);
-        match fixes::for_output(&output, self.toolchain.toolkit.version()) {
-            Some(fix) => error.fix(fix),
-            None => error,
-        }
+        fixes::add(error, &output, self.toolchain.toolkit.version())
     }
 
     /// Whether the user's own flags have each kernel's registers and spills reported.

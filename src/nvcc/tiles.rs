@@ -40,7 +40,7 @@ pub(super) fn add_image(nvcc: &Nvcc, plan: &Plan, source: &Source, compiled: &mu
     }
     if !assembler.is_file() {
         return Err(refusal(first, &source.path, "the toolkit has no tileiras")
-            .fix(format!("run `cargo cudagen toolkit install {} --with tileiras`", toolkit.version())));
+            .fix_by_command(format!("run `cargo cudagen toolkit install {} --with tileiras`", toolkit.version())));
     }
 
     let forms = [(plan.architectures.machine_code(), "sm"), (plan.architectures.ptx(), "compute")];

@@ -2,12 +2,14 @@
 //!
 //! The text is not preprocessed or evaluated, so this finds too much, which at worst means a build from source.
 
-use super::{Anchors, Conditions, Inputs, Pack, Variables, coverage};
+use super::{Anchors, Conditions, Index, Inputs, Pack, Variables, coverage};
+use crate::base::error::Result;
 use crate::base::{files, search};
 use crate::config::variables;
 use crate::toolchain::Version;
 use crate::toolchain::compatibility::FIRST_WITH_ZSTD;
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::rc::Rc;
 
 /// The first toolkit that has `--compress-mode`.
@@ -23,8 +25,17 @@ struct Reading {
     examines_machine: bool,
 }
 
+impl Index {
+    /// The index as a build sees it, with all that can still be found out about the older packs of this module.
+    pub fn read_for(folder: &Path, module: &str, anchors: &Anchors) -> Result<Self> {
+        let mut index = Self::read(folder)?;
+        complete(index.packs.iter_mut().filter(|pack| pack.module == module), anchors);
+        Ok(index)
+    }
+}
+
 /// Fills in the packs that lack their [`Conditions`]. The result is for this build alone, and is never stored.
-pub(super) fn complete<'a>(packs: impl Iterator<Item = &'a mut Pack>, anchors: &Anchors) {
+fn complete<'a>(packs: impl Iterator<Item = &'a mut Pack>, anchors: &Anchors) {
     let mut readings = Vec::<Reading>::new();
     for pack in packs.filter(|pack| pack.format == 1) {
         let known = readings.iter().position(|reading| Rc::ptr_eq(&reading.original, &pack.inputs));

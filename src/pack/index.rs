@@ -1,7 +1,8 @@
 //! `index.json`, which lists a crate's packs.
 
+use super::bookkeeping::{INDEX, LARGEST_INDEX};
 use super::settings::Settings;
-use super::{Anchors, Conditions, Inputs, failure, first_format, is_file_name, newer_format};
+use super::{Conditions, Inputs, failure, is_file_name, newer_format};
 use crate::arch::{Arch, Architectures};
 use crate::base::error::Result;
 use crate::base::text::join;
@@ -15,8 +16,6 @@ use std::rc::Rc;
 
 /// The newest format of the index. Format 2 added the [`Conditions`], and the `searches` of the inputs.
 pub(crate) const FORMAT: u32 = 2;
-pub(super) const FILE: &str = "index.json";
-const MOST_BYTES: u64 = 64 << 20;
 const MOST_PACKS: usize = 10_000;
 
 #[derive(Default)]
@@ -54,15 +53,15 @@ pub(crate) struct Pack {
 
 impl Index {
     pub fn path(folder: &Path) -> PathBuf {
-        folder.join(FILE)
+        folder.join(INDEX)
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
         let path = Self::path(folder);
         let remake = "the crate's author must run `cargo cudagen prebuild`, and publish what it writes";
         let index = match path.metadata() {
-            Err(_) => Err(failure("it is missing").fix(remake)),
-            Ok(file) if file.len() > MOST_BYTES => Err(failure(format!("it has over {} MiB", MOST_BYTES >> 20))),
+            Err(_) => Err(failure("it is missing").fix_by_command(remake)),
+            Ok(file) if file.len() > LARGEST_INDEX => Err(failure(format!("it has over {} MiB", LARGEST_INDEX >> 20))),
             Ok(_) if http::is_lfs_pointer(&path) => {
                 Err(failure("it is a pointer of Git LFS, which Cargo does not fetch")
                     .fix("the crate's author must keep the index out of Git LFS"))
@@ -72,16 +71,10 @@ impl Index {
         index.map_err(|error| error.within(path.display()))
     }
 
-    /// The index as a build sees it, with all that can still be found out about the older packs of this module.
-    pub fn read_for(folder: &Path, module: &str, anchors: &Anchors) -> Result<Self> {
-        let mut index = Self::read(folder)?;
-        first_format::complete(index.packs.iter_mut().filter(|pack| pack.module == module), anchors);
-        Ok(index)
-    }
-
     pub fn parse(text: &str) -> Result<Self> {
         let damaged = |how: &str| {
-            failure(format!("it is damaged: {how}")).fix("restore it, or remove it and run `cargo cudagen prebuild`")
+            failure(format!("it is damaged: {how}"))
+                .fix_by_command("restore it, or remove it and run `cargo cudagen prebuild`")
         };
         let document = jzon::parse(text.trim_start_matches('\u{feff}')).map_err(|error| damaged(&error.to_string()))?;
         match document["format"].as_u32() {

@@ -1,16 +1,13 @@
 //! The files that a pack was made from, and whether they are still the same.
 
-use super::{Anchors, Index, Searches};
+use super::bookkeeping::{MANIFEST, ORIGINAL_MANIFEST, is_bookkeeping};
+use super::{Anchors, Searches};
 use crate::base::error::Result;
 use crate::base::{files, json, search};
 use crate::config::sources::{self, Language};
 use jzon::{JsonValue, object};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-
-pub(crate) const MANIFEST: &str = "Cargo.toml";
-/// Where `cargo package` keeps the author's manifest, beside the one that it writes anew.
-const ORIGINAL_MANIFEST: &str = "Cargo.toml.orig";
 
 /// All paths are as [`Anchors`] spells them.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,16 +40,6 @@ fn hash(path: &Path) -> Result<String> {
 
 fn is_generated(spelled: &str) -> bool {
     Path::new(spelled).starts_with("{OUT_DIR}/cudagen")
-}
-
-/// Whether Cargo or `prebuild` writes this file or folder, which therefore counts only if a build reads it.
-pub(super) fn is_bookkeeping(path: &Path) -> bool {
-    let name = files::name(path);
-    let holds_packs = |folder: &Path| Index::read(folder).is_ok();
-    [MANIFEST, ORIGINAL_MANIFEST, "Cargo.lock"].contains(&name.as_str())
-        || name.ends_with(".pack") && name.contains("-cuda")
-        || name == super::index::FILE && holds_packs(&path.with_file_name(""))
-        || path.is_dir() && (path.join("CACHEDIR.TAG").exists() || holds_packs(path))
 }
 
 /// Whether a file is Rust or prose. A CMake project may share its folder with those, and they change all the time.

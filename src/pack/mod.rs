@@ -5,6 +5,7 @@
 //! store both the index and the packs, so a change to either needs a new format, and the earlier ones are still read.
 
 mod anchors;
+mod bookkeeping;
 mod choice;
 mod conditions;
 pub(crate) mod container;
@@ -21,6 +22,7 @@ pub(crate) mod trace;
 mod variables;
 
 pub(crate) use anchors::Anchors;
+pub(crate) use bookkeeping::MANIFEST;
 pub(crate) use choice::{Choice, Fit, Machine, Partner, Wish};
 pub(crate) use conditions::Conditions;
 pub(crate) use contents::Contents;

@@ -1,7 +1,7 @@
 //! What a build looked for, whether or not it was there. No compiler or build tool lists that among its inputs.
 
 use super::Anchors;
-use super::inputs::is_bookkeeping;
+use super::bookkeeping::is_bookkeeping;
 use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::{files, json};

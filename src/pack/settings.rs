@@ -9,9 +9,9 @@ use crate::base::error::Result;
 use crate::base::process::shell_word;
 use crate::base::switch;
 use crate::base::text::join;
-use crate::config::flags::{Flags, HEADER_VARIABLES, Opt};
+use crate::config::flags::{Flags, Opt};
 use crate::config::sources::{self, Accept};
-use crate::config::variables::{FOR_NVCC, FOR_PARTS, WITH_ARGUMENTS};
+use crate::config::variables::{CLOCK, FOR_NVCC, NAMING_NVCC, OF_HOST_COMPILER, read_by_nvcc};
 use crate::config::{
     Bindings, CmakeProject, Common, Cudart, DeviceLinking, Enums, HostLibrary, Launcher, Module, Product,
     SourcePatterns, dependency,
@@ -22,8 +22,6 @@ use std::path::{Path, PathBuf};
 
 pub(crate) type Settings = BTreeMap<String, String>;
 
-/// The variables that name nvcc, which may have arguments after it.
-const NAMING_NVCC: &[&str] = &["CUDAGEN_TOOLKIT", "CUDACXX", "NVCC"];
 const FOR_HOST_CODE: &[&str] = &["CFLAGS", "CXXFLAGS", "CXXSTDLIB", "CC_SHELL_ESCAPED_FLAGS"];
 const FOR_CMAKE: &[&str] = &["CUDAFLAGS", "ASMFLAGS", "FFLAGS", "LDFLAGS", "CMAKE_TOOLCHAIN_FILE"];
 
@@ -212,18 +210,20 @@ impl Table<'_> {
     }
 
     fn add_variables(&mut self, module: &Module, env: &Environment) -> Result<()> {
-        self.add("CUDAGEN_DEBUG", env.get("CUDAGEN_DEBUG").filter(|value| switch::parse(value) != Some(false)));
-        for name in FOR_NVCC {
-            // conda names its host compiler here. Which compiler made a pack is no setting.
-            self.add(name, Flags::nvcc(env.arguments(name)?).without(Opt::CompilerBindir));
+        self.add("CUDAGEN_DEBUG", env.get("CUDAGEN_DEBUG").filter(|value| !switch::is_off(value)));
+        for name in read_by_nvcc() {
+            // Neither the compiler that made a pack nor the time at which it did is a setting.
+            if FOR_NVCC.contains(&name) {
+                // conda names its host compiler here.
+                self.add(name, Flags::nvcc(env.arguments(name)?).without(Opt::CompilerBindir));
+            } else if !OF_HOST_COMPILER.contains(&name) && name != CLOCK {
+                self.add(name, env.get(name));
+            }
         }
         for name in NAMING_NVCC {
             self.add(name, Flags::nvcc(options_in(env.get(name))).without(Opt::CompilerBindir));
         }
-        let replacements = module.common.dependencies.keys().map(|name| dependency::variable(name));
-        for name in
-            [WITH_ARGUMENTS, FOR_PARTS, HEADER_VARIABLES].concat().into_iter().map(str::to_owned).chain(replacements)
-        {
+        for name in module.common.dependencies.keys().map(|name| dependency::variable(name)) {
             self.add(&name, env.get(&name));
         }
         let target = Target::detect(env);

@@ -109,7 +109,7 @@ impl<'a> Compilation<'a> {
         };
         let empty = device_link::empty_object(nvcc, plan.architectures.lowest())?;
         let wrap = |(index, fatbin): (usize, &PathBuf)| {
-            let identity = format!("{} {index}", link::module::identity(nvcc.executor.env, &plan.name));
+            let identity = format!("{} {index}", link::linked::identity(nvcc.executor.env, &plan.name));
             let path = link.output.with_file_name(format!("used-{index}.o"));
             files::write(&path, relocatable::object_around(files::read(fatbin)?, &empty, &identity)?).map(|()| path)
         };

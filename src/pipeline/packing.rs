@@ -8,9 +8,9 @@ use crate::config::variables::{self, CLOCK};
 use crate::config::{CmakeProject, Product};
 use crate::download::git;
 use crate::nvcc::{implicit, variants};
-use crate::pack::inputs::{MANIFEST, Observed};
+use crate::pack::inputs::Observed;
 use crate::pack::trace::{Probe, Trace};
-use crate::pack::{self, Anchors, Conditions, Inputs, Variables, coverage, searches};
+use crate::pack::{self, Anchors, Conditions, Inputs, MANIFEST, Variables, coverage, searches};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

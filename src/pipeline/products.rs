@@ -207,7 +207,7 @@ impl Pipeline<'_> {
                     }
                 }
                 let cmake::Built { entries, code, architectures, unread, options, sources } =
-                    project.build(&link::module::identity(self.executor.env, &prepared.destination.library))?;
+                    project.build(&link::linked::identity(self.executor.env, &prepared.destination.library))?;
                 // The headers are read after the build, which may have written them.
                 if let Some(binder) = self.binder(prepared, &project.nvcc) {
                     let _stage = self.executor.journal.stage("bindings", &prepared.module.name);

@@ -24,7 +24,7 @@ impl Profile {
     pub fn read(env: &Environment, target: &Target) -> Result<Self> {
         let device_debug = match env.get("CUDAGEN_DEBUG").as_deref() {
             None => None,
-            Some(word) if switch::parse(word) == Some(false) => None,
+            Some(word) if switch::is_off(word) => None,
             Some("lineinfo") => Some("-lineinfo"),
             Some("full") => Some("-G"),
             Some(other) => {

@@ -1,6 +1,6 @@
 //! Hands the modules that are to be compiled to the pipeline.
 
-use super::modules::{Job, Made, State};
+use super::job::{Job, Made, State};
 use super::request::Topic;
 use super::{Script, uses};
 use crate::arch::Architectures;
@@ -26,17 +26,6 @@ pub(super) struct Record {
 }
 
 impl Script<'_> {
-    /// Settles the modules that are still open, as the mode asks.
-    pub(super) fn finish_open(&self, jobs: &mut [Job], folder: &Path) -> Result<()> {
-        match self.resolver.mode {
-            Mode::Prebuild => self.prebuild(jobs, folder),
-            Mode::CheckPacks => self.check_packs(jobs, folder),
-            Mode::Build | Mode::Inspect | Mode::Database | Mode::Bindings { .. } => {
-                self.compile(&self.resolver, jobs, folder).map(drop)
-            }
-        }
-    }
-
     /// A module's Rust with its API and no code, if that can be had without a tool.
     pub(super) fn declarations_alone(&self, module: &Module) -> Result<Option<String>> {
         bindings::without_building(module, &self.resolver.root, self.resolver.messages)

@@ -3,7 +3,7 @@
 //! Each such module writes a JSON file, whose path is the metadata `cudagen_module_NAME`. The two crates may have
 //! different versions of cudagen, so fields are only ever added to that file.
 
-use super::modules::{Job, State};
+use super::job::{Job, State};
 use super::{Script, uses};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{distinct, files, json, locked, secrets};
@@ -14,8 +14,6 @@ use crate::pipeline::Resolver;
 use jzon::{JsonValue, object};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-
-pub(super) const KEY: &str = "cudagen_module_";
 
 /// The include folders of all the modules that this script has exported.
 static INCLUDE: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -78,7 +76,7 @@ impl Script<'_> {
         *all = distinct(all.iter().cloned().chain(include));
         let list = std::env::join_paths(all.iter()).unwrap_or_default();
         let metadata = [
-            (format!("{KEY}{}", module.name), path.as_os_str()),
+            (format!("{}{}", uses::MODULE_KEY, module.name), path.as_os_str()),
             // A dependent's packs spell their paths by these two folders.
             ("cudagen_package".to_owned(), root.as_os_str()),
             ("cudagen_out".to_owned(), env.raw("OUT_DIR").unwrap_or_default()),

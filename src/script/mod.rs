@@ -6,10 +6,12 @@ mod cargo;
 mod cmake;
 mod compile;
 pub(crate) mod export;
+mod job;
 mod modules;
 mod prebuild;
 mod prebuilt;
 pub(crate) mod request;
+mod setters;
 pub(crate) mod uses;
 
 pub use build::Build;
@@ -138,7 +140,8 @@ fn in_script<T>(work: impl FnOnce(&mut Script, &Manifest) -> Result<T>) -> Resul
 /// The users of a published crate have cudagen as a dependency, and have never heard of its command.
 fn with_way_to_command(env: &Environment, error: Error) -> Error {
     let has_command = env.raw(request::VARIABLE).is_some() || env.which("cargo-cudagen").is_some();
-    if has_command || !error.to_string().contains("`cargo cudagen ") {
+    let needs_command = error.is_fixed_by_command() || error.kind() == ErrorKind::StaleBindings;
+    if has_command || !needs_command {
         return error;
     }
     let source = match env!("CARGO_MANIFEST_DIR") {

@@ -1,54 +1,20 @@
 //! Decides which of a script's modules are taken from a pack, compiled, skipped or left out, and links them in order.
 
 use super::Script;
+use super::job::{Job, Made, State, rust_file};
 use super::request::Topic;
-use super::uses::{self, Used};
+use super::uses;
 use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, locked};
 use crate::codegen::emit;
 use crate::config::{Module, Settings, manifest};
 use crate::link::Directive;
-use crate::link::entries::Entries;
-use crate::link::libraries::Libraries;
-use crate::link::module::Linked;
+use crate::link::linked::Linked;
 use crate::pipeline::{Mode, Resolver, cargo_folders};
-use crate::plan::Destination;
 use crate::toolchain::Target;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-
-/// One module on its way through a script.
-pub(super) struct Job {
-    /// It has the settings of the crates that it uses, too.
-    pub module: Module,
-    pub used: Vec<Used>,
-    pub state: State,
-}
-
-pub(super) enum State {
-    /// It is still to be compiled. The error says why it took none of its packs, if it has any.
-    Open(Option<Error>),
-    LeftOut {
-        reason: String,
-    },
-    /// Its Rust has been written, and no code is wanted.
-    Skipped,
-    Made(Box<Made>),
-}
-
-/// What the rest of the script needs of a module whose files are in place.
-pub(super) struct Made {
-    pub architectures: Architectures,
-    pub libraries: Libraries,
-    pub entries: Entries,
-    /// The `-I` and `-D` options that a CMake project gives its users.
-    pub options: Vec<String>,
-    /// The fatbins from which other crates link its device functions.
-    pub relocatable: Vec<PathBuf>,
-    /// A hash of what those were compiled from.
-    pub device_code: String,
-}
 
 /// What became of one module.
 #[derive(Clone, Debug)]
@@ -82,7 +48,7 @@ impl Script<'_> {
         let env = self.resolver.env;
         let out_dir = env.raw("OUT_DIR").map(Path::new).ok_or_else(|| {
             Error::new(ErrorKind::Config, "OUT_DIR is not set, so this is not a build script")
-                .fix("call this from build.rs, or use `cargo cudagen compile`")
+                .fix_by_command("call this from build.rs, or use `cargo cudagen compile`")
         })?;
         self.answer(Topic::Started, "", &[out_dir])?;
         if let Some(Settings { name, .. }) = settings.iter().find(|module| locked(&NAMES).contains(&module.name)) {
@@ -100,9 +66,10 @@ impl Script<'_> {
 
     fn build_modules(&mut self, modules: Vec<Module>, folder: &Path) -> Result<Vec<Built>> {
         let mut jobs = Vec::new();
-        for mut module in modules {
-            let (used, state) = self.start(&mut module, folder).map_err(|error| module.blame(error))?;
-            jobs.push(Job { module, used, state });
+        for module in modules {
+            let mut job = Job { module, used: Vec::new(), state: State::Open(None) };
+            self.start(&mut job, folder).map_err(|error| job.module.blame(error))?;
+            jobs.push(job);
         }
         if self.resolver.mode == Mode::Build {
             self.take_packs(&mut jobs, folder)?;
@@ -116,26 +83,41 @@ impl Script<'_> {
     }
 
     /// Settles what needs neither a toolkit nor a pack.
-    fn start(&mut self, module: &mut Module, folder: &Path) -> Result<(Vec<Used>, State)> {
+    fn start(&mut self, Job { module, used, state }: &mut Job, folder: &Path) -> Result<()> {
         let env = self.resolver.env;
         for instances in module.product.instances_mut() {
             instances.is_off = self.missing_feature(&instances.required_features).is_some();
         }
         if let Some(feature) = self.missing_feature(&module.common.required_features) {
-            return Ok((Vec::new(), State::LeftOut { reason: format!("the feature `{feature}` is off") }));
+            *state = State::LeftOut { reason: format!("the feature `{feature}` is off") };
+            return Ok(());
         }
         let Some(variable) = self.skipping_variable() else {
-            return Ok((uses::apply(env, module)?, State::Open(None)));
+            *used = uses::apply(env, module)?;
+            return Ok(());
         };
         // No such library exists, so nothing that holds this crate can be linked and taken for a working program.
         self.directives.push(Directive::LinkLib(format!("dylib=CUDA_code_was_not_built__unset_{variable}")));
         let Some(text) = self.declarations_alone(module)? else {
             let reason =
                 format!("{variable} is set, and it has no committed bindings; `cargo cudagen bindings` writes them");
-            return Ok((Vec::new(), State::LeftOut { reason }));
+            *state = State::LeftOut { reason };
+            return Ok(());
         };
         files::write(&rust_file(folder, module), text)?;
-        Ok((Vec::new(), State::Skipped))
+        *state = State::Skipped;
+        Ok(())
+    }
+
+    /// Settles the modules that are still open, as the mode asks.
+    fn finish_open(&self, jobs: &mut [Job], folder: &Path) -> Result<()> {
+        match self.resolver.mode {
+            Mode::Prebuild => self.prebuild(jobs, folder),
+            Mode::CheckPacks => self.check_packs(jobs, folder),
+            Mode::Build | Mode::Inspect | Mode::Database | Mode::Bindings { .. } => {
+                self.compile(&self.resolver, jobs, folder).map(drop)
+            }
+        }
     }
 
     /// Tells Cargo what became of a module.
@@ -189,27 +171,4 @@ impl Script<'_> {
         self.directives.extend(directives);
         Ok(())
     }
-
-    pub(super) fn destination(&self, module: &Module, folder: &Path) -> Destination {
-        // With the package's name, the library shadows neither a system library nor another crate's module.
-        let package = self.resolver.env.unwatched("CARGO_PKG_NAME").unwrap_or_default();
-        Destination {
-            folder: folder.join(&module.name),
-            file: None,
-            bindings: Some(rust_file(folder, module)),
-            library: format!("{package}_{}_cudagen", module.name),
-            is_linked_by_rustc: true,
-        }
-    }
-
-    pub(super) fn answer(&self, topic: Topic, module: &str, paths: &[&Path]) -> Result<()> {
-        match &self.request {
-            Some(request) => request.answer(topic, module, paths),
-            None => Ok(()),
-        }
-    }
-}
-
-pub(super) fn rust_file(folder: &Path, module: &Module) -> PathBuf {
-    folder.join(format!("{}.rs", module.name))
 }

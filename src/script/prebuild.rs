@@ -4,7 +4,7 @@
 
 use super::Script;
 use super::compile::Record;
-use super::modules::{Job, Made, State, rust_file};
+use super::job::{Job, Made, State, rust_file};
 use super::request::Topic;
 use crate::arch::{Dialect, Request};
 use crate::base::error::Result;

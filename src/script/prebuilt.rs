@@ -1,7 +1,7 @@
 //! Takes modules from their packs.
 
 use super::Script;
-use super::modules::{Job, Made, State, rust_file};
+use super::job::{Job, Made, State, rust_file};
 use super::uses::Used;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -15,16 +15,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 /// The first module with host code that an earlier call of this script took from a pack.
-static FIRST_LINKED: Mutex<Option<Linked>> = Mutex::new(None);
+static FIRST_LINKED: Mutex<Option<PackedLibrary>> = Mutex::new(None);
 
 /// A module with host code that came from a pack.
 #[derive(Clone)]
-struct Linked {
+struct PackedLibrary {
     name: String,
     libraries: Libraries,
 }
 
-impl Linked {
+impl PackedLibrary {
     fn of(job: &Job) -> Option<Self> {
         let State::Made(made) = &job.state else { return None };
         job.module.product.library()?;
@@ -43,9 +43,10 @@ fn has_static_runtime(libraries: &Libraries) -> bool {
 /// Has all the modules link the newest static runtime that one of them, or of the code that they use, has brought.
 ///
 /// The linker takes the first runtime that it meets, and would add a second for the functions that the first lacks.
-fn share_newest_runtime(jobs: &mut [Job], earlier: Option<Linked>) {
+fn share_newest_runtime(jobs: &mut [Job], earlier: Option<PackedLibrary>) {
     let used = jobs.iter().flat_map(|job| &job.used).map(Used::libraries);
-    let all = Vec::from_iter(jobs.iter().filter_map(Linked::of).chain(earlier).map(|one| one.libraries).chain(used));
+    let all =
+        Vec::from_iter(jobs.iter().filter_map(PackedLibrary::of).chain(earlier).map(|one| one.libraries).chain(used));
     for job in jobs.iter_mut().filter(|job| job.module.product.library().is_some()) {
         let State::Made(made) = &mut job.state else { continue };
         let own = &mut made.libraries;
@@ -98,9 +99,7 @@ impl Script<'_> {
             earlier.as_ref().map(|one| one.as_partner(packs_bring_runtimes && has_static_runtime(&one.libraries)));
         for job in jobs.iter_mut().filter(|job| has_packs(job)) {
             let module = &job.module;
-            let used = job.used.iter().filter_map(|used| used.partner_of(module));
-            let mut partners =
-                Vec::from_iter(used.map(|(toolkit, name)| Partner { name, toolkit, fixes_runtime: false }));
+            let mut partners = Vec::from_iter(job.used.iter().filter_map(|used| used.partner_of(module)));
             partners.extend(first_linked.clone().filter(|_| module.product.library().is_some()));
             let settings = &pack::settings::of(module, env, root, &anchors).map_err(|error| module.blame(error))?;
             let is_last_resort = machine.toolkit.is_none() || policy == Policy::Require;
@@ -118,12 +117,12 @@ impl Script<'_> {
                     State::Open(Some(error))
                 }
             };
-            first_linked = first_linked.or(Linked::of(job).map(|one| one.as_partner(false)));
+            first_linked = first_linked.or(PackedLibrary::of(job).map(|one| one.as_partner(false)));
         }
         if packs_bring_runtimes {
             share_newest_runtime(jobs, earlier.clone());
         }
-        *locked(&FIRST_LINKED) = earlier.or(jobs.iter().find_map(Linked::of));
+        *locked(&FIRST_LINKED) = earlier.or(jobs.iter().find_map(PackedLibrary::of));
         Ok(())
     }
 

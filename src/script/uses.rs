@@ -1,6 +1,5 @@
 //! `uses`: takes in what other crates export, and refuses code that cannot be in one program with theirs.
 
-use super::export;
 use crate::arch::{Arch, Architectures};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -10,10 +9,13 @@ use crate::base::{distinct, files, json};
 use crate::config::dependency::Dependency;
 use crate::config::{Common, DeviceLinking, Module};
 use crate::link::libraries::Libraries;
+use crate::pack::Partner;
 use crate::toolchain::Version;
 use jzon::JsonValue;
 use std::path::{Path, PathBuf};
 
+/// How the key starts under which a crate exports each of its modules.
+pub(super) const MODULE_KEY: &str = "cudagen_module_";
 /// The keys under which crates without cudagen name their headers.
 const INCLUDE_KEYS: &[&str] =
     &["INCLUDE", "INCLUDES", "INCLUDE_DIR", "INCLUDE_DIRS", "INCLUDE_PATH", "INCLUDE_PATHS", "C_INCLUDE"];
@@ -49,7 +51,7 @@ pub(crate) fn apply(env: &Environment, module: &mut Module) -> Result<Vec<Used>>
     let mut macros = Vec::new();
     for links in distinct(module.common.uses.clone()) {
         let start = format!("DEP_{}_", links.to_uppercase().replace('-', "_"));
-        let exports = env.starting_with(&format!("{start}{}", export::KEY.to_uppercase()));
+        let exports = env.starting_with(&format!("{start}{}", MODULE_KEY.to_uppercase()));
         if exports.is_empty() {
             module.common.include.extend(foreign_folders(env, &links, &start)?);
         }
@@ -190,10 +192,10 @@ impl Used {
         Libraries { version: self.toolkit, folders: self.library_folders.clone() }
     }
 
-    /// Its toolkit and its name, if `module` must have the same major version.
-    pub fn partner_of(&self, module: &Module) -> Option<(Version, String)> {
+    /// What it is to `module`, if the two must have the same major version.
+    pub fn partner_of(&self, module: &Module) -> Option<Partner> {
         let is_bound = self.has_device_code || self.is_linked && module.product.library().is_some();
-        is_bound.then(|| (self.toolkit, self.name.clone()))
+        is_bound.then(|| Partner { name: self.name.clone(), toolkit: self.toolkit, fixes_runtime: false })
     }
 }
 

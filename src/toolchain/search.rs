@@ -4,6 +4,7 @@ use super::{Target, Toolkit, Version};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::config::variables::NAMING_NVCC;
 use semver::VersionReq;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -12,7 +13,6 @@ use std::path::{Path, PathBuf};
 const INSTALL: &str = "run `cargo cudagen toolkit install` (NVIDIA's own packages; no root needed), \
                        or set CUDAGEN_TOOLKIT to a toolkit's folder or its nvcc";
 
-const EXPLICIT: [&str; 3] = ["CUDAGEN_TOOLKIT", "CUDACXX", "NVCC"];
 const ROOT_VARIABLES: [&str; 4] = ["CUDAToolkit_ROOT", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"];
 /// The variables that name the active conda environment and Python virtual environment.
 const ENVIRONMENT_VARIABLES: [&str; 2] = ["CONDA_PREFIX", "VIRTUAL_ENV"];
@@ -85,14 +85,14 @@ impl Search<'_> {
             crate::base::text::join(self.wanted.versions.iter().map(|wanted| format!(" `{wanted}`")), " and");
         Err(Error::new(ErrorKind::ToolkitMissing, format!("found no CUDA toolkit{versions}"))
             .list("tried", tried)
-            .fix(INSTALL))
+            .fix_by_command(INSTALL))
     }
 
     /// What every place that is searched holds, and not just the first.
     #[cfg(feature = "cli")]
     pub fn survey(&self) -> Vec<Candidate> {
         let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
-        for name in EXPLICIT {
+        for &name in NAMING_NVCC {
             if let Some(value) = self.env.get(name) {
                 let toolkit = self.open_explicit(name, &value);
                 found.push(Candidate { origin: name.to_owned(), hint_variable: None, toolkit });
@@ -122,7 +122,7 @@ impl Search<'_> {
         let variable = |name: &'static str| Some((name, self.env.get(name)?));
         text(&self.wanted.flag)
             .map(|path| ("--toolkit", path))
-            .or_else(|| EXPLICIT.into_iter().find_map(variable))
+            .or_else(|| NAMING_NVCC.iter().copied().find_map(variable))
             .or_else(|| Some(("the build script", text(&self.wanted.project)?)))
     }
 
@@ -145,7 +145,7 @@ impl Search<'_> {
                 ErrorKind::Toolchain,
                 format!("{origin} names `{value}`, but there is no nvcc there"),
             )
-            .fix(format!("{fix}; `cargo cudagen toolkit install` gets one")));
+            .fix_by_command(format!("{fix}; `cargo cudagen toolkit install` gets one")));
         };
         let toolkit = self.open(&nvcc, origin);
         let mut toolkit = toolkit.map_err(|error| error.of_kind(ErrorKind::Toolchain).within(origin).fix(fix))?;

@@ -55,7 +55,7 @@ pub(super) fn detect(env: &Environment, messages: &Messages, known: &Known) -> R
         ("TARGET", triple),
     ]);
     // To CMake, a false value means that the project passes its own flags.
-    let is_off = switch::parse(&known.architectures) == Some(false);
+    let is_off = switch::is_off(&known.architectures);
     let users = given(&known.architectures).filter(|_| !is_off);
     let arch =
         users.as_ref().map(|list| Request::parse(list, Dialect::Cmake, "CMAKE_CUDA_ARCHITECTURES")).transpose()?;

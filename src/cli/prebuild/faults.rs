@@ -4,8 +4,7 @@ use super::Shelf;
 use crate::arch::{Arch, Architectures, Available, Request, Requirement};
 use crate::base::error::{Error, Result};
 use crate::base::text::join;
-use crate::pack::inputs::MANIFEST;
-use crate::pack::{Conditions, Pack, failure, settings};
+use crate::pack::{Conditions, MANIFEST, Pack, failure, settings};
 use std::collections::BTreeSet;
 
 /// Says how a pack like this one is made.

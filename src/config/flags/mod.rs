@@ -9,9 +9,6 @@ use crate::base::environment::Environment;
 use crate::base::error::Result;
 use table::{JOINED, SPELLINGS, Spelling, Takes};
 
-/// The variables that add folders to the host compiler's include path.
-pub(crate) const HEADER_VARIABLES: &[&str] = &["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"];
-
 /// A command line for nvcc or for the host compiler, or a part of one.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Flags {

@@ -6,25 +6,15 @@ mod tags;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use super::doc_line::DocLine;
 pub(crate) use file::Unused;
 
 use super::declarations::Declaration;
-use crate::base::codec::codec;
 use crate::base::files;
 use file::{File, Rank};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-
-/// One line of a doc comment, without the comment's marks, or one whole `@requires`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct DocLine {
-    /// Where it is written, whatever a `#line` claims.
-    pub file: String,
-    pub number: u64,
-    pub text: String,
-}
-codec! { struct DocLine { file, number, text } }
 
 impl DocLine {
     /// The condition, if this is a `@requires` line.
@@ -153,9 +143,4 @@ impl<'a> Comments<'a> {
         let first = found.next()?;
         found.all(|other| other == first).then_some(first)
     }
-}
-
-/// Serves `nvcc/compile.rs` until its call is gone.
-pub(crate) fn attach(_: &mut [Declaration], _: impl Fn(&str) -> Option<String>) -> Vec<String> {
-    Vec::new()
 }

@@ -7,8 +7,9 @@ use crate::cpp::tokens::{Kind, Token, closing};
 /// Deeper namespaces and classes are passed over, so that no text can overflow the stack.
 const DEEPEST: usize = 64;
 
+/// The namespace or the class that a declaration stands in.
 #[derive(Clone, Copy, Default)]
-struct Scope<'a> {
+struct Parent<'a> {
     name: &'a str,
     is_record: bool,
     /// A template's constants have no value until it is instantiated.
@@ -18,11 +19,11 @@ struct Scope<'a> {
 
 pub(super) fn find(tokens: &[Token]) -> Vec<Found> {
     let mut found = Vec::new();
-    read_block(tokens, Scope::default(), &mut found);
+    read_block(tokens, Parent::default(), &mut found);
     found
 }
 
-impl Scope<'_> {
+impl Parent<'_> {
     fn qualify(&self, name: &str) -> String {
         if self.name.is_empty() || name.is_empty() {
             format!("{}{name}", self.name)
@@ -32,7 +33,7 @@ impl Scope<'_> {
     }
 }
 
-fn read_block(mut tokens: &[Token], scope: Scope, found: &mut Vec<Found>) {
+fn read_block(mut tokens: &[Token], scope: Parent, found: &mut Vec<Found>) {
     while !tokens.is_empty() && scope.depth < DEEPEST {
         if let [access, colon, rest @ ..] = tokens
             && colon.text == ":"
@@ -76,17 +77,17 @@ pub(super) fn statement(tokens: &[Token]) -> (Vec<usize>, usize) {
     (head, tokens.len())
 }
 
-fn read_statement(tokens: &[Token], head: &[usize], scope: Scope, found: &mut Vec<Found>) {
+fn read_statement(tokens: &[Token], head: &[usize], scope: Parent, found: &mut Vec<Found>) {
     let words = Vec::from_iter(head.iter().map(|at| tokens[*at].text));
     let is_template = scope.is_template || words.first() == Some(&"template");
-    let (inner, start) = (Scope { depth: scope.depth + 1, is_template, ..scope }, tokens[0].start);
+    let (inner, start) = (Parent { depth: scope.depth + 1, is_template, ..scope }, tokens[0].start);
     let brace = words.iter().position(|word| *word == "{");
     let body = brace.and_then(|brace| tokens.get(head[brace] + 1..closing(tokens, head[brace])?)).unwrap_or_default();
     let before = &words[..brace.unwrap_or(0)];
     match before {
         ["extern", literal] if literal.starts_with('"') => return read_block(body, inner, found),
         ["namespace", name @ ..] | ["inline", "namespace", name @ ..] => {
-            return read_block(body, Scope { name: &scope.qualify(&name.concat()), ..inner }, found);
+            return read_block(body, Parent { name: &scope.qualify(&name.concat()), ..inner }, found);
         }
         _ => {}
     }
@@ -107,11 +108,11 @@ fn read_statement(tokens: &[Token], head: &[usize], scope: Scope, found: &mut Ve
             found.push(Found { name: qualified.clone(), form: Form::Type, start, end });
         }
         if !before.contains(&"enum") {
-            read_block(body, Scope { name: &qualified, is_record: true, ..inner }, found);
+            read_block(body, Parent { name: &qualified, is_record: true, ..inner }, found);
         } else if !is_template {
             let of = if name.is_empty() { "" } else { &qualified };
             let is_scoped = before[keyword] != "enum";
-            read_enumerators(body, of, if is_scoped { Scope { name: of, ..inner } } else { scope }, found);
+            read_enumerators(body, of, if is_scoped { Parent { name: of, ..inner } } else { scope }, found);
         }
         declarators = brace + 1;
     }
@@ -123,7 +124,7 @@ fn read_statement(tokens: &[Token], head: &[usize], scope: Scope, found: &mut Ve
     }
 }
 
-fn read_enumerators(body: &[Token], of: &str, scope: Scope, found: &mut Vec<Found>) {
+fn read_enumerators(body: &[Token], of: &str, scope: Parent, found: &mut Vec<Found>) {
     for item in items(body) {
         if let (Some(first), Some(last)) = (item.first().filter(|first| first.kind == Kind::Word), item.last()) {
             let form = Form::Enumerator { of: of.to_owned() };
@@ -133,7 +134,7 @@ fn read_enumerators(body: &[Token], of: &str, scope: Scope, found: &mut Vec<Foun
 }
 
 /// The declarators start at the index `from` of `head`.
-fn read_variables(tokens: &[Token], head: &[usize], from: usize, scope: Scope, found: &mut Vec<Found>) {
+fn read_variables(tokens: &[Token], head: &[usize], from: usize, scope: Parent, found: &mut Vec<Found>) {
     let has = |wanted: &str| {
         head.iter().map(|at| tokens[*at].text).take_while(|word| *word != "=").any(|word| word == wanted)
     };

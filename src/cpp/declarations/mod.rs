@@ -8,7 +8,7 @@ mod functions;
 pub(crate) mod reach;
 pub(crate) mod sites;
 
-use super::comments::DocLine;
+use super::doc_line::DocLine;
 use super::marker::Marker;
 use super::own;
 use super::tokens::{Kind, Token};

@@ -88,7 +88,7 @@ impl Binder<'_> {
 
     fn draft(&self, declarations: &mut dyn Declarations, remarks: &mut Remarks) -> Result<(Api, PathBuf)> {
         if !cfg!(feature = "bindgen") {
-            return Err(Error::new(ErrorKind::Bindings, "writing bindings needs cudagen's `bindgen` feature").fix(
+            return Err(Error::new(ErrorKind::Bindings, "writing bindings needs cudagen's `bindgen` feature").fix_by_command(
                 "run `cargo cudagen bindings --features bindgen`; the package needs the feature `bindgen = [\"cudagen/bindgen\"]`",
             ));
         }
