@@ -1,7 +1,8 @@
 //! The binary form of what the cache and the build folders keep.
 //!
 //! Every user compiles this crate before their own, and serde's derive would nearly double that
-//! wait. The form needs no version: each key holds a fingerprint of the code that wrote it.
+//! wait. Most keys hold a fingerprint of the code that wrote the entry. Those of pure actions do not, and a test of
+//! `exec` pins their form.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;

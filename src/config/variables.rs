@@ -14,12 +14,16 @@ pub(crate) const WITH_ARGUMENTS: &[&str] = &[
     "OCG_FLAGS", "PTXAS_FLAGS", "NVLINK_FLAGS", "NVASM_FLAGS", "NVDISASM_FLAGS",
     "CL", "_CL_", "CCC_OVERRIDE_OPTIONS", "NIX_CFLAGS_COMPILE",
 ];
-/// The variables that replace a part of the compilers, or change how it works.
-#[rustfmt::skip]
-const FOR_PARTS: &[&str] = &[
-    "NV_NVVM_VERSION", "CICC_PATH", "NVVMIR_LIBRARY_DIR", "EDG_BASE", "USR_INCLUDE", "COMPILER_PATH",
-    "GCC_EXEC_PREFIX", "GCC_ROOT", "BINUTILS_ROOT", "NIX_HARDENING_ENABLE",
-];
+/// The variables that change how the toolkit's programs work.
+pub(crate) const READ_BY_TOOLKIT: &[&str] = &["NV_NVVM_VERSION", "EDG_BASE", "USR_INCLUDE"];
+/// The variables that change how the host compiler works, or the script that Nix puts in its place.
+pub(crate) const READ_BY_HOST_COMPILER: &[&str] = &["CCC_OVERRIDE_OPTIONS", "NIX_HARDENING_ENABLE"];
+/// The variables that say where a part of the compilers is.
+pub(crate) const OF_PARTS_PLACES: &[&str] =
+    &["CICC_PATH", "NVVMIR_LIBRARY_DIR", "COMPILER_PATH", "GCC_EXEC_PREFIX", "GCC_ROOT", "BINUTILS_ROOT"];
+/// The variables that change a compiler's messages and nothing else.
+pub(crate) const OF_LOCALE: &[&str] =
+    &["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "GCC_COLORS", "GCC_URLS"];
 /// The variables that say where the host compiler and its own headers are.
 pub(crate) const OF_HOST_COMPILER: &[&str] = &["NVCC_CCBIN", "INCLUDE", "EXTERNAL_INCLUDE"];
 /// The variables that add folders to the host compiler's include path.
@@ -29,7 +33,8 @@ pub(crate) const CLOCK: &str = "SOURCE_DATE_EPOCH";
 
 /// Every variable that could change what nvcc or one of its tools produces. Cache keys and packs both start from this.
 pub(crate) fn read_by_nvcc() -> Vec<&'static str> {
-    [FOR_NVCC, WITH_ARGUMENTS, FOR_PARTS, OF_HOST_COMPILER, HEADER_VARIABLES, &[CLOCK]].concat()
+    let of_parts = [READ_BY_TOOLKIT, READ_BY_HOST_COMPILER, OF_PARTS_PLACES].concat();
+    [FOR_NVCC, WITH_ARGUMENTS, &of_parts, OF_HOST_COMPILER, HEADER_VARIABLES, &[CLOCK]].concat()
 }
 
 /// Whether text is a name that a shell could give a variable.

@@ -1,6 +1,8 @@
-//! One run of a tool, as a value from which both its command and its cache key are made.
+//! A run of a tool on this machine, as a value from which both its command and its cache key are made.
+//!
+//! The tool sees the project and the whole environment, so what it read is known only afterwards.
 
-use super::Key;
+use super::Identity;
 use super::scratch::Scratch;
 use crate::base::environment::Environment;
 use crate::base::error::Result;
@@ -19,14 +21,16 @@ pub(crate) struct Tool {
     pub arguments: Vec<String>,
     pub variables: Vec<(OsString, OsString)>,
     /// Covers what shapes the tool's output apart from its command: its own files, and the variables that it reads.
-    pub identity: Key,
+    pub identity: Identity,
 }
 
 impl Tool {
     /// A program that is one file, and reads no variables.
     pub fn simple(program: impl Into<PathBuf>) -> Self {
         let program = program.into();
-        Self { identity: Key::of(&files::tool_stamp(&program)), program, arguments: Vec::new(), variables: Vec::new() }
+        let mut identity = Identity::default();
+        identity.add(files::name(&program), &files::tool_stamp(&program));
+        Self { identity, program, arguments: Vec::new(), variables: Vec::new() }
     }
 }
 
@@ -45,7 +49,6 @@ pub(crate) struct Action<'a> {
     arguments: Vec<Argument>,
     /// The files that are put into the scratch folder first, by name.
     inputs: Vec<(String, Input<'a>)>,
-    runs_in_scratch: bool,
     uses_system_temporary_folder: bool,
     /// The project's folder, where the output records it. Otherwise copies of a project share their results.
     recorded_folder: Option<PathBuf>,
@@ -94,7 +97,6 @@ impl<'a> Action<'a> {
             tool,
             arguments: Vec::new(),
             inputs: Vec::new(),
-            runs_in_scratch: false,
             uses_system_temporary_folder: false,
             recorded_folder: None,
             implied_variables: Implied::default(),
@@ -144,11 +146,6 @@ impl<'a> Action<'a> {
         Ok(self.scratch_arg("", name))
     }
 
-    /// Runs the tool in its scratch folder, for one that would record the paths of its inputs.
-    pub fn in_scratch(self) -> Self {
-        Self { runs_in_scratch: true, ..self }
-    }
-
     /// Leaves the tool's temporary files in the system's folder for them, whose path is short.
     pub fn with_system_temporary_folder(self, on: bool) -> Self {
         Self { uses_system_temporary_folder: on, ..self }
@@ -184,18 +181,17 @@ impl<'a> Action<'a> {
                 command
             }
         };
-        let spell = |name: &str| if self.runs_in_scratch { format!("./{name}") } else { scratch.argument(name) };
-        command.current_dir(if self.runs_in_scratch { scratch.path("") } else { scratch.root().to_owned() });
+        command.current_dir(scratch.root());
         command.envs(self.tool.variables.iter().cloned()).envs(&self.implied_variables.0).args(&self.tool.arguments);
         // A launcher may start a server that outlives the scratch folder.
         if launcher.is_empty() && !self.uses_system_temporary_folder {
-            command.env(if cfg!(windows) { "TEMP" } else { "TMPDIR" }, spell("").trim_end_matches('/'));
+            command.env(if cfg!(windows) { "TEMP" } else { "TMPDIR" }, scratch.argument("").trim_end_matches('/'));
         }
         for argument in &self.arguments {
             match argument {
                 Argument::Text(text) => command.arg(text),
                 Argument::Scratch { prefix, name, suffix } => {
-                    command.arg(format!("{prefix}{}{suffix}", spell(name).trim_end_matches('/')))
+                    command.arg(format!("{prefix}{}{suffix}", scratch.argument(name).trim_end_matches('/')))
                 }
             };
         }
@@ -206,12 +202,13 @@ impl<'a> Action<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::exec::Key;
 
     #[test]
     fn every_part_of_the_command_is_part_of_the_key() {
         let tool = Tool::simple("cc");
         let other_tools = [
-            Tool { identity: Key::of("newer"), ..tool.clone() },
+            Tool { identity: Identity::default(), ..tool.clone() },
             Tool { arguments: vec!["-m32".into()], ..tool.clone() },
             Tool { variables: vec![("A".into(), "1".into())], ..tool.clone() },
         ];
@@ -220,7 +217,6 @@ mod tests {
             action(&tool),
             action(&tool).arg("-O2"),
             action(&tool).unlisted_input("a.h", &b""[..]),
-            action(&tool).in_scratch(),
             action(&tool).recording_folder(Some("/project".as_ref())),
             Action::new(&tool).arg("-c").input("a.c", &b"int b;"[..]).output("-o", "a.o"),
         ];

@@ -1,7 +1,8 @@
-//! Remembers typed results under the key of their inputs.
+//! Remembers the results that serve only this machine and this version of cudagen, under the key of their inputs.
 
 use super::inputs::{Inputs, Run};
 use super::mentions::Mentions;
+use super::state::State;
 use super::store::Store;
 use super::survey::Survey;
 use super::vacancies::{Search, Vacancies};
@@ -20,6 +21,7 @@ const RUNS_KEPT: usize = 8;
 
 pub(crate) struct Cache {
     store: Arc<Store>,
+    state: State,
     inputs: Inputs,
     survey: Arc<Survey>,
     pub(super) vacancies: Vacancies,
@@ -84,9 +86,10 @@ struct LastRun {
 codec! { struct LastRun { inputs, runs } }
 
 impl Cache {
-    pub(super) fn new(store: Store, inputs: Inputs, vacancies: Vacancies) -> Self {
+    pub(super) fn new(store: Arc<Store>, inputs: Inputs, vacancies: Vacancies) -> Self {
         Self {
-            store: Arc::new(store),
+            state: State::new(store.clone()),
+            store,
             inputs,
             survey: Arc::default(),
             vacancies,
@@ -99,6 +102,7 @@ impl Cache {
     pub(super) fn in_folder(&self, root: PathBuf, system_headers: &[PathBuf]) -> Self {
         Self {
             store: self.store.clone(),
+            state: self.state.clone(),
             inputs: self.inputs.in_folder(root, system_headers),
             survey: self.survey.clone(),
             vacancies: Vacancies::default(),
@@ -133,10 +137,15 @@ impl Cache {
         self.memoize_under(Key::of(inputs), make)
     }
 
-    /// As [`Self::memoize`], for a result that is also looked up with [`Self::get`].
-    pub fn memoize_under<T: Codec>(&self, key: Key, make: impl FnOnce() -> Result<T>) -> Result<T> {
-        let lock = locked(&self.in_progress).entry(typed::<T>(key)).or_default().clone();
-        let _guard = locked(&lock);
+    /// A lock that a thread holds while it makes the result of this key.
+    pub(super) fn turn_for(&self, key: Key) -> Arc<Mutex<()>> {
+        locked(&self.in_progress).entry(key).or_default().clone()
+    }
+
+    /// As [`Self::memoize`], for a result that is also looked up with [`Self::get`], or has another type of error.
+    pub fn memoize_under<T: Codec, E>(&self, key: Key, make: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let turn = self.turn_for(typed::<T>(key));
+        let _turn = locked(&turn);
         if let Some(value) = self.get(key) {
             return Ok(value);
         }
@@ -155,10 +164,20 @@ impl Cache {
         source: &Source,
         make: impl FnOnce(&str) -> Result<(T, R)>,
     ) -> Result<Tracked<T>> {
-        let inputs = typed::<T>(Key::of(inputs));
+        self.memoize_tracked_under(Key::of(inputs), source, make)
+    }
+
+    /// As [`Self::memoize_tracked`], for any type of error.
+    pub fn memoize_tracked_under<T: Codec, R: Into<Read>, E>(
+        &self,
+        inputs: Key,
+        source: &Source,
+        make: impl FnOnce(&str) -> Result<(T, R), E>,
+    ) -> Result<Tracked<T>, E> {
+        let inputs = typed::<T>(inputs);
         // With the source's own hash in the key, other projects' files of the same name do not crowd out its runs.
         let key = Key::of(&(inputs, self.inputs.hash_of(source.path)));
-        let mut runs: Vec<Run> = self.get(key).unwrap_or_default();
+        let mut runs: Vec<Run> = self.state.get(key).unwrap_or_default();
         for run in runs.iter().filter(|run| self.inputs.is_current(run, source.search_path)) {
             if let Some(value) = self.get(Key::of(&(key, run))) {
                 let watched = self.watched(&run.paths(), source, run.places());
@@ -167,8 +186,8 @@ impl Cache {
         }
 
         let place = Key::of(&(self.inputs.root(), source.path, source.variant));
-        let reason = self.reason_to_run(self.get(place), inputs);
-        self.put(place, &LastRun { inputs, runs: key });
+        let reason = self.reason_to_run(self.state.get(place), inputs);
+        self.state.put(place, &LastRun { inputs, runs: key });
         let started = SystemTime::now();
         let (value, read) = make(&reason)?;
         let Read { files, lacks_assembler_inputs } = read.into();
@@ -186,7 +205,7 @@ impl Cache {
             runs.retain(|old| *old != run);
             runs.insert(0, run);
             runs.truncate(RUNS_KEPT);
-            self.put(key, &runs);
+            self.state.put(key, &runs);
         }
         Ok(Tracked { value, watched, untracked })
     }
@@ -217,9 +236,9 @@ impl Cache {
 
     fn reason_to_run(&self, last: Option<LastRun>, inputs: Key) -> String {
         if last.as_ref().is_some_and(|last| last.inputs != inputs) {
-            return "a flag, a variable, the architectures or a compiler changed".into();
+            return "it is not in the cache with these settings".into();
         }
-        let runs = last.and_then(|last| self.get::<Vec<Run>>(last.runs)).unwrap_or_default();
+        let runs = last.and_then(|last| self.state.get::<Vec<Run>>(last.runs)).unwrap_or_default();
         match runs.first().map(|run| self.inputs.changed_files(run)) {
             None => "it is not in the cache".into(),
             Some(changed) if changed.is_empty() => "a header was added or removed, or the result left the cache".into(),
@@ -255,7 +274,7 @@ mod tests {
 
     /// A new build on the same store, which "compiles" `k.cu` with `inc/h.h`. Returns why it ran, if it did.
     fn build(root: &Path, flags: &str) -> Option<String> {
-        let store = Store::new(vec![root.join(".store")], u64::MAX);
+        let store = Arc::new(Store::new(vec![root.join(".store")], u64::MAX));
         let cache = Cache::new(store, Inputs::new(root.to_owned(), &[]), Vacancies::default());
         cache.add_default_folders(&[root.join("default")]);
         let source = Source { path: "k.cu", variant: "", search_path: &["first".into(), "inc".into()] };
@@ -280,7 +299,7 @@ mod tests {
         assert_eq!(build(root, "-O2").unwrap(), "inc/h.h changed");
         write("inc/h.h", "one");
         assert_eq!(build(root, "-O2"), None);
-        assert!(build(root, "-O3").unwrap().starts_with("a flag"));
+        assert!(build(root, "-O3").unwrap().ends_with("with these settings"));
         write("first/h.h", "hides the other");
         assert!(build(root, "-O3").unwrap().starts_with("a header was added"));
     }

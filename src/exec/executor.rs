@@ -1,17 +1,20 @@
 //! Runs actions within the memory that there is, and remembers what each cost.
 
+use super::action_cache::ActionCache;
 use super::child::{self, Cost};
 use super::inputs::Inputs;
 use super::jobs::Jobs;
 use super::journal::Journal;
 use super::memory::Memory;
-use super::scratch::Scratch;
+use super::scratch::{self, Scratch};
+use super::state::State;
 use super::vacancies::Vacancies;
 use super::wrapper::Wrapper;
-use super::{Action, Cache, Key, Outputs, upkeep};
+use super::{Action, ActionResult, Cache, Digest, Key, Outputs, PureAction, Settings, stamp, upkeep};
 use crate::base::codec::Codec;
 use crate::base::environment::Environment;
 use crate::base::error::{Error, Result};
+use crate::base::files;
 use crate::base::messages::Messages;
 use crate::base::process::{self, Finished};
 use std::hash::Hash;
@@ -48,6 +51,8 @@ pub(crate) struct Executor<'a> {
 pub(crate) struct Shared {
     pub jobs: Jobs,
     pub journal: Journal,
+    pub actions: ActionCache,
+    pub state: State,
     pub(super) memory: Memory,
     pub(super) wrapper: Wrapper,
 }
@@ -87,8 +92,8 @@ impl Step {
     }
 }
 
-pub(crate) enum Outcome {
-    Succeeded(Outputs),
+pub(crate) enum Outcome<T = Outputs> {
+    Succeeded(T),
     Failed(Failure),
 }
 
@@ -98,17 +103,31 @@ pub(crate) struct Failure {
     pub command_line: String,
 }
 
+fn outcome(result: ActionResult, command: &Command) -> Outcome<ActionResult> {
+    if result.status == 0 {
+        return Outcome::Succeeded(result);
+    }
+    #[cfg(unix)]
+    let status = std::os::unix::process::ExitStatusExt::from_raw(i32::from(result.status) << 8);
+    #[cfg(windows)]
+    let status = std::os::windows::process::ExitStatusExt::from_raw(result.status.into());
+    let finished = Finished { status, stdout: String::new(), stderr: result.printed };
+    Outcome::Failed(Failure { finished, command_line: process::display(command) })
+}
+
 impl<'a> Executor<'a> {
     /// `jobs` is a limit from the command line, which beats Cargo's.
     pub fn new(env: &'a Environment, messages: &'a Messages, places: Places, jobs: Option<usize>) -> Result<Self> {
         upkeep::sweep(&places.scratch);
-        let store = upkeep::open(env, places.work.join(".store"))?;
+        let store = Arc::new(upkeep::open(env, places.work.join(".store"))?);
         let vacancies = Vacancies::new([&places.work].into_iter().chain(&places.artifacts).cloned().collect());
         Ok(Self {
-            cache: Cache::new(store, Inputs::new(places.root.clone(), &places.system_headers), vacancies),
+            cache: Cache::new(store.clone(), Inputs::new(places.root.clone(), &places.system_headers), vacancies),
             shared: Arc::new(Shared {
                 jobs: Jobs::new(env, jobs)?,
                 journal: Journal::default(),
+                actions: ActionCache::new(store.clone()),
+                state: State::new(store),
                 memory: Memory::detect(),
                 wrapper: Wrapper::read(env)?,
             }),
@@ -168,6 +187,63 @@ impl<'a> Executor<'a> {
         Ok(value)
     }
 
+    /// A pure action's result, from the cache if it is there.
+    pub fn execute(&self, action: &PureAction, step: &Step) -> Result<Outcome<ActionResult>> {
+        let digest = action.digest();
+        let mut command = action.command();
+        let turn = self.cache.turn_for(Key::of(&digest));
+        let _turn = crate::base::locked(&turn);
+        if let Some(result) = self.actions.get(digest) {
+            self.served(step);
+            return Ok(outcome(result, &command));
+        }
+        let scratch = self.scratch()?;
+        let folder = action.lay_out(&scratch.path(""))?;
+        command.current_dir(&folder);
+        let finished =
+            scratch::checked(&folder, &|name| action.has_input(name), || self.run_measured(&mut command, step))?;
+        let mut result = ActionResult { status: 0, printed: finished.output(), files: Default::default() };
+        match finished.status.code() {
+            Some(0) => {
+                for name in &action.outputs {
+                    result.files.insert(name.clone(), scratch::read_output(&folder.join(name))?);
+                }
+            }
+            // Other statuses, and errors that have no place in the input, come from the machine.
+            Some(status @ (1 | 2)) if action.keeps_failure && result.printed.contains("): error") => {
+                result.status = status as u8;
+            }
+            _ => return Ok(Outcome::Failed(Failure { finished, command_line: process::display(&command) })),
+        }
+        self.actions.put(digest, &result);
+        Ok(outcome(result, &command))
+    }
+
+    /// The result of a pure action that has succeeded before.
+    pub fn look_up(&self, action: &PureAction, step: &Step) -> Option<ActionResult> {
+        let result = self.actions.get(action.digest()).filter(|result| result.status == 0)?;
+        self.served(step);
+        Some(result)
+    }
+
+    /// The digest of a tool's file, which is read again only when the file has changed.
+    pub fn digest_of(&self, path: &Path) -> Result<Digest> {
+        let read = || Digest::of_file(path).map_err(|error| files::failed("read", path, error));
+        self.cache.memoize(&(path.canonicalize().ok(), stamp(path)), read)
+    }
+
+    /// Says how a source's settings differ from those of its last build. `owner` tells apart the builds of one source.
+    pub fn explain_changes(&self, source: &str, owner: &str, settings: &Settings) {
+        let key = Key::of(&(&self.places.root, source, owner));
+        let earlier = self.state.get::<Settings>(key);
+        if earlier.as_ref() != Some(settings) {
+            self.state.put(key, settings);
+            if let Some(earlier) = earlier {
+                self.messages.explain(source, settings.changes_since(&earlier));
+            }
+        }
+    }
+
     /// Records that the cache had a step's result. [`Self::cached`] does this itself.
     pub fn served(&self, step: &Step) {
         self.journal.served(step);
@@ -177,9 +253,13 @@ impl<'a> Executor<'a> {
     ///
     /// A tool that reports failure is no error, but one that cannot start or whose files may be incomplete is.
     pub fn run(&self, action: &Action, step: &Step) -> Result<Outcome> {
+        self.run_with(action, &mut |command| self.run_measured(command, step))
+    }
+
+    fn run_with(&self, action: &Action, run: &mut dyn FnMut(&mut Command) -> Result<Finished>) -> Result<Outcome> {
         let scratch = self.scratch()?;
         let mut command = action.prepare(self.env, &scratch, &[])?;
-        let finished = scratch.checked(action, || self.run_measured(&mut command, step))?;
+        let finished = scratch::checked(&scratch.path(""), &|name| action.has_input(name), || run(&mut command))?;
         Ok(if finished.status.success() {
             Outcome::Succeeded(Outputs { printed: finished.output(), scratch })
         } else {
@@ -187,12 +267,17 @@ impl<'a> Executor<'a> {
         })
     }
 
-    /// Runs an action that is too quick to be worth scheduling or reporting. Its error opens with `summary`.
+    /// As [`Self::run`], for an action that is too quick to be worth scheduling or reporting.
+    pub fn run_unreported(&self, action: &Action) -> Result<Outcome> {
+        self.run_with(action, &mut process::capture)
+    }
+
+    /// As [`Self::run_unreported`], where a failure is an error too. That opens with `summary`.
     pub fn run_quick(&self, action: &Action, summary: &str) -> Result<Outputs> {
-        let scratch = self.scratch()?;
-        let mut command = action.prepare(self.env, &scratch, &[])?;
-        let finished = scratch.checked(action, || process::succeed(&mut command, summary))?;
-        Ok(Outputs { printed: finished.output(), scratch })
+        match self.run_unreported(action)? {
+            Outcome::Succeeded(outputs) => Ok(outputs),
+            Outcome::Failed(Failure { finished, command_line }) => Err(finished.into_error(summary, command_line)),
+        }
     }
 
     pub(super) fn run_measured(&self, command: &mut Command, step: &Step) -> Result<Finished> {
@@ -214,7 +299,7 @@ impl<'a> Executor<'a> {
             (finished, cost) = run_with(u64::MAX)?;
         }
         if finished.status.success() {
-            self.cache.put(*cost_key, &cost);
+            self.state.put(*cost_key, &cost);
             let (seconds, mebibytes) = (cost.milliseconds as f64 / 1000.0, cost.peak_bytes >> 20);
             self.messages.explain(subject, format_args!("{description}: {seconds:.1} s, {mebibytes} MiB"));
         }
@@ -229,7 +314,7 @@ impl<'a> Executor<'a> {
 
     /// What a step of this kind cost when it last ran.
     pub fn last_cost(&self, step: &Step) -> Option<Cost> {
-        self.cache.get(step.cost_key)
+        self.state.get(step.cost_key)
     }
 
     /// Whether a folder holds the build's own files. Cargo would find such a folder changed after every build.

@@ -1,10 +1,11 @@
-//! Cache keys: the hash of a value that holds everything a result depends on.
+//! The keys under which entries are stored.
 
+use super::Digest;
 use crate::base::codec::Codec;
 use std::hash::{Hash, Hasher};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Key(blake3::Hash);
+pub(crate) struct Key(Digest);
 
 impl Key {
     /// Hashes a value through its `Hash` implementation. Deriving that trait keeps a new field from being left out.
@@ -14,11 +15,16 @@ impl Key {
     pub fn of<T: Hash + ?Sized>(value: &T) -> Self {
         let mut hasher = Blake3(blake3::Hasher::new());
         (env!("CUDAGEN_FINGERPRINT"), std::any::type_name::<T>(), value).hash(&mut hasher);
-        Self(hasher.0.finalize())
+        Self(hasher.0.finalize().into())
+    }
+
+    /// A key that every version of cudagen makes alike. `shelf` names the kind of entry and its layout.
+    pub(super) fn portable(shelf: &str, digest: Digest) -> Self {
+        Self(Digest::of_fields(&[shelf.as_bytes(), digest.as_bytes()]))
     }
 
     pub fn hex(self) -> String {
-        self.0.to_hex().to_string()
+        self.0.hex()
     }
 
     /// A checksum of a stored entry that also ties it to this key.
@@ -41,11 +47,11 @@ impl Hasher for Blake3 {
 
 impl Codec for Key {
     fn write(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(self.0.as_bytes());
+        self.0.write(out);
     }
 
     fn read(input: &mut &[u8]) -> Option<Self> {
-        blake3::Hash::from_slice(input.split_off(..blake3::OUT_LEN)?).ok().map(Self)
+        Digest::read(input).map(Self)
     }
 }
 

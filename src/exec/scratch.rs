@@ -1,6 +1,6 @@
 //! The folder in which one action gets its inputs and leaves its outputs.
 
-use super::{Action, room, truncation};
+use super::{room, truncation};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::process::Finished;
@@ -30,25 +30,33 @@ impl Scratch {
     pub fn argument(&self, name: &str) -> String {
         format!("{}/{name}", files::relative(self.folder.path(), &self.root).display())
     }
+}
 
-    /// Has `run` run the action in this folder. It is an error if the tool may have left any file incomplete.
-    pub(super) fn checked(&self, action: &Action, run: impl FnOnce() -> Result<Finished>) -> Result<Finished> {
-        let folder = self.folder.path();
-        let finished = room::watch(&[folder], run)?;
-        if !finished.status.success() {
-            return Ok(finished);
-        }
-        let mut longest = 0;
-        for path in files::children(folder).iter().filter(|path| !action.has_input(&files::name(path))) {
-            let Some(file) = path.metadata().ok().filter(|found| found.is_file()) else { continue };
-            if !truncation::is_whole(path).map_err(|error| files::failed("read", path, error))? {
-                return Err(incomplete(path));
-            }
-            longest = longest.max(file.len());
-        }
-        room::check_growth(folder, longest)?;
-        Ok(finished)
+/// Has `run` run a tool that writes to `folder`. It is an error if the tool may have left any file incomplete.
+pub(super) fn checked(
+    folder: &Path,
+    is_input: &dyn Fn(&str) -> bool,
+    run: impl FnOnce() -> Result<Finished>,
+) -> Result<Finished> {
+    let finished = room::watch(&[folder], run)?;
+    if !finished.status.success() {
+        return Ok(finished);
     }
+    let mut longest = 0;
+    for path in files::children(folder).iter().filter(|path| !is_input(&files::name(path))) {
+        let Some(file) = path.metadata().ok().filter(|found| found.is_file()) else { continue };
+        if !truncation::is_whole(path).map_err(|error| files::failed("read", path, error))? {
+            return Err(incomplete(path));
+        }
+        longest = longest.max(file.len());
+    }
+    room::check_growth(folder, longest)?;
+    Ok(finished)
+}
+
+/// Reads an output that cannot rightly be empty.
+pub(super) fn read_output(path: &Path) -> Result<Vec<u8>> {
+    Some(files::read(path)?).filter(|bytes| !bytes.is_empty()).ok_or_else(|| incomplete(path))
 }
 
 fn incomplete(path: &Path) -> Error {
@@ -65,8 +73,7 @@ pub(crate) struct Outputs {
 impl Outputs {
     /// An output that cannot rightly be empty.
     pub fn bytes(&self, name: &str) -> Result<Vec<u8>> {
-        let path = self.scratch.path(name);
-        Some(files::read(&path)?).filter(|bytes| !bytes.is_empty()).ok_or_else(|| incomplete(&path))
+        read_output(&self.scratch.path(name))
     }
 
     pub fn text(&self, name: &str) -> Result<String> {

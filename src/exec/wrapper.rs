@@ -1,7 +1,7 @@
 //! Runs actions through `CUDAGEN_WRAPPER`, a launcher such as sccache, and carries on without it where it fails.
 
 use super::executor::USUAL_PEAK;
-use super::{Action, Executor, Outputs, Step};
+use super::{Action, Executor, Outputs, Step, scratch};
 use crate::base::environment::Environment;
 use crate::base::error::Result;
 use crate::base::{locked, process};
@@ -48,7 +48,7 @@ impl Executor<'_> {
         let Some(name) = self.wrapper.command.first() else { return Ok(None) };
         let scratch = self.scratch()?;
         let mut command = action.prepare(self.env, &scratch, &self.wrapper.command)?;
-        let finished = scratch.checked(action, || {
+        let finished = scratch::checked(&scratch.path(""), &|name| action.has_input(name), || {
             if !name.contains("sccache") {
                 return self.run_measured(&mut command, step);
             }

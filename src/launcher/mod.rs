@@ -20,10 +20,12 @@ use crate::base::environment::Environment;
 use crate::base::error::Error;
 use crate::base::files;
 use crate::config::flags::{Flags, Opt};
-use crate::exec::{Claim, Executor, Tool};
-use crate::nvcc::phases::object::{self, Object, Request};
+use crate::exec::{Claim, Executor, Settings, Tool};
+use crate::nvcc::phases::job::Request;
+use crate::nvcc::phases::object::{self, Object};
 use crate::nvcc::setup::{self, Setup};
-use crate::plan::Strategy;
+use crate::nvcc::tools;
+use crate::plan::{Format, Strategy};
 use crate::toolchain::Toolkit;
 use compilers::{Compiler, Compilers};
 use std::collections::BTreeSet;
@@ -126,14 +128,17 @@ impl<'a> Launcher<'a> {
         let compiler = self.compilers.find(env, invocation, &flags)?;
         let (toolkit, host) = (compiler.toolkit.as_deref(), &*compiler.host);
         let executor = self.executor.for_command(env, toolkit.map_or(&[], Toolkit::include_dirs));
-        let setup = Setup::new(&executor, &setup::Compilers { toolkit, host, gpus: &[] }, [&flags, &host_flags], &[])?;
+        let setup = Setup::new(&executor, &setup::Programs { toolkit, host, gpus: &[] }, [&flags, &host_flags], &[])?;
         refusals::check(&executor, invocation, &flags, &setup)?;
         let program = toolkit.map_or(host.path(), Toolkit::nvcc).to_owned();
-        let tool = Tool { program, arguments: Vec::new(), variables: Vec::new(), identity: setup.identity };
+        let tool = Tool { program, arguments: Vec::new(), variables: Vec::new(), identity: setup.identity.clone() };
         let name = self.name(env, invocation);
         let job = Job { executor: &executor, invocation, compiler: &compiler, tool: &tool, setup: &setup, name: &name };
 
-        let mut compiled = match self.in_phases(&job, claim) {
+        let settings = Settings { identity: setup.identity.clone(), flags: invocation.flags.spelled() };
+        executor.explain_changes(&invocation.source, &name, &settings);
+
+        let mut compiled = match self.in_phases(&job, claim)? {
             Some(object) => Compiled { object, assembled: Vec::new(), system_headers: None },
             None => plain::compile(&job)?,
         };
@@ -148,21 +153,33 @@ impl<'a> Launcher<'a> {
         Ok(compiled.object.printed)
     }
 
-    fn in_phases(&self, job: &Job, claim: &Claim) -> Option<Object> {
-        if !job.invocation.is_cuda {
-            return None;
+    fn in_phases(&self, job: &Job, claim: &Claim) -> Result<Option<Object>, Error> {
+        let Job { executor, invocation, setup, .. } = job;
+        if !invocation.is_cuda {
+            return Ok(None);
         }
-        object::compile(&Request {
-            executor: job.executor,
-            tool: job.tool,
-            flags: &job.invocation.flags,
-            header_folders: &job.setup.header_folders,
-            source: &job.invocation.source,
-            search_path: &job.setup.search_path,
+        let object_id = match &self.naming {
+            Naming::InLibrary(_) => job.name.to_owned(),
+            #[cfg(feature = "cli")]
+            Naming::BySource => executor.env.absolute(&invocation.output).to_string_lossy().into_owned(),
+        };
+        object::compile(Request {
+            compilers: tools::Compilers {
+                executor,
+                nvcc: job.tool,
+                search_path: &setup.search_path,
+                header_folders: &setup.header_folders,
+                processor: &setup.processor,
+            },
+            flags: &invocation.flags,
+            source: &invocation.source,
+            format: Format::Object,
             name: job.name,
+            object_id: &object_id,
             bases: &self.bases,
             strategy: self.strategy,
             claim,
+            module: None,
         })
     }
 

@@ -9,6 +9,7 @@ use super::{Compiled, Job, Reason, precompiled};
 use crate::base::codec::{Bytes, codec};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::config::variables::OF_LOCALE;
 use crate::cpp::depfile;
 use crate::exec::{self, Action, Key, Outcome, Outputs, Step, Untracked};
 use crate::nvcc::implicit;
@@ -22,8 +23,6 @@ const SEEDED: Version = Version::new(12, 9);
 const OUTPUT: &str = "output.o";
 pub(super) const DEPFILE: &str = "read.d";
 const ASSEMBLER_DEPFILE: &str = "assembled.d";
-/// The variables that change a compiler's messages and nothing else.
-const LOCALE_VARIABLES: &[&str] = &["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "GCC_COLORS", "GCC_URLS"];
 
 struct Stored {
     bytes: Bytes,
@@ -101,7 +100,7 @@ impl Job<'_> {
     }
 
     pub(super) fn locale(&self) -> Key {
-        Key::of(&Vec::from_iter(LOCALE_VARIABLES.iter().map(|name| self.executor.env.raw(name))))
+        Key::of(&Vec::from_iter(OF_LOCALE.iter().map(|name| self.executor.env.raw(name))))
     }
 
     fn step(&self, description: &str) -> Step {

@@ -1,9 +1,10 @@
 //! Asks nvcc's front end which variables a source's device code has, and what refers to what.
 
 use super::Nvcc;
-use super::front_end::{self, STOPS_EARLY};
-use super::signatures::{self, Intermediates};
+use super::front_end;
+use super::signatures::lowering::Lowering;
 use super::stage::Stage;
+use super::tools::cicc::Depth;
 use crate::arch::Arch;
 use crate::base::codec::codec;
 use crate::base::error::{Error, Result};
@@ -54,11 +55,9 @@ fn ask(nvcc: &Nvcc, source: &Source, arch: Arch) -> Result<DeviceSymbols> {
     let tracking = exec::Source { path: &source.path, variant: "device symbols", search_path: &nvcc.search_path };
     let tracked = nvcc.executor.cache.memoize_tracked(&(inputs, tracking.variant), &tracking, |_| {
         let (text, read) = front_end::preprocess(nvcc, source, arch, false)?;
-        let stops_early = nvcc.toolchain.toolkit.version() >= STOPS_EARLY;
-        let action = signatures::front_end_action(nvcc, &source.flags, arch, text);
-        let action = action.arg("-w").args(stops_early.then_some("--fdevice-syntax-only"));
-        let outputs = nvcc.run(&action, &Stage::Check.for_arch(&source.path, &arch.to_string()))?;
-        Ok((parse(&Intermediates::read(&outputs)?.lowered, &|file| nvcc.is_system(file)), read))
+        let lowering = Lowering { nvcc, flags: &source.flags, arch, depth: Depth::Lowering };
+        let lowered = lowering.run(text, &Stage::Check.for_arch(&source.path, &arch.to_string()))?.lowered;
+        Ok((parse(&lowered, &|file| nvcc.is_system(file)), read))
     })?;
     Ok(tracked.value)
 }

@@ -1,39 +1,41 @@
 //! Reads a source's signatures without optimising or assembling anything, for a run that wants no code.
 
 use super::Nvcc;
-use super::compile::Compiled;
+use super::attempt::{self, Attempt, declined};
+use super::compiled::Compiled;
 use super::plain::{with_declarations, with_input};
-use super::signatures::{self, Intermediates, View};
+use super::signatures::lowering::{Lowering, STOPS_EARLY};
+use super::signatures::{self, View};
 use super::stage::Stage;
+use super::tools::cicc::{Depth, Intermediates};
 use crate::arch::{Arch, gencode};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::config::flags::Flags;
 use crate::config::sources::Language;
 use crate::cpp::depfile;
-use crate::exec;
+use crate::exec::{self, Key};
 use crate::interface::{Images, Interface};
 use crate::plan::{Plan, Signatures, Source};
-use crate::toolchain::Version;
 use std::path::PathBuf;
 
-/// The first release with `--fdevice-syntax-only`.
-pub(super) const STOPS_EARLY: Version = Version::new(12, 6);
-
-/// Returns `None` where only a whole compilation can tell, or can give the right error. The executor is told why.
-pub(super) fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Option<Compiled<Vec<u8>>> {
+/// Returns `None` where only a whole compilation can tell. The executor is told why.
+pub(super) fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Option<Compiled<Vec<u8>>>> {
     let (flags, architectures) = (Vec::from_iter(source.flags.arguments()), plan.architectures.all());
     let inputs = (&nvcc.tool, &source.path, flags, &source.instances, &architectures, plan.recipe.signatures);
     let tracking = exec::Source { path: &source.path, variant: "signatures", search_path: &nvcc.search_path };
-    let tracked = nvcc.executor.cache.memoize_tracked(&inputs, &tracking, |_| match plan.recipe.signatures {
-        Signatures::Kernels => kernels(nvcc, source, &architectures),
-        Signatures::HostFunctions | Signatures::None => host_code(nvcc, plan, source),
-    });
-    let explain = |error: &Error| {
-        nvcc.executor.fall_back(&source.path, format_args!("it is compiled, because {}", error.summary()))
-    };
-    let tracked = tracked.inspect_err(explain).ok()?;
-    let (images, usage, warnings) = (Images::new(Vec::new()), Vec::new(), String::new());
-    Some(Compiled { images, interface: tracked.value, usage, inputs: tracked.watched, warnings })
+    let tracked =
+        nvcc.executor.cache.memoize_tracked_under(Key::of(&inputs), &tracking, |_| match plan.recipe.signatures {
+            Signatures::Kernels => kernels(nvcc, source, &architectures),
+            Signatures::HostFunctions | Signatures::None => Ok(host_code(nvcc, plan, source)?),
+        });
+    let explain = |reason| nvcc.executor.fall_back(&source.path, format_args!("it is compiled, because {reason}"));
+    Ok(attempt::unless_declined(tracked, explain)?.map(|tracked| Compiled {
+        images: Images::new(Vec::new()),
+        interface: tracked.value,
+        usage: Vec::new(),
+        inputs: tracked.watched,
+        warnings: String::new(),
+    }))
 }
 
 /// The files that a source includes when it is compiled with these flags.
@@ -75,8 +77,10 @@ pub(super) fn preprocess(
     let action = with_input(action.arg(gencode(arch, "compute")).output("-o", "text"), source);
     let outputs = nvcc.run(&action, &Stage::Preprocess.for_arch(&source.path, &arch.to_string()))?;
     let text = outputs.text("text")?;
-    let mut read = depfile::from_line_markers(&text, nvcc.root())
-        .ok_or_else(|| declined("the name of one of its headers cannot be read back"))?;
+    let mut read = depfile::from_line_markers(&text, nvcc.root()).ok_or_else(|| {
+        Error::new(ErrorKind::Input, format!("{}: the name of one of its headers cannot be read back", source.path))
+            .fix("give the header a name of printable characters")
+    })?;
     read.retain(|path| !path.starts_with(outputs.scratch.argument("")));
     read.push(source.path.clone().into());
     Ok((text, read))
@@ -91,13 +95,13 @@ fn host_code(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<(Interface, Ve
     Ok((with_declarations(nvcc, signatures::host::describe(nvcc, source, &text, lowest)?, [&text]), read))
 }
 
-fn kernels(nvcc: &Nvcc, source: &Source, architectures: &[Arch]) -> Result<(Interface, Vec<PathBuf>)> {
+fn kernels(nvcc: &Nvcc, source: &Source, architectures: &[Arch]) -> Attempt<(Interface, Vec<PathBuf>)> {
     if nvcc.toolchain.toolkit.version() < STOPS_EARLY {
-        return Err(declined(&format!("nvcc cannot stop after its front end before CUDA {STOPS_EARLY}")));
+        return Err(declined(format!("nvcc cannot stop after its front end before CUDA {STOPS_EARLY}")));
     }
     // A source that must be compiled shows that for the first architecture already.
     let first = lower(nvcc, source, architectures[0])?;
-    let rest = Error::gather(nvcc.executor.jobs.map(&architectures[1..], |_| 0, |arch| lower(nvcc, source, *arch)))?;
+    let rest = attempt::all(nvcc.executor.jobs.map(&architectures[1..], |_| 0, |arch| lower(nvcc, source, *arch)))?;
     let all = Vec::from_iter([first].into_iter().chain(rest));
     let views = architectures.iter().zip(&all).map(|(arch, one)| View {
         arch: *arch,
@@ -116,19 +120,14 @@ struct Lowered {
 }
 
 /// The types come from the whole text, since bodies use some of them. The PTX comes from the text without bodies.
-fn lower(nvcc: &Nvcc, source: &Source, arch: Arch) -> Result<Lowered> {
+fn lower(nvcc: &Nvcc, source: &Source, arch: Arch) -> Attempt<Lowered> {
     let (text, read) = preprocess(nvcc, source, arch, false)?;
-    let action =
-        signatures::front_end_action(nvcc, &source.flags, arch, text.clone()).args(["--fdevice-syntax-only", "-w"]);
-    let whole = Intermediates::read(&nvcc.run(&action, &Stage::Check.for_arch(&source.path, &arch.to_string()))?)?;
+    let lowering = Lowering { nvcc, flags: &source.flags, arch, depth: Depth::Lowering };
+    let whole = lowering.run(text.clone(), &Stage::Check.for_arch(&source.path, &arch.to_string()))?;
     let kernels = signatures::plain_kernels(nvcc, &whole.lowered).map_err(declined)?;
     let outline = signatures::compile_outline(nvcc, source, arch, &text)?;
     if signatures::plain_kernels(nvcc, &outline.lowered) != Ok(kernels) {
         return Err(declined("one of its kernels instantiates another"));
     }
     Ok(Lowered { text, read, intermediates: Intermediates { ptx: outline.ptx, ..whole } })
-}
-
-fn declined(reason: &str) -> Error {
-    Error::new(ErrorKind::Internal, reason)
 }

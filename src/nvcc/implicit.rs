@@ -76,13 +76,18 @@ pub(super) fn for_every_tool(flags: &Flags) -> Vec<String> {
 
 /// The files that arguments name, such as option files and device libraries.
 pub(super) fn named_files(arguments: &Flags, root: &Path) -> Vec<PathBuf> {
-    let parts = arguments.without(Opt::CompilerBindir).flat_map(|argument| argument.split(['=', ',', '@']));
-    let mut paths: Vec<_> = parts.map(|part| root.join(part)).collect();
+    let mut paths = Vec::from_iter(file_names(arguments, root).iter().map(|name| root.join(name)));
     for folder in arguments.values(Opt::LibraryPath) {
-        paths.extend(arguments.values(Opt::Library).map(|name| root.join(folder).join(format!("lib{name}.a"))));
+        let libraries = arguments.values(Opt::Library).map(|name| root.join(folder).join(format!("lib{name}.a")));
+        paths.extend(libraries.filter(|path| path.is_file()));
     }
-    paths.retain(|path| path.is_file());
     paths
+}
+
+/// The parts of arguments that are the names of files, as they are spelled there.
+pub(super) fn file_names(arguments: &Flags, root: &Path) -> Vec<String> {
+    let parts = arguments.without(Opt::CompilerBindir).flat_map(|argument| argument.split(['=', ',', '@']));
+    parts.filter(|part| root.join(part).is_file()).map(str::to_owned).collect()
 }
 
 /// The folders that flags and variables put on the include path, or on the path for `#embed`.

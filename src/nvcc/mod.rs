@@ -1,7 +1,9 @@
 //! Runs nvcc, and holds every assumption about its options, its messages and its intermediate files.
 
 pub(crate) mod archiver;
+mod attempt;
 pub(crate) mod compile;
+pub(crate) mod compiled;
 pub(crate) mod device_link;
 pub(crate) mod device_symbols;
 pub(crate) mod diagnostics;
@@ -18,6 +20,7 @@ pub(crate) mod signatures;
 mod stage;
 mod survey;
 mod tiles;
+pub(crate) mod tools;
 pub(crate) mod usage;
 pub(crate) mod variants;
 
@@ -33,9 +36,10 @@ use crate::interface::Types;
 use crate::plan::{Profile, ambient};
 use crate::toolchain::{HostCompiler, Toolchain};
 use header_folders::HeaderFolders;
-use setup::{Compilers, Setup};
+use setup::{Programs, Setup};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use tools::Compilers;
 
 /// A file that nvcc really wrote, for unit tests. The folder's README says how each was made.
 #[cfg(test)]
@@ -56,6 +60,7 @@ pub(crate) struct Nvcc<'a> {
     /// The user's include path, however it was given.
     pub search_path: Vec<PathBuf>,
     header_folders: HeaderFolders,
+    processor: String,
     /// Whether a tool's own variable or an option file asks for debug information.
     hides_debug_flag: bool,
     /// The layouts of `float4`, `__half` and the like, which are measured once for all sources.
@@ -92,9 +97,9 @@ impl<'a> Nvcc<'a> {
         let host_flags = ambient::accepted(&[&profile.cxx_flags[..], &profile.c_flags].concat(), common)
             .with(&common.host_flags)
             .with(flags.handed_on(Opt::CompilerOptions));
-        let compilers = Compilers { toolkit: Some(toolkit), host: &host, gpus: &toolchain.gpus };
-        let Setup { identity, named_files, search_path, header_folders, hides_debug_flag, .. } =
-            Setup::new(executor, &compilers, [&flags, &host_flags], &Vec::from_iter(common.macro_options()))?;
+        let programs = Programs { toolkit: Some(toolkit), host: &host, gpus: &toolchain.gpus };
+        let Setup { identity, processor, named_files, search_path, header_folders, hides_debug_flag, .. } =
+            Setup::new(executor, &programs, [&flags, &host_flags], &Vec::from_iter(common.macro_options()))?;
         executor.watch(&named_files);
         let mut arguments = toolkit.arguments.clone();
         if !host.named_in_flags {
@@ -112,6 +117,7 @@ impl<'a> Nvcc<'a> {
             host_flags,
             search_path,
             header_folders,
+            processor,
             hides_debug_flag,
             toolkit_types: OnceLock::new(),
         })
@@ -142,6 +148,11 @@ impl<'a> Nvcc<'a> {
             || path.to_string_lossy().contains("/lib/clang/")
             || places.iter().any(|place| path.starts_with(place))
             || self.header_folders.is_installed(path)
+    }
+
+    fn compilers(&self) -> Compilers<'_> {
+        let Self { executor, tool, search_path, header_folders, processor, .. } = self;
+        Compilers { executor, nvcc: tool, search_path, header_folders, processor }
     }
 
     fn action(&self) -> Action<'_> {

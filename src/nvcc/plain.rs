@@ -1,8 +1,9 @@
 //! Compiles a source with one call of nvcc, as a user would.
 
-use super::compile::Compiled;
-use super::signatures::{self, Intermediates, View, places};
+use super::compiled::Compiled;
+use super::signatures::{self, View, places};
 use super::stage::Stage;
+use super::tools::cicc::Intermediates;
 use super::{Nvcc, implicit, optix, usage};
 use crate::arch::{Arch, gencode};
 use crate::base::codec::{Bytes, codec};

@@ -2,16 +2,15 @@
 
 use super::header_folders::HeaderFolders;
 use super::implicit;
-use crate::arch::Capability;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::config::flags::{Flags, Opt};
-use crate::exec::{Executor, Key};
-use crate::toolchain::{Defaults, Gpu, HostCompiler, Toolkit};
+use crate::exec::{Executor, Identity};
+use crate::toolchain::{Gpu, HostCompiler, Toolkit};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-pub(crate) struct Compilers<'a> {
+pub(crate) struct Programs<'a> {
     /// This is `None` where the host compiler is called without nvcc.
     pub toolkit: Option<&'a Toolkit>,
     pub host: &'a HostCompiler,
@@ -19,7 +18,10 @@ pub(crate) struct Compilers<'a> {
 }
 
 pub(crate) struct Setup {
-    pub identity: Key,
+    /// What shapes the compiler's output apart from its command line and the sources.
+    pub identity: Identity,
+    /// What the host compiler takes this machine's processor for.
+    pub processor: String,
     /// The arguments of every tool, including those from variables and option files.
     pub all_arguments: Vec<String>,
     /// The files that those arguments name.
@@ -31,27 +33,13 @@ pub(crate) struct Setup {
     pub hides_debug_flag: bool,
 }
 
-/// What shapes nvcc's output apart from its command line and the sources. It is part of every action's key.
-#[derive(Hash)]
-struct Identity {
-    toolkit: Option<String>,
-    host_compiler: String,
-    host_defaults: Defaults,
-    variables: Vec<(String, String)>,
-    contents_of_named_files: Vec<Vec<u8>>,
-    /// This machine's GPUs, where one of nvcc's variables holds `-arch=native`.
-    gpus: Vec<Capability>,
-    /// Makes this build's keys its own, where a flag brings in something that cannot be tracked.
-    start: Option<SystemTime>,
-}
-
 impl Setup {
     /// `flags` are nvcc's and the host compiler's, and `macros` are further options that define macros.
     ///
     /// This also tells the executor's cache where the compilers look for headers.
-    pub fn new(executor: &Executor, compilers: &Compilers, flags: [&Flags; 2], macros: &[String]) -> Result<Self> {
+    pub fn new(executor: &Executor, programs: &Programs, flags: [&Flags; 2], macros: &[String]) -> Result<Self> {
         let (env, root, [for_nvcc, for_host]) = (executor.env, &executor.places.root, flags);
-        let Compilers { toolkit, host, gpus } = *compilers;
+        let Programs { toolkit, host, gpus } = *programs;
         let hidden = Flags::nvcc(implicit::hidden_arguments(env, flags, root));
         let hidden_arguments = implicit::for_every_tool(&hidden);
         let for_host = for_host.arguments().map(str::to_owned).collect();
@@ -66,19 +54,26 @@ impl Setup {
         if let Some(argument) = untrackable {
             executor.messages.explain(argument, "no earlier result is used, because this flag's effect can change");
         }
-        let asks_for_own_gpus = for_nvcc.values(Opt::GpuArchitecture).any(|value| value == "native");
-        let identity = Identity {
-            toolkit: toolkit.map(Toolkit::identity),
-            host_compiler: host.identity(),
-            host_defaults,
-            variables: implicit::variables(env, toolkit),
-            contents_of_named_files: named_files.iter().map(|path| files::read(path)).collect::<Result<_>>()?,
-            gpus: gpus.iter().filter(|_| asks_for_own_gpus).map(Gpu::capability).collect(),
-            start: untrackable.map(|_| SystemTime::now()),
-        };
+        let mut identity = Identity::default();
+        identity.add("the toolkit", &toolkit.map(Toolkit::identity));
+        identity.add("the host compiler", &host.identity());
+        identity.add("the host compiler's default folders or processor", &host_defaults);
+        for (name, value) in implicit::variables(env, toolkit) {
+            identity.add(name, &value);
+        }
+        for path in &named_files {
+            identity.add(files::name(path), &files::read(path)?);
+        }
+        if for_nvcc.values(Opt::GpuArchitecture).any(|value| value == "native") {
+            identity.add("this machine's GPUs", &Vec::from_iter(gpus.iter().map(Gpu::capability)));
+        }
+        if let Some(argument) = untrackable {
+            identity.add(format!("the effect of `{argument}` may have"), &SystemTime::now());
+        }
         let from_variables = implicit::folders_of_variables(env);
         Ok(Self {
-            identity: Key::of(&identity),
+            identity,
+            processor: host_defaults.processor(),
             search_path: implicit::include_path(env, flags, &hidden),
             hides_debug_flag: hidden_arguments.iter().any(|argument| implicit::records_folder(argument)),
             header_folders: HeaderFolders::new(executor.cache.system_folders(), default_folders, &from_variables, root),

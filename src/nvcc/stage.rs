@@ -9,6 +9,8 @@ const NAMES_SHOWN: usize = 12;
 pub(super) enum Stage<'a> {
     Preprocess,
     PreprocessHost,
+    /// The code that launches the kernels, with the headers that it includes.
+    PreprocessStub,
     /// From preprocessed text to lowered C, with no optimiser.
     Check,
     /// From preprocessed text to PTX.
@@ -58,7 +60,7 @@ impl Stage<'_> {
     /// The name under which `timings` adds such steps up.
     fn phase(&self) -> &'static str {
         match self {
-            Self::Preprocess | Self::PreprocessHost => "preprocess",
+            Self::Preprocess | Self::PreprocessHost | Self::PreprocessStub => "preprocess",
             Self::FrontEnd(_) => "compile",
             Self::Assemble(_) => "assemble",
             Self::Check => "find kernels",
@@ -79,6 +81,7 @@ impl fmt::Display for Stage<'_> {
         match self {
             Self::Preprocess => f.write_str("preprocess"),
             Self::PreprocessHost => f.write_str("preprocess for the host"),
+            Self::PreprocessStub => f.write_str("preprocess the launch stubs"),
             Self::Check => f.write_str("find the kernels"),
             Self::Bundle => f.write_str("bundle"),
             Self::Translate => f.write_str("translate the host code"),

@@ -38,6 +38,11 @@ impl Defaults {
         }
     }
 
+    /// Describes the processor that it compiles for, without any path.
+    pub fn processor(&self) -> String {
+        format!("{}\n{}", self.resolved_options.join(" "), self.macros)
+    }
+
     /// MSVC searches only what its variable `INCLUDE` lists.
     pub(super) fn of_msvc(include: &str) -> Self {
         let folders = include.split(';').filter(|folder| !folder.is_empty());

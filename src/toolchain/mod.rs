@@ -16,7 +16,6 @@ mod trial;
 pub(crate) mod wheel;
 
 pub use crate::arch::Version;
-pub(crate) use defaults::Defaults;
 pub use driver::{Driver, Gpu};
 pub use host::HostCompiler;
 pub(crate) use search::Wanted;

@@ -103,6 +103,11 @@ impl Flags {
         self.all.iter().filter(move |flag| flag.option != option).flat_map(|flag| &flag.arguments).map(String::as_str)
     }
 
+    /// Each flag as one text, with its values.
+    pub fn spelled(&self) -> Vec<String> {
+        self.iter().map(|flag| flag.arguments.join(" ")).collect()
+    }
+
     pub fn has(&self, option: Opt) -> bool {
         self.all.iter().any(|flag| flag.option == option)
     }

@@ -1,6 +1,6 @@
 //! Splits lowered C into its declarations, with a hash of each and the words that it holds.
 
-use super::slice::{TAG_TEXT, Tag};
+use super::tag::{TAG_TEXT, Tag};
 use crate::cpp::tokens::{self, Kind, word_byte};
 use std::collections::{BTreeSet, HashMap};
 

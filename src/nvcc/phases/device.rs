@@ -1,25 +1,27 @@
 //! The device half of a source: all its architectures, from text to images.
 
-use super::edits::{Draft, History, Lowered, Origin};
+use super::edits::{Draft, History};
 use super::front_end::Unit;
-use super::host::Stub;
-use super::image::Bundled;
-use super::script::{Command, Target};
-use super::{Job, host, image};
+use super::image::{self, Bundled};
+use super::job::{FrontEndInputs, Job};
+use super::pieces::{Origin, Pieces};
+use super::preprocess::Text;
+use super::stub::{MOST_IMAGES, Stub};
+use crate::arch::Arch;
 use crate::base::codec::{Bytes, codec};
-use crate::base::error::{Error, Result};
 use crate::base::locked;
-use crate::exec::Key;
+use crate::exec::{Key, Tool};
 use crate::interface::Interface;
-use crate::nvcc::signatures::Intermediates;
+use crate::nvcc::attempt::{self, Attempt, declined};
+use crate::nvcc::signatures::{self, View};
 use crate::nvcc::stage::Stage;
-use crate::plan::Format;
+use crate::nvcc::tools::cicc::Intermediates;
+use crate::nvcc::tools::script::{Assembly, Command, Part, Target};
+use crate::plan::{Format, Strategy};
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-/// Past this many images, the patches are made into one.
-pub(super) const MOST_IMAGES: usize = 64;
-/// The same where architectures have different patches, so that some pieces are in several images.
+/// As [`MOST_IMAGES`], where architectures have different patches, so that some pieces are in several images.
 const MOST_OVERLAPPING_IMAGES: usize = 4;
 
 /// A source's device code. It is cached as one value, so that an unchanged source looks up no single phase.
@@ -32,37 +34,47 @@ pub(super) struct Device {
     warnings: Vec<String>,
     pub interface: Interface,
     histories: Vec<History>,
-    /// The key of what it was made with, apart from the text.
+    /// The key of its [`Setup`].
     setup: Key,
 }
 codec! { struct Device { images, stub, warnings, interface, histories, setup } }
+
+/// All that the device half depends on apart from the text and the strategy.
+#[derive(Hash)]
+struct Setup<'a> {
+    targets: Vec<TargetSetup<'a>>,
+    /// How many architectures share each text.
+    groups: Vec<usize>,
+    bundle: &'a Command,
+    format: Format,
+    signatures: Option<SignatureSetup<'a>>,
+    recorded_path: Option<&'a str>,
+}
+
+#[derive(Hash)]
+struct TargetSetup<'a> {
+    front_end: FrontEndInputs<'a>,
+    assemblies: &'a [Assembly],
+    part: &'a Option<Part>,
+}
+
+#[derive(Hash)]
+struct SignatureSetup<'a> {
+    nvcc: &'a Tool,
+    path: &'a str,
+    flags: Vec<&'a str>,
+}
+
+/// What the preprocessor and the compilers said, for the user.
+pub(super) struct Printed {
+    pub by_preprocessor: String,
+    pub by_compilers: String,
+}
 
 /// A source's texts, one for each architecture or for several that agree.
 pub(super) struct Units<'a> {
     job: &'a Job<'a>,
     pub all: Vec<Unit<'a>>,
-}
-
-impl<'a> Job<'a> {
-    pub(super) fn units(&'a self) -> Result<Units<'a>> {
-        let targets = Vec::from_iter(&self.script.targets);
-        let texts = Error::gather(self.executor.jobs.map(&targets, |_| u64::MAX, |target| self.device_text(target)))?;
-        let mut all: Vec<Unit> = Vec::new();
-        let mut ordered: Vec<_> = targets.into_iter().zip(texts).collect();
-        ordered.sort_by_key(|(target, _)| (target.name.trim_end_matches(char::is_alphabetic).len(), &target.name));
-        for (target, text) in ordered {
-            match all.iter_mut().find(|unit| unit.text.key() == text.key() && share_ptx(unit.targets[0], target)) {
-                Some(unit) => {
-                    unit.targets.push(target);
-                    unit.text.watched.extend(text.watched);
-                    unit.text.summary.read.extend(text.summary.read);
-                    unit.text.summary.warnings += &text.summary.warnings;
-                }
-                None => all.push(Unit { job: self, text, targets: vec![target] }),
-            }
-        }
-        Ok(Units { job: self, all })
-    }
 }
 
 /// For equal text, the front end gives the plain 8.x architectures the same PTX but for its `.target` line.
@@ -74,167 +86,222 @@ fn share_ptx(first: &Target, other: &Target) -> bool {
     is_plain_8(first) && is_plain_8(other) && rest(&first.compile) == rest(&other.compile)
 }
 
-fn has_too_many_images(lowered: &[Lowered]) -> bool {
-    let images = image::layout(lowered).len();
-    images > if lowered.iter().any(|one| one.pieces.len() < images) { MOST_OVERLAPPING_IMAGES } else { MOST_IMAGES }
+fn has_too_many_images(of_units: &[Pieces]) -> bool {
+    let images = image::layout(of_units).len();
+    images > if of_units.iter().any(|pieces| pieces.all.len() < images) { MOST_OVERLAPPING_IMAGES } else { MOST_IMAGES }
 }
 
-impl Units<'_> {
-    /// All that the device half depends on apart from the text and the strategy.
-    fn setup(&self) -> Key {
-        let job = self.job;
-        let targets =
-            job.script.targets.iter().map(|target| (job.front_end_inputs(target), &target.assemblies, &target.part));
-        let groups = Vec::from_iter(self.all.iter().map(|unit| unit.targets.len()));
-        // A fatbin with line information holds the source's path.
-        let path = job.has_line_info().then_some(job.source);
-        Key::of(&(Vec::from_iter(targets), groups, &job.script.bundle, job.format, job.signatures_key(), path))
+impl<'a> Units<'a> {
+    pub fn preprocess(job: &'a Job<'a>) -> Attempt<Self> {
+        let mut targets = Vec::from_iter(&job.tools.script.targets);
+        targets.sort_by_key(|target| Arch::parse(&target.name));
+        let texts =
+            attempt::all(job.executor.jobs.map(&targets, |_| u64::MAX, |target| Text::for_device(job, target)))?;
+        let mut all: Vec<Unit> = Vec::new();
+        for (target, text) in targets.into_iter().zip(texts) {
+            match all.iter_mut().find(|unit| unit.text.key == text.key && share_ptx(unit.targets[0], target)) {
+                Some(unit) => {
+                    unit.targets.push(target);
+                    unit.text.watched.extend(text.watched);
+                    unit.text.summary.read.extend(text.summary.read);
+                    unit.text.summary.warnings += &text.summary.warnings;
+                }
+                None => all.push(Unit::new(job, text, target)),
+            }
+        }
+        Ok(Self { job, all })
     }
 
-    /// The key of the source compiled whole, or else as the strategy allows.
-    fn key(&self, is_whole: bool) -> Key {
-        let texts = Vec::from_iter(self.all.iter().map(|unit| unit.text.key()));
-        Key::of(&(self.setup(), texts, (!is_whole).then_some(self.job.strategy)))
+    fn setup(&self) -> Key {
+        let job = self.job;
+        let of_target = |target: &'a Target| TargetSetup {
+            front_end: job.front_end_inputs(target),
+            assemblies: &target.assemblies,
+            part: &target.part,
+        };
+        let signatures = job.request.module.filter(|module| module.wants_signatures).map(|module| SignatureSetup {
+            nvcc: &module.nvcc.tool,
+            path: &module.source.path,
+            flags: module.source.flags.arguments().collect(),
+        });
+        Key::of(&Setup {
+            targets: job.tools.script.targets.iter().map(of_target).collect(),
+            groups: self.all.iter().map(|unit| unit.targets.len()).collect(),
+            bundle: &job.tools.script.bundle,
+            format: job.request.format,
+            signatures,
+            recorded_path: job.debug_info.records_places().then_some(job.source()),
+        })
+    }
+
+    /// The key of the source compiled whole, or else with slices as this strategy allows.
+    fn key(&self, sliced_by: Option<Strategy>) -> Key {
+        Key::of(&(self.setup(), Vec::from_iter(self.all.iter().map(|unit| unit.text.key)), sliced_by))
     }
 
     pub fn cached(&self) -> Option<Device> {
-        let cache = &self.job.executor.cache;
-        let whole = self.job.takes_whole_results().then(|| cache.get(self.key(true))).flatten();
-        let device = whole.or_else(|| cache.get(self.key(false)))?;
-        self.job.executor.served(&Stage::DeviceHalf.of(self.job.source));
+        let job = self.job;
+        let whole = job.takes_whole_results().then(|| job.executor.cache.get(self.key(None))).flatten();
+        let device = whole.or_else(|| job.executor.state.get(self.key(Some(job.strategy))))?;
+        job.executor.served(&Stage::DeviceHalf.of(job.source()));
         self.remember(&device);
         Some(device)
     }
 
-    /// Makes a build the one that later edits are compared with.
     fn remember(&self, device: &Device) {
-        let cache = &self.job.executor.cache;
-        for (unit, history) in self.all.iter().zip(&device.histories).filter(|_| self.job.strategy.incremental) {
-            if cache.get(unit.history_key()).as_ref() != Some(history) {
-                cache.put(unit.history_key(), history);
-            }
+        for (unit, history) in self.all.iter().zip(&device.histories) {
+            history.make_last(unit);
         }
     }
 
     pub fn cost(&self) -> u64 {
-        self.job.expected_time(&self.all[0].text)
+        self.all[0].text.expected_time()
     }
 
     /// Runs the front end as far as is needed to know the kernels.
-    pub fn draft(&self) -> Result<Vec<Draft>> {
+    pub fn draft(&self) -> Attempt<Vec<Draft>> {
         let cost = self.cost();
-        Error::gather(self.job.executor.jobs.map(&self.all, |unit| cost + unit.targets.len() as u64, Unit::draft))
+        attempt::all(self.job.executor.jobs.map(&self.all, |unit| cost + unit.targets.len() as u64, Draft::of))
     }
 
     /// The index of the unit whose front end writes the host's stub.
     pub fn stub_unit(&self) -> Option<usize> {
-        let target = &self.job.script.targets[self.job.script.host.as_ref()?.stub_target];
+        let script = &self.job.tools.script;
+        let target = &script.targets[script.host.as_ref()?.stub_target];
         self.all.iter().position(|unit| unit.targets.iter().any(|member| member.name == target.name))
     }
 
-    pub fn finish(&self, drafts: Vec<Draft>) -> Result<Device> {
-        let (job, cost) = (self.job, self.cost());
-        let drafts: Vec<_> = self.all.iter().zip(drafts).map(|(unit, draft)| (unit, Mutex::new(Some(draft)))).collect();
+    pub fn finish(&self, drafts: Vec<Draft>) -> Attempt<Device> {
+        let job = self.job;
+        let cost = self.cost();
+        let drafts = Vec::from_iter(self.all.iter().zip(drafts).map(|(unit, draft)| (unit, Mutex::new(Some(draft)))));
         let finish =
-            |(unit, draft): &(&Unit, Mutex<Option<Draft>>)| locked(draft).take().map(|draft| unit.finish(draft));
-        let mut lowered = Error::gather(job.executor.jobs.map(&drafts, |_| cost, finish).into_iter().flatten())?;
-        let stub = self.stub_unit().map(|index| lowered[index].front_end.stub()).unwrap_or_default();
-        if has_too_many_images(&lowered) {
-            for (unit, one) in self.all.iter().zip(&mut lowered) {
-                unit.join_patches(one)?;
-            }
+            |(unit, draft): &(&Unit, Mutex<Option<Draft>>)| locked(draft).take().map(|draft| draft.finish(unit));
+        let mut of_units =
+            attempt::all(job.executor.jobs.map(&drafts, |_| cost, finish).into_iter().flatten().collect())?;
+        let stub = self.stub_unit().map(|index| Stub::of(&of_units[index].front_end)).unwrap_or_default();
+        if has_too_many_images(&of_units) {
+            of_units.iter_mut().try_for_each(Pieces::join_patches)?;
         }
-        if let Some(reason) = self.needs_one_image(&lowered, &stub.code) {
-            self.join_pieces(&mut lowered, reason)?;
+        if let Some(reason) = self.needs_one_image(&of_units, &stub) {
+            self.join_pieces(&mut of_units, reason)?;
         }
 
         let (bundled, interface) =
-            job.executor.jobs.join(cost, || job.images(&self.all, &lowered), || self.interface(&lowered));
+            job.executor.jobs.join(cost, || image::build(job, &self.all, &of_units), || self.interface(&of_units));
         let mut bundled = bundled?;
         if bundled.has_doubtful_warning {
-            self.join_pieces(&mut lowered, "ptxas has a warning that names no kernel")?;
-            bundled = job.images(&self.all, &lowered)?;
+            self.join_pieces(&mut of_units, "ptxas has a warning that names no kernel")?;
+            bundled = image::build(job, &self.all, &of_units)?;
         }
-        let Bundled { mut images, warnings: of_ptxas, .. } = bundled;
-        if job.format == Format::Ptx {
-            images = vec![Bytes(lowered[0].whole_ptx()?.into_bytes())];
+        self.store(&of_units, bundled, stub, interface?)
+    }
+
+    /// A result with slices depends on earlier builds and on the free cores, so it is state.
+    fn store(&self, of_units: &[Pieces], bundled: Bundled, stub: Stub, interface: Interface) -> Attempt<Device> {
+        let job = self.job;
+        let is_whole = of_units.iter().all(|pieces| pieces.origin == Origin::Whole);
+        let key = self.key((!is_whole).then_some(job.strategy));
+        let images = match job.request.format {
+            Format::Ptx => vec![Bytes(of_units[0].whole_ptx()?.into_bytes())],
+            Format::Fatbin | Format::Object => bundled.images,
+        };
+        let mut warnings = Vec::new();
+        let mut histories = Vec::new();
+        for ((unit, pieces), of_ptxas) in self.all.iter().zip(of_units).zip(bundled.warnings) {
+            warnings.push(pieces.front_end.warnings.repeat(unit.targets.len()) + &of_ptxas);
+            histories.push(History::record(unit, pieces, key));
         }
-        let key = self.key(lowered.iter().all(|one| one.origin == Origin::Whole));
-        let said = |((unit, one), of_ptxas): ((&Unit, &Lowered), String)| {
-            one.front_end.warnings.repeat(unit.targets.len()) + &of_ptxas
-        };
-        let device = Device {
-            images: images.into_iter().zip(image::layout(&lowered).into_values()).collect(),
-            stub,
-            warnings: self.all.iter().zip(&lowered).zip(of_ptxas).map(said).collect(),
-            interface: interface?,
-            histories: self.all.iter().zip(&lowered).map(|(unit, one)| one.history(unit, key)).collect(),
-            setup: self.setup(),
-        };
-        job.executor.cache.put(key, &device);
+        let images = images.into_iter().zip(image::layout(of_units).into_values()).collect();
+        let device = Device { images, stub, warnings, interface, histories, setup: self.setup() };
+        match is_whole {
+            true => job.executor.cache.put(key, &device),
+            false => job.executor.state.put(key, &device),
+        }
         self.remember(&device);
         Ok(device)
     }
 
-    fn join_pieces(&self, lowered: &mut [Lowered], reason: &str) -> Result<()> {
+    fn join_pieces(&self, of_units: &mut [Pieces], reason: &str) -> Attempt<()> {
         self.job.fall_back(format_args!("all kernels are assembled again, because {reason}"));
-        self.all.iter().zip(lowered).try_for_each(|(unit, one)| unit.join_pieces(one))
+        of_units.iter_mut().try_for_each(Pieces::join)
     }
 
     /// Says why edited kernels cannot have images of their own, if there are any and they cannot.
-    fn needs_one_image(&self, lowered: &[Lowered], stub: &str) -> Option<&'static str> {
-        let (images, is_object) = (image::layout(lowered).len(), self.job.format == Format::Object);
-        if lowered.iter().any(|one| one.has_leftovers) {
+    fn needs_one_image(&self, of_units: &[Pieces], stub: &Stub) -> Option<&'static str> {
+        let is_object = self.job.request.format == Format::Object;
+        if of_units.iter().any(|pieces| pieces.has_leftovers) {
             Some("a kernel was removed, which could otherwise still be found by its name")
-        } else if images == 1 {
+        } else if image::layout(of_units).len() == 1 {
             None
-        } else if has_too_many_images(lowered) {
+        } else if has_too_many_images(of_units) {
             Some("it has too many images of edited kernels")
-        } else if lowered.iter().any(|one| one.has_state(is_object)) {
+        } else if of_units.iter().any(|pieces| pieces.has_state(is_object)) {
             Some("they share device variables")
-        } else if self.shows_address_of_copy(lowered) {
+        } else if self.shows_address_of_copy(of_units) {
             Some("the address of a constant table is used, which would differ in each image")
         } else {
-            (is_object && !host::can_register_apart(stub)).then_some("nvcc registers them in an unknown way")
+            (is_object && !stub.can_register_apart()).then_some("nvcc registers them in an unknown way")
         }
     }
 
     /// The first image's tables are the ones that the host knows, so only the other images hold copies.
-    fn shows_address_of_copy(&self, lowered: &[Lowered]) -> bool {
-        image::layout(lowered).keys().skip(1).any(|pieces| {
-            self.all.iter().zip(lowered).zip(pieces).any(|((unit, one), piece)| unit.shows_address(one, *piece))
-        })
+    fn shows_address_of_copy(&self, of_units: &[Pieces]) -> bool {
+        let cache = &self.job.executor.cache;
+        let shows = |chosen: &Vec<usize>| {
+            of_units.iter().zip(chosen).any(|(pieces, piece)| pieces.shows_address(*piece, cache))
+        };
+        image::layout(of_units).keys().skip(1).any(shows)
     }
 
-    fn interface(&self, lowered: &[Lowered]) -> Result<Interface> {
-        if self.job.signatures_key().is_none() {
+    fn interface(&self, of_units: &[Pieces]) -> Attempt<Interface> {
+        let Some(module) = self.job.request.module.filter(|module| module.wants_signatures) else {
             return Ok(Interface::default());
+        };
+        if let Some(interface) = self.earlier_interface(of_units) {
+            return Ok(interface);
         }
-        let same =
-            lowered[0].same_signatures_as.filter(|key| lowered.iter().all(|one| one.same_signatures_as == Some(*key)));
-        let earlier = same.and_then(|key| self.job.executor.cache.get::<Device>(key));
-        if let Some(earlier) = earlier.filter(|earlier| earlier.setup == self.setup()) {
-            return Ok(earlier.interface);
-        }
-        let mut views = Vec::new();
-        for (unit, one) in self.all.iter().zip(lowered) {
-            let (Intermediates { lowered, stub, .. }, ptx) = (&one.front_end.intermediates, one.whole_ptx()?);
-            for target in &unit.targets {
-                let ptx = image::retargeted(&ptx, unit.name(), &target.name).into_owned();
-                views.push((
-                    target.name.as_str(),
+        let mut of_targets = Vec::new();
+        for (unit, pieces) in self.all.iter().zip(of_units) {
+            let Intermediates { lowered, stub, .. } = &pieces.front_end.intermediates;
+            let ptx = pieces.whole_ptx()?;
+            for Target { name, .. } in &unit.targets {
+                let arch =
+                    Arch::parse(name).ok_or_else(|| declined(format!("nvcc names the unknown architecture {name}")))?;
+                let ptx = image::retargeted(&ptx, unit.name(), name).into_owned();
+                of_targets.push((
+                    arch,
                     unit.text.content()?,
                     Intermediates { lowered: lowered.clone(), stub: stub.clone(), ptx },
                 ));
             }
         }
-        self.job.describe_kernels(&views)
+        let views = of_targets.iter().map(|(arch, preprocessed, intermediates)| View {
+            arch: *arch,
+            preprocessed,
+            intermediates,
+        });
+        let mut views = Vec::from_iter(views);
+        views.sort_by_key(|view| view.arch);
+        Ok(signatures::device::describe(module.nvcc, module.source, &views)?)
     }
 
-    /// What the preprocessor said, and then what the compilers did.
-    pub fn printed(&self, device: &Device) -> (String, String) {
-        let compiled = self.all.iter().zip(&device.warnings).map(|(unit, warnings)| unit.text.for_user(warnings));
-        (self.all.iter().map(|unit| unit.text.summary.warnings.as_str()).collect(), compiled.collect())
+    /// The last build's signatures, where the edit has left those of every architecture as they were.
+    fn earlier_interface(&self, of_units: &[Pieces]) -> Option<Interface> {
+        let executor = self.job.executor;
+        let key = of_units[0].same_signatures_as?;
+        let earlier = of_units
+            .iter()
+            .all(|pieces| pieces.same_signatures_as == Some(key))
+            .then(|| executor.cache.get::<Device>(key).or_else(|| executor.state.get(key)))??;
+        (earlier.setup == self.setup()).then_some(earlier.interface)
+    }
+
+    pub fn printed(&self, device: &Device) -> Printed {
+        Printed {
+            by_preprocessor: self.all.iter().map(|unit| unit.text.summary.warnings.as_str()).collect(),
+            by_compilers: self.all.iter().zip(&device.warnings).map(|(unit, said)| unit.text.for_user(said)).collect(),
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! Decides from its flags whether a source can be compiled in phases.
 
-use super::script::Script;
+use super::debug_info::LINE_INFO;
 use crate::config::flags::{Flags, Opt};
+use crate::nvcc::attempt::{Attempt, declined};
 use crate::nvcc::implicit;
+use crate::nvcc::tools::script::Script;
 
 /// The options that mean the same when the phases run apart. The script shows what they do, so what matters here is
 /// that they write no other file, and do not have one phase read what another one read.
@@ -39,38 +41,33 @@ const NOT_FOR_HOST: &[&str] = &[
     "-include-pch", "-fplugin", "-fopt-info", "-fsave-optimization-record", "-P", "-C", "-fdirectives-only", "-S", "@",
 ];
 
-/// Returns the reason why the phases cannot take these flags, if there is one.
-pub(super) fn check_flags(flags: &Flags) -> Result<(), String> {
+pub(super) fn check_flags(flags: &Flags) -> Attempt<()> {
     let forwards = flags.has(Opt::ForwardUnknownToHostCompiler) || flags.has(Opt::ForwardUnknown);
     for flag in flags.iter() {
         let spelled = flag.arguments.join(" ");
         match flag.option {
             Opt::RelocatableDeviceCode if flag.values == ["false"] => {}
             Opt::RelocatableDeviceCode | Opt::DeviceC | Opt::DeviceLto | Opt::Lto => {
-                return Err("its device code is linked later".into());
+                return Err(declined("its device code is linked later"));
             }
             Opt::Unknown | Opt::QuoteInclude | Opt::AfterInclude
                 if forwards
                     && !spelled.starts_with("-fdevice-")
                     && FORWARDED.iter().any(|start| spelled.starts_with(start)) => {}
             option if UNDERSTOOD.contains(&option) => {}
-            _ => return Err(format!("`{spelled}` is not known to mean the same in phases")),
+            _ => return Err(declined(format!("`{spelled}` is not known to mean the same in phases"))),
         }
     }
     Ok(())
 }
 
 /// As [`check_flags`], for what nvcc made of the flags and of the variables that it reads.
-pub(super) fn check_script(script: &Script) -> Result<(), String> {
+pub(super) fn check_script(script: &Script) -> Attempt<()> {
     for target in &script.targets {
         let mut arguments = target.preprocess.arguments.iter();
-        let major = arguments.clone().find_map(|argument| argument.strip_prefix("-D__CUDACC_VER_MAJOR__="));
-        if !matches!(major, Some("12" | "13")) {
-            return Err("the phases are known only for CUDA 12 and 13".into());
-        }
         if let Some(argument) = arguments.find(|argument| NOT_FOR_HOST.iter().any(|start| argument.starts_with(start)))
         {
-            return Err(format!("the host compiler gets `{argument}`"));
+            return Err(declined(format!("the host compiler gets `{argument}`")));
         }
         let mut for_front_end = target.compile.arguments.iter();
         let is_special = |argument: &&String| {
@@ -78,18 +75,15 @@ pub(super) fn check_script(script: &Script) -> Result<(), String> {
                 || implicit::records_folder(argument) && *argument != LINE_INFO
         };
         if let Some(argument) = for_front_end.find(is_special) {
-            return Err(format!("the device compiler gets `{argument}`"));
+            return Err(declined(format!("the device compiler gets `{argument}`")));
         }
     }
     let compiler = script.host.iter().map(|host| host.compile.program.rsplit('/').next().unwrap_or_default());
     match compiler.into_iter().find(|name| name.starts_with("nvc") || name.starts_with("pgc")) {
-        Some(name) => Err(format!("the host compiler is {name}")),
+        Some(name) => Err(declined(format!("the host compiler is {name}"))),
         None => Ok(()),
     }
 }
-
-/// The front end's option for `-lineinfo`.
-pub(super) const LINE_INFO: &str = "-generate-line-info";
 
 #[cfg(test)]
 mod tests {

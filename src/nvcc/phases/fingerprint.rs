@@ -1,10 +1,8 @@
 //! Fingerprints each kernel instance by the lowered C of all that it reaches.
-//!
-//! In lowered C, the compiler has resolved templates, overloads and constants, and every name is unique. So a kernel
-//! depends on exactly the declarations whose names it holds, and on theirs in turn.
 
-use super::declarations::{Declaration, Declarations, Sort, classify};
-use super::slice::Tag;
+use super::call_graph::{CallGraph, Symbol};
+use super::declarations::Sort;
+use super::tag::Tag;
 use crate::cpp::demangle;
 use crate::cpp::kernels::Analysis;
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,8 +17,8 @@ pub(super) struct Fingerprints {
     pub has_constant_memory: bool,
     /// The constants inside functions, which the host does not know.
     pub local_constants: BTreeSet<String>,
-    /// The kernels that reach one of the functions that [`tracing`] was given.
-    pub traced: BTreeSet<String>,
+    /// The kernels that reach one of the functions that [`with_edited`] was given.
+    pub reaching_edited: BTreeSet<String>,
 }
 
 pub(super) struct Kernel {
@@ -31,91 +29,116 @@ pub(super) struct Kernel {
     pub tag: Option<Tag>,
 }
 
-pub(super) fn of(lowered: &str, analysis: &Analysis) -> Fingerprints {
-    tracing(lowered, analysis, &[])
+/// What belongs to no one kernel, while it is gathered.
+#[derive(Default)]
+struct Context(BTreeMap<String, blake3::Hash>);
+
+impl Context {
+    fn add(&mut self, what: String, bytes: &[u8]) {
+        let hash = self.0.entry(what).or_insert(blake3::Hash::from_bytes([0; blake3::OUT_LEN]));
+        *hash = blake3::keyed_hash(hash.as_bytes(), bytes);
+    }
 }
 
-pub(super) fn tracing(lowered: &str, analysis: &Analysis, names: &[&str]) -> Fingerprints {
-    let (mut unit, mut found) = (Declarations::read(lowered), Fingerprints::default());
-    let mut context = BTreeMap::<String, blake3::Hasher>::new();
-    let mut add = |what: String, bytes: &[u8]| _ = context.entry(what).or_default().update(bytes);
-    add("an attribute or a pragma that could reach any of them".into(), analysis.other_doubts.as_bytes());
-    // Lowered C spells every NaN alike, whatever its sign and its payload.
-    let nans = Vec::from_iter(unit.ids.iter().filter(|(word, _)| word.starts_with("__builtin_nan")).map(|(_, id)| *id));
-    for declaration in unit.all.iter_mut().filter(|declaration| nans.iter().any(|id| declaration.words.contains(id))) {
-        declaration.hash = blake3::keyed_hash(declaration.hash.as_bytes(), analysis.whole.as_bytes());
+impl Fingerprints {
+    pub fn weight_of<'a>(&self, symbols: impl IntoIterator<Item = &'a String>) -> u64 {
+        symbols.into_iter().map(|symbol| self.kernels[symbol].weight).sum()
     }
-    let (mut empty_types, mut matched) = (BTreeSet::new(), BTreeSet::new());
-    let (mut kernels, mut shared_by_all, mut functions) = (Vec::new(), BTreeMap::new(), Vec::new());
-    for index in 0..unit.all.len() {
-        let Declaration { head, has_body, hash, words, tag, .. } = &unit.all[index];
-        let (sort, name) = classify(head, &empty_types);
-        let Some(&id) = unit.ids.get(name).filter(|_| sort != Sort::Unknown) else {
-            // An empty statement, or a line that only aligns the next function.
-            if !words.is_empty() && !head.ends_with("(\".align 2\");") {
-                let line = head.trim_end().lines().next_back().unwrap_or_default();
-                add(format!("the unknown declaration `{line}`"), hash.as_bytes());
-            }
-            continue;
-        };
-        let is_local = unit.words[id].is_invented || demangle::without_file_prefix(name).starts_with("_ZZ");
-        match sort {
-            Sort::Kernel if *has_body => kernels.push((name, id, *tag)),
-            Sort::Function if *has_body => functions.push((name, id)),
-            Sort::Type if *has_body && words.len() <= 2 => drop(empty_types.insert(name)),
-            Sort::Variable { is_read_only: true } if is_local => drop(found.local_constants.insert(name.to_owned())),
-            Sort::Variable { is_read_only } => {
-                found.has_state |= !is_read_only;
-                found.has_constant_memory |= head.contains("__constant__");
-                shared_by_all.insert(name, id);
-            }
-            _ => {}
-        }
-        // The members of an enum are declared with it.
-        let declared = if head.contains("enum ") && sort == Sort::Type && *has_body { words.clone() } else { vec![id] };
-        let keywords = ["enum", "typedef"].map(|word| unit.ids.get(word).copied());
-        for id in declared.into_iter().filter(|id| !keywords.contains(&Some(*id))) {
-            unit.words[id].declarations.push(index);
-        }
-        if matches!(sort, Sort::Function | Sort::Kernel) {
-            for (doubted, doubt) in names_in(name).into_iter().filter_map(|part| analysis.doubts.get_key_value(part)) {
-                let hash = &mut unit.all[index].hash;
-                *hash = blake3::keyed_hash(hash.as_bytes(), doubt.hash.as_bytes());
-                matched.insert(doubted);
-            }
-        }
-    }
+}
 
-    let names = BTreeSet::from_iter(names.iter().copied());
-    let mut is_traced = vec![false; unit.words.len()];
-    for (symbol, id) in functions.iter().copied().chain(kernels.iter().map(|(name, id, _)| (*name, *id))) {
-        is_traced[id] = !names.is_empty() && !names_in(symbol).is_disjoint(&names);
+pub(super) fn of(lowered: &str, analysis: &Analysis) -> Fingerprints {
+    with_edited(lowered, analysis, &[])
+}
+
+/// As [`of`], and also finds the kernels that reach a function with one of the `edited` names.
+pub(super) fn with_edited(lowered: &str, analysis: &Analysis, edited: &[&str]) -> Fingerprints {
+    let mut graph = CallGraph::build(lowered);
+    let symbols = std::mem::take(&mut graph.symbols);
+    let mut context = Context::default();
+    for unknown in &graph.unknown {
+        context.add(format!("the unknown declaration `{}`", unknown.last_line), unknown.hash.as_bytes());
     }
-    let mut walker = Walker::new(&unit);
-    for (name, id, tag) in kernels {
-        let Reach { hash, weight, words } = walker.walk(id);
-        if words.iter().any(|word| is_traced[*word]) {
-            found.traced.insert(name.to_owned());
+    add_what_lowering_hides(&mut graph, &symbols, analysis, &mut context);
+
+    let mut found = Fingerprints::default();
+    add_kernels(&mut graph, &symbols, edited, &mut found);
+    add_variables(&mut graph, &symbols, &mut found, &mut context);
+    add_implicit_callees(&mut graph, &symbols, &mut context);
+    Fingerprints { context: context.0, ..found }
+}
+
+fn is_code(symbol: &&Symbol) -> bool {
+    matches!(symbol.sort, Sort::Function | Sort::Kernel)
+}
+
+/// Lowered C leaves out some attributes and pragmas, so the text of a function that has one counts as well.
+fn add_what_lowering_hides(graph: &mut CallGraph, symbols: &[Symbol], analysis: &Analysis, context: &mut Context) {
+    context.add("an attribute or a pragma that could reach any of them".into(), analysis.other_doubts.as_bytes());
+    // It also spells every NaN alike, whatever its sign and its payload.
+    graph.mix_into_users_of("__builtin_nan", &analysis.whole);
+    let mut found = BTreeSet::new();
+    for symbol in symbols.iter().filter(is_code) {
+        for name in names_in(symbol.name) {
+            if let Some(doubt) = analysis.doubts.get(name) {
+                graph.mix_into(symbol, &doubt.hash);
+                found.insert(name);
+            }
         }
-        found.kernels.insert(name.to_owned(), Kernel { hash, weight, tag });
     }
-    for (name, id) in shared_by_all {
-        add(format!("the device variable `{}`", demangle::name(name)), walker.walk(id).hash.as_bytes());
+    for (name, doubt) in &analysis.doubts {
+        if doubt.is_device_code && !found.contains(name.as_str()) {
+            let what = format!("`{name}`, which has an attribute or a pragma that the compiler does not show");
+            context.add(what, doubt.hash.as_bytes());
+        }
     }
-    // The optimiser calls some functions that no code names, and a source may have its own version of one.
-    functions.retain(|(name, id)| !walker.has_met(*id) && (name.starts_with("mem") || name.starts_with("__")));
-    functions.sort();
-    for (name, id) in functions {
-        add(format!("`{name}`, which the optimiser may call"), walker.walk(id).hash.as_bytes());
+}
+
+fn add_kernels(graph: &mut CallGraph, symbols: &[Symbol], edited: &[&str], found: &mut Fingerprints) {
+    let edited = BTreeSet::from_iter(edited.iter().copied());
+    let mut is_edited = vec![false; graph.word_count()];
+    for symbol in symbols.iter().filter(is_code).filter(|symbol| symbol.has_body && !edited.is_empty()) {
+        is_edited[symbol.word] = !names_in(symbol.name).is_disjoint(&edited);
     }
-    for (name, doubt) in analysis.doubts.iter().filter(|(name, doubt)| doubt.is_device_code && !matched.contains(name))
-    {
-        add(
-            format!("`{name}`, which has an attribute or a pragma that the compiler does not show"),
-            doubt.hash.as_bytes(),
-        );
+    for symbol in symbols.iter().filter(|symbol| symbol.sort == Sort::Kernel && symbol.has_body) {
+        let reach = graph.reach(symbol);
+        if reach.words.iter().any(|word| is_edited[*word]) {
+            found.reaching_edited.insert(symbol.name.to_owned());
+        }
+        found
+            .kernels
+            .insert(symbol.name.to_owned(), Kernel { hash: reach.hash, weight: reach.weight, tag: symbol.tag });
     }
-    Fingerprints { context: context.into_iter().map(|(what, hasher)| (what, hasher.finalize())).collect(), ..found }
+}
+
+/// A variable that the host knows is one for all kernels, so a change to it concerns the whole source.
+fn add_variables(graph: &mut CallGraph, symbols: &[Symbol], found: &mut Fingerprints, context: &mut Context) {
+    let mut seen = BTreeSet::new();
+    for symbol in symbols {
+        let Sort::Variable { is_read_only } = symbol.sort else { continue };
+        if is_read_only && symbol.is_local {
+            found.local_constants.insert(symbol.name.to_owned());
+            continue;
+        }
+        found.has_state |= !is_read_only;
+        found.has_constant_memory |= symbol.is_in_constant_memory;
+        if seen.insert(symbol.name) {
+            context.add(
+                format!("the device variable `{}`", demangle::name(symbol.name)),
+                graph.reach(symbol).hash.as_bytes(),
+            );
+        }
+    }
+}
+
+/// The optimiser calls some functions that no code names, and a source may have its own version of one.
+fn add_implicit_callees(graph: &mut CallGraph, symbols: &[Symbol], context: &mut Context) {
+    let is_implicit = |symbol: &&Symbol| {
+        let may_be_called = symbol.name.starts_with("mem") || symbol.name.starts_with("__");
+        symbol.sort == Sort::Function && symbol.has_body && may_be_called && !graph.was_reached(symbol)
+    };
+    for symbol in Vec::from_iter(symbols.iter().filter(is_implicit)) {
+        context.add(format!("`{}`, which the optimiser may call", symbol.name), graph.reach(symbol).hash.as_bytes());
+    }
 }
 
 /// The names of the functions that a symbol could belong to, or lie inside of. Mangling puts each after its length.
@@ -137,70 +160,9 @@ fn names_in(symbol: &str) -> BTreeSet<&str> {
     names
 }
 
-/// Follows names from one declaration to the next. It keeps its marks, so a walk costs only as much as it reaches.
-struct Walker<'a> {
-    unit: &'a Declarations<'a>,
-    /// The last visit to each word.
-    visits: Vec<Visit>,
-    walks: usize,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Visit {
-    /// The number of the walk, counted from 1.
-    walk: usize,
-    /// How many words that walk had met before.
-    place: usize,
-}
-
-/// All that a name reaches.
-struct Reach {
-    /// Invented names count by the order in which they are met.
-    hash: blake3::Hash,
-    weight: u64,
-    words: Vec<usize>,
-}
-
-impl<'a> Walker<'a> {
-    fn new(unit: &'a Declarations<'a>) -> Self {
-        Self { unit, visits: vec![Visit::default(); unit.words.len()], walks: 0 }
-    }
-
-    fn has_met(&self, word: usize) -> bool {
-        self.visits[word].walk > 0
-    }
-
-    fn walk(&mut self, start: usize) -> Reach {
-        self.walks += 1;
-        let walk = self.walks;
-        self.visits[start] = Visit { walk, place: 0 };
-        let mut met = vec![start];
-        let mut bytes = Vec::new();
-        let mut weight = 0;
-        let mut next = 0;
-        while let Some(&id) = met.get(next) {
-            next += 1;
-            for declaration in self.unit.words[id].declarations.iter().map(|index| &self.unit.all[*index]) {
-                bytes.extend_from_slice(declaration.hash.as_bytes());
-                weight += declaration.size;
-                for &id in &declaration.words {
-                    let word = &self.unit.words[id];
-                    if self.visits[id].walk != walk && (word.is_invented || !word.declarations.is_empty()) {
-                        self.visits[id] = Visit { walk, place: met.len() };
-                        met.push(id);
-                    }
-                    if word.is_invented {
-                        bytes.extend_from_slice(&self.visits[id].place.to_le_bytes());
-                    }
-                }
-            }
-        }
-        Reach { hash: blake3::hash(&bytes), weight, words: met }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use super::super::declarations::classify;
     use super::*;
     use crate::cpp::kernels;
     use crate::nvcc::captured;

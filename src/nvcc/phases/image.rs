@@ -1,31 +1,25 @@
 //! The last phases of device code: from PTX to machine code, and from both to fatbins.
 
-use super::edits::{Lowered, Origin};
-use super::front_end::Unit;
-use super::script::{Assembly, Part, Target};
-use super::{Job, remarks};
+use super::front_end::{self, Unit};
+use super::job::Job;
+use super::pieces::{Origin, Pieces};
+use super::remarks;
 use crate::arch::Arch;
-use crate::base::codec::{Bytes, codec};
-use crate::base::error::{Error, Result};
+use crate::base::codec::Bytes;
 use crate::config::Split;
-use crate::exec::Key;
+use crate::exec::{ActionResult, PureAction, Step};
+use crate::nvcc::attempt::{self, Attempt};
 use crate::nvcc::stage::{Kernels, Stage};
+use crate::nvcc::tools::script::{Assembly, Command, Part, Target};
 use crate::plan::Format;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 const PTX_FILE: &str = "unit.ptx";
-/// Stands for the PTX file in cached warnings, because its real path differs in every run.
-const PTX_PLACEHOLDER: &str = "\0";
+const CUBIN_FILE: &str = "unit.cubin";
 
 /// Which piece of each unit goes into an image, and the kernels that the image serves. The first image serves the rest.
 pub(super) type Layout = BTreeMap<Vec<usize>, BTreeSet<String>>;
-
-struct Assembled {
-    cubin: Bytes,
-    warnings: String,
-}
-codec! { struct Assembled { cubin, warnings } }
 
 /// A source's device code in its final form.
 pub(super) struct Bundled {
@@ -45,133 +39,153 @@ struct Task<'a> {
     ptx: Cow<'a, str>,
 }
 
+struct Assembled {
+    cubin: Vec<u8>,
+    warnings: String,
+}
+
+/// One of a fatbin's parts, with its content.
+struct Member<'a> {
+    part: &'a Part,
+    content: Cow<'a, [u8]>,
+}
+
 /// A kernel has one image for all architectures, so each combination of pieces that some kernel needs is an image.
-pub(super) fn layout(lowered: &[Lowered]) -> Layout {
-    let mut layout = Layout::from([(vec![0; lowered.len()], BTreeSet::new())]);
-    for symbol in lowered.iter().flat_map(|one| &one.pieces).flat_map(|piece| &piece.kernels) {
-        layout.entry(lowered.iter().map(|one| one.home_of(symbol)).collect()).or_default().insert(symbol.clone());
+pub(super) fn layout(of_units: &[Pieces]) -> Layout {
+    let mut layout = Layout::from([(vec![0; of_units.len()], BTreeSet::new())]);
+    for symbol in of_units.iter().flat_map(|pieces| &pieces.all).flat_map(|piece| &piece.kernels) {
+        layout
+            .entry(of_units.iter().map(|pieces| pieces.home_of(symbol)).collect())
+            .or_default()
+            .insert(symbol.clone());
     }
     layout
 }
 
-impl Job<'_> {
-    pub(super) fn images(&self, units: &[Unit], lowered: &[Lowered]) -> Result<Bundled> {
-        let mut tasks = Vec::new();
-        for (index, (unit, one)) in units.iter().zip(lowered).enumerate() {
+pub(super) fn build(job: &Job, units: &[Unit], of_units: &[Pieces]) -> Attempt<Bundled> {
+    let mut tasks = Vec::new();
+    for (index, (unit, pieces)) in units.iter().zip(of_units).enumerate() {
+        for target in &unit.targets {
+            for assembly in &target.assemblies {
+                let task = |piece| Task { unit: index, piece, assembly, ptx: ptx_for(unit, pieces, piece, target) };
+                tasks.extend((0..pieces.all.len()).map(task));
+            }
+        }
+    }
+    // Assembling takes about a quarter of the front end's time.
+    let cost = units[0].text.expected_time() / 4;
+    let assembled =
+        attempt::all(job.executor.jobs.map(&tasks, |_| cost, |task| assemble(job, task, &of_units[task.unit])))?;
+
+    let mut warnings = vec![String::new(); units.len()];
+    let mut has_doubtful_warning = false;
+    for (task, done) in tasks.iter().zip(&assembled) {
+        match current_warnings(&done.warnings, &of_units[task.unit], task.piece) {
+            Some(said) => warnings[task.unit] += &said.replace(PTX_FILE, &format!("{} (PTX)", job.source())),
+            None => has_doubtful_warning = true,
+        }
+    }
+    let bundle_of = |chosen: &Vec<usize>| {
+        let mut members = Vec::new();
+        for (task, done) in tasks.iter().zip(&assembled).filter(|(task, _)| task.piece == chosen[task.unit]) {
+            members.extend(task.assembly.part.iter().map(|part| Member { part, content: done.cubin[..].into() }));
+        }
+        for (index, unit) in units.iter().enumerate() {
             for target in &unit.targets {
-                for assembly in &target.assemblies {
-                    let task = |piece| Task { unit: index, piece, assembly, ptx: ptx_for(unit, one, piece, target) };
-                    tasks.extend((0..one.pieces.len()).map(task));
-                }
+                let ptx = || ptx_for(unit, &of_units[index], chosen[index], target).into_owned().into_bytes();
+                members.extend(target.part.iter().map(|part| Member { part, content: ptx().into() }));
             }
         }
-        // Assembling takes about a quarter of the front end's time.
-        let cost = self.expected_time(&units[0].text) / 4;
-        let assembled =
-            Error::gather(self.executor.jobs.map(&tasks, |_| cost, |task| self.assemble(task, &lowered[task.unit])))?;
+        bundle(job, members)
+    };
+    let images =
+        attempt::all(job.executor.jobs.map(&Vec::from_iter(layout(of_units).into_keys()), |_| cost, bundle_of))?;
+    Ok(Bundled { images, warnings, has_doubtful_warning })
+}
 
-        let mut warnings = vec![String::new(); units.len()];
-        let mut has_doubtful_warning = false;
-        for (task, done) in tasks.iter().zip(&assembled) {
-            let one = &lowered[task.unit];
-            let current = match one.fingerprints.as_ref().filter(|_| one.pieces.len() > 1) {
-                None => Some(done.warnings.clone()),
-                Some(all) => remarks::current(&done.warnings, |symbol| {
-                    all.kernels.contains_key(symbol).then(|| one.home_of(symbol) == task.piece)
-                }),
-            };
-            match current {
-                Some(said) => warnings[task.unit] += &said.replace(PTX_PLACEHOLDER, &format!("{} (PTX)", self.source)),
-                None => has_doubtful_warning = true,
-            }
-        }
-        let bundle = |pieces: &Vec<usize>| {
-            let mut parts = Vec::new();
-            for (task, done) in tasks.iter().zip(&assembled).filter(|(task, _)| task.piece == pieces[task.unit]) {
-                parts.extend(task.assembly.part.iter().map(|part| (part, Cow::from(&done.cubin.0[..]))));
-            }
-            for ((unit, one), piece) in units.iter().zip(lowered).zip(pieces) {
-                let ptx = |target: &&Target| ptx_for(unit, one, *piece, target).into_owned().into_bytes();
-                parts
-                    .extend(unit.targets.iter().filter_map(|target| Some((target.part.as_ref()?, ptx(target).into()))));
-            }
-            self.bundle(parts)
-        };
-        let images = self.executor.jobs.map(&Vec::from_iter(layout(lowered).into_keys()), |_| cost, bundle);
-        Ok(Bundled { images: Error::gather(images)?, warnings, has_doubtful_warning })
-    }
+/// What ptxas said of the kernels that a piece still serves. Returns `None` where that cannot be told from the rest.
+fn current_warnings(said: &str, pieces: &Pieces, piece: usize) -> Option<String> {
+    let Some(known) = pieces.fingerprints.as_ref().filter(|_| pieces.all.len() > 1) else {
+        return Some(said.to_owned());
+    };
+    remarks::current(said, |symbol| known.kernels.contains_key(symbol).then(|| pieces.home_of(symbol) == piece))
+}
 
-    fn assemble(&self, task: &Task, lowered: &Lowered) -> Result<Assembled> {
-        let tool = self.tool(&task.assembly.command);
-        let mut action = self.action(&tool).input(PTX_FILE, task.ptx.as_bytes());
-        if task.assembly.part.is_some() {
-            action = action.output("-o", "unit.cubin");
-        }
-        let served = lowered.pieces[task.piece].kernels.iter().map(|symbol| crate::cpp::demangle::unqualified(symbol));
-        let names = Vec::from_iter(BTreeSet::from_iter(served));
-        let kernels = if task.piece == 0 { Kernels::All } else { Kernels::Only(&names, None) };
-        let step = Stage::Assemble(kernels).for_arch(self.source, &task.assembly.name);
-        let run = |threads: usize| {
-            let action = action.clone().args((threads > 1).then(|| format!("--split-compile={threads}")));
-            let outputs = self.run(&action, &step)?;
-            let cubin = if task.assembly.part.is_some() { outputs.bytes("unit.cubin")? } else { Vec::new() };
-            Ok(Assembled {
-                cubin: Bytes(cubin),
-                warnings: outputs.printed.replace(&outputs.scratch.argument(PTX_FILE), PTX_PLACEHOLDER),
-            })
-        };
-        // Threads leave the machine code as it is, but ptxas records their number, which a release must not depend on.
-        let may_vary = self.strategy.incremental || self.strategy.split == Split::Auto;
-        let (alone, threaded) = (Key::of(&action), Key::of(&("threaded", &action)));
-        if may_vary && let Some(earlier) = self.executor.cache.get(threaded) {
-            return Ok(earlier);
-        }
-        let is_new = task.piece + 1 == lowered.pieces.len();
-        if may_vary
-            && is_new
-            && let Origin::Slices(parts @ 2..) = lowered.origin
-            && self.has_threads(task.assembly)
-        {
-            let most = parts.max(self.claim.cores());
-            return self.memoize(threaded, &step, || self.executor.jobs.with_idle_slots(most, run));
-        }
-        self.memoize(alone, &step, || run(1))
+fn assemble(job: &Job, task: &Task, pieces: &Pieces) -> Attempt<Assembled> {
+    let mut action = job.tools.toolkit_action(&task.assembly.command)?.input(PTX_FILE, task.ptx.as_bytes());
+    if task.assembly.part.is_some() {
+        action = action.output("-o", CUBIN_FILE);
     }
+    let names = front_end::short_names(pieces.all[task.piece].kernels.iter());
+    let kernels = if task.piece == 0 { Kernels::All } else { Kernels::Only(&names, None) };
+    let step = Stage::Assemble(kernels).for_arch(job.source(), &task.assembly.name);
+    let most_threads = match pieces.origin {
+        Origin::Slices(parts @ 2..) if task.piece + 1 == pieces.all.len() => parts.max(job.request.claim.cores()),
+        Origin::Slices(_) | Origin::Whole => 1,
+    };
+    // Threads leave the machine code as it is, but ptxas records their number, which a release must not depend on.
+    let mut result = if job.strategy.incremental || job.strategy.split == Split::Auto {
+        with_idle_cores(job, &action, &step, task.assembly, most_threads)?
+    } else {
+        job.tools.execute(&action, &step)?
+    };
+    Ok(Assembled { cubin: result.take(CUBIN_FILE), warnings: result.printed })
+}
 
-    /// Whether ptxas can use threads, and the user has not told it how many.
-    fn has_threads(&self, assembly: &Assembly) -> bool {
-        let tool = self.tool(&super::script::Command { arguments: Vec::new(), ..assembly.command.clone() });
-        let action = self.action(&tool).arg("--help");
-        let ask = || Ok(self.executor.run_quick(&action, "ptxas gave no help")?.printed.contains("--split-compile"));
-        !assembly.command.arguments.iter().any(|argument| argument.contains("split-compile"))
-            && self.executor.cache.memoize(&action, ask).unwrap_or(false)
+/// Runs ptxas with up to `most` threads, unless the cache has its result for any number of them.
+fn with_idle_cores(
+    job: &Job,
+    action: &PureAction,
+    step: &Step,
+    assembly: &Assembly,
+    most: usize,
+) -> Attempt<ActionResult> {
+    let executor = job.executor;
+    let threaded = |threads: usize| action.clone().args((threads > 1).then(|| format!("--split-compile={threads}")));
+    let earlier = executor.state.division(action.digest());
+    if let Some(result) = earlier.and_then(|threads| executor.look_up(&threaded(threads), step)) {
+        return Ok(result);
     }
+    if most == 1 || !has_threads(job, assembly) {
+        return job.tools.execute(action, step);
+    }
+    executor.jobs.with_idle_slots(most, |threads| {
+        executor.state.put_division(action.digest(), threads);
+        job.tools.execute(&threaded(threads), step)
+    })
+}
 
-    fn bundle(&self, mut parts: Vec<(&Part, Cow<[u8]>)>) -> Result<Bytes> {
-        // An object has nvcc's own order. A module's fatbin lists its architectures from the lowest.
-        let arch = |part: &Part| Arch::parse(part.option.split("sm=").nth(1)?.split(',').next()?);
-        parts.sort_by_key(|(part, _)| match self.format {
-            Format::Object => (None, false, part.position),
-            Format::Fatbin | Format::Ptx => (arch(part), part.option.contains("=ptx"), part.position),
-        });
-        let mut command = self.script.bundle.clone();
-        for argument in command.arguments.iter_mut().filter(|argument| argument.starts_with("--ident=")) {
-            *argument = format!("--ident={}", self.source);
-        }
-        let tool = self.tool(&command);
-        let mut action = self.action(&tool).in_scratch().arg("--create=image");
-        for (part, bytes) in parts {
-            let file = format!("part-{}", part.position);
-            action = action.unlisted_input(&file, bytes).arg(format!("{}{file}", part.option));
-        }
-        let step = Stage::Bundle.of(self.source);
-        self.memoize(Key::of(&action), &step, || Ok(Bytes(self.run(&action, &step)?.bytes("image")?)))
+/// Whether ptxas can use threads, and the user has not told it how many.
+fn has_threads(job: &Job, assembly: &Assembly) -> bool {
+    let tool = job.tools.local_tool(&Command { arguments: Vec::new(), ..assembly.command.clone() });
+    let action = job.tools.local_action(&tool).arg("--help");
+    let ask = || Ok(job.executor.run_quick(&action, "ptxas gave no help")?.printed.contains("--split-compile"));
+    !assembly.command.arguments.iter().any(|argument| argument.contains("split-compile"))
+        && job.executor.cache.memoize(&action, ask).unwrap_or(false)
+}
+
+fn bundle(job: &Job, mut members: Vec<Member>) -> Attempt<Bytes> {
+    // An object has nvcc's own order. A module's fatbin lists its architectures from the lowest.
+    let arch = |part: &Part| Arch::parse(part.option.split("sm=").nth(1)?.split(',').next()?);
+    members.sort_by_key(|Member { part, .. }| match job.request.format {
+        Format::Object => (None, false, part.position),
+        Format::Fatbin | Format::Ptx => (arch(part), part.option.contains("=ptx"), part.position),
+    });
+    let mut command = job.tools.script.bundle.clone();
+    for argument in command.arguments.iter_mut().filter(|argument| argument.starts_with("--ident=")) {
+        *argument = format!("--ident={}", job.source());
     }
+    let mut action = job.tools.toolkit_action(&command)?.unlisted_output("image").arg("--create=image");
+    for Member { part, content } in members {
+        let file = format!("part-{}", part.position);
+        action = action.unlisted_input(&file, content).arg(format!("{}{file}", part.option));
+    }
+    Ok(Bytes(job.tools.execute(&action, &Stage::Bundle.of(job.source()))?.take("image")))
 }
 
 /// A piece's PTX for one of its unit's architectures.
-pub(super) fn ptx_for<'a>(unit: &Unit, lowered: &'a Lowered, piece: usize, target: &Target) -> Cow<'a, str> {
-    retargeted(&lowered.pieces[piece].ptx, unit.name(), &target.name)
+fn ptx_for<'a>(unit: &Unit, pieces: &'a Pieces, piece: usize, target: &Target) -> Cow<'a, str> {
+    retargeted(&pieces.all[piece].ptx, unit.name(), &target.name)
 }
 
 pub(super) fn retargeted<'a>(ptx: &'a str, from: &str, to: &str) -> Cow<'a, str> {

@@ -1,11 +1,11 @@
 //! Rewrites preprocessed text so that the compiler names each kernel instance's definition, or compiles only some.
 
 use super::fingerprint::Fingerprints;
+use super::tag::TAG_TEXT;
+use crate::cpp::marker::Marker;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-/// Starts the comment that each tagged kernel carries into lowered C.
-pub(super) const TAG_TEXT: &str = "// cudagen kernel ";
 /// Stands in each emptied kernel and reaches the PTX, where it shows that the kernel is not the real one.
 pub(super) const EMPTIED: &str = "// emptied by cudagen";
 
@@ -19,27 +19,23 @@ const SILENCE: &str = "#pragma nv_diag_suppress 111,128,177,550,2912";
 const INSTANCE: &str = "__cudagen_constant<__cudagen_hash(__PRETTY_FUNCTION__)>::value";
 const TAG_START: &str = "asm volatile(\"";
 
-/// A kernel's definition, by its place in the text, and the hash of the instance's name.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Tag {
-    definition: usize,
-    instance: u32,
+/// A text in which no line has moved, and what must go in front of it.
+pub(super) struct Rewritten {
+    pub preamble: String,
+    pub text: String,
 }
 
-impl Tag {
-    /// Reads what follows [`TAG_TEXT`] in lowered C, and returns the text after that statement.
-    pub fn parse(text: &str) -> Option<(Self, &str)> {
-        let (statement, rest) = text.split_once(';')?;
-        let (definition, operand) = statement.split_once(" %0\"")?;
-        let instance = operand.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty())?;
-        Some((Self { definition: definition.parse().ok()?, instance: instance.parse().ok()? }, rest))
-    }
+/// What becomes of the instances of one kernel's definition.
+#[derive(Default)]
+struct Instances {
+    kept: BTreeSet<u32>,
+    has_others: bool,
 }
 
-/// The text with a tag at the start of each kernel's body, and what must go in front of it. No line moves.
-pub(super) fn tagged(text: &str, bodies: &[Range<usize>]) -> (String, String) {
+/// The text with a tag at the start of each kernel's body.
+pub(super) fn tagged(text: &str, bodies: &[Range<usize>]) -> Rewritten {
     let tag = |definition, body: &str| format!("{TAG_START}{TAG_TEXT}{definition} %0\" :: \"n\"({INSTANCE}));{body}");
-    (HELPERS.to_owned(), rewritten(text, bodies, tag))
+    Rewritten { preamble: HELPERS.to_owned(), text: rewritten(text, bodies, tag) }
 }
 
 /// A compiler's message about tagged text, without the tags in the lines that it quotes.
@@ -67,34 +63,31 @@ pub(super) fn without_tags(message: &str) -> String {
 /// As [`tagged`], for the text in which only the `kept` kernels have their bodies.
 ///
 /// Only what the compiler has shown to be a kernel's body is touched, and one whose instances are all kept stays as it is.
-pub(super) fn sliced(
-    text: &str,
-    bodies: &[Range<usize>],
-    all: &Fingerprints,
-    kept: &BTreeSet<String>,
-) -> (String, String) {
-    let mut definitions = BTreeMap::<usize, (BTreeSet<u32>, bool)>::new();
+pub(super) fn sliced(text: &str, bodies: &[Range<usize>], all: &Fingerprints, kept: &BTreeSet<String>) -> Rewritten {
+    let mut definitions = BTreeMap::<usize, Instances>::new();
     for (symbol, tag) in all.kernels.iter().filter_map(|(symbol, kernel)| Some((symbol, kernel.tag?))) {
-        let (instances, has_others) = definitions.entry(tag.definition).or_default();
-        match kept.contains(symbol) {
-            true => drop(instances.insert(tag.instance)),
-            false => *has_others = true,
+        let instances = definitions.entry(tag.definition).or_default();
+        if kept.contains(symbol) {
+            instances.kept.insert(tag.instance);
+        } else {
+            instances.has_others = true;
         }
     }
     let (mut preamble, emptied) = (format!("{SILENCE}\n{HELPERS}"), format!("asm volatile(\"{EMPTIED}\");"));
     let text = rewritten(text, bodies, |definition, body| match definitions.get(&definition) {
-        None | Some((_, false)) => body.to_owned(),
-        Some((instances, true)) if instances.is_empty() => {
+        None | Some(Instances { has_others: false, .. }) => body.to_owned(),
+        Some(instances) if instances.kept.is_empty() => {
             // A pragma other than a loop's can reach past the closing brace.
-            let stays = |line: &&str| line.starts_with("# ") || line.starts_with("#pragma") && !line.contains("unroll");
+            let stays =
+                |line: &&str| Marker::parse(line).is_some() || line.starts_with("#pragma") && !line.contains("unroll");
             let lines = body
                 .split('\n')
                 .enumerate()
                 .map(|(index, line)| Some(line).filter(|line| index > 0 && stays(line)).unwrap_or(""));
             emptied.clone() + &Vec::from_iter(lines).join("\n")
         }
-        Some((instances, true)) => {
-            let cases: String = instances.iter().map(|hash| format!("case {hash}u: ")).collect();
+        Some(instances) => {
+            let cases: String = instances.kept.iter().map(|hash| format!("case {hash}u: ")).collect();
             preamble += &format!(
                 " __attribute__((host)) __attribute__((device)) constexpr bool __cudagen_keeps_{definition}(unsigned hash) \
                  {{ switch (hash) {{ {cases}return true; }} return false; }}"
@@ -102,7 +95,7 @@ pub(super) fn sliced(
             format!("if constexpr (__cudagen_keeps_{definition}({INSTANCE})) {{{body}}} else {{ {emptied} }}")
         }
     });
-    (preamble, text)
+    Rewritten { preamble, text }
 }
 
 fn rewritten(text: &str, bodies: &[Range<usize>], mut replacement: impl FnMut(usize, &str) -> String) -> String {
@@ -118,6 +111,7 @@ fn rewritten(text: &str, bodies: &[Range<usize>], mut replacement: impl FnMut(us
 #[cfg(test)]
 mod tests {
     use super::super::fingerprint::Kernel;
+    use super::super::tag::Tag;
     use super::*;
     use crate::cpp::kernels;
 
@@ -143,8 +137,8 @@ mod tests {
                 &kept.iter().map(|name| name.to_string()).collect(),
             )
         };
-        assert_eq!(slice(&["a", "b1", "b2"]).1, TEXT);
-        let (preamble, text) = slice(&["b2"]);
+        assert_eq!(slice(&["a", "b1", "b2"]).text, TEXT);
+        let Rewritten { preamble, text } = slice(&["b2"]);
         assert!(
             preamble.contains("{ case 7u: return true; }") && text.contains("{ two; } else") && text.contains("three")
         );
@@ -154,10 +148,10 @@ mod tests {
 
     #[test]
     fn tags_leave_no_trace_in_messages() {
-        assert_eq!(without_tags(&tagged(TEXT, &kernels::analyse(TEXT, |_| false).bodies).1), TEXT);
+        assert_eq!(without_tags(&tagged(TEXT, &kernels::analyse(TEXT, |_| false).bodies).text), TEXT);
         let line = "__attribute__((global)) void k() { int idle; }";
         let with_caret = |line: &str| format!("{line}\n{}^\n", " ".repeat(line.find("idle").unwrap()));
-        let quoted = tagged(line, &kernels::analyse(line, |_| false).bodies).1;
+        let quoted = tagged(line, &kernels::analyse(line, |_| false).bodies).text;
         assert_eq!(without_tags(&with_caret(&quoted)), with_caret(line));
     }
 }

@@ -1,8 +1,10 @@
 //! Decides into how many parts a source's kernels are divided, and which go together.
 
 use super::fingerprint::Fingerprints;
-use super::front_end::{Checked, Unit};
+use super::front_end::Unit;
 use crate::config::Split;
+use crate::nvcc::attempt::Attempt;
+use crate::nvcc::stage::Stage;
 use std::collections::BTreeSet;
 
 /// The fewest milliseconds of work for which a part of its own pays.
@@ -10,51 +12,60 @@ const LEAST_WORK: u64 = 1500;
 /// The bytes of lowered C that the optimiser gets through in a millisecond, roughly.
 const BYTES_PER_MILLISECOND: u64 = 50;
 
-impl Unit<'_> {
-    /// Whether it is worth lowering the text to see how it could be split.
-    pub fn might_split(&self) -> bool {
-        match self.job.strategy.split {
-            Split::Into(count) => count > 1,
-            Split::Auto => {
-                // The size of a text says little about the work for the instances that were added to it.
-                (self.cores() > 1 || self.job.claim.has_idle_cores())
-                    && (self.job.expected_time(&self.text) >= 2 * LEAST_WORK || !self.job.instances.is_empty())
-            }
-            Split::Off => false,
+/// Whether it is worth lowering the text to see how it could be split.
+pub(super) fn is_worth_a_look(unit: &Unit) -> Attempt<bool> {
+    let job = unit.job;
+    Ok(match job.strategy.split {
+        Split::Into(count) => count > 1,
+        Split::Auto => {
+            let has_cores = cores(unit) > 1 || job.request.claim.has_idle_cores();
+            // The size of a text says little about the work for the instances that were added to it.
+            let has_work = unit.text.expected_time() >= 2 * LEAST_WORK || !job.instances().is_empty();
+            has_cores && has_work || earlier_parts(unit)?.is_some()
         }
-    }
+        Split::Off => false,
+    })
+}
 
-    /// The number of parts for these kernels.
-    pub fn parts_for(&self, checked: &Checked, kernels: &BTreeSet<String>) -> usize {
-        let most = match self.job.strategy.split {
-            Split::Into(count) => count as usize,
-            Split::Auto => {
-                let work = work(&checked.fingerprints, kernels);
-                self.job.claim.weigh(work * self.job.script.targets.len() as u64);
-                // Each part runs the front end again, which must stay the smaller share of its time.
-                let worthwhile = work / checked.front_end.milliseconds.max(LEAST_WORK);
-                self.cores().min(worthwhile as usize)
-            }
-            Split::Off => 1,
-        };
-        most.min(kernels.len()).max(1)
-    }
+/// The number of parts in which the cache may hold this very text, if cudagen is free to choose the same.
+pub(super) fn earlier_parts(unit: &Unit) -> Attempt<Option<usize>> {
+    Ok(match unit.job.strategy.split {
+        Split::Auto => unit.job.executor.state.division(unit.whole_action()?.digest()),
+        Split::Into(_) | Split::Off => None,
+    })
+}
 
-    /// Whether these are a minority of the kernels that would not be split, whatever the front end's time.
-    pub fn is_one_small_part(&self, all: &Fingerprints, kernels: &BTreeSet<String>) -> bool {
-        let is_split = matches!(self.job.strategy.split, Split::Into(2..)) && kernels.len() > 1;
-        !is_split && kernels.len() * 2 <= all.kernels.len() && work(all, kernels) < 2 * LEAST_WORK
-    }
+/// The number of parts for these kernels.
+pub(super) fn parts_for(unit: &Unit, all: &Fingerprints, kernels: &BTreeSet<String>) -> usize {
+    let job = unit.job;
+    let most = match job.strategy.split {
+        Split::Into(count) => count as usize,
+        Split::Auto => {
+            let work = work(all, kernels);
+            job.request.claim.weigh(work * job.tools.script.targets.len() as u64);
+            // Each part runs the front end again, which must stay the smaller share of its time.
+            let front_end = job.executor.last_cost(&unit.step(Stage::Check)).unwrap_or_default().milliseconds;
+            cores(unit).min((work / front_end.max(LEAST_WORK)) as usize)
+        }
+        Split::Off => 1,
+    };
+    most.min(kernels.len()).max(1)
+}
 
-    /// The architectures of a source share its cores.
-    pub fn cores(&self) -> usize {
-        self.job.claim.cores() / self.job.script.targets.len()
-    }
+/// Whether these are a minority of the kernels that would not be split, whatever the front end's time.
+pub(super) fn is_one_small_part(unit: &Unit, all: &Fingerprints, kernels: &BTreeSet<String>) -> bool {
+    let is_split = matches!(unit.job.strategy.split, Split::Into(2..)) && kernels.len() > 1;
+    !is_split && (1..=all.kernels.len() / 2).contains(&kernels.len()) && work(all, kernels) < 2 * LEAST_WORK
+}
+
+/// The architectures of a source share its cores.
+pub(super) fn cores(unit: &Unit) -> usize {
+    unit.job.request.claim.cores() / unit.job.tools.script.targets.len()
 }
 
 /// The milliseconds that these kernels are expected to take.
 fn work(all: &Fingerprints, kernels: &BTreeSet<String>) -> u64 {
-    kernels.iter().map(|symbol| all.kernels[symbol].weight).sum::<u64>() / BYTES_PER_MILLISECOND
+    all.weight_of(kernels) / BYTES_PER_MILLISECOND
 }
 
 /// Deals the kernels out, heaviest first, each to the part that has the least. The result depends on nothing else.

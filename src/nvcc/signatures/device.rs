@@ -3,11 +3,12 @@
 use super::lowered::{self, Lowered};
 use super::measure::Known;
 use super::probe::Probe;
-use super::{Intermediates, View, ptx};
+use super::{View, ptx};
 use crate::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::cpp::{demangle, outline, tokens};
 use crate::interface::{Demands, Interface, Kernel, Parameter, Shape, Type, Types, Variable};
+use crate::nvcc::tools::cicc::Intermediates;
 use crate::nvcc::{Nvcc, tiles};
 use crate::plan::Source;
 use std::collections::{BTreeMap, HashMap, HashSet};

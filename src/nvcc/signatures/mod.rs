@@ -12,6 +12,7 @@ pub(crate) mod host_probe;
 mod host_text;
 pub(crate) mod lookups;
 mod lowered;
+pub(super) mod lowering;
 mod measure;
 pub(super) mod places;
 mod probe;
@@ -21,13 +22,13 @@ mod toolkit_types;
 
 use super::Nvcc;
 use super::stage::Stage;
+use super::tools::cicc::{Depth, Intermediates};
 use crate::arch::{Arch, gencode};
-use crate::base::codec::codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::join;
 use crate::config::flags::{Flags, Opt};
 use crate::cpp::{demangle, depfile, outline, tokens};
-use crate::exec::{Action, Outputs};
+use crate::exec::Action;
 use crate::plan::Source;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -36,24 +37,6 @@ use std::path::PathBuf;
 const SUBJECT: &str = "the bindings";
 /// The file that a probe's questions claim to be in, by which errors are traced to them.
 const FILE: &str = "cudagen-questions";
-
-/// The files that nvcc's front end leaves for one architecture.
-pub(super) struct Intermediates {
-    /// The device code, lowered to plain C.
-    pub lowered: String,
-    /// The host code that launches and registers the kernels.
-    pub stub: String,
-    pub ptx: String,
-}
-codec! { struct Intermediates { lowered, stub, ptx } }
-
-impl Intermediates {
-    /// Reads what a [`front_end_action`] left.
-    pub fn read(outputs: &Outputs) -> Result<Self> {
-        let read = |ending: &str| outputs.text(&format!("unit.{ending}"));
-        Ok(Self { lowered: read("cudafe1.gpu")?, stub: read("cudafe1.stub.c")?, ptx: read("ptx")? })
-    }
-}
 
 impl Nvcc<'_> {
     /// An action without the architectures that nvcc's own variables add.
@@ -70,17 +53,6 @@ impl Nvcc<'_> {
         let variables = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].into_iter().filter_map(without_architectures);
         self.action().with_implied_variables(variables.collect())
     }
-}
-
-/// Compiles preprocessed text to PTX, and keeps the intermediate files.
-pub(super) fn front_end_action<'a>(nvcc: &'a Nvcc, flags: &Flags, arch: Arch, preprocessed: String) -> Action<'a> {
-    nvcc.action_for_one_architecture()
-        // `-x cu` would make nvcc preprocess the text again.
-        .args(flags.without(Opt::Language))
-        .args([&gencode(arch, "compute"), "-fatbin", "--keep"])
-        .output("--keep-dir", "")
-        .output("-o", "unused")
-        .input("unit.cup", preprocessed.into_bytes())
 }
 
 /// What nvcc made of one source for one architecture.
@@ -106,8 +78,8 @@ pub(super) fn compile_outline(nvcc: &Nvcc, source: &Source, arch: Arch, preproce
     let tokens = tokens::split(preprocessed);
     let functions = outline::functions(&tokens);
     let text = outline::without_bodies(preprocessed, &tokens, functions.iter().filter(|function| function.global));
-    let action = front_end_action(nvcc, &source.flags, arch, text).arg("-w");
-    Intermediates::read(&nvcc.run(&action, &Stage::ReadSignatures.of(&source.path))?)
+    lowering::Lowering { nvcc, flags: &source.flags, arch, depth: Depth::Ptx }
+        .run(text, &Stage::ReadSignatures.of(&source.path))
 }
 
 /// The symbols of the kernels and the variables in lowered C.
@@ -148,7 +120,7 @@ pub(crate) fn preprocess(nvcc: &Nvcc, flags: &Flags, text: &str) -> Result<Prepr
     let text = outputs.text("text.cup")?;
     let mut read = depfile::from_line_markers(&text, nvcc.root()).unwrap_or_default();
     read.retain(|path| !path.starts_with(outputs.scratch.argument("")));
-    Ok(Preprocessed { arch, text, read })
+    Ok(Preprocessed { arch, text: crate::base::search::replace(&text, &outputs.scratch.argument(""), ""), read })
 }
 
 /// The questions that a compiler's errors mention, as `FILE(7)`, `FILE:7` or `line 7 of FILE`.

@@ -5,7 +5,8 @@
 //! answer is in that kernel's mangled name.
 
 use super::lowered::{self, Lowered};
-use super::{FILE, SUBJECT, front_end_action, refused_lines};
+use super::lowering::Lowering;
+use super::{FILE, SUBJECT, refused_lines};
 use crate::arch::Arch;
 use crate::base::error::Result;
 use crate::config::flags::Flags;
@@ -13,6 +14,7 @@ use crate::cpp::demangle;
 use crate::exec::{Failure, Outcome};
 use crate::nvcc::Nvcc;
 use crate::nvcc::stage::Stage;
+use crate::nvcc::tools::cicc::Depth;
 use std::collections::BTreeSet;
 
 const HELPERS: &str = include_str!("../../../templates/probe.cuh");
@@ -78,12 +80,12 @@ impl Probe<'_> {
             helpers.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect();
         let source = with_builtin_types_shown(&self.source);
         let mut refused = BTreeSet::new();
+        let lowering = Lowering { nvcc: self.nvcc, flags: self.flags, arch: self.arch, depth: Depth::Ptx };
         let outputs = loop {
             let source = with_declarations(&source, declarations, &lines);
             let text = format!("{source}\n#line 1 \"cudagen\"\n{helpers}#line 1 \"{FILE}\"\n{}\n", lines.join("\n"));
-            let action = front_end_action(self.nvcc, self.flags, self.arch, text).arg("-w");
             let Failure { finished, command_line } =
-                match self.nvcc.executor.run(&action, &Stage::MeasureTypes.of(SUBJECT))? {
+                match lowering.try_to_run(text, &Stage::MeasureTypes.of(SUBJECT))? {
                     Outcome::Succeeded(outputs) => break outputs,
                     Outcome::Failed(failure) => failure,
                 };
@@ -110,10 +112,10 @@ impl Probe<'_> {
                 lines[index].clear();
             }
         };
-        let lowered = lowered::parse(&outputs.text("unit.cudafe1.gpu")?, target.is_windows());
+        let lowered = lowered::parse(&outputs.lowered, target.is_windows());
         let mut answers = answers(&lowered, questions.len());
         if has_constants || questions.iter().any(|question| matches!(question, Question::Initial(_))) {
-            let ptx = outputs.text("unit.ptx")?;
+            let ptx = outputs.ptx;
             let refused: BTreeSet<_> = refused.into_iter().map(|index| &questions[index]).collect();
             for (number, (slot, question)) in answers.iter_mut().zip(questions).enumerate() {
                 let bytes = match question {

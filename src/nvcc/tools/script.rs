@@ -6,9 +6,9 @@ use crate::base::codec::codec;
 use std::collections::BTreeMap;
 
 /// The source, the folder for intermediate files and the output that nvcc is asked about. None of them exists.
-pub(super) const SOURCE: &str = "cudagen-unit.cu";
-pub(super) const FOLDER: &str = "cudagen-kept";
-pub(super) const OUTPUT: &str = "cudagen-kept/output";
+pub(in crate::nvcc) const SOURCE: &str = "cudagen-unit.cu";
+pub(in crate::nvcc) const FOLDER: &str = "cudagen-kept";
+pub(in crate::nvcc) const OUTPUT: &str = "cudagen-kept/output";
 
 /// The front ends' options that name a file. Each phase names its own.
 const FILE_OPTIONS: &[&str] = &[
@@ -22,7 +22,7 @@ const FILE_OPTIONS: &[&str] = &[
 ];
 
 #[derive(Default)]
-pub(super) struct Script {
+pub(in crate::nvcc) struct Script {
     /// The variables that nvcc sets for its tools.
     pub variables: BTreeMap<String, String>,
     /// What nvcc itself has to say, such as that an architecture is deprecated.
@@ -37,7 +37,7 @@ codec! { struct Script { variables, remarks, listing, targets, bundle, host } }
 
 /// A command without its input and its outputs.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
-pub(super) struct Command {
+pub(in crate::nvcc) struct Command {
     pub program: String,
     pub arguments: Vec<String>,
 }
@@ -45,7 +45,7 @@ codec! { struct Command { program, arguments } }
 
 /// One virtual architecture.
 #[derive(PartialEq)]
-pub(super) struct Target {
+pub(in crate::nvcc) struct Target {
     /// The architecture, as in `90a`.
     pub name: String,
     pub preprocess: Command,
@@ -58,7 +58,7 @@ codec! { struct Target { name, preprocess, compile, assemblies, part } }
 
 /// A run of ptxas. One without a part only checks the PTX.
 #[derive(PartialEq, Hash)]
-pub(super) struct Assembly {
+pub(in crate::nvcc) struct Assembly {
     pub name: String,
     pub command: Command,
     pub part: Option<Part>,
@@ -66,7 +66,7 @@ pub(super) struct Assembly {
 codec! { struct Assembly { name, command, part } }
 
 #[derive(PartialEq, Hash)]
-pub(super) struct Part {
+pub(in crate::nvcc) struct Part {
     pub position: usize,
     /// fatbinary's argument, up to the name of the file.
     pub option: String,
@@ -74,7 +74,7 @@ pub(super) struct Part {
 codec! { struct Part { position, option } }
 
 #[derive(PartialEq)]
-pub(super) struct HostSteps {
+pub(in crate::nvcc) struct HostSteps {
     pub preprocess: Command,
     /// cudafe++, which turns CUDA into C++.
     pub translate: Command,
@@ -115,6 +115,13 @@ impl Script {
         }
         script.connect(lines).ok_or("nvcc's steps are not the usual ones")?;
         Ok(script)
+    }
+
+    /// The release of nvcc, as in `13.0.88`. It is empty if the commands do not tell.
+    pub fn release(&self) -> String {
+        let arguments = self.targets.iter().take(1).flat_map(|target| &target.preprocess.arguments);
+        let numbers = arguments.filter_map(|argument| argument.strip_prefix("-D__CUDACC_VER_")?.split('=').nth(1));
+        crate::base::text::join(numbers, ".")
     }
 
     /// Follows each file from the command that writes it to those that read it.
@@ -174,6 +181,19 @@ impl Command {
             "" => self.arguments.get(index + 1).map(String::as_str),
             rest => rest.strip_prefix('='),
         })
+    }
+
+    /// The options that define or undefine macros, with their values.
+    pub fn macro_options(&self) -> Vec<&str> {
+        let is_macro = |argument: &String| argument.starts_with("-D") || argument.starts_with("-U");
+        let follows_bare_option =
+            |index: usize| index > 0 && ["-D", "-U"].contains(&self.arguments[index - 1].as_str());
+        let chosen = self
+            .arguments
+            .iter()
+            .enumerate()
+            .filter(|(index, argument)| is_macro(argument) || follows_bare_option(*index));
+        chosen.map(|(_, argument)| argument.as_str()).collect()
     }
 
     pub fn has(&self, argument: &str) -> bool {
@@ -255,6 +275,7 @@ mod tests {
         assert_eq!(newer.preprocess.value("-D"), Some("TEXT=\"a b\""));
         assert!(older.part.is_none() && newer.assemblies[0].part.is_some());
         assert_eq!(newer.part.as_ref().unwrap().option, "--image3=kind=ptx,sm=90,file=");
+        assert!(script.release().starts_with("13."));
         assert!(script.bundle.has("--compress-mode=size"));
         assert_eq!(script.host.unwrap().stub_target, 1);
     }
