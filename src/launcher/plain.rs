@@ -10,19 +10,14 @@ use crate::base::codec::{Bytes, codec};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::config::variables::OF_LOCALE;
-use crate::cpp::depfile;
 use crate::exec::{self, Action, Key, Outcome, Outputs, Step, Untracked};
 use crate::nvcc::implicit;
+use crate::nvcc::one_call::{self, Driver, Listed};
 use crate::nvcc::phases::object::Object;
-use crate::toolchain::Version;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-/// The first release of nvcc with `--frandom-seed`.
-const SEEDED: Version = Version::new(12, 9);
 const OUTPUT: &str = "output.o";
-pub(super) const DEPFILE: &str = "read.d";
-const ASSEMBLER_DEPFILE: &str = "assembled.d";
 
 struct Stored {
     bytes: Bytes,
@@ -68,8 +63,7 @@ pub(super) fn compile(job: &Job) -> Result<Compiled, Reason> {
             }
         };
         let Object { bytes, printed, read } = object;
-        let files = read.iter().chain(assembled.iter().flatten()).cloned().collect();
-        let inputs = exec::Read { files, lacks_assembler_inputs: assembled.is_none() };
+        let inputs = Listed { included: read.clone(), assembled: assembled.clone() }.for_cache(true);
         let system_headers = preprocessed.outline.system_headers;
         Ok((Stored { bytes: Bytes(bytes), printed, read, assembled, system_headers }, inputs))
     })?;
@@ -126,32 +120,20 @@ impl Job<'_> {
 
 /// `seed` must differ between objects.
 fn run(job: &Job, seed: Key) -> Result<Run> {
-    let mut action = job.action().args(["-c", "-MD"]).output("-MF", DEPFILE).output("-o", OUTPUT);
-    match (job.compiler.host.is_gcc(), job.invocation.is_nvcc) {
-        // The scratch folder's path may hold spaces, but no quote or comma.
-        (true, true) => action = action.scratch_arg_between(r"-Xcompiler=-Wa\,--MD\,'", ASSEMBLER_DEPFILE, "'"),
-        (true, false) => action = action.args(["-Xassembler", "--MD"]).output("-Xassembler", ASSEMBLER_DEPFILE),
-        (false, _) => {}
+    let mut action = one_call::listing_includes(job.action().arg("-c")).output("-o", OUTPUT);
+    if job.compiler.host.is_gcc() {
+        let driver = if job.invocation.is_nvcc { Driver::Nvcc } else { Driver::HostCompiler };
+        action = one_call::listing_assembler_inputs(action, driver);
     }
     if let Some(toolkit) = job.compiler.toolkit.as_ref().filter(|_| job.invocation.is_cuda) {
-        // nvcc would make the module's id of the source's absolute path, and some symbols of its process number.
-        let seed = format!("cudagen-{}", &seed.hex()[..16]);
-        let is_seeded = job.setup.all_arguments.iter().any(|argument| argument.contains("-frandom-seed"));
-        action = action.arg("--keep").output("--keep-dir", "").arg(format!("-Xcudafe=--orig_src_path_name={seed}"));
-        action = action.args((toolkit.version() >= SEEDED && !is_seeded).then(|| format!("--frandom-seed={seed}")));
+        let arguments = job.setup.all_arguments.iter().map(String::as_str);
+        action = one_call::reproducible(action, &seed.hex(), toolkit.version(), arguments);
     }
     let outputs = job.run(action, "compile")?;
     let mut left = files::children(&outputs.scratch.path("")).into_iter().map(|path| files::name(&path));
     if let Some(name) = left.find(|name| !job.invocation.is_cuda && name != OUTPUT && name.starts_with("output.")) {
         return Err(Error::new(ErrorKind::Compile, format!("the compiler also writes a file like {name}")));
     }
-    let mut assembled = outputs.text(ASSEMBLER_DEPFILE).ok().map(|text| depfile::parse(&text));
-    if let Some(listed) = &mut assembled {
-        // The list also has the compiler's temporary files, and the source's bare name.
-        let (root, scratch) = (&job.executor.places.root, outputs.scratch.argument(""));
-        listed.retain(|path| root.join(path).is_file() && !path.starts_with(&scratch));
-    }
-    let bytes = outputs.bytes(OUTPUT)?;
-    let read = depfile::parse(&outputs.text(DEPFILE)?);
-    Ok(Run { object: Object { bytes, read, printed: outputs.printed }, assembled })
+    let Listed { included, assembled } = Listed::read(&outputs)?;
+    Ok(Run { object: Object { bytes: outputs.bytes(OUTPUT)?, read: included, printed: outputs.printed }, assembled })
 }

@@ -1,11 +1,12 @@
 //! Runs the preprocessor over a source, and reads from its text what the compiler will make of the source's files.
 
 use super::Job;
-use super::plain::DEPFILE;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::base::search::find;
 use crate::cpp::depfile;
+use crate::cpp::marker::Marker;
+use crate::nvcc::one_call::DEPFILE;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -76,17 +77,16 @@ impl Outline {
             rest = later;
             // A line within a raw string can look like a marker, but then its path is in the object too.
             let line = &piece[..find(piece, "\n").unwrap_or(piece.len())];
-            let start = find(line, "\"").filter(|_| matches!(line, [b'#', b' ', b'0'..=b'9', ..]));
-            match start.zip(line.iter().rposition(|byte| *byte == b'"')).filter(|(start, end)| start < end) {
-                Some((start, end)) => {
-                    file = &line[start + 1..end];
-                    let number = self.number(file, &line[end + 1..]);
-                    result.extend_from_slice(&piece[..=start]);
+            match Marker::parse_bytes(line) {
+                Some(marker @ Marker { file: Some(path), file_start, .. }) => {
+                    file = path;
+                    let number = self.number(file, marker.is_entry && marker.is_system);
+                    result.extend_from_slice(&piece[..file_start]);
                     result.extend_from_slice(format!("{number}/").as_bytes());
                     result.extend_from_slice(file.rsplit(|byte| *byte == b'/').next().unwrap_or(file));
-                    result.extend_from_slice(&piece[end..]);
+                    result.extend_from_slice(&piece[file_start + file.len()..]);
                 }
-                None => {
+                _ => {
                     if let Some(pragma) = line.strip_prefix(b"#pragma") {
                         self.add_pragma(&String::from_utf8_lossy(pragma), &String::from_utf8_lossy(file));
                     }
@@ -97,13 +97,12 @@ impl Outline {
         result
     }
 
-    /// Of a marker's `flags`, 1 says that the file is entered, and 3 that it is a system header.
-    fn number(&mut self, path: &[u8], flags: &[u8]) -> usize {
+    fn number(&mut self, path: &[u8], enters_system_header: bool) -> usize {
         if let Some(known) = self.numbers.get(path) {
             return *known;
         }
         let name = String::from_utf8_lossy(path).into_owned();
-        if flags.starts_with(b" 1 3") {
+        if enters_system_header {
             self.system_headers.insert(name.trim_start_matches("./").into());
         }
         self.numbers.insert(path.to_vec(), self.names.len());

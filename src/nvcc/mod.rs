@@ -12,6 +12,7 @@ pub(crate) mod front_end;
 pub(crate) mod header_folders;
 pub(crate) mod implicit;
 pub(crate) mod instances;
+pub(crate) mod one_call;
 mod optix;
 pub(crate) mod phases;
 mod plain;

@@ -1,6 +1,7 @@
 //! Compiles a source with one call of nvcc, as a user would.
 
 use super::compiled::Compiled;
+use super::one_call::{self, DEPFILE, Driver, Listed};
 use super::signatures::{self, View, places};
 use super::stage::Stage;
 use super::tools::cicc::Intermediates;
@@ -10,17 +11,12 @@ use crate::base::codec::{Bytes, codec};
 use crate::base::error::Result;
 use crate::config::sources::Language;
 use crate::cpp::depfile;
-use crate::exec::{self, Action, Outputs};
+use crate::exec::{self, Action, Digest, Outputs};
 use crate::interface::{Images, Interface};
 use crate::plan::{Format, Plan, Signatures, Source};
-use crate::toolchain::Version;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-/// The first release with `--frandom-seed`.
-const SEEDED: Version = Version::new(12, 9);
 const OUTPUT: &str = "output";
-const DEPFILE: &str = "read.d";
-const ASSEMBLER_DEPFILE: &str = "assembled.d";
 /// gcc would take `NAME.gch` for a source's first header, however old it is, and list none of the headers in it. So
 /// this file comes first.
 const EMPTY_HEADER: &str = "/dev/null";
@@ -34,11 +30,14 @@ codec! { struct Stored { output, warnings, interface } }
 
 pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compiled<Vec<u8>>> {
     let (step, usual) = (Stage::Compile.of(&source.path), usual_action(nvcc, plan, source));
-    let mut action = reproducible(usual.clone(), nvcc, source);
+    let mut action = usual.clone();
+    if source.language == Language::Cuda {
+        let seed = Digest::of(source.path.as_bytes()).hex();
+        action = one_call::reproducible(action, &seed, nvcc.toolchain.toolkit.version(), nvcc.flags.arguments());
+    }
     let has_host_code = plan.recipe.format == Format::Object;
     if has_host_code && nvcc.host.is_gcc() {
-        // The scratch folder's path may hold spaces, but no quote or comma.
-        action = action.scratch_arg_between(r"-Xcompiler=-Wa\,--MD\,'", ASSEMBLER_DEPFILE, "'");
+        action = one_call::listing_assembler_inputs(action, Driver::Nvcc);
     }
     let tracking = exec::Source { path: &source.path, variant: "", search_path: &nvcc.search_path };
     let tracked = nvcc.executor.cache.memoize_tracked(&(&action, plan.recipe.signatures), &tracking, |reason| {
@@ -59,11 +58,8 @@ pub(super) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compile
             None if plan.recipe.format == Format::Ptx => described(optix::compile_to_ptx(nvcc, &action, &step)?)?,
             None => described(nvcc.run(&action, &step)?)?,
         };
-        let assembled = assembler_inputs(nvcc, &outputs);
-        let lacks_assembler_inputs = has_host_code && assembled.is_none();
-        let mut files = [depfile::parse(&outputs.text(DEPFILE)?), assembled.unwrap_or_default()].concat();
-        files.retain(|path| !path.starts_with(outputs.scratch.argument("")) && path != Path::new(EMPTY_HEADER));
-        let read = exec::Read { files, lacks_assembler_inputs };
+        let mut read = Listed::read(&outputs)?.for_cache(has_host_code);
+        read.files.retain(|path| path != Path::new(EMPTY_HEADER));
         Ok((Stored { output: Bytes(outputs.bytes(OUTPUT)?), warnings: outputs.printed, interface }, read))
     })?;
     crate::nvcc::report_untracked(nvcc.executor, &source.path, &tracked);
@@ -88,11 +84,9 @@ fn usual_action<'a>(nvcc: &'a Nvcc, plan: &Plan, source: &Source) -> Action<'a> 
         .args(source.flags.arguments())
         .args(&plan.gencode)
         .args(nvcc.usage_flag(plan.recipe.relocatable).filter(|_| assembles))
-        .arg("-MD")
-        .output("-MF", DEPFILE)
         .output("-o", OUTPUT)
         .recording_folder(has_debug_information.then_some(nvcc.root()));
-    with_input(action, source)
+    with_input(one_call::listing_includes(action), source)
 }
 
 /// A source's instances are the main file. It has the source's name, after which nvcc names the files that it keeps.
@@ -102,27 +96,6 @@ pub(super) fn with_input<'a>(action: Action<'a>, source: &Source) -> Action<'a> 
     }
     let name = crate::base::files::name(source.path.as_ref());
     action.args(["--pre-include", &source.path]).input(&name, source.instances.clone().into_bytes())
-}
-
-/// The files that `.incbin` and `.include` read. Returns `None` if the assembler did not list them.
-fn assembler_inputs(nvcc: &Nvcc, outputs: &Outputs) -> Option<Vec<PathBuf>> {
-    let mut listed = depfile::parse(&outputs.text(ASSEMBLER_DEPFILE).ok()?);
-    // The list also has the compiler's temporary files, and the source's bare name.
-    listed.retain(|path| nvcc.root().join(path).is_file() && !path.starts_with(outputs.scratch.argument("")));
-    Some(listed)
-}
-
-/// Keeps process numbers and the absolute path out of symbols, so that two builds give the same bytes.
-fn reproducible<'a>(action: Action<'a>, nvcc: &Nvcc, source: &Source) -> Action<'a> {
-    if source.language != Language::Cuda {
-        return action;
-    }
-    let seed = &blake3::hash(source.path.as_bytes()).to_hex()[..16];
-    action
-        .arg("--keep")
-        .output("--keep-dir", "")
-        .arg(format!("-Xcudafe=--orig_src_path_name=cudagen-{seed}"))
-        .args((nvcc.toolchain.toolkit.version() >= SEEDED).then(|| format!("--frandom-seed=cudagen-{seed}")))
 }
 
 /// Reads the signatures from the intermediate files, or makes those that are missing.

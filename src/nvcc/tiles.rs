@@ -1,7 +1,8 @@
 //! Compiles a source's `__tile_global__` kernels, which nvcc leaves out of its usual image, into one of their own.
 
 use super::Nvcc;
-use super::compile::Compiled;
+use super::compiled::Compiled;
+use super::one_call::{self, Listed};
 use super::plain::with_input;
 use super::signatures::tile::refusal;
 use super::stage::Stage;
@@ -9,13 +10,12 @@ use crate::arch::{Capability, gencode};
 use crate::base::codec::{Bytes, codec};
 use crate::base::error::Result;
 use crate::base::files;
-use crate::cpp::{demangle, depfile};
+use crate::cpp::demangle;
 use crate::exec;
 use crate::plan::{Plan, Source};
 
 /// The oldest GPUs that tile code can be compiled for.
 pub(super) const OLDEST: Capability = Capability::new(8, 0);
-const DEPFILE: &str = "read.d";
 
 struct Image {
     bytes: Bytes,
@@ -47,14 +47,13 @@ pub(super) fn add_image(nvcc: &Nvcc, plan: &Plan, source: &Source, compiled: &mu
     let codes = forms
         .iter()
         .flat_map(|(list, form)| list.iter().filter(|arch| arch.capability >= OLDEST).map(|arch| gencode(*arch, form)));
-    let action = nvcc.action().arg("-tilefatbin").args(source.flags.arguments()).args(codes).arg("-MD");
-    let action = with_input(action.output("-MF", DEPFILE).output("-o", "image"), source);
+    let action = nvcc.action().arg("-tilefatbin").args(source.flags.arguments()).args(codes);
+    let action = with_input(one_call::listing_includes(action).output("-o", "image"), source);
     let tracking = exec::Source { path: &source.path, variant: "tiles", search_path: &nvcc.search_path };
     let tracked = nvcc.executor.cache.memoize_tracked(&(&action, files::tool_stamp(&assembler)), &tracking, |_| {
         // The source's warnings have come with its other kernels.
         let outputs = nvcc.run(&action, &Stage::CompileTiles.of(&source.path))?;
-        let mut read = depfile::parse(&outputs.text(DEPFILE)?);
-        read.retain(|path| !path.starts_with(outputs.scratch.argument("")));
+        let read = Listed::read(&outputs)?.included;
         Ok((Image { bytes: Bytes(outputs.bytes("image")?) }, read))
     })?;
     compiled.images.add(tracked.value.bytes.0, symbols);

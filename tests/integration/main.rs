@@ -36,6 +36,7 @@ mod modules;
 mod network;
 mod objects;
 mod plain_differential;
+mod portable_cache;
 mod prebuilt;
 mod rebuilds;
 mod release;
