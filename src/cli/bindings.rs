@@ -5,7 +5,7 @@ use crate::arch::{Dialect, Request};
 use crate::base::environment::Environment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
-use crate::codegen::committed;
+use crate::codegen::committed::{Committed, Format, Stored};
 use crate::config::manifest::{self, Manifest};
 use crate::pipeline::Mode;
 use crate::script::request::Topic;
@@ -40,20 +40,26 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         let (draft, is_named) = (files::read_text(draft)?, !destination.as_os_str().is_empty());
         let path = if is_named { destination.clone() } else { package.join(USUAL_FOLDER).join(format!("{module}.rs")) };
         let (old, shown) = (files::read_text(&path).ok(), files::relative(&path, env.current_dir()));
-        // A file of an older format passes the check, and is brought up to date whenever files are written.
-        let is_current =
-            |old: &str| committed::is_current(old, &draft) && (arguments.check || !committed::has_older_format(old));
         written.push(path.clone());
-        if is_named && old.as_deref().is_some_and(is_current) {
+        let committed = old.as_deref().and_then(usable);
+        let drafted = usable(&draft);
+        let other_coverage = match (&committed, &drafted) {
+            (Some(old), Some(new)) if old.architectures != new.architectures => {
+                format!(", which was written for `--arch \"{}\"`", old.architectures.join(";"))
+            }
+            _ => String::new(),
+        };
+        let is_up_to_date = match (committed, drafted) {
+            // Format 2 passes the check, and is brought up to date whenever files are written.
+            (Some(old), Some(new)) => (arguments.check || old.format == Format::Current) && old.matches(new),
+            // The build script may have a version of cudagen whose format this command does not read.
+            _ => old.as_ref() == Some(&draft),
+        };
+        if is_named && is_up_to_date {
             say(format_args!("{} is up to date", shown.display()));
         } else if arguments.check {
-            let covered = old
-                .as_deref()
-                .and_then(committed::coverage)
-                .filter(|old| Some(old) != committed::coverage(&draft).as_ref());
-            let why = covered.map(|list| format!(", which was written for `--arch \"{list}\"`"));
-            differing.push(format!("{}{}", shown.display(), why.unwrap_or_default()));
-        } else if old.is_some_and(|old| !committed::is_committed_file(&old)) {
+            differing.push(format!("{}{other_coverage}", shown.display()));
+        } else if old.is_some_and(|old| !Committed::is_ours(&old)) {
             return Err(Error::new(
                 ErrorKind::Config,
                 format!("{} is a file of your own, and would be overwritten", shown.display()),
@@ -81,6 +87,13 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     }
 }
 
+fn usable(text: &str) -> Option<Committed> {
+    match Stored::parse(text) {
+        Ok(Stored::Usable(committed)) => Some(*committed),
+        Ok(Stored::Obsolete) | Err(_) => None,
+    }
+}
+
 /// Names the committed files of a package that belong neither to a module that was built nor to one of its manifest.
 fn report_orphans(env: &Environment, package: &Path, written: &[PathBuf]) -> Result<()> {
     let manifest = Manifest::read(&manifest::in_folder(package))?;
@@ -91,7 +104,7 @@ fn report_orphans(env: &Environment, package: &Path, written: &[PathBuf]) -> Res
     for path in folders.iter().flat_map(|folder| files::children(folder)) {
         let has_module = written.iter().any(|known| files::tidy(known) == path)
             || manifest.modules.iter().any(|module| files::name(&path) == format!("{}.rs", module.name));
-        if !has_module && files::read_text(&path).is_ok_and(|text| committed::is_committed_file(&text)) {
+        if !has_module && files::read_text(&path).is_ok_and(|text| Committed::is_ours(&text)) {
             say(format_args!(
                 "warning: {} belongs to no module of this build; remove it, unless build.rs makes its module under other features",
                 files::relative(&path, env.current_dir()).display()

@@ -15,8 +15,6 @@ pub(crate) struct Api {
     pub constants: String,
     /// The doc comment that lists the kernels.
     pub summary: String,
-    /// Whether the methods are the first release's, which do not tell a launch the lengths of its buffers.
-    pub passes_no_lengths: bool,
     pub not_bound: Vec<crate::interface::NotBound>,
 }
 

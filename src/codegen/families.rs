@@ -3,7 +3,7 @@
 //! The signature is right for each instance by the compiler's own types. The template's text only gives the names, and
 //! chooses where several signatures would be right.
 
-use super::emit::passing::Passing;
+use super::passing::Passing;
 use crate::base::text::join;
 use crate::cpp::declarations::{Signature, TemplateParameter};
 use crate::cpp::demangle;
@@ -13,9 +13,16 @@ use std::collections::{BTreeMap, BTreeSet};
 /// One template argument of an instance.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Argument {
-    /// The C++ type and the value, if it is an integer, a `bool` or an enum.
-    pub number: Option<(String, i128)>,
+    pub number: Option<Number>,
     pub spelling: String,
+}
+
+/// A template argument that is an integer, a `bool` or a constant of an enum.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Number {
+    /// The type as C++ spells it.
+    pub ty: String,
+    pub value: i128,
 }
 
 impl Argument {
@@ -23,9 +30,11 @@ impl Argument {
         let with_casts =
             if kernel.name.ends_with('>') { demangle::name_with_casts(&kernel.symbol) } else { String::new() };
         let number = |text: &str| match text.strip_prefix('(').and_then(|rest| rest.rsplit_once(')')) {
-            Some((ty, value)) => Some((ty.to_owned(), value.parse().ok()?)),
-            None if text == "true" || text == "false" => Some(("bool".to_owned(), i128::from(text == "true"))),
-            None => Some(("int".to_owned(), text.parse().ok()?)),
+            Some((ty, value)) => Some(Number { ty: ty.to_owned(), value: value.parse().ok()? }),
+            None if text == "true" || text == "false" => {
+                Some(Number { ty: "bool".into(), value: i128::from(text == "true") })
+            }
+            None => Some(Number { ty: "int".into(), value: text.parse().ok()? }),
         };
         let pairs = demangle::last_list(&with_casts).into_iter().zip(demangle::last_list(&kernel.name));
         pairs.map(|(cast, spelling)| Self { number: number(cast), spelling: spelling.to_owned() }).collect()
@@ -120,7 +129,7 @@ impl Family {
     /// A number for each axis: a value itself, or a type's index among the choices.
     pub fn key(&self, instance: &Instance) -> Vec<i128> {
         let number = |axis: &Axis| match &instance.arguments[axis.position] {
-            Argument { number: Some((_, value)), .. } if !axis.is_type => *value,
+            Argument { number: Some(number), .. } if !axis.is_type => number.value,
             argument => axis.choices.iter().position(|choice| choice.argument == *argument).unwrap_or(0) as i128,
         };
         self.axes.iter().map(number).collect()
@@ -190,9 +199,10 @@ fn axis(
             || choice.argument.spelling.contains('{')
     };
     let is_type = parameter.is_type || !choices.iter().any(is_value);
-    let types_of_values =
-        BTreeSet::from_iter(choices.iter().map(|choice| choice.argument.number.as_ref().map(|(ty, _)| ty)));
-    if !is_type && (types_of_values.len() > 1 || types_of_values.contains(&None)) {
+    let first_type = choices.first().and_then(|choice| Some(&choice.argument.number.as_ref()?.ty));
+    let has_first_type =
+        |choice: &Choice| choice.argument.number.as_ref().is_some_and(|one| Some(&one.ty) == first_type);
+    if !is_type && !choices.iter().all(has_first_type) {
         return Err(format!("the arguments for `{name}` are not integers, `bool`s or constants of one enum"));
     }
     let mut spellings = BTreeMap::<_, Vec<_>>::new();

@@ -7,8 +7,8 @@ use crate::base::text::nearest;
 use crate::cpp::demangle;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The methods that `Kernels` has of its own, and those of traits that would be found first.
-const OURS: &[&str] = &["load", "preload", "context", "function", "has", "best_block_size", "into", "try_into"];
+/// The methods of the prelude's traits, which Rust would find before those of `Kernels`.
+const OF_PRELUDE: &[&str] = &["into", "try_into"];
 
 pub(super) struct Member<'a> {
     pub symbol: &'a str,
@@ -18,13 +18,18 @@ pub(super) struct Member<'a> {
     pub source: &'a str,
 }
 
-/// One name for each member, and warnings about those that had to be made up.
-pub(super) fn name(members: &[Member], renames: &BTreeMap<String, String>) -> Result<(Vec<String>, Vec<String>)> {
+/// One name for each member. A name that had to be made up adds a warning.
+pub(super) fn name(
+    members: &[Member],
+    renames: &BTreeMap<String, String>,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<String>> {
     let signature =
         |member: &Member| demangle::signature(member.symbol).replacen(&demangle::name(member.symbol), &member.name, 1);
     let cpp: Vec<_> = members.iter().map(|member| (member.name.clone(), signature(member))).collect();
     let mut names = by_default(members, &cpp);
-    let (defaults, mut renamed, mut warnings) = (names.clone(), BTreeSet::new(), Vec::new());
+    let defaults = names.clone();
+    let mut renamed = Vec::new();
     let describe =
         |index: &usize| format!("{} in {} (symbol {})", cpp[*index].1, members[*index].source, members[*index].symbol);
 
@@ -38,7 +43,7 @@ pub(super) fn name(members: &[Member], renames: &BTreeMap<String, String>) -> Re
         match (0..members.len()).filter(answers_to).collect::<Vec<_>>()[..] {
             [index] => {
                 names[index] = escaped(identifier(to));
-                renamed.insert(index);
+                renamed.push(index);
             }
             [] => {
                 let guess =
@@ -81,7 +86,7 @@ pub(super) fn name(members: &[Member], renames: &BTreeMap<String, String>) -> Re
             ));
         }
     }
-    Ok((names, warnings))
+    Ok(names)
 }
 
 /// Every overload gets its parameter types, and every copy its source, so none has the bare name.
@@ -99,7 +104,7 @@ fn by_default(members: &[Member], cpp: &[(String, String)]) -> Vec<String> {
 }
 
 pub(super) fn escaped(name: String) -> String {
-    if OURS.contains(&name.as_str()) { name + "_" } else { name }
+    if OF_PRELUDE.contains(&name.as_str()) { name + "_" } else { name }
 }
 
 #[cfg(test)]
@@ -110,15 +115,17 @@ mod tests {
         let members = symbols.split(' ').map(|word| word.split_once('@').unwrap_or((word, "a")));
         let members: Vec<_> =
             members.map(|(symbol, source)| Member { symbol, name: demangle::name(symbol), source }).collect();
-        match name(&members, &renames.iter().map(|(from, to)| (from.to_string(), to.to_string())).collect()) {
-            Ok((names, warnings)) => format!("{} ({})", names.join(" "), warnings.len()),
+        let renames = renames.iter().map(|(from, to)| (from.to_string(), to.to_string())).collect();
+        let mut warnings = Vec::new();
+        match name(&members, &renames, &mut warnings) {
+            Ok(names) => format!("{} ({})", names.join(" "), warnings.len()),
             Err(error) => error.summary().to_owned(),
         }
     }
 
     #[test]
     fn no_member_takes_anothers_name() {
-        assert_eq!(named("load loop _ZN1a1bEv", &[]), "load_ loop_ a_b (0)");
+        assert_eq!(named("load into loop _ZN1a1bEv", &[]), "load into_ loop_ a_b (0)");
         assert_eq!(named("_Z1kPi _Z1kPKf _Z1kv", &[]), "k_i32_ptr k_f32_const_ptr k_void (0)");
         assert_eq!(named("table@x table@y", &[]), "x_table y_table (0)");
         let clash = named("a_b _ZN1a1bEv", &[]);

@@ -2,6 +2,7 @@
 
 mod api;
 pub(crate) mod committed;
+pub(crate) mod contents;
 mod declared;
 pub(crate) mod definitions;
 pub(crate) mod docs;
@@ -12,8 +13,11 @@ mod header;
 pub(crate) mod libclang;
 mod methods;
 pub(crate) mod names;
+mod passing;
 mod request;
 mod requirements;
+mod rust_type;
+mod slots;
 pub(crate) mod unify;
 mod writer;
 

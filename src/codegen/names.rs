@@ -86,10 +86,32 @@ pub(super) fn mapped_types(bindings: &Bindings) -> BTreeMap<String, String> {
     bindings.types.iter().map(|(cpp, rust)| (readable(cpp), from_generated_code(rust))).collect()
 }
 
-/// The names that generated Rust declares, where each declaration starts a line.
+/// The types, constants, functions and variables that generated Rust declares, where each declaration starts a line.
+///
+/// Fields and the members of an `impl` have scopes of their own, and do not count.
 pub(super) fn declared_in(code: &str) -> BTreeSet<&str> {
-    let declared = code.lines().filter_map(|line| line.trim_start().strip_prefix("pub ")?.split_once(' '));
-    declared.filter_map(|(_, rest)| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next()).collect()
+    let mut names = BTreeSet::new();
+    let mut depth_in_impl = 0;
+    for line in code.lines() {
+        let line = line.trim();
+        if depth_in_impl == 0 && !line.starts_with("impl ") && !line.starts_with("impl<") {
+            names.extend(declared_by(line));
+        } else if !line.starts_with("//") && !line.contains('"') {
+            depth_in_impl = (depth_in_impl + line.matches('{').count()).saturating_sub(line.matches('}').count());
+        }
+    }
+    names
+}
+
+fn declared_by(line: &str) -> Option<&str> {
+    let (keyword, rest) = line.strip_prefix("pub ")?.split_once(' ')?;
+    let rest = match keyword {
+        "struct" | "union" | "type" | "const" | "fn" => rest,
+        "static" => rest.strip_prefix("mut ").unwrap_or(rest),
+        "use" => rest.split_once(" as ")?.1,
+        _ => return None,
+    };
+    rest.split(|c: char| !c.is_alphanumeric() && c != '_').next()
 }
 
 pub(super) fn of_type(tag: &str) -> String {
@@ -116,6 +138,15 @@ pub(super) fn distinct<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_modules_own_items_count_as_declared() {
+        let code = "pub struct Status(pub u32);\nimpl Status {\n    /// }\n    pub const Error: Status = Status(1);\n\
+                    pub fn load(&self) {\n}\n    pub const Dim: Status = Status(2);\n}\nimpl Eq for Status {}\n\
+                    pub use self::Status as status_t;\npub union U {\n    pub x: Raw,\n}\npub const N: u32 = 1;\n\
+                    unsafe extern \"C\" {\n    pub fn f();\n    pub static mut count: i32;\n}";
+        assert_eq!(Vec::from_iter(declared_in(code)), ["N", "Status", "U", "count", "f", "status_t"]);
+    }
 
     #[test]
     fn readable_names() {

@@ -74,14 +74,12 @@ pub(crate) struct Generated {
     pub refused: Vec<NotBound>,
     /// What bindgen never binds, such as inline functions.
     pub unsupported: Vec<NotBound>,
-    /// The names of the constants and types that bindgen alone would have got wrong.
-    pub corrected: Vec<String>,
     pub warnings: Vec<String>,
     /// The C++ names that the bound files declare, whether or not they are selected.
     pub declared: BTreeSet<String>,
 }
 codec! {
-    struct Generated { code, mapped, measured, refused, unsupported, corrected, warnings, declared }
+    struct Generated { code, mapped, measured, refused, unsupported, warnings, declared }
 }
 
 /// The warnings and the omissions that generating an API gave.
@@ -89,8 +87,6 @@ codec! {
 pub(crate) struct Remarks {
     pub warnings: Vec<String>,
     pub not_bound: Vec<NotBound>,
-    /// The names that bindgen alone would have got wrong, or should not have bound.
-    pub corrected: Vec<String>,
 }
 
 impl Remarks {
@@ -103,9 +99,7 @@ impl Remarks {
     pub fn take_from(&mut self, generated: &mut Generated) {
         self.warnings.append(&mut generated.warnings);
         self.not_bound.append(&mut generated.unsupported);
-        self.corrected.append(&mut generated.corrected);
         for omission in generated.refused.drain(..) {
-            self.corrected.push(omission.name.replace("::", "_"));
             self.refuse(omission);
         }
     }

@@ -150,7 +150,7 @@ mod tests {
     }
 
     #[test]
-    fn the_hash_in_a_types_name_is_that_of_the_first_release() {
+    fn the_hash_in_a_types_name_never_changes() {
         let field = Type::Array(Box::new(Type::pointer(Type::Scalar(Scalar::Signed(32)), true)), 2);
         let released = "P Record(Record { union: false, fields: [Field { name: Some(\"x\"), \
                         ty: Array(Pointer { to: Scalar(Signed(32)), constant: true }, 2), is_base: false, bits: None, \

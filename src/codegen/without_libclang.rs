@@ -2,7 +2,7 @@
 
 use super::request::{Ask, Generated, Request};
 use crate::base::error::{Error, ErrorKind, Result};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 fn needs_feature() -> Error {
     Error::new(ErrorKind::Bindings, "these bindings need bindgen, but cudagen's `bindgen` feature is off")
@@ -13,8 +13,12 @@ pub(crate) fn path() -> Result<PathBuf> {
     Err(needs_feature())
 }
 
-pub(crate) fn identity(_: &Path) -> String {
+pub(crate) fn build_of_bindgen() -> String {
     String::new()
+}
+
+pub(crate) fn sample() -> Result<String> {
+    Err(needs_feature())
 }
 
 pub(crate) fn generate(_: &Request, _: Option<Ask>) -> Result<(Generated, Vec<PathBuf>)> {

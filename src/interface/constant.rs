@@ -1,6 +1,6 @@
 //! A constant of C++, with the compiler's own value and type.
 
-use super::Scalar;
+use super::types::Scalar;
 use crate::base::codec::codec;
 use crate::cpp::comments::DocLine;
 

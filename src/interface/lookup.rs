@@ -1,6 +1,6 @@
 //! A constant in a kernel's `@requires`, and what the compiler makes of it where that kernel is defined.
 
-use super::Value;
+use super::constant::Value;
 use crate::base::codec::codec;
 use std::collections::BTreeMap;
 

@@ -45,7 +45,7 @@ impl Kernels {
 
 impl std::fmt::Debug for Kernels {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Kernels").field("device", &self.context().ordinal()).finish_non_exhaustive()
+        f.debug_struct("Kernels").field("device", &self.0.context().ordinal()).finish_non_exhaustive()
     }
 }
 

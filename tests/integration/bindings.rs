@@ -23,7 +23,7 @@ fn every_kind_of_signature_is_bound_and_passes_clippy() {
         use k::*;
         fn shared<T: Send + Sync>() {}
         shared::<Kernels>();
-        let _: Box<dyn std::error::Error + Send + Sync> = any::<Error>().into();
+        let _: Box<dyn std::error::Error + Send + Sync> = any::<Error_>().into();
 
         let body = sim_Body { fixed: true, id: 1usize, samples: 0u64, matrix: [[0.0; 2]; 3], ..Default::default() };
         let mut tagged = sim_Tagged { base: body, mode: sim_Mode::On, ..Default::default() };
@@ -33,7 +33,7 @@ fn every_kind_of_signature_is_bound_and_passes_clippy() {
         let extent = cudaExtent { width: 1usize, ..Default::default() };
         m.toolkit_types(s, c, any::<float4>(), &any::<CudaView<__half>>(), any::<__nv_bfloat162>(), any::<dim3>(), extent, &mut Raw::<CUtensorMap>::null(s))?;
         let (private, reuses) = (Private { hidden: sim_Mode::On, wide: 1i128 }, ReusesPadding { a: 1, b: 2, c: 3 });
-        m.records(s, c, any::<Anonymous>(), Packed { a: 1, b: 2 }, Aligned::default(), private, reuses, Empty::default(), types::Error { code: 1 })?;
+        m.records(s, c, any::<Anonymous>(), Packed { a: 1, b: 2 }, Aligned::default(), private, reuses, Empty::default(), Error { code: 1 })?;
         let read = s.clone_htod(&[OnlyPointedAt { position: float4::default() }])?;
         let (mut bytes, rows, mut grid): (CudaSlice<u8>, CudaSlice<u64>, CudaViewMut<[f32; 4]>) = any();
         m.pointers(s, c, &read, &mut Raw::<Opaque>::at(s, 1), &mut bytes, &rows, &mut grid, &mut any::<UnifiedSlice<i32>>(), 0u64)?;
@@ -46,7 +46,8 @@ fn every_kind_of_signature_is_bound_and_passes_clippy() {
         m.first_stamped(s, c)?;
         m.apply_Op_Mul_i32_i32(s, c, 1, 2)?;
         m.into_(s, c, &any::<CudaSlice<Option>>(), 1, 2)?;
-        m.load_(s, c)?;
+        m.load(s, c)?;
+        Kernels::load_(m.context())?;
         m.match_(s, c)?;
         m.unnamed_scope(s, c)?;
         m.sim_table()?.write(s, &[0f32; 16])?;
@@ -55,7 +56,7 @@ fn every_kind_of_signature_is_bound_and_passes_clippy() {
         const { assert!(size_of::<Packed>() == 6 && std::mem::offset_of!(Aligned, b) == 16 && size_of::<ReusesPadding>() == 8) };
         Ok(())"#;
     let settings = "flags = ['-w']\nrename = { 'overloaded(int*)' = 'ints' }";
-    let space = package(settings, include_str!("../fixtures/signatures.cu"), &caller(body));
+    let space = package(settings, include_str!("../fixtures/signatures.cu"), &caller(body).replace("k::Error", "k::Error_"));
     space.cargo("clippy").env("CUDAGEN_ARCH", "80;90").succeeds().never_says("warning");
 
     space.write("Cargo.toml", &space.read("Cargo.toml").replace("\"2024\"", "\"2018\""));

@@ -1,6 +1,6 @@
 //! Committed bindings, and builds without CUDA or without libclang.
 
-use crate::support::{CUDARC, ROOT, Run, Space};
+use crate::support::{CUDARC, Output, ROOT, Run, Space, assert_has};
 use std::process::Command;
 
 /// Given to Cargo itself, `LIBCLANG_PATH` would rebuild the bindgen that all tests share.
@@ -12,12 +12,26 @@ fn main() -> Result<(), cudagen::Error> {
     cudagen::build()
 }"#;
 
-/// The package that `tests/fixtures/stored/package` holds, with the bindings that the first release wrote for it.
-fn package() -> Space {
+/// The package in a folder of `tests/fixtures/stored`, with the bindings that a release wrote for it.
+fn stored(folder: &str) -> Space {
     let space = Space::new().package("", "");
-    space.fixture("stored/package/.", ".").write("build.rs", BUILD_SCRIPT).main(&space.read("main.rs"));
-    space.manifest(&format!("[dependencies]\n{CUDARC}\n{}", space.read("modules.toml")));
+    space.fixture(&format!("stored/{folder}/."), ".").write("build.rs", BUILD_SCRIPT).main(&space.read("main.rs"));
+    let modules = space.read("modules.toml").replace("prebuilt = \"prebuilt\"", "");
+    space.manifest(&format!("[dependencies]\n{CUDARC}\n{modules}"));
     space
+}
+
+fn of_first_format() -> Space {
+    stored("package")
+}
+
+fn of_second_format() -> Space {
+    stored("0.2.0")
+}
+
+fn run_with_kernels(space: &Space, mut command: Command, kernels: &str) -> Output {
+    command.env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "9.0");
+    command.env("STAND_IN_KERNELS", kernels).succeeds()
 }
 
 fn without_libclang(space: &Space, words: &str) -> Command {
@@ -27,8 +41,38 @@ fn without_libclang(space: &Space, words: &str) -> Command {
 }
 
 #[test]
-fn the_first_releases_files_serve_a_real_build_without_bindgen() {
-    let space = package();
+fn the_first_format_is_generated_anew_or_refused_until_the_command_migrates_it() {
+    let space = of_first_format();
+    let kernels = "step:1024:8,8 newer:1024:";
+    let expected = ["launch step <<<(1,1,1),(32,1,1),0>>> 0700000000000000", "launch newer", "6 5"];
+    let refusal = ["it has format 1", "fix: run `cargo cudagen bindings`"];
+    without_libclang(&space, "check").fails().says(&refusal).says(&["bindgen needs libclang"]);
+    space.cargo("check").env("CUDAGEN_SKIP", "1").fails().says(&refusal);
+    run_with_kernels(&space, space.cargo("run"), kernels).says(&expected).never_says("warning");
+
+    space.cudagen("bindings --arch 75,90 --check").ends_with(&[1]).says(&["missing or stale", "bindings/k.rs"]);
+    space.cudagen("bindings --arch 75,90").succeeds();
+    for module in ["k", "ops", "bare"] {
+        assert_has(&space.read(&format!("bindings/{module}.rs")), &["[\"format\",\"3\""]);
+    }
+    run_with_kernels(&space, without_libclang(&space, "run"), kernels).says(&expected).never_says("warning");
+    space.replace("bare/bare.cu", "int five", "long five");
+    without_libclang(&space, "check").fails().says(&["the function `five` was () -> i32, and is () -> i64"]);
+}
+
+#[test]
+fn the_second_format_passes_the_check_until_the_command_rewrites_it() {
+    let space = of_second_format();
+    space.cudagen("bindings --arch 75,80,90 --check").succeeds();
+    space.cudagen("bindings --arch 75,80,90").succeeds().says(&["wrote bindings/k.rs"]);
+    assert_has(&space.read("bindings/k.rs"), &["[\"format\",\"3\""]);
+}
+
+#[test]
+fn the_second_format_serves_a_real_build_without_bindgen() {
+    let space = of_second_format();
+    let newer = "kernels.newer(&stream, launch).unwrap_or_else(|error| println!(\"{error}\"));";
+    space.replace("src/main.rs", "println!", &format!("{newer} println!"));
     space.replace(
         "Cargo.toml",
         &format!("cudagen.path = {ROOT:?}"),
@@ -40,8 +84,8 @@ fn the_first_releases_files_serve_a_real_build_without_bindgen() {
     }
     let run = |arch, kernels| {
         let mut command = without_libclang(&space, "run");
-        command.env("CUDAGEN_ARCH", arch).env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "9.0");
-        command.env("STAND_IN_KERNELS", kernels).succeeds()
+        command.env("CUDAGEN_ARCH", arch);
+        run_with_kernels(&space, command, kernels)
     };
     let old = run("75", "step:1024:8,8");
     old.says(&["launch step <<<(1,1,1),(32,1,1),0>>> 0700000000000000", "`newer` is unavailable", "6 5"])
@@ -62,7 +106,8 @@ fn the_first_releases_files_serve_a_real_build_without_bindgen() {
         ("ops/below.h", "SIDE 2", "SIDE 3", "the file `below.h` has changed"),
         ("Cargo.toml", "WIDE = 0", "WIDE = 1", "the macro `WIDE`"),
         ("cuda/k.cu", "Fast, Exact", "Exact, Fast", "the type `Mode` was"),
-        ("bare/bare.cu", "int five", "long five", "the function `five` was"),
+        ("bare/bare.cpp", "int five", "long five", "the file `bare.cpp` has changed"),
+("cuda/scale.cu", "= 128", "= 256", "the value of `BLOCK` was 128 as i32, and is 256 as i32"),
         ("bindings/k.rs", "pub count", "pub other", "was it edited or merged?"),
     ] {
         space.replace(file, old, new);
@@ -85,7 +130,7 @@ fn the_first_releases_files_serve_a_real_build_without_bindgen() {
 
 #[test]
 fn the_command_writes_and_checks_them() {
-    let space = package();
+    let space = of_first_format();
     std::fs::remove_dir_all(space.path("bindings")).unwrap();
     space.cargo("check").fails().says(&["could not read", "run `cargo cudagen bindings`"]);
     space.replace("Cargo.toml", "bindings = \"bindings\"", "# kept");
@@ -136,7 +181,7 @@ fn a_kernel_that_is_gone_is_an_error_also_for_an_architecture_that_is_not_covere
 
 #[test]
 fn docs_and_checks_need_no_cuda_and_can_never_pass_for_a_program() {
-    let space = package();
+    let space = of_second_format();
     let bare = |words: &str, variable| {
         let mut command = space.without_toolkit(without_libclang(&space, words));
         command.env(variable, "1");

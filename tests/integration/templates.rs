@@ -168,8 +168,9 @@ fn awkward_names_and_strict_lints_compile_in_an_old_edition() {
         "//! A program.\n#![deny(warnings, missing_docs, missing_debug_implementations, rust_2018_idioms)]\n\
          /// The kernels.\npub mod k { include!(concat!(env!(\"OUT_DIR\"), \"/cudagen/k.rs\")); }\n\
          fn main() {\n\
-             let _ = (k::Templates::load_::<f32, f64>, k::Templates::images_::<i32>, k::Templates::hidden, k::Templates::twin_::<i16>);\n\
-             let _ = (k::Templates::context_::<k::context_::Box>, k::load_::runtime_, k::SYMBOLS_, k::test_context_);\n\
+             let _ = (k::Templates::load::<f32, f64>, k::Templates::images::<i32>, k::Templates::hidden, k::Templates::twin_::<i16>);\n\
+             let _ = (k::Templates::context::<k::context::Box>, k::load::runtime_, k::Kernels::load_, k::Kernels::context_);\n\
+             let _: (i32, &[&str], i32, fn() -> _) = (k::SYMBOLS, k::SYMBOLS_, k::test_context, k::test_context_);\n\
              let _ = k::Filled_::<k::Filled>::new;\n\
          }",
     );

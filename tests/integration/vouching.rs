@@ -213,12 +213,12 @@ fn a_cmake_targets_header_is_read_under_its_private_macros_and_flags() {
 }
 
 #[test]
-fn a_file_of_the_first_format_is_refused_where_it_is_wrong() {
+fn a_wrong_value_in_a_file_of_the_first_format_reaches_no_program() {
     let module =
         "[@]\nbindings = 'bindings'\n[@.module.ops]\nkind = 'static'\nsources = ['ops.cpp']\nheaders = ['ops.h']";
     let space = Space::new().package(module, "fn main() {}");
-    let output = space.fixture("wrong-in-0.1.0/.", ".").script("out").fails();
-    output.says(&["`ALL_ONES` turned out not to be as the compiler has it"]).never_says("`PLAIN`");
+    space.fixture("wrong-in-0.1.0/.", ".").script("out").succeeds();
+    assert_has(&space.read("../out/cudagen/ops.rs"), &["ALL_ONES: u32 = 4294967295"]);
     space.cudagen("bindings").succeeds();
     assert_has(&space.read("bindings/ops.rs"), &["[\"format\",\"3\"", "ALL_ONES: u32 = 4294967295"]);
     space.script("out").succeeds();

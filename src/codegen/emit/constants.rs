@@ -1,33 +1,35 @@
 //! The `pub const` items that the key `constants` asks for.
 
-use super::types::rust_type;
+use super::comments::write_description;
 use crate::base::identifier::identifier;
 use crate::base::text::join;
-use crate::codegen::committed::facts::{Facts, Scope};
+use crate::codegen::committed::facts::{Extent, Facts, Subject, Topic};
+use crate::codegen::names;
+use crate::codegen::request::Remarks;
+use crate::codegen::rust_type::rust_type;
 use crate::codegen::writer::RustWriter;
-use crate::codegen::{Remarks, names};
 use crate::interface::{Constant, Element, NotBound, Scalar, Type, Value};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// The values that a module has of its own.
-const TAKEN: &[&str] = &["AVAILABLE", "ARCHITECTURES", "SYMBOLS", "Dim", "Error", "Kernels", "image_for"];
 
 /// A module's constants.
 #[derive(Default)]
 pub(crate) struct Constants {
-    /// Each source's name, with its constants.
-    pub by_source: Vec<(String, Vec<Constant>)>,
-    /// The names of the module's other constants.
-    pub taken: Vec<String>,
+    pub by_source: Vec<SourceConstants>,
     /// Whether an enum's value is a plain number, as `enums = "constants"` asks.
     pub has_plain_enums: bool,
+}
+
+pub(crate) struct SourceConstants {
+    /// The source's name.
+    pub source: String,
+    pub constants: Vec<Constant>,
 }
 
 impl Constants {
     /// Each different constant with its Rust name. Sources that give one name different values each get their own.
     fn named(&self) -> Vec<(String, &Constant)> {
         let (mut versions, mut all) = (BTreeMap::<&str, Vec<_>>::new(), Vec::new());
-        for (source, constants) in &self.by_source {
+        for SourceConstants { source, constants } in &self.by_source {
             for constant in constants {
                 let known = versions.entry(&constant.name).or_default();
                 if !known.contains(&&constant.value) {
@@ -41,8 +43,7 @@ impl Constants {
             _ => names::readable(&format!("{source}::{}", constant.name)),
         };
         let wanted = Vec::from_iter(all.iter().map(name));
-        let taken = Vec::from_iter(self.taken.iter().map(String::as_str).chain(TAKEN.iter().copied()));
-        let names = names::distinct(wanted.iter().map(|name| Some(name.as_str())), "", &taken);
+        let names = names::distinct(wanted.iter().map(|name| Some(name.as_str())), "", &[]);
         names.into_iter().zip(all.into_iter().map(|(_, constant)| constant)).collect()
     }
 
@@ -51,7 +52,7 @@ impl Constants {
             if let Ok(value) = value {
                 let (ty, literal) = spelled(value, None);
                 let of_enum = value.of_enum.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
-                facts.add(format!("the value of `{name}`"), format!("{literal} as {ty}{of_enum}"), Scope::Always);
+                facts.add(Subject::new(Topic::Constant, &name), &format!("{literal} as {ty}{of_enum}"), Extent::Always);
             }
         }
     }
@@ -75,10 +76,7 @@ impl Constants {
                 let newtype = value.of_enum.as_ref().map(|name| names::readable(name)).and_then(|ty| {
                     if newtypes.contains(ty.as_str()) {
                         return Some(format!("{scope}{ty}"));
-                    } else if self.has_plain_enums
-                        || declared.contains(ty.as_str())
-                        || super::images::EXPORTED.contains(&ty.as_str())
-                        || own_names.contains(ty.as_str())
+                    } else if self.has_plain_enums || declared.contains(ty.as_str()) || own_names.contains(ty.as_str())
                     {
                         return None;
                     }
@@ -92,11 +90,7 @@ impl Constants {
                     Some(ty)
                 });
                 let (ty, literal) = spelled(value, newtype.as_deref());
-                super::launchers::write_description(
-                    out,
-                    &constant.doc,
-                    &format!("The value of `{}` in C++.", constant.name),
-                );
+                write_description(out, &constant.doc, &format!("The value of `{}` in C++.", constant.name));
                 out.line("#[allow(clippy::all)]");
                 out.line(format_args!("pub const {name}: {ty} = {literal};"));
             }

@@ -1,190 +1,24 @@
-//! A `fatbin` module's API: its kernels and variables, their types, and launchers where they are wanted.
+//! A `fatbin` module's API: the types of its kernels and variables, and launchers where they are wanted.
 
 use super::constants::Constants;
-use super::types::{self, rust_type};
-use super::{filled, fronts, launchers};
-use crate::base::error::{Error, Result};
-use crate::codegen::api::{Api, Member};
-use crate::codegen::committed::facts::{Facts, Scope};
-use crate::codegen::declared::{self, Declared};
+use super::{filled, fronts, launchers, types};
+use crate::base::error::Result;
+use crate::codegen::api::Api;
+use crate::codegen::contents::{Bound, Contents};
 use crate::codegen::definitions::Bindgen;
-use crate::codegen::docs::ItemDocs;
-use crate::codegen::header::{self, Side};
-use crate::codegen::requirements::{self, BlockBounds, Surroundings};
-use crate::codegen::unify::Unified;
+use crate::codegen::header::Side;
+use crate::codegen::names;
+use crate::codegen::request::Remarks;
+use crate::codegen::rust_type::SCOPE;
 use crate::codegen::writer::RustWriter;
-use crate::codegen::{Remarks, methods, names};
-use crate::config::{Bindings, Launcher, Launchers};
-use crate::cpp::declarations::Form;
-use crate::cpp::demangle;
-use crate::interface::{Images, Interface, Kernel, Lookup, Meanings, NotBound, Parameter, Type, Types, Variable};
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use crate::config::{Launcher, Launchers};
+use crate::interface::Kernel;
+use std::collections::BTreeMap;
 
 /// The most kernels that the module's own page names.
 const LISTED: usize = 100;
 
-#[derive(Clone, Copy)]
-pub(crate) struct Source<'a> {
-    /// Its place among the module's sources.
-    pub index: usize,
-    pub name: &'a str,
-    pub path: &'a str,
-    pub images: &'a Images<PathBuf>,
-}
-
-/// A kernel or a variable, with its source, the index of its image, and its method's name.
-pub(super) struct Bound<'a, T> {
-    pub item: T,
-    pub source: Source<'a>,
-    pub image: usize,
-    pub method: String,
-    pub(super) declared: Rc<Declared>,
-    /// The Rust of its `@requires` conditions.
-    pub requirements: Vec<String>,
-    block: BlockBounds,
-}
-
-/// Everything that a module's images hold.
-pub(crate) struct Contents<'a> {
-    /// Each image's name and file. The images of edited kernels follow all the others.
-    pub(super) images: Vec<(&'a str, &'a Path)>,
-    whole_images: usize,
-    pub(super) kernels: Vec<Bound<'a, Kernel>>,
-    pub(super) variables: Vec<Bound<'a, Variable>>,
-    pub(super) unified: Unified,
-    pub(super) is_windows: bool,
-    docs: ItemDocs,
-    without_instance: Vec<NotBound>,
-}
-
-impl<'a> Contents<'a> {
-    /// `linked` is the one image of all the sources, if their device code was linked.
-    pub fn new(
-        sources: &[Source<'a>],
-        interfaces: Vec<Interface>,
-        unified: Unified,
-        linked: Option<&'a Path>,
-        is_windows: bool,
-    ) -> Result<Self> {
-        let mut images = match linked {
-            Some(path) => vec![("linked", path)],
-            None => sources.iter().map(|source| (source.name, source.images.all()[0].as_path())).collect(),
-        };
-        let (whole_images, without_instance) = (images.len(), templates_without_instance(&interfaces));
-        let docs = ItemDocs::new(interfaces.iter().map(|interface| &interface.declarations[..]), &unified);
-        let (mut kernels, mut variables, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
-        for (index, (&source, interface)) in sources.iter().zip(interfaces).enumerate() {
-            let (whole, first_patch) = (if linked.is_some() { 0 } else { index }, images.len());
-            images.extend(source.images.all()[1..].iter().map(|path| (source.name, path.as_path())));
-            let declared = declared::of_kernels(&interface.kernels, &interface.declarations)?;
-            // The linker keeps one of each symbol. In separate images, even a template's instances may differ.
-            for (item, declared) in interface.kernels.into_iter().zip(declared) {
-                if seen.insert(item.symbol.clone()) || linked.is_none() {
-                    let image =
-                        source.images.home_of(&item.symbol).checked_sub(1).map_or(whole, |patch| first_patch + patch);
-                    kernels.push(Bound::new(item, source, image, declared));
-                }
-            }
-            let mut of_variables = BTreeMap::<String, Declared>::new();
-            for declaration in
-                interface.declarations.into_iter().filter(|one| matches!(one.form, Form::Variable { .. }))
-            {
-                of_variables.entry(declaration.name.clone()).or_default().all.push(declaration);
-            }
-            for item in interface.variables {
-                if seen.insert(item.symbol.clone()) || linked.is_none() {
-                    let declared = of_variables.remove(&demangle::name(&item.symbol)).unwrap_or_default();
-                    variables.push(Bound::new(item, source, whole, Rc::new(declared)));
-                }
-            }
-        }
-        kernels.sort_by_cached_key(|Bound { item, source, declared, .. }| {
-            let arguments =
-                demangle::last_list(&item.name).into_iter().map(|text| (text.parse::<i128>().ok(), text.to_owned()));
-            (source.index, declared.order, Vec::from_iter(arguments), item.symbol.clone())
-        });
-        Ok(Self { images, whole_images, kernels, variables, unified, is_windows, docs, without_instance })
-    }
-
-    /// The constants in the `@requires` lines, by the index of their kernel's source.
-    pub fn lookups(&self) -> Result<BTreeMap<usize, BTreeSet<Lookup>>> {
-        let mut all = BTreeMap::<_, BTreeSet<_>>::new();
-        let mut seen = BTreeSet::new();
-        // The instances of a template share their declarations.
-        for kernel in self.kernels.iter().filter(|kernel| seen.insert(Rc::as_ptr(&kernel.declared))) {
-            for lookup in requirements::lookups(&kernel.declared, self.is_windows)? {
-                all.entry(kernel.source.index).or_default().insert(lookup);
-            }
-        }
-        Ok(all)
-    }
-
-    /// Reads each kernel's `@requires` lines. They go into the tables of each build, so they never go stale.
-    ///
-    /// `meanings` answers the [`Self::lookups`].
-    pub fn read_requirements(&mut self, bindings: &Bindings, meanings: &BTreeMap<usize, Meanings>) -> Result<()> {
-        let mapped = &names::mapped_types(bindings);
-        let none = Meanings::new();
-        for kernel in &mut self.kernels {
-            let index = kernel.source.index;
-            let around = Surroundings {
-                types: &self.unified.types,
-                rust_names: &self.unified.rust_names[index],
-                meanings: meanings.get(&index).unwrap_or(&none),
-                mapped,
-                is_windows: self.is_windows,
-            };
-            let found = requirements::of_kernel(&kernel.item, &kernel.declared, around)?;
-            kernel.requirements = found.rust;
-            kernel.block = found.block;
-        }
-        Ok(())
-    }
-
-    /// Call this after [`Self::api`], which finds out which kernels get no typed launcher.
-    pub fn refuse_requirements_without_launcher(&self) -> Result<()> {
-        let checked = self.kernels.iter().map(|one| requirements::refuse_without_launcher(&one.item, &one.declared));
-        Error::gather(checked).map(drop)
-    }
-
-    /// Each image's file, with the blocks that conditions allow its kernels, as JSON by their symbols.
-    pub fn block_bounds(&self) -> Vec<(&Path, String)> {
-        let mut all = vec![jzon::JsonValue::new_object(); self.images.len()];
-        for Bound { item, image, block, .. } in self.kernels.iter().filter(|one| one.block != BlockBounds::ANY) {
-            all[*image][&item.symbol] = jzon::object! { least: &block.least[..], most: &block.most[..] };
-        }
-        self.images.iter().zip(all).map(|((_, path), bounds)| (*path, bounds.dump())).collect()
-    }
-
-    /// Whether a `@requires` asks for a length that this API's methods do not pass.
-    pub fn lacks_lengths_in(&self, api: &Api) -> bool {
-        let mut comments = self.kernels.iter().flat_map(|kernel| &kernel.declared.all).flat_map(|one| &one.doc);
-        api.passes_no_lengths && comments.any(|line| line.requirement().is_some_and(|text| text.contains("len(")))
-    }
-
-    pub(super) fn methods(&self) -> impl Iterator<Item = &str> {
-        self.kernels.iter().map(|one| one.method.as_str()).chain(self.variables.iter().map(|one| one.method.as_str()))
-    }
-
-    pub fn has_kernels(&self) -> bool {
-        !self.kernels.is_empty()
-    }
-
-    pub fn add_facts(&self, facts: &mut Facts, is_system: &dyn Fn(&str) -> bool) {
-        for (index, (name, _)) in self.images[..self.whole_images].iter().enumerate() {
-            facts.add(format!("the image `{name}`"), format!("number {index}"), Scope::Always);
-        }
-        for kernel in &self.kernels {
-            facts.add_kernel(kernel.source.name, &kernel.item);
-        }
-        for variable in &self.variables {
-            facts.add_variable(variable.source.name, &variable.item);
-        }
-        facts.add_types(&self.unified, is_system);
-    }
-
+impl Contents<'_> {
     /// Generates the API. Whatever Rust cannot express is taken out of these contents, with a warning.
     pub fn api(
         &mut self,
@@ -198,22 +32,24 @@ impl<'a> Contents<'a> {
         remarks.not_bound.extend_from_slice(&self.without_instance);
         remarks.warnings.extend(types::unused_mappings(module, bindgen.bindings, &self.unified.types));
         let types = types::module(&self.docs.add_to(&definitions), &self.unified, bindgen.bindings, launchers);
-        let mut api = Api { constants: constants.write(&types, "types::", remarks), types, ..Api::default() };
+        let mut api = Api { constants: constants.write(&types, SCOPE, remarks), types, ..Api::default() };
         if launchers.launcher == Launcher::Cudarc {
             self.name_methods(&bindgen.bindings.rename, &mut remarks.warnings)?;
             self.drop_inexpressible(&mut remarks.warnings);
             let mapped = names::mapped_types(bindgen.bindings);
             api.methods = RustWriter::render(|out| {
-                launchers::write(out, self);
+                launchers::write(out, self, &mapped);
                 filled::write(out, &self.unified.types, &mapped);
             });
-            let mut taken = &names::declared_in(&api.types) | &names::declared_in(&api.constants);
+            let mut taken = names::declared_in(&api.types);
+            taken.extend(names::declared_in(&api.constants));
             taken.extend(bindgen.bindings.crates.iter().map(String::as_str));
             let fronts = fronts::write(self, &api.constants, &taken, &mapped, remarks);
-            (api.summary, api.fronts) = (self.summary(&fronts.names), fronts.code);
+            api.summary = self.summary(&fronts.names);
+            api.fronts = fronts.code;
         }
         Ok(Api {
-            images: self.images[..self.whole_images].iter().map(|(name, _)| name.to_string()).collect(),
+            images: self.images[..self.whole_images].iter().map(|image| image.name.to_owned()).collect(),
             kernels: self.kernels.iter().map(|one| one.member(&one.item.symbol, &one.item.architectures)).collect(),
             variables: self.variables.iter().map(|one| one.member(&one.item.symbol, &one.item.architectures)).collect(),
             ..api
@@ -234,102 +70,5 @@ impl<'a> Contents<'a> {
                 out.doc(format_args!("The kernels: {}{more}.", links[..links.len().min(LISTED)].join(", ")));
             }
         })
-    }
-
-    fn name_methods(&mut self, renames: &BTreeMap<String, String>, warnings: &mut Vec<String>) -> Result<()> {
-        let kernels = self.kernels.iter().map(|one| (&one.item.symbol, one.item.name.clone(), one.source));
-        let variables =
-            self.variables.iter().map(|one| (&one.item.symbol, demangle::name(&one.item.symbol), one.source));
-        let members = kernels.chain(variables).map(|(symbol, name, source)| methods::Member {
-            symbol,
-            name,
-            source: source.name,
-        });
-        let (names, about_names) = methods::name(&Vec::from_iter(members), renames)?;
-        warnings.extend(about_names);
-        let slots = self
-            .kernels
-            .iter_mut()
-            .map(|one| &mut one.method)
-            .chain(self.variables.iter_mut().map(|one| &mut one.method));
-        for (slot, name) in slots.zip(names) {
-            *slot = name;
-        }
-        Ok(())
-    }
-
-    /// The last check: every value must have the size that the PTX gives it.
-    fn drop_inexpressible(&mut self, warnings: &mut Vec<String>) {
-        let types = &self.unified.types;
-        for Bound { item: kernel, source, .. } in &mut self.kernels {
-            let why = |(index, Parameter { ty, .. }): (usize, &Parameter)| match kernel.layouts.get(index) {
-                Some(layout) => why_inexpressible(ty, layout.size, types),
-                None if is_struct(ty, types) => Some("it is a tile kernel that takes a struct".into()),
-                None => header::unusable(ty, types),
-            };
-            if let Some(reason) = kernel.parameters.iter().flatten().enumerate().find_map(why) {
-                kernel.parameters = Err(reason);
-            }
-            if let Err(reason) = &kernel.parameters {
-                warnings.push(format!(
-                    "the kernel `{}` in {} has no typed launcher, because {reason}; `function({:?})` still reaches it",
-                    demangle::name(&kernel.symbol),
-                    source.path,
-                    kernel.symbol
-                ));
-            }
-        }
-        for variable in std::mem::take(&mut self.variables) {
-            let Variable { symbol, ty, layout, .. } = &variable.item;
-            match why_inexpressible(ty, layout.size, types) {
-                Some(reason) => warnings
-                    .push(format!("the variable `{}` has no accessor, because {reason}", demangle::name(symbol))),
-                None => self.variables.push(variable),
-            }
-        }
-    }
-}
-
-/// The kernel templates that no source of the module instantiates.
-fn templates_without_instance(interfaces: &[Interface]) -> Vec<NotBound> {
-    let declarations = interfaces.iter().flat_map(|interface| &interface.declarations);
-    let mut templates: BTreeSet<_> =
-        declarations.filter(|one| one.defined_template().is_some()).map(|one| one.split_name().1).collect();
-    for kernel in interfaces.iter().flat_map(|interface| &interface.kernels) {
-        if let Some((template, _)) = kernel.name.split_once('<') {
-            templates.remove(template.rsplit("::").next().unwrap_or_default());
-        }
-    }
-    let reason = "it is a kernel template with no instance; list some in the module's `instances`";
-    templates.into_iter().map(|name| NotBound::new(name, reason)).collect()
-}
-
-/// Nothing shows how a tile kernel takes a struct. The toolkit's small floats, such as `__half`, are numbers to it.
-fn is_struct(ty: &Type, types: &Types) -> bool {
-    let Type::Named(name) = ty else { return false };
-    types
-        .get(name)
-        .and_then(|definition| definition.record())
-        .is_some_and(|record| !name.starts_with("__") || record.fields.len() > 1)
-}
-
-fn why_inexpressible(ty: &Type, size: u64, types: &Types) -> Option<String> {
-    let differs = ty.layout(types).is_none_or(|layout| layout.size != size);
-    header::unusable(ty, types)
-        .or_else(|| differs.then(|| format!("nvcc gives {size} bytes to what reads as {}", rust_type(ty, ""))))
-}
-
-impl<'a, T> Bound<'a, T> {
-    fn new(item: T, source: Source<'a>, image: usize, declared: Rc<Declared>) -> Self {
-        Self { item, source, image, method: String::new(), declared, requirements: Vec::new(), block: BlockBounds::ANY }
-    }
-
-    fn member(&self, symbol: &str, architectures: &[String]) -> Member {
-        Member {
-            symbol: symbol.into(),
-            method: self.method.clone(),
-            source: self.source.name.into(),
-            architectures: architectures.join(", "),
-        }
     }
 }

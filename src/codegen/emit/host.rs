@@ -1,10 +1,11 @@
 //! The Rust file of a module with host code: `extern "C"` declarations and their types.
 
-use super::ALLOWED_IN_BINDGEN;
+use super::clashes::UsersNames;
+use super::frame::{self, ALLOWED_IN_BINDGEN};
 use crate::arch::{Architectures, Requirement};
+use crate::codegen::api::Api;
 use crate::codegen::definitions::{write_assertions, write_mapped};
 use crate::codegen::writer::RustWriter;
-use crate::codegen::{Api, names};
 use crate::config::Bindings;
 use crate::interface::Types;
 
@@ -28,19 +29,11 @@ pub(crate) fn file(
     requires: Option<&Requirement>,
     api: &Api,
 ) -> String {
-    // The name came after the first release, so it yields to a declaration that has it.
-    let is_taken = |name: &str| {
-        [&api.types, &api.constants].iter().any(|code| names::declared_in(code).contains(name))
-            || api.types.contains(&format!("pub static mut {name}:"))
-    };
-    let mut name = "runs_on".to_owned();
-    while is_taken(&name) {
-        name.push('_');
-    }
-    super::file(module, built_for, |out| {
-        super::gpus::write_runs_on(out, &name, built_for, requires);
+    let users = UsersNames::of_items(api);
+    frame::file(module, built_for, &users, |out| {
+        super::gpus::write_runs_on(out, &users.free("runs_on"), built_for, requires);
         out.blank();
-        super::write_not_bound(out, &api.not_bound);
+        frame::write_not_bound(out, &api.not_bound, &users);
         out.verbatim(&api.constants);
         out.line("#[doc(inline)]");
         out.line("pub use self::declarations::*;");

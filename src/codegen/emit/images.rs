@@ -1,15 +1,16 @@
 //! Puts a `fatbin` module's file together: its API, the runtime, and the images of this build.
 
-use super::fatbin::Contents;
+pub(crate) use super::tables::Built;
+
+use super::clashes::UsersNames;
+use super::frame::{self, constant_name, path_from};
 use super::tables::Tables;
 use super::types::cudarc_path;
-use super::{constant_name, path_from};
-use crate::arch::Architectures;
+use crate::base::text::join;
 use crate::codegen::api::Api;
 use crate::codegen::names;
 use crate::codegen::writer::RustWriter;
 use crate::config::{Launcher, Launchers};
-use std::path::Path;
 
 /// The part that modules can share.
 const RUNTIME: &str = concat!(
@@ -39,42 +40,21 @@ const OWN_PART: &str = concat!(
 /// How other modules reach the runtime. The number changes with what is public in it, so that a mismatch does not compile.
 const SHARED: &str = "cudagen_runtime_2";
 
-/// The runtime's names that a module exports. The first release had the first eight, which hide C++ types of their names.
-pub(super) const EXPORTED: &[&str] = &[
-    "Kernels",
-    "Dim",
-    "Error",
-    "ErrorKind",
-    "Held",
-    "Launch",
-    "Raw",
-    "Variable",
-    "Nullable",
-    "Timer",
-    "Filled",
-    "Templates",
-    "test_context",
-    "WithLengths",
-];
-const FIRST_EXPORTED: usize = 8;
-const OF_OWN_PART: &[&str] = &["Kernels", "Filled", "Templates", "test_context"];
-
-/// What a build gave.
-pub(crate) struct Built<'a> {
-    pub contents: &'a Contents<'a>,
-    pub architectures: &'a Architectures,
-    /// The toolkit's major and minor version.
-    pub toolkit: (u32, u32),
-    /// The Rust file, which names the images relative to itself.
-    pub rust_file: &'a Path,
-}
+/// What a module exports of its own part, and of the runtime.
+const EXPORTS_OF_OWN_PART: &[&str] = &["Kernels", "Filled", "Templates", "test_context"];
+const EXPORTS_OF_RUNTIME: &[&str] =
+    &["Dim", "Error", "ErrorKind", "Held", "Launch", "Raw", "Variable", "Nullable", "Timer", "WithLengths"];
+/// The methods that the own part gives `Kernels`.
+const OWN_METHODS: &[&str] = &["load", "preload", "context", "function", "has", "best_block_size"];
 
 /// A `fatbin` module's whole file. Without `built`, it has the same API and empty images.
 pub(crate) fn file(module: &str, launchers: &Launchers, api: &Api, built: Option<&Built>) -> String {
-    let (tables, has_launchers) = (Tables::new(api, built), launchers.launcher == Launcher::Cudarc);
+    let users = UsersNames::of_items(api);
+    let tables = Tables::new(api, built, &users);
+    let has_launchers = launchers.launcher == Launcher::Cudarc;
     // What the user wrote comes first. The images come last, because each edited kernel adds lines to them, and rustc
     // checks again what has moved.
-    let text = super::file(module, built.map(|built| built.architectures), |out| {
+    let text = frame::file(module, built.map(|built| built.architectures), &users, |out| {
         if !api.constants.is_empty() {
             out.verbatim(&api.constants);
             out.blank();
@@ -82,9 +62,9 @@ pub(crate) fn file(module: &str, launchers: &Launchers, api: &Api, built: Option
         if has_launchers {
             out.module("mod cudagen_launchers", |out| write_launchers(out, api));
             out.blank();
-            out.verbatim(&super::upgrade::fronts(api));
+            out.verbatim(&api.fronts);
         }
-        super::write_not_bound(out, &api.not_bound);
+        frame::write_not_bound(out, &api.not_bound, &users);
         out.line("pub use self::types::*;");
         out.blank();
         out.verbatim(&api.types);
@@ -101,14 +81,14 @@ pub(crate) fn file(module: &str, launchers: &Launchers, api: &Api, built: Option
         });
         out.blank();
         if has_launchers {
-            write_exports(out, api);
+            write_exports(out, &users);
             write_runtime(out, launchers);
             out.module("mod cudagen_tables", |out| tables.write(out));
             out.blank();
         }
-        write_images(out, launchers, api, built);
+        write_images(out, launchers, api, built, &users);
     });
-    text + &super::hidden_exports(module)
+    text + &frame::hidden_exports(module)
 }
 
 fn write_launchers(out: &mut RustWriter, api: &Api) {
@@ -126,7 +106,7 @@ fn write_launchers(out: &mut RustWriter, api: &Api) {
     );
     out.line("pub struct Kernels(Module);");
     out.blank();
-    out.verbatim(&super::upgrade::methods(api));
+    out.verbatim(&api.methods);
     out.blank();
     if !api.fronts.is_empty() {
         out.block("impl std::ops::Deref for Kernels", |out| {
@@ -137,24 +117,20 @@ fn write_launchers(out: &mut RustWriter, api: &Api) {
         });
         out.blank();
     }
-    out.verbatim(OWN_PART);
+    let users = UsersNames::of_methods(api);
+    let mut own_part = OWN_PART.to_owned();
+    for method in OWN_METHODS {
+        own_part = own_part.replace(&format!("pub fn {method}("), &format!("pub fn {}(", users.free(method)));
+    }
+    out.verbatim(&own_part);
 }
 
-/// A name that came after the first release yields to a C++ type or constant that has it.
-fn write_exports(out: &mut RustWriter, api: &Api) {
-    let mut declared = names::declared_in(&api.types);
-    declared.extend(names::declared_in(&api.constants));
-    let export = |(index, name): (usize, &&str)| {
-        let mut shown = (*name).to_owned();
-        while index >= FIRST_EXPORTED && declared.contains(shown.as_str()) {
-            shown.push('_');
-        }
-        if shown == *name { shown } else { format!("{name} as {shown}") }
-    };
-    for (module, is_own) in [("cudagen_launchers", true), ("cudagen_runtime", false)] {
-        let names = EXPORTED.iter().enumerate().filter(|(_, name)| OF_OWN_PART.contains(name) == is_own);
+fn write_exports(out: &mut RustWriter, users: &UsersNames) {
+    let export =
+        |name: &&str| if users.contains(name) { format!("{name} as {}", users.free(name)) } else { (*name).to_owned() };
+    for (module, names) in [("cudagen_launchers", EXPORTS_OF_OWN_PART), ("cudagen_runtime", EXPORTS_OF_RUNTIME)] {
         out.line("#[doc(inline)]");
-        out.line(format_args!("pub use self::{module}::{{{}}};", Vec::from_iter(names.map(export)).join(", ")));
+        out.line(format_args!("pub use self::{module}::{{{}}};", join(names.iter().map(export), ", ")));
     }
     out.blank();
 }
@@ -173,11 +149,14 @@ fn write_runtime(out: &mut RustWriter, launchers: &Launchers) {
     out.blank();
 }
 
-fn write_images(out: &mut RustWriter, launchers: &Launchers, api: &Api, built: Option<&Built>) {
+fn write_images(out: &mut RustWriter, launchers: &Launchers, api: &Api, built: Option<&Built>, users: &UsersNames) {
     let images: Vec<(&str, Option<String>)> = match built {
-        Some(built) => {
-            built.contents.images.iter().map(|(name, path)| (*name, Some(path_from(built.rust_file, path)))).collect()
-        }
+        Some(built) => built
+            .contents
+            .images
+            .iter()
+            .map(|image| (image.name, Some(path_from(built.rust_file, image.path))))
+            .collect(),
         None => api.images.iter().map(|name| (name.as_str(), None)).collect(),
     };
     // The images of edited kernels follow the sources' own, and are never public.
@@ -186,7 +165,7 @@ fn write_images(out: &mut RustWriter, launchers: &Launchers, api: &Api, built: O
     let has_launchers = launchers.launcher != Launcher::None;
     let is_public = !has_launchers || launchers.has_public_images;
     out.doc("The compiled images, each aligned as the driver wants.");
-    out.module(if is_public { "pub mod images" } else { "mod images" }, |out| {
+    out.module(format_args!("{}mod {}", if is_public { "pub " } else { "" }, users.free("images")), |out| {
         out.line("#[repr(C, align(8))]");
         out.line("struct Aligned<T>(T);");
         for (index, (name, path)) in images.iter().enumerate() {

@@ -1,11 +1,12 @@
 //! The Rust file of a `ptx` module: one constant for each source.
 
-use super::{constant_name, path_from};
+use super::clashes::UsersNames;
+use super::frame::{self, constant_name, path_from};
 use crate::arch::Architectures;
-use crate::codegen::Api;
+use crate::codegen::api::Api;
 use std::path::Path;
 
-pub(crate) struct Source<'a> {
+pub(crate) struct PtxSource<'a> {
     pub name: &'a str,
     pub path: &'a str,
     /// The PTX file, unless the module is only checked or documented.
@@ -16,17 +17,24 @@ pub(crate) struct Source<'a> {
 pub(crate) fn file(
     module: &str,
     built_for: Option<&Architectures>,
-    sources: &[Source],
+    sources: &[PtxSource],
     api: &Api,
     rust_file: &Path,
 ) -> String {
-    super::file(module, built_for, |out| {
-        super::write_not_bound(out, &api.not_bound);
+    let users = UsersNames::of_items(api);
+    let mut written = vec![users.free("AVAILABLE"), users.free("ARCHITECTURES")];
+    frame::file(module, built_for, &users, |out| {
+        frame::write_not_bound(out, &api.not_bound, &users);
         out.verbatim(&api.constants);
-        for Source { name, path, ptx } in sources {
+        for PtxSource { name, path, ptx } in sources {
+            let mut name = constant_name(name);
+            while users.contains(&name) || written.contains(&name) {
+                name.push('_');
+            }
             let value = ptx.map_or("\"\"".to_owned(), |ptx| format!("include_str!({:?})", path_from(rust_file, ptx)));
             out.quoted_doc(&format!("The PTX of `{path}`."));
-            out.line(format_args!("pub const {}: &str = {value};", constant_name(name)));
+            out.line(format_args!("pub const {name}: &str = {value};"));
+            written.push(name);
         }
     })
 }

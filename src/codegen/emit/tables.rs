@@ -1,21 +1,32 @@
 //! The tables that each build of a `fatbin` module writes anew: which image holds what, and what each launch must meet.
 
-use super::fatbin::Bound;
-use super::images::Built;
-use crate::arch::Architectures;
+use super::clashes::UsersNames;
+use crate::arch::{Architectures, Version};
 use crate::base::text::join;
 use crate::codegen::api::{Api, Member};
+use crate::codegen::contents::{Bound, Contents};
 use crate::codegen::names::identity;
 use crate::codegen::writer::RustWriter;
 use crate::interface::{Demands, Kernel};
 use std::collections::BTreeMap;
+use std::path::Path;
+
+/// What a build gave.
+pub(crate) struct Built<'a> {
+    pub contents: &'a Contents<'a>,
+    pub architectures: &'a Architectures,
+    pub toolkit: Version,
+    /// The Rust file, which names the images relative to itself.
+    pub rust_file: &'a Path,
+}
 
 pub(super) struct Tables<'a> {
     kernels: Vec<Placed<'a>>,
     variables: Vec<Placed<'a>>,
     by_symbol: Vec<usize>,
-    toolkit: (u32, u32),
+    toolkit: Version,
     architectures: Option<&'a Architectures>,
+    users: &'a UsersNames<'a>,
 }
 
 /// A member of the API as this build has it.
@@ -29,20 +40,20 @@ struct Placed<'a> {
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(api: &'a Api, built: Option<&Built<'a>>) -> Self {
+    pub fn new(api: &'a Api, built: Option<&Built<'a>>, users: &'a UsersNames<'a>) -> Self {
         let (kernels, variables) =
             built.map_or((&[][..], &[][..]), |built| (&built.contents.kernels, &built.contents.variables));
         let kernels = place(api, &api.kernels, kernels, |kernel| (&kernel.symbol, Some(kernel)));
         let variables = place(api, &api.variables, variables, |variable| (&variable.symbol, None));
         let mut by_symbol: Vec<_> = (0..kernels.len()).collect();
         by_symbol.sort_by_key(|index| kernels[*index].symbol);
-        let toolkit = built.map_or((0, 0), |built| built.toolkit);
-        Self { kernels, variables, by_symbol, toolkit, architectures: built.map(|built| built.architectures) }
+        let toolkit = built.map_or(Version::new(0, 0), |built| built.toolkit);
+        Self { kernels, variables, by_symbol, toolkit, architectures: built.map(|built| built.architectures), users }
     }
 
     pub fn write_symbols(&self, out: &mut RustWriter) {
         out.doc("The symbol of every kernel, sorted.");
-        out.between("pub const SYMBOLS: &[&str] = &[", "];", |out| {
+        out.between(format_args!("pub const {}: &[&str] = &[", self.users.free("SYMBOLS")), "];", |out| {
             for kernel in self.by_distinct_symbol() {
                 out.line(format_args!("{:?},", kernel.symbol));
             }
@@ -51,10 +62,13 @@ impl<'a> Tables<'a> {
     }
 
     pub fn write_image_for(&self, out: &mut RustWriter) {
-        out.block("pub fn image_for(symbol: &str) -> ::core::option::Option<&'static [u8]>", |out| {
+        let [name, symbols, images] = ["image_for", "SYMBOLS", "images"].map(|name| self.users.free(name));
+        out.block(format_args!("pub fn {name}(symbol: &str) -> ::core::option::Option<&'static [u8]>"), |out| {
             let homes: Vec<_> = self.by_distinct_symbol().iter().map(|kernel| kernel.image).collect();
             out.line(format_args!("static HOMES: &[usize] = &{homes:?};"));
-            out.line("super::SYMBOLS.binary_search(&symbol).ok().map(|index| super::images::ALL[HOMES[index]].1)");
+            out.line(format_args!(
+                "super::{symbols}.binary_search(&symbol).ok().map(|index| super::{images}::ALL[HOMES[index]].1)"
+            ));
         });
     }
 
@@ -68,11 +82,15 @@ impl<'a> Tables<'a> {
     pub fn write(&self, out: &mut RustWriter) {
         out.line("use super::cudagen_runtime::{Demands, Entry, Loadable, Operator::*, Requirement, Scalar::*, Tables, Term::*};");
         out.blank();
+        let [available, architectures, images] =
+            ["AVAILABLE", "ARCHITECTURES", "images"].map(|name| self.users.free(name));
         out.block("pub fn tables() -> &'static Tables", |out| {
             out.between("static TABLES: Tables = Tables {", "};", |out| {
-                out.line("is_built: super::AVAILABLE, architectures: super::ARCHITECTURES, images: super::images::ALL,");
+                out.line(format_args!(
+                    "is_built: super::{available}, architectures: super::{architectures}, images: super::{images}::ALL,"
+                ));
                 out.line("kernels: KERNELS, variables: VARIABLES, by_symbol: BY_SYMBOL, names: NAMES, requirements: REQUIREMENTS,");
-                out.line(format_args!("loadable: LOADABLE, toolkit: {:?},", self.toolkit));
+                out.line(format_args!("loadable: LOADABLE, toolkit: ({}, {}),", self.toolkit.major, self.toolkit.minor));
             });
             out.line("&TABLES");
         });

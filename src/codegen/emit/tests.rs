@@ -1,7 +1,8 @@
 //! The emitters on plain values, with no compiler.
 
-use super::{fatbin, images, ptx};
+use super::{host, images, ptx};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::codegen::contents::{CompiledSource, Contents};
 use crate::codegen::definitions::Bindgen;
 use crate::codegen::request::{Diagnostics, Request};
 use crate::codegen::unify::unify;
@@ -37,20 +38,14 @@ fn record(field: Type) -> Definition {
     Definition { layout: Some(Layout { size: 4, align: 4 }), ..Definition::new(shape) }
 }
 
-fn contents<'a>(kernels: Vec<Kernel>, images: &'a Images<PathBuf>) -> fatbin::Contents<'a> {
+fn contents<'a>(kernels: Vec<Kernel>, images: &'a Images<PathBuf>) -> Contents<'a> {
     let mut interfaces = vec![Interface { kernels, ..Interface::default() }];
     let unified = unify(&mut interfaces, &["k"], &Types::new());
-    fatbin::Contents::new(
-        &[fatbin::Source { index: 0, name: "k", path: "k.cu", images }],
-        interfaces,
-        unified,
-        None,
-        false,
-    )
-    .unwrap()
+    Contents::new(&[CompiledSource { index: 0, name: "k", path: "k.cu", images }], interfaces, unified, None, false)
+        .unwrap()
 }
 
-fn api(contents: &mut fatbin::Contents, remarks: &mut Remarks) -> Api {
+fn api(contents: &mut Contents, remarks: &mut Remarks) -> Api {
     let bindgen = Bindgen { target: "", bindings: &Bindings::default(), run: &|_| panic!("scalars need no bindgen") };
     contents.api("m", &Launchers::default(), &bindgen, &Default::default(), remarks).unwrap()
 }
@@ -90,8 +85,29 @@ fn an_edited_kernel_is_served_by_its_own_image() {
 }
 
 #[test]
+fn a_generated_name_yields_to_the_users_in_every_kind_of_module() {
+    let images = Images::new("k.fatbin".into());
+    let mut api = api(&mut contents(vec![kernel("load", &[])], &images), &mut Remarks::default());
+    api.types = "pub struct Error {\n}\npub struct Error_ {\n}\npub type runs_on = u8;\n".into();
+    api.constants = "pub const AVAILABLE: u8 = 1;\npub const K: u8 = 2;\n".into();
+    let source = ptx::PtxSource { name: "k", path: "k.cu", ptx: None };
+    for (text, expected) in [
+        (
+            images::file("m", &Launchers::default(), &api, None),
+            &["unsafe fn load(", "pub fn load_(", "Error as Error__, ErrorKind,", "is_built: super::AVAILABLE_,"][..],
+        ),
+        (host::file("m", None, None, &api), &["const AVAILABLE_: bool", "fn runs_on_("]),
+        (ptx::file("m", None, &[source], &api, Path::new("m.rs")), &["const AVAILABLE_: bool", "const K_: &str"]),
+    ] {
+        for part in expected {
+            assert!(text.contains(part), "missing {part:?} in:\n{text}");
+        }
+    }
+}
+
+#[test]
 fn a_path_stays_text_in_generated_code() {
-    let source = ptx::Source { name: "all", path: "a\nfn injected() {}", ptx: Some(Path::new("/out/m/a\".ptx")) };
+    let source = ptx::PtxSource { name: "all", path: "a\nfn injected() {}", ptx: Some(Path::new("/out/m/a\".ptx")) };
     let text = ptx::file("m", None, &[source], &Api::default(), Path::new("/out/m.rs"));
     let expected =
         "#[doc = \"The PTX of `a\\nfn injected() {}`.\"]\npub const ALL_: &str = include_str!(\"m/a\\\".ptx\");\n}\n";

@@ -1,14 +1,15 @@
-//! The `types` module of a `fatbin` module, and the Rust spelling of a C++ type in device code.
+//! The `types` module of a `fatbin` module.
 
-use super::ALLOWED_IN_BINDGEN;
+use super::frame::ALLOWED_IN_BINDGEN;
 use crate::base::identifier::is_identifier;
 use crate::base::text::nearest;
 use crate::codegen::definitions::write_mapped;
 use crate::codegen::names;
+use crate::codegen::rust_type::rust_type;
 use crate::codegen::unify::Unified;
 use crate::codegen::writer::RustWriter;
 use crate::config::{Bindings, Launcher, Launchers};
-use crate::interface::{Scalar, Shape, Type, Types};
+use crate::interface::{Shape, Types};
 
 /// `definitions` is what bindgen wrote for the types.
 pub(super) fn module(definitions: &str, unified: &Unified, bindings: &Bindings, launchers: &Launchers) -> String {
@@ -63,31 +64,5 @@ pub(super) fn cudarc_path(launchers: &Launchers) -> String {
     match launchers.cudarc_path.as_deref().unwrap_or("cudarc").trim() {
         name if is_identifier(name) => format!("::{name}"),
         path => names::from_generated_code(path),
-    }
-}
-
-/// `scope` goes in front of the module's own types.
-pub(super) fn rust_type(ty: &Type, scope: &str) -> String {
-    match ty {
-        Type::Scalar(Scalar::Bool) => "bool".into(),
-        Type::Scalar(Scalar::Char) => "::core::ffi::c_char".into(),
-        Type::Scalar(Scalar::Signed(bits)) => format!("i{bits}"),
-        Type::Scalar(Scalar::Unsigned(bits)) => format!("u{bits}"),
-        Type::Scalar(Scalar::Float(bits)) => format!("f{bits}"),
-        Type::Scalar(Scalar::Usize) => "usize".into(),
-        Type::Scalar(Scalar::Isize) => "isize".into(),
-        Type::Named(name) => format!("{scope}{name}"),
-        Type::Array(element, length) => format!("[{}; {length}]", rust_type(element, scope)),
-        Type::Pointer { .. } => "u64".into(),
-        Type::Void | Type::Inline(_) | Type::Function { .. } | Type::Unknown(_) => "::core::ffi::c_void".into(),
-    }
-}
-
-/// Whether [`rust_type`] can only call a type, or its elements, `c_void`.
-pub(super) fn is_void(ty: &Type) -> bool {
-    match ty {
-        Type::Array(element, _) => is_void(element),
-        Type::Void | Type::Inline(_) | Type::Function { .. } | Type::Unknown(_) => true,
-        Type::Scalar(_) | Type::Named(_) | Type::Pointer { .. } => false,
     }
 }

@@ -1,7 +1,6 @@
 //! Reads where bindgen's accessors take each bit-field to be, and gives those of signed ones the sign that they lose.
 
 use super::output::{Output, owner};
-use crate::codegen::Generated;
 use std::collections::HashMap;
 use syn::visit_mut::VisitMut;
 use syn::{Expr, ImplItem, ImplItemFn, Item, ReturnType, Type};
@@ -53,7 +52,7 @@ fn place(function: &ImplItemFn) -> Option<Place> {
     reader.reads.then(|| Place { unit: reader.unit.unwrap_or_default(), offset, width })
 }
 
-pub(super) fn extend_signs(output: &mut Output, generated: &mut Generated) {
+pub(super) fn extend_signs(output: &mut Output) {
     for index in 0..output.items().len() {
         let Item::Impl(block) = &output.items()[index] else { continue };
         let mended = |member: &ImplItem| match member {
@@ -61,9 +60,6 @@ pub(super) fn extend_signs(output: &mut Output, generated: &mut Generated) {
             _ => None,
         };
         let bodies: Vec<_> = block.items.iter().map(mended).collect();
-        if bodies.iter().any(Option::is_some) {
-            generated.corrected.extend(owner(&output.items()[index]));
-        }
         let Item::Impl(block) = &mut output.items_mut()[index] else { continue };
         for (member, body) in block.items.iter_mut().zip(bodies) {
             if let (ImplItem::Fn(function), Some(body)) = (member, body) {

@@ -6,7 +6,7 @@ use super::output::Output;
 use super::rust_layout::Layouts;
 use super::survey::{Holder, Survey, Value};
 use crate::base::identifier::identifier;
-use crate::codegen::Generated;
+use crate::codegen::request::Generated;
 use crate::interface::HostQuestion;
 use std::collections::HashMap;
 use syn::visit_mut::VisitMut;
@@ -28,7 +28,8 @@ pub(super) fn review(
     output: &mut Output,
     generated: &mut Generated,
 ) {
-    let variables: HashMap<_, _> = output.variables().map(|(index, symbol, _)| (symbol, index)).collect();
+    let variables: HashMap<_, _> =
+        output.variables().into_iter().map(|variable| (variable.symbol, variable.index)).collect();
     for (holder, values) in &survey.callbacks {
         for holder in with_unnamed_members(holder, output) {
             let Some(mut ty) = rust_type(&holder, output, &variables).cloned() else { continue };
@@ -39,11 +40,10 @@ pub(super) fn review(
                 .or_else(|| first_misfit(values, &signature.output, parameters, layouts, output));
             let (Some(misfit), Some(slot)) = (misfit, rust_type(&holder, output, &variables)) else { continue };
             *slot = ty;
-            let (name, owner) = match holder {
-                Holder::Typedef(name) | Holder::Variable(name) => (name.clone(), name),
-                Holder::Field { of, name } => (format!("{of}::{name}"), of),
+            let name = match holder {
+                Holder::Typedef(name) | Holder::Variable(name) => name,
+                Holder::Field { of, name } => format!("{of}::{name}"),
             };
-            generated.corrected.push(owner);
             generated.warnings.push(format!(
                 "`{name}` is bound as an opaque pointer, because Rust cannot pass `{}` by value as C++ does",
                 misfit.spelling

@@ -3,9 +3,9 @@
 
 use super::interview::Interview;
 use super::output::{Output, owner};
-use super::survey::Survey;
+use super::survey::{Macro, Survey};
 use crate::base::identifier::identifier;
-use crate::codegen::{Generated, Request};
+use crate::codegen::request::{Generated, Request};
 use crate::interface::{HostAnswer, HostQuestion, NotBound, Number};
 use std::collections::HashMap;
 use syn::{Expr, ImplItem, Item, Lit};
@@ -124,9 +124,9 @@ fn declared_question(survey: &Survey, of: Option<String>, name: &syn::Ident, val
 
 pub(super) fn questions(survey: &Survey, output: &Output) -> Vec<HostQuestion> {
     let constants = free_constants(output);
-    let macros = survey.macros.iter().filter(|(_, could_be_expression)| *could_be_expression);
+    let macros = survey.macros.iter().filter(|one| one.could_be_expression);
     let mut questions: Vec<_> = macros
-        .map(|(name, _)| macro_question(name, written(output, constants.get(&identifier(name))).as_ref()))
+        .map(|Macro { name, .. }| macro_question(name, written(output, constants.get(&identifier(name))).as_ref()))
         .collect();
     for item in output.items() {
         match item {
@@ -154,7 +154,7 @@ const DIFFERS: &str = "its value is not the same in all sources";
 
 fn review_macros(survey: &Survey, interview: &Interview, output: &mut Output, generated: &mut Generated) {
     let (constants, taken) = (free_constants(output), output.identifiers());
-    for (name, _) in &survey.macros {
+    for Macro { name, .. } in &survey.macros {
         // A macro may stand in front of an enumerator or a variable of its own name, which has been dealt with.
         if survey.constants.contains_key(&(None, name.clone())) {
             continue;
@@ -181,21 +181,13 @@ fn review_macros(survey: &Survey, interview: &Interview, output: &mut Output, ge
             }
             continue;
         };
-        // `0.1f` is not `0.1`, but code that was written against an `f64` constant must still compile.
-        let floats = if let (Some(Literal::Float(old)), Literal::Float(new)) = (&written, &value) {
-            Some((*old, *new))
-        } else {
-            None
-        };
-        let is_rounded = floats.is_some_and(|(old, new)| old as f32 == new as f32);
-        let ty = if floats.is_some() { "f64".to_owned() } else { ty };
+        // A macro that bindgen works out keeps bindgen's type, which is `f64` even for `0.1f`.
+        let are_floats = matches!((&written, &value), (Some(Literal::Float(_)), Literal::Float(_)));
+        let ty = if are_floats { "f64".to_owned() } else { ty };
         let Ok(item) = syn::parse_str(&format!("pub const {rust_name}: {ty} = {};", value.code(&ty))) else { continue };
         match index {
             Some(_) if written.is_some_and(|written| written.equals(&value)) => {}
-            Some(index) => {
-                output.items_mut()[*index] = item;
-                generated.corrected.extend((!is_rounded).then_some(rust_name));
-            }
+            Some(index) => output.items_mut()[*index] = item,
             // In Rust, a constant takes over every variable of its name, so only one that looks like a constant is added.
             None if taken.contains(&rust_name) || !name.contains(char::is_uppercase) => {
                 generated
@@ -225,7 +217,6 @@ fn review_declared(survey: &Survey, interview: &Interview, output: &mut Output, 
             && !written.equals(&value)
             && let Ok(corrected) = syn::parse_str(&value.code(if is_f32 { "f32" } else { "f64" }))
         {
-            generated.corrected.push(name.to_string());
             match expression {
                 Expr::Call(call) => call.args[0] = corrected,
                 other => *other = corrected,

@@ -8,7 +8,7 @@ use super::rust_layout::Layouts;
 use super::survey::Survey;
 use super::types::{Named, layout_question};
 use crate::base::error::Result;
-use crate::codegen::{Generated, Request};
+use crate::codegen::request::{Generated, Request};
 use crate::interface::{HostQuestion, Initial, NotBound};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use syn::visit_mut::VisitMut;
@@ -26,7 +26,7 @@ pub(super) fn initial_values(
 ) -> Result<BTreeMap<String, Initial>> {
     let mut values = request.initial.clone();
     let mut questions = BTreeMap::new();
-    for (name, declaration) in types {
+    for Named { name, declaration } in types {
         let answers = interview.answers(&layout_question(declaration));
         if answers.is_empty() || !matches!(output.definition(name), Some(Item::Struct(_) | Item::Union(_))) {
             continue;
@@ -75,9 +75,6 @@ pub(super) fn review(
             }
             _ => continue,
         };
-        if holders.contains(&name) || initial.get(&name).is_some_and(|value| *value != Initial::Zeros) {
-            generated.corrected.push(name.clone());
-        }
         let item = bytes.and_then(|bytes| syn::parse_str(&implementation(&name, &bytes)).ok());
         if item.is_none() {
             generated.unsupported.push(NotBound::new(&format!("{name}::default"), UNKNOWN));

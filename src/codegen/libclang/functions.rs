@@ -1,10 +1,10 @@
 //! Removes each function whose result or parameters would not travel as C++ passes them.
 
 use super::interview::Interview;
-use super::output::Output;
+use super::output::{Foreign, Output};
 use super::rust_layout::Layouts;
 use super::survey::{FunctionDeclaration, Survey, Value};
-use crate::codegen::{Generated, Request};
+use crate::codegen::request::{Generated, Request};
 use crate::interface::{HostQuestion, NotBound};
 use std::collections::BTreeSet;
 use syn::{Item, Type};
@@ -15,12 +15,14 @@ const LARGEST_IN_MIXED_REGISTERS: u64 = 16;
 const LARGEST_IN_REGISTERS: u64 = 64;
 
 pub(super) fn questions(survey: &Survey, output: &Output) -> Vec<HostQuestion> {
-    let functions = output.functions().filter_map(|(_, symbol, _)| survey.functions.get(&symbol));
-    let of_function = |function: &FunctionDeclaration| {
-        let overload = overload_question(survey, function);
-        hidden_pointer_questions(function).into_iter().chain([signature_question(function)]).chain(overload)
-    };
-    functions.flat_map(of_function).collect()
+    let mut questions = Vec::new();
+    for Foreign { symbol, .. } in output.functions() {
+        let Some(function) = survey.functions.get(&symbol) else { continue };
+        questions.extend(hidden_pointer_questions(function));
+        questions.push(signature_question(function));
+        questions.extend(overload_question(survey, function));
+    }
+    questions
 }
 
 /// How C++ spells a function's result and its parameters.
@@ -63,7 +65,7 @@ pub(super) fn review(
     generated: &mut Generated,
 ) {
     let (mut refused, mut seen) = (Vec::new(), BTreeSet::new());
-    for (index, symbol, signature) in output.functions() {
+    for Foreign { index, symbol, declaration: signature } in output.functions() {
         let Some(function) = survey.functions.get(&symbol) else { continue };
         seen.insert(symbol);
         let parameters = signature.inputs.iter().filter_map(|input| match input {

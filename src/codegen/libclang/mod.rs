@@ -59,7 +59,7 @@ pub(crate) fn generate(request: &Request, ask: Option<Ask>) -> Result<(Generated
     functions::review(&survey, &interview, request, &layouts, &mut output, &mut generated);
     unwinding::review(&survey, &interview, request, &mut output);
     callbacks::review(&survey, &interview, &layouts, &mut output, &mut generated);
-    bit_fields::extend_signs(&mut output, &mut generated);
+    bit_fields::extend_signs(&mut output);
     variables::review(&survey, &interview, &mut output, &mut generated);
     constants::review(&survey, &interview, &mut output, &mut generated);
     let initial = defaults::initial_values(&types, &mut interview, request, &output)?;
@@ -85,12 +85,18 @@ pub(crate) fn path() -> Result<PathBuf> {
     Ok(clang_sys::get_library().map(|library| library.path().to_owned()).unwrap_or_default())
 }
 
-/// What shapes the output apart from the request: this build of bindgen, and the libclang that it loads.
-pub(crate) fn identity(libclang: &Path) -> String {
-    // bindgen has no version number at run time, but the identity of its types changes with its version.
-    static OF_BINDGEN: OnceLock<String> = OnceLock::new();
-    let bindgen = OF_BINDGEN.get_or_init(|| format!("{:?}", std::any::TypeId::of::<(bindgen::Builder, syn::File)>()));
-    format!("{bindgen} {}", crate::base::files::tool_stamp(libclang))
+/// Tells this build of bindgen from all others without running it. It differs between Cargo's profiles too.
+pub(crate) fn build_of_bindgen() -> String {
+    format!("{:?}", std::any::TypeId::of::<(bindgen::Builder, syn::File)>())
+}
+
+/// What bindgen writes for a small header. Its first line has bindgen's version, which no function returns.
+pub(crate) fn sample() -> Result<String> {
+    load()?;
+    let header =
+        "struct sample { int bits : 3; int (*call)(float, ...); }; enum { one = 1 }; void take(struct sample);";
+    let builder = bindgen::builder().header_contents("cudagen.h", header).detect_include_paths(false);
+    run(builder.formatter(bindgen::Formatter::Prettyplease).allowlist_file("cudagen.h"))
 }
 
 /// A regular expression that matches just this path.
@@ -142,24 +148,29 @@ fn run_bindgen(request: &Request, survey: &Survey) -> Result<(String, Vec<PathBu
     builder = names.iter().fold(builder, bindgen::Builder::allowlist_function);
     builder = request.mapped.keys().fold(builder, |builder, name| builder.blocklist_type(name.replace('_', "(_|::)")));
 
-    let generated = catch_unwind(AssertUnwindSafe(|| builder.generate().map(|bindings| bindings.to_string())));
-    match generated {
-        Ok(Ok(code)) => Ok((code, std::mem::take(&mut crate::base::locked(&included)))),
-        Ok(Err(error)) => {
-            let diagnostics = error.to_string();
-            let error = Error::new(ErrorKind::Bindings, "bindgen could not read the declarations");
-            let lacks_own_headers =
-                ["'stddef.h'", "'stdarg.h'", "'stdbool.h'"].iter().any(|name| diagnostics.contains(name));
-            Err(error.detail(&diagnostics).caused_by(Diagnostics(diagnostics)).fix(if lacks_own_headers {
-                "install libclang's own headers (Debian, Ubuntu: `apt install libclang-dev`; elsewhere, `clang`)"
-            } else {
-                "list in `headers` only what a plain C++ compiler can read by itself: each header includes what it uses, \
-                 and has its device code behind `#ifdef __CUDACC__`"
-            }))
-        }
-        Err(_) => Err(Error::new(ErrorKind::Bindings, "bindgen stopped on these declarations")
-            .fix("list a plain C header in `headers`")),
-    }
+    Ok((run(builder)?, std::mem::take(&mut crate::base::locked(&included))))
+}
+
+/// Runs bindgen, which panics on some declarations.
+fn run(builder: bindgen::Builder) -> Result<String> {
+    let generate =
+        || builder.generate().map(|bindings| bindings.to_string()).map_err(|error| refusal(error.to_string()));
+    catch_unwind(AssertUnwindSafe(generate)).unwrap_or_else(|_| {
+        Err(Error::new(ErrorKind::Bindings, "bindgen stopped on these declarations")
+            .fix("list a plain C header in `headers`"))
+    })
+}
+
+fn refusal(diagnostics: String) -> Error {
+    let lacks_own_headers = ["'stddef.h'", "'stdarg.h'", "'stdbool.h'"].iter().any(|name| diagnostics.contains(name));
+    let fix = if lacks_own_headers {
+        "install libclang's own headers (Debian, Ubuntu: `apt install libclang-dev`; elsewhere, `clang`)"
+    } else {
+        "list in `headers` only what a plain C++ compiler can read by itself: each header includes what it uses, \
+         and has its device code behind `#ifdef __CUDACC__`"
+    };
+    let error = Error::new(ErrorKind::Bindings, "bindgen could not read the declarations");
+    error.detail(&diagnostics).caused_by(Diagnostics(diagnostics)).fix(fix)
 }
 
 /// Binds a header that needs libclang's own ones, and gives its version in words.

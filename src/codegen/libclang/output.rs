@@ -21,6 +21,15 @@ pub(super) const C_TYPES: &[(&str, &str)] = &[
     ("isize", "i64"),
 ];
 
+/// A function or a variable in an `extern` block.
+pub(super) struct Foreign<'a, T> {
+    /// The index of its block among the items.
+    pub index: usize,
+    /// The symbol that it links to.
+    pub symbol: String,
+    pub declaration: &'a T,
+}
+
 pub(super) struct Output {
     file: syn::File,
     /// The index of the item that defines each type. Removed items leave a gap, so the indices stay valid.
@@ -73,36 +82,40 @@ impl Output {
         direct.flat_map(|name| [self.unnamed_members(&name), vec![name]].concat()).collect()
     }
 
-    /// Each function, with the index of its item and the symbol that it links to.
-    pub fn functions(&self) -> impl Iterator<Item = (usize, String, &syn::Signature)> {
-        self.file.items.iter().enumerate().filter_map(|(index, item)| {
-            let Item::ForeignMod(block) = item else { return None };
-            let Some(ForeignItem::Fn(function)) = block.items.first() else { return None };
-            Some((index, link_name(&function.attrs).unwrap_or_else(|| function.sig.ident.to_string()), &function.sig))
-        })
+    pub fn functions(&self) -> Vec<Foreign<'_, syn::Signature>> {
+        let mut all = Vec::new();
+        for (index, item) in self.file.items.iter().enumerate() {
+            let Item::ForeignMod(block) = item else { continue };
+            let Some(ForeignItem::Fn(function)) = block.items.first() else { continue };
+            let symbol = link_name(&function.attrs).unwrap_or_else(|| function.sig.ident.to_string());
+            all.push(Foreign { index, symbol, declaration: &function.sig });
+        }
+        all
     }
 
-    /// Each variable, with the index of its item and the symbol that it links to.
-    pub fn variables(&self) -> impl Iterator<Item = (usize, String, &syn::ForeignItemStatic)> {
-        self.file.items.iter().enumerate().filter_map(|(index, item)| {
-            let Item::ForeignMod(block) = item else { return None };
-            let Some(ForeignItem::Static(variable)) = block.items.first() else { return None };
-            Some((index, link_name(&variable.attrs).unwrap_or_else(|| variable.ident.to_string()), variable))
-        })
+    pub fn variables(&self) -> Vec<Foreign<'_, syn::ForeignItemStatic>> {
+        let mut all = Vec::new();
+        for (index, item) in self.file.items.iter().enumerate() {
+            let Item::ForeignMod(block) = item else { continue };
+            let Some(ForeignItem::Static(variable)) = block.items.first() else { continue };
+            let symbol = link_name(&variable.attrs).unwrap_or_else(|| variable.ident.to_string());
+            all.push(Foreign { index, symbol, declaration: variable });
+        }
+        all
     }
 
     /// C lets a function have an enum's name, which in Rust its constructor has taken. The function gets `_` behind it.
     pub fn make_function_names_distinct(&mut self) {
         let constructor = |item: &Item| match item {
-            Item::Struct(item) if matches!(item.fields, syn::Fields::Unnamed(_)) => Some(item.ident.clone()),
+            Item::Struct(item) if matches!(item.fields, syn::Fields::Unnamed(_)) => Some(item.ident.to_string()),
             _ => None,
         };
         let constructors: HashSet<_> = self.file.items.iter().filter_map(constructor).collect();
         for item in &mut self.file.items {
             let Item::ForeignMod(block) = item else { continue };
             let Some(ForeignItem::Fn(function)) = block.items.first_mut() else { continue };
-            if constructors.contains(&function.sig.ident) {
-                let name = function.sig.ident.to_string();
+            let name = function.sig.ident.to_string();
+            if constructors.contains(&name) {
                 if link_name(&function.attrs).is_none() {
                     function.attrs.push(syn::parse_quote!(#[link_name = #name]));
                 }

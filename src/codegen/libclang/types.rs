@@ -6,23 +6,28 @@ use super::output::{Output, owner};
 use super::rust_layout::Layouts;
 use super::survey::{FieldDeclaration, Survey, TypeDeclaration};
 use crate::base::text::join;
-use crate::codegen::{Generated, Request};
+use crate::codegen::request::{Generated, Request};
 use crate::interface::{Definition, HostAnswer, HostQuestion, Layout, Shape};
 use std::collections::{BTreeSet, HashMap};
 use syn::Item;
 use syn::visit_mut::VisitMut;
 
-/// A type of the output, by its Rust name.
-pub(super) type Named<'a> = (&'a str, &'a TypeDeclaration);
+/// A type of the output.
+#[derive(Clone, Copy)]
+pub(super) struct Named<'a> {
+    /// Its name in Rust.
+    pub name: &'a str,
+    pub declaration: &'a TypeDeclaration,
+}
 
 /// The surveyed types that the output defines or maps.
 pub(super) fn named_in<'a>(survey: &'a Survey, output: &Output, mapped: &BTreeSet<String>) -> Vec<Named<'a>> {
     let all = survey.types.iter().filter(|(name, _)| output.definition(name).is_some() || mapped.contains(*name));
-    all.map(|(name, declaration)| (name.as_str(), declaration)).collect()
+    all.map(|(name, declaration)| Named { name, declaration }).collect()
 }
 
 pub(super) fn questions(types: &[Named]) -> Vec<HostQuestion> {
-    let of_type = |(_, declaration): &Named| {
+    let of_type = |Named { declaration, .. }: &Named| {
         let fields = declaration.fields.iter().map(|field| field_question(declaration, field));
         let bit_fields = declaration.fields.iter().filter(|field| field.is_bit_field);
         let fields = fields.chain(bit_fields.map(|field| bits_question(declaration, field)));
@@ -77,13 +82,14 @@ pub(super) fn review(
     output: &mut Output,
     generated: &mut Generated,
 ) -> Layouts {
-    let figures_of = |name: &str| Some(*figures(interview, types.iter().find(|(known, _)| *known == name)?.1).first()?);
+    let figures_of =
+        |name: &str| Some(*figures(interview, types.iter().find(|known| known.name == name)?.declaration).first()?);
     let layouts =
         Layouts::new(request.mapped.keys().map(|name| (name.clone(), figures_of(name))).collect(), request.is_windows);
     let (mut opaque, places) = (BTreeSet::new(), bit_fields::places(output));
     // A type may differ only because one that it holds does, so the smallest go first.
     let mut ordered: Vec<_> =
-        types.iter().map(|&(name, declaration)| (figures(interview, declaration), name, declaration)).collect();
+        types.iter().map(|&Named { name, declaration }| (figures(interview, declaration), name, declaration)).collect();
     ordered.sort_by_key(|(figures, _, declaration)| {
         (figures.first().map(|layout| layout.size), declaration.aliased.is_some())
     });
@@ -91,14 +97,14 @@ pub(super) fn review(
         let Some(&layout) = figures.first() else { continue };
         let is_mapped = request.mapped.contains_key(name);
         if !is_mapped
-            && let Some(reason) = difference((name, declaration), &figures, interview, &layouts, &places, output)
+            && let Some(reason) =
+                difference(Named { name, declaration }, &figures, interview, &layouts, &places, output)
         {
             let layout =
                 figures.iter().fold(layout, |a, b| Layout { size: a.size.max(b.size), align: a.align.max(b.align) });
             make_opaque(output, name, layout);
             layouts.forget();
             opaque.insert(name);
-            generated.corrected.push(name.to_owned());
             generated.warnings.push(format!("`{name}` is bound as plain bytes, because {reason}"));
         } else if is_mapped || is_asserted(name, declaration, output) && request.functions.is_empty() {
             generated
@@ -123,7 +129,7 @@ fn is_asserted(name: &str, declaration: &TypeDeclaration, output: &Output) -> bo
 
 /// How the Rust type differs from the compiler's, if it does.
 fn difference(
-    (name, declaration): Named,
+    Named { name, declaration }: Named,
     figures: &[Layout],
     interview: &Interview,
     layouts: &Layouts,

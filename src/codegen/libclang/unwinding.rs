@@ -5,7 +5,7 @@ use super::functions::spellings;
 use super::interview::Interview;
 use super::output::Output;
 use super::survey::{FunctionDeclaration, Survey};
-use crate::codegen::Request;
+use crate::codegen::request::Request;
 use crate::interface::HostQuestion;
 use syn::Item;
 
@@ -15,7 +15,7 @@ fn question(function: &FunctionDeclaration) -> HostQuestion {
 }
 
 pub(super) fn questions(survey: &Survey, output: &Output) -> Vec<HostQuestion> {
-    output.functions().filter_map(|(_, symbol, _)| survey.functions.get(&symbol)).map(question).collect()
+    output.functions().iter().filter_map(|function| survey.functions.get(&function.symbol)).map(question).collect()
 }
 
 pub(super) fn review(survey: &Survey, interview: &Interview, request: &Request, output: &mut Output) {
@@ -26,7 +26,7 @@ pub(super) fn review(survey: &Survey, interview: &Interview, request: &Request, 
             || request.never_throwing.contains(symbol)
             || survey.functions.get(symbol).map(question).is_some_and(is_confirmed)
     };
-    let throwing = output.functions().filter(|(_, symbol, _)| !never_throws(symbol)).map(|(index, ..)| index);
+    let throwing = output.functions().into_iter().filter(|one| !never_throws(&one.symbol)).map(|one| one.index);
     for index in Vec::from_iter(throwing) {
         // The other conventions, such as `win64`, have the same suffix.
         if let Item::ForeignMod(block) = &mut output.items_mut()[index]

@@ -3,7 +3,7 @@
 use super::interview::Interview;
 use super::output::Output;
 use super::survey::{Storage, Survey, VariableDeclaration};
-use crate::codegen::Generated;
+use crate::codegen::request::Generated;
 use crate::interface::{HostQuestion, NotBound, Number};
 use syn::{ForeignItemStatic, Item};
 
@@ -20,12 +20,13 @@ fn type_question(variable: &VariableDeclaration) -> Option<HostQuestion> {
 }
 
 pub(super) fn questions(survey: &Survey, output: &Output) -> Vec<HostQuestion> {
-    let variables = output.variables().filter_map(|(_, symbol, _)| survey.variables.get(&symbol));
+    let variables = output.variables().into_iter().filter_map(|variable| survey.variables.get(&variable.symbol));
     variables.filter_map(|variable| value_question(variable).or(type_question(variable))).collect()
 }
 
 pub(super) fn review(survey: &Survey, interview: &Interview, output: &mut Output, generated: &mut Generated) {
-    let all: Vec<_> = output.variables().map(|(index, symbol, item)| (index, symbol, item.clone())).collect();
+    let all: Vec<_> =
+        output.variables().into_iter().map(|one| (one.index, one.symbol, one.declaration.clone())).collect();
     for (index, symbol, item) in all {
         let Some(variable) = survey.variables.get(&symbol) else { continue };
         if let Some(constant) = as_constant(variable, &item, interview, output) {

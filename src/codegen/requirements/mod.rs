@@ -3,29 +3,17 @@
 mod scope;
 mod term;
 
-pub(crate) use term::BlockBounds;
+pub(super) use scope::Surroundings;
+pub(super) use term::BlockBounds;
 
 use super::declared::Declared;
-use super::emit::filled;
 use super::families::Argument;
+use super::slots::slots;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::cpp::comments::DocLine;
 use crate::cpp::condition::{self, Expression};
-use crate::interface::{Kernel, Lookup, Meanings, Parameter, Type, Types};
-use scope::Scope;
-use std::collections::BTreeMap;
-
-/// What the names in one source's conditions can stand for, apart from a kernel's own parameters.
-#[derive(Clone, Copy)]
-pub(super) struct Surroundings<'a> {
-    pub types: &'a Types,
-    pub rust_names: &'a BTreeMap<String, String>,
-    /// The compiler's answers to the [`lookups`] of the source's kernels.
-    pub meanings: &'a Meanings,
-    /// The user's own types.
-    pub mapped: &'a BTreeMap<String, String>,
-    pub is_windows: bool,
-}
+use crate::interface::{Kernel, Lookup, Parameter, Type};
+use scope::KernelScope;
 
 /// What each launch of a kernel must meet.
 pub(super) struct Requirements {
@@ -53,7 +41,7 @@ pub(super) fn of_kernel(kernel: &Kernel, declared: &Declared, around: Surroundin
     let arguments = &Argument::of(kernel);
     for declaration in &declared.all {
         let (Some(signature), Ok(parameters)) = (declaration.signature(), &kernel.parameters) else { continue };
-        let scope = Scope { around, declared, signature, parameters, arguments };
+        let scope = KernelScope { around, declared, signature, parameters, arguments };
         for line in &declaration.doc {
             for (text, expression) in conditions(line)? {
                 let term =
@@ -100,7 +88,7 @@ fn for_filled_structs(kernel: &Kernel, around: Surroundings) -> Vec<String> {
     let mut all = Vec::new();
     for (index, Parameter { name, ty }) in kernel.parameters.iter().flatten().enumerate() {
         let Type::Named(ty) = ty else { continue };
-        let slots = filled::slots(ty, around.types, around.mapped);
+        let slots = slots(ty, around.types, around.mapped);
         let offsets =
             slots.iter().flat_map(|slot| (0..slot.count.unwrap_or(1)).map(|element| slot.offset + 8 * element));
         let offsets = Vec::from_iter(offsets);

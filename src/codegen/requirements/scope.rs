@@ -1,15 +1,28 @@
 //! Resolves the names in a condition: a kernel's parameters, its template arguments, the launch, and constants.
 
-use super::Surroundings;
 use super::term::Term;
 use crate::base::text::{join, nearest};
 use crate::codegen::declared::Declared;
 use crate::codegen::families::Argument;
 use crate::cpp::condition::Expression;
 use crate::cpp::declarations::Signature;
-use crate::interface::{Element, Meaning, Parameter, Scalar, Shape, Type};
+use crate::interface::{Element, Meaning, Meanings, Parameter, Scalar, Shape, Type, Types};
+use std::collections::BTreeMap;
 
-pub(super) struct Scope<'a> {
+/// What the names in one source's conditions can stand for, apart from a kernel's own parameters.
+#[derive(Clone, Copy)]
+pub(crate) struct Surroundings<'a> {
+    pub types: &'a Types,
+    pub rust_names: &'a BTreeMap<String, String>,
+    /// The compiler's answers to the lookups of the source's kernels.
+    pub meanings: &'a Meanings,
+    /// The user's own types.
+    pub mapped: &'a BTreeMap<String, String>,
+    pub is_windows: bool,
+}
+
+/// The names that one declaration of a kernel can use in its conditions.
+pub(super) struct KernelScope<'a> {
     pub around: Surroundings<'a>,
     pub declared: &'a Declared,
     /// The declaration that has the comment. Its names may differ from the definition's.
@@ -75,7 +88,7 @@ fn spelled(path: &[String]) -> String {
     path[0].clone() + &String::from_iter(path[1..].iter().map(step))
 }
 
-impl Scope<'_> {
+impl KernelScope<'_> {
     pub fn term(&self, expression: &Expression) -> Result<Term, Fault> {
         Ok(match expression {
             Expression::Integer(value) => Term::Integer(*value),
@@ -138,10 +151,10 @@ impl Scope<'_> {
                 }
                 (_, Some(record), _) => {
                     let places = record.places(types);
-                    let fields = || format!("use one of {}", join(places.iter().map(|(name, ..)| name), ", "));
-                    let found = places.iter().rfind(|(name, ..)| name == step);
+                    let fields = || format!("use one of {}", join(places.iter().map(|field| field.name), ", "));
+                    let found = places.iter().rfind(|field| field.name == step);
                     found
-                        .map(|(_, ty, start)| (*ty, *start))
+                        .map(|field| (field.ty, field.offset))
                         .ok_or_else(|| fault(format!("`{holder}` has no field `{step}`"), fields()))?
                 }
                 (Type::Pointer { .. }, ..) => {
@@ -178,7 +191,7 @@ impl Scope<'_> {
             (_, Some(term)) => return Ok(term),
             (Some((_, Err(error))), None) => return Err(error),
             (None, None) => match self.template_argument(&name) {
-                Some(Argument { number: Some((_, value)), .. }) => Term::Integer(*value),
+                Some(Argument { number: Some(number), .. }) => Term::Integer(number.value),
                 _ => self.constant(&name)?.ok_or_else(|| self.unknown(&name))?,
             },
         };

@@ -1,17 +1,18 @@
 //! Decides where a module's API comes from: its committed bindings, or a new run of the generator.
 
-use super::{Binder, libclang_search};
+use super::binder::Binder;
+use super::libclang_search;
 use crate::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::messages::Messages;
-use crate::codegen::committed::facts::Facts;
-use crate::codegen::committed::{Build, Committed, Format, REWRITE};
+use crate::codegen::committed::facts::{Facts, Subject};
+use crate::codegen::committed::{Build, Committed, Format, REWRITE, Stored};
+use crate::codegen::emit::constants::Constants;
 use crate::codegen::{Api, Remarks};
 use crate::config::{Module, Product};
 use crate::nvcc::instances;
-use crate::pipeline::Mode;
-use std::collections::BTreeSet;
+use crate::pipeline::mode::Mode;
 use std::path::{Path, PathBuf};
 
 /// Something that an API can be generated from.
@@ -21,15 +22,30 @@ pub(super) trait Declarations {
 
     fn generate(&mut self, remarks: &mut Remarks) -> Result<Api>;
 
-    /// The subjects of the facts about kernels and variables that an architecture has, which is not being built.
-    fn subjects_on(&self, _: Arch) -> Result<BTreeSet<String>> {
-        Ok(BTreeSet::new())
-    }
-
-    /// The names that the first release would have bound wrongly, in ways that its facts do not show.
-    fn audit(&mut self) -> Result<Vec<String>> {
+    /// The kernels and variables that an architecture has, which is not being built.
+    fn members_on(&self, _: Arch) -> Result<Vec<Subject>> {
         Ok(Vec::new())
     }
+}
+
+/// The API of a module that binds nothing else.
+impl Declarations for Constants {
+    fn add_facts(&self, facts: &mut Facts) -> Result<()> {
+        Self::add_facts(self, facts);
+        Ok(())
+    }
+
+    fn generate(&mut self, remarks: &mut Remarks) -> Result<Api> {
+        Ok(Api { constants: self.write("", "", remarks), ..Api::default() })
+    }
+}
+
+/// The API that a module's Rust gets.
+#[derive(Default)]
+pub(super) struct ChosenApi {
+    pub api: Api,
+    /// The draft of new committed bindings, if this build is to write one.
+    pub draft: Option<PathBuf>,
 }
 
 /// Where a module's committed bindings are, if it is meant to have some.
@@ -38,55 +54,69 @@ pub(crate) fn path(module: &Module, root: &Path) -> Option<PathBuf> {
     Some(root.join(folder).join(format!("{}.rs", module.name)))
 }
 
-pub(crate) fn load(module: &Module, root: &Path, messages: &Messages) -> Result<Option<Committed>> {
+pub(crate) fn load(module: &Module, root: &Path, messages: &Messages) -> Result<Option<Stored>> {
     let Some(path) = path(module, root) else { return Ok(None) };
     messages.watch(&path);
     let text = files::read_text(&path).map_err(|error| error.of_kind(ErrorKind::StaleBindings).fix(REWRITE))?;
-    Committed::parse(&text).map(Some).map_err(|error| error.within(path.display()))
+    Stored::parse(&text).map(Some).map_err(|error| error.within(path.display()))
+}
+
+/// The error for an obsolete file, in a build that cannot generate bindings in its place.
+pub(super) fn obsolete(module: &Module, root: &Path) -> Error {
+    let summary = "it has format 1, which can be silently wrong, and this build cannot generate bindings in its place";
+    Error::new(ErrorKind::StaleBindings, summary).within(path(module, root).unwrap_or_default().display()).fix(REWRITE)
 }
 
 impl Binder<'_> {
-    /// The module's API, and the draft of new committed bindings if this build is to write one.
-    pub(super) fn api(&self, declarations: &mut dyn Declarations) -> Result<(Api, Option<PathBuf>)> {
+    pub(super) fn api(&self, declarations: &mut dyn Declarations) -> Result<ChosenApi> {
         let mut remarks = Remarks::default();
         let outcome = match self.mode {
-            Mode::Bindings { .. } => self.draft(declarations, &mut remarks).map(|(api, draft)| (api, Some(draft))),
-            _ => self.committed_or_new(declarations, &mut remarks).map(|api| (api, None)),
+            Mode::Bindings { .. } => self.draft(declarations, &mut remarks),
+            _ => self.committed_or_new(declarations, &mut remarks).map(|api| ChosenApi { api, draft: None }),
         };
         self.nvcc.messages().warn_all(remarks.warnings);
-        for omission in outcome.iter().flat_map(|(api, _)| &api.not_bound) {
-            self.nvcc.messages().explain(&format!("module `{}`", self.module.name), omission);
+        let chosen = outcome?;
+        for omission in &chosen.api.not_bound {
+            self.explain(omission);
         }
-        outcome
+        Ok(chosen)
+    }
+
+    fn explain(&self, text: &dyn std::fmt::Display) {
+        self.nvcc.messages().explain(&format!("module `{}`", self.module.name), text);
     }
 
     fn committed_or_new(&self, declarations: &mut dyn Declarations, remarks: &mut Remarks) -> Result<Api> {
         let committed = match load(self.module, self.nvcc.root(), self.nvcc.messages())? {
             None => return generate(declarations, remarks),
-            Some(committed) if !self.mode.enforces_checks() => return Ok(committed.api),
-            Some(committed) => committed,
+            Some(Stored::Obsolete) => return self.in_place_of_obsolete(declarations, remarks),
+            Some(Stored::Usable(committed)) if !self.mode.enforces_checks() => return Ok(committed.api),
+            Some(Stored::Usable(committed)) => committed,
         };
         let facts = self.facts(declarations)?;
-        // Committed bindings must work without libclang, so the audit is made only where it can be.
-        let can_audit = committed.format == Format::First
-            && !matches!(self.module.product, Product::Fatbin { .. })
-            && libclang_search::path(self.nvcc.executor).is_ok();
-        let corrected = if can_audit { declarations.audit().unwrap_or_default() } else { Vec::new() };
-        let subjects_on = |name: &str| {
+        let members_on = |name: &str| {
             let supported = Arch::parse(name).filter(|arch| self.nvcc.toolchain.toolkit.supported.contains(arch));
-            supported.map_or(Ok(BTreeSet::new()), |arch| declarations.subjects_on(arch))
+            supported.map_or(Ok(Vec::new()), |arch| declarations.members_on(arch))
         };
         let tables = self.module.product.instances().iter();
         let build = Build {
             architectures: &self.architecture_names(),
-            corrected: &corrected,
             left_out: &Vec::from_iter(tables.filter(|table| instances::is_left_out(table, self.architectures))),
-            subjects_on: &subjects_on,
+            members_on: &members_on,
         };
-        committed.checked(facts, &build, &mut remarks.warnings)
+        committed.checked(&facts, &build, &mut remarks.warnings)
     }
 
-    fn draft(&self, declarations: &mut dyn Declarations, remarks: &mut Remarks) -> Result<(Api, PathBuf)> {
+    /// Not every module needs bindgen, so its absence counts only once generating has failed.
+    fn in_place_of_obsolete(&self, declarations: &mut dyn Declarations, remarks: &mut Remarks) -> Result<Api> {
+        self.explain(&"its committed bindings have format 1 and are not used; `cargo cudagen bindings` rewrites them");
+        generate(declarations, remarks).map_err(|error| match libclang_search::path(self.nvcc.executor) {
+            Ok(_) => error,
+            Err(_) => obsolete(self.module, self.nvcc.root()).detail(error.in_one_line()),
+        })
+    }
+
+    fn draft(&self, declarations: &mut dyn Declarations, remarks: &mut Remarks) -> Result<ChosenApi> {
         if !cfg!(feature = "bindgen") {
             return Err(Error::new(ErrorKind::Bindings, "writing bindings needs cudagen's `bindgen` feature").fix_by_command(
                 "run `cargo cudagen bindings --features bindgen`; the package needs the feature `bindgen = [\"cudagen/bindgen\"]`",
@@ -101,7 +131,7 @@ impl Binder<'_> {
             Committed { architectures, facts, api: generate(declarations, remarks)?, format: Format::Current };
         let draft = self.nvcc.executor.places.work.join(format!(".{}.committed", self.module.name));
         files::write(&draft, committed.text())?;
-        Ok((committed.api, draft))
+        Ok(ChosenApi { api: committed.api, draft: Some(draft) })
     }
 
     fn facts(&self, declarations: &dyn Declarations) -> Result<Facts> {

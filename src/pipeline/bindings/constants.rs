@@ -1,10 +1,10 @@
 //! Gathers the constants that a module's key `constants` asks for, from all its sources and architectures.
 
-use super::Binder;
+use super::binder::Binder;
 use crate::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::nearest;
-use crate::codegen::emit::constants::Constants;
+use crate::codegen::emit::constants::{Constants, SourceConstants};
 use crate::config::flags::Flags;
 use crate::config::{Bindings, Enums};
 use crate::interface::{Constant, NotBound};
@@ -63,8 +63,13 @@ impl Binder<'_> {
                     .warn(format!("`{glob}` in `constants` is no constant of module `{}`{guess}", self.module.name));
             }
         }
-        let by_source = Vec::from_iter(inputs.into_iter().zip(found).map(|(input, views)| (input.name, agreed(views))));
-        for Constant { name, value, .. } in by_source.iter().flat_map(|(_, constants)| constants) {
+        let by_source = Vec::from_iter(
+            inputs
+                .into_iter()
+                .zip(found)
+                .map(|(input, views)| SourceConstants { source: input.name, constants: agreed(views) }),
+        );
+        for Constant { name, value, .. } in by_source.iter().flat_map(|source| &source.constants) {
             // A glob may well fit macros that are no constants, which the module's documentation lists.
             let is_named = bindings.constants.iter().any(|glob| glob == name || name.ends_with(&format!("::{glob}")));
             if let Some(reason) = value.as_ref().err().filter(|reason| is_named || *reason == VARIES) {
@@ -72,7 +77,7 @@ impl Binder<'_> {
             }
         }
         let has_plain_enums = bindings.enums == Enums::Constants && self.module.product.library().is_some();
-        Ok(Constants { by_source, taken: Vec::new(), has_plain_enums })
+        Ok(Constants { by_source, has_plain_enums })
     }
 }
 

@@ -1,15 +1,16 @@
 //! The bindings of host code: what headers declare, or else the `extern "C"` functions that the sources define.
 
-use super::committed::Declarations;
+use super::binder::{Binder, Written};
+use super::committed::{ChosenApi, Declarations};
 use super::constants::Input;
-use super::reader::{Reader, SourceMacros};
+use super::reader::Reader;
 use super::views::{Unit, Views};
-use super::{Binder, Written, clang, cmake_units};
+use super::{clang, cmake_units};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::text::join;
 use crate::cmake;
-use crate::codegen::committed::facts::Facts;
+use crate::codegen::committed::facts::{Extent, Facts, Subject, Topic};
 use crate::codegen::definitions::Bindgen;
 use crate::codegen::docs::ItemDocs;
 use crate::codegen::emit::constants::Constants;
@@ -77,11 +78,7 @@ impl Binder<'_> {
         let mut constants = self.constants(bindings, || self.inputs_of(library, &files))?;
         if files.is_empty() {
             let has_constants = !bindings.constants.is_empty();
-            return self.write_host_file(if has_constants {
-                self.api(&mut constants)?
-            } else {
-                (Api::default(), None)
-            });
+            return self.write_host_file(if has_constants { self.api(&mut constants)? } else { ChosenApi::default() });
         }
         let reader = Reader::new(self, bindings, &library.options);
         let rest = &mut Headers { reader, files, units: &library.units, views: OnceCell::new() };
@@ -113,7 +110,8 @@ impl Binder<'_> {
     }
 
     pub fn write_exported(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<Written> {
-        let (interfaces, unified) = self.unify(bindings, plan, self.documented_functions(compiled)?)?;
+        let mut interfaces = self.documented_functions(compiled)?;
+        let unified = self.unify(bindings, plan, &mut interfaces)?;
         let (reader, sources) = (Reader::new(self, bindings, &[]), plan.sources.iter().zip(interfaces).collect());
         let constants = self.constants(bindings, || Input::of_plan(plan))?;
         self.write_host_file(
@@ -121,7 +119,7 @@ impl Binder<'_> {
         )
     }
 
-    fn write_host_file(&self, (api, draft): (Api, Option<PathBuf>)) -> Result<Written> {
+    fn write_host_file(&self, ChosenApi { api, draft }: ChosenApi) -> Result<Written> {
         let requirement = self.module.common.requirement()?;
         let text = emit::host::file(&self.module.name, Some(self.architectures), requirement.as_ref(), &api);
         files::write(self.rust_file, text)?;
@@ -151,10 +149,6 @@ impl Declarations for WithConstants<'_> {
         let api = self.rest.generate(remarks)?;
         Ok(Api { constants: self.constants.write(&api.types, "declarations::", remarks), ..api })
     }
-
-    fn audit(&mut self) -> Result<Vec<String>> {
-        self.rest.audit()
-    }
 }
 
 /// Everything that some headers, and the user's headers around them, declare.
@@ -177,30 +171,19 @@ impl Declarations for Headers<'_> {
         let views = self.views()?;
         for (name, values) in &views.given {
             let values = join(values.iter().map(|value| value.as_deref().map_or("undefined", str::trim)), " or ");
-            let extent = if views.agreed.contains_key(name) { "" } else { " in some" };
-            facts.add_macro_of_sources(name, &(values + extent));
+            let reach = if views.agreed.contains_key(name) { "" } else { " in some" };
+            facts.add(Subject::new(Topic::MacroOfSources, name), &(values + reach), Extent::Always);
         }
         self.reader.add_facts(&self.files, facts)
     }
 
     fn generate(&mut self, remarks: &mut Remarks) -> Result<Api> {
-        let mut read = self.reader.read_headers(&self.files, self.units, self.views()?, SourceMacros::Given)?;
+        let mut read = self.reader.read_headers(&self.files, self.units, self.views()?)?;
         remarks.take_from(&mut read);
         let (module, bindings) = (&self.reader.binder.module.name, self.reader.bindings);
         remarks.warnings.extend(bindings.selection.unmatched(module, &read.declared));
         let (code, is_used) = (in_style(bindings, read.code)?, |name: &str| read.mapped.contains(name));
         Ok(Api::of_host_code(emit::host::declarations(bindings, is_used, &code, &read.measured)))
-    }
-
-    fn audit(&mut self) -> Result<Vec<String>> {
-        let mut remarks = Remarks::default();
-        remarks.take_from(&mut self.reader.read_headers(
-            &self.files,
-            self.units,
-            self.views()?,
-            SourceMacros::Withheld,
-        )?);
-        Ok(remarks.corrected)
     }
 }
 
@@ -254,7 +237,7 @@ impl Declarations for Exported<'_> {
         }
         let (mut mapped, mut types) = (BTreeSet::new(), self.unified.types.clone());
         for (source, exported) in self.host_sources() {
-            let read = self.reader.read_source(source, exported, SourceMacros::Given);
+            let read = self.reader.read_source(source, exported);
             let mut read = read.map_err(|error| error.within(&source.path))?;
             remarks.take_from(&mut read);
             outputs.push(read.code);
@@ -277,14 +260,5 @@ impl Declarations for Exported<'_> {
         };
         let is_used = |name: &str| types.contains_key(name) || mapped.contains(name);
         Ok(Api::of_host_code(emit::host::declarations(bindings, is_used, &in_style(bindings, code)?, &types)))
-    }
-
-    fn audit(&mut self) -> Result<Vec<String>> {
-        let mut remarks = Remarks::default();
-        for (source, exported) in self.host_sources() {
-            remarks.take_from(&mut self.reader.read_source(source, exported, SourceMacros::Withheld)?);
-        }
-        self.define_cuda_functions(&mut remarks)?;
-        Ok(remarks.corrected)
     }
 }

@@ -1,23 +1,22 @@
 //! The bindings of a `fatbin` module.
 
-use super::committed::Declarations;
+use super::binder::{Binder, Written};
+use super::committed::{ChosenApi, Declarations};
 use super::constants::Input;
-use super::{Binder, Written};
 use crate::arch::Arch;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result};
 use crate::base::files;
-use crate::codegen::committed::REWRITE;
-use crate::codegen::committed::facts::{Facts, member_subject};
+use crate::codegen::committed::facts::{Facts, Subject, Topic};
+use crate::codegen::contents::{CompiledSource, Contents};
 use crate::codegen::definitions::Bindgen;
 use crate::codegen::emit::constants::Constants;
-use crate::codegen::emit::{fatbin, images};
+use crate::codegen::emit::images;
 use crate::codegen::{Api, Remarks};
 use crate::config::{Bindings, Launcher, Launchers};
 use crate::nvcc::compile::Compiled;
 use crate::nvcc::{Nvcc, front_end};
-use crate::pipeline::Mode;
+use crate::pipeline::mode::Mode;
 use crate::plan::{Plan, Source};
-use std::collections::BTreeSet;
 
 /// A `fatbin` module's kernels and variables.
 struct Kernels<'a> {
@@ -26,7 +25,7 @@ struct Kernels<'a> {
     plan: &'a Plan,
     launchers: &'a Launchers,
     bindgen: Bindgen<'a>,
-    contents: fatbin::Contents<'a>,
+    contents: Contents<'a>,
     constants: Constants,
 }
 
@@ -37,16 +36,17 @@ impl Declarations for Kernels<'_> {
         Ok(())
     }
 
-    fn subjects_on(&self, arch: Arch) -> Result<BTreeSet<String>> {
-        let subjects = |source: &Source| {
-            let symbols = front_end::symbols(self.nvcc, source, arch)?;
-            let both = |symbol: &String| ["kernel", "variable"].map(|kind| member_subject(kind, &source.name, symbol));
-            Ok(Vec::from_iter(symbols.iter().flat_map(both)))
-        };
-        Ok(Error::gather(self.nvcc.executor.jobs.map(&self.plan.sources, |_| 0, subjects))?
-            .into_iter()
-            .flatten()
-            .collect())
+    fn members_on(&self, arch: Arch) -> Result<Vec<Subject>> {
+        let read = |source: &Source| front_end::symbols(self.nvcc, source, arch);
+        let symbols = Error::gather(self.nvcc.executor.jobs.map(&self.plan.sources, |_| 0, read))?;
+        let mut members = Vec::new();
+        for (source, symbols) in self.plan.sources.iter().zip(symbols) {
+            for symbol in symbols {
+                members.push(Subject::member(Topic::Kernel, &symbol, &source.name));
+                members.push(Subject::member(Topic::Variable, &symbol, &source.name));
+            }
+        }
+        Ok(members)
     }
 
     fn generate(&mut self, remarks: &mut Remarks) -> Result<Api> {
@@ -64,18 +64,14 @@ impl Binder<'_> {
     ) -> Result<Written> {
         let (module, toolchain) = (&self.module.name, self.nvcc.toolchain);
         let checks_launches = launchers.launcher == Launcher::Cudarc;
-        let (interfaces, unified) = self.unify(bindings, plan, self.documented_kernels(compiled, checks_launches)?)?;
+        let mut interfaces = self.documented_kernels(compiled, checks_launches)?;
+        let unified = self.unify(bindings, plan, &mut interfaces)?;
         let sources = (plan.sources.iter().zip(compiled).enumerate()).map(|(index, (source, compiled))| {
-            fatbin::Source { index, name: &source.name, path: &source.path, images: &compiled.images }
+            CompiledSource { index, name: &source.name, path: &source.path, images: &compiled.images }
         });
         let linked = plan.device_link.as_ref().map(|link| link.output.as_path());
-        let mut contents = fatbin::Contents::new(
-            &Vec::from_iter(sources),
-            interfaces,
-            unified,
-            linked,
-            toolchain.target.is_windows(),
-        )?;
+        let mut contents =
+            Contents::new(&Vec::from_iter(sources), interfaces, unified, linked, toolchain.target.is_windows())?;
         let constants = self.constants(bindings, || Input::of_plan(plan))?;
         if checks_launches {
             let meanings = self.meanings(plan, contents.lookups()?)?;
@@ -94,19 +90,14 @@ impl Binder<'_> {
         }
         let bindgen = Bindgen { target: &toolchain.target.triple, bindings, run: &|request| self.run_bindgen(request) };
         let mut kernels = Kernels { nvcc: self.nvcc, module, plan, launchers, bindgen, contents, constants };
-        let (api, draft) = self.api(&mut kernels)?;
+        let ChosenApi { api, draft } = self.api(&mut kernels)?;
         if checks_launches {
             kernels.contents.refuse_requirements_without_launcher()?;
         }
-        if kernels.contents.lacks_lengths_in(&api) {
-            let what = "its committed bindings are too old to check `len` in `@requires`";
-            return Err(Error::new(ErrorKind::StaleBindings, what).fix(REWRITE));
-        }
-        let version = toolchain.toolkit.version();
         let built = images::Built {
             contents: &kernels.contents,
             architectures: self.architectures,
-            toolkit: (version.major, version.minor),
+            toolkit: toolchain.toolkit.version(),
             rust_file: self.rust_file,
         };
         files::write(self.rust_file, images::file(module, launchers, &api, Some(&built)))?;

@@ -1,12 +1,13 @@
 //! Has bindgen read the user's own files, with the real compiler to vouch for what it makes of them.
 
-use super::macros;
+use super::binder::Binder;
 use super::views::{self, Role, Unit, View, Views};
-use super::{Binder, clang};
+use super::{clang, macros};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::text::join;
-use crate::codegen::committed::facts::{Facts, Scope};
+use crate::codegen::committed::FileText;
+use crate::codegen::committed::facts::{Extent, Facts, Subject, Topic};
 use crate::codegen::{BoundFiles, Generated, Request, libclang};
 use crate::config::Bindings;
 use crate::config::flags::{Flags, Opt};
@@ -31,13 +32,6 @@ pub(super) struct Reader<'a> {
     search_path: Vec<PathBuf>,
 }
 
-/// Whether bindgen gets the macros that the sources have beyond the module's options. The first release gave it none.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum SourceMacros {
-    Given,
-    Withheld,
-}
-
 impl<'a> Reader<'a> {
     /// `options` come before the module's own.
     pub fn new(binder: &'a Binder<'a>, bindings: &'a Bindings, options: &[String]) -> Self {
@@ -57,13 +51,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads all that `headers` and the files beside them declare. `views` are the [`Self::views_of_headers`].
-    pub fn read_headers(
-        &self,
-        headers: &[PathBuf],
-        units: &[Unit],
-        views: &Views,
-        macros: SourceMacros,
-    ) -> Result<Generated> {
+    pub fn read_headers(&self, headers: &[PathBuf], units: &[Unit], views: &Views) -> Result<Generated> {
         let executor = self.binder.nvcc.executor;
         let mut files = BoundFiles { generated: Some(executor.places.work.clone()), ..BoundFiles::default() };
         for header in headers {
@@ -85,7 +73,7 @@ impl<'a> Reader<'a> {
             let possible_macros = possible_macros.clone();
             self.read(Request { files, selection, possible_macros, is_all_c, ..request }, &views.all)
         };
-        let given = directives(views, macros);
+        let given = directives(views);
         match read(&given) {
             // The macros may need more of the source than bindgen has. The compiler still checks the result.
             Err(error) if error.kind() == ErrorKind::Bindings && !given.is_empty() => {
@@ -98,12 +86,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads these functions of a C or C++ source.
-    pub fn read_source(&self, source: &Source, functions: &[String], macros: SourceMacros) -> Result<Generated> {
+    pub fn read_source(&self, source: &Source, functions: &[String]) -> Result<Generated> {
         let text = include_line(&self.binder.nvcc.root().join(&source.path))?;
         let arguments = source.flags.arguments().map(str::to_owned).collect();
         let views =
             views::of_source(self.binder.nvcc, HostView { language: source.language, arguments, text: text.clone() })?;
-        let request = self.request(directives(&views, macros) + &text, source.language);
+        let request = self.request(directives(&views) + &text, source.language);
         let is_all_c = source.language == Language::C;
         self.read(Request { functions: functions.to_vec(), is_all_c, ..request }, &views.all)
     }
@@ -115,14 +103,23 @@ impl<'a> Reader<'a> {
         let includes = Error::gather(paths.iter().map(|path| include_line(&whole(path))))?.concat();
         // bindgen is no CUDA compiler, and does not define `__CUDACC__`.
         let text = format!("#undef __CUDACC__\n{includes}");
-        let preprocessed =
-            signatures::preprocess(nvcc, &self.nvcc_flags().with([host_probe::keep_macros(nvcc)]), &text)?;
-        nvcc.executor.watch(preprocessed.read.iter().map(whole));
-
-        let own = preprocessed.read.iter().filter(|path| !nvcc.is_system(path));
-        let own = own.map(|path| Ok((path.clone(), files::read_text(&whole(path))?))).collect::<Result<Vec<_>>>()?;
-        facts.add("what bindgen reads".into(), join(paths.iter().map(|path| files::name(path)), ", "), Scope::Always);
-        facts.add_files(&own, &preprocessed.text, &self.options);
+        let flags = self.nvcc_flags().with([host_probe::keep_macros(nvcc)]);
+        let inputs = (&nvcc.tool, Vec::from_iter(flags.arguments()), &text, &self.options);
+        let tracking = exec::Source { path: "", variant: &text, search_path: &self.search_path };
+        let tracked = nvcc.executor.cache.memoize_tracked(&inputs, &tracking, |_| {
+            let preprocessed = signatures::preprocess(nvcc, &flags, &text)?;
+            let mut own_files = Vec::new();
+            for path in preprocessed.read.iter().filter(|path| !nvcc.is_system(path)) {
+                own_files.push(FileText { path: path.clone(), text: files::read_text(&whole(path))? });
+            }
+            let mut of_files = Facts::default();
+            of_files.add_files(&own_files, &preprocessed.text, &self.options);
+            Ok((of_files, preprocessed.read))
+        })?;
+        nvcc.executor.watch(&tracked.watched);
+        facts.append(tracked.value);
+        let names = join(paths.iter().map(|path| files::name(path)), ", ");
+        facts.add(Subject::new(Topic::MainFiles, ""), &names, Extent::Always);
         Ok(())
     }
 
@@ -142,19 +139,19 @@ impl<'a> Reader<'a> {
 
     /// Runs bindgen and its checks through the cache.
     fn read(&self, request: Request, views: &[View]) -> Result<Generated> {
-        let (nvcc, (request, identity)) = (self.binder.nvcc, self.binder.complete(request)?);
-        let tracking = exec::Source { path: "", variant: &request.header, search_path: &self.search_path };
-        let tracked =
-            nvcc.executor.cache.memoize_tracked(&(&request, identity, &nvcc.tool, views), &tracking, |_| {
-                let read_by_compiler = RefCell::new(Vec::new());
-                let ask = |questions: &[HostQuestion]| {
-                    let (answers, read) = ask_views(nvcc, views, questions)?;
-                    read_by_compiler.borrow_mut().extend(read);
-                    Ok(answers)
-                };
-                let (generated, included) = libclang::generate(&request, Some(&ask))?;
-                Ok((generated, [included, read_by_compiler.take()].concat()))
-            })?;
+        let nvcc = self.binder.nvcc;
+        let run = self.binder.complete(request)?;
+        let tracking = exec::Source { path: "", variant: &run.request.header, search_path: &self.search_path };
+        let tracked = nvcc.executor.cache.memoize_tracked(&(&run, &nvcc.tool, views), &tracking, |_| {
+            let read_by_compiler = RefCell::new(Vec::new());
+            let ask = |questions: &[HostQuestion]| {
+                let (answers, read) = ask_views(nvcc, views, questions)?;
+                read_by_compiler.borrow_mut().extend(read);
+                Ok(answers)
+            };
+            let (generated, included) = libclang::generate(&run.request, Some(&ask))?;
+            Ok((generated, [included, read_by_compiler.take()].concat()))
+        })?;
         crate::nvcc::report_untracked(
             nvcc.executor,
             &format!("what module `{}` binds", self.binder.module.name),
@@ -200,11 +197,9 @@ fn ask_views(nvcc: &Nvcc, views: &[View], questions: &[HostQuestion]) -> Result<
     Ok((all, read.concat()))
 }
 
-fn directives(views: &Views, macros: SourceMacros) -> String {
-    match macros {
-        SourceMacros::Given => macros::directives(&views.predefined) + &macros::directives(&views.agreed),
-        SourceMacros::Withheld => String::new(),
-    }
+/// The lines that give bindgen the macros which the sources have beyond the module's options.
+fn directives(views: &Views) -> String {
+    macros::directives(&views.predefined) + &macros::directives(&views.agreed)
 }
 
 /// Includes headers. One that a C source includes, and that has no part for C++, has C linkage without saying so.

@@ -2,7 +2,7 @@
 //!
 //! Comments are added after the cache, so they are in no key.
 
-use super::Binder;
+use super::binder::Binder;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::codegen;

@@ -4,6 +4,7 @@ use super::committed;
 use crate::base::error::Result;
 use crate::base::messages::Messages;
 use crate::codegen::Api;
+use crate::codegen::committed::Stored;
 use crate::codegen::emit::{self, images, ptx};
 use crate::config::sources::{self, Accept};
 use crate::config::{Module, Product};
@@ -15,10 +16,13 @@ use std::path::Path;
 /// Returns `None` if that would take committed bindings, and the module has none.
 pub(crate) fn without_building(module: &Module, root: &Path, messages: &Messages) -> Result<Option<String>> {
     let api = match module.product.bindings() {
-        Some(_) => committed::load(module, root, messages)?.map(|committed| committed.api),
-        None => Some(Api::default()),
+        Some(_) => match committed::load(module, root, messages)? {
+            Some(Stored::Usable(committed)) => committed.api,
+            Some(Stored::Obsolete) => return Err(committed::obsolete(module, root)),
+            None => return Ok(None),
+        },
+        None => Api::default(),
     };
-    let Some(api) = api else { return Ok(None) };
     Ok(Some(match &module.product {
         Product::Fatbin { launchers, .. } => images::file(&module.name, launchers, &api, None),
         Product::Static { .. } | Product::Cmake { .. } => emit::host::file(&module.name, None, None, &api),
@@ -32,7 +36,7 @@ pub(crate) fn without_building(module: &Module, root: &Path, messages: &Messages
                 Vec::from_iter(found.files.iter().map(|path| path.to_string_lossy())),
             );
             let sources: Vec<_> =
-                names.iter().zip(&paths).map(|(name, path)| ptx::Source { name, path, ptx: None }).collect();
+                names.iter().zip(&paths).map(|(name, path)| ptx::PtxSource { name, path, ptx: None }).collect();
             ptx::file(&module.name, None, &sources, &api, root)
         }
     }))

@@ -1,24 +1,25 @@
 //! Gives each kernel template a generic front, where one can be right for all its instances.
 
+mod front;
 mod module;
 mod names;
 mod structs;
 
-use super::fatbin::{Bound, Contents};
-use super::launchers::passing_of;
-use super::passing::SCOPE;
-use super::types::rust_type;
+use crate::codegen::contents::{Bound, Contents};
 use crate::codegen::families::{Argument, Family, Instance};
+use crate::codegen::methods;
 use crate::codegen::names::readable;
+use crate::codegen::passing::Passing;
+use crate::codegen::request::Remarks;
+use crate::codegen::rust_type::{SCOPE, rust_type};
 use crate::codegen::writer::RustWriter;
-use crate::codegen::{Remarks, methods};
 use crate::cpp::demangle;
 use crate::interface::{Kernel, NotBound, Scalar, Type};
-use module::Front;
+use front::Front;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The items that a module has of its own, apart from those of the runtime.
-const TAKEN: &[&str] = &["types", "images", "not_bound", "std", "core"];
+/// The modules that paths in generated code start with.
+const RESERVED: &[&str] = &["types", "std", "core"];
 
 /// The Rust modules of the fronts.
 #[derive(Default)]
@@ -59,12 +60,9 @@ pub(super) fn write(
                 }
             };
             let mut name = methods::escaped(readable(&template));
-            let is_ours = |name: &str| {
-                TAKEN.contains(&name)
-                    || super::images::EXPORTED.contains(&name)
-                    || name.starts_with("cudagen_") && !name.ends_with('_')
-            };
-            while is_ours(&name) || taken.contains(name.as_str()) || !used.insert(name.clone()) {
+            let is_reserved =
+                |name: &str| RESERVED.contains(&name) || name.starts_with("cudagen_") && !name.ends_with('_');
+            while is_reserved(&name) || taken.contains(name.as_str()) || !used.insert(name.clone()) {
                 name.push('_');
             }
             let first = &contents.kernels[indices[0]];
@@ -97,14 +95,20 @@ fn family(contents: &Contents, indices: &[usize], mapped: &BTreeMap<String, Stri
         let (arguments, rust_names) = (Argument::of(&kernel.item), &contents.unified.rust_names[kernel.source.index]);
         let rust_type = |argument: &Argument| {
             // An enum's value is looked up by its type.
-            let spelling = argument.number.as_ref().map_or(&argument.spelling, |(ty, _)| ty);
+            let spelling = argument.number.as_ref().map_or(&argument.spelling, |number| &number.ty);
             let scalar =
                 Scalar::of_spelling(spelling, contents.is_windows).map(|scalar| rust_type(&Type::Scalar(scalar), ""));
             let own = || rust_names.get(spelling).map(|name| format!("{SCOPE}{name}"));
             scalar.or_else(own).or_else(|| mapped.get(&readable(spelling)).cloned())
         };
         let rust_types = arguments.iter().map(rust_type).collect();
-        Ok(Instance { kernel: *index, name: name.clone(), arguments, rust_types, passing: passing_of(parameters) })
+        Ok(Instance {
+            kernel: *index,
+            name: name.clone(),
+            arguments,
+            rust_types,
+            passing: Passing::of_each(parameters),
+        })
     };
     let instances = kernels.iter().map(instance).collect::<Result<_, String>>()?;
     let resolved =

@@ -1,33 +1,20 @@
 //! Writes one template's Rust module: a trait for each type parameter, a list for each value, and `Instance`.
 
+use super::front::Front;
 use super::names::{Names, OURS, own_name};
 use crate::base::identifier::identifier;
 use crate::base::text::join;
+use crate::codegen::emit::comments::{write_contract, write_description};
 use crate::codegen::emit::constants::write_enum;
-use crate::codegen::emit::fatbin::Bound;
-use crate::codegen::emit::launchers::{write_contract, write_description};
-use crate::codegen::emit::passing::{self, Passing, Receiver, SCOPE};
-use crate::codegen::families::{Dependence, Family};
+use crate::codegen::families::Dependence;
 use crate::codegen::names;
+use crate::codegen::passing::{self, Passing, Receiver, RustSignature};
+use crate::codegen::rust_type::SCOPE;
 use crate::codegen::writer::RustWriter;
-use crate::interface::{Kernel, Types};
 use std::collections::BTreeMap;
 
 /// The private module with the sealed traits. No constant is in scope there, so none can be taken for a parameter.
 const INNER: &str = "cudagen_front";
-
-pub(super) struct Front<'a> {
-    /// The name of the Rust module, and of the method.
-    pub name: &'a str,
-    pub template: &'a str,
-    pub family: &'a Family,
-    pub first: &'a Bound<'a, Kernel>,
-    pub types: &'a Types,
-    pub mapped: &'a BTreeMap<String, String>,
-    /// The Rust of the module's constants, which may define an enum that no signature has.
-    pub constants: &'a str,
-    pub is_windows: bool,
-}
 
 impl Front<'_> {
     pub fn write(&self, out: &mut RustWriter) {
@@ -124,8 +111,10 @@ impl Front<'_> {
             _ if self.is_enum(axis) => format!("{ty}({value})"),
             _ => value.to_string(),
         };
-        let values =
-            axis.choices.iter().filter_map(|choice| choice.argument.number.as_ref().map(|(_, value)| literal(*value)));
+        let values = axis
+            .choices
+            .iter()
+            .filter_map(|choice| choice.argument.number.as_ref().map(|number| literal(number.value)));
         out.doc(format_args!("The values that `{}` has instances for, in rising order.", axis.name));
         out.line(format_args!("pub const {}: &[{ty}] = &[{}];", names.axes[index], join(values, ", ")));
     }
@@ -162,7 +151,7 @@ impl Front<'_> {
             let values = Vec::from_iter(
                 arguments
                     .map(|one| &one.argument)
-                    .filter(|one| one.number.as_ref().is_some_and(|(ty, _)| ty == spelling)),
+                    .filter(|one| one.number.as_ref().is_some_and(|number| number.ty == *spelling)),
             );
             out.blank();
             if values.is_empty() {
@@ -177,14 +166,14 @@ impl Front<'_> {
                 continue;
             }
             let members = values.iter().filter_map(|one| {
-                Some((identifier(one.spelling.rsplit_once("::")?.1), format!("Self({})", one.number.as_ref()?.1)))
+                Some((identifier(one.spelling.rsplit_once("::")?.1), format!("Self({})", one.number.as_ref()?.value)))
             });
             write_enum(out, name, "i128", &Vec::from_iter(members));
         }
         // An enum has the same path here whether or not a signature has it too.
         let enums = self.family.axes.iter().zip(&names.types).filter(|(axis, _)| !axis.is_type && self.is_enum(axis));
         let shown =
-            enums.filter_map(|(axis, ty)| Some((own_name(&axis.choices[0].argument.number.as_ref()?.0), &ty[0])));
+            enums.filter_map(|(axis, ty)| Some((own_name(&axis.choices[0].argument.number.as_ref()?.ty), &ty[0])));
         for (name, ty) in BTreeMap::from_iter(shown).into_iter().filter(|(_, ty)| ty.starts_with(SCOPE)) {
             if !names.axes.contains(&name)
                 && !names.own.values().any(|own| *own == name)
@@ -290,7 +279,7 @@ impl Front<'_> {
         let passing = Vec::from_iter(
             passing.enumerate().map(|(index, one)| one.with_lengths_if(self.can_be_filled(names, index))),
         );
-        let (generics, list) = passing::signature(&passing, &names.parameters, "Any_");
+        let RustSignature { generics, list } = passing::signature(&passing, &names.parameters, "Any_");
         out.doc("Launches the instance.");
         write_contract(out, &self.first.declared.doc());
         out.line("#[inline]");

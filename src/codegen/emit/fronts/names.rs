@@ -1,11 +1,11 @@
 //! Chooses the names and the Rust types of one front's items.
 
-use super::module::Front;
+use super::front::Front;
 use crate::base::identifier::identifier;
 use crate::codegen::emit::launchers::TAKEN;
-use crate::codegen::emit::passing::SCOPE;
 use crate::codegen::families::{Axis, Family};
 use crate::codegen::names;
+use crate::codegen::rust_type::SCOPE;
 use crate::interface::{Scalar, Shape};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -42,7 +42,7 @@ impl Front<'_> {
             let mut own =
                 |spelling: &String| own.entry(spelling.clone()).or_insert_with(|| free(own_name(spelling))).clone();
             types.push(match (&axis.choices[0].argument.number, axis.is_type) {
-                (Some((spelling, _)), false) => vec![self.value_type(axis).unwrap_or_else(|| own(spelling))],
+                (Some(number), false) => vec![self.value_type(axis).unwrap_or_else(|| own(&number.ty))],
                 _ => axis
                     .choices
                     .iter()
@@ -65,7 +65,8 @@ impl Front<'_> {
 
     /// Returns `None` for an enum that the module's types do not have as a newtype.
     fn value_type(&self, axis: &Axis) -> Option<String> {
-        let (ty, (spelling, _)) = (axis.choices[0].rust_type.as_ref()?, axis.choices[0].argument.number.as_ref()?);
+        let ty = axis.choices[0].rust_type.as_ref()?;
+        let spelling = &axis.choices[0].argument.number.as_ref()?.ty;
         match Scalar::of_spelling(spelling, self.is_windows) {
             Some(Scalar::Unsigned(64)) if axis.is_size => Some("usize".into()),
             Some(_) => Some(ty.clone()),
@@ -85,7 +86,7 @@ impl Front<'_> {
             .argument
             .number
             .as_ref()
-            .is_some_and(|(ty, _)| Scalar::of_spelling(ty, self.is_windows).is_none())
+            .is_some_and(|number| Scalar::of_spelling(&number.ty, self.is_windows).is_none())
     }
 }
 

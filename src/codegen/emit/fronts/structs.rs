@@ -1,14 +1,14 @@
 //! Lets generic code make a struct that depends on a type argument, such as `Params<T>`, whose fields it cannot name.
 
-use super::module::Front;
+use super::front::Front;
 use super::names::Names;
-use crate::codegen::emit::filled::has_slots;
-use crate::codegen::emit::passing::{self, Passing, SCOPE};
-use crate::codegen::emit::types::is_void;
 use crate::codegen::families::Dependence;
 use crate::codegen::names;
+use crate::codegen::passing::{self, Passing, RustSignature};
+use crate::codegen::rust_type::{SCOPE, is_void};
+use crate::codegen::slots::has_slots;
 use crate::codegen::writer::RustWriter;
-use crate::interface::Initial;
+use crate::interface::{Initial, PlacedField};
 
 /// A struct's field in one instance.
 struct Field<'a> {
@@ -23,7 +23,8 @@ impl Front<'_> {
         let Passing::Value(ty) = &self.family.instances[instance].passing[index] else { return None };
         let name = ty.strip_prefix(SCOPE).filter(|name| !self.mapped.contains_key(*name))?;
         let places = self.types.get(name)?.record().filter(|record| !record.union)?.places(self.types);
-        let field = |(name, ty, offset)| (!is_void(ty)).then(|| Field { name, passing: Passing::of(ty), offset });
+        let field =
+            |PlacedField { name, ty, offset }| (!is_void(ty)).then(|| Field { name, passing: Passing::of(ty), offset });
         places.into_iter().map(field).collect()
     }
 
@@ -78,11 +79,11 @@ impl Front<'_> {
         // The module's constants and newtypes are in scope here, and would be taken for patterns.
         let in_scope =
             self.family.axes.iter().flat_map(|axis| &axis.choices).filter_map(|choice| choice.argument.number.as_ref());
-        let enums = Vec::from_iter(in_scope.map(|(ty, _)| super::names::own_name(ty)));
+        let enums = Vec::from_iter(in_scope.map(|number| super::names::own_name(&number.ty)));
         let taken =
             names.axes.iter().chain(names.own.values()).chain(&enums).map(String::as_str).chain(["stream", "filled"]);
         let variables = names::distinct(fields.iter().map(|field| Some(field.name)), "", &Vec::from_iter(taken));
-        let (generics, list) = passing::signature(&passing, &variables, "Any_");
+        let RustSignature { generics, list } = passing::signature(&passing, &variables, "Any_");
         let list = list.replace(": &", ": &'a ");
         let generics = generics.strip_prefix('<').map_or("<'a>".to_owned(), |others| format!("<'a, {others}"));
         let (parameter, associated) = (&names.parameters[index], &names.associated[index]);

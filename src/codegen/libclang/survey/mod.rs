@@ -6,7 +6,7 @@ mod values;
 
 pub(super) use values::Value;
 
-use crate::codegen::Request;
+use crate::codegen::request::Request;
 use crate::interface::NotBound;
 use clang_sys::*;
 use cursor::{Cursor, Type, Unit};
@@ -51,9 +51,14 @@ pub(super) struct Survey {
     pub initialised_templates: BTreeSet<String>,
     /// The C++ name of each variable and enumerator, by bindgen's name for its enum, if it has one, and for itself.
     pub constants: HashMap<(Option<String>, String), String>,
-    /// The object-like macros of the bound files, in their order, each with whether it could be an expression.
-    pub macros: Vec<(String, bool)>,
+    /// The object-like macros of the bound files, in their order.
+    pub macros: Vec<Macro>,
     pub unsupported: Vec<NotBound>,
+}
+
+pub(super) struct Macro {
+    pub name: String,
+    pub could_be_expression: bool,
 }
 
 pub(super) struct TypeDeclaration {
@@ -127,13 +132,15 @@ pub(super) fn run(request: &Request) -> Survey {
         survey: Survey::default(),
         verdicts: HashMap::new(),
         macros: HashMap::new(),
+        bound_macros: Vec::new(),
         symbols: HashMap::new(),
     };
     walker.walk(unit.root(), &[]);
     let possible = request.possible_macros.iter().filter(|name| request.selection.admits(name)).cloned();
-    let names = crate::base::distinct(walker.survey.macros.iter().map(|(name, _)| name.clone()).chain(possible));
-    walker.survey.macros =
-        names.into_iter().map(|name| (name.clone(), walker.could_be_expression(&name, &mut Vec::new()))).collect();
+    for name in crate::base::distinct(walker.bound_macros.iter().cloned().chain(possible)) {
+        let could_be_expression = walker.could_be_expression(&name, &mut Vec::new());
+        walker.survey.macros.push(Macro { name, could_be_expression });
+    }
     walker.survey
 }
 
@@ -146,6 +153,8 @@ struct Walker<'a> {
     verdicts: HashMap<String, bool>,
     /// The last definition of every macro.
     macros: HashMap<String, Cursor<'a>>,
+    /// The name in each definition of an object-like macro in the bound files.
+    bound_macros: Vec<String>,
     /// The first symbol that each of the bound files' function names was declared with.
     symbols: HashMap<String, String>,
 }
@@ -195,7 +204,7 @@ impl<'a> Walker<'a> {
                     if cursor.is_function_like_macro() {
                         omit("it is a macro with parameters");
                     } else if is_bound && self.unit.tokens(cursor).len() > 1 {
-                        self.survey.macros.push((name.clone(), false));
+                        self.bound_macros.push(name.clone());
                     }
                     self.macros.insert(name, cursor);
                 }

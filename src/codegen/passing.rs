@@ -1,16 +1,13 @@
 //! How an argument gets from a Rust method to a kernel.
 
-use super::types::{is_void, rust_type};
+use super::rust_type::{SCOPE, is_void, rust_type};
+use super::writer::RustWriter;
 use crate::base::text::join;
-use crate::codegen::writer::RustWriter;
-use crate::interface::Type;
-
-/// What stands in front of the module's own types.
-pub(super) const SCOPE: &str = "types::";
+use crate::interface::{Parameter, Type};
 
 /// A pointer's element is `None` where any will do.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::codegen) enum Passing {
+pub(super) enum Passing {
     Value(String),
     /// A value that `Filled` may have given the lengths of its pointer fields.
     Struct(String),
@@ -28,6 +25,10 @@ impl Passing {
             }
             ty => Self::Value(rust_type(ty, SCOPE)),
         }
+    }
+
+    pub fn of_each(parameters: &[Parameter]) -> Vec<Self> {
+        parameters.iter().map(|parameter| Self::of(&parameter.ty)).collect()
     }
 
     /// The Rust type of the value or of the elements.
@@ -70,9 +71,18 @@ pub(super) fn with_lengths(ty: &str) -> String {
     format!("impl Into<runtime::WithLengths<{ty}>>")
 }
 
-/// The generics, and the parameters with a comma before each. `any` starts the names of the generics.
-pub(super) fn signature(passing: &[Passing], names: &[String], any: &str) -> (String, String) {
-    let (mut generics, mut list) = (Vec::new(), String::new());
+/// The parts of a function's head that its arguments decide.
+pub(super) struct RustSignature {
+    /// The generics with their brackets, or nothing.
+    pub generics: String,
+    /// The parameters, with a comma before each.
+    pub list: String,
+}
+
+/// `any` starts the names of the generics.
+pub(super) fn signature(passing: &[Passing], names: &[String], any: &str) -> RustSignature {
+    let mut generics = Vec::new();
+    let mut list = String::new();
     for (index, (passing, name)) in passing.iter().zip(names).enumerate() {
         let ty = match passing {
             Passing::Value(ty) => ty.clone(),
@@ -90,7 +100,8 @@ pub(super) fn signature(passing: &[Passing], names: &[String], any: &str) -> (St
         };
         list += &format!(", {name}: {ty}");
     }
-    (if generics.is_empty() { String::new() } else { format!("<{}>", generics.join(", ")) }, list)
+    let generics = if generics.is_empty() { String::new() } else { format!("<{}>", generics.join(", ")) };
+    RustSignature { generics, list }
 }
 
 /// The expressions that name a launch's kernel and configuration.

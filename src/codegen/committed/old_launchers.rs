@@ -1,24 +1,22 @@
-//! Fits the launchers of committed bindings to today's runtime.
+//! Fits the launchers of format 2 to today's runtime.
 //!
-//! Committed bindings keep their launchers as text. Those of earlier releases pass fewer lengths, and order their
-//! buffers in other ways. Their signatures say all that a body needs, so the bodies are written anew from those.
+//! They pass fewer lengths, and order their buffers in other ways. Their signatures say all that a body needs, so the
+//! bodies are written anew from those.
 
-use super::passing::{self, Passing, Receiver};
 use crate::codegen::api::Api;
+use crate::codegen::passing::{self, Passing, Receiver};
 use crate::codegen::writer::RustWriter;
 use std::collections::BTreeSet;
 
 const END_OF_HEAD: &str = ") -> Result<(), Error> {";
 
-/// The methods of `Kernels`, and the bodies that they share.
-pub(super) fn methods(api: &Api) -> String {
-    let structs = structs_with_pointers(api);
-    rewritten(&api.methods, &Receiver::MODULE, |_, ty| structs.contains(ty))
+pub(super) fn rewrite(api: &mut Api) {
+    let structs = structs_with_pointers(&api.methods);
+    api.fronts = fronts(&api.fronts, &structs);
+    api.methods = rewritten(&api.methods, &Receiver::MODULE, &|_, ty| structs.contains(ty));
 }
 
-/// The modules of the generic fronts.
-pub(super) fn fronts(api: &Api) -> String {
-    let structs = structs_with_pointers(api);
+fn fronts(code: &str, structs: &BTreeSet<&str>) -> String {
     let upgraded = |front: &str| {
         let can_be_filled = |name: &str, ty: &str| {
             let associated = ty.rsplit("::").next().unwrap_or_default();
@@ -28,25 +26,22 @@ pub(super) fn fronts(api: &Api) -> String {
             };
             structs.contains(ty) || front.contains(&format!("fn fill_{name}<")) || structs.iter().any(stands_for)
         };
-        rewritten(front, &Receiver::INSTANCE, can_be_filled)
+        rewritten(front, &Receiver::INSTANCE, &can_be_filled)
     };
     // Each front ends with a brace in the first column.
-    api.fronts.split_inclusive("\n}\n").map(upgraded).collect()
+    code.split_inclusive("\n}\n").map(upgraded).collect()
 }
 
-fn structs_with_pointers(api: &Api) -> BTreeSet<&str> {
-    api.methods
-        .lines()
-        .filter_map(|line| line.trim().strip_prefix("impl<'a> Filled<'a, ")?.strip_suffix("> {"))
-        .collect()
+fn structs_with_pointers(methods: &str) -> BTreeSet<&str> {
+    methods.lines().filter_map(|line| line.trim().strip_prefix("impl<'a> Filled<'a, ")?.strip_suffix("> {")).collect()
 }
 
 /// `can_be_filled` gets a parameter's name and its type.
-fn rewritten(code: &str, receiver: &Receiver, can_be_filled: impl Fn(&str, &str) -> bool) -> String {
+fn rewritten(code: &str, receiver: &Receiver, can_be_filled: &dyn Fn(&str, &str) -> bool) -> String {
     let mut lines = code.lines().peekable();
     RustWriter::render(|out| {
         while let Some(line) = lines.next() {
-            let Some(head) = Head::parse(line, &can_be_filled) else {
+            let Some(head) = Head::parse(line, can_be_filled) else {
                 out.line(line);
                 continue;
             };
@@ -71,7 +66,7 @@ struct Head {
 }
 
 impl Head {
-    fn parse(line: &str, can_be_filled: &impl Fn(&str, &str) -> bool) -> Option<Self> {
+    fn parse(line: &str, can_be_filled: &dyn Fn(&str, &str) -> bool) -> Option<Self> {
         line.trim_start().trim_start_matches("pub ").strip_prefix("unsafe fn ")?;
         let (name_and_generics, rest) = line.trim_end().strip_suffix(END_OF_HEAD)?.split_once("(&self, ")?;
         let generics = Vec::from_iter(name_and_generics.split(['<', ',', '>']).skip(1).map(str::trim));
@@ -115,6 +110,5 @@ fn passing_of(ty: &str, generics: &[&str]) -> Passing {
     };
     (inner("&impl DevicePtr<", ">").map(|element| pointer(element, true)))
         .or_else(|| inner("&mut impl DevicePtrMut<", ">").map(|element| pointer(element, false)))
-        .or_else(|| inner("impl Into<runtime::WithLengths<", ">>").map(|ty| Passing::Struct(ty.to_owned())))
         .unwrap_or_else(|| Passing::Value(ty.to_owned()))
 }
