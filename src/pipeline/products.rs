@@ -170,7 +170,7 @@ impl Pipeline<'_> {
         let _stage = self.executor.journal.stage("bindings", &module.name);
         let Written { draft } = match &module.product {
             Product::Fatbin { bindings, launchers, .. } => binder.write_kernels(bindings, launchers, plan, compiled)?,
-            Product::Ptx { bindings, .. } => binder.write_ptx(bindings, plan)?,
+            Product::Ptx { bindings, .. } => binder.write_ptx(bindings, plan, compiled)?,
             Product::Static { bindings, library, .. } if library.binds_sources() => {
                 binder.write_exported(bindings, plan, compiled)?
             }

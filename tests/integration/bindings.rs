@@ -56,7 +56,8 @@ fn every_kind_of_signature_is_bound_and_passes_clippy() {
         const { assert!(size_of::<Packed>() == 6 && std::mem::offset_of!(Aligned, b) == 16 && size_of::<ReusesPadding>() == 8) };
         Ok(())"#;
     let settings = "flags = ['-w']\nrename = { 'overloaded(int*)' = 'ints' }";
-    let space = package(settings, include_str!("../fixtures/signatures.cu"), &caller(body).replace("k::Error", "k::Error_"));
+    let space =
+        package(settings, include_str!("../fixtures/signatures.cu"), &caller(body).replace("k::Error", "k::Error_"));
     space.cargo("clippy").env("CUDAGEN_ARCH", "80;90").succeeds().never_says("warning");
 
     space.write("Cargo.toml", &space.read("Cargo.toml").replace("\"2024\"", "\"2018\""));

@@ -107,7 +107,7 @@ fn the_second_format_serves_a_real_build_without_bindgen() {
         ("Cargo.toml", "WIDE = 0", "WIDE = 1", "the macro `WIDE`"),
         ("cuda/k.cu", "Fast, Exact", "Exact, Fast", "the type `Mode` was"),
         ("bare/bare.cpp", "int five", "long five", "the file `bare.cpp` has changed"),
-("cuda/scale.cu", "= 128", "= 256", "the value of `BLOCK` was 128 as i32, and is 256 as i32"),
+        ("cuda/scale.cu", "= 128", "= 256", "the value of `BLOCK` was 128 as i32, and is 256 as i32"),
         ("bindings/k.rs", "pub count", "pub other", "was it edited or merged?"),
     ] {
         space.replace(file, old, new);

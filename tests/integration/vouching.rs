@@ -225,6 +225,48 @@ fn a_wrong_value_in_a_file_of_the_first_format_reaches_no_program() {
 }
 
 #[test]
+fn the_profiles_share_the_compilers_answers_unless_a_header_tells_them_apart() {
+    let modules = "[@.module.ops]\nkind = 'static'\nsources = ['ops.cu']\nheaders = ['ops.h']\nconstants = ['TILE']\n\
+                   [@.module.bare]\nkind = 'static'\nsources = ['bare.cpp']\n\
+                   [@.module.m]\nkind = 'cmake'\ndir = 'native'\ntargets = ['m']\nheaders = ['native/m.h']";
+    let space = Space::new();
+    space.manifest(modules).write("ops.h", "struct Size { int n; };\nextern \"C\" int area(Size);");
+    space.write("ops.cu", "#include \"ops.h\"\nconstexpr int TILE = 4;");
+    space.write("bare.cpp", "extern \"C\" int five() { return 5; }");
+    space.write("native/m.h", "extern \"C\" int six();").write("native/m.cpp", "#include \"m.h\"");
+    space.write(
+        "native/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\nfind_package(CUDAToolkit REQUIRED)\n\
+         add_library(m m.cpp)\ntarget_link_libraries(m PUBLIC CUDA::cudart)",
+    );
+    // The steps that ask the compiler about declarations, in a build with this `OUT_DIR`.
+    let questions = |out: &str| {
+        let [profile, level, debug] = if out == "dev" { ["debug", "0", "true"] } else { ["release", "3", "false"] };
+        let mut script = space.script(out);
+        let mut steps = script.env("PROFILE", profile).env("OPT_LEVEL", level).env("DEBUG", debug).succeeds().steps();
+        steps.retain(|step| step.starts_with("the bindings") || step.contains("find the declarations"));
+        steps
+    };
+    let rust = |out: &str| ["ops", "bare", "m"].map(|name| space.read(&format!("../{out}/cudagen/{name}.rs")));
+    assert_has(&questions("dev").join("\n"), &["measure types", "read the headers", "find the declarations"]);
+    let first = rust("dev");
+    std::fs::remove_dir_all(space.outside("dev")).unwrap();
+    for out in ["dev", "release"] {
+        assert_eq!(questions(out), [""; 0], "in {out}");
+        assert_eq!(rust(out), first);
+    }
+
+    space.write("tuning.h", "#ifdef __OPTIMIZE__\n#define FAST 1\n#else\n#define FAST 0\n#endif");
+    space.replace("ops.h", "struct Size", "#include \"tuning.h\"\nstruct Size").replace("ops.cu", "= 4", "= 4 + FAST");
+    for (out, expected) in
+        [("dev", ["FAST: u32 = 0", "TILE: i32 = 4"]), ("release", ["FAST: u32 = 1", "TILE: i32 = 5"])]
+    {
+        questions(out);
+        assert_has(&rust(out)[0], &expected);
+    }
+}
+
+#[test]
 fn bit_fields_keep_their_sign_and_their_place() {
     let space = Space::new();
     space.write(

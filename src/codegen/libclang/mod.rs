@@ -227,3 +227,13 @@ impl ParseCallbacks for Callbacks {
         Some(format!("```text\n{}\n```", comment.replace("```", "'''")))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_sample_names_the_version_of_bindgen() {
+        let sample = super::sample().unwrap();
+        let (_, version) = sample.lines().next().unwrap().split_once("rust-bindgen ").expect(&sample);
+        assert!(version.starts_with(|c: char| c.is_ascii_digit()), "{sample}");
+    }
+}

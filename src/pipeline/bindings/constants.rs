@@ -1,15 +1,19 @@
 //! Gathers the constants that a module's key `constants` asks for, from all its sources and architectures.
 
 use super::binder::Binder;
+use super::profile::ProfileFilter;
 use crate::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::nearest;
 use crate::codegen::emit::constants::{Constants, SourceConstants};
 use crate::config::flags::Flags;
+use crate::config::sources::Language;
 use crate::config::{Bindings, Enums};
 use crate::interface::{Constant, NotBound};
+use crate::nvcc::Nvcc;
+use crate::nvcc::compile::Compiled;
 use crate::nvcc::signatures::constants::{self, Found};
-use crate::plan::Plan;
+use crate::plan::{Plan, Source};
 
 /// A file to look for constants in.
 pub(super) struct Input {
@@ -22,12 +26,13 @@ pub(super) struct Input {
 }
 
 impl Input {
-    pub fn of_plan(plan: &Plan) -> Vec<Self> {
-        let input = |source: &crate::plan::Source| Self {
+    pub fn of_plan(nvcc: &Nvcc, plan: &Plan, compiled: &[Compiled]) -> Vec<Self> {
+        let filter = ProfileFilter::of_sources(nvcc, compiled);
+        let input = |source: &Source| Self {
             name: source.name.clone(),
             path: source.path.clone(),
-            flags: source.flags.clone(),
-            is_cuda: source.language == crate::config::sources::Language::Cuda,
+            flags: Flags::nvcc(filter.apply(&source.flags)),
+            is_cuda: source.language == Language::Cuda,
         };
         plan.sources.iter().map(input).collect()
     }

@@ -3,8 +3,9 @@
 use super::binder::{Binder, Written};
 use super::committed::{ChosenApi, Declarations};
 use super::constants::Input;
+use super::profile::ProfileFilter;
 use super::reader::Reader;
-use super::views::{Unit, Views};
+use super::views::{self, Unit, Views};
 use super::{clang, cmake_units};
 use crate::base::error::{Error, Result};
 use crate::base::files;
@@ -25,7 +26,7 @@ use crate::nvcc::front_end;
 use crate::plan::{self, Plan, Source, quoting};
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A library that is bound through its headers.
 pub(in crate::pipeline) struct Library<'a> {
@@ -41,13 +42,40 @@ impl Binder<'_> {
     pub fn cmake_library<'a>(
         &self,
         headers: &'a [PathBuf],
-        options: Vec<String>,
+        mut options: Vec<String>,
         sources: &[cmake::Source],
     ) -> Library<'a> {
+        for option in &mut options {
+            if let Some(folder) = option.strip_prefix("-I").and_then(|folder| self.in_real_toolkit(folder.as_ref())) {
+                *option = format!("-I{}", folder.display());
+            }
+        }
         let own = clang::options(self.nvcc, &self.module.common).into_iter();
         let own_macros = own.filter(|option| option.starts_with("-D") || option.starts_with("-U"));
         let of_users: Vec<_> = options.iter().cloned().chain(own_macros).collect();
-        Library { headers, options, units: sources.iter().map(|source| cmake_units::unit(source, &of_users)).collect() }
+        let mut units = Vec::new();
+        for source in sources {
+            let mut source = source.clone();
+            for folder in &mut source.include {
+                if let Some(real) = self.in_real_toolkit(folder) {
+                    *folder = real.clone();
+                }
+            }
+            units.push(cmake_units::unit(&source, &of_users));
+        }
+        Library { headers, options, units }
+    }
+
+    /// The toolkit's folder of headers that a link in the build's own folder leads to.
+    ///
+    /// CMake is given a wheel as a copy made of links, whose path would put `OUT_DIR` into every key.
+    fn in_real_toolkit(&self, folder: &Path) -> Option<&PathBuf> {
+        if !folder.starts_with(&self.nvcc.executor.places.work) {
+            return None;
+        }
+        let target = folder.canonicalize().ok()?;
+        let known = self.nvcc.toolchain.toolkit.include_dirs();
+        known.iter().find(|real| real.canonicalize().is_ok_and(|real| real == target))
     }
 
     /// Asks the preprocessor what each source includes, where no build has said so.
@@ -87,7 +115,8 @@ impl Binder<'_> {
 
     /// A library's CUDA sources, and the headers that none of them includes, as its users see those.
     fn inputs_of(&self, library: &Library, headers: &[PathBuf]) -> Vec<Input> {
-        let units = Vec::from_iter(library.units.iter().filter(|unit| unit.language == Language::Cuda));
+        let mut units = views::without_profile(self.nvcc, &library.units, &[], &[]);
+        units.retain(|unit| unit.language == Language::Cuda);
         let mut all = Vec::from_iter(units.iter().map(|unit| (unit.path.clone(), unit.preprocessing_flags(), true)));
         let options = [clang::options(self.nvcc, &self.module.common), library.options.clone()].concat();
         let options =
@@ -112,10 +141,12 @@ impl Binder<'_> {
     pub fn write_exported(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<Written> {
         let mut interfaces = self.documented_functions(compiled)?;
         let unified = self.unify(bindings, plan, &mut interfaces)?;
-        let (reader, sources) = (Reader::new(self, bindings, &[]), plan.sources.iter().zip(interfaces).collect());
-        let constants = self.constants(bindings, || Input::of_plan(plan))?;
+        let reader = Reader::new(self, bindings, &[]);
+        let sources = plan.sources.iter().zip(interfaces).collect();
+        let profile = ProfileFilter::of_sources(self.nvcc, compiled);
+        let constants = self.constants(bindings, || Input::of_plan(self.nvcc, plan, compiled))?;
         self.write_host_file(
-            self.api(&mut WithConstants { rest: &mut Exported { reader, sources, unified }, constants })?,
+            self.api(&mut WithConstants { rest: &mut Exported { reader, sources, unified, profile }, constants })?,
         )
     }
 
@@ -192,6 +223,7 @@ struct Exported<'a> {
     reader: Reader<'a>,
     sources: Vec<(&'a Source, Interface)>,
     unified: Unified,
+    profile: ProfileFilter<'a>,
 }
 
 impl Exported<'_> {
@@ -237,7 +269,7 @@ impl Declarations for Exported<'_> {
         }
         let (mut mapped, mut types) = (BTreeSet::new(), self.unified.types.clone());
         for (source, exported) in self.host_sources() {
-            let read = self.reader.read_source(source, exported);
+            let read = self.reader.read_source(source, exported, &self.profile);
             let mut read = read.map_err(|error| error.within(&source.path))?;
             remarks.take_from(&mut read);
             outputs.push(read.code);

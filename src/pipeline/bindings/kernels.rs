@@ -72,7 +72,7 @@ impl Binder<'_> {
         let linked = plan.device_link.as_ref().map(|link| link.output.as_path());
         let mut contents =
             Contents::new(&Vec::from_iter(sources), interfaces, unified, linked, toolchain.target.is_windows())?;
-        let constants = self.constants(bindings, || Input::of_plan(plan))?;
+        let constants = self.constants(bindings, || Input::of_plan(self.nvcc, plan, compiled))?;
         if checks_launches {
             let meanings = self.meanings(plan, contents.lookups()?)?;
             contents.read_requirements(bindings, &meanings)?;

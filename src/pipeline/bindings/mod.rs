@@ -9,6 +9,7 @@ mod host;
 mod kernels;
 mod libclang_search;
 mod macros;
+mod profile;
 mod ptx;
 mod reader;
 mod requirements;

@@ -7,13 +7,14 @@ use crate::base::error::Result;
 use crate::base::files;
 use crate::codegen::emit::ptx;
 use crate::config::Bindings;
+use crate::nvcc::compile::Compiled;
 use crate::plan::Plan;
 
 impl Binder<'_> {
-    pub fn write_ptx(&self, bindings: &Bindings, plan: &Plan) -> Result<Written> {
+    pub fn write_ptx(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<Written> {
         let ChosenApi { api, draft } = match bindings.constants.is_empty() {
             true => ChosenApi::default(),
-            false => self.api(&mut self.constants(bindings, || Input::of_plan(plan))?)?,
+            false => self.api(&mut self.constants(bindings, || Input::of_plan(self.nvcc, plan, compiled))?)?,
         };
         let sources = plan.sources.iter().map(|source| ptx::PtxSource {
             name: &source.name,

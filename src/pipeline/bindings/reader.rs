@@ -1,6 +1,7 @@
 //! Has bindgen read the user's own files, with the real compiler to vouch for what it makes of them.
 
 use super::binder::Binder;
+use super::profile::ProfileFilter;
 use super::views::{self, Role, Unit, View, Views};
 use super::{clang, macros};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -53,7 +54,7 @@ impl<'a> Reader<'a> {
     /// Reads all that `headers` and the files beside them declare. `views` are the [`Self::views_of_headers`].
     pub fn read_headers(&self, headers: &[PathBuf], units: &[Unit], views: &Views) -> Result<Generated> {
         let executor = self.binder.nvcc.executor;
-        let mut files = BoundFiles { generated: Some(executor.places.work.clone()), ..BoundFiles::default() };
+        let mut files = BoundFiles { generated: self.generated_folder(headers), ..BoundFiles::default() };
         for header in headers {
             let folder = header.with_file_name("");
             if executor.cache.is_system(header) {
@@ -85,10 +86,19 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The folder in which the module's build writes headers, if bindgen can come upon those. It is part of the key,
+    /// and lies elsewhere in each of Cargo's profiles.
+    fn generated_folder(&self, headers: &[PathBuf]) -> Option<PathBuf> {
+        let work = &self.binder.nvcc.executor.places.work;
+        let is_named = |option: &String| Path::new(option.strip_prefix("-I").unwrap_or(option)).starts_with(work);
+        let is_reached = headers.iter().any(|header| header.starts_with(work)) || self.options.iter().any(is_named);
+        is_reached.then(|| work.clone())
+    }
+
     /// Reads these functions of a C or C++ source.
-    pub fn read_source(&self, source: &Source, functions: &[String]) -> Result<Generated> {
+    pub fn read_source(&self, source: &Source, functions: &[String], profile: &ProfileFilter) -> Result<Generated> {
         let text = include_line(&self.binder.nvcc.root().join(&source.path))?;
-        let arguments = source.flags.arguments().map(str::to_owned).collect();
+        let arguments = profile.apply(&source.flags);
         let views =
             views::of_source(self.binder.nvcc, HostView { language: source.language, arguments, text: text.clone() })?;
         let request = self.request(directives(&views) + &text, source.language);

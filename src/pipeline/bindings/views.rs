@@ -3,6 +3,7 @@
 //! Sources nearly always agree, so there is usually one view, and finding that out takes no compiler.
 
 use super::macros::{Macros, directives, keep_with_uses, macro_line, marks_the_inside, names_set_in, words_of};
+use super::profile::ProfileFilter;
 use crate::base::codec::codec;
 use crate::base::error::Result;
 use crate::base::files;
@@ -43,6 +44,7 @@ const OF_CUDA: &[&str] = &["__CUDACC__", "__NVCC__"];
 const PRELUDE: &str = "#include <cuda_runtime.h>\n";
 
 /// One source of a library.
+#[derive(Clone)]
 pub(in crate::pipeline) struct Unit {
     pub path: PathBuf,
     pub language: Language,
@@ -123,7 +125,8 @@ pub(super) fn of_headers(
     let own_files = preprocess(nvcc, &with_prelude(fallback), &[])?.own_files;
     let words = words_of(&own_files);
     let tells_cuda_apart = OF_CUDA.iter().any(|name| words.contains(*name));
-    let readings = readings(nvcc, headers, units, &own_files)?;
+    let units = without_profile(nvcc, units, headers, &own_files);
+    let readings = readings(nvcc, headers, &units, &own_files)?;
     let given = given_macros(&readings);
     let only_value = |(name, values): (&String, &BTreeSet<Option<String>>)| {
         let value = values.first().filter(|_| values.len() == 1)?;
@@ -175,6 +178,20 @@ pub(super) fn of_headers(
         all.push(View { headers: with_prelude(fallback), source: None, role: Role::Whole });
     }
     Ok(Views { all, own_files, agreed, given, predefined: predefined.unwrap_or_default() })
+}
+
+/// The units, with only those arguments of Cargo's profile that can change what they or the headers declare.
+pub(super) fn without_profile(nvcc: &Nvcc, units: &[Unit], headers: &[PathBuf], own_files: &[PathBuf]) -> Vec<Unit> {
+    let mut filter = ProfileFilter::new(nvcc);
+    for path in headers.iter().chain(own_files) {
+        filter.add_bound(path);
+    }
+    for unit in units {
+        for path in unit.read.iter().chain([&unit.path]) {
+            filter.add_read(path);
+        }
+    }
+    units.iter().map(|unit| Unit { arguments: filter.apply(&Flags::nvcc(&unit.arguments)), ..unit.clone() }).collect()
 }
 
 /// How one source reads the bound headers.
