@@ -1,25 +1,26 @@
 //! Serves projects that use CMake's old FindCUDA module, which calls nvcc itself and ignores CMake's CUDA settings.
 
+use super::given_file::GivenFile;
 use super::toolchain::ToolchainSetup;
 use super::{Project, text};
 use crate::base::process::shell_word;
 use crate::base::text::join;
 use crate::config::Cudart;
 use crate::plan::quoting::for_host_compiler;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const SCRIPT: &str = include_str!("../../templates/cmake-module/find-cuda-nvcc.sh");
 
 /// What FindCUDA is given.
 pub(super) struct FindCuda {
     pub variables: Vec<(&'static str, String)>,
-    /// A script that stands in for nvcc, with its text. Projects overwrite `CUDA_NVCC_FLAGS`, but they do call this.
-    pub script: Option<(PathBuf, String)>,
+    /// A script that stands in for nvcc. Projects overwrite `CUDA_NVCC_FLAGS`, but they do call this.
+    pub script: Option<GivenFile>,
 }
 
 impl Project<'_> {
     pub(super) fn find_cuda(&self, setup: &ToolchainSetup, folder: &Path) -> FindCuda {
-        let given = |wanted| setup.variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.clone());
+        let given = |wanted| setup.variable(wanted).map(str::to_owned);
         let mut variables = Vec::new();
         for (name, original) in [
             ("CUDA_TOOLKIT_ROOT_DIR", "CUDAToolkit_ROOT"),
@@ -55,6 +56,6 @@ impl Project<'_> {
         );
         let path = folder.join("find-cuda/nvcc");
         variables.push(("CUDA_NVCC_EXECUTABLE", text::path(&path)));
-        FindCuda { variables, script: Some((path, settings + SCRIPT)) }
+        FindCuda { variables, script: Some(GivenFile::script(path, settings + SCRIPT)) }
     }
 }

@@ -45,6 +45,23 @@ pub(super) enum Work {
     Everything,
 }
 
+/// How much must run again, and why. Of two needs, the greater covers the other.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Need {
+    pub work: Work,
+    pub reason: String,
+}
+
+impl Work {
+    pub fn because(self, reason: impl Into<String>) -> Need {
+        Need { work: self, reason: reason.into() }
+    }
+}
+
+impl Need {
+    pub const NONE: Self = Self { work: Work::Nothing, reason: String::new() };
+}
+
 impl State {
     /// The state of a build that starts now. It takes over what an `earlier` one learned of the project.
     pub fn starting(configuration: Key, started: SystemTime, earlier: Option<Self>) -> Self {
@@ -70,10 +87,10 @@ impl State {
         Self::from_bytes(&std::fs::read(path).ok()?)
     }
 
-    /// How much must run again, and why. `tree` lists the files that the project's folder holds now.
-    pub fn work(&self, configuration: Key, tree: &[PathBuf]) -> (Work, String) {
+    /// `tree` lists the files that the project's folder holds now.
+    pub fn need(&self, configuration: Key, tree: &[PathBuf]) -> Need {
         if self.configuration != configuration {
-            return (Work::Everything, "an option, a variable, the architectures or a tool changed".into());
+            return Work::Everything.because("an option, a variable, the architectures or a tool changed");
         }
         let names: BTreeSet<_> = self.read.iter().filter_map(|path| path.file_name()).collect();
         let mentioned = LazyCell::new(|| mentions::file_names(&self.read));
@@ -81,10 +98,8 @@ impl State {
         let added = tree.iter().filter(|path| !self.files.contains_key(*path)).map(|path| {
             // No build tool notices a new header that hides an old one.
             let hides = path.file_name().is_some_and(|name| names.contains(name));
-            (
-                if hides || is_mentioned(path) { Work::Everything } else { Work::Configure },
-                format!("{} is new", path.display()),
-            )
+            let work = if hides || is_mentioned(path) { Work::Everything } else { Work::Configure };
+            work.because(format!("{} is new", path.display()))
         });
         let changed = self.files.iter().filter(|(path, old)| stamp(path) != **old).map(|(path, _)| {
             let work = match path.metadata().and_then(|file| file.modified()) {
@@ -102,12 +117,12 @@ impl State {
                 // The project may have read it while it was configured.
                 Ok(_) => Work::Configure,
             };
-            (work, format!("{} changed", path.display()))
+            work.because(format!("{} changed", path.display()))
         });
         let intact = self.finished
             && self.description.targets.iter().flat_map(|target| &target.artifacts).all(|path| path.exists());
-        let unfinished = (!intact).then(|| (Work::Build, "the last build did not finish, or a library is gone".into()));
-        added.chain(changed).chain(unfinished).max().unwrap_or((Work::Nothing, String::new()))
+        let unfinished = (!intact).then(|| Work::Build.because("the last build did not finish, or a library is gone"));
+        added.chain(changed).chain(unfinished).max().unwrap_or(Need::NONE)
     }
 
     pub fn is_built_from(&self, path: &Path) -> bool {

@@ -29,7 +29,7 @@ fn from_ninja(build: &Path, targets: &[&str], build_type: &str) -> Vec<PathBuf> 
     let mut needs = BTreeMap::new();
     for name in ["build.ninja", "CMakeFiles/common.ninja", &format!("CMakeFiles/impl-{build_type}.ninja")] {
         let text = files::read_text(&build.join(name)).unwrap_or_default();
-        for (outputs, inputs) in text.lines().filter_map(ninja_edge).filter(|(_, inputs)| !inputs.is_empty()) {
+        for Edge { outputs, inputs } in text.lines().filter_map(ninja_edge).filter(|edge| !edge.inputs.is_empty()) {
             needs.extend(outputs.into_iter().map(|output| (output, inputs.clone())));
         }
     }
@@ -47,8 +47,13 @@ fn from_ninja(build: &Path, targets: &[&str], build_type: &str) -> Vec<PathBuf> 
     found
 }
 
-/// The outputs and inputs of a line of the form `build OUTPUTS: RULE INPUTS`.
-fn ninja_edge(line: &str) -> Option<(Vec<String>, Vec<String>)> {
+/// A line of the form `build OUTPUTS: RULE INPUTS`.
+struct Edge {
+    outputs: Vec<String>,
+    inputs: Vec<String>,
+}
+
+fn ninja_edge(line: &str) -> Option<Edge> {
     let (mut characters, mut words, mut outputs) = (line.strip_prefix("build ")?.chars(), vec![String::new()], None);
     while let Some(character) = characters.next() {
         match character {
@@ -59,7 +64,7 @@ fn ninja_edge(line: &str) -> Option<(Vec<String>, Vec<String>)> {
         }
     }
     let filled = |words: Vec<String>| words.into_iter().filter(|word| !word.is_empty());
-    Some((filled(outputs?).collect(), filled(words).skip(1).collect()))
+    Some(Edge { outputs: filled(outputs?).collect(), inputs: filled(words).skip(1).collect() })
 }
 
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! Puts a launcher in front of a project's compilers: cudagen's own, or the user's wrapper.
 
+use super::given_file::GivenFile;
 use super::{Project, text};
 use crate::base::error::Result;
 use crate::base::files;
@@ -10,7 +11,7 @@ use crate::exec::child;
 use crate::nvcc::Nvcc;
 use crate::plan::Strategy;
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 const HOOK: &str = include_str!("../../templates/cmake-module/launcher.cmake");
@@ -44,17 +45,21 @@ impl Launching {
 }
 
 impl Project<'_> {
-    /// The files that set the launcher up, each with its text. They go into `folder`, beside `probe.cmake`.
-    pub(super) fn launcher_files(&self, folder: &Path) -> Vec<(PathBuf, String)> {
-        let client = folder.join("launcher.sh");
-        let (command, mut files) = match &self.launching {
-            Launching::Direct => return Vec::new(),
-            Launching::Wrapped(command) => (command.clone(), Vec::new()),
-            Launching::Served(_) => (vec!["/bin/sh".into(), text::path(&client)], vec![(client, CLIENT.to_owned())]),
+    /// The files that set the launcher up. They go into `folder`, beside `probe.cmake`.
+    pub(super) fn launcher_files(&self, folder: &Path) -> Vec<GivenFile> {
+        let mut files = Vec::new();
+        let command = match &self.launching {
+            Launching::Direct => return files,
+            Launching::Wrapped(command) => command.clone(),
+            Launching::Served(_) => {
+                let client = folder.join("launcher.sh");
+                files.push(GivenFile::new(client.clone(), CLIENT));
+                vec!["/bin/sh".into(), text::path(&client)]
+            }
         };
         let list = join(command.iter().map(|word| text::argument(word)), " ");
         let code = format!("set_property(GLOBAL PROPERTY CUDAGEN_LAUNCHER {list})\n{HOOK}");
-        files.push((folder.join("launcher.cmake"), code));
+        files.push(GivenFile::new(folder.join("launcher.cmake"), code));
         files
     }
 

@@ -2,26 +2,35 @@
 
 mod architectures;
 mod build_tool;
+mod cache_file;
+mod configuration;
 mod configure;
+mod defines;
 mod dependencies;
 mod fetching;
+mod file_api;
 mod find_cuda;
 mod freshness;
+mod given_file;
 mod inputs;
 mod launching;
 mod link;
+mod lookups;
 mod mentions;
+mod options;
 mod program;
 mod progress;
 mod reply;
 mod sources;
 pub(crate) mod text;
 pub(crate) mod toolchain;
+mod trace;
 mod update;
 mod variables;
 
+pub(crate) use lookups::{Lookups, Probe};
 pub(crate) use program::Program;
-pub(crate) use sources::Source;
+pub(crate) use sources::CompiledSource;
 
 use crate::arch::Architectures;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -50,6 +59,20 @@ pub(crate) struct Project<'a> {
     folder: PathBuf,
 }
 
+/// What the user says about a project.
+pub(crate) struct ProjectSettings<'a> {
+    pub common: &'a Common,
+    pub project: &'a CmakeProject,
+    pub library: &'a HostLibrary,
+}
+
+/// What is known of a project that is configured and not built.
+pub(crate) struct Configured {
+    /// The `-I` and `-D` options that the users of the targets get.
+    pub options: Vec<String>,
+    pub sources: Vec<CompiledSource>,
+}
+
 /// What a project's build gave.
 pub(crate) struct Built {
     pub entries: Entries,
@@ -61,18 +84,19 @@ pub(crate) struct Built {
     pub unread: BTreeSet<PathBuf>,
     /// The `-I` and `-D` options that the users of the targets get.
     pub options: Vec<String>,
-    pub sources: Vec<Source>,
+    pub sources: Vec<CompiledSource>,
 }
 
 impl<'a> Project<'a> {
     pub fn new(
         nvcc: Nvcc<'a>,
         profile: &'a Profile,
-        (common, settings, library): (&'a Common, &'a CmakeProject, &'a HostLibrary),
+        settings: ProjectSettings<'a>,
         architectures: Architectures,
         strategy: Strategy,
         folder: PathBuf,
     ) -> Result<Self> {
+        let ProjectSettings { common, project: settings, library } = settings;
         let dir = settings
             .dir
             .as_ref()
@@ -104,12 +128,13 @@ impl<'a> Project<'a> {
         self.folder.join("build")
     }
 
-    /// Configures the project without building it, and returns the users' options and the sources.
+    /// Configures the project without building it.
     ///
     /// What each source includes is then unknown, unless an earlier build is still up to date.
-    pub fn describe(&self) -> Result<(Vec<String>, Vec<Source>)> {
+    pub fn describe(&self) -> Result<Configured> {
         let description = self.update(None)?.description;
-        Ok((description.options, description.targets.into_iter().flat_map(|target| target.compiled).collect()))
+        let sources = description.targets.into_iter().flat_map(|target| target.compiled).collect();
+        Ok(Configured { options: description.options, sources })
     }
 
     /// Builds the targets. `identity` is text that no other module of the program has.

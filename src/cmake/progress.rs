@@ -1,7 +1,7 @@
 //! Tells the journal which sources a CMake build may compile, and remembers how long each took.
 
-use super::Source;
 use super::reply::Description;
+use super::sources::CompiledSource;
 use crate::base::error::Result;
 use crate::config::sources::Language;
 use crate::exec::{Executor, Key, journal};
@@ -13,7 +13,7 @@ pub(super) fn recorded(
     build: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     let sources = || description.targets.iter().flat_map(|target| &target.compiled);
-    let key = |source: &Source| Key::of(&("the time of a CMake source", &source.path));
+    let key = |source: &CompiledSource| Key::of(&("the time of a CMake source", &source.path));
     let mut stage = executor.journal.stage(journal::CMAKE_BUILD, "");
     for source in sources() {
         let milliseconds = executor.cache.get(key(source)).unwrap_or_else(|| guess(source));
@@ -30,7 +30,7 @@ pub(super) fn recorded(
 }
 
 /// Only the proportions matter, because the pace of the first sources corrects the scale.
-fn guess(source: &Source) -> u64 {
+fn guess(source: &CompiledSource) -> u64 {
     let bytes = source.path.metadata().map_or(0, |file| file.len());
     match source.language() {
         Language::Cuda => 5000 + bytes / 5,

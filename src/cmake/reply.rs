@@ -1,6 +1,7 @@
 //! Reads what CMake's File API says about a configured project.
 
-use super::sources::{self, Source};
+use super::file_api::{arguments, items, paths, text};
+use super::sources::{self, CompiledSource};
 use crate::base::codec::codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -40,7 +41,7 @@ pub(super) struct Target {
     /// Those of the sources that the build writes itself.
     pub generated: Vec<PathBuf>,
     /// The sources that CMake compiles itself.
-    pub compiled: Vec<Source>,
+    pub compiled: Vec<CompiledSource>,
     pub is_shared: bool,
     /// The arguments that nvcc gets, as far as CMake knows them; `None` without CUDA sources.
     pub cuda_arguments: Option<Vec<String>>,
@@ -51,27 +52,6 @@ pub(super) struct Target {
 }
 codec! {
     struct Target { name, artifacts, sources, generated, compiled, is_shared, cuda_arguments, runtime_flags, link_arguments }
-}
-
-pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.members()
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(super) fn paths(list: &Value, base: &Path) -> Vec<PathBuf> {
-    items(list).map(|item| files::tidy(&base.join(text(&item["path"])))).collect()
-}
-
-/// Fragments are in the shell's own quoting.
-pub(super) fn arguments<'a>(fragments: impl Iterator<Item = &'a Value>) -> Vec<String> {
-    let split = |fragment: &Value| {
-        let fragment = text(&fragment["fragment"]);
-        shlex::split(&if cfg!(windows) { fragment.replace('\\', "/") } else { fragment.to_owned() }).unwrap_or_default()
-    };
-    fragments.flat_map(split).collect()
 }
 
 /// `named` are the targets that the user asked for.
@@ -94,7 +74,7 @@ pub(super) fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]
 
     let mut needed: BTreeSet<_> = items(&probe["dependencies"]).map(|dependency| text(&dependency["id"])).collect();
     // CMake sees no dependency on a library whose file is named inside a linker's option.
-    let (link_arguments, left_out) = users_link_line(&probe);
+    let LinkLine { kept: link_arguments, left_out } = users_link_line(&probe);
     let linked = line::parse(&link_arguments, build);
     let is_linked = |path: &PathBuf| linked.iter().any(|item| item.file() == Some(path));
     let mentioned = all.iter().filter(|target| paths(&target["artifacts"], build).iter().any(is_linked));
@@ -173,11 +153,16 @@ fn runtime_flags(target: &Value) -> Vec<String> {
     all
 }
 
+struct LinkLine {
+    kept: Vec<String>,
+    left_out: Vec<String>,
+}
+
 /// The probe's link line, and the flags that are taken out of it.
 ///
 /// What a target asks of its users always stays. The flags that come from variables such as `CMAKE_CXX_FLAGS` are for
 /// the project's own programs, and stay only if they concern the libraries, which `-O3` and `-static` do not.
-fn users_link_line(probe: &Value) -> (Vec<String>, Vec<String>) {
+fn users_link_line(probe: &Value) -> LinkLine {
     const WITH_VALUE: &[&str] = &["-Xlinker", "-u", "-z", "-T", "-l", "-L"];
     const FOR_LIBRARIES: &[&str] = &["-Wl,", "-pthread", "-l", "-L"];
     let (mut kept, mut left_out) = (Vec::new(), Vec::new());
@@ -199,7 +184,7 @@ fn users_link_line(probe: &Value) -> (Vec<String>, Vec<String>) {
             }
         }
     }
-    (kept, left_out)
+    LinkLine { kept, left_out }
 }
 
 /// The options that the probe target gets as a user of the `named` targets, and those that older projects set for

@@ -1,6 +1,7 @@
 //! Says how each of a project's sources was compiled, so that its headers can be read as that source read them.
 
-use super::reply::{arguments, items, paths, text};
+use super::dependencies::Object;
+use super::file_api::{arguments, items, paths, text};
 use crate::base::codec::codec;
 use crate::config::flags::{Flags, Opt};
 use crate::config::sources::Language;
@@ -28,8 +29,9 @@ const SHAPING_FLAGS: &[&str] = &[
     "/arch:",
 ];
 
+/// A source of a target, with the options that CMake compiles it with.
 #[derive(Clone)]
-pub(crate) struct Source {
+pub(crate) struct CompiledSource {
     pub path: PathBuf,
     /// CMake's name for the language.
     language: String,
@@ -45,9 +47,9 @@ pub(crate) struct Source {
     /// The files that it included, of which only C sources list the system's. They are known once it has been compiled.
     pub read: BTreeSet<PathBuf>,
 }
-codec! { struct Source { path, language, include, macros, pre_include, host_flags, standard, read } }
+codec! { struct CompiledSource { path, language, include, macros, pre_include, host_flags, standard, read } }
 
-impl Source {
+impl CompiledSource {
     pub fn language(&self) -> Language {
         match self.language.as_str() {
             "C" => Language::C,
@@ -56,11 +58,11 @@ impl Source {
         }
     }
 
-    /// Notes what the source included, given the objects of its name, each with the files that its compiler read.
-    pub(super) fn note_read(&mut self, target: &str, objects: &[(&str, &BTreeSet<PathBuf>)]) {
+    /// Notes what the source included, given the objects of its name.
+    pub(super) fn note_read(&mut self, target: &str, objects: &[&Object]) {
         let folder = format!("{target}.dir");
-        let of_target = objects.iter().filter(|(object, _)| object.split(['/', '\\']).any(|part| part == folder));
-        let mut found: Vec<_> = of_target.map(|(_, read)| *read).collect();
+        let of_target = objects.iter().filter(|object| object.name.split(['/', '\\']).any(|part| part == folder));
+        let mut found: Vec<_> = of_target.map(|object| &object.read).collect();
         // Two folders may hold sources of one name. Most compilers list the source among what they read.
         if found.iter().any(|read| read.contains(&self.path)) {
             found.retain(|read| read.contains(&self.path));
@@ -68,15 +70,18 @@ impl Source {
         self.read = found.into_iter().flatten().cloned().collect();
     }
 
-    /// Adds the files of the source's precompiled header, given those of each. The source's own list lacks them.
-    pub(super) fn note_precompiled(&mut self, headers: &[&BTreeSet<PathBuf>]) {
-        let is_own = |read: &&&BTreeSet<PathBuf>| self.pre_include.iter().any(|file| read.contains(Path::new(file)));
-        self.read.extend(headers.iter().filter(is_own).flat_map(|read| read.iter().cloned()));
+    /// Adds the files of the source's own precompiled header, given all of them. The source's own list lacks those.
+    pub(super) fn note_precompiled(&mut self, headers: &[&Object]) {
+        for header in headers {
+            if self.pre_include.iter().any(|file| header.read.contains(Path::new(file))) {
+                self.read.extend(header.read.iter().cloned());
+            }
+        }
     }
 }
 
 /// The C, C++ and CUDA sources of a target, from its description in the File API.
-pub(super) fn of_target(target: &Value, source_dir: &Path) -> Vec<Source> {
+pub(super) fn of_target(target: &Value, source_dir: &Path) -> Vec<CompiledSource> {
     let all = paths(&target["sources"], source_dir);
     let mut sources = Vec::new();
     for group in items(&target["compileGroups"]) {
@@ -100,7 +105,7 @@ pub(super) fn of_target(target: &Value, source_dir: &Path) -> Vec<Source> {
         let mut include = paths(&group["includes"], source_dir);
         let folders = [Opt::IncludePath, Opt::SystemInclude, Opt::QuoteInclude].into_iter().flat_map(values);
         include.extend(folders.map(PathBuf::from).filter(|folder| folder.is_absolute()));
-        let template = Source {
+        let template = CompiledSource {
             path: PathBuf::new(),
             language: language.to_owned(),
             include,
@@ -111,7 +116,7 @@ pub(super) fn of_target(target: &Value, source_dir: &Path) -> Vec<Source> {
             read: BTreeSet::new(),
         };
         let members = items(&group["sourceIndexes"]).filter_map(|index| all.get(index.as_usize()?));
-        sources.extend(members.map(|path| Source { path: path.clone(), ..template.clone() }));
+        sources.extend(members.map(|path| CompiledSource { path: path.clone(), ..template.clone() }));
     }
     sources
 }

@@ -1,9 +1,9 @@
 //! The variables that give CMake our toolkit, host compiler and architectures.
 
+use super::given_file::GivenFile;
 use super::text;
 use crate::arch::{Architectures, Features};
 use crate::base::error::Result;
-use crate::base::files;
 use crate::toolchain::{HostCompiler, Toolkit, Version, wheel};
 use std::path::{Path, PathBuf};
 
@@ -14,10 +14,16 @@ const REFUSE_SUFFIXES: std::ops::Range<Version> = Version::new(3, 23)..Version::
 #[derive(Hash)]
 pub(crate) struct ToolchainSetup {
     pub variables: Vec<(&'static str, String)>,
-    /// A bare wheel's folder, and where its completed copy goes.
-    wheel_copy: Option<(PathBuf, PathBuf)>,
-    /// The file that puts the real architectures back, with its text.
-    hook: Option<(PathBuf, String)>,
+    wheel_copy: Option<WheelCopy>,
+    /// The file that puts the real architectures back.
+    hook: Option<GivenFile>,
+}
+
+/// A bare wheel's folder, and where its completed copy goes.
+#[derive(Hash)]
+struct WheelCopy {
+    wheel: PathBuf,
+    copy: PathBuf,
 }
 
 impl ToolchainSetup {
@@ -30,9 +36,9 @@ impl ToolchainSetup {
         folder: &Path,
     ) -> Self {
         let wheel_copy =
-            wheel::is_incomplete(toolkit.root()).then(|| (toolkit.root().to_owned(), folder.join("toolkit")));
+            wheel::is_incomplete(toolkit.root()).then(|| WheelCopy { wheel: toolkit.root().to_owned(), copy: folder.join("toolkit") });
         let (nvcc, root) = match &wheel_copy {
-            Some((_, copy)) => (copy.join("bin/nvcc"), copy.as_path()),
+            Some(WheelCopy { copy, .. }) => (copy.join("bin/nvcc"), copy.as_path()),
             None => (toolkit.nvcc().to_owned(), toolkit.root()),
         };
         let mut variables = vec![("CMAKE_CUDA_COMPILER", text::path(&nvcc)), ("CUDAToolkit_ROOT", text::path(root))];
@@ -71,13 +77,17 @@ impl ToolchainSetup {
         );
         self.variables
             .extend([("CMAKE_CUDA_ARCHITECTURES", plain), ("CMAKE_USER_MAKE_RULES_OVERRIDE_CUDA", text::path(&path))]);
-        self.hook = Some((path, code));
+        self.hook = Some(GivenFile::new(path, code));
+    }
+
+    pub(super) fn variable(&self, wanted: &str) -> Option<&str> {
+        self.variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.as_str())
     }
 
     pub fn write_files(&self) -> Result<()> {
-        if let Some((wheel, copy)) = &self.wheel_copy {
+        if let Some(WheelCopy { wheel, copy }) = &self.wheel_copy {
             wheel::copy_completed(wheel, copy)?;
         }
-        self.hook.iter().try_for_each(|(path, text)| files::write(path, text))
+        self.hook.iter().try_for_each(GivenFile::write)
     }
 }

@@ -1,35 +1,38 @@
 //! Brings a project's build tree up to date, running no more than the changes call for.
 
-use super::configure::Configuration;
-use super::freshness::{State, Work};
+use super::configuration::Configuration;
+use super::freshness::{Need, State, Work};
 use super::reply::{self, Description};
 use super::variables::Variable;
 use super::{Project, dependencies, fetching, inputs, progress, variables};
 use crate::base::codec::Codec;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::nearest;
-use crate::base::{files, process, script_lock};
+use crate::base::{files, process};
 use crate::config::sources;
 use crate::exec::Key;
 use crate::link::line::{self, Item};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::SystemTime;
 
 impl Project<'_> {
     /// Without the module's `identity`, this stops before anything is compiled.
     pub(super) fn update(&self, identity: Option<&str>) -> Result<State> {
         let _stage = self.nvcc.executor.journal.stage("cmake check", "");
-        let (path, started, configuration) = (self.folder.join("state"), SystemTime::now(), self.configuration());
-        let (key, old) = (Key::of(&configuration), State::load(&path));
+        let path = self.folder.join("state");
+        let started = SystemTime::now();
+        let configuration = self.configuration(&self.folder);
+        // No build tool would replace the objects that another strategy left.
+        let key = Key::of(&(&configuration, &self.launching));
+        let old = State::load(&path);
         if let Some(old) = &old {
             self.remove_unfinished_outputs(&old.description)?;
         }
         let tree = self.tree(old.as_ref().map(|old| &old.description))?;
-        let (work, reason) = match &old {
-            None => (Work::Everything, "it was never built".into()),
-            Some(old) => self.work_apart_from_files(old).max(old.work(key, &tree)),
+        let Need { work, reason } = match &old {
+            None => Work::Everything.because("it was never built"),
+            Some(old) => self.need_apart_from_files(old).max(old.need(key, &tree)),
         };
         let state = match (work, old) {
             (Work::Nothing, Some(old)) => old,
@@ -60,18 +63,18 @@ impl Project<'_> {
         Ok(state)
     }
 
-    fn work_apart_from_files(&self, old: &State) -> (Work, String) {
+    fn need_apart_from_files(&self, old: &State) -> Need {
         // Offline, no other server could be asked, and a mirror is taken to have had the same files.
         let counts = |variable: &&Variable| !variable.names_server || self.network.offline.is_none();
         let has_changed = |variable: &&Variable| variable.has_changed(self.nvcc.executor.env);
         if self.was_cut_off() {
-            (Work::Everything, "its last build was cut off".into())
+            Work::Everything.because("its last build was cut off")
         } else if let Some(variable) = old.variables.iter().filter(has_changed).find(counts) {
-            (Work::Configure, format!("the variable {} changed", variable.name))
+            Work::Configure.because(format!("the variable {} changed", variable.name))
         } else if !self.lists_headers() {
-            (Work::Build, "only its build tool knows what it read".into())
+            Work::Build.because("only its build tool knows what it read")
         } else {
-            (Work::Nothing, String::new())
+            Need::NONE
         }
     }
 
@@ -90,7 +93,8 @@ impl Project<'_> {
         let outcome =
             progress::recorded(self.nvcc.executor, &state.description, || self.compile(&state.description, library));
         self.note_what_was_read(state)?;
-        (state.finished, state.ended) = (outcome.is_ok(), Some(SystemTime::now()));
+        state.finished = outcome.is_ok();
+        state.ended = Some(SystemTime::now());
         files::write(path, state.to_bytes())?;
         outcome
     }
@@ -175,12 +179,14 @@ impl Project<'_> {
         if work == Work::Everything {
             self.clear_folder()?;
         }
-        let _ = std::fs::remove_file(self.build_dir().join("CMakeCache.txt"));
-        // The `cmake` crate makes its own command, so this one only gathers the variables.
-        let mut variables = Command::new("");
-        self.apply_network_settings(&mut variables);
-        let run = || script_lock::uninterrupted(|| configuration.run(variables.get_envs()));
-        self.with_room(|| run().map_err(|error| self.with_offline_advice(error)))?;
+        self.remove_cache_file();
+        configuration.write_files()?;
+        self.run_cmake(configuration, self.settings.trace.as_deref())?;
+        self.read_description()
+    }
+
+    /// What CMake says about the targets that the user named, all of which must be libraries of the project.
+    fn read_description(&self) -> Result<Description> {
         let found = files::read_text(&self.build_dir().join("cudagen-found.txt"))?;
         let libraries = found.lines().filter_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
             [name, ty, real_name] if ty.ends_with("_LIBRARY") => Some((name, real_name)),
@@ -213,10 +219,10 @@ impl Project<'_> {
 
     fn note_what_was_read(&self, state: &mut State) -> Result<()> {
         let build = self.build_dir();
-        let mut pairs = dependencies::from_files(&build);
+        let mut from_ninja = String::new();
         if self.uses_ninja() {
             let listed = process::succeed(self.cmake().args(["--", "-t", "deps"]), "Ninja could not list the headers")?;
-            pairs.extend(dependencies::from_ninja(&listed.stdout));
+            from_ninja = listed.stdout;
         }
         if !self.lists_headers() {
             self.nvcc.messages().warn(
@@ -226,34 +232,27 @@ impl Project<'_> {
             // Cargo reruns a script that watches a missing file.
             self.nvcc.messages().watch(&self.source.join(".cudagen-untracked-input"));
         }
-        let mut read_for = BTreeMap::<_, BTreeSet<_>>::new();
-        for (object, file) in &pairs {
-            read_for.entry(object.as_str()).or_default().insert(files::tidy(&build.join(file)));
-        }
+        let objects = dependencies::objects(&build, &from_ninja);
+        // Most headers are read for many objects, so each question below is asked once of each file.
+        let included = BTreeSet::from_iter(objects.iter().flat_map(|object| &object.read));
+        let of_system = BTreeSet::from_iter(included.iter().copied().filter(|file| self.nvcc.is_system(file)));
         let sources = state.description.targets.iter().flat_map(|target| &target.sources);
-        state.read = read_for
-            .values()
-            .flatten()
-            .chain(sources)
-            .filter(|file| !file.starts_with(&self.folder))
-            .cloned()
-            .collect();
+        state.read = sources.chain(included.iter().copied()).filter(|file| !file.starts_with(&self.folder)).cloned().collect();
+
         // An object has the file name of its source, with one more extension.
         let mut objects_of = BTreeMap::<_, Vec<_>>::new();
-        for (object, read) in &read_for {
-            objects_of.entry(Path::new(object).file_stem()).or_default().push((*object, read));
+        for object in &objects {
+            objects_of.entry(Path::new(&object.name).file_stem()).or_default().push(object);
         }
-        let is_precompiled = |object: &str| object.ends_with(".gch") || object.ends_with(".pch");
-        let precompiled = read_for.iter().filter(|(object, _)| is_precompiled(object)).map(|(_, read)| read);
-        let precompiled = Vec::from_iter(precompiled);
+        let precompiled = Vec::from_iter(objects.iter().filter(|object| object.is_precompiled_header()));
         for target in &mut state.description.targets {
             for source in &mut target.compiled {
-                let objects = objects_of.get(&source.path.file_name()).cloned().unwrap_or_default();
-                source.note_read(&target.name, &objects);
+                let of_its_name = objects_of.get(&source.path.file_name()).cloned().unwrap_or_default();
+                source.note_read(&target.name, &of_its_name);
                 source.note_precompiled(&precompiled);
                 // The system's C++ headers are many. Its C headers stay, as they may be bound and need C linkage.
                 if source.language() != sources::Language::C {
-                    source.read.retain(|file| !self.nvcc.is_system(file));
+                    source.read.retain(|file| !of_system.contains(file));
                 }
             }
         }

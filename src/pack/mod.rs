@@ -18,7 +18,6 @@ pub(crate) mod needs;
 pub(crate) mod searches;
 pub(crate) mod settings;
 mod store;
-pub(crate) mod trace;
 mod variables;
 
 pub(crate) use anchors::Anchors;

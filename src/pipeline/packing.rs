@@ -4,12 +4,12 @@ use super::{Artifacts, Prepared};
 use crate::arch::{Arch, Architectures};
 use crate::base::error::Result;
 use crate::base::files;
+use crate::cmake::{Lookups, Probe};
 use crate::config::variables::{self, CLOCK};
 use crate::config::{CmakeProject, Product};
 use crate::download::git;
 use crate::nvcc::{implicit, variants};
 use crate::pack::inputs::Observed;
-use crate::pack::trace::{Probe, Trace};
 use crate::pack::{self, Anchors, Conditions, Inputs, MANIFEST, Variables, coverage, searches};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -137,31 +137,31 @@ impl Prepared<'_> {
             self.is_system(path) || path.starts_with(&folder) && !path.starts_with(folder.join("build/_deps"))
         };
         let cache = files::read_text(&folder.join("build/CMakeCache.txt"))?;
-        let trace = Trace::parse(&files::read_text(path)?, &cache, &is_foreign);
-        self.refuse_detected_instructions(&trace.probes, project, artifacts, anchors)?;
+        let lookups = Lookups::parse(&files::read_text(path)?, &cache, &is_foreign);
+        self.refuse_detected_instructions(&lookups.probes, project, artifacts, anchors)?;
 
         // A published crate has no repository, and a commit that a project stamps into its code is the author's.
         let counts = |path: &&PathBuf| {
             self.is_users(path) && !path.starts_with(&folder) && !path.iter().any(|part| part == ".git")
         };
         observed.include_path.extend(observed.paths.iter().filter(|path| path.is_dir()).cloned());
-        observed.unread.retain(|path| !trace.read.contains(path));
-        observed.paths.extend(trace.read.iter().filter(counts).cloned());
+        observed.unread.retain(|path| !lookups.read.contains(path));
+        observed.paths.extend(lookups.read.iter().filter(counts).cloned());
         let searched = &mut observed.searches;
-        searched.tested = trace.tested.iter().filter(counts).map(|path| (anchors.spell(path), path.exists())).collect();
-        for pattern in trace.globs.iter().filter(counts).map(|pattern| anchors.spell(pattern)) {
+        searched.tested = lookups.tested.iter().filter(counts).map(|path| (anchors.spell(path), path.exists())).collect();
+        for pattern in lookups.globs.iter().filter(counts).map(|pattern| anchors.spell(pattern)) {
             searched.globs.insert(pattern.clone(), searches::matches(anchors, &pattern));
         }
-        searched.whole_folder = trace.looks_anywhere.then(|| anchors.spell(dir));
+        searched.whole_folder = lookups.looks_anywhere.then(|| anchors.spell(dir));
 
         // Templates for `configure_file` and the scripts of custom commands can read variables too.
         for path in observed.paths.iter().filter(counts).filter(|path| !observed.unread.contains(*path)) {
             findings.variables.extend(variables::named_by_cmake(&files::read_text(path).unwrap_or_default()));
         }
-        findings.variables.extend(trace.variables);
-        let of_probe = trace.probes.first().map(|probe| format!("{} examines the machine", place(probe, anchors)));
+        findings.variables.extend(lookups.variables);
+        let of_probe = lookups.probes.first().map(|probe| format!("{} examines the machine", place(probe, anchors)));
         findings.doubt =
-            of_probe.or(trace.not_found.map(|name| format!("CMake found no {name} on the author's machine")));
+            of_probe.or(lookups.not_found.map(|name| format!("CMake found no {name} on the author's machine")));
         Ok(())
     }
 

@@ -114,7 +114,8 @@ impl Pipeline<'_> {
             }
             Product::Cmake { project, library, .. } => {
                 watch_missing_folders(&self.executor, &module.common.include);
-                let (settings, folder) = ((&module.common, project, library), destination.folder.clone());
+                let settings = cmake::ProjectSettings { common: &module.common, project, library };
+                let folder = destination.folder.clone();
                 let project = cmake::Project::new(
                     nvcc,
                     &self.profile,
@@ -240,7 +241,7 @@ impl Pipeline<'_> {
         bindings: &Bindings,
         library: &HostLibrary,
     ) -> Result<Artifacts> {
-        let (options, sources) = project.describe()?;
+        let cmake::Configured { options, sources } = project.describe()?;
         let Some(binder) = self.binder(prepared, &project.nvcc) else { return Ok(Artifacts::default()) };
         let mut library = binder.cmake_library(library.bound_headers(), options.clone(), &sources);
         if prepared.module.product.bindings().is_some() {

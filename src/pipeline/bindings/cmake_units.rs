@@ -3,7 +3,7 @@
 use super::macros::Macros;
 use super::views::Unit;
 use crate::base::identifier::macro_name;
-use crate::cmake::Source;
+use crate::cmake::CompiledSource;
 use crate::config::sources::Language;
 use crate::plan::quoting;
 
@@ -14,7 +14,7 @@ const OF_NVCC: &[&str] = &["__NVCC__", "__CUDACC_VER_MAJOR__", "__CUDACC_VER_MIN
 ///
 /// The unit's arguments start from those, because it is asked about all bound headers, of which its source may include
 /// only some. Its macros are the ways in which the source differs from a user.
-pub(super) fn unit(source: &Source, options: &[String]) -> Unit {
+pub(super) fn unit(source: &CompiledSource, options: &[String]) -> Unit {
     let (of_users, own) = (macros_of(options), macros_of(&source.macros));
     let mut macros: Macros = of_users.keys().map(|name| (name.clone(), None)).chain(own).collect();
     macros.retain(|name, value| of_users.get(name).unwrap_or(&None) != value);

@@ -43,7 +43,7 @@ impl Binder<'_> {
         &self,
         headers: &'a [PathBuf],
         mut options: Vec<String>,
-        sources: &[cmake::Source],
+        sources: &[cmake::CompiledSource],
     ) -> Library<'a> {
         for option in &mut options {
             if let Some(folder) = option.strip_prefix("-I").and_then(|folder| self.in_real_toolkit(folder.as_ref())) {

@@ -1,8 +1,10 @@
-//! Reads from CMake's trace what a project looked at while it was configured.
+//! Reads from CMake's trace what a project itself looked at while it was configured, for a pack to record.
 //!
 //! CMake's File API lists only the files that it ran, and those that the project declares.
 
-use crate::base::{files, json, search};
+use super::cache_file::CacheFile;
+use super::trace::{self, Call};
+use crate::base::files;
 use crate::config::variables;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -21,7 +23,7 @@ const OF_PROCESSOR: &[&str] = &[
 ];
 
 #[derive(Default)]
-pub(crate) struct Trace {
+pub(crate) struct Lookups {
     /// The files whose content it took.
     pub read: BTreeSet<PathBuf>,
     /// The paths of which it asked whether they exist.
@@ -43,35 +45,7 @@ pub(crate) struct Probe {
     pub concerns_processor: bool,
 }
 
-/// One line of the trace.
-struct Call {
-    command: String,
-    arguments: Vec<String>,
-    file: PathBuf,
-    line: usize,
-}
-
 impl Call {
-    fn parse(line: &str) -> Option<Self> {
-        let value = jzon::parse(line).ok()?;
-        Some(Self {
-            command: value["cmd"].as_str()?.to_lowercase(),
-            arguments: json::texts(&value["args"])?,
-            file: value["file"].as_str()?.into(),
-            line: value["line"].as_usize()?,
-        })
-    }
-
-    /// The arguments with their lists taken apart.
-    fn words(&self) -> impl Iterator<Item = &str> {
-        self.arguments.iter().flat_map(|argument| argument.split(';')).filter(|word| !word.is_empty())
-    }
-
-    /// The words that follow one of these keywords.
-    fn after<'a>(&'a self, keywords: &'a [&str]) -> impl Iterator<Item = &'a str> {
-        self.words().zip(self.words().skip(1)).filter(|(word, _)| keywords.contains(word)).map(|(_, next)| next)
-    }
-
     fn only_asks_build_tools(&self) -> bool {
         let is_build_tool = |program: &str| {
             let name = program.trim_end_matches(|character: char| character.is_ascii_digit() || character == '-');
@@ -83,18 +57,19 @@ impl Call {
     }
 }
 
-impl Trace {
+impl Lookups {
     /// `cache` is the text of `CMakeCache.txt`. `is_foreign` tells the files of the system and of cudagen.
     pub fn parse(trace: &str, cache: &str, is_foreign: &dyn Fn(&Path) -> bool) -> Self {
-        let root = cache.lines().find_map(|line| line.strip_prefix("CMAKE_ROOT:INTERNAL=")).unwrap_or("/nowhere");
-        let in_module = format!("\"file\":\"{root}/");
-        let mut found = Self { not_found: not_found(cache), ..Self::default() };
+        let cache = CacheFile::parse(cache);
+        let root = cache.get("CMAKE_ROOT").unwrap_or("/nowhere");
+        let in_module = format!("\"{root}/");
+        let mut found = Self { not_found: not_found(&cache), ..Self::default() };
         let mut calls = Vec::<Call>::new();
         let mut folder = PathBuf::new();
         // Nearly all lines come from CMake's own modules, and parsing those would take seconds.
-        let lines =
-            trace.lines().filter(|line| !search::contains(line, &in_module) || search::contains(line, "try_run"));
-        for call in lines.filter_map(Call::parse) {
+        let lines = trace::lines(trace).flatten();
+        let lines = lines.filter(|line| !line.quoted_file.starts_with(&in_module) || line.command == "try_run");
+        for call in lines.filter_map(|line| line.call()) {
             if !call.file.starts_with(root) && !is_foreign(&call.file) {
                 if call.file.ends_with("CMakeLists.txt") {
                     folder = call.file.with_file_name("");
@@ -122,10 +97,7 @@ impl Trace {
         match call.command.as_str() {
             "file" | "if" | "elseif" if call.words().any(is_of_kernel) => self.add_probe(call, is_foreign),
             "file" if first == "GLOB" || first == "GLOB_RECURSE" => {
-                let values = Vec::from_iter(call.after(&["RELATIVE", "LIST_DIRECTORIES"]));
-                let is_option = |word: &&str| word.chars().all(|letter| letter.is_ascii_uppercase() || letter == '_');
-                for pattern in call.words().skip(2).filter(|word| !is_option(word) && !values.contains(word)).map(whole)
-                {
+                for pattern in call.glob_patterns().into_iter().map(whole) {
                     let below = pattern.with_file_name("**").join(files::name(&pattern));
                     self.globs.insert(if first == "GLOB" { pattern } else { below });
                 }
@@ -134,7 +106,7 @@ impl Trace {
                 self.read.extend(call.words().nth(1).map(whole));
             }
             "if" | "elseif" | "while" => self.tested.extend(call.after(&["EXISTS", "IS_DIRECTORY"]).map(whole)),
-            "include" if call.words().any(|word| word == "OPTIONAL") => self.tested.extend([whole(first)]),
+            "include" if call.has("OPTIONAL") => self.tested.extend([whole(first)]),
             "aux_source_directory" => self.globs.extend([whole(first).join("*")]),
             "try_run" | "cmake_host_system_information" => self.add_probe(call, is_foreign),
             "execute_process" | "exec_program" if call.command == "exec_program" || !call.only_asks_build_tools() => {
@@ -193,8 +165,8 @@ fn concerns_processor(text: &str) -> bool {
     text.contains("cpu_supports") || text.contains("=native") || words.any(names_it)
 }
 
-fn not_found(cache: &str) -> Option<String> {
-    let missing = cache.lines().filter(|line| line.ends_with("-NOTFOUND")).filter_map(|line| line.split(':').next());
+fn not_found(cache: &CacheFile) -> Option<String> {
+    let missing = cache.entries.iter().filter(|entry| entry.value.ends_with("-NOTFOUND")).map(|entry| entry.name);
     let is_of_tools = |name: &&str| ["CMAKE_", "CUDA", "OpenMP", "GIT_"].iter().any(|start| name.starts_with(start));
     let is_launcher = |name: &&str| name.to_lowercase().contains("ccache");
     missing.into_iter().find(|name| !is_of_tools(name) && !is_launcher(name)).map(str::to_owned)
@@ -205,10 +177,10 @@ mod tests {
     use super::*;
 
     /// Each call is a file, a command and its arguments.
-    fn traced(calls: &[&[&str]]) -> Trace {
+    fn traced(calls: &[&[&str]]) -> Lookups {
         let line =
-            |call: &&[&str]| jzon::object! { args: &call[2..], cmd: call[1], file: call[0], line: 1 }.dump() + "\n";
-        Trace::parse(&String::from_iter(calls.iter().map(line)), "CMAKE_ROOT:INTERNAL=/cmake\n", &|_| false)
+            |call: &&[&str]| jzon::object! { args: &call[2..], cmd: call[1], file: call[0], frame: 1, line: 1 }.dump() + "\n";
+        Lookups::parse(&String::from_iter(calls.iter().map(line)), "CMAKE_ROOT:INTERNAL=/cmake\n", &|_| false)
     }
 
     const OWN: &str = "/p/CMakeLists.txt";
