@@ -3,8 +3,10 @@
 use super::architectures::FORCE_ADVICE;
 use super::configuration::Configuration;
 use super::options::InitialFlags;
+use super::reply::{self, Description};
 use super::{Project, cache_file, text};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::nearest;
 use crate::base::{files, script_lock};
 use std::cell::Cell;
 use std::ffi::OsStr;
@@ -21,6 +23,33 @@ impl Project<'_> {
         self.apply_network_settings(&mut variables);
         let run = || script_lock::uninterrupted(|| configuration.run(variables.get_envs(), trace));
         self.with_room(|| run().map_err(|error| self.with_offline_advice(error)))
+    }
+
+    /// What CMake says about the targets that the user named, all of which must be libraries of the project.
+    pub(super) fn read_description(&self) -> Result<Description> {
+        let found = files::read_text(&self.build_dir().join("cudagen-found.txt"))?;
+        let libraries = found.lines().filter_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
+            [name, ty, real_name] if ty.ends_with("_LIBRARY") => Some((name, real_name)),
+            _ => None,
+        });
+        let (names, real_names): (Vec<_>, Vec<_>) = libraries.unzip();
+        let description = reply::read(&self.source, &self.build_dir(), self.build_type(), &real_names)?;
+        let unknown = self.settings.targets.iter().find(|name| !names.contains(&name.as_str()));
+        let error = match unknown {
+            Some(name) => {
+                let guess = nearest(name, description.libraries.iter().map(String::as_str));
+                Error::new(ErrorKind::Config, format!("the CMake project has no library target `{name}`")).fix(
+                    guess.map_or("name one of those, or turn on the option that adds it".into(), |guess| {
+                        format!("did you mean `{guess}`?")
+                    }),
+                )
+            }
+            None if self.settings.targets.is_empty() => {
+                Error::new(ErrorKind::Config, "no CMake target is named").fix("list those to link in `targets`")
+            }
+            None => return Ok(description),
+        };
+        Err(error.list("its libraries are", &description.libraries))
     }
 
     /// Has the next run of CMake forget its options and its compilers.

@@ -178,8 +178,9 @@ mod tests {
 
     /// Each call is a file, a command and its arguments.
     fn traced(calls: &[&[&str]]) -> Lookups {
-        let line =
-            |call: &&[&str]| jzon::object! { args: &call[2..], cmd: call[1], file: call[0], frame: 1, line: 1 }.dump() + "\n";
+        let line = |call: &&[&str]| {
+            jzon::object! { args: &call[2..], cmd: call[1], file: call[0], frame: 1, line: 1 }.dump() + "\n"
+        };
         Lookups::parse(&String::from_iter(calls.iter().map(line)), "CMAKE_ROOT:INTERNAL=/cmake\n", &|_| false)
     }
 

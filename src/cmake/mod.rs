@@ -21,6 +21,7 @@ mod options;
 mod program;
 mod progress;
 mod reply;
+mod saved;
 mod sources;
 pub(crate) mod text;
 pub(crate) mod toolchain;

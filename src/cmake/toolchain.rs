@@ -35,8 +35,8 @@ impl ToolchainSetup {
         cmake: Version,
         folder: &Path,
     ) -> Self {
-        let wheel_copy =
-            wheel::is_incomplete(toolkit.root()).then(|| WheelCopy { wheel: toolkit.root().to_owned(), copy: folder.join("toolkit") });
+        let wheel_copy = wheel::is_incomplete(toolkit.root())
+            .then(|| WheelCopy { wheel: toolkit.root().to_owned(), copy: folder.join("toolkit") });
         let (nvcc, root) = match &wheel_copy {
             Some(WheelCopy { copy, .. }) => (copy.join("bin/nvcc"), copy.as_path()),
             None => (toolkit.nvcc().to_owned(), toolkit.root()),

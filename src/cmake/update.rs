@@ -2,12 +2,11 @@
 
 use super::configuration::Configuration;
 use super::freshness::{Need, State, Work};
-use super::reply::{self, Description};
+use super::reply::Description;
 use super::variables::Variable;
 use super::{Project, dependencies, fetching, inputs, progress, variables};
 use crate::base::codec::Codec;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::text::nearest;
+use crate::base::error::{Error, Result};
 use crate::base::{files, process};
 use crate::config::sources;
 use crate::exec::Key;
@@ -178,38 +177,12 @@ impl Project<'_> {
         let _ = std::fs::remove_file(state);
         if work == Work::Everything {
             self.clear_folder()?;
+            return self.configure_from_nothing(configuration);
         }
         self.remove_cache_file();
         configuration.write_files()?;
         self.run_cmake(configuration, self.settings.trace.as_deref())?;
         self.read_description()
-    }
-
-    /// What CMake says about the targets that the user named, all of which must be libraries of the project.
-    fn read_description(&self) -> Result<Description> {
-        let found = files::read_text(&self.build_dir().join("cudagen-found.txt"))?;
-        let libraries = found.lines().filter_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
-            [name, ty, real_name] if ty.ends_with("_LIBRARY") => Some((name, real_name)),
-            _ => None,
-        });
-        let (names, real_names): (Vec<_>, Vec<_>) = libraries.unzip();
-        let description = reply::read(&self.source, &self.build_dir(), self.build_type(), &real_names)?;
-        let unknown = self.settings.targets.iter().find(|name| !names.contains(&name.as_str()));
-        let error = match unknown {
-            Some(name) => {
-                let guess = nearest(name, description.libraries.iter().map(String::as_str));
-                Error::new(ErrorKind::Config, format!("the CMake project has no library target `{name}`")).fix(
-                    guess.map_or("name one of those, or turn on the option that adds it".into(), |guess| {
-                        format!("did you mean `{guess}`?")
-                    }),
-                )
-            }
-            None if self.settings.targets.is_empty() => {
-                Error::new(ErrorKind::Config, "no CMake target is named").fix("list those to link in `targets`")
-            }
-            None => return Ok(description),
-        };
-        Err(error.list("its libraries are", &description.libraries))
     }
 
     /// Whether the build tool keeps its lists of headers in a form that is read here.
@@ -237,7 +210,8 @@ impl Project<'_> {
         let included = BTreeSet::from_iter(objects.iter().flat_map(|object| &object.read));
         let of_system = BTreeSet::from_iter(included.iter().copied().filter(|file| self.nvcc.is_system(file)));
         let sources = state.description.targets.iter().flat_map(|target| &target.sources);
-        state.read = sources.chain(included.iter().copied()).filter(|file| !file.starts_with(&self.folder)).cloned().collect();
+        state.read =
+            sources.chain(included.iter().copied()).filter(|file| !file.starts_with(&self.folder)).cloned().collect();
 
         // An object has the file name of its source, with one more extension.
         let mut objects_of = BTreeMap::<_, Vec<_>>::new();

@@ -148,7 +148,8 @@ impl Prepared<'_> {
         observed.unread.retain(|path| !lookups.read.contains(path));
         observed.paths.extend(lookups.read.iter().filter(counts).cloned());
         let searched = &mut observed.searches;
-        searched.tested = lookups.tested.iter().filter(counts).map(|path| (anchors.spell(path), path.exists())).collect();
+        searched.tested =
+            lookups.tested.iter().filter(counts).map(|path| (anchors.spell(path), path.exists())).collect();
         for pattern in lookups.globs.iter().filter(counts).map(|pattern| anchors.spell(pattern)) {
             searched.globs.insert(pattern.clone(), searches::matches(anchors, &pattern));
         }

@@ -9,6 +9,7 @@ mod cmake_driven;
 mod cmake_foreign;
 mod cmake_generated;
 mod cmake_module;
+mod cmake_restored;
 mod committed;
 mod compile;
 mod constants;

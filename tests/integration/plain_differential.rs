@@ -96,6 +96,13 @@ impl Walk {
         self.choose(index, 0);
     }
 
+    /// Gives one dimension its next value, without counting it among the changed ones.
+    fn advance(&mut self, kind: Kind) {
+        let index = self.dimensions.iter().position(|dimension| dimension.kind == kind).unwrap();
+        self.choose(index, (self.chosen[index] + 1) % self.dimensions[index].values.len());
+        self.changed.retain(|other| *other != index);
+    }
+
     fn choose(&mut self, index: usize, value: usize) {
         self.chosen[index] = value;
         self.changed.retain(|other| *other != index);

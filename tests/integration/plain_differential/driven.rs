@@ -1,6 +1,6 @@
 //! A driven project, built again after each step, against a fresh build by CMake alone.
 
-use super::{ABSENT, Dimension, Walk, file, part, setting, update, variable};
+use super::{ABSENT, Dimension, Kind, Walk, file, part, setting, update, variable};
 use crate::linking::run_linked;
 use crate::support::{Run, Space, cmakes, toolkit};
 use std::path::{Path, PathBuf};
@@ -65,6 +65,9 @@ const FOR_HOST: &[Dimension] = &[
     variable("CXXFLAGS", &[ABSENT, "-DAMBIENT=2", "-DAMBIENT=3 -Wall"]),
     variable("CPATH", &[ABSENT, "@/outside/deep"]),
     variable("FOR_THE_PROJECT", &[ABSENT, "1", "2"]),
+    // Any change of these is a step in which the build folder is removed, or in which the other one is used.
+    part("cleans", &["even", "odd"]),
+    part("profile", &["debug", "release"]),
     part("generator", &["Unix Makefiles", "Ninja", "Ninja Multi-Config"]),
     part("keys", &["", "cache = false"]),
     part("defines", &["CMAKE_TOOLCHAIN_FILE=@/outside/site.cmake", "", "CMAKE_TOOLCHAIN_FILE:FILEPATH=../outside/site.cmake"]),
@@ -138,7 +141,21 @@ fn compare(cmake: &Path, mut walk: Walk, steps: usize) {
     let top = space.root.display().to_string();
     let mut last: Option<LastRun> = None;
     let mut last_manifest = String::new();
-    for _ in 0..steps {
+    let mut last_cleans = walk.parts("cleans")[0];
+    let mut last_profile = walk.parts("profile")[0];
+    for step in 0..steps + 2 {
+        let profile = walk.parts("profile")[0];
+        if walk.parts("cleans")[0] != last_cleans {
+            for out in ["debug", "release"] {
+                let _ = std::fs::remove_dir_all(space.outside(out));
+            }
+            last_cleans = walk.parts("cleans")[0];
+            last = None;
+        }
+        if profile != last_profile {
+            last_profile = profile;
+            last = None;
+        }
         let defines = Vec::from_iter(walk.parts("defines").iter().map(|define| define.replace('@', &top)));
         let variables = walk.variables(&top);
         let mut touched = walk.write_files(&space, ".");
@@ -157,7 +174,8 @@ fn compare(cmake: &Path, mut walk: Walk, steps: usize) {
                 && last.watched_variables.iter().all(|(name, value)| value_of(name) == *value)
         };
         last = last.filter(is_fresh).or_else(|| {
-            let mut script = space.script("out");
+            let mut script = space.script(profile);
+            script.env("PROFILE", profile);
             let output = script.env("CMAKE", cmake).envs(variables.clone()).ends_with(&[0, 1]);
             let directives = |start| output.stdout.lines().filter_map(move |line| line.strip_prefix(start));
             directives("cargo::rustc-link-lib=").next()?;
@@ -170,7 +188,18 @@ fn compare(cmake: &Path, mut walk: Walk, steps: usize) {
         });
         let expected = plain(&space, cmake, &defines, &variables);
         assert_eq!(last.as_ref().map(|last| &last.report), expected.as_ref(), "{}", walk.history);
-        if expected.is_some() { walk.step() } else { walk.retreat() }
+        // Even a short walk has a clean and the other profile. Later, one of them often follows a change.
+        match step {
+            _ if expected.is_none() => walk.retreat(),
+            0 => walk.advance(Kind::Part("cleans")),
+            1 => walk.advance(Kind::Part("profile")),
+            _ => {
+                walk.step();
+                if step % 3 == 0 {
+                    walk.advance(Kind::Part("cleans"));
+                }
+            }
+        }
     }
 }
 
