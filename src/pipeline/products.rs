@@ -114,7 +114,8 @@ impl Pipeline<'_> {
             }
             Product::Cmake { project, library, .. } => {
                 watch_missing_folders(&self.executor, &module.common.include);
-                let (settings, folder) = ((&module.common, project, library), destination.folder.clone());
+                let settings = cmake::ProjectSettings { common: &module.common, project, library };
+                let folder = destination.folder.clone();
                 let project = cmake::Project::new(
                     nvcc,
                     &self.profile,
@@ -170,7 +171,7 @@ impl Pipeline<'_> {
         let _stage = self.executor.journal.stage("bindings", &module.name);
         let Written { draft } = match &module.product {
             Product::Fatbin { bindings, launchers, .. } => binder.write_kernels(bindings, launchers, plan, compiled)?,
-            Product::Ptx { bindings, .. } => binder.write_ptx(bindings, plan)?,
+            Product::Ptx { bindings, .. } => binder.write_ptx(bindings, plan, compiled)?,
             Product::Static { bindings, library, .. } if library.binds_sources() => {
                 binder.write_exported(bindings, plan, compiled)?
             }
@@ -240,7 +241,7 @@ impl Pipeline<'_> {
         bindings: &Bindings,
         library: &HostLibrary,
     ) -> Result<Artifacts> {
-        let (options, sources) = project.describe()?;
+        let cmake::Configured { options, sources } = project.describe()?;
         let Some(binder) = self.binder(prepared, &project.nvcc) else { return Ok(Artifacts::default()) };
         let mut library = binder.cmake_library(library.bound_headers(), options.clone(), &sources);
         if prepared.module.product.bindings().is_some() {

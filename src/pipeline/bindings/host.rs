@@ -1,15 +1,17 @@
 //! The bindings of host code: what headers declare, or else the `extern "C"` functions that the sources define.
 
-use super::committed::Declarations;
+use super::binder::{Binder, Written};
+use super::committed::{ChosenApi, Declarations};
 use super::constants::Input;
-use super::reader::{Reader, SourceMacros};
-use super::views::{Unit, Views};
-use super::{Binder, Written, clang, cmake_units};
+use super::profile::ProfileFilter;
+use super::reader::Reader;
+use super::views::{self, Unit, Views};
+use super::{clang, cmake_units};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::text::join;
 use crate::cmake;
-use crate::codegen::committed::facts::Facts;
+use crate::codegen::committed::facts::{Extent, Facts, Subject, Topic};
 use crate::codegen::definitions::Bindgen;
 use crate::codegen::docs::ItemDocs;
 use crate::codegen::emit::constants::Constants;
@@ -24,7 +26,7 @@ use crate::nvcc::front_end;
 use crate::plan::{self, Plan, Source, quoting};
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A library that is bound through its headers.
 pub(in crate::pipeline) struct Library<'a> {
@@ -40,13 +42,40 @@ impl Binder<'_> {
     pub fn cmake_library<'a>(
         &self,
         headers: &'a [PathBuf],
-        options: Vec<String>,
-        sources: &[cmake::Source],
+        mut options: Vec<String>,
+        sources: &[cmake::CompiledSource],
     ) -> Library<'a> {
+        for option in &mut options {
+            if let Some(folder) = option.strip_prefix("-I").and_then(|folder| self.in_real_toolkit(folder.as_ref())) {
+                *option = format!("-I{}", folder.display());
+            }
+        }
         let own = clang::options(self.nvcc, &self.module.common).into_iter();
         let own_macros = own.filter(|option| option.starts_with("-D") || option.starts_with("-U"));
         let of_users: Vec<_> = options.iter().cloned().chain(own_macros).collect();
-        Library { headers, options, units: sources.iter().map(|source| cmake_units::unit(source, &of_users)).collect() }
+        let mut units = Vec::new();
+        for source in sources {
+            let mut source = source.clone();
+            for folder in &mut source.include {
+                if let Some(real) = self.in_real_toolkit(folder) {
+                    *folder = real.clone();
+                }
+            }
+            units.push(cmake_units::unit(&source, &of_users));
+        }
+        Library { headers, options, units }
+    }
+
+    /// The toolkit's folder of headers that a link in the build's own folder leads to.
+    ///
+    /// CMake is given a wheel as a copy made of links, whose path would put `OUT_DIR` into every key.
+    fn in_real_toolkit(&self, folder: &Path) -> Option<&PathBuf> {
+        if !folder.starts_with(&self.nvcc.executor.places.work) {
+            return None;
+        }
+        let target = folder.canonicalize().ok()?;
+        let known = self.nvcc.toolchain.toolkit.include_dirs();
+        known.iter().find(|real| real.canonicalize().is_ok_and(|real| real == target))
     }
 
     /// Asks the preprocessor what each source includes, where no build has said so.
@@ -77,11 +106,7 @@ impl Binder<'_> {
         let mut constants = self.constants(bindings, || self.inputs_of(library, &files))?;
         if files.is_empty() {
             let has_constants = !bindings.constants.is_empty();
-            return self.write_host_file(if has_constants {
-                self.api(&mut constants)?
-            } else {
-                (Api::default(), None)
-            });
+            return self.write_host_file(if has_constants { self.api(&mut constants)? } else { ChosenApi::default() });
         }
         let reader = Reader::new(self, bindings, &library.options);
         let rest = &mut Headers { reader, files, units: &library.units, views: OnceCell::new() };
@@ -90,7 +115,8 @@ impl Binder<'_> {
 
     /// A library's CUDA sources, and the headers that none of them includes, as its users see those.
     fn inputs_of(&self, library: &Library, headers: &[PathBuf]) -> Vec<Input> {
-        let units = Vec::from_iter(library.units.iter().filter(|unit| unit.language == Language::Cuda));
+        let mut units = views::without_profile(self.nvcc, &library.units, &[], &[]);
+        units.retain(|unit| unit.language == Language::Cuda);
         let mut all = Vec::from_iter(units.iter().map(|unit| (unit.path.clone(), unit.preprocessing_flags(), true)));
         let options = [clang::options(self.nvcc, &self.module.common), library.options.clone()].concat();
         let options =
@@ -113,15 +139,18 @@ impl Binder<'_> {
     }
 
     pub fn write_exported(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<Written> {
-        let (interfaces, unified) = self.unify(bindings, plan, self.documented_functions(compiled)?)?;
-        let (reader, sources) = (Reader::new(self, bindings, &[]), plan.sources.iter().zip(interfaces).collect());
-        let constants = self.constants(bindings, || Input::of_plan(plan))?;
+        let mut interfaces = self.documented_functions(compiled)?;
+        let unified = self.unify(bindings, plan, &mut interfaces)?;
+        let reader = Reader::new(self, bindings, &[]);
+        let sources = plan.sources.iter().zip(interfaces).collect();
+        let profile = ProfileFilter::of_sources(self.nvcc, compiled);
+        let constants = self.constants(bindings, || Input::of_plan(self.nvcc, plan, compiled))?;
         self.write_host_file(
-            self.api(&mut WithConstants { rest: &mut Exported { reader, sources, unified }, constants })?,
+            self.api(&mut WithConstants { rest: &mut Exported { reader, sources, unified, profile }, constants })?,
         )
     }
 
-    fn write_host_file(&self, (api, draft): (Api, Option<PathBuf>)) -> Result<Written> {
+    fn write_host_file(&self, ChosenApi { api, draft }: ChosenApi) -> Result<Written> {
         let requirement = self.module.common.requirement()?;
         let text = emit::host::file(&self.module.name, Some(self.architectures), requirement.as_ref(), &api);
         files::write(self.rust_file, text)?;
@@ -151,10 +180,6 @@ impl Declarations for WithConstants<'_> {
         let api = self.rest.generate(remarks)?;
         Ok(Api { constants: self.constants.write(&api.types, "declarations::", remarks), ..api })
     }
-
-    fn audit(&mut self) -> Result<Vec<String>> {
-        self.rest.audit()
-    }
 }
 
 /// Everything that some headers, and the user's headers around them, declare.
@@ -177,30 +202,19 @@ impl Declarations for Headers<'_> {
         let views = self.views()?;
         for (name, values) in &views.given {
             let values = join(values.iter().map(|value| value.as_deref().map_or("undefined", str::trim)), " or ");
-            let extent = if views.agreed.contains_key(name) { "" } else { " in some" };
-            facts.add_macro_of_sources(name, &(values + extent));
+            let reach = if views.agreed.contains_key(name) { "" } else { " in some" };
+            facts.add(Subject::new(Topic::MacroOfSources, name), &(values + reach), Extent::Always);
         }
         self.reader.add_facts(&self.files, facts)
     }
 
     fn generate(&mut self, remarks: &mut Remarks) -> Result<Api> {
-        let mut read = self.reader.read_headers(&self.files, self.units, self.views()?, SourceMacros::Given)?;
+        let mut read = self.reader.read_headers(&self.files, self.units, self.views()?)?;
         remarks.take_from(&mut read);
         let (module, bindings) = (&self.reader.binder.module.name, self.reader.bindings);
         remarks.warnings.extend(bindings.selection.unmatched(module, &read.declared));
         let (code, is_used) = (in_style(bindings, read.code)?, |name: &str| read.mapped.contains(name));
         Ok(Api::of_host_code(emit::host::declarations(bindings, is_used, &code, &read.measured)))
-    }
-
-    fn audit(&mut self) -> Result<Vec<String>> {
-        let mut remarks = Remarks::default();
-        remarks.take_from(&mut self.reader.read_headers(
-            &self.files,
-            self.units,
-            self.views()?,
-            SourceMacros::Withheld,
-        )?);
-        Ok(remarks.corrected)
     }
 }
 
@@ -209,6 +223,7 @@ struct Exported<'a> {
     reader: Reader<'a>,
     sources: Vec<(&'a Source, Interface)>,
     unified: Unified,
+    profile: ProfileFilter<'a>,
 }
 
 impl Exported<'_> {
@@ -254,7 +269,7 @@ impl Declarations for Exported<'_> {
         }
         let (mut mapped, mut types) = (BTreeSet::new(), self.unified.types.clone());
         for (source, exported) in self.host_sources() {
-            let read = self.reader.read_source(source, exported, SourceMacros::Given);
+            let read = self.reader.read_source(source, exported, &self.profile);
             let mut read = read.map_err(|error| error.within(&source.path))?;
             remarks.take_from(&mut read);
             outputs.push(read.code);
@@ -277,14 +292,5 @@ impl Declarations for Exported<'_> {
         };
         let is_used = |name: &str| types.contains_key(name) || mapped.contains(name);
         Ok(Api::of_host_code(emit::host::declarations(bindings, is_used, &in_style(bindings, code)?, &types)))
-    }
-
-    fn audit(&mut self) -> Result<Vec<String>> {
-        let mut remarks = Remarks::default();
-        for (source, exported) in self.host_sources() {
-            remarks.take_from(&mut self.reader.read_source(source, exported, SourceMacros::Withheld)?);
-        }
-        self.define_cuda_functions(&mut remarks)?;
-        Ok(remarks.corrected)
     }
 }
