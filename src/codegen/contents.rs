@@ -4,6 +4,7 @@ use super::api::Member;
 use super::committed::facts::{Extent, Facts, Subject, Topic};
 use super::declared::{self, Declared};
 use super::docs::ItemDocs;
+use super::groups::Groups;
 use super::requirements::{self, BlockBounds, Surroundings};
 use super::rust_type::rust_type;
 use super::unify::Unified;
@@ -84,15 +85,18 @@ impl<'a> Contents<'a> {
                     kernels.push(Bound::new(item, source, image, declared));
                 }
             }
-            let mut of_variables = BTreeMap::<String, Declared>::new();
-            for declaration in
-                interface.declarations.into_iter().filter(|one| matches!(one.form, Form::Variable { .. }))
-            {
-                of_variables.entry(declaration.name.clone()).or_default().all.push(declaration);
+            let mut of_variables = Groups::default();
+            for (index, declaration) in interface.declarations.iter().enumerate() {
+                if matches!(declaration.form, Form::Variable { .. }) {
+                    of_variables.add(&declaration.name, index);
+                }
             }
             for item in interface.variables {
                 if seen.insert(item.symbol.clone()) || linked.is_none() {
-                    let declared = of_variables.remove(&demangle::name(&item.symbol)).unwrap_or_default();
+                    let mut declared = Declared::default();
+                    for index in of_variables.get(&demangle::name(&item.symbol)) {
+                        declared.all.push(interface.declarations[*index].clone());
+                    }
                     variables.push(Bound::new(item, source, whole, Rc::new(declared)));
                 }
             }
@@ -105,15 +109,13 @@ impl<'a> Contents<'a> {
         Ok(Self { images, whole_images, kernels, variables, unified, is_windows, docs, without_instance })
     }
 
-    /// The constants in the `@requires` lines, by the index of their kernel's source.
-    pub fn lookups(&self) -> Result<BTreeMap<usize, BTreeSet<Lookup>>> {
-        let mut all = BTreeMap::<_, BTreeSet<_>>::new();
-        let mut seen = BTreeSet::new();
-        // The instances of a template share their declarations.
-        for kernel in self.kernels.iter().filter(|kernel| seen.insert(Rc::as_ptr(&kernel.declared))) {
-            for lookup in requirements::lookups(&kernel.declared, self.is_windows)? {
-                all.entry(kernel.source.index).or_default().insert(lookup);
-            }
+    /// The constants in the `@requires` lines of each source.
+    pub fn lookups(&self) -> Result<Vec<BTreeSet<Lookup>>> {
+        let mut all = vec![BTreeSet::new(); self.unified.rust_names.len()];
+        // The instances of a template follow each other, and share their declarations.
+        for instances in self.kernels.chunk_by(|a, b| Rc::ptr_eq(&a.declared, &b.declared)) {
+            let Bound { source, declared, .. } = &instances[0];
+            all[source.index].extend(requirements::lookups(declared, self.is_windows)?);
         }
         Ok(all)
     }
@@ -121,15 +123,14 @@ impl<'a> Contents<'a> {
     /// Reads each kernel's `@requires` lines. They go into the tables of each build, so they never go stale.
     ///
     /// `meanings` answers the [`Self::lookups`].
-    pub fn read_requirements(&mut self, bindings: &Bindings, meanings: &BTreeMap<usize, Meanings>) -> Result<()> {
+    pub fn read_requirements(&mut self, bindings: &Bindings, meanings: &[Meanings]) -> Result<()> {
         let mapped = &names::mapped_types(bindings);
-        let none = Meanings::new();
         for kernel in &mut self.kernels {
             let index = kernel.source.index;
             let around = Surroundings {
                 types: &self.unified.types,
                 rust_names: &self.unified.rust_names[index],
-                meanings: meanings.get(&index).unwrap_or(&none),
+                meanings: &meanings[index],
                 mapped,
                 is_windows: self.is_windows,
             };

@@ -1,6 +1,8 @@
 //! Finds the declarations of each kernel that the compiler made.
 
+use super::groups::Groups;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::join;
 use crate::cpp::comments::DocLine;
 use crate::cpp::declarations::{Declaration, Form, Signature};
 use crate::cpp::demangle;
@@ -62,9 +64,12 @@ impl Declared {
 
     /// The comments of all its declarations, each once.
     pub fn doc(&self) -> Vec<DocLine> {
-        let (mut lines, mut seen) = (Vec::new(), BTreeSet::new());
-        for declaration in self.all.iter().filter(|declaration| !declaration.doc.is_empty()) {
-            if seen.insert(Vec::from_iter(declaration.doc.iter().map(|line| &line.text))) {
+        let mut lines = Vec::new();
+        for (index, declaration) in self.all.iter().enumerate() {
+            let says_the_same = |other: &Declaration| {
+                other.doc.iter().map(|line| &line.text).eq(declaration.doc.iter().map(|line| &line.text))
+            };
+            if !declaration.doc.is_empty() && !self.all[..index].iter().any(says_the_same) {
                 lines.extend((!lines.is_empty()).then(DocLine::default));
                 lines.extend_from_slice(&declaration.doc);
             }
@@ -77,17 +82,20 @@ impl Declared {
 pub(super) fn of_kernels(kernels: &[Kernel], declarations: &[Declaration]) -> Result<Vec<Rc<Declared>>> {
     let overloads = overloads(declarations)?;
     let unknown = Rc::new(Declared { order: usize::MAX, ..Declared::default() });
-    let mut alike = BTreeMap::<Vec<usize>, (Vec<&Rc<Declared>>, Vec<usize>)>::new();
-    for (index, kernel) in kernels.iter().enumerate() {
-        let candidates = candidates(kernel, &overloads);
-        alike.entry(candidates.iter().map(|one| one.order).collect()).or_insert((candidates, Vec::new())).1.push(index);
+    let candidates = Vec::from_iter(kernels.iter().map(|kernel| candidates(kernel, &overloads)));
+    let mut alike = Groups::default();
+    for (index, candidates) in candidates.iter().enumerate() {
+        alike.add(&join(candidates.iter().map(|one| one.order), " "), index);
     }
     let specialised = declarations.iter().filter(|one| one.form == Form::Instance { has_body: true });
     let specialised = BTreeSet::from_iter(specialised.map(|one| one.name.as_str()));
     let mut found = vec![unknown; kernels.len()];
-    for (candidates, indices) in alike.into_values() {
+    for (_, indices) in alike.iter() {
+        let candidates = &candidates[indices[0]];
         // Overloads whose parameters have the same names are told apart by the order of their lines.
-        let lines = Vec::from_iter(BTreeSet::from_iter(indices.iter().map(|index| kernels[*index].line)));
+        let mut lines = Vec::from_iter(indices.iter().map(|index| kernels[*index].line));
+        lines.sort();
+        lines.dedup();
         let is_ordered = lines.len() == candidates.len()
             && candidates.is_sorted_by_key(|one| one.place().1)
             && candidates
@@ -95,7 +103,7 @@ pub(super) fn of_kernels(kernels: &[Kernel], declarations: &[Declaration]) -> Re
                 .all(|one| one.place().0 == candidates[0].place().0 && !specialised.contains(&*one.all[0].name))
             && indices.iter().all(|index| kernels[*index].architectures == kernels[indices[0]].architectures);
         if is_ordered {
-            for index in indices {
+            for &index in indices {
                 found[index] = candidates[lines.partition_point(|line| *line < kernels[index].line)].clone();
             }
         } else if let [first, others @ ..] = &candidates[..]
@@ -103,7 +111,9 @@ pub(super) fn of_kernels(kernels: &[Kernel], declarations: &[Declaration]) -> Re
         {
             let other_lines = others.iter().map(|other| other.place().1).collect();
             let declared = Rc::new(Declared { other_lines, ..Declared::clone(first) });
-            indices.into_iter().for_each(|index| found[index] = declared.clone());
+            for &index in indices {
+                found[index] = declared.clone();
+            }
         } else if let Some(line) = candidates.iter().flat_map(|one| one.requirements()).next() {
             return Err(unclear(line, &candidates[0].all[0].name).fix(TELL_APART));
         }
@@ -114,11 +124,14 @@ pub(super) fn of_kernels(kernels: &[Kernel], declarations: &[Declaration]) -> Re
 
 /// Refuses the conditions of a definition that no kernel was traced to, although one may come from it.
 fn refuse_passed_over(kernels: &[Kernel], found: &[Rc<Declared>], overloads: &Overloads) -> Result<()> {
-    let mut by_name = BTreeMap::<String, BTreeMap<usize, &Declared>>::new();
-    for (kernel, declared) in kernels.iter().zip(found).filter(|(kernel, _)| !demangle::is_of_a_library(&kernel.name)) {
-        by_name.entry(demangle::unqualified(&kernel.symbol)).or_default().insert(declared.order, declared);
+    let mut by_name = Groups::default();
+    for (index, kernel) in kernels.iter().enumerate() {
+        if !demangle::is_of_a_library(&kernel.name) {
+            by_name.add(&demangle::unqualified(&kernel.symbol), index);
+        }
     }
-    for (name, traced) in by_name {
+    for (name, indices) in by_name.iter() {
+        let traced = Vec::from_iter(indices.iter().map(|index| &*found[*index]));
         for definition in overloads.get(name.as_str()).into_iter().flatten() {
             let Some(line) = definition.requirements().next() else { continue };
             let own = &definition.all[0];
@@ -130,7 +143,7 @@ fn refuse_passed_over(kernels: &[Kernel], found: &[Rc<Declared>], overloads: &Ov
                     .first()
                     .is_none_or(|other| other.name == own.name && (!is_template || spelling(other) == spelling(own)))
             };
-            if !traced.values().any(is_traced) && traced.values().any(may_come_from_it) {
+            if !traced.iter().any(is_traced) && traced.iter().any(may_come_from_it) {
                 return Err(unclear(line, &own.name).fix(TELL_APART));
             }
         }
@@ -177,48 +190,60 @@ fn first_requirement(declaration: &Declaration) -> Option<&DocLine> {
 
 /// The definitions by their unqualified names, each with its other declarations.
 fn overloads(declarations: &[Declaration]) -> Result<Overloads<'_>> {
-    let mut by_name = BTreeMap::<&str, (Vec<Declared>, Vec<&Declaration>)>::new();
+    let mut by_name = Groups::default();
     for (order, declaration) in declarations.iter().enumerate() {
-        let Some(signature) = declaration.signature() else { continue };
-        let (definitions, prototypes) = by_name.entry(declaration.split_name().1).or_default();
-        match signature.is_definition {
-            true => definitions.push(Declared { order, all: vec![declaration.clone()], other_lines: Vec::new() }),
-            false => prototypes.push(declaration),
+        if declaration.signature().is_some() {
+            by_name.add(declaration.split_name().1, order);
         }
     }
-    for (definitions, prototypes) in by_name.values_mut().filter(|(_, prototypes)| !prototypes.is_empty()) {
-        let mut unmatched = Vec::new();
-        for prototype in prototypes.iter() {
-            let wanted = spelling(prototype);
-            let same = Vec::from_iter(definitions.iter_mut().filter(|one| spelling(&one.all[0]) == wanted));
-            unmatched.extend(same.is_empty().then_some(*prototype));
-            same.into_iter().for_each(|definition| definition.all.push((*prototype).clone()));
-        }
-        // A prototype may spell a type in another way, or belong to an overload that another source defines.
-        for prototype in &unmatched {
-            let shape = |one: &Declaration| {
-                (
-                    one.name.clone(),
-                    one.signature().map(|own| (own.template.as_ref().map(Vec::len), own.parameters.len())),
-                )
-            };
-            let is_lone = unmatched.iter().filter(|other| shape(other) == shape(prototype)).count() == 1;
-            match &mut Vec::from_iter(
-                definitions.iter_mut().filter(|one| one.all.len() == 1 && shape(&one.all[0]) == shape(prototype)),
-            )[..]
-            {
-                [only] if is_lone => only.all.push((*prototype).clone()),
-                [] => {}
-                _ => {
-                    if let Some(line) = first_requirement(prototype) {
-                        return Err(unclear(line, &prototype.name)
-                            .fix("spell the parameters' types as in the definition, or move the comment there"));
-                    }
-                }
+    let mut overloads = Overloads::new();
+    for (_, orders) in by_name.iter() {
+        let mut definitions = Vec::new();
+        let mut prototypes = Vec::new();
+        for &order in orders {
+            let declaration = &declarations[order];
+            if declaration.signature().is_some_and(|signature| signature.is_definition) {
+                definitions.push(Declared { order, all: vec![declaration.clone()], other_lines: Vec::new() });
+            } else {
+                prototypes.push(declaration);
             }
         }
+        join_prototypes(&mut definitions, &prototypes)?;
+        overloads.insert(declarations[orders[0]].split_name().1, definitions.into_iter().map(Rc::new).collect());
     }
-    Ok(by_name.into_iter().map(|(name, (all, _))| (name, all.into_iter().map(Rc::new).collect())).collect())
+    Ok(overloads)
+}
+
+/// Adds each prototype to the definitions of its name that it declares.
+fn join_prototypes(definitions: &mut [Declared], prototypes: &[&Declaration]) -> Result<()> {
+    let mut unmatched = Vec::new();
+    for &prototype in prototypes {
+        let wanted = spelling(prototype);
+        let mut is_matched = false;
+        for definition in definitions.iter_mut().filter(|one| spelling(&one.all[0]) == wanted) {
+            definition.all.push(prototype.clone());
+            is_matched = true;
+        }
+        if !is_matched {
+            unmatched.push(prototype);
+        }
+    }
+    // A prototype may spell a type in another way, or belong to an overload that another source defines.
+    for &prototype in &unmatched {
+        let counts =
+            |one: &Declaration| one.signature().map(|own| (own.template.as_ref().map(Vec::len), own.parameters.len()));
+        let is_alike = |other: &Declaration| other.name == prototype.name && counts(other) == counts(prototype);
+        let is_lone = unmatched.iter().filter(|other| is_alike(other)).count() == 1;
+        let mut fitting = definitions.iter_mut().filter(|one| one.all.len() == 1 && is_alike(&one.all[0]));
+        let Some(definition) = fitting.next() else { continue };
+        if is_lone && fitting.next().is_none() {
+            definition.all.push(prototype.clone());
+        } else if let Some(line) = first_requirement(prototype) {
+            return Err(unclear(line, &prototype.name)
+                .fix("spell the parameters' types as in the definition, or move the comment there"));
+        }
+    }
+    Ok(())
 }
 
 /// A kernel's name and its parameters' types, with a number for each name of a template parameter.

@@ -53,18 +53,18 @@ fn escaped(line: &str) -> String {
     result
 }
 
-/// The comments of types, members and functions, by the Rust names of the type and the item.
+/// The comments of types, members and functions, by their Rust names, as in `Type::`, `Type::member` and `::function`.
 #[derive(Default)]
-pub(crate) struct ItemDocs(BTreeMap<(String, String), Vec<String>>);
+pub(crate) struct ItemDocs(BTreeMap<String, Vec<String>>);
 
 impl ItemDocs {
     /// `sources` has the declarations of each source that `unified` was made of.
     pub fn new<'a>(sources: impl Iterator<Item = &'a [Declaration]>, unified: &Unified) -> Self {
         let mut docs = BTreeMap::new();
         for (declarations, rust_names) in sources.zip(&unified.rust_names) {
-            let mut types = BTreeMap::<String, Vec<&String>>::new();
+            let mut types = BTreeMap::<String, Vec<String>>::new();
             for (cpp, rust) in rust_names {
-                types.entry(demangle::without_arguments(cpp)).or_default().push(rust);
+                types.entry(demangle::without_arguments(cpp)).or_default().push(rust.clone());
             }
             for declaration in declarations.iter().filter(|declaration| !declaration.doc.is_empty()) {
                 let (scope, own) = declaration.split_name();
@@ -73,13 +73,13 @@ impl ItemDocs {
                     Form::Field => (scope, identifier(own)),
                     Form::Enumerator { of } => (of.as_str(), identifier(own)),
                     Form::Function => {
-                        docs.entry((String::new(), identifier(own))).or_insert_with(|| markdown(&declaration.doc));
+                        docs.entry(format!("::{}", identifier(own))).or_insert_with(|| markdown(&declaration.doc));
                         continue;
                     }
                     Form::Kernel(_) | Form::Instance { .. } | Form::Variable { .. } | Form::Macro => continue,
                 };
                 for rust in types.get(ty).into_iter().flatten() {
-                    docs.entry(((*rust).clone(), item.clone())).or_insert_with(|| markdown(&declaration.doc));
+                    docs.entry(format!("{rust}::{item}")).or_insert_with(|| markdown(&declaration.doc));
                 }
             }
         }
@@ -104,7 +104,7 @@ impl ItemDocs {
                 after(&["    pub const ", "    pub fn ", "    pub "])
             };
             let indent = &line[..line.len() - line.trim_start().len()];
-            for text in item.and_then(|item| self.0.get(&(ty.clone(), item))).into_iter().flatten() {
+            for text in item.and_then(|item| self.0.get(&format!("{ty}::{item}"))).into_iter().flatten() {
                 result += &format!("{indent}{}\n", super::writer::doc_line(text));
             }
             result += line;

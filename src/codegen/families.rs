@@ -3,12 +3,13 @@
 //! The signature is right for each instance by the compiler's own types. The template's text only gives the names, and
 //! chooses where several signatures would be right.
 
+use super::groups::Groups;
 use super::passing::Passing;
 use crate::base::text::join;
 use crate::cpp::declarations::{Signature, TemplateParameter};
 use crate::cpp::demangle;
 use crate::interface::Kernel;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// One template argument of an instance.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,6 +86,8 @@ pub(super) struct Family {
     pub axes: Vec<Axis>,
     pub instances: Vec<Instance>,
     pub parameters: Vec<Dependence>,
+    /// The index of each instance, by its [`Self::key`].
+    pub by_key: BTreeMap<Vec<i128>, usize>,
 }
 
 impl Family {
@@ -104,10 +107,12 @@ impl Family {
         // A parameter without a name only constrains the others, as `enable_if` does.
         let named = template.iter().enumerate().filter(|(_, parameter)| parameter.name.is_some());
         let axes = named.map(|(position, parameter)| axis(position, parameter, &instances, identity));
-        let mut family = Self { axes: axes.collect::<Result<_, _>>()?, instances, parameters: Vec::new() };
-        let mut seen = BTreeSet::new();
-        if let Some(twin) = family.instances.iter().find(|one| !seen.insert(family.key(one))) {
-            return Err(format!("there are several kernels for `{}`", twin.name));
+        let mut family =
+            Self { axes: axes.collect::<Result<_, _>>()?, instances, parameters: Vec::new(), by_key: BTreeMap::new() };
+        for (index, instance) in family.instances.iter().enumerate() {
+            if family.by_key.insert(family.key(instance), index).is_some() {
+                return Err(format!("there are several kernels for `{}`", instance.name));
+            }
         }
         if family.instances.iter().any(|one| one.passing.len() != signature.parameters.len()) {
             return Err("its instances differ in their number of parameters".into());
@@ -153,11 +158,13 @@ impl Family {
             })
         };
         let follows_from = |axes: &[usize]| {
-            let mut known = BTreeMap::new();
-            column().all(|(one, passing)| {
-                let arguments = Vec::from_iter(axes.iter().map(|axis| &one.arguments[self.axes[*axis].position]));
-                *known.entry(arguments).or_insert(passing) == passing
-            })
+            let mut by_arguments = Groups::default();
+            for (number, one) in self.instances.iter().enumerate() {
+                let spellings = axes.iter().map(|axis| &one.arguments[self.axes[*axis].position].spelling);
+                by_arguments.add(&join(spellings, "\n"), number);
+            }
+            let passing = |number: &usize| &self.instances[*number].passing[index];
+            by_arguments.iter().all(|(_, alike)| alike.iter().all(|number| passing(number) == passing(&alike[0])))
         };
         let (mentioned, others): (Vec<_>, Vec<_>) =
             self.type_axes().into_iter().partition(|axis| words.contains(&self.axes[*axis].name));
@@ -181,16 +188,14 @@ fn axis(
     identity: &dyn Fn(&str) -> String,
 ) -> Result<Axis, String> {
     let name = parameter.name.clone().unwrap_or_default();
-    let mut first_with = BTreeMap::new();
+    let mut choices = Vec::<Choice>::new();
     for (example, instance) in instances.iter().enumerate() {
-        first_with.entry(&instance.arguments[position]).or_insert(example);
+        let argument = &instance.arguments[position];
+        if let Err(place) = choices.binary_search_by(|choice| choice.argument.cmp(argument)) {
+            let rust_type = instance.rust_types[position].clone();
+            choices.insert(place, Choice { argument: argument.clone(), rust_type, example });
+        }
     }
-    let choice = |(argument, example): (&Argument, usize)| Choice {
-        argument: argument.clone(),
-        rust_type: instances[example].rust_types[position].clone(),
-        example,
-    };
-    let choices = Vec::from_iter(first_with.into_iter().map(choice));
     // A parameter that a concept constrains reads like a value.
     let is_value = |choice: &Choice| {
         choice.argument.number.is_some()
@@ -205,14 +210,15 @@ fn axis(
     if !is_type && !choices.iter().all(has_first_type) {
         return Err(format!("the arguments for `{name}` are not integers, `bool`s or constants of one enum"));
     }
-    let mut spellings = BTreeMap::<_, Vec<_>>::new();
-    for choice in choices.iter().filter(|_| is_type) {
-        if let Some(rust) = &choice.rust_type {
-            spellings.entry(identity(rust)).or_default().push(&choice.argument.spelling);
+    let mut by_rust_type = Groups::default();
+    for (index, choice) in choices.iter().enumerate() {
+        if let Some(rust) = choice.rust_type.as_ref().filter(|_| is_type) {
+            by_rust_type.add(&identity(rust), index);
         }
     }
-    if let Some(same) = spellings.values().find(|same| same.len() > 1) {
-        return Err(format!("`{}` can be one type in Rust", join(same, "` and `")));
+    if let Some((_, same)) = by_rust_type.iter().find(|(_, same)| same.len() > 1) {
+        let spellings = same.iter().map(|index| &choices[*index].argument.spelling);
+        return Err(format!("`{}` can be one type in Rust", join(spellings, "` and `")));
     }
     Ok(Axis { position, name, is_type, is_size: parameter.is_size, choices })
 }

@@ -1,11 +1,12 @@
 //! Names the methods for a module's kernels and variables, so that no two share one.
 
+use super::groups::Groups;
 use super::names::readable;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::identifier::{identifier, short_hash};
 use crate::base::text::nearest;
 use crate::cpp::demangle;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// The methods of the prelude's traits, which Rust would find before those of `Kernels`.
 const OF_PRELUDE: &[&str] = &["into", "try_into"];
@@ -64,11 +65,11 @@ pub(super) fn name(
         }
     }
 
-    let mut users = BTreeMap::<_, Vec<_>>::new();
+    let mut users = Groups::default();
     for (index, name) in names.iter().enumerate() {
-        users.entry(name.clone()).or_default().push(index);
+        users.add(name, index);
     }
-    for (name, clashing) in users.into_iter().filter(|(_, indices)| indices.len() > 1) {
+    for (name, clashing) in users.iter().filter(|(_, indices)| indices.len() > 1) {
         if clashing.iter().any(|index| renamed.contains(index)) {
             return Err(Error::new(
                 ErrorKind::Config,
@@ -77,7 +78,7 @@ pub(super) fn name(
             .list("they are", clashing.iter().map(describe))
             .fix("choose another name"));
         }
-        for index in clashing {
+        for &index in clashing {
             names[index] = format!("{name}_{}", short_hash(&format!("{} {}", members[index].source, cpp[index].1)));
             warnings.push(format!(
                 "{} is bound as `{}`, because others would be `{name}` too; `rename` gives it a better name",
@@ -91,14 +92,18 @@ pub(super) fn name(
 
 /// Every overload gets its parameter types, and every copy its source, so none has the bare name.
 fn by_default(members: &[Member], cpp: &[(String, String)]) -> Vec<String> {
-    let (mut overloads, mut copies) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::<_, usize>::new());
-    for (name, signature) in cpp {
-        overloads.entry(name).or_default().insert(signature);
-        *copies.entry(signature).or_default() += 1;
+    let mut overloads = Groups::default();
+    let mut copies = Groups::default();
+    for (index, (name, signature)) in cpp.iter().enumerate() {
+        if copies.get(signature).is_empty() {
+            overloads.add(name, index);
+        }
+        copies.add(signature, index);
     }
     let name = |(member, (name, signature)): (&Member, &(String, String))| {
-        let own = if overloads[name].len() > 1 { signature.replace("()", "(void)") } else { name.clone() };
-        escaped(if copies[signature] > 1 { readable(&format!("{}::{own}", member.source)) } else { readable(&own) })
+        let own = if overloads.get(name).len() > 1 { signature.replace("()", "(void)") } else { name.clone() };
+        let has_copies = copies.get(signature).len() > 1;
+        escaped(if has_copies { readable(&format!("{}::{own}", member.source)) } else { readable(&own) })
     };
     members.iter().zip(cpp).map(name).collect()
 }

@@ -8,6 +8,7 @@ pub(crate) mod definitions;
 pub(crate) mod docs;
 pub(crate) mod emit;
 mod families;
+mod groups;
 mod header;
 #[cfg_attr(not(feature = "bindgen"), path = "without_libclang.rs")]
 pub(crate) mod libclang;

@@ -32,7 +32,7 @@ pub(crate) fn unify(interfaces: &mut [Interface], sources: &[&str], toolkit: &Ty
     }
 
     let mut unified = Unified::default();
-    let mut aliases = BTreeMap::<String, Option<Type>>::new();
+    let mut disputed_aliases = Vec::new();
     for (interface, prints) in interfaces.iter_mut().zip(&prints) {
         let rust_name = |(tag, print): (&String, &String)| {
             let name = names::of_type(tag);
@@ -66,14 +66,13 @@ pub(crate) fn unify(interfaces: &mut [Interface], sources: &[&str], toolkit: &Ty
         }
         for (name, mut ty) in std::mem::take(&mut interface.aliases) {
             ty.visit_tags(true, &mut rename);
-            let agreed = aliases.entry(names::of_type(&name)).or_insert(Some(ty.clone()));
-            if agreed.as_ref() != Some(&ty) {
-                *agreed = None;
+            let name = names::of_type(&name);
+            if *unified.aliases.entry(name.clone()).or_insert(ty.clone()) != ty {
+                disputed_aliases.push(name);
             }
         }
     }
-    let unambiguous = aliases.into_iter().filter_map(|(name, ty)| Some((name, ty?)));
-    unified.aliases = unambiguous.filter(|(name, _)| !unified.types.contains_key(name)).collect();
+    unified.aliases.retain(|name, _| !disputed_aliases.contains(name) && !unified.types.contains_key(name));
     unified
 }
 

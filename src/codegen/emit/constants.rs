@@ -1,9 +1,11 @@
 //! The `pub const` items that the key `constants` asks for.
 
 use super::comments::write_description;
+use super::own_enum::{Enumerator, OwnEnum};
 use crate::base::identifier::identifier;
 use crate::base::text::join;
 use crate::codegen::committed::facts::{Extent, Facts, Subject, Topic};
+use crate::codegen::groups::Groups;
 use crate::codegen::names;
 use crate::codegen::request::Remarks;
 use crate::codegen::rust_type::rust_type;
@@ -28,17 +30,17 @@ pub(crate) struct SourceConstants {
 impl Constants {
     /// Each different constant with its Rust name. Sources that give one name different values each get their own.
     fn named(&self) -> Vec<(String, &Constant)> {
-        let (mut versions, mut all) = (BTreeMap::<&str, Vec<_>>::new(), Vec::new());
+        let mut all = Vec::<(&String, &Constant)>::new();
+        let mut versions = Groups::default();
         for SourceConstants { source, constants } in &self.by_source {
             for constant in constants {
-                let known = versions.entry(&constant.name).or_default();
-                if !known.contains(&&constant.value) {
-                    known.push(&constant.value);
+                if versions.get(&constant.name).iter().all(|known| all[*known].1.value != constant.value) {
+                    versions.add(&constant.name, all.len());
                     all.push((source, constant));
                 }
             }
         }
-        let name = |(source, constant): &(&String, &Constant)| match versions[constant.name.as_str()].len() {
+        let name = |(source, constant): &(&String, &Constant)| match versions.get(&constant.name).len() {
             1 => names::readable(&constant.name),
             _ => names::readable(&format!("{source}::{}", constant.name)),
         };
@@ -63,7 +65,7 @@ impl Constants {
         let own_names = BTreeSet::from_iter(all.iter().map(|(name, _)| name.as_str()));
         let newtypes = types.lines().filter_map(|line| Some(line.strip_prefix("pub struct ")?.split_once("(pub ")?.0));
         let newtypes = BTreeSet::from_iter(newtypes);
-        let mut own_enums = BTreeMap::<String, (Scalar, Vec<(String, String)>)>::new();
+        let mut own_enums = BTreeMap::<String, OwnEnum>::new();
         RustWriter::render(|out| {
             for (name, constant) in &all {
                 let value = match &constant.value {
@@ -80,13 +82,18 @@ impl Constants {
                     {
                         return None;
                     }
-                    let members = &mut own_enums.entry(ty.clone()).or_insert((value.scalar, Vec::new())).1;
+                    let number = rust_type(&Type::Scalar(value.scalar), "");
+                    let members =
+                        &mut own_enums.entry(ty.clone()).or_insert(OwnEnum { number, members: Vec::new() }).members;
                     let (of, own) = constant.name.rsplit_once("::").unwrap_or(("", &constant.name));
                     let is_member = value
                         .of_enum
                         .as_ref()
                         .is_some_and(|name| name == of || name.rsplit_once("::").map_or("", |(scope, _)| scope) == of);
-                    members.extend((is_member && !value.is_array).then(|| (identifier(own), name.clone())));
+                    members.extend(
+                        (is_member && !value.is_array)
+                            .then(|| Enumerator { name: identifier(own), value: name.clone() }),
+                    );
                     Some(ty)
                 });
                 let (ty, literal) = spelled(value, newtype.as_deref());
@@ -94,26 +101,11 @@ impl Constants {
                 out.line("#[allow(clippy::all)]");
                 out.line(format_args!("pub const {name}: {ty} = {literal};"));
             }
-            for (name, (scalar, members)) in &own_enums {
-                write_enum(out, name, &rust_type(&Type::Scalar(*scalar), ""), members);
+            for (name, own_enum) in &own_enums {
+                own_enum.write(out, name);
             }
         })
     }
-}
-
-/// An enum that no signature has, in the form that bindgen gives the others. Each member is a name with its value.
-pub(super) fn write_enum(out: &mut RustWriter, name: &str, number: &str, members: &[(String, String)]) {
-    out.doc("An enum of C++.");
-    out.line("#[repr(transparent)]");
-    out.line("#[derive(Clone, Copy, Debug, Default, Hash, PartialEq, Eq)]");
-    out.line(format_args!("pub struct {name}(pub {number});"));
-    let mut seen = BTreeSet::new();
-    out.line("#[allow(missing_docs)]");
-    out.block(format_args!("impl {name}"), |out| {
-        for (member, value) in members.iter().filter(|(member, _)| seen.insert(member)) {
-            out.line(format_args!("pub const {member}: Self = {value};"));
-        }
-    });
 }
 
 /// The Rust type and the literal. Committed bindings record this text, so it must not change.

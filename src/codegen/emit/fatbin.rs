@@ -13,7 +13,6 @@ use crate::codegen::rust_type::SCOPE;
 use crate::codegen::writer::RustWriter;
 use crate::config::{Launcher, Launchers};
 use crate::interface::Kernel;
-use std::collections::BTreeMap;
 
 /// The most kernels that the module's own page names.
 const LISTED: usize = 100;
@@ -57,12 +56,12 @@ impl Contents<'_> {
     }
 
     /// Lists the kernels in one paragraph, which rustdoc shows on the module's page. `fronts` stand for their instances.
-    fn summary(&self, fronts: &BTreeMap<usize, String>) -> String {
-        let link = |(index, kernel): (usize, &Bound<Kernel>)| match fronts.get(&index) {
+    fn summary(&self, fronts: &[Option<String>]) -> String {
+        let link = |(kernel, front): (&Bound<Kernel>, &Option<String>)| match front {
             Some(front) => Some(format!("[`{front}`](Templates::{front})")),
             None => kernel.item.parameters.is_ok().then(|| format!("[`{0}`](Self::{0})", kernel.method)),
         };
-        let links = crate::base::distinct(self.kernels.iter().enumerate().filter_map(link));
+        let links = crate::base::distinct(self.kernels.iter().zip(fronts).filter_map(link));
         let more =
             links.len().checked_sub(LISTED + 1).map(|count| format!(" and {} more", count + 1)).unwrap_or_default();
         RustWriter::render(|out| {

@@ -11,6 +11,7 @@ mod gpus;
 pub(crate) mod host;
 pub(crate) mod images;
 mod launchers;
+mod own_enum;
 pub(crate) mod ptx;
 mod tables;
 mod tensor_map;

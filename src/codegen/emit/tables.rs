@@ -5,10 +5,10 @@ use crate::arch::{Architectures, Version};
 use crate::base::text::join;
 use crate::codegen::api::{Api, Member};
 use crate::codegen::contents::{Bound, Contents};
+use crate::codegen::groups::Groups;
 use crate::codegen::names::identity;
 use crate::codegen::writer::RustWriter;
 use crate::interface::{Demands, Kernel};
-use std::collections::BTreeMap;
 use std::path::Path;
 
 /// What a build gave.
@@ -32,6 +32,13 @@ pub(super) struct Tables<'a> {
 /// A member of the API as this build has it.
 struct Placed<'a> {
     member: &'a Member,
+    found: Found<'a>,
+}
+
+/// A kernel or a variable of this build.
+#[derive(Clone, Copy)]
+struct Found<'a> {
+    source: &'a str,
     symbol: &'a str,
     image: usize,
     /// It is `None` for a variable, and for a kernel that this build lacks.
@@ -41,12 +48,32 @@ struct Placed<'a> {
 
 impl<'a> Tables<'a> {
     pub fn new(api: &'a Api, built: Option<&Built<'a>>, users: &'a UsersNames<'a>) -> Self {
-        let (kernels, variables) =
-            built.map_or((&[][..], &[][..]), |built| (&built.contents.kernels, &built.contents.variables));
-        let kernels = place(api, &api.kernels, kernels, |kernel| (&kernel.symbol, Some(kernel)));
-        let variables = place(api, &api.variables, variables, |variable| (&variable.symbol, None));
+        let mut kernels = Vec::new();
+        let mut variables = Vec::new();
+        if let Some(Built { contents, .. }) = built {
+            for Bound { item, source, image, requirements, .. } in &contents.kernels {
+                kernels.push(Found {
+                    source: source.name,
+                    symbol: &item.symbol,
+                    image: *image,
+                    kernel: Some(item),
+                    requirements,
+                });
+            }
+            for Bound { item, source, image, requirements, .. } in &contents.variables {
+                variables.push(Found {
+                    source: source.name,
+                    symbol: &item.symbol,
+                    image: *image,
+                    kernel: None,
+                    requirements,
+                });
+            }
+        }
+        let kernels = place(api, &api.kernels, &kernels);
+        let variables = place(api, &api.variables, &variables);
         let mut by_symbol: Vec<_> = (0..kernels.len()).collect();
-        by_symbol.sort_by_key(|index| kernels[*index].symbol);
+        by_symbol.sort_by_key(|index| kernels[*index].found.symbol);
         let toolkit = built.map_or(Version::new(0, 0), |built| built.toolkit);
         Self { kernels, variables, by_symbol, toolkit, architectures: built.map(|built| built.architectures), users }
     }
@@ -72,8 +99,8 @@ impl<'a> Tables<'a> {
         });
     }
 
-    fn by_distinct_symbol(&self) -> Vec<&Placed<'a>> {
-        let mut sorted = Vec::from_iter(self.by_symbol.iter().map(|index| &self.kernels[*index]));
+    fn by_distinct_symbol(&self) -> Vec<&Found<'a>> {
+        let mut sorted = Vec::from_iter(self.by_symbol.iter().map(|index| &self.kernels[*index].found));
         sorted.dedup_by_key(|kernel| kernel.symbol);
         sorted
     }
@@ -98,18 +125,20 @@ impl<'a> Tables<'a> {
         super::gpus::write_loadable(out, self.architectures);
         out.line(format_args!("static BY_SYMBOL: &[usize] = &{:?};", self.by_symbol));
         out.between("static NAMES: &[(usize, &str)] = &[", "];", |out| {
-            for (index, Placed { member, kernel, .. }) in self.kernels.iter().enumerate() {
-                if let Some(kernel) = kernel.filter(|kernel| kernel.name != member.method) {
+            for (index, Placed { member, found }) in self.kernels.iter().enumerate() {
+                if let Some(kernel) = found.kernel.filter(|kernel| kernel.name != member.method) {
                     out.line(format_args!("({index}, {:?}),", kernel.name));
                 }
             }
         });
         out.line("#[allow(clippy::all)]");
         out.between("static REQUIREMENTS: &[(usize, &[Requirement])] = &[", "];", |out| {
-            for (index, kernel) in self.kernels.iter().enumerate().filter(|(_, kernel)| !kernel.requirements.is_empty())
-            {
+            for (index, Placed { found, .. }) in self.kernels.iter().enumerate() {
+                if found.requirements.is_empty() {
+                    continue;
+                }
                 out.between(format_args!("({index}, &["), "]),", |out| {
-                    for requirement in kernel.requirements {
+                    for requirement in found.requirements {
                         out.line(format_args!("{requirement},"));
                     }
                 });
@@ -121,45 +150,46 @@ impl<'a> Tables<'a> {
 }
 
 /// Finds each member in this build. One that the build lacks keeps its own symbol, which the driver then does not find.
-fn place<'a, T>(
-    api: &Api,
-    members: &'a [Member],
-    found: &'a [Bound<T>],
-    parts: fn(&T) -> (&str, Option<&Kernel>),
-) -> Vec<Placed<'a>> {
-    let by_symbol: BTreeMap<_, _> = found.iter().map(|one| ((one.source.name, parts(&one.item).0), one)).collect();
-    // Parts of some symbols differ between builds. Such a member is matched only where there is no doubt.
-    let renamed = |member: &Member| {
-        let wanted = Some(identity(&member.symbol)).filter(|wanted| *wanted != member.symbol)?;
-        let siblings = || members.iter().filter(|other| other.source == member.source);
-        let is_candidate = |(source, symbol): (&str, &str)| {
-            source == member.source && identity(symbol) == wanted && siblings().all(|other| other.symbol != symbol)
-        };
-        let candidates: Vec<_> =
-            by_symbol.iter().filter(|(place, _)| is_candidate(**place)).map(|(_, one)| *one).collect();
-        let twins = siblings().filter(|other| identity(&other.symbol) == wanted).count();
-        (candidates.len() == 1 && twins == 1).then(|| candidates[0])
-    };
-    let place = |member: &'a Member| match by_symbol
-        .get(&(&member.source, &member.symbol))
-        .copied()
-        .or_else(|| renamed(member))
-    {
-        Some(one) => {
-            let (symbol, kernel) = parts(&one.item);
-            Placed { member, symbol, image: one.image, kernel, requirements: &one.requirements }
-        }
-        None => {
-            let image = api.images.iter().position(|name| *name == member.source).unwrap_or(0);
-            Placed { member, symbol: &member.symbol, image, kernel: None, requirements: &[] }
-        }
-    };
-    members.iter().map(place).collect()
+fn place<'a>(api: &Api, members: &'a [Member], all: &[Found<'a>]) -> Vec<Placed<'a>> {
+    let mut by_symbol = Groups::default();
+    for (index, found) in all.iter().enumerate() {
+        by_symbol.add(found.symbol, index);
+    }
+    let mut placed = Vec::new();
+    for member in members {
+        let mut of_symbol = by_symbol.get(&member.symbol).iter().map(|index| all[*index]);
+        let found = of_symbol.find(|found| found.source == member.source).or_else(|| renamed(member, members, all));
+        let found = found.unwrap_or_else(|| Found {
+            source: &member.source,
+            symbol: &member.symbol,
+            image: api.images.iter().position(|name| *name == member.source).unwrap_or(0),
+            kernel: None,
+            requirements: &[],
+        });
+        placed.push(Placed { member, found });
+    }
+    placed
+}
+
+/// Parts of some symbols differ between builds. Such a member is matched only where there is no doubt.
+fn renamed<'a>(member: &Member, members: &[Member], all: &[Found<'a>]) -> Option<Found<'a>> {
+    let wanted = Some(identity(&member.symbol)).filter(|wanted| *wanted != member.symbol)?;
+    let siblings = || members.iter().filter(|other| other.source == member.source);
+    let mut candidates = all.iter().filter(|found| {
+        found.source == member.source
+            && identity(found.symbol) == wanted
+            && siblings().all(|other| other.symbol != found.symbol)
+    });
+    let first = candidates.next()?;
+    let has_twin = siblings().filter(|other| identity(&other.symbol) == wanted).count() > 1;
+    (candidates.next().is_none() && !has_twin).then_some(*first)
 }
 
 fn write_entries(out: &mut RustWriter, name: &str, entries: &[Placed]) {
     out.between(format_args!("static {name}: &[Entry] = &["), "];", |out| {
-        for Placed { member: Member { method, architectures, .. }, symbol, image, kernel, .. } in entries {
+        for Placed { member, found } in entries {
+            let Member { method, architectures, .. } = member;
+            let Found { symbol, image, kernel, .. } = found;
             let built_for = kernel.map(|kernel| kernel.architectures.join(" ")).unwrap_or_default();
             let bounds = kernel.map_or(&[][..], |kernel| &kernel.bounds);
             let demands = kernel.iter().flat_map(|kernel| &kernel.demands);

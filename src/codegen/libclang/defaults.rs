@@ -10,7 +10,7 @@ use super::types::{Named, layout_question};
 use crate::base::error::Result;
 use crate::codegen::request::{Generated, Request};
 use crate::interface::{HostQuestion, Initial, NotBound};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use syn::visit_mut::VisitMut;
 use syn::{GenericArgument, Item, PathArguments, Type};
 
@@ -25,7 +25,7 @@ pub(super) fn initial_values(
     output: &Output,
 ) -> Result<BTreeMap<String, Initial>> {
     let mut values = request.initial.clone();
-    let mut questions = BTreeMap::new();
+    let mut questions = Vec::new();
     for Named { name, declaration } in types {
         let answers = interview.answers(&layout_question(declaration));
         if answers.is_empty() || !matches!(output.definition(name), Some(Item::Struct(_) | Item::Union(_))) {
@@ -34,10 +34,10 @@ pub(super) fn initial_values(
         let is_constructed = answers.iter().any(|answer| answer.words()[2] == 0);
         values.insert(name.to_string(), if is_constructed { Initial::Unknown } else { Initial::Zeros });
         if let Some(pointers) = declaration.pointers.clone().filter(|_| is_constructed) {
-            questions.insert(name.to_string(), HostQuestion::Initial { ty: declaration.spelling.clone(), pointers });
+            questions.push((name.to_string(), HostQuestion::Initial { ty: declaration.spelling.clone(), pointers }));
         }
     }
-    interview.ask(questions.values().cloned().collect())?;
+    interview.ask(questions.iter().map(|(_, question)| question.clone()).collect())?;
     for (name, question) in questions {
         if let [answer] = interview.answers(&question) {
             values.insert(name, Initial::of_bytes(answer.0.clone()));
@@ -94,7 +94,7 @@ pub(super) fn review(
 fn holders_of_constructed(initial: &BTreeMap<String, Initial>, output: &mut Output) -> BTreeSet<String> {
     let mut arguments = Arguments::default();
     output.items_mut().iter_mut().for_each(|item| arguments.visit_item_mut(item));
-    let mut held_by = HashMap::<String, Vec<String>>::new();
+    let mut held_by = BTreeMap::<String, Vec<String>>::new();
     for item in output.items() {
         let types = match item {
             Item::Struct(item) => item.fields.iter().map(|field| &field.ty).collect(),
@@ -124,7 +124,7 @@ fn holders_of_constructed(initial: &BTreeMap<String, Initial>, output: &mut Outp
 
 /// The types that are named among the arguments of each generic type.
 #[derive(Default)]
-struct Arguments(HashMap<String, Vec<String>>);
+struct Arguments(BTreeMap<String, Vec<String>>);
 
 impl VisitMut for Arguments {
     fn visit_path_segment_mut(&mut self, segment: &mut syn::PathSegment) {

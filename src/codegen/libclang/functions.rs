@@ -91,8 +91,8 @@ pub(super) fn review(
         generated.refused.push(omission);
     }
     let passed_over = survey.functions.iter().filter(|(symbol, _)| !seen.contains(*symbol));
-    let declared: BTreeSet<_> = survey.functions.values().map(|function| &function.name).collect();
-    for name in request.functions.iter().filter(|name| !request.self_contained && !declared.contains(name)) {
+    let declared: BTreeSet<_> = survey.functions.values().map(|function| function.name.as_str()).collect();
+    for name in request.functions.iter().filter(|name| !request.self_contained && !declared.contains(name.as_str())) {
         let reason = "libclang does not see it; check the `#if`s around it, as libclang claims to be gcc 4.2";
         generated.refused.push(NotBound::new(name, reason));
     }

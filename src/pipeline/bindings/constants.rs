@@ -91,7 +91,7 @@ const VARIES: &str = "it is not the same for all architectures";
 /// One source's constants. One that only some architectures have counts as varying, since its use would not be portable.
 fn agreed(views: Vec<Found>) -> Vec<Constant> {
     let (count, mut all) = (views.len(), Vec::<(Constant, usize)>::new());
-    let mut positions = std::collections::HashMap::new();
+    let mut positions = std::collections::BTreeMap::new();
     for constant in views.into_iter().flat_map(|view| view.constants) {
         let position = *positions.entry(constant.name.clone()).or_insert(all.len());
         match all.get_mut(position) {

@@ -74,7 +74,7 @@ impl Binder<'_> {
             Contents::new(&Vec::from_iter(sources), interfaces, unified, linked, toolchain.target.is_windows())?;
         let constants = self.constants(bindings, || Input::of_plan(self.nvcc, plan, compiled))?;
         if checks_launches {
-            let meanings = self.meanings(plan, contents.lookups()?)?;
+            let meanings = self.meanings(plan, &contents.lookups()?)?;
             contents.read_requirements(bindings, &meanings)?;
         }
         if *self.mode == Mode::Inspect {

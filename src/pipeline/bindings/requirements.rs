@@ -12,7 +12,7 @@ use crate::interface::{Interface, Lookup, Meanings};
 use crate::nvcc::compile::Compiled;
 use crate::nvcc::signatures::lookups;
 use crate::plan::Plan;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 fn read(path: &Path) -> Option<String> {
@@ -57,17 +57,18 @@ impl Binder<'_> {
         }
     }
 
-    /// The compiler's answers to each source's lookups, by the source's index.
-    pub(super) fn meanings(
-        &self,
-        plan: &Plan,
-        lookups: BTreeMap<usize, BTreeSet<Lookup>>,
-    ) -> Result<BTreeMap<usize, Meanings>> {
+    /// The compiler's answers to the lookups of each source.
+    pub(super) fn meanings(&self, plan: &Plan, lookups: &[BTreeSet<Lookup>]) -> Result<Vec<Meanings>> {
         let architectures = plan.architectures.all();
-        let resolve = |(index, lookups): &(usize, BTreeSet<Lookup>)| {
-            Ok((*index, lookups::resolve(self.nvcc, &plan.sources[*index], &architectures, lookups)?))
-        };
-        Error::gather(self.nvcc.executor.jobs.map(&Vec::from_iter(lookups), |_| 0, resolve)).map(BTreeMap::from_iter)
+        let resolve =
+            |index: &usize| lookups::resolve(self.nvcc, &plan.sources[*index], &architectures, &lookups[*index]);
+        let asking = Vec::from_iter((0..lookups.len()).filter(|index| !lookups[*index].is_empty()));
+        let answers = Error::gather(self.nvcc.executor.jobs.map(&asking, |_| 0, resolve))?;
+        let mut all = vec![Meanings::new(); lookups.len()];
+        for (index, meanings) in asking.into_iter().zip(answers) {
+            all[index] = meanings;
+        }
+        Ok(all)
     }
 }
 

@@ -7,6 +7,7 @@ mod structs;
 
 use crate::codegen::contents::{Bound, Contents};
 use crate::codegen::families::{Argument, Family, Instance};
+use crate::codegen::groups::Groups;
 use crate::codegen::methods;
 use crate::codegen::names::readable;
 use crate::codegen::passing::Passing;
@@ -22,11 +23,10 @@ use std::collections::{BTreeMap, BTreeSet};
 const RESERVED: &[&str] = &["types", "std", "core"];
 
 /// The Rust modules of the fronts.
-#[derive(Default)]
 pub(super) struct Fronts {
     pub code: String,
     /// The front's name for each kernel that has one, by the kernel's index.
-    pub names: BTreeMap<usize, String>,
+    pub names: Vec<Option<String>>,
 }
 
 /// `taken` are the names of the module's types and of the package's dependencies. `mapped` has the user's own types.
@@ -37,21 +37,21 @@ pub(super) fn write(
     mapped: &BTreeMap<String, String>,
     remarks: &mut Remarks,
 ) -> Fronts {
-    let mut templates = BTreeMap::<String, Vec<usize>>::new();
+    let mut templates = Groups::default();
     for (index, kernel) in contents.kernels.iter().enumerate().filter(|(_, kernel)| kernel.item.name.ends_with('>')) {
         // The templates of the toolkit's libraries have no declaration of the user's.
         if kernel.declared.signature().is_some() || !demangle::is_of_a_library(&kernel.item.name) {
-            templates.entry(demangle::without_arguments(&kernel.item.name)).or_default().push(index);
+            templates.add(&demangle::without_arguments(&kernel.item.name), index);
         }
     }
-    let mut templates = Vec::from_iter(templates);
+    let mut templates = Vec::from_iter(templates.iter());
     templates.sort_by_key(|(_, indices)| indices[0]);
 
     let mut used = BTreeSet::from_iter(contents.methods().map(str::to_owned));
-    let (mut names, types) = (BTreeMap::new(), &contents.unified.types);
+    let mut names = vec![None; contents.kernels.len()];
     let code = RustWriter::render(|out| {
         for (template, indices) in templates {
-            let family = match family(contents, &indices, mapped) {
+            let family = match family(contents, indices, mapped) {
                 Ok(family) => family,
                 Err(why) => {
                     let reason = format!("{why}; each instance still has its own method");
@@ -59,7 +59,7 @@ pub(super) fn write(
                     continue;
                 }
             };
-            let mut name = methods::escaped(readable(&template));
+            let mut name = methods::escaped(readable(template));
             let is_reserved =
                 |name: &str| RESERVED.contains(&name) || name.starts_with("cudagen_") && !name.ends_with('_');
             while is_reserved(&name) || taken.contains(name.as_str()) || !used.insert(name.clone()) {
@@ -68,16 +68,18 @@ pub(super) fn write(
             let first = &contents.kernels[indices[0]];
             let front = Front {
                 name: &name,
-                template: &template,
+                template,
                 family: &family,
                 first,
-                types,
+                types: &contents.unified.types,
                 mapped,
                 constants,
                 is_windows: contents.is_windows,
             };
             front.write(out);
-            names.extend(indices.iter().map(|index| (*index, name.clone())));
+            for index in indices {
+                names[*index] = Some(name.clone());
+            }
         }
     });
     Fronts { code, names }

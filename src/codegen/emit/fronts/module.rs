@@ -5,7 +5,7 @@ use super::names::{Names, OURS, own_name};
 use crate::base::identifier::identifier;
 use crate::base::text::join;
 use crate::codegen::emit::comments::{write_contract, write_description};
-use crate::codegen::emit::constants::write_enum;
+use crate::codegen::emit::own_enum::{Enumerator, OwnEnum};
 use crate::codegen::families::Dependence;
 use crate::codegen::names;
 use crate::codegen::passing::{self, Passing, Receiver, RustSignature};
@@ -166,15 +166,21 @@ impl Front<'_> {
                 continue;
             }
             let members = values.iter().filter_map(|one| {
-                Some((identifier(one.spelling.rsplit_once("::")?.1), format!("Self({})", one.number.as_ref()?.value)))
+                let name = identifier(one.spelling.rsplit_once("::")?.1);
+                Some(Enumerator { name, value: format!("Self({})", one.number.as_ref()?.value) })
             });
-            write_enum(out, name, "i128", &Vec::from_iter(members));
+            OwnEnum { number: "i128".into(), members: members.collect() }.write(out, name);
         }
         // An enum has the same path here whether or not a signature has it too.
-        let enums = self.family.axes.iter().zip(&names.types).filter(|(axis, _)| !axis.is_type && self.is_enum(axis));
-        let shown =
-            enums.filter_map(|(axis, ty)| Some((own_name(&axis.choices[0].argument.number.as_ref()?.ty), &ty[0])));
-        for (name, ty) in BTreeMap::from_iter(shown).into_iter().filter(|(_, ty)| ty.starts_with(SCOPE)) {
+        let mut shown = BTreeMap::new();
+        for (axis, types) in self.family.axes.iter().zip(&names.types) {
+            if let Some(number) =
+                axis.choices[0].argument.number.as_ref().filter(|_| !axis.is_type && self.is_enum(axis))
+            {
+                shown.insert(own_name(&number.ty), types[0].clone());
+            }
+        }
+        for (name, ty) in shown.into_iter().filter(|(_, ty)| ty.starts_with(SCOPE)) {
             if !names.axes.contains(&name)
                 && !names.own.values().any(|own| *own == name)
                 && !OURS.split_whitespace().any(|ours| ours == name)
@@ -254,7 +260,8 @@ impl Front<'_> {
         out.line("#[allow(trivial_numeric_casts)]");
         out.block(format_args!("pub fn {}{generics}(&self{list}) -> {result}", self.name), |out| {
             out.between("static ROWS: &[runtime::Row] = &[", "];", |out| {
-                for (key, one) in BTreeMap::from_iter(family.instances.iter().map(|one| (family.key(one), one))) {
+                for (key, index) in &family.by_key {
+                    let one = &family.instances[*index];
                     out.line(format_args!("(&{key:?}, {}, {:?}),", one.kernel, one.name));
                 }
             });
