@@ -69,6 +69,7 @@ impl Environment {
     }
 
     /// Whether a watched variable is set to a word for "off".
+    #[cfg(feature = "cli")]
     pub fn is_off(&self, name: &str) -> bool {
         self.get(name).is_some_and(|value| switch::parse(&value) == Some(false))
     }

@@ -98,6 +98,7 @@ impl Searches {
     }
 
     /// The paths that CMake found.
+    #[cfg(feature = "cli")]
     pub fn found(&self) -> impl Iterator<Item = &String> {
         let tested = self.tested.iter().filter(|(_, existed)| **existed).map(|(spelled, _)| spelled);
         tested.chain(self.globs.values().flatten())

@@ -286,7 +286,7 @@ pub fn provided(name: &str) -> String {
 
 /// Says that a check is left out. The test harness would hide what `println!` prints.
 pub fn skipped(what: &str) {
-    writeln!(std::io::stderr(), "SKIPPED: {what}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED: {what}\n").as_bytes()).unwrap();
 }
 
 pub fn write(path: &Path, text: &str) {
