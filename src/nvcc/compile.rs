@@ -5,10 +5,9 @@ use super::{Nvcc, front_end, phases, plain, tiles};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::files;
 use crate::config::sources::Language;
-use crate::cpp::comments;
 use crate::exec::Claim;
 use crate::interface::{Images, Interface};
-use crate::plan::{Plan, Signatures, Source};
+use crate::plan::{Plan, Source};
 use std::path::PathBuf;
 
 /// What compiling one source gave. `Image` is an image's bytes at first, and its path once it has been written.
@@ -36,14 +35,7 @@ pub(crate) fn expected_time(nvcc: &Nvcc, plan: &Plan, source: &Source) -> u64 {
 pub(crate) fn source(nvcc: &Nvcc, plan: &Plan, source: &Source, claim: &Claim) -> Result<Compiled> {
     let described = if plan.recipe.needs_code { None } else { front_end::describe(nvcc, plan, source) };
     let compiled = described.map_or_else(|| build(nvcc, plan, source, claim), Ok)?;
-    let Compiled { images, mut interface, usage, inputs, warnings } = compiled;
-    for place in comments::attach(&mut interface.declarations, |file| files::read_text(&nvcc.root().join(file)).ok()) {
-        if plan.recipe.signatures == Signatures::Kernels {
-            nvcc.messages().warn(format!(
-                "{place}: this `@requires` is not checked; it must start a line of the `///` comment right above a kernel"
-            ));
-        }
-    }
+    let Compiled { images, interface, usage, inputs, warnings } = compiled;
     let path_of = |index: usize| match index.checked_sub(1) {
         None => source.output.clone(),
         Some(patch) => source.output.with_extension(format!("{patch}.fatbin")),

@@ -30,15 +30,17 @@ fn find_version_function() -> Option<unsafe extern "system" fn(*mut c_int) -> c_
         fn LoadLibraryA(name: *const c_char) -> *mut c_void;
         fn GetProcAddress(library: *mut c_void, name: *const c_char) -> *mut c_void;
     }
-    let symbol = b"cuDriverGetVersion\0".as_ptr().cast();
+    // A crate of the 2018 edition has no literals for C strings.
+    let c_string = |name: &[u8]| name.as_ptr().cast::<c_char>();
+    let symbol = c_string(b"cuDriverGetVersion\0");
     // SAFETY: the names end in a zero, the library is the one that every CUDA program loads, and the signature is cuda.h's.
     unsafe {
         #[cfg(windows)]
-        let function = GetProcAddress(NonNull::new(LoadLibraryA(b"nvcuda.dll\0".as_ptr().cast()))?.as_ptr(), symbol);
+        let function = GetProcAddress(NonNull::new(LoadLibraryA(c_string(b"nvcuda.dll\0")))?.as_ptr(), symbol);
         #[cfg(not(windows))]
         let function = {
             const RTLD_LAZY: c_int = 1;
-            let open = |name: &[u8]| NonNull::new(dlopen(name.as_ptr().cast(), RTLD_LAZY));
+            let open = |name: &[u8]| NonNull::new(dlopen(c_string(name), RTLD_LAZY));
             dlsym(open(b"libcuda.so.1\0").or_else(|| open(b"libcuda.so\0"))?.as_ptr(), symbol)
         };
         core::mem::transmute::<*mut c_void, Option<unsafe extern "system" fn(*mut c_int) -> c_int>>(function)

@@ -93,7 +93,7 @@ fn packages_and_finished_programs_show_every_kind_of_module() {
     let modules = "[@.module.k]\nsources = ['k']\n[@.module.text]\nkind = 'ptx'\nsources = ['text']\n\
                    [@.module.ops]\nkind = 'static'\nrdc = true\nsources = ['ops']";
     let main = "module!(k); module!(text); module!(ops);
-        fn main() { std::hint::black_box((k::image_for(\"\"), text::T, \"after\", ops::run as unsafe extern \"C\" fn())); }";
+        fn main() { std::hint::black_box((k::image_for(\"\"), text::T, \"after\", ops::run as *const ())); }";
     let space = Space::new().package(&format!("[dependencies]\n{CUDARC}\n{modules}"), main);
     let kernels = "__global__ void a(int* p) { *p = 1; }\n__global__ void b() {}\n__global__ void c() {}";
     space.write("k/k.cu", kernels).write("text/t.cu", "__global__ void as_text() {}");

@@ -337,7 +337,7 @@ pub fn images(file: &Path) -> String {
         Some((ending == "ptx", arch.trim_end_matches(['a', 'f']).parse::<u32>().ok()?, arch.to_owned()))
     };
     let found: std::collections::BTreeSet<_> =
-        cuobjdump("--list-elf --list-ptx", file).lines().filter_map(name).collect();
+        cuobjdump("--all-fatbin --list-elf --list-ptx", file).lines().filter_map(name).collect();
     let names: Vec<_> =
         found.iter().map(|(ptx, _, arch)| format!("{}_{arch}", if *ptx { "compute" } else { "sm" })).collect();
     names.join(" ")

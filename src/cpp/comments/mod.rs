@@ -154,8 +154,3 @@ impl<'a> Comments<'a> {
         found.all(|other| other == first).then_some(first)
     }
 }
-
-/// Serves `nvcc/compile.rs` until its call is gone.
-pub(crate) fn attach(_: &mut [Declaration], _: impl Fn(&str) -> Option<String>) -> Vec<String> {
-    Vec::new()
-}

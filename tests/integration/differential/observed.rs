@@ -35,7 +35,9 @@ impl Observed {
                 .succeeds();
         }
         std::fs::create_dir_all(folder).unwrap();
-        space.command("c++").arg(runtime).args(files).arg("-o").arg(&program).succeeds();
+        // Some of the files are linker scripts, which name libraries beside them.
+        let folders = files.iter().map(|file| format!("-L{}", file.parent().unwrap().display()));
+        space.command("c++").arg(runtime).args(folders).args(files).arg("-o").arg(&program).succeeds();
 
         let mut observed = Self::default();
         for line in space.command(program).current_dir(folder).succeeds().stdout.lines() {
