@@ -129,7 +129,7 @@ impl Project<'_> {
         let runs: Vec<Answers> = cache.get(key).unwrap_or_default();
         for answers in &runs {
             let differs = |(question, answer): &(_, &String)| {
-                now.entry(*question).or_insert_with(|| machine.answer(*question).hash) != *answer
+                now.entry(*question).or_insert_with(|| machine.answer(question).hash) != *answer
             };
             let reason = match answers.iter().find(differs) {
                 Some((question, _)) => format!("{question} changed"),
