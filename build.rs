@@ -1,21 +1,17 @@
-//! Gives the library its own target triple and a fingerprint of its sources.
-//!
-//! The fingerprint is part of every cache key, so that no version of cudagen, released or
-//! not, ever reads what another one stored.
-#![allow(clippy::disallowed_methods)]
+//! Gives the library a fingerprint of its sources and of those of the workspace's other crates.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
-use std::{env, fs, io};
+use std::{fs, io};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
-    for folder in ["src", "templates"] {
-        println!("cargo::rerun-if-changed={folder}");
-        hash_tree(Path::new(folder), &mut hasher)?;
+    // A package has no `crates`. Its manifest pins their versions.
+    for path in ["Cargo.toml", "src", "templates", "crates"].map(Path::new).into_iter().filter(|path| path.exists()) {
+        println!("cargo::rerun-if-changed={}", path.display());
+        hash_tree(path, &mut hasher)?;
     }
     println!("cargo::rustc-env=CUDAGEN_FINGERPRINT={:016x}", hasher.finish());
-    println!("cargo::rustc-env=CUDAGEN_HOST_TRIPLE={}", env::var("TARGET")?);
     Ok(())
 }
 

@@ -27,40 +27,24 @@
 //! The manual is in the repository's `docs` folder.
 #![warn(missing_docs)]
 #![allow(clippy::needless_doctest_main)]
-// The lower layers hold parts that only `launcher` uses.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
-mod arch;
-mod base;
-mod binary;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod cmake;
-mod codegen;
-mod config;
-mod cpp;
-mod download;
-mod exec;
-mod interface;
-#[cfg(target_os = "linux")]
-mod launcher;
-mod link;
-mod nvcc;
-mod pack;
 mod pipeline;
-mod plan;
 mod script;
-mod toolchain;
 
-pub use arch::{Arch, Architectures, Capability, Features};
-pub use base::error::{Error, ErrorKind};
 #[cfg(all(feature = "cli", fuzzing))]
 #[doc(hidden)]
 pub use cli::fuzzing;
-pub use config::{Cudart, Enums, Instances, Launcher, Split};
+pub use cudagen_base::error::{Error, ErrorKind};
+pub use cudagen_config::arch::{Arch, Architectures, Capability, Features, Version};
+pub use cudagen_config::toolchain::{Cuda, Driver, Gpu, HostCompiler, Toolkit};
+pub use cudagen_config::{Cudart, Enums, Instances, Launcher, Split};
 pub use script::{Build, Built, Cmake};
-pub use toolchain::{Cuda, Driver, Gpu, HostCompiler, Toolkit, Version};
+
+/// Stands for the sources of this build of cudagen, so that it never reads a derived value that another one stored.
+const FINGERPRINT: &str = env!("CUDAGEN_FINGERPRINT");
 
 /// Builds every module in the package's `[package.metadata.cudagen]`.
 pub fn build() -> Result<(), Error> {

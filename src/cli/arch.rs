@@ -1,12 +1,12 @@
 //! `cargo cudagen arch`
 
 use super::{ToolkitChoice, print, print_json};
-use crate::arch::Arch;
-use crate::base::environment::Environment;
-use crate::base::error::Result;
-use crate::base::messages::Messages;
-use crate::config::manifest::{self, Manifest};
 use crate::pipeline::Resolver;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::Result;
+use cudagen_base::messages::Messages;
+use cudagen_config::arch::Arch;
+use cudagen_config::manifest::{self, Manifest};
 use serde_json::json;
 
 #[derive(clap::Args)]

@@ -1,14 +1,14 @@
 //! `cargo cudagen bindings`
 
 use super::{cargo, init, say};
-use crate::arch::{Dialect, Request};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::codegen::committed::{Committed, Format, Stored};
-use crate::config::manifest::{self, Manifest};
 use crate::pipeline::Mode;
 use crate::script::request::Topic;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
+use cudagen_codegen::committed::{Committed, Format, Stored};
+use cudagen_config::arch::{Dialect, Request};
+use cudagen_config::manifest::{self, Manifest};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

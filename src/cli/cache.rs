@@ -1,9 +1,9 @@
 //! `cargo cudagen cache`
 
 use super::{print, print_json, say, text, timings};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::upkeep::{self, CacheFolder, Entry};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::upkeep::{self, CacheFolder, Entry};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

@@ -1,12 +1,12 @@
 //! Runs Cargo for the commands that work on a package.
 
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, process};
-use crate::config::manifest;
 use crate::pipeline::Mode;
 use crate::script::request::{self, BuildRequest, Topic};
 use cargo_metadata::{BuildScript, Message, Metadata, MetadataCommand, Package};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::{files, process};
+use cudagen_config::manifest;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

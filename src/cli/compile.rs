@@ -1,17 +1,17 @@
 //! `cargo cudagen compile`
 
 use super::{ToolkitChoice, inspect, timings};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::base::messages::Messages;
-use crate::codegen::emit;
-use crate::config::sources::{self, Language};
-use crate::config::{Budgets, DeviceLinking, Kind, Launcher, Launchers, Settings, keys};
-use crate::cpp::depfile;
 use crate::pipeline::{Overrides, Pipeline, Resolver};
-use crate::plan::Destination;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
+use cudagen_base::messages::Messages;
+use cudagen_codegen::emit;
+use cudagen_config::plan::Destination;
+use cudagen_config::sources::{self, Language};
+use cudagen_config::{Budgets, DeviceLinking, Kind, Launcher, Launchers, Settings, keys};
+use cudagen_cpp::depfile;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -179,7 +179,7 @@ impl Arguments {
         };
         let stem = self.output.file_stem().map_or("kernels".into(), |stem| stem.to_string_lossy());
         let mut settings = Settings {
-            name: crate::base::identifier::identifier(&stem).chars().take(64).collect(),
+            name: cudagen_base::identifier::identifier(&stem).chars().take(64).collect(),
             kind: self.kind.unwrap_or(by_ending),
             rdc: self.rdc,
             lto: self.lto,

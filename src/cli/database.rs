@@ -1,12 +1,12 @@
 //! `cargo cudagen compile-commands`
 
 use super::{cargo, say};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
 use crate::pipeline::Mode;
 use crate::pipeline::database::FILE;
 use crate::script::request::Topic;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 

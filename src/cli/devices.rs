@@ -2,10 +2,10 @@
 
 use super::text::{self, size};
 use super::{print_json, print_report, say};
-use crate::arch::{self, Arch, Capability};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::toolchain::driver::{self, DriverLibrary};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_config::arch::{self, Arch, Capability};
+use cudagen_config::toolchain::driver::{self, DriverLibrary};
 use serde_json::{Value, json};
 
 type Show = fn(u64) -> String;
@@ -96,7 +96,7 @@ pub(super) fn run(env: &Environment, as_json: bool) -> Result<()> {
         );
     }
     if gpus.is_empty() {
-        let why = match crate::toolchain::fault::find(env) {
+        let why = match cudagen_config::toolchain::fault::find(env) {
             Some(fault) => fault.why,
             None if driver.is_some() => "the driver shows no GPU".into(),
             None => "there is no NVIDIA driver, and so no GPU".into(),

@@ -2,13 +2,13 @@
 
 use super::prebuild::USUAL_FOLDER;
 use super::{cargo, print, say, text};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
-use crate::base::{files, secrets};
-use crate::config::manifest::Manifest;
-use crate::download::{Network, git};
-use crate::pack::{Index, Store};
-use crate::toolchain::Target;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, Result};
+use cudagen_base::{files, secrets};
+use cudagen_config::download::{Network, git};
+use cudagen_config::manifest::Manifest;
+use cudagen_config::toolchain::Target;
+use cudagen_link::pack::{Index, Store};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -40,7 +40,7 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         say("no package of the dependency graph has a git dependency or a pack to download in its manifest");
     }
     // One failure does not stop the rest, since a build may need only some of them.
-    for path in crate::base::distinct(outcomes.iter().flatten()) {
+    for path in cudagen_base::distinct(outcomes.iter().flatten()) {
         print(path.display())?;
     }
     Error::gather(outcomes).map(drop)

@@ -1,11 +1,11 @@
 //! One way into each parser that cudagen has of its own, for `cargo xtask fuzz` and for replaying what it found.
 
-use crate::arch::{Dialect, Request, Requirement};
 use crate::cli::inspect::{Collector, Launch, html};
-use crate::cpp::{canonical, comments, condition, declarations, depfile};
-use crate::nvcc::diagnostics;
-use crate::nvcc::usage;
-use crate::pack::{Index, container};
+use cudagen_config::arch::{Dialect, Request, Requirement};
+use cudagen_cpp::{canonical, comments, condition, declarations, depfile};
+use cudagen_link::pack::{Index, container};
+use cudagen_nvcc::diagnostics;
+use cudagen_nvcc::usage;
 
 /// The parser that `name` stands for must take any bytes without a panic.
 pub fn parse(name: &str, bytes: &[u8]) {
@@ -22,9 +22,9 @@ pub fn parse(name: &str, bytes: &[u8]) {
             drop((usage::parse(text, false), usage::parse(text, true), diagnostics::for_editors(text, "".as_ref())))
         }
         "lowered" => {
-            crate::nvcc::signatures::parse_everything(text);
-            crate::nvcc::phases::parse_everything(text);
-            crate::codegen::names::readable(&crate::cpp::demangle::signature(text));
+            cudagen_nvcc::signatures::parse_everything(text);
+            cudagen_nvcc::phases::parse_everything(text);
+            cudagen_codegen::names::readable(&cudagen_cpp::demangle::signature(text));
         }
         "source" => {
             drop(canonical::of(text));
@@ -35,7 +35,7 @@ pub fn parse(name: &str, bytes: &[u8]) {
             drop(comments.unused());
             drop(declarations::sites::read(text, &|_| false));
             drop(declarations::reach::from(&[(String::new(), text.to_owned())].into(), text, &|_| false));
-            crate::nvcc::phases::parse_everything(text);
+            cudagen_nvcc::phases::parse_everything(text);
         }
         "conditions" => drop(condition::parse(text)),
         "architectures" => drop((Request::parse(text, Dialect::Cmake, ""), Requirement::parse(text))),
@@ -52,15 +52,15 @@ pub fn parse(name: &str, bytes: &[u8]) {
 /// Each folder of `tests/fixtures/fuzz` holds one parser's seeds, and the inputs that once broke it.
 #[test]
 fn kept_inputs_and_every_start_of_them_are_read_without_a_panic() {
-    let folders = crate::base::files::children(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/fuzz").as_ref());
+    let folders = cudagen_base::files::children(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/fuzz").as_ref());
     assert_eq!(folders.len(), 10);
     for folder in folders {
-        for bytes in crate::base::files::children(&folder).iter().map(|path| std::fs::read(path).unwrap()) {
+        for bytes in cudagen_base::files::children(&folder).iter().map(|path| std::fs::read(path).unwrap()) {
             let step = 1 + bytes.len() / 200;
             (0..=bytes.len())
                 .rev()
                 .step_by(step)
-                .for_each(|end| parse(&crate::base::files::name(&folder), &bytes[..end]));
+                .for_each(|end| parse(&cudagen_base::files::name(&folder), &bytes[..end]));
         }
     }
 }

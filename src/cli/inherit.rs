@@ -1,11 +1,11 @@
 //! `cargo cudagen inherit`
 
 use super::{cargo, init, say};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::config::Settings;
-use crate::config::workspace::{self, COPY, TABLE};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
+use cudagen_config::Settings;
+use cudagen_config::workspace::{self, COPY, TABLE};
 use std::path::Path;
 use toml_edit::DocumentMut;
 

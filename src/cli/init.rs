@@ -2,11 +2,11 @@
 
 use super::new::{self, Options, Template, create_file, exists};
 use super::say;
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::config::sources::{self, Accept};
-use crate::config::{SourcePatterns, manifest};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
+use cudagen_config::sources::{self, Accept};
+use cudagen_config::{SourcePatterns, manifest};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use toml_edit::{DocumentMut, Item, Table, TableLike};

@@ -1,10 +1,10 @@
 //! `cargo cudagen sanitize` and `profile`: `cargo run` or `cargo test` under one of NVIDIA's tools.
 
 use super::{ToolkitChoice, cargo};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::process;
-use crate::toolchain::Target;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::process;
+use cudagen_config::toolchain::Target;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};

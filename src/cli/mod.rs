@@ -26,14 +26,14 @@ mod timings;
 mod toolkit;
 mod wrap;
 
-use crate::arch::{Dialect, Request};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::messages::{Messages, Warning};
 use crate::pipeline::Overrides;
-use crate::toolchain::search::Search;
-use crate::toolchain::{Target, Wanted};
 use clap::{CommandFactory, Parser, Subcommand};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::messages::{Messages, Warning};
+use cudagen_config::arch::{Dialect, Request};
+use cudagen_config::toolchain::search::Search;
+use cudagen_config::toolchain::{Target, Wanted};
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -187,7 +187,7 @@ fn run(env: &Environment, messages: &Messages, command: Command) -> Result<ExitC
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "cargo-cudagen", &mut script);
             // For bash, clap spells a program's hyphen in two ways, and then completes nothing after a subcommand.
-            print(crate::base::files::text(script).replace("cargo__subcmd__cudagen", "cargo__cudagen"))
+            print(cudagen_base::files::text(script).replace("cargo__subcmd__cudagen", "cargo__cudagen"))
         }
     }
     .map(|()| ExitCode::SUCCESS)

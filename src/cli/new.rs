@@ -1,9 +1,9 @@
 //! `cargo cudagen new`
 
 use super::{say, source};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, process};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::{files, process};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -150,7 +150,7 @@ fn package_name(name: String) -> Result<String> {
     let as_crate = name.replace('-', "_");
     let taken = ["cudagen", "cudarc", "build", "deps", "examples", "incremental", "test", "std", "core"];
     if name.starts_with('-')
-        || crate::base::identifier::identifier(&as_crate) != as_crate
+        || cudagen_base::identifier::identifier(&as_crate) != as_crate
         || taken.contains(&name.as_str())
     {
         return Err(Error::new(ErrorKind::Config, format!("{name:?} cannot be the name of this package"))

@@ -1,6 +1,6 @@
 //! Puts a report's markup, style, script and data together as one page that needs no other file.
 
-use crate::base::error::{Error, ErrorKind, Result};
+use cudagen_base::error::{Error, ErrorKind, Result};
 use std::path::Path;
 
 const COMMON_STYLE: &str = include_str!("../../templates/report/common.css");

@@ -1,8 +1,8 @@
 //! Where a new project gets cudagen from: by default, where this binary came from.
 
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, secrets};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::{files, secrets};
 use std::path::Path;
 use toml_edit::{DocumentMut, InlineTable};
 

@@ -20,8 +20,8 @@ impl Arguments {
 }
 
 pub(super) fn run(compiler: &OsStr, arguments: &[OsString]) -> ExitCode {
-    let outcome = crate::base::environment::Environment::from_process().and_then(|env| {
-        let messages = crate::base::messages::Messages::new(&env);
+    let outcome = cudagen_base::environment::Environment::from_process().and_then(|env| {
+        let messages = cudagen_base::messages::Messages::new(&env);
         let printed = platform::compile(&env, &messages, compiler, arguments);
         for warning in messages.take().warnings {
             say(format_args!("cudagen: {}", warning.text.trim_end()));
@@ -49,14 +49,14 @@ fn pass_on(command: &mut Command) -> ExitCode {
         Ok(status) => std::process::exit(status.code().unwrap_or(1)),
         Err(error) => error,
     };
-    say(format_args!("error: {}", crate::base::process::not_started(command, error)));
+    say(format_args!("error: {}", cudagen_base::process::not_started(command, error)));
     ExitCode::FAILURE
 }
 
 #[cfg(not(target_os = "linux"))]
 mod platform {
     use super::*;
-    use crate::base::{environment::Environment, error::Result, messages::Messages};
+    use cudagen_base::{environment::Environment, error::Result, messages::Messages};
 
     pub fn compile(_: &Environment, messages: &Messages, compiler: &OsStr, _: &[OsString]) -> Result<Option<String>> {
         messages.explain(&compiler.to_string_lossy(), "passed on, because `wrap` caches only on Linux");
@@ -67,13 +67,13 @@ mod platform {
 #[cfg(target_os = "linux")]
 mod platform {
     use super::*;
-    use crate::base::environment::Environment;
-    use crate::base::error::Result;
-    use crate::base::messages::Messages;
-    use crate::config::Split;
-    use crate::exec::{self, Executor, Places};
-    use crate::launcher::{Invocation, Launcher, Naming};
-    use crate::plan::Strategy;
+    use cudagen_base::environment::Environment;
+    use cudagen_base::error::Result;
+    use cudagen_base::messages::Messages;
+    use cudagen_config::Split;
+    use cudagen_config::plan::{Parts, Strategy};
+    use cudagen_exec::{Executor, Places};
+    use cudagen_nvcc::launcher::{Invocation, Launcher, Naming};
 
     /// Returns what the compiler would have printed, or `None` if the compiler has to do the work.
     pub fn compile(
@@ -93,7 +93,7 @@ mod platform {
                 return Ok(None);
             }
         };
-        let has_jobserver = exec::inherited_server().is_some();
+        let has_jobserver = cudagen_exec::inherited_server().is_some();
         let places = Places {
             root: env.current_dir().to_owned(),
             scratch: cache.join("scratch"),
@@ -103,7 +103,7 @@ mod platform {
         };
         // The build system runs its own jobs beside this one, so no core is known to be idle.
         let jobs = (!has_jobserver && env.unwatched("CUDAGEN_JOBS").is_none()).then_some(1);
-        let executor = Executor::new(env, messages, places, jobs)?;
+        let executor = Executor::new(env, messages, places, jobs, crate::FINGERPRINT)?;
         let list = env.get("CUDAGEN_BASE_DIR").unwrap_or_default();
         let bases = std::env::split_paths(&list).filter(|base| !base.as_os_str().is_empty());
         let bases = bases.map(|base| env.absolute(base)).collect();
@@ -112,10 +112,7 @@ mod platform {
 
     fn strategy(env: &Environment, has_jobserver: bool) -> Result<Strategy> {
         let incremental = env.switch("CUDAGEN_INCREMENTAL")?.unwrap_or(false);
-        let split = match Split::from_environment(env)?.unwrap_or(Split::Auto) {
-            Split::Auto if !(incremental && has_jobserver) => Split::Off,
-            asked => asked,
-        };
-        Ok(Strategy { incremental, split })
+        let split = Split::from_environment(env)?.unwrap_or(Split::Auto);
+        Ok(Strategy { incremental, parts: Parts::new(split, incremental && has_jobserver) })
     }
 }

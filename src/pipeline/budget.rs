@@ -1,13 +1,13 @@
 //! Holds each kernel's registers and spills against what its module allows.
 
 use super::Prepared;
-use crate::arch::Architectures;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::messages::Messages;
-use crate::config::{Budgets, DeviceLinking, Product};
-use crate::cpp::demangle;
-use crate::nvcc::compile::Compiled;
-use crate::nvcc::usage::Usage;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::messages::Messages;
+use cudagen_config::arch::Architectures;
+use cudagen_config::{Budgets, DeviceLinking, Product};
+use cudagen_cpp::demangle;
+use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::usage::Usage;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 

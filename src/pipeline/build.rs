@@ -1,17 +1,17 @@
 //! Takes prepared modules through the steps of a build.
 
 use super::{Mode, Prepared, Resolver, budget, cargo_folders};
-use crate::arch::Architectures;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, locked};
-use crate::config::Common;
-use crate::exec::journal::{Heading, Journal};
-use crate::exec::{Executor, Places, trim_own_heap};
-use crate::link::entries::Entries;
-use crate::nvcc::compile::{self, Compiled};
-use crate::plan::Profile;
-use crate::plan::quoting::survives_nvcc;
-use crate::toolchain::Toolchain;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::{files, locked};
+use cudagen_config::Common;
+use cudagen_config::arch::Architectures;
+use cudagen_config::plan::Profile;
+use cudagen_config::plan::quoting::survives_nvcc;
+use cudagen_config::toolchain::Toolchain;
+use cudagen_exec::journal::{Heading, Journal};
+use cudagen_exec::{Executor, Places, trim_own_heap};
+use cudagen_link::entries::Entries;
+use cudagen_nvcc::compile::{self, Compiled};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -64,7 +64,13 @@ impl<'a> Pipeline<'a> {
         let profile = Profile::read(resolver.env, &toolchain.target)?;
         Ok(Self {
             profile: if resolver.mode == Mode::Prebuild { profile.for_release() } else { profile },
-            executor: Executor::new(resolver.env, resolver.messages, places, resolver.overrides.jobs)?,
+            executor: Executor::new(
+                resolver.env,
+                resolver.messages,
+                places,
+                resolver.overrides.jobs,
+                crate::FINGERPRINT,
+            )?,
             mode: resolver.mode.clone(),
             toolchain,
         })

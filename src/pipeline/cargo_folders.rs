@@ -2,9 +2,9 @@
 //!
 //! Cargo tells a script nothing about that folder, except that it puts it on the loader's path.
 
-use crate::base::environment::Environment;
-use crate::base::files;
-use crate::link::Directive;
+use cudagen_base::environment::Environment;
+use cudagen_base::files;
+use cudagen_link::Directive;
 use std::path::{Path, PathBuf};
 
 /// The folder of the finished programs, such as `target/debug`, if `OUT_DIR` does not lie in it.

@@ -2,16 +2,15 @@
 
 use super::bindings::Unit;
 use super::{budget, relocatable};
-use crate::arch::{Architectures, gencode};
-use crate::base::error::Result;
-use crate::base::files;
-use crate::config::sources::{self, Accept, Language};
-use crate::config::{Budgets, Common, SourcePatterns};
-use crate::exec::{Claim, Executor};
-use crate::link;
-use crate::nvcc::compile::{self, Compiled};
-use crate::nvcc::{Nvcc, archiver, device_link, instances};
-use crate::plan::{Destination, Format, Plan, Planner, Profile, Recipe, Source};
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_config::arch::{Architectures, gencode};
+use cudagen_config::plan::{Destination, Format, Plan, Planner, Profile, Recipe, Source};
+use cudagen_config::sources::{self, Accept, Language};
+use cudagen_config::{Budgets, Common, SourcePatterns};
+use cudagen_exec::{Claim, Executor};
+use cudagen_nvcc::compile::{self, Compiled};
+use cudagen_nvcc::{Nvcc, archiver, device_link, instances};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -67,7 +66,8 @@ impl<'a> Compilation<'a> {
         let Self { nvcc, plan } = self;
         let _stage = nvcc.executor.journal.stage("archive", module);
         let mut objects: Vec<&Path> = plan.sources.iter().map(|source| source.output.as_path()).collect();
-        let (descriptions, fatbins): (Vec<_>, Vec<_>) = libraries.iter().partition(|path| link::is_description(path));
+        let (descriptions, fatbins): (Vec<_>, Vec<_>) =
+            libraries.iter().partition(|path| cudagen_link::is_description(path));
         self.refuse_copied_variables(&descriptions)?;
         let libraries = self.as_inputs(&Vec::from_iter(fatbins.into_iter().cloned()))?;
         let mut linked_usage = Vec::new();
@@ -109,7 +109,7 @@ impl<'a> Compilation<'a> {
         };
         let empty = device_link::empty_object(nvcc, plan.architectures.lowest())?;
         let wrap = |(index, fatbin): (usize, &PathBuf)| {
-            let identity = format!("{} {index}", link::linked::identity(nvcc.executor.env, &plan.name));
+            let identity = format!("{} {index}", cudagen_link::linked::identity(nvcc.executor.env, &plan.name));
             let path = link.output.with_file_name(format!("used-{index}.o"));
             files::write(&path, relocatable::object_around(files::read(fatbin)?, &empty, &identity)?).map(|()| path)
         };

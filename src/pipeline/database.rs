@@ -2,12 +2,12 @@
 
 use super::bindings::clang;
 use super::compilation::Compilation;
-use crate::arch::Features;
-use crate::base::error::Result;
-use crate::base::files;
-use crate::config::Common;
-use crate::config::sources::Language;
-use crate::plan::Source;
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_config::Common;
+use cudagen_config::arch::Features;
+use cudagen_config::plan::Source;
+use cudagen_config::sources::Language;
 use std::path::{Path, PathBuf};
 
 pub(crate) const FILE: &str = "compile_commands.json";

@@ -1,13 +1,13 @@
 //! Refuses a program in which one device variable would silently be two.
 
 use super::compilation::Compilation;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, json};
-use crate::config::Common;
-use crate::cpp::{demangle, tokens};
-use crate::nvcc::compile::Compiled;
-use crate::nvcc::device_symbols::DeviceSymbols;
-use crate::plan::Source;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::{files, json};
+use cudagen_config::Common;
+use cudagen_config::plan::Source;
+use cudagen_cpp::{demangle, tokens};
+use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::device_symbols::DeviceSymbols;
 use jzon::{JsonValue, object};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

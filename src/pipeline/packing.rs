@@ -1,16 +1,16 @@
 //! Gathers what a module's build depended on, so that a pack of it can tell which other builds it stands in for.
 
 use super::{Artifacts, Prepared};
-use crate::arch::{Arch, Architectures};
-use crate::base::error::Result;
-use crate::base::files;
-use crate::cmake::{Lookups, Probe};
-use crate::config::variables::{self, CLOCK};
-use crate::config::{CmakeProject, Product};
-use crate::download::git;
-use crate::nvcc::{implicit, variants};
-use crate::pack::inputs::Observed;
-use crate::pack::{self, Anchors, Conditions, Inputs, MANIFEST, Variables, coverage, searches};
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_cmake::{Lookups, Probe};
+use cudagen_config::arch::{Arch, Architectures};
+use cudagen_config::download::git;
+use cudagen_config::variables::{self, CLOCK};
+use cudagen_config::{CmakeProject, Product};
+use cudagen_link::pack::inputs::Observed;
+use cudagen_link::pack::{self, Anchors, Conditions, Inputs, MANIFEST, Variables, coverage, searches};
+use cudagen_nvcc::{implicit, variants};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

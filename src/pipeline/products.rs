@@ -5,16 +5,15 @@
 use super::bindings::{Binder, Library, Written};
 use super::compilation::{Compilation, watch_missing_folders, watch_searched_folders};
 use super::{Artifacts, Pipeline, database};
-use crate::arch::Architectures;
-use crate::base::error::{ErrorKind, Result};
-use crate::base::files;
-use crate::cmake;
-use crate::config::{Bindings, DeviceLinking, HostLibrary, Launcher, Module, Product, sources};
-use crate::link::entries::{Entries, Entry};
-use crate::link::{self, runtimes};
-use crate::nvcc::Nvcc;
-use crate::nvcc::compile::Compiled;
-use crate::plan::{Destination, Format, Recipe, Signatures, Strategy};
+use cudagen_base::error::{ErrorKind, Result};
+use cudagen_base::files;
+use cudagen_config::arch::Architectures;
+use cudagen_config::plan::{Destination, Format, Recipe, Signatures, Strategy};
+use cudagen_config::{Bindings, DeviceLinking, HostLibrary, Launcher, Module, Product, sources};
+use cudagen_link::entries::{Entries, Entry};
+use cudagen_link::runtimes;
+use cudagen_nvcc::Nvcc;
+use cudagen_nvcc::compile::Compiled;
 use std::path::{Path, PathBuf};
 
 /// A module that is ready to build.
@@ -27,7 +26,7 @@ pub(crate) struct Prepared<'a> {
 /// Who compiles a module's sources.
 enum Work<'a> {
     Nvcc(Compilation<'a>),
-    Cmake(cmake::Project<'a>),
+    Cmake(cudagen_cmake::Project<'a>),
 }
 
 impl<'a> Prepared<'a> {
@@ -55,7 +54,7 @@ impl<'a> Prepared<'a> {
 
     /// The sources that cudagen compiles, each with the text of its instances.
     #[cfg(feature = "cli")]
-    pub fn sources(&self) -> &[crate::plan::Source] {
+    pub fn sources(&self) -> &[cudagen_config::plan::Source] {
         self.compilation().map_or(&[], |compilation| &compilation.plan.sources)
     }
 
@@ -114,9 +113,9 @@ impl Pipeline<'_> {
             }
             Product::Cmake { project, library, .. } => {
                 watch_missing_folders(&self.executor, &module.common.include);
-                let settings = cmake::ProjectSettings { common: &module.common, project, library };
+                let settings = cudagen_cmake::ProjectSettings { common: &module.common, project, library };
                 let folder = destination.folder.clone();
-                let project = cmake::Project::new(
+                let project = cudagen_cmake::Project::new(
                     nvcc,
                     &self.profile,
                     settings,
@@ -207,8 +206,8 @@ impl Pipeline<'_> {
                         }
                     }
                 }
-                let cmake::Built { entries, code, architectures, unread, options, sources } =
-                    project.build(&link::linked::identity(self.executor.env, &prepared.destination.library))?;
+                let cudagen_cmake::Built { entries, code, architectures, unread, options, sources } =
+                    project.build(&cudagen_link::linked::identity(self.executor.env, &prepared.destination.library))?;
                 // The headers are read after the build, which may have written them.
                 if let Some(binder) = self.binder(prepared, &project.nvcc) {
                     let _stage = self.executor.journal.stage("bindings", &prepared.module.name);
@@ -237,11 +236,11 @@ impl Pipeline<'_> {
     fn bind_without_building(
         &self,
         prepared: &Prepared,
-        project: &cmake::Project,
+        project: &cudagen_cmake::Project,
         bindings: &Bindings,
         library: &HostLibrary,
     ) -> Result<Artifacts> {
-        let cmake::Configured { options, sources } = project.describe()?;
+        let cudagen_cmake::Configured { options, sources } = project.describe()?;
         let Some(binder) = self.binder(prepared, &project.nvcc) else { return Ok(Artifacts::default()) };
         let mut library = binder.cmake_library(library.bound_headers(), options.clone(), &sources);
         if prepared.module.product.bindings().is_some() {

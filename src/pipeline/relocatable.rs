@@ -3,10 +3,10 @@
 //! The first crate's objects will not do there, because each device link defines the function by which an object
 //! registers itself, and waits until all have done so. So the code travels as a fatbin, and gets a new, empty object.
 
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::binary::elf::{Elf, edit};
-use crate::nvcc::device_link::PLACEHOLDER;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
+use cudagen_binary::elf::{Elf, edit};
+use cudagen_nvcc::device_link::PLACEHOLDER;
 
 const SECTION: &str = "__nv_relfatbin";
 

@@ -1,12 +1,12 @@
 //! Resolves a module's wishes against the machine: which toolkit, and which architectures.
 
 use super::Mode;
-use crate::arch::{Architectures, Dialect, Request};
-use crate::base::environment::Environment;
-use crate::base::error::Result;
-use crate::base::messages::Messages;
-use crate::config::{Common, DeviceLinking, Module, Product};
-use crate::toolchain::{Cuda, HostCompiler, Toolchain, Wanted};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::Result;
+use cudagen_base::messages::Messages;
+use cudagen_config::arch::{Architectures, Dialect, Request};
+use cudagen_config::toolchain::{Cuda, HostCompiler, Toolchain, Wanted};
+use cudagen_config::{Common, DeviceLinking, Module, Product};
 use std::path::PathBuf;
 
 /// What the command line says, which beats every other setting.

@@ -3,9 +3,9 @@
 //! Cargo takes a missing path for a changed one, but it passes over a dangling link in a watched folder. So each
 //! awaited file gets a link. Once the file exists, Cargo sees the link, whose date is later than the script's start.
 
-use crate::base::environment::Environment;
-use crate::base::error::Result;
-use crate::base::files;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::Result;
+use cudagen_base::files;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};

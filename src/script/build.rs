@@ -1,10 +1,10 @@
 //! The manifest's settings as methods, for build scripts that decide in code.
 
 use super::Built;
-use crate::base::error::Result;
-use crate::config::{Instances, Kind, Launcher, Settings};
 use crate::script;
-use crate::toolchain::Cuda;
+use cudagen_base::error::Result;
+use cudagen_config::toolchain::Cuda;
+use cudagen_config::{Instances, Kind, Launcher, Settings};
 use std::collections::BTreeSet;
 use std::path::Path;
 

@@ -1,10 +1,10 @@
 //! The one place where Cargo directives are spelled and printed.
 
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::locked;
-use crate::base::messages::Collected;
-use crate::link::Directive;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::locked;
+use cudagen_base::messages::Collected;
+use cudagen_link::Directive;
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::Mutex;
@@ -120,7 +120,7 @@ mod tests {
 
     #[test]
     fn text_never_becomes_a_directive() {
-        let messages = crate::base::messages::Messages::default();
+        let messages = cudagen_base::messages::Messages::default();
         messages.warn("one\ncargo::rustc-cfg=two");
         let printed = Lines::new(TWO_COLONS, &messages.take(), &[], &[]).unwrap().immediate;
         assert_eq!(printed, ["cargo::warning=one", "cargo::warning=cargo::rustc-cfg=two"]);

@@ -1,9 +1,9 @@
 //! The keys of a `cmake` module as methods.
 
 use super::Built;
-use crate::base::error::Result;
-use crate::config::{Kind, Settings};
 use crate::script;
+use cudagen_base::error::Result;
+use cudagen_config::{Kind, Settings};
 use std::path::Path;
 
 /// Builds targets of an existing CMake project, links them, and binds their headers.

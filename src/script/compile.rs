@@ -3,17 +3,17 @@
 use super::job::{Job, Made, State};
 use super::request::Topic;
 use super::{Script, uses};
-use crate::arch::Architectures;
-use crate::base::error::{Error, Result};
-use crate::config::Module;
-use crate::download::git;
-use crate::exec::journal::{self, Heading};
-use crate::link::libraries::Libraries;
-use crate::pack::inputs::Observed;
-use crate::pack::{self, Anchors, Inputs};
 use crate::pipeline::bindings::{self, committed};
 use crate::pipeline::{Artifacts, Mode, Pipeline, Prepared, Provenance, Qualified, Resolver};
-use crate::toolchain::Toolchain;
+use cudagen_base::error::{Error, Result};
+use cudagen_config::Module;
+use cudagen_config::arch::Architectures;
+use cudagen_config::download::git;
+use cudagen_config::toolchain::Toolchain;
+use cudagen_exec::journal::{self, Heading};
+use cudagen_link::libraries::Libraries;
+use cudagen_link::pack::inputs::Observed;
+use cudagen_link::pack::{self, Anchors, Inputs};
 use std::path::Path;
 
 /// What only a compilation knows of a module, and a pack of it must record.

@@ -5,12 +5,12 @@
 
 use super::job::{Job, State};
 use super::{Script, uses};
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{distinct, files, json, locked, secrets};
-use crate::config::sources::{self, Accept};
-use crate::config::{DeviceLinking, Module, Product};
-use crate::link::{self, Directive};
 use crate::pipeline::Resolver;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::{distinct, files, json, locked, secrets};
+use cudagen_config::sources::{self, Accept};
+use cudagen_config::{DeviceLinking, Module, Product};
+use cudagen_link::Directive;
 use jzon::{JsonValue, object};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -53,9 +53,11 @@ impl Script<'_> {
             dependencies: dependencies,
         };
         if let Some(made) = made {
-            let own_offer = Some(folder.join(&module.name).join(link::module::OFFER)).filter(|path| path.is_file());
+            let own_offer =
+                Some(folder.join(&module.name).join(cudagen_link::module::OFFER)).filter(|path| path.is_file());
             let device_code = made.relocatable.iter().chain(&common.device_libraries).cloned();
-            let (descriptions, fatbins): (Vec<_>, Vec<_>) = device_code.partition(|path| link::is_description(path));
+            let (descriptions, fatbins): (Vec<_>, Vec<_>) =
+                device_code.partition(|path| cudagen_link::is_description(path));
             document["built"] = object! {
                 "symbols": json::of_paths(&Vec::from_iter(own_offer.into_iter().chain(uses::offers(used)))),
                 "cuda": made.libraries.version.to_string(),

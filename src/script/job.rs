@@ -3,12 +3,12 @@
 use super::Script;
 use super::request::Topic;
 use super::uses::Used;
-use crate::arch::Architectures;
-use crate::base::error::{Error, Result};
-use crate::config::Module;
-use crate::link::entries::Entries;
-use crate::link::libraries::Libraries;
-use crate::plan::Destination;
+use cudagen_base::error::{Error, Result};
+use cudagen_config::Module;
+use cudagen_config::arch::Architectures;
+use cudagen_config::plan::Destination;
+use cudagen_link::entries::Entries;
+use cudagen_link::libraries::Libraries;
 use std::path::{Path, PathBuf};
 
 pub(super) struct Job {

@@ -6,16 +6,16 @@ use super::Script;
 use super::compile::Record;
 use super::job::{Job, Made, State, rust_file};
 use super::request::Topic;
-use crate::arch::{Dialect, Request};
-use crate::base::error::Result;
-use crate::base::messages::Messages;
-use crate::base::{files, json, secrets};
-use crate::config::{Kind, Module, Product};
-use crate::download::http::Pin;
-use crate::link::libraries::Libraries;
-use crate::pack::{self, Anchors, Contents, Index, Pack};
 use crate::pipeline::{Overrides, Resolver};
-use crate::toolchain::Target;
+use cudagen_base::error::Result;
+use cudagen_base::messages::Messages;
+use cudagen_base::{files, json, secrets};
+use cudagen_config::arch::{Dialect, Request};
+use cudagen_config::download::http::Pin;
+use cudagen_config::toolchain::Target;
+use cudagen_config::{Kind, Module, Product};
+use cudagen_link::libraries::Libraries;
+use cudagen_link::pack::{self, Anchors, Contents, Index, Pack};
 use std::path::Path;
 
 impl Script<'_> {

@@ -5,11 +5,11 @@
 //! Their scripts add lines of `TOPIC MODULE PATH…`, with tabs between, to its `answers` file.
 //! The two sides may be different versions of cudagen, so these names stay, and lines are only ever added to.
 
-use crate::base::environment::Environment;
-use crate::base::error::Result;
-use crate::base::files;
-use crate::base::text::join;
 use crate::pipeline::Mode;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_base::text::join;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 

@@ -1,8 +1,8 @@
 //! The methods that [`Build`] and [`Cmake`] both have.
 
 use super::{Build, Cmake};
-use crate::config::dependency::Dependency;
-use crate::config::{Cudart, Enums, Split};
+use cudagen_config::dependency::Dependency;
+use cudagen_config::{Cudart, Enums, Split};
 use std::path::Path;
 
 /// Each entry has `Build`'s documentation, then `Cmake`'s if that says more than to see the other, then the method, its

@@ -1,16 +1,16 @@
 //! `uses`: takes in what other crates export, and refuses code that cannot be in one program with theirs.
 
-use crate::arch::{Arch, Architectures};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::identifier::macro_name;
-use crate::base::text::{join, nearest};
-use crate::base::{distinct, files, json};
-use crate::config::dependency::Dependency;
-use crate::config::{Common, DeviceLinking, Module};
-use crate::link::libraries::Libraries;
-use crate::pack::Partner;
-use crate::toolchain::Version;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::identifier::macro_name;
+use cudagen_base::text::{join, nearest};
+use cudagen_base::{distinct, files, json};
+use cudagen_config::arch::{Arch, Architectures};
+use cudagen_config::dependency::Dependency;
+use cudagen_config::toolchain::Version;
+use cudagen_config::{Common, DeviceLinking, Module};
+use cudagen_link::libraries::Libraries;
+use cudagen_link::pack::Partner;
 use jzon::JsonValue;
 use std::path::{Path, PathBuf};
 

@@ -72,7 +72,10 @@ fn another_host_compiler_runs_no_assembler_and_the_change_is_named() {
     };
     compile("-DTILE=1").succeeds().says(&["assemble the whole file"]);
     let with_clang = compile("-DTILE=1").env("CUDAHOSTCXX", "clang++").succeeds();
-    with_clang.says(&["the host compiler", " changed", "compile the host code"]).never_says("assemble").never_says("plain nvcc");
+    with_clang
+        .says(&["the host compiler", " changed", "compile the host code"])
+        .never_says("assemble")
+        .never_says("plain nvcc");
     compile("-DTILE=2").succeeds().says(&["the flags changed from `-DTILE=1` to `-DTILE=2`"]);
     compile("-DTILE=2").env("CPATH", "/nowhere").succeeds().says(&["CPATH changed"]);
     compile("-DTILE=2 -- -maxrregcount=32").succeeds().says(&["now have `-maxrregcount=32`"]);

@@ -5,7 +5,7 @@
 
 use crate::support::{CUDARC, ROOT, Run, Space, projects_target, write};
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// What a release offered and a later one has changed, each with an upgrade step in `CHANGELOG.md`.
 const WITHDRAWN: &[&str] = &[
@@ -153,24 +153,21 @@ fn the_commands_and_options_stay() {
 #[test]
 #[ignore = "slow: compiles the command twice more"]
 fn installed_from_the_package_or_from_git_it_scaffolds_a_project_that_builds() {
-    let (space, name) = (Space::new(), concat!("cudagen-", env!("CARGO_PKG_VERSION")));
-    space.cargo("package --allow-dirty --no-verify").current_dir(ROOT).succeeds();
+    let space = Space::new();
     let outside = tempfile::tempdir().unwrap();
-    let unpacked = outside.path().join(name);
-    space
-        .command("tar")
-        .arg("-xf")
-        .arg(projects_target().join(format!("package/{name}.crate")))
-        .arg("-C")
-        .arg(outside.path())
-        .succeeds();
+    let repository = outside.path().join("repository");
+    let copy = "git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | \
+                tar -x --one-top-level=\"$0\" && cd \"$0\" && git init -q && git add . && \
+                git -c user.name=test -c user.email=test@example.invalid commit -qm all";
+    space.command("sh").args(["-c", copy]).arg(&repository).current_dir(ROOT).succeeds();
+    let unpacked = unpacked_packages(&space, outside.path());
     assert!(["LICENSE-MIT", "LICENSE-APACHE", "README.md"].iter().all(|file| unpacked.join(file).is_file()));
-    let commit = "git init -q && git add . && git -c user.name=test -c user.email=test@example.invalid commit -qm all";
-    space.command("sh").args(["-c", commit]).current_dir(&unpacked).succeeds();
 
-    for (kind, source) in [("path", unpacked.display().to_string()), ("git", format!("file://{}", unpacked.display()))]
+    for (kind, source) in
+        [("path", unpacked.display().to_string()), ("git", format!("file://{}", repository.display()))]
     {
-        space.cargo(&format!("install --debug --locked --features cli --root {kind} --{kind} {source}")).succeeds();
+        let mut install = space.cargo(&format!("install --debug --features cli --{kind} {source} cudagen --root"));
+        install.arg(space.path(kind)).current_dir(outside.path()).succeeds();
         let project = outside.path().join(format!("from-{kind}"));
         space.command(space.path(kind).join("bin/cargo-cudagen")).arg("new").arg(&project).succeeds();
         assert!(
@@ -178,4 +175,23 @@ fn installed_from_the_package_or_from_git_it_scaffolds_a_project_that_builds() {
         );
         space.cargo("build").current_dir(project).succeeds();
     }
+}
+
+/// Packages every crate and unpacks it in `folder`, below which Cargo then takes them in place of a registry's.
+/// Returns the folder of `cudagen` itself.
+fn unpacked_packages(space: &Space, folder: &Path) -> PathBuf {
+    let parts = Path::new(ROOT).join("crates").read_dir().unwrap().flatten();
+    let parts = Vec::from_iter(parts.map(|part| format!("cudagen-{}", part.file_name().display())));
+    let mut package = space.cargo("package --allow-dirty --no-verify --package cudagen");
+    package.args(parts.iter().flat_map(|part| ["--package", part])).current_dir(ROOT).succeeds();
+
+    let unpack = |package: &str| {
+        let name = format!("{package}-{}", env!("CARGO_PKG_VERSION"));
+        let archive = projects_target().join(format!("package/{name}.crate"));
+        space.command("tar").arg("-xf").arg(archive).arg("-C").arg(folder).succeeds();
+        folder.join(name)
+    };
+    let patches = String::from_iter(parts.iter().map(|part| format!("{part}.path = {:?}\n", unpack(part))));
+    write(&folder.join(".cargo/config.toml"), &format!("[patch.crates-io]\n{patches}"));
+    unpack("cudagen")
 }

@@ -17,8 +17,10 @@ pub fn run(workspace: &Workspace, fix: bool) -> Result<()> {
         Ok(listed.lines().filter(|path| sh.path_exists(path)).map(str::to_owned).collect())
     };
 
-    let (rust, check) =
-        (tracked(&["templates/*.rs", "examples/*.rs", "tests/gpu/*.rs", "fuzz/*.rs"])?, (!fix).then_some("--check"));
+    let (rust, check) = (
+        tracked(&["templates/*.rs", "crates/codegen/runtime/*.rs", "examples/*.rs", "tests/gpu/*.rs", "fuzz/*.rs"])?,
+        (!fix).then_some("--check"),
+    );
     cmd!(sh, "rustfmt --edition 2024 {check...} {rust...}").quiet().run()?;
 
     let native = tracked(&["*.cu", "*.cuh", "*.cpp", "*.h", "*.c"])?;
@@ -28,7 +30,7 @@ pub fn run(workspace: &Workspace, fix: bool) -> Result<()> {
     let scripts = tracked(&["*.sh", ".ci/run"])?;
     cmd!(sh, "{tools}/bin/shellcheck {scripts...}").quiet().run()?;
 
-    let cmake = tracked(&["templates/*.cmake"])?;
+    let cmake = tracked(&["templates/*.cmake", "crates/*.cmake"])?;
     cmd!(sh, "{tools}/bin/cmake-lint --suppress-decorations --config-files .cmake-format.json -- {cmake...}")
         .env("PYTHONPATH", &tools)
         .quiet()

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 const USAGE: &str = "usage: cargo xtask COMMAND
   demo                      scaffold a project, build it, show what it holds, and run it if there is a GPU
-  test [--slow] [FILTER]    run the tests; with FILTER, only the matching ones of the main package
+  test [--slow] [FILTER]    run the tests; with FILTER, only the matching ones
   test --all-toolkits       run the tests that compile with each supported kind of toolkit
   lint [--fix]              check the CUDA, CMake, JavaScript, shell and template files
   bench [PART[/CASE,…]]…    time builds against Ninja and nvcc; `bench --help` lists the parts

@@ -33,7 +33,7 @@ pub fn run(workspace: &Workspace, words: &[&str]) -> Result<()> {
         return toolkits::test_all(workspace, names);
     }
     let ignored = slow.then_some("--include-ignored");
-    let tests = cmd!(sh, "cargo test --features cli --no-fail-fast -- {ignored...} {names...}");
+    let tests = cmd!(sh, "cargo test --workspace --features cli --no-fail-fast -- {ignored...} {names...}");
     if !names.is_empty() {
         return Ok(tests.run()?);
     }

@@ -1,17 +1,17 @@
 //! The other half of `cudagen_detect()` and `cudagen_add_fatbin()`.
 
-use crate::arch::{Dialect, Request};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::messages::Messages;
-use crate::base::{files, switch};
 use crate::cli::{compile, print};
-use crate::cmake::text;
-use crate::cmake::toolchain::ToolchainSetup;
-use crate::config::Common;
 use crate::pipeline::{Overrides, Resolver};
-use crate::toolchain::{Version, wheel};
 use clap::Parser;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::messages::Messages;
+use cudagen_base::{files, switch};
+use cudagen_cmake::text;
+use cudagen_cmake::toolchain::ToolchainSetup;
+use cudagen_config::Common;
+use cudagen_config::arch::{Dialect, Request};
+use cudagen_config::toolchain::{Version, wheel};
 use std::path::{Path, PathBuf};
 
 /// What the CMake project knows. An empty value is one that nobody set.
@@ -50,7 +50,7 @@ pub(super) fn detect(env: &Environment, messages: &Messages, known: &Known) -> R
     let env = &env.with([
         ("CUDAHOSTCXX", given(&known.host_compiler)),
         ("CXX", given(&known.cxx)),
-        ("HOST", Some(env!("CUDAGEN_HOST_TRIPLE").into())),
+        ("HOST", Some(cudagen_config::toolchain::HOST_TRIPLE.into())),
         ("CARGO_CFG_TARGET_ARCH", given(&known.cpu)),
         ("TARGET", triple),
     ]);

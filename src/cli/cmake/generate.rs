@@ -4,19 +4,19 @@ use super::modules::{self, Choices};
 use super::needs::Needs;
 use super::targets::{Target, Type};
 use super::{MODULE, owned};
-use crate::arch::{Available, Features, Requirement};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::messages::Messages;
-use crate::base::text::join;
-use crate::base::{distinct, files};
 use crate::cli::{ToolkitChoice, say};
-use crate::cmake::text;
-use crate::config::flags::Flags;
-use crate::config::manifest::{self, Manifest};
-use crate::config::sources::{self, Accept, Language};
-use crate::config::{Kind, Settings};
 use crate::pipeline::Resolver;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::messages::Messages;
+use cudagen_base::text::join;
+use cudagen_base::{distinct, files};
+use cudagen_cmake::text;
+use cudagen_config::arch::{Available, Features, Requirement};
+use cudagen_config::flags::Flags;
+use cudagen_config::manifest::{self, Manifest};
+use cudagen_config::sources::{self, Accept, Language};
+use cudagen_config::{Kind, Settings};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -67,7 +67,7 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
     let package = files::read_text(&path).ok().and_then(|text| text.parse::<toml_edit::DocumentMut>().ok());
     let of_package = |key: &str| Some(package.as_ref()?.get("package")?.get(key)?.as_str()?.to_owned());
     let name = arguments.name.clone().or(of_package("name")).unwrap_or_else(|| files::name(&root));
-    let name = join(name.split('-').map(crate::base::identifier::identifier), "-");
+    let name = join(name.split('-').map(cudagen_base::identifier::identifier), "-");
     let version = of_package("version").and_then(|text| semver::Version::parse(&text).ok());
 
     let overrides = arguments.toolkit.overrides(None, "")?;
@@ -198,7 +198,7 @@ fn from_folder(name: &str, root: &Path, arguments: &Arguments) -> Result<Vec<Tar
             )
         })
         .collect();
-    for (path, stem) in mains.iter().zip(crate::plan::unique_names(&mains)) {
+    for (path, stem) in mains.iter().zip(cudagen_config::plan::unique_names(&mains)) {
         module.name = format!("{name}-{stem}");
         targets.push(target(&module, Type::Executable, vec![path.clone()], own.clone()));
     }

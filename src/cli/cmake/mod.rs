@@ -10,9 +10,9 @@ mod targets;
 mod uses;
 
 use super::say;
-use crate::base::environment::Environment;
-use crate::base::error::Result;
-use crate::base::messages::Messages;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::Result;
+use cudagen_base::messages::Messages;
 use std::path::PathBuf;
 
 const MODULE: &str = include_str!("../../../templates/cmake-module/Cudagen.cmake");

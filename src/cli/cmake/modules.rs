@@ -2,15 +2,15 @@
 
 use super::targets::{Target, Type};
 use super::uses::{Crates, Member};
-use crate::arch::{Architectures, Available, Dialect, Request, Requirement};
-use crate::base::error::Result;
-use crate::base::files;
-use crate::config::flags::{Flags, Opt};
-use crate::config::manifest::{self, Manifest};
-use crate::config::sources::{self, Language};
-use crate::config::{DeviceLinking, Kind, Settings};
 use crate::pipeline::{Pipeline, Resolver};
-use crate::plan::Destination;
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_config::arch::{Architectures, Available, Dialect, Request, Requirement};
+use cudagen_config::flags::{Flags, Opt};
+use cudagen_config::manifest::{self, Manifest};
+use cudagen_config::plan::Destination;
+use cudagen_config::sources::{self, Language};
+use cudagen_config::{DeviceLinking, Kind, Settings};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 

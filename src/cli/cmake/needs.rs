@@ -2,10 +2,10 @@
 //!
 //! Nothing is preprocessed, because the project is for other machines too. A wrong guess must be harmless.
 
-use crate::base::error::Result;
-use crate::base::files;
-use crate::config::sources::Language;
-use crate::cpp::tokens::{self, Kind, Token};
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_config::sources::Language;
+use cudagen_cpp::tokens::{self, Kind, Token};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 

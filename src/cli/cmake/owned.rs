@@ -1,7 +1,7 @@
 //! Writes files that may be written again, but only as long as the user has not changed them.
 
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
 use std::path::PathBuf;
 
 /// The text behind a line with its checksum. Line endings don't count, because git may change them.

@@ -1,11 +1,11 @@
 //! The other half of `cudagen_add_crate()`: builds a crate as a static library, and says what it links.
 
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, process};
 use crate::cli::{cargo, say};
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
 use cargo_metadata::{CompilerMessage, Message};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::{files, process};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 

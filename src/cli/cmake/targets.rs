@@ -1,14 +1,14 @@
 //! One target of a generated CMake project.
 
-use crate::arch::Architectures;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::cmake::text;
-use crate::config::flags::Opt;
-use crate::config::sources::Language;
-use crate::config::{Cudart, DeviceLinking, Kind, Settings};
-use crate::link::runtimes;
-use crate::plan::quoting::{for_host_compiler, for_preprocessor};
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
+use cudagen_cmake::text;
+use cudagen_config::arch::Architectures;
+use cudagen_config::flags::Opt;
+use cudagen_config::plan::quoting::{for_host_compiler, for_preprocessor};
+use cudagen_config::sources::Language;
+use cudagen_config::{Cudart, DeviceLinking, Kind, Settings};
+use cudagen_link::runtimes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -88,7 +88,7 @@ impl Target {
     /// gets the command that writes that file. It goes into the build folder, where no `sources` pattern finds it.
     fn compiled_files(&self, output: &Path, text: &mut String) -> Result<Vec<String>> {
         let mut arguments = Vec::new();
-        for (source, stem) in self.sources.iter().zip(crate::plan::unique_names(&self.sources)) {
+        for (source, stem) in self.sources.iter().zip(cudagen_config::plan::unique_names(&self.sources)) {
             let Some(instances) = self.instances.get(&files::tidy(&self.root.join(source))) else {
                 arguments.push(text::argument(&self.place(source, output)?));
                 continue;
@@ -195,7 +195,7 @@ impl Target {
             switches.iter().filter(|(_, on)| *on).map(|(name, _)| format!("{name} ON")).collect();
         match module.library.cudart {
             Cudart::Static => {}
-            other => properties.push(format!("CUDA_RUNTIME_LIBRARY {other:?}")),
+            other => properties.push(format!("CUDA_RUNTIME_LIBRARY {}", other.in_cmake())),
         }
         match &self.architectures {
             Some(own) if module.kind == Kind::Ptx => {
@@ -248,11 +248,7 @@ impl Target {
     }
 
     fn libraries(&self) -> Vec<String> {
-        let runtime = match self.module.library.cudart {
-            Cudart::Static => Some("cudart_static"),
-            Cudart::Shared => Some("cudart"),
-            Cudart::None => None,
-        };
+        let runtime = self.module.library.cudart.library();
         let named = self.module.library.link.iter().map(|name| if name == "cuda" { "cuda_driver" } else { name });
         let toolkit = named
             .chain(runtime.filter(|_| self.module.kind != Kind::Ptx))

@@ -3,15 +3,15 @@
 //! The modules that a crate exports in its manifest become targets of the project, which then needs no Cargo. What only
 //! a crate's build script knows is asked of Cargo once, and written into the project as paths and macros.
 
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::identifier::identifier;
-use crate::base::{distinct, files, process};
 use crate::cli::cargo;
-use crate::config::manifest::Manifest;
-use crate::config::{DeviceLinking, Kind, Settings};
 use crate::script::{export, uses};
 use cargo_metadata::{FeatureName, Metadata, Package};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::identifier::identifier;
+use cudagen_base::{distinct, files, process};
+use cudagen_config::manifest::Manifest;
+use cudagen_config::{DeviceLinking, Kind, Settings};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 

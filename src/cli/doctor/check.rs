@@ -1,6 +1,6 @@
 //! The result of one of the doctor's checks. The field names are those of the JSON report.
 
-use crate::base::error::Error;
+use cudagen_base::error::Error;
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -55,7 +55,7 @@ impl From<&str> for Advice {
 
 impl From<Advice> for String {
     fn from(advice: Advice) -> Self {
-        crate::base::text::join(advice.prose.iter().chain(&advice.command), "\n  ")
+        cudagen_base::text::join(advice.prose.iter().chain(&advice.command), "\n  ")
     }
 }
 

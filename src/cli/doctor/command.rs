@@ -1,12 +1,12 @@
 //! `cargo cudagen doctor`
 
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::messages::Messages;
 use crate::cli::doctor::{self, Check, Status};
 use crate::cli::text::{self, WIDTH, wrapped};
 use crate::cli::{ToolkitChoice, print_json, print_report};
 use crate::pipeline::Resolver;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::messages::Messages;
 
 const INDENT: usize = 24;
 

@@ -6,12 +6,12 @@ mod runtime;
 mod tools;
 mod trial;
 
-use crate::base::error::Error;
-use crate::config::Settings;
-use crate::config::manifest::{self, Manifest};
 use crate::pipeline::Resolver;
-use crate::toolchain::{Target, Toolchain, driver, fault};
 use check::{Advice, Check, Status};
+use cudagen_base::error::Error;
+use cudagen_config::Settings;
+use cudagen_config::manifest::{self, Manifest};
+use cudagen_config::toolchain::{Target, Toolchain, driver, fault};
 
 /// The package's settings count where this runs in one.
 fn examine(resolver: Resolver) -> Vec<Check> {

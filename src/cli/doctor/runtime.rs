@@ -1,11 +1,11 @@
 //! The checks of what launches need. None of them stops a build.
 
 use super::{Advice, Check, Status};
-use crate::arch::{self, Arch, Architectures, Support};
-use crate::base::environment::Environment;
-use crate::base::process::{self, shell_word};
-use crate::toolchain::fault::Fault;
-use crate::toolchain::{Driver, Gpu, Toolchain, releases};
+use cudagen_base::environment::Environment;
+use cudagen_base::process::{self, shell_word};
+use cudagen_config::arch::{self, Arch, Architectures, Support};
+use cudagen_config::toolchain::fault::Fault;
+use cudagen_config::toolchain::{Driver, Gpu, Toolchain, releases};
 use std::path::{Path, PathBuf};
 
 pub(super) fn driver(fault: Option<&Fault>, driver: Option<&Driver>, toolchain: Option<&Toolchain>) -> Check {

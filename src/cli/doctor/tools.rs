@@ -1,19 +1,18 @@
 //! The checks of what builds need.
 
 use super::{Advice, Check, Status};
-use crate::base::environment::Environment;
-use crate::base::error::Result;
-use crate::base::files;
-use crate::base::process::shell_word;
-use crate::cmake::Program;
-use crate::codegen::libclang;
-use crate::config::flags::{Flags, Opt};
-use crate::config::sources;
-use crate::config::{Common, Kind, Settings};
 use crate::pipeline::Resolver;
 use crate::pipeline::bindings::committed;
-use crate::toolchain::search::{Candidate, Search};
-use crate::toolchain::{HostCompiler, Target, Toolchain, Toolkit, Version};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_base::process::shell_word;
+use cudagen_cmake::Program;
+use cudagen_config::flags::{Flags, Opt};
+use cudagen_config::sources;
+use cudagen_config::toolchain::search::{Candidate, Search};
+use cudagen_config::toolchain::{HostCompiler, Target, Toolchain, Toolkit, Version};
+use cudagen_config::{Common, Kind, Settings};
 
 /// The glibc that added maths functions, the macro with which a toolkit gives way, and the first that has it.
 const CLASHES: &[(Version, &str, &str)] = &[
@@ -117,7 +116,7 @@ pub(super) fn module(resolver: &Resolver, toolchain: &Toolchain, settings: &Sett
     examine().err().map(|error| Check::problem("module", Status::Error, &settings.blame(error)))
 }
 
-fn lacking(name: &'static str, error: &crate::base::error::Error, is_needed: bool, only_for: &str) -> Check {
+fn lacking(name: &'static str, error: &cudagen_base::error::Error, is_needed: bool, only_for: &str) -> Check {
     if is_needed {
         Check::problem(name, Status::Error, error)
     } else {
@@ -138,7 +137,7 @@ pub(super) fn libclang(modules: &[&Settings]) -> Check {
     let binds_host_code = |module: &&Settings| {
         module.bindings.folder.is_none() && (module.kind == Kind::Static || !module.library.headers.is_empty())
     };
-    match libclang::trial() {
+    match cudagen_libclang::trial() {
         Ok(version) => Check::ok("libclang", version),
         Err(error) => {
             lacking("libclang", &error, modules.iter().any(binds_host_code), "binding structs and host functions")

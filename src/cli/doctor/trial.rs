@@ -1,14 +1,14 @@
 //! A real compilation and a real launch, which find what no rule foresees.
 
 use super::{Advice, Check, Status};
-use crate::base::environment::Environment;
-use crate::base::error::Result;
-use crate::base::files;
-use crate::config::flags::{Flags, Opt};
-use crate::config::{Common, Settings};
 use crate::pipeline::{Pipeline, Resolver};
-use crate::plan::Destination;
-use crate::toolchain::driver::DriverLibrary;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_config::flags::{Flags, Opt};
+use cudagen_config::plan::Destination;
+use cudagen_config::toolchain::driver::DriverLibrary;
+use cudagen_config::{Common, Settings};
 
 pub(super) const COMPILE: &str = "trial compile";
 const LAUNCH: &str = "trial launch";

@@ -4,9 +4,9 @@
 
 use super::coverage::Runs;
 use super::{Inspection, Launch};
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::text::join;
-use crate::toolchain::Version;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::text::join;
+use cudagen_config::toolchain::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -66,7 +66,7 @@ impl Baseline {
     pub fn read(path: &Path, newest: u32) -> Result<Self> {
         let fix = format!("write one with `cargo cudagen inspect --json > {}`", path.display());
         let file =
-            std::fs::File::open(path).map_err(|error| crate::base::files::failed("read", path, error).fix(&fix))?;
+            std::fs::File::open(path).map_err(|error| cudagen_base::files::failed("read", path, error).fix(&fix))?;
         let mut reader = std::io::BufReader::new(file);
         // Editors on Windows put a byte-order mark in front.
         if std::io::BufRead::fill_buf(&mut reader).is_ok_and(|start| start.starts_with("\u{feff}".as_bytes())) {

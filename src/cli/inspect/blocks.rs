@@ -1,8 +1,8 @@
 //! The block sizes that kernels' `@requires` lines allow. No image shows them, so the build writes them beside it.
 
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
 use crate::cli::occupancy::hardware::THREADS_PER_BLOCK;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::Path;

@@ -1,16 +1,16 @@
 //! `cargo cudagen inspect`
 
 use super::summary;
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
 use crate::cli::inspect::baseline::Baseline;
 use crate::cli::inspect::coverage::Runs;
 use crate::cli::inspect::{self, InputFile, Inspection, Launch, blocks, html, listing};
 use crate::cli::{JSON_VERSION, ToolkitChoice, cargo, devices, occupancy, page, print, print_json, print_report, say};
-use crate::config::manifest;
 use crate::pipeline::Mode;
 use crate::script::request::Topic;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
+use cudagen_config::manifest;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -120,7 +120,7 @@ fn refuse_unless_it_runs(inspection: &Inspection) -> Result<()> {
     )
     .list(
         "among the kernels that it lacks",
-        symbols.iter().take(10).map(|symbol| crate::cpp::demangle::name(symbol).escape_debug().to_string()),
+        symbols.iter().take(10).map(|symbol| cudagen_cpp::demangle::name(symbol).escape_debug().to_string()),
     )
     .fix(format!("build with {} among the architectures (CUDAGEN_ARCH)", gpu.capability.replace('.', ""))))
 }

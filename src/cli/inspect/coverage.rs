@@ -2,8 +2,8 @@
 
 use super::Summary;
 use super::read::Form;
-use crate::arch::Capability;
-use crate::toolchain::releases;
+use cudagen_config::arch::Capability;
+use cudagen_config::toolchain::releases;
 use serde::{Deserialize, Serialize};
 
 /// Each capability that has products, with the best known of them.

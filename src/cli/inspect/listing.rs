@@ -2,12 +2,12 @@
 
 use super::read::{Form, Image, cubin};
 use super::{InputFile, Inspection, each_image};
-use crate::arch::Capability;
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::text::nearest;
-use crate::base::{files, process};
-use crate::cpp::demangle;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::text::nearest;
+use cudagen_base::{files, process};
+use cudagen_config::arch::Capability;
+use cudagen_cpp::demangle;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,7 @@ pub(crate) fn symbol(inspection: &Inspection, wanted: &str) -> Result<String> {
         inspection.images.iter().flat_map(|image| &image.kernels).map(|kernel| &kernel.symbol).collect();
     let spellings: [fn(&str) -> String; 5] =
         [str::to_owned, demangle::signature, demangle::name, demangle::unqualified, |symbol| {
-            crate::codegen::names::readable(&demangle::name(symbol))
+            cudagen_codegen::names::readable(&demangle::name(symbol))
         }];
     let fitting = |spell: &fn(&str) -> String| {
         let fits = |symbol: &&&String| spell(symbol).replace(' ', "") == wanted.replace(' ', "");

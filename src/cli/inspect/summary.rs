@@ -5,7 +5,7 @@ use crate::cli::inspect::coverage::{Runs, Verdict};
 use crate::cli::inspect::read::Form;
 use crate::cli::inspect::{Inspection, Kernel};
 use crate::cli::text::{self, Row, percent, size, wrapped};
-use crate::toolchain::{Version, releases};
+use cudagen_config::toolchain::{Version, releases};
 use std::collections::BTreeMap;
 
 /// About a screenful.

@@ -1,12 +1,12 @@
 //! `cargo cudagen occupancy`
 
-use crate::base::environment::Environment;
-use crate::base::error::Result;
 use crate::cli::occupancy::hardware::{Hardware, REGISTERS_PER_THREAD, THREADS_PER_BLOCK, WARP};
 use crate::cli::occupancy::{Demand, Resource};
 use crate::cli::text::{self, Row, percent, wrapped};
 use crate::cli::{devices, print_json, print_report};
 use clap::value_parser;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::Result;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {

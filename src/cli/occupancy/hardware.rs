@@ -1,8 +1,8 @@
 //! What each compute capability's multiprocessor has. A test holds these against NVIDIA's own headers.
 
-use crate::arch::Capability;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::text::join;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::text::join;
+use cudagen_config::arch::Capability;
 
 pub(crate) const WARP: u32 = 32;
 pub(crate) const THREADS_PER_BLOCK: u32 = 1024;

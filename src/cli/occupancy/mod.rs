@@ -129,14 +129,16 @@ mod tests {
             compile.args(["-std=c++17", "-w", "-include"]).arg(include.join("cuda_occupancy.h"));
             compile.args([format!("-I{headers}/cccl"), format!("-I{headers}")]);
             compile.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/occupancy.cpp")).arg("-o").arg(&oracle);
-            crate::base::process::succeed(&mut compile, "g++ failed").unwrap();
+            cudagen_base::process::succeed(&mut compile, "g++ failed").unwrap();
             // 10.1 is the old number of 11.0.
             for hardware in Hardware::all().iter().filter(|hardware| hardware.capability.number() != 101) {
                 let number = hardware.capability.number();
-                if !is_newest && !cuda.toolkit().supported.contains(&crate::arch::Arch::plain(hardware.capability)) {
+                if !is_newest
+                    && !cuda.toolkit().supported.contains(&cudagen_config::arch::Arch::plain(hardware.capability))
+                {
                     continue;
                 }
-                let lines = crate::base::process::succeed(Command::new(&oracle).arg(number.to_string()), "it failed")
+                let lines = cudagen_base::process::succeed(Command::new(&oracle).arg(number.to_string()), "it failed")
                     .unwrap()
                     .stdout;
                 assert!(lines.lines().count() > 10_000);

@@ -2,17 +2,17 @@
 
 use super::linker_script;
 use super::versions::{self, Needed};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
-use crate::base::{files, json};
-use crate::binary::archive;
 use crate::cli::inspect::read;
-use crate::download::http::Pin;
-use crate::link::entries::Entry;
-use crate::link::libraries::Libraries;
-use crate::pack::needs::{self, CXX_LIBRARY, System};
-use crate::pack::{self, Contents, Index, Pack, container};
-use crate::toolchain::{Target, Version};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, Result};
+use cudagen_base::{files, json};
+use cudagen_binary::archive;
+use cudagen_config::download::http::Pin;
+use cudagen_config::toolchain::{Target, Version};
+use cudagen_link::entries::Entry;
+use cudagen_link::libraries::Libraries;
+use cudagen_link::pack::needs::{self, CXX_LIBRARY, System};
+use cudagen_link::pack::{self, Contents, Index, Pack, container};
 use lzma_rust2::{Lzma2Options, Lzma2Writer};
 use std::collections::BTreeMap;
 use std::fs::File;

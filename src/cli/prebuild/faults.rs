@@ -1,10 +1,10 @@
 //! What keeps a folder's packs from serving a build, each with its fix.
 
 use super::Shelf;
-use crate::arch::{Arch, Architectures, Available, Request, Requirement};
-use crate::base::error::{Error, Result};
-use crate::base::text::join;
-use crate::pack::{Conditions, MANIFEST, Pack, failure, settings};
+use cudagen_base::error::{Error, Result};
+use cudagen_base::text::join;
+use cudagen_config::arch::{Arch, Architectures, Available, Request, Requirement};
+use cudagen_link::pack::{Conditions, MANIFEST, Pack, failure, settings};
 use std::collections::BTreeSet;
 
 /// Says how a pack like this one is made.

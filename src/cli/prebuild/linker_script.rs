@@ -4,11 +4,11 @@
 //! this one lacks. A user's machine may have neither the script nor the archive.
 
 use super::versions;
-use crate::base::error::Result;
-use crate::base::files;
-use crate::binary::archive;
-use crate::link::entries::Entry;
-use crate::pack::needs::System;
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_binary::archive;
+use cudagen_link::entries::Entry;
+use cudagen_link::pack::needs::System;
 use std::path::{Path, PathBuf};
 
 /// Far more than any script has, and less than most libraries.

@@ -7,14 +7,14 @@ mod publishing;
 mod versions;
 
 use super::{cargo, init, say, text};
-use crate::arch::{Dialect, Request};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, Result};
-use crate::base::text::join;
-use crate::base::{distinct, files};
-use crate::pack::{self, Anchors, Index, MANIFEST, Pack};
 use crate::pipeline::Mode;
 use crate::script::request::{BuildRequest, Topic};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, Result};
+use cudagen_base::text::join;
+use cudagen_base::{distinct, files};
+use cudagen_config::arch::{Dialect, Request};
+use cudagen_link::pack::{self, Anchors, Index, MANIFEST, Pack};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 

@@ -1,12 +1,12 @@
 //! Checks that packs will still fit once their crate is published and built on another machine.
 
 use super::Shelf;
-use crate::base::environment::Environment;
-use crate::base::error::Error;
-use crate::base::{distinct, files};
 use crate::cli::{cargo, inherit, say, text};
-use crate::config::workspace::COPY;
-use crate::pack::{Anchors, Index, failure};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::Error;
+use cudagen_base::{distinct, files};
+use cudagen_config::workspace::COPY;
+use cudagen_link::pack::{Anchors, Index, failure};
 use std::collections::BTreeSet;
 
 /// The most bytes that crates.io takes for a crate.

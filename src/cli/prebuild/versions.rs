@@ -1,10 +1,10 @@
 //! Works out how new a shared library must be for some archives to link with it.
 
-use crate::base::error::Result;
-use crate::base::files;
-use crate::base::text::join;
-use crate::binary::{self, archive};
-use crate::pack;
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_base::text::join;
+use cudagen_binary::archive;
+use cudagen_link::pack;
 use object::read::elf::{ElfFile64, Sym};
 use object::{Endianness, Object, ObjectSymbol};
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,7 +15,7 @@ type Elf<'a> = ElfFile64<'a, Endianness>;
 /// The name under which the loader looks for a shared library.
 pub(super) fn soname(path: &Path) -> String {
     let bytes = std::fs::read(path).unwrap_or_default();
-    let soname = binary::elf::Elf::parse(&bytes).and_then(|library| library.loading().soname);
+    let soname = cudagen_binary::elf::Elf::parse(&bytes).and_then(|library| library.loading().soname);
     soname.map_or_else(|| files::name(path), str::to_owned)
 }
 

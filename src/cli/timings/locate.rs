@@ -1,12 +1,12 @@
 //! Finds the journals of a workspace and of `compile`, and decides which of them make up one build.
 
 use super::record::{Header, Record, Unreadable, unix_milliseconds};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, upkeep};
 use crate::cli::{cargo, say};
-use crate::config::manifest;
-use crate::exec::journal::{self, Heading};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::{files, upkeep};
+use cudagen_config::manifest;
+use cudagen_exec::journal::{self, Heading};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};

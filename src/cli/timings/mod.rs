@@ -9,11 +9,11 @@ mod watch;
 
 pub(super) use locate::{heading_for_compile, journals_of_compile};
 
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
 use crate::cli::page::{self, Template};
 use crate::cli::{print_json, print_report, say};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
 use locate::Search;
 use record::Status;
 use report::Report;

@@ -1,6 +1,6 @@
 //! Reads a journal, whose format `exec/journal.rs` describes. Any part of one may be missing or damaged.
 
-use crate::exec::journal::{MAGIC, VERSION};
+use cudagen_exec::journal::{MAGIC, VERSION};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{SystemTime, UNIX_EPOCH};

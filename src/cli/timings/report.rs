@@ -1,7 +1,7 @@
 //! Where one record's time went. The field names are those of the JSON report.
 
 use super::record::{Record, Span, Status};
-use crate::exec::journal::CMAKE_BUILD;
+use cudagen_exec::journal::CMAKE_BUILD;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,8 +2,8 @@
 
 use super::record::{Status, unix_milliseconds};
 use super::report::{Outcome, Report, SourceTimes, Total};
-use crate::base::text::join;
 use crate::cli::text::{self, Row, percent, wrapped};
+use cudagen_base::text::join;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 

@@ -3,12 +3,12 @@
 mod wheels;
 
 use super::{print, print_json, say};
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::base::text::join;
-use crate::toolchain::search::{has_version, installed_toolkits, nvcc_below, toolkits_dir};
-use crate::toolchain::{Target, Toolkit, Version, driver, wheel};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
+use cudagen_base::text::join;
+use cudagen_config::toolchain::search::{has_version, installed_toolkits, nvcc_below, toolkits_dir};
+use cudagen_config::toolchain::{Target, Toolkit, Version, driver, wheel};
 use serde_json::json;
 use std::path::{Path, PathBuf};
 

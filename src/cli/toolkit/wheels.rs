@@ -1,9 +1,9 @@
 //! Downloads Python packages with the user's own installer, so that their mirrors and proxies apply.
 
-use crate::base::environment::Environment;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::process;
 use crate::cli::say;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::process;
 use std::path::Path;
 
 const LICENCE: &str = "https://docs.nvidia.com/cuda/eula/";

@@ -1,16 +1,17 @@
 //! What the bindings of every kind of module are made with.
 
+use super::libclang;
 use super::libclang_search;
-use crate::arch::Architectures;
-use crate::base::error::Result;
-use crate::base::files;
-use crate::codegen::unify::{self, Unified};
-use crate::codegen::{Generated, Request, libclang};
-use crate::config::{Bindings, Module};
-use crate::interface::{Interface, Types};
-use crate::nvcc::Nvcc;
 use crate::pipeline::mode::Mode;
-use crate::plan::Plan;
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_codegen::unify::{self, Unified};
+use cudagen_codegen::{Generated, Request};
+use cudagen_config::arch::Architectures;
+use cudagen_config::plan::Plan;
+use cudagen_config::{Bindings, Module};
+use cudagen_cpp::interface::{Interface, Types};
+use cudagen_nvcc::Nvcc;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

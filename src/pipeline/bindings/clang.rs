@@ -1,8 +1,8 @@
 //! The options with which clang sees a header as the module's sources did, wherever the user gave them.
 
-use crate::config::Common;
-use crate::config::flags::Opt;
-use crate::nvcc::Nvcc;
+use cudagen_config::Common;
+use cudagen_config::flags::Opt;
+use cudagen_nvcc::Nvcc;
 
 const CHANGE_LAYOUTS: &[&str] =
     &["-fshort-enums", "-fshort-wchar", "-fpack-struct", "-funsigned-char", "-fsigned-char"];

@@ -2,10 +2,10 @@
 
 use super::macros::Macros;
 use super::views::Unit;
-use crate::base::identifier::macro_name;
-use crate::cmake::CompiledSource;
-use crate::config::sources::Language;
-use crate::plan::quoting;
+use cudagen_base::identifier::macro_name;
+use cudagen_cmake::CompiledSource;
+use cudagen_config::plan::quoting;
+use cudagen_config::sources::Language;
 
 /// nvcc defines these for C and C++ sources too, which CMake gives straight to the host compiler.
 const OF_NVCC: &[&str] = &["__NVCC__", "__CUDACC_VER_MAJOR__", "__CUDACC_VER_MINOR__", "__CUDACC_VER_BUILD__"];

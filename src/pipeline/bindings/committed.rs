@@ -2,17 +2,17 @@
 
 use super::binder::Binder;
 use super::libclang_search;
-use crate::arch::Arch;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::base::messages::Messages;
-use crate::codegen::committed::facts::{Facts, Subject};
-use crate::codegen::committed::{Build, Committed, Format, REWRITE, Stored};
-use crate::codegen::emit::constants::Constants;
-use crate::codegen::{Api, Remarks};
-use crate::config::{Module, Product};
-use crate::nvcc::instances;
 use crate::pipeline::mode::Mode;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
+use cudagen_base::messages::Messages;
+use cudagen_codegen::committed::facts::{Facts, Subject};
+use cudagen_codegen::committed::{Build, Committed, Format, REWRITE, Stored};
+use cudagen_codegen::emit::constants::Constants;
+use cudagen_codegen::{Api, Remarks};
+use cudagen_config::arch::Arch;
+use cudagen_config::{Module, Product};
+use cudagen_nvcc::instances;
 use std::path::{Path, PathBuf};
 
 /// Something that an API can be generated from.

@@ -2,18 +2,18 @@
 
 use super::binder::Binder;
 use super::profile::ProfileFilter;
-use crate::arch::Arch;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::text::nearest;
-use crate::codegen::emit::constants::{Constants, SourceConstants};
-use crate::config::flags::Flags;
-use crate::config::sources::Language;
-use crate::config::{Bindings, Enums};
-use crate::interface::{Constant, NotBound};
-use crate::nvcc::Nvcc;
-use crate::nvcc::compile::Compiled;
-use crate::nvcc::signatures::constants::{self, Found};
-use crate::plan::{Plan, Source};
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::text::nearest;
+use cudagen_codegen::emit::constants::{Constants, SourceConstants};
+use cudagen_config::arch::Arch;
+use cudagen_config::flags::Flags;
+use cudagen_config::plan::{Plan, Source};
+use cudagen_config::sources::Language;
+use cudagen_config::{Bindings, Enums};
+use cudagen_cpp::interface::{Constant, NotBound};
+use cudagen_nvcc::Nvcc;
+use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::signatures::constants::{self, Found};
 
 /// A file to look for constants in.
 pub(super) struct Input {

@@ -3,27 +3,27 @@
 use super::binder::{Binder, Written};
 use super::committed::{ChosenApi, Declarations};
 use super::constants::Input;
+use super::libclang;
 use super::profile::ProfileFilter;
 use super::reader::Reader;
 use super::views::{self, Unit, Views};
 use super::{clang, cmake_units};
-use crate::base::error::{Error, Result};
-use crate::base::files;
-use crate::base::text::join;
-use crate::cmake;
-use crate::codegen::committed::facts::{Extent, Facts, Subject, Topic};
-use crate::codegen::definitions::Bindgen;
-use crate::codegen::docs::ItemDocs;
-use crate::codegen::emit::constants::Constants;
-use crate::codegen::unify::Unified;
-use crate::codegen::{Api, Remarks, Side, emit, libclang};
-use crate::config::flags::Flags;
-use crate::config::sources::Language;
-use crate::config::{Bindings, Enums, sources};
-use crate::interface::Interface;
-use crate::nvcc::compile::Compiled;
-use crate::nvcc::front_end;
-use crate::plan::{self, Plan, Source, quoting};
+use cudagen_base::error::{Error, Result};
+use cudagen_base::files;
+use cudagen_base::text::join;
+use cudagen_codegen::committed::facts::{Extent, Facts, Subject, Topic};
+use cudagen_codegen::definitions::Bindgen;
+use cudagen_codegen::docs::ItemDocs;
+use cudagen_codegen::emit::constants::Constants;
+use cudagen_codegen::unify::Unified;
+use cudagen_codegen::{Api, Remarks, Side, emit};
+use cudagen_config::flags::Flags;
+use cudagen_config::plan::{self, Plan, Source, quoting};
+use cudagen_config::sources::Language;
+use cudagen_config::{Bindings, Enums, sources};
+use cudagen_cpp::interface::Interface;
+use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::front_end;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -43,7 +43,7 @@ impl Binder<'_> {
         &self,
         headers: &'a [PathBuf],
         mut options: Vec<String>,
-        sources: &[cmake::CompiledSource],
+        sources: &[cudagen_cmake::CompiledSource],
     ) -> Library<'a> {
         for option in &mut options {
             if let Some(folder) = option.strip_prefix("-I").and_then(|folder| self.in_real_toolkit(folder.as_ref())) {
@@ -161,7 +161,7 @@ impl Binder<'_> {
 fn in_style(bindings: &Bindings, code: String) -> Result<String> {
     match bindings.enums {
         Enums::Constants if !code.is_empty() => libclang::with_enums_as_constants(&code),
-        Enums::Constants | Enums::Newtype => Ok(code),
+        _ => Ok(code),
     }
 }
 

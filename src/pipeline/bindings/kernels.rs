@@ -3,20 +3,20 @@
 use super::binder::{Binder, Written};
 use super::committed::{ChosenApi, Declarations};
 use super::constants::Input;
-use crate::arch::Arch;
-use crate::base::error::{Error, Result};
-use crate::base::files;
-use crate::codegen::committed::facts::{Facts, Subject, Topic};
-use crate::codegen::contents::{CompiledSource, Contents};
-use crate::codegen::definitions::Bindgen;
-use crate::codegen::emit::constants::Constants;
-use crate::codegen::emit::images;
-use crate::codegen::{Api, Remarks};
-use crate::config::{Bindings, Launcher, Launchers};
-use crate::nvcc::compile::Compiled;
-use crate::nvcc::{Nvcc, front_end};
 use crate::pipeline::mode::Mode;
-use crate::plan::{Plan, Source};
+use cudagen_base::error::{Error, Result};
+use cudagen_base::files;
+use cudagen_codegen::committed::facts::{Facts, Subject, Topic};
+use cudagen_codegen::contents::{CompiledSource, Contents};
+use cudagen_codegen::definitions::Bindgen;
+use cudagen_codegen::emit::constants::Constants;
+use cudagen_codegen::emit::images;
+use cudagen_codegen::{Api, Remarks};
+use cudagen_config::arch::Arch;
+use cudagen_config::plan::{Plan, Source};
+use cudagen_config::{Bindings, Launcher, Launchers};
+use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::{Nvcc, front_end};
 
 /// A `fatbin` module's kernels and variables.
 struct Kernels<'a> {

@@ -1,10 +1,10 @@
 //! Remembers which libclang bindgen loads, because the search for it reads all of `/usr/lib` several times.
 
-use crate::base::environment::Environment;
-use crate::base::error::Result;
-use crate::base::{files, process};
-use crate::codegen::libclang;
-use crate::exec::{Executor, Key};
+use super::libclang;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::Result;
+use cudagen_base::{files, process};
+use cudagen_exec::{Executor, Key};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;

@@ -1,6 +1,6 @@
 //! Macros as values, and what the text of a file says about them.
 
-use crate::base::files;
+use cudagen_base::files;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 

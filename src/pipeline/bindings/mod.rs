@@ -15,6 +15,13 @@ mod reader;
 mod requirements;
 mod skipped;
 mod views;
+#[cfg(not(feature = "bindgen"))]
+mod without_libclang;
+
+#[cfg(feature = "bindgen")]
+use cudagen_libclang as libclang;
+#[cfg(not(feature = "bindgen"))]
+use without_libclang as libclang;
 
 pub(super) use binder::{Binder, Written};
 pub(super) use host::Library;

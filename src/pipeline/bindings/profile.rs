@@ -2,11 +2,11 @@
 //!
 //! Debug information changes no declaration. Optimisation changes one only through the macros that it defines.
 
-use crate::base::files;
-use crate::config::flags::{Flags, Opt};
-use crate::nvcc::Nvcc;
-use crate::nvcc::compile::Compiled;
-use crate::plan::Profile;
+use cudagen_base::files;
+use cudagen_config::flags::{Flags, Opt};
+use cudagen_config::plan::Profile;
+use cudagen_nvcc::Nvcc;
+use cudagen_nvcc::compile::Compiled;
 use std::cell::OnceCell;
 use std::path::Path;
 
@@ -64,7 +64,7 @@ impl<'a> ProfileFilter<'a> {
     fn can_tell_optimisation(&self, flags: &Flags) -> bool {
         let asks = |text: &str| OF_OPTIMISATION.iter().any(|name| text.contains(name));
         let files_ask = || {
-            let mut all = crate::base::distinct(self.files.iter().copied()).into_iter();
+            let mut all = cudagen_base::distinct(self.files.iter().copied()).into_iter();
             all.any(|path| files::read_text(&self.nvcc.root().join(path)).is_ok_and(|text| asks(&text)))
         };
         flags.arguments().chain(self.nvcc.flags.arguments()).any(asks) || *self.files_ask.get_or_init(files_ask)

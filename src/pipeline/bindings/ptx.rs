@@ -3,12 +3,12 @@
 use super::binder::{Binder, Written};
 use super::committed::ChosenApi;
 use super::constants::Input;
-use crate::base::error::Result;
-use crate::base::files;
-use crate::codegen::emit::ptx;
-use crate::config::Bindings;
-use crate::nvcc::compile::Compiled;
-use crate::plan::Plan;
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_codegen::emit::ptx;
+use cudagen_config::Bindings;
+use cudagen_config::plan::Plan;
+use cudagen_nvcc::compile::Compiled;
 
 impl Binder<'_> {
     pub fn write_ptx(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<Written> {

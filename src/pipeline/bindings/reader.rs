@@ -1,24 +1,24 @@
 //! Has bindgen read the user's own files, with the real compiler to vouch for what it makes of them.
 
 use super::binder::Binder;
+use super::libclang;
 use super::profile::ProfileFilter;
 use super::views::{self, Role, Unit, View, Views};
 use super::{clang, macros};
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::base::text::join;
-use crate::codegen::committed::FileText;
-use crate::codegen::committed::facts::{Extent, Facts, Subject, Topic};
-use crate::codegen::{BoundFiles, Generated, Request, libclang};
-use crate::config::Bindings;
-use crate::config::flags::{Flags, Opt};
-use crate::config::sources::Language;
-use crate::exec;
-use crate::interface::{HostAnswer, HostQuestion};
-use crate::nvcc::Nvcc;
-use crate::nvcc::signatures;
-use crate::nvcc::signatures::host_probe::{self, HostView};
-use crate::plan::{Source, quoting};
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
+use cudagen_base::text::join;
+use cudagen_codegen::committed::FileText;
+use cudagen_codegen::committed::facts::{Extent, Facts, Subject, Topic};
+use cudagen_codegen::{BoundFiles, Generated, Request};
+use cudagen_config::Bindings;
+use cudagen_config::flags::{Flags, Opt};
+use cudagen_config::plan::{Source, quoting};
+use cudagen_config::sources::Language;
+use cudagen_cpp::interface::{HostAnswer, HostQuestion};
+use cudagen_nvcc::Nvcc;
+use cudagen_nvcc::signatures;
+use cudagen_nvcc::signatures::host_probe::{self, HostView};
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
@@ -115,7 +115,7 @@ impl<'a> Reader<'a> {
         let text = format!("#undef __CUDACC__\n{includes}");
         let flags = self.nvcc_flags().with([host_probe::keep_macros(nvcc)]);
         let inputs = (&nvcc.tool, Vec::from_iter(flags.arguments()), &text, &self.options);
-        let tracking = exec::Source { path: "", variant: &text, search_path: &self.search_path };
+        let tracking = cudagen_exec::Source { path: "", variant: &text, search_path: &self.search_path };
         let tracked = nvcc.executor.cache.memoize_tracked(&inputs, &tracking, |_| {
             let preprocessed = signatures::preprocess(nvcc, &flags, &text)?;
             let mut own_files = Vec::new();
@@ -151,7 +151,7 @@ impl<'a> Reader<'a> {
     fn read(&self, request: Request, views: &[View]) -> Result<Generated> {
         let nvcc = self.binder.nvcc;
         let run = self.binder.complete(request)?;
-        let tracking = exec::Source { path: "", variant: &run.request.header, search_path: &self.search_path };
+        let tracking = cudagen_exec::Source { path: "", variant: &run.request.header, search_path: &self.search_path };
         let tracked = nvcc.executor.cache.memoize_tracked(&(&run, &nvcc.tool, views), &tracking, |_| {
             let read_by_compiler = RefCell::new(Vec::new());
             let ask = |questions: &[HostQuestion]| {
@@ -162,7 +162,7 @@ impl<'a> Reader<'a> {
             let (generated, included) = libclang::generate(&run.request, Some(&ask))?;
             Ok((generated, [included, read_by_compiler.take()].concat()))
         })?;
-        crate::nvcc::report_untracked(
+        cudagen_nvcc::report_untracked(
             nvcc.executor,
             &format!("what module `{}` binds", self.binder.module.name),
             &tracked,

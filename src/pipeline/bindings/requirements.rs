@@ -3,15 +3,14 @@
 //! Comments are added after the cache, so they are in no key.
 
 use super::binder::Binder;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::codegen;
-use crate::cpp::comments::{Comments, Unused};
-use crate::cpp::declarations::Form;
-use crate::interface::{Interface, Lookup, Meanings};
-use crate::nvcc::compile::Compiled;
-use crate::nvcc::signatures::lookups;
-use crate::plan::Plan;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
+use cudagen_config::plan::Plan;
+use cudagen_cpp::comments::{Comments, Unused};
+use cudagen_cpp::declarations::Form;
+use cudagen_cpp::interface::{Interface, Lookup, Meanings};
+use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::signatures::lookups;
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
@@ -39,7 +38,9 @@ impl Binder<'_> {
         comments.include(inputs.filter(|path| !self.nvcc.is_system(path)));
         let interfaces = documented(compiled, &mut comments);
         Error::gather(comments.unused().iter().map(|unused| Err::<(), _>(refusal(unused))))?;
-        codegen::check_prototypes(&Vec::from_iter(interfaces.iter().map(|interface| &interface.declarations[..])))?;
+        cudagen_codegen::check_prototypes(&Vec::from_iter(
+            interfaces.iter().map(|interface| &interface.declarations[..]),
+        ))?;
         Ok(interfaces)
     }
 

@@ -1,14 +1,14 @@
 //! The Rust of a module that is only checked or documented.
 
 use super::committed;
-use crate::base::error::Result;
-use crate::base::messages::Messages;
-use crate::codegen::Api;
-use crate::codegen::committed::Stored;
-use crate::codegen::emit::{self, images, ptx};
-use crate::config::sources::{self, Accept};
-use crate::config::{Module, Product};
-use crate::plan;
+use cudagen_base::error::Result;
+use cudagen_base::messages::Messages;
+use cudagen_codegen::Api;
+use cudagen_codegen::committed::Stored;
+use cudagen_codegen::emit::{self, images, ptx};
+use cudagen_config::plan;
+use cudagen_config::sources::{self, Accept};
+use cudagen_config::{Module, Product};
 use std::path::Path;
 
 /// A module's Rust with its API and no code, made with no tool at all.

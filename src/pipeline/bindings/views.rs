@@ -4,15 +4,14 @@
 
 use super::macros::{Macros, directives, keep_with_uses, macro_line, marks_the_inside, names_set_in, words_of};
 use super::profile::ProfileFilter;
-use crate::base::codec::codec;
-use crate::base::error::Result;
-use crate::base::files;
-use crate::config::flags::{Flags, Opt};
-use crate::config::sources::Language;
-use crate::cpp::marker::marked_file;
-use crate::exec;
-use crate::nvcc::Nvcc;
-use crate::nvcc::signatures::host_probe::HostView;
+use cudagen_base::codec::codec;
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_config::flags::{Flags, Opt};
+use cudagen_config::sources::Language;
+use cudagen_cpp::marker::marked_file;
+use cudagen_nvcc::Nvcc;
+use cudagen_nvcc::signatures::host_probe::HostView;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -67,7 +66,7 @@ impl Unit {
         // The host compiler takes these in order, and a later `-D` must not draw a warning.
         let macros = self.macros.iter().flat_map(|one| [format!("-U{}", one.0), option(one)]);
         let arguments = self.arguments.iter().filter(|argument| !argument.starts_with("-gencode")).cloned();
-        Flags::nvcc(arguments.chain(macros.map(|option| crate::plan::quoting::for_host_compiler(&option))))
+        Flags::nvcc(arguments.chain(macros.map(|option| cudagen_config::plan::quoting::for_host_compiler(&option))))
     }
 }
 
@@ -315,7 +314,7 @@ fn keep_common(common: &mut Option<Macros>, next: Macros) {
 
 /// Preprocesses a view through the cache, noting how it enters the `wanted` files.
 fn preprocess(nvcc: &Nvcc, view: &HostView, wanted: &[PathBuf]) -> Result<Seen> {
-    let tracking = exec::Source { path: "", variant: &view.text, search_path: &nvcc.search_path };
+    let tracking = cudagen_exec::Source { path: "", variant: &view.text, search_path: &nvcc.search_path };
     let tracked = nvcc.executor.cache.memoize_tracked(&(&nvcc.tool, view, wanted), &tracking, |_| {
         let (text, read) = view.preprocess(nvcc)?;
         let whole = |path: &Path| files::tidy(&nvcc.root().join(path));

@@ -1,9 +1,9 @@
 //! Reads each kernel's resources from machine code, which is an ELF file with NVIDIA's attributes.
 
 use super::{damaged, number};
-use crate::arch::{Arch, Capability, Features};
-use crate::base::error::Result;
-use crate::toolchain::Version;
+use cudagen_base::error::Result;
+use cudagen_config::arch::{Arch, Capability, Features};
+use cudagen_config::toolchain::Version;
 use object::LittleEndian as LE;
 use object::elf::{EM_CUDA, ET_REL, FileHeader64, STT_FUNC};
 use object::read::elf::{FileHeader, SectionHeader, Sym};

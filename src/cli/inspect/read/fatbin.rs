@@ -3,9 +3,9 @@
 //! The layout is not documented. The tests compare what is read here with cuobjdump.
 
 use super::{Form, Image, Input, LARGEST_IMAGE, UnknownKinds, damaged, number, too_large};
-use crate::arch::{Arch, Capability, Features};
-use crate::base::error::Result;
-use crate::toolchain::compatibility::FIRST_WITH_ZSTD;
+use cudagen_base::error::Result;
+use cudagen_config::arch::{Arch, Capability, Features};
+use cudagen_config::toolchain::compatibility::FIRST_WITH_ZSTD;
 use std::io::{Read, Seek};
 
 /// The magic number, version 1, and the header's size. The size of the rest follows.

@@ -6,9 +6,9 @@ pub(super) mod cubin;
 mod fatbin;
 mod scan;
 
-use crate::arch::Arch;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::toolchain::Version;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_config::arch::Arch;
+use cudagen_config::toolchain::Version;
 pub(crate) use scan::images;
 use std::io::{Read, Seek, SeekFrom};
 
@@ -68,7 +68,7 @@ fn too_large(bytes: u64) -> Error {
 
 /// A little-endian number of `length` bytes; 0 past the end.
 fn number(bytes: &[u8], at: usize, length: usize) -> u64 {
-    crate::binary::number(bytes, at, length).unwrap_or(0) as u64
+    cudagen_binary::number(bytes, at, length).unwrap_or(0) as u64
 }
 
 struct Input<R> {

@@ -1,8 +1,8 @@
 //! Finds fatbins, bare cubins and PTX text by their first bytes, in whatever section or member they lie.
 
 use super::{Form, Image, Input, LARGEST_IMAGE, UnknownKinds, cubin, damaged, fatbin, number, ptx_header, too_large};
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::binary::elf::{self, MAGIC as ELF};
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_binary::elf::{self, MAGIC as ELF};
 use memchr::memmem;
 use object::ReadCache;
 use object::read::archive::ArchiveFile;

@@ -1,0 +1,181 @@
+//! File operations whose errors name the path.
+
+use crate::error::{Error, ErrorKind, Result};
+use std::io::{Seek, Write};
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+/// Starts the name of each temporary folder, so that one which was left behind is known to be ours.
+pub const TEMPORARY_PREFIX: &str = "tmp-cudagen-";
+
+pub fn failed(action: &str, path: &Path, error: io::Error) -> Error {
+    let (kind, summary) = (error.kind(), format!("could not {action} {}: {error}", path.display()));
+    let message = Error::new(ErrorKind::Io, summary).caused_by(error);
+    match kind {
+        io::ErrorKind::NotFound => message.fix("check the path"),
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => message.fix("free some disk space"),
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+            message.fix("check the permissions, or choose another folder")
+        }
+        _ => message,
+    }
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).map_err(|error| failed("read", path, error))
+}
+
+/// Bytes that are not UTF-8 are replaced, so this is for reading text and not for editing it.
+pub fn read_text(path: &Path) -> Result<String> {
+    Ok(text(read(path)?))
+}
+
+pub fn text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+}
+
+pub fn create_dir(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).map_err(|error| failed("create the folder", path, error))
+}
+
+/// Replaces a file in one step, and leaves its date alone if it already has this content.
+pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    let content = content.as_ref();
+    let same_size = fs::metadata(path).is_ok_and(|old| old.len() == content.len() as u64);
+    if same_size && fs::read(path).is_ok_and(|old| old == content) {
+        return Ok(());
+    }
+    replace(path, |file| file.write_all(content).map(|()| true))
+}
+
+/// As [`write()`], for content that may be too large to hold in memory.
+pub fn write_with(path: &Path, fill: impl FnOnce(&mut fs::File) -> io::Result<()>) -> Result<()> {
+    let hash = |file: &fs::File| io::Result::Ok(blake3::Hasher::new().update_reader(file)?.finalize());
+    replace(path, |new| {
+        fill(new)?;
+        let Ok(old) = fs::File::open(path) else { return Ok(true) };
+        new.rewind()?;
+        Ok(old.metadata()?.len() != new.metadata()?.len() || hash(&old)? != hash(new)?)
+    })
+}
+
+/// Has `fill` write a new file, which takes the place of `path` if `fill` returns true.
+fn replace(path: &Path, fill: impl FnOnce(&mut fs::File) -> io::Result<bool>) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    create_dir(folder)?;
+    let attempt = || -> io::Result<()> {
+        // `File::create`, unlike tempfile's own, gives the usual permissions.
+        let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        if fill(file.as_file_mut())? {
+            file.persist(path)?;
+        }
+        Ok(())
+    };
+    attempt().map_err(|error| failed("write", path, error))
+}
+
+pub fn remove_dir(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(failed("remove", path, error)),
+        _ => Ok(()),
+    }
+}
+
+pub fn temporary_dir(parent: &Path) -> Result<tempfile::TempDir> {
+    create_dir(parent)?;
+    let created = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempdir_in(parent);
+    created.map_err(|error| failed("create a folder in", parent, error))
+}
+
+/// A folder's entries, sorted. A folder that cannot be read has none.
+pub fn children(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+pub fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A symbolic link where the platform has them for everyone, else a copy.
+pub fn link(original: &Path, alias: &Path) -> Result<()> {
+    #[cfg(unix)]
+    let linked = std::os::unix::fs::symlink(original, alias);
+    #[cfg(not(unix))]
+    let linked = fs::copy(alias.with_file_name("").join(original), alias).map(drop);
+    linked.map_err(|error| failed("create the link", alias, error))
+}
+
+/// Drops `.` and doubled separators, and `name/..` where `name` is a real folder and not a link.
+pub fn tidy(path: &Path) -> PathBuf {
+    let mut result = PathBuf::new();
+    for component in path.components() {
+        let cancels = component == Component::ParentDir
+            && result.is_absolute()
+            && result.file_name().is_some()
+            && fs::symlink_metadata(&result).is_ok_and(|found| found.is_dir());
+        if cancels {
+            result.pop();
+        } else if component != Component::CurDir {
+            result.push(component);
+        }
+    }
+    result
+}
+
+/// `path` relative to `root` where it lies inside it, else unchanged.
+pub fn relative(path: &Path, root: &Path) -> PathBuf {
+    match path.strip_prefix(root) {
+        Ok(rest) if rest.as_os_str().is_empty() => ".".into(),
+        Ok(rest) => rest.to_owned(),
+        Err(_) => path.to_owned(),
+    }
+}
+
+/// The way from a folder to a path, relative wherever there is such a way.
+pub fn path_between(folder: &Path, path: &Path) -> PathBuf {
+    if path.starts_with(folder) {
+        return relative(path, folder);
+    }
+    // `..` leaves a linked folder on the far side of the link.
+    let real = |folder: &Path| folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    let (from, to) = (real(folder), real(&path.with_file_name("")).join(path.file_name().unwrap_or_default()));
+    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    let up = from.components().skip(shared).map(|_| Component::ParentDir);
+    if shared == 0 { to } else { up.chain(to.components().skip(shared)).collect() }
+}
+
+/// A hash of a file's content, long enough that no two differing files share one.
+pub fn content_hash(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_hex()[..32].to_owned()
+}
+
+/// A tool's path, size and date, which are enough to notice that an installed tool was replaced.
+pub fn tool_stamp(path: &Path) -> String {
+    let found = fs::metadata(path).ok().map(|file| (file.len(), file.modified().ok()));
+    format!("{} {found:?}", path.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_streamed_file_is_replaced_only_by_whole_and_different_content() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, long_ago) = (folder.path().join("a"), std::time::SystemTime::UNIX_EPOCH);
+        let stream = |text: &str| write_with(&path, |file| file.write_all(text.as_bytes())).unwrap();
+        stream("one");
+        fs::File::options().write(true).open(&path).unwrap().set_modified(long_ago).unwrap();
+        stream("one");
+        let broken = write_with(&path, |file| file.write_all(b"half").and(Err(io::ErrorKind::StorageFull.into())));
+        assert!(broken.is_err());
+        assert_eq!(path.metadata().unwrap().modified().unwrap(), long_ago);
+        for text in ["two", "tw", ""] {
+            stream(text);
+            assert_eq!(read_text(&path).unwrap(), text);
+        }
+        assert_eq!(children(folder.path()), [path]);
+    }
+}

@@ -1,0 +1,84 @@
+//! Runs a program and captures its output.
+
+use crate::error::{Error, ErrorKind, Result};
+use std::process::{Command, ExitStatus};
+
+const KILLED: &str = "it was killed, most likely for lack of memory: free some, or split the source";
+
+pub struct Finished {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    /// Everything that the tool printed.
+    pub fn output(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+
+    /// Whether the tool, or a child that it reports on, got SIGKILL, as when memory runs out.
+    pub fn was_killed(&self) -> bool {
+        #[cfg(unix)]
+        if std::os::unix::process::ExitStatusExt::signal(&self.status) == Some(9) {
+            return true;
+        }
+        let reported = ["died due to signal 9", "Killed signal terminated program"];
+        self.status.code() == Some(137) || reported.iter().any(|text| self.stderr.contains(text))
+    }
+
+    pub fn into_error(self, summary: &str, command_line: String) -> Error {
+        let error = Error::new(ErrorKind::Tool, format!("{summary} ({})", self.status))
+            .detail(shortened(&self.output()))
+            .command(command_line);
+        if self.was_killed() {
+            return error.fix(KILLED).of_kind(ErrorKind::OutOfMemory);
+        }
+        error
+    }
+}
+
+/// Runs to the end. Only a tool that cannot start is an error.
+pub fn capture(command: &mut Command) -> Result<Finished> {
+    let output = command.output().map_err(|error| not_started(command, error))?;
+    let (stdout, stderr) = (crate::files::text(output.stdout), crate::files::text(output.stderr));
+    Ok(Finished { status: output.status, stdout, stderr })
+}
+
+pub fn not_started(command: &Command, error: std::io::Error) -> Error {
+    Error::new(ErrorKind::Tool, format!("could not start {}: {error}", command.get_program().display()))
+        .command(display(command))
+        .fix("check that the program is installed and executable")
+        .caused_by(error)
+}
+
+/// Runs to the end; a failure becomes an error that opens with `summary`.
+pub fn succeed(command: &mut Command, summary: &str) -> Result<Finished> {
+    let finished = capture(command)?;
+    if finished.status.success() { Ok(finished) } else { Err(finished.into_error(summary, display(command))) }
+}
+
+/// The command as it can be pasted into a shell.
+pub fn display(command: &Command) -> String {
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    crate::text::join(words.map(|word| shell_word(&word.to_string_lossy())), " ")
+}
+
+pub fn shell_word(word: &str) -> String {
+    let plain = |c: char| c.is_alphanumeric() || "_-+=/.,:@%".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// Keeps both ends of very long output: the first error is at one and the verdict at the other.
+fn shortened(output: &str) -> String {
+    const KEPT: usize = 300;
+    let lines: Vec<_> = output.lines().collect();
+    if lines.len() <= 2 * KEPT {
+        return output.to_owned();
+    }
+    let (start, end) = (lines[..KEPT].join("\n"), lines[lines.len() - KEPT..].join("\n"));
+    format!("{start}\n... {} lines left out ...\n{end}", lines.len() - 2 * KEPT)
+}

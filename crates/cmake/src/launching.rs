@@ -1,0 +1,119 @@
+//! Puts a launcher in front of a project's compilers: cudagen's own, or the user's wrapper.
+
+use super::given_file::GivenFile;
+use super::{Project, text};
+use cudagen_base::error::Result;
+use cudagen_base::files;
+use cudagen_base::process::Finished;
+use cudagen_base::text::join;
+use cudagen_config::CmakeProject;
+use cudagen_config::plan::Strategy;
+use cudagen_exec::child;
+use cudagen_nvcc::Nvcc;
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+
+const HOOK: &str = include_str!("../scripts/launcher.cmake");
+const CLIENT: &str = include_str!("../scripts/launcher.sh");
+
+/// How the compilers are started, for the targets that have no launcher of their own.
+#[derive(Hash)]
+pub(crate) enum Launching {
+    Direct,
+    /// Through `CUDAGEN_WRAPPER`.
+    Wrapped(Vec<String>),
+    /// Through a script that hands each command to this process.
+    Served(Strategy),
+}
+
+impl Launching {
+    pub fn choose(nvcc: &Nvcc, settings: &CmakeProject, strategy: Strategy, source: &Path) -> Self {
+        if let Some(command) = nvcc.executor.wrapper_for_build_tool() {
+            return Self::Wrapped(command);
+        }
+        let reason = if settings.is_uncached {
+            "the module sets `cache = false`"
+        } else if !cfg!(target_os = "linux") {
+            "that works only on Linux"
+        } else {
+            return Self::Served(strategy);
+        };
+        nvcc.executor.fall_back(&files::name(source), format_args!("its objects are not cached, because {reason}"));
+        Self::Direct
+    }
+}
+
+impl Project<'_> {
+    /// The files that set the launcher up. They go into `folder`, beside `probe.cmake`.
+    pub(crate) fn launcher_files(&self, folder: &Path) -> Vec<GivenFile> {
+        let mut files = Vec::new();
+        let command = match &self.launching {
+            Launching::Direct => return files,
+            Launching::Wrapped(command) => command.clone(),
+            Launching::Served(_) => {
+                let client = folder.join("launcher.sh");
+                files.push(GivenFile::new(client.clone(), CLIENT));
+                vec!["/bin/sh".into(), text::path(&client)]
+            }
+        };
+        let list = join(command.iter().map(|word| text::argument(word)), " ");
+        let code = format!("set_property(GLOBAL PROPERTY CUDAGEN_LAUNCHER {list})\n{HOOK}");
+        files.push(GivenFile::new(folder.join("launcher.cmake"), code));
+        files
+    }
+
+    /// Runs `cmake --build`. `reserved` is its number of jobs, unless it takes tokens from the jobserver.
+    pub(crate) fn run_build_tool(
+        &self,
+        command: &mut Command,
+        reserved: Option<usize>,
+        library: &str,
+    ) -> Result<Finished> {
+        let own = files::read_text(&self.build_dir().join("cudagen-launchers.txt")).unwrap_or_default();
+        for launcher in BTreeSet::from_iter(own.lines()) {
+            let reason = format_args!("some targets keep their own launcher, `{launcher}`, and go without cudagen's");
+            self.nvcc.executor.fall_back(&files::name(&self.source), reason);
+        }
+        match self.launching {
+            Launching::Direct => {}
+            Launching::Wrapped(_) => self.nvcc.executor.start_wrapper(),
+            Launching::Served(strategy) => return self.serve(command, reserved, library, strategy),
+        }
+        child::run_build_tool(command)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn serve(
+        &self,
+        command: &mut Command,
+        reserved: Option<usize>,
+        library: &str,
+        strategy: Strategy,
+    ) -> Result<Finished> {
+        use cudagen_nvcc::launcher::{Launcher, Naming, Server};
+        let (executor, toolkit) = (self.nvcc.executor, &self.nvcc.toolchain.toolkit);
+        let bases = vec![self.source.clone(), self.nvcc.root().to_owned()];
+        let launcher = Launcher::new(executor, strategy, bases, Naming::InLibrary(library.to_owned()));
+        // CMake may have been given a copy of the toolkit in the module's folder, whose path would spoil every key.
+        for nvcc in [toolkit.nvcc(), &self.folder.join("cudagen/toolkit/bin/nvcc")] {
+            launcher.know_toolkit(nvcc, toolkit);
+        }
+        match Server::open(&self.folder.join("requests")) {
+            Ok(server) => {
+                command.envs(server.variables());
+                executor.jobs.lend(reserved, || server.serve(&launcher, || child::run_build_tool(command)))
+            }
+            Err(error) => {
+                let reason = format_args!("its objects are not cached: {}", error.summary());
+                executor.fall_back(&files::name(&self.source), reason);
+                child::run_build_tool(command)
+            }
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn serve(&self, command: &mut Command, _: Option<usize>, _: &str, _: Strategy) -> Result<Finished> {
+        child::run_build_tool(command)
+    }
+}

@@ -1,0 +1,40 @@
+//! How far a build may depart from compiling each source whole.
+
+use super::Profile;
+use crate::{Common, Split};
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub struct Strategy {
+    /// Whether an edit compiles only the kernels that it changes.
+    pub incremental: bool,
+    pub parts: Parts,
+}
+
+/// Into how many parts a source's kernels are divided.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub enum Parts {
+    /// The idle cores decide.
+    Auto,
+    AtMost(u32),
+}
+
+impl Parts {
+    /// Where the parts may not depend on the machine, [`Split::Auto`] means one.
+    pub fn new(split: Split, may_follow_machine: bool) -> Self {
+        match split {
+            Split::Auto if may_follow_machine => Self::Auto,
+            Split::Auto | Split::Off => Self::AtMost(1),
+            Split::Into(count) => Self::AtMost(count),
+        }
+    }
+}
+
+impl Strategy {
+    pub const WHOLE: Self = Self { incremental: false, parts: Parts::AtMost(1) };
+
+    /// A release build follows only what the user spelled out, so that its bytes do not depend on the machine.
+    pub fn new(profile: &Profile, common: &Common) -> Self {
+        let split = profile.split.or(common.split).unwrap_or(Split::Auto);
+        Self { incremental: common.incremental.unwrap_or(profile.is_dev), parts: Parts::new(split, profile.is_dev) }
+    }
+}

@@ -1,0 +1,16 @@
+//! Just enough reading of preprocessed C++ to tell where declarations begin and end, and of the comments above them.
+
+pub mod canonical;
+pub mod comments;
+pub mod condition;
+pub mod declarations;
+pub mod demangle;
+pub mod depfile;
+mod doc_line;
+pub mod file_names;
+pub mod interface;
+pub mod kernels;
+pub mod marker;
+pub mod outline;
+pub mod own;
+pub mod tokens;

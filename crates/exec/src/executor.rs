@@ -1,0 +1,348 @@
+//! Runs actions within the memory that there is, and remembers what each cost.
+
+use super::action_cache::ActionCache;
+use super::child::{self, Cost};
+use super::inputs::Inputs;
+use super::jobs::Jobs;
+use super::journal::Journal;
+use super::memory::Memory;
+use super::scratch::{self, Scratch};
+use super::state::State;
+use super::vacancies::Vacancies;
+use super::wrapper::Wrapper;
+use super::{Action, ActionResult, Cache, Digest, Key, Outputs, PureAction, Settings, stamp, upkeep};
+use cudagen_base::codec::Codec;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, Result};
+use cudagen_base::files;
+use cudagen_base::messages::Messages;
+use cudagen_base::process::{self, Finished};
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+/// The memory that a step is taken to need until it has been measured.
+pub(crate) const USUAL_PEAK: u64 = 1 << 30;
+
+/// The folders of one build.
+pub struct Places {
+    /// The project's folder, where tools run and the user's relative paths start.
+    pub root: PathBuf,
+    /// The only folder that the build writes to, apart from the cache and the outputs.
+    pub work: PathBuf,
+    /// Cargo's folder for finished programs, where `work` does not lie in it.
+    pub artifacts: Option<PathBuf>,
+    /// The parent of each action's scratch folder.
+    pub scratch: PathBuf,
+    /// The folders of headers that come with the compilers, beside which nobody adds files.
+    pub system_headers: Vec<PathBuf>,
+}
+
+pub struct Executor<'a> {
+    pub env: &'a Environment,
+    pub messages: &'a Messages,
+    pub places: Places,
+    pub cache: Cache,
+    shared: Arc<Shared>,
+}
+
+/// What all the commands of one build have in common, in whichever folder they run.
+pub struct Shared {
+    pub jobs: Jobs,
+    pub journal: Journal,
+    pub actions: ActionCache,
+    pub state: State,
+    /// Stands for the sources of cudagen itself.
+    pub fingerprint: &'static str,
+    pub memory: Memory,
+    pub(crate) wrapper: Wrapper,
+}
+
+impl std::ops::Deref for Executor<'_> {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
+
+/// Names an action in progress lines and explanations, and in the record of what it cost. No cache key depends on it.
+pub struct Step {
+    pub subject: String,
+    pub description: String,
+    pub phase: &'static str,
+    pub arch: Option<String>,
+    cost_key: Key,
+}
+
+impl Step {
+    /// Steps with the same subject and `kind` are expected to cost the same.
+    pub fn new(subject: &str, kind: &impl Hash, description: String) -> Self {
+        Self {
+            subject: subject.to_owned(),
+            description,
+            phase: "other",
+            arch: None,
+            cost_key: Key::of(&(subject, kind)),
+        }
+    }
+
+    /// Names the phase and the architecture under which `timings` adds the step up.
+    pub fn in_phase(self, phase: &'static str, arch: Option<String>) -> Self {
+        Self { phase, arch, ..self }
+    }
+}
+
+pub enum Outcome<T = Outputs> {
+    Succeeded(T),
+    Failed(Failure),
+}
+
+/// A tool that ran and reported failure.
+pub struct Failure {
+    pub finished: Finished,
+    pub command_line: String,
+}
+
+fn outcome(result: ActionResult, command: &Command) -> Outcome<ActionResult> {
+    if result.status == 0 {
+        return Outcome::Succeeded(result);
+    }
+    #[cfg(unix)]
+    let status = std::os::unix::process::ExitStatusExt::from_raw(i32::from(result.status) << 8);
+    #[cfg(windows)]
+    let status = std::os::windows::process::ExitStatusExt::from_raw(result.status.into());
+    let finished = Finished { status, stdout: String::new(), stderr: result.printed };
+    Outcome::Failed(Failure { finished, command_line: process::display(command) })
+}
+
+impl<'a> Executor<'a> {
+    /// `jobs` is a limit from the command line, which beats Cargo's.
+    pub fn new(
+        env: &'a Environment,
+        messages: &'a Messages,
+        places: Places,
+        jobs: Option<usize>,
+        fingerprint: &'static str,
+    ) -> Result<Self> {
+        upkeep::sweep(&places.scratch);
+        let store = Arc::new(upkeep::open(env, places.work.join(".store"), fingerprint)?);
+        let vacancies = Vacancies::new([&places.work].into_iter().chain(&places.artifacts).cloned().collect());
+        Ok(Self {
+            cache: Cache::new(store.clone(), Inputs::new(places.root.clone(), &places.system_headers), vacancies),
+            shared: Arc::new(Shared {
+                jobs: Jobs::new(env, jobs)?,
+                journal: Journal::default(),
+                actions: ActionCache::new(store.clone()),
+                state: State::new(store),
+                fingerprint,
+                memory: Memory::detect(),
+                wrapper: Wrapper::read(env)?,
+            }),
+            env,
+            messages,
+            places,
+        })
+    }
+
+    /// Nothing is recorded until this is called, which must be before [`Self::for_command`] is.
+    pub fn record_in(&mut self, journal: Journal) {
+        if let Some(shared) = Arc::get_mut(&mut self.shared) {
+            shared.journal = journal;
+        }
+    }
+
+    /// An executor of the same build for one command, which has a folder and variables of its own.
+    ///
+    /// The new executor looks at every file anew, because a build tool generates headers between its commands.
+    pub fn for_command<'b>(&'b self, env: &'b Environment, system_headers: &[PathBuf]) -> Executor<'b> {
+        let places = Places {
+            root: env.current_dir().to_owned(),
+            work: self.places.work.clone(),
+            artifacts: self.places.artifacts.clone(),
+            scratch: self.places.scratch.clone(),
+            system_headers: system_headers.to_vec(),
+        };
+        let cache = self.cache.in_folder(places.root.clone(), system_headers);
+        Executor { env, messages: self.messages, places, cache, shared: self.shared.clone() }
+    }
+
+    pub fn scratch(&self) -> Result<Scratch> {
+        Scratch::new(&self.places.scratch, &self.places.root)
+    }
+
+    /// An action's result, from the cache if it is there. The key is the hash of the action.
+    ///
+    /// `read` is a plain function and no closure, so the result cannot depend on anything that the key leaves out.
+    pub fn cached<T: Codec>(
+        &self,
+        action: &Action,
+        step: &Step,
+        read: fn(&Outputs) -> Result<T>,
+        describe_failure: impl FnOnce(Failure) -> Error,
+    ) -> Result<T> {
+        let mut has_run = false;
+        let value = self.cache.memoize(action, || {
+            has_run = true;
+            match self.run(action, step)? {
+                Outcome::Succeeded(outputs) => read(&outputs),
+                Outcome::Failed(failure) => Err(describe_failure(failure)),
+            }
+        })?;
+        if !has_run {
+            self.served(step);
+        }
+        Ok(value)
+    }
+
+    /// A pure action's result, from the cache if it is there.
+    pub fn execute(&self, action: &PureAction, step: &Step) -> Result<Outcome<ActionResult>> {
+        let digest = action.digest();
+        let mut command = action.command();
+        let turn = self.cache.turn_for(Key::of(&digest));
+        let _turn = cudagen_base::locked(&turn);
+        if let Some(result) = self.actions.get(digest) {
+            self.served(step);
+            return Ok(outcome(result, &command));
+        }
+        let scratch = self.scratch()?;
+        let folder = action.lay_out(&scratch.path(""))?;
+        command.current_dir(&folder);
+        let finished =
+            scratch::checked(&folder, &|name| action.has_input(name), || self.run_measured(&mut command, step))?;
+        let mut result = ActionResult { status: 0, printed: finished.output(), files: Default::default() };
+        match finished.status.code() {
+            Some(0) => {
+                for name in &action.outputs {
+                    result.files.insert(name.clone(), scratch::read_output(&folder.join(name))?);
+                }
+            }
+            // Other statuses, and errors that have no place in the input, come from the machine.
+            Some(status @ (1 | 2)) if action.keeps_failure && result.printed.contains("): error") => {
+                result.status = status as u8;
+            }
+            _ => return Ok(Outcome::Failed(Failure { finished, command_line: process::display(&command) })),
+        }
+        self.actions.put(digest, &result);
+        Ok(outcome(result, &command))
+    }
+
+    /// The result of a pure action that has succeeded before.
+    pub fn look_up(&self, action: &PureAction, step: &Step) -> Option<ActionResult> {
+        let result = self.actions.get(action.digest()).filter(|result| result.status == 0)?;
+        self.served(step);
+        Some(result)
+    }
+
+    /// The digest of a tool's file, which is read again only when the file has changed.
+    pub fn digest_of(&self, path: &Path) -> Result<Digest> {
+        let read = || Digest::of_file(path).map_err(|error| files::failed("read", path, error));
+        self.cache.memoize(&(path.canonicalize().ok(), stamp(path)), read)
+    }
+
+    /// Says how a source's settings differ from those of its last build. `owner` tells apart the builds of one source.
+    pub fn explain_changes(&self, source: &str, owner: &str, settings: &Settings) {
+        let key = Key::of(&(&self.places.root, source, owner));
+        let earlier = self.state.get::<Settings>(key);
+        if earlier.as_ref() != Some(settings) {
+            self.state.put(key, settings);
+            if let Some(earlier) = earlier {
+                self.messages.explain(source, settings.changes_since(&earlier));
+            }
+        }
+    }
+
+    /// Records that the cache had a step's result. [`Self::cached`] does this itself.
+    pub fn served(&self, step: &Step) {
+        self.journal.served(step);
+    }
+
+    /// Runs an action without the cache, once there is memory for it.
+    ///
+    /// A tool that reports failure is no error, but one that cannot start or whose files may be incomplete is.
+    pub fn run(&self, action: &Action, step: &Step) -> Result<Outcome> {
+        self.run_with(action, &mut |command| self.run_measured(command, step))
+    }
+
+    fn run_with(&self, action: &Action, run: &mut dyn FnMut(&mut Command) -> Result<Finished>) -> Result<Outcome> {
+        let scratch = self.scratch()?;
+        let mut command = action.prepare(self.env, &scratch, &[])?;
+        let finished = scratch::checked(&scratch.path(""), &|name| action.has_input(name), || run(&mut command))?;
+        Ok(if finished.status.success() {
+            Outcome::Succeeded(Outputs { printed: finished.output(), scratch })
+        } else {
+            Outcome::Failed(Failure { finished, command_line: process::display(&command) })
+        })
+    }
+
+    /// As [`Self::run`], for an action that is too quick to be worth scheduling or reporting.
+    pub fn run_unreported(&self, action: &Action) -> Result<Outcome> {
+        self.run_with(action, &mut process::capture)
+    }
+
+    /// As [`Self::run_unreported`], where a failure is an error too. That opens with `summary`.
+    pub fn run_quick(&self, action: &Action, summary: &str) -> Result<Outputs> {
+        match self.run_unreported(action)? {
+            Outcome::Succeeded(outputs) => Ok(outputs),
+            Outcome::Failed(Failure { finished, command_line }) => Err(finished.into_error(summary, command_line)),
+        }
+    }
+
+    pub(crate) fn run_measured(&self, command: &mut Command, step: &Step) -> Result<Finished> {
+        let Step { subject, description, cost_key, .. } = step;
+        let mut run_with = |bytes| {
+            let _share = self.memory.take(bytes);
+            self.messages.progress(&format!("{subject}: {description}"));
+            let mut span = self.journal.step(step);
+            let result = child::run(command);
+            span.has_failed = !result.as_ref().is_ok_and(|(finished, _)| finished.status.success());
+            result
+        };
+        let (mut finished, mut cost) = run_with(self.last_cost(step).map_or(USUAL_PEAK, |cost| cost.peak_bytes))?;
+        if finished.was_killed() {
+            self.messages.warn(format!(
+                "{subject}: the compiler was killed, most likely for lack of memory, \
+                 so it is run again with no other job beside it"
+            ));
+            (finished, cost) = run_with(u64::MAX)?;
+        }
+        if finished.status.success() {
+            self.state.put(*cost_key, &cost);
+            let (seconds, mebibytes) = (cost.milliseconds as f64 / 1000.0, cost.peak_bytes >> 20);
+            self.messages.explain(subject, format_args!("{description}: {seconds:.1} s, {mebibytes} MiB"));
+        }
+        Ok(finished)
+    }
+
+    /// Says why something is done in a slower way than it could be.
+    pub fn fall_back(&self, subject: &str, reason: impl std::fmt::Display) {
+        self.journal.fell_back(subject, &reason.to_string());
+        self.messages.explain(subject, reason);
+    }
+
+    /// What a step of this kind cost when it last ran.
+    pub fn last_cost(&self, step: &Step) -> Option<Cost> {
+        self.state.get(step.cost_key)
+    }
+
+    /// Whether a folder holds the build's own files. Cargo would find such a folder changed after every build.
+    pub fn holds_build(&self, folder: &Path) -> bool {
+        self.places.work.starts_with(folder)
+            || self.places.artifacts.as_ref().is_some_and(|path| path.starts_with(folder))
+    }
+
+    /// Has Cargo watch these inputs, except for the folders that hold the build itself.
+    ///
+    /// In those folders and in the system's, it awaits the headers that would change the results so far.
+    pub fn watch(&self, paths: impl IntoIterator<Item: AsRef<Path>>) {
+        for path in paths {
+            if !self.holds_build(path.as_ref()) {
+                self.messages.watch(path.as_ref());
+            }
+        }
+        for path in self.cache.vacancies.take() {
+            self.messages.await_file(path);
+        }
+    }
+}

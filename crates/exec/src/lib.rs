@@ -1,0 +1,45 @@
+//! Runs tools, in parallel and through the cache. Nothing here knows how CUDA is compiled.
+//!
+//! There are three kinds of result. That of a [`PureAction`] serves any machine. That of an [`Action`], which may read any
+//! file, and a value that is derived from results go into the [`Cache`] of this machine and this version of cudagen.
+//! What depends on earlier builds is `State`.
+
+mod action;
+mod action_cache;
+mod cache;
+pub mod child;
+mod digest;
+mod executor;
+mod identity;
+mod inputs;
+mod jobs;
+pub mod journal;
+mod key;
+mod lookups;
+mod memory;
+mod mentions;
+mod pure;
+pub mod room;
+mod scratch;
+mod state;
+mod store;
+mod survey;
+mod truncation;
+pub mod upkeep;
+mod vacancies;
+mod workload;
+mod wrapper;
+
+pub use action::{Action, Tool};
+pub use action_cache::ActionResult;
+pub use cache::{Cache, Read, Source, Tracked, Untracked};
+pub use digest::Digest;
+pub use executor::{Executor, Failure, Outcome, Places, Step};
+pub use identity::{Identity, Settings};
+pub use inputs::{Stamp, stamp};
+pub use jobs::inherited_server;
+pub use key::Key;
+pub use memory::trim_own_heap;
+pub use pure::{PureAction, PureTool, WORKING_FOLDER};
+pub use scratch::Outputs;
+pub use workload::Claim;

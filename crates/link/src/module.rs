@@ -1,0 +1,122 @@
+//! Gives one module its place in the program, after the modules before it have theirs.
+
+use super::entries::{Entries, Entry};
+use super::libraries::{Archive, Archives, Line, Linker};
+use super::line::Item;
+use super::linked::Linked;
+use super::options::{self, Options, Wrap};
+use super::placement::Placed;
+use super::{Directive, runtimes, symbols};
+use cudagen_base::error::Result;
+use cudagen_base::{distinct, files, locked};
+use cudagen_binary::archive;
+use cudagen_binary::elf::Elf;
+use cudagen_binary::elf::write::{Machine, Object};
+use cudagen_config::toolchain::Target;
+use std::sync::Mutex;
+
+/// The file in a module's folder that tells other crates of its symbols.
+pub const OFFER: &str = "symbols.json";
+
+/// The modules that this script has linked so far.
+static EARLIER: Mutex<Vec<Placed>> = Mutex::new(Vec::new());
+
+/// Returns `None` for a target whose objects are not ELF.
+fn elf_machine(target: &Target) -> Option<Machine> {
+    match target.cpu() {
+        _ if target.is_windows() => None,
+        "x86_64" => Some(Machine::X86_64),
+        "aarch64" => Some(Machine::Aarch64),
+        _ => None,
+    }
+}
+
+impl Linked<'_> {
+    /// Keeps the module's definitions apart from all others, and returns what rustc must be told.
+    pub fn directives(&self, entries: &Entries) -> Result<Vec<Directive>> {
+        let machine = elf_machine(self.target);
+        let options = Options::read(&entries.all);
+        let mut archives = self.archives(&entries.all)?;
+        let wraps = self.wrap(&options, &mut archives)?;
+        let unswapped = Vec::from_iter(wraps.iter().filter(|wrap| !wrap.is_swapped));
+        let pinned = options.named.iter().chain(unswapped.iter().map(|wrap| &wrap.name)).cloned().collect();
+        let mut earlier = locked(&EARLIER);
+        let placed = self.place(entries, pinned, &mut archives, &mut earlier)?;
+        if self.module.common.export {
+            placed.offer.write(&self.folder.join(OFFER))?;
+        }
+
+        let mut line = Line { entries: options::without_swapped(&entries.all, &wraps), archives, ..Line::default() };
+        line.needed.clone_from(&placed.unresolved);
+        if let Some(machine) = machine {
+            line.first.extend(self.references(machine, &options, &placed)?);
+            line.last = placed.claims.objects(machine);
+            line.on_demand.extend(unswapped.iter().map(|wrap| wrap.real_function(machine)));
+        }
+        earlier.push(placed);
+        let name = format!("{}_{}", self.library, self.number());
+        Linker::new(self.env, self.target, self.libraries, self.folder, &name)?.directives(line)
+    }
+
+    /// The archives of the line. A thin one is replaced by a copy, because it finds its members only in its own folder.
+    fn archives<'e>(&self, entries: &'e [Entry]) -> Result<Archives<'e>> {
+        let mut all = Archives::new();
+        for (index, original) in distinct(entries.iter().filter_map(Entry::archive)).into_iter().enumerate() {
+            let is_own = original.starts_with(self.folder);
+            let mut path = original.to_owned();
+            if let Some(members) = archive::thin_members(original) {
+                members.iter().for_each(|member| self.messages.watch(member));
+                path = self.folder.join(format!("whole/{index}.a"));
+                files::write(&path, archive::read(original)?)?;
+            }
+            all.insert(original, Archive { path, is_own, is_whole: false });
+        }
+        Ok(all)
+    }
+
+    fn wrap(&self, options: &Options, archives: &mut Archives) -> Result<Vec<Wrap>> {
+        if options.wrapped.is_empty() {
+            return Ok(Vec::new());
+        }
+        let defined = archives.values().flat_map(|archive| archive::symbols(&archive.path)).collect();
+        let wraps = Vec::from_iter(options.wrapped.iter().map(|name| Wrap::new(name, &defined)));
+        for (index, archive) in archives.values_mut().enumerate() {
+            let copy = self.folder.join(format!("wrapped/{index}.a"));
+            if let Some(copy) = options::wrap_archive(&archive.path, &wraps, copy)? {
+                archive.path = copy;
+            }
+        }
+        Ok(wraps)
+    }
+
+    /// An object that refers to all that must be in the program although nothing uses it, if there is any.
+    fn references(&self, machine: Machine, options: &Options, placed: &Placed) -> Result<Option<Vec<u8>>> {
+        let with_suffix =
+            |name: &String| format!("{name}{}", placed.offer.suffixes.get(name).map_or("", String::as_str));
+        let anchors = placed.objects.values().filter_map(|renaming| renaming.anchor.clone());
+        let names = Vec::from_iter(anchors.chain(options.undefined.iter().map(with_suffix)));
+        let mut kept = Vec::new();
+        for library in &options.forced {
+            let path = match library {
+                Item::Shared { path, .. } => Some(path.clone()),
+                Item::Named { name, .. } => {
+                    let Ok(compiler) = self.target.cc().try_get_compiler() else { continue };
+                    runtimes::compilers_file(self.env, compiler.path(), &format!("lib{name}.so"))?
+                }
+                _ => None,
+            };
+            let bytes = path.map(|path| files::read(&path)).transpose()?.unwrap_or_default();
+            let Some(library) = Elf::parse(&bytes) else { continue };
+            let mut offered =
+                library.definitions().filter(|(symbol, _)| symbol.is_function() && symbols::is_users(symbol.name));
+            kept.extend(offered.next().map(|(symbol, _)| symbol.name.to_owned()));
+        }
+        if names.is_empty() && kept.is_empty() {
+            return Ok(None);
+        }
+        let mut object = Object::new(machine);
+        names.iter().for_each(|name| _ = object.refer_to(name));
+        kept.iter().for_each(|name| object.keep(name));
+        Ok(Some(object.finish()))
+    }
+}

@@ -1,0 +1,50 @@
+//! Rewrites nvcc's `file(line): error:` as `file:line: error:`, the form that editors and terminals link to.
+
+use std::path::Path;
+
+/// Relative paths are made to start at `base`.
+pub fn for_editors(line: &str, base: &Path) -> String {
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let of_nvcc = || {
+        let (place, message) = line.split_once("): ")?;
+        let (file, number) = place.rsplit_once('(').filter(|(_, number)| is_number(number))?;
+        let (label, text) = message.split_once(": ")?;
+        let (label, code) =
+            label.split_once(" #").map_or((label, String::new()), |(label, code)| (label, format!(" [#{code}]")));
+        let level = match label {
+            "warning" | "error" | "note" => label,
+            "catastrophic error" | "internal error" => "error",
+            "remark" => "note",
+            _ => return None,
+        };
+        Some((file, format!("{number}: {level}: {text}{code}")))
+    };
+    let of_host_compiler = || {
+        let (file, rest) = line.split_once(':')?;
+        let is_diagnostic = [" error: ", " warning: ", " note: "].iter().any(|level| rest.contains(level));
+        (is_diagnostic && is_number(rest.split(':').next()?) && !file.starts_with('<')).then(|| (file, rest.to_owned()))
+    };
+    // An indented line is the user's own code, quoted.
+    match of_nvcc().or_else(of_host_compiler).filter(|_| !line.starts_with(' ')) {
+        Some((file, rest)) if file.starts_with('<') => format!("{file}:{rest}"),
+        Some((file, rest)) => format!("{}:{rest}", base.join(file.trim_start_matches("./")).display()),
+        None => line.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_diagnostics_change() {
+        for (line, expected) in [
+            ("k/a (1).cu(2): error: no \"f(1): x\"", "/p/k/a (1).cu:2: error: no \"f(1): x\""),
+            ("/h.cuh(7): warning #177-D: unused", "/h.cuh:7: warning: unused [#177-D]"),
+            ("a.cu(1): catastrophic error: #error x", "/p/a.cu:1: error: #error x"),
+            ("a.cu:1:10: fatal error: h.h: No such file", "/p/a.cu:1:10: fatal error: h.h: No such file"),
+            ("  puts(\"a(1): error: b\");", "  puts(\"a(1): error: b\");"),
+            ("ptxas warning : f(1): g: h", "ptxas warning : f(1): g: h"),
+        ] {
+            assert_eq!(super::for_editors(line, "/p".as_ref()), expected);
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Stands in for a compiler: takes one command of a build tool, and leaves what the compiler would have left.
+//!
+//! Whatever is not understood or does not succeed is passed on, which means that the caller runs the command as it is.
+//! So every error that a user sees is the compiler's own.
+
+mod compilers;
+mod dependencies;
+mod invocation;
+mod plain;
+mod precompiled;
+mod preprocessed;
+mod refusals;
+mod server;
+mod sharing;
+
+pub use invocation::Invocation;
+pub use server::Server;
+
+use crate::phases::job::Request;
+use crate::phases::object::{self, Object};
+use crate::setup::{self, Setup};
+use crate::tools;
+use compilers::{Compiler, Compilers};
+use cudagen_base::environment::Environment;
+use cudagen_base::error::Error;
+use cudagen_base::files;
+use cudagen_config::flags::{Flags, Opt};
+use cudagen_config::plan::{Format, Strategy};
+use cudagen_config::toolchain::Toolkit;
+use cudagen_exec::{Claim, Executor, Settings, Tool};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+pub struct Launcher<'a> {
+    executor: &'a Executor<'a>,
+    strategy: Strategy,
+    /// The project's folders, which differ between checkouts.
+    bases: Vec<PathBuf>,
+    naming: Naming,
+    compilers: Compilers,
+}
+
+/// What tells an object from the others of one program, together with its path as the build tool gave it.
+pub enum Naming {
+    /// The name and version of the library. CMake puts the target and the source into each object's path.
+    InLibrary(String),
+    /// The source's path. An unknown build tool may write `kernel.o` in several folders.
+    BySource,
+}
+
+/// Why a command is passed on, as a clause that can follow "because".
+pub struct Reason(String);
+
+impl From<&str> for Reason {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+}
+
+impl From<Error> for Reason {
+    fn from(error: Error) -> Self {
+        Self(format!("of this: {}", error.summary()))
+    }
+}
+
+impl std::fmt::Display for Reason {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// One command, with all that is known about its compiler.
+struct Job<'a> {
+    executor: &'a Executor<'a>,
+    invocation: &'a Invocation,
+    compiler: &'a Compiler,
+    tool: &'a Tool,
+    setup: &'a Setup,
+    name: &'a str,
+}
+
+/// An object, and what its dependency file is made of.
+struct Compiled {
+    object: Object,
+    /// The files that the assembler read, which no compiler lists.
+    assembled: Vec<PathBuf>,
+    /// The files that the preprocessor marked as system headers, where that is known.
+    system_headers: Option<BTreeSet<PathBuf>>,
+}
+
+impl<'a> Launcher<'a> {
+    pub fn new(executor: &'a Executor<'a>, strategy: Strategy, bases: Vec<PathBuf>, naming: Naming) -> Self {
+        Self { executor, strategy, bases, naming, compilers: Compilers::default() }
+    }
+
+    /// Has this toolkit serve the commands that call `nvcc`.
+    pub fn know_toolkit(&self, nvcc: &Path, toolkit: &Toolkit) {
+        self.compilers.know_toolkit(nvcc, toolkit);
+    }
+
+    /// Writes the command's outputs, and returns what it would have printed. `None` passes the command on.
+    ///
+    /// `env` holds the command's folder and variables. The calling thread must hold a slot.
+    pub fn compile(&self, env: &Environment, invocation: &Invocation) -> Option<String> {
+        let claim = self.executor.jobs.claim_for_command();
+        let outcome = self.try_to_compile(env, invocation, &claim);
+        self.executor.journal.finished(&env.absolute(&invocation.source).to_string_lossy());
+        self.unless_passed_on(&invocation.source, outcome)
+    }
+
+    fn unless_passed_on<T>(&self, subject: &str, outcome: Result<T, Reason>) -> Option<T> {
+        if let Err(reason) = &outcome {
+            self.executor.fall_back(subject, format_args!("passed on, because {reason}"));
+        }
+        outcome.ok()
+    }
+
+    fn try_to_compile(&self, env: &Environment, invocation: &Invocation, claim: &Claim) -> Result<String, Reason> {
+        let (flags, host_flags) = match invocation.is_nvcc {
+            true => {
+                let flags = invocation.flags.with_nvcc_variables(env)?;
+                let handed_on = Flags::host(flags.handed_on(Opt::CompilerOptions));
+                (flags, handed_on)
+            }
+            false => (Flags::default(), invocation.flags.clone()),
+        };
+        let compiler = self.compilers.find(env, invocation, &flags)?;
+        let (toolkit, host) = (compiler.toolkit.as_deref(), &*compiler.host);
+        let executor = self.executor.for_command(env, toolkit.map_or(&[], Toolkit::include_dirs));
+        let setup = Setup::new(&executor, &setup::Programs { toolkit, host, gpus: &[] }, [&flags, &host_flags], &[])?;
+        refusals::check(&executor, invocation, &flags, &setup)?;
+        let program = toolkit.map_or(host.path(), Toolkit::nvcc).to_owned();
+        let tool = Tool { program, arguments: Vec::new(), variables: Vec::new(), identity: setup.identity.clone() };
+        let name = self.name(env, invocation);
+        let job = Job { executor: &executor, invocation, compiler: &compiler, tool: &tool, setup: &setup, name: &name };
+
+        let settings = Settings { identity: setup.identity.clone(), flags: invocation.flags.spelled() };
+        executor.explain_changes(&invocation.source, &name, &settings);
+
+        let mut compiled = match self.in_phases(&job, claim)? {
+            Some(object) => Compiled { object, assembled: Vec::new(), system_headers: None },
+            None => plain::compile(&job)?,
+        };
+        if matches!(self.naming, Naming::InLibrary(_)) {
+            // A driven project is watched by its dependency files. `wrap` lists only what the compiler would.
+            compiled.object.read.append(&mut compiled.assembled);
+        }
+        if let Some(wanted) = &invocation.dependencies {
+            replace(&env.current_dir().join(&wanted.path), wanted.rules(&job, &compiled)?.as_bytes())?;
+        }
+        replace(&env.current_dir().join(&invocation.output), &compiled.object.bytes)?;
+        Ok(compiled.object.printed)
+    }
+
+    fn in_phases(&self, job: &Job, claim: &Claim) -> Result<Option<Object>, Error> {
+        let Job { executor, invocation, setup, .. } = job;
+        if !invocation.is_cuda {
+            return Ok(None);
+        }
+        let object_id = match &self.naming {
+            Naming::InLibrary(_) => job.name.to_owned(),
+            Naming::BySource => executor.env.absolute(&invocation.output).to_string_lossy().into_owned(),
+        };
+        object::compile(Request {
+            compilers: tools::Compilers {
+                executor,
+                nvcc: job.tool,
+                search_path: &setup.search_path,
+                header_folders: &setup.header_folders,
+                processor: &setup.processor,
+            },
+            flags: &invocation.flags,
+            source: &invocation.source,
+            format: Format::Object,
+            name: job.name,
+            object_id: &object_id,
+            bases: &self.bases,
+            strategy: self.strategy,
+            claim,
+            module: None,
+        })
+    }
+
+    fn name(&self, env: &Environment, invocation: &Invocation) -> String {
+        match &self.naming {
+            Naming::InLibrary(library) => format!("{library} {}", invocation.output),
+            Naming::BySource => {
+                let source = env.absolute(&invocation.source);
+                let in_base = self.bases.iter().enumerate().find_map(|(index, base)| {
+                    source.strip_prefix(base).ok().map(|rest| Path::new(&index.to_string()).join(rest))
+                });
+                format!("{} {}", in_base.unwrap_or(source).display(), invocation.output)
+            }
+        }
+    }
+}
+
+/// Writes an output with a new date even if its content is the same, because build tools go by dates.
+fn replace(path: &Path, content: &[u8]) -> Result<(), Reason> {
+    if !path.parent().is_some_and(Path::is_dir) {
+        return Err("the folder of an output does not exist".into());
+    }
+    let _ = std::fs::remove_file(path);
+    Ok(files::write(path, content)?)
+}

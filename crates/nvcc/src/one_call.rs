@@ -1,0 +1,76 @@
+//! Compiles with one call of a compiler's driver, and learns from it which files were read.
+//!
+//! A module's plain build and a build tool's command both go through here.
+
+use cudagen_base::error::Result;
+use cudagen_config::toolchain::Version;
+use cudagen_cpp::depfile;
+use cudagen_exec::{Action, Outputs, Read};
+use std::path::{Path, PathBuf};
+
+/// The first release of nvcc with `--frandom-seed`.
+const SEEDED: Version = Version::new(12, 9);
+pub(crate) const DEPFILE: &str = "read.d";
+const ASSEMBLER_DEPFILE: &str = "assembled.d";
+
+/// The program that an action calls.
+#[derive(Clone, Copy)]
+pub(crate) enum Driver {
+    Nvcc,
+    HostCompiler,
+}
+
+/// The files that one call read.
+pub(crate) struct Listed {
+    pub included: Vec<PathBuf>,
+    /// Those of `.incbin` and `.include`, if the assembler listed them.
+    pub assembled: Option<Vec<PathBuf>>,
+}
+
+pub(crate) fn listing_includes(action: Action) -> Action {
+    action.arg("-MD").output("-MF", DEPFILE)
+}
+
+/// Only gcc's assembler can do this.
+pub(crate) fn listing_assembler_inputs(action: Action, driver: Driver) -> Action {
+    match driver {
+        // The scratch folder's path may hold spaces, but no quote or comma.
+        Driver::Nvcc => action.scratch_arg_between(r"-Xcompiler=-Wa\,--MD\,'", ASSEMBLER_DEPFILE, "'"),
+        Driver::HostCompiler => action.args(["-Xassembler", "--MD"]).output("-Xassembler", ASSEMBLER_DEPFILE),
+    }
+}
+
+/// Keeps nvcc's process number and the source's absolute path out of symbols, so that two builds give the same bytes.
+///
+/// `seed` is a hash that differs between the objects of a program. `arguments` are the user's own.
+pub(crate) fn reproducible<'a, 'b>(
+    action: Action<'a>,
+    seed: &str,
+    release: Version,
+    mut arguments: impl Iterator<Item = &'b str>,
+) -> Action<'a> {
+    let seed = format!("cudagen-{}", &seed[..16]);
+    let needs_seed = release >= SEEDED && !arguments.any(|argument| argument.contains("-frandom-seed"));
+    (action.arg("--keep").output("--keep-dir", ""))
+        .arg(format!("-Xcudafe=--orig_src_path_name={seed}"))
+        .args(needs_seed.then(|| format!("--frandom-seed={seed}")))
+}
+
+impl Listed {
+    pub fn read(outputs: &Outputs) -> Result<Self> {
+        let scratch = outputs.scratch.argument("");
+        let mut included = depfile::parse(&outputs.text(DEPFILE)?);
+        included.retain(|path| !path.starts_with(&scratch));
+        // The assembler's list also has the compiler's temporary files, and the source's bare name.
+        let is_input = |path: &Path| outputs.scratch.root().join(path).is_file() && !path.starts_with(&scratch);
+        let mut assembled = outputs.text(ASSEMBLER_DEPFILE).ok().map(|text| depfile::parse(&text));
+        assembled.iter_mut().for_each(|listed| listed.retain(|path| is_input(path)));
+        Ok(Self { included, assembled })
+    }
+
+    /// `has_assembler` says whether the call made host code.
+    pub fn for_cache(&self, has_assembler: bool) -> Read {
+        let files = self.included.iter().chain(self.assembled.iter().flatten()).cloned().collect();
+        Read { files, lacks_assembler_inputs: has_assembler && self.assembled.is_none() }
+    }
+}

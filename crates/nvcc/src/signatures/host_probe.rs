@@ -1,0 +1,215 @@
+//! Asks the host compiler about declarations, through nvcc and with the flags that the real sources get.
+//!
+//! Each question becomes one line that defines a constant, and the answers are read from the object file. Nothing is
+//! run, so this serves cross-builds too.
+
+use super::{FILE, SUBJECT, refused_lines};
+use crate::Nvcc;
+use crate::stage::Stage;
+use cudagen_base::error::{ErrorKind, Result};
+use cudagen_config::flags::{Flags, Opt};
+use cudagen_config::sources::Language;
+use cudagen_cpp::depfile;
+use cudagen_cpp::interface::{HostAnswer, HostQuestion};
+use cudagen_exec::{Action, Failure, Outcome};
+use std::path::PathBuf;
+
+const HELPERS: &str = include_str!("../../include/host_probe.h");
+/// The first word of each answer's header.
+const MARK: &[u8] = b"cudagen!";
+const HEADER_SIZE: usize = 32;
+const UNCONFIRMED: &str = "list in `headers` only files that the host compiler accepts together, \
+                           or set `bind = false` and write the declarations yourself";
+
+/// A way in which some real source sees a set of declarations.
+#[derive(Clone, Hash, PartialEq)]
+pub struct HostView {
+    pub language: Language,
+    /// nvcc's arguments.
+    pub arguments: Vec<String>,
+    /// The `#include` lines that bring in the declarations.
+    pub text: String,
+}
+
+/// nvcc's argument that keeps the `#define` lines in preprocessed text.
+pub fn keep_macros(nvcc: &Nvcc) -> &'static str {
+    if nvcc.toolchain.target.is_msvc() { "-Xcompiler=/d1PP" } else { "-Xcompiler=-dD" }
+}
+
+impl HostView {
+    /// An action on the view's text with `rest` after it.
+    fn action<'a>(&self, nvcc: &'a Nvcc, rest: &str) -> Action<'a> {
+        let name = match self.language {
+            Language::Cuda => "view.cu",
+            Language::Cxx => "view.cpp",
+            Language::C => "view.c",
+        };
+        let flags = Flags::nvcc(&self.arguments);
+        nvcc.action_for_one_architecture()
+            .args(flags.without(Opt::Language))
+            .arg("-w")
+            .input(name, format!("{}{rest}", self.text).into_bytes())
+    }
+
+    /// The view's text after preprocessing, with its `#define` lines kept, and the files that it included.
+    pub fn preprocess(&self, nvcc: &Nvcc) -> Result<(String, Vec<PathBuf>)> {
+        let action = self.action(nvcc, "").args(["-E", "-U__CUDA_ARCH__", keep_macros(nvcc)]).output("-o", "text");
+        let outputs = nvcc.run(&action, &Stage::ReadHeaders.of(SUBJECT))?;
+        let text = outputs.text("text")?;
+        let mut read = depfile::from_line_markers(&text, nvcc.root()).unwrap_or_default();
+        read.retain(|path| !path.starts_with(outputs.scratch.argument("")));
+        Ok((text, read))
+    }
+
+    /// Returns an answer for each question that compiles, and the files that were included.
+    pub fn ask(&self, nvcc: &Nvcc, questions: &[HostQuestion]) -> Result<(Vec<Option<HostAnswer>>, Vec<PathBuf>)> {
+        let mut lines: Vec<_> =
+            questions.iter().enumerate().map(|(number, question)| self.line(number, question, "")).collect();
+        // A struct is spelled without its keyword, which C needs, and C++ too where a function has the struct's name.
+        // Those get a second try with it. A further try as a union would spoil the other questions about that struct.
+        let may_lack_keyword =
+            |question: &HostQuestion| self.language == Language::C || matches!(question, HostQuestion::Layout(_));
+        let mut has_second_try = Vec::from_iter(questions.iter().map(may_lack_keyword));
+        // With `-fwhole-program`, gcc generates no code for the functions of a source that is asked about.
+        let options: &[&str] = match (nvcc.toolchain.target.is_msvc(), self.language) {
+            (true, _) => &["-Xcompiler=/GL-"],
+            (false, Language::C) => &["-Xcompiler=-fno-lto,-g0,-fwhole-program"],
+            (false, _) => &["-Xcompiler=-fno-lto,-g0,-fwhole-program,-fno-access-control"],
+        };
+        loop {
+            let rest = format!("\n#ifndef __CUDA_ARCH__\n{HELPERS}#line 1 \"{FILE}\"\n{}\n#endif\n", lines.join("\n"));
+            let action = self.action(nvcc, &rest).args(options.iter().copied()).args(["-c", "-MD"]);
+            let action = action.output("-MF", "read.d").output("-o", "answers.o");
+            let Failure { finished, command_line } =
+                match nvcc.executor.run(&action, &Stage::MeasureTypes.of(SUBJECT))? {
+                    Outcome::Failed(failure) => failure,
+                    Outcome::Succeeded(outputs) => {
+                        let mut read = depfile::parse(&outputs.text("read.d")?);
+                        read.retain(|path| !path.starts_with(outputs.scratch.argument("")) && !path.ends_with(FILE));
+                        return Ok((answers(&outputs.bytes("answers.o")?, questions.len()), read));
+                    }
+                };
+            let mut refused = refused_lines(&finished.output());
+            refused.retain(|index| lines.get(*index).is_some_and(|line| !line.is_empty()));
+            if refused.is_empty() {
+                let error = finished.into_error("the compiler could not confirm the declarations", command_line);
+                return Err(if error.kind() == ErrorKind::OutOfMemory { error } else { error.fix(UNCONFIRMED) });
+            }
+            for index in refused {
+                let next =
+                    std::mem::take(&mut has_second_try[index]).then(|| self.line(index, &questions[index], "struct "));
+                lines[index] = next.filter(|line| *line != lines[index]).unwrap_or_default();
+            }
+        }
+    }
+
+    /// The code of one question. It is empty for one that means nothing in this language.
+    ///
+    /// `keyword` goes in front of the name of the type that the question is about.
+    fn line(&self, number: usize, question: &HostQuestion, keyword: &str) -> String {
+        let answer = |ty: &str, array: &str, value: &str| {
+            format!("typedef {ty} __cudagen_type_{number}{array}; __CUDAGEN_ANSWER({number}, {value})")
+        };
+        let words = |words: &[&str]| {
+            let values = cudagen_base::text::join(words.iter().map(|word| format!("(__cudagen_word)({word})")), ", ");
+            answer("__cudagen_word", &format!("[{}]", words.len()), &format!("{{{values}}}"))
+        };
+        let is_c = self.language == Language::C;
+        // The alias gives any type a one-word name, which macros such as `offsetof` can take.
+        let (alias, named) = (format!("__cudagen_of_{number}"), |ty: &str, rest: String| {
+            let spelled = if is_c { format!("{keyword}{ty}") } else { format!("__cudagen::type< {keyword}{ty} >") };
+            format!("typedef {spelled} __cudagen_of_{number}; {rest}")
+        });
+        let same = |a: &str, b: &str| {
+            if is_c {
+                format!("__builtin_types_compatible_p({a}, {b})")
+            } else {
+                format!("__cudagen::same< {a}, {b} >::value")
+            }
+        };
+        let type_of = if is_c { "__typeof__" } else { "decltype" };
+        match question {
+            HostQuestion::Layout(ty) => {
+                let zeros = if is_c { "1".to_owned() } else { format!("__CUDAGEN_IS_ZEROED({alias})") };
+                named(ty, words(&[&format!("sizeof({alias})"), &format!("__CUDAGEN_ALIGNMENT({alias})"), &zeros]))
+            }
+            // C does not tell the type of a bit-field.
+            HostQuestion::Field { bit_field: true, .. } if is_c => String::new(),
+            HostQuestion::Field { of, name, ty, bit_field } => {
+                let offset = if *bit_field { "0".to_owned() } else { format!("__builtin_offsetof({alias}, {name})") };
+                named(of, words(&[&same(&format!("{type_of}((({alias} *)0)->{name})"), ty), &offset]))
+            }
+            HostQuestion::Variable { name, ty } => words(&[&same(&format!("{type_of}({name})"), ty)]),
+            HostQuestion::Same(a, b) => words(&[&same(a, b)]),
+            HostQuestion::Signature { function, result, parameters, variadic } if is_c => {
+                let list = if parameters.is_empty() { "void".to_owned() } else { parameters.join(", ") };
+                let spelled = format!("__typeof__({result}) ({list}{})", if *variadic { ", ..." } else { "" });
+                // `__typeof__` would also take a variable that has the name of the result's type.
+                words(&[&format!("{} && {}", same(result, result), same(&format!("__typeof__({function})"), &spelled))])
+            }
+            HostQuestion::Signature { function, result, parameters, .. } => {
+                let list = cudagen_base::text::join(std::iter::once(result).chain(parameters), ", ");
+                words(&[&same(
+                    &format!("decltype(__cudagen::signature(&{function}))"),
+                    &format!("__cudagen::types< {list} >"),
+                )])
+            }
+            HostQuestion::Overload { .. } | HostQuestion::HiddenPointers(_) if is_c => words(&["0"]),
+            HostQuestion::Overload { function, result, parameters, variadic } => {
+                let list = cudagen_base::text::join(
+                    parameters.iter().map(String::as_str).chain(variadic.then_some("...")),
+                    ", ",
+                );
+                words(&[&format!("sizeof(static_cast<__cudagen::type< {result} > (*)({list})>(&{function}))")])
+            }
+            HostQuestion::Bits { of, name } => {
+                let cast = if is_c { String::new() } else { format!("(decltype({alias}::{name}))") };
+                named(of, answer(&alias, "[2]", &format!("{{{{.{name} = {cast}0}}, {{.{name} = {cast}-1}}}}")))
+            }
+            HostQuestion::HiddenPointers(pointer) => {
+                words(&[&format!("__cudagen::hidden_pointers<decltype(__cudagen::signature({pointer}))>::value")])
+            }
+            HostQuestion::Text(value) => answer("char", &format!("[sizeof({value})]"), value),
+            HostQuestion::Macro(name) if is_c => {
+                answer("struct __cudagen_number", "", &format!("__CUDAGEN_NUMBER(({name}))"))
+            }
+            _ if is_c => String::new(),
+            HostQuestion::Number(value) | HostQuestion::Macro(value) => {
+                answer("__cudagen::number", "", &format!("__cudagen::number_of(({value}))"))
+            }
+            HostQuestion::NeverThrows { function, parameters } => {
+                let arguments = parameters.iter().map(|ty| format!("__cudagen::value< {ty} >()"));
+                words(&[&format!("noexcept((::{function})({}))", cudagen_base::text::join(arguments, ", "))])
+            }
+            HostQuestion::Initial { ty, pointers } => {
+                let null: String =
+                    pointers.iter().map(|path| format!("static_assert(!{alias}{{}}{path}, \"\"); ")).collect();
+                named(ty, null + &answer(&alias, "", &format!("{alias}{{}}")))
+            }
+        }
+    }
+}
+
+/// Finds the answers to `count` questions in an object file.
+fn answers(object: &[u8], count: usize) -> Vec<Option<HostAnswer>> {
+    let read = |record: &[u8]| {
+        let [_, number, size, align] = HostAnswer(record.get(..HEADER_SIZE)?.to_vec()).words()[..] else { return None };
+        let start = HEADER_SIZE.max(usize::try_from(align).ok()?);
+        Some((usize::try_from(number).ok()?, record.get(start..)?.get(..usize::try_from(size).ok()?)?.to_vec()))
+    };
+    let mut answers = vec![None; count];
+    let mut at = 0;
+    // A plain loop, because build scripts are compiled without optimisation.
+    while at < object.len() {
+        if object[at] == MARK[0]
+            && object[at..].starts_with(MARK)
+            && let Some((number, bytes)) = read(&object[at..]).filter(|(number, _)| *number < count)
+        {
+            at += HEADER_SIZE + bytes.len();
+            answers[number] = Some(HostAnswer(bytes));
+        } else {
+            at += 1;
+        }
+    }
+    answers
+}

@@ -1,0 +1,296 @@
+//! The commands that nvcc would run for a source, read from `nvcc --dryrun`.
+//!
+//! The phases run these commands themselves. A script with anything unknown in it is refused as a whole.
+
+use cudagen_base::codec::codec;
+use std::collections::BTreeMap;
+
+/// The source, the folder for intermediate files and the output that nvcc is asked about. None of them exists.
+pub(crate) const SOURCE: &str = "cudagen-unit.cu";
+pub(crate) const FOLDER: &str = "cudagen-kept";
+pub(crate) const OUTPUT: &str = "cudagen-kept/output";
+
+/// The front ends' options that name a file. Each phase names its own.
+const FILE_OPTIONS: &[&str] = &[
+    "--orig_src_file_name",
+    "--orig_src_path_name",
+    "--include_file_name",
+    "--module_id_file_name",
+    "--gen_c_file_name",
+    "--stub_file_name",
+    "--gen_device_file_name",
+];
+
+#[derive(Default)]
+pub(crate) struct Script {
+    /// The variables that nvcc sets for its tools.
+    pub variables: BTreeMap<String, String>,
+    /// What nvcc itself has to say, such as that an architecture is deprecated.
+    pub remarks: String,
+    /// The whole script, as `--verbose` prints it.
+    pub listing: String,
+    pub targets: Vec<Target>,
+    pub bundle: Command,
+    pub host: Option<HostSteps>,
+}
+codec! { struct Script { variables, remarks, listing, targets, bundle, host } }
+
+/// A command without its input and its outputs.
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
+pub struct Command {
+    pub program: String,
+    pub arguments: Vec<String>,
+}
+codec! { struct Command { program, arguments } }
+
+/// One virtual architecture.
+#[derive(PartialEq)]
+pub(crate) struct Target {
+    /// The architecture, as in `90a`.
+    pub name: String,
+    pub preprocess: Command,
+    pub compile: Command,
+    pub assemblies: Vec<Assembly>,
+    /// The PTX's place among the fatbin's parts, if it is one.
+    pub part: Option<Part>,
+}
+codec! { struct Target { name, preprocess, compile, assemblies, part } }
+
+/// A run of ptxas. One without a part only checks the PTX.
+#[derive(PartialEq, Hash)]
+pub(crate) struct Assembly {
+    pub name: String,
+    pub command: Command,
+    pub part: Option<Part>,
+}
+codec! { struct Assembly { name, command, part } }
+
+#[derive(PartialEq, Hash)]
+pub(crate) struct Part {
+    pub position: usize,
+    /// fatbinary's argument, up to the name of the file.
+    pub option: String,
+}
+codec! { struct Part { position, option } }
+
+#[derive(PartialEq)]
+pub(crate) struct HostSteps {
+    pub preprocess: Command,
+    /// cudafe++, which turns CUDA into C++.
+    pub translate: Command,
+    pub compile: Command,
+    /// The index of the target whose front end writes the code that launches and registers the kernels.
+    pub stub_target: usize,
+}
+codec! { struct HostSteps { preprocess, translate, compile, stub_target } }
+
+/// One line of the script, with its files taken out.
+#[derive(Default)]
+struct Line {
+    command: Command,
+    input: String,
+    output: String,
+    named: BTreeMap<String, String>,
+    /// fatbinary's inputs, each with its option.
+    parts: Vec<(String, String)>,
+}
+
+impl Script {
+    /// The error says what is unknown about the script.
+    pub fn parse(printed: &str, source: &str) -> Result<Self, String> {
+        let (mut script, mut lines) = (Self { listing: printed.to_owned(), ..Self::default() }, Vec::new());
+        for line in printed.lines().filter(|line| !line.trim().is_empty()) {
+            let Some(text) = line.strip_prefix("#$ ") else {
+                if !line.starts_with("nvcc ") {
+                    return Err(format!("nvcc's list of its steps has the line `{line}`"));
+                }
+                script.remarks += &format!("{line}\n");
+                continue;
+            };
+            match text.split_once('=').filter(|(name, _)| cudagen_base::identifier::is_identifier(name)) {
+                Some((name, value)) => drop(script.variables.insert(name.to_owned(), value.to_owned())),
+                None if text.starts_with("rm ") => {}
+                None => lines.push(Line::parse(text, &script.variables, source)?),
+            }
+        }
+        script.connect(lines).ok_or("nvcc's steps are not the usual ones")?;
+        Ok(script)
+    }
+
+    /// The release of nvcc, as in `13.0.88`. It is empty if the commands do not tell.
+    pub fn release(&self) -> String {
+        let arguments = self.targets.iter().take(1).flat_map(|target| &target.preprocess.arguments);
+        let numbers = arguments.filter_map(|argument| argument.strip_prefix("-D__CUDACC_VER_")?.split('=').nth(1));
+        cudagen_base::text::join(numbers, ".")
+    }
+
+    /// Follows each file from the command that writes it to those that read it.
+    fn connect(&mut self, lines: Vec<Line>) -> Option<()> {
+        let named = |name: &'static str| lines.iter().filter(move |line| line.tool() == name);
+        let [bundle] = Vec::from_iter(named("fatbinary"))[..] else { return None };
+        let part = |file: &str| {
+            let position = bundle.parts.iter().position(|(_, listed)| listed == file)?;
+            Some(Part { position, option: bundle.parts[position].0.clone() })
+        };
+        let preprocessing = |line: &Line| {
+            let found = lines.iter().find(|other| other.output == line.input && other.input == SOURCE)?;
+            found.command.arguments.iter().any(|argument| argument == "-E").then(|| found.command.clone())
+        };
+        let mut stubs = Vec::new();
+        for front_end in named("cicc") {
+            let assemble = |line: &Line| {
+                let name = line.command.value("-arch")?.split('_').nth(1)?.to_owned();
+                Some(Assembly { name, command: line.command.clone(), part: part(&line.output) })
+            };
+            self.targets.push(Target {
+                name: front_end.command.value("-arch")?.strip_prefix("compute_")?.to_owned(),
+                preprocess: preprocessing(front_end)?,
+                compile: front_end.command.clone(),
+                assemblies: named("ptxas")
+                    .filter(|line| line.input == front_end.output)
+                    .map(assemble)
+                    .collect::<Option<_>>()?,
+                part: part(&front_end.output),
+            });
+            stubs.push(front_end.named.get("--stub_file_name")?.rsplit('/').next());
+        }
+        if let Some(translate) = named("cudafe++").next() {
+            let (translated, stub) =
+                (translate.named.get("--gen_c_file_name")?, translate.named.get("--stub_file_name")?);
+            self.host = Some(HostSteps {
+                preprocess: preprocessing(translate)?,
+                translate: translate.command.clone(),
+                compile: lines.iter().find(|line| line.input == *translated && line.output == OUTPUT)?.command.clone(),
+                stub_target: stubs.iter().position(|name| *name == Some(stub))?,
+            });
+        }
+        self.bundle = bundle.command.clone();
+
+        let assemblies = || self.targets.iter().flat_map(|target| &target.assemblies);
+        let known_lines = 1 + 2 * self.targets.len() + assemblies().count() + 3 * self.host.iter().count();
+        let parts = self.targets.iter().map(|target| &target.part).chain(assemblies().map(|one| &one.part));
+        (known_lines == lines.len() && parts.flatten().count() == bundle.parts.len() && !bundle.parts.is_empty())
+            .then_some(())
+    }
+}
+
+impl Command {
+    /// The value of an option, whether it follows `=` or is the next argument.
+    pub fn value(&self, option: &str) -> Option<&str> {
+        self.arguments.iter().enumerate().find_map(|(index, argument)| match argument.strip_prefix(option)? {
+            "" => self.arguments.get(index + 1).map(String::as_str),
+            rest => rest.strip_prefix('='),
+        })
+    }
+
+    /// The options that define or undefine macros, with their values.
+    pub fn macro_options(&self) -> Vec<&str> {
+        let is_macro = |argument: &String| argument.starts_with("-D") || argument.starts_with("-U");
+        let follows_bare_option =
+            |index: usize| index > 0 && ["-D", "-U"].contains(&self.arguments[index - 1].as_str());
+        let chosen = self
+            .arguments
+            .iter()
+            .enumerate()
+            .filter(|(index, argument)| is_macro(argument) || follows_bare_option(*index));
+        chosen.map(|(_, argument)| argument.as_str()).collect()
+    }
+
+    pub fn has(&self, argument: &str) -> bool {
+        self.arguments.iter().any(|given| given == argument)
+    }
+}
+
+impl Line {
+    fn parse(text: &str, variables: &BTreeMap<String, String>, source: &str) -> Result<Self, String> {
+        // With `--threads`, each command's messages go to files.
+        let text = text
+            .rsplit_once(" > ")
+            .filter(|(_, files)| files.trim_end().ends_with("_stderr"))
+            .map_or(text, |(command, _)| command);
+        let (folder, text) = match text.strip_prefix("\"$CICC_PATH/") {
+            Some(rest) => {
+                (variables.get("CICC_PATH").map_or(String::new(), |path| format!("{path}/")), format!("\"{rest}"))
+            }
+            None => (String::new(), text.to_owned()),
+        };
+        let words = shlex::split(&text).filter(|_| !needs_a_shell(&text));
+        let mut words = words.ok_or("a flag has a character that nvcc leaves to a shell")?.into_iter();
+        let mut line = Self::default();
+        line.command.program = folder + &words.next().unwrap_or_default();
+        while let Some(word) = words.next() {
+            match word.split_once(",file=").filter(|_| word.starts_with("--image")) {
+                Some((option, file)) => line.parts.push((format!("{option},file="), file.to_owned())),
+                None if word == "-o" => line.output = words.next().unwrap_or_default(),
+                None if FILE_OPTIONS.contains(&word.as_str()) => {
+                    drop(line.named.insert(word, words.next().unwrap_or_default()))
+                }
+                None if ["--gen_module_id_file", "--create=", "--embedded-fatbin="]
+                    .iter()
+                    .any(|start| word.starts_with(start)) => {}
+                None if line.input.is_empty() && word.starts_with(FOLDER) => line.input = word,
+                None if line.input.is_empty() && word == source => line.input = SOURCE.to_owned(),
+                None if word.contains(FOLDER) => {
+                    return Err(format!("nvcc gives one of its tools the unknown option `{word}`"));
+                }
+                None => line.command.arguments.push(word),
+            }
+        }
+        Ok(line)
+    }
+
+    fn tool(&self) -> &str {
+        self.command.program.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+/// Whether a shell would do more with a command than split it into words.
+fn needs_a_shell(command: &str) -> bool {
+    let (mut quote, mut characters) = (None, command.chars());
+    while let Some(character) = characters.next() {
+        match (quote, character) {
+            (Some(open), _) if open == character => quote = None,
+            (Some('\''), _) => {}
+            (_, '\\') => drop(characters.next()),
+            (_, '$' | '`') | (None, ';' | '&' | '|' | '<' | '>' | '(' | ')' | '*' | '?' | '[' | '{' | '~' | '#') => {
+                return true;
+            }
+            (None, '"' | '\'') => quote = Some(character),
+            _ => {}
+        }
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::captured;
+
+    #[test]
+    fn each_command_is_found_without_its_files() {
+        let script = Script::parse(&captured("dryrun.txt"), SOURCE).unwrap();
+        let [older, newer] = &script.targets[..] else { panic!("two architectures were asked for") };
+        assert_eq!((older.name.as_str(), newer.compile.program.as_str()), ("80", "/cuda/bin/../nvvm/bin/cicc"));
+        assert_eq!(newer.preprocess.value("-D"), Some("TEXT=\"a b\""));
+        assert!(older.part.is_none() && newer.assemblies[0].part.is_some());
+        assert_eq!(newer.part.as_ref().unwrap().option, "--image3=kind=ptx,sm=90,file=");
+        assert!(script.release().starts_with("13."));
+        assert!(script.bundle.has("--compress-mode=size"));
+        assert_eq!(script.host.unwrap().stub_target, 1);
+    }
+
+    #[test]
+    fn anything_unknown_refuses_the_script() {
+        let usual = captured("dryrun.txt");
+        for (old, new) in [
+            ("#$ ptxas", "#$ tileiras"),
+            ("-m64", "-m64 \"$HOME\""),
+            ("-tused", "--olto=cudagen-kept/x"),
+            ("#$ TOP", "TOP"),
+        ] {
+            assert!(Script::parse(&usual.replace(old, new), SOURCE).is_err(), "{new}");
+        }
+        assert!(Script::parse(&usual.replace("-m64", "-m64 '$HOME'"), SOURCE).is_ok());
+    }
+}

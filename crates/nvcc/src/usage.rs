@@ -1,0 +1,66 @@
+//! Reads what ptxas and nvlink say about each kernel's registers and spills.
+
+/// One kernel on one architecture. With relocatable code, a device function has its own.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub symbol: String,
+    /// The architecture, as in `sm_90a`. It is empty where the tool does not say.
+    pub arch: String,
+    pub registers: u32,
+    /// Stores and loads together, as they stand in the code.
+    pub spill_bytes: u64,
+}
+
+/// Whether a line is part of the report, and so no warning.
+pub(crate) fn is_report(line: &str) -> bool {
+    line.starts_with("ptxas info") || line.starts_with("nvlink info") || line.contains(" bytes stack frame, ")
+}
+
+/// Without `relocatable`, the functions that follow a kernel are its own copies, and their spills are its spills.
+pub fn parse(output: &str, relocatable: bool) -> Vec<Usage> {
+    let mut found = Vec::<Usage>::new();
+    for line in output.split('\n').filter(|line| is_report(line)).map(str::trim_end) {
+        let mut quoted = line.split('\'').skip(1).step_by(2).map(str::to_owned);
+        let number_before = |unit| line.split_once(unit)?.0.rsplit(' ').next()?.parse::<u32>().ok();
+        if let Some(symbol) = quoted.next() {
+            let target = line.split_once("(target: ").map(|(_, rest)| rest.trim_end_matches(')').to_owned());
+            found.push(Usage { symbol, arch: quoted.next().or(target).unwrap_or_default(), ..Usage::default() });
+        } else if let Some((_, symbol)) = line.split_once("Function properties for ") {
+            // A function's copies for particular callers end in `$1` and so on.
+            let symbol = symbol.split('$').next().unwrap_or(symbol);
+            if found.last().is_none_or(|last| relocatable && last.symbol != symbol) {
+                found.push(Usage { symbol: symbol.to_owned(), ..Usage::default() });
+            }
+        } else if let Some(last) = found.last_mut() {
+            last.registers = last.registers.max(number_before(" registers").unwrap_or(0));
+            let spills = [" bytes spill stores", " bytes spill loads"].into_iter().filter_map(number_before);
+            last.spill_bytes += spills.map(u64::from).sum::<u64>();
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OUTPUT: &str = "ptxas warning : about 'k'
+ptxas info    : Compiling entry function 'k' for 'sm_90a'
+ptxas info    : Function properties for k
+    8 bytes stack frame, 4 bytes spill stores, 0 bytes spill loads\r
+ptxas info    : Used 32 registers, used 0 barriers, 8 bytes cumulative stack size
+ptxas info    : Function properties for helper
+    0 bytes stack frame, 8 bytes spill stores, 8 bytes spill loads
+nvlink info    : Function properties for 'linked': (target: sm_80)
+nvlink info    : used 40 registers, used 1 barriers, 0 stack, 1024 bytes smem (target: sm_80)";
+
+    #[test]
+    fn a_functions_spills_are_its_kernels_unless_it_is_linked_later() {
+        let read = |relocatable| {
+            let line = |one: Usage| format!("{} {} {} {}", one.symbol, one.arch, one.registers, one.spill_bytes);
+            parse(OUTPUT, relocatable).into_iter().map(line).collect::<Vec<_>>()
+        };
+        assert_eq!(read(false), ["k sm_90a 32 20", "linked sm_80 40 0"]);
+        assert_eq!(read(true), ["k sm_90a 32 4", "helper  0 16", "linked sm_80 40 0"]);
+    }
+}
