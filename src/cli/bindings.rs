@@ -34,12 +34,15 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         Mode::Bindings { architectures: arguments.arch.clone() },
     )?;
     outcome.failure.map_or(Ok(()), Err)?;
-    let (mut differing, mut written) = (Vec::new(), Vec::new());
+    let mut differing = Vec::new();
+    let mut written = Vec::new();
     for (module, paths) in outcome.request.answers(Topic::Draft) {
         let [draft, package, destination, ..] = &paths[..] else { continue };
-        let (draft, is_named) = (files::read_text(draft)?, !destination.as_os_str().is_empty());
+        let draft = files::read_text(draft)?;
+        let is_named = !destination.as_os_str().is_empty();
         let path = if is_named { destination.clone() } else { package.join(USUAL_FOLDER).join(format!("{module}.rs")) };
-        let (old, shown) = (files::read_text(&path).ok(), files::relative(&path, env.current_dir()));
+        let old = files::read_text(&path).ok();
+        let shown = files::relative(&path, env.current_dir());
         written.push(path.clone());
         let committed = old.as_deref().and_then(usable);
         let drafted = usable(&draft);

@@ -84,7 +84,8 @@ fn choice<T: Copy + Send + Sync + 'static>(choices: &'static [(&'static str, T)]
 }
 
 pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments) -> Result<()> {
-    let (output, root) = (env.absolute(&arguments.output), env.current_dir());
+    let output = env.absolute(&arguments.output);
+    let root = env.current_dir();
     let is_folder = output.is_dir() || arguments.output.to_string_lossy().ends_with(std::path::is_separator);
     let mut settings = arguments.settings();
     if sources::find(&settings.sources, settings.accepted_sources(), root)?.files.len() > 1 && !is_folder {

@@ -57,17 +57,19 @@ pub(super) fn run(env: &Environment, as_json: bool) -> Result<()> {
     let (driver, gpus) = driver::detect(env);
     // Where only nvidia-smi answered, its GPUs are not the library's.
     let library = DriverLibrary::open(env).filter(|library| library.gpus().is_some());
-    let (mut reports, mut texts) = (Vec::<Value>::new(), Vec::new());
+    let mut reports = Vec::<Value>::new();
+    let mut texts = Vec::new();
     for (index, gpu) in gpus.iter().enumerate() {
         let attribute = |which| library.as_ref()?.attribute(index as i32, which).map(u64::from);
-        let (capability, memory) =
-            (gpu.capability(), library.as_ref().and_then(|library| library.memory(index as i32)));
+        let capability = gpu.capability();
+        let memory = library.as_ref().and_then(|library| library.memory(index as i32));
         // Memory moves data on both edges of its clock.
         let bandwidth = attribute(MEMORY_KILOHERTZ)
             .zip(attribute(MEMORY_BUS_BITS))
             .map(|(clock, bits)| 2 * clock * 1000 * bits / 8)
             .filter(|rate| *rate > 0);
-        let (family, arch) = (arch::family(capability), format!("sm_{}", Arch::plain(capability)));
+        let family = arch::family(capability);
+        let arch = format!("sm_{}", Arch::plain(capability));
         let mut report = json!({ "index": index, "name": gpu.name(), "capability": capability.to_string(), "architecture": family, "arch": arch });
         let title = format!(
             "GPU {index}: {}, compute capability {capability} ({}{arch})",

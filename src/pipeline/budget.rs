@@ -94,7 +94,8 @@ pub(super) fn refuse_unmeasured(prepared: &Prepared, compiled: &[Compiled]) -> R
 
 /// Reports the entries of the shared table that no module has a use for, if every module that inherits them was built.
 pub(super) fn check_shared(modules: &[(&Prepared, Vec<Compiled>)], messages: &Messages) {
-    let (mut measured, mut symbols) = (Vec::new(), BTreeSet::new());
+    let mut measured = Vec::new();
+    let mut symbols = BTreeSet::new();
     for (prepared, compiled) in modules {
         let (Product::Fatbin { budgets, linking, .. } | Product::Static { budgets, linking, .. }) =
             &prepared.module.product

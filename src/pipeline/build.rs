@@ -118,7 +118,8 @@ impl<'a> Pipeline<'a> {
 
     /// Compiles the sources of all modules together, longest first, so that no core waits for a module to end.
     fn compile_sources(&self, modules: &[Prepared]) -> Result<Vec<Vec<Compiled>>> {
-        let (jobs, journal) = (&self.executor.jobs, &self.executor.journal);
+        let jobs = &self.executor.jobs;
+        let journal = &self.executor.journal;
         let compilations = modules.iter().filter_map(Prepared::compilation);
         let sources: Vec<_> =
             compilations.flat_map(|one| one.plan.sources.iter().map(move |source| (one, source))).collect();

@@ -18,7 +18,9 @@ pub(crate) fn separate_artifacts(env: &Environment) -> Option<PathBuf> {
         holds_script && pair[0].file_name().is_some_and(|profile| pair[1].ends_with(Path::new(profile).join("deps")))
     };
     let pair = searched.windows(2).find(is_pair)?;
-    let (target, build, profile) = (pair[0].parent()?, pair[1].ancestors().nth(2)?, pair[0].file_name()?);
+    let target = pair[0].parent()?;
+    let build = pair[1].ancestors().nth(2)?;
+    let profile = pair[0].file_name()?;
     // With `--target`, both folders have one more level, which is named after the platform.
     let rest = out_dir.strip_prefix(build).ok()?;
     let levels = rest.iter().take(2).position(|part| part == profile)? + 1;

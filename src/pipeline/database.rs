@@ -14,7 +14,8 @@ pub(crate) const FILE: &str = "compile_commands.json";
 
 /// Writes the file into `folder`, and returns its path.
 pub(super) fn write(Compilation { nvcc, plan }: &Compilation, common: &Common, folder: &Path) -> Result<PathBuf> {
-    let (root, toolkit) = (nvcc.root(), &nvcc.toolchain.toolkit);
+    let root = nvcc.root();
+    let toolkit = &nvcc.toolchain.toolkit;
     // clangd refuses an architecture that it does not know, and every clangd in use knows those up to 9.x.
     let known = plan.architectures.all().into_iter().rfind(|arch| arch.capability().major <= 9);
     let arch = known.map_or("90".into(), |arch| match arch.features() {

@@ -175,7 +175,8 @@ impl Pipeline<'_> {
                 binder.write_exported(bindings, plan, compiled)?
             }
             Product::Static { bindings, library, .. } => {
-                let (headers, units) = (library.bound_headers(), compilation.units(compiled));
+                let headers = library.bound_headers();
+                let units = compilation.units(compiled);
                 binder.write_headers(bindings, &Library { headers, options: Vec::new(), units })?
             }
             Product::Cmake { .. } => Written::default(),
@@ -216,7 +217,8 @@ impl Pipeline<'_> {
                     artifacts.draft = binder.write_headers(bindings, &library)?.draft;
                 }
                 let host_flags = sources.into_iter().flat_map(|source| source.host_flags).collect();
-                let (architectures, draft) = (Some(architectures), artifacts.draft.take());
+                let architectures = Some(architectures);
+                let draft = artifacts.draft.take();
                 *artifacts = Artifacts {
                     code,
                     draft,

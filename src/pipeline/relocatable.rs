@@ -22,7 +22,8 @@ pub(super) fn fatbin_in(object: &[u8]) -> Result<&[u8]> {
 
 /// `empty` has [`PLACEHOLDER`] in all its symbols. `identity` is text that no other object of the program has.
 pub(super) fn object_around(fatbin: Vec<u8>, empty: &[u8], identity: &str) -> Result<Vec<u8>> {
-    let (mut renamed, hash) = (empty.to_vec(), files::content_hash(identity.as_bytes()));
+    let mut renamed = empty.to_vec();
+    let hash = files::content_hash(identity.as_bytes());
     for (at, _) in empty.windows(PLACEHOLDER.len()).enumerate().filter(|(_, text)| *text == PLACEHOLDER.as_bytes()) {
         renamed[at..at + PLACEHOLDER.len()].copy_from_slice(&hash.as_bytes()[..PLACEHOLDER.len()]);
     }

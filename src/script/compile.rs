@@ -46,12 +46,14 @@ impl Script<'_> {
                 Qualified::LeftOut { reason } => job.state = State::LeftOut { reason },
             }
         }
-        let (mut prepared, mut jobs) = (Vec::new(), Vec::new());
+        let mut prepared = Vec::new();
+        let mut jobs = Vec::new();
         for (job, module, selected) in &mut wanted {
             prepared.push(self.prepare(&pipeline, module, selected, folder).map_err(|error| job.module.blame(error)));
             jobs.push((job, &*selected));
         }
-        let (prepared, mut records) = (Error::gather(prepared)?, Vec::new());
+        let prepared = Error::gather(prepared)?;
+        let mut records = Vec::new();
         for ((prepared, mut artifacts), (job, selected)) in prepared.iter().zip(pipeline.build(&prepared)?).zip(jobs) {
             self.report(prepared.module, &artifacts)?;
             let architectures = artifacts.architectures.take().unwrap_or_else(|| prepared.architectures().clone());

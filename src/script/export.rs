@@ -20,7 +20,8 @@ static INCLUDE: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 impl Script<'_> {
     pub(super) fn export(&mut self, Job { module, state, used }: &Job, folder: &Path) -> Result<()> {
-        let (Resolver { env, root, .. }, common) = (&self.resolver, &module.common);
+        let Resolver { env, root, .. } = &self.resolver;
+        let common = &module.common;
         let package = env.unwatched("CARGO_PKG_NAME").unwrap_or_default();
         if env.raw("CARGO_MANIFEST_LINKS").is_none() {
             return Err(Error::new(ErrorKind::Config, "`export = true` needs the key `links` in [package]")
@@ -28,7 +29,8 @@ impl Script<'_> {
         }
         let made = if let State::Made(made) = state { Some(made) } else { None };
         let options = made.map(|made| made.options.as_slice()).unwrap_or_default();
-        let (mut include, mut macros) = (own_folders(module, root), Vec::new());
+        let mut include = own_folders(module, root);
+        let mut macros = Vec::new();
         for option in options.iter().cloned().chain(common.macro_options()) {
             match option.strip_prefix("-I") {
                 Some(folder) => include.push(folder.into()),

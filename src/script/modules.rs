@@ -122,7 +122,8 @@ impl Script<'_> {
 
     /// Tells Cargo what became of a module.
     fn conclude(&mut self, job: &Job, folder: &Path) -> Result<Built> {
-        let (Job { module, state, .. }, messages) = (job, self.resolver.messages);
+        let Job { module, state, .. } = job;
+        let messages = self.resolver.messages;
         let mut built = Built { bindings: rust_file(folder, module), architectures: None };
         match state {
             State::LeftOut { reason } => {

@@ -131,12 +131,14 @@ impl Script<'_> {
         let Resolver { env, root, .. } = &self.resolver;
         let folder = module.common.prebuilt.as_ref().map(|folder| root.join(folder)).unwrap_or_default();
         let url = module.common.prebuilt_url.as_deref().map(secrets::without_login).unwrap_or_default();
-        let (triple, features) = (Target::detect(env).triple, self.features().join(" "));
+        let triple = Target::detect(env).triple;
+        let features = self.features().join(" ");
         self.answer(Topic::Prebuilt, &module.name, &[root, &folder, url.as_ref(), triple.as_ref(), features.as_ref()])?;
         if module.common.prebuilt.is_none() || !Index::path(&folder).exists() {
             return Ok(None);
         }
-        let (anchors, mut fitting) = (Anchors::new(env, root), None);
+        let anchors = Anchors::new(env, root);
+        let mut fitting = None;
         let mut settings = pack::settings::of(module, env, root, &anchors)?;
         // A pack that was made under other variables still serves the builds that have those.
         settings.retain(|key, _| !pack::settings::is_variable(key));

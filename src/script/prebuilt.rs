@@ -127,7 +127,8 @@ impl Script<'_> {
     }
 
     fn take(&self, wish: &Wish, folder: &Path) -> Result<State> {
-        let (Resolver { env, messages, root, .. }, common) = (&self.resolver, &wish.module.common);
+        let Resolver { env, messages, root, .. } = &self.resolver;
+        let common = &wish.module.common;
         let packs = root.join(common.prebuilt.clone().unwrap_or_default());
         let store = Store { env, folder: packs, url: common.prebuilt_url.as_deref() };
         self.watch(folder, [store.folder.clone(), Index::path(&store.folder)].into());
@@ -173,7 +174,8 @@ impl Script<'_> {
     }
 
     fn install(&self, wish: &Wish, store: &Store, fit: &Fit, folder: &Path) -> Result<Made> {
-        let (Wish { module, anchors, .. }, pack) = (wish, fit.pack);
+        let Wish { module, anchors, .. } = wish;
+        let pack = fit.pack;
         let own_folder = self.destination(module, folder).folder;
         let mut contents = store.unpack(pack, &own_folder)?;
         files::write(&rust_file(folder, module), files::read(&contents.rust)?)?;

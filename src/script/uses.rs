@@ -46,7 +46,8 @@ pub(crate) struct ExportedMacro {
 
 /// Adds the headers, macros and device code of the crates in `uses` to the module's own.
 pub(crate) fn apply(env: &Environment, module: &mut Module) -> Result<Vec<Used>> {
-    let (mut all, own_folders) = (Vec::new(), module.common.include.len());
+    let mut all = Vec::new();
+    let own_folders = module.common.include.len();
     let links_device_code = module.product.device_linking() != DeviceLinking::None;
     let mut macros = Vec::new();
     for links in distinct(module.common.uses.clone()) {

@@ -14,7 +14,8 @@ fn project() -> Space {
 
 #[test]
 fn another_folder_or_profile_runs_no_compiler_and_still_warns() {
-    let (first, second) = (project(), project());
+    let first = project();
+    let second = project();
     assert!(first.script("out").succeeds().says(&["k.cu: it is not in the cache"]).steps().len() > 3);
     let mut script = second.script("out");
     script.env("CUDAGEN_CACHE_DIR", first.outside("cache")).env("PROFILE", "release");

@@ -95,7 +95,8 @@ fn cuda_objects_are_cached_too() {
 fn the_users_launcher_wins() {
     let space = project("project", "project(p C)\ninclude(choice.cmake)\nadd_library(ops STATIC ops.c)");
     space.write("native/ops.c", "int value(void) { return 1; }");
-    let (log, own) = (space.outside("log"), space.outside("own.sh"));
+    let log = space.outside("log");
+    let own = space.outside("own.sh");
     write(&own, &format!("echo \"$*\" >> {}\nexec \"$@\"", log.display()));
     let own = own.display();
     let cases = [

@@ -37,11 +37,15 @@ fn outcome(space: &Space) -> (Vec<String>, Vec<String>) {
 #[test]
 fn any_spelling_of_files_and_paths_builds_the_same() {
     let setting = |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
-    let (mut random, mut expected, mut built) = (Random(setting("INPUTS_SEED", 1)), None, 0);
+    let mut random = Random(setting("INPUTS_SEED", 1));
+    let mut expected = None;
+    let mut built = 0;
     for case in 0..setting("INPUTS_CASES", 4) {
         let mut name =
             |stem: &str| (0..case.min(2)).fold(stem.to_owned(), |name, _| name + PIECES[random.below(PIECES.len())]);
-        let (project, sources, include) = (name("project"), name("cuda"), name("include"));
+        let project = name("project");
+        let sources = name("cuda");
+        let include = name("include");
         let space = Space::in_folder(&project).package("", "");
         space.manifest(&format!(
             "[dependencies]\n{CUDARC}\n[@]\ninclude = [{include:?}]\ndefines = {{ N = 3 }}\n[@.module.k]\nsources = [{sources:?}]\n\

@@ -15,7 +15,8 @@ pub fn run_linked(space: &Space, script: &Output, modules: &[&str], values: &str
         format!("#[allow(unused)] mod {name} {{ include!({:?}); }}\n", space.outside(&format!("out/cudagen/{name}.rs")))
     };
     let includes: String = modules.iter().map(include).collect();
-    let (source, program) = (space.outside("main.rs"), space.outside("program"));
+    let source = space.outside("main.rs");
+    let program = space.outside("program");
     crate::support::write(&source, &format!("{includes}fn main() {{ print!(\"{{:?}}\", unsafe {{ ({values}) }}) }}"));
     let mut rustc = space.command("rustc");
     rustc.arg("--edition=2024").arg(source).arg("-o").arg(&program).arg("-Clink-arg=-fuse-ld=bfd");

@@ -52,7 +52,8 @@ fn api_promises(snapshot: &str) -> BTreeSet<String> {
 
 /// Each command's subcommands, options, arguments and choices, without their descriptions.
 fn help_promises(snapshot: &str) -> BTreeSet<String> {
-    let (mut command, mut promises) = ("", BTreeSet::new());
+    let mut command = "";
+    let mut promises = BTreeSet::new();
     for line in snapshot.lines() {
         let indent = line.len() - line.trim_start().len();
         if line.starts_with("$ ") {
@@ -130,7 +131,9 @@ fn the_api_of_the_library_and_of_a_generated_module_stays() {
 
 #[test]
 fn the_commands_and_options_stay() {
-    let (space, mut all, mut waiting) = (Space::new(), String::new(), vec![String::new()]);
+    let space = Space::new();
+    let mut all = String::new();
+    let mut waiting = vec![String::new()];
     while let Some(words) = waiting.pop() {
         let help = space.cudagen(&format!("{words} --help")).env_remove("COLUMNS").succeeds().stdout;
         assert!(help.lines().all(|line| line.chars().count() <= 100), "{help}");

@@ -26,7 +26,8 @@ fn ggml_links_with_no_hand_written_link_line() {
 #[test]
 #[ignore = "slow: needs a toolkit from conda-forge"]
 fn a_conda_toolkit_serves_both_directions() {
-    let (toolkit, space) = (provided("CONDA_TOOLKIT"), crate::cmake_driven::engine());
+    let toolkit = provided("CONDA_TOOLKIT");
+    let space = crate::cmake_driven::engine();
     space.cudagen("new app --name conda-app --template cmake-app").succeeds();
     std::fs::copy(format!("{ROOT}/Cargo.lock"), space.path("app/rust/Cargo.lock")).unwrap();
     for (index, (cmake, generator)) in cmakes().iter().enumerate() {
@@ -59,9 +60,11 @@ fn sccache_gives_a_second_cache_folder_hits() {
             let _ = (self.0.kill(), self.0.wait());
         }
     }
-    let (tools, space) = (provided("SCCACHE_TOOLS") + "/bin", Space::new());
+    let tools = provided("SCCACHE_TOOLS") + "/bin";
+    let space = Space::new();
     let free_port = || std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
-    let (store, own) = (free_port(), free_port());
+    let store = free_port();
+    let own = free_port();
     let mut redis = space.command(format!("{tools}/redis-server"));
     let _redis = Server(
         redis.args(["--bind", "127.0.0.1", "--port", &store, "--save", "", "--logfile", "redis.log"]).spawn().unwrap(),
@@ -107,7 +110,8 @@ fn sccache_gives_a_second_cache_folder_hits() {
 #[test]
 #[ignore = "slow: compiles the corpus with plain nvcc for three architectures"]
 fn shared_front_ends_give_plain_nvccs_machine_code_for_the_corpus() {
-    let (corpus, space) = (provided("CORPUS_DIR"), Space::new());
+    let corpus = provided("CORPUS_DIR");
+    let space = Space::new();
     let flags = "--expt-relaxed-constexpr -std=c++17 -O3 -w";
     for name in "affine binary cast conv fill indexing quantized reduce sort ternary unary".split(' ') {
         space

@@ -315,7 +315,8 @@ pub fn cuobjdump(option: &str, file: &Path) -> String {
 
 /// The machine code of each kernel in a file, for all its architectures.
 pub fn machine_code(file: &Path) -> BTreeMap<String, String> {
-    let (mut kernels, mut current) = (BTreeMap::<_, String>::new(), String::new());
+    let mut kernels = BTreeMap::<_, String>::new();
+    let mut current = String::new();
     for line in cuobjdump("-sass", file).lines().map(str::trim) {
         if let Some(symbol) = line.strip_prefix("Function : ") {
             current = symbol.to_owned();

@@ -64,7 +64,8 @@ fn msvc_gets_its_own_flags_archiver_and_link_line() {
     space
         .write("ops/ops.cu", "extern \"C\" long run(long n, size_t size) { return n; }")
         .write("k/k.cu", "__global__ void k(int* p) {}");
-    let (home, log) = (space.outside("CUDA v13"), space.outside("log"));
+    let home = space.outside("CUDA v13");
+    let log = space.outside("log");
     let settings = format!(
         "home={}\nlog={}\ndrop=-Xcompiler=/ -ccbin {}",
         home.display(),

@@ -291,7 +291,8 @@ fn sources_that_share_a_template_must_agree_about_its_instances() {
 #[test]
 #[ignore = "slow: needs CUDA 13.3 or later, with tileiras"]
 fn a_tile_kernel_gets_a_launcher_and_an_image_of_its_own() {
-    let (space, newest) = (Space::new(), crate::support::provided("TILE_TOOLKIT"));
+    let space = Space::new();
+    let newest = crate::support::provided("TILE_TOOLKIT");
     let source = format!("{}/tests/gpu/tile/kernels.cu", crate::support::ROOT);
     let build = |keys: &str| {
         space.manifest(&format!("[@.module.k]\nsources = ['{source}']\nstd = 'c++20'\nflags = ['--enable-tile']\ninstances.add_to_tiles.WIDTH = 8\n{keys}"));

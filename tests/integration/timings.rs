@@ -87,7 +87,8 @@ fn watch_waits_for_a_build_and_follows_it_to_its_end_or_to_its_death() {
     space.write("k.cu", EMPTY_KERNEL).write("gate.sh", "while [ ! -e go ]; do sleep 0.1; done; exec \"$@\"");
     let start = || space.cudagen("compile k.cu -o k.fatbin").env("CUDAGEN_WRAPPER", "sh gate.sh").spawn().unwrap();
 
-    let (mut watcher, mut build) = (Watcher::start(space.cudagen("timings --watch --json")), start());
+    let mut watcher = Watcher::start(space.cudagen("timings --watch --json"));
+    let mut build = start();
     watcher.wait_for("0/1 sources, about");
     assert_eq!(report(&space, "")["status"], "running");
     build.kill().unwrap();
@@ -96,7 +97,8 @@ fn watch_waits_for_a_build_and_follows_it_to_its_end_or_to_its_death() {
     let (code, killed) = watcher.end();
     assert_eq!((code, &killed["packages"][0]["sources"][0]["outcome"]), (Some(1), &json!("unfinished")));
 
-    let (mut watcher, mut build) = (Watcher::start(space.cudagen("timings --watch --json")), start());
+    let mut watcher = Watcher::start(space.cudagen("timings --watch --json"));
+    let mut build = start();
     watcher.wait_for("k.fatbin: ");
     space.write("go", "");
     assert!(build.wait().unwrap().success());

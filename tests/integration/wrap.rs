@@ -85,7 +85,8 @@ fn checkouts_share_an_object_unless_it_holds_their_path() {
         for checkout in ["one", "other"] {
             space.write(&format!("{checkout}/k.cpp"), &format!("#include <n.h>\n{code}"));
             space.write(&format!("{checkout}/build/n.h"), "#define N 1");
-            let (folder, root) = (format!("{checkout}/build"), space.path(checkout).display().to_string());
+            let folder = format!("{checkout}/build");
+            let root = space.path(checkout).display().to_string();
             let words = format!("{flags} -I{root}/build -MD -c {root}/k.cpp -o k.o");
             let output = wrap(&space, &folder, &format!("g++ {words}")).succeeds();
             let outputs = || ["k.o", "k.d"].map(|name| bytes(&space, &format!("{folder}/{name}")));
@@ -198,7 +199,8 @@ fn a_rule_without_system_headers_keeps_those_of_cpath() {
 
 #[test]
 fn relocatable_objects_are_cached_and_have_ids_of_their_own() {
-    let (space, nvcc) = (Space::in_folder("a b"), toolkit().nvcc().display());
+    let space = Space::in_folder("a b");
+    let nvcc = toolkit().nvcc().display();
     let words = "-arch=sm_90 -rdc=true --options-file includes.rsp -MD -MT k.o -MF k.d -x cu -c k.cu -o k.o";
     let run = |checkout: &str, folder: &str| {
         let folder = format!("{checkout}/{folder}");

@@ -11,7 +11,8 @@ pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
     let bundle = target.join("gpu-bundle");
     sh.remove_path(&bundle)?;
 
-    let (passing, failing) = (bundle.join("passing"), bundle.join("failing"));
+    let passing = bundle.join("passing");
+    let failing = bundle.join("failing");
     build(workspace, &root.join("tests/gpu"), &[("CUDAGEN_ARCH", arch)], &passing)?;
     build(workspace, &root.join("examples"), &[("CUDAGEN_ARCH", arch)], &passing)?;
     for template in ["kernel", "static", "cmake"] {
@@ -19,7 +20,8 @@ pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
         build(workspace, &project, &[("CUDAGEN_ARCH", arch)], &passing)?;
     }
 
-    let (app, command) = (workspace.scaffold("template-cmake-app", "cmake-app")?, &workspace.command);
+    let app = workspace.scaffold("template-cmake-app", "cmake-app")?;
+    let command = &workspace.command;
     sh.copy_file(root.join("Cargo.lock"), app.join("rust"))?;
     cmd!(sh, "cmake -S {app} -B {app}/build -DCUDAGEN_EXECUTABLE={command}").env("CUDAGEN_ARCH", arch).run()?;
     cmd!(sh, "cmake --build {app}/build").env("CARGO_TARGET_DIR", workspace.projects_target()).run()?;
@@ -69,7 +71,8 @@ pub fn run_for_edited_objects(workspace: &Workspace, arch: &str) -> Result<()> {
 
 /// For each variant, a program and a shared library whose `static` module was built, and then edited twice.
 fn build_edited_objects(workspace: &Workspace, arch: &str, folder: &Path) -> Result<()> {
-    let (Workspace { sh, root, .. }, project) = (workspace, workspace.scaffold("edited-object", "static")?);
+    let Workspace { sh, root, .. } = workspace;
+    let project = workspace.scaffold("edited-object", "static")?;
     let checks = root.join("tests/gpu/edited-object");
     for file in ["main.rs", "lib.rs"] {
         sh.copy_file(checks.join(file), project.join("src"))?;
@@ -81,7 +84,8 @@ fn build_edited_objects(workspace: &Workspace, arch: &str, folder: &Path) -> Res
     for (variant, variables, split) in
         [("whole", 0, "false"), ("split", 0, "3"), ("whole-variables", 1, "false"), ("split-variables", 1, "3")]
     {
-        let (folder, cache) = (sh.create_dir(folder.join(variant))?, project.join(format!("cache-{variant}")));
+        let folder = sh.create_dir(folder.join(variant))?;
+        let cache = project.join(format!("cache-{variant}"));
         let mut text = format!("#define VARIABLES {variables}\n{}", sh.read_file(checks.join("kernels.cu"))?);
         for (step, marker) in [None, Some("1 /* first edit */"), Some("1 /* second edit */")].into_iter().enumerate() {
             if let Some(marker) = marker {
@@ -105,7 +109,8 @@ fn build_edited_objects(workspace: &Workspace, arch: &str, folder: &Path) -> Res
 /// A program of two crates, which are prebuilt, and then built with a toolkit that does not exist.
 fn build_from_packs(workspace: &Workspace, arch: &str, folder: &Path) -> Result<()> {
     let Workspace { sh, root, command, .. } = workspace;
-    let (base, app) = (workspace.scaffold("base", "kernel")?, workspace.scaffold("from-packs", "kernel")?);
+    let base = workspace.scaffold("base", "kernel")?;
+    let app = workspace.scaffold("from-packs", "kernel")?;
     sh.remove_path(base.join("src/main.rs"))?;
     sh.write_file(base.join("src/lib.rs"), "")?;
     sh.copy_file(root.join("tests/gpu/prebuilt/app/main.rs"), app.join("src"))?;
@@ -146,7 +151,8 @@ fn build_older_code(workspace: &Workspace, folder: &Path) -> Result<()> {
 
 /// A program whose last build compiled one kernel apart from its neighbours.
 fn build_edited(workspace: &Workspace, arch: &str, folder: &Path) -> Result<()> {
-    let (Workspace { sh, root, .. }, project) = (workspace, workspace.scaffold("edited", "kernel")?);
+    let Workspace { sh, root, .. } = workspace;
+    let project = workspace.scaffold("edited", "kernel")?;
     sh.copy_file(root.join("tests/gpu/edited/main.rs"), project.join("src"))?;
     let before = sh.read_file(root.join("tests/gpu/edited/kernels.cu"))?;
     for text in [before.clone(), before.replace("1 /* edited to 5 */", "5")] {

@@ -16,7 +16,8 @@ pub fn run(workspace: &Workspace, seconds: &str, only: &[&str]) -> Result<()> {
     let build =
         workspace.cargo_in(&root.join("fuzz"))?.env("RUSTFLAGS", FLAGS).env("CARGO_TARGET_DIR", target.join("fuzz"));
     build.args(["build", "--release", "--target", &triple]).run()?;
-    let (fuzzer, mut broken) = (target.join(format!("fuzz/{triple}/release/cudagen-fuzz")), Vec::new());
+    let fuzzer = target.join(format!("fuzz/{triple}/release/cudagen-fuzz"));
+    let mut broken = Vec::new();
     for seeds in sh.read_dir(root.join("tests/fixtures/fuzz"))? {
         let name = seeds.file_name().unwrap_or_default().to_string_lossy().into_owned();
         if only.is_empty() || only.contains(&name.as_str()) {

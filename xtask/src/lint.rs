@@ -17,10 +17,9 @@ pub fn run(workspace: &Workspace, fix: bool) -> Result<()> {
         Ok(listed.lines().filter(|path| sh.path_exists(path)).map(str::to_owned).collect())
     };
 
-    let (rust, check) = (
-        tracked(&["templates/*.rs", "crates/codegen/runtime/*.rs", "examples/*.rs", "tests/gpu/*.rs", "fuzz/*.rs"])?,
-        (!fix).then_some("--check"),
-    );
+    let rust =
+        tracked(&["templates/*.rs", "crates/codegen/runtime/*.rs", "examples/*.rs", "tests/gpu/*.rs", "fuzz/*.rs"])?;
+    let check = (!fix).then_some("--check");
     cmd!(sh, "rustfmt --edition 2024 {check...} {rust...}").quiet().run()?;
 
     let native = tracked(&["*.cu", "*.cuh", "*.cpp", "*.h", "*.c"])?;
@@ -37,7 +36,8 @@ pub fn run(workspace: &Workspace, fix: bool) -> Result<()> {
         .run()?;
 
     install_system_packages(sh, &[("npm", "command -v npx")])?;
-    let (page, script) = (tracked(&["*.js", "*.css"])?, tracked(&["*.js"])?);
+    let page = tracked(&["*.js", "*.css"])?;
+    let script = tracked(&["*.js"])?;
     cmd!(sh, "npx --yes {BIOME} lint --error-on-warnings {page...}").quiet().run()?;
     let strict = "--noEmit --allowJs --checkJs --strict --target es2022 --lib es2022,dom,dom.iterable".split(' ');
     cmd!(sh, "npx --yes --package {TYPESCRIPT} tsc {strict...} {script...}").quiet().run()?;

@@ -145,7 +145,8 @@ impl Workspace {
 
     /// A fresh project from a template, in a folder of this name.
     pub fn scaffold(&self, name: &str, template: &str) -> Result<PathBuf> {
-        let (command, folder) = (&self.command, self.target.join("scaffolded").join(name));
+        let command = &self.command;
+        let folder = self.target.join("scaffolded").join(name);
         self.sh.remove_path(&folder)?;
         cmd!(self.sh, "{command} new {folder} --template {template}").run()?;
         Ok(folder)

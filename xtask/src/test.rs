@@ -17,7 +17,8 @@ const CROSS_COMPILER: (&str, &str) = ("g++-aarch64-linux-gnu", "command -v aarch
 
 pub fn run(workspace: &Workspace, words: &[&str]) -> Result<()> {
     let sh = &workspace.sh;
-    let (slow, all_toolkits) = (words.contains(&"--slow"), words.contains(&"--all-toolkits"));
+    let slow = words.contains(&"--slow");
+    let all_toolkits = words.contains(&"--all-toolkits");
     let names: Vec<_> = words.iter().copied().filter(|word| !["--slow", "--all-toolkits"].contains(word)).collect();
     let names = &names[..];
     workspace.use_tested_toolkit()?;

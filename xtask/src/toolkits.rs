@@ -76,7 +76,8 @@ pub fn conda(workspace: &Workspace, release: &str) -> Result<PathBuf> {
 
 /// A `PATH` with a cuobjdump for CUDA 12 at its end, and without the nvcc that lies beside it.
 fn path_with_inspectors(workspace: &Workspace) -> Result<String> {
-    let (sh, bin) = (&workspace.sh, conda(workspace, INSPECTING)?.join("bin"));
+    let sh = &workspace.sh;
+    let bin = conda(workspace, INSPECTING)?.join("bin");
     let folder = sh.create_dir(workspace.target.join("tools/inspectors"))?;
     cmd!(sh, "ln -sf {bin}/cuobjdump {bin}/nvdisasm {folder}").quiet().run()?;
     Ok(format!("{}:{}", sh.var("PATH")?, folder.display()))

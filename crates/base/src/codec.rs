@@ -85,7 +85,8 @@ impl Codec for u64 {
     }
 
     fn read(input: &mut &[u8]) -> Option<Self> {
-        let (mut value, mut shift) = (0, 0);
+        let mut value = 0;
+        let mut shift = 0;
         while let ([byte, rest @ ..], 0..64) = (*input, shift) {
             *input = rest;
             value |= ((*byte & 0x7f) as u64) << shift;

@@ -223,7 +223,8 @@ impl Error {
     /// All the values, or one error that reports each distinct failure.
     #[doc(hidden)]
     pub fn gather<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
-        let (mut values, mut errors) = (Vec::new(), Vec::<Self>::new());
+        let mut values = Vec::new();
+        let mut errors = Vec::<Self>::new();
         for result in results {
             match result {
                 Ok(value) => values.push(value),
@@ -263,7 +264,8 @@ impl Error {
     }
 
     fn repeats(&self, other: &Self) -> bool {
-        let (this, other) = (&self.0, &other.0);
+        let this = &self.0;
+        let other = &other.0;
         (&this.summary, &this.details, &this.command) == (&other.summary, &other.details, &other.command)
     }
 }
@@ -320,7 +322,8 @@ mod tests {
 
     #[test]
     fn gathered_failures_are_told_once_each_and_have_the_first_kind() {
-        let (first, second) = (Error::new(ErrorKind::Budget, "one"), Error::new(ErrorKind::Link, "two"));
+        let first = Error::new(ErrorKind::Budget, "one");
+        let second = Error::new(ErrorKind::Link, "two");
         let all = Error::gather([Ok(()), Err(first.clone()), Err(second), Err(first)]).unwrap_err();
         assert_eq!((all.kind(), all.to_string().as_str()), (ErrorKind::Budget, "2 steps failed\n\none\n\ntwo"));
     }

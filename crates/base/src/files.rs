@@ -9,7 +9,8 @@ use std::{fs, io};
 pub const TEMPORARY_PREFIX: &str = "tmp-cudagen-";
 
 pub fn failed(action: &str, path: &Path, error: io::Error) -> Error {
-    let (kind, summary) = (error.kind(), format!("could not {action} {}: {error}", path.display()));
+    let kind = error.kind();
+    let summary = format!("could not {action} {}: {error}", path.display());
     let message = Error::new(ErrorKind::Io, summary).caused_by(error);
     match kind {
         io::ErrorKind::NotFound => message.fix("check the path"),
@@ -140,7 +141,8 @@ pub fn path_between(folder: &Path, path: &Path) -> PathBuf {
     }
     // `..` leaves a linked folder on the far side of the link.
     let real = |folder: &Path| folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-    let (from, to) = (real(folder), real(&path.with_file_name("")).join(path.file_name().unwrap_or_default()));
+    let from = real(folder);
+    let to = real(&path.with_file_name("")).join(path.file_name().unwrap_or_default());
     let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
     let up = from.components().skip(shared).map(|_| Component::ParentDir);
     if shared == 0 { to } else { up.chain(to.components().skip(shared)).collect() }
@@ -164,7 +166,8 @@ mod tests {
     #[test]
     fn a_streamed_file_is_replaced_only_by_whole_and_different_content() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, long_ago) = (folder.path().join("a"), std::time::SystemTime::UNIX_EPOCH);
+        let path = folder.path().join("a");
+        let long_ago = std::time::SystemTime::UNIX_EPOCH;
         let stream = |text: &str| write_with(&path, |file| file.write_all(text.as_bytes())).unwrap();
         stream("one");
         fs::File::options().write(true).open(&path).unwrap().set_modified(long_ago).unwrap();

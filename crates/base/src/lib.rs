@@ -24,7 +24,8 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// The first of each group of equal items, in their order.
 pub fn distinct<T: Clone + Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let (mut seen, mut kept) = (std::collections::BTreeSet::new(), Vec::new());
+    let mut seen = std::collections::BTreeSet::new();
+    let mut kept = Vec::new();
     for item in items {
         if seen.insert(item.clone()) {
             kept.push(item);

@@ -41,7 +41,8 @@ impl Finished {
 /// Runs to the end. Only a tool that cannot start is an error.
 pub fn capture(command: &mut Command) -> Result<Finished> {
     let output = command.output().map_err(|error| not_started(command, error))?;
-    let (stdout, stderr) = (crate::files::text(output.stdout), crate::files::text(output.stderr));
+    let stdout = crate::files::text(output.stdout);
+    let stderr = crate::files::text(output.stderr);
     Ok(Finished { status: output.status, stdout, stderr })
 }
 
@@ -79,6 +80,7 @@ fn shortened(output: &str) -> String {
     if lines.len() <= 2 * KEPT {
         return output.to_owned();
     }
-    let (start, end) = (lines[..KEPT].join("\n"), lines[lines.len() - KEPT..].join("\n"));
+    let start = lines[..KEPT].join("\n");
+    let end = lines[lines.len() - KEPT..].join("\n");
     format!("{start}\n... {} lines left out ...\n{end}", lines.len() - 2 * KEPT)
 }

@@ -24,7 +24,8 @@ pub fn matches(text: &str, wanted: &str) -> impl Iterator<Item = usize> {
 }
 
 pub fn replace(text: &str, old: &str, new: &str) -> String {
-    let (mut result, mut copied) = (String::with_capacity(text.len()), 0);
+    let mut result = String::with_capacity(text.len());
+    let mut copied = 0;
     for at in matches(text, old) {
         result.extend([&text[copied..at], new]);
         copied = at + old.len();

@@ -59,7 +59,8 @@ fn in_file(path: &Path) -> Images {
 /// A section holds fatbins one after another. Each has a header of 16 bytes, and then each image behind its own header.
 fn in_fatbins(section: &[u8]) -> Option<Images> {
     const MAGIC: usize = 0xba55_ed50;
-    let (mut images, mut rest) = (Images::new(), section);
+    let mut images = Images::new();
+    let mut rest = section;
     while let Some(word) = number(rest, 0, 4) {
         if word != MAGIC {
             rest = &rest[4..];

@@ -131,7 +131,8 @@ impl State {
 
     /// `configure_file` renews the permissions of what it keeps among the sources, which is no edit.
     pub fn excuse_touched_files(&mut self) {
-        let (started, cmake_files) = (self.started, &self.description.cmake_files);
+        let started = self.started;
+        let cmake_files = &self.description.cmake_files;
         for (path, noted) in
             self.files.iter_mut().filter(|(path, _)| !self.read.contains(*path) && !cmake_files.contains(path))
         {

@@ -35,7 +35,8 @@ fn from_ninja(build: &Path, targets: &[&str], build_type: &str) -> Vec<PathBuf> 
     }
     let mut pending: Vec<_> =
         targets.iter().flat_map(|name| [name.to_string(), format!("{name}:{build_type}")]).collect();
-    let (mut seen, mut found) = (BTreeSet::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut found = Vec::new();
     while let Some(name) = pending.pop() {
         if seen.insert(name.clone()) {
             match needs.get(&name) {
@@ -54,7 +55,9 @@ struct Edge {
 }
 
 fn ninja_edge(line: &str) -> Option<Edge> {
-    let (mut characters, mut words, mut outputs) = (line.strip_prefix("build ")?.chars(), vec![String::new()], None);
+    let mut characters = line.strip_prefix("build ")?.chars();
+    let mut words = vec![String::new()];
+    let mut outputs = None;
     while let Some(character) = characters.next() {
         match character {
             '$' => words.last_mut()?.push(characters.next()?),

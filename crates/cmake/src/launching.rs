@@ -92,7 +92,8 @@ impl Project<'_> {
         strategy: Strategy,
     ) -> Result<Finished> {
         use cudagen_nvcc::launcher::{Launcher, Naming, Server};
-        let (executor, toolkit) = (self.nvcc.executor, &self.nvcc.toolchain.toolkit);
+        let executor = self.nvcc.executor;
+        let toolkit = &self.nvcc.toolchain.toolkit;
         let bases = vec![self.source.clone(), self.nvcc.root().to_owned()];
         let launcher = Launcher::new(executor, strategy, bases, Naming::InLibrary(library.to_owned()));
         // CMake may have been given a copy of the toolkit in the module's folder, whose path would spoil every key.

@@ -144,7 +144,8 @@ impl<'a> Project<'a> {
         let is_read = |file: &&PathBuf| state.is_built_from(file) || state.description.cmake_files.contains(file);
         let unread = state.files.keys().filter(|file| !is_read(file)).cloned().collect();
         let description = state.description;
-        let (architectures, entries) = (self.built_for(&description), self.link(&description)?);
+        let architectures = self.built_for(&description);
+        let entries = self.link(&description)?;
         if !description.left_out.is_empty() {
             let flags = description.left_out.join(" ");
             let text = format_args!("rustc's link does not get these flags for the project's own programs: {flags}");

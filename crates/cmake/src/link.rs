@@ -35,7 +35,8 @@ fn archives(items: &[Item]) -> Vec<&Path> {
 fn without_repeated_wholes(items: Vec<Item>) -> Vec<Item> {
     let is_whole = |item: &&Item| matches!(item, Item::Archive { whole: true, .. });
     let wholes: BTreeSet<_> = items.iter().filter(is_whole).filter_map(Item::file).map(Path::to_owned).collect();
-    let (mut seen, mut kept) = (BTreeSet::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut kept = Vec::new();
     for item in items {
         match item {
             Item::Archive { path, .. } if wholes.contains(&path) => {
@@ -79,7 +80,8 @@ impl Project<'_> {
 
     /// The link line, with a file for every library that needs one, and with the loose objects in an archive.
     fn items(&self, description: &Description) -> Result<Vec<Item>> {
-        let (executor, target) = (self.nvcc.executor, &self.nvcc.toolchain.target);
+        let executor = self.nvcc.executor;
+        let target = &self.nvcc.toolchain.target;
         let mut items = line::resolve(line::parse(&description.link_arguments, &self.build_dir()));
         for item in &mut items {
             match item {
@@ -107,7 +109,8 @@ impl Project<'_> {
 
     /// Returns whether the CUDA runtime is among the items.
     fn add_items(&self, items: &[Item], entries: &mut Entries) -> bool {
-        let (mut has_runtime, mut files_named) = (false, BTreeSet::new());
+        let mut has_runtime = false;
+        let mut files_named = BTreeSet::new();
         for item in items {
             if let Some(name) = self.toolkit_library(item) {
                 has_runtime |= name.starts_with("cudart");
@@ -200,7 +203,8 @@ impl Project<'_> {
             .with(built.iter().any(|(form, _)| *form == Form::Lto).then_some("-dlto"))
             .with(architectures.into_iter().map(|arch| gencode(arch, "sm")));
         let output = self.folder.join(if target.is_msvc() { "device-link.obj" } else { "device-link.o" });
-        let (link, path) = (DeviceLink { flags, output }, self.folder.join(DEVICE_LINK_ARCHIVE));
+        let link = DeviceLink { flags, output };
+        let path = self.folder.join(DEVICE_LINK_ARCHIVE);
         device_link::run(&self.nvcc, &link, &archives)?;
         archiver::create(self.nvcc.executor, target, &[&link.output], &path)?;
         // The archive is linked whole and first, because it and the objects that it registers refer to each other.

@@ -165,7 +165,8 @@ struct LinkLine {
 fn users_link_line(probe: &Value) -> LinkLine {
     const WITH_VALUE: &[&str] = &["-Xlinker", "-u", "-z", "-T", "-l", "-L"];
     const FOR_LIBRARIES: &[&str] = &["-Wl,", "-pthread", "-l", "-L"];
-    let (mut kept, mut left_out) = (Vec::new(), Vec::new());
+    let mut kept = Vec::new();
+    let mut left_out = Vec::new();
     for fragment in items(&probe["link"]["commandFragments"]) {
         let is_from_variable = fragment["role"] == "flags" && !fragment["backtrace"].is_number();
         let mut words = arguments(std::iter::once(fragment)).into_iter();

@@ -70,8 +70,8 @@ impl ToolchainSetup {
         }
         // Only the step that identifies the compiler refuses suffixes. So that
         // step gets a plain number, and a file that CMake reads just after it puts the real list back.
-        let (plain, path) =
-            (format!("{}-real", architectures.lowest().capability().number()), folder.join("architectures.cmake"));
+        let plain = format!("{}-real", architectures.lowest().capability().number());
+        let path = folder.join("architectures.cmake");
         let code = format!(
             "if(CMAKE_CUDA_ARCHITECTURES STREQUAL \"{plain}\")\n  set(CMAKE_CUDA_ARCHITECTURES \"{list}\")\nendif()\n"
         );

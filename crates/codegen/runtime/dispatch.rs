@@ -60,7 +60,8 @@ impl Engine {
         if let Some(fault) = config.fault {
             return Err(past_limit(entry, fault.into()));
         }
-        let (demands, bytes) = (&function.demands, config.shared_bytes);
+        let demands = &function.demands;
+        let bytes = config.shared_bytes;
         self.allow_shared(entry, function, bytes)?;
         let block = match config.block.or(demands.block) {
             Some(block) => block,
@@ -68,12 +69,14 @@ impl Engine {
         };
         let Some(grid) = self.grid(entry, function, config, block)? else { return Ok(()) };
         if !function.requirements.is_empty() {
-            let (grid, block) = (demands.in_blocks(grid), demands.block.filter(|_| block == [1; 3]).unwrap_or(block));
+            let grid = demands.in_blocks(grid);
+            let block = demands.block.filter(|_| block == [1; 3]).unwrap_or(block);
             Call { arguments, lengths, structs, stream, grid, block, shared_bytes: bytes }
                 .check(entry, function.requirements)?;
         }
 
-        let (handle, stream) = (function.handle.cu_function(), stream.cu_stream());
+        let handle = function.handle.cu_function();
+        let stream = stream.cu_stream();
         // A grid that counts clusters has their size from the kernel, and need not be a multiple of it.
         let cluster = config.cluster.filter(|given| !demands.counts_clusters || demands.cluster != Some(*given));
         let is_programmatic = config.programmatic && self.limits.capability >= 90;
@@ -146,14 +149,16 @@ impl Engine {
         let block = function.demands.block.unwrap_or(block);
         let (count, [x, y, z]) = match cluster {
             None => {
-                let (handle, threads) = (&function.handle, volume(block) as u32);
+                let handle = &function.handle;
+                let threads = volume(block) as u32;
                 let each = handle.occupancy_max_active_blocks_per_multiprocessor(threads, bytes as usize, None)?;
                 (each * self.limits.multiprocessors, [1; 3])
             }
             Some(cluster) => {
                 self.allow_cluster(entry, function, cluster, cluster)?;
                 let mut attributes = [LaunchAttribute::new(LaunchAttribute::CLUSTER_DIMENSION, &cluster)];
-                let (description, mut count) = (described(cluster, block, bytes, &mut attributes), 0);
+                let description = described(cluster, block, bytes, &mut attributes);
+                let mut count = 0;
                 // SAFETY: the handle lives as long as `function`, and the pointers are to live values.
                 unsafe { sys::cuOccupancyMaxActiveClusters(&mut count, function.handle.cu_function(), &description) }
                     .result()?;

@@ -190,8 +190,10 @@ impl Function {
         if known != 0 && known >> 32 == u64::from(shared_bytes) {
             return Ok(known as u32);
         }
-        let (mut grid, mut block) = (0, 0);
-        let (handle, bytes) = (self.handle.cu_function(), shared_bytes as usize);
+        let mut grid = 0;
+        let mut block = 0;
+        let handle = self.handle.cu_function();
+        let bytes = shared_bytes as usize;
         // SAFETY: the handle lives as long as `self`, and both pointers are to live integers.
         unsafe { sys::cuOccupancyMaxPotentialBlockSize(&mut grid, &mut block, handle, None, bytes, 0) }.result()?;
         let block = block.max(1) as u32;

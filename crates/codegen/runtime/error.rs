@@ -123,7 +123,8 @@ fn could_not_launch(entry: &Entry, cause: DriverError) -> Error {
 impl Engine {
     /// The GPU in words, and its capability as an architecture list spells it.
     fn gpu(&self) -> (String, i32) {
-        let (name, number) = (self.context.name().unwrap_or_default(), self.limits.capability);
+        let name = self.context.name().unwrap_or_default();
+        let number = self.limits.capability;
         (format!("{} (compute capability {}.{})", name, number / 10, number % 10), number)
     }
 
@@ -135,7 +136,8 @@ impl Engine {
         // SAFETY: the pointer is to a live integer.
         let _ = unsafe { sys::cuDriverGetVersion(&mut number) };
         let driver = (number / 1000, number % 1000 / 10);
-        let ((gpu, arch), toolkit) = (self.gpu(), self.tables.toolkit);
+        let (gpu, arch) = self.gpu();
+        let toolkit = self.tables.toolkit;
         let rebuild = format!("rebuild with CUDAGEN_ARCH={}, or add {} to `arch` in Cargo.toml", arch, arch);
         let update = format!("update the driver to one for CUDA {}.{}", toolkit.0, toolkit.1);
         let (what, fix) = if driver.0 < toolkit.0 {

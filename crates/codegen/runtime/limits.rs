@@ -70,7 +70,8 @@ impl Engine {
             return Err(self.too_many_threads(entry, function, threads));
         }
         for (axis, name) in ["x", "y", "z"].iter().enumerate() {
-            let (most_threads, most_blocks) = (self.limits.block[axis], self.limits.grid[axis]);
+            let most_threads = self.limits.block[axis];
+            let most_blocks = self.limits.grid[axis];
             if block[axis] == 0 || block[axis] > most_threads {
                 let size = block[axis];
                 let what =
@@ -104,7 +105,8 @@ impl Engine {
         if bytes <= function.allowed_shared.load(Ordering::Acquire) {
             return Ok(());
         }
-        let (most, own) = (self.limits.shared_at_most, function.static_shared);
+        let most = self.limits.shared_at_most;
+        let own = function.static_shared;
         if bytes > most.saturating_sub(own) {
             let what = format!("{} bytes of dynamic and {} of static shared memory", bytes, own);
             return Err(past_limit(entry, format!("it asks for {}, and this GPU allows a block {}", what, most)));
@@ -154,7 +156,8 @@ impl Engine {
         } else if let Some(conflict) = function.demands.conflict(Some(grid), block, config.cluster) {
             past_limit(entry, conflict)
         } else if cause.0 == sys::CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE {
-            let (threads, bytes) = (volume(block) as u32, config.shared_bytes as usize);
+            let threads = volume(block) as u32;
+            let bytes = config.shared_bytes as usize;
             let each = function.handle.occupancy_max_active_blocks_per_multiprocessor(threads, bytes, None);
             let most = each.unwrap_or_default() * self.limits.multiprocessors;
             let blocks = volume(grid);

@@ -51,7 +51,8 @@ impl<'a> Timer<'a> {
         mut work: impl FnMut(C) -> Result<(), Error>,
     ) -> Result<(C, Duration), Error> {
         use self::ErrorKind::{Limit, NotFound, Requirement, Unavailable};
-        let (mut timed, mut refusal) = (Vec::new(), None);
+        let mut timed = Vec::new();
+        let mut refusal = None;
         for choice in choices {
             match self.median(|| work(choice.clone())) {
                 Ok(time) => timed.push((choice.clone(), time)),

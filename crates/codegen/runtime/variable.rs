@@ -9,7 +9,8 @@ pub struct Variable<'a, T, const WRITABLE: bool = true> {
 
 impl Engine {
     pub fn variable<T, const WRITABLE: bool>(&self, index: usize) -> Result<Variable<'_, T, WRITABLE>, Error> {
-        let (entry, stream) = (&self.tables.variables[index], self.context.default_stream());
+        let entry = &self.tables.variables[index];
+        let stream = self.context.default_stream();
         let image = self.image(entry.image)?;
         let _entered = Entered::new(&self.context)?;
         let bytes = image.get_global(entry.symbol, &stream).map_err(|cause| self.explain_lookup(entry, cause))?;

@@ -70,11 +70,15 @@ impl<'a> Contents<'a> {
             Some(path) => vec![Image { name: "linked", path }],
             None => sources.iter().map(|source| Image { name: source.name, path: &source.images.all()[0] }).collect(),
         };
-        let (whole_images, without_instance) = (images.len(), templates_without_instance(&interfaces));
+        let whole_images = images.len();
+        let without_instance = templates_without_instance(&interfaces);
         let docs = ItemDocs::new(interfaces.iter().map(|interface| &interface.declarations[..]), &unified);
-        let (mut kernels, mut variables, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let mut kernels = Vec::new();
+        let mut variables = Vec::new();
+        let mut seen = BTreeSet::new();
         for (index, (&source, interface)) in sources.iter().zip(interfaces).enumerate() {
-            let (whole, first_patch) = (if linked.is_some() { 0 } else { index }, images.len());
+            let whole = if linked.is_some() { 0 } else { index };
+            let first_patch = images.len();
             images.extend(source.images.all()[1..].iter().map(|path| Image { name: source.name, path }));
             let declared = declared::of_kernels(&interface.kernels, &interface.declarations)?;
             // The linker keeps one of each symbol. In separate images, even a template's instances may differ.

@@ -11,7 +11,8 @@ const FENCE: &str = "```";
 
 /// A comment's lines as Markdown, without its `@requires`. Its code blocks become plain text.
 pub(crate) fn markdown(doc: &[DocLine]) -> Vec<String> {
-    let (mut lines, mut in_code) = (Vec::<String>::new(), false);
+    let mut lines = Vec::<String>::new();
+    let mut in_code = false;
     for DocLine { text, .. } in doc.iter().filter(|line| line.requirement().is_none()) {
         let start = text.trim_start();
         if [FENCE, "~~~", "@code", "@endcode", "\\code", "\\endcode"].iter().any(|mark| start.starts_with(mark)) {
@@ -41,7 +42,8 @@ fn without_command(line: &str) -> String {
 /// Leaves code between single backquotes as it is.
 fn escaped(line: &str) -> String {
     let has_spans = line.matches('`').count().is_multiple_of(2) && !line.contains("``");
-    let (mut result, mut in_span) = (String::new(), false);
+    let mut result = String::new();
+    let mut in_span = false;
     for character in line.chars() {
         if character == '`' && has_spans {
             in_span = !in_span;
@@ -91,7 +93,8 @@ impl ItemDocs {
         fn name(rest: &str) -> String {
             rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default().to_owned()
         }
-        let (mut result, mut ty) = (String::with_capacity(code.len()), String::new());
+        let mut result = String::with_capacity(code.len());
+        let mut ty = String::new();
         for line in code.split_inclusive('\n') {
             let after = |starts: &[&str]| starts.iter().find_map(|start| line.strip_prefix(start)).map(name);
             let item = if let Some(defined) = after(&["pub struct ", "pub union "]) {

@@ -176,7 +176,8 @@ pub(crate) fn in_dependency_order(types: &Types) -> Vec<&str> {
             order.push(name);
         }
     }
-    let (mut seen, mut order) = (BTreeSet::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut order = Vec::new();
     for name in types.keys() {
         visit(name, types, &mut seen, &mut order);
     }

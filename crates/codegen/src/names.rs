@@ -28,7 +28,9 @@ const TYPE_NAMES: &[(&str, &str)] = &[
 /// `sim::scale<float, 4>` becomes `sim_scale_f32_4`.
 pub fn readable(cpp: &str) -> String {
     let cpp = cpp.replace("{unnamed type#", "{unnamed#");
-    let (mut words, mut rest, mut in_arguments) = (Vec::new(), cpp.as_str(), false);
+    let mut words = Vec::new();
+    let mut rest = cpp.as_str();
+    let mut in_arguments = false;
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     while let Some(first) = rest.chars().next() {
         let whole_word = |name: &str| rest.strip_prefix(name).is_some_and(|after| !after.starts_with(is_word));
@@ -120,7 +122,8 @@ pub fn of_type(tag: &str) -> String {
 
 /// Gives each of a list's names a valid spelling that no other has. `None` becomes `{unnamed}N`.
 pub fn distinct<'a>(names: impl IntoIterator<Item = Option<&'a str>>, unnamed: &str, taken: &[&str]) -> Vec<String> {
-    let (mut result, mut used) = (Vec::new(), BTreeSet::new());
+    let mut result = Vec::new();
+    let mut used = BTreeSet::new();
     for (index, name) in names.into_iter().enumerate() {
         let mut name = name.map_or_else(|| format!("{unnamed}{index}"), identifier);
         while taken.contains(&name.as_str()) || !used.insert(name.clone()) {
@@ -158,7 +161,8 @@ mod tests {
         ] {
             assert_eq!(readable(cpp), expected);
         }
-        let (long, longer) = (readable(&"a".repeat(500)), readable(&"a".repeat(501)));
+        let long = readable(&"a".repeat(500));
+        let longer = readable(&"a".repeat(501));
         assert!(long.len() == cudagen_base::identifier::LONGEST && long != longer);
     }
 }

@@ -60,8 +60,8 @@ impl Passing {
     /// The runtime's `Pointer` for the buffer in the variable `name`, if this is a pointer.
     pub fn pointer(&self, name: &str, stream: &str) -> Option<String> {
         let Self::Pointer { element, constant } = self else { return None };
-        let (access, unit) =
-            (if *constant { "reading" } else { "writing" }, if element.is_none() { ".in_bytes()" } else { "" });
+        let access = if *constant { "reading" } else { "writing" };
+        let unit = if element.is_none() { ".in_bytes()" } else { "" };
         Some(format!("runtime::Pointer::{access}({name}, {stream}){unit}"))
     }
 }

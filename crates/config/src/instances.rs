@@ -76,7 +76,8 @@ impl Instances {
 pub fn read(value: &Value) -> Result<Vec<Instances>> {
     let mut all = Vec::new();
     for table in value.items() {
-        let (mut shared, mut templates) = (Instances::default(), Vec::new());
+        let mut shared = Instances::default();
+        let mut templates = Vec::new();
         for child in table.children().map_err(|error| error.fix(EXAMPLE))? {
             if !shared.take_condition(&child)? {
                 templates.extend(child.items());
@@ -126,7 +127,8 @@ pub fn validate(all: &[Instances]) -> Result<()> {
 
 /// Whether text stays one template argument wherever it is put.
 fn is_argument(text: &str) -> bool {
-    let (mut open, mut previous) = (Vec::new(), ' ');
+    let mut open = Vec::new();
+    let mut previous = ' ';
     for character in text.chars() {
         match (character, open.last()) {
             // In parentheses, angle brackets may be operators.

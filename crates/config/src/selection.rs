@@ -52,7 +52,8 @@ mod tests {
 
     #[test]
     fn block_beats_allow_and_namespaces_may_be_left_out() {
-        let (allow, block) = (vec!["ops_*".into(), "sim::*".into(), "stpe".into()], vec!["*_internal".into()]);
+        let allow = vec!["ops_*".into(), "sim::*".into(), "stpe".into()];
+        let block = vec!["*_internal".into()];
         let selection = Selection { allow, block, inherited: Vec::new() };
         let names = ["ops_add", "a::ops_add<int>", "sim::step", "ops_internal", "step"];
         assert_eq!(names.map(|name| selection.admits(name)), [true, true, true, false, false]);

@@ -79,7 +79,8 @@ impl Settings {
 
     /// Fills in what a module that was described in code takes from the manifest's shared table.
     pub fn inherit_defaults(&mut self, shared: &Self) {
-        let (common, budgets) = (&mut self.common, &mut self.budgets);
+        let common = &mut self.common;
+        let budgets = &mut self.budgets;
         common.arch = common.arch.take().or_else(|| shared.common.arch.clone());
         common.cuda = common.cuda.take().or_else(|| shared.common.cuda.clone());
         common.optional = common.optional.or(shared.common.optional);

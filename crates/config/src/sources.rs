@@ -197,8 +197,8 @@ mod tests {
         {
             files::write(&root.path().join(file), "").unwrap();
         }
-        let (entries, exclude) =
-            (sources.iter().map(PathBuf::from).collect(), exclude.iter().map(|s| s.to_string()).collect());
+        let entries = sources.iter().map(PathBuf::from).collect();
+        let exclude = exclude.iter().map(|s| s.to_string()).collect();
         match find(&SourcePatterns { instances: Vec::new(), entries, exclude }, accept, root.path()) {
             Ok(found) => cudagen_base::text::join(found.files.iter().map(|path| path.display()), " "),
             Err(error) => error.to_string(),

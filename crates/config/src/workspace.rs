@@ -78,7 +78,8 @@ impl Workspace {
     /// A warning, if the workspace has the table and none of its packages inherits it.
     pub fn unused_table(&self) -> Option<String> {
         let (path, text) = self.root.as_ref()?;
-        let (document, folder) = (DeTable::parse(text).ok()?, path.with_file_name(""));
+        let document = DeTable::parse(text).ok()?;
+        let folder = path.with_file_name("");
         at(&document, TABLE)?;
         let members = at(&document, "workspace.members").and_then(|list| list.get_ref().as_array());
         let escaped = glob::Pattern::escape(&folder.to_string_lossy());
@@ -100,7 +101,8 @@ impl Workspace {
 
 /// `start` with the table that a file holds applied to it, if the file holds one.
 pub fn settings_in(text: &str, path: &Path, start: &Settings) -> Result<Option<Settings>> {
-    let (document, mut settings) = (parse_toml(text, path)?, start.clone());
+    let document = parse_toml(text, path)?;
+    let mut settings = start.clone();
     let Some(table) = at(&document, TABLE) else { return Ok(None) };
     for value in Value::new(text, path, TABLE, table).children()? {
         if ["module", "workspace"].contains(&value.key) {

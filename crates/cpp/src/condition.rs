@@ -31,7 +31,8 @@ pub fn parse(text: &str) -> Result<Vec<(String, Expression)>, String> {
     if !parser.rest().is_empty() {
         return Err(parser.expected("an operator"));
     }
-    let (mut parts, mut rest) = (Vec::new(), whole);
+    let mut parts = Vec::new();
+    let mut rest = whole;
     let mut spans = if matches!(rest, Expression::Binary(_, "||", _)) { Vec::new() } else { parser.conjuncts };
     while spans.len() > 1
         && let Some(span) = spans.pop()
@@ -96,7 +97,8 @@ impl<'a> Parser<'a> {
             }
             Ok::<_, String>(found)
         };
-        let (mut left, mut count) = (operand(self)?, 0);
+        let mut left = operand(self)?;
+        let mut count = 0;
         while let Some(operator) = operators.iter().find(|operator| self.take(operator)) {
             count += 1;
             if count > 1 && ["==", "<="].contains(&operators[0]) {
@@ -163,7 +165,8 @@ impl<'a> Parser<'a> {
     }
 
     fn number(&mut self) -> Result<Expression, String> {
-        let (bytes, mut length) = (self.rest().as_bytes(), 1);
+        let bytes = self.rest().as_bytes();
+        let mut length = 1;
         let is_hexadecimal = matches!(bytes, [b'0', b'x' | b'X', ..]);
         while bytes.get(length).is_some_and(|byte| match byte {
             b'+' | b'-' => !is_hexadecimal && matches!(bytes[length - 1], b'e' | b'E'),

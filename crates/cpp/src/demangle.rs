@@ -80,7 +80,9 @@ pub fn without_file_prefix(symbol: &str) -> &str {
 /// The items inside the brackets that `text` ends with, be they `(…)` or `<…>`.
 pub fn last_list(text: &str) -> Vec<&str> {
     let text = text.trim_end_matches('*');
-    let (mut items, mut depth, mut end) = (Vec::new(), 0, text.len().saturating_sub(1));
+    let mut items = Vec::new();
+    let mut depth = 0;
+    let mut end = text.len().saturating_sub(1);
     for (index, byte) in text.bytes().enumerate().rev() {
         match byte {
             b')' | b'>' | b']' | b'}' => depth += 1,

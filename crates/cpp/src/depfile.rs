@@ -48,7 +48,8 @@ pub fn parse(text: &str) -> Vec<PathBuf> {
     for rule in text.replace("\\\r\n", " ").replace("\\\n", " ").lines() {
         // A drive letter's colon is never followed by a space.
         let Some((_, list)) = rule.split_once(": ") else { continue };
-        let (mut word, mut characters) = (String::new(), list.chars().chain([' ']).peekable());
+        let mut word = String::new();
+        let mut characters = list.chars().chain([' ']).peekable();
         while let Some(character) = characters.next() {
             match (character, characters.peek()) {
                 ('\\', Some(' ' | '#' | ':')) | ('$', Some('$')) => word.extend(characters.next()),

@@ -67,7 +67,9 @@ pub fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Analysis {
     let tokens = own::tokens(text, is_system, |run| search::contains(run, "((global))"), &mut declarations);
     let functions = outline::functions(&tokens);
 
-    let (mut bodies, mut device_bodies, mut next) = (Vec::new(), BTreeMap::<_, Vec<_>>::new(), 0);
+    let mut bodies = Vec::new();
+    let mut device_bodies = BTreeMap::<_, Vec<_>>::new();
+    let mut next = 0;
     for function in functions.iter().filter(|function| (function.global || function.device) && !function.evaluated) {
         let Some(body) = function.body.clone().filter(|body| body.end < tokens.len()) else { continue };
         let bytes = tokens[body.start - 1].end()..tokens[body.end].start;
@@ -94,7 +96,8 @@ pub fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Analysis {
 
 /// Each site counts with the whole declaration around it, or with the whole text if it names a value.
 fn doubts(whole: &str, tokens: &[Token], functions: &[Function]) -> (BTreeMap<String, Doubt>, String) {
-    let (mut named, mut others) = (BTreeMap::<&str, (blake3::Hasher, bool)>::new(), blake3::Hasher::new());
+    let mut named = BTreeMap::<&str, (blake3::Hasher, bool)>::new();
+    let mut others = blake3::Hasher::new();
     let mut last_span = 0..0;
     for Site { at, names_a_value } in sites(tokens) {
         let index = functions.partition_point(|function| function.span.end <= at);
@@ -129,7 +132,8 @@ fn doubts(whole: &str, tokens: &[Token], functions: &[Function]) -> (BTreeMap<St
 }
 
 fn sites(tokens: &[Token]) -> Vec<Site> {
-    let (mut found, mut at) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut at = 0;
     while at < tokens.len() {
         let token = &tokens[at];
         let list = match token.text.as_bytes() {
@@ -157,7 +161,9 @@ fn sites(tokens: &[Token]) -> Vec<Site> {
 
 /// Returns `None` if lowered C shows every attribute of a list, and otherwise whether another one names a value.
 fn unknown_attribute(list: &[Token]) -> Option<bool> {
-    let (mut found, mut depth, mut is_shown) = (None, 0usize, true);
+    let mut found = None;
+    let mut depth = 0usize;
+    let mut is_shown = true;
     for (index, token) in list.iter().enumerate() {
         match (token.kind, token.text) {
             (_, "(") => depth += 1,

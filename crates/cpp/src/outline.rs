@@ -113,8 +113,12 @@ impl<'a> Reader<'a> {
             .rev()
             .find_map(|scope| if let Enclosure::Linkage { c } = scope { Some(*c) } else { None });
         let mut function = Function { extern_c: linkage == Some(true), span: self.at..self.at, ..Function::default() };
-        let (mut angles, mut named, mut not_function, mut initialisers) = (0usize, false, false, false);
-        let (mut previous, mut last_word) = ("", self.at);
+        let mut angles = 0usize;
+        let mut named = false;
+        let mut not_function = false;
+        let mut initialisers = false;
+        let mut previous = "";
+        let mut last_word = self.at;
         while let Some(token) = self.tokens.get(self.at) {
             let after_word = previous == self.text(last_word);
             match token.text {
@@ -300,7 +304,10 @@ impl Function<'_> {
 
     /// Each parameter's name, where it has one.
     pub fn parameter_names(&self, tokens: &[Token]) -> Vec<Option<String>> {
-        let (mut names, mut words, mut depth, mut done) = (Vec::new(), Vec::<&str>::new(), 0usize, false);
+        let mut names = Vec::new();
+        let mut words = Vec::<&str>::new();
+        let mut depth = 0usize;
+        let mut done = false;
         let list = &tokens[self.parameters.clone()];
         for (index, token) in list.iter().enumerate() {
             let next = list.get(index + 1).map_or("", |token| token.text);
@@ -344,7 +351,8 @@ pub fn without_bodies<'f>(
     tokens: &[Token],
     functions: impl IntoIterator<Item = &'f Function<'f>>,
 ) -> String {
-    let (mut result, mut copied) = (String::with_capacity(text.len()), 0);
+    let mut result = String::with_capacity(text.len());
+    let mut copied = 0;
     for body in functions.into_iter().filter_map(|function| function.body.clone()) {
         result.push_str(&text[copied..tokens[body.start - 1].end()]);
         copied = tokens.get(body.end).map_or(text.len(), |token| token.start);

@@ -14,7 +14,8 @@ pub fn size(text: &str, is_system: impl Fn(&str) -> bool) -> u64 {
 
 /// A hash of the text without the bodies of the project's functions, as far as no declaration can depend on them.
 pub fn outline_hash(text: &str, is_system: impl Fn(&str) -> bool) -> [u8; 32] {
-    let (mut hasher, mut next) = (blake3::Hasher::new(), 0);
+    let mut hasher = blake3::Hasher::new();
+    let mut next = 0;
     let tokens = tokens(text, is_system, |_| false, &mut hasher);
     let functions = outline::functions(&tokens);
     for body in functions.iter().filter(|function| !function.evaluated).filter_map(|function| function.body.clone()) {

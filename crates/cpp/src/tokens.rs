@@ -40,7 +40,8 @@ macro_rules! word_byte_pattern {
 pub use word_byte_pattern as word_byte;
 
 pub fn split(text: &str) -> Vec<Token<'_>> {
-    let (bytes, length) = (text.as_bytes(), text.len());
+    let bytes = text.as_bytes();
+    let length = text.len();
     let mut tokens = Vec::with_capacity(length / 5);
     let mut at = 0;
     while at < length {
@@ -112,7 +113,8 @@ fn continues_number(previous: u8, byte: u8) -> bool {
 
 /// The index of the bracket that closes the one at `open`.
 pub fn closing(tokens: &[Token], open: usize) -> Option<usize> {
-    let (mut depth, mut at) = (0usize, open);
+    let mut depth = 0usize;
+    let mut at = open;
     while at < tokens.len() {
         if matches!(tokens[at].kind, Kind::Punctuation) {
             match tokens[at].text.as_bytes()[0] {

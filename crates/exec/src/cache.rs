@@ -286,7 +286,8 @@ mod tests {
     #[test]
     fn a_tracked_result_follows_its_flags_its_files_and_what_could_hide_them() {
         let folder = tempfile::tempdir().unwrap();
-        let (root, write) = (folder.path(), |name, text| files::write(&folder.path().join(name), text).unwrap());
+        let root = folder.path();
+        let write = |name, text| files::write(&folder.path().join(name), text).unwrap();
         write("k.cu", "#include <h.h>");
         write("inc/h.h", "one");
         assert_eq!(build(root, "-O2").unwrap(), "it is not in the cache");
@@ -303,7 +304,8 @@ mod tests {
     #[test]
     fn a_tracked_result_follows_what_is_only_asked_for_or_embedded() {
         let folder = tempfile::tempdir().unwrap();
-        let (root, write) = (folder.path(), |name, text| files::write(&folder.path().join(name), text).unwrap());
+        let root = folder.path();
+        let write = |name, text| files::write(&folder.path().join(name), text).unwrap();
         write("k.cu", "#include <h.h>\n#if HAS(<lib/a.h>) || __has_include(\"cfg/b.h\")\n#embed \"data\"\n#endif");
         write("inc/h.h", "#define HAS(name) __has_include(name)");
         assert!(build(root, "").is_some());

@@ -309,7 +309,8 @@ impl<'a> Executor<'a> {
         }
         if finished.status.success() {
             self.state.put(*cost_key, &cost);
-            let (seconds, mebibytes) = (cost.milliseconds as f64 / 1000.0, cost.peak_bytes >> 20);
+            let seconds = cost.milliseconds as f64 / 1000.0;
+            let mebibytes = cost.peak_bytes >> 20;
             self.messages.explain(subject, format_args!("{description}: {seconds:.1} s, {mebibytes} MiB"));
         }
         Ok(finished)

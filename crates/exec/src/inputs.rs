@@ -127,8 +127,10 @@ impl Inputs {
     }
 
     fn content_now(&self, whole: PathBuf) -> Option<Content> {
-        let (stamp, is_system) = (stamp(&whole), self.is_system(&whole));
-        let (name, is_settled) = ((whole.into_os_string(), is_system), is_settled(stamp));
+        let stamp = stamp(&whole);
+        let is_system = self.is_system(&whole);
+        let name = (whole.into_os_string(), is_system);
+        let is_settled = is_settled(stamp);
         if let Some(known) = locked(&self.known.contents).get(&name).filter(|known| known.stamp == stamp) {
             return Some(known.clone());
         }
@@ -199,7 +201,8 @@ impl Inputs {
                 names.iter().copied().filter(|name| listing.contains(*name)).collect()
             };
             for name in in_both {
-                let (path, whole) = (folder.join(name), self.root.join(&folder).join(name));
+                let path = folder.join(name);
+                let whole = self.root.join(&folder).join(name);
                 if !whole.is_dir() {
                     found.insert(path, false);
                 } else if depth < 8 && !files::name(&path).starts_with('.') && !whole.join("CACHEDIR.TAG").exists() {
@@ -219,7 +222,8 @@ impl Inputs {
     /// A folder's entries. They are read once, or a folder of many sources would cost the square of their number.
     fn listing(&self, folder: &Path) -> Names {
         let whole = self.root.join(folder);
-        let (now, mut known) = (stamp(&whole), locked(&self.known.listings));
+        let now = stamp(&whole);
+        let mut known = locked(&self.known.listings);
         let is_settled = is_settled(now);
         match known.get(&whole).filter(|(then, _)| *then == now) {
             Some((_, names)) => names.clone(),

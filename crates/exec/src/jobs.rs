@@ -182,7 +182,8 @@ impl Jobs {
         cost: impl Fn(&T) -> u64,
         work: impl Fn(&T) -> R + Sync,
     ) -> Vec<R> {
-        let (mut costs, mut answers) = (Vec::new(), Vec::new());
+        let mut costs = Vec::new();
+        let mut answers = Vec::new();
         for item in items {
             costs.push(cost(item));
             answers.push(Mutex::new(None));
@@ -316,7 +317,8 @@ mod tests {
 
     #[test]
     fn uses_every_token_and_gives_them_back() {
-        let (server, together) = (jobserver::Client::new(2).unwrap(), std::sync::Barrier::new(3));
+        let server = jobserver::Client::new(2).unwrap();
+        let together = std::sync::Barrier::new(3);
         assert_eq!(Jobs::with(Some(server.clone()), 100).map(&[0; 9], |_| 0, |_| together.wait()).len(), 9);
         assert_eq!(server.available().unwrap(), 2);
     }
@@ -325,7 +327,9 @@ mod tests {
     fn a_build_tools_jobs_and_their_nested_work_share_the_slots() {
         let server = jobserver::Client::new(2).unwrap();
         let jobs = Jobs::with(Some(server.clone()), 8);
-        let (now, most, together) = (AtomicUsize::new(0), AtomicUsize::new(0), std::sync::Barrier::new(3));
+        let now = AtomicUsize::new(0);
+        let most = AtomicUsize::new(0);
+        let together = std::sync::Barrier::new(3);
         let leaf = |_: &u8| {
             most.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);
             std::thread::sleep(std::time::Duration::from_micros(300));
@@ -360,7 +364,8 @@ mod tests {
     #[test]
     fn nested_work_stays_within_the_tokens() {
         let jobs = Jobs::with(Some(jobserver::Client::new(2).unwrap()), 8);
-        let (now, most) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let now = AtomicUsize::new(0);
+        let most = AtomicUsize::new(0);
         let leaf = |n: &u64| {
             most.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);
             std::thread::sleep(std::time::Duration::from_micros(100 * n));

@@ -107,7 +107,9 @@ impl Journal {
     }
 
     pub fn step<'a>(&'a self, step: &'a Step) -> Span<'a> {
-        let (id, subject, arch) = (self.new_id(), self.short(&step.subject), step.arch.as_deref().unwrap_or(""));
+        let id = self.new_id();
+        let subject = self.short(&step.subject);
+        let arch = step.arch.as_deref().unwrap_or("");
         let end = step.description.char_indices().nth(LONGEST_DESCRIPTION).map_or(step.description.len(), |(at, _)| at);
         self.write(&["step", &id, subject, step.phase, arch, &step.description[..end]]);
         Span { journal: self, id, step: Some((subject, Instant::now())), has_failed: false }
@@ -188,7 +190,9 @@ impl Log {
             libc::flock(std::os::fd::AsRawFd::as_raw_fd(file.as_file()), libc::LOCK_EX | libc::LOCK_NB);
         }
         let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(began.elapsed());
-        let (version, started, jobs) = (VERSION.to_string(), started.as_millis().to_string(), jobs.to_string());
+        let version = VERSION.to_string();
+        let started = started.as_millis().to_string();
+        let jobs = jobs.to_string();
         file.write_all(line(MAGIC, &[&version, &started, &jobs, name, &root.to_string_lossy(), driver]).as_bytes())?;
         Ok(Self {
             file: Mutex::new(Some(file.persist(path)?)),
@@ -241,7 +245,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(FILE);
         files::write(&path, "the last build's").unwrap();
-        let (first, step) = (open(path.clone()), Step::new("/p/a\n0\tclose.cu", &(), "é".repeat(999)));
+        let first = open(path.clone());
+        let step = Step::new("/p/a\n0\tclose.cu", &(), "é".repeat(999));
         drop(first.step(&step));
         assert!(first.spent_on("a\n0\tclose.cu").is_some());
         first.succeeded();
@@ -256,7 +261,8 @@ mod tests {
     #[test]
     fn a_journal_that_cannot_be_written_records_nothing() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let (journal, step) = (open(file.path().join(FILE)), Step::new("a.cu", &(), String::new()));
+        let journal = open(file.path().join(FILE));
+        let step = Step::new("a.cu", &(), String::new());
         drop(journal.step(&step));
         assert_eq!(journal.spent_on("a.cu"), None);
     }

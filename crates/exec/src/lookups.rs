@@ -67,7 +67,8 @@ pub fn places(
         }
     }
     let place = |(path, (is_embedded, is_awaited)): (PathBuf, (bool, bool))| {
-        let (exists, path) = (root.join(&path).is_file(), path.to_string_lossy().into_owned());
+        let exists = root.join(&path).is_file();
+        let path = path.to_string_lossy().into_owned();
         Place { content: (exists && is_embedded).then(|| inputs.hash_of(&path)), path, exists, is_awaited }
     };
     found.into_iter().map(place).collect()

@@ -109,8 +109,10 @@ mod tests {
 
     #[test]
     fn a_job_waits_until_its_memory_fits() {
-        let (memory, order) = (Memory::with(10), Mutex::new(Vec::new()));
-        let (large, _small) = (memory.take(6), memory.take(2));
+        let memory = Memory::with(10);
+        let order = Mutex::new(Vec::new());
+        let large = memory.take(6);
+        let _small = memory.take(2);
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 let _share = memory.take(6);

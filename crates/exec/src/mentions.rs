@@ -133,7 +133,10 @@ fn contains_any(text: &str, words: &[&str]) -> bool {
         }
     }
     let words: Vec<_> = words.iter().map(|word| (word.as_bytes(), underscores(word))).collect();
-    let (bytes, length, mut at, mut pair) = (text.as_bytes(), text.len(), 0, 0);
+    let bytes = text.as_bytes();
+    let length = text.len();
+    let mut at = 0;
+    let mut pair = 0;
     while at < length {
         pair = (pair << 8 | bytes[at] as usize) & 0xffff;
         if starts[pair] && words.iter().any(|&(word, before)| at > before && bytes[at - before - 1..].starts_with(word))
@@ -168,8 +171,11 @@ fn literal(text: &str) -> Option<&str> {
 
 /// Replaces each comment with a space. Build scripts are compiled without optimisation, hence the plain loop.
 fn without_comments(text: &str) -> String {
-    let (bytes, length) = (text.as_bytes(), text.len());
-    let (mut result, mut copied, mut at) = (String::with_capacity(length), 0, 0);
+    let bytes = text.as_bytes();
+    let length = text.len();
+    let mut result = String::with_capacity(length);
+    let mut copied = 0;
+    let mut at = 0;
     let end_of = |from: usize, closer: &str| text[from..].find(closer).map(|offset| from + offset);
     while at + 1 < length {
         match bytes[at] {

@@ -48,7 +48,8 @@ impl Survey {
     fn search(&self, cache: &Cache, key: Key, inputs: &Inputs, group: &[&str], askers: &Askers) -> Mentions {
         let mut searched = locked(&self.0);
         let searched = searched.entry(askers.clone()).or_default();
-        let (mut all, mut is_unchanged) = (Mentions::default(), true);
+        let mut all = Mentions::default();
+        let mut is_unchanged = true;
         for path in group {
             let version = (path.to_string(), inputs.hash_of(path));
             if let Some(known) = searched.get(&version) {

@@ -35,7 +35,8 @@ impl Claim<'_> {
     ///
     /// Weights are guesses, and a part too many costs less than one too few, so its share is taken generously.
     pub fn cores(&self) -> usize {
-        let (Workload { weight, commands, .. }, limit) = (&self.jobs.workload, self.jobs.limit());
+        let Workload { weight, commands, .. } = &self.jobs.workload;
+        let limit = self.jobs.limit();
         let share = self.weight.load(Relaxed) as f64 * limit as f64 / weight.load(Relaxed).max(1) as f64;
         // A build tool that runs as many commands as it may is likely to have more waiting.
         if commands.load(Relaxed) >= limit || share < MARGIN { 1 } else { limit.min((share * MARGIN).ceil() as usize) }
@@ -105,7 +106,8 @@ impl Jobs {
             Running,
             Done,
         }
-        let (state, changed) = (Mutex::new(State::Gathering(1)), Condvar::new());
+        let state = Mutex::new(State::Gathering(1));
+        let changed = Condvar::new();
         let lend = |_: &usize| {
             let mut state = locked(&state);
             if let State::Gathering(count) = &mut *state {
@@ -139,7 +141,8 @@ mod tests {
     #[test]
     fn work_gets_cores_in_proportion_to_what_is_left() {
         let jobs = jobs(16);
-        let (large, small) = (jobs.claim(300), jobs.claim(10));
+        let large = jobs.claim(300);
+        let small = jobs.claim(10);
         assert_eq!(jobs.claim(310).cores(), 12);
         assert_eq!((large.cores(), small.cores()), (16, 1));
         drop(large);

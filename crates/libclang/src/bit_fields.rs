@@ -79,7 +79,8 @@ fn body_with_sign(function: &ImplItemFn, output: &Output) -> Option<syn::Block> 
     if !output.may_be_negative(number) {
         return None;
     }
-    let (width, read) = (u32::try_from(place(function)?.width).ok()?, &function.block.stmts);
+    let width = u32::try_from(place(function)?.width).ok()?;
+    let read = &function.block.stmts;
     let bits: Expr = if output.enum_name(ty).is_some() { syn::parse_quote!(value.0) } else { syn::parse_quote!(value) };
     Some(syn::parse_quote!({
         let mut value: #ty = { #(#read)* };

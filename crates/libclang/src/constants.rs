@@ -153,14 +153,16 @@ pub(crate) fn review(survey: &Survey, interview: &Interview, output: &mut Output
 const DIFFERS: &str = "its value is not the same in all sources";
 
 fn review_macros(survey: &Survey, interview: &Interview, output: &mut Output, generated: &mut Generated) {
-    let (constants, taken) = (free_constants(output), output.identifiers());
+    let constants = free_constants(output);
+    let taken = output.identifiers();
     for Macro { name, .. } in &survey.macros {
         // A macro may stand in front of an enumerator or a variable of its own name, which has been dealt with.
         if survey.constants.contains_key(&(None, name.clone())) {
             continue;
         }
         let rust_name = identifier(name);
-        let (index, written) = (constants.get(&rust_name), written(output, constants.get(&rust_name)));
+        let index = constants.get(&rust_name);
+        let written = written(output, constants.get(&rust_name));
         let question = macro_question(name, written.as_ref());
         let mut answers: Vec<_> =
             interview.answers(&question).iter().filter_map(|answer| typed(&question, answer)).collect();

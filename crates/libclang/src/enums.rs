@@ -12,8 +12,9 @@ pub(crate) fn make_constants(output: &mut Output) {
             && let Fields::Unnamed(fields) = &newtype.fields
             && let Some(field) = fields.unnamed.first().filter(|_| newtype.generics.params.is_empty())
         {
-            let (name, number, docs) =
-                (&newtype.ident, &field.ty, newtype.attrs.iter().filter(|one| one.path().is_ident("doc")));
+            let name = &newtype.ident;
+            let number = &field.ty;
+            let docs = newtype.attrs.iter().filter(|one| one.path().is_ident("doc"));
             enums.insert(name.to_string());
             *item = parse_quote!(#(#docs)* pub type #name = #number;);
         }
@@ -47,7 +48,8 @@ impl VisitMut for Unwrapper<'_> {
                 }
             }
             Expr::Path(path) if path.path.segments.len() == 2 && is_enum(&path.path.segments[0].ident) => {
-                let (of, own) = (&path.path.segments[0].ident, &path.path.segments[1].ident);
+                let of = &path.path.segments[0].ident;
+                let own = &path.path.segments[1].ident;
                 path.path = syn::Ident::new(&format!("{of}_{own}"), own.span()).into();
             }
             _ => visit_mut::visit_expr_mut(self, expression),

@@ -64,7 +64,8 @@ pub(crate) fn review(
     output: &mut Output,
     generated: &mut Generated,
 ) {
-    let (mut refused, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut refused = Vec::new();
+    let mut seen = BTreeSet::new();
     for Foreign { index, symbol, declaration: signature } in output.functions() {
         let Some(function) = survey.functions.get(&symbol) else { continue };
         seen.insert(symbol);

@@ -45,7 +45,8 @@ pub fn generate(request: &Request, ask: Option<Ask>) -> Result<(Generated, Vec<P
     constants::keep_selected(&survey, request, &mut output);
     let identifiers = output.identifiers();
     let mapped = request.mapped.keys().filter(|name| identifiers.contains(*name)).cloned().collect();
-    let (unsupported, declared) = (survey.unsupported.clone(), survey.declared.clone());
+    let unsupported = survey.unsupported.clone();
+    let declared = survey.declared.clone();
     let mut generated = Generated { mapped, unsupported, declared, ..Generated::default() };
 
     let types = types::named_in(&survey, &output, &generated.mapped);

@@ -225,7 +225,8 @@ impl Output {
                 }
             }
         }
-        let (mut merged, mut assertions) = (Self::parse("")?, HashSet::new());
+        let mut merged = Self::parse("")?;
+        let mut assertions = HashSet::new();
         for (index, output) in outputs.into_iter().enumerate() {
             for item in output.file.items {
                 let is_kept = match owner(&item).and_then(|name| chosen.get(&name)) {

@@ -67,10 +67,13 @@ impl Layouts {
         match ty {
             Type::Ptr(_) | Type::FnPtr(_) => Some(scalar(8)),
             Type::Array(array) => {
-                let (element, length) = (self.resolve(output, &array.elem, arguments, depth)?, constant(&array.len)?);
-                let (size, floats) = (element.size.checked_mul(length)?, element.floats.saturating_mul(length));
+                let element = self.resolve(output, &array.elem, arguments, depth)?;
+                let length = constant(&array.len)?;
+                let size = element.size.checked_mul(length)?;
+                let floats = element.floats.saturating_mul(length);
                 let repeated = |bits| (0..length.min(16)).fold(0, |all, index| all | moved(bits, index * element.size));
-                let (integers, filler) = (repeated(element.integers), repeated(element.filler));
+                let integers = repeated(element.integers);
+                let filler = repeated(element.filler);
                 Some(RustLayout {
                     size,
                     floats,
@@ -207,7 +210,8 @@ fn moved(bits: u16, offset: u64) -> u16 {
 fn representation(attributes: &[syn::Attribute]) -> (u64, u64) {
     let parser = syn::punctuated::Punctuated::<syn::Meta, syn::Token![,]>::parse_terminated;
     let lists = attributes.iter().filter(|attribute| attribute.path().is_ident("repr"));
-    let (mut pack, mut align) = (u64::MAX, 1);
+    let mut pack = u64::MAX;
+    let mut align = 1;
     for entry in lists.filter_map(|list| list.parse_args_with(parser).ok()).flatten() {
         let number =
             entry.require_list().and_then(|list| list.parse_args::<syn::LitInt>()?.base10_parse()).unwrap_or(1);

@@ -86,7 +86,8 @@ pub(crate) fn review(
         |name: &str| Some(*figures(interview, types.iter().find(|known| known.name == name)?.declaration).first()?);
     let layouts =
         Layouts::new(request.mapped.keys().map(|name| (name.clone(), figures_of(name))).collect(), request.is_windows);
-    let (mut opaque, places) = (BTreeSet::new(), bit_fields::places(output));
+    let mut opaque = BTreeSet::new();
+    let places = bit_fields::places(output);
     // A type may differ only because one that it holds does, so the smallest go first.
     let mut ordered: Vec<_> =
         types.iter().map(|&Named { name, declaration }| (figures(interview, declaration), name, declaration)).collect();

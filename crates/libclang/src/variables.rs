@@ -57,6 +57,7 @@ fn as_constant(
 ) -> Option<Item> {
     let [answer] = interview.answers(&value_question(variable)?) else { return None };
     let Number::Integer { value, .. } = answer.number()? else { return None };
-    let (name, ty) = (&item.ident, output.enum_name(&item.ty)?);
+    let name = &item.ident;
+    let ty = output.enum_name(&item.ty)?;
     syn::parse_str(&format!("pub const {name}: {ty} = {ty}({value});")).ok()
 }

@@ -134,7 +134,8 @@ impl<'a> Linker<'a> {
         for entry in &line.entries {
             match entry {
                 Entry::Module { path, whole } | Entry::Archive { path, whole } => {
-                    let (archive, is_first) = (&line.archives[path.as_path()], seen.insert(path));
+                    let archive = &line.archives[path.as_path()];
+                    let is_first = seen.insert(path);
                     let is_bundled = is_first && archive.is_own;
                     let whole = *whole || is_first && archive.is_whole;
                     self.archive(&archive.path, is_bundled, whole)?;
@@ -214,7 +215,8 @@ impl<'a> Linker<'a> {
 
     /// Links a shared library that is not the toolkit's.
     fn shared_file(&mut self, path: &Path) -> Result<()> {
-        let (folder, name) = (files::tidy(&path.with_file_name("")), files::name(path));
+        let folder = files::tidy(&path.with_file_name(""));
+        let name = files::name(path);
         let stem = name.strip_prefix("lib").unwrap_or(&name).split(".so").next().unwrap_or_default();
         self.alias(path, &format!("lib{stem}.so"))?;
         self.add(Directive::LinkLib(format!("dylib={stem}")));
@@ -322,7 +324,8 @@ impl<'a> Linker<'a> {
         let files: Vec<_> = self.libraries.files().iter().map(|path| files::name(path)).collect();
         let names = files.iter().filter_map(|file| file.strip_prefix("lib")?.split('.').next());
         let guess = nearest(name, names).map(|other| format!("did you mean `{other}`? Otherwise ")).unwrap_or_default();
-        let (Libraries { version, folders }, target) = (self.libraries, self.target);
+        let Libraries { version, folders } = self.libraries;
+        let target = self.target;
         let with = if name.starts_with("cuda") { String::new() } else { format!(" --with {name}") };
         let (cross, platform) = match target.is_cross() {
             true => (format!(" --cross {}", target.cpu()), format!(" for {}", target.cpu())),

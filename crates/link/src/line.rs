@@ -52,7 +52,8 @@ struct Word {
 }
 
 fn words(arguments: &[String]) -> Vec<Word> {
-    let (mut words, mut rest) = (Vec::new(), arguments.iter());
+    let mut words = Vec::new();
+    let mut rest = arguments.iter();
     let for_linker = |text: &str| Word { text: text.to_owned(), is_for_linker: true };
     while let Some(argument) = rest.next() {
         match argument.strip_prefix("-Wl,") {
@@ -66,7 +67,9 @@ fn words(arguments: &[String]) -> Vec<Word> {
 
 /// Every word of `arguments` becomes an item, or a mode of the items after it. Relative paths start at `base`.
 pub fn parse(arguments: &[String], base: &Path) -> Vec<Item> {
-    let (mut items, mut modes, mut saved) = (Vec::new(), Modes::default(), Vec::new());
+    let mut items = Vec::new();
+    let mut modes = Modes::default();
+    let mut saved = Vec::new();
     let mut words = words(arguments).into_iter();
     let path = |text: &str| files::tidy(&base.join(text));
     while let Some(word) = words.next() {
@@ -126,7 +129,8 @@ fn input(text: &str, base: &Path, modes: Modes) -> Option<Item> {
     if text.starts_with(['-', '@']) || is_msvc_option {
         return None;
     }
-    let (path, name) = (files::tidy(&base.join(text)), files::name(text.as_ref()));
+    let path = files::tidy(&base.join(text));
+    let name = files::name(text.as_ref());
     match name.rsplit_once('.')? {
         (stem, "lib") if name == text && !path.exists() => Some(Item::Named { name: stem.into(), modes }),
         (_, "a" | "lib") => Some(Item::Archive { path, whole: modes.whole }),

@@ -6,7 +6,9 @@
 /// text has each attribute and the start of each item on a line of its own.
 pub(crate) fn redirected(code: &str, suffix_of: &dyn Fn(&str) -> Option<String>) -> String {
     let mut result = String::with_capacity(code.len());
-    let (mut in_block, mut in_comment, mut is_named) = (false, false, false);
+    let mut in_block = false;
+    let mut in_comment = false;
+    let mut is_named = false;
     for whole in code.split_inclusive('\n') {
         let line = whole.trim();
         // A first character of 1 tells LLVM to take the name as it is.

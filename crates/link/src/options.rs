@@ -102,7 +102,8 @@ pub(crate) fn wrap_archive(path: &Path, wraps: &[Wrap], copy: PathBuf) -> Result
 
 fn wrap_object(bytes: &[u8], wraps: &[Wrap]) -> Option<Vec<u8>> {
     let object = Elf::parse(bytes)?;
-    let (mut editor, mut is_changed) = (Editor::new(&object)?, false);
+    let mut editor = Editor::new(&object)?;
+    let mut is_changed = false;
     for (index, symbol) in object.symbols.iter().enumerate().filter(|(_, symbol)| !symbol.is_local()) {
         if let Some(name) = wraps.iter().find_map(|wrap| wrap.new_name(symbol.name, symbol.is_undefined)) {
             editor.rename(index, &name);

@@ -28,8 +28,8 @@ impl<'a> Sharing<'a> {
                 homes.entry(symbol.name).or_default().push(index);
             }
         }
-        let (copies, stateless) =
-            (copies.iter().map(Vec::as_slice).collect(), objects.iter().flat_map(stateless).collect());
+        let copies = copies.iter().map(Vec::as_slice).collect();
+        let stateless = objects.iter().flat_map(stateless).collect();
         let mut sharing = Self { objects, copies, homes, stateless, chosen };
         // An object that gives up a copy changes the names that it defines, so its users may have to follow.
         let mut is_settled = false;

@@ -65,8 +65,11 @@ fn ask(nvcc: &Nvcc, source: &Source, arch: Arch) -> Result<DeviceSymbols> {
 /// Reads device code that was lowered to C.
 fn parse(lowered: &str, is_system: &dyn Fn(&str) -> bool) -> DeviceSymbols {
     let all = tokens::split(lowered);
-    let (mut symbols, mut declared) = (DeviceSymbols::default(), BTreeSet::new());
-    let (mut head, mut file, mut at) = (Vec::<Token>::new(), "", 0);
+    let mut symbols = DeviceSymbols::default();
+    let mut declared = BTreeSet::new();
+    let mut head = Vec::<Token>::new();
+    let mut file = "";
+    let mut at = 0;
     while let Some(token) = all.get(at) {
         at += 1;
         if token.kind == Kind::Directive {

@@ -20,7 +20,8 @@ use std::path::PathBuf;
 
 /// Returns `None` where only a whole compilation can tell. The executor is told why.
 pub fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Option<Compiled<Vec<u8>>>> {
-    let (flags, architectures) = (Vec::from_iter(source.flags.arguments()), plan.architectures.all());
+    let flags = Vec::from_iter(source.flags.arguments());
+    let architectures = plan.architectures.all();
     let inputs = (&nvcc.tool, &source.path, flags, &source.instances, &architectures, plan.recipe.signatures);
     let tracking = cudagen_exec::Source { path: &source.path, variant: "signatures", search_path: &nvcc.search_path };
     let tracked =
@@ -40,7 +41,9 @@ pub fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Option<Comp
 
 /// The files that a source includes when it is compiled with these flags.
 pub fn files_read(nvcc: &Nvcc, path: &str, flags: &Flags, arch: Arch) -> Result<Vec<PathBuf>> {
-    let (name, output, instances) = (String::new(), PathBuf::new(), String::new());
+    let name = String::new();
+    let output = PathBuf::new();
+    let instances = String::new();
     let source =
         Source { path: path.to_owned(), name, language: Language::Cuda, flags: flags.clone(), output, instances };
     let tracking = cudagen_exec::Source { path, variant: "includes", search_path: &nvcc.search_path };

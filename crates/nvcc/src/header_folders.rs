@@ -58,7 +58,8 @@ mod tests {
             files::write(header, "").unwrap();
             header.parent().unwrap().to_owned()
         });
-        let (toolkit, root) = (top.path().join("cuda"), top.path().join("app"));
+        let toolkit = top.path().join("cuda");
+        let root = top.path().join("app");
         let folders =
             HeaderFolders::new(std::slice::from_ref(&toolkit), defaults.collect(), &["../shim".into()], &root);
         assert_eq!(headers.each_ref().map(|path| folders.is_system(path)), [true, true, true, false, false, false]);

@@ -156,7 +156,8 @@ pub fn is_left_out(table: &Instances, architectures: &Architectures) -> bool {
 
 fn qualifying(table: &Instances, all: &BTreeSet<Arch>) -> Result<BTreeSet<Arch>> {
     let Some(text) = &table.requires else { return Ok(all.clone()) };
-    let (requirement, mut qualified) = (Requirement::parse(text)?, BTreeSet::new());
+    let requirement = Requirement::parse(text)?;
+    let mut qualified = BTreeSet::new();
     for arch in all {
         match requirement.adapt(*arch) {
             Some(adapted) if adapted == *arch => _ = qualified.insert(*arch),

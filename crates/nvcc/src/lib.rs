@@ -92,7 +92,8 @@ impl<'a> Nvcc<'a> {
         profile: &Profile,
         common: &Common,
     ) -> Result<Self> {
-        let (env, toolkit) = (executor.env, &toolchain.toolkit);
+        let env = executor.env;
+        let toolkit = &toolchain.toolkit;
         common.flags.refuse_reserved()?;
         let host = HostCompiler::detect(env, &toolchain.target, toolkit, &common.flags)?;
         executor.messages.watch(host.path());
@@ -110,7 +111,8 @@ impl<'a> Nvcc<'a> {
         if !host.named_in_flags {
             arguments.extend(["-ccbin".to_owned(), host.path().to_string_lossy().into_owned()]);
         }
-        let (program, variables) = (toolkit.nvcc().to_owned(), host.variables.clone());
+        let program = toolkit.nvcc().to_owned();
+        let variables = host.variables.clone();
         let tool = Tool { program, arguments, variables, identity };
         let search_path = [common.include.clone(), search_path].concat();
         Ok(Self {
@@ -139,7 +141,8 @@ impl<'a> Nvcc<'a> {
 
     /// Whether a file comes with the toolkit or with the host compiler. Beside headers, that may be a tool or a library.
     pub fn is_system(&self, file: impl AsRef<Path>) -> bool {
-        let (path, toolkit) = (files::tidy(file.as_ref()), self.toolchain.toolkit.root());
+        let path = files::tidy(file.as_ref());
+        let toolkit = self.toolchain.toolkit.root();
         self.header_folders.is_system(&path)
             || path.starts_with(toolkit) && !self.root().starts_with(toolkit)
             || self.host.is_header_of_msvc(&path)

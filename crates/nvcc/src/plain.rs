@@ -29,7 +29,8 @@ struct Stored {
 codec! { struct Stored { output, warnings, interface } }
 
 pub fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compiled<Vec<u8>>> {
-    let (step, usual) = (Stage::Compile.of(&source.path), usual_action(nvcc, plan, source));
+    let step = Stage::Compile.of(&source.path);
+    let usual = usual_action(nvcc, plan, source);
     let mut action = usual.clone();
     if source.language == Language::Cuda {
         let seed = Digest::of(source.path.as_bytes()).hex();

@@ -38,7 +38,9 @@ impl Setup {
     ///
     /// This also tells the executor's cache where the compilers look for headers.
     pub fn new(executor: &Executor, programs: &Programs, flags: [&Flags; 2], macros: &[String]) -> Result<Self> {
-        let (env, root, [for_nvcc, for_host]) = (executor.env, &executor.places.root, flags);
+        let env = executor.env;
+        let root = &executor.places.root;
+        let [for_nvcc, for_host] = flags;
         let Programs { toolkit, host, gpus } = *programs;
         let hidden = Flags::nvcc(implicit::hidden_arguments(env, flags, root));
         let hidden_arguments = implicit::for_every_tool(&hidden);

@@ -7,8 +7,11 @@ mod scores {
 /// The safe face of the C function: slices in, a `Result` out.
 fn sorted_scores(matrix: &[f32], weights: &[f32]) -> Result<Vec<f32>, Box<dyn std::error::Error>> {
     let rows = matrix.len().checked_div(weights.len()).ok_or("there are no weights")?;
-    let (mut scores, mut message) = (vec![0.0; rows], [0; 256]);
-    let (rows, columns, out) = (rows.try_into()?, weights.len().try_into()?, scores.as_mut_ptr());
+    let mut scores = vec![0.0; rows];
+    let mut message = [0; 256];
+    let rows = rows.try_into()?;
+    let columns = weights.len().try_into()?;
+    let out = scores.as_mut_ptr();
     // SAFETY: each buffer holds as many elements as the function is told, and it ends the message with a zero.
     unsafe {
         if scores::sorted_scores(

@@ -67,7 +67,8 @@ pub(super) fn detect(env: &Environment, messages: &Messages, known: &Known) -> R
     let quiet = Messages::default();
     let cuda = Resolver::new(env, if is_off { &quiet } else { messages }, overrides).detect(&module, &[])?;
 
-    let (architectures, mut script) = ((!is_off).then_some(cuda.architectures()), String::new());
+    let architectures = (!is_off).then_some(cuda.architectures());
+    let mut script = String::new();
     let version =
         Version::parse(&known.cmake_version).ok_or_else(|| Error::new(ErrorKind::Config, "CMake gave no version"))?;
     let list = text::argument(&cuda.architectures().cmake());

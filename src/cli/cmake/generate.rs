@@ -136,7 +136,8 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
 
 /// Fills the template's blanks in one pass, so that a blank's name inside a user's text stays as it is.
 fn fill(blanks: &[(&str, String)]) -> String {
-    let (mut text, mut rest) = (String::new(), TEMPLATE);
+    let mut text = String::new();
+    let mut rest = TEMPLATE;
     while let Some((before, after)) = rest.split_once('@') {
         let filled = blanks
             .iter()

@@ -86,7 +86,8 @@ struct File {
 
 impl Needs {
     pub fn of(root: &Path, sources: &[PathBuf], headers: &[PathBuf]) -> Result<Self> {
-        let (mut needs, mut read) = (Self::default(), BTreeMap::new());
+        let mut needs = Self::default();
+        let mut read = BTreeMap::new();
         let all: Vec<_> = sources.iter().chain(headers).collect();
         for path in &all {
             let text = files::read_text(&root.join(path))?;
@@ -205,7 +206,8 @@ fn included_name<'a>(token: &Token<'a>) -> Option<&'a str> {
 
 /// The tokens that lie in no `#if` whose condition mentions a macro that starts so.
 fn outside_of<'a>(tokens: &[Token<'a>], macro_start: &str) -> Vec<Token<'a>> {
-    let (mut open, mut kept) = (Vec::new(), Vec::new());
+    let mut open = Vec::new();
+    let mut kept = Vec::new();
     for token in tokens {
         match directive(token) {
             Some(("if" | "ifdef" | "ifndef", condition)) => open.push(condition.contains(macro_start)),
@@ -232,7 +234,8 @@ fn has_cuda(tokens: &[Token]) -> bool {
 
 /// Whether a file, or one that it includes, holds CUDA.
 fn reaches_cuda(start: &PathBuf, read: &BTreeMap<&PathBuf, File>) -> bool {
-    let (mut seen, mut left) = (BTreeSet::from([start]), vec![start]);
+    let mut seen = BTreeSet::from([start]);
+    let mut left = vec![start];
     while let Some(path) = left.pop() {
         if read[path].has_cuda {
             return true;
@@ -255,7 +258,8 @@ struct DeviceFunction<'t, 'a> {
 
 fn device_functions<'t, 'a>(tokens: &'t [Token<'a>]) -> Vec<DeviceFunction<'t, 'a>> {
     let read = |start: usize| {
-        let (mut at, mut name) = (start + 1, None);
+        let mut at = start + 1;
+        let mut name = None;
         loop {
             match tokens.get(at)?.text {
                 "(" => {

@@ -103,11 +103,13 @@ impl Target {
     }
 
     pub fn write(&self, project: &str, output: &Path) -> Result<String> {
-        let (module, name) = (&self.module, &self.module.name);
+        let module = &self.module;
+        let name = &self.module.name;
         let place = |path: &PathBuf| self.place(path, output);
         let places =
             |paths: &[PathBuf]| paths.iter().map(|path| Ok(text::argument(&place(path)?))).collect::<Result<Vec<_>>>();
-        let (is_ptx, is_program) = (module.kind == Kind::Ptx, self.ty == Type::Executable && module.kind != Kind::Ptx);
+        let is_ptx = module.kind == Kind::Ptx;
+        let is_program = self.ty == Type::Executable && module.kind != Kind::Ptx;
         let scope = format!("{name} {}", if is_program { "PRIVATE" } else { "PUBLIC" });
 
         let mut text = String::from("\n");
@@ -229,7 +231,8 @@ impl Target {
     }
 
     fn link_options(&self, scope: &str) -> String {
-        let (common, name) = (&self.module.common, &self.module.name);
+        let common = &self.module.common;
+        let name = &self.module.name;
         let host_flags = common.host_flags.iter().cloned().chain(common.flags.handed_on(Opt::CompilerOptions));
         // A flag such as `-fopenmp` brings its library only if the link has it too.
         let for_host_link = |flag: String| text::in_expression_of("HOST_LINK", &flag);

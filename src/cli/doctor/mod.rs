@@ -15,7 +15,8 @@ use cudagen_config::toolchain::{Target, Toolchain, driver, fault};
 
 /// The package's settings count where this runs in one.
 fn examine(resolver: Resolver) -> Vec<Check> {
-    let (env, mut checks) = (resolver.env, Vec::new());
+    let env = resolver.env;
+    let mut checks = Vec::new();
     let manifest = manifest::find(&resolver.root)
         .map(|path| Ok((Manifest::read(&path)?, path.with_file_name(""))))
         .transpose()

@@ -105,7 +105,8 @@ pub(super) fn gpus(
         }];
     }
     let check = |gpu: &Gpu| {
-        let (capability, name) = (gpu.capability(), format!("{}, compute capability {}", gpu.name(), gpu.capability()));
+        let capability = gpu.capability();
+        let name = format!("{}, compute capability {capability}", gpu.name());
         let Some(Toolchain { toolkit, .. }) = toolchain else { return Check::ok("GPU", name) };
         let warning = |words: String| Check::new("GPU", Status::Warning, format!("{name}: {words}"));
         let runs = |list: Vec<Arch>, test: fn(Arch, _) -> bool| list.into_iter().any(|arch| test(arch, capability));

@@ -21,7 +21,8 @@ const CLASHES: &[(Version, &str, &str)] = &[
 ];
 
 pub(super) fn toolkit(resolver: &Resolver, modules: &[&Common], toolchain: &Result<Toolchain>) -> Check {
-    let (env, winner) = (resolver.env, toolchain.as_ref().ok().map(|toolchain| &toolchain.toolkit));
+    let env = resolver.env;
+    let winner = toolchain.as_ref().ok().map(|toolchain| &toolchain.toolkit);
     let mut check = match toolchain {
         Ok(Toolchain { toolkit, .. }) => {
             Check::ok("toolkit", format!("CUDA {} at {}", toolkit.version(), toolkit.root().display()))

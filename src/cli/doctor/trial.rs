@@ -43,7 +43,8 @@ pub(super) fn run(
 
 fn compile(resolver: &Resolver, deciding: &[&Common], shared: &Common) -> Result<Vec<u8>> {
     let folder = files::temporary_dir(&std::env::temp_dir())?;
-    let (root, env) = (folder.path().to_owned(), resolver.env.with([("CUDAGEN_CACHE", Some("off".into()))]));
+    let root = folder.path().to_owned();
+    let env = resolver.env.with([("CUDAGEN_CACHE", Some("off".into()))]);
     files::write(&root.join("trial.cu"), SOURCE)?;
     // Of the package's flags, only those that choose the host compiler count. Others may name the package's own files.
     let for_host_compiler =
@@ -54,7 +55,8 @@ fn compile(resolver: &Resolver, deciding: &[&Common], shared: &Common) -> Result
     settings.sources.entries = vec!["trial.cu".into()];
     let module = settings.to_module()?;
 
-    let (work, file) = (root.join("work"), root.join("trial.fatbin"));
+    let work = root.join("work");
+    let file = root.join("trial.fatbin");
     let resolver = Resolver { env: &env, root, ..resolver.clone() };
     let pipeline = Pipeline::open(&resolver, deciding, &work)?;
     let selected = resolver.architectures(&pipeline.toolchain, &module.common)?;

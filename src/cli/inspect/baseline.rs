@@ -123,7 +123,8 @@ impl Baseline {
         let measured = |report: &Self| {
             report.worst(|kernel| kernel.registers).keys().map(|(_, arch)| arch.to_string()).collect::<BTreeSet<_>>()
         };
-        let (old, new) = (measured(self), measured(&now));
+        let old = measured(self);
+        let new = measured(&now);
         if old.is_disjoint(&new) && old != new {
             return Err(Error::new(
                 ErrorKind::Input,

@@ -84,7 +84,8 @@ pub(super) fn of(fatbins: &[&[Summary]], only: Option<Capability>) -> Vec<Verdic
 }
 
 fn verdict(fatbins: &[&[Summary]], gpu: Capability) -> Verdict {
-    let (mut loaded, mut lacking) = (Vec::new(), Vec::new());
+    let mut loaded = Vec::new();
+    let mut lacking = Vec::new();
     for images in fatbins {
         match chosen(images, gpu) {
             Some(image) => loaded.push(image),

@@ -14,7 +14,8 @@ const PAGE: Template = Template {
 pub(crate) fn page(title: &str, inspection: &Inspection) -> String {
     let mut data = json!(inspection);
     // Most kernels share their curve with many others.
-    let (mut curves, mut known) = (Vec::new(), BTreeMap::new());
+    let mut curves = Vec::new();
+    let mut known = BTreeMap::new();
     for (index, (demand, hardware)) in
         inspection.kernels.iter().enumerate().filter_map(|(index, kernel)| Some((index, kernel.model?)))
     {

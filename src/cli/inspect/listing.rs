@@ -110,8 +110,9 @@ pub(crate) fn sass(
                 .fix("run `cargo cudagen toolkit install`, which brings cuobjdump and nvdisasm")
         })
     };
-    let (cuobjdump, nvdisasm, folder) =
-        (tool("cuobjdump")?, tool("nvdisasm")?, files::temporary_dir(&std::env::temp_dir())?);
+    let cuobjdump = tool("cuobjdump")?;
+    let nvdisasm = tool("nvdisasm")?;
+    let folder = files::temporary_dir(&std::env::temp_dir())?;
     let text = collect(paths, Form::MachineCode, gpu, |image| {
         if !cubin::parse(&image.content, image.arch.capability())?.kernels.iter().any(|(name, _)| name == symbol) {
             return Ok(None);

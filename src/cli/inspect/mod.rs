@@ -308,7 +308,8 @@ impl Kernel {
 
     /// Larger is worse: spills, then idle warps, then stack, then registers.
     fn trouble(&self) -> Option<(u64, u32, u64, u32)> {
-        let (resources, idle) = (self.resources.as_ref()?, 1.0 - self.occupancy.unwrap_or(1.0));
+        let resources = self.resources.as_ref()?;
+        let idle = 1.0 - self.occupancy.unwrap_or(1.0);
         Some((resources.spill_bytes.unwrap_or(0), (idle * 1000.0) as u32, resources.stack_bytes, resources.registers))
     }
 }

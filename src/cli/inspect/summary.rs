@@ -63,7 +63,8 @@ fn images(inspection: &Inspection) -> Vec<Row> {
 /// Neighbours that run nothing share a row.
 fn gpus(verdicts: &[Verdict]) -> Vec<Row> {
     let row = |group: &[Verdict]| {
-        let (first, last) = (&group[0], &group[group.len() - 1]);
+        let first = &group[0];
+        let last = &group[group.len() - 1];
         let (capability, products) = match group.len() {
             1 => (first.capability.clone(), first.products.to_owned()),
             _ => (

@@ -49,7 +49,8 @@ pub(crate) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
         return print_json(report);
     }
 
-    let (capability, limit) = (hardware.capability, found.limited_by.name());
+    let capability = hardware.capability;
+    let limit = found.limited_by.name();
     let mut lines = vec![match found.blocks_per_sm {
         0 => format!(
             "A block of {} threads cannot be launched on capability {capability}, for lack of {limit}.",

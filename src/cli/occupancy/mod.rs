@@ -58,7 +58,8 @@ pub(crate) struct Occupancy {
 
 impl Demand {
     pub fn at(&self, hardware: &Hardware, block: u32) -> Occupancy {
-        let (warps, most_warps) = (block.max(1).div_ceil(WARP), hardware.threads_per_sm / WARP);
+        let warps = block.max(1).div_ceil(WARP);
+        let most_warps = hardware.threads_per_sm / WARP;
         let is_allowed = (self.min_threads..=self.max_threads.min(THREADS_PER_BLOCK)).contains(&block.max(1));
         let limits = [
             (Resource::Warps, Some(if is_allowed { most_warps / warps } else { 0 })),
@@ -121,7 +122,8 @@ mod tests {
     #[test]
     fn agrees_with_nvidias_headers_on_every_capability() {
         let headers = std::env::var("NEWEST_HEADERS").expect("NEWEST_HEADERS is not set; run `cargo xtask test`");
-        let (folder, cuda) = (tempfile::tempdir().unwrap(), crate::script::detect_for_manifest().unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let cuda = crate::script::detect_for_manifest().unwrap();
         let own = cuda.toolkit().include_dirs().iter().find(|folder| folder.join("cuda_occupancy.h").exists()).unwrap();
         for (include, is_newest) in [(headers.as_ref(), true), (own.as_path(), false)] {
             let oracle = folder.path().join("oracle");

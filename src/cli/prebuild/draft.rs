@@ -271,7 +271,8 @@ impl Draft {
         file.write_all(container::signature().as_bytes())?;
         let mut options = Lzma2Options::with_preset(6);
         options.lzma_options.dict_size = container::DICTIONARY;
-        let (mut stream, mut header) = (Lzma2Writer::new(file, options), self.contents.to_json());
+        let mut stream = Lzma2Writer::new(file, options);
+        let mut header = self.contents.to_json();
         header["sizes"] = sizes.into();
         writeln!(stream, "{}", header.dump())?;
         for original in &self.originals {

@@ -90,7 +90,8 @@ pub(super) fn of_architectures(shelf: &Shelf, wanted: &Request) -> Result<Vec<Er
         let Some(selected) = selected else { continue };
         let mut unserved = selected.all();
         for pack in &packs {
-            let (built, is_ptx) = (&pack.architectures, pack.settings.get("kind").is_some_and(|kind| kind == "ptx"));
+            let built = &pack.architectures;
+            let is_ptx = pack.settings.get("kind").is_some_and(|kind| kind == "ptx");
             let lacking = selected.lacking_in(built, is_ptx);
             let is_unfit = |arch: &Arch| lacking.contains(arch) || pack.conditions.other_code_for.contains(arch);
             unserved.retain(|arch| is_unfit(arch) || is_ptx && arch.capability.major != built.minimum().major);

@@ -90,7 +90,8 @@ fn shown(env: &Environment, path: &Path) -> String {
 
 /// Where no module of a package names a folder, all of them get the usual one.
 fn shelves(env: &Environment, request: &BuildRequest) -> Result<Vec<Shelf>> {
-    let (answers, mut shelves) = (request.answers(Topic::Prebuilt), Vec::<Shelf>::new());
+    let answers = request.answers(Topic::Prebuilt);
+    let mut shelves = Vec::<Shelf>::new();
     let is_empty = |path: &PathBuf| path.as_os_str().is_empty();
     for (module, paths) in &answers {
         let [package, folder, url, ..] = &paths[..] else { continue };
@@ -160,7 +161,8 @@ impl Shelf {
         let mut new = Vec::new();
         for draft in Error::gather(drafts)? {
             let pack = draft.write_into(&self.folder)?;
-            let (path, size) = (shown(env, &self.folder.join(&pack.file)), text::size(pack.pin.size));
+            let path = shown(env, &self.folder.join(&pack.file));
+            let size = text::size(pack.pin.size);
             say(format_args!("wrote {path} ({size}; {})", pack.architectures));
             faults::limits(&pack).iter().for_each(|limit| say(format_args!("  {limit}")));
             new.push(pack);
@@ -210,7 +212,8 @@ impl Shelf {
 
 /// Whether every build that could take the `old` pack can take the `new` one.
 fn replaces(new: &Pack, old: &Pack) -> bool {
-    let (has, had) = (new.architectures.image_names(), old.architectures.image_names());
+    let has = new.architectures.image_names();
+    let had = old.architectures.image_names();
     let variables = |pack: &Pack| pack.settings.clone().into_iter().filter(|(key, _)| pack::settings::is_variable(key));
     // A longer list has its PTX for a higher architecture.
     let is_kept = |image: &String| has.contains(image) || image.starts_with("compute_") && had.len() > 1;

@@ -16,7 +16,8 @@ const COMPRESSION: u64 = 4;
 
 /// Returns what keeps the packs from being taken, and warns of what may.
 pub(super) fn faults(env: &Environment, shelf: &Shelf) -> Vec<Error> {
-    let (packs, mut faults) = (&shelf.index.packs, Vec::new());
+    let packs = &shelf.index.packs;
+    let mut faults = Vec::new();
     let read: BTreeSet<_> = packs.iter().flat_map(|pack| pack.inputs.files.keys()).collect();
     let package = cargo::package_in(env, &shelf.package);
     let may_be_published = package.as_ref().is_none_or(cargo::may_be_published);

@@ -33,7 +33,8 @@ pub(super) fn of(record: &Record) -> Option<Progress> {
     let served: BTreeSet<_> = record.served.iter().map(|(subject, ..)| subject).collect();
     let mut all = HashMap::new();
     for (name, source) in current() {
-        let (expected, is_done) = (source.expected.max(1) as f64, source.pending == 0);
+        let expected = source.expected.max(1) as f64;
+        let is_done = source.pending == 0;
         all.insert(name, Work { expected, spent: 0.0, elapsed: 0.0, is_done, was_served: served.contains(name) });
     }
     for step in &record.steps {
@@ -51,7 +52,8 @@ pub(super) fn of(record: &Record) -> Option<Progress> {
     let is_overdue = |work: &Work| work.spent > work.expected;
     let compiled_pace = pace(&all, |work| is_overdue(work) || work.is_done && work.spent > 0.0 && !work.was_served);
     let overall_pace = pace(&all, |work| is_overdue(work) || work.is_done);
-    let (mut work_left, mut longest_left) = (0.0, 0.0f64);
+    let mut work_left = 0.0;
+    let mut longest_left = 0.0f64;
     for work in all.iter().filter(|work| !work.is_done) {
         if work.spent > 0.0 {
             let left = (work.expected * compiled_pace - work.spent).max(work.spent / 10.0);

@@ -129,7 +129,8 @@ impl<'a> Search<'a> {
             Some(_) => packages.contains(&header.name) && package.as_ref().is_none_or(|name| *name == header.name),
             None => Path::new(&header.root).starts_with(self.env.current_dir()),
         };
-        let (mut all, mut unreadable) = (Vec::new(), None);
+        let mut all = Vec::new();
+        let mut unreadable = None;
         for (path, profile_folder) in paths {
             let is_cargos = profile_folder.is_some();
             match Found::at(path, profile_folder) {
@@ -232,7 +233,8 @@ pub(super) fn same_build(known: &[Found], all: &[Found]) -> Vec<Found> {
         let overlap = a.header.started <= b.written && b.header.started <= a.written;
         a.is(b) || a.header.driver == b.header.driver && (!a.header.driver.is_empty() || overlap)
     };
-    let (mut members, mut next) = (known.to_vec(), 0);
+    let mut members = known.to_vec();
+    let mut next = 0;
     while let Some(member) = members.get(next).cloned() {
         for found in all.iter().filter(|found| belong_together(&member, found)) {
             if !members.iter().any(|known| known.is(found)) {
@@ -247,7 +249,8 @@ pub(super) fn same_build(known: &[Found], all: &[Found]) -> Vec<Found> {
 impl Found {
     fn at(path: PathBuf, profile_folder: Option<PathBuf>) -> Result<Self> {
         let read = || -> std::io::Result<_> {
-            let (file, mut line) = (File::open(&path)?, Vec::new());
+            let file = File::open(&path)?;
+            let mut line = Vec::new();
             BufReader::new(&file).take(1 << 16).read_until(b'\n', &mut line)?;
             Ok((files::text(line), unix_milliseconds(file.metadata()?.modified()?)))
         };

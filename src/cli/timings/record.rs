@@ -125,8 +125,10 @@ impl Record {
             served: BTreeSet::new(),
             fallbacks: BTreeSet::new(),
         };
-        let (mut open_stages, mut open_steps) = (HashMap::new(), HashMap::new());
-        let (mut open_calls, mut last_call) = (0usize, Status::Killed);
+        let mut open_stages = HashMap::new();
+        let mut open_steps = HashMap::new();
+        let mut open_calls = 0usize;
+        let mut last_call = Status::Killed;
         for line in lines {
             let fields: Vec<_> = line.split('\t').collect();
             let Ok(time) = fields[0].parse::<u32>().map(u64::from) else { continue };

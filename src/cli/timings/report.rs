@@ -140,7 +140,9 @@ fn stages(record: &Record) -> Vec<Stage> {
         edges.extend([(stage.start, Some(index)), (stage.end, Some(index))]);
     }
     edges.sort();
-    let (mut stages, mut running, mut since) = (Vec::<Stage>::new(), BTreeSet::<usize>::new(), 0);
+    let mut stages = Vec::<Stage>::new();
+    let mut running = BTreeSet::<usize>::new();
+    let mut since = 0;
     for (time, index) in edges {
         if time > since {
             let name = running.last().map_or("other", |index| record.stages[*index].phase.as_str());
@@ -220,7 +222,8 @@ fn longest_chain<'a>(steps: &[&'a Span]) -> Vec<&'a Span> {
     for (index, step) in steps.iter().enumerate() {
         best.push(best[index].max(best[count_before(index)] + step.length()));
     }
-    let (mut chain, mut count) = (Vec::new(), steps.len());
+    let mut chain = Vec::new();
+    let mut count = steps.len();
     while count > 0 {
         count -= 1;
         if best[count + 1] > best[count] {
@@ -236,7 +239,8 @@ fn longest_chain<'a>(steps: &[&'a Span]) -> Vec<&'a Span> {
 fn in_lanes(steps: &[Span]) -> Vec<Step> {
     let mut sorted: Vec<_> = steps.iter().collect();
     sorted.sort_by_key(|step| step.start);
-    let (mut lanes, mut placed) = (Vec::<&Span>::new(), Vec::new());
+    let mut lanes = Vec::<&Span>::new();
+    let mut placed = Vec::new();
     for step in sorted {
         let free = (0..lanes.len()).filter(|lane| lanes[*lane].end <= step.start);
         let lane = free.min_by_key(|lane| lanes[*lane].subject != step.subject).unwrap_or(lanes.len());

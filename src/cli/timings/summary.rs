@@ -74,7 +74,8 @@ fn sources(sources: &[SourceTimes], most: usize) -> String {
     let row = |SourceTimes { total, outcome, chain_milliseconds, phases }: &SourceTimes| {
         let slowest = phases.iter().max_by_key(|(_, milliseconds)| **milliseconds);
         let slowest = slowest.map(|(name, time)| format!("{name} {}", share(*time, total.milliseconds)));
-        let (time, chain) = (seconds(total.milliseconds), seconds(*chain_milliseconds));
+        let time = seconds(total.milliseconds);
+        let chain = seconds(*chain_milliseconds);
         let cells = vec![total.name.clone(), time, chain, slowest.unwrap_or_default(), words(*outcome).into()];
         Row { cells, style: if *outcome == Outcome::Failed { text::RED } else { text::PLAIN } }
     };

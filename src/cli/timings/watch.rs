@@ -41,7 +41,8 @@ pub(super) fn follow(env: &Environment, search: &Search) -> Result<Vec<Found>> {
         if !is_any_running && !cargo_runs {
             return Ok(build);
         }
-        let (mut lines, mut statuses) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut statuses = Vec::new();
         for record in &records {
             lines.push(status_line(record, is_terminal));
             lines.extend(running_steps(record).filter(|_| is_terminal));
@@ -81,7 +82,8 @@ fn wait_for_start(search: &Search, screen: &mut Screen) -> Result<Vec<Found>> {
 }
 
 pub(super) fn status_line(record: &Record, has_bar: bool) -> String {
-    let (name, elapsed) = (shortened(&record.header.name, 24), rough_duration(record.length));
+    let name = shortened(&record.header.name, 24);
+    let elapsed = rough_duration(record.length);
     if record.status != Status::Running {
         return format!("{name}: {} after {elapsed}", record.status.verb());
     }

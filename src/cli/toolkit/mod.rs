@@ -238,9 +238,10 @@ fn add_target(env: &Environment, folder: &Path, cpu: &str) -> Result<()> {
     } else {
         "x86_64-linux"
     });
-    let (staging, parts) =
-        (files::temporary_dir(folder)?, join(["cudart".into()].into_iter().chain(libraries(folder)), ","));
-    let (packages, new) = (staging.path().join("packages"), staging.path().join("new"));
+    let staging = files::temporary_dir(folder)?;
+    let parts = join(["cudart".into()].into_iter().chain(libraries(folder)), ",");
+    let packages = staging.path().join("packages");
+    let new = staging.path().join("new");
     wheels::download(env, &packages, &[format!("cuda-toolkit[{parts}]=={}", files::name(folder))], Some(cpu))?;
     files::create_dir(&new)?;
     rename(&root(&packages).ok_or_else(missing)?.join("lib"), &new.join("lib"))?;

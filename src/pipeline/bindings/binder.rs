@@ -46,7 +46,8 @@ impl Binder<'_> {
     /// Leaves the selected declarations in the sources' interfaces, and gives their types one set of Rust names.
     pub(super) fn unify(&self, bindings: &Bindings, plan: &Plan, interfaces: &mut [Interface]) -> Result<Unified> {
         self.nvcc.messages().warn_all(interfaces.iter().flat_map(|interface| &interface.warnings));
-        let (selection, mut declared) = (&bindings.selection, BTreeSet::new());
+        let selection = &bindings.selection;
+        let mut declared = BTreeSet::new();
         for interface in interfaces.iter_mut().filter(|_| !selection.is_everything()) {
             interface.retain(&mut |name| {
                 declared.insert(name.to_owned());

@@ -15,7 +15,8 @@ const OF_NVCC: &[&str] = &["__NVCC__", "__CUDACC_VER_MAJOR__", "__CUDACC_VER_MIN
 /// The unit's arguments start from those, because it is asked about all bound headers, of which its source may include
 /// only some. Its macros are the ways in which the source differs from a user.
 pub(super) fn unit(source: &CompiledSource, options: &[String]) -> Unit {
-    let (of_users, own) = (macros_of(options), macros_of(&source.macros));
+    let of_users = macros_of(options);
+    let own = macros_of(&source.macros);
     let mut macros: Macros = of_users.keys().map(|name| (name.clone(), None)).chain(own).collect();
     macros.retain(|name, value| of_users.get(name).unwrap_or(&None) != value);
     let language = source.language();

@@ -43,7 +43,9 @@ impl Binder<'_> {
         if bindings.constants.is_empty() {
             return Ok(Constants::default());
         }
-        let (inputs, architectures, messages) = (inputs(), self.architectures.all(), self.nvcc.messages());
+        let inputs = inputs();
+        let architectures = self.architectures.all();
+        let messages = self.nvcc.messages();
         let for_input = |input: &Input| {
             let architectures = &architectures[..if input.is_cuda { architectures.len() } else { 1 }];
             let read = |arch: &Arch| constants::read(self.nvcc, &input.path, &input.flags, *arch, &bindings.constants);
@@ -90,7 +92,8 @@ const VARIES: &str = "it is not the same for all architectures";
 
 /// One source's constants. One that only some architectures have counts as varying, since its use would not be portable.
 fn agreed(views: Vec<Found>) -> Vec<Constant> {
-    let (count, mut all) = (views.len(), Vec::<(Constant, usize)>::new());
+    let count = views.len();
+    let mut all = Vec::<(Constant, usize)>::new();
     let mut positions = std::collections::BTreeMap::new();
     for constant in views.into_iter().flat_map(|view| view.constants) {
         let position = *positions.entry(constant.name.clone()).or_insert(all.len());

@@ -80,7 +80,8 @@ impl Binder<'_> {
 
     /// Asks the preprocessor what each source includes, where no build has said so.
     pub fn find_what_is_read(&self, units: &mut [Unit]) -> Result<()> {
-        let (nvcc, arch) = (self.nvcc, self.architectures.lowest());
+        let nvcc = self.nvcc;
+        let arch = self.architectures.lowest();
         let ask = |unit: &Unit| match unit.read.is_empty() {
             true => front_end::files_read(
                 nvcc,
@@ -211,9 +212,11 @@ impl Declarations for Headers<'_> {
     fn generate(&mut self, remarks: &mut Remarks) -> Result<Api> {
         let mut read = self.reader.read_headers(&self.files, self.units, self.views()?)?;
         remarks.take_from(&mut read);
-        let (module, bindings) = (&self.reader.binder.module.name, self.reader.bindings);
+        let module = &self.reader.binder.module.name;
+        let bindings = self.reader.bindings;
         remarks.warnings.extend(bindings.selection.unmatched(module, &read.declared));
-        let (code, is_used) = (in_style(bindings, read.code)?, |name: &str| read.mapped.contains(name));
+        let code = in_style(bindings, read.code)?;
+        let is_used = |name: &str| read.mapped.contains(name);
         Ok(Api::of_host_code(emit::host::declarations(bindings, is_used, &code, &read.measured)))
     }
 }
@@ -229,7 +232,8 @@ struct Exported<'a> {
 impl Exported<'_> {
     /// The Rust for the functions of the CUDA sources, and how many of them it declares.
     fn define_cuda_functions(&mut self, remarks: &mut Remarks) -> Result<(String, usize)> {
-        let (binder, bindings) = (self.reader.binder, self.reader.bindings);
+        let binder = self.reader.binder;
+        let bindings = self.reader.bindings;
         let bindgen = Bindgen {
             target: &binder.nvcc.toolchain.target.triple,
             bindings,
@@ -261,13 +265,15 @@ impl Declarations for Exported<'_> {
     }
 
     fn generate(&mut self, remarks: &mut Remarks) -> Result<Api> {
-        let (binder, bindings) = (self.reader.binder, self.reader.bindings);
+        let binder = self.reader.binder;
+        let bindings = self.reader.bindings;
         let (code, count) = self.define_cuda_functions(remarks)?;
         let mut outputs = vec![code];
         for omission in self.sources.iter().flat_map(|(_, interface)| &interface.not_bound) {
             remarks.refuse(omission.clone());
         }
-        let (mut mapped, mut types) = (BTreeSet::new(), self.unified.types.clone());
+        let mut mapped = BTreeSet::new();
+        let mut types = self.unified.types.clone();
         for (source, exported) in self.host_sources() {
             let read = self.reader.read_source(source, exported, &self.profile);
             let mut read = read.map_err(|error| error.within(&source.path))?;

@@ -62,7 +62,8 @@ impl Binder<'_> {
         plan: &Plan,
         compiled: &[Compiled],
     ) -> Result<Written> {
-        let (module, toolchain) = (&self.module.name, self.nvcc.toolchain);
+        let module = &self.module.name;
+        let toolchain = self.nvcc.toolchain;
         let checks_launches = launchers.launcher == Launcher::Cudarc;
         let mut interfaces = self.documented_kernels(compiled, checks_launches)?;
         let unified = self.unify(bindings, plan, &mut interfaces)?;

@@ -93,7 +93,8 @@ mod tests {
     #[test]
     fn a_new_libclang_changes_the_surroundings_wherever_the_search_would_find_it() {
         let folder = tempfile::tempdir().unwrap();
-        let (root, deep) = (folder.path(), folder.path().join("lib/llvm-20/lib"));
+        let root = folder.path();
+        let deep = folder.path().join("lib/llvm-20/lib");
         files::create_dir(&deep).unwrap();
         std::fs::File::open(&deep).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
         let read = |name| {

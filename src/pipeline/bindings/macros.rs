@@ -18,8 +18,8 @@ pub(super) fn directives(macros: &Macros) -> String {
 
 /// Keeps the macros that `is_wanted` picks, and those that their definitions use.
 pub(super) fn keep_with_uses(macros: &mut Macros, is_wanted: impl Fn(&String) -> bool) {
-    let (mut kept, mut waiting) =
-        (BTreeSet::new(), Vec::from_iter(macros.keys().filter(|name| is_wanted(name)).cloned()));
+    let mut kept = BTreeSet::new();
+    let mut waiting = Vec::from_iter(macros.keys().filter(|name| is_wanted(name)).cloned());
     while let Some(name) = waiting.pop() {
         if let Some(rest) = macros.get(&name).filter(|_| kept.insert(name.clone())) {
             waiting.extend(words(rest.as_deref().unwrap_or_default()).map(str::to_owned));
@@ -32,7 +32,8 @@ pub(super) fn keep_with_uses(macros: &mut Macros, is_wanted: impl Fn(&String) ->
 /// `name_EXPORTS` and the `NAME_IMPLEMENTATION` of a single-header library are.
 pub(super) fn marks_the_inside(name: &str, rest: Option<&str>) -> bool {
     const MARKS: &[&str] = &["BUILD", "BUILDING", "COMPILATION", "EXPORTS", "IMPL", "IMPLEMENTATION", "INSIDE"];
-    let (first, last) = (name.split('_').next(), name.rsplit('_').next());
+    let first = name.split('_').next();
+    let last = name.rsplit('_').next();
     let has_mark = first == Some("BUILDING") || last.is_some_and(|last| MARKS.contains(&last));
     has_mark && rest.is_some_and(|rest| ["", "1"].contains(&rest.trim()))
 }

@@ -70,7 +70,8 @@ impl<'a> Reader<'a> {
         let is_all_c = !units.is_empty() && units.iter().all(|unit| unit.language == Language::C);
         let read = |given: &str| {
             let request = self.request(format!("{PRELUDE}{given}{}", include_lines(headers, units)?), Language::Cxx);
-            let (files, selection) = (files.clone(), self.bindings.selection.clone());
+            let files = files.clone();
+            let selection = self.bindings.selection.clone();
             let possible_macros = possible_macros.clone();
             self.read(Request { files, selection, possible_macros, is_all_c, ..request }, &views.all)
         };
@@ -134,7 +135,8 @@ impl<'a> Reader<'a> {
     }
 
     fn request(&self, text: String, language: Language) -> Request {
-        let (nvcc, is_c) = (self.binder.nvcc, language == Language::C);
+        let nvcc = self.binder.nvcc;
+        let is_c = language == Language::C;
         let mut request =
             Request::new(text, if is_c { "c" } else { "c++" }, &nvcc.toolchain.target.triple, self.bindings);
         let arguments = &mut request.clang_arguments;
@@ -216,7 +218,8 @@ fn directives(views: &Views) -> String {
 fn include_lines(headers: &[PathBuf], units: &[Unit]) -> Result<String> {
     let mut text = String::new();
     for header in headers {
-        let (source, line) = (files::read_text(header)?, include_line(header)?);
+        let source = files::read_text(header)?;
+        let line = include_line(header)?;
         let is_read_by_c = units.iter().any(|unit| unit.language == Language::C && unit.read.contains(header));
         if is_read_by_c && !has_cpp_part(&source) {
             text += &format!("#ifdef __cplusplus\nextern \"C\" {{\n{line}}}\n#else\n{line}#endif\n");

@@ -31,10 +31,8 @@ pub(crate) fn without_building(module: &Module, root: &Path, messages: &Messages
             for folder in &found.folders {
                 messages.watch(folder);
             }
-            let (names, paths) = (
-                plan::unique_names(&found.files),
-                Vec::from_iter(found.files.iter().map(|path| path.to_string_lossy())),
-            );
+            let names = plan::unique_names(&found.files);
+            let paths = Vec::from_iter(found.files.iter().map(|path| path.to_string_lossy()));
             let sources: Vec<_> =
                 names.iter().zip(&paths).map(|(name, path)| ptx::PtxSource { name, path, ptx: None }).collect();
             ptx::file(&module.name, None, &sources, &api, root)

@@ -135,7 +135,8 @@ pub(super) fn of_headers(
     };
     let agreed: Macros = given.iter().filter_map(only_value).collect();
 
-    let (mut all, mut predefined) = (Vec::<View>::new(), None::<Macros>);
+    let mut all = Vec::<View>::new();
+    let mut predefined = None::<Macros>;
     for reading in &readings {
         let unit = reading.unit;
         // The host compiler alone answers sooner than nvcc does, and alike for a header that does not tell them apart.
@@ -234,7 +235,9 @@ fn readings<'a>(
     units: &'a [Unit],
     own_files: &[PathBuf],
 ) -> Result<Vec<Reading<'a>>> {
-    let (mut readings, mut set_in, mut words_in) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+    let mut readings = Vec::new();
+    let mut set_in = BTreeMap::new();
+    let mut words_in = BTreeMap::new();
     for unit in units {
         let included: Vec<_> = headers.iter().filter(|header| unit.read.contains(*header)).cloned().collect();
         if included.is_empty() {
@@ -286,7 +289,8 @@ fn given_macros(readings: &[Reading]) -> BTreeMap<String, BTreeSet<Option<String
 /// The one view of a C or C++ source's own declarations.
 pub(super) fn of_source(nvcc: &Nvcc, view: HostView) -> Result<Views> {
     let seen = preprocess(nvcc, &view, &[])?;
-    let (words, mut predefined) = (words_of(&seen.own_files), seen.predefined);
+    let words = words_of(&seen.own_files);
+    let mut predefined = seen.predefined;
     predefined.retain(|name, _| words.contains(name));
     let all = vec![View { headers: view, source: None, role: Role::Whole }];
     Ok(Views { all, own_files: seen.own_files, agreed: Macros::new(), given: BTreeMap::new(), predefined })
@@ -320,8 +324,10 @@ fn preprocess(nvcc: &Nvcc, view: &HostView, wanted: &[PathBuf]) -> Result<Seen> 
         let whole = |path: &Path| files::tidy(&nvcc.root().join(path));
         let own_files = read.iter().filter(|path| !nvcc.is_system(path)).map(|path| whole(path)).collect();
         let mut seen = Seen { own_files, predefined: Macros::new(), entries: Vec::new() };
-        let (mut place, mut places, mut entered, mut set) =
-            (Place::Predefined, HashMap::new(), BTreeSet::new(), Macros::new());
+        let mut place = Place::Predefined;
+        let mut places = HashMap::new();
+        let mut entered = BTreeSet::new();
+        let mut set = Macros::new();
         // A system header between two wanted files leaves this set.
         let mut is_inside_wanted = false;
         for line in text.lines().filter(|line| line.starts_with('#')) {

@@ -6,7 +6,8 @@ mod ops {
 }
 
 fn main() -> ExitCode {
-    let (a, n) = (2.0, 1_000_000);
+    let a = 2.0;
+    let n = 1_000_000;
     let x: Vec<f32> = (0..n).map(|i| i as f32).collect();
     let mut y = vec![1.0f32; n];
 

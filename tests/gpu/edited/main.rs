@@ -7,7 +7,9 @@ mod kernels {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     assert!(kernels::image_for("edited") != kernels::image_for("neighbour"), "the whole file was compiled");
     let context = cudarc::driver::CudaContext::new(0)?;
-    let (stream, k, one) = (context.default_stream(), kernels::Kernels::load(&context)?, kernels::Launch::new(1, 1));
+    let stream = context.default_stream();
+    let k = kernels::Kernels::load(&context)?;
+    let one = kernels::Launch::new(1, 1);
     let mut out = stream.alloc_zeros::<i32>(3)?;
     unsafe {
         k.edited(&stream, one, &mut out, 1)?;

@@ -69,7 +69,8 @@ impl Image {
     }
 
     pub fn properties(&self, kernel: &str) -> Properties {
-        let (mut rest, mut attributes) = (self.section(".nv.info.", kernel), Vec::new());
+        let mut rest = self.section(".nv.info.", kernel);
+        let mut attributes = Vec::new();
         while let [form, name, low, high, ..] = *rest {
             let length = if form == SIZED { usize::from(u16::from_le_bytes([low, high])) } else { 0 };
             let mut attribute = rest.split_off(..4 + length).unwrap().to_vec();

@@ -106,7 +106,9 @@ impl Mode {
         let steps = steps.max(Trouble::OPENING.len() as u64);
         // Each mode gets edits of its own.
         let mut random = Random(seed << 16 | (self.kind as u64) << 8 | u64::from(self.split.as_bytes()[0]));
-        let (space, mut choices, mut narrowed) = (self.project(), Choices::new(), 0);
+        let space = self.project();
+        let mut choices = Choices::new();
+        let mut narrowed = 0;
         let context = |step| format!("{self:?}, seed {seed}, step {step}");
 
         write(&space, &choices);

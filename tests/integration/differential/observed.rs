@@ -26,7 +26,8 @@ impl Observed {
 
     /// Links objects or archives with a stand-in for the CUDA runtime, and runs them. The images land in `folder`.
     pub fn of_program(space: &Space, files: &[PathBuf], folder: &Path) -> Self {
-        let (runtime, program) = (space.outside("runtime.o"), folder.join("program"));
+        let runtime = space.outside("runtime.o");
+        let program = folder.join("program");
         if !runtime.exists() {
             space
                 .command("cc")
@@ -60,7 +61,8 @@ impl Observed {
     pub fn assert_equals(&self, plain: &Self, context: &str) {
         assert_eq!(self.events, plain.events, "{context}: the host code behaves differently");
         assert!(self.variables.keys().eq(plain.variables.keys()), "{context}: other variables are registered");
-        let (ours, expected) = (self.kernels_by_name(), plain.kernels_by_name());
+        let ours = self.kernels_by_name();
+        let expected = plain.kernels_by_name();
         assert!(ours.keys().eq(expected.keys()), "{context}: {:?} are not {:?}", ours.keys(), expected.keys());
 
         let files = BTreeSet::from_iter(self.kernels.values().chain(plain.kernels.values()));
@@ -72,7 +74,8 @@ impl Observed {
         }
         for (name, symbol) in ours {
             let plain_symbol = expected[&name];
-            let (image, plain_image) = (&images[&self.kernels[symbol]], &images[&plain.kernels[plain_symbol]]);
+            let image = &images[&self.kernels[symbol]];
+            let plain_image = &images[&plain.kernels[plain_symbol]];
             let stale = format!("{context}: `{name}` is stale in {}", self.kernels[symbol].display());
             assert_eq!(image.properties(symbol), plain_image.properties(plain_symbol), "{stale}");
             if image.code(symbol) != plain_image.code(plain_symbol) {

@@ -204,7 +204,8 @@ fn render(mut rest: &str, choices: &mut std::slice::Iter<usize>) -> String {
             Some(inner) => inner.split_once('»').unwrap(),
             None => blank.split_at("@n".len()),
         };
-        let (choice, options) = (choices.next().unwrap(), Vec::from_iter(options.split('|')));
+        let choice = choices.next().unwrap();
+        let options = Vec::from_iter(options.split('|'));
         text += before;
         text += &options[choice % options.len()].replace("@n", &(choice + 2).to_string());
         rest = after;

@@ -9,13 +9,16 @@ use std::fmt::Write;
 
 /// Returns how many functions were called, and how many were left out.
 fn check(seed: u64, count: usize, source: &str, with_header: bool) -> (usize, usize) {
-    let (space, program) = (Space::new(), program::generate(seed, count, source.ends_with(".c")));
+    let space = Space::new();
+    let program = program::generate(seed, count, source.ends_with(".c"));
     space.write("ops.h", &program.header).write(source, &format!("#include \"ops.h\"\n{}", program.source));
     let header = if with_header { "--header ops.h" } else { "" };
     let built = space.cudagen(&format!("compile {source} -o libops.a --bindings ops.rs {header} -- -w")).succeeds();
     built.never_says("not checked");
 
-    let (bindings, mut calls, mut left_out) = (space.read("ops.rs"), String::new(), 0);
+    let bindings = space.read("ops.rs");
+    let mut calls = String::new();
+    let mut left_out = 0;
     for function in &program.functions {
         if bindings.contains(&format!("pub fn {}(", function.name)) {
             let check = format!("assert_eq!(wrong_values(), 0, \"the arguments of {}\");", function.name);
@@ -44,7 +47,8 @@ fn check(seed: u64, count: usize, source: &str, with_header: bool) -> (usize, us
 #[test]
 fn every_bound_function_macro_and_default_agrees_with_the_compiler() {
     let setting = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
-    let (count, seed) = (setting("CALLS_FUNCTIONS", 60), setting("CALLS_SEED", 1) as u64);
+    let count = setting("CALLS_FUNCTIONS", 60);
+    let seed = setting("CALLS_SEED", 1) as u64;
     let ways = [("ops.cu", false), ("ops.cpp", false), ("ops.c", false), ("ops.cu", true), ("ops.c", true)];
     for (index, (source, with_header)) in ways.into_iter().enumerate() {
         let (called, left_out) = check(seed * 100 + index as u64, count, source, with_header);

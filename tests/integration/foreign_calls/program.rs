@@ -112,7 +112,8 @@ impl Generator {
     }
 
     fn add_struct(&mut self, number: usize) {
-        let (name, style) = (format!("S{number}"), self.random.below(if self.is_c { 10 } else { 16 }));
+        let name = format!("S{number}");
+        let style = self.random.below(if self.is_c { 10 } else { 16 });
         let mut ty = Type { spelling: format!("struct {name}"), leaves: Vec::new(), is_plain: true };
         let mut body = String::new();
         let count = if style == 10 { 0 } else { 1 + self.random.below(3) };
@@ -189,9 +190,11 @@ impl Generator {
     }
 
     fn add_function(&mut self, number: usize) {
-        let (name, result) = (format!("call_{number}"), self.any_type());
+        let name = format!("call_{number}");
+        let result = self.any_type();
         let parameters: Vec<_> = (0..self.random.below(10)).map(|_| self.any_type()).collect();
-        let (mut body, mut arguments) = (String::new(), Vec::new());
+        let mut body = String::new();
+        let mut arguments = Vec::new();
         for (index, parameter) in parameters.iter().enumerate() {
             let mut fill = String::new();
             for leaf in &parameter.leaves {

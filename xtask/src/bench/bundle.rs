@@ -42,12 +42,14 @@ impl<'a> Bundle<'a> {
     }
 
     pub fn assemble(workspace: &'a Workspace) -> Result<Self> {
-        let (sh, folder) = (&workspace.sh, workspace.target.join("bench-bundle"));
+        let sh = &workspace.sh;
+        let folder = workspace.target.join("bench-bundle");
         sh.remove_path(&folder)?;
         projects::fetch(workspace, &[Project::Candle, Project::Mistralrs, Project::Ggml], &folder.join("fetched"))?;
         let all = Contenders::new(workspace)?;
         all.write_crate("bundled", "bench-bundled", "[package.metadata.cudagen.module.k]\nkind = 'ptx'", "")?;
-        let (script, this) = (all.script("bundled")?, std::env::current_exe()?);
+        let script = all.script("bundled")?;
+        let this = std::env::current_exe()?;
         for (name, program) in [(SCRIPT, &script), ("xtask", &this), ("cargo-cudagen", &workspace.command)] {
             cmd!(sh, "strip -o {folder}/{name} {program}").quiet().run()?;
         }

@@ -32,9 +32,11 @@ pub struct Contenders<'a> {
 
 impl<'a> Contenders<'a> {
     pub fn new(workspace: &'a Workspace) -> Result<Self> {
-        let (sh, folder) = (&workspace.sh, workspace.target.join("bench"));
+        let sh = &workspace.sh;
+        let folder = workspace.target.join("bench");
         sh.remove_path(&folder)?;
-        let (kernels, mut sources) = (sh.create_dir(folder.join("kernels"))?, Vec::new());
+        let kernels = sh.create_dir(folder.join("kernels"))?;
+        let mut sources = Vec::new();
         for path in sh.read_dir(sh.var("CORPUS_DIR")?)? {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             if name.contains(".cu") && name != "mmvq_gguf.cu" {
@@ -60,7 +62,8 @@ impl<'a> Contenders<'a> {
 
     /// A crate below the benchmark's folder. Without a `module`, its helper is cudaforge.
     pub fn write_crate(&self, folder: &str, name: &str, module: &str, code: &str) -> Result<PathBuf> {
-        let (Workspace { sh, root, .. }, folder) = (self.workspace, self.folder.join(folder));
+        let Workspace { sh, root, .. } = self.workspace;
+        let folder = self.folder.join(folder);
         let template = sh.read_file(root.join("templates/kernel/Cargo.toml.in"))?;
         let cudarc = template.lines().find(|line| line.starts_with("cudarc")).context("the template has no cudarc")?;
         // Of cudagen's kinds only the default one, `fatbin`, needs cudarc.
@@ -75,7 +78,8 @@ impl<'a> Contenders<'a> {
     }
 
     pub fn cargo(&self, folder: &str, words: &str) -> Cmd<'_> {
-        let (folder, words) = (self.folder.join(folder), words.split(' '));
+        let folder = self.folder.join(folder);
+        let words = words.split(' ');
         let command = cmd!(self.workspace.sh, "env -C {folder} cargo {words...}");
         command.env("CARGO_TARGET_DIR", self.workspace.projects_target()).env("CARGO_BUILD_JOBS", &self.jobs)
     }
@@ -107,9 +111,12 @@ impl<'a> Contenders<'a> {
 
     /// Ninja driving nvcc, through `launcher` if there is one.
     pub fn ninja(&self, launcher: &str, arch: &str) -> Result<Cmd<'_>> {
-        let (Workspace { sh, command, .. }, Self { folder, jobs, .. }) = (self.workspace, self);
-        let (nvcc, gencode) = (self.workspace.nvcc()?, cmd!(sh, "{command} arch {arch}").read()?);
-        let (out, file) = (format!(".ninja{launcher}"), format!(".{launcher}.ninja"));
+        let Workspace { sh, command, .. } = self.workspace;
+        let Self { folder, jobs, .. } = self;
+        let nvcc = self.workspace.nvcc()?;
+        let gencode = cmd!(sh, "{command} arch {arch}").read()?;
+        let out = format!(".ninja{launcher}");
+        let file = format!(".{launcher}.ninja");
         let line = format!("{launcher} '{}' -fatbin {FLAGS} {gencode} -MD -MF $out.d -o $out $in", nvcc.display());
         let mut text = format!("builddir = {out}\nrule nvcc\n  command = {line}\n  depfile = $out.d\n");
         text.extend(self.sources.iter().map(|name| format!("build {out}/{name}.fatbin: nvcc kernels/{name}\n")));

@@ -28,7 +28,8 @@ pub fn edits(all: &Contenders) -> Result<()> {
     let sh = &all.workspace.sh;
     install_system_packages(sh, &[("ccache", "command -v ccache")])?;
     heading();
-    let (script, forge) = (all.script("")?, all.script("forge")?);
+    let script = all.script("")?;
+    let forge = all.script("forge")?;
     let peers =
         || Ok::<_, anyhow::Error>([seconds(all.cargo("forge", "build"))?, seconds(all.ninja("ccache", "90")?)?]);
     let cold = seconds(all.ninja("", "90")?)?;
@@ -67,7 +68,8 @@ pub fn edits(all: &Contenders) -> Result<()> {
     let mut times = heads.step_by(12).map(edit).collect::<Result<Vec<_>>>()?;
     let typical = median(&mut times);
     // The peers compile the whole file whichever part changed, so they are timed once.
-    let (ninja, others) = (seconds(all.ninja("", "90")?)?, peers()?);
+    let ninja = seconds(all.ninja("", "90")?)?;
+    let others = peers()?;
     row(&format!("one kernel edited in `quantized.cu`, median of {}", times.len()), typical, ninja, &others);
     row("the same, worst", times[times.len() - 1], ninja, &others);
     row("a device function edited there", edit(DEVICE_FUNCTION)?, ninja, &others);
@@ -75,7 +77,8 @@ pub fn edits(all: &Contenders) -> Result<()> {
 }
 
 pub fn architectures(all: &Contenders) -> Result<()> {
-    let (script, list) = (all.script("")?, "80;86;89;90");
+    let script = all.script("")?;
+    let list = "80;86;89;90";
     let usage = own_usage(all.alone(&script, "")?.env("CUDAGEN_ARCH", list))?;
     heading();
     row(&format!("cold, `{list}`"), usage.wall, seconds(all.ninja("", list)?)?, &[]);
@@ -85,7 +88,8 @@ pub fn architectures(all: &Contenders) -> Result<()> {
 
 /// The corpus crate's host-callable sources as a CMake project.
 pub fn cmake(all: &Contenders) -> Result<()> {
-    let (Workspace { sh, command, .. }, jobs) = (all.workspace, &all.jobs);
+    let Workspace { sh, command, .. } = all.workspace;
+    let jobs = &all.jobs;
     let module = "[package.metadata.cudagen.module.m]\nkind = 'cmake'\ndir = 'native'\ntargets = ['m']";
     let folder = all.write_crate("driven", "corpus-driven", module, "")?;
     let project = format!(

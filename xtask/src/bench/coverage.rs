@@ -28,8 +28,9 @@ pub fn run(bundle: &Bundle, selection: &Selection) -> Result<()> {
             "mistralrs" => &[Project::Mistralrs],
             _ => &[Project::Ggml],
         };
-        let (folder, mut said, mut total) =
-            (bundle.work_folder(&format!("coverage-{case}"))?, Explanations::new(), 0.0);
+        let folder = bundle.work_folder(&format!("coverage-{case}"))?;
+        let mut said = Explanations::new();
+        let mut total = 0.0;
         for (index, project) in projects.iter().enumerate() {
             let package = folder.join(index.to_string());
             let recipe = bundle.copy(*project, &package, sample)?;
@@ -94,7 +95,8 @@ fn report(case: &str, said: &Explanations, seconds: f64) {
             by_reason.entry(reason).or_default().push(source);
         }
     }
-    let (all, slow) = (said.len(), by_reason.values().map(Vec::len).sum::<usize>());
+    let all = said.len();
+    let slow = by_reason.values().map(Vec::len).sum::<usize>();
     let percent = 100.0 * (all - slow) as f64 / all as f64;
     println!("coverage/{case}: {} of {all} sources take the fast path ({percent:.0}%), in {seconds:.0} s", all - slow);
     for (reason, sources) in by_reason {

@@ -7,7 +7,8 @@ use std::fmt::Write;
 
 pub fn run(all: &Contenders) -> Result<()> {
     let module = "[package.metadata.cudagen.module.k]\nsources = ['kernels']";
-    let (folder, sh) = (all.write_crate("growth", "corpus-growth", module, "")?, &all.workspace.sh);
+    let folder = all.write_crate("growth", "corpus-growth", module, "")?;
+    let sh = &all.workspace.sh;
     let script = all.script("growth")?;
     // ptxas takes many minutes for one image of 10,000 kernels, so only PTX is built.
     let run = || own_usage(all.alone(&script, "growth")?.env("CUDAGEN_ARCH", "90-virtual"));

@@ -14,7 +14,8 @@ pub fn seconds(command: Cmd) -> Result<f64> {
 }
 
 pub fn seconds_and_output(command: Cmd) -> Result<(f64, String)> {
-    let (line, start) = (command.to_string(), Instant::now());
+    let line = command.to_string();
+    let start = Instant::now();
     let output = command.ignore_status().output()?;
     let seconds = start.elapsed().as_secs_f64();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
@@ -34,7 +35,8 @@ pub struct Usage {
 }
 
 pub fn own_usage(command: Cmd) -> Result<Usage> {
-    let (start, mut peak_kibibytes) = (Instant::now(), 0);
+    let start = Instant::now();
+    let mut peak_kibibytes = 0;
     let mut child = Command::from(command).stdout(Stdio::null()).spawn()?;
     let read = |file: &str| std::fs::read_to_string(format!("/proc/{}/{file}", child.id()));
     // A process that has ended keeps its times in `/proc` until it is waited for, but not its peak memory.

@@ -66,7 +66,8 @@ pub fn run(words: &[&str]) -> Result<()> {
         println!("{USAGE}");
         return Ok(());
     }
-    let (request, bundled) = (Request::parse(words)?, bundle::workspace_around_this_program()?);
+    let request = Request::parse(words)?;
+    let bundled = bundle::workspace_around_this_program()?;
     let is_bundled = bundled.is_some();
     let parts = PARTS.iter().filter(|(_, part)| !is_bundled || matches!(part, Part::Bundled(_)));
     let defaults = parts.clone().filter(|(_, part)| is_bundled || !matches!(part, Part::Bundled(_)));

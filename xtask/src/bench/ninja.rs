@@ -48,7 +48,8 @@ pub struct Ninja<'a> {
 
 impl<'a> Ninja<'a> {
     pub fn new(workspace: &'a Workspace, tool: Tool, recipe: &'a Recipe, copy: &Path, folder: &Path) -> Result<Self> {
-        let (sh, folder) = (&workspace.sh, workspace.sh.create_dir(folder)?);
+        let sh = &workspace.sh;
+        let folder = workspace.sh.create_dir(folder)?;
         cmd!(sh, "cp -rT {copy} {folder}/native").quiet().run()?;
         let launcher = match tool {
             Tool::Nvcc | Tool::SplitCompile => Vec::new(),
@@ -160,6 +161,8 @@ pub fn print_row(case: &str, ours: f64, goal: Option<f64>, others: &[(Tool, f64)
     let ratio = ours / baseline;
     let goal = goal.map(|goal| format!("{goal:.2}{}", if ratio > goal { ", **missed**" } else { "" }));
     let peer = |tool| time_of(tool).map(|time| format!("{time:.1} s ({:.2})", time / baseline)).unwrap_or_default();
-    let (goal, sccache, split) = (goal.unwrap_or_default(), peer(Tool::Sccache), peer(Tool::SplitCompile));
+    let goal = goal.unwrap_or_default();
+    let sccache = peer(Tool::Sccache);
+    let split = peer(Tool::SplitCompile);
     println!("| {case} | {ours:.1} s | {baseline:.1} s | {ratio:.3} | {goal} | {sccache} | {split} |");
 }

@@ -17,7 +17,8 @@ module.ffi = { kind = "static", sources = ["src/mmvq_gguf.cu", "src/mmq_gguf", "
 
 pub fn run(all: &Contenders) -> Result<()> {
     let Workspace { sh, root, command, .. } = all.workspace;
-    let (original, packed) = (all.workspace.crate_source("candle-kernels")?, all.folder.join("packed"));
+    let original = all.workspace.crate_source("candle-kernels")?;
+    let packed = all.folder.join("packed");
     sh.create_dir(&packed)?;
     cmd!(sh, "cp -r {original}/src {packed}").run()?;
     let manifest = format!(

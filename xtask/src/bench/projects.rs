@@ -89,7 +89,8 @@ impl Project {
 
     /// Copies the project from where `fetch` put it into `copy`, and says how to build the sample there.
     pub fn copy(self, sh: &Shell, fetched: &Path, copy: &Path, sample: &Sample) -> Result<Recipe> {
-        let (name, copy) = (self.folder(), sh.create_dir(copy)?);
+        let name = self.folder();
+        let copy = sh.create_dir(copy)?;
         cmd!(sh, "cp -r {fetched}/{name} {copy}").quiet().run()?;
         let listed = cmd!(sh, "env -C {copy} find {name} -name '*.cu'").read()?;
         let mut all = Vec::from_iter(listed.lines().filter(|path| self.builds(path)).map(str::to_owned));

@@ -132,9 +132,12 @@ impl Plan {
     }
 
     pub fn run(&self, all: &Contenders, selection: &Selection) -> Result<()> {
-        let (workspace, sh, part) = (all.workspace, &all.workspace.sh, selection.part);
-        let (cases, fetched, copy) =
-            (self.cases(selection)?, all.folder.join("fetched"), all.folder.join("race/native"));
+        let workspace = all.workspace;
+        let sh = &all.workspace.sh;
+        let part = selection.part;
+        let cases = self.cases(selection)?;
+        let fetched = all.folder.join("fetched");
+        let copy = all.folder.join("race/native");
         projects::fetch(workspace, &[self.project], &fetched)?;
         let recipe = self.project.copy(sh, &fetched, &copy, &selection.request.sample)?;
         self.adapt(sh, &copy, &recipe)?;
@@ -181,7 +184,8 @@ impl Plan {
                 Change::Release => words = "build --release",
                 Change::Edit(file, edit) => edit.apply(sh, &copy.join(file))?,
             }
-            let (ours, mut others) = (cargo(case.name, words)?, Vec::new());
+            let ours = cargo(case.name, words)?;
+            let mut others = Vec::new();
             for rival in &mut rivals {
                 others.push((rival.ninja.tool, rival.time(sh, case)?));
             }
@@ -203,7 +207,8 @@ impl Plan {
             }
             (Project::Corpus("fatbin"), _) => {
                 // Every eighth of the kernels that are spelled out is a tenth of all, since macros make the others.
-                let (head, text) = ("\nextern \"C\" __global__", sh.read_file(copy.join(QUANTIZED))?);
+                let head = "\nextern \"C\" __global__";
+                let text = sh.read_file(copy.join(QUANTIZED))?;
                 let mut pieces = Vec::from_iter(text.split(head).map(str::to_owned));
                 for kernel in pieces.iter_mut().skip(1).step_by(8) {
                     *kernel = kernel.replacen('{', "{ __nanosleep(NAP);", 1);

@@ -10,10 +10,13 @@ const DECORATIONS: &[&str] =
 
 /// The numbers of each file's lines that left something in preprocessed text, which must have kept its `#define`s.
 pub(super) fn surviving_lines(preprocessed: &str) -> BTreeMap<&str, BTreeSet<usize>> {
-    let (mut all, mut file, mut number) = (BTreeMap::<_, BTreeSet<_>>::new(), "", 0);
+    let mut all = BTreeMap::<_, BTreeSet<_>>::new();
+    let mut file = "";
+    let mut number = 0;
     let mut first_spellings = BTreeMap::new();
     for line in preprocessed.lines().map(|line| line.trim_start_matches(['\u{feff}', ' ', '\t'])) {
-        let (name, is_of_msvc) = (marked_file(line), line.starts_with("#line "));
+        let name = marked_file(line);
+        let is_of_msvc = line.starts_with("#line ");
         if name.is_some() || is_of_msvc {
             file = match name {
                 Some(name) if is_of_msvc => first_spellings.entry(windows_spelling(name)).or_insert(name),
@@ -39,7 +42,8 @@ pub(super) fn surviving_lines(preprocessed: &str) -> BTreeMap<&str, BTreeSet<usi
 
 /// The stretches between a file's conditional directives that hold any of these lines, by number.
 pub(super) fn taken(text: &str, surviving: &BTreeSet<usize>) -> BTreeSet<usize> {
-    let (mut stretch, mut taken) = (0, BTreeSet::new());
+    let mut stretch = 0;
+    let mut taken = BTreeSet::new();
     for (index, line) in text.lines().enumerate() {
         let directive = line.trim_start().strip_prefix('#').unwrap_or_default().trim_start();
         stretch += usize::from(["if", "el", "endif"].iter().any(|start| directive.starts_with(start)));

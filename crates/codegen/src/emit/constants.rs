@@ -61,7 +61,8 @@ impl Constants {
 
     /// `types` is the Rust of the module's types, which `scope` leads to.
     pub fn write(&self, types: &str, scope: &str, remarks: &mut Remarks) -> String {
-        let (all, declared) = (self.named(), names::declared_in(types));
+        let all = self.named();
+        let declared = names::declared_in(types);
         let own_names = BTreeSet::from_iter(all.iter().map(|(name, _)| name.as_str()));
         let newtypes = types.lines().filter_map(|line| Some(line.strip_prefix("pub struct ")?.split_once("(pub ")?.0));
         let newtypes = BTreeSet::from_iter(newtypes);

@@ -54,7 +54,8 @@ fn write_launcher(
     let names = names::distinct(parameters.iter().map(|parameter| parameter.name.as_deref()), "arg", TAKEN);
     let RustSignature { generics, list } = passing::signature(passing, &names, "T");
     let arguments: String = names.iter().map(|name| format!(", {name}")).collect();
-    let (doc, signature) = (kernel.declared.doc(), demangle::signature(&kernel.item.symbol));
+    let doc = kernel.declared.doc();
+    let signature = demangle::signature(&kernel.item.symbol);
     write_description(out, &doc, &format!("Launches `{signature}` of `{}`.", kernel.source.path));
     write_contract(out, &doc);
     let head = format!(
@@ -69,7 +70,8 @@ fn write_launcher(
 }
 
 fn write_accessor(out: &mut RustWriter, variable: &Bound<Variable>, index: usize) {
-    let (ty, writable) = (rust_type(&variable.item.ty, SCOPE), !variable.item.read_only);
+    let ty = rust_type(&variable.item.ty, SCOPE);
+    let writable = !variable.item.read_only;
     let ours =
         format!("The device variable `{}` of `{}`.", demangle::name(&variable.item.symbol), variable.source.path);
     write_description(out, &variable.declared.doc(), &ours);

@@ -54,7 +54,8 @@ fn api(contents: &mut Contents, remarks: &mut Remarks) -> Api {
 fn a_launcher_has_the_kernels_types_and_a_wrong_size_leaves_it_out() {
     let parameters =
         [("stream", FLOAT, 4), ("x", Type::pointer(FLOAT, true), 8), ("any", Type::pointer(Type::Void, false), 8)];
-    let (images, mut remarks) = (Images::new("k.fatbin".into()), Remarks::default());
+    let images = Images::new("k.fatbin".into());
+    let mut remarks = Remarks::default();
     let api = api(
         &mut contents(vec![kernel("scale", &parameters), kernel("odd", &[("x", FLOAT, 8)])], &images),
         &mut remarks,
@@ -123,7 +124,8 @@ fn a_type_that_libclang_lays_out_otherwise_becomes_bytes() {
             false => Err(Error::new(ErrorKind::Bindings, "refused").caused_by(refusal)),
         }
     };
-    let (mut types, mut remarks) = (Types::from([("P".into(), record(FLOAT))]), Remarks::default());
+    let mut types = Types::from([("P".into(), record(FLOAT))]);
+    let mut remarks = Remarks::default();
     let bindgen = Bindgen { target: "", bindings: &Bindings::default(), run: &run };
     assert_eq!(bindgen.define(&mut types, &mut Vec::new(), Side::Device, &mut remarks).unwrap(), "as bytes");
     assert!(matches!(&remarks.warnings[..], [only] if only.starts_with("`P` is bound as plain bytes")));

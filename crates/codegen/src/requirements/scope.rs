@@ -141,7 +141,9 @@ impl KernelScope<'_> {
 
     /// The type and the offset of a part of the parameter at `index`.
     fn locate(&self, index: usize, path: &[String]) -> Result<(&Type, u64), Fault> {
-        let (types, mut ty, mut offset) = (self.around.types, &self.parameters[index].ty, 0);
+        let types = self.around.types;
+        let mut ty = &self.parameters[index].ty;
+        let mut offset = 0;
         for (depth, step) in path.iter().enumerate().skip(1) {
             let holder = spelled(&path[..depth]);
             let record = if let Type::Named(name) = ty { types.get(name).and_then(|one| one.record()) } else { None };

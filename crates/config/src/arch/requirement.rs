@@ -69,7 +69,8 @@ impl Condition {
     }
 
     fn adapt(self, selected: Arch) -> Option<Arch> {
-        let (have, want) = (selected.capability, self.arch.capability);
+        let have = selected.capability;
+        let want = self.arch.capability;
         let met = match (self.arch.features, self.operator) {
             (Features::Plain, "" | ">=") => have >= want,
             (Features::Plain, ">") => have > want,

@@ -71,7 +71,8 @@ impl Architectures {
 
     /// The list as `CMAKE_CUDA_ARCHITECTURES` spells it.
     pub fn cmake(&self) -> String {
-        let (code, ptx) = (self.machine_code(), self.ptx());
+        let code = self.machine_code();
+        let ptx = self.ptx();
         let entries = self.all().into_iter().map(|arch| match (code.contains(&arch), ptx.contains(&arch)) {
             (true, true) => arch.to_string(),
             (true, false) => format!("{arch}-real"),
@@ -90,7 +91,8 @@ impl Architectures {
     /// The selected architectures for which `built` has no machine code, nor PTX where that counts.
     #[doc(hidden)]
     pub fn lacking_in(&self, built: &Self, ptx_counts: bool) -> Vec<Arch> {
-        let (code, ptx) = (built.machine_code(), built.ptx());
+        let code = built.machine_code();
+        let ptx = built.ptx();
         let is_served = |(wanted, images): &&(Arch, Images)| {
             let has_features = |arch: &&Arch| arch.features >= wanted.features;
             *images != Images::PtxOnly
@@ -107,7 +109,8 @@ impl Architectures {
     /// Reads the names that `Display` gives.
     #[doc(hidden)]
     pub fn from_image_names(names: &str, origin: &str) -> Option<Self> {
-        let (mut code, mut ptx) = (Vec::new(), Vec::new());
+        let mut code = Vec::new();
+        let mut ptx = Vec::new();
         for name in names.split(", ") {
             match name.split_once('_')? {
                 ("sm", arch) => code.push(Arch::parse(arch)?),

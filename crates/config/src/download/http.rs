@@ -39,7 +39,8 @@ impl Pin {
 
     /// Fails unless the file is the pinned one. `shown` names it in the error.
     pub fn verify(&self, path: &Path, shown: &str) -> Result<()> {
-        let (size, pinned) = (path.metadata().map_err(|error| files::failed("read", path, error))?.len(), self.size);
+        let size = path.metadata().map_err(|error| files::failed("read", path, error))?.len();
+        let pinned = self.size;
         let fault = if size < pinned {
             format!("is cut short: it has {size} of {pinned} bytes")
         } else if size > pinned {

@@ -165,7 +165,9 @@ fn split_value(value: &str, option: Opt, takes: Takes, syntax: Syntax) -> Vec<St
     if takes != Takes::List || syntax == Syntax::Host {
         return vec![value.to_owned()];
     }
-    let (mut items, mut item, mut is_quoted) = (Vec::new(), String::new(), false);
+    let mut items = Vec::new();
+    let mut item = String::new();
+    let mut is_quoted = false;
     let mut characters = value.chars().peekable();
     while let Some(character) = characters.next() {
         match (character, characters.peek()) {

@@ -11,7 +11,8 @@ use std::path::Path;
 impl Planner<'_> {
     /// Everything but the architectures, the action, the input and the outputs. The user's flags come last, and win.
     pub(super) fn source_flags(&self, common: &Common, recipe: &Recipe, language: Language) -> Flags {
-        let (profile, user) = (self.profile, &common.flags);
+        let profile = self.profile;
+        let user = &common.flags;
         let mut arguments = for_preprocessor(common.preprocessor_options(Path::new("")));
         if language != Language::C && !user.has(Opt::Std) {
             arguments.push(format!("-std={}", common.std.as_deref().unwrap_or("c++17")));
@@ -22,7 +23,8 @@ impl Planner<'_> {
                 arguments.push("-rdc=true".to_owned());
             }
         }
-        let (mut host_flags, mut last_folders) = (Vec::new(), Vec::new());
+        let mut host_flags = Vec::new();
+        let mut last_folders = Vec::new();
         if self.target.is_msvc() {
             // `/FS` lets parallel jobs share the PDB file that a user's own `-g` or `/Zi` asks for.
             host_flags.extend(["/Zc:preprocessor", "/FS", "-D_USE_MATH_DEFINES"].map(str::to_owned));
@@ -102,7 +104,8 @@ mod tests {
         let profile = Profile::read(&Environment::new(variables.iter().copied(), "/".into()), &target).unwrap();
         let planner = Planner { root: Path::new("/"), target: &target, profile: &profile };
         let common = Common { flags: Flags::nvcc(user.iter().copied()), ..Common::default() };
-        let (linking, signatures) = (DeviceLinking::None, Signatures::None);
+        let linking = DeviceLinking::None;
+        let signatures = Signatures::None;
         let recipe = Recipe {
             format,
             linking,

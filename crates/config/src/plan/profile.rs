@@ -84,7 +84,9 @@ fn compiler_flags(env: &Environment, target: &Target, name: &str) -> Result<Vec<
 /// On Windows a backslash separates folders, so it escapes only a double quote that is outside quotes.
 fn with_backslashes_kept(value: &str, is_windows: bool) -> String {
     const SPECIAL: &str = " \t\n\"'\\$`|&;<>()[]{}*?!#~";
-    let (mut text, mut quote, mut characters) = (String::new(), None, value.chars().peekable());
+    let mut text = String::new();
+    let mut quote = None;
+    let mut characters = value.chars().peekable();
     while let Some(character) = characters.next() {
         text.push(character);
         match (character, quote) {
@@ -112,7 +114,8 @@ mod tests {
 
     #[test]
     fn flags_are_split_as_by_a_shell_and_paths_keep_their_backslashes() {
-        let (windows, linux) = ("x86_64-pc-windows-msvc", "x86_64-unknown-linux-gnu");
+        let windows = "x86_64-pc-windows-msvc";
+        let linux = "x86_64-unknown-linux-gnu";
         assert_eq!(split(windows, &[("CXXFLAGS", r"/IC:\sdk\inc\  /O2")]), [r"/IC:\sdk\inc\", "/O2"]);
         assert_eq!(split(windows, &[("CXXFLAGS", r#"/I"C:\my sdk\inc""#)]), [r"/IC:\my sdk\inc"]);
         let quoted = [("CXXFLAGS", r#"-I"/opt/inc" -DN='4' -DV=\"1.0\""#)];

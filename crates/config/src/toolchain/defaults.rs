@@ -54,7 +54,8 @@ impl Defaults {
 pub(super) fn machine_options(arguments: &[String]) -> Vec<String> {
     const WITH_FOLDER: [&str; 3] = ["--sysroot", "-isysroot", "-B"];
     let joined = ["-stdlib=", "--gcc-toolchain=", "--gcc-install-dir=", "--target=", "-specs=", "--specs="];
-    let (mut options, mut is_value) = (Vec::new(), false);
+    let mut options = Vec::new();
+    let mut is_value = false;
     for argument in arguments {
         let is_native = argument.starts_with("-m") && argument.contains("=native") || argument == "-xHost";
         if is_value || is_native || WITH_FOLDER.iter().chain(&joined).any(|start| argument.starts_with(start)) {

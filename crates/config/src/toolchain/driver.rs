@@ -103,7 +103,8 @@ impl DriverLibrary {
     }
 
     pub fn attribute(&self, ordinal: c_int, which: c_int) -> Option<u32> {
-        let (mut value, device) = (0, self.device(ordinal)?);
+        let mut value = 0;
+        let device = self.device(ordinal)?;
         succeeded(call!(self, "cuDeviceGetAttribute"(&mut value => *mut c_int, which => c_int, device => c_int)))?;
         u32::try_from(value).ok()
     }

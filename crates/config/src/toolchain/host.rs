@@ -151,7 +151,9 @@ impl HostCompiler {
         let default = if target.is_msvc() { "cl" } else { "g++" };
         let path = env.which(program).or_else(|| env.which(Path::new(program).join(default)));
         let path = path.ok_or_else(|| Error::new(ErrorKind::Toolchain, format!("`{program}` was not found")))?;
-        let (origin, macros, variables) = (origin.to_owned(), String::new(), Vec::new());
+        let origin = origin.to_owned();
+        let macros = String::new();
+        let variables = Vec::new();
         let mut found = Self {
             path,
             origin,
@@ -278,7 +280,8 @@ impl Limits {
 
     fn accept(&self, compiler: HostCompiler, toolkit: &Toolkit) -> Result<HostCompiler> {
         let (name, limit) = self.of(compiler.family);
-        let (family, version) = (compiler.family, compiler.major);
+        let family = compiler.family;
+        let version = compiler.major;
         let oldest = self.oldest_msvc.filter(|_| family == Family::Msvc && version != 0);
         let supported = match (oldest, limit) {
             (_, Some(limit)) if version > limit => format!("up to {}", family.spell(limit)),

@@ -60,7 +60,8 @@ impl Search<'_> {
         if let Some((origin, value)) = self.explicit_setting() {
             return self.open_explicit(origin, &value);
         }
-        let (mut tried, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut tried = Vec::new();
+        let mut seen = BTreeSet::new();
         for place in self.places() {
             let mut failures = Vec::new();
             if place.compilers.is_empty() {
@@ -89,7 +90,8 @@ impl Search<'_> {
 
     /// What every place that is searched holds, and not just the first.
     pub fn survey(&self) -> Vec<Candidate> {
-        let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut found = Vec::new();
+        let mut seen = BTreeSet::new();
         for &name in NAMING_NVCC {
             if let Some(value) = self.env.get(name) {
                 let toolkit = self.open_explicit(name, &value);

@@ -142,7 +142,8 @@ fn supported(listed: &str, help: &str) -> BTreeSet<Arch> {
     let named = |text: &str, separator| -> BTreeSet<Arch> {
         text.split(separator).filter_map(|word| Arch::parse(word.trim().strip_prefix("sm_")?)).collect()
     };
-    let (plain, mut all) = (named(listed, '\n'), named(help, '\''));
+    let plain = named(listed, '\n');
+    let mut all = named(help, '\'');
     if !plain.is_empty() {
         all.retain(|arch| arch.features != Features::Plain && plain.contains(&Arch::plain(arch.capability)));
     }

@@ -10,7 +10,8 @@ const NOT_FOUND: c_int = 500;
 
 impl DriverLibrary {
     pub fn memory(&self, ordinal: c_int) -> Option<u64> {
-        let (mut bytes, device) = (0, self.device(ordinal)?);
+        let mut bytes = 0;
+        let device = self.device(ordinal)?;
         (call!(self, "cuDeviceTotalMem_v2"(&mut bytes => *mut usize, device => c_int))? == 0).then_some(bytes as u64)
     }
 
@@ -28,8 +29,11 @@ impl DriverLibrary {
         // The driver reads the image in words.
         let word = |bytes: &[u8]| u64::from_ne_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
         let aligned: Vec<_> = image.chunks(8).map(word).collect();
-        let (mut context, mut module, mut function, mut address, mut result) =
-            (null_mut(), null_mut(), null_mut(), 0u64, 0);
+        let mut context = null_mut();
+        let mut module = null_mut();
+        let mut function = null_mut();
+        let mut address = 0u64;
+        let mut result = 0;
         step!("cuDevicePrimaryCtxRetain"(&mut context => *mut Handle, device => c_int));
         step!("cuCtxSetCurrent"(context => Handle));
         step!("cuModuleLoadData"(&mut module => *mut Handle, aligned.as_ptr() => *const u64));

@@ -52,7 +52,10 @@ fn read_block(mut tokens: &[Token], scope: Parent, found: &mut Vec<Found>) {
 ///
 /// A function ends with its body, and so does a namespace.
 pub(super) fn statement(tokens: &[Token]) -> (Vec<usize>, usize) {
-    let (mut head, mut at, mut ends_with_block, mut has_value) = (Vec::new(), 0, false, false);
+    let mut head = Vec::new();
+    let mut at = 0;
+    let mut ends_with_block = false;
+    let mut has_value = false;
     while let Some(token) = tokens.get(at) {
         let next = tokens.get(at + 1).map_or("", |token| token.text);
         let last = match token.text {
@@ -80,7 +83,8 @@ pub(super) fn statement(tokens: &[Token]) -> (Vec<usize>, usize) {
 fn read_statement(tokens: &[Token], head: &[usize], scope: Parent, found: &mut Vec<Found>) {
     let words = Vec::from_iter(head.iter().map(|at| tokens[*at].text));
     let is_template = scope.is_template || words.first() == Some(&"template");
-    let (inner, start) = (Parent { depth: scope.depth + 1, is_template, ..scope }, tokens[0].start);
+    let inner = Parent { depth: scope.depth + 1, is_template, ..scope };
+    let start = tokens[0].start;
     let brace = words.iter().position(|word| *word == "{");
     let body = brace.and_then(|brace| tokens.get(head[brace] + 1..closing(tokens, head[brace])?)).unwrap_or_default();
     let before = &words[..brace.unwrap_or(0)];
@@ -103,7 +107,8 @@ fn read_statement(tokens: &[Token], head: &[usize], scope: Parent, found: &mut V
         }
         let alias = words.get(brace + 1).filter(|_| own.is_empty() && before.contains(&"typedef"));
         let name = alias.map_or(own.concat(), |alias| (*alias).to_owned());
-        let (qualified, end) = (scope.qualify(&name), tokens[tokens.len() - 1].end());
+        let qualified = scope.qualify(&name);
+        let end = tokens[tokens.len() - 1].end();
         if !name.is_empty() {
             found.push(Found { name: qualified.clone(), form: Form::Type, start, end });
         }

@@ -13,7 +13,8 @@ pub(super) fn find(tokens: &[Token]) -> Vec<Found> {
             Function { extern_c: true, .. } => Form::Function,
             _ => return None,
         };
-        let (start, end) = (tokens.get(function.span.start)?.start, tokens.get(function.parameters.end)?.end());
+        let start = tokens.get(function.span.start)?.start;
+        let end = tokens.get(function.parameters.end)?.end();
         Some(Found { name: name(tokens, function), form, start, end })
     };
     outline::functions(tokens).iter().filter_map(found).collect()

@@ -166,7 +166,10 @@ fn places<'a>(text: &str, directives: &[Token<'a>], mut offsets: Vec<usize>) -> 
 
 /// The items of a list, parted at the commas that stand in no brackets.
 fn items<'t, 'a>(list: &'t [Token<'a>]) -> Vec<&'t [Token<'a>]> {
-    let (mut items, mut start, mut brackets, mut angles) = (Vec::new(), 0, 0usize, 0usize);
+    let mut items = Vec::new();
+    let mut start = 0;
+    let mut brackets = 0usize;
+    let mut angles = 0usize;
     for (index, token) in list.iter().enumerate() {
         match token.text {
             "(" | "[" | "{" => brackets += 1,
@@ -187,7 +190,8 @@ fn items<'t, 'a>(list: &'t [Token<'a>]) -> Vec<&'t [Token<'a>]> {
 
 /// The index of the `>` that closes the `<` at `open`.
 fn closing_angle(tokens: &[Token], open: usize) -> Option<usize> {
-    let (mut at, mut depth) = (open, 0usize);
+    let mut at = open;
+    let mut depth = 0usize;
     loop {
         match tokens.get(at)?.text {
             "(" | "[" | "{" => at = super::tokens::closing(tokens, at)?,

@@ -13,7 +13,8 @@ impl Record {
     /// Each named member with its offset, as far as that is known. A base's members stand in its place.
     pub fn places<'a>(&'a self, types: &'a Types) -> Vec<PlacedField<'a>> {
         // nvcc is not asked about bases or the toolkit's types, whose lowered form has C's plain layout.
-        let (mut places, mut end) = (Vec::new(), Some(0u64).filter(|_| self.pack.is_none()));
+        let mut places = Vec::new();
+        let mut end = Some(0u64).filter(|_| self.pack.is_none());
         for field in &self.fields {
             let layout = field.ty.layout(types).filter(|_| field.bits.is_none() && !field.packed);
             let natural =

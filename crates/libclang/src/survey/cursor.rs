@@ -58,7 +58,8 @@ impl Unit {
 
     /// The spelling of each token of a declaration or a macro.
     pub fn tokens(&self, cursor: Cursor) -> Vec<String> {
-        let (mut tokens, mut count) = (std::ptr::null_mut(), 0);
+        let mut tokens = std::ptr::null_mut();
+        let mut count = 0;
         unsafe {
             clang_tokenize(self.unit, clang_getCursorExtent(cursor.0), &mut tokens, &mut count);
             let all = (0..count as usize)
@@ -99,7 +100,8 @@ impl<'u> Cursor<'u> {
 
     /// The file that holds the declaration, or the use of the macro that made it.
     pub fn file(self) -> String {
-        let (mut file, none) = (std::ptr::null_mut(), std::ptr::null_mut());
+        let mut file = std::ptr::null_mut();
+        let none = std::ptr::null_mut();
         unsafe { clang_getFileLocation(clang_getCursorLocation(self.0), &mut file, none, none, none) };
         if file.is_null() { String::new() } else { string(unsafe { clang_getFileName(file) }) }
     }

@@ -176,11 +176,13 @@ impl<'a> Walker<'a> {
     /// `scope` holds the names of the namespaces and classes around `parent`'s children.
     fn walk(&mut self, parent: Cursor<'a>, scope: &[String]) {
         for cursor in parent.children() {
-            let (kind, name) = (cursor.kind(), cursor.name());
+            let kind = cursor.kind();
+            let name = cursor.name();
             if kind == CXCursor_MacroExpansion || kind == CXCursor_InclusionDirective {
                 continue;
             }
-            let (is_bound, path) = (self.is_bound(cursor), [scope, std::slice::from_ref(&name)].concat());
+            let is_bound = self.is_bound(cursor);
+            let path = [scope, std::slice::from_ref(&name)].concat();
             let qualified = path.join("::");
             if is_bound && (kind == CXCursor_FunctionDecl || kind == CXCursor_FunctionTemplate) {
                 let symbol = if kind == CXCursor_FunctionDecl { cursor.symbol() } else { String::new() };
@@ -239,7 +241,9 @@ impl<'a> Walker<'a> {
                         continue;
                     }
                     let aliased = Some(cursor.ty().canonical().spelling());
-                    let (is_global, fields, pointers) = (scope.is_empty(), Vec::new(), None);
+                    let is_global = scope.is_empty();
+                    let fields = Vec::new();
+                    let pointers = None;
                     let declaration = TypeDeclaration { spelling: qualified, is_global, aliased, fields, pointers };
                     // In `typedef struct P {…} P`, bindgen keeps only the struct.
                     self.survey.types.entry(path.join("_")).or_insert(declaration);
@@ -303,7 +307,8 @@ impl<'a> Walker<'a> {
 
     /// Notes a struct, a union or an enum, and what is declared inside it.
     fn add_tagged(&mut self, cursor: Cursor<'a>, scope: &[String]) {
-        let (ty, spelling) = (cursor.ty(), cursor.ty().spelling());
+        let ty = cursor.ty();
+        let spelling = cursor.ty().spelling();
         // A type that only a typedef names is spelled by that name, although its cursor may have none.
         let own_name = spelling.rsplit([' ', ':']).next().filter(|_| !cursor.is_unnamed() && !spelling.contains('<'));
         let path = [scope, &Vec::from_iter(own_name.map(str::to_owned))].concat();

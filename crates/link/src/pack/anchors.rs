@@ -65,9 +65,11 @@ impl Anchors {
 /// Replaces a folder only where a path starts with it. A package may lie in `/src`, which other paths have inside them.
 fn with_name(text: &str, folder: &str, name: &str) -> String {
     let is_in_name = |character: char| character.is_alphanumeric() || "_-.+}".contains(character);
-    let (mut result, mut copied) = (String::new(), 0);
+    let mut result = String::new();
+    let mut copied = 0;
     for (at, _) in text.match_indices(folder) {
-        let (before, after) = (&text[..at], &text[at + folder.len()..]);
+        let before = &text[..at];
+        let after = &text[at + folder.len()..];
         let word = before.rsplit(|character| !is_in_name(character) && character != '/').next().unwrap_or_default();
         let starts_path = word.is_empty() || word.starts_with('-') && !word.contains('/');
         if starts_path && !after.starts_with(is_in_name) {
@@ -91,7 +93,8 @@ mod tests {
     #[test]
     fn the_innermost_folder_names_a_path() {
         let folder = tempfile::tempdir().unwrap();
-        let (root, out) = (folder.path().join("crate"), folder.path().join("crate/target/out"));
+        let root = folder.path().join("crate");
+        let out = folder.path().join("crate/target/out");
         files::create_dir(&out).unwrap();
         let list = format!("/nowhere:{}", folder.path().join("crate/target").display());
         let env = Environment::new([("OUT_DIR", out.to_str().unwrap()), ("DEP_A_INCLUDE", &list)], "/".into());

@@ -32,8 +32,8 @@ fn damaged(how: impl std::fmt::Display) -> Error {
 /// Replaces `folder` with the pack's files. The folder stays as it is unless all of them could be written.
 pub(super) fn unpack(pack: &Path, folder: &Path) -> Result<Contents> {
     let staging = files::temporary_dir(&folder.with_file_name(""))?;
-    let (new, file) =
-        (staging.path().join("new"), File::open(pack).map_err(|error| files::failed("read", pack, error))?);
+    let new = staging.path().join("new");
+    let file = File::open(pack).map_err(|error| files::failed("read", pack, error))?;
     files::create_dir(&new)?;
     let mut contents = read(&mut BufReader::new(file), &mut |name| Ok(Box::new(File::create_new(new.join(name))?)))?;
     files::remove_dir(folder)?;

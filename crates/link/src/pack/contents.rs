@@ -71,7 +71,8 @@ fn entry_to_json(entry: &Entry) -> JsonValue {
 }
 
 fn entry_from_json(pair: &JsonValue) -> Option<Entry> {
-    let (kind, value) = (pair[0].as_str()?, pair[1].as_str()?);
+    let kind = pair[0].as_str()?;
+    let value = pair[1].as_str()?;
     let whole = kind.starts_with("whole-");
     Some(match kind {
         "module" | "whole-module" => Entry::Module { path: value.into(), whole },

@@ -129,7 +129,8 @@ impl Index {
 
     /// Packs that were made from the same files share one list of them.
     pub fn to_json(&self) -> JsonValue {
-        let (mut inputs, mut packs) = (Vec::<&Inputs>::new(), Vec::new());
+        let mut inputs = Vec::<&Inputs>::new();
+        let mut packs = Vec::new();
         for pack in &self.packs {
             let position = inputs.iter().position(|known| **known == *pack.inputs).unwrap_or(inputs.len());
             if position == inputs.len() {

@@ -63,7 +63,8 @@ pub fn of(module: &Module, env: &Environment, root: &Path, anchors: &Anchors) ->
 pub fn difference(old: &Settings, new: &Settings) -> Option<String> {
     let key = old.keys().chain(new.keys()).find(|key| old.get(*key) != new.get(*key))?;
     let words = |table: &Settings| table.get(key).and_then(|text| shlex::split(text)).unwrap_or_default();
-    let (old, new) = (words(old), words(new));
+    let old = words(old);
+    let new = words(new);
     let only_in = |one: &[String], other: &[String]| one.iter().find(|word| !other.contains(word)).cloned();
     Some(match (only_in(&old, &new), only_in(&new, &old)) {
         (Some(used), _) | (_, Some(used)) if key == "uses" => {

@@ -49,7 +49,8 @@ impl Compilers {
     }
 
     fn toolkit(&self, env: &Environment, program: &str) -> Result<Arc<Toolkit>, Reason> {
-        let (path, mut known) = (locate(env, program)?, locked(&self.toolkits));
+        let path = locate(env, program)?;
+        let mut known = locked(&self.toolkits);
         if let Some(toolkit) = known.get(&path) {
             return Ok(toolkit.clone());
         }
@@ -59,7 +60,8 @@ impl Compilers {
 
     fn host(&self, env: &Environment, program: &str) -> Result<Arc<HostCompiler>, Reason> {
         let path = locate(env, program)?;
-        let (key, mut known) = (Key::of(&(&path, implicit::variables(env, None))), locked(&self.hosts));
+        let key = Key::of(&(&path, implicit::variables(env, None)));
+        let mut known = locked(&self.hosts);
         let host = match known.get(&key) {
             Some(host) => host.clone(),
             None => {

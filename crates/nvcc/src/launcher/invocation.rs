@@ -32,7 +32,8 @@ struct Asked {
 impl Invocation {
     pub fn parse(env: &Environment, program: &OsStr, arguments: &[OsString]) -> Result<Self, Reason> {
         let text = |word: &OsStr| word.to_str().map(str::to_owned).ok_or("an argument is not UTF-8");
-        let (program, folder) = (text(program)?, env.current_dir());
+        let program = text(program)?;
+        let folder = env.current_dir();
         let is_nvcc = is_nvcc(&files::name(program.as_ref()))?;
         let read = |words: Vec<String>| if is_nvcc { Flags::nvcc(words) } else { Flags::host(words) };
         let mut flags = read(arguments.iter().map(|word| text(word)).collect::<Result<_, _>>()?);
@@ -45,8 +46,12 @@ impl Invocation {
             }
         }
 
-        let (mut compiles, mut outputs, mut sources) = (false, Vec::new(), Vec::new());
-        let (mut asked, mut rest, mut language) = (Asked::default(), Vec::new(), None);
+        let mut compiles = false;
+        let mut outputs = Vec::new();
+        let mut sources = Vec::new();
+        let mut asked = Asked::default();
+        let mut rest = Vec::new();
+        let mut language = None;
         let mut all = flags.iter();
         while let Some(flag) = all.next() {
             let value = || flag.values.first().cloned().ok_or("an option lacks its value");
@@ -148,7 +153,8 @@ fn is_cuda(source: &str, language: Option<&str>, is_nvcc: bool) -> Result<bool, 
 
 /// The arguments with each option file replaced by its content. Returns `None` if they name no such file.
 fn spelled_out(flags: &Flags, is_nvcc: bool, folder: &Path) -> Result<Option<Vec<String>>, Reason> {
-    let (mut words, mut has_file) = (Vec::new(), false);
+    let mut words = Vec::new();
+    let mut has_file = false;
     for flag in flags.iter() {
         let names = match flag.arguments[0].strip_prefix('@') {
             Some(name) if !is_nvcc => vec![name.to_owned()],

@@ -125,7 +125,8 @@ impl<'a> Launcher<'a> {
             false => (Flags::default(), invocation.flags.clone()),
         };
         let compiler = self.compilers.find(env, invocation, &flags)?;
-        let (toolkit, host) = (compiler.toolkit.as_deref(), &*compiler.host);
+        let toolkit = compiler.toolkit.as_deref();
+        let host = &*compiler.host;
         let executor = self.executor.for_command(env, toolkit.map_or(&[], Toolkit::include_dirs));
         let setup = Setup::new(&executor, &setup::Programs { toolkit, host, gpus: &[] }, [&flags, &host_flags], &[])?;
         refusals::check(&executor, invocation, &flags, &setup)?;

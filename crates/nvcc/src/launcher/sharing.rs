@@ -125,9 +125,11 @@ fn stamps(job: &Job, paths: &[PathBuf]) -> Vec<Stamp> {
 
 /// Replaces a path where a message names it, which is at the start of a word and before a line's number.
 fn with_path_replaced(printed: &str, old: &str, new: &str) -> String {
-    let (mut result, mut done) = (String::new(), 0);
+    let mut result = String::new();
+    let mut done = 0;
     for (start, _) in printed.match_indices(old) {
-        let (before, after) = (&printed[..start], &printed[start + old.len()..]);
+        let before = &printed[..start];
+        let after = &printed[start + old.len()..];
         // A colour's code ends in `K`.
         if (before.is_empty() || before.ends_with([' ', '\n', '"']) || before.ends_with("\x1b[K"))
             && after.starts_with([':', '(', '"'])

@@ -52,7 +52,9 @@ fn is_invented(word: &[u8]) -> bool {
 
 impl<'a> Declarations<'a> {
     pub fn read(lowered: &'a str) -> Self {
-        let (mut found, mut at, mut packing) = (Self::default(), 0, "");
+        let mut found = Self::default();
+        let mut at = 0;
+        let mut packing = "";
         while at < lowered.len() {
             at = found.scan(lowered, at, &mut packing);
         }
@@ -63,11 +65,20 @@ impl<'a> Declarations<'a> {
     ///
     /// Build scripts are compiled without optimisation and this sees megabytes, hence the plain loop.
     fn scan(&mut self, text: &'a str, start: usize, packing: &mut &'a str) -> usize {
-        let (bytes, length, number) = (text.as_bytes(), text.len(), self.all.len() + 1);
-        let (mut normal, mut words, mut tag) = (Vec::<u8>::new(), Vec::new(), None);
-        let (mut at, mut depth, mut head_end, mut is_function, mut in_asm) = (start, 0usize, None, false, false);
+        let bytes = text.as_bytes();
+        let length = text.len();
+        let number = self.all.len() + 1;
+        let mut normal = Vec::<u8>::new();
+        let mut words = Vec::new();
+        let mut tag = None;
+        let mut at = start;
+        let mut depth = 0usize;
+        let mut head_end = None;
+        let mut is_function = false;
+        let mut in_asm = false;
         while at < length {
-            let (from, byte) = (at, bytes[at]);
+            let from = at;
+            let byte = bytes[at];
             at += 1;
             match byte {
                 b' ' | b'\n' | b'\t' | b'\r' => {}
@@ -139,7 +150,8 @@ impl<'a> Declarations<'a> {
                 }
             }
         }
-        let (head, has_body) = (&text[start..head_end.unwrap_or(at)], head_end.is_some());
+        let head = &text[start..head_end.unwrap_or(at)];
+        let has_body = head_end.is_some();
         self.all.push(Declaration {
             head,
             has_body,
@@ -169,7 +181,8 @@ impl<'a> Declarations<'a> {
 /// What a declaration declares, from the text before its body or its value.
 pub(super) fn classify<'a>(head: &'a str, empty_types: &BTreeSet<&str>) -> (Sort, &'a str) {
     let all = tokens::split(head);
-    let (mut kept, mut at) = (Vec::new(), 0);
+    let mut kept = Vec::new();
+    let mut at = 0;
     while let Some(token) = all.get(at) {
         let group = if SPECIFIERS.contains(&token.text) { Some(at + 1) } else { (token.text == "{").then_some(at) };
         match group {

@@ -13,7 +13,9 @@ pub(super) fn with_images(
     images: &[(Bytes, BTreeSet<String>)],
     has_table: bool,
 ) -> Option<Vec<u8>> {
-    let (mut code, mut table, mut names) = (Vec::new(), (images.len() as u64).to_le_bytes().to_vec(), Vec::new());
+    let mut code = Vec::new();
+    let mut table = (images.len() as u64).to_le_bytes().to_vec();
+    let mut names = Vec::new();
     for (index, (image, kernels)) in images.iter().enumerate() {
         table.extend((code.len() as u64).to_le_bytes());
         code.extend_from_slice(&image.0);

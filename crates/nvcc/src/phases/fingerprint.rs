@@ -190,7 +190,8 @@ __global__ __var_used__ void b(callback f){{ f(__T0); _ZZ1bvE1s[0] = table[0]; _
 
     fn changed(old: &str, new: &str) -> String {
         let analysis = kernels::analyse("", |_| false);
-        let (before, after) = (of(LOWERED, &analysis), of(&LOWERED.replace(old, new), &analysis));
+        let before = of(LOWERED, &analysis);
+        let after = of(&LOWERED.replace(old, new), &analysis);
         let kernels = after.kernels.iter().filter(|(name, kernel)| before.kernels[*name].hash != kernel.hash);
         let context = (before.context != after.context).then_some("context");
         Vec::from_iter(kernels.map(|(name, _)| name.as_str()).chain(context)).join(" ")

@@ -44,7 +44,8 @@ pub(super) fn merge(
             if search::contains(item.text, EMPTIED) {
                 return Err(MISSING);
             }
-            let (mut text, mut copied) = (String::with_capacity(item.text.len()), 0);
+            let mut text = String::with_capacity(item.text.len());
+            let mut copied = 0;
             for end in ends {
                 text.extend([&item.text[copied..end], ending]);
                 copied = end;
@@ -78,7 +79,8 @@ fn most_aligned(first: &str, other: &str) -> Option<String> {
         });
         aligned.unwrap_or((head, 0, ""))
     }
-    let ((before, old, after), (other_before, new, other_after)) = (parts(first), parts(other));
+    let (before, old, after) = parts(first);
+    let (other_before, new, other_after) = parts(other);
     let raised = || first.replacen(&format!(".align {old} "), &format!(".align {} ", old.max(new)), 1);
     ((before, after) == (other_before, other_after)).then(raised)
 }

@@ -135,7 +135,8 @@ pub(super) fn parse<'a>(ptx: &'a str, local_constants: &BTreeSet<String>) -> Opt
 
 /// The first word outside parentheses that is neither a directive nor a number.
 fn declared_name(text: &str) -> Option<&str> {
-    let (mut depth, mut start) = (0usize, 0);
+    let mut depth = 0usize;
+    let mut start = 0;
     for (at, byte) in text.bytes().enumerate() {
         if byte.is_ascii_whitespace() || b"()[=;".contains(&byte) {
             let word = &text[start..at];
@@ -151,7 +152,11 @@ fn declared_name(text: &str) -> Option<&str> {
 
 /// The length of a function's definition or prototype. Inline PTX may put a brace at the start of a line.
 fn end_of_code(text: &str) -> Option<usize> {
-    let (bytes, length, mut at, mut depth, mut line) = (text.as_bytes(), text.len(), 0, 0usize, 0);
+    let bytes = text.as_bytes();
+    let length = text.len();
+    let mut at = 0;
+    let mut depth = 0usize;
+    let mut line = 0;
     while at < length {
         match bytes[at] {
             b'\n' => line = at + 1,

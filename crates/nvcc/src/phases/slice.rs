@@ -40,7 +40,9 @@ pub(super) fn tagged(text: &str, bodies: &[Range<usize>]) -> Rewritten {
 
 /// A compiler's message about tagged text, without the tags in the lines that it quotes.
 pub(super) fn without_tags(message: &str) -> String {
-    let (start, mut result, mut removed) = (format!("{TAG_START}{TAG_TEXT}"), String::new(), Vec::new());
+    let start = format!("{TAG_START}{TAG_TEXT}");
+    let mut result = String::new();
+    let mut removed = Vec::new();
     for line in message.split_inclusive('\n') {
         let mut line = line.to_owned();
         if line.trim() == "^" {
@@ -73,7 +75,8 @@ pub(super) fn sliced(text: &str, bodies: &[Range<usize>], all: &Fingerprints, ke
             instances.has_others = true;
         }
     }
-    let (mut preamble, emptied) = (format!("{SILENCE}\n{HELPERS}"), format!("asm volatile(\"{EMPTIED}\");"));
+    let mut preamble = format!("{SILENCE}\n{HELPERS}");
+    let emptied = format!("asm volatile(\"{EMPTIED}\");");
     let text = rewritten(text, bodies, |definition, body| match definitions.get(&definition) {
         None | Some(Instances { has_others: false, .. }) => body.to_owned(),
         Some(instances) if instances.kept.is_empty() => {
@@ -99,7 +102,8 @@ pub(super) fn sliced(text: &str, bodies: &[Range<usize>], all: &Fingerprints, ke
 }
 
 fn rewritten(text: &str, bodies: &[Range<usize>], mut replacement: impl FnMut(usize, &str) -> String) -> String {
-    let (mut result, mut copied) = (String::with_capacity(text.len() + text.len() / 8), 0);
+    let mut result = String::with_capacity(text.len() + text.len() / 8);
+    let mut copied = 0;
     for (definition, body) in bodies.iter().enumerate() {
         result.push_str(&text[copied..body.start]);
         result.push_str(&replacement(definition, &text[body.clone()]));

@@ -49,7 +49,8 @@ pub fn read(nvcc: &Nvcc, path: &str, flags: &Flags, arch: Arch, globs: &[String]
         // Members are kept until here, so that none of their comments is taken for a constant's on the same line.
         Comments::new(nvcc.root(), &read).attach(&mut all);
         all.retain(is_candidate);
-        let (mut found, mut wanted) = (Found::default(), Vec::new());
+        let mut found = Found::default();
+        let mut wanted = Vec::new();
         for declaration in all {
             let fitting = Vec::from_iter(globs.iter().filter(|glob| fits(glob, &declaration)).cloned());
             match fitting.is_empty() {
@@ -89,7 +90,8 @@ fn fits(glob: &str, declaration: &Declaration) -> bool {
 }
 
 fn evaluate(survey: &Survey, wanted: Vec<Declaration>) -> Result<Vec<Constant>> {
-    let (nvcc, is_system) = (survey.nvcc, |file: &str| survey.nvcc.is_system(file));
+    let nvcc = survey.nvcc;
+    let is_system = |file: &str| survey.nvcc.is_system(file);
     let macros = BTreeSet::from_iter(wanted.iter().filter(|one| one.form == Form::Macro).map(|one| one.name.clone()));
     let lines = String::from_iter(
         macros.iter().map(|name| format!("#ifdef {name}\n{MARK} {name} {MARK}\n#else\n{MARK} ; {MARK}\n#endif\n")),

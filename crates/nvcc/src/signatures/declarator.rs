@@ -70,7 +70,8 @@ impl<'a> Parser<'a> {
 
     /// Moves past the bracketed group that starts here, and gives what is inside it.
     fn group(&mut self) -> Option<&'a [Token<'a>]> {
-        let (open, close) = (self.at, closing(self.tokens, self.at)?);
+        let open = self.at;
+        let close = closing(self.tokens, self.at)?;
         self.at = close + 1;
         self.tokens.get(open + 1..close)
     }
@@ -107,7 +108,9 @@ impl<'a> Parser<'a> {
     }
 
     fn specifiers(&mut self, attributes: &mut Attributes) -> Option<Qualified> {
-        let (mut ty, mut constant, mut words) = (None, false, Vec::new());
+        let mut ty = None;
+        let mut constant = false;
+        let mut words = Vec::new();
         loop {
             self.attributes(attributes)?;
             let before = self.at;
@@ -255,7 +258,8 @@ impl<'a> Parser<'a> {
                 return None;
             }
         }
-        let (mut declared, mut inner) = (Declared::default(), None);
+        let mut declared = Declared::default();
+        let mut inner = None;
         if self.eat("__val_param") {
             declared.name = Some(self.group()?.first()?.text.to_owned());
         } else if self.peek() == "(" && self.tokens.get(self.at + 1)?.text == "*" {

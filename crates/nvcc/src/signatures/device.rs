@@ -14,7 +14,8 @@ use cudagen_cpp::{demangle, outline, tokens};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) -> Result<Interface> {
-    let (mut merged, is_system) = (Interface::default(), |file: &str| nvcc.is_system(file));
+    let mut merged = Interface::default();
+    let is_system = |file: &str| nvcc.is_system(file);
     // Architectures nearly always agree, and then nvcc need not be asked again.
     let mut measured: Vec<(Interface, Interface)> = Vec::new();
     for view in views {
@@ -254,7 +255,8 @@ mod tests {
 
     #[test]
     fn architectures_must_agree_on_a_signature() {
-        let ((first, _), mut merged) = (described(), Interface::default());
+        let (first, _) = described();
+        let mut merged = Interface::default();
         let mut different = first.clone();
         different.kernels.iter_mut().find(|kernel| kernel.name == "fill").unwrap().layouts[1].size = 8;
         let [lower, higher] = ["80", "90"].map(|name| Arch::parse(name).unwrap());

@@ -94,7 +94,8 @@ fn exported(nvcc: &Nvcc, source: &Source, text: &str) -> Vec<Exported> {
             .map(|function| (function.scope.clone(), function.name))
             .collect()
     };
-    let (c_linkage, hidden) = (with(|function| function.extern_c), with(|function| function.hidden || function.global));
+    let c_linkage = with(|function| function.extern_c);
+    let hidden = with(|function| function.hidden || function.global);
     let is_exported = |function: &&outline::Function| {
         let identity = (function.scope.clone(), function.name);
         function.body.is_some()

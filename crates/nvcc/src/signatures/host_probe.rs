@@ -116,10 +116,11 @@ impl HostView {
         };
         let is_c = self.language == Language::C;
         // The alias gives any type a one-word name, which macros such as `offsetof` can take.
-        let (alias, named) = (format!("__cudagen_of_{number}"), |ty: &str, rest: String| {
+        let alias = format!("__cudagen_of_{number}");
+        let named = |ty: &str, rest: String| {
             let spelled = if is_c { format!("{keyword}{ty}") } else { format!("__cudagen::type< {keyword}{ty} >") };
             format!("typedef {spelled} __cudagen_of_{number}; {rest}")
-        });
+        };
         let same = |a: &str, b: &str| {
             if is_c {
                 format!("__builtin_types_compatible_p({a}, {b})")

@@ -16,7 +16,9 @@ fn without_exceptions(text: &str) -> String {
     let all = tokens::split(text);
     let tokens: Vec<_> = all.into_iter().filter(|token| token.kind != tokens::Kind::Directive).collect();
     let word = |at: usize| tokens.get(at).map_or("", |token| token.text);
-    let (mut result, mut copied, mut at) = (String::with_capacity(text.len()), 0, 1);
+    let mut result = String::with_capacity(text.len());
+    let mut copied = 0;
+    let mut at = 1;
     while at < tokens.len() {
         let cut = match tokens[at].text {
             // Whole statements only, and not `throw()` after a function's parameters.

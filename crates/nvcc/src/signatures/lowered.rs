@@ -28,8 +28,12 @@ pub(crate) struct DeviceVariable {
 /// A declaration that cannot be read is skipped; whatever needs it then finds it missing.
 pub fn parse(text: &str, windows: bool) -> Lowered {
     let all = tokens::split(text);
-    let (mut lowered, mut scope) = (Lowered::default(), Scope { windows, ..Scope::default() });
-    let (mut declaration, mut file, mut at, mut depth) = (Vec::<Token>::new(), "", 0, 0usize);
+    let mut lowered = Lowered::default();
+    let mut scope = Scope { windows, ..Scope::default() };
+    let mut declaration = Vec::<Token>::new();
+    let mut file = "";
+    let mut at = 0;
+    let mut depth = 0usize;
     let mut line = 0;
     while let Some(token) = all.get(at) {
         at += 1;
@@ -71,8 +75,8 @@ fn is_type(declaration: &[Token]) -> bool {
 impl Lowered {
     fn add(&mut self, declaration: &[Token], scope: &mut Scope, (file, line): (&str, u64)) -> Option<()> {
         let has = |words: &[&str]| declaration.iter().any(|token| words.contains(&token.text));
-        let (kernel, variable) =
-            (has(&["__global__", "__tile_global__"]), has(&["__device__", "__constant__"]) && !has(&["__shared__"]));
+        let kernel = has(&["__global__", "__tile_global__"]);
+        let variable = has(&["__device__", "__constant__"]) && !has(&["__shared__"]);
         if !(kernel || variable || is_type(declaration)) {
             return None;
         }
@@ -82,7 +86,8 @@ impl Lowered {
         {
             definition.file = file.to_owned();
         }
-        let (name, (ty, read_only)) = (declared.name?, declared.ty?);
+        let name = declared.name?;
+        let (ty, read_only) = declared.ty?;
         if has(&["typedef"]) {
             scope.typedefs.insert(name.clone(), (ty.clone(), read_only));
             self.typedefs.insert(name, (ty, file.to_owned()));

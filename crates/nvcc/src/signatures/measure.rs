@@ -60,7 +60,8 @@ impl Known {
 
     /// Puts back what lowering turned into a plain integer, given the type's C++ spelling.
     pub fn restore(&mut self, ty: &mut Type, spelling: &str) {
-        let (slot, name) = (ty.innermost(), demangle::innermost(spelling));
+        let slot = ty.innermost();
+        let name = demangle::innermost(spelling);
         let Type::Scalar(scalar) = *slot else { return };
         match (name, self.enums.get(name)) {
             ("__int128", _) => *slot = Type::Scalar(Scalar::Signed(128)),
@@ -78,7 +79,8 @@ impl Known {
 
     /// A symbol's C++ name, as `k<Op::Add>` and not `k<0>`, which would change with the enum's order.
     pub fn spell(&self, symbol: &str) -> String {
-        let (name, with_casts) = (demangle::name(symbol), demangle::name_with_casts(symbol));
+        let name = demangle::name(symbol);
+        let with_casts = demangle::name_with_casts(symbol);
         let constant = |argument: &str| {
             let (of, number) = argument.strip_prefix('(')?.rsplit_once(')')?;
             let Shape::Enum { constants, .. } = &self.types.get(self.enums.get(of)?)?.shape else { return None };
@@ -91,7 +93,8 @@ impl Known {
                 .find(|(_, value)| value.is_some() && *value == parse(number))
                 .map(|(name, _)| format!("{of}::{name}"))
         };
-        let (plain, cast) = (demangle::last_list(&name), demangle::last_list(&with_casts));
+        let plain = demangle::last_list(&name);
+        let cast = demangle::last_list(&with_casts);
         let spelled: Vec<_> =
             plain.iter().zip(cast).map(|(plain, cast)| constant(cast).unwrap_or(plain.to_string())).collect();
         match name.strip_suffix(&format!("<{}>", plain.join(", "))) {

@@ -27,7 +27,8 @@ pub fn read(nvcc: &Nvcc, text: &str, wanted: &BTreeSet<String>) -> Vec<Declarati
 
 /// Joins the declarations that several architectures see.
 pub(crate) fn joined(views: impl IntoIterator<Item = Vec<Declaration>>) -> Vec<Declaration> {
-    let (mut all, mut earlier) = (Vec::new(), BTreeSet::new());
+    let mut all = Vec::new();
+    let mut earlier = BTreeSet::new();
     for view in views {
         let place = |one: &Declaration| (one.file.clone(), one.line, one.name.clone());
         let new = Vec::from_iter(view.into_iter().filter(|one| !earlier.contains(&place(one))));

@@ -175,8 +175,8 @@ impl Question {
                 );
             }
             Self::Constant(expression) => {
-                let (constant, [device, global]) =
-                    (format!("{VARIABLE}{number}_constant"), ["device", "global"].map(attribute));
+                let constant = format!("{VARIABLE}{number}_constant");
+                let [device, global] = ["device", "global"].map(attribute);
                 let held = format!("__cudagen::held<decltype({constant})>");
                 return format!(
                     "constexpr auto {constant} = __cudagen::hold({expression}); {device} auto {VARIABLE}{number} = {constant}; \

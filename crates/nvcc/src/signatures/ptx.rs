@@ -71,7 +71,8 @@ fn dimensions(text: &str) -> Vec<u64> {
 /// Reads `.align 4 .b8 name[16]`, or `.u64 .ptr .align 1 name` where the alignment is the pointee's.
 fn declaration(text: &str) -> Option<(String, Layout)> {
     let mut words = text.split(['=', ';', ',']).next()?.split_whitespace();
-    let (mut width, mut align) = (None, None);
+    let mut width = None;
+    let mut align = None;
     while let Some(word) = words.next() {
         match word.strip_prefix('.') {
             Some("align") => align = words.next()?.parse::<u64>().ok().filter(|_| width.is_none()).or(align),

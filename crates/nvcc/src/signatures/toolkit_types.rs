@@ -21,7 +21,8 @@ impl Nvcc<'_> {
 }
 
 fn measure(nvcc: &Nvcc) -> Result<Types> {
-    let (names, flags) = (toolkit_types::names(), Flags::default());
+    let names = toolkit_types::names();
+    let flags = Flags::default();
     let preprocessed = super::preprocess(nvcc, &flags, SOURCE)?;
     // A name that this toolkit lacks is declared as incomplete, which is quicker to learn of than an error.
     let is_recent = |name: &&String| name.ends_with('a') || name.contains("fp8");

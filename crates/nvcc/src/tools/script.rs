@@ -98,7 +98,8 @@ struct Line {
 impl Script {
     /// The error says what is unknown about the script.
     pub fn parse(printed: &str, source: &str) -> Result<Self, String> {
-        let (mut script, mut lines) = (Self { listing: printed.to_owned(), ..Self::default() }, Vec::new());
+        let mut script = Self { listing: printed.to_owned(), ..Self::default() };
+        let mut lines = Vec::new();
         for line in printed.lines().filter(|line| !line.trim().is_empty()) {
             let Some(text) = line.strip_prefix("#$ ") else {
                 if !line.starts_with("nvcc ") {
@@ -155,8 +156,8 @@ impl Script {
             stubs.push(front_end.named.get("--stub_file_name")?.rsplit('/').next());
         }
         if let Some(translate) = named("cudafe++").next() {
-            let (translated, stub) =
-                (translate.named.get("--gen_c_file_name")?, translate.named.get("--stub_file_name")?);
+            let translated = translate.named.get("--gen_c_file_name")?;
+            let stub = translate.named.get("--stub_file_name")?;
             self.host = Some(HostSteps {
                 preprocess: preprocessing(translate)?,
                 translate: translate.command.clone(),
@@ -246,7 +247,8 @@ impl Line {
 
 /// Whether a shell would do more with a command than split it into words.
 fn needs_a_shell(command: &str) -> bool {
-    let (mut quote, mut characters) = (None, command.chars());
+    let mut quote = None;
+    let mut characters = command.chars();
     while let Some(character) = characters.next() {
         match (quote, character) {
             (Some(open), _) if open == character => quote = None,

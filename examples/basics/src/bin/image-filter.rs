@@ -4,9 +4,11 @@ const SHARPEN: [[f32; 3]; 3] = [[0.0, -1.0, 0.0], [-1.0, 5.0, -1.0], [0.0, -1.0,
 
 fn main() -> basics::Result {
     let (stream, k) = basics::open_gpu()?;
-    let (width, height) = (1000, 750);
+    let width = 1000;
+    let height = 750;
     let image: Vec<f32> = (0..width * height).map(|i| (i * 37 % 256) as f32).collect();
-    let (image_gpu, mut out) = (stream.clone_htod(&image)?, stream.alloc_zeros::<f32>(image.len())?);
+    let image_gpu = stream.clone_htod(&image)?;
+    let mut out = stream.alloc_zeros::<f32>(image.len())?;
 
     k.weights()?.write(&stream, &SHARPEN)?;
     // 32 threads across, so that a warp reads one stretch of a row.

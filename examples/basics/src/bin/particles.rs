@@ -24,7 +24,8 @@ fn main() -> basics::Result {
     for swarm in 0..4 {
         // Unified memory has one address for the CPU and the GPU. Its pages move to whichever touches them.
         let allocate = || unsafe { k.context().alloc_unified::<f32>(N, true) };
-        let (mut height, mut speed) = (allocate()?, allocate()?);
+        let mut height = allocate()?;
+        let mut speed = allocate()?;
         height.as_mut_slice()?.iter_mut().enumerate().for_each(|(i, height)| *height = start(swarm, i));
         speed.as_mut_slice()?.fill(0.0);
         swarms.push((k.context().new_stream()?, height, speed));

@@ -24,18 +24,21 @@ where
 {
     let x: Vec<E> = (0..ROWS * COLS).map(|i| convert((i % 97 - 40) as f32 / 16.0)).collect();
     let bias: Vec<E> = (0..COLS).map(|i| convert((i % 3) as f32)).collect();
-    let (x_gpu, mut y_gpu) = (stream.clone_htod(&x)?, stream.alloc_zeros::<E>(x.len())?);
+    let x_gpu = stream.clone_htod(&x)?;
+    let mut y_gpu = stream.alloc_zeros::<E>(x.len())?;
     let bias_gpu = Some(stream.clone_htod(&bias)?);
 
     let mut run = |block: i32| {
-        let (launch, bias) = (Launch::new(ROWS as u32, block as u32), Nullable::new(stream, bias_gpu.as_ref()));
+        let launch = Launch::new(ROWS as u32, block as u32);
+        let bias = Nullable::new(stream, bias_gpu.as_ref());
         // SAFETY: the kernel's `@requires` lines cover every access, and each launch checks them.
         unsafe { k.rmsnorm::<E>(block)?.launch(stream, launch, &mut y_gpu, &x_gpu, &bias, ROWS, COLS) }
     };
     let (block, time) = Timer::new(stream).fastest(norm::rmsnorm::BLOCK, &mut run)?;
     run(block)?;
 
-    let (y, name) = (stream.clone_dtoh(&y_gpu)?, std::any::type_name::<E>());
+    let y = stream.clone_dtoh(&y_gpu)?;
+    let name = std::any::type_name::<E>();
     for (row, (x, y)) in x.chunks(COLS as usize).zip(y.chunks(COLS as usize)).enumerate() {
         let mean = x.iter().map(|value| (*value).into().powi(2)).sum::<f32>() / COLS as f32;
         let expected = |i: usize| x[i].into() / (mean + norm::EPSILON).sqrt() + bias[i].into();

@@ -5,7 +5,8 @@ const RATE: f32 = 0.1;
 const STEPS: usize = 10;
 
 fn step_on_cpu(before: &[f32]) -> Vec<f32> {
-    let (row, plane) = (SIZE.0, SIZE.0 * SIZE.1);
+    let row = SIZE.0;
+    let plane = SIZE.0 * SIZE.1;
     let cell = |i: usize| {
         let places = [(i % row, SIZE.0), (i / row % SIZE.1, SIZE.1), (i / plane, SIZE.2)];
         if places.iter().any(|&(at, size)| at == 0 || at == size - 1) {
@@ -20,7 +21,8 @@ fn step_on_cpu(before: &[f32]) -> Vec<f32> {
 fn main() -> basics::Result {
     let (stream, k) = basics::open_gpu()?;
     let mut expected: Vec<f32> = (0..SIZE.0 * SIZE.1 * SIZE.2).map(|i| (i * 37 % 101) as f32).collect();
-    let (mut before, mut after) = (stream.clone_htod(&expected)?, stream.alloc_zeros::<f32>(expected.len())?);
+    let mut before = stream.clone_htod(&expected)?;
+    let mut after = stream.alloc_zeros::<f32>(expected.len())?;
     let size = int3 { x: SIZE.0 as i32, y: SIZE.1 as i32, z: SIZE.2 as i32 };
 
     for _ in 0..STEPS {

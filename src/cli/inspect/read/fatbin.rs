@@ -41,7 +41,10 @@ pub(super) fn read<R: Read + Seek>(
     while at < end {
         let header = input.at(at, IMAGE_HEADER)?;
         let field = |offset, length| number(&header, offset, length);
-        let (own, stored_bytes, flags, capability) = (field(4, 4), field(8, 8), field(40, 8), field(28, 4));
+        let own = field(4, 4);
+        let stored_bytes = field(8, 8);
+        let flags = field(40, 8);
+        let capability = field(28, 4);
         let next = (at + own).saturating_add(stored_bytes);
         let wrong_header = move || damaged(format_args!("the image at byte {at} has a wrong header"));
         if own < IMAGE_HEADER || next > end {
@@ -65,7 +68,8 @@ pub(super) fn read<R: Read + Seek>(
             FAMILY => Features::Family,
             _ => Features::Specific,
         };
-        let (packed, unpacked) = (field(16, 4), field(56, 8));
+        let packed = field(16, 4);
+        let unpacked = field(56, 8);
         let content = match flags & (LZ4 | ZSTD) {
             _ if form == Form::Lto => Vec::new(),
             _ if stored_bytes.max(unpacked) > LARGEST_IMAGE => return Err(too_large(stored_bytes.max(unpacked))),

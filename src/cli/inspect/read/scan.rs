@@ -36,7 +36,8 @@ pub(crate) fn images(
         visit(Image { is_in_program, ..image })
     };
     if head.starts_with(&fatbin::START[..4]) {
-        let (mut at, mut count) = (0, 0);
+        let mut at = 0;
+        let mut count = 0;
         while at < length {
             if input.at(at, 8)? != fatbin::START {
                 return Err(damaged(format_args!("no fatbin starts at byte {at}")));
@@ -106,15 +107,18 @@ fn search<R: Read + Seek>(
     visit: &mut dyn FnMut(Image) -> Result<()>,
 ) -> Result<()> {
     let finders = [fatbin::START, ELF, PTX].map(memmem::Finder::new);
-    let (mut next, mut count) = (0, 0);
+    let mut next = 0;
+    let mut count = 0;
     while next < input.length {
         // Each piece is read with enough of the next to recognise what starts at the end of this one.
-        let (start, piece) = (next, input.at(next, PIECE + 64)?);
+        let start = next;
+        let piece = input.at(next, PIECE + 64)?;
         let mut found: Vec<_> =
             finders.iter().flat_map(|finder| finder.find_iter(&piece)).filter(|at| (*at as u64) < PIECE).collect();
         found.sort_unstable();
         for offset in found {
-            let (at, head) = (start + offset as u64, &piece[offset..]);
+            let at = start + offset as u64;
+            let head = &piece[offset..];
             if at < next {
                 continue;
             }

@@ -14,7 +14,8 @@ modules!(kernels text linked fast fallback project);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let context = CudaContext::new(0)?;
-    let (stream, (major, minor)) = (context.default_stream(), context.compute_capability()?);
+    let stream = context.default_stream();
+    let (major, minor) = context.compute_capability()?;
     let mut out = stream.alloc_zeros::<i32>(1)?;
     unsafe { kernels::Kernels::load(&context)?.scale(&stream, kernels::Launch::new(1, 1), &mut out, 5) }?;
     assert_eq!(stream.clone_dtoh(&out)?, [15]);

@@ -6,7 +6,9 @@ use gpu_tests::features::{ErrorKind, Kernels, Launch};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let context = CudaContext::new(0)?;
-    let (stream, k, one) = (context.default_stream(), Kernels::load(&context)?, Launch::new(1, 1));
+    let stream = context.default_stream();
+    let k = Kernels::load(&context)?;
+    let one = Launch::new(1, 1);
     unsafe { k.assert_positive(&stream, one, 0) }?;
     assert!(stream.synchronize().is_err());
 

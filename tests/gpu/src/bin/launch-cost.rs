@@ -13,9 +13,11 @@ const ROUNDS: usize = 401;
 
 fn main() -> Outcome {
     let context = CudaContext::new(0)?;
-    let (stream, k, checked) =
-        (context.default_stream(), features::Kernels::load(&context)?, checked::Kernels::load(&context)?);
-    let (x, mut y) = (stream.alloc_zeros::<f32>(32)?, stream.alloc_zeros::<f32>(32)?);
+    let stream = context.default_stream();
+    let k = features::Kernels::load(&context)?;
+    let checked = checked::Kernels::load(&context)?;
+    let x = stream.alloc_zeros::<f32>(32)?;
+    let mut y = stream.alloc_zeros::<f32>(32)?;
     let config = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (32, 1, 1), shared_mem_bytes: 0 };
 
     let function = k.function("add")?;

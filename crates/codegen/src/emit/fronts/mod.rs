@@ -94,7 +94,8 @@ fn family(contents: &Contents, indices: &[usize], mapped: &BTreeMap<String, Stri
     let instance = |(index, kernel): &(usize, &Bound<Kernel>)| {
         let Kernel { name, parameters, .. } = &kernel.item;
         let parameters = parameters.as_ref().map_err(|_| format!("`{name}` has no typed launcher"))?;
-        let (arguments, rust_names) = (Argument::of(&kernel.item), &contents.unified.rust_names[kernel.source.index]);
+        let arguments = Argument::of(&kernel.item);
+        let rust_names = &contents.unified.rust_names[kernel.source.index];
         let rust_type = |argument: &Argument| {
             // An enum's value is looked up by its type.
             let spelling = argument.number.as_ref().map_or(&argument.spelling, |number| &number.ty);

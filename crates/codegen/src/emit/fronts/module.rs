@@ -85,7 +85,9 @@ impl Front<'_> {
     }
 
     fn write_trait(&self, out: &mut RustWriter, names: &Names, index: usize) {
-        let (axis, name, dependence) = (&self.family.axes[index], &names.axes[index], Dependence::OnOne(index));
+        let axis = &self.family.axes[index];
+        let name = &names.axes[index];
+        let dependence = Dependence::OnOne(index);
         let spellings = join(axis.choices.iter().map(|choice| format!("`{}`", choice.argument.spelling)), ", ");
         out.doc(format_args!("The types that `{}` has instances for: {spellings}.", axis.name));
         self.write_refusal(out, &format!("`{}`", axis.name), &spellings);
@@ -104,7 +106,8 @@ impl Front<'_> {
     }
 
     fn write_values(&self, out: &mut RustWriter, names: &Names, index: usize) {
-        let (axis, ty) = (&self.family.axes[index], &names.types[index][0]);
+        let axis = &self.family.axes[index];
+        let ty = &names.types[index][0];
         let literal = |value: i128| match ty.as_str() {
             "bool" => (value != 0).to_string(),
             "::core::ffi::c_char" => format!("{}u8 as _", value as u8),
@@ -193,10 +196,8 @@ impl Front<'_> {
     fn write_inner(&self, out: &mut RustWriter, names: &Names) {
         let family = self.family;
         let generics = Vec::from_iter(family.type_axes().into_iter().map(|axis| names.axes[axis].as_str()));
-        let (tuple, arguments) = (
-            format!("({})", join(generics.iter().map(|name| format!("{name},")), " ")),
-            join(generics.iter().map(|name| format!(", {name}")), ""),
-        );
+        let tuple = format!("({})", join(generics.iter().map(|name| format!("{name},")), " "));
+        let arguments = join(generics.iter().map(|name| format!(", {name}")), "");
         let bounded = join(generics.iter().map(|name| format!("{name}: super::{name}")), ", ");
         let bounded = if generics.is_empty() { bounded } else { format!("<{bounded}>") };
         let clause = if family.parameters.contains(&Dependence::OnAll) {
@@ -241,7 +242,9 @@ impl Front<'_> {
         let family = self.family;
         let lower = Vec::from_iter(family.axes.iter().map(|axis| axis.name.to_ascii_lowercase()));
         let variables = names::distinct(lower.iter().map(|name| Some(name.as_str())), "", &[]);
-        let (mut list, mut key, mut shown) = (String::new(), Vec::new(), Vec::new());
+        let mut list = String::new();
+        let mut key = Vec::new();
+        let mut shown = Vec::new();
         for (index, (axis, variable)) in family.axes.iter().zip(&variables).enumerate() {
             let ty = &names.types[index][0];
             if axis.is_type {

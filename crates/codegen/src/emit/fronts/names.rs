@@ -37,7 +37,8 @@ impl Front<'_> {
             name
         };
         let axis_names = Vec::from_iter(axes.iter().map(|axis| free(identifier(&axis.name))));
-        let (mut own, mut types) = (BTreeMap::new(), Vec::new());
+        let mut own = BTreeMap::new();
+        let mut types = Vec::new();
         for axis in axes {
             let mut own =
                 |spelling: &String| own.entry(spelling.clone()).or_insert_with(|| free(own_name(spelling))).clone();

@@ -86,7 +86,8 @@ impl Front<'_> {
         let RustSignature { generics, list } = passing::signature(&passing, &variables, "Any_");
         let list = list.replace(": &", ": &'a ");
         let generics = generics.strip_prefix('<').map_or("<'a>".to_owned(), |others| format!("<'a, {others}"));
-        let (parameter, associated) = (&names.parameters[index], &names.associated[index]);
+        let parameter = &names.parameters[index];
+        let associated = &names.associated[index];
         let head = format!(
             "fn fill_{parameter}{generics}(stream: &'a runtime::CudaStream{list}) -> super::cudagen_launchers::Filled<'a, Self::{associated}>"
         );

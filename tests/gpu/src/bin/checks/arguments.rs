@@ -13,7 +13,8 @@ crate::checks!(
 
 fn struct_by_value(stream: &Stream) -> Outcome {
     let k = Kernels::load(stream.context())?;
-    let (mut values, weights) = (stream.clone_htod(&[1f32, 2.0])?, stream.clone_htod(&[10f32, 100.0])?);
+    let mut values = stream.clone_htod(&[1f32, 2.0])?;
+    let weights = stream.clone_htod(&[10f32, 100.0])?;
     let weights = Held::reading(stream, &weights);
     let offset = float4 { w: 0.5, ..Default::default() };
     let step = sim_Step { enabled: true, amount: 3.0, mode: sim_Mode::Multiply, offset, weights: weights.address() };
@@ -32,8 +33,10 @@ fn enum_float4_and_half(stream: &Stream) -> Outcome {
 }
 
 fn template_instances_and_overloads(stream: &Stream) -> Outcome {
-    let (k, one) = (Kernels::load(stream.context())?, Launch::new(1, 1));
-    let (mut floats, mut ints) = (stream.alloc_zeros::<f32>(1)?, stream.alloc_zeros::<i32>(1)?);
+    let k = Kernels::load(stream.context())?;
+    let one = Launch::new(1, 1);
+    let mut floats = stream.alloc_zeros::<f32>(1)?;
+    let mut ints = stream.alloc_zeros::<i32>(1)?;
     unsafe {
         k.fill_f32_ptr(stream, one, &mut floats)?;
         k.scale_f32_3(stream, one, &mut floats)?;
@@ -46,7 +49,8 @@ fn template_instances_and_overloads(stream: &Stream) -> Outcome {
 
 fn null_aliased_and_untyped_pointers(stream: &Stream) -> Outcome {
     let k = Kernels::load(stream.context())?;
-    let (x, mut y) = (stream.clone_htod(&[0f32, 1.0, 2.0])?, stream.alloc_zeros::<f32>(2)?);
+    let x = stream.clone_htod(&[0f32, 1.0, 2.0])?;
+    let mut y = stream.alloc_zeros::<f32>(2)?;
     unsafe { k.add(stream, Launch::new(1, 2), &x.slice(1..), &Raw::null(stream), &mut y) }?;
     let both = Held::writing(stream, &mut y);
     unsafe { k.add(stream, Launch::new(1, 2), &both.raw(), &both.raw(), &mut both.raw()) }?;
@@ -64,7 +68,8 @@ fn constant_table_and_other_variables(stream: &Stream) -> Outcome {
     k.first_bias()?.write(stream, &10)?;
     k.second_bias()?.write(stream, &20)?;
     k.managed()?.write(stream, &100)?;
-    let (mut out, mut bias) = (stream.alloc_zeros::<f32>(4)?, stream.alloc_zeros::<i32>(1)?);
+    let mut out = stream.alloc_zeros::<f32>(4)?;
+    let mut bias = stream.alloc_zeros::<i32>(1)?;
     unsafe { k.look_up(stream, Launch::new(1, 4), &mut out) }?;
     unsafe { k.read_bias(stream, Launch::new(1, 1), &mut bias) }?;
     assert_eq!((stream.clone_dtoh(&out)?, stream.clone_dtoh(&bias)?), (vec![110.5, 112.0, 113.0, 114.0], vec![20]));

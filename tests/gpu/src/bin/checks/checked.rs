@@ -23,8 +23,10 @@ fn assert_refused(launched: Result<(), Error>, numbers: &str) {
 }
 
 fn a_short_view_and_a_wrong_block_are_refused(stream: &Stream) -> Outcome {
-    let (k, mut arena) = (Kernels::load(stream.context())?, stream.alloc_zeros::<f32>(2000)?);
-    let (fill, all) = (k.fill::<f32>(256)?, Launch::for_elements(2000));
+    let k = Kernels::load(stream.context())?;
+    let mut arena = stream.alloc_zeros::<f32>(2000)?;
+    let fill = k.fill::<f32>(256)?;
+    let all = Launch::for_elements(2000);
     assert_refused(
         unsafe { fill.launch(stream, all, &mut arena.slice_mut(..1000), 1.0, 2000) },
         "len(out) = 1000, n = 2000",
@@ -38,8 +40,10 @@ fn a_short_view_and_a_wrong_block_are_refused(stream: &Stream) -> Outcome {
 }
 
 fn options_and_fields_take_buffers(stream: &Stream) -> Outcome {
-    let (k, launch) = (Kernels::load(stream.context())?, Launch::new(1, 32));
-    let (a, mut out) = (stream.clone_htod(&[1.0f32, 2.0, 3.0])?, stream.alloc_zeros::<f32>(3)?);
+    let k = Kernels::load(stream.context())?;
+    let launch = Launch::new(1, 32);
+    let a = stream.clone_htod(&[1.0f32, 2.0, 3.0])?;
+    let mut out = stream.alloc_zeros::<f32>(3)?;
     for (b, expected) in [(None, [6.0, 7.0, 8.0]), (Some(&a), [2.0, 4.0, 6.0])] {
         unsafe { k.add::<f32>(5)?.launch(stream, launch, &a, &Nullable::new(stream, b), &mut out, 3) }?;
         assert_eq!(stream.clone_dtoh(&out)?, expected);
@@ -63,7 +67,8 @@ fn options_and_fields_take_buffers(stream: &Stream) -> Outcome {
 }
 
 fn filled_structs_keep_their_own_lengths(stream: &Stream) -> Outcome {
-    let (k, launch) = (Kernels::load(stream.context())?, Launch::new(1, 32));
+    let k = Kernels::load(stream.context())?;
+    let launch = Launch::new(1, 32);
     let a = stream.clone_htod(&[1.0f32, 2.0, 3.0])?;
     let mut out = unsafe { stream.context().alloc_unified::<f32>(3, true) }?;
     let start = || Filled::new(stream, Operands { n: 3, ..Default::default() }).in_(0, &a).in_(1, &a);
@@ -85,8 +90,10 @@ fn filled_structs_keep_their_own_lengths(stream: &Stream) -> Outcome {
 }
 
 fn a_resident_grid_can_be_cooperative(stream: &Stream) -> Outcome {
-    let (k, n) = (Kernels::load(stream.context())?, 1 << 20);
-    let (mut scratch, mut out) = (stream.alloc_zeros::<i32>(n)?, stream.alloc_zeros::<i32>(n)?);
+    let k = Kernels::load(stream.context())?;
+    let n = 1 << 20;
+    let mut scratch = stream.alloc_zeros::<i32>(n)?;
+    let mut out = stream.alloc_zeros::<i32>(n)?;
     let too_many =
         unsafe { k.reverse(stream, Launch::for_elements(n).cooperative(), &mut scratch, &mut out, n as i32) };
     assert!(too_many.unwrap_err().to_string().contains("Launch::resident()"));
@@ -102,7 +109,8 @@ fn a_resident_grid_has_whole_clusters(stream: &Stream) -> Outcome {
     if stream.context().compute_capability()?.0 < 9 {
         return Err(Skipped("clusters need compute capability 9.0").into());
     }
-    let (k, mut count) = (Kernels::load(stream.context())?, stream.alloc_zeros::<u32>(1)?);
+    let k = Kernels::load(stream.context())?;
+    let mut count = stream.alloc_zeros::<u32>(1)?;
     unsafe { k.count_blocks(stream, Launch::resident().cluster(4).cooperative(), &mut count) }?;
     let blocks = stream.clone_dtoh(&count)?[0];
     assert!(blocks > 4 && blocks % 4 == 0, "{blocks}");
@@ -113,7 +121,8 @@ fn a_graph_holds_programmatic_launches(_: &Stream) -> Outcome {
     const STEPS: u32 = 200;
     let context = CudaContext::new(0)?;
     unsafe { context.disable_event_tracking() };
-    let (stream, k) = (context.new_stream()?, Kernels::load(&context)?);
+    let stream = context.new_stream()?;
+    let k = Kernels::load(&context)?;
     for launch in [Launch::new(1, 1), Launch::new(1, 1).programmatic()] {
         let mut value = stream.alloc_zeros::<u32>(1)?;
         stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
@@ -133,7 +142,8 @@ fn a_graph_holds_programmatic_launches(_: &Stream) -> Outcome {
 
 fn attributes_reach_the_driver(stream: &Stream) -> Outcome {
     const COOPERATIVE: u32 = 2;
-    let (k, mut count) = (Kernels::load(stream.context())?, stream.alloc_zeros::<u32>(1)?);
+    let k = Kernels::load(stream.context())?;
+    let mut count = stream.alloc_zeros::<u32>(1)?;
     let launch = |blocks: u32| Launch::new(blocks, 32).attribute(COOPERATIVE, &1i32.to_ne_bytes());
     assert_eq!(unsafe { k.count_blocks(stream, launch(1 << 20), &mut count) }.unwrap_err().kind(), ErrorKind::Limit);
     unsafe { k.count_blocks(stream, launch(3), &mut count) }?;

@@ -11,7 +11,8 @@ const MODE: CUstreamCaptureMode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_TH
 fn a_graph_replays_typed_launches(_: &Stream) -> Outcome {
     let context = CudaContext::new(0)?;
     unsafe { context.disable_event_tracking() };
-    let (stream, k) = (context.new_stream()?, Kernels::load(&context)?);
+    let stream = context.new_stream()?;
+    let k = Kernels::load(&context)?;
     let mut value = stream.alloc_zeros::<i32>(1)?;
 
     stream.begin_capture(MODE)?;
@@ -29,7 +30,8 @@ fn a_graph_replays_typed_launches(_: &Stream) -> Outcome {
 fn a_capture_that_fails_names_the_fix(_: &Stream) -> Outcome {
     for is_preloaded in [false, true] {
         let context = CudaContext::new(0)?;
-        let (stream, k) = (context.new_stream()?, Kernels::load(&context)?);
+        let stream = context.new_stream()?;
+        let k = Kernels::load(&context)?;
         let mut value = stream.alloc_zeros::<i32>(1)?;
         if is_preloaded {
             k.preload()?;

@@ -24,7 +24,8 @@ fn load(stream: &Stream) -> Result<Kernels, Box<dyn std::error::Error>> {
 
 /// Each case expects the grid's width, the block's width, the blocks in a cluster, and the threads that ran.
 fn assert_shapes(stream: &Stream, cases: &[(Launcher, Launch, [u32; 4])]) -> Outcome {
-    let (k, mut wrong) = (load(stream)?, Vec::new());
+    let k = load(stream)?;
+    let mut wrong = Vec::new();
     for (launcher, launch, expected) in cases {
         let mut out = stream.alloc_zeros::<u32>(4)?;
         let launched = unsafe { launcher(&k, stream, *launch, &mut out) };
@@ -71,7 +72,8 @@ fn block_size_shapes_the_grid(stream: &Stream) -> Outcome {
 }
 
 fn conflicts_are_named(stream: &Stream) -> Outcome {
-    let (k, mut out) = (load(stream)?, stream.alloc_zeros::<u32>(4)?);
+    let k = load(stream)?;
+    let mut out = stream.alloc_zeros::<u32>(4)?;
     let cases: [(Launcher, _, _); 4] = [
         (launcher!(sized), Launch::for_1d(100, 64), "__block_size__ is [96, 1, 1]"),
         (launcher!(pairs), Launch::new(3, 32), "not whole clusters of the kernel's __cluster_dims__"),
@@ -88,8 +90,10 @@ fn conflicts_are_named(stream: &Stream) -> Outcome {
 
 fn cudarcs_tensor_map(stream: &Stream) -> Outcome {
     load(stream)?;
-    let (k, one) = (tensor_map::Kernels::load(stream.context())?, tensor_map::Launch::new(1, 1));
-    let (rows, mut out) = (stream.clone_htod(&Vec::from_iter(0..128u32))?, stream.alloc_zeros::<u32>(32)?);
+    let k = tensor_map::Kernels::load(stream.context())?;
+    let one = tensor_map::Launch::new(1, 1);
+    let rows = stream.clone_htod(&Vec::from_iter(0..128u32))?;
+    let mut out = stream.alloc_zeros::<u32>(32)?;
     let mut map = sys::CUtensorMap { opaque: [0; 16] };
     unsafe {
         sys::cuTensorMapEncodeTiled(

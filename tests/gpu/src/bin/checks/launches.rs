@@ -33,7 +33,8 @@ fn blocks_for_elements(stream: &Stream) -> Outcome {
 }
 
 fn shared_memory_above_48_kib(stream: &Stream) -> Outcome {
-    let (k, slots) = (Kernels::load(stream.context())?, 15_000);
+    let k = Kernels::load(stream.context())?;
+    let slots = 15_000;
     let mut out = stream.alloc_zeros::<i32>(1)?;
     unsafe { k.sum_through_shared(stream, Launch::new(1, 256).shared_bytes(4 * slots), &mut out, slots as i32) }?;
     assert_eq!(stream.clone_dtoh(&out)?, [slots as i32]);
@@ -41,7 +42,8 @@ fn shared_memory_above_48_kib(stream: &Stream) -> Outcome {
 }
 
 fn a_raised_limit_stays_raised(stream: &Stream) -> Outcome {
-    let (k, mut out) = (Kernels::load(stream.context())?, stream.alloc_zeros::<i32>(1)?);
+    let k = Kernels::load(stream.context())?;
+    let mut out = stream.alloc_zeros::<i32>(1)?;
     let function = k.function("sum_through_shared")?;
     function.set_attribute(sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 64_000)?;
     unsafe { k.sum_through_shared(stream, Launch::new(1, 256).shared_bytes(52_000), &mut out, 13_000) }?;
@@ -62,7 +64,9 @@ fn preload_loads_every_kernel(stream: &Stream) -> Outcome {
     let list = unsafe { driver.get::<List>(b"cuModuleEnumerateFunctions") }?;
     let is_loaded = unsafe { driver.get::<IsLoaded>(b"cuFuncIsLoaded") }?;
 
-    let (k, mut module, mut length) = (Kernels::load(stream.context())?, std::ptr::null_mut(), 0);
+    let k = Kernels::load(stream.context())?;
+    let mut module = std::ptr::null_mut();
+    let mut length = 0;
     unsafe { sys::cuFuncGetModule(&mut module, k.function("bounded")?.cu_function()) }.result()?;
     assert_eq!(unsafe { count(&mut length, module) }, 0);
     let mut functions = vec![std::ptr::null_mut(); length as usize];
@@ -108,8 +112,10 @@ fn cooperative_launch(stream: &Stream) -> Outcome {
 }
 
 fn streams_are_ordered(stream: &Stream) -> Outcome {
-    let (k, one) = (Kernels::load(stream.context())?, Launch::new(1, 1));
-    let (first, second) = (stream.context().new_stream()?, stream.context().new_stream()?);
+    let k = Kernels::load(stream.context())?;
+    let one = Launch::new(1, 1);
+    let first = stream.context().new_stream()?;
+    let second = stream.context().new_stream()?;
     let mut value = first.alloc_zeros::<i32>(1)?;
     // Loading waits for the whole GPU, and would hide a missing wait.
     unsafe { k.scale_i32_4(&second, one, &mut value) }?;
@@ -136,7 +142,8 @@ fn the_host_waits_for_unified_memory(_: &Stream) -> Outcome {
     // A context with one stream is the case in which cudarc's guards record nothing.
     let context = CudaContext::new(0)?;
     let stream = &context.default_stream();
-    let (k, one) = (Kernels::load(&context)?, Launch::new(1, 1));
+    let k = Kernels::load(&context)?;
+    let one = Launch::new(1, 1);
     let mut value = unsafe { context.alloc_unified::<i32>(1, true) }?;
     for form in ["slice", "view", "nullable", "held"] {
         value.as_mut_slice()?[0] = 0;

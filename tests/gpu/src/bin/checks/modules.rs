@@ -64,7 +64,8 @@ fn cluster_launch_on_90a(stream: &Stream) -> Outcome {
         #[cfg(cudagen_hopper)]
         {
             use gpu_tests::hopper::{ErrorKind, Kernels, Launch};
-            let (k, mut out) = (Kernels::load(stream.context())?, stream.alloc_zeros::<u32>(1)?);
+            let k = Kernels::load(stream.context())?;
+            let mut out = stream.alloc_zeros::<u32>(1)?;
             for size in [4, 16] {
                 unsafe { k.cluster_size(stream, Launch::for_1d(1000, 128).cluster(size), &mut out) }?;
                 assert_eq!(stream.clone_dtoh(&out)?, [size]);

@@ -17,7 +17,8 @@ fn report(words: &str) -> Result<Value, Box<dyn std::error::Error>> {
 }
 
 fn inspect_agrees_with_the_driver(stream: &Stream) -> Outcome {
-    let (k, mut compared) = (Kernels::load(stream.context())?, 0);
+    let k = Kernels::load(stream.context())?;
+    let mut compared = 0;
     let threads = f64::from(stream.context().attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?);
     let report = report("inspect --gpu native --block 128")?;
     for row in report["kernels"].as_array().ok_or("no kernels")? {
@@ -47,7 +48,8 @@ fn inspect_agrees_with_the_driver(stream: &Stream) -> Outcome {
 }
 
 fn occupancy_agrees_with_the_driver(stream: &Stream) -> Outcome {
-    let (k, (major, minor)) = (Kernels::load(stream.context())?, stream.context().compute_capability()?);
+    let k = Kernels::load(stream.context())?;
+    let (major, minor) = stream.context().compute_capability()?;
     let most = report("devices")?["gpus"][0]["shared_bytes_per_block_opt_in"].as_i64().ok_or("no limit")? as i32;
     // One kernel for each number of registers.
     let mut functions = BTreeMap::new();
