@@ -33,7 +33,7 @@ NEEDS_CONTEXT(cuStreamDestroy_v2) NEEDS_CONTEXT(cuModuleUnload) NEEDS_CONTEXT(cu
 NEEDS_CONTEXT(cuMemcpyHtoDAsync_v2) NEEDS_CONTEXT(cuMemcpyDtoHAsync_v2) NEEDS_CONTEXT(cuEventElapsedTime)
 NEEDS_CONTEXT(cuOccupancyMaxPotentialBlockSize)
 CREATES(cuMemAlloc_v2) CREATES(cuMemAllocManaged) CREATES(cuEventCreate) CREATES(cuStreamCreate)
-CREATES(cuModuleLoadData) CREATES(cuModuleGetFunction)
+CREATES(cuModuleLoadData) CREATES(cuModuleGetFunction);
 // clang-format on
 
 int cuGetErrorString(int error, const char **out) {
