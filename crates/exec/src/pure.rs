@@ -175,7 +175,7 @@ mod tests {
     /// If this fails, other versions of cudagen share no results with this one any more.
     #[test]
     fn the_encoding_stays_the_same() {
-        assert_eq!(&action(tool("cc", "one")).digest().hex()[..16], "PINNED");
+        assert_eq!(&action(tool("cc", "one")).digest().hex()[..16], "eff544dfdb5dfe1f");
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Has the host compiler make an object of translated code, in a pure action.
 //!
-//! The code itself is preprocessed already. Only its stub includes headers, so the stub is preprocessed first.
+//! The code itself is preprocessed already, but it includes its stub and a header of the runtime. Those are preprocessed
+//! first, so that the action needs no other header.
 
 use super::job::Job;
 use super::stub::Stub;
@@ -11,12 +12,15 @@ use crate::tools::folders::Folders;
 use crate::tools::script::Command;
 use crate::{implicit, tools};
 use cudagen_base::{files, search};
+use cudagen_cpp::marker::Marker;
 use cudagen_exec::{PureAction, WORKING_FOLDER};
 use std::path::{Path, PathBuf};
 
 pub(super) const STUB_FILE: &str = "unit.stub.c";
 const CODE_FILE: &str = "unit.cpp";
 const OBJECT_FILE: &str = "unit.o";
+/// Stands before and after each `#include`, so that its text can be found again.
+const BOUNDARY: &str = "__cudagen_boundary\n";
 /// The options that lead to headers. Each takes a path, which may be the next argument.
 const HEADER_OPTIONS: &[&str] =
     &["-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-isysroot", "--sysroot"];
@@ -50,33 +54,48 @@ pub(super) fn with_hidden_folders(command: &Command, hidden: &Folders) -> Comman
 }
 
 pub(super) fn compile(job: &Job, command: &Command, host: &HostCode) -> Attempt<Compiled> {
-    let stub = preprocess_stub(job, command, host)?;
+    let included = preprocess_included(job, command, host)?;
     let mut own = with_hidden_folders(&without_header_options(command), host.hidden);
     own.arguments.push("-nostdinc".into());
     if command.arguments.iter().any(|argument| implicit::records_folder(argument)) {
         own.arguments.push(format!("-fdebug-prefix-map={WORKING_FOLDER}={}", recorded_folder(job, command)));
     }
-    // The two files include each other as nvcc's own do, because that decides which of them get warnings.
-    let action = (job.tools.host_compiler_action(&own)?)
-        .unlisted_input(STUB_FILE, stub.into_bytes())
-        .input(CODE_FILE, host.code.as_bytes())
-        .output("-o", OBJECT_FILE);
+    // The files include each other as nvcc's own do, because that decides which of them get warnings.
+    let mut action = job.tools.host_compiler_action(&own)?;
+    for Included { name, text } in included {
+        action = action.unlisted_input(&name, text.into_bytes());
+    }
+    let action = action.input(CODE_FILE, host.code.as_bytes()).output("-o", OBJECT_FILE);
     let mut result = job.tools.execute(&with_quoted_files(action, job, host), &Stage::CompileHost.of(job.source()))?;
     Ok(Compiled { object: result.take(OBJECT_FILE), printed: result.printed })
 }
 
-/// The stub with its headers, under the macros that the code defines before it includes the stub.
-fn preprocess_stub(job: &Job, command: &Command, host: &HostCode) -> Attempt<String> {
+/// A file that the code includes, with its own headers spelled out.
+struct Included {
+    name: String,
+    text: String,
+}
+
+/// Each file is read under the macros that the code has defined by then, and keeps the definitions of its own.
+fn preprocess_included(job: &Job, command: &Command, host: &HostCode) -> Attempt<Vec<Included>> {
     let unknown = || declined("nvcc's host code has an unknown form");
-    let include = format!("#include \"{STUB_FILE}\"\n");
-    let directives = directives(host.code);
-    if directives.matches("#include").count() != 1 || !directives.contains(&include) {
-        return Err(unknown());
+    let mut names = Vec::new();
+    let mut directives = String::new();
+    for line in directives_of(host.code) {
+        match line.strip_prefix("#include") {
+            Some(name) => {
+                let name = name.trim().strip_prefix('"').and_then(|name| name.strip_suffix('"'));
+                names.push(name.filter(|name| !names.contains(name)).ok_or_else(unknown)?);
+                directives.extend([BOUNDARY, line, BOUNDARY]);
+            }
+            None => directives += line,
+        }
     }
     let arguments = command.arguments.iter().filter(|word| !word.starts_with("-g") || word.starts_with("-gcc"));
     let arguments = arguments.map(|word| if word == "-c" { "-E".into() } else { word.clone() }).collect();
     let tool = job.tools.local_tool(&Command { program: command.program.clone(), arguments });
     let action = (job.tools.local_action(&tool))
+        .arg("-dD")
         .args((host.speed == StubSpeed::QuickToCompile).then_some("-D__CUDAGEN_QUICK_STUBS"))
         .unlisted_input(FATBIN_FILE, host.stub.registration().into_bytes())
         .unlisted_input(STUB_FILE, host.stub.for_host().ok_or_else(unknown)?.into_bytes())
@@ -85,20 +104,32 @@ fn preprocess_stub(job: &Job, command: &Command, host: &HostCode) -> Attempt<Str
     let step = Stage::PreprocessStub.of(job.source());
     let outputs = tools::succeeded(job.executor.run_unreported(&action), &step)?;
     let text = search::replace(&outputs.text("text")?, &outputs.scratch.argument(""), "");
-    // The compiler numbers the stub's first line itself, and returns to the code after its last.
-    let entry = format!("# 1 \"{STUB_FILE}\" 1\n");
-    let inside = text.split_once(&entry).and_then(|(_, rest)| rest.rsplit_once(&format!(" \"{CODE_FILE}\" 2")));
-    let (inside, _) = inside.and_then(|(inside, _)| inside.rsplit_once("# ")).ok_or_else(unknown)?;
-    Ok(host.hidden.hidden_in_markers(inside.to_owned()))
+    let pieces = Vec::from_iter(text.split(BOUNDARY).skip(1).step_by(2));
+    if pieces.len() != names.len() || !names.contains(&STUB_FILE) {
+        return Err(unknown());
+    }
+    let included = |(name, piece): (&str, &str)| {
+        let text = host.hidden.hidden_in_markers(as_own_file(piece).ok_or_else(unknown)?);
+        Ok(Included { name: name.to_owned(), text })
+    };
+    names.into_iter().zip(pieces).map(included).collect()
+}
+
+/// What the preprocessor made of one `#include`, without the markers that enter the file and leave it.
+fn as_own_file(piece: &str) -> Option<String> {
+    let lines = Vec::from_iter(piece.split_inclusive('\n'));
+    let entry = lines.iter().position(|line| Marker::parse(line).is_some_and(|marker| marker.is_entry))?;
+    let exit = lines.iter().rposition(|line| line.ends_with(&format!(" \"{CODE_FILE}\" 2\n")))?;
+    Some(lines[entry].replacen("\" 1", "\"", 1) + &lines.get(entry + 1..exit)?.concat())
 }
 
 /// The lines of translated code that define, test or include something.
-fn directives(code: &str) -> String {
-    let mut found = String::new();
+fn directives_of(code: &str) -> Vec<&str> {
+    let mut found = Vec::new();
     for start in search::matches(code, "\n#") {
         let rest = &code[start + 1..];
         if !matches!(rest.as_bytes(), [b'#', b' ' | b'p' | b'l', ..]) {
-            found += rest.split_inclusive('\n').next().unwrap_or_default();
+            found.extend(rest.split_inclusive('\n').next());
         }
     }
     found
@@ -163,6 +194,13 @@ mod tests {
     #[test]
     fn the_stub_is_preprocessed_under_the_codes_own_macros() {
         let code = "# 1 \"k.cu\"\n#pragma once\n#define A 1\nint a;\n#ifdef A\n#endif\n# 1\n#include \"s\"\n";
-        assert_eq!(directives(code), "#define A 1\n#ifdef A\n#endif\n#include \"s\"\n");
+        assert_eq!(directives_of(code).concat(), "#define A 1\n#ifdef A\n#endif\n#include \"s\"\n");
+    }
+
+    #[test]
+    fn an_included_file_keeps_its_name_and_its_own_includes() {
+        let inside = "#define A 1\n# 1 \"/b.h\" 1\n# 2 \"/a.h\" 2 3\n";
+        let piece = format!("# 4 \"unit.cpp\"\n# 1 \"/a.h\" 1 3\n{inside}# 5 \"unit.cpp\" 2\n");
+        assert_eq!(as_own_file(&piece).unwrap(), format!("# 1 \"/a.h\" 3\n{inside}"));
     }
 }
