@@ -73,7 +73,7 @@ mod platform {
     use cudagen_config::Split;
     use cudagen_config::plan::{Parts, Strategy};
     use cudagen_exec::{Executor, Places};
-    use cudagen_nvcc::launcher::{Invocation, Launcher, Naming};
+    use cudagen_nvcc::launcher::{self, Launcher, Naming};
 
     /// Returns what the compiler would have printed, or `None` if the compiler has to do the work.
     pub fn compile(
@@ -83,15 +83,10 @@ mod platform {
         arguments: &[OsString],
     ) -> Result<Option<String>> {
         let is_off = env.is_off("CUDAGEN_CACHE");
-        let understood = Invocation::parse(env, compiler, arguments).and_then(|invocation| {
-            Ok((invocation, env.cache_dir().filter(|_| !is_off).ok_or("the cache is off, or has no folder")?))
-        });
-        let (invocation, cache) = match understood {
-            Ok(both) => both,
-            Err(reason) => {
-                messages.explain(&compiler.to_string_lossy(), format_args!("passed on, because {reason}"));
-                return Ok(None);
-            }
+        let Some(invocation) = launcher::understand(env, messages, compiler, arguments) else { return Ok(None) };
+        let Some(cache) = env.cache_dir().filter(|_| !is_off) else {
+            messages.explain(&compiler.to_string_lossy(), "passed on, because the cache is off, or has no folder");
+            return Ok(None);
         };
         let has_jobserver = cudagen_exec::inherited_server().is_some();
         let places = Places {

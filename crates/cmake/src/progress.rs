@@ -16,14 +16,14 @@ pub(crate) fn recorded(
     let key = |source: &CompiledSource| Key::of(&("the time of a CMake source", &source.path));
     let mut stage = executor.journal.stage(journal::CMAKE_BUILD, "");
     for source in sources() {
-        let milliseconds = executor.cache.get(key(source)).unwrap_or_else(|| guess(source));
+        let milliseconds = executor.state.get(key(source)).unwrap_or_else(|| guess(source));
         executor.journal.expect(&source.path.to_string_lossy(), milliseconds);
     }
     let outcome = build();
     stage.has_failed = outcome.is_err();
     for source in sources() {
         if let Some(milliseconds) = executor.journal.spent_on(&source.path.to_string_lossy()) {
-            executor.cache.put(key(source), &milliseconds);
+            executor.state.put(key(source), &milliseconds);
         }
     }
     outcome

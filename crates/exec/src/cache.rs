@@ -32,7 +32,7 @@ pub struct Cache {
 }
 
 /// A source file whose compilation reads other files, which are known only afterwards.
-pub struct Source<'a> {
+pub struct TrackedSource<'a> {
     /// The file, whose content is part of the key. It is empty where the text is among the inputs instead.
     pub path: &'a str,
     /// Tells apart the runs on one source, such as those for each architecture, in explanations.
@@ -161,7 +161,7 @@ impl Cache {
     pub fn memoize_tracked<T: Codec, R: Into<Read>>(
         &self,
         inputs: &impl Hash,
-        source: &Source,
+        source: &TrackedSource,
         make: impl FnOnce(&str) -> Result<(T, R)>,
     ) -> Result<Tracked<T>> {
         self.memoize_tracked_under(Key::of(inputs), source, make)
@@ -171,7 +171,7 @@ impl Cache {
     pub fn memoize_tracked_under<T: Codec, R: Into<Read>, E>(
         &self,
         inputs: Key,
-        source: &Source,
+        source: &TrackedSource,
         make: impl FnOnce(&str) -> Result<(T, R), E>,
     ) -> Result<Tracked<T>, E> {
         let inputs = Key::of(&(std::any::type_name::<T>(), inputs));
@@ -211,7 +211,7 @@ impl Cache {
     }
 
     /// What Cargo can watch for one compilation. The rest is kept among the vacancies.
-    fn watched(&self, paths: &[&str], source: &Source, places: &[lookups::Place]) -> Vec<PathBuf> {
+    fn watched(&self, paths: &[&str], source: &TrackedSource, places: &[lookups::Place]) -> Vec<PathBuf> {
         let default_folders = &Vec::from_iter(locked(&self.default_folders).iter().cloned());
         self.vacancies.note(&self.inputs, &Search { paths, own_folders: source.search_path, default_folders, places });
         self.inputs.watched(paths, source.search_path, places)
@@ -273,7 +273,7 @@ mod tests {
         let store = Arc::new(Store::new(vec![root.join(".store")], u64::MAX, ""));
         let cache = Cache::new(store, Inputs::new(root.to_owned(), &[]), Vacancies::default());
         cache.add_default_folders(&[root.join("default")]);
-        let source = Source { path: "k.cu", variant: "", search_path: &["first".into(), "inc".into()] };
+        let source = TrackedSource { path: "k.cu", variant: "", search_path: &["first".into(), "inc".into()] };
         let mut reason = None;
         let make = |why: &str| {
             reason = Some(why.to_owned());

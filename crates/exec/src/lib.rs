@@ -32,7 +32,7 @@ mod wrapper;
 
 pub use action::{Action, Tool};
 pub use action_cache::ActionResult;
-pub use cache::{Cache, Read, Source, Tracked, Untracked};
+pub use cache::{Cache, Read, Tracked, TrackedSource, Untracked};
 pub use digest::Digest;
 pub use executor::{Executor, Failure, Outcome, Places, Step};
 pub use identity::{Identity, Settings};

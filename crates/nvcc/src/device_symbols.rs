@@ -52,7 +52,7 @@ impl DeviceSymbols {
 fn ask(nvcc: &Nvcc, source: &Source, arch: Arch) -> Result<DeviceSymbols> {
     let inputs = (&nvcc.tool, &source.path, Vec::from_iter(source.flags.arguments()), &source.instances, arch);
     let tracking =
-        cudagen_exec::Source { path: &source.path, variant: "device symbols", search_path: &nvcc.search_path };
+        cudagen_exec::TrackedSource { path: &source.path, variant: "device symbols", search_path: &nvcc.search_path };
     let tracked = nvcc.executor.cache.memoize_tracked(&(inputs, tracking.variant), &tracking, |_| {
         let (text, read) = front_end::preprocess(nvcc, source, arch, false)?;
         let lowering = Lowering { nvcc, flags: &source.flags, arch, depth: Depth::Lowering };

@@ -23,7 +23,8 @@ pub fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Option<Comp
     let flags = Vec::from_iter(source.flags.arguments());
     let architectures = plan.architectures.all();
     let inputs = (&nvcc.tool, &source.path, flags, &source.instances, &architectures, plan.recipe.signatures);
-    let tracking = cudagen_exec::Source { path: &source.path, variant: "signatures", search_path: &nvcc.search_path };
+    let tracking =
+        cudagen_exec::TrackedSource { path: &source.path, variant: "signatures", search_path: &nvcc.search_path };
     let tracked =
         nvcc.executor.cache.memoize_tracked_under(Key::of(&inputs), &tracking, |_| match plan.recipe.signatures {
             Signatures::Kernels => kernels(nvcc, source, &architectures),
@@ -46,7 +47,7 @@ pub fn files_read(nvcc: &Nvcc, path: &str, flags: &Flags, arch: Arch) -> Result<
     let instances = String::new();
     let source =
         Source { path: path.to_owned(), name, language: Language::Cuda, flags: flags.clone(), output, instances };
-    let tracking = cudagen_exec::Source { path, variant: "includes", search_path: &nvcc.search_path };
+    let tracking = cudagen_exec::TrackedSource { path, variant: "includes", search_path: &nvcc.search_path };
     let inputs = (&nvcc.tool, path, Vec::from_iter(flags.arguments()), arch);
     let read = |_: &str| preprocess(nvcc, &source, arch, true).map(|(_, read)| (read.clone(), read));
     Ok(nvcc.executor.cache.memoize_tracked(&inputs, &tracking, read)?.value)
@@ -54,7 +55,8 @@ pub fn files_read(nvcc: &Nvcc, path: &str, flags: &Flags, arch: Arch) -> Result<
 
 /// The symbols of the kernels and variables that a source has for an architecture, found without compiling any kernel.
 pub fn symbols(nvcc: &Nvcc, source: &Source, arch: Arch) -> Result<Vec<String>> {
-    let tracking = cudagen_exec::Source { path: &source.path, variant: "symbols", search_path: &nvcc.search_path };
+    let tracking =
+        cudagen_exec::TrackedSource { path: &source.path, variant: "symbols", search_path: &nvcc.search_path };
     let flags = Vec::from_iter(source.flags.arguments());
     let inputs = ("symbols", &nvcc.tool, &source.path, flags, &source.instances, arch);
     let tracked = nvcc.executor.cache.memoize_tracked(&inputs, &tracking, |_| {

@@ -40,7 +40,7 @@ pub fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compiled<Vec<u
     if has_host_code && nvcc.host.is_gcc() {
         action = one_call::listing_assembler_inputs(action, Driver::Nvcc);
     }
-    let tracking = cudagen_exec::Source { path: &source.path, variant: "", search_path: &nvcc.search_path };
+    let tracking = cudagen_exec::TrackedSource { path: &source.path, variant: "", search_path: &nvcc.search_path };
     let tracked = nvcc.executor.cache.memoize_tracked(&(&action, plan.recipe.signatures), &tracking, |reason| {
         nvcc.messages().explain(&source.path, reason);
         let described = |outputs: Outputs| -> Result<_> { Ok((describe(nvcc, plan, source, &outputs)?, outputs)) };

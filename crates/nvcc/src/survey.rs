@@ -62,7 +62,8 @@ impl Survey<'_> {
         read: impl FnOnce(&str) -> Result<T>,
     ) -> Result<T> {
         let nvcc = self.nvcc;
-        let tracking = cudagen_exec::Source { path: self.path, variant: "a survey", search_path: &nvcc.search_path };
+        let tracking =
+            cudagen_exec::TrackedSource { path: self.path, variant: "a survey", search_path: &nvcc.search_path };
         let tracked = nvcc.executor.cache.memoize_tracked(&(action, purpose), &tracking, |_| {
             let text = self.run(action)?;
             let files = match depfile::from_line_markers(&text, nvcc.root()) {

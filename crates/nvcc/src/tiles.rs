@@ -48,7 +48,7 @@ pub(crate) fn add_image(nvcc: &Nvcc, plan: &Plan, source: &Source, compiled: &mu
         .flat_map(|(list, form)| list.iter().filter(|arch| arch.capability >= OLDEST).map(|arch| gencode(*arch, form)));
     let action = nvcc.action().arg("-tilefatbin").args(source.flags.arguments()).args(codes);
     let action = with_input(one_call::listing_includes(action).output("-o", "image"), source);
-    let tracking = cudagen_exec::Source { path: &source.path, variant: "tiles", search_path: &nvcc.search_path };
+    let tracking = cudagen_exec::TrackedSource { path: &source.path, variant: "tiles", search_path: &nvcc.search_path };
     let tracked = nvcc.executor.cache.memoize_tracked(&(&action, files::tool_stamp(&assembler)), &tracking, |_| {
         // The source's warnings have come with its other kernels.
         let outputs = nvcc.run(&action, &Stage::CompileTiles.of(&source.path))?;

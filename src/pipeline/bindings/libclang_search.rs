@@ -30,11 +30,11 @@ pub(super) fn path(executor: &Executor) -> Result<PathBuf> {
         return libclang::path();
     }
     let key = *KEY.get_or_init(|| Key::of(&Surroundings::read(executor.env, SYSTEM_FOLDERS)));
-    if let Some(known) = executor.cache.get::<PathBuf>(key).filter(|path| path.is_file()) {
+    if let Some(known) = executor.state.get::<PathBuf>(key).filter(|path| path.is_file()) {
         return Ok(known);
     }
     let found = libclang::path()?;
-    executor.cache.put(key, &found);
+    executor.state.put(key, &found);
     Ok(found)
 }
 

@@ -116,7 +116,7 @@ impl<'a> Reader<'a> {
         let text = format!("#undef __CUDACC__\n{includes}");
         let flags = self.nvcc_flags().with([host_probe::keep_macros(nvcc)]);
         let inputs = (&nvcc.tool, Vec::from_iter(flags.arguments()), &text, &self.options);
-        let tracking = cudagen_exec::Source { path: "", variant: &text, search_path: &self.search_path };
+        let tracking = cudagen_exec::TrackedSource { path: "", variant: &text, search_path: &self.search_path };
         let tracked = nvcc.executor.cache.memoize_tracked(&inputs, &tracking, |_| {
             let preprocessed = signatures::preprocess(nvcc, &flags, &text)?;
             let mut own_files = Vec::new();
@@ -153,7 +153,8 @@ impl<'a> Reader<'a> {
     fn read(&self, request: Request, views: &[View]) -> Result<Generated> {
         let nvcc = self.binder.nvcc;
         let run = self.binder.complete(request)?;
-        let tracking = cudagen_exec::Source { path: "", variant: &run.request.header, search_path: &self.search_path };
+        let tracking =
+            cudagen_exec::TrackedSource { path: "", variant: &run.request.header, search_path: &self.search_path };
         let tracked = nvcc.executor.cache.memoize_tracked(&(&run, &nvcc.tool, views), &tracking, |_| {
             let read_by_compiler = RefCell::new(Vec::new());
             let ask = |questions: &[HostQuestion]| {

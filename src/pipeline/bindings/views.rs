@@ -318,7 +318,7 @@ fn keep_common(common: &mut Option<Macros>, next: Macros) {
 
 /// Preprocesses a view through the cache, noting how it enters the `wanted` files.
 fn preprocess(nvcc: &Nvcc, view: &HostView, wanted: &[PathBuf]) -> Result<Seen> {
-    let tracking = cudagen_exec::Source { path: "", variant: &view.text, search_path: &nvcc.search_path };
+    let tracking = cudagen_exec::TrackedSource { path: "", variant: &view.text, search_path: &nvcc.search_path };
     let tracked = nvcc.executor.cache.memoize_tracked(&(&nvcc.tool, view, wanted), &tracking, |_| {
         let (text, read) = view.preprocess(nvcc)?;
         let whole = |path: &Path| files::tidy(&nvcc.root().join(path));

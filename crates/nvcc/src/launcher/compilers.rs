@@ -1,6 +1,7 @@
 //! Finds the compilers behind a command, and asks each about itself only once.
 
-use super::{Invocation, Reason};
+use super::Invocation;
+use crate::attempt::{Attempt, declined};
 use crate::implicit;
 use cudagen_base::environment::Environment;
 use cudagen_base::locked;
@@ -31,7 +32,7 @@ impl Compilers {
     }
 
     /// `for_nvcc` holds nvcc's flags with those from its variables.
-    pub fn find(&self, env: &Environment, invocation: &Invocation, for_nvcc: &Flags) -> Result<Compiler, Reason> {
+    pub fn find(&self, env: &Environment, invocation: &Invocation, for_nvcc: &Flags) -> Attempt<Compiler> {
         if !invocation.is_nvcc {
             return Ok(Compiler { toolkit: None, host: self.host(env, &invocation.program)? });
         }
@@ -48,7 +49,7 @@ impl Compilers {
         Ok(Compiler { toolkit: Some(toolkit), host: self.host(env, &host)? })
     }
 
-    fn toolkit(&self, env: &Environment, program: &str) -> Result<Arc<Toolkit>, Reason> {
+    fn toolkit(&self, env: &Environment, program: &str) -> Attempt<Arc<Toolkit>> {
         let path = locate(env, program)?;
         let mut known = locked(&self.toolkits);
         if let Some(toolkit) = known.get(&path) {
@@ -58,7 +59,7 @@ impl Compilers {
         Ok(known.entry(path).or_insert(toolkit).clone())
     }
 
-    fn host(&self, env: &Environment, program: &str) -> Result<Arc<HostCompiler>, Reason> {
+    fn host(&self, env: &Environment, program: &str) -> Attempt<Arc<HostCompiler>> {
         let path = locate(env, program)?;
         let key = Key::of(&(&path, implicit::variables(env, None)));
         let mut known = locked(&self.hosts);
@@ -70,12 +71,12 @@ impl Compilers {
             }
         };
         if !host.is_gcc() && !host.is_clang() {
-            return Err(Reason(format!("{} is neither gcc nor clang", path.display())));
+            return Err(declined(format!("{} is neither gcc nor clang", path.display())));
         }
         Ok(host)
     }
 }
 
-fn locate(env: &Environment, program: &str) -> Result<PathBuf, Reason> {
-    env.which(program).ok_or_else(|| Reason(format!("`{program}` was not found")))
+fn locate(env: &Environment, program: &str) -> Attempt<PathBuf> {
+    env.which(program).ok_or_else(|| declined(format!("`{program}` was not found")))
 }

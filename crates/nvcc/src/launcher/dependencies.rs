@@ -1,6 +1,7 @@
 //! Writes the make rule that a compiler would write for `-MD`.
 
-use super::{Compiled, Job, Reason};
+use super::{Compiled, Job};
+use crate::attempt::{Attempt, declined};
 use cudagen_base::{distinct, files};
 use cudagen_config::flags::Opt;
 use std::path::Path;
@@ -17,7 +18,7 @@ pub(super) struct Dependencies {
 }
 
 impl Dependencies {
-    pub fn rules(&self, job: &Job, compiled: &Compiled) -> Result<String, Reason> {
+    pub fn rules(&self, job: &Job, compiled: &Compiled) -> Attempt<String> {
         let root = &job.executor.places.root;
         let source = &job.invocation.source;
         let source = if job.invocation.is_nvcc { source } else { source.trim_start_matches("./") };
@@ -27,7 +28,7 @@ impl Dependencies {
         {
             // A name that is not UTF-8 has lost bytes on its way here.
             let name = path.to_str().filter(|name| !name.contains('\u{fffd}') || root.join(name).exists());
-            headers.push(name.ok_or("the name of a header is not UTF-8")?);
+            headers.push(name.ok_or_else(|| declined("the name of a header is not UTF-8"))?);
         }
         let names: Vec<_> = distinct([source].into_iter().chain(headers)).into_iter().map(quoted).collect();
         let mut text = self.targets.join(" ");

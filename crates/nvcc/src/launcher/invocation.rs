@@ -1,7 +1,7 @@
 //! Reads a compiler's command line into its source, its outputs and the other flags.
 
-use super::Reason;
 use super::dependencies::{self, Dependencies};
+use crate::attempt::{Attempt, declined};
 use cudagen_base::environment::Environment;
 use cudagen_base::files;
 use cudagen_config::flags::{Flag, Flags, Opt};
@@ -30,8 +30,8 @@ struct Asked {
 }
 
 impl Invocation {
-    pub fn parse(env: &Environment, program: &OsStr, arguments: &[OsString]) -> Result<Self, Reason> {
-        let text = |word: &OsStr| word.to_str().map(str::to_owned).ok_or("an argument is not UTF-8");
+    pub(super) fn parse(env: &Environment, program: &OsStr, arguments: &[OsString]) -> Attempt<Self> {
+        let text = |word: &OsStr| word.to_str().map(str::to_owned).ok_or_else(|| declined("an argument is not UTF-8"));
         let program = text(program)?;
         let folder = env.current_dir();
         let is_nvcc = is_nvcc(&files::name(program.as_ref()))?;
@@ -41,7 +41,7 @@ impl Invocation {
         for depth in 0.. {
             match spelled_out(&flags, is_nvcc, folder)? {
                 None => break,
-                Some(_) if depth == 16 => return Err("its option files are nested too deeply".into()),
+                Some(_) if depth == 16 => return Err(declined("its option files are nested too deeply")),
                 Some(words) => flags = read(words),
             }
         }
@@ -54,7 +54,7 @@ impl Invocation {
         let mut language = None;
         let mut all = flags.iter();
         while let Some(flag) = all.next() {
-            let value = || flag.values.first().cloned().ok_or("an option lacks its value");
+            let value = || flag.values.first().cloned().ok_or_else(|| declined("an option lacks its value"));
             match (flag.option, flag.arguments[0].as_str()) {
                 (Opt::Compile, _) => compiles = true,
                 (Opt::DeviceC, _) if is_nvcc => {
@@ -68,7 +68,10 @@ impl Invocation {
                 (Opt::DependencyTargetName, _) => asked.targets.push(value()?),
                 (_, "-MP" | "--generate-dependency-targets") => asked.has_phony_targets = true,
                 (_, "-MQ") if !is_nvcc => {
-                    let target = all.next().filter(|next| next.option == Opt::Operand).ok_or("-MQ lacks its value")?;
+                    let target = all
+                        .next()
+                        .filter(|next| next.option == Opt::Operand)
+                        .ok_or_else(|| declined("-MQ lacks its value"))?;
                     asked.targets.push(dependencies::quoted(&target.arguments[0]));
                 }
                 // Any other operand is the value of an option that is not in the table.
@@ -84,36 +87,42 @@ impl Invocation {
             }
         }
         if !compiles {
-            return Err("it does not compile to an object".into());
+            return Err(declined("it does not compile to an object"));
         }
-        let [(source, language_so_far)] = &sources[..] else { return Err("it does not have exactly one input".into()) };
+        let [(source, language_so_far)] = &sources[..] else {
+            return Err(declined("it does not have exactly one input"));
+        };
         // gcc applies `-x` only to the inputs after it.
         if !is_nvcc && *language_so_far != language {
-            return Err("`-x` comes after the source".into());
+            return Err(declined("`-x` comes after the source"));
         }
         let is_cuda = is_cuda(source, language.as_deref(), is_nvcc)?;
         let output = match &outputs[..] {
             [] => files::name(&Path::new(source).with_extension("o")),
             [output] => output.clone(),
-            _ => return Err("it has several outputs".into()),
+            _ => return Err(declined("it has several outputs")),
         };
         let dependencies = asked.resolve(&output, is_nvcc)?;
         let paths = [Some(&output), dependencies.as_ref().map(|wanted| &wanted.path)];
         let is_special =
             |path: &String| path == "-" || folder.join(path).symlink_metadata().is_ok_and(|found| !found.is_file());
         if paths.into_iter().flatten().any(is_special) {
-            return Err("an output is no plain file".into());
+            return Err(declined("an output is no plain file"));
         }
         Ok(Self { program, is_nvcc, is_cuda, flags: read(rest), source: source.clone(), output, dependencies })
     }
 }
 
 impl Asked {
-    fn resolve(self, output: &str, is_nvcc: bool) -> Result<Option<Dependencies>, Reason> {
+    fn resolve(self, output: &str, is_nvcc: bool) -> Attempt<Option<Dependencies>> {
         let Self { has_system_headers, path, mut targets, has_phony_targets } = self;
         let Some(has_system_headers) = has_system_headers else {
             let is_asked = path.is_some() || !targets.is_empty() || has_phony_targets;
-            return if is_asked { Err("it has options for a dependency file, but no `-MD`".into()) } else { Ok(None) };
+            return if is_asked {
+                Err(declined("it has options for a dependency file, but no `-MD`"))
+            } else {
+                Ok(None)
+            };
         };
         if targets.is_empty() {
             targets.push(if is_nvcc { output.to_owned() } else { dependencies::quoted(output) });
@@ -130,29 +139,29 @@ fn is_input(flag: &Flag, folder: &Path) -> bool {
 }
 
 /// Tells nvcc from gcc and clang, which may be called as in `aarch64-linux-gnu-g++-12`. Other programs are refused.
-fn is_nvcc(name: &str) -> Result<bool, Reason> {
+fn is_nvcc(name: &str) -> Attempt<bool> {
     let has = |wanted: &[&str]| name.split('-').any(|part| wanted.contains(&part));
     match name {
         "nvcc" => Ok(true),
         _ if has(&["cc", "c++", "gcc", "g++", "clang", "clang++"]) && !has(&["cl"]) => Ok(false),
-        _ => Err(Reason(format!("`{name}` is none of nvcc, gcc and clang"))),
+        _ => Err(declined(format!("`{name}` is none of nvcc, gcc and clang"))),
     }
 }
 
 /// Tells CUDA from C and C++. Other languages are refused, and so is CUDA for clang.
-fn is_cuda(source: &str, language: Option<&str>, is_nvcc: bool) -> Result<bool, Reason> {
+fn is_cuda(source: &str, language: Option<&str>, is_nvcc: bool) -> Attempt<bool> {
     if source == "-" {
-        return Err("it reads standard input".into());
+        return Err(declined("it reads standard input"));
     }
     match language.or_else(|| Path::new(source).extension()?.to_str()) {
         Some("cu") if is_nvcc => Ok(true),
         Some("c" | "cc" | "cpp" | "cxx" | "c++" | "C") => Ok(false),
-        _ => Err("its source is not C, C++, or CUDA for nvcc".into()),
+        _ => Err(declined("its source is not C, C++, or CUDA for nvcc")),
     }
 }
 
 /// The arguments with each option file replaced by its content. Returns `None` if they name no such file.
-fn spelled_out(flags: &Flags, is_nvcc: bool, folder: &Path) -> Result<Option<Vec<String>>, Reason> {
+fn spelled_out(flags: &Flags, is_nvcc: bool, folder: &Path) -> Attempt<Option<Vec<String>>> {
     let mut words = Vec::new();
     let mut has_file = false;
     for flag in flags.iter() {
@@ -168,7 +177,7 @@ fn spelled_out(flags: &Flags, is_nvcc: bool, folder: &Path) -> Result<Option<Vec
         for name in names {
             let text = String::from_utf8(files::read(&folder.join(&name))?).ok();
             let split = text.filter(|text| is_read_as_by_a_shell(text, is_nvcc)).and_then(|text| shlex::split(&text));
-            words.extend(split.ok_or_else(|| Reason(format!("the quoting in {name} is not understood")))?);
+            words.extend(split.ok_or_else(|| declined(format!("the quoting in {name} is not understood")))?);
         }
     }
     Ok(has_file.then_some(words))

@@ -16,19 +16,22 @@ mod sharing;
 pub use invocation::Invocation;
 pub use server::Server;
 
+use crate::attempt::{Attempt, Stop, declined};
 use crate::phases::job::Request;
 use crate::phases::object::{self, Object};
 use crate::setup::{self, Setup};
 use crate::tools;
 use compilers::{Compiler, Compilers};
 use cudagen_base::environment::Environment;
-use cudagen_base::error::Error;
+use cudagen_base::error::{Error, ErrorKind};
 use cudagen_base::files;
+use cudagen_base::messages::Messages;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::{Format, Strategy};
 use cudagen_config::toolchain::Toolkit;
 use cudagen_exec::{Claim, Executor, Settings, Tool};
 use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 pub struct Launcher<'a> {
@@ -46,27 +49,6 @@ pub enum Naming {
     InLibrary(String),
     /// The source's path. An unknown build tool may write `kernel.o` in several folders.
     BySource,
-}
-
-/// Why a command is passed on, as a clause that can follow "because".
-pub struct Reason(String);
-
-impl From<&str> for Reason {
-    fn from(text: &str) -> Self {
-        Self(text.to_owned())
-    }
-}
-
-impl From<Error> for Reason {
-    fn from(error: Error) -> Self {
-        Self(format!("of this: {}", error.summary()))
-    }
-}
-
-impl std::fmt::Display for Reason {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
 }
 
 /// One command, with all that is known about its compiler.
@@ -108,14 +90,15 @@ impl<'a> Launcher<'a> {
         self.unless_passed_on(&invocation.source, outcome)
     }
 
-    fn unless_passed_on<T>(&self, subject: &str, outcome: Result<T, Reason>) -> Option<T> {
-        if let Err(reason) = &outcome {
+    fn unless_passed_on<T>(&self, subject: &str, attempt: Attempt<T>) -> Option<T> {
+        let report = |stop| {
+            let reason = reason_to_pass_on(self.executor.messages, subject, stop);
             self.executor.fall_back(subject, format_args!("passed on, because {reason}"));
-        }
-        outcome.ok()
+        };
+        attempt.map_err(report).ok()
     }
 
-    fn try_to_compile(&self, env: &Environment, invocation: &Invocation, claim: &Claim) -> Result<String, Reason> {
+    fn try_to_compile(&self, env: &Environment, invocation: &Invocation, claim: &Claim) -> Attempt<String> {
         let (flags, host_flags) = match invocation.is_nvcc {
             true => {
                 let flags = invocation.flags.with_nvcc_variables(env)?;
@@ -196,10 +179,37 @@ impl<'a> Launcher<'a> {
     }
 }
 
+/// The command, unless it is one that only the compiler can serve.
+pub fn understand(
+    env: &Environment,
+    messages: &Messages,
+    program: &OsStr,
+    arguments: &[OsString],
+) -> Option<Invocation> {
+    let subject = program.to_string_lossy();
+    let report = |stop| {
+        messages.explain(&subject, format_args!("passed on, because {}", reason_to_pass_on(messages, &subject, stop)));
+    };
+    Invocation::parse(env, program, arguments).map_err(report).ok()
+}
+
+/// A wrong command gets its error from the compiler. A fault of cudagen's own would go unseen, so it draws a warning.
+fn reason_to_pass_on(messages: &Messages, subject: &str, stop: Stop) -> String {
+    match stop {
+        Stop::Declined(reason) => reason,
+        Stop::Failed(error) => {
+            if error.kind() == ErrorKind::Internal {
+                messages.warn(format!("{subject} is compiled without the cache: {error}"));
+            }
+            format!("of this: {}", error.summary())
+        }
+    }
+}
+
 /// Writes an output with a new date even if its content is the same, because build tools go by dates.
-fn replace(path: &Path, content: &[u8]) -> Result<(), Reason> {
+fn replace(path: &Path, content: &[u8]) -> Attempt<()> {
     if !path.parent().is_some_and(Path::is_dir) {
-        return Err("the folder of an output does not exist".into());
+        return Err(declined("the folder of an output does not exist"));
     }
     let _ = std::fs::remove_file(path);
     Ok(files::write(path, content)?)

@@ -3,7 +3,7 @@
 //! The compiler then lists neither that file nor the headers that went into it.
 
 use super::Job;
-use cudagen_base::error::{Error, ErrorKind, Result};
+use crate::attempt::{Attempt, declined};
 use cudagen_config::flags::Opt;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 const FILES_UP_TO_FIRST_HEADER: usize = 3;
 
 /// `read` lists the files that the source reads without a precompiled header, in the compiler's order.
-pub(super) fn refuse(job: &Job, read: &[PathBuf]) -> Result<()> {
+pub(super) fn refuse(job: &Job, read: &[PathBuf]) -> Attempt<()> {
     // nvcc preprocesses CUDA in a step of its own, which takes no precompiled header.
     if job.invocation.is_cuda {
         return Ok(());
@@ -31,7 +31,7 @@ pub(super) fn refuse(job: &Job, read: &[PathBuf]) -> Result<()> {
                     .any(|ending| folder.join(format!("{}.{ending}", name.as_path().display())).exists())
             };
             if folders.iter().any(is_in) {
-                return Err(Error::new(ErrorKind::Compile, format!("{} is precompiled", header.display())));
+                return Err(declined(format!("{} is precompiled", header.display())));
             }
             name.next();
         }

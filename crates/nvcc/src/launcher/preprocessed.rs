@@ -1,8 +1,8 @@
 //! Runs the preprocessor over a source, and reads from its text what the compiler will make of the source's files.
 
 use super::Job;
+use crate::attempt::Attempt;
 use crate::one_call::DEPFILE;
-use cudagen_base::error::Result;
 use cudagen_base::files;
 use cudagen_base::search::find;
 use cudagen_cpp::depfile;
@@ -45,7 +45,7 @@ pub(super) struct Outline {
 }
 
 impl Preprocessed {
-    pub fn new(job: &Job) -> Result<Self> {
+    pub fn new(job: &Job) -> Attempt<Self> {
         let started = SystemTime::now();
         let action = job.action().output("-MF", DEPFILE);
         let action = match job.invocation.is_nvcc {
@@ -60,7 +60,7 @@ impl Preprocessed {
             kept.push(outputs.scratch.path("text.ii"));
         }
         let mut outline = Outline::default();
-        let texts = kept.iter().map(|path| Ok(outline.add(&files::read(path)?))).collect::<Result<_>>()?;
+        let texts = kept.iter().map(|path| Ok(outline.add(&files::read(path)?))).collect::<Attempt<_>>()?;
         let read = depfile::parse(&outputs.text(DEPFILE)?);
         Ok(Self { texts, outline, printed: outputs.printed, read, started })
     }

@@ -1,6 +1,7 @@
 //! Recognises the commands that read or write more than the cache can follow.
 
-use super::{Invocation, Reason};
+use super::Invocation;
+use crate::attempt::{Attempt, declined};
 use crate::implicit;
 use crate::setup::Setup;
 use cudagen_config::flags::{Flags, Opt};
@@ -35,13 +36,8 @@ const HARMLESS: &[&str] = &["-Wa,--noexecstack", "-Wa,-mbig-obj", "-Wp,-D", "-Wp
 const VARIABLES: &[&str] = &["DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "CC_PRINT_OPTIONS", "CC_PRINT_HEADERS"];
 
 /// `for_nvcc` holds nvcc's flags with those from its variables.
-pub(super) fn check(
-    executor: &Executor,
-    invocation: &Invocation,
-    for_nvcc: &Flags,
-    setup: &Setup,
-) -> Result<(), Reason> {
-    let refuse = |what: &str| Err(Reason(format!("the cache cannot follow `{what}`")));
+pub(super) fn check(executor: &Executor, invocation: &Invocation, for_nvcc: &Flags, setup: &Setup) -> Attempt<()> {
+    let refuse = |what: &str| Err(declined(format!("the cache cannot follow `{what}`")));
     if let Some(argument) = setup.all_arguments.iter().find(|argument| is_refused(argument)) {
         return refuse(argument);
     }
@@ -69,7 +65,7 @@ pub(super) fn check(
     if invocation.is_nvcc {
         quoting::input(Path::new(&invocation.source), &executor.places.root)?;
         if !executor.places.scratch.to_str().is_some_and(survives_nvcc) {
-            return Err(Reason(format!("nvcc cannot work in {}", executor.places.scratch.display())));
+            return Err(declined(format!("nvcc cannot work in {}", executor.places.scratch.display())));
         }
     }
     Ok(())

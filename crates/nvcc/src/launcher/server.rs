@@ -68,7 +68,7 @@ impl Server {
         };
         let Ok(mut reply) = reply else { return };
         let compile = || {
-            let command = read_client(client).map_err(super::Reason::from);
+            let command = read_client(client).map_err(crate::attempt::Stop::from);
             let (env, words) = launcher.unless_passed_on("a command", command)?;
             // The first two words are the shell and its script.
             let (program, arguments) = words.get(2..)?.split_first()?;
@@ -77,7 +77,11 @@ impl Server {
             launcher.executor.jobs.for_build_tool(|| launcher.compile(&env, &invocation))
         };
         // A client that got no answer would wait for ever.
-        let answer = match panic::catch_unwind(AssertUnwindSafe(compile)).ok().flatten() {
+        let printed = panic::catch_unwind(AssertUnwindSafe(compile)).unwrap_or_else(|_| {
+            launcher.executor.messages.warn("a source is compiled without the cache, because cudagen panicked");
+            None
+        });
+        let answer = match printed {
             Some(printed) if printed.is_empty() => "done\n",
             Some(printed) if files::write(&path.with_extension("printed"), &printed).is_ok() => "printed\n",
             _ => "run\n",

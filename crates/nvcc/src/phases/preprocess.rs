@@ -146,7 +146,7 @@ impl<'a> Preprocessor<'a> {
         let tool = job.tools.local_tool(&self.command);
         let key = Key::of(&(self.action(&tool), self.half, job.follows_profile(), job.request.format));
         let tracking =
-            cudagen_exec::Source { path: job.source(), variant, search_path: job.request.compilers.search_path };
+            cudagen_exec::TrackedSource { path: job.source(), variant, search_path: job.request.compilers.search_path };
         let fresh = OnceLock::new();
         let tracked = job.executor.cache.memoize_tracked_under(key, &tracking, |reason| -> Attempt<_> {
             job.executor.messages.explain(job.source(), format_args!("{reason} (for {variant})"));

@@ -165,13 +165,16 @@ mod tests {
 
     #[test]
     fn a_toolkits_header_loses_its_own_name_and_a_users_string_stays() {
-        let headers = HeaderFolders::new(&["/kit/include".into()], Vec::new(), &[], "/project".as_ref());
-        let folders = Folders::of_system(&command(&["-I/kit/bin/../include", "-I/project"]), &headers);
+        let kit = tempfile::tempdir().unwrap();
+        let kit = kit.path().canonicalize().unwrap();
+        files::create_dir(&kit.join("bin")).unwrap();
+        let in_kit = |text: &str| text.replace("/kit", kit.to_str().unwrap());
+        let headers = HeaderFolders::new(&[kit.join("include")], Vec::new(), &[], "/project".as_ref());
+        let folders = Folders::of_system(&command(&[&in_kit("-I/kit/bin/../include"), "-I/project"]), &headers);
         let text = "# 1 \"/kit/bin/../include/a.h\"\nf(\"/kit/bin/../include/a.h\");\n\
                     # 2 \"/kit/include/b.h\" 3\n# 3 \"k.cu\"\ng(\"/kit/include/b.h\");\n";
-        assert_eq!(
-            folders.hidden_in_device_text(text.into()),
-            "# 1 \"@cuda0@/a.h\"\nf(\"@cuda0@/a.h\");\n# 2 \"@cuda0@/b.h\" 3\n# 3 \"k.cu\"\ng(\"/kit/include/b.h\");\n"
-        );
+        let expected =
+            "# 1 \"@cuda0@/a.h\"\nf(\"@cuda0@/a.h\");\n# 2 \"@cuda0@/b.h\" 3\n# 3 \"k.cu\"\ng(\"/kit/include/b.h\");\n";
+        assert_eq!(folders.hidden_in_device_text(in_kit(text)), in_kit(expected));
     }
 }
