@@ -62,13 +62,15 @@ impl Launch {
         }
     }
 
-    /// A grid of blocks, as in `<<<grid, block>>>`.
+    /// A grid of blocks, as in `<<<grid, block>>>`. For a kernel whose `__block_size__` has a size of clusters too,
+    /// CUDA counts the grid in clusters.
     pub fn new(grid: impl Into<Dim>, block: impl Into<Dim>) -> Self {
         Self::with(Extent::Blocks(grid.into().0), Some(block.into().0))
     }
 
     /// At least `n` threads, in blocks of the size that the kernel demands or else of the size with the best occupancy.
     /// Here and in the other `for_` functions, the grid is rounded up to whole clusters, and no elements means no launch.
+    /// A block that differs from the kernel's `__block_size__` is an error, unless it has one thread.
     pub fn for_elements(n: usize) -> Self {
         Self::with(Extent::Threads([n as u64, 1, 1]), None)
     }
@@ -100,7 +102,8 @@ impl Launch {
         Self { block: Some(threads.into().0), ..self }
     }
 
-    /// Dynamic shared memory for each block. The opt-in for more than 48 KiB is made for you.
+    /// Dynamic shared memory for each block. The opt-in for more than 48 KiB is made for you, and never lowers
+    /// a limit that you have raised.
     pub fn shared_bytes(self, bytes: u32) -> Self {
         Self { shared_bytes: bytes, ..self }
     }
@@ -119,7 +122,8 @@ impl Launch {
     /// Lets the kernel start before the stream's previous one has ended (programmatic dependent launch).
     ///
     /// The kernel must call `cudaGridDependencySynchronize()` before it touches that one's results. Below compute
-    /// capability 9.0, the launch is an ordinary one.
+    /// capability 9.0, the launch is an ordinary one. An event between the two kernels undoes the overlap, so turn off
+    /// cudarc's event tracking.
     pub fn programmatic(self) -> Self {
         Self { programmatic: true, ..self }
     }

@@ -32,7 +32,7 @@ impl Kernels {
         self.0.find(symbol)?.function()
     }
 
-    /// Whether a kernel exists and can run on this GPU.
+    /// Whether a kernel exists and can run on this GPU. After a crash in the context, the build's architectures decide.
     pub fn has(&self, symbol: &str) -> bool {
         self.0.find(symbol).is_ok_and(|kernel| kernel.can_run())
     }

@@ -3,11 +3,11 @@
 mod bundle;
 mod contenders;
 mod cores;
-mod corpus;
 mod coverage;
 mod growth;
 mod measure;
 mod ninja;
+mod overhead;
 mod packs;
 mod projects;
 mod race;
@@ -25,8 +25,8 @@ const USAGE: &str = "usage: cargo xtask bench [PART[/CASE,…]]… [OPTION]…
 Parts that run by default, with their cases:
   candle/cold,clean,release,comment,launcher,kernel,fixup,helper
   ggml/cold,clean,release,comment,helper
-  fatbin/cold,constexpr
-  ptx  edits  architectures  cmake  overhead  growth  packs
+  fatbin/cold,clean,comment,kernel,constexpr
+  ptx  architectures  overhead  growth  packs
 Parts for many cores, which also run from `cargo xtask bench-bundle`:
   cores/corpus,mmq
   coverage/candle,mistralrs,ggml
@@ -50,10 +50,8 @@ const PARTS: &[(&str, Part)] = &[
     ("ggml", Part::Race(race::GGML)),
     ("fatbin", Part::Race(race::FATBIN)),
     ("ptx", Part::Race(race::PTX)),
-    ("edits", Part::Fixed(corpus::edits)),
-    ("architectures", Part::Fixed(corpus::architectures)),
-    ("cmake", Part::Fixed(corpus::cmake)),
-    ("overhead", Part::Fixed(corpus::overhead)),
+    ("architectures", Part::Race(race::ARCHITECTURES)),
+    ("overhead", Part::Fixed(overhead::run)),
     ("growth", Part::Fixed(growth::run)),
     ("packs", Part::Fixed(packs::run)),
     ("cores", Part::Bundled(cores::run)),

@@ -44,6 +44,8 @@ pub struct Ninja<'a> {
     recipe: &'a Recipe,
     nvcc: PathBuf,
     launcher: Vec<String>,
+    /// The list that cudagen is given too.
+    architectures: String,
 }
 
 impl<'a> Ninja<'a> {
@@ -57,7 +59,7 @@ impl<'a> Ninja<'a> {
                 vec![workspace.conda_tools(&["sccache", "redis-server"])?.join("bin/sccache").display().to_string()]
             }
         };
-        let this = Self { workspace, tool, folder, recipe, nvcc: workspace.nvcc()?, launcher };
+        let this = Self { workspace, tool, folder, recipe, nvcc: workspace.nvcc()?, launcher, architectures: sh.var("CUDAGEN_ARCH")? };
         this.tell_sccache("--start-server")?;
         Ok(this)
     }
@@ -100,8 +102,10 @@ impl<'a> Ninja<'a> {
     }
 
     fn build_file(&self, kind: &str, flags: &str, sources: &[String]) -> String {
-        let ptx = format!("-gencode=arch=compute_{ARCHITECTURE},code=compute_{ARCHITECTURE}");
-        let both = format!("-gencode=arch=compute_{ARCHITECTURE},code=sm_{ARCHITECTURE} {ptx}");
+        let newest = self.architectures.rsplit(';').next().unwrap_or_default();
+        let ptx = format!("-gencode=arch=compute_{newest},code=compute_{newest}");
+        let machine_code = self.architectures.split(';').map(|one| format!("-gencode=arch=compute_{one},code=sm_{one} "));
+        let both = String::from_iter(machine_code) + &ptx;
         let mode = match kind {
             "static" => format!("-c -Xcompiler -fPIC {both}"),
             "ptx" => format!("-ptx {ptx}"),
@@ -127,7 +131,7 @@ impl<'a> Ninja<'a> {
         all.extend([
             "CMAKE_BUILD_TYPE=Release".into(),
             "CMAKE_POSITION_INDEPENDENT_CODE=ON".into(),
-            format!("CMAKE_CUDA_ARCHITECTURES={ARCHITECTURE}"),
+            format!("CMAKE_CUDA_ARCHITECTURES={}", self.architectures),
             format!("CMAKE_CUDA_COMPILER={}", self.nvcc.display()),
             format!("CUDAToolkit_ROOT={}", toolkit.display()),
             format!("CMAKE_CUDA_FLAGS={cuda_flags}"),

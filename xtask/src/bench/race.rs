@@ -2,7 +2,7 @@
 
 use super::contenders::Contenders;
 use super::measure::{seconds, seconds_and_output};
-use super::ninja::{Ninja, Tool, print_heading, print_row};
+use super::ninja::{ARCHITECTURE, Ninja, Tool, print_heading, print_row};
 use super::projects::{self, Project, Recipe};
 use super::request::Selection;
 use anyhow::{Context, Result, ensure};
@@ -20,10 +20,12 @@ pub const COMMENT: Edit = Edit::Append("// a comment\n");
 pub const HELPER: Edit = Edit::Append("inline int host_only_helper(int n) { return n + 1; }\n");
 const NAP: &str = "__nanosleep(1);";
 const QUANTIZED: &str = "candle/quantized.cu";
+const CORPUS_HEADER: &str = "candle/cuda_utils.cuh";
 const MMVQ: &str = "candle/mmvq_gguf.cu";
 
 pub const CANDLE: Plan = Plan {
     project: Project::Candle,
+    architectures: ARCHITECTURE,
     cases: &[
         Case { name: "clean", goal: None, work: EVERYTHING, change: Change::Clean },
         Case { name: "release", goal: Some(0.25), work: EVERYTHING, change: Change::Release },
@@ -55,6 +57,7 @@ pub const CANDLE: Plan = Plan {
 
 pub const GGML: Plan = Plan {
     project: Project::Ggml,
+    architectures: ARCHITECTURE,
     cases: &[
         Case { name: "clean", goal: Some(0.05), work: EVERYTHING, change: Change::Clean },
         Case { name: "release", goal: Some(0.05), work: EVERYTHING, change: Change::Release },
@@ -65,19 +68,33 @@ pub const GGML: Plan = Plan {
 
 pub const FATBIN: Plan = Plan {
     project: Project::Corpus("fatbin"),
-    cases: &[Case {
-        name: "constexpr",
-        goal: Some(0.15),
-        work: QUANTIZED,
-        change: Change::Edit(QUANTIZED, Edit::Replace("constexpr unsigned NAP = 1", "constexpr unsigned NAP = 2")),
-    }],
+    architectures: ARCHITECTURE,
+    cases: &[
+        Case { name: "clean", goal: Some(0.10), work: EVERYTHING, change: Change::Clean },
+        Case { name: "comment", goal: Some(0.15), work: CORPUS_HEADER, change: Change::Edit(CORPUS_HEADER, COMMENT) },
+        Case {
+            name: "kernel",
+            goal: Some(0.10),
+            work: QUANTIZED,
+            change: Change::Edit(QUANTIZED, Edit::InBody("void mul_mat_vec_q4_K_q8_1_cuda2(", NAP)),
+        },
+        Case {
+            name: "constexpr",
+            goal: Some(0.15),
+            work: QUANTIZED,
+            change: Change::Edit(QUANTIZED, Edit::Replace("constexpr unsigned NAP = 1", "constexpr unsigned NAP = 2")),
+        },
+    ],
 };
 
-pub const PTX: Plan = Plan { project: Project::Corpus("ptx"), cases: &[] };
+pub const PTX: Plan = Plan { project: Project::Corpus("ptx"), architectures: ARCHITECTURE, cases: &[] };
+
+pub const ARCHITECTURES: Plan = Plan { architectures: "80;86;89;90", cases: &[], ..FATBIN };
 
 #[derive(Clone, Copy)]
 pub struct Plan {
     project: Project,
+    architectures: &'static str,
     /// What follows the cold build, in order.
     cases: &'static [Case],
 }
@@ -134,6 +151,7 @@ impl Plan {
     pub fn run(&self, all: &Contenders, selection: &Selection) -> Result<()> {
         let workspace = all.workspace;
         let sh = &all.workspace.sh;
+        let _architectures = sh.push_env("CUDAGEN_ARCH", self.architectures);
         let part = selection.part;
         let cases = self.cases(selection)?;
         let fetched = all.folder.join("fetched");
