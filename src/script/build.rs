@@ -2,7 +2,7 @@
 
 use super::Built;
 use crate::script;
-use cudagen_base::error::Result;
+use cudagen_base::error::Error;
 use cudagen_config::toolchain::Cuda;
 use cudagen_config::{Instances, Kind, Launcher, Settings};
 use std::collections::BTreeSet;
@@ -35,7 +35,7 @@ impl Build {
     }
 
     /// Starts from `[package.metadata.cudagen.module.NAME]`.
-    pub fn from_manifest(name: &str) -> Result<Self> {
+    pub fn from_manifest(name: &str) -> Result<Self, Error> {
         script::manifest_module(name).map(|settings| Self { settings, given: BTreeSet::new() })
     }
 
@@ -135,26 +135,26 @@ impl Build {
     }
 
     /// What this module would be built with.
-    pub fn detect(&self) -> Result<Cuda> {
+    pub fn detect(&self) -> Result<Cuda, Error> {
         script::detect(self.settings.clone())
     }
 
     /// Compiles each source to a fatbin, and writes typed launchers to `$OUT_DIR/cudagen/NAME.rs`.
-    pub fn fatbin(&self, name: &str) -> Result<Built> {
+    pub fn fatbin(&self, name: &str) -> Result<Built, Error> {
         self.build(name, Kind::Fatbin)
     }
 
     /// Compiles each source to PTX, and writes a constant for each to `$OUT_DIR/cudagen/NAME.rs`.
-    pub fn ptx(&self, name: &str) -> Result<Built> {
+    pub fn ptx(&self, name: &str) -> Result<Built, Error> {
         self.build(name, Kind::Ptx)
     }
 
     /// Compiles and links a static library, and writes its declarations to `$OUT_DIR/cudagen/NAME.rs`.
-    pub fn static_lib(&self, name: &str) -> Result<Built> {
+    pub fn static_lib(&self, name: &str) -> Result<Built, Error> {
         self.build(name, Kind::Static)
     }
 
-    fn build(&self, name: &str, kind: Kind) -> Result<Built> {
+    fn build(&self, name: &str, kind: Kind) -> Result<Built, Error> {
         script::build_one(Settings { name: name.into(), kind, ..self.settings.clone() }, &self.given)
     }
 }

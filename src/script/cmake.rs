@@ -2,7 +2,7 @@
 
 use super::Built;
 use crate::script;
-use cudagen_base::error::Result;
+use cudagen_base::error::Error;
 use cudagen_config::{Kind, Settings};
 use std::path::Path;
 
@@ -30,7 +30,7 @@ impl Cmake {
     }
 
     /// Starts from `[package.metadata.cudagen.module.NAME]`.
-    pub fn from_manifest(name: &str) -> Result<Self> {
+    pub fn from_manifest(name: &str) -> Result<Self, Error> {
         script::manifest_module(name).map(|settings| Self { settings })
     }
 
@@ -70,7 +70,7 @@ impl Cmake {
     }
 
     /// Builds and links the targets, and writes their declarations to `$OUT_DIR/cudagen/NAME.rs`.
-    pub fn build(&self, name: &str) -> Result<Built> {
+    pub fn build(&self, name: &str) -> Result<Built, Error> {
         script::build_one(
             Settings { name: name.into(), kind: Kind::Cmake, ..self.settings.clone() },
             &Default::default(),

@@ -20,11 +20,11 @@ pub fn engine() -> Space {
 fn a_project_links_with_no_link_list_under_each_cmake() {
     let space = engine();
     let (list, expected) = match toolkit().version() >= cudagen::Version::new(12, 9) {
-        true => ("80;90a;100f", "sm_80 sm_90a sm_100"),
+        true => ("80;90a;100f", "sm_80 sm_90a sm_100 compute_80"),
         false => {
             skipped("`100f`, which needs CUDA 12.9");
             // Its cuobjdump does not mark `a` in a listing.
-            ("80;90a", "sm_80 sm_90")
+            ("80;90a", "sm_80 sm_90 compute_80")
         }
     };
     for (cmake, generator) in cmakes() {

@@ -162,5 +162,7 @@ fn what_the_sources_show_reaches_the_project() {
         space.cmake(&cmakes()[0].0, words).env("CUDAGEN_ARCH", "75").succeeds();
     }
     assert_eq!(space.command(space.path("build/shown")).succeeds().stdout, "2");
-    assert_eq!(images(&space.path("build/shown")), "sm_80");
+    // The program also holds the device runtime's relocatable code, which is for every architecture.
+    let loaded = cuobjdump("--list-elf", &space.path("build/shown"));
+    assert!(loaded.contains("sm_80") && !loaded.contains("sm_75"), "{loaded}");
 }

@@ -34,7 +34,7 @@ fn assert_keeps_promises(name: &str, text: &str, promises: fn(&str) -> BTreeSet<
         assert!(released.len() > 50, "{name} was misread");
         let lost: Vec<_> = released
             .difference(&promises(text))
-            .filter(|promise| !WITHDRAWN.contains(&promise.as_str()))
+            .filter(|promise| !WITHDRAWN.iter().any(|line| in_one_spelling(line) == **promise))
             .cloned()
             .collect();
         assert!(lost.is_empty(), "{name} has lost since {}: {lost:#?}", release.file_name().display());
@@ -47,7 +47,17 @@ fn api_promises(snapshot: &str) -> BTreeSet<String> {
         Some((head, variants)) => variants.split(',').map(|variant| format!("{head}{variant}")).collect(),
         None => vec![line.to_owned()],
     };
-    snapshot.lines().flat_map(split).collect()
+    snapshot.lines().flat_map(|line| split(&in_one_spelling(line))).collect()
+}
+
+/// rustdoc spells `Self` and the bounds of an iterator's items in another way for a type from another crate.
+fn in_one_spelling(line: &str) -> String {
+    let page = line.split(':').next().unwrap();
+    let line = line.replace("Self", page.rsplit('.').next().unwrap());
+    match line.split_once("where <impl IntoIterator as IntoIterator>::") {
+        Some((head, bound)) => head.replace("IntoIterator", &format!("IntoIterator<{}>", bound.trim_end_matches(','))),
+        None => line,
+    }
 }
 
 /// Each command's subcommands, options, arguments and choices, without their descriptions.

@@ -181,7 +181,9 @@ impl Package {
             let image = images.find_map(|start| listing.split(&start).nth(1)).unwrap().split("code for").next();
             Vec::from_iter(image.unwrap().lines().filter_map(|line| Some(line.split_once("Function : ")?.1.to_owned())))
         } else {
-            let symbols = self.space.command("nm").args(found("*.a")).succeeds().stdout;
+            // The others are linker scripts.
+            let archives = found("*.a").into_iter().filter(|path| std::fs::read(path).unwrap().starts_with(b"!<arch>"));
+            let symbols = self.space.command("nm").args(archives).succeeds().stdout;
             Vec::from_iter(
                 symbols.lines().filter_map(|line| Some(line[line.find("name_")?..line.find("_end")?].into())),
             )

@@ -59,7 +59,15 @@ impl<'a> Ninja<'a> {
                 vec![workspace.conda_tools(&["sccache", "redis-server"])?.join("bin/sccache").display().to_string()]
             }
         };
-        let this = Self { workspace, tool, folder, recipe, nvcc: workspace.nvcc()?, launcher, architectures: sh.var("CUDAGEN_ARCH")? };
+        let this = Self {
+            workspace,
+            tool,
+            folder,
+            recipe,
+            nvcc: workspace.nvcc()?,
+            launcher,
+            architectures: sh.var("CUDAGEN_ARCH")?,
+        };
         this.tell_sccache("--start-server")?;
         Ok(this)
     }
@@ -104,7 +112,8 @@ impl<'a> Ninja<'a> {
     fn build_file(&self, kind: &str, flags: &str, sources: &[String]) -> String {
         let newest = self.architectures.rsplit(';').next().unwrap_or_default();
         let ptx = format!("-gencode=arch=compute_{newest},code=compute_{newest}");
-        let machine_code = self.architectures.split(';').map(|one| format!("-gencode=arch=compute_{one},code=sm_{one} "));
+        let machine_code =
+            self.architectures.split(';').map(|one| format!("-gencode=arch=compute_{one},code=sm_{one} "));
         let both = String::from_iter(machine_code) + &ptx;
         let mode = match kind {
             "static" => format!("-c -Xcompiler -fPIC {both}"),

@@ -126,7 +126,7 @@ impl Project<'_> {
         let machine = self.machine();
         let mut now = BTreeMap::new();
         let mut first_reason = None;
-        let runs: Vec<Answers> = cache.get(key).unwrap_or_default();
+        let runs: Vec<Answers> = self.nvcc.executor.state.get(key).unwrap_or_default();
         for answers in &runs {
             let changed = answers.iter().find(|&(question, answer)| {
                 now.entry(question).or_insert_with(|| machine.answer(question).hash) != answer
@@ -188,13 +188,13 @@ impl Project<'_> {
         notes.ask_about_found_files(run.cache, saved.doubt.is_none());
         let answers = self.steady_answers(notes, run.started)?;
 
-        let cache = &self.nvcc.executor.cache;
-        cache.put(Key::of(&(key, &answers)), &saved);
-        let mut runs: Vec<Answers> = cache.get(key).unwrap_or_default();
+        let executor = &self.nvcc.executor;
+        executor.cache.put(Key::of(&(key, &answers)), &saved);
+        let mut runs: Vec<Answers> = executor.state.get(key).unwrap_or_default();
         runs.retain(|old| *old != answers);
         runs.insert(0, answers);
         runs.truncate(RUNS_KEPT);
-        cache.put(key, &runs);
+        executor.state.put(key, &runs);
         Ok(saved.doubt)
     }
 

@@ -53,7 +53,12 @@ impl Snapshot {
             let unusable = |what: &str| Doubt(format!("{} {what}", path.display()));
             let file = fs::symlink_metadata(&path).map_err(|_| unusable("cannot be read"))?;
             let content = if file.is_dir() {
-                pending.extend(files::children(&path).into_iter().filter(|child| !is_by_product(child)));
+                let children = Vec::from_iter(files::children(&path).into_iter().filter(|child| !is_by_product(child)));
+                // Its children imply it. Those of an object's path can be moved where the start of that path cannot.
+                if !children.is_empty() {
+                    pending.extend(children);
+                    continue;
+                }
                 Content::Folder
             } else if file.is_file() && path.to_str().is_some() {
                 size += file.len() as usize;

@@ -80,7 +80,7 @@ impl<'a> Host<'a> {
 
     fn run_translator(&self) -> Attempt<Translated> {
         let job = self.job;
-        let text = self.hidden.hidden_in_markers(self.text.content()?.to_owned());
+        let text = self.hidden.hidden_in_text(self.text.content()?.to_owned());
         let action = (job.tools.toolkit_action(&self.steps.translate)?)
             .args(["--orig_src_file_name", "unit.cu", "--orig_src_path_name", "unit"])
             .args(["--stub_file_name", STUB_FILE, "--gen_module_id_file"])

@@ -109,8 +109,13 @@ fn preprocess_included(job: &Job, command: &Command, host: &HostCode) -> Attempt
         return Err(unknown());
     }
     let included = |(name, piece): (&str, &str)| {
-        let text = host.hidden.hidden_in_markers(as_own_file(piece).ok_or_else(unknown)?);
-        Ok(Included { name: name.to_owned(), text })
+        let mut text = as_own_file(piece).ok_or_else(unknown)?;
+        if name == STUB_FILE {
+            // No code follows the stub, so its macros would only draw warnings for being unused.
+            text =
+                text.split_inclusive('\n').map(|line| if line.starts_with("#define ") { "\n" } else { line }).collect();
+        }
+        Ok(Included { name: name.to_owned(), text: host.hidden.hidden_in_text(text) })
     };
     names.into_iter().zip(pieces).map(included).collect()
 }

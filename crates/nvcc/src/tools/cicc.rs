@@ -55,7 +55,7 @@ pub(crate) fn action(
         .output("--module_id_file_name", MODULE_ID)
         .output("--stub_file_name", STUB)
         .output("--gen_device_file_name", LOWERED)
-        .input("unit.cpp1.ii", hidden.hidden_in_device_text(text).into_bytes())
+        .input("unit.cpp1.ii", hidden.hidden_in_text(text).into_bytes())
         .output("-o", PTX))
 }
 

@@ -94,7 +94,7 @@ impl Folders {
     }
 
     /// As [`Self::hidden_in_markers`], and also where a system header's `__FILE__` stands, as in its `assert`s.
-    pub fn hidden_in_device_text(&self, text: String) -> String {
+    pub fn hidden_in_text(&self, text: String) -> String {
         self.0.iter().fold(text, |text, folder| folder.hidden_in(text, folder.is_system))
     }
 
@@ -156,7 +156,7 @@ mod tests {
     #[test]
     fn copies_of_a_project_have_the_same_markers_and_their_own_strings_and_messages() {
         let text = "# 1 \"/a/src/inc/h.h\" 1\n# 2 \"/usr/include/s.h\"\n# 3 \"/a/src2/x.h\"\nf(\"/a/src/k.cu\");\n";
-        assert_eq!(of_project("/a").hidden_in_device_text(text.into()), text.replacen("/a/src/inc", "@cudagen1@", 1));
+        assert_eq!(of_project("/a").hidden_in_text(text.into()), text.replacen("/a/src/inc", "@cudagen1@", 1));
         assert_eq!(
             of_project("/b").shown(&of_project("/a").hidden("/a/src/k.cu(3): in /a/src/inc/h.h")),
             "/b/src/k.cu(3): in /b/src/inc/h.h"
@@ -175,6 +175,6 @@ mod tests {
                     # 2 \"/kit/include/b.h\" 3\n# 3 \"k.cu\"\ng(\"/kit/include/b.h\");\n";
         let expected =
             "# 1 \"@cuda0@/a.h\"\nf(\"@cuda0@/a.h\");\n# 2 \"@cuda0@/b.h\" 3\n# 3 \"k.cu\"\ng(\"/kit/include/b.h\");\n";
-        assert_eq!(folders.hidden_in_device_text(in_kit(text)), in_kit(expected));
+        assert_eq!(folders.hidden_in_text(in_kit(text)), in_kit(expected));
     }
 }

@@ -56,7 +56,13 @@ impl Front<'_> {
                     .iter()
                     .all(|one| matches!(&one.passing[index], Passing::Value(ty) if is_generated(ty)));
                 out.doc(format_args!("The type of `{}`, or of its elements.", names.parameters[index]));
-                out.line(format_args!("type {name}{};", if is_plain { ": Copy + Default" } else { "" }));
+                let lacks_default = (0..self.family.instances.len()).any(|one| self.lacks_default(index, one));
+                let bounds = match (is_plain, lacks_default) {
+                    (true, false) => ": Copy + Default",
+                    (true, true) => ": Copy",
+                    (false, _) => "",
+                };
+                out.line(format_args!("type {name}{bounds};"));
                 continue;
             };
             out.line(format_args!(

@@ -28,7 +28,7 @@ impl Front<'_> {
         places.into_iter().map(field).collect()
     }
 
-    fn lacks_default(&self, index: usize, instance: usize) -> bool {
+    pub(super) fn lacks_default(&self, index: usize, instance: usize) -> bool {
         let Passing::Value(ty) = &self.family.instances[instance].passing[index] else { return false };
         let definition = ty.strip_prefix(SCOPE).and_then(|name| self.types.get(name));
         definition.is_some_and(|definition| definition.initial == Initial::Unknown)
