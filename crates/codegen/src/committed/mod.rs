@@ -2,7 +2,7 @@
 //!
 //! A build that has them needs no bindgen, and gives the same API for any architectures. Users keep these files, so
 //! every later version must read formats 2 and 3. Their Rust stands inside that of `emit/images.rs`, so its imports,
-//! `Kernels.0`, `Templates`, `Filled`, and whatever is public in `templates/runtime` must stay.
+//! `Kernels.0`, `Templates`, `Filled`, and whatever is public in `runtime` must stay.
 
 mod branches;
 mod describe;

@@ -1,4 +1,4 @@
-//! Turns a kernel's `@requires` lines into the terms that `templates/runtime/requirements.rs` checks before a launch.
+//! Turns a kernel's `@requires` lines into the terms that `runtime/requirements.rs` checks before a launch.
 
 mod scope;
 mod term;

@@ -21,7 +21,7 @@ const OPERATORS: &[(&str, &str)] = &[
 ];
 const MOST_THREADS: i128 = 1024;
 
-/// It is displayed as a `Term` of `templates/runtime/requirements.rs`.
+/// It is displayed as a `Term` of `runtime/requirements.rs`.
 #[derive(Clone, PartialEq)]
 pub(super) enum Term {
     Integer(i128),

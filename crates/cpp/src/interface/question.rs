@@ -61,7 +61,7 @@ impl HostAnswer {
         self.0.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect()
     }
 
-    /// Reads `struct number` of `templates/host_probe.h`. Returns `None` for a value that is no number.
+    /// Reads `struct number` of the nvcc crate's `host_probe.h`. Returns `None` for a value that is no number.
     pub fn number(&self) -> Option<Number> {
         match self.words()[..] {
             [1, size, bits, _] => Some(Number::Integer { value: (bits as i64).into(), signed: true, size }),

@@ -1,4 +1,4 @@
-//! Puts device code into the sections that `templates/registration.h` left empty in an ELF object.
+//! Puts device code into the sections that `include/registration.h` left empty in an ELF object.
 
 use cudagen_base::codec::Bytes;
 use cudagen_binary::elf::edit;
