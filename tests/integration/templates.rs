@@ -104,7 +104,9 @@ fn launches_pick_their_instance_and_are_checked() {
     let mut without_gpu = space.command(space.program());
     without_gpu.env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "8.6");
     let reason = "code for sm_90, compute_90 does not run on Stand-in GPU";
-    without_gpu.fails().says(&["this test needs a GPU", reason]);
+    let panicked = without_gpu.output().unwrap();
+    assert_eq!(panicked.status.code(), Some(101));
+    assert!(String::from_utf8_lossy(&panicked.stderr).contains(&format!("this test needs a GPU, but {reason}")));
     without_gpu.env("CUDAGEN_REQUIRE_GPU", "0").succeeds().says(&[&format!("SKIPPED main: {reason}")]);
 }
 

@@ -111,9 +111,10 @@ fn preprocess_included(job: &Job, command: &Command, host: &HostCode) -> Attempt
     let included = |(name, piece): (&str, &str)| {
         let mut text = as_own_file(piece).ok_or_else(unknown)?;
         if name == STUB_FILE {
-            // No code follows the stub, so its macros would only draw warnings for being unused.
-            text =
-                text.split_inclusive('\n').map(|line| if line.starts_with("#define ") { "\n" } else { line }).collect();
+            // Preprocessing has removed the tests of the code's own macros, which would now count as unused.
+            for definition in directives_of(host.code).iter().filter_map(|line| line.strip_prefix("#define ")) {
+                text.extend(["#ifdef ", definition.split(['(', ' ', '\n']).next().unwrap_or_default(), "\n#endif\n"]);
+            }
         }
         Ok(Included { name: name.to_owned(), text: host.hidden.hidden_in_text(text) })
     };
