@@ -199,7 +199,11 @@ impl Pipeline<'_> {
                             *artifacts = described;
                             return Ok(());
                         }
-                        Err(error) if error.kind() == ErrorKind::Cmake => return Err(error),
+                        Err(error)
+                            if matches!(error.kind(), ErrorKind::Cmake | ErrorKind::Io | ErrorKind::Internal) =>
+                        {
+                            return Err(error);
+                        }
                         // The build may write headers that the sources include.
                         Err(error) => {
                             let reason = format_args!("it is built, because {}", error.summary());

@@ -58,7 +58,7 @@ fn every_kind_of_signature_is_bound_and_passes_clippy() {
     let settings = "flags = ['-w']\nrename = { 'overloaded(int*)' = 'ints' }";
     let space =
         package(settings, include_str!("../fixtures/signatures.cu"), &caller(body).replace("k::Error", "k::Error_"));
-    space.cargo("clippy").env("CUDAGEN_ARCH", "80;90").succeeds().never_says("warning");
+    space.passes_clippy("80;90").never_says("warning");
 
     space.write("Cargo.toml", &space.read("Cargo.toml").replace("\"2024\"", "\"2018\""));
     space.cargo("check").env("CUDAGEN_ARCH", "80;90").succeeds().never_says("warning");
@@ -157,5 +157,5 @@ fn kernels_that_libraries_instantiate_are_bound_too() {
                 __global__ void own(float* x) {}\n\
                 void host(float* x, float a) { thrust::transform(thrust::device, x, x + 9, x, [a] __device__(float v) { return a * v; }); }";
     let space = package("flags = ['--extended-lambda']", cuda, &caller("m.own(s, c, &mut any::<CudaSlice<f32>>())"));
-    space.cargo("clippy").succeeds().never_says("no typed launcher");
+    space.passes_clippy("90").never_says("no typed launcher");
 }

@@ -194,6 +194,21 @@ fn what_cannot_be_checked_is_never_restored() {
             "include(CheckIncludeFile)\nset(CMAKE_REQUIRED_INCLUDES ${CMAKE_SOURCE_DIR})\ncheck_include_file(own.h HAS)",
             "compiles a check with",
         ),
+        (
+            "include(CheckTypeSize)\nset(CMAKE_EXTRA_INCLUDE_FILES ${CMAKE_SOURCE_DIR}/own.h)\ncheck_type_size(own SIZE)",
+            "own.h",
+        ),
+        (
+            "include(CheckIncludeFile)\nset(ENV{CPATH} ${CMAKE_SOURCE_DIR})\ncheck_include_file(own.h HAS)",
+            "compiles a check with",
+        ),
+        ("set(text \"int main() {}\")\ntry_compile(WORKS SOURCE_FROM_VAR a.c text)", "a variable's text"),
+        (
+            "set(a ${CMAKE_BINARY_DIR}/a.c)\nfile(WRITE ${a} \"#include <${CMAKE_SOURCE_DIR}/own.h>\")\n\
+             try_compile(WORKS SOURCES ${a})\nfile(REMOVE ${a})",
+            "own.h",
+        ),
+        ("execute_process(COMMAND ${CMAKE_C_COMPILER} -Iinc -v WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})", "runs"),
     ] {
         let project = Project::with_newest_cmake(code);
         project.after_clean("out").succeeds().says(&[doubt]);
@@ -207,6 +222,35 @@ fn what_cannot_be_checked_is_never_restored() {
             .after_clean("out")
             .succeeds()
             .says(&[DETECTS, "configures it, because the module sets `cache = false`"]);
+    }
+}
+
+#[test]
+fn a_copy_is_made_again_whatever_its_date() {
+    for copied in ["parts/part.txt", "parts/"] {
+        let code = format!("file(COPY {copied} DESTINATION .)\nfile(READ ${{CMAKE_BINARY_DIR}}/part.txt value)");
+        let project = Project::with_newest_cmake(&code);
+        for value in ["1", "2"] {
+            project.space.write("native/parts/part.txt", value);
+            project.space.command("touch").args(["-d", "@1", "native/parts/part.txt"]).succeeds();
+            project.after_clean("out").succeeds();
+            assert_eq!(project.value("out"), value);
+        }
+        assert_restored(&project.after_clean("out").succeeds());
+    }
+}
+
+#[test]
+fn what_is_worked_out_from_the_build_folders_path_stays_in_that_folder() {
+    for code in [
+        "set(value out)\nset(here ${CMAKE_BINARY_DIR})\nif(here MATCHES /other/cudagen)\nset(value other)\nendif()",
+        "string(REGEX REPLACE \".*/(.*)/cudagen/m/build\" \"\\\\1\" value ${CMAKE_BINARY_DIR})",
+    ] {
+        let project = Project::with_newest_cmake(code);
+        project.after_clean("out").succeeds();
+        assert_restored(&project.after_clean("out").succeeds());
+        project.after_clean("other").succeeds().says(&["examines the path of its build folder"]);
+        assert_eq!(project.value("other"), "other");
     }
 }
 

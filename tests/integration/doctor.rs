@@ -68,6 +68,8 @@ fn what_stops_a_build_fails_the_doctor() {
     space.write("glibc/features.h", header);
     if toolkit().version() < cudagen::Version::new(13, 2) {
         assert_check(&doctor("CPATH", &space.path("glibc")), "glibc", "error", &["2.42", "toolkit install 13.2"]);
+    } else {
+        crate::support::skipped("CUDA 13.2 and later suit a new glibc");
     }
 }
 

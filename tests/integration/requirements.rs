@@ -116,8 +116,13 @@ fn a_condition_that_no_launch_would_check_is_an_error() {
     for (header, source, expected) in [
         (
             "#ifndef K\n#define K\n/// @requires n > 0\n#define MAKE(name) __global__ void name(int n) {}\n#endif",
-            "MAKE(k)",
+            "MAKE(k)\n#define BOTH MAKE(a) MAKE(b)\nBOTH",
             &["k.cuh:3: error: this `@requires` belongs to no kernel", "above each use of the macro"][..],
+        ),
+        (
+            "/// @requires n > N\n#define MAKE(name, N) __global__ void name(int n) {}",
+            "constexpr int N = 1;\nMAKE(k, 2)",
+            &["k.cuh:1: error: this `@requires` belongs to no kernel"],
         ),
         (&put("int", 1), &put("float", 2), &["k.cuh:1: it is not clear which definition of `put`"]),
         ("", "/// @requires n > 0\n__global__ void k(int n, long double) {}", &["k.cu:2", "it has no typed launcher"]),

@@ -44,7 +44,7 @@ fn functions_are_bound_from_cuda_cpp_and_c_sources_without_a_header() {
     );
     space.write("ops/plain.c", "#include <stdlib.h>\n#include \"point.h\"\nfloat from_c(Point p, size_t n) { void* v = &p; Point* new = v; return new->x * n; }");
     assert_eq!(space.cargo("run").succeeds().never_says("warning").stdout, "4 3 100 3\n");
-    space.cargo("clippy").succeeds();
+    space.passes_clippy("90");
     assert!(!needed(&space).contains("libcuda"), "the runtime is static by default");
 
     space.cudagen("compile ops -o libops.a --bindings ops.rs -DSTEP=1").succeeds();

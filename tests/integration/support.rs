@@ -161,6 +161,22 @@ impl Space {
         command
     }
 
+    /// Clippy finds nothing in generated code, with its strictest lints on, and with those forbidden that users often forbid.
+    #[track_caller]
+    pub fn passes_clippy(&self, architectures: &str) -> Output {
+        let mut clippy = self.cargo("clippy --message-format=json --");
+        clippy.env("CUDAGEN_ARCH", architectures).args(["--cap-lints=warn", "-Wclippy::pedantic", "-Wclippy::nursery"]);
+        let messages = clippy.arg("-Wclippy::restriction").succeeds().stdout;
+        let messages =
+            messages.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["message"].take());
+        let tripped = messages.filter(|one| one["spans"][0]["file_name"].to_string().contains("/out/cudagen/"));
+        let tripped = std::collections::BTreeSet::from_iter(tripped.map(|one| one["code"]["code"].to_string()));
+        assert!(tripped.is_empty(), "TRIPPED {tripped:?}");
+        let forbidden = "dbg_macro todo unimplemented exit enum_glob_use".split(' ');
+        let mut clippy = self.cargo("clippy --");
+        clippy.env("CUDAGEN_ARCH", architectures).args(forbidden.map(|lint| format!("-Fclippy::{lint}"))).succeeds()
+    }
+
     pub fn cargo(&self, words: &str) -> Command {
         let mut command = self.command(env!("CARGO"));
         command.args(words.split(' '));

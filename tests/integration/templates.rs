@@ -177,7 +177,7 @@ fn awkward_names_and_strict_lints_compile_in_an_old_edition() {
              let _ = k::Filled_::<k::Filled>::new;\n\
          }",
     );
-    space.cargo("clippy").succeeds();
+    space.passes_clippy("90");
 }
 
 const SCALE: &str = "/// Scales.\ntemplate <class T, int N = 1> __global__ void scale(T *p) { *p = *p * N; }\n";

@@ -257,3 +257,24 @@ fn make_compiles_cuda_again_once_incremental_is_removed() {
         space.cmake(&cmake, "--build build").succeeds().says(&["Building CUDA object"]);
     }
 }
+
+#[test]
+fn relocatable_objects_serve_another_output_unless_one_program_could_hold_both() {
+    let space = Space::new();
+    space.write("named.cu", "__global__ void k(float *p) { *p *= 3; }");
+    space
+        .write("unnamed.cu", "namespace { __global__ void k() {} struct Entry { Entry() { k<<<1, 1>>>(); } } entry; }");
+    let compile = |source: &str, output: &str| {
+        let mut command = space.cudagen("wrap");
+        command.arg(toolkit().nvcc()).args(["-arch=sm_90", "-dc", source, "-o"]).arg(space.path(output));
+        command.env("CUDAGEN_EXPLAIN", "1").succeeds()
+    };
+    compile("named.cu", "a.o").says(&[": compile"]);
+    compile("named.cu", "b.o").never_says(": compile");
+    for output in ["a.o", "b.o"] {
+        compile("unnamed.cu", output).says(&[": compile"]);
+    }
+    compile("unnamed.cu", "b.o").never_says(": compile");
+    let folders = toolkit().library_dirs().iter().map(|folder| format!("-L{}", folder.display()));
+    space.command(toolkit().nvcc()).args(folders).args("-arch=sm_90 -dlink a.o b.o -o linked.o".split(' ')).succeeds();
+}

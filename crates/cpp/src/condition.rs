@@ -17,7 +17,7 @@ pub enum Expression {
     Path(Vec<String>),
     Length(Vec<String>),
     SizeOf(String),
-    /// The operator is one of [`LEVELS`], `min` or `max`.
+    /// The operator is one of `LEVELS`, `min` or `max`.
     Binary(Box<Expression>, &'static str, Box<Expression>),
 }
 

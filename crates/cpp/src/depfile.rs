@@ -62,8 +62,13 @@ pub fn parse(text: &str) -> Vec<PathBuf> {
     paths
 }
 
+/// A file's name as Make reads it.
+pub fn quoted(name: &str) -> String {
+    name.replace(' ', r"\ ").replace('#', r"\#").replace('$', "$$")
+}
+
 pub fn rule<'a>(target: &Path, read: impl Iterator<Item = &'a PathBuf>) -> String {
-    let escaped = |path: &Path| path.to_string_lossy().replace(' ', r"\ ").replace('#', r"\#").replace('$', "$$");
+    let escaped = |path: &Path| quoted(&path.to_string_lossy());
     read.fold(escaped(target) + ":", |rule, path| format!("{rule} \\\n  {}", escaped(path))) + "\n"
 }
 

@@ -13,6 +13,8 @@ pub struct Marker<'a, Text: ?Sized = str> {
     pub file_start: usize,
     /// Whether an `#include` enters the file here.
     pub is_entry: bool,
+    /// Whether the text comes back to the file here, after an `#include`.
+    pub is_return: bool,
     /// Whether the compiler treats what follows as a system header.
     pub is_system: bool,
     /// Whether it is spelled `#line`. That form has no flags.
@@ -28,9 +30,10 @@ impl<'a> Marker<'a> {
     /// `line` is one line, with or without its ending. Its `#` must be its first character.
     pub fn parse(line: &'a str) -> Option<Self> {
         let bytes @ [b'#', ..] = line.as_bytes() else { return None };
-        let Marker { number, file, file_start, is_entry, is_system, is_line_directive } = Marker::parse_bytes(bytes)?;
+        let Marker { number, file, file_start, is_entry, is_return, is_system, is_line_directive } =
+            Marker::parse_bytes(bytes)?;
         let file = file.map(|file| &line[file_start..file_start + file.len()]);
-        Some(Self { number, file, file_start, is_entry, is_system, is_line_directive })
+        Some(Self { number, file, file_start, is_entry, is_return, is_system, is_line_directive })
     }
 }
 
@@ -51,7 +54,15 @@ impl<'a> Marker<'a, [u8]> {
         }
         let ([] | [b' ' | b'\t' | b'\r' | b'\n' | b'"', ..]) = rest else { return None };
 
-        let bare = Self { number, file: None, file_start: 0, is_entry: false, is_system: false, is_line_directive };
+        let bare = Self {
+            number,
+            file: None,
+            file_start: 0,
+            is_entry: false,
+            is_return: false,
+            is_system: false,
+            is_line_directive,
+        };
         let [b'"', quoted @ ..] = without_blanks(rest) else { return Some(bare) };
         // A name may hold escaped quotes, so its end is looked for from behind the flags.
         let mut name = quoted;
@@ -64,6 +75,7 @@ impl<'a> Marker<'a, [u8]> {
                     file: Some(name),
                     file_start: line.len() - quoted.len(),
                     is_entry,
+                    is_return: matches!(&quoted[name.len()..], [b'"', b' ', b'2', ..]),
                     is_system,
                     ..bare
                 });

@@ -211,7 +211,7 @@ impl Cache {
     }
 
     /// What Cargo can watch for one compilation. The rest is kept among the vacancies.
-    fn watched(&self, paths: &[&str], source: &TrackedSource, places: &[lookups::Place]) -> Vec<PathBuf> {
+    fn watched(&self, paths: &[&str], source: &TrackedSource, places: &[super::inputs::Place]) -> Vec<PathBuf> {
         let default_folders = &Vec::from_iter(locked(&self.default_folders).iter().cloned());
         self.vacancies.note(&self.inputs, &Search { paths, own_folders: source.search_path, default_folders, places });
         self.inputs.watched(paths, source.search_path, places)

@@ -3,7 +3,6 @@
 //! Their content decides. Dates only show that a file changed while the compiler was running.
 
 use super::Key;
-use super::lookups::Place;
 use cudagen_base::codec::codec;
 use cudagen_base::{distinct, files, locked};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -51,6 +50,34 @@ pub struct Inputs {
     pub system_dirs: Vec<PathBuf>,
     contents: Mutex<HashMap<String, Option<Content>>>,
     known: Arc<Known>,
+}
+
+/// A place where the preprocessor may have looked for a file.
+#[derive(PartialEq, Hash)]
+pub struct Place {
+    pub path: String,
+    pub exists: bool,
+    /// The hash of the file, where it is embedded.
+    pub content: Option<String>,
+    /// Whether Cargo should look out for the file to appear. It would walk through all system headers on every build,
+    /// so that is asked only for the names in the user's own conditions.
+    pub is_awaited: bool,
+}
+codec! { struct Place { path, exists, content, is_awaited } }
+
+impl Place {
+    pub fn is_current(&self, inputs: &Inputs) -> bool {
+        inputs.root().join(&self.path).is_file() == self.exists
+            && self.content.as_ref().is_none_or(|hash| inputs.hash_of(&self.path) == *hash)
+    }
+
+    /// The file, or else the nearest folder above it, because Cargo takes a missing path for a changed one.
+    pub fn watched(&self, root: &Path) -> Option<PathBuf> {
+        if !self.exists && !self.is_awaited {
+            return None;
+        }
+        root.join(&self.path).ancestors().find(|part| part.exists()).map(files::tidy)
+    }
 }
 
 impl Inputs {

@@ -6,6 +6,7 @@ use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::locked;
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 
 pub struct Jobs {
@@ -14,7 +15,7 @@ pub struct Jobs {
     /// The limit is the user's own, and may be below what the jobserver allows.
     capped: bool,
     slots: Arc<(Mutex<Slots>, Condvar)>,
-    pub(crate) workload: super::workload::Workload,
+    pub(crate) workload: Workload,
 }
 
 #[derive(Default)]
@@ -29,6 +30,15 @@ struct Slots {
     /// Cost and ticket of each thread that waits.
     waiting: BTreeSet<(u64, usize)>,
     tickets: usize,
+}
+
+/// The work that has been announced and has not ended.
+#[derive(Default)]
+pub(crate) struct Workload {
+    pub weight: AtomicU64,
+    pub claims: AtomicUsize,
+    /// How many of the claims are those of a build tool's commands.
+    pub commands: AtomicUsize,
 }
 
 impl Slots {

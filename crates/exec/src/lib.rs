@@ -1,4 +1,4 @@
-//! Runs tools, in parallel and through the cache. Nothing here knows how CUDA is compiled.
+//! Runs tools, in parallel and through the cache. Of CUDA, it knows only how whole outputs end.
 //!
 //! There are three kinds of result. That of a [`PureAction`] serves any machine. That of an [`Action`], which may read any
 //! file, and a value that is derived from results go into the [`Cache`] of this machine and this version of cudagen.
@@ -28,6 +28,7 @@ mod truncation;
 pub mod upkeep;
 mod vacancies;
 mod workload;
+mod wrapped;
 mod wrapper;
 
 pub use action::{Action, Tool};

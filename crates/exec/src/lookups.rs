@@ -1,39 +1,9 @@
 //! Turns the names that sources ask for into the places where such a file would be found.
 
-use super::inputs::Inputs;
+use super::inputs::{Inputs, Place};
 use super::mentions::Lookup;
-use cudagen_base::codec::codec;
-use cudagen_base::files;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-
-/// A place where the preprocessor may have looked for a file.
-#[derive(PartialEq, Hash)]
-pub struct Place {
-    pub path: String,
-    pub exists: bool,
-    /// The hash of the file, where it is embedded.
-    content: Option<String>,
-    /// Whether Cargo should look out for the file to appear. It would walk through all system headers on every build,
-    /// so that is asked only for the names in the user's own conditions.
-    is_awaited: bool,
-}
-codec! { struct Place { path, exists, content, is_awaited } }
-
-impl Place {
-    pub fn is_current(&self, inputs: &Inputs) -> bool {
-        inputs.root().join(&self.path).is_file() == self.exists
-            && self.content.as_ref().is_none_or(|hash| inputs.hash_of(&self.path) == *hash)
-    }
-
-    /// The file, or else the nearest folder above it, because Cargo takes a missing path for a changed one.
-    pub fn watched(&self, root: &Path) -> Option<PathBuf> {
-        if !self.exists && !self.is_awaited {
-            return None;
-        }
-        root.join(&self.path).ancestors().find(|part| part.exists()).map(files::tidy)
-    }
-}
 
 /// `paths` are the files that were read, `search` is the user's include path, and `system` is the compilers' own.
 pub fn places(

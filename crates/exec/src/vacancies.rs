@@ -3,7 +3,7 @@
 //! Those are the system's folders, which are large, and any that holds the build, which every build changes.
 
 use super::inputs::Inputs;
-use super::lookups::Place;
+use super::inputs::Place;
 use cudagen_base::{files, locked};
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;

@@ -1,8 +1,8 @@
 //! Lets one piece of work spread over the cores that would otherwise idle.
 
-use super::jobs::Jobs;
+use super::jobs::{Jobs, Workload};
 use cudagen_base::locked;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -14,16 +14,7 @@ const USUAL_COMMAND: u64 = 3000;
 /// The factor by which a guessed weight may well be wrong.
 const MARGIN: f64 = 1.5;
 
-/// The work that has been announced and has not ended.
-#[derive(Default)]
-pub(crate) struct Workload {
-    weight: AtomicU64,
-    claims: AtomicUsize,
-    /// How many of the claims are those of a build tool's commands.
-    commands: AtomicUsize,
-}
-
-/// Some work's part of the [`Workload`], which ends when this is dropped.
+/// Some work's part of the workload, which ends when this is dropped.
 pub struct Claim<'a> {
     jobs: &'a Jobs,
     weight: AtomicU64,

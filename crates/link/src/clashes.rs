@@ -6,6 +6,7 @@
 use super::offer::Offer;
 use super::symbols;
 use cudagen_base::error::{Error, ErrorKind};
+use cudagen_base::files;
 use cudagen_binary::elf::Elf;
 use cudagen_binary::elf::write::{MOST_GROUPS, Machine, Object};
 use std::collections::{BTreeMap, BTreeSet};
@@ -65,8 +66,9 @@ impl Claims {
             if symbol.is_strong() {
                 self.add(symbol.name, &code, Reason::SharedLibrary);
             } else {
-                // Unrelated libraries may well have the same inline function from a third. Its size shows most differences.
-                self.add(symbol.name, &symbol.size.to_string(), Reason::SharedLibrary);
+                // Unrelated libraries may well have the same inline function from a third.
+                let key = format!("{}.{}", symbol.size, files::content_hash(library.code_without_addresses(symbol)));
+                self.add(symbol.name, &key, Reason::SharedLibrary);
                 self.exported.insert(symbol.name.to_owned(), code.clone());
             }
         }

@@ -119,6 +119,10 @@ impl Isolation<'_> {
     }
 
     fn suffix_of_variable(&self, name: &str, offer: &Offer) -> Option<&str> {
+        // nvcc gives an unnamed namespace a name, which a like source of another crate gets too.
+        if name.contains("_GLOBAL__N_") {
+            return Some(self.suffix);
+        }
         if let Some(other) = self.neighbours.iter().find(|other| offer.shares_variable(name, other)) {
             let readable = symbols::demangled(name);
             self.messages.explain(self.module, format_args!("shares `{readable}` with module `{}`", other.module));

@@ -9,6 +9,8 @@ pub(crate) type Attempt<T> = Result<T, Stop>;
 pub(crate) enum Stop {
     /// The slow way is to be taken. The reason is a clause that can follow "because".
     Declined(String),
+    /// As `Declined`, where a tool refused what it was given. Either the source is wrong, or cudagen is.
+    Rejected(String),
     Failed(Error),
 }
 
@@ -26,7 +28,7 @@ pub(crate) fn declined(reason: impl Into<String>) -> Stop {
 pub(crate) fn unless_declined<T>(attempt: Attempt<T>, explain: impl FnOnce(String)) -> Result<Option<T>, Error> {
     match attempt {
         Ok(value) => Ok(Some(value)),
-        Err(Stop::Declined(reason)) => {
+        Err(Stop::Declined(reason) | Stop::Rejected(reason)) => {
             explain(reason);
             Ok(None)
         }
@@ -41,7 +43,7 @@ pub fn all<T>(attempts: Vec<Attempt<T>>) -> Attempt<Vec<T>> {
     for attempt in attempts {
         match attempt {
             Ok(value) => values.push(value),
-            Err(stop @ Stop::Declined(_)) => first_declined = first_declined.or(Some(stop)),
+            Err(stop @ (Stop::Declined(_) | Stop::Rejected(_))) => first_declined = first_declined.or(Some(stop)),
             Err(stop @ Stop::Failed(_)) => return Err(stop),
         }
     }

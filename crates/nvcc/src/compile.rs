@@ -1,7 +1,7 @@
 //! Brings one source's output up to date, by the quickest way that is safe for it.
 
 pub use super::compiled::Compiled;
-use super::{Nvcc, front_end, phases, plain, tiles};
+use super::{Nvcc, phases, plain, tiles, without_code};
 use cudagen_base::error::Result;
 use cudagen_base::files;
 use cudagen_config::plan::{Plan, Source};
@@ -23,7 +23,7 @@ pub fn expected_time(nvcc: &Nvcc, plan: &Plan, source: &Source) -> u64 {
 pub fn source(nvcc: &Nvcc, plan: &Plan, source: &Source, claim: &Claim) -> Result<Compiled> {
     let flags = source.flags.clone().with(&plan.gencode).spelled();
     nvcc.executor.explain_changes(&source.path, &plan.name, &Settings { identity: nvcc.tool.identity.clone(), flags });
-    let described = if plan.recipe.needs_code { None } else { front_end::describe(nvcc, plan, source)? };
+    let described = if plan.recipe.needs_code { None } else { without_code::describe(nvcc, plan, source)? };
     let compiled = described.map_or_else(|| build(nvcc, plan, source, claim), Ok)?;
     let Compiled { images, interface, usage, inputs, warnings } = compiled;
     let path_of = |index: usize| match index.checked_sub(1) {
@@ -46,11 +46,13 @@ pub fn source(nvcc: &Nvcc, plan: &Plan, source: &Source, claim: &Claim) -> Resul
 }
 
 fn build(nvcc: &Nvcc, plan: &Plan, source: &Source, claim: &Claim) -> Result<Compiled<Vec<u8>>> {
-    let in_phases = match source.language {
-        Language::Cuda => phases::module::build(nvcc, plan, source, claim)?,
-        _ => None,
+    let plain = || plain::build(nvcc, plan, source);
+    let mut compiled = match source.language {
+        Language::Cuda => {
+            phases::or_plain(nvcc.executor, &source.path, phases::module::build(nvcc, plan, source, claim), plain)?
+        }
+        _ => plain()?,
     };
-    let mut compiled = in_phases.map_or_else(|| plain::build(nvcc, plan, source), Ok)?;
     tiles::add_image(nvcc, plan, source, &mut compiled)?;
     Ok(compiled)
 }

@@ -1,10 +1,10 @@
 //! Asks nvcc's front end which variables a source's device code has, and what refers to what.
 
 use super::Nvcc;
-use super::front_end;
 use super::signatures::lowering::Lowering;
 use super::stage::Stage;
 use super::tools::cicc::Depth;
+use super::without_code;
 use cudagen_base::codec::codec;
 use cudagen_base::error::{Error, Result};
 use cudagen_config::arch::Arch;
@@ -54,7 +54,7 @@ fn ask(nvcc: &Nvcc, source: &Source, arch: Arch) -> Result<DeviceSymbols> {
     let tracking =
         cudagen_exec::TrackedSource { path: &source.path, variant: "device symbols", search_path: &nvcc.search_path };
     let tracked = nvcc.executor.cache.memoize_tracked(&(inputs, tracking.variant), &tracking, |_| {
-        let (text, read) = front_end::preprocess(nvcc, source, arch, false)?;
+        let (text, read) = without_code::preprocess(nvcc, source, arch, false)?;
         let lowering = Lowering { nvcc, flags: &source.flags, arch, depth: Depth::Lowering };
         let lowered = lowering.run(text, &Stage::Check.for_arch(&source.path, &arch.to_string()))?.lowered;
         Ok((parse(&lowered, &|file| nvcc.is_system(file)), read))

@@ -4,7 +4,8 @@ use cudagen_base::environment::Environment;
 use cudagen_base::files;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::toolchain::Toolkit;
-use cudagen_config::variables::{HEADER_VARIABLES, WITH_ARGUMENTS, read_by_nvcc};
+use cudagen_config::variables::{HEADER_VARIABLES, OF_LOCALE, WITH_ARGUMENTS, read_by_nvcc};
+use cudagen_exec::Key;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -136,6 +137,11 @@ pub fn hides_a_file(argument: &str) -> bool {
 fn defines_with(argument: &str, words: &[&str]) -> bool {
     let value = argument.split_once('=').filter(|_| !argument.starts_with("-X")).map(|(_, value)| value);
     value.is_some_and(|value| words.iter().any(|word| value.contains(word)))
+}
+
+/// What decides the language and the colours of a compiler's messages.
+pub(crate) fn locale(env: &Environment) -> Key {
+    Key::of(&Vec::from_iter(OF_LOCALE.iter().map(|name| env.raw(name))))
 }
 
 #[cfg(test)]

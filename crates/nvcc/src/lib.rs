@@ -10,7 +10,6 @@ pub mod device_link;
 pub mod device_symbols;
 pub mod diagnostics;
 mod fixes;
-pub mod front_end;
 pub(crate) mod header_folders;
 pub mod implicit;
 pub mod instances;
@@ -28,6 +27,7 @@ mod tiles;
 pub(crate) mod tools;
 pub mod usage;
 pub mod variants;
+pub mod without_code;
 
 use cudagen_base::codec::Codec;
 use cudagen_base::error::{Error, ErrorKind, Result};

@@ -27,6 +27,14 @@ pub(crate) struct Listed {
     pub assembled: Option<Vec<PathBuf>>,
 }
 
+/// The hashes of which nvcc makes a source's internal names.
+pub(crate) struct Seeds<'a> {
+    /// It stands for the source's path.
+    pub of_source: &'a str,
+    /// It counts only where the source has no external definition, and must differ between the objects of a program.
+    pub of_object: &'a str,
+}
+
 pub(crate) fn listing_includes(action: Action) -> Action {
     action.arg("-MD").output("-MF", DEPFILE)
 }
@@ -42,18 +50,18 @@ pub(crate) fn listing_assembler_inputs(action: Action, driver: Driver) -> Action
 
 /// Keeps nvcc's process number and the source's absolute path out of symbols, so that two builds give the same bytes.
 ///
-/// `seed` is a hash that differs between the objects of a program. `arguments` are the user's own.
+/// `arguments` are the user's own.
 pub(crate) fn reproducible<'a, 'b>(
     action: Action<'a>,
-    seed: &str,
+    seeds: Seeds,
     release: Version,
     mut arguments: impl Iterator<Item = &'b str>,
 ) -> Action<'a> {
-    let seed = format!("cudagen-{}", &seed[..16]);
+    let word = |seed: &str| format!("cudagen-{}", &seed[..16]);
     let needs_seed = release >= SEEDED && !arguments.any(|argument| argument.contains("-frandom-seed"));
     (action.arg("--keep").output("--keep-dir", ""))
-        .arg(format!("-Xcudafe=--orig_src_path_name={seed}"))
-        .args(needs_seed.then(|| format!("--frandom-seed={seed}")))
+        .arg(format!("-Xcudafe=--orig_src_path_name={}", word(seeds.of_source)))
+        .args(needs_seed.then(|| format!("--frandom-seed={}", word(seeds.of_object))))
 }
 
 impl Listed {

@@ -34,7 +34,8 @@ pub fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compiled<Vec<u
     let mut action = usual.clone();
     if source.language == Language::Cuda {
         let seed = Digest::of(source.path.as_bytes()).hex();
-        action = one_call::reproducible(action, &seed, nvcc.toolchain.toolkit.version(), nvcc.flags.arguments());
+        let seeds = one_call::Seeds { of_source: &seed, of_object: &seed };
+        action = one_call::reproducible(action, seeds, nvcc.toolchain.toolkit.version(), nvcc.flags.arguments());
     }
     let has_host_code = plan.recipe.format == Format::Object;
     if has_host_code && nvcc.host.is_gcc() {

@@ -4,17 +4,14 @@ use super::Nvcc;
 use super::compiled::Compiled;
 use super::one_call::{self, Listed};
 use super::plain::with_input;
-use super::signatures::tile::refusal;
+use super::signatures::tile::{OLDEST, refusal};
 use super::stage::Stage;
 use cudagen_base::codec::{Bytes, codec};
 use cudagen_base::error::Result;
 use cudagen_base::files;
-use cudagen_config::arch::{Capability, gencode};
+use cudagen_config::arch::gencode;
 use cudagen_config::plan::{Plan, Source};
 use cudagen_cpp::demangle;
-
-/// The oldest GPUs that tile code can be compiled for.
-pub(crate) const OLDEST: Capability = Capability::new(8, 0);
 
 struct Image {
     bytes: Bytes,

@@ -30,7 +30,9 @@ pub(super) fn limits(pack: &Pack) -> Vec<String> {
     }
     if !other_code_for.is_empty() {
         let list = join(other_code_for, ", ");
-        limits.push(format!("for {list}, {WHO}, because the sources have other code there; `--arch` can add those"));
+        limits.push(format!(
+            "it does not serve {list}, because the sources have other code there; `--arch` can add those"
+        ));
     }
     limits
 }

@@ -23,7 +23,7 @@ use cudagen_config::sources::Language;
 use cudagen_config::{Bindings, Enums, sources};
 use cudagen_cpp::interface::Interface;
 use cudagen_nvcc::compile::Compiled;
-use cudagen_nvcc::front_end;
+use cudagen_nvcc::without_code;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -83,7 +83,7 @@ impl Binder<'_> {
         let nvcc = self.nvcc;
         let arch = self.architectures.lowest();
         let ask = |unit: &Unit| match unit.read.is_empty() {
-            true => front_end::files_read(
+            true => without_code::files_read(
                 nvcc,
                 &quoting::input(&unit.path, nvcc.root())?,
                 &unit.preprocessing_flags(),

@@ -16,7 +16,7 @@ use cudagen_config::arch::Arch;
 use cudagen_config::plan::{Plan, Source};
 use cudagen_config::{Bindings, Launcher, Launchers};
 use cudagen_nvcc::compile::Compiled;
-use cudagen_nvcc::{Nvcc, front_end};
+use cudagen_nvcc::{Nvcc, without_code};
 
 /// A `fatbin` module's kernels and variables.
 struct Kernels<'a> {
@@ -37,7 +37,7 @@ impl Declarations for Kernels<'_> {
     }
 
     fn members_on(&self, arch: Arch) -> Result<Vec<Subject>> {
-        let read = |source: &Source| front_end::symbols(self.nvcc, source, arch);
+        let read = |source: &Source| without_code::symbols(self.nvcc, source, arch);
         let symbols = Error::gather(self.nvcc.executor.jobs.map(&self.plan.sources, |_| 0, read))?;
         let mut members = Vec::new();
         for (source, symbols) in self.plan.sources.iter().zip(symbols) {

@@ -68,6 +68,35 @@ fn shared_libraries_that_define_the_same_name_are_refused() {
         "template <class T> __attribute__((noipa)) int size() { return TILE; } int ENTRY() { return size<int>(); }";
     cmake_project(space.manifest(&(twin("a", 16) + &twin("b", 64))), "SHARED", inline);
     space.script("out").fails().says(&["size<int>()` is defined by module `a` too", "static libraries"]);
+
+    // Here the sources and the macros give no hint, and the two functions have the same size.
+    let modules =
+        ["a", "b"].map(|name| format!("[@.module.{name}]\nkind = 'cmake'\ndir = '{name}'\ntargets = ['{name}']\n"));
+    let space = Space::new().package(&modules.concat(), "");
+    let write = |name: &str, value: u32| {
+        let project =
+            format!("cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\nadd_library({name} SHARED ops.cpp)");
+        let source =
+            format!("__attribute__((noipa)) inline int v() {{ return {value}; }} int {name}() {{ return v(); }}");
+        space.write(&format!("{name}/CMakeLists.txt"), &project).write(&format!("{name}/ops.cpp"), &source);
+    };
+    write("a", 1);
+    write("b", 1);
+    space.script("out").succeeds();
+    write("b", 2);
+    space.script("out").fails().says(&["`v()` is defined by module `a` too"]);
+}
+
+#[test]
+fn the_state_of_an_unnamed_namespace_is_each_crates_own() {
+    let space = Space::new().package(&format!("cc = '1'\n{STATIC}"), "");
+    space.write(
+        "native/ops.cu",
+        "namespace { template <class T> __attribute__((noipa)) int &count() { static int n; return n; } }\n\
+         extern \"C\" int next() { return 16 + ++count<int>(); }",
+    );
+    let crates = two_versions(&space, "native/ops.cu", "");
+    assert_eq!(run(&space, &crates, "old::next(), new::next()"), "(17, 65)");
 }
 
 #[test]

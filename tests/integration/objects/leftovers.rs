@@ -97,6 +97,21 @@ fn constants_and_functions_have_one_address_in_a_split_source() {
 }
 
 #[test]
+fn device_code_that_asks_for_its_file_gets_the_real_path() {
+    let space = project(
+        "__device__ const char *here(const char *file = __builtin_FILE()) { return file; }\n\
+         __global__ void k(const char **out) { *out = here(); }\n",
+    );
+    let source = space.path("k.cu");
+    let mut compile = space.cudagen("wrap");
+    compile.arg(toolkit().nvcc()).args(["-arch=sm_90", "-Xfatbin=-compress=false", "-o", "k.o", "-c"]).arg(&source);
+    compile.succeeds();
+    let object = std::fs::read(space.path("k.o")).unwrap();
+    let path = cudagen_base::text::join(source.to_str().unwrap().bytes(), ", ");
+    assert!(String::from_utf8_lossy(&object).contains(&path));
+}
+
+#[test]
 fn the_host_half_has_no_warning_that_plain_nvcc_lacks() {
     let space = project(
         "__device__ int v;\ntemplate <class T> __global__ void t(T *p) { *p = v; }\ntemplate __global__ void t(int *);\n",

@@ -17,7 +17,7 @@ fn a_later_gpu_gets_its_own_instances_and_code() {
         "#define ADA 890\n#if __CUDA_ARCH__ >= ADA\n__global__ void fp8() {}\n#endif\n__global__ void k() {}",
     );
     let made = space.cudagen("prebuild --all-features --arch 80,90-real").succeeds();
-    made.says(&["for 89, a user who has a toolkit builds it from source"]);
+    made.says(&["it does not serve 89"]);
     space
         .cudagen("prebuild --all-features --check --arch 86,89")
         .fails()
@@ -30,6 +30,7 @@ fn a_later_gpu_gets_its_own_instances_and_code() {
     build(as_user(&space), "A", "89").fails().says(&["lacks the instances of `scale` that require >=89 for 89"]);
     build(space.script("out"), "A", "80").succeeds().says(&["also has the instances of `scale`", "built from source"]);
     build(space.script("out"), "B", "86").succeeds().says(&["taken from b-cuda"]);
+    build(as_user(&space), "B", "89").fails().says(&["lacks the code that the sources have for 89", "CUDAGEN_ARCH=80"]);
     let mut required = build(space.script("out"), "B", "89");
     required.env("CUDAGEN_PREBUILT", "require").fails().says(&["lacks the code that the sources have for 89"]);
 }

@@ -2,8 +2,9 @@
 
 use super::bundle::Bundle;
 use super::measure::seconds_and_output;
-use super::ninja::{Ninja, Tool, print_heading, print_row};
+use super::ninja::{Ninja, print_heading, print_row};
 use super::projects::Project;
+use super::request::Tool;
 use super::request::{Sample, Selection};
 use anyhow::Result;
 

@@ -2,8 +2,9 @@
 
 use super::measure::{seconds, seconds_and_output};
 use super::projects::{GGML_TARGET, Recipe};
+use super::request::Tool;
 use crate::setup::Workspace;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 use xshell::{Cmd, cmd};
@@ -14,22 +15,7 @@ pub fn cores() -> String {
     std::thread::available_parallelism().map_or(1, usize::from).to_string()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Tool {
-    Nvcc,
-    Sccache,
-    SplitCompile,
-}
-
 impl Tool {
-    pub fn peer(name: &str) -> Result<Self> {
-        match name {
-            "sccache" => Ok(Self::Sccache),
-            "split-compile" => Ok(Self::SplitCompile),
-            _ => bail!("there is no peer `{name}`; there are sccache and split-compile"),
-        }
-    }
-
     /// sccache caches only objects.
     pub fn applies_to(self, recipe: &Recipe) -> bool {
         self != Self::Sccache || matches!(recipe, Recipe::Cmake { .. } | Recipe::Nvcc { kind: "static", .. })

@@ -2,9 +2,10 @@
 
 use super::contenders::Contenders;
 use super::measure::{seconds, seconds_and_output};
-use super::ninja::{ARCHITECTURE, Ninja, Tool, print_heading, print_row};
+use super::ninja::{ARCHITECTURE, Ninja, print_heading, print_row};
 use super::projects::{self, Project, Recipe};
 use super::request::Selection;
+use super::request::Tool;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -1,7 +1,24 @@
 //! The benchmarks' command line.
 
-use super::ninja::Tool;
 use anyhow::{Result, bail};
+
+/// What Ninja compiles with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tool {
+    Nvcc,
+    Sccache,
+    SplitCompile,
+}
+
+impl Tool {
+    pub fn peer(name: &str) -> Result<Self> {
+        match name {
+            "sccache" => Ok(Self::Sccache),
+            "split-compile" => Ok(Self::SplitCompile),
+            _ => bail!("there is no peer `{name}`; there are sccache and split-compile"),
+        }
+    }
+}
 
 /// Which of a project's sources to build.
 #[derive(Default)]

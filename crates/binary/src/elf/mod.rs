@@ -228,6 +228,27 @@ impl<'a> Elf<'a> {
         section.content.get(start..start.saturating_add(symbol.size)).unwrap_or_default()
     }
 
+    /// The start of a linked function, up to the first instruction that may hold the distance to something else.
+    ///
+    /// That much is the same in every library that has the function.
+    pub fn code_without_addresses(&self, symbol: &Symbol) -> &'a [u8] {
+        let code = if symbol.is_function() { self.initial_value(symbol) } else { &[] };
+        let length = match file_header(self.bytes).map(|header| header.e_machine(LE)) {
+            // These are calls, jumps, and operands that are relative to the instruction pointer.
+            Some(elf::EM_X86_64) => code
+                .iter()
+                .position(|byte| matches!(byte, 0x0f | 0xe8 | 0xe9) || byte & 0xc7 == 0x05)
+                .map_or(code.len(), |at| at + 1),
+            // These are `b`, `bl`, `adr` and `adrp`.
+            Some(elf::EM_AARCH64) => {
+                let is_fixed = |word: &&[u8]| word[3] & 0x7c != 0x14 && word[3] & 0x1f != 0x10;
+                4 * code.chunks_exact(4).take_while(is_fixed).count()
+            }
+            _ => 0,
+        };
+        &code[..length]
+    }
+
     /// A hash of what the object puts into the program. Debug information and temporary files' names do not count.
     pub fn fingerprint(&self) -> Option<String> {
         // Debug information shifts the sections' indices, so only the loaded sections are counted.

@@ -6,6 +6,7 @@ use super::notes::{Doubt, Notes};
 use super::questions::Question;
 use crate::trace::Call;
 use cudagen_base::files;
+use cudagen_config::variables::HEADER_VARIABLES;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -24,7 +25,11 @@ impl Notes<'_> {
         if let Some(source) = call.words().find(is_source) {
             return Err(Doubt::about(call, &format!("compiles a check with {source}")));
         }
+        if caller.is_some_and(|caller| caller.command == call.command && caller.has("SOURCE_FROM_VAR")) {
+            return Err(Doubt::about(call, "compiles a check with a variable's text"));
+        }
         let mut texts = call.arguments.clone();
+        texts.extend(self.values_like("_EXTRA_INCLUDE_FILES"));
         texts.extend(
             caller
                 .filter(|caller| caller.command.contains("check"))
@@ -38,7 +43,15 @@ impl Notes<'_> {
     /// Notes a run of a compiler. `texts` hold its arguments and its source.
     pub fn add_compilation(&mut self, call: &Call, mut texts: Vec<String>) -> Result<(), Doubt> {
         let generated = texts.iter().flat_map(|text| text.split(';')).filter(|word| self.is_in_folder(word.as_ref()));
-        texts.extend(Vec::from_iter(generated.filter_map(|path| std::fs::read_to_string(path).ok())));
+        // A file may have been written again or removed since.
+        let versions = |path: &str| {
+            let earlier = self.generated.get(Path::new(path)).into_iter().flatten().cloned();
+            Vec::from_iter(earlier.chain(std::fs::read_to_string(path).ok()))
+        };
+        texts.extend(Vec::from_iter(generated.flat_map(versions)));
+        let changed = |name: &&str| self.environment.get(*name).cloned().flatten();
+        let search_paths = HEADER_VARIABLES.iter().chain(&["LIBRARY_PATH"]).filter_map(changed);
+        texts.extend(search_paths.map(|paths| paths.replace(':', ";")));
 
         let mut headers = self.compilers_folders("_IMPLICIT_INCLUDE_DIRECTORIES", self.toolkit.include_dirs());
         // A compiler lists this folder only once it exists.

@@ -21,7 +21,12 @@ impl Notes<'_> {
                 call.glob_patterns().into_iter().try_for_each(|pattern| self.add_glob(call, pattern, form != "GLOB"))
             }
             _ if origin == Origin::Detection => Ok(()),
-            "WRITE" | "APPEND" | "LOCK" => self.check_written(call, first),
+            "WRITE" | "APPEND" => {
+                let text = call.arguments.get(2..).unwrap_or_default().concat();
+                self.generated.entry(first.into()).or_default().push(text);
+                self.check_written(call, first)
+            }
+            "LOCK" => self.check_written(call, first),
             "MAKE_DIRECTORY" | "REMOVE" | "REMOVE_RECURSE" | "RENAME" | "TOUCH" | "TOUCH_NOCREATE" => {
                 let mut paths = call.words().skip(1).take_while(|word| !["RESULT", "NO_REPLACE"].contains(word));
                 paths.try_for_each(|path| self.check_written(call, path))
@@ -76,9 +81,10 @@ impl Notes<'_> {
 
     fn add_copied(&mut self, call: &Call, word: &str) -> Result<(), Doubt> {
         for path in self.reached(call, word)? {
-            self.ask(Question::Installed(path.clone()));
+            self.ask(Question::Kind(path.clone()));
+            self.ask(Question::Content(path.clone()));
             if path.is_dir() {
-                self.ask(Question::Dates { folder: path, is_deep: true });
+                self.ask(Question::Contents(path));
             }
         }
         Ok(())

@@ -7,6 +7,7 @@
 mod checks;
 mod detection;
 mod file_commands;
+mod folder_use;
 mod notes;
 mod programs;
 mod questions;
@@ -77,6 +78,7 @@ impl Project<'_> {
                 ));
                 if self.run_cmake(configuration, None).is_err() {
                     // Only a failure that CMake alone has too is the project's.
+                    self.explain("CMake failed with those compilers, so it detects them again");
                     self.remove_cache_file();
                     self.run_cmake(configuration, None)?;
                 }
@@ -175,7 +177,7 @@ impl Project<'_> {
 
     /// Returns the doubt for which only the compilers were saved, if there was one.
     fn save(&self, run: &Run, key: Key, place: &Place) -> Result<Option<String>, Doubt> {
-        let mut notes = Notes::new(&self.nvcc, run.configuration, run.cache);
+        let mut notes = Notes::new(&self.nvcc, run.configuration, run.cache, place);
         let tree = reading::read(run.trace, &mut notes).and_then(|()| self.whole_tree(run, &mut notes, place));
         let saved = match tree {
             Ok(snapshot) => Saved { snapshot, doubt: None },
@@ -204,7 +206,8 @@ impl Project<'_> {
         if let Some(path) = artifacts.find(|path| !path.starts_with(&self.folder)) {
             return Err(Doubt(format!("it builds {} outside its build tree", path.display())));
         }
-        let snapshot = Snapshot::of_tree(place)?;
+        let mut snapshot = Snapshot::of_tree(place)?;
+        snapshot.is_tied = notes.folder_use.is_examined;
         for path in &run.description.cmake_files {
             notes.ask_about_code(path);
         }

@@ -1,6 +1,8 @@
 //! What is known of a run of CMake while its trace is read.
 
+use super::folder_use::FolderUse;
 use super::questions::Question;
+use super::relocation::Place;
 use crate::cache_file::CacheFile;
 use crate::configuration::Configuration;
 use crate::trace::Call;
@@ -80,6 +82,9 @@ pub(super) struct Notes<'a> {
     pub computed: BTreeSet<String>,
     /// The changes that the project has made to the environment.
     pub environment: BTreeMap<String, Option<String>>,
+    /// Each text that has been written to a file in the module's folder.
+    pub generated: BTreeMap<PathBuf, Vec<String>>,
+    pub folder_use: FolderUse,
     /// The targets that stand for files from elsewhere.
     pub imported: BTreeSet<String>,
     pub searches: Searches,
@@ -88,7 +93,7 @@ pub(super) struct Notes<'a> {
 }
 
 impl<'a> Notes<'a> {
-    pub fn new(nvcc: &Nvcc<'a>, configuration: &Configuration<'a>, cache: &CacheFile) -> Self {
+    pub fn new(nvcc: &Nvcc<'a>, configuration: &Configuration<'a>, cache: &CacheFile, place: &Place) -> Self {
         let mut notes = Self {
             env: nvcc.executor.env,
             toolkit: &nvcc.toolchain.toolkit,
@@ -103,6 +108,8 @@ impl<'a> Notes<'a> {
             values: BTreeMap::new(),
             computed: BTreeSet::new(),
             environment: BTreeMap::new(),
+            generated: BTreeMap::new(),
+            folder_use: FolderUse::new(place),
             imported: BTreeSet::new(),
             searches: Searches::default(),
             scanned: BTreeSet::new(),

@@ -50,7 +50,9 @@ impl Notes<'_> {
             // Its output may name temporary files, so it is judged by its inputs.
             let is_in_build = self.is_in_folder(&folder);
             let uses_files = |word: &&str| {
-                ["-o", "-c", "-S"].contains(word) || !word.starts_with('/') && folder.join(word).is_file()
+                ["-o", "-c", "-S"].contains(word)
+                    || ["-I", "-i", "-L", "-B", "@"].iter().any(|start| word.starts_with(start))
+                    || !word.starts_with('/') && folder.join(word).is_file()
             };
             if arguments.iter().any(|word| word.ends_with("-run")) || !is_in_build && arguments.iter().any(uses_files) {
                 return Err(doubt());

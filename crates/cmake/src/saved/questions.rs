@@ -54,13 +54,15 @@ pub(super) enum Question {
         folder: PathBuf,
         is_deep: bool,
     },
+    /// The names and the content of the files at any depth below a folder.
+    Contents(PathBuf),
     Output(Query),
 }
 codec! {
     enum Question {
         Variable(name), Variables { start, end }, Content(path), Installed(path), Kind(path), Entries(folder),
         Sources(folder), Glob { folder, pattern, is_deep }, Package { names, prefixes, steps }, Dates { folder, is_deep },
-        Output(query)
+        Contents(folder), Output(query)
     }
 }
 
@@ -87,7 +89,7 @@ impl Display for Question {
                 write!(out, "the result of the glob {}", folder.join(pattern).display())
             }
             Self::Package { names, .. } => write!(out, "the result of the search for `{}`", names.join("` or `")),
-            Self::Dates { folder, .. } => write!(out, "a file in {}", folder.display()),
+            Self::Dates { folder, .. } | Self::Contents(folder) => write!(out, "a file in {}", folder.display()),
             Self::Output(query) => {
                 write!(out, "the output of `{} {}`", files::name(&query.program), query.arguments.join(" "))
             }
@@ -135,6 +137,7 @@ impl Machine<'_> {
                 prefixes.iter().for_each(|prefix| seen.add_package_files(prefix, &is_step, DEEPEST_PACKAGE));
             }
             Question::Dates { folder, is_deep } => seen.add_dates(folder, *is_deep),
+            Question::Contents(folder) => seen.add_contents(folder),
             Question::Output(query) => {
                 if let Ok(finished) = process::capture(self.command(query).args(&query.arguments)) {
                     seen.add(format!("{} {:?} {:?}", finished.status, finished.stdout, finished.stderr).as_bytes());
@@ -288,6 +291,18 @@ impl Seen {
                 self.note_change(entry.metadata().and_then(|file| file.created()).ok());
             } else if depth > 0 && is_step(&name) {
                 self.add_package_files(&entry.path(), is_step, depth - 1);
+            }
+        }
+    }
+
+    fn add_contents(&mut self, folder: &Path) {
+        for entry in self.open(folder) {
+            self.add_path(&entry.path());
+            self.add_kind(&entry.path());
+            if self.should_enter(&entry) {
+                self.add_contents(&entry.path());
+            } else {
+                self.add_content(&entry.path());
             }
         }
     }

@@ -15,8 +15,18 @@ const OF_DETECTION: &[&str] = &[
     "Internal/CMakeNVCC", "Internal/FeatureTesting",
 ];
 /// How the names of the variables end that steer a search or describe a compiler.
-const OF_INTEREST: &[&str] =
-    &["_PATH", "ROOT", "_DIR", "_PREFIX", "_COMPILE", "_LINK", "_COMPILER", "_DIRECTORIES", "_ARCHITECTURE"];
+const OF_INTEREST: &[&str] = &[
+    "_PATH",
+    "ROOT",
+    "_DIR",
+    "_PREFIX",
+    "_COMPILE",
+    "_LINK",
+    "_COMPILER",
+    "_DIRECTORIES",
+    "_ARCHITECTURE",
+    "_INCLUDE_FILES",
+];
 /// The words with which a condition looks at a file.
 const FILE_TESTS: &[&str] = &["EXISTS", "IS_DIRECTORY", "IS_SYMLINK", "IS_READABLE", "IS_WRITABLE", "IS_EXECUTABLE"];
 
@@ -88,6 +98,7 @@ impl Notes<'_> {
         let command = line.command.trim_start_matches('_').to_ascii_lowercase();
         if origin == Origin::Project {
             self.note_computed(&command, &line);
+            self.folder_use.note(&command, &line);
         }
         match command.as_str() {
             "set" | "unset" | "list" if is_of_interest(line.variable(), origin) => self.add_assignment(&call()?),

@@ -43,6 +43,12 @@ impl Place {
         start.join(vec!["*"; depth].join("/"))
     }
 
+    /// The highest folder whose name may be replaced.
+    pub fn highest_replaced(&self) -> &Path {
+        let depth = Path::new(&self.end).iter().count();
+        self.folder.ancestors().nth(depth.saturating_sub(1)).unwrap_or(&self.folder)
+    }
+
     /// Returns `None` if the text would still name something of this place that `other` does not share.
     pub fn moved(&self, text: &str, other: &Self) -> Option<String> {
         if self.folder == other.folder {

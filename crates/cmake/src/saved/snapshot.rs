@@ -18,8 +18,10 @@ const LOGS: &[&str] = &["CMakeConfigureLog.yaml", "CMakeOutput.log", "CMakeError
 pub(super) struct Snapshot {
     place: Place,
     entries: Vec<Entry>,
+    /// Whether it holds something that the project worked out from the folder's path.
+    pub is_tied: bool,
 }
-codec! { struct Snapshot { place, entries } }
+codec! { struct Snapshot { place, entries, is_tied } }
 
 struct Entry {
     /// It starts at the module's folder.
@@ -39,7 +41,7 @@ codec! { enum Content { Folder, Text(text), Binary(bytes) } }
 
 impl Snapshot {
     pub fn new(place: &Place) -> Self {
-        Self { place: place.clone(), entries: Vec::new() }
+        Self { place: place.clone(), entries: Vec::new(), is_tied: false }
     }
 
     /// All that CMake has put into the module's folder.
@@ -89,6 +91,9 @@ impl Snapshot {
     /// The tree that CMake would have made in another place.
     pub fn moved_to(mut self, other: &Place) -> Result<Self, Doubt> {
         let place = std::mem::replace(&mut self.place, other.clone());
+        if self.is_tied && place.folder != other.folder {
+            return Err(Doubt("it examines the path of its build folder".into()));
+        }
         for entry in &mut self.entries {
             let doubt = || Doubt(format!("{} names the folder in which it was made", entry.path.display()));
             match &mut entry.content {

@@ -1,7 +1,7 @@
 //! Which branches of a header's `#if`s were taken. One text may declare other things for another toolkit or platform.
 
 use cudagen_cpp::depfile::windows_spelling;
-use cudagen_cpp::marker::marked_file;
+use cudagen_cpp::marker::Marker;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Headers spell these for each compiler, and they change no declaration.
@@ -15,14 +15,12 @@ pub(super) fn surviving_lines(preprocessed: &str) -> BTreeMap<&str, BTreeSet<usi
     let mut number = 0;
     let mut first_spellings = BTreeMap::new();
     for line in preprocessed.lines().map(|line| line.trim_start_matches(['\u{feff}', ' ', '\t'])) {
-        let name = marked_file(line);
-        let is_of_msvc = line.starts_with("#line ");
-        if name.is_some() || is_of_msvc {
-            file = match name {
-                Some(name) if is_of_msvc => first_spellings.entry(windows_spelling(name)).or_insert(name),
-                _ => name.unwrap_or(file),
+        if let Some(marker) = Marker::parse(line) {
+            file = match marker.file {
+                Some(name) if marker.is_line_directive => first_spellings.entry(windows_spelling(name)).or_insert(name),
+                name => name.unwrap_or(file),
             };
-            number = line.split(' ').find_map(|word| word.parse().ok()).unwrap_or(0);
+            number = marker.number as usize;
             continue;
         }
         let counts = match line.trim().strip_prefix('#') {

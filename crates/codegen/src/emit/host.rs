@@ -1,7 +1,7 @@
 //! The Rust file of a module with host code: `extern "C"` declarations and their types.
 
 use super::clashes::UsersNames;
-use super::frame::{self, ALLOWED_IN_BINDGEN};
+use super::{frame, lints};
 use crate::api::Api;
 use crate::definitions::{write_assertions, write_mapped};
 use crate::writer::RustWriter;
@@ -28,7 +28,7 @@ pub fn file(module: &str, built_for: Option<&Architectures>, requires: Option<&R
         out.line("#[doc(inline)]");
         out.line("pub use self::declarations::*;");
         out.blank();
-        out.line(format_args!("#[allow({ALLOWED_IN_BINDGEN})]"));
+        out.line(lints::OF_BINDGEN);
         out.module("mod declarations", |out| out.verbatim(&api.types));
     })
 }

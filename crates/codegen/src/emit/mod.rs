@@ -11,6 +11,7 @@ mod gpus;
 pub mod host;
 pub mod images;
 mod launchers;
+mod lints;
 mod own_enum;
 pub mod ptx;
 mod tables;

@@ -1,6 +1,6 @@
 //! The `types` module of a `fatbin` module.
 
-use super::frame::ALLOWED_IN_BINDGEN;
+use super::lints;
 use crate::definitions::write_mapped;
 use crate::names;
 use crate::rust_type::rust_type;
@@ -15,7 +15,7 @@ use cudagen_cpp::interface::{Shape, Types};
 pub(super) fn module(definitions: &str, unified: &Unified, bindings: &Bindings, launchers: &Launchers) -> String {
     RustWriter::render(|out| {
         out.doc("The C++ types that kernels and variables use. Pointer fields are device addresses.");
-        out.line(format_args!("#[allow({ALLOWED_IN_BINDGEN})]"));
+        out.line(lints::OF_BINDGEN);
         out.module("pub mod types", |out| {
             out.verbatim(definitions);
             write_mapped(out, bindings, |name| unified.types.contains_key(name));

@@ -96,7 +96,7 @@ fn watch_for_toolkit(env: &Environment, messages: &Messages) {
     }
 }
 
-/// What a build would use, readable before compiling. See [`detect`](crate::detect()).
+/// What a build would use, readable before compiling. `cudagen::detect()` returns it.
 #[derive(Clone, Debug)]
 pub struct Cuda {
     #[doc(hidden)]

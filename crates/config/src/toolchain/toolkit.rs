@@ -2,6 +2,7 @@
 
 use super::{Target, Version};
 use crate::arch::{Arch, Features};
+use crate::variables::FOR_NVCC;
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::{files, process};
@@ -85,7 +86,10 @@ impl Toolkit {
         let nvcc = resolved.filter(|_| !nvcc.with_file_name("nvcc.profile").is_file()).unwrap_or(nvcc.to_owned());
         let ask = |arguments: &[&str]| {
             let mut command = env.command(&nvcc);
-            command.env_remove("NVCC_PREPEND_FLAGS").env_remove("NVCC_APPEND_FLAGS").args(arguments);
+            for name in FOR_NVCC {
+                command.env_remove(name);
+            }
+            command.args(arguments);
             process::capture(&mut command).map(|finished| finished.output())
         };
         let banner = ask(&["--version"])?;

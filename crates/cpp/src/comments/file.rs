@@ -2,6 +2,7 @@
 
 use super::DocLine;
 use super::lines::{self, Line, Style};
+use super::macros::{self, Definition};
 use super::tags::{self, CommentLine};
 use crate::declarations::{Declaration, Form};
 use crate::marker::Marker;
@@ -111,10 +112,41 @@ impl File {
         self.declared.insert(*lines.start());
         if declaration.signature().is_some() {
             self.has_kernels = true;
-            places.retain(|place| tags::condition_of(&self.lines[place.line].comments[place.piece].text).is_some());
-            self.used.extend(places);
+            self.mark_used(places);
         }
         doc
+    }
+
+    /// The macros that have a `@requires` above their definition which means the same in each use, by their lines.
+    pub fn macros_with_conditions(&self) -> Vec<(&str, usize)> {
+        let mut found = Vec::new();
+        for (index, line) in self.lines.iter().enumerate() {
+            let Some(definition) = Definition::of(line) else { continue };
+            let doc = self.read(&self.above(index));
+            let conditions = Vec::from_iter(doc.iter().filter_map(DocLine::requirement));
+            if !conditions.is_empty() && !conditions.iter().any(|condition| definition.has_parameter_in(condition)) {
+                found.push((definition.name, index));
+            }
+        }
+        found
+    }
+
+    /// The name that a line starts with, which may be a macro's.
+    pub fn called_in(&self, line: usize) -> &str {
+        self.lines.get(line).map_or("", macros::called_in)
+    }
+
+    /// The comment above a macro's definition, for a kernel that the macro has made.
+    pub fn take_comment_of_macro(&mut self, line: usize) -> Vec<DocLine> {
+        let places = self.above(line);
+        let doc = self.read(&places);
+        self.mark_used(places);
+        doc
+    }
+
+    fn mark_used(&mut self, mut places: Vec<Place>) {
+        places.retain(|place| tags::condition_of(&self.lines[place.line].comments[place.piece].text).is_some());
+        self.used.extend(places);
     }
 
     fn places(&self, line: usize) -> impl DoubleEndedIterator<Item = (Place, &lines::Piece)> {

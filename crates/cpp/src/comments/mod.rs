@@ -2,6 +2,7 @@
 
 mod file;
 mod lines;
+mod macros;
 mod tags;
 #[cfg(test)]
 mod tests;
@@ -40,8 +41,16 @@ pub struct Comments<'a> {
     files: BTreeMap<PathBuf, Option<File>>,
     /// The stretches of lines that follow a `#line`, by the file in which the compiler takes them to be.
     claims: BTreeMap<PathBuf, Vec<Stretch>>,
+    /// The macros whose comment each of their kernels gets, by their names.
+    macros: BTreeMap<String, Macro>,
     /// Whether some kernel could not be traced through `#line` to its real place.
     has_untraced_kernel: bool,
+}
+
+/// Where a macro is defined.
+struct Macro {
+    path: PathBuf,
+    line: usize,
 }
 
 /// Lines of a real file, from the index `start` on, which the compiler numbers from `number`.
@@ -62,15 +71,30 @@ impl Stretch {
 
 impl<'a> Comments<'a> {
     pub fn new(root: &'a Path, read: &'a dyn Fn(&Path) -> Option<String>) -> Self {
-        Self { root, read, files: BTreeMap::new(), claims: BTreeMap::new(), has_untraced_kernel: false }
+        Self {
+            root,
+            read,
+            files: BTreeMap::new(),
+            claims: BTreeMap::new(),
+            macros: BTreeMap::new(),
+            has_untraced_kernel: false,
+        }
     }
 
     /// Adds files that the compiler read. One may hold a `@requires` although no declaration claims to be in it.
     pub fn include(&mut self, paths: impl IntoIterator<Item: AsRef<Path>>) {
-        for path in paths {
-            let path = self.whole(path.as_ref());
-            if let Some(text) = (self.read)(&path).filter(|text| file::has_tag_or_renumbering(text)) {
-                self.load(&path, |_| Some(text));
+        let paths = Vec::from_iter(paths.into_iter().map(|path| self.whole(path.as_ref())));
+        for path in &paths {
+            if let Some(text) = (self.read)(path).filter(|text| file::has_tag_or_renumbering(text)) {
+                self.load(path, |_| Some(text));
+            }
+        }
+        let distinct = BTreeSet::from_iter(&paths);
+        for (path, file) in &self.files {
+            for (name, line) in file.iter().flat_map(File::macros_with_conditions) {
+                if macros::is_used_plainly(name, distinct.iter().filter_map(|path| (self.read)(path))) {
+                    self.macros.insert(name.to_owned(), Macro { path: path.clone(), line });
+                }
             }
         }
     }
@@ -97,8 +121,14 @@ impl<'a> Comments<'a> {
                     is_first: started.insert(start.clone()),
                     is_first_function: declaration.is_function() && with_function.insert(start),
                 };
-                if let Some(Some(file)) = self.files.get_mut(&path) {
-                    declaration.doc = file.take_comment(lines, declaration, rank);
+                let Some(Some(file)) = self.files.get_mut(&path) else { continue };
+                let maker =
+                    self.macros.get(file.called_in(*lines.start())).filter(|_| declaration.signature().is_some());
+                declaration.doc = file.take_comment(lines, declaration, rank);
+                if let Some(Macro { path, line }) = maker
+                    && let Some(Some(file)) = self.files.get_mut(path)
+                {
+                    declaration.doc.extend(file.take_comment_of_macro(*line));
                 }
             }
         }

@@ -34,6 +34,14 @@ fn a_comment_belongs_to_the_declaration_right_below_it() {
 }
 
 #[test]
+fn a_requirement_above_a_macros_definition_is_for_each_of_its_kernels() {
+    let source = "/// @requires n > 0\n#define MAKE(name) \\\n KERNEL name(int n);\nMAKE(a)\n/// B.\nMAKE(b)";
+    let found = read_as(source, "\n\n\nKERNEL a(int n);\n\nKERNEL b(int n);");
+    assert_eq!(found.docs, "a: @requires n > 0; b: B.|@requires n > 0");
+    assert!(found.unused.is_empty());
+}
+
+#[test]
 fn a_requirement_counts_in_any_comment_and_any_letters() {
     for source in [
         "/// @REQUIRES n > 0\nKERNEL a();",

@@ -157,7 +157,10 @@ impl Wish<'_> {
             Test::Architectures if request.is_auto() && self.machine.gpus.is_empty() => {
                 error.fix("name the GPUs that the program is for, as in CUDAGEN_ARCH=86")
             }
-            _ => error,
+            _ => match refusals.iter().find_map(|refusal| refusal.error.parts().2) {
+                Some(fix) => error.fix(fix),
+                None => error,
+            },
         })
     }
 
@@ -224,7 +227,6 @@ impl Wish<'_> {
         if let Some(what) = coverage.surplus_instances()?.filter(|_| !self.is_last_resort) {
             return Err(failure(format!("the pack for {} {what}", pack.architectures)));
         }
-        let can_build = self.machine.toolkit.is_some();
         let is_for_own_gpus = request.is_auto() && !self.machine.gpus.is_empty();
         let through_ptx = coverage.lacking(false);
         let with_other_code = coverage.with_other_code();
@@ -233,7 +235,12 @@ impl Wish<'_> {
             if self.is_last_resort { Ok(Some(text)) } else { Err(failure(text)) }
         } else if !with_other_code.is_empty() {
             let text = describe(&format!("lacks the code that the sources have for {}", join(with_other_code, ", ")));
-            if can_build { Err(failure(text)) } else { Ok(Some(text)) }
+            // The second release did not record this, so of its packs it is only a guess.
+            if pack.format == 1 && self.machine.toolkit.is_none() {
+                return Ok(Some(text));
+            }
+            let built = join(pack.architectures.all(), ",");
+            Err(failure(text).fix(format!("set CUDAGEN_ARCH={built} to run the earlier GPUs' code")))
         } else if let Some(gpu) = coverage.unreached_gpu().filter(|_| !self.is_last_resort && !is_for_own_gpus) {
             Err(failure(describe(&format!("does not run on {}, as a build for {selected} does", gpu.number()))))
         } else {

@@ -21,12 +21,12 @@ pub(super) struct Compiler {
 }
 
 #[derive(Default)]
-pub(super) struct Compilers {
+pub(super) struct KnownCompilers {
     toolkits: Mutex<HashMap<PathBuf, Arc<Toolkit>>>,
     hosts: Mutex<HashMap<Key, Arc<HostCompiler>>>,
 }
 
-impl Compilers {
+impl KnownCompilers {
     pub fn know_toolkit(&self, nvcc: &Path, toolkit: &Toolkit) {
         locked(&self.toolkits).insert(nvcc.to_owned(), Arc::new(toolkit.clone()));
     }

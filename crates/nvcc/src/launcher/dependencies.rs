@@ -4,6 +4,7 @@ use super::{Compiled, Job};
 use crate::attempt::{Attempt, declined};
 use cudagen_base::{distinct, files};
 use cudagen_config::flags::Opt;
+use cudagen_cpp::depfile;
 use std::path::Path;
 
 /// gcc breaks a line that would grow beyond this column.
@@ -30,7 +31,7 @@ impl Dependencies {
             let name = path.to_str().filter(|name| !name.contains('\u{fffd}') || root.join(name).exists());
             headers.push(name.ok_or_else(|| declined("the name of a header is not UTF-8"))?);
         }
-        let names: Vec<_> = distinct([source].into_iter().chain(headers)).into_iter().map(quoted).collect();
+        let names: Vec<_> = distinct([source].into_iter().chain(headers)).into_iter().map(depfile::quoted).collect();
         let mut text = self.targets.join(" ");
         if job.invocation.is_nvcc {
             text += &format!(" : {}\n", names.join(" \\\n    "));
@@ -76,8 +77,4 @@ fn is_system(job: &Job, compiled: &Compiled, header: &Path) -> bool {
                 && !own.map(whole).any(|folder| tidied.starts_with(&folder) && !defaults.contains(&folder))
         }
     }
-}
-
-pub(super) fn quoted(name: &str) -> String {
-    name.replace(' ', r"\ ").replace('#', r"\#").replace('$', "$$")
 }

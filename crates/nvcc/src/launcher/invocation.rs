@@ -1,10 +1,11 @@
 //! Reads a compiler's command line into its source, its outputs and the other flags.
 
-use super::dependencies::{self, Dependencies};
+use super::dependencies::Dependencies;
 use crate::attempt::{Attempt, declined};
 use cudagen_base::environment::Environment;
 use cudagen_base::files;
 use cudagen_config::flags::{Flag, Flags, Opt};
+use cudagen_cpp::depfile;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
@@ -72,7 +73,7 @@ impl Invocation {
                         .next()
                         .filter(|next| next.option == Opt::Operand)
                         .ok_or_else(|| declined("-MQ lacks its value"))?;
-                    asked.targets.push(dependencies::quoted(&target.arguments[0]));
+                    asked.targets.push(depfile::quoted(&target.arguments[0]));
                 }
                 // Any other operand is the value of an option that is not in the table.
                 (Opt::Operand | Opt::Unknown, word) if word == "-" || is_input(flag, folder) => {
@@ -125,7 +126,7 @@ impl Asked {
             };
         };
         if targets.is_empty() {
-            targets.push(if is_nvcc { output.to_owned() } else { dependencies::quoted(output) });
+            targets.push(if is_nvcc { output.to_owned() } else { depfile::quoted(output) });
         } else if is_nvcc {
             targets.drain(..targets.len() - 1);
         }

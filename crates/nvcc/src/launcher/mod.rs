@@ -20,10 +20,10 @@ use crate::attempt::{Attempt, Stop, declined};
 use crate::phases::job::Request;
 use crate::phases::object::{self, Object};
 use crate::setup::{self, Setup};
-use crate::tools;
-use compilers::{Compiler, Compilers};
+use crate::{phases, tools};
+use compilers::{Compiler, KnownCompilers};
 use cudagen_base::environment::Environment;
-use cudagen_base::error::{Error, ErrorKind};
+use cudagen_base::error::ErrorKind;
 use cudagen_base::files;
 use cudagen_base::messages::Messages;
 use cudagen_config::flags::{Flags, Opt};
@@ -40,7 +40,7 @@ pub struct Launcher<'a> {
     /// The project's folders, which differ between checkouts.
     bases: Vec<PathBuf>,
     naming: Naming,
-    compilers: Compilers,
+    compilers: KnownCompilers,
 }
 
 /// What tells an object from the others of one program, together with its path as the build tool gave it.
@@ -58,7 +58,12 @@ struct Job<'a> {
     compiler: &'a Compiler,
     tool: &'a Tool,
     setup: &'a Setup,
+    /// What its history is kept under.
     name: &'a str,
+    /// What tells the source from a like one elsewhere. It holds no folder that differs between builds.
+    origin: &'a str,
+    /// What tells the object from every other of its program.
+    object_id: &'a str,
 }
 
 /// An object, and what its dependency file is made of.
@@ -72,7 +77,7 @@ struct Compiled {
 
 impl<'a> Launcher<'a> {
     pub fn new(executor: &'a Executor<'a>, strategy: Strategy, bases: Vec<PathBuf>, naming: Naming) -> Self {
-        Self { executor, strategy, bases, naming, compilers: Compilers::default() }
+        Self { executor, strategy, bases, naming, compilers: KnownCompilers::default() }
     }
 
     /// Has this toolkit serve the commands that call `nvcc`.
@@ -115,17 +120,36 @@ impl<'a> Launcher<'a> {
         refusals::check(&executor, invocation, &flags, &setup)?;
         let program = toolkit.map_or(host.path(), Toolkit::nvcc).to_owned();
         let tool = Tool { program, arguments: Vec::new(), variables: Vec::new(), identity: setup.identity.clone() };
-        let name = self.name(env, invocation);
-        let job = Job { executor: &executor, invocation, compiler: &compiler, tool: &tool, setup: &setup, name: &name };
+        let origin = match &self.naming {
+            Naming::InLibrary(library) => library.clone(),
+            Naming::BySource => self.in_any_checkout(&env.absolute(&invocation.source)),
+        };
+        let name = format!("{origin} {}", invocation.output);
+        let output = self.in_any_checkout(&env.absolute(&invocation.output));
+        let is_in_library = matches!(self.naming, Naming::InLibrary(_));
+        let job = Job {
+            executor: &executor,
+            invocation,
+            compiler: &compiler,
+            tool: &tool,
+            setup: &setup,
+            name: &name,
+            origin: if is_in_library { &name } else { &origin },
+            object_id: if is_in_library { &name } else { &output },
+        };
 
         let settings = Settings { identity: setup.identity.clone(), flags: invocation.flags.spelled() };
         executor.explain_changes(&invocation.source, &name, &settings);
 
-        let mut compiled = match self.in_phases(&job, claim)? {
-            Some(object) => Compiled { object, assembled: Vec::new(), system_headers: None },
-            None => plain::compile(&job)?,
+        let mut compiled = match invocation.is_cuda {
+            true => {
+                let whole = |object| Compiled { object, assembled: Vec::new(), system_headers: None };
+                let in_phases = self.in_phases(&job, claim).map(whole);
+                phases::or_plain(&executor, &invocation.source, in_phases, || plain::compile(&job))?
+            }
+            false => plain::compile(&job)?,
         };
-        if matches!(self.naming, Naming::InLibrary(_)) {
+        if is_in_library {
             // A driven project is watched by its dependency files. `wrap` lists only what the compiler would.
             compiled.object.read.append(&mut compiled.assembled);
         }
@@ -136,15 +160,8 @@ impl<'a> Launcher<'a> {
         Ok(compiled.object.printed)
     }
 
-    fn in_phases(&self, job: &Job, claim: &Claim) -> Result<Option<Object>, Error> {
+    fn in_phases(&self, job: &Job, claim: &Claim) -> Attempt<Object> {
         let Job { executor, invocation, setup, .. } = job;
-        if !invocation.is_cuda {
-            return Ok(None);
-        }
-        let object_id = match &self.naming {
-            Naming::InLibrary(_) => job.name.to_owned(),
-            Naming::BySource => executor.env.absolute(&invocation.output).to_string_lossy().into_owned(),
-        };
         object::compile(Request {
             compilers: tools::Compilers {
                 executor,
@@ -157,7 +174,7 @@ impl<'a> Launcher<'a> {
             source: &invocation.source,
             format: Format::Object,
             name: job.name,
-            object_id: &object_id,
+            object_id: job.object_id,
             bases: &self.bases,
             strategy: self.strategy,
             claim,
@@ -165,17 +182,12 @@ impl<'a> Launcher<'a> {
         })
     }
 
-    fn name(&self, env: &Environment, invocation: &Invocation) -> String {
-        match &self.naming {
-            Naming::InLibrary(library) => format!("{library} {}", invocation.output),
-            Naming::BySource => {
-                let source = env.absolute(&invocation.source);
-                let in_base = self.bases.iter().enumerate().find_map(|(index, base)| {
-                    source.strip_prefix(base).ok().map(|rest| Path::new(&index.to_string()).join(rest))
-                });
-                format!("{} {}", in_base.unwrap_or(source).display(), invocation.output)
-            }
-        }
+    /// A path with a number in place of the project's folder that holds it.
+    fn in_any_checkout(&self, path: &Path) -> String {
+        let in_base = self.bases.iter().enumerate().find_map(|(index, base)| {
+            path.strip_prefix(base).ok().map(|rest| Path::new(&index.to_string()).join(rest))
+        });
+        in_base.as_deref().unwrap_or(path).display().to_string()
     }
 }
 
@@ -196,9 +208,10 @@ pub fn understand(
 /// A wrong command gets its error from the compiler. A fault of cudagen's own would go unseen, so it draws a warning.
 fn reason_to_pass_on(messages: &Messages, subject: &str, stop: Stop) -> String {
     match stop {
-        Stop::Declined(reason) => reason,
+        Stop::Declined(reason) | Stop::Rejected(reason) => reason,
         Stop::Failed(error) => {
-            if error.kind() == ErrorKind::Internal {
+            use ErrorKind::{Architecture, Compile, Config, Input, Toolchain, ToolkitMissing};
+            if ![Architecture, Compile, Config, Input, Toolchain, ToolkitMissing].contains(&error.kind()) {
                 messages.warn(format!("{subject} is compiled without the cache: {error}"));
             }
             format!("of this: {}", error.summary())

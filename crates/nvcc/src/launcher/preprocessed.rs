@@ -1,6 +1,7 @@
 //! Runs the preprocessor over a source, and reads from its text what the compiler will make of the source's files.
 
 use super::Job;
+use super::plain::Task;
 use crate::attempt::Attempt;
 use crate::one_call::DEPFILE;
 use cudagen_base::files;
@@ -53,7 +54,7 @@ impl Preprocessed {
             true => action.args(["-M", "--keep"]).output("--keep-dir", ""),
             false => action.args(["-E", "-MD"]).output("-o", "text.ii"),
         };
-        let outputs = job.run(action, "preprocess")?;
+        let outputs = job.run(action, Task::Preprocess)?;
         let mut kept = files::children(&outputs.scratch.path(""));
         kept.retain(|path| path.extension().is_some_and(|ending| ending == "ii" || ending == "i"));
         if kept.is_empty() {

@@ -5,12 +5,13 @@
 
 use super::Job;
 use super::preprocessed::Preprocessed;
+use crate::implicit;
 use crate::phases::object::Object;
 use cudagen_base::codec::{Bytes, codec};
 use cudagen_base::files;
 use cudagen_base::search::find;
 use cudagen_config::flags::Opt;
-use cudagen_exec::{Key, Stamp, stamp};
+use cudagen_exec::{Key, Stamp, Tool, stamp};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -37,12 +38,29 @@ struct Shared {
     /// The key of the variables that chose the language and the colours of `printed`.
     locale: Key,
     names: Vec<String>,
+    only_for: Option<String>,
 }
-codec! { struct Shared { bytes, printed, locale, names } }
+codec! { struct Shared { bytes, printed, locale, names, only_for } }
+
+pub(super) struct Found {
+    pub object: Object,
+    /// The id of the object that it was made for, if it serves no other.
+    pub only_for: Option<String>,
+}
+
+#[derive(Hash)]
+struct Inputs<'a> {
+    tool: &'a Tool,
+    flags: Vec<&'a Vec<String>>,
+    contents: Vec<String>,
+    texts: Vec<String>,
+    printed: &'a str,
+    owner: Option<&'a str>,
+}
 
 impl<'a> Sharing<'a> {
     /// Returns `None` where the object may depend on its folders.
-    pub fn new(job: &'a Job<'a>, preprocessed: &'a Preprocessed) -> Option<Self> {
+    pub fn new(job: &'a Job<'a>, preprocessed: &'a Preprocessed, owner: Option<&str>) -> Option<Self> {
         let Job { executor, invocation, .. } = job;
         if let Some(why) = obstacle(job, preprocessed) {
             let reason = format_args!("its object serves only these same folders, because {why}");
@@ -60,13 +78,13 @@ impl<'a> Sharing<'a> {
         let flags = Vec::from_iter(flags.map(|flag| &flag.arguments));
         let contents = Vec::from_iter(read.iter().map(|path| executor.cache.hash_of(&path.to_string_lossy())));
         let texts = Vec::from_iter(texts.iter().map(|text| files::content_hash(text)));
-        let key = Key::of(&(job.tool, flags, contents, texts, printed, invocation.is_cuda.then_some(job.name)));
+        let key = Key::of(&Inputs { tool: job.tool, flags, contents, texts, printed, owner });
         Some(Self { key, job, preprocessed, stamps: stamps(job, read) })
     }
 
-    pub fn find(&self) -> Option<Object> {
-        let Shared { bytes, mut printed, locale, names } = self.job.executor.cache.get(self.key)?;
-        if !printed.is_empty() && locale != self.job.locale() {
+    pub fn find(&self) -> Option<Found> {
+        let Shared { bytes, mut printed, locale, names, only_for } = self.job.executor.cache.get(self.key)?;
+        if !printed.is_empty() && locale != implicit::locale(self.job.executor.env) {
             return None;
         }
         for (old, new) in names.iter().zip(&self.preprocessed.outline.names).filter(|(old, new)| old != new) {
@@ -76,11 +94,11 @@ impl<'a> Sharing<'a> {
             }
             printed = with_path_replaced(&printed, old, new);
         }
-        Some(Object { bytes: bytes.0, printed, read: self.preprocessed.read.clone() })
+        Some(Found { object: Object { bytes: bytes.0, printed, read: self.preprocessed.read.clone() }, only_for })
     }
 
     /// Stores an object, unless the compiler may have seen other files than the preprocessor did.
-    pub fn store(self, object: &Object) {
+    pub fn store(self, object: &Object, only_for: Option<String>) {
         let Self { key, job, preprocessed, .. } = self;
         let root = &job.executor.places.root;
         let set = |paths: &[PathBuf]| BTreeSet::from_iter(paths.iter().map(|path| root.join(path).into_os_string()));
@@ -95,8 +113,9 @@ impl<'a> Sharing<'a> {
         let shared = Shared {
             bytes: Bytes(object.bytes.clone()),
             printed: object.printed.clone(),
-            locale: job.locale(),
+            locale: implicit::locale(job.executor.env),
             names: preprocessed.outline.names.clone(),
+            only_for,
         };
         job.executor.cache.put(key, &shared);
     }

@@ -2,9 +2,6 @@
 
 use crate::tools::script::Command;
 
-/// The front end's option for `-lineinfo`.
-pub(super) const LINE_INFO: &str = "-generate-line-info";
-
 #[derive(Clone, Copy, PartialEq, Hash)]
 pub(super) enum DebugInfo {
     None,
@@ -13,8 +10,13 @@ pub(super) enum DebugInfo {
 }
 
 impl DebugInfo {
+    /// The mode that an option of the front end selects. The phases decline debug options that select none.
+    pub fn selected_by(option: &str) -> Option<Self> {
+        (option == "-generate-line-info").then_some(Self::Lines)
+    }
+
     pub fn of(front_end: &Command) -> Self {
-        if front_end.has(LINE_INFO) { Self::Lines } else { Self::None }
+        front_end.arguments.iter().find_map(|option| Self::selected_by(option)).unwrap_or(Self::None)
     }
 
     /// Whether code that only moves, to other lines or to another folder, gives another result.

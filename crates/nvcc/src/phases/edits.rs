@@ -203,7 +203,7 @@ impl Draft {
                 Ok(Self::Checked { checked: Box::new(checked), earlier })
             }
             // The tags may be at fault, as they are in C++11.
-            (Err(Stop::Declined(reason)), _) => {
+            (Err(Stop::Declined(reason) | Stop::Rejected(reason)), _) => {
                 let whole = unit.compile_whole()?;
                 job.fall_back(format_args!("it is compiled whole, because {reason}"));
                 Ok(Self::Whole(whole))

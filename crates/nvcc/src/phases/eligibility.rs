@@ -1,6 +1,6 @@
 //! Decides from its flags whether a source can be compiled in phases.
 
-use super::debug_info::LINE_INFO;
+use super::debug_info::DebugInfo;
 use crate::attempt::{Attempt, declined};
 use crate::implicit;
 use crate::tools::script::Script;
@@ -72,7 +72,7 @@ pub(super) fn check_script(script: &Script) -> Attempt<()> {
         let mut for_front_end = target.compile.arguments.iter();
         let is_special = |argument: &&String| {
             ["--device-c", "-lto", "--device-syntax-only"].contains(&argument.as_str())
-                || implicit::records_folder(argument) && *argument != LINE_INFO
+                || implicit::records_folder(argument) && DebugInfo::selected_by(argument).is_none()
         };
         if let Some(argument) = for_front_end.find(is_special) {
             return Err(declined(format!("the device compiler gets `{argument}`")));

@@ -5,6 +5,7 @@ use super::job::Job;
 use super::preprocess::Text;
 use super::stub::{Stub, UNNAMED};
 use crate::attempt::{Attempt, declined};
+use crate::implicit;
 use crate::stage::Stage;
 use crate::tools::folders::Folders;
 use crate::tools::script::{Command, HostSteps};
@@ -46,6 +47,8 @@ struct Inputs<'a> {
     translate: &'a Command,
     compile: &'a Command,
     recorded_folder: Option<&'a Path>,
+    /// The compiler's messages are stored too.
+    locale: Key,
     stub: &'a Stub,
     speed: StubSpeed,
     code: Code,
@@ -112,6 +115,7 @@ impl<'a> Host<'a> {
                 translate: &self.steps.translate,
                 compile,
                 recorded_folder,
+                locale: implicit::locale(job.executor.env),
                 stub,
                 speed,
                 code,

@@ -125,7 +125,8 @@ fn preprocess_included(job: &Job, command: &Command, host: &HostCode) -> Attempt
 fn as_own_file(piece: &str) -> Option<String> {
     let lines = Vec::from_iter(piece.split_inclusive('\n'));
     let entry = lines.iter().position(|line| Marker::parse(line).is_some_and(|marker| marker.is_entry))?;
-    let exit = lines.iter().rposition(|line| line.ends_with(&format!(" \"{CODE_FILE}\" 2\n")))?;
+    let is_exit = |marker: Marker| marker.is_return && marker.file == Some(CODE_FILE);
+    let exit = lines.iter().rposition(|line| Marker::parse(line).is_some_and(is_exit))?;
     Some(lines[entry].replacen("\" 1", "\"", 1) + &lines.get(entry + 1..exit)?.concat())
 }
 

@@ -32,15 +32,32 @@ mod split;
 mod stub;
 mod tag;
 
-use super::attempt::{self, Attempt};
-use cudagen_base::error::Result;
+use super::attempt::{Attempt, Stop};
+use cudagen_base::error::Error;
 use cudagen_exec::Executor;
 
-/// The phases' result, or `None` once the executor has been told why plain nvcc compiles the source.
-fn unless_declined<T>(executor: &Executor, source: &str, attempt: Attempt<T>) -> Result<Option<T>> {
-    attempt::unless_declined(attempt, |reason| {
-        executor.fall_back(source, format_args!("plain nvcc compiles it, because {reason}"));
-    })
+/// The phases' result, or else that of plain nvcc. A phase that fails where nvcc succeeds is a fault of cudagen's own.
+pub(crate) fn or_plain<T, E: From<Error>>(
+    executor: &Executor,
+    source: &str,
+    in_phases: Attempt<T>,
+    plain: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    let explain = |reason| executor.fall_back(source, format_args!("plain nvcc compiles it, because {reason}"));
+    match in_phases {
+        Ok(value) => Ok(value),
+        Err(Stop::Failed(error)) => Err(error.into()),
+        Err(Stop::Declined(reason)) => {
+            explain(&reason);
+            plain()
+        }
+        Err(Stop::Rejected(reason)) => {
+            explain(&reason);
+            let value = plain()?;
+            executor.messages.warn(format!("{source} is rebuilt slowly, by a fault of cudagen's: {reason}"));
+            Ok(value)
+        }
+    }
 }
 
 /// The parsers in this folder must take any text without a panic.

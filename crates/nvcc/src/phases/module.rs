@@ -8,7 +8,6 @@ use crate::attempt::{Attempt, declined};
 use crate::compiled::Compiled;
 use crate::signatures::{self, places};
 use crate::{Nvcc, optix, usage};
-use cudagen_base::error::Result;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::{Format, Plan, Signatures, Source};
 use cudagen_cpp::declarations::Declaration;
@@ -18,14 +17,13 @@ use cudagen_exec::{Claim, Key};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-/// Returns `None` where plain nvcc has to do the work. The executor is told why.
-pub fn build(nvcc: &Nvcc, plan: &Plan, source: &Source, claim: &Claim) -> Result<Option<Compiled<Vec<u8>>>> {
+pub(crate) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source, claim: &Claim) -> Attempt<Compiled<Vec<u8>>> {
     let flags = flags(nvcc, plan, source);
-    let attempt = job(nvcc, plan, source, &flags, claim).and_then(|job| match plan.recipe.format {
+    let job = job(nvcc, plan, source, &flags, claim)?;
+    match plan.recipe.format {
         Format::Object => build_object(&job, nvcc, plan, source),
         Format::Fatbin | Format::Ptx => build_images(&job, nvcc, plan),
-    });
-    super::unless_declined(nvcc.executor, &source.path, attempt)
+    }
 }
 
 fn build_images(job: &Job, nvcc: &Nvcc, plan: &Plan) -> Attempt<Compiled<Vec<u8>>> {

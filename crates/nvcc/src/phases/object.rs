@@ -8,7 +8,6 @@ use super::job::{Job, Request};
 use super::preprocess::Text;
 use super::stub::{Stub, UNNAMED_SUFFIX};
 use crate::attempt::{Attempt, declined};
-use cudagen_base::error::Result;
 use cudagen_base::{locked, search};
 use cudagen_exec::Digest;
 use std::collections::BTreeSet;
@@ -23,15 +22,11 @@ pub struct Object {
     pub read: Vec<PathBuf>,
 }
 
-/// Returns `None` where plain nvcc has to do the work, as for a source with an error. The executor is told why.
-pub fn compile(request: Request) -> Result<Option<Object>> {
-    let attempt = || {
-        let job = Job::new(request)?;
-        let halves = Halves::preprocess(&job)?;
-        request.claim.weigh(halves.units.cost());
-        halves.object()
-    };
-    super::unless_declined(request.compilers.executor, request.source, attempt())
+pub(crate) fn compile(request: Request) -> Attempt<Object> {
+    let job = Job::new(request)?;
+    let halves = Halves::preprocess(&job)?;
+    request.claim.weigh(halves.units.cost());
+    halves.object()
 }
 
 /// A source that is preprocessed for the host and for every architecture.

@@ -226,15 +226,13 @@ impl<'a> Preprocessor<'a> {
         let job = self.job;
         let records_places = job.debug_info.records_places();
         summary.can_tell = is_shared.then(|| self.can_tell(&text, &summary.read)).flatten();
+        summary.shows_paths = records_places || canonical::asks_for_its_file(&text);
         let text = match (!records_places).then(|| canonical::of(&text)).flatten() {
             Some(canonical) => {
                 summary.lines = Bytes(canonical.lines);
                 canonical.text
             }
-            None => {
-                summary.shows_paths = records_places || canonical::asks_for_its_file(&text);
-                text
-            }
+            None => text,
         };
         let text = if summary.shows_paths && is_shared && !records_places {
             job.request.bases.iter().rev().fold(text, |text, base| canonical::with_relative_markers(&text, base))

@@ -3,9 +3,10 @@
 use super::lowered::{self, Lowered};
 use super::measure::Known;
 use super::probe::Probe;
+use super::tile;
 use super::{View, ptx};
+use crate::Nvcc;
 use crate::tools::cicc::Intermediates;
-use crate::{Nvcc, tiles};
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_config::arch::Arch;
 use cudagen_config::plan::Source;
@@ -23,7 +24,7 @@ pub fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) -> Result<Interfac
         let mut lowered = lowered::parse(lowered, nvcc.toolchain.target.is_windows());
         let mut known = Known::new(std::mem::take(&mut lowered.types));
         let mut contents = ptx::parse(ptx);
-        if view.arch.capability >= tiles::OLDEST {
+        if view.arch.capability >= tile::OLDEST {
             // The compiler chooses a tile kernel's threads, and CUDA wants it launched with blocks of one.
             let demands = Some(Demands { block: vec![1; 3], ..Demands::default() });
             let entry = |symbol: &String| ptx::Entry {
@@ -33,7 +34,7 @@ pub fn describe(nvcc: &Nvcc, source: &Source, views: &[View]) -> Result<Interfac
             };
             contents.entries.extend(lowered.tiles.iter().map(entry));
         } else if let Some(symbol) = lowered.tiles.first()
-            && views.iter().all(|view| view.arch.capability < tiles::OLDEST)
+            && views.iter().all(|view| view.arch.capability < tile::OLDEST)
         {
             return Err(super::tile::refusal(symbol, &source.path, "it needs the architecture 80 or later")
                 .fix("set `requires = \">=80\"` on its module, or select such an architecture"));

@@ -34,7 +34,10 @@ impl Lowering<'_> {
     pub fn try_to_run(&self, text: String, step: &Step) -> Result<Outcome<Intermediates>> {
         // `-x cu` would make nvcc preprocess the text again.
         let flags = Flags::nvcc(self.flags.without(Opt::Language)).with([&gencode(self.arch, "compute"), "-w"]);
-        match unless_declined(self.with_cicc(&flags, &text, step), drop)? {
+        let explain = |reason| {
+            self.nvcc.messages().explain(&step.subject, format_args!("nvcc reads its declarations, because {reason}"));
+        };
+        match unless_declined(self.with_cicc(&flags, &text, step), explain)? {
             Some(outcome) => Ok(outcome),
             None => self.with_nvcc(&flags, text, step),
         }

@@ -28,6 +28,7 @@ use cudagen_base::text::join;
 use cudagen_config::arch::{Arch, gencode};
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::Source;
+use cudagen_config::variables::FOR_NVCC;
 use cudagen_cpp::{demangle, depfile, outline, tokens};
 use cudagen_exec::Action;
 use std::collections::BTreeSet;
@@ -50,7 +51,7 @@ impl Nvcc<'_> {
             let others = flags.iter().filter(|flag| !options.contains(&flag.option)).flat_map(|flag| &flag.arguments);
             options.iter().any(|option| flags.has(*option)).then(|| (name.to_owned(), join(others, " ")))
         };
-        let variables = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].into_iter().filter_map(without_architectures);
+        let variables = FOR_NVCC.iter().copied().filter_map(without_architectures);
         self.action().with_implied_variables(variables.collect())
     }
 }

@@ -2,10 +2,13 @@
 
 use crate::Nvcc;
 use cudagen_base::error::{Error, ErrorKind, Result};
-use cudagen_config::arch::Arch;
+use cudagen_config::arch::{Arch, Capability};
 use cudagen_config::plan::Source;
 use cudagen_cpp::demangle;
 use cudagen_cpp::interface::Interface;
+
+/// The oldest GPUs that tile code can be compiled for.
+pub(crate) const OLDEST: Capability = Capability::new(8, 0);
 
 /// The empty interface of a source that gets no bindings, unless it has tile kernels. `texts` are preprocessed.
 pub fn describe(nvcc: &Nvcc, source: &Source, texts: impl Iterator<Item = (Arch, String)>) -> Result<Interface> {

@@ -5,14 +5,15 @@ use super::script::{self, Script};
 use crate::attempt::{Attempt, declined};
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::Format;
-use cudagen_exec::{Action, Key, Tool};
+use cudagen_exec::{Action, Key, Outcome, Tool};
 use std::path::Path;
 
 fn list_steps(compilers: &Compilers, action: Action, source: &str) -> Attempt<Script> {
-    let listed = compilers.executor.run_quick(&action.arg(source), "nvcc did not list its steps");
-    // Plain nvcc will say what is wrong with the flags.
-    let listed = listed.map_err(|error| declined(error.summary()))?;
-    Script::parse(&listed.printed, source).map_err(declined)
+    match compilers.executor.run_unreported(&action.arg(source))? {
+        Outcome::Succeeded(listed) => Script::parse(&listed.printed, source).map_err(declined),
+        // Plain nvcc will say what is wrong with the flags.
+        Outcome::Failed(_) => Err(declined("nvcc did not list its steps")),
+    }
 }
 
 fn dry_run<'a>(nvcc: &'a Tool, flags: &Flags, format: Format) -> Action<'a> {

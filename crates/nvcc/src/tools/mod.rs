@@ -9,7 +9,7 @@ pub(super) mod folders;
 mod identify;
 pub(super) mod script;
 
-use super::attempt::{Attempt, declined};
+use super::attempt::{Attempt, Stop, declined};
 use super::header_folders::HeaderFolders;
 use super::implicit;
 use cudagen_base::error::Result;
@@ -113,7 +113,7 @@ pub(super) fn succeeded<T>(outcome: Result<Outcome<T>>, step: &Step) -> Attempt<
             let output = finished.output();
             let first = output.lines().find(|line| line.contains("error")).or(output.lines().next());
             let said = first.map_or("", |line| line.split_once("error").map_or(line, |(_, rest)| rest));
-            Err(declined(format!(
+            Err(Stop::Rejected(format!(
                 "the phases could not {} ({})",
                 step.description,
                 said.trim_start_matches([' ', ':'])
