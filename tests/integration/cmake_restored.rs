@@ -196,7 +196,7 @@ fn what_cannot_be_checked_is_never_restored() {
         ),
         (
             "include(CheckTypeSize)\nset(CMAKE_EXTRA_INCLUDE_FILES ${CMAKE_SOURCE_DIR}/own.h)\ncheck_type_size(own SIZE)",
-            "own.h",
+            "compiles a check with",
         ),
         (
             "include(CheckIncludeFile)\nset(ENV{CPATH} ${CMAKE_SOURCE_DIR})\ncheck_include_file(own.h HAS)",
@@ -206,7 +206,7 @@ fn what_cannot_be_checked_is_never_restored() {
         (
             "set(a ${CMAKE_BINARY_DIR}/a.c)\nfile(WRITE ${a} \"#include <${CMAKE_SOURCE_DIR}/own.h>\")\n\
              try_compile(WORKS SOURCES ${a})\nfile(REMOVE ${a})",
-            "own.h",
+            "compiles a check with",
         ),
         ("execute_process(COMMAND ${CMAKE_C_COMPILER} -Iinc -v WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})", "runs"),
     ] {
