@@ -1,6 +1,7 @@
 //! Holds each kernel's registers and spills against what its module allows.
 
 use super::Prepared;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::messages::Messages;
 use cudagen_config::arch::Architectures;
@@ -39,7 +40,7 @@ pub(super) fn check(
     let is_allowed = |symbol: &str| allowed.iter().any(|pattern| matches(pattern, symbol));
     if !architectures.machine_code().is_empty() {
         let own = budgets.allow_spills.iter().filter(|text| !budgets.inherited_spills.contains(text));
-        let symbols = usage.iter().map(|(_, one)| one.symbol.as_str()).collect();
+        let symbols = usage.iter().map(|(_, one)| one.symbol.as_str()).into_set();
         warn_of_unmatched(own, &symbols, &format!("module `{module}`"), messages);
     }
     let spills =

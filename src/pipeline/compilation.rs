@@ -2,6 +2,7 @@
 
 use super::bindings::Unit;
 use super::{budget, relocatable};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::files;
 use cudagen_config::arch::{Architectures, gencode};
@@ -152,7 +153,7 @@ impl<'a> Compilation<'a> {
     /// The files that the sources read, apart from the system's.
     pub fn own_inputs(&self, compiled: &[Compiled]) -> BTreeSet<PathBuf> {
         let all = compiled.iter().flat_map(|one| &one.inputs);
-        all.filter(|path| !self.nvcc.is_system(path) && path.is_file()).cloned().collect()
+        all.filter(|path| !self.nvcc.is_system(path) && path.is_file()).cloned().into_set()
     }
 
     /// The sources, as the bindings of their headers need to know them.
@@ -167,7 +168,7 @@ impl<'a> Compilation<'a> {
                 .chain([gencode(self.plan.architectures.lowest(), "compute")])
                 .collect(),
             macros: Default::default(),
-            read: compiled.inputs.iter().cloned().collect(),
+            read: compiled.inputs.iter().cloned().into_set(),
         };
         self.plan.sources.iter().zip(compiled).map(unit).collect()
     }

@@ -1,6 +1,7 @@
 //! Refuses a program in which one device variable would silently be two.
 
 use super::compilation::Compilation;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::{files, json};
 use cudagen_config::Common;
@@ -20,8 +21,7 @@ impl Compilation<'_> {
     pub(super) fn refuse_extern_variables(&self, compiled: &[Compiled], common: &Common) -> Result<()> {
         for (source, compiled) in self.plan.sources.iter().zip(compiled) {
             let after = compiled.warnings.split(MADE_STATIC[0]).skip(1);
-            let names =
-                BTreeSet::from_iter(after.filter_map(|rest| rest.split_once(MADE_STATIC[1])?.0.rsplit("::").next()));
+            let names = after.filter_map(|rest| rest.split_once(MADE_STATIC[1])?.0.rsplit("::").next()).into_set();
             if names.is_empty() {
                 continue;
             }
@@ -129,9 +129,9 @@ fn read_description(path: &Path) -> Result<DeviceSymbols> {
         )
         .fix("run `cargo clean`"));
     };
-    let mut symbols = DeviceSymbols { mutable: mutable.into_iter().collect(), ..DeviceSymbols::default() };
+    let mut symbols = DeviceSymbols { mutable: mutable.into_iter().into_set(), ..DeviceSymbols::default() };
     for (name, named) in document["references"].entries() {
-        symbols.references.insert(name.to_owned(), json::texts(named).into_iter().flatten().collect());
+        symbols.references.insert(name.to_owned(), json::texts(named).into_iter().flatten().into_set());
     }
     Ok(symbols)
 }

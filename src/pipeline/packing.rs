@@ -1,6 +1,7 @@
 //! Gathers what a module's build depended on, so that a pack of it can tell which other builds it stands in for.
 
 use super::{Artifacts, Prepared};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::files;
 use cudagen_cmake::{Lookups, Probe};
@@ -82,7 +83,7 @@ impl Prepared<'_> {
                 && variants::are_alike(&compilation.nvcc, &compilation.plan, pair)
         };
         let differs = |arch: &Arch| coverage::stand_in(built, *arch).is_none_or(|by| !are_alike([*arch, by]));
-        Some(candidates.into_iter().filter(differs).collect())
+        Some(candidates.into_iter().filter(differs).into_set())
     }
 
     fn add_what_compilers_read(&self, findings: &mut Findings) -> Result<()> {
@@ -114,11 +115,11 @@ impl Prepared<'_> {
             let flags = &self.module.common.flags;
             let folders = searches::default_folders(nvcc.executor.env, &toolchain.target, &toolchain.toolkit, flags)?;
             let answers = unreported.asked.iter().map(|name| (name.clone(), searches::is_installed(name, &folders)));
-            observed.searches.installed = answers.collect();
+            observed.searches.installed = answers.into_map();
         }
         // A file with the name of a standard header hides it, and has no ending by which to tell.
         let standard = read.iter().filter(|path| path.extension().is_none() && nvcc.is_system(path));
-        observed.searches.headers = standard.map(|path| files::name(path)).chain(unreported.asked).collect();
+        observed.searches.headers = standard.map(|path| files::name(path)).chain(unreported.asked).into_set();
         findings.variables.extend(unreported.uses_clock.then(|| CLOCK.to_owned()));
         Ok(())
     }
@@ -149,7 +150,7 @@ impl Prepared<'_> {
         observed.paths.extend(lookups.read.iter().filter(counts).cloned());
         let searched = &mut observed.searches;
         searched.tested =
-            lookups.tested.iter().filter(counts).map(|path| (anchors.spell(path), path.exists())).collect();
+            lookups.tested.iter().filter(counts).map(|path| (anchors.spell(path), path.exists())).into_map();
         for pattern in lookups.globs.iter().filter(counts).map(|pattern| anchors.spell(pattern)) {
             searched.globs.insert(pattern.clone(), searches::matches(anchors, &pattern));
         }
@@ -175,7 +176,7 @@ impl Prepared<'_> {
         anchors: &Anchors,
     ) -> Result<()> {
         let in_defines = project.defines.values().flat_map(|value| value.split([' ', ';', ',']));
-        let given = BTreeSet::from_iter(self.nvcc().host_flags.arguments().chain(in_defines));
+        let given = self.nvcc().host_flags.arguments().chain(in_defines).into_set();
         let is_chosen = |flag: &&String| {
             flag.starts_with("-m")
                 && !NO_INSTRUCTIONS.iter().any(|start| flag.starts_with(start))

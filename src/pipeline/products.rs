@@ -5,6 +5,7 @@
 use super::bindings::{Binder, Library, Written};
 use super::compilation::{Compilation, watch_missing_folders, watch_searched_folders};
 use super::{Artifacts, Pipeline, database};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_config::arch::Architectures;
@@ -220,7 +221,7 @@ impl Pipeline<'_> {
                     let library = binder.cmake_library(library.bound_headers(), options.clone(), &sources);
                     artifacts.draft = binder.write_headers(bindings, &library)?.draft;
                 }
-                let host_flags = sources.into_iter().flat_map(|source| source.host_flags).collect();
+                let host_flags = sources.into_iter().flat_map(|source| source.host_flags).into_set();
                 let architectures = Some(architectures);
                 let draft = artifacts.draft.take();
                 *artifacts = Artifacts {
@@ -269,7 +270,7 @@ impl Pipeline<'_> {
 }
 
 fn static_entries(Compilation { nvcc, plan }: &Compilation, library: &HostLibrary) -> Result<Entries> {
-    let sources = plan.sources.iter().map(|source| files::tidy(&nvcc.root().join(&source.path))).collect();
+    let sources = plan.sources.iter().map(|source| files::tidy(&nvcc.root().join(&source.path))).into_set();
     let all = plan.archive.iter().map(|path| Entry::Module { path: path.clone(), whole: library.whole_archive });
     let mut entries = Entries { all: all.collect(), sources };
     // nvcc may have been told to forward the options that it does not know.

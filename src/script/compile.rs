@@ -5,6 +5,7 @@ use super::request::Topic;
 use super::{Script, uses};
 use crate::pipeline::bindings::{self, committed};
 use crate::pipeline::{Artifacts, Mode, Pipeline, Prepared, Provenance, Qualified, Resolver};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, Result};
 use cudagen_config::Module;
 use cudagen_config::arch::Architectures;
@@ -150,7 +151,7 @@ impl Script<'_> {
         let Resolver { env, root, .. } = &self.resolver;
         let anchors = Anchors::new(env, root);
         // A git dependency's commit is among the settings.
-        let paths = artifacts.inputs.iter().filter(|path| !git::is_in_checkout(env, path)).cloned().collect();
+        let paths = artifacts.inputs.iter().filter(|path| !git::is_in_checkout(env, path)).cloned().into_set();
         let inputs = Inputs::record(&anchors, &Observed { paths, ..Observed::default() })?;
         let settings = pack::settings::of(module, env, root, &anchors)?;
         let mut hasher = blake3::Hasher::new();

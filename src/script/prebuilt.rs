@@ -4,6 +4,7 @@ use super::Script;
 use super::job::{Job, Made, State, rust_file};
 use super::uses::Used;
 use crate::pipeline::{Resolver, cargo_folders};
+use cudagen_base::collections::Collect;
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::{files, locked, switch};
@@ -180,7 +181,7 @@ impl Script<'_> {
         let mut contents = store.unpack(pack, &own_folder)?;
         files::write(&rust_file(folder, module), files::read(&contents.rust)?)?;
         let libraries = wish.system().resolve(pack, &fit.libraries, &mut contents.link, &own_folder);
-        let sources = contents.sources.iter().map(|spelled| anchors.find(spelled)).collect();
+        let sources = contents.sources.iter().map(|spelled| anchors.find(spelled)).into_set();
         Ok(Made {
             architectures: pack.architectures.clone(),
             libraries,

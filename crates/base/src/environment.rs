@@ -1,5 +1,6 @@
 //! The process environment as one injected value that remembers what was read.
 
+use crate::collections::Collect;
 use crate::error::{Error, ErrorKind, Result};
 use crate::switch;
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,7 +30,7 @@ impl Environment {
         K: Into<OsString>,
         V: Into<OsString>,
     {
-        let variables = variables.into_iter().map(|(name, value)| (key(&name.into()), value.into())).collect();
+        let variables = variables.into_iter().map(|(name, value)| (key(&name.into()), value.into())).into_map();
         Self { variables, current_dir, read: Mutex::default() }
     }
 

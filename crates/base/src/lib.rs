@@ -1,6 +1,7 @@
 //! What every other layer needs: errors, files, processes, the environment and messages.
 
 pub mod codec;
+pub mod collections;
 pub mod environment;
 pub mod error;
 pub mod files;

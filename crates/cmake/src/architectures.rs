@@ -2,6 +2,7 @@
 
 use super::Project;
 use super::reply::{Description, Target};
+use cudagen_base::collections::Collect;
 use cudagen_base::text::join;
 use cudagen_binary::elf::Elf;
 use cudagen_binary::{archive, number};
@@ -26,7 +27,7 @@ pub(crate) type Images = BTreeSet<(Form, Arch)>;
 pub(crate) fn compiled_for(target: &Target) -> Images {
     let Some(arguments) = &target.cuda_arguments else { return Images::new() };
     in_flags(&Flags::nvcc(arguments))
-        .unwrap_or_else(|| target.artifacts.iter().flat_map(|path| in_file(path)).collect())
+        .unwrap_or_else(|| target.artifacts.iter().flat_map(|path| in_file(path)).into_set())
 }
 
 /// Returns `None` if the flags name no architecture, or one that only nvcc can resolve, such as `native`.
@@ -38,7 +39,7 @@ fn in_flags(flags: &Flags) -> Option<Images> {
     };
     let lists = flags.values(Opt::GenerateCode).chain(flags.values(Opt::GpuCode));
     let names = lists.flat_map(|list| list.split(['[', ']', ',', '"', '\\'])).filter(|name| !name.starts_with("arch="));
-    let mut images: Images = names.filter_map(|name| image(name.trim_start_matches("code="))).collect();
+    let mut images: Images = names.filter_map(|name| image(name.trim_start_matches("code="))).into_set();
     if let Some(name) = flags.value(Opt::GpuArchitecture).filter(|_| !flags.has(Opt::GpuCode)) {
         let (form, arch) = image(name)?;
         images.extend([(form, arch), (Form::Ptx, arch)]);
@@ -53,7 +54,7 @@ fn in_file(path: &Path) -> Images {
     let files = members.iter().map(|member| member.content).chain([&bytes[..]]);
     let sections = files.filter_map(Elf::parse).flat_map(|file| file.sections);
     let with_code = sections.filter(|section| [".nv_fatbin", "__nv_relfatbin"].contains(&section.name));
-    with_code.flat_map(|section| in_fatbins(section.content).unwrap_or_default()).collect()
+    with_code.flat_map(|section| in_fatbins(section.content).unwrap_or_default()).into_set()
 }
 
 /// A section holds fatbins one after another. Each has a header of 16 bytes, and then each image behind its own header.

@@ -2,6 +2,7 @@
 
 use super::launching::Launching;
 use super::{Project, text};
+use cudagen_base::collections::Collect;
 use std::collections::BTreeMap;
 
 /// The variables that the `cmake` crate or cudagen sets in a way that depends on whether the user has.
@@ -16,7 +17,7 @@ impl Project<'_> {
     /// The user's variables, over cudagen's defaults, over those that name the toolchain.
     pub fn defines(&self, of_toolchain: Vec<(&'static str, String)>) -> BTreeMap<String, String> {
         let defaults = of_toolchain.into_iter().chain(self.default_defines());
-        let mut defines: BTreeMap<_, _> = defaults.map(|(name, value)| (name.to_owned(), value)).collect();
+        let mut defines: BTreeMap<_, _> = defaults.map(|(name, value)| (name.to_owned(), value)).into_map();
         for (name, value) in &self.settings.defines {
             let bare = without_type(name);
             let name = if defines.contains_key(bare) || LOOKED_UP.contains(&bare) { bare } else { name };

@@ -1,5 +1,6 @@
 //! Reads which files each object's compiler read, from the records of the build tool.
 
+use cudagen_base::collections::Collect;
 use cudagen_base::files;
 use cudagen_cpp::depfile;
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,7 +27,7 @@ pub(crate) fn objects(build: &Path, from_ninja: &str) -> Vec<Object> {
     let mut records = Records { build, read_for: BTreeMap::new() };
     records.add_files_below(build);
     records.add_listing(from_ninja);
-    records.read_for.into_iter().map(|(name, read)| Object { name, read: read.into_iter().collect() }).collect()
+    records.read_for.into_iter().map(|(name, read)| Object { name, read: read.into_iter().into_set() }).collect()
 }
 
 struct Records<'a> {

@@ -7,6 +7,7 @@ use super::mentions;
 use super::reply::Description;
 use super::variables::Variable;
 use cudagen_base::codec::{Codec, codec};
+use cudagen_base::collections::Collect;
 use cudagen_base::files;
 use cudagen_exec::{Key, Stamp, stamp};
 use std::cell::LazyCell;
@@ -92,7 +93,7 @@ impl State {
         if self.configuration != configuration {
             return Work::Everything.because("an option, a variable, the architectures or a tool changed");
         }
-        let names: BTreeSet<_> = self.read.iter().filter_map(|path| path.file_name()).collect();
+        let names: BTreeSet<_> = self.read.iter().filter_map(|path| path.file_name()).into_set();
         let mentioned = LazyCell::new(|| mentions::file_names(&self.read));
         let is_mentioned = |path: &Path| path.file_name().is_some_and(|name| mentioned.contains(name));
         let added = tree.iter().filter(|path| !self.files.contains_key(*path)).map(|path| {
@@ -157,7 +158,7 @@ impl State {
             let hash = hash(path)?;
             (self.files.get(path)?.as_ref()? == &stamp(path)?).then(|| (path.clone(), hash))
         };
-        self.contents = self.read.union(&self.inputs).filter_map(steady).collect();
+        self.contents = self.read.union(&self.inputs).filter_map(steady).into_map();
     }
 
     /// Notes the files that are not known yet. One that changed during the build stays unknown.

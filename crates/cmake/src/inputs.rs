@@ -2,6 +2,7 @@
 //!
 //! CMake's File API leaves out the `DEPENDS` of custom commands, so only the generated rules have them.
 
+use cudagen_base::collections::Collect;
 use cudagen_base::files;
 use cudagen_cpp::depfile;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,7 +17,7 @@ pub(crate) fn of_targets(build: &Path, targets: &[&str], build_type: &str) -> BT
         needed.retain(|path| !made.contains(path));
         needed
     };
-    found.iter().map(|path| files::tidy(&build.join(path))).filter(|path| path.is_file()).collect()
+    found.iter().map(|path| files::tidy(&build.join(path))).filter(|path| path.is_file()).into_set()
 }
 
 /// The files that the rules of `targets` make, if the generator is Make.

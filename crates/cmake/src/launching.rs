@@ -2,6 +2,7 @@
 
 use super::given_file::GivenFile;
 use super::{Project, text};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::files;
 use cudagen_base::process::Finished;
@@ -10,7 +11,6 @@ use cudagen_config::CmakeProject;
 use cudagen_config::plan::Strategy;
 use cudagen_exec::child;
 use cudagen_nvcc::Nvcc;
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
@@ -71,7 +71,7 @@ impl Project<'_> {
         library: &str,
     ) -> Result<Finished> {
         let own = files::read_text(&self.build_dir().join("cudagen-launchers.txt")).unwrap_or_default();
-        for launcher in BTreeSet::from_iter(own.lines()) {
+        for launcher in own.lines().into_set() {
             let reason = format_args!("some targets keep their own launcher, `{launcher}`, and go without cudagen's");
             self.nvcc.executor.fall_back(&files::name(&self.source), reason);
         }

@@ -33,6 +33,7 @@ pub use lookups::{Lookups, Probe};
 pub use program::Program;
 pub use sources::CompiledSource;
 
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_config::arch::Architectures;
@@ -142,7 +143,7 @@ impl<'a> Project<'a> {
     pub fn build(&self, identity: &str) -> Result<Built> {
         let state = self.update(Some(identity))?;
         let is_read = |file: &&PathBuf| state.is_built_from(file) || state.description.cmake_files.contains(file);
-        let unread = state.files.keys().filter(|file| !is_read(file)).cloned().collect();
+        let unread = state.files.keys().filter(|file| !is_read(file)).cloned().into_set();
         let description = state.description;
         let architectures = self.built_for(&description);
         let entries = self.link(&description)?;

@@ -3,6 +3,7 @@
 use super::Project;
 use super::architectures::{self, Form};
 use super::reply::Description;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::{distinct, files};
 use cudagen_binary::archive;
@@ -34,7 +35,7 @@ fn archives(items: &[Item]) -> Vec<&Path> {
 /// Leaves one mention of each whole archive, since a second would define all its symbols again.
 fn without_repeated_wholes(items: Vec<Item>) -> Vec<Item> {
     let is_whole = |item: &&Item| matches!(item, Item::Archive { whole: true, .. });
-    let wholes: BTreeSet<_> = items.iter().filter(is_whole).filter_map(Item::file).map(Path::to_owned).collect();
+    let wholes: BTreeSet<_> = items.iter().filter(is_whole).filter_map(Item::file).map(Path::to_owned).into_set();
     let mut seen = BTreeSet::new();
     let mut kept = Vec::new();
     for item in items {
@@ -52,7 +53,7 @@ fn without_repeated_wholes(items: Vec<Item>) -> Vec<Item> {
 
 impl Project<'_> {
     pub fn link(&self, description: &Description) -> Result<Entries> {
-        let sources = description.targets.iter().flat_map(|target| target.sources.clone()).collect();
+        let sources = description.targets.iter().flat_map(|target| target.sources.clone()).into_set();
         let mut entries = Entries { all: Vec::new(), sources };
         let mut items = self.items(description)?;
         let device_link = self.device_link(description, &items)?;
@@ -193,9 +194,9 @@ impl Project<'_> {
         let owners = description.targets.iter().filter(|target| {
             target.artifacts.iter().any(|path| archives.contains(&path.as_path()) || description.objects.contains(path))
         });
-        let built: BTreeSet<_> = owners.flat_map(architectures::compiled_for).collect();
+        let built: BTreeSet<_> = owners.flat_map(architectures::compiled_for).into_set();
         let mut architectures: BTreeSet<_> =
-            built.iter().filter(|(form, _)| *form != Form::Ptx).map(|(_, arch)| *arch).collect();
+            built.iter().filter(|(form, _)| *form != Form::Ptx).map(|(_, arch)| *arch).into_set();
         if architectures.is_empty() {
             architectures.extend(self.architectures.all());
         }

@@ -4,6 +4,7 @@
 
 use super::cache_file::CacheFile;
 use super::trace::{self, Call};
+use cudagen_base::collections::Collect;
 use cudagen_base::files;
 use cudagen_config::variables;
 use std::collections::BTreeSet;
@@ -83,7 +84,7 @@ impl Lookups {
                 found.add_probe(caller, is_foreign);
             }
         }
-        for file in BTreeSet::from_iter(calls.iter().map(|call| &call.file)) {
+        for file in calls.iter().map(|call| &call.file).into_set() {
             found.add_variables(&files::read_text(file).unwrap_or_default(), &calls);
         }
         found

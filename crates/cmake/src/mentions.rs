@@ -2,6 +2,7 @@
 //!
 //! No compiler lists such files, so no build tool notices when one appears, changes or goes.
 
+use cudagen_base::collections::Collect;
 use cudagen_base::files;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -14,7 +15,7 @@ const LARGEST_SOURCE: u64 = 16 << 20;
 pub(crate) fn file_names(read: &BTreeSet<PathBuf>) -> BTreeSet<OsString> {
     let is_small = |path: &&PathBuf| path.metadata().is_ok_and(|file| file.len() <= LARGEST_SOURCE);
     let texts = read.iter().filter(is_small).filter_map(|path| files::read_text(path).ok());
-    texts.flat_map(|text| names_in(&text)).collect()
+    texts.flat_map(|text| names_in(&text)).into_set()
 }
 
 fn names_in(text: &str) -> Vec<OsString> {

@@ -3,6 +3,7 @@
 use super::file_api::{arguments, items, paths, text};
 use super::sources::{self, CompiledSource};
 use cudagen_base::codec::codec;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_config::flags::{Flags, Opt};
@@ -72,7 +73,7 @@ pub fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]) -> Re
     let probe =
         all.swap_remove(all.iter().position(|target| target["name"] == "cudagen_probe").ok_or_else(unreadable)?);
 
-    let mut needed: BTreeSet<_> = items(&probe["dependencies"]).map(|dependency| text(&dependency["id"])).collect();
+    let mut needed: BTreeSet<_> = items(&probe["dependencies"]).map(|dependency| text(&dependency["id"])).into_set();
     // CMake sees no dependency on a library whose file is named inside a linker's option.
     let LinkLine { kept: link_arguments, left_out } = users_link_line(&probe);
     let linked = line::parse(&link_arguments, build);
@@ -126,7 +127,7 @@ pub fn read(source: &Path, build: &Path, build_type: &str, named: &[&str]) -> Re
                     paths(&target["sources"], source).into_iter().filter_map(|path| path.parent().map(Path::to_owned)),
                 )
             })
-            .collect(),
+            .into_set(),
         cmake_files: own_inputs.map(|input| files::tidy(&source.join(text(&input["path"])))).collect(),
         targets: wanted.iter().map(describe).collect(),
     })

@@ -3,6 +3,7 @@
 use super::dependencies::Object;
 use super::file_api::{arguments, items, paths, text};
 use cudagen_base::codec::codec;
+use cudagen_base::collections::Collect;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::sources::Language;
 use jzon::JsonValue as Value;
@@ -67,7 +68,7 @@ impl CompiledSource {
         if found.iter().any(|read| read.contains(&self.path)) {
             found.retain(|read| read.contains(&self.path));
         }
-        self.read = found.into_iter().flatten().cloned().collect();
+        self.read = found.into_iter().flatten().cloned().into_set();
     }
 
     /// Adds the files of the source's own precompiled header, given all of them. The source's own list lacks those.

@@ -6,6 +6,7 @@ use super::reply::Description;
 use super::variables::Variable;
 use super::{Project, dependencies, fetching, inputs, progress, variables};
 use cudagen_base::codec::Codec;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, Result};
 use cudagen_base::{files, process};
 use cudagen_config::sources;
@@ -207,11 +208,11 @@ impl Project<'_> {
         }
         let objects = dependencies::objects(&build, &from_ninja);
         // Most headers are read for many objects, so each question below is asked once of each file.
-        let included = BTreeSet::from_iter(objects.iter().flat_map(|object| &object.read));
-        let of_system = BTreeSet::from_iter(included.iter().copied().filter(|file| self.nvcc.is_system(file)));
+        let included = objects.iter().flat_map(|object| &object.read).into_set();
+        let of_system = included.iter().copied().filter(|file| self.nvcc.is_system(file)).into_set();
         let sources = state.description.targets.iter().flat_map(|target| &target.sources);
         state.read =
-            sources.chain(included.iter().copied()).filter(|file| !file.starts_with(&self.folder)).cloned().collect();
+            sources.chain(included.iter().copied()).filter(|file| !file.starts_with(&self.folder)).cloned().into_set();
 
         // An object has the file name of its source, with one more extension.
         let mut objects_of = BTreeMap::<_, Vec<_>>::new();

@@ -9,6 +9,7 @@ use super::requirements::{self, BlockBounds, Surroundings};
 use super::rust_type::rust_type;
 use super::unify::Unified;
 use super::{header, methods, names};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, Result};
 use cudagen_config::Bindings;
 use cudagen_cpp::declarations::Form;
@@ -242,7 +243,7 @@ impl<'a> Contents<'a> {
 fn templates_without_instance(interfaces: &[Interface]) -> Vec<NotBound> {
     let declarations = interfaces.iter().flat_map(|interface| &interface.declarations);
     let mut templates: BTreeSet<_> =
-        declarations.filter(|one| one.defined_template().is_some()).map(|one| one.split_name().1).collect();
+        declarations.filter(|one| one.defined_template().is_some()).map(|one| one.split_name().1).into_set();
     for kernel in interfaces.iter().flat_map(|interface| &interface.kernels) {
         if let Some((template, _)) = kernel.name.split_once('<') {
             templates.remove(template.rsplit("::").next().unwrap_or_default());

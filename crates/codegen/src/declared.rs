@@ -1,6 +1,7 @@
 //! Finds the declarations of each kernel that the compiler made.
 
 use super::groups::Groups;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::text::join;
 use cudagen_cpp::comments::DocLine;
@@ -47,7 +48,7 @@ impl Declared {
     }
 
     fn conditions(&self) -> BTreeSet<&str> {
-        self.requirements().filter_map(DocLine::requirement).collect()
+        self.requirements().filter_map(DocLine::requirement).into_set()
     }
 
     fn demands_the_same_as(&self, other: &Self) -> bool {
@@ -88,7 +89,7 @@ pub(crate) fn of_kernels(kernels: &[Kernel], declarations: &[Declaration]) -> Re
         alike.add(&join(candidates.iter().map(|one| one.order), " "), index);
     }
     let specialised = declarations.iter().filter(|one| one.form == Form::Instance { has_body: true });
-    let specialised = BTreeSet::from_iter(specialised.map(|one| one.name.as_str()));
+    let specialised = specialised.map(|one| one.name.as_str()).into_set();
     let mut found = vec![unknown; kernels.len()];
     for (_, indices) in alike.iter() {
         let candidates = &candidates[indices[0]];
@@ -167,7 +168,7 @@ pub fn check_prototypes(sources: &[&[Declaration]]) -> Result<()> {
             joined.extend(declared.all.iter().filter_map(|one| Some(identity(one, first_requirement(one)?))));
         }
     }
-    let defined = BTreeSet::from_iter(all().filter(|one| is_definition(one)).map(|one| one.split_name().1));
+    let defined = all().filter(|one| is_definition(one)).map(|one| one.split_name().1).into_set();
     let is_lost = |(one, line): &(&Declaration, &DocLine)| {
         !joined.contains(&identity(one, line)) && defined.contains(one.split_name().1)
     };

@@ -4,6 +4,7 @@ use super::header::{self, Header, Side};
 use super::names::mapped_types;
 use super::request::{Diagnostics, Generated, Remarks, Request};
 use super::writer::RustWriter;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, Result};
 use cudagen_config::Bindings;
 use cudagen_cpp::interface::{Definition, Function, Initial, Layout, NotBound, Shape, Types};
@@ -53,9 +54,9 @@ impl Bindgen<'_> {
             }
             let mut request = Request::new(Header { types, side }.write(functions), "c++", self.target, self.bindings);
             request.initial =
-                types.iter().map(|(name, definition)| (name.clone(), definition.initial.clone())).collect();
+                types.iter().map(|(name, definition)| (name.clone(), definition.initial.clone())).into_map();
             request.never_throwing =
-                functions.iter().filter(|one| !one.can_throw).map(|one| one.name.clone()).collect();
+                functions.iter().filter(|one| !one.can_throw).map(|one| one.name.clone()).into_set();
             request.self_contained = true;
             request.clang_arguments.push("-std=c++17".into());
             let error = match (self.run)(&request) {

@@ -1,5 +1,6 @@
 //! Makes readable Rust names out of C++ ones.
 
+use cudagen_base::collections::Collect;
 use cudagen_base::identifier::{identifier, is_identifier};
 use cudagen_config::Bindings;
 use cudagen_cpp::demangle;
@@ -85,7 +86,7 @@ pub(crate) fn from_generated_code(path: &str) -> String {
 
 /// The user's own Rust types, by the name that the C++ type would have had.
 pub(crate) fn mapped_types(bindings: &Bindings) -> BTreeMap<String, String> {
-    bindings.types.iter().map(|(cpp, rust)| (readable(cpp), from_generated_code(rust))).collect()
+    bindings.types.iter().map(|(cpp, rust)| (readable(cpp), from_generated_code(rust))).into_map()
 }
 
 /// The types, constants, functions and variables that generated Rust declares, where each declaration starts a line.

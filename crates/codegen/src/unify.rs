@@ -1,6 +1,7 @@
 //! Gives the types of all a module's sources one set of Rust names.
 
 use super::names;
+use cudagen_base::collections::Collect;
 use cudagen_cpp::interface::{Definition, Interface, Layout, Shape, Type, Types, toolkit_types};
 use std::collections::BTreeMap;
 
@@ -46,9 +47,9 @@ pub fn unify(interfaces: &mut [Interface], sources: &[&str], toolkit: &Types) ->
             };
             (tag.clone(), rust)
         };
-        let renames: BTreeMap<_, _> = prints.iter().map(rust_name).collect();
+        let renames: BTreeMap<_, _> = prints.iter().map(rust_name).into_map();
         let spelled = renames.iter().map(|(tag, rust)| (cudagen_cpp::demangle::name(tag), rust.clone()));
-        unified.rust_names.push(spelled.collect());
+        unified.rust_names.push(spelled.into_map());
         let mut rename = |tag: &mut String| *tag = renames.get(tag).cloned().unwrap_or_else(|| names::of_type(tag));
         for ty in interface.signature_types() {
             ty.visit_tags(true, &mut rename);
@@ -125,7 +126,7 @@ fn fingerprints(types: &Types) -> BTreeMap<String, String> {
         print
     }
     let mut known = BTreeMap::new();
-    types.keys().map(|tag| (tag.clone(), of(tag, types, &mut known))).collect()
+    types.keys().map(|tag| (tag.clone(), of(tag, types, &mut known))).into_map()
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The variables of the environment that other programs read while they build a module.
 
+use cudagen_base::collections::Collect;
 use cudagen_base::search;
 use std::collections::BTreeSet;
 
@@ -57,7 +58,7 @@ pub fn cmake_references(text: &str) -> impl Iterator<Item = &str> {
 
 /// The variables that a CMake file, or a template for `configure_file`, names outright.
 pub fn named_by_cmake(text: &str) -> BTreeSet<String> {
-    cmake_references(text).filter(|name| is_name(name)).map(str::to_owned).collect()
+    cmake_references(text).filter(|name| is_name(name)).map(str::to_owned).into_set()
 }
 
 #[cfg(test)]

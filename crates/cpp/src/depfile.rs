@@ -1,6 +1,7 @@
 //! Reads the make rules that compilers write to list what they included.
 
 use super::marker::{Marker, marked_file};
+use cudagen_base::collections::Collect;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +14,7 @@ pub fn from_line_markers(text: &str, root: &Path) -> Option<Vec<PathBuf>> {
     let markers = starts.filter_map(|at| Marker::parse(text[at..].split('\n').next()?));
     // No `#line` of a source can make a marker say that a file is entered.
     let entered = markers.filter(|marker| marker.number == 1 && marker.is_entry).filter_map(|marker| marker.file);
-    let files: BTreeSet<_> = entered.filter(|file| !file.starts_with('<')).collect();
+    let files: BTreeSet<_> = entered.filter(|file| !file.starts_with('<')).into_set();
     let paths = files.into_iter().map(unescaped);
     paths.map(|path| root.join(&path).is_file().then_some(path)).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::tokens::{Kind, Token};
 use super::{outline, own};
-use std::collections::BTreeMap;
+use cudagen_base::collections::Collect;
 
 const LIBRARY_FUNCTIONS: &[&str] =
     &["__assert_fail", "printf", "fprintf", "sprintf", "snprintf", "puts", "fputs", "perror"];
@@ -12,7 +12,7 @@ const LIBRARY_FUNCTIONS: &[&str] =
 /// It cannot if each string that ends in such a name is a whole argument of a plain function.
 pub fn may_be_evaluated(text: &str, names: &[String], is_system: impl Fn(&str) -> bool) -> bool {
     let tokens = own::tokens(text, is_system, |_| false, &mut blake3::Hasher::new());
-    let mut is_plain = BTreeMap::from_iter(LIBRARY_FUNCTIONS.iter().map(|name| (*name, true)));
+    let mut is_plain = LIBRARY_FUNCTIONS.iter().map(|name| (*name, true)).into_map();
     for function in outline::functions(&tokens) {
         *is_plain.entry(function.name).or_insert(true) &= !function.evaluated && !function.template;
     }

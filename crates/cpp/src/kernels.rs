@@ -5,6 +5,7 @@
 use super::outline::{self, Function};
 use super::own::{self, feed};
 use super::tokens::{Kind, Token, closing};
+use cudagen_base::collections::Collect;
 use cudagen_base::search;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -128,7 +129,7 @@ fn doubts(whole: &str, tokens: &[Token], functions: &[Function]) -> (BTreeMap<St
     }
     let finish =
         |(name, (hasher, is_device_code)): (&str, _)| (name.to_owned(), Doubt { hash: hex(&hasher), is_device_code });
-    (named.into_iter().map(finish).collect(), hex(&others))
+    (named.into_iter().map(finish).into_map(), hex(&others))
 }
 
 fn sites(tokens: &[Token]) -> Vec<Site> {

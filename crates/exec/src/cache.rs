@@ -8,6 +8,7 @@ use super::survey::Survey;
 use super::vacancies::{Search, Vacancies};
 use super::{Key, lookups};
 use cudagen_base::codec::{Codec, codec};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::locked;
 use std::collections::{BTreeSet, HashMap};
@@ -226,7 +227,7 @@ impl Cache {
     pub fn unreported(&self, files: &[PathBuf]) -> Unreported {
         let Mentions { lookups, unknown_name, clock, .. } = self.mentions(files, "");
         let own = lookups.into_iter().filter(|lookup| !self.is_system(Path::new(&lookup.from)));
-        Unreported { asked: own.map(|lookup| lookup.name).collect(), unknown_name, uses_clock: clock.is_some() }
+        Unreported { asked: own.map(|lookup| lookup.name).into_set(), unknown_name, uses_clock: clock.is_some() }
     }
 
     fn mentions(&self, files: &[PathBuf], source: &str) -> Mentions {

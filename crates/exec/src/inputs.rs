@@ -4,6 +4,7 @@
 
 use super::Key;
 use cudagen_base::codec::codec;
+use cudagen_base::collections::Collect;
 use cudagen_base::{distinct, files, locked};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
@@ -117,7 +118,7 @@ impl Inputs {
             let tidied = files::tidy(path);
             (if self.is_system(&tidied) { &tidied } else { path }).to_string_lossy().into_owned()
         };
-        paths.iter().map(spell).collect()
+        paths.iter().map(spell).into_set()
     }
 
     pub fn is_current(&self, run: &Run, search: &[PathBuf]) -> bool {
@@ -182,15 +183,15 @@ impl Inputs {
     /// The include path, and the folders of the user's files, where `#include "…"` looks first.
     pub fn searched_folders(&self, paths: &[&str], search: &[PathBuf]) -> BTreeSet<PathBuf> {
         let own = paths.iter().map(Path::new).filter(|path| !self.is_system(path));
-        own.filter_map(Path::parent).map(Path::to_owned).chain(search.iter().cloned()).collect()
+        own.filter_map(Path::parent).map(Path::to_owned).chain(search.iter().cloned()).into_set()
     }
 
     /// The names in the user's `#include` lines that seem to have led to system headers.
     pub fn system_includes(&self, paths: &[&str]) -> BTreeSet<String> {
         let (system, own): (Vec<&str>, Vec<&str>) = paths.iter().partition(|path| self.is_system(Path::new(path)));
         let last_part = |path: &str| path.rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
-        let names: BTreeSet<_> = system.into_iter().map(last_part).collect();
-        self.includes(&own).filter(|name| names.contains(&last_part(name))).collect()
+        let names: BTreeSet<_> = system.into_iter().map(last_part).into_set();
+        self.includes(&own).filter(|name| names.contains(&last_part(name))).into_set()
     }
 
     /// The names in these files' `#include` lines, apart from those in system headers.
@@ -216,7 +217,7 @@ impl Inputs {
     /// The content matters for those that an `#include` names: gcc reports nothing of a `#pragma once` header
     /// that it skips because it looks just like another.
     fn surroundings(&self, paths: &[&str], search: &[PathBuf]) -> BTreeMap<PathBuf, bool> {
-        let names: BTreeSet<&OsStr> = paths.iter().flat_map(|path| Path::new(path).iter()).collect();
+        let names: BTreeSet<&OsStr> = paths.iter().flat_map(|path| Path::new(path).iter()).into_set();
         let mut found = BTreeMap::new();
         let mut folders: Vec<_> = self.searched_folders(paths, search).into_iter().map(|folder| (folder, 0)).collect();
         while let Some((folder, depth)) = folders.pop() {
@@ -256,7 +257,7 @@ impl Inputs {
             Some((_, names)) => names.clone(),
             None => {
                 let entries = std::fs::read_dir(&whole).into_iter().flatten().flatten();
-                let names = Names::new(entries.map(|entry| entry.file_name()).collect());
+                let names = Names::new(entries.map(|entry| entry.file_name()).into_set());
                 if is_settled {
                     known.insert(whole, (now, names.clone()));
                 }

@@ -4,6 +4,7 @@
 
 use super::inputs::Inputs;
 use super::inputs::Place;
+use cudagen_base::collections::Collect;
 use cudagen_base::{files, locked};
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
@@ -68,5 +69,5 @@ fn included_names(inputs: &Inputs, search: &Search) -> BTreeSet<String> {
     let defaults =
         Vec::from_iter(search.default_folders.iter().map(|folder| format!("{}/", files::tidy(folder).display())));
     let of_system = search.paths.iter().flat_map(|path| defaults.iter().filter_map(|folder| path.strip_prefix(folder)));
-    of_system.map(str::to_owned).chain(inputs.includes(search.paths)).collect()
+    of_system.map(str::to_owned).chain(inputs.includes(search.paths)).into_set()
 }

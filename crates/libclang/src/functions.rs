@@ -4,6 +4,7 @@ use super::interview::Interview;
 use super::output::{Foreign, Output};
 use super::rust_layout::Layouts;
 use super::survey::{FunctionDeclaration, Survey, Value};
+use cudagen_base::collections::Collect;
 use cudagen_codegen::{Generated, Request};
 use cudagen_cpp::interface::{HostQuestion, NotBound};
 use std::collections::BTreeSet;
@@ -92,7 +93,7 @@ pub(crate) fn review(
         generated.refused.push(omission);
     }
     let passed_over = survey.functions.iter().filter(|(symbol, _)| !seen.contains(*symbol));
-    let declared: BTreeSet<_> = survey.functions.values().map(|function| function.name.as_str()).collect();
+    let declared: BTreeSet<_> = survey.functions.values().map(|function| function.name.as_str()).into_set();
     for name in request.functions.iter().filter(|name| !request.self_contained && !declared.contains(name.as_str())) {
         let reason = "libclang does not see it; check the `#if`s around it, as libclang claims to be gcc 4.2";
         generated.refused.push(NotBound::new(name, reason));

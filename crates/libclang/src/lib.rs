@@ -20,6 +20,7 @@ mod variables;
 
 use bindgen::CodegenConfig;
 use bindgen::callbacks::{DeriveInfo, DeriveTrait, ImplementsTrait, ParseCallbacks, TypeKind};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::identifier::{identifier, is_identifier};
 use cudagen_base::text::join;
@@ -44,7 +45,7 @@ pub fn generate(request: &Request, ask: Option<Ask>) -> Result<(Generated, Vec<P
     output.make_function_names_distinct();
     constants::keep_selected(&survey, request, &mut output);
     let identifiers = output.identifiers();
-    let mapped = request.mapped.keys().filter(|name| identifiers.contains(*name)).cloned().collect();
+    let mapped = request.mapped.keys().filter(|name| identifiers.contains(*name)).cloned().into_set();
     let unsupported = survey.unsupported.clone();
     let declared = survey.declared.clone();
     let mut generated = Generated { mapped, unsupported, declared, ..Generated::default() };

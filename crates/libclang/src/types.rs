@@ -5,6 +5,7 @@ use super::interview::Interview;
 use super::output::{Output, owner};
 use super::rust_layout::Layouts;
 use super::survey::{FieldDeclaration, Survey, TypeDeclaration};
+use cudagen_base::collections::Collect;
 use cudagen_base::text::join;
 use cudagen_codegen::{Generated, Request};
 use cudagen_cpp::interface::{Definition, HostAnswer, HostQuestion, Layout, Shape};
@@ -85,7 +86,7 @@ pub(crate) fn review(
     let figures_of =
         |name: &str| Some(*figures(interview, types.iter().find(|known| known.name == name)?.declaration).first()?);
     let layouts =
-        Layouts::new(request.mapped.keys().map(|name| (name.clone(), figures_of(name))).collect(), request.is_windows);
+        Layouts::new(request.mapped.keys().map(|name| (name.clone(), figures_of(name))).into_map(), request.is_windows);
     let mut opaque = BTreeSet::new();
     let places = bit_fields::places(output);
     // A type may differ only because one that it holds does, so the smallest go first.

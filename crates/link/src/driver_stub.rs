@@ -1,5 +1,6 @@
 //! Makes a stub of the driver's library for a machine that has neither the driver nor the toolkit's stub.
 
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::{files, process};
 use cudagen_config::toolchain::Target;
@@ -14,7 +15,7 @@ pub fn write(target: &Target, library_folders: &[PathBuf], needed: &BTreeSet<Str
     let header = headers.take(1).collect::<String>();
     let words = header.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let is_drivers = |name: &&str| name.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase));
-    let functions = BTreeSet::from_iter(needed.iter().map(String::as_str).chain(words).filter(is_drivers));
+    let functions = needed.iter().map(String::as_str).chain(words).filter(is_drivers).into_set();
     let source = output.with_extension("c");
     files::write(&source, String::from_iter(functions.iter().map(|name| format!("void {name}(void) {{}}\n"))))?;
 

@@ -9,6 +9,7 @@ use super::offer::{Offer, Suffixes};
 use super::renaming::{self, Renaming};
 use super::sharing::Sharing;
 use super::symbols;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::files;
 use cudagen_base::messages::Messages;
@@ -91,13 +92,13 @@ impl Isolation<'_> {
             let is_plain = |name: &&str| !renaming.suffixes.contains_key(*name) && !self.pinned.contains(*name);
             unresolved.extend(open.filter(is_plain).map(str::to_owned));
         }
-        Ok(Some(Isolated { offer, objects: fingerprints.into_iter().zip(renamings).collect(), unresolved }))
+        Ok(Some(Isolated { offer, objects: fingerprints.into_iter().zip(renamings).into_map(), unresolved }))
     }
 
     /// The suffix of each name that the module defines, wherever it does so in an object that is not shared.
     fn choose_suffixes(&self, offer: &Offer, objects: &[Elf]) -> Suffixes {
         let own = |name: &str| (name.to_owned(), self.suffix.to_owned());
-        let mut chosen = Suffixes::from_iter(objects.iter().flat_map(renaming::stateless).map(own));
+        let mut chosen = objects.iter().flat_map(renaming::stateless).map(own).into_map();
         // A symbol's version follows an `@`, and must end its name.
         chosen.extend(offer.strong.iter().filter(|name| !name.contains('@')).map(|name| own(name)));
         for name in &offer.overridable {

@@ -7,6 +7,7 @@ use super::linked::Linked;
 use super::options::{self, Options, Wrap};
 use super::placement::Placed;
 use super::{Directive, runtimes, symbols};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::{distinct, files, locked};
 use cudagen_binary::archive;
@@ -39,7 +40,7 @@ impl Linked<'_> {
         let mut archives = self.archives(&entries.all)?;
         let wraps = self.wrap(&options, &mut archives)?;
         let unswapped = Vec::from_iter(wraps.iter().filter(|wrap| !wrap.is_swapped));
-        let pinned = options.named.iter().chain(unswapped.iter().map(|wrap| &wrap.name)).cloned().collect();
+        let pinned = options.named.iter().chain(unswapped.iter().map(|wrap| &wrap.name)).cloned().into_set();
         let mut earlier = locked(&EARLIER);
         let placed = self.place(entries, pinned, &mut archives, &mut earlier)?;
         if self.module.common.export {
@@ -78,7 +79,7 @@ impl Linked<'_> {
         if options.wrapped.is_empty() {
             return Ok(Vec::new());
         }
-        let defined = archives.values().flat_map(|archive| archive::symbols(&archive.path)).collect();
+        let defined = archives.values().flat_map(|archive| archive::symbols(&archive.path)).into_set();
         let wraps = Vec::from_iter(options.wrapped.iter().map(|name| Wrap::new(name, &defined)));
         for (index, archive) in archives.values_mut().enumerate() {
             let copy = self.folder.join(format!("wrapped/{index}.a"));

@@ -1,6 +1,7 @@
 //! What a module's objects define, as the modules beside it and the crates that use it must know that.
 
 use super::symbols;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::{files, json};
 use cudagen_binary::elf::Elf;
@@ -50,7 +51,7 @@ impl Offer {
     pub fn of(module: &str, sources: &BTreeSet<PathBuf>, objects: &[Elf]) -> Self {
         let mut offer = Self { module: module.to_owned(), sources: sources.clone(), ..Self::default() };
         let defined = objects.iter().flat_map(Elf::definitions).map(|(symbol, _)| symbol.name);
-        let guards = BTreeSet::from_iter(defined.filter(|name| name.starts_with("_ZGV")));
+        let guards = defined.filter(|name| name.starts_with("_ZGV")).into_set();
         for object in objects {
             for (symbol, section) in object.definitions() {
                 let name = symbol.name;
@@ -112,10 +113,10 @@ impl Offer {
         }
         Some(Self {
             module: json::text(&document["module"])?,
-            sources: json::paths(&document["sources"])?.into_iter().collect(),
+            sources: json::paths(&document["sources"])?.into_iter().into_set(),
             suffixes: json::table(&document["suffixes"])?,
-            strong: json::texts(&document["strong"])?.into_iter().collect(),
-            overridable: json::texts(&document["overridable"])?.into_iter().collect(),
+            strong: json::texts(&document["strong"])?.into_iter().into_set(),
+            overridable: json::texts(&document["overridable"])?.into_iter().into_set(),
             variables,
         })
     }

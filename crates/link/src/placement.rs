@@ -5,9 +5,10 @@ use super::entries::{Entries, Entry};
 use super::isolation::{Isolated, Isolation, Objects, Rewrite};
 use super::libraries::{Archive, Archives};
 use super::linked::Linked;
-use super::offer::{Offer, Suffixes};
+use super::offer::Offer;
 use super::renaming::{self, Renaming};
 use super::{names, symbols};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::files;
 use cudagen_binary::archive;
@@ -55,7 +56,7 @@ impl Linked<'_> {
             sources: &entries.sources,
             neighbours: earlier.iter().map(|other| &other.offer).chain(&used).collect(),
             lenders: earlier.iter().filter(|_| !is_whole).map(|other| &other.objects).collect(),
-            taken: earlier.iter().flat_map(Placed::plain_names).collect(),
+            taken: earlier.iter().flat_map(Placed::plain_names).into_set(),
             pinned,
             has_foreign_code: self.has_foreign_code,
             keeps_constructors: is_static && !is_whole,
@@ -158,15 +159,14 @@ impl Placed {
             !symbols::is_standard(name) && (later.strong.contains(*name) || !self.offer.overridable.contains(*name))
         };
         let found = self.unresolved.iter().filter(is_resolved);
-        let suffixes =
-            Suffixes::from_iter(found.filter_map(|name| Some((name.clone(), later.suffixes.get(name)?.clone()))));
+        let suffixes = found.filter_map(|name| Some((name.clone(), later.suffixes.get(name)?.clone()))).into_map();
         let is_own = |name: &str| self.offer.strong.contains(name) || self.claims.has(name);
         redirect(&self.rust_file, &|name| later.suffixes.get(name).filter(|_| !is_own(name)).cloned())?;
         if suffixes.is_empty() {
             return Ok(());
         }
         self.unresolved.retain(|name| !suffixes.contains_key(name));
-        let renaming = Renaming { without_alias: suffixes.keys().cloned().collect(), suffixes, anchor: None };
+        let renaming = Renaming { without_alias: suffixes.keys().cloned().into_set(), suffixes, anchor: None };
         for object in self.objects.values_mut() {
             object.suffixes.extend(renaming.suffixes.clone());
             object.without_alias.extend(renaming.without_alias.iter().cloned());

@@ -5,6 +5,7 @@
 
 use super::offer::Suffixes;
 use super::renaming::{Renaming, stateless};
+use cudagen_base::collections::Collect;
 use cudagen_binary::elf::Elf;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,7 +30,7 @@ impl<'a> Sharing<'a> {
             }
         }
         let copies = copies.iter().map(Vec::as_slice).collect();
-        let stateless = objects.iter().flat_map(stateless).collect();
+        let stateless = objects.iter().flat_map(stateless).into_set();
         let mut sharing = Self { objects, copies, homes, stateless, chosen };
         // An object that gives up a copy changes the names that it defines, so its users may have to follow.
         let mut is_settled = false;
@@ -68,7 +69,7 @@ impl<'a> Sharing<'a> {
             let home = homes.iter().find(|home| self.copies[**home].is_empty()).or(homes.first())?;
             Some((name.to_string(), self.suffix_in(*home, name)?.clone()))
         };
-        self.homes.iter().filter_map(entry).collect()
+        self.homes.iter().filter_map(entry).into_map()
     }
 
     /// The earlier module's copy that an object shares.

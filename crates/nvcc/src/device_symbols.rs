@@ -6,6 +6,7 @@ use super::stage::Stage;
 use super::tools::cicc::Depth;
 use super::without_code;
 use cudagen_base::codec::codec;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, Result};
 use cudagen_config::arch::Arch;
 use cudagen_config::plan::Source;
@@ -45,7 +46,7 @@ impl DeviceSymbols {
 
     /// Every name that some definition refers to.
     pub fn used(&self) -> BTreeSet<&str> {
-        self.references.values().flatten().map(String::as_str).collect()
+        self.references.values().flatten().map(String::as_str).into_set()
     }
 }
 

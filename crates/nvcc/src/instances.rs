@@ -5,6 +5,7 @@
 use super::Nvcc;
 use super::signatures::host_probe::keep_macros;
 use super::survey::Survey;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::text::{join, nearest};
 use cudagen_config::Instances;
@@ -37,7 +38,7 @@ pub fn assign(nvcc: &Nvcc, plan: &mut Plan, wanted: &[Instances]) -> Result<()> 
             return Ok(());
         }
     };
-    let all = BTreeSet::from_iter(plan.architectures.all());
+    let all = plan.architectures.all().into_set();
     let mut instances = BTreeMap::<_, BTreeSet<Arch>>::new();
     let mut arguments_of = BTreeMap::<_, BTreeSet<&str>>::new();
     for table in wanted {
@@ -113,7 +114,7 @@ fn refuse_disagreement(
 ) -> Result<()> {
     let shared = || arguments.keys().map(|name| (*name, &templates[*name])).filter(|(_, one)| !one.others.is_empty());
     let code = |name: &String| format!("{} {}", name.rsplit("::").next().unwrap_or(name), join(&arguments[name], " "));
-    let codes = BTreeMap::from_iter(shared().map(|(name, _)| (name.clone(), code(name))));
+    let codes = shared().map(|(name, _)| (name.clone(), code(name))).into_map();
     let mut views = BTreeSet::new();
     for (_, template) in shared() {
         for source in template.others.keys().chain([&template.source]) {
@@ -126,7 +127,7 @@ fn refuse_disagreement(
         let survey = Survey { nvcc, path: &source.path, flags: &source.flags, arch: *arch };
         survey.read(&[keep_macros(nvcc)], &codes, |text| Ok(reach::from(&codes, text, &|file| nvcc.is_system(file))))
     };
-    let seen = BTreeMap::from_iter(views.iter().zip(Error::gather(nvcc.executor.jobs.map(&views, |_| 0, survey))?));
+    let seen = views.iter().zip(Error::gather(nvcc.executor.jobs.map(&views, |_| 0, survey))?).into_map();
     for (name, template) in shared() {
         for (other, architectures) in &template.others {
             let difference = |arch: &Arch| {
@@ -151,7 +152,7 @@ fn refuse_disagreement(
 
 /// Whether a build for these architectures makes none of a table's instances.
 pub fn is_left_out(table: &Instances, architectures: &Architectures) -> bool {
-    table.is_off || qualifying(table, &BTreeSet::from_iter(architectures.all())).is_ok_and(|found| found.is_empty())
+    table.is_off || qualifying(table, &architectures.all().into_set()).is_ok_and(|found| found.is_empty())
 }
 
 fn qualifying(table: &Instances, all: &BTreeSet<Arch>) -> Result<BTreeSet<Arch>> {

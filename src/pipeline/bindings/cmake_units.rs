@@ -2,6 +2,7 @@
 
 use super::macros::Macros;
 use super::views::Unit;
+use cudagen_base::collections::Collect;
 use cudagen_base::identifier::macro_name;
 use cudagen_cmake::CompiledSource;
 use cudagen_config::plan::quoting;
@@ -17,7 +18,7 @@ const OF_NVCC: &[&str] = &["__NVCC__", "__CUDACC_VER_MAJOR__", "__CUDACC_VER_MIN
 pub(super) fn unit(source: &CompiledSource, options: &[String]) -> Unit {
     let of_users = macros_of(options);
     let own = macros_of(&source.macros);
-    let mut macros: Macros = of_users.keys().map(|name| (name.clone(), None)).chain(own).collect();
+    let mut macros: Macros = of_users.keys().map(|name| (name.clone(), None)).chain(own).into_map();
     macros.retain(|name, value| of_users.get(name).unwrap_or(&None) != value);
     let language = source.language();
     if language != Language::Cuda {

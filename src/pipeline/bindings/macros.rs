@@ -1,5 +1,6 @@
 //! Macros as values, and what the text of a file says about them.
 
+use cudagen_base::collections::Collect;
 use cudagen_base::files;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -45,8 +46,8 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 /// Every identifier in these files. A word in a comment can only cause a needless check.
 pub(super) fn words_of(paths: &[PathBuf]) -> BTreeSet<String> {
     let texts: Vec<_> = paths.iter().filter_map(|path| files::read_text(path).ok()).collect();
-    let distinct: BTreeSet<_> = texts.iter().flat_map(|text| words(text)).collect();
-    distinct.into_iter().map(str::to_owned).collect()
+    let distinct: BTreeSet<_> = texts.iter().flat_map(|text| words(text)).into_set();
+    distinct.into_iter().map(str::to_owned).into_set()
 }
 
 /// The name and the rest of a `#define` or an `#undef` line.

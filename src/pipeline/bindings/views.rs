@@ -5,6 +5,7 @@
 use super::macros::{Macros, directives, keep_with_uses, macro_line, marks_the_inside, names_set_in, words_of};
 use super::profile::ProfileFilter;
 use cudagen_base::codec::codec;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::files;
 use cudagen_config::flags::{Flags, Opt};
@@ -133,7 +134,7 @@ pub(super) fn of_headers(
             readings.iter().all(|reading| !reading.words.contains(name) || reading.macros.contains_key(name));
         (is_set_by_all && !marks_the_inside(name, value.as_deref())).then(|| (name.clone(), value.clone()))
     };
-    let agreed: Macros = given.iter().filter_map(only_value).collect();
+    let agreed: Macros = given.iter().filter_map(only_value).into_map();
 
     let mut all = Vec::<View>::new();
     let mut predefined = None::<Macros>;
@@ -244,7 +245,7 @@ fn readings<'a>(
             continue;
         }
         let shared: BTreeSet<_> =
-            own_files.iter().filter(|path| unit.read.contains(*path)).chain(&included).cloned().collect();
+            own_files.iter().filter(|path| unit.read.contains(*path)).chain(&included).cloned().into_set();
         let listed = Vec::from_iter(shared.iter().cloned());
         let words = Rc::clone(words_in.entry(listed.clone()).or_insert_with(|| Rc::new(words_of(&listed))));
         let others =
@@ -263,7 +264,7 @@ fn readings<'a>(
         }
         let mut macros = unit.macros.clone();
         if let Some((_, first)) = entries.first_mut() {
-            *first = macros.clone().into_iter().chain(first.clone()).collect();
+            *first = macros.clone().into_iter().chain(first.clone()).into_map();
         }
         macros.extend(entries.iter().flat_map(|(_, set)| set.clone()));
         keep_with_uses(&mut macros, |name| words.contains(name));

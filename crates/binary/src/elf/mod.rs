@@ -3,6 +3,7 @@
 pub mod edit;
 pub mod write;
 
+use cudagen_base::collections::Collect;
 use object::elf::{self, SectionType, SymbolInfo};
 use object::read::elf::{FileHeader as _, SectionHeader as _, SectionTable};
 use object::{LittleEndian as LE, Pod, ReadCache, ReadRef, StringTable, SymbolIndex, pod};
@@ -253,7 +254,7 @@ impl<'a> Elf<'a> {
     pub fn fingerprint(&self) -> Option<String> {
         // Debug information shifts the sections' indices, so only the loaded sections are counted.
         let loaded = self.sections.iter().enumerate().filter(|(_, section)| section.is_loaded());
-        let ranks: BTreeMap<_, _> = loaded.clone().enumerate().map(|(rank, (index, _))| (index, rank)).collect();
+        let ranks: BTreeMap<_, _> = loaded.clone().enumerate().map(|(rank, (index, _))| (index, rank)).into_map();
         let describe = |symbol: &Symbol| {
             let name = if symbol.is_local() { "" } else { symbol.name };
             let rank = symbol.section.and_then(|index| ranks.get(&index));

@@ -5,6 +5,7 @@
 use super::notes::{Doubt, Notes};
 use super::questions::Question;
 use crate::trace::Call;
+use cudagen_base::collections::Collect;
 use cudagen_base::files;
 use cudagen_config::variables::HEADER_VARIABLES;
 use std::collections::BTreeSet;
@@ -87,7 +88,7 @@ impl Notes<'_> {
 
     fn real_folders(&self, folders: Vec<PathBuf>) -> BTreeSet<PathBuf> {
         let outside = folders.iter().filter_map(|folder| self.outside(folder));
-        outside.map(|folder| folder.canonicalize().unwrap_or(folder)).collect()
+        outside.map(|folder| folder.canonicalize().unwrap_or(folder)).into_set()
     }
 }
 

@@ -6,6 +6,7 @@ use super::relocation::Place;
 use crate::cache_file::CacheFile;
 use crate::configuration::Configuration;
 use crate::trace::Call;
+use cudagen_base::collections::Collect;
 use cudagen_base::environment::Environment;
 use cudagen_base::files;
 use cudagen_config::toolchain::Toolkit;
@@ -100,7 +101,7 @@ impl<'a> Notes<'a> {
             folder: configuration.folder,
             build: configuration.folder.join("build"),
             cmake_root: cache.get("CMAKE_ROOT").unwrap_or("/nowhere").into(),
-            questions: VARIABLES.iter().map(|name| Question::Variable(name.to_string())).collect(),
+            questions: VARIABLES.iter().map(|name| Question::Variable(name.to_string())).into_set(),
             written: BTreeSet::new(),
             asks_git: false,
             detected: BTreeSet::new(),

@@ -6,6 +6,7 @@
 use super::notes::{Doubt, Notes, PackageSearch};
 use super::questions::Question;
 use crate::trace::Call;
+use cudagen_base::collections::Collect;
 use cudagen_base::files;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -174,13 +175,13 @@ impl Notes<'_> {
             let usual = LIBRARY_FOLDERS.iter().copied().chain(["share", "cmake", "cps"]);
             let steps = usual.chain(of_suffixes).chain(architectures.iter().map(String::as_str));
             let prefixes = self.spellings([prefixes.clone(), hints].concat(), &roots);
-            self.ask(Question::Package { names, prefixes, steps: steps.map(str::to_lowercase).collect() });
+            self.ask(Question::Package { names, prefixes, steps: steps.map(str::to_lowercase).into_set() });
         }
     }
 
     /// The folders outside the module's that these stand for: below each root, with `lib64` for `lib`, and by wildcards.
     fn spellings(&mut self, folders: Vec<PathBuf>, roots: &[PathBuf]) -> BTreeSet<PathBuf> {
-        let mut all = BTreeSet::from_iter(folders);
+        let mut all = folders.into_set();
         for folder in all.clone() {
             let text = folder.to_string_lossy();
             all.extend(roots.iter().map(|root| root.join(text.trim_start_matches('/'))));

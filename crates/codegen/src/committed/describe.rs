@@ -5,6 +5,7 @@
 use super::branches;
 use super::facts::{Extent, Facts, Subject, Topic};
 use crate::unify::Unified;
+use cudagen_base::collections::Collect;
 use cudagen_base::files;
 use cudagen_base::identifier::macro_name;
 use cudagen_base::text::join;
@@ -130,7 +131,7 @@ impl Facts {
         for FileText { path, text } in own_files {
             let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
             let lines = surviving.iter().filter(|(name, _)| name.replace(r"\\", "\\") == path.to_string_lossy());
-            let taken = branches::taken(&text, &lines.flat_map(|(_, lines)| lines.iter().copied()).collect());
+            let taken = branches::taken(&text, &lines.flat_map(|(_, lines)| lines.iter().copied()).into_set());
             self.add_file(&files::name(path), &blake3::hash(text.as_bytes()).to_hex()[..16], &join(taken, " "));
             words.extend(text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned));
         }

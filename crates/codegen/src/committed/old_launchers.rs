@@ -6,6 +6,7 @@
 use crate::api::Api;
 use crate::passing::{self, Passing, Receiver};
 use crate::writer::RustWriter;
+use cudagen_base::collections::Collect;
 use std::collections::BTreeSet;
 
 const END_OF_HEAD: &str = ") -> Result<(), Error> {";
@@ -33,7 +34,7 @@ fn fronts(code: &str, structs: &BTreeSet<&str>) -> String {
 }
 
 fn structs_with_pointers(methods: &str) -> BTreeSet<&str> {
-    methods.lines().filter_map(|line| line.trim().strip_prefix("impl<'a> Filled<'a, ")?.strip_suffix("> {")).collect()
+    methods.lines().filter_map(|line| line.trim().strip_prefix("impl<'a> Filled<'a, ")?.strip_suffix("> {")).into_set()
 }
 
 /// `can_be_filled` gets a parameter's name and its type.

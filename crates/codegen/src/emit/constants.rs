@@ -8,10 +8,11 @@ use crate::names;
 use crate::request::Remarks;
 use crate::rust_type::rust_type;
 use crate::writer::RustWriter;
+use cudagen_base::collections::Collect;
 use cudagen_base::identifier::identifier;
 use cudagen_base::text::join;
 use cudagen_cpp::interface::{Constant, Element, NotBound, Scalar, Type, Value};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// A module's constants.
 #[derive(Default)]
@@ -63,9 +64,9 @@ impl Constants {
     pub fn write(&self, types: &str, scope: &str, remarks: &mut Remarks) -> String {
         let all = self.named();
         let declared = names::declared_in(types);
-        let own_names = BTreeSet::from_iter(all.iter().map(|(name, _)| name.as_str()));
+        let own_names = all.iter().map(|(name, _)| name.as_str()).into_set();
         let newtypes = types.lines().filter_map(|line| Some(line.strip_prefix("pub struct ")?.split_once("(pub ")?.0));
-        let newtypes = BTreeSet::from_iter(newtypes);
+        let newtypes = newtypes.into_set();
         let mut own_enums = BTreeMap::<String, OwnEnum>::new();
         RustWriter::render(|out| {
             for (name, constant) in &all {

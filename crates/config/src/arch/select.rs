@@ -2,6 +2,7 @@
 
 use super::request::{Images, Request, Subject};
 use super::{Arch, Capability, Features, Requirement, Version, names};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::text::join;
 use std::collections::BTreeSet;
@@ -128,7 +129,7 @@ impl Architectures {
 
     fn sorted(&self, keep: impl Fn(Images) -> bool) -> Vec<Arch> {
         let kept = self.entries.iter().filter(|(_, images)| keep(*images)).map(|(arch, _)| *arch);
-        kept.collect::<BTreeSet<_>>().into_iter().collect()
+        kept.into_set().into_iter().collect()
     }
 
     /// A selection of these images and no others. Returns `None` if there are none.
@@ -258,7 +259,7 @@ impl Architectures {
             .detail("Neither the driver library nor nvidia-smi shows one, or this build is for another machine.")
             .fix("name the architectures (CUDAGEN_ARCH=86), or use `auto`, which falls back to a portable list"));
         }
-        for gpu in available.gpus.iter().copied().collect::<BTreeSet<_>>() {
+        for gpu in available.gpus.iter().copied().into_set() {
             let code = plain.iter().rfind(|arch| arch.code_runs_on(gpu));
             let ptx = plain.iter().rfind(|arch| arch.ptx_runs_on(gpu) && !arch.capability.is_tegra());
             let entry = match (code, ptx) {

@@ -3,6 +3,7 @@
 use super::{Target, Version};
 use crate::arch::{Arch, Features};
 use crate::variables::FOR_NVCC;
+use cudagen_base::collections::Collect;
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::{files, process};
@@ -144,14 +145,14 @@ impl Toolkit {
 /// `--list-gpu-code` leaves out the `a` and `f` targets, and old toolkits lack the option.
 fn supported(listed: &str, help: &str) -> BTreeSet<Arch> {
     let named = |text: &str, separator| -> BTreeSet<Arch> {
-        text.split(separator).filter_map(|word| Arch::parse(word.trim().strip_prefix("sm_")?)).collect()
+        text.split(separator).filter_map(|word| Arch::parse(word.trim().strip_prefix("sm_")?)).into_set()
     };
     let plain = named(listed, '\n');
     let mut all = named(help, '\'');
     if !plain.is_empty() {
         all.retain(|arch| arch.features != Features::Plain && plain.contains(&Arch::plain(arch.capability)));
     }
-    all.into_iter().chain(plain).collect()
+    all.into_iter().chain(plain).into_set()
 }
 
 /// The `#$ NAME=value` lines of `nvcc --dryrun`.

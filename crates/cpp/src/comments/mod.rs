@@ -11,6 +11,7 @@ pub use super::doc_line::DocLine;
 pub use file::Unused;
 
 use super::declarations::Declaration;
+use cudagen_base::collections::Collect;
 use cudagen_base::files;
 use file::{File, Rank};
 use std::collections::{BTreeMap, BTreeSet};
@@ -89,7 +90,7 @@ impl<'a> Comments<'a> {
                 self.load(path, |_| Some(text));
             }
         }
-        let distinct = BTreeSet::from_iter(&paths);
+        let distinct = paths.iter().into_set();
         for (path, file) in &self.files {
             for (name, line) in file.iter().flat_map(File::macros_with_conditions) {
                 if macros::is_used_plainly(name, distinct.iter().filter_map(|path| (self.read)(path))) {

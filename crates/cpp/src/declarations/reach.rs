@@ -5,6 +5,7 @@ use super::items;
 use crate::outline::TYPE_WORDS;
 use crate::own;
 use crate::tokens::{self, Kind, Token, closing};
+use cudagen_base::collections::Collect;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 /// Deeper namespaces are passed over, so that no text can overflow the stack.
@@ -33,7 +34,7 @@ pub fn from(
         all.into_iter().partition(|token| token.kind == Kind::Directive);
     let mut by_name = ByName::new();
     read_block(&tokens, "", 0, &mut by_name);
-    codes.iter().map(|(label, code)| (label.clone(), follow(code, &directives, &by_name))).collect()
+    codes.iter().map(|(label, code)| (label.clone(), follow(code, &directives, &by_name))).into_map()
 }
 
 fn follow<'a>(code: &'a str, directives: &[Token<'a>], by_name: &ByName<'_, 'a>) -> Hashes {

@@ -4,6 +4,7 @@ use super::{Place, functions, items, places};
 use crate::outline::{self, Function, TYPE_WORDS};
 use crate::own;
 use crate::tokens::{Kind, Token, closing};
+use cudagen_base::collections::Collect;
 use std::collections::BTreeSet;
 
 /// The attribute in which each kernel carries expressions, so that their macros are expanded where it stands.
@@ -44,7 +45,7 @@ pub fn read(text: &str, is_system: &dyn Fn(&str) -> bool) -> Vec<Site> {
             start,
             qualifiers: functions::qualifiers(&code, kernel).into_iter().map(str::to_owned).collect(),
             expansions: expansions(tokens),
-            own_names: declared_names(tokens).chain(macros).map(str::to_owned).collect(),
+            own_names: declared_names(tokens).chain(macros).map(str::to_owned).into_set(),
         }
     };
     kernels.iter().zip(places).map(site).collect()

@@ -4,6 +4,7 @@ use super::coverage::Coverage;
 use super::needs::{Found, System};
 use super::settings::{self, Settings};
 use super::{Anchors, Index, Inputs, Pack, failure, searches};
+use cudagen_base::collections::Collect;
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, Result};
 use cudagen_base::text::join;
@@ -177,7 +178,7 @@ impl Wish<'_> {
     fn select(&self, request: &Request, version: Version, supported: &BTreeSet<Arch>) -> Result<Selection> {
         // A GPU that is newer than the toolkit must count as itself, and not as the PTX that it would get.
         let gpus = self.machine.gpus.clone();
-        let supported = supported.iter().copied().chain(gpus.iter().copied().map(Arch::plain)).collect();
+        let supported = supported.iter().copied().chain(gpus.iter().copied().map(Arch::plain)).into_set();
         let available =
             Available { toolkit: format!("CUDA {version}"), supported: &supported, gpus, driver_fault: None };
         let selected = Architectures::select(request, &available)?.built_with(version);

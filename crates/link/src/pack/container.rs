@@ -5,9 +5,9 @@
 
 use super::{Contents, failure, is_file_name, newer_format};
 use crate::entries::Entry;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, Result};
 use cudagen_base::files;
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
@@ -91,7 +91,7 @@ fn line(input: &mut dyn BufRead, most: u64) -> Result<String> {
 
 fn check_names(contents: &mut Contents) -> Result<()> {
     let refuse = |path: &Path| failure(format!("it names {path:?}, which is not a file in its own folder"));
-    let listed = BTreeSet::from_iter(contents.files.iter().cloned());
+    let listed = contents.files.iter().cloned().into_set();
     for path in contents.paths_mut() {
         if !path.to_str().is_some_and(is_file_name) || !listed.contains(path) {
             return Err(refuse(path));

@@ -1,6 +1,7 @@
 //! Compares the architectures that a pack was built for with those that a build selects.
 
 use super::{Anchors, Inputs, Pack};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_config::arch::{Arch, Architectures, Capability, Requirement};
 use cudagen_config::{DeviceLinking, Instances, Kind, Module};
@@ -15,7 +16,7 @@ pub fn stand_in(built: &Architectures, wanted: Arch) -> Option<Arch> {
 pub fn served_by_others(built: &Architectures, supported: &BTreeSet<Arch>) -> BTreeSet<Arch> {
     let own = built.all();
     let is_served = |arch: &Arch| stand_in(built, *arch).is_some_and(|by| by.capability.major == arch.capability.major);
-    supported.iter().copied().filter(|arch| !own.contains(arch) && is_served(arch)).collect()
+    supported.iter().copied().filter(|arch| !own.contains(arch) && is_served(arch)).into_set()
 }
 
 /// Where the compiler cannot be asked, sources that name `__CUDA_ARCH__` count as different for every architecture.

@@ -3,6 +3,7 @@
 //! The text is not preprocessed or evaluated, so this finds too much, which at worst means a build from source.
 
 use super::{Anchors, Conditions, Index, Inputs, Pack, Variables, coverage};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::{files, search};
 use cudagen_config::toolchain::Version;
@@ -87,7 +88,7 @@ fn read(original: &Rc<Inputs>, anchors: &Anchors) -> Reading {
     // A file that is asked for by name may no longer be left out.
     let is_named = |spelled: &&String| inputs.searches.headers.contains(&files::name(spelled.as_ref()));
     let seen_by_cmake = original.others.iter().filter(|(_, hash)| !hash.is_empty()).map(|(spelled, _)| spelled);
-    inputs.searches.tested = seen_by_cmake.filter(is_named).map(|spelled| (spelled.clone(), true)).collect();
+    inputs.searches.tested = seen_by_cmake.filter(is_named).map(|spelled| (spelled.clone(), true)).into_map();
     Reading {
         original: original.clone(),
         inputs: inputs.into(),

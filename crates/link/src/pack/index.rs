@@ -3,6 +3,7 @@
 use super::bookkeeping::{INDEX, LARGEST_INDEX};
 use super::settings::Settings;
 use super::{Conditions, Inputs, failure, is_file_name, newer_format};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::text::join;
 use cudagen_base::{files, json};
@@ -95,7 +96,7 @@ impl Index {
         for value in document["packs"].as_array().filter(|packs| packs.len() <= MOST_PACKS)? {
             let hash = json::text(&value["blake3"])
                 .filter(|hash| hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
-            let supported: BTreeSet<_> = value["supported"].as_str()?.split(' ').filter_map(Arch::parse).collect();
+            let supported: BTreeSet<_> = value["supported"].as_str()?.split(' ').filter_map(Arch::parse).into_set();
             // Without such an architecture, `portable` would select nothing.
             let is_usual = |arch: &Arch| *arch == Arch::plain(arch.capability) && !arch.capability.is_tegra();
             let toolkit = Version::parse(value["cuda"].as_str()?)?;

@@ -2,6 +2,7 @@
 
 use super::bookkeeping::{MANIFEST, ORIGINAL_MANIFEST, is_bookkeeping};
 use super::{Anchors, Searches};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::{files, json, search};
 use cudagen_config::sources::{self, Language};
@@ -59,7 +60,7 @@ fn could_matter(path: &Path, names: &BTreeSet<&str>) -> bool {
 impl Inputs {
     pub fn record(anchors: &Anchors, observed: &Observed) -> Result<Self> {
         let mut inputs = Self { searches: observed.searches.clone(), ..Self::default() };
-        let mut folders = BTreeSet::from_iter(observed.include_path.iter().map(|folder| anchors.spell(folder)));
+        let mut folders = observed.include_path.iter().map(|folder| anchors.spell(folder)).into_set();
         for path in &observed.paths {
             let spelled = anchors.spell(path);
             if is_generated(&spelled) {
@@ -100,13 +101,13 @@ impl Inputs {
     /// The files in the folders that could matter, and that are not known.
     fn unlisted(&self, anchors: &Anchors) -> Result<Vec<String>> {
         let names = self.files.keys().filter_map(|spelled| spelled.rsplit('/').next());
-        let names = names.chain(self.searches.headers.iter().map(String::as_str)).collect();
+        let names = names.chain(self.searches.headers.iter().map(String::as_str)).into_set();
         let whole_folder = self.searches.whole_folder.as_ref().map(|spelled| anchors.find(spelled));
         let matters = |path: &PathBuf| {
             let is_in_whole = whole_folder.as_ref().is_some_and(|folder| path.starts_with(folder));
             could_matter(path, &names) || is_in_whole && !is_for_others(path) && !is_bookkeeping(path)
         };
-        let folders = BTreeSet::from_iter(self.folders.iter().map(|folder| anchors.find(folder)));
+        let folders = self.folders.iter().map(|folder| anchors.find(folder)).into_set();
         let is_walked_anyway = |folder: &Path| {
             let mut visible = folder.ancestors().take_while(|part| !files::name(part).starts_with('.'));
             visible.any(|part| part.parent().is_some_and(|above| folders.contains(above)))
@@ -168,7 +169,7 @@ impl Inputs {
     pub fn paths(&self, anchors: &Anchors) -> BTreeSet<PathBuf> {
         let hashed = self.files.iter().chain(&self.others).filter(|(_, hash)| !hash.is_empty());
         let known = hashed.map(|(spelled, _)| spelled).chain(&self.folders);
-        let mut paths = BTreeSet::from_iter(known.map(|spelled| anchors.find(spelled)));
+        let mut paths = known.map(|spelled| anchors.find(spelled)).into_set();
         // A folder of the machine that CMake found may be far too large to watch.
         let searched =
             self.searches.places().filter(|spelled| !Anchors::is_outside(spelled) || !anchors.find(spelled).is_dir());

@@ -2,6 +2,7 @@
 
 use super::Anchors;
 use super::bookkeeping::is_bookkeeping;
+use cudagen_base::collections::Collect;
 use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
 use cudagen_base::{files, json};
@@ -76,8 +77,8 @@ impl Searches {
             return Some(change(spelled, *existed));
         }
         self.globs.iter().filter(|(pattern, _)| wanted(pattern)).find_map(|(pattern, old)| {
-            let old = BTreeSet::from_iter(old.iter().cloned());
-            let new = BTreeSet::from_iter(matches(anchors, pattern));
+            let old = old.iter().cloned().into_set();
+            let new = matches(anchors, pattern).into_set();
             old.symmetric_difference(&new).next().map(|spelled| change(spelled, old.contains(spelled)))
         })
     }
@@ -124,7 +125,7 @@ impl Searches {
         };
         let globs = value["globs"].as_object()?.iter();
         Some(Self {
-            headers: json::texts(&value["headers"])?.into_iter().collect(),
+            headers: json::texts(&value["headers"])?.into_iter().into_set(),
             installed: answers(&value["installed"])?,
             tested: answers(&value["tested"])?,
             globs: globs

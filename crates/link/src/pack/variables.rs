@@ -3,6 +3,7 @@
 //! The index has a hash in place of each value, because a value may be a secret.
 
 use super::Anchors;
+use cudagen_base::collections::Collect;
 use cudagen_base::environment::Environment;
 use cudagen_base::{files, json};
 use cudagen_config::variables::is_name;
@@ -33,7 +34,7 @@ impl Variables {
     /// These variables, all without a value.
     pub(super) fn unset(names: impl IntoIterator<Item = String>) -> Self {
         let names = names.into_iter().filter(|name| is_name(name) && !OF_TOOLS.contains(&name.as_str()));
-        Self(names.map(|name| (name, String::new())).collect())
+        Self(names.map(|name| (name, String::new())).into_map())
     }
 
     pub fn record(env: &Environment, anchors: &Anchors, names: impl IntoIterator<Item = String>) -> Self {

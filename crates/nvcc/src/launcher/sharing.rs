@@ -8,11 +8,11 @@ use super::preprocessed::Preprocessed;
 use crate::implicit;
 use crate::phases::object::Object;
 use cudagen_base::codec::{Bytes, codec};
+use cudagen_base::collections::Collect;
 use cudagen_base::files;
 use cudagen_base::search::find;
 use cudagen_config::flags::Opt;
 use cudagen_exec::{Key, Stamp, Tool, stamp};
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 /// With these, the compiler proper reads a marker's path or a column, or the assembler reads a file.
@@ -101,7 +101,7 @@ impl<'a> Sharing<'a> {
     pub fn store(self, object: &Object, only_for: Option<String>) {
         let Self { key, job, preprocessed, .. } = self;
         let root = &job.executor.places.root;
-        let set = |paths: &[PathBuf]| BTreeSet::from_iter(paths.iter().map(|path| root.join(path).into_os_string()));
+        let set = |paths: &[PathBuf]| paths.iter().map(|path| root.join(path).into_os_string()).into_set();
         let is_old = |stamp: &Stamp| stamp.is_some_and(|(_, changed)| changed < preprocessed.started);
         if set(&preprocessed.read) != set(&object.read)
             || !self.stamps.iter().all(is_old)

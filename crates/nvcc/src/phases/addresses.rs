@@ -3,6 +3,7 @@
 //! Each image has its own copy of a table. No program can tell, unless a kernel stores, passes or compares the address.
 
 use super::ptx::{self, Item, Names, Sort};
+use cudagen_base::collections::Collect;
 use std::collections::{BTreeSet, HashMap};
 
 /// The instructions whose result is still an address in the same table.
@@ -28,7 +29,7 @@ pub(super) fn any_escapes(ptx: &str, local_constants: &BTreeSet<String>) -> bool
     let pointed_at = Names::of(&module.items, |item| !item.name.starts_with("$str"));
     let holds_addresses =
         |item: &&Item| is_table(item) && pointed_at.uses_in(item.text).iter().any(|found| found.name != item.name);
-    let of_addresses = BTreeSet::from_iter(module.items.iter().filter(holds_addresses).map(|item| item.name));
+    let of_addresses = module.items.iter().filter(holds_addresses).map(|item| item.name).into_set();
     module.items.iter().filter(|item| !is_table(item)).any(|item| {
         let used = Vec::from_iter(tables.uses_in(item.text).iter().map(|found| found.name));
         !used.is_empty()

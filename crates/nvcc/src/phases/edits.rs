@@ -7,6 +7,7 @@ use super::{merge, split};
 use crate::attempt::{Attempt, Stop, declined, unless_declined};
 use crate::tools::cicc::FrontEnd;
 use cudagen_base::codec::codec;
+use cudagen_base::collections::Collect;
 use cudagen_base::search;
 use cudagen_config::plan::Parts;
 use cudagen_cpp::kernels;
@@ -119,7 +120,7 @@ impl Earlier {
         }
         let is_changed =
             |symbol: &&String| old.kernels.get(*symbol).is_none_or(|old| old.hash != now.kernels[*symbol].hash);
-        let changed = BTreeSet::from_iter(now.kernels.keys().filter(is_changed).cloned());
+        let changed = now.kernels.keys().filter(is_changed).cloned().into_set();
         if changed.len() * 2 > now.kernels.len() && now.weight_of(&changed) * 3 > now.weight_of(now.kernels.keys()) * 2
         {
             return Err(declined("most of them have changed"));
@@ -257,7 +258,7 @@ impl Draft {
 /// Compiles all kernels in parts. Returns `None` where they are better compiled whole.
 fn in_parts(unit: &Unit, all: &Fingerprints) -> Attempt<Option<Sliced>> {
     let job = unit.job;
-    let kernels = all.kernels.keys().cloned().collect();
+    let kernels = all.kernels.keys().cloned().into_set();
     let parts = split::earlier_parts(unit)?.unwrap_or_else(|| split::parts_for(unit, all, &kernels));
     if parts == 1 {
         if job.strategy.parts == Parts::Auto && split::cores(unit) > 1 {

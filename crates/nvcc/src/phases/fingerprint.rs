@@ -3,6 +3,7 @@
 use super::call_graph::{CallGraph, Symbol};
 use super::declarations::Sort;
 use super::tag::Tag;
+use cudagen_base::collections::Collect;
 use cudagen_cpp::demangle;
 use cudagen_cpp::kernels::Analysis;
 use std::collections::{BTreeMap, BTreeSet};
@@ -94,7 +95,7 @@ fn add_what_lowering_hides(graph: &mut CallGraph, symbols: &[Symbol], analysis: 
 }
 
 fn add_kernels(graph: &mut CallGraph, symbols: &[Symbol], edited: &[&str], found: &mut Fingerprints) {
-    let edited = BTreeSet::from_iter(edited.iter().copied());
+    let edited = edited.iter().copied().into_set();
     let mut is_edited = vec![false; graph.word_count()];
     for symbol in symbols.iter().filter(is_code).filter(|symbol| symbol.has_body && !edited.is_empty()) {
         is_edited[symbol.word] = !names_in(symbol.name).is_disjoint(&edited);

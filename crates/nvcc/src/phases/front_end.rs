@@ -9,6 +9,7 @@ use crate::stage::{Kernels, Stage};
 use crate::tools::cicc::{self, Depth, FrontEnd};
 use crate::tools::folders::Folders;
 use crate::tools::script::Target;
+use cudagen_base::collections::Collect;
 use cudagen_cpp::kernels::{self, Analysis};
 use cudagen_cpp::{canonical, demangle};
 use cudagen_exec::{ActionResult, PureAction, Step};
@@ -131,7 +132,7 @@ impl<'a> Unit<'a> {
 
 /// The kernels' names as progress lines show them: sorted, and without namespaces or template arguments.
 pub(super) fn short_names<'s>(symbols: impl Iterator<Item = &'s String>) -> Vec<String> {
-    Vec::from_iter(BTreeSet::from_iter(symbols.map(|symbol| demangle::unqualified(symbol))))
+    Vec::from_iter(symbols.map(|symbol| demangle::unqualified(symbol)).into_set())
 }
 
 /// Whether the optimiser warned of something. Unlike the front end's warnings, those have no numbers.

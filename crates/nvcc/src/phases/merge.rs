@@ -2,6 +2,7 @@
 
 use super::ptx::{self, Item, Module, Names, Sort};
 use super::slice::EMPTIED;
+use cudagen_base::collections::Collect;
 use cudagen_base::search;
 use std::collections::{BTreeSet, HashMap};
 
@@ -28,7 +29,7 @@ pub(super) fn merge(
         let is_root =
             |item: &Item| item.sort == Sort::Common || item.sort == Sort::Kernel && kernels.contains(item.name);
         let present: BTreeSet<_> =
-            items.iter().filter(|item| item.sort == Sort::Kernel && is_root(item)).map(|item| item.name).collect();
+            items.iter().filter(|item| item.sort == Sort::Kernel && is_root(item)).map(|item| item.name).into_set();
         if present.len() != kernels.len() {
             return Err(MISSING);
         }
@@ -89,7 +90,7 @@ fn most_aligned(first: &str, other: &str) -> Option<String> {
 fn uses(items: &[Item], is_root: impl Fn(&Item) -> bool) -> Vec<Option<Vec<usize>>> {
     let is_optional = |item: &Item| matches!(item.sort, Sort::Private | Sort::Local);
     let optional = Names::of(items, is_optional);
-    let local = BTreeSet::from_iter(items.iter().filter(|item| item.sort == Sort::Local).map(|item| item.name));
+    let local = items.iter().filter(|item| item.sort == Sort::Local).map(|item| item.name).into_set();
     let mut unreached = HashMap::<_, Vec<_>>::new();
     for (index, item) in items.iter().enumerate().filter(|(_, item)| is_optional(item)) {
         unreached.entry(item.name).or_default().push(index);

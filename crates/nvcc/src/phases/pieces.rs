@@ -4,6 +4,7 @@ use super::fingerprint::{self, Fingerprints};
 use super::{addresses, merge, ptx};
 use crate::attempt::{Attempt, declined};
 use crate::tools::cicc::FrontEnd;
+use cudagen_base::collections::Collect;
 use cudagen_cpp::kernels;
 use cudagen_exec::{Cache, Digest, Key};
 use std::collections::BTreeSet;
@@ -63,7 +64,7 @@ impl Pieces {
         let Some(known) = self.fingerprints.as_ref().filter(|_| self.all.len() > 1 || self.has_leftovers) else {
             return Ok(self.all[0].ptx.clone());
         };
-        let rest = known.kernels.keys().filter(|symbol| self.home_of(symbol) == 0).cloned().collect();
+        let rest = known.kernels.keys().filter(|symbol| self.home_of(symbol) == 0).cloned().into_set();
         let sets = std::iter::once(&rest).chain(self.all[1..].iter().map(|patch| &patch.kernels));
         let modules = Vec::from_iter(self.all.iter().map(|piece| piece.ptx.as_str()).zip(sets));
         merge::merge(&modules, &known.local_constants).map_err(declined)
@@ -75,7 +76,7 @@ impl Pieces {
             let patches = self.all.split_off(1);
             let modules = Vec::from_iter(patches.iter().map(|patch| (patch.ptx.as_str(), &patch.kernels)));
             let ptx = merge::merge(&modules, &known.local_constants).map_err(declined)?;
-            self.all.push(Piece { ptx, kernels: patches.into_iter().flat_map(|patch| patch.kernels).collect() });
+            self.all.push(Piece { ptx, kernels: patches.into_iter().flat_map(|patch| patch.kernels).into_set() });
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Splits a PTX module into its kernels, functions and variables, and finds where they name each other.
 
+use cudagen_base::collections::Collect;
 use cudagen_base::search;
 use cudagen_cpp::demangle;
 use std::collections::BTreeSet;
@@ -46,7 +47,7 @@ pub(super) struct Use<'a> {
 
 impl<'a> Names<'a> {
     pub fn of(items: &[Item<'a>], is_wanted: impl Fn(&Item) -> bool) -> Self {
-        let all = BTreeSet::from_iter(items.iter().filter(|item| is_wanted(item)).map(|item| item.name));
+        let all = items.iter().filter(|item| is_wanted(item)).map(|item| item.name).into_set();
         let mut shapes = [0; 256];
         for name in &all {
             shapes[name.as_bytes()[0] as usize] |= 1 << (name.len() % 64);
@@ -87,7 +88,7 @@ pub(super) fn has_function_pointers(ptx: &str) -> bool {
     if search::contains(ptx, ".callprototype") || search::contains(ptx, ".calltargets") {
         return true;
     }
-    let functions = BTreeSet::from_iter(search::matches(ptx, ".func ").filter_map(|at| declared_name(&ptx[at..])));
+    let functions = search::matches(ptx, ".func ").filter_map(|at| declared_name(&ptx[at..])).into_set();
     let moved = |at: usize| ptx[at..at + search::find(&ptx.as_bytes()[at..], ";")?].rsplit([' ', '\t', ',']).next();
     let mut moves = ["mov.u64", "mov.b64"].into_iter().flat_map(|opcode| search::matches(ptx, opcode));
     !functions.is_empty() && moves.any(|at| moved(at).is_some_and(|name| functions.contains(name)))

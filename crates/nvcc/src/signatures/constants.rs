@@ -5,6 +5,7 @@ use super::probe::{Answer, Probe, Question};
 use crate::Nvcc;
 use crate::survey::Survey;
 use cudagen_base::codec::codec;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, Result};
 use cudagen_base::files;
 use cudagen_config::arch::Arch;
@@ -43,8 +44,7 @@ pub fn read(nvcc: &Nvcc, path: &str, flags: &Flags, arch: Arch, globs: &[String]
     survey.read(&[&keeps_macros], &globs, |text| {
         let mut all = declarations::read(text, &|file| nvcc.is_system(file), true);
         let is_wanted = |one: &&Declaration| is_candidate(one) && globs.iter().any(|glob| fits(glob, one));
-        let files =
-            BTreeSet::from_iter(all.iter().filter(is_wanted).map(|one| files::tidy(&nvcc.root().join(&one.file))));
+        let files = all.iter().filter(is_wanted).map(|one| files::tidy(&nvcc.root().join(&one.file))).into_set();
         let read = |path: &Path| files::read_text(files.get(path)?).ok();
         // Members are kept until here, so that none of their comments is taken for a constant's on the same line.
         Comments::new(nvcc.root(), &read).attach(&mut all);
@@ -92,7 +92,7 @@ fn fits(glob: &str, declaration: &Declaration) -> bool {
 fn evaluate(survey: &Survey, wanted: Vec<Declaration>) -> Result<Vec<Constant>> {
     let nvcc = survey.nvcc;
     let is_system = |file: &str| survey.nvcc.is_system(file);
-    let macros = BTreeSet::from_iter(wanted.iter().filter(|one| one.form == Form::Macro).map(|one| one.name.clone()));
+    let macros = wanted.iter().filter(|one| one.form == Form::Macro).map(|one| one.name.clone()).into_set();
     let lines = String::from_iter(
         macros.iter().map(|name| format!("#ifdef {name}\n{MARK} {name} {MARK}\n#else\n{MARK} ; {MARK}\n#endif\n")),
     );
@@ -100,7 +100,7 @@ fn evaluate(survey: &Survey, wanted: Vec<Declaration>) -> Result<Vec<Constant>> 
     let text = survey.run(&survey.action().input("constants.cu", main.into_bytes()))?;
     let mut pieces = text.split(MARK);
     let text = pieces.next().unwrap_or_default();
-    let expansions = BTreeMap::from_iter(macros.iter().zip(pieces.step_by(2).map(as_expression)));
+    let expansions = macros.iter().zip(pieces.step_by(2).map(as_expression)).into_map();
 
     // A macro may be defined several times, and hides a variable of its name.
     let mut expressions = BTreeMap::new();

@@ -7,6 +7,7 @@ use super::tile;
 use super::{View, ptx};
 use crate::Nvcc;
 use crate::tools::cicc::Intermediates;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_config::arch::Arch;
 use cudagen_config::plan::Source;
@@ -160,7 +161,7 @@ fn restore(parameters: &mut [Parameter], signature: &str, known: &mut Known) {
 /// An `extern "C"` kernel's symbol has no types in it, but the name of its host stub does.
 fn stub_signatures(stub: &str) -> HashMap<String, String> {
     let mangled = stub.split("__device_stub_").skip(1).filter_map(|rest| rest.split('(').next());
-    let mangled: std::collections::BTreeSet<_> = mangled.filter(|symbol| symbol.starts_with("_Z")).collect();
+    let mangled: std::collections::BTreeSet<_> = mangled.filter(|symbol| symbol.starts_with("_Z")).into_set();
     // A mangled kernel has a stub under its own symbol, which is also the one that is registered.
     let registered: HashSet<_> =
         stub.split(", ").filter(|argument| argument.starts_with("_Z")).map(|rest| rest.split(',').next()).collect();

@@ -8,6 +8,7 @@ use super::host_text;
 use super::probe::{PLACE, Probe, Question};
 use crate::Nvcc;
 use crate::survey::Survey;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, Result};
 use cudagen_base::text::join;
 use cudagen_config::arch::Arch;
@@ -20,7 +21,7 @@ use std::collections::BTreeSet;
 
 /// The meaning of each lookup whose kernel some architecture has.
 pub fn resolve(nvcc: &Nvcc, source: &Source, architectures: &[Arch], lookups: &BTreeSet<Lookup>) -> Result<Meanings> {
-    let expressions = Vec::from_iter(BTreeSet::from_iter(lookups.iter().map(|lookup| lookup.expression.as_str())));
+    let expressions = Vec::from_iter(lookups.iter().map(|lookup| lookup.expression.as_str()).into_set());
     let list = join(expressions.iter().map(|expression| format!("({expression})")), ", ");
     let redefined = |space: &str| {
         format!("#undef __{space}__\n#define __{space}__ __attribute__(({ATTRIBUTE}({list}))) __location__({space})\n")

@@ -23,6 +23,7 @@ mod toolkit_types;
 use super::Nvcc;
 use super::stage::Stage;
 use super::tools::cicc::{Depth, Intermediates};
+use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::text::join;
 use cudagen_config::arch::{Arch, gencode};
@@ -52,7 +53,7 @@ impl Nvcc<'_> {
             options.iter().any(|option| flags.has(*option)).then(|| (name.to_owned(), join(others, " ")))
         };
         let variables = FOR_NVCC.iter().copied().filter_map(without_architectures);
-        self.action().with_implied_variables(variables.collect())
+        self.action().with_implied_variables(variables.into_map())
     }
 }
 
@@ -97,7 +98,7 @@ pub(super) fn plain_kernels(nvcc: &Nvcc, lowered: &str) -> Result<BTreeSet<Strin
     } else if lowered.kernels.keys().any(|symbol| demangle::is_made_up(symbol)) {
         Err("the compiler makes up the symbol of one of its kernels")
     } else {
-        Ok(lowered.kernels.into_keys().collect())
+        Ok(lowered.kernels.into_keys().into_set())
     }
 }
 
@@ -128,5 +129,5 @@ fn refused_lines(output: &str) -> BTreeSet<usize> {
         let after = output[at + FILE.len()..].strip_prefix(['(', ':']).and_then(|rest| rest.split([')', ':']).next());
         after.or_else(|| output[..at].strip_suffix(" of ")?.rsplit(' ').next())?.parse::<usize>().ok()
     });
-    numbers.filter_map(|line| line.checked_sub(1)).collect()
+    numbers.filter_map(|line| line.checked_sub(1)).into_set()
 }

@@ -1,6 +1,7 @@
 //! Picks the declarations that a source's bindings need the places of.
 
 use crate::Nvcc;
+use cudagen_base::collections::Collect;
 use cudagen_cpp::declarations::{self, Declaration, Form};
 use cudagen_cpp::demangle;
 use cudagen_cpp::interface::Interface;
@@ -9,7 +10,7 @@ use std::collections::BTreeSet;
 /// The C++ names of the types and the variables that an interface binds, without template arguments.
 pub(crate) fn wanted_names(interface: &Interface) -> BTreeSet<String> {
     let symbols = interface.types.keys().chain(interface.variables.iter().map(|variable| &variable.symbol));
-    symbols.map(|symbol| demangle::without_arguments(&demangle::name(symbol))).collect()
+    symbols.map(|symbol| demangle::without_arguments(&demangle::name(symbol))).into_set()
 }
 
 /// The kernels and C functions of preprocessed text, and the data of these names with their members.

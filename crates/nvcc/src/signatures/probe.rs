@@ -10,6 +10,7 @@ use super::{FILE, SUBJECT, refused_lines};
 use crate::Nvcc;
 use crate::stage::Stage;
 use crate::tools::cicc::Depth;
+use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_config::arch::Arch;
 use cudagen_config::flags::Flags;
@@ -116,7 +117,7 @@ impl Probe<'_> {
         let mut answers = answers(&lowered, questions.len());
         if has_constants || questions.iter().any(|question| matches!(question, Question::Initial(_))) {
             let ptx = outputs.ptx;
-            let refused: BTreeSet<_> = refused.into_iter().map(|index| &questions[index]).collect();
+            let refused: BTreeSet<_> = refused.into_iter().map(|index| &questions[index]).into_set();
             for (number, (slot, question)) in answers.iter_mut().zip(questions).enumerate() {
                 let bytes = match question {
                     Question::Initial(_) => initial_bytes(&ptx, &format!("{VARIABLE}{number}")),

@@ -14,6 +14,7 @@ use crate::passing::Passing;
 use crate::request::Remarks;
 use crate::rust_type::{SCOPE, rust_type};
 use crate::writer::RustWriter;
+use cudagen_base::collections::Collect;
 use cudagen_cpp::demangle;
 use cudagen_cpp::interface::{Kernel, NotBound, Scalar, Type};
 use front::Front;
@@ -47,7 +48,7 @@ pub(super) fn write(
     let mut templates = Vec::from_iter(templates.iter());
     templates.sort_by_key(|(_, indices)| indices[0]);
 
-    let mut used = BTreeSet::from_iter(contents.methods().map(str::to_owned));
+    let mut used = contents.methods().map(str::to_owned).into_set();
     let mut names = vec![None; contents.kernels.len()];
     let code = RustWriter::render(|out| {
         for (template, indices) in templates {

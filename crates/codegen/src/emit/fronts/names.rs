@@ -5,9 +5,10 @@ use crate::emit::launchers::TAKEN;
 use crate::families::{Axis, Family};
 use crate::names;
 use crate::rust_type::SCOPE;
+use cudagen_base::collections::Collect;
 use cudagen_base::identifier::identifier;
 use cudagen_cpp::interface::{Scalar, Shape};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// The names that the module's own code uses, which no trait, generic or marker may hide.
 pub(super) const OURS: &str = "Instance Types Launch Error Result CudaStream CudaFunction DevicePtr DevicePtrMut Into Copy Sized \
@@ -29,7 +30,7 @@ pub(super) struct Names {
 impl Front<'_> {
     pub fn names(&self) -> Names {
         let Family { axes, parameters, .. } = self.family;
-        let mut taken = BTreeSet::from_iter(OURS.split_whitespace().map(str::to_owned));
+        let mut taken = OURS.split_whitespace().map(str::to_owned).into_set();
         let mut free = |mut name: String| {
             while !taken.insert(name.clone()) {
                 name.push('_');
