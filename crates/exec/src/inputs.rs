@@ -202,7 +202,8 @@ impl Inputs {
     /// Everywhere that the user's `#include` lines could lead.
     fn candidates(&self, paths: &[&str], search: &[PathBuf]) -> BTreeSet<PathBuf> {
         let mut found = BTreeSet::new();
-        for (path, content) in paths.iter().filter_map(|path| Some((Path::new(path), self.content(path)?))) {
+        let own = paths.iter().filter(|path| !self.is_system(Path::new(path)));
+        for (path, content) in own.filter_map(|path| Some((Path::new(path), self.content(path)?))) {
             for folder in
                 search.iter().map(PathBuf::as_path).chain(path.parent()).filter(|_| !content.includes.is_empty())
             {
@@ -217,7 +218,7 @@ impl Inputs {
     /// The content matters for those that an `#include` names: gcc reports nothing of a `#pragma once` header
     /// that it skips because it looks just like another.
     fn surroundings(&self, paths: &[&str], search: &[PathBuf]) -> BTreeMap<PathBuf, bool> {
-        let names: BTreeSet<&OsStr> = paths.iter().flat_map(|path| Path::new(path).iter()).into_set();
+        let names = parts_of(paths);
         let mut found = BTreeMap::new();
         let mut folders: Vec<_> = self.searched_folders(paths, search).into_iter().map(|folder| (folder, 0)).collect();
         while let Some((folder, depth)) = folders.pop() {
@@ -287,6 +288,21 @@ impl Inputs {
         let all = paths.iter().map(|path| self.root.join(path)).chain(folders).chain(nearest);
         all.map(|path| files::tidy(&path)).chain(places.iter().filter_map(|place| place.watched(&self.root))).collect()
     }
+}
+
+/// The names of these files and of their folders. Most paths follow one in the same folder, which is not taken apart again.
+fn parts_of<'a>(paths: &[&'a str]) -> BTreeSet<&'a OsStr> {
+    let mut names = BTreeSet::new();
+    let mut last_folder = None;
+    for path in paths.iter().map(|path| Path::new(*path)) {
+        let folder = path.parent().map(Path::as_os_str);
+        if folder != last_folder {
+            names.extend(path.iter());
+            last_folder = folder;
+        }
+        names.extend(path.file_name());
+    }
+    names
 }
 
 /// Whether any further change to a file would give it another stamp.
