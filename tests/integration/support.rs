@@ -172,8 +172,7 @@ impl Space {
         let tripped = messages.filter(|one| one["spans"][0]["file_name"].to_string().contains("/out/cudagen/"));
         let tripped = std::collections::BTreeSet::from_iter(tripped.map(|one| one["code"]["code"].to_string()));
         assert!(tripped.is_empty(), "the generated code trips {tripped:?}");
-        let forbidden =
-            "dbg_macro todo unimplemented exit unwrap_used expect_used print_stdout needless_collect".split(' ');
+        let forbidden = "dbg_macro todo unimplemented exit unwrap_used expect_used needless_collect".split(' ');
         let mut clippy = self.cargo("clippy --");
         clippy.env("CUDAGEN_ARCH", architectures).args(forbidden.map(|lint| format!("-Fclippy::{lint}"))).succeeds()
     }

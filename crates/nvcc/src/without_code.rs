@@ -15,14 +15,38 @@ use cudagen_config::plan::{Plan, Signatures, Source};
 use cudagen_config::sources::Language;
 use cudagen_cpp::depfile;
 use cudagen_cpp::interface::{Images, Interface};
-use cudagen_exec::Key;
+use cudagen_exec::{Key, Tool};
 use std::path::PathBuf;
+
+/// All that an answer about a source depends on, apart from the files that it reads.
+#[derive(Hash)]
+struct Inputs<'a> {
+    question: Question,
+    tool: &'a Tool,
+    path: &'a str,
+    flags: Vec<&'a str>,
+    instances: &'a str,
+    architectures: &'a [Arch],
+}
+
+#[derive(Hash)]
+enum Question {
+    Signatures(Signatures),
+    Includes,
+    Symbols,
+}
+
+impl<'a> Inputs<'a> {
+    fn new(question: Question, nvcc: &'a Nvcc, source: &'a Source, architectures: &'a [Arch]) -> Self {
+        let flags = source.flags.arguments().collect();
+        Self { question, tool: &nvcc.tool, path: &source.path, flags, instances: &source.instances, architectures }
+    }
+}
 
 /// Returns `None` where only a whole compilation can tell. The executor is told why.
 pub fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Option<Compiled<Vec<u8>>>> {
-    let flags = Vec::from_iter(source.flags.arguments());
     let architectures = plan.architectures.all();
-    let inputs = (&nvcc.tool, &source.path, flags, &source.instances, &architectures, plan.recipe.signatures);
+    let inputs = Inputs::new(Question::Signatures(plan.recipe.signatures), nvcc, source, &architectures);
     let tracking =
         cudagen_exec::TrackedSource { path: &source.path, variant: "signatures", search_path: &nvcc.search_path };
     let tracked =
@@ -48,7 +72,7 @@ pub fn files_read(nvcc: &Nvcc, path: &str, flags: &Flags, arch: Arch) -> Result<
     let source =
         Source { path: path.to_owned(), name, language: Language::Cuda, flags: flags.clone(), output, instances };
     let tracking = cudagen_exec::TrackedSource { path, variant: "includes", search_path: &nvcc.search_path };
-    let inputs = (&nvcc.tool, path, Vec::from_iter(flags.arguments()), arch);
+    let inputs = Inputs::new(Question::Includes, nvcc, &source, std::slice::from_ref(&arch));
     let read = |_: &str| preprocess(nvcc, &source, arch, true).map(|(_, read)| (read.clone(), read));
     Ok(nvcc.executor.cache.memoize_tracked(&inputs, &tracking, read)?.value)
 }
@@ -57,8 +81,7 @@ pub fn files_read(nvcc: &Nvcc, path: &str, flags: &Flags, arch: Arch) -> Result<
 pub fn symbols(nvcc: &Nvcc, source: &Source, arch: Arch) -> Result<Vec<String>> {
     let tracking =
         cudagen_exec::TrackedSource { path: &source.path, variant: "symbols", search_path: &nvcc.search_path };
-    let flags = Vec::from_iter(source.flags.arguments());
-    let inputs = ("symbols", &nvcc.tool, &source.path, flags, &source.instances, arch);
+    let inputs = Inputs::new(Question::Symbols, nvcc, source, std::slice::from_ref(&arch));
     let tracked = nvcc.executor.cache.memoize_tracked(&inputs, &tracking, |_| {
         let (text, read) = preprocess(nvcc, source, arch, false)?;
         Ok((signatures::symbols(nvcc, &signatures::compile_outline(nvcc, source, arch, &text)?.lowered), read))
