@@ -193,7 +193,7 @@ pub(super) fn watch_missing_folders(executor: &Executor, include: &[PathBuf]) {
     for folder in include {
         let path = executor.places.root.join(folder);
         if !path.is_dir() {
-            executor.messages.warn(format!("`{}` in `include` is not a folder", folder.display()));
+            executor.messages.warn(format!("the include folder `{}` does not exist", folder.display()));
             match path.ancestors().find(|above| above.exists()) {
                 Some(above) if executor.holds_build(above) => executor.messages.await_file(path),
                 above => executor.watch(above),

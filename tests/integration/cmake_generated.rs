@@ -54,7 +54,7 @@ fn a_manifest_becomes_a_project_that_builds_installs_and_exports() {
         run("--build user#");
         let program = space.path(&format!("user{index}/user"));
         assert_eq!(space.command(&program).succeeds().stdout, "${a};$<1:b>, @NAME@");
-        assert_eq!(images(&program), "sm_80 sm_90");
+        assert_eq!(images(&program), "sm_80 sm_90 compute_90");
     }
 }
 

@@ -3,7 +3,7 @@
 //! CMake and its build tools go by dates and keep old option values, so some changes that Cargo
 //! sees would leave them stale.
 
-use super::mentions;
+use super::mentions::Mentions;
 use super::reply::Description;
 use super::variables::Variable;
 use cudagen_base::codec::{Codec, codec};
@@ -94,8 +94,8 @@ impl State {
             return Work::Everything.because("an option, a variable, the architectures or a tool changed");
         }
         let names: BTreeSet<_> = self.read.iter().filter_map(|path| path.file_name()).into_set();
-        let mentioned = LazyCell::new(|| mentions::file_names(&self.read));
-        let is_mentioned = |path: &Path| path.file_name().is_some_and(|name| mentioned.contains(name));
+        let mentioned = LazyCell::new(|| Mentions::of(&self.read));
+        let is_mentioned = |path: &Path| mentioned.may_name(path);
         let added = tree.iter().filter(|path| !self.files.contains_key(*path)).map(|path| {
             // No build tool notices a new header that hides an old one.
             let hides = path.file_name().is_some_and(|name| names.contains(name));

@@ -42,6 +42,11 @@ pub fn of(preprocessed: &str) -> Option<Canonical> {
                 let marker = Marker::parse(line)?;
                 number = marker.number.try_into().ok()?;
                 origin = Origin { file: marker.file?, is_system: marker.is_system };
+                // The first marker tells the compiler which file is the source.
+                if canonical.text.is_empty() {
+                    written = origin;
+                    canonical.push(&format!("# 1 \"{}\"", origin.file), number.max(1));
+                }
                 continue;
             }
             [] => {}
@@ -63,6 +68,18 @@ pub fn of(preprocessed: &str) -> Option<Canonical> {
 /// Whether the paths in a text's line markers can reach its code.
 pub fn asks_for_its_file(preprocessed: &str) -> bool {
     calls_a_builtin(preprocessed, PATH_BUILTINS)
+}
+
+/// Whether code may work with the spelling of a function's name, and so of a type's, other than to print it in an `assert`.
+pub fn spells_names(preprocessed: &str) -> bool {
+    let is_outside_assert = |at: usize| {
+        let line_start = preprocessed[..at].rfind('\n').map_or(0, |end| end + 1);
+        // gcc breaks the line wherever the text of a system header's macro resumes.
+        let statement = preprocessed[..at].rfind([';', '{']).unwrap_or(0).min(line_start);
+        !search::contains(&preprocessed[statement..at], "assert_fail")
+    };
+    search::matches(preprocessed, "__PRETTY_FUNCTION__").any(is_outside_assert)
+        || calls_a_builtin(preprocessed, &["FUNCTION", "source_location"])
 }
 
 fn calls_a_builtin(text: &str, names: &[&str]) -> bool {

@@ -1,6 +1,6 @@
 //! An edited or split object must show nothing that plain nvcc's object of the same text does not.
 
-use crate::support::{Run, Space, cuobjdump, machine_code, toolkit};
+use crate::support::{ROOT, Run, Space, cuobjdump, machine_code, toolkit};
 use std::process::Command;
 
 const NEIGHBOURS: &str = "__global__ void a(int *p) { *p = 1; }\n__global__ void b(int *p) { *p = 2; }\n";
@@ -130,5 +130,46 @@ fn the_host_half_has_no_warning_that_plain_nvcc_lacks() {
         .clone();
     for option in ours.lines().filter_map(|line| line.rsplit_once(" [-W")).map(|(_, option)| option) {
         assert!(ours.matches(option).count() <= plain.matches(option).count(), "{ours}\nand plain nvcc:\n{plain}");
+    }
+}
+
+#[test]
+fn an_unused_declaration_draws_nvccs_warning_also_after_an_edit() {
+    let space = project(
+        "static int unused;\nstatic __device__ int helper() { return 1; }\n\
+         __global__ void c(int *p) { *p = helper(); }\n__global__ void d(int *p) { *p = 7; }\n",
+    );
+    wrap(&space, "").succeeds().says(&["k.cu(3): warning #177-D"]);
+    space.replace("k.cu", "*p = 7", "*p = 8");
+    wrap(&space, "").succeeds().says(&["compile only d", "k.cu(3): warning #177-D"]).never_says("helper");
+    assert!(!wrap(&space, "").arg("-Werror=all-warnings").output().unwrap().status.success());
+}
+
+#[test]
+fn sources_that_take_turns_at_one_path_keep_their_unnamed_namespaces_apart() {
+    let spelled = "template <class T> constexpr unsigned id() { unsigned sum = 0;\n\
+                   for (const char *at = __PRETTY_FUNCTION__; *at; ++at) sum = sum * 31 + *at; return sum; }\n";
+    let space = Space::new();
+    space.write(
+        "main.cpp",
+        "unsigned a(bool), b(bool);\nextern \"C\" long run() { return a(false) != b(false) && a(false) == a(true); }",
+    );
+    for (head, early, late) in [("", "Tag().name()", "Tag().name()"), (spelled, "EARLY", "late()")] {
+        for name in ["a", "b"] {
+            let ids = "constexpr unsigned EARLY = id<Tag>(); static unsigned (*volatile late)() = id<Tag>;";
+            let ids = if head.is_empty() { "" } else { ids };
+            space.write(
+                "k.cu",
+                &format!(
+                    "{head}namespace {{ struct Tag {{ char name() {{ return '{name}'; }} }}; }}\n{ids}\n\
+                     unsigned {name}(bool is_late) {{ return is_late ? {late} : {early}; }}"
+                ),
+            );
+            wrap(&space, "").succeeds().never_says("plain nvcc");
+            std::fs::rename(space.path("k.o"), space.path(&format!("{name}.o"))).unwrap();
+        }
+        let runtime = format!("{ROOT}/tests/stand-ins/cudart.c");
+        space.command("g++").args(["-w", "main.cpp", "a.o", "b.o", "-o", "program", "-xc", &runtime]).succeeds();
+        assert!(space.command(space.path("program")).succeeds().stdout.contains("returned 1"));
     }
 }

@@ -109,7 +109,8 @@ fn a_driven_project_agrees_with_plain_cmake() {
 #[test]
 #[ignore = "slow: a long walk"]
 fn a_driven_project_agrees_with_plain_cmake_for_long() {
-    for (index, (cmake, _)) in cmakes().iter().enumerate() {
+    // The walk chooses the generator itself, so each CMake is needed only once.
+    for (index, cmake) in cudagen_base::distinct(cmakes().into_iter().map(|(cmake, _)| cmake)).iter().enumerate() {
         compare(cmake, Walk::new(&format!("cmake {index}"), &[FOR_HOST]), setting("PLAIN_STEPS", 60));
     }
 }

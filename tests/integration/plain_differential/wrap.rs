@@ -216,7 +216,7 @@ impl<'a> Step<'a> {
             let text = text.unwrap_or_default().replace("\\\n", " ").replace("\\ ", "_");
             BTreeSet::from_iter(text.split_whitespace().map(str::to_owned))
         };
-        if self.is_cuda && self.words.contains(&"-MMD".to_owned()) {
+        if (self.is_cuda || self.compiler == "clang") && self.words.contains(&"-MMD".to_owned()) {
             let missing = Vec::from_iter(words(plain).difference(&words(ours)).cloned());
             assert!(missing.is_empty(), "{missing:?} is missing: {context}");
         } else {

@@ -11,6 +11,7 @@ use crate::tools::folders::Folders;
 use crate::tools::script::Target;
 use cudagen_base::collections::Collect;
 use cudagen_cpp::kernels::{self, Analysis};
+use cudagen_cpp::marker::Marker;
 use cudagen_cpp::{canonical, demangle};
 use cudagen_exec::{ActionResult, PureAction, Step};
 use std::collections::BTreeSet;
@@ -37,6 +38,13 @@ pub(super) struct Checked {
     pub fingerprints: Fingerprints,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    Whole,
+    /// Some kernels have no body, so what only they use seems unused.
+    Slice,
+}
+
 impl<'a> Unit<'a> {
     pub fn new(job: &'a Job<'a>, text: Text<'a>, target: &'a Target) -> Self {
         Self { job, text, targets: vec![target], whole: OnceLock::new(), analysis: OnceLock::new() }
@@ -52,7 +60,10 @@ impl<'a> Unit<'a> {
 
     /// The action that compiles the whole text.
     pub fn whole_action(&self) -> Attempt<&PureAction<'static>> {
-        self.whole.get_or_init(|| self.action("", self.text.content()?, Depth::Ptx)).as_ref().map_err(Clone::clone)
+        self.whole
+            .get_or_init(|| self.action("", self.text.content()?, Depth::Ptx, Extent::Whole))
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
     pub fn cached_whole(&self) -> Attempt<Option<FrontEnd>> {
@@ -72,7 +83,8 @@ impl<'a> Unit<'a> {
     pub fn check(&self) -> Attempt<Checked> {
         let analysis = self.analysis()?;
         let tagged = slice::tagged(self.text.content()?, &analysis.bodies);
-        let mut front_end = self.run(&self.action(&tagged.preamble, &tagged.text, Depth::Lowering)?, Stage::Check)?;
+        let mut front_end =
+            self.run(&self.action(&tagged.preamble, &tagged.text, Depth::Lowering, Extent::Whole)?, Stage::Check)?;
         front_end.warnings = slice::without_tags(&front_end.warnings);
         let fingerprints = fingerprint::of(&front_end.intermediates.lowered, &analysis);
         Ok(Checked { front_end, analysis, fingerprints })
@@ -91,7 +103,8 @@ impl<'a> Unit<'a> {
                 count => Kernels::Only(&names, Some((index + 1, count))),
             };
             let sliced = slice::sliced(text, &analysis.bodies, all, &sets[*index]);
-            let found = self.run(&self.action(&sliced.preamble, &sliced.text, Depth::Ptx)?, Stage::FrontEnd(chosen))?;
+            let action = self.action(&sliced.preamble, &sliced.text, Depth::Ptx, Extent::Slice)?;
+            let found = self.run(&action, Stage::FrontEnd(chosen))?;
             if has_late_warnings(&found.warnings) { Err(declined(LATE_WARNINGS)) } else { Ok(found.intermediates.ptx) }
         };
         let cost = self.text.expected_time();
@@ -105,10 +118,13 @@ impl<'a> Unit<'a> {
     }
 
     /// `preamble` goes in front of the text.
-    fn action(&self, preamble: &str, text: &str, depth: Depth) -> Attempt<PureAction<'static>> {
+    fn action(&self, preamble: &str, text: &str, depth: Depth, extent: Extent) -> Attempt<PureAction<'static>> {
+        // The compiler warns of unused declarations only in the file that its first line names.
+        let first_line = text.split_inclusive('\n').next().filter(|line| Marker::parse(line).is_some());
+        let mut input = first_line.filter(|_| extent == Extent::Whole).unwrap_or_default().to_owned();
         // nvcc names internal symbols after the path and the first external definition, or else at
         // random. With both fixed, they are the same for every architecture, slice and folder.
-        let mut input = format!("void {}() {{}}", self.job.anchor());
+        input += &format!("void {}() {{}}", self.job.anchor());
         if !preamble.is_empty() {
             // As a system header, it gets no warnings.
             input += &format!("\n# 1 \"cudagen\" 3\n{preamble}");

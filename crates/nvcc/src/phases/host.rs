@@ -47,6 +47,8 @@ struct Inputs<'a> {
     translate: &'a Command,
     compile: &'a Command,
     recorded_folder: Option<&'a Path>,
+    /// What tells the object from others, where the compiler must know its unnamed namespace's name.
+    namespace: Option<String>,
     /// The compiler's messages are stored too.
     locale: Key,
     stub: &'a Stub,
@@ -115,6 +117,7 @@ impl<'a> Host<'a> {
                 translate: &self.steps.translate,
                 compile,
                 recorded_folder,
+                namespace: self.text.summary.fixes_names.then(|| job.namespace(&[])),
                 locale: implicit::locale(job.executor.env),
                 stub,
                 speed,
@@ -143,7 +146,11 @@ impl<'a> Host<'a> {
             None => {
                 let is_quick = job.strategy.incremental && (is_edit || self.text.summary.shows_paths);
                 let speed = if is_quick { StubSpeed::QuickToCompile } else { StubSpeed::Optimised };
-                let host_code = HostCode { code, stub, speed, read: &self.text.summary.read, hidden: &self.hidden };
+                // Every translation defines one macro with the name.
+                let needs_name = self.text.summary.fixes_names && search::matches(code, UNNAMED).nth(1).is_some();
+                let namespace = needs_name.then(|| job.namespace(code.as_bytes()));
+                let host_code =
+                    HostCode { code, stub, speed, namespace, read: &self.text.summary.read, hidden: &self.hidden };
                 let compiled = host_compiler::compile(job, &self.steps.compile, &host_code)?;
                 let hollow = Hollow {
                     object: Bytes(compiled.object),

@@ -4,7 +4,7 @@
 //! first, so that the action needs no other header.
 
 use super::job::Job;
-use super::stub::Stub;
+use super::stub::{Stub, UNNAMED_SUFFIX};
 use crate::attempt::{Attempt, declined};
 use crate::stage::Stage;
 use crate::tools::cicc::FATBIN_FILE;
@@ -35,6 +35,8 @@ pub(super) struct HostCode<'a> {
     pub code: &'a str,
     pub stub: &'a Stub,
     pub speed: StubSpeed,
+    /// The end of the unnamed namespace's name, unless the object is to have a placeholder.
+    pub namespace: Option<String>,
     /// The files that the code was made of.
     pub read: &'a [PathBuf],
     /// The folders for which the code has placeholders.
@@ -62,10 +64,11 @@ pub(super) fn compile(job: &Job, command: &Command, host: &HostCode) -> Attempt<
     }
     // The files include each other as nvcc's own do, because that decides which of them get warnings.
     let mut action = job.tools.host_compiler_action(&own)?;
+    let named = |text: &str| search::replace(text, UNNAMED_SUFFIX, host.namespace.as_deref().unwrap_or(UNNAMED_SUFFIX));
     for Included { name, text } in included {
-        action = action.unlisted_input(&name, text.into_bytes());
+        action = action.unlisted_input(&name, named(&text).into_bytes());
     }
-    let action = action.input(CODE_FILE, host.code.as_bytes()).output("-o", OBJECT_FILE);
+    let action = action.input(CODE_FILE, named(host.code).into_bytes()).output("-o", OBJECT_FILE);
     let mut result = job.tools.execute(&with_quoted_files(action, job, host), &Stage::CompileHost.of(job.source()))?;
     Ok(Compiled { object: result.take(OBJECT_FILE), printed: result.printed })
 }

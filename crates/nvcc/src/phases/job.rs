@@ -2,6 +2,7 @@
 
 use super::debug_info::DebugInfo;
 use super::eligibility;
+use super::stub::UNNAMED_SUFFIX;
 use crate::attempt::{Attempt, declined};
 use crate::stage::{Kernels, Stage};
 use crate::tools::folders::Folders;
@@ -140,6 +141,15 @@ impl<'a> Job<'a> {
     /// A release that is split must not depend on whether the cache happens to hold the whole source.
     pub fn takes_whole_results(&self) -> bool {
         self.strategy.incremental || !matches!(self.strategy.parts, Parts::AtMost(2..))
+    }
+
+    /// A name for the unnamed namespace of an object with this content. Its symbols are external, so it is no other's.
+    pub fn namespace(&self, content: &[u8]) -> String {
+        let macros = self.tools.script.targets[0].preprocess.macro_options().join(" ");
+        let source = self.folders.hidden(self.source());
+        let name =
+            Digest::of_fields(&[self.request.object_id.as_bytes(), source.as_bytes(), macros.as_bytes(), content]);
+        name.hex()[..UNNAMED_SUFFIX.len()].to_owned()
     }
 
     /// The name of a function that goes in front of the device's text, after which nvcc names internal symbols.

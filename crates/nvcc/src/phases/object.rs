@@ -49,7 +49,7 @@ impl<'a> Halves<'a> {
 
     pub fn object(&self) -> Attempt<Object> {
         let (device, hollow) = self.compile()?;
-        let named = self.with_own_namespace(hollow.object.0);
+        let named = self.with_own_namespace(hollow.object.0, &device);
         let bytes = embed::with_images(named, &device.images, device.stub.can_register_apart())
             .ok_or_else(|| declined("its object is not plain ELF"))?;
         let of_device = self.units.printed(&device);
@@ -94,16 +94,14 @@ impl<'a> Halves<'a> {
         Ok((device, hollow))
     }
 
-    /// The symbols of an unnamed namespace are external, so no two objects of a program may have the same name for it.
-    fn with_own_namespace(&self, mut object: Vec<u8>) -> Vec<u8> {
-        let job = self.job;
-        let macros = job.tools.script.targets[0].preprocess.macro_options().join(" ");
-        let source = job.folders.hidden(job.source());
-        let name = Digest::of_fields(&[job.request.object_id.as_bytes(), source.as_bytes(), macros.as_bytes()]).hex();
+    fn with_own_namespace(&self, mut object: Vec<u8>, device: &Device) -> Vec<u8> {
+        let mut content = vec![&object[..]];
+        content.extend(device.images.iter().map(|(image, _)| &image.0[..]));
+        let name = self.job.namespace(Digest::of_fields(&content).as_bytes());
         let mut from = 0;
         while let Some(offset) = search::find(&object[from..], UNNAMED_SUFFIX) {
             from += offset + UNNAMED_SUFFIX.len();
-            object[from - UNNAMED_SUFFIX.len()..from].copy_from_slice(&name.as_bytes()[..UNNAMED_SUFFIX.len()]);
+            object[from - UNNAMED_SUFFIX.len()..from].copy_from_slice(name.as_bytes());
         }
         object
     }

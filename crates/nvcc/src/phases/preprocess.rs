@@ -32,6 +32,8 @@ pub(super) struct Summary {
     pub lines: Bytes,
     /// Whether the line markers' paths can reach the code.
     pub shows_paths: bool,
+    /// Whether the unnamed namespace's name can reach the object in a form that cannot be replaced there.
+    pub fixes_names: bool,
     /// The size of the project's own code, with its macros expanded.
     own_bytes: u64,
     /// Says how the source could notice that the two halves were preprocessed differently.
@@ -39,7 +41,7 @@ pub(super) struct Summary {
     pub warnings: String,
     pub read: Vec<PathBuf>,
 }
-codec! { struct Summary { lines, shows_paths, own_bytes, can_tell, warnings, read } }
+codec! { struct Summary { lines, shows_paths, fixes_names, own_bytes, can_tell, warnings, read } }
 
 /// What the cache keeps of one run.
 enum Verdict {
@@ -218,6 +220,8 @@ impl<'a> Preprocessor<'a> {
     fn for_host(&self, text: String, mut summary: Summary) -> Run {
         let is_special = |argument: &String| implicit::records_folder(argument) || argument.starts_with("-fsanitize");
         summary.shows_paths = self.command.arguments.iter().any(is_special) || canonical::asks_for_its_file(&text);
+        let compresses = self.command.arguments.iter().any(|argument| argument.starts_with("-gz"));
+        summary.fixes_names = compresses || canonical::spells_names(&text);
         let key = Key::of(&self.job.portable(text.clone(), summary.shows_paths));
         Run { read: summary.read.clone(), verdict: Verdict::Usable { key, summary }, content: text }
     }
