@@ -37,11 +37,8 @@ fn a_conda_toolkit_serves_both_directions() {
             space.cargo("run").envs(variables).env("CMAKE", cmake).succeeds().never_says("warning").stdout,
             "123 4 7 0"
         );
-        assert_eq!(
-            images(&space.program()).replace("90a", "90"),
-            "sm_70 sm_90",
-            "CUDA 12 does not mark `a` in a listing"
-        );
+        // CUDA 12 does not mark the `a` of linked code in a listing.
+        assert_eq!(images(&space.program()).replace(" sm_90a", ""), "sm_70 sm_90 compute_70");
         space.cmake(cmake, &format!("-S app -B build{index} -DCMAKE_BUILD_TYPE=Debug")).envs(variables).succeeds();
         space.cmake(cmake, &format!("--build build{index}")).succeeds();
         assert_eq!(

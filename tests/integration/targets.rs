@@ -44,7 +44,10 @@ fn aarch64_gets_its_own_objects_layouts_and_libraries_and_not_this_machines_gpu(
     let out = space.outside("out/cudagen");
     let archives = ["ops/*.a", "ops/link/*.a", "e/link/*.a"]
         .map(|files| glob::glob(&format!("{}/{files}", out.display())).unwrap());
-    let archives: Vec<_> = archives.into_iter().flatten().flatten().collect();
+    let archives: Vec<_> = archives.into_iter().flatten().flatten().map(|path| path.canonicalize().unwrap()).collect();
+    // The others are linker scripts.
+    let is_archive = |path: &std::path::PathBuf| std::fs::read(path).unwrap().starts_with(b"!<arch>");
+    let archives = cudagen_base::distinct(archives.into_iter().filter(is_archive));
     assert_eq!(archives.len(), 4, "ours, the two runtimes, and CMake's: {archives:?}");
     space.command("readelf").arg("-h").args(&archives).succeeds().says(&["AArch64"]).never_says("X86-64");
     space.write("main.c", "int run(void*); int main() { return run(0); }");

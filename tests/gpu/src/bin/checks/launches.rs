@@ -163,7 +163,10 @@ fn the_callers_context_stays(stream: &Stream) -> Outcome {
     let mut value = own.clone_htod(&[2])?;
     let foreign = CudaContext::new_non_primary(0, 0)?;
     for callers in [Some(foreign.cu_ctx()), None] {
-        unsafe { ctx::set_current(callers.unwrap_or(std::ptr::null_mut())) }?;
+        // A null context only pops the thread's stack, onto which the foreign one was pushed.
+        while ctx::get_current()? != callers {
+            unsafe { ctx::set_current(callers.unwrap_or(std::ptr::null_mut())) }?;
+        }
         let k = Kernels::load(stream.context())?;
         unsafe { k.scale_i32_4(&own, Launch::new(1, 1), &mut value) }?;
         k.first_bias()?.write(&own, &1)?;
