@@ -164,8 +164,11 @@ mod tests {
             of("# 1 \"a.cu\"\n# 1 \"s.h\" 1 3 4\nint s;\n# 2 \"a.cu\" 2\n\n  \nint a;\n# 40 \"a.cu\"\nint b;\n")
                 .unwrap();
         assert_eq!(before.text, after.text);
-        assert_eq!(numbered(&after.text), "# 700000001 \"s.h\" 3\nint s;\n# 700000003 \"a.cu\"\nint a;\nint b;\n");
-        assert_eq!(with_real_lines("a.cu(700000004): #177, line 700000003", &after.lines), "a.cu(40): #177, line 4");
+        assert_eq!(
+            numbered(&after.text),
+            "# 700000001 \"a.cu\"\n# 700000002 \"s.h\" 3\nint s;\n# 700000004 \"a.cu\"\nint a;\nint b;\n"
+        );
+        assert_eq!(with_real_lines("a.cu(700000005): #177, line 700000004", &after.lines), "a.cu(40): #177, line 4");
     }
 
     #[test]
