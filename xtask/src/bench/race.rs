@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use xshell::Shell;
 
-const COLD_GOAL: f64 = 1.10;
+const COLD_GOAL: f64 = 1.05;
 /// Names the work of a cold build, for the changes after which Ninja repeats it.
 const EVERYTHING: &str = "everything";
 /// candle has no header that all its sources include, so each copy gets this one.
