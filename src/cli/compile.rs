@@ -106,11 +106,6 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
         return Err(Error::new(ErrorKind::Config, "`-o` and `--bindings` name the same file").fix("give each its own"));
     }
 
-    if arguments.kind.is_none() && output.extension().is_some_and(|ending| ending == "o" || ending == "obj") {
-        return Err(Error::new(ErrorKind::Config, "`compile` writes no object files")
-            .fix("name a static library, as in `-o libk.a`, or use `cargo cudagen wrap nvcc -c`"));
-    }
-
     let folder = if is_folder { output.clone() } else { output.with_file_name("") };
     let work = files::temporary_dir(&folder)?;
     if let Some(path) = &bindings {

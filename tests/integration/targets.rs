@@ -52,7 +52,7 @@ fn aarch64_gets_its_own_objects_layouts_and_libraries_and_not_this_machines_gpu(
     space.command("readelf").arg("-h").args(&archives).succeeds().says(&["AArch64"]).never_says("X86-64");
     space.write("main.c", "int run(void*); int main() { return run(0); }");
     space.command("aarch64-linux-gnu-gcc").arg("main.c").args(&archives).arg("-lstdc++").succeeds();
-    assert_eq!(images(&space.path("a.out")), "sm_87");
+    assert_eq!(images(&space.path("a.out")), "sm_87 compute_87");
     for module in ["ops.rs", "k.rs"] {
         assert_has(&std::fs::read_to_string(out.join(module)).unwrap(), &["nvcc gives `S` size 52 and alignment 4"]);
     }
