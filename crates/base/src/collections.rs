@@ -1,7 +1,4 @@
-//! Builds B-trees with little generic code.
-//!
-//! Every user compiles cudagen. The standard `collect` instantiates a whole sort for each call, which would be an eighth
-//! of all the code that rustc generates.
+//! Builds B-trees by insertion. The standard `collect` instantiates a whole sort for each type of item.
 
 use std::collections::{BTreeMap, BTreeSet};
 
