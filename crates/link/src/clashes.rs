@@ -3,13 +3,43 @@
 //! A module claims each name that it offers plainly. The modules of one script are compared here. Other crates are known
 //! only to the linker, so each claim also becomes a symbol, which is a duplicate exactly where two claims clash.
 
-use super::offer::Offer;
 use super::symbols;
-use cudagen_base::error::{Error, ErrorKind};
+use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_binary::elf::Elf;
+use cudagen_binary::elf::inline::Definitions;
 use cudagen_binary::elf::write::{MOST_GROUPS, Machine, Object};
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+/// Ends the name of a claim that concerns only the inline functions of archives.
+const AS_INLINE: &str = " (inline)";
+
+/// For each inline name of the user's, the hashes of its different definitions in a module's objects.
+pub(crate) type Versions = BTreeMap<String, String>;
+
+/// Reads the objects in a build tree.
+pub(crate) fn add_versions(folder: &Path, versions: &mut Versions) -> Result<()> {
+    for path in files::children(folder).iter().filter(|path| !path.is_symlink()) {
+        if path.is_dir() {
+            add_versions(path, versions)?;
+        } else if path.extension().is_some_and(|ending| ending == "o")
+            && let Some(object) = Elf::parse(&files::read(path)?)
+        {
+            let definitions = Definitions::of(&object);
+            for (symbol, _) in object.definitions() {
+                if !symbol.is_strong() && symbols::is_users(symbol.name) {
+                    let hash = definitions.hash(symbol);
+                    let all = versions.entry(symbol.name.to_owned()).or_default();
+                    if !all.contains(&hash) {
+                        *all += &hash;
+                    }
+                }
+            }
+        }
+    }
+    Ok(())
+}
 
 /// Why a name can stand for only one definition in the program.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -31,45 +61,39 @@ struct Claim {
 #[derive(Default)]
 pub struct Claims {
     names: BTreeMap<String, Claim>,
-    /// The C++ names of its archives that got no suffix, of which some may be inline.
-    unrenamed: BTreeSet<String>,
-    /// The inline names that its shared libraries export, each with a hash of the library's code.
-    exported: BTreeMap<String, String>,
-    /// The module's `-D` and `-U` options.
-    macros: Vec<String>,
+    /// The inline names among them, whose definitions other modules may have too.
+    inline: BTreeSet<String>,
 }
 
 impl Claims {
-    pub fn new(macros: Vec<String>) -> Self {
-        Self { macros, ..Self::default() }
-    }
-
     pub fn add(&mut self, name: &str, key: &str, reason: Reason) {
         self.names.insert(name.to_owned(), Claim { key: key.to_owned(), reason });
     }
 
+    /// Adds an inline function that has a suffix. Only a module that cannot be renamed could take it for its own.
+    pub fn add_renamed_inline(&mut self, name: &str) {
+        self.add(&format!("{name}{AS_INLINE}"), "", Reason::None);
+    }
+
     /// Adds the names in the index of an archive that cannot be renamed. `key` is the module's own.
+    ///
+    /// Nothing shows which of them are inline, or whether another module's definition is the same.
     pub fn add_unrenamed(&mut self, names: Vec<String>, key: &str) {
-        for name in names.into_iter().filter(|name| symbols::is_users(name)) {
-            if symbols::is_c_name(&name) {
-                self.add(&name, key, Reason::NoMachineCode);
-            } else {
-                self.unrenamed.insert(name);
-            }
+        for name in names.iter().filter(|name| symbols::is_users(name)) {
+            self.add(name, key, Reason::NoMachineCode);
+            self.add(&format!("{name}{AS_INLINE}"), key, Reason::NoMachineCode);
         }
     }
 
     /// The loader gives all libraries the first definition of a name, and loads one library of each name.
-    pub fn add_shared_library(&mut self, library: &Elf) {
+    pub fn add_shared_library(&mut self, library: &Elf, versions: &Versions) {
         let code = library.hash_of_code();
         for (symbol, _) in library.definitions().filter(|(symbol, _)| symbols::is_users(symbol.name)) {
-            if symbol.is_strong() {
-                self.add(symbol.name, &code, Reason::SharedLibrary);
-            } else {
-                // Unrelated libraries may well have the same inline function from a third.
-                let key = format!("{}.{}", symbol.size, files::content_hash(library.code_without_addresses(symbol)));
-                self.add(symbol.name, &key, Reason::SharedLibrary);
-                self.exported.insert(symbol.name.to_owned(), code.clone());
+            // Unrelated libraries may well have the same inline function from a third.
+            let version = versions.get(symbol.name).filter(|_| !symbol.is_strong());
+            self.add(symbol.name, version.unwrap_or(&code), Reason::SharedLibrary);
+            if !symbol.is_strong() {
+                self.inline.insert(symbol.name.to_owned());
             }
         }
         if let Some(soname) = library.loading().soname {
@@ -78,40 +102,23 @@ impl Claims {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.names.contains_key(name) || self.unrenamed.contains(name)
+        self.names.contains_key(name)
     }
 
     pub fn is_inline(&self, name: &str) -> bool {
-        self.exported.contains_key(name)
+        self.inline.contains(name)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.names.keys().map(String::as_str)
     }
 
-    /// The error for the first name on which this module and an earlier one clash.
-    pub fn clash(&self, offer: &Offer, earlier: &Self, earlier_offer: &Offer) -> Option<Error> {
-        let error = |name: &String, reason| defined_twice(name, &earlier_offer.module, reason);
-        for (name, ours) in &self.names {
-            if let Some(theirs) = earlier.names.get(name).filter(|theirs| theirs.key != ours.key) {
-                return Some(error(name, if ours.reason > theirs.reason { ours.reason } else { theirs.reason }));
-            }
-        }
-        // Nothing shows whether two inline definitions are the same, but these are the ways in which they come to differ.
-        if self.macros == earlier.macros && offer.sources.is_disjoint(&earlier_offer.sources) {
-            return None;
-        }
-        let differs =
-            |(name, code): &(&String, &String)| earlier.exported.get(*name).is_some_and(|other| other != *code);
-        let in_libraries = self.exported.iter().find(differs).map(|(name, _)| error(name, Reason::SharedLibrary));
-        let in_archives = self.unrenamed_of(earlier, earlier_offer).or(earlier.unrenamed_of(self, offer));
-        in_libraries.or(in_archives.map(|name| error(name, Reason::NoMachineCode)))
-    }
-
-    /// One of this module's unrenamed names that another module defines too.
-    fn unrenamed_of(&self, other: &Self, offer: &Offer) -> Option<&String> {
-        self.unrenamed.iter().find(|name| {
-            other.unrenamed.contains(*name) || other.exported.contains_key(*name) || offer.suffixes.contains_key(*name)
+    /// The error for the first name on which this module and an earlier one, the `owner`, clash.
+    pub fn clash(&self, earlier: &Self, owner: &str) -> Option<Error> {
+        self.names.iter().find_map(|(name, ours)| {
+            let theirs = earlier.names.get(name).filter(|theirs| theirs.key != ours.key)?;
+            let reason = if ours.reason > theirs.reason { ours.reason } else { theirs.reason };
+            Some(defined_twice(name.trim_end_matches(AS_INLINE), owner, reason))
         })
     }
 

@@ -18,6 +18,7 @@ mod renaming;
 pub mod runtimes;
 mod sharing;
 mod symbols;
+mod wraps;
 
 use std::path::{Path, PathBuf};
 

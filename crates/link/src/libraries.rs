@@ -1,12 +1,12 @@
 //! Says each library of a module in the form that rustc needs, and finds the toolkit's libraries.
 
 use super::entries::Entry;
+use super::options::Guard;
 use super::{Directive, driver_stub, loading};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_base::text::nearest;
-use cudagen_binary::archive;
 use cudagen_config::toolchain::{Target, Toolkit, Version};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -63,9 +63,8 @@ pub(crate) struct Line<'e> {
     pub archives: Archives<'e>,
     /// The objects that come before the entries.
     pub first: Vec<Vec<u8>>,
-    /// The objects that are linked only where they are needed.
-    pub on_demand: Vec<Vec<u8>>,
     pub last: Vec<Vec<u8>>,
+    pub guard: Option<Guard>,
     /// The names that its archives need from libraries.
     pub needed: BTreeSet<String>,
 }
@@ -155,10 +154,10 @@ impl<'a> Linker<'a> {
                 Entry::Runtimes => self.system_runtimes(),
             }
         }
-        if !line.on_demand.is_empty() {
-            let path = self.folder.join("on-demand.a");
-            files::write(&path, archive::of_objects(&path, line.on_demand)?)?;
-            self.archive(&path, true, false)?;
+        if let Some(Guard { demand, receipt, file }) = line.guard {
+            self.objects(vec![demand])?;
+            files::write(&self.folder.join(&file), receipt)?;
+            self.add(Directive::LinkArg(format!("-Wl,-l:{file}")));
         }
         self.objects(line.last)?;
         Ok(self.directives)

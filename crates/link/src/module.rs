@@ -4,8 +4,9 @@ use super::entries::{Entries, Entry};
 use super::libraries::{Archive, Archives, Line, Linker};
 use super::line::Item;
 use super::linked::Linked;
-use super::options::{self, Options, Wrap};
+use super::options::{Guard, Options};
 use super::placement::Placed;
+use super::wraps::{self, Method, Wrap};
 use super::{Directive, runtimes, symbols};
 use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
@@ -38,21 +39,24 @@ impl Linked<'_> {
         let machine = elf_machine(self.target);
         let options = Options::read(&entries.all);
         let mut archives = self.archives(&entries.all)?;
-        let wraps = self.wrap(&options, &mut archives)?;
-        let unswapped = Vec::from_iter(wraps.iter().filter(|wrap| !wrap.is_swapped));
-        let pinned = options.named.iter().chain(unswapped.iter().map(|wrap| &wrap.name)).cloned().into_set();
+        let wraps = self.wrap(&options.wrapped, &entries.all, &mut archives)?;
+        let pinned = options.named.iter().cloned().chain(wraps.iter().flat_map(Wrap::pinned)).into_set();
         let mut earlier = locked(&EARLIER);
         let placed = self.place(entries, pinned, &mut archives, &mut earlier)?;
         if self.module.common.export {
             placed.offer.write(&self.folder.join(OFFER))?;
         }
 
-        let mut line = Line { entries: options::without_swapped(&entries.all, &wraps), archives, ..Line::default() };
+        let mut line = Line { entries: wraps::without_carried_out(&entries.all, &wraps), archives, ..Line::default() };
         line.needed.clone_from(&placed.unresolved);
         if let Some(machine) = machine {
             line.first.extend(self.references(machine, &options, &placed)?);
+            line.first.extend(wraps.iter().filter_map(|wrap| wrap.interposer(machine)));
             line.last = placed.claims.objects(machine);
-            line.on_demand.extend(unswapped.iter().map(|wrap| wrap.real_function(machine)));
+            let of_linker = wraps.iter().filter(|wrap| wrap.method == Method::Linker);
+            let mut indispensable = options.indispensable;
+            indispensable.extend(of_linker.map(|wrap| format!("--wrap={}", wrap.name)));
+            line.guard = (!indispensable.is_empty()).then(|| Guard::new(machine, self.library, &indispensable));
         }
         earlier.push(placed);
         let name = format!("{}_{}", self.library, self.number());
@@ -73,21 +77,6 @@ impl Linked<'_> {
             all.insert(original, Archive { path, is_own, is_whole: false });
         }
         Ok(all)
-    }
-
-    fn wrap(&self, options: &Options, archives: &mut Archives) -> Result<Vec<Wrap>> {
-        if options.wrapped.is_empty() {
-            return Ok(Vec::new());
-        }
-        let defined = archives.values().flat_map(|archive| archive::symbols(&archive.path)).into_set();
-        let wraps = Vec::from_iter(options.wrapped.iter().map(|name| Wrap::new(name, &defined)));
-        for (index, archive) in archives.values_mut().enumerate() {
-            let copy = self.folder.join(format!("wrapped/{index}.a"));
-            if let Some(copy) = options::wrap_archive(&archive.path, &wraps, copy)? {
-                archive.path = copy;
-            }
-        }
-        Ok(wraps)
     }
 
     /// An object that refers to all that must be in the program although nothing uses it, if there is any.

@@ -1,15 +1,10 @@
-//! Carries out the linker options that change which code runs, because Cargo gives no options to dependent crates.
+//! Reads the linker options that change which code runs, because Cargo gives no options to dependent crates.
 
 use super::entries::Entry;
 use super::line::{self, Item};
-use cudagen_base::error::Result;
-use cudagen_base::files;
-use cudagen_binary::archive;
-use cudagen_binary::elf::Elf;
-use cudagen_binary::elf::edit::Editor;
 use cudagen_binary::elf::write::{Machine, Object};
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// What the options of a link line say about symbols.
 #[derive(Default)]
@@ -22,6 +17,8 @@ pub struct Options {
     pub named: BTreeSet<String>,
     /// The shared libraries that are linked with `--no-as-needed`, as paths or as `-lNAME`.
     pub forced: Vec<Item>,
+    /// The options that nothing but the linker can carry out, each as one word.
+    pub indispensable: Vec<String>,
 }
 
 impl Options {
@@ -42,7 +39,13 @@ impl Options {
             match option.trim_start_matches('-') {
                 "u" | "undefined" | "require-defined" => options.undefined.push(value().to_owned()),
                 "wrap" => drop(options.wrapped.insert(value().to_owned())),
-                "defsym" => options.named.extend(value().split(['=', '+', '-']).map(|name| name.trim().to_owned())),
+                "defsym" => {
+                    let assignment = value();
+                    options.named.extend(assignment.split(['=', '+', '-']).map(|name| name.trim().to_owned()));
+                    options.indispensable.push(format!("--defsym={assignment}"));
+                }
+                "T" | "script" => options.indispensable.push(format!("--script={}", value())),
+                _ if word.starts_with("-T") => options.indispensable.push(word.to_owned()),
                 name if option.starts_with("-u") && joined.is_none() && !name.starts_with("unique") => {
                     options.undefined.push(name[1..].to_owned());
                 }
@@ -53,80 +56,27 @@ impl Options {
     }
 }
 
-/// How one `--wrap` is carried out.
-pub(crate) struct Wrap {
-    pub name: String,
-    /// Whether the archives have both the function and its wrapper. The wrapper then takes the function's name, so that
-    /// every caller in the program reaches it. Otherwise only the archives' own calls can be redirected.
-    pub is_swapped: bool,
+/// Two objects that stop the link of a dependent which lacks some options. The first refers to what the second defines.
+pub(crate) struct Guard {
+    pub demand: Vec<u8>,
+    pub receipt: Vec<u8>,
+    /// The file name of the receipt, which is given to the linker together with the options.
+    pub file: String,
 }
 
-impl Wrap {
-    /// `defined` are the names that the archives of the line define.
-    pub fn new(name: &str, defined: &BTreeSet<String>) -> Self {
-        Self {
-            name: name.to_owned(),
-            is_swapped: defined.contains(name) && defined.contains(&format!("__wrap_{name}")),
-        }
+impl Guard {
+    /// The linker's error quotes the symbol, so that is a sentence.
+    pub fn new(machine: Machine, library: &str, options: &[String]) -> Self {
+        let file = format!("{library}-options.o");
+        let symbol = format!(
+            "cudagen: `{library}` needs linker options that Cargo does not pass on; \
+             fix: print cargo::rustc-link-arg=-Wl,{},-l:{file} from the build script of the program",
+            options.join(",")
+        );
+        let mut demand = Object::new(machine);
+        demand.keep(&symbol);
+        let mut receipt = Object::new(machine);
+        receipt.define_in_group(&symbol, &file);
+        Self { demand: demand.finish(), receipt: receipt.finish(), file }
     }
-
-    fn new_name(&self, name: &str, is_undefined: bool) -> Option<String> {
-        match (self.is_swapped, is_undefined) {
-            (true, _) if name.strip_prefix("__wrap_") == Some(&self.name) => Some(self.name.clone()),
-            (true, false) if name == self.name => Some(format!("__real_{name}")),
-            (false, true) if name == self.name => Some(format!("__wrap_{name}")),
-            _ => None,
-        }
-    }
-
-    /// An object that defines `__real_NAME` for the programs whose linker does not get the option.
-    pub fn real_function(&self, machine: Machine) -> Vec<u8> {
-        let mut object = Object::new(machine);
-        object.define_jump(&format!("__real_{}", self.name), &self.name);
-        object.finish()
-    }
-}
-
-/// Writes an archive to `copy` with the wraps carried out, and returns that path. Returns `None` if none concerns it.
-pub(crate) fn wrap_archive(path: &Path, wraps: &[Wrap], copy: PathBuf) -> Result<Option<PathBuf>> {
-    let bytes = files::read(path)?;
-    let members = archive::members(&bytes).unwrap_or_default();
-    let wrapped = Vec::from_iter(members.iter().map(|member| wrap_object(member.content, wraps)));
-    if wrapped.iter().all(Option::is_none) {
-        return Ok(None);
-    }
-    let objects = wrapped.into_iter().zip(members).map(|(new, old)| new.unwrap_or_else(|| old.content.to_vec()));
-    files::write(&copy, archive::of_objects(path, objects.collect())?)?;
-    Ok(Some(copy))
-}
-
-fn wrap_object(bytes: &[u8], wraps: &[Wrap]) -> Option<Vec<u8>> {
-    let object = Elf::parse(bytes)?;
-    let mut editor = Editor::new(&object)?;
-    let mut is_changed = false;
-    for (index, symbol) in object.symbols.iter().enumerate().filter(|(_, symbol)| !symbol.is_local()) {
-        if let Some(name) = wraps.iter().find_map(|wrap| wrap.new_name(symbol.name, symbol.is_undefined)) {
-            editor.rename(index, &name);
-            is_changed = true;
-        }
-    }
-    if is_changed { editor.finish() } else { None }
-}
-
-/// The entries without the `--wrap` options that have been carried out in full.
-pub(crate) fn without_swapped(entries: &[Entry], wraps: &[Wrap]) -> Vec<Entry> {
-    let is_swapped = |name: &str| wraps.iter().any(|wrap| wrap.is_swapped && wrap.name == name);
-    let word = |entry: &Entry| match entry {
-        Entry::Argument(text) => text.strip_prefix("-Wl,").unwrap_or_default().trim_start_matches('-').to_owned(),
-        _ => String::new(),
-    };
-    let mut kept = Vec::new();
-    for entry in entries {
-        if kept.last().is_some_and(|last| word(last) == "wrap") && is_swapped(&word(entry)) {
-            kept.pop();
-        } else if !word(entry).strip_prefix("wrap=").is_some_and(is_swapped) {
-            kept.push(entry.clone());
-        }
-    }
-    kept
 }

@@ -1,6 +1,6 @@
 //! Sets a module's definitions beside those of the script's earlier modules and of the crates that it uses.
 
-use super::clashes::{self, Claims, Reason};
+use super::clashes::{self, Claims, Reason, Versions};
 use super::entries::{Entries, Entry};
 use super::isolation::{Isolated, Isolation, Objects, Rewrite};
 use super::libraries::{Archive, Archives};
@@ -75,7 +75,7 @@ impl Linked<'_> {
         let mut placed = Placed {
             offer: Offer::of(&self.module.name, &entries.sources, &[]),
             objects: Objects::new(),
-            claims: Claims::new(self.module.common.macro_options().collect()),
+            claims: Claims::default(),
             unresolved: BTreeSet::new(),
             archives: Vec::new(),
             rust_file: self.rust_file.to_owned(),
@@ -91,17 +91,8 @@ impl Linked<'_> {
                 placed.claims.add_unrenamed(archive::symbols(&archive.path), &suffix);
             }
         }
-        for entry in &entries.all {
-            if let Entry::Shared(path) = entry
-                && path.starts_with(self.folder)
-                && let Some(library) = Elf::parse(&files::read(path)?)
-            {
-                placed.claims.add_shared_library(&library);
-            }
-        }
-        if let Some(error) =
-            earlier.iter().find_map(|other| placed.claims.clash(&placed.offer, &other.claims, &other.offer))
-        {
+        self.claim_shared_libraries(entries, &mut placed.claims)?;
+        if let Some(error) = earlier.iter().find_map(|other| placed.claims.clash(&other.claims, &other.offer.module)) {
             return Err(error);
         }
 
@@ -110,6 +101,23 @@ impl Linked<'_> {
         redirect(self.rust_file, &|name| placed.offer.suffixes.get(name).or_else(|| imported(name)).cloned())?;
         earlier.iter_mut().try_for_each(|other| other.resolve_with(&placed.offer))?;
         Ok(placed)
+    }
+
+    fn claim_shared_libraries(&self, entries: &Entries, claims: &mut Claims) -> Result<()> {
+        let mut versions = Versions::new();
+        let mut has_read_objects = false;
+        for entry in &entries.all {
+            if let Entry::Shared(path) = entry
+                && path.starts_with(self.folder)
+                && let Some(library) = Elf::parse(&files::read(path)?)
+            {
+                if !std::mem::replace(&mut has_read_objects, true) {
+                    clashes::add_versions(self.folder, &mut versions)?;
+                }
+                claims.add_shared_library(&library, &versions);
+            }
+        }
+        Ok(())
     }
 
     fn claim_definitions(&self, offer: &Offer, isolation: &Isolation, claims: &mut Claims) -> Result<()> {
@@ -133,6 +141,9 @@ impl Linked<'_> {
                 }
                 Some(_) => {}
             }
+        }
+        for name in offer.suffixes.keys().filter(|name| !offer.strong.contains(*name) && symbols::is_users(name)) {
+            claims.add_renamed_inline(name);
         }
         let is_the_programs = |name: &&String| symbols::is_users(name) && !offer.suffixes.contains_key(*name);
         for (name, variable) in offer.variables.iter().filter(|(name, _)| is_the_programs(name)) {

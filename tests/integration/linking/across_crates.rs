@@ -73,18 +73,24 @@ fn shared_libraries_that_define_the_same_name_are_refused() {
     let modules =
         ["a", "b"].map(|name| format!("[@.module.{name}]\nkind = 'cmake'\ndir = '{name}'\ntargets = ['{name}']\n"));
     let space = Space::new().package(&modules.concat(), "");
-    let write = |name: &str, value: u32| {
+    let write = |name: &str, [number, factor, table, text]: [&str; 4]| {
         let project =
             format!("cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\nadd_library({name} SHARED ops.cpp)");
-        let source =
-            format!("__attribute__((noipa)) inline int v() {{ return {value}; }} int {name}() {{ return v(); }}");
+        let source = format!(
+            "int outside(const char *); const char *{name}_first() {{ return \"only in {name}\"; }}\n\
+             static const int table[] = {{5, 6, 7, {table}}};\n\
+             __attribute__((noipa)) inline int v(int n) {{ return outside(\"{text}\") * {factor}.5 + table[n] + {number}; }}\n\
+             int {name}(int n) {{ return v(n); }}"
+        );
         space.write(&format!("{name}/CMakeLists.txt"), &project).write(&format!("{name}/ops.cpp"), &source);
     };
-    write("a", 1);
-    write("b", 1);
+    write("a", ["3"; 4]);
+    write("b", ["3"; 4]);
     space.script("out").succeeds();
-    write("b", 2);
-    space.script("out").fails().says(&["`v()` is defined by module `a` too"]);
+    for changed in 0..4 {
+        write("b", std::array::from_fn(|place| if place == changed { "4" } else { "3" }));
+        space.script("out").fails().says(&["`v(int)` is defined by module `a` too"]);
+    }
 }
 
 #[test]
@@ -109,6 +115,14 @@ fn objects_without_machine_code_are_refused_where_they_clash() {
         "template <class T> int size() { return TILE; } extern \"C\" int ENTRY() { return size<int>(); }",
     );
     script(&space, "out", "1.0.0").fails().says(&["size<int>()` is defined by module `a` too", "LTO"]);
+
+    let module =
+        |entry: &str, flags: &str| format!("{STATIC}defines = {{ ENTRY = '{entry}' }}\nhost-flags = [{flags}]");
+    let source = "__attribute__((noipa)) inline int size() { return 16; } extern \"C\" int ENTRY() { return size(); }";
+    space.manifest(&module("small", "")).write("native/ops.cpp", source);
+    let plain = Library::build(&space, "old", "1.0.0", "");
+    let optimised = Library::build(space.manifest(&module("large", "'-flto'")), "new", "2.0.0", "");
+    assert_clash(&space, &[plain, optimised], "old::small(), new::large()", "_Z4sizev");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What a dependent crate's program gets of a module's link line.
 
-use super::program::{Library, run};
+use super::program::{Library, links, run};
 use super::run_linked;
 use crate::support::{Run, Space, assert_has};
 
@@ -36,7 +36,7 @@ fn undefined_wrapped_and_forced_reach_dependents() {
     project(
         &space,
         "add_library(ops STATIC ops.c value.c wrappers.c plugin.c)\nadd_library(loud SHARED loud.c)\n\
-         target_link_options(ops INTERFACE -Wl,-u,plugin -Wl,--wrap,value LINKER:--wrap=abs)\n\
+         target_link_options(ops INTERFACE -Wl,-u,plugin -Wl,--wrap,value LINKER:--wrap=abs,--wrap=malloc)\n\
          target_compile_options(ops PRIVATE -fno-builtin)\n\
          target_link_libraries(ops INTERFACE -Wl,--no-as-needed loud -Wl,--as-needed)",
     );
@@ -44,6 +44,7 @@ fn undefined_wrapped_and_forced_reach_dependents() {
     space.write(
         "native/wrappers.c",
         "int __real_value(void), __real_abs(int);\n\
+         void *__real_malloc(unsigned long); void *__wrap_malloc(unsigned long n) { return n == 777 ? 0 : __real_malloc(n); }\n\
          int __wrap_value(void) { return 10 + __real_value(); } int __wrap_abs(int n) { return 20 + __real_abs(n); }",
     );
     space.write(
@@ -56,13 +57,40 @@ fn undefined_wrapped_and_forced_reach_dependents() {
         "#include <stdlib.h>\nint plugins, value(void);\n\
          int fact(int n) { int all[] = {value(), abs(-2), plugins, getenv(\"LOUD\") != 0}; return all[n]; }",
     );
-    let rust = "unsafe extern \"C\" { pub fn fact(n: i32) -> i32; pub fn value() -> i32; }";
-    let sys = [Library::build(&space, "sys", "1.0.0", rust)];
-    assert_eq!(run(&space, &sys, "[0, 1, 2, 3].map(|n| sys::fact(n)), sys::value()"), "([11, 22, 1, 1], 11)");
+    let rust =
+        "unsafe extern \"C\" { pub fn fact(n: i32) -> i32; pub fn value() -> i32; pub fn malloc(n: usize) -> usize; }";
+    let values = "[0, 1, 2, 3].map(|n| sys::fact(n)), sys::value(), sys::malloc(777)";
+    let expected = "([11, 22, 1, 1], 11, 0)";
+    assert_eq!(run(&space, &[Library::build(&space, "sys", "1.0.0", rust)], values), expected);
 
     // The package's own programs get the options too, which must not wrap anything twice.
-    let own = format!("{{ {rust} ([0, 1, 2, 3].map(|n| fact(n)), value()) }}");
-    assert_eq!(run_linked(&space, &space.script("out").succeeds(), &[], &own), "([11, 22, 1, 1], 11)");
+    let own = format!("{{ mod sys {{ {rust} }} ({values}) }}");
+    assert_eq!(run_linked(&space, &space.script("out").succeeds(), &[], &own), expected);
+}
+
+#[test]
+fn a_dependent_that_lacks_an_option_which_changes_the_code_is_told_to_add_it() {
+    let space = Space::new().package(CMAKE, "");
+    project(
+        &space,
+        "add_library(ops STATIC ops.c value.c)\n\
+         target_link_options(ops INTERFACE LINKER:--wrap=value LINKER:--defsym,hook=value)",
+    );
+    space.write("native/value.c", "int value(void) { return 1; }");
+    space.write(
+        "native/ops.c",
+        "int value(void); __attribute__((weak)) int hook(void) { return 0; } int fact(void) { return value(); }",
+    );
+    let rust = "unsafe extern \"C\" { pub fn fact() -> i32; fn __real_value() -> i32; } \
+                #[unsafe(no_mangle)] extern \"C\" fn __wrap_value() -> i32 { 10 + unsafe { __real_value() } }";
+    let options = "-Wl,--defsym=hook=value,--wrap=value,-l:native_ops-options.o";
+    for mut rustc in links(&space, &[Library::build(&space, "sys", "1.0.0", rust)], "sys::fact()") {
+        rustc.fails().says(&["needs linker options", &format!("fix: print cargo::rustc-link-arg={options} from")]);
+        rustc.arg(format!("-Clink-arg={options}")).succeeds();
+        assert_eq!(space.command(space.outside("program")).succeeds().stdout, "11");
+    }
+    let own = format!("{{ {rust} fact() }}");
+    assert_eq!(run_linked(&space, &space.script("out").succeeds(), &[], &own), "11");
 }
 
 #[test]

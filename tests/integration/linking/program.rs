@@ -54,7 +54,7 @@ pub fn two_versions(space: &Space, file: &str, rust: &str) -> [Library; 2] {
 }
 
 /// One command for GNU ld and one for the linker that rustc prefers. A dependent gets the folders, but no arguments.
-fn links(space: &Space, libraries: &[Library], values: &str) -> [Command; 2] {
+pub fn links(space: &Space, libraries: &[Library], values: &str) -> [Command; 2] {
     let uses = String::from_iter(libraries.iter().map(|library| format!("use {} as _;", library.name)));
     let source = space.outside("main.rs");
     write(&source, &format!("{uses} fn main() {{ print!(\"{{:?}}\", unsafe {{ ({values}) }}) }}"));

@@ -31,6 +31,7 @@ fn a_later_gpu_gets_its_own_instances_and_code() {
     build(space.script("out"), "A", "80").succeeds().says(&["also has the instances of `scale`", "built from source"]);
     build(space.script("out"), "B", "86").succeeds().says(&["taken from b-cuda"]);
     build(as_user(&space), "B", "89").fails().says(&["lacks the code that the sources have for 89", "CUDAGEN_ARCH=80"]);
+    build(as_user(&space), "B", "120").fails().says(&["lacks the code that the sources have for 120"]);
     let mut required = build(space.script("out"), "B", "89");
     required.env("CUDAGEN_PREBUILT", "require").fails().says(&["lacks the code that the sources have for 89"]);
 }

@@ -1,6 +1,7 @@
 //! Reads the sections and symbols of a 64-bit little-endian ELF file.
 
 pub mod edit;
+pub mod inline;
 pub mod write;
 
 use cudagen_base::collections::Collect;
@@ -229,25 +230,19 @@ impl<'a> Elf<'a> {
         section.content.get(start..start.saturating_add(symbol.size)).unwrap_or_default()
     }
 
-    /// The start of a linked function, up to the first instruction that may hold the distance to something else.
-    ///
-    /// That much is the same in every library that has the function.
-    pub fn code_without_addresses(&self, symbol: &Symbol) -> &'a [u8] {
-        let code = if symbol.is_function() { self.initial_value(symbol) } else { &[] };
-        let length = match file_header(self.bytes).map(|header| header.e_machine(LE)) {
-            // These are calls, jumps, and operands that are relative to the instruction pointer.
-            Some(elf::EM_X86_64) => code
-                .iter()
-                .position(|byte| matches!(byte, 0x0f | 0xe8 | 0xe9) || byte & 0xc7 == 0x05)
-                .map_or(code.len(), |at| at + 1),
-            // These are `b`, `bl`, `adr` and `adrp`.
-            Some(elf::EM_AARCH64) => {
-                let is_fixed = |word: &&[u8]| word[3] & 0x7c != 0x14 && word[3] & 0x1f != 0x10;
-                4 * code.chunks_exact(4).take_while(is_fixed).count()
+    /// The default version of one of a shared library's functions.
+    pub fn version_of(&self, function: &str) -> Option<&'a str> {
+        let headers = section_headers(self.bytes)?.headers;
+        let versions =
+            SectionTable::<FileHeader>::new(headers, StringTable::default()).versions(LE, self.bytes).ok()??;
+        for (index, symbol) in self.symbols.iter().enumerate() {
+            let is_code = symbol.section.is_some_and(|section| self.sections[section].is_code());
+            let version = versions.version_index(LE, SymbolIndex(index));
+            if symbol.name == function && is_code && !version.is_hidden() {
+                return str::from_utf8(versions.version(version.into()).ok()??.name()).ok();
             }
-            _ => 0,
-        };
-        &code[..length]
+        }
+        None
     }
 
     /// A hash of what the object puts into the program. Debug information and temporary files' names do not count.

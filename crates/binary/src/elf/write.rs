@@ -87,7 +87,7 @@ impl Object {
         self.add_symbol(name, SymbolInfo::new(elf::STB_GLOBAL, elf::STT_NOTYPE), elf::STV_HIDDEN, member);
     }
 
-    /// Defines a function that jumps to another.
+    /// Defines a function that jumps to another. No shared library sees it.
     pub fn define_jump(&mut self, name: &str, destination: &str) {
         let content = match self.machine {
             Machine::X86_64 => vec![0xe9, 0, 0, 0, 0],
@@ -95,7 +95,7 @@ impl Object {
         };
         let code = NewSection { flags: elf::SHF_ALLOC | elf::SHF_EXECINSTR, content, ..NewSection::default() };
         let section = self.add_section(".text.cudagen", elf::SHT_PROGBITS, code);
-        self.add_symbol(name, SymbolInfo::new(elf::STB_WEAK, elf::STT_FUNC), elf::STV_HIDDEN, section);
+        self.add_symbol(name, SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC), elf::STV_HIDDEN, section);
         let symbol = destination;
         self.add_reference(match self.machine {
             Machine::X86_64 => Reference { section, place: 1, ty: elf::R_X86_64_PLT32, symbol, addend: -4 },

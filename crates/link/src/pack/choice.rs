@@ -231,7 +231,7 @@ impl Wish<'_> {
         let is_for_own_gpus = request.is_auto() && !self.machine.gpus.is_empty();
         let through_ptx = coverage.lacking(false);
         let with_other_code = coverage.with_other_code();
-        if !through_ptx.is_empty() {
+        if !through_ptx.is_empty() && (!self.is_last_resort || with_other_code.is_empty()) {
             let text = describe(&format!("has only earlier GPUs' PTX for {}", join(through_ptx, ", ")));
             if self.is_last_resort { Ok(Some(text)) } else { Err(failure(text)) }
         } else if !with_other_code.is_empty() {

@@ -12,11 +12,10 @@ pub fn stand_in(built: &Architectures, wanted: Arch) -> Option<Arch> {
     built.loadable_on(wanted.capability).into_iter().find(|arch| arch.features >= wanted.features)
 }
 
-/// The architectures that are not built, and that an image of their own generation would serve.
+/// The architectures that are not built, and that another's image would serve.
 pub fn served_by_others(built: &Architectures, supported: &BTreeSet<Arch>) -> BTreeSet<Arch> {
     let own = built.all();
-    let is_served = |arch: &Arch| stand_in(built, *arch).is_some_and(|by| by.capability.major == arch.capability.major);
-    supported.iter().copied().filter(|arch| !own.contains(arch) && is_served(arch)).into_set()
+    supported.iter().copied().filter(|arch| !own.contains(arch) && stand_in(built, *arch).is_some()).into_set()
 }
 
 /// Where the compiler cannot be asked, sources that name `__CUDA_ARCH__` count as different for every architecture.
