@@ -23,7 +23,7 @@ pub fn parse(name: &str, bytes: &[u8]) {
         }
         "lowered" => {
             cudagen_nvcc::signatures::parse_everything(text);
-            cudagen_nvcc::phases::parse_everything(text);
+            cudagen_engine::phases::parse_everything(text);
             cudagen_codegen::names::readable(&cudagen_cpp::demangle::signature(text));
         }
         "source" => {
@@ -35,7 +35,7 @@ pub fn parse(name: &str, bytes: &[u8]) {
             drop(comments.unused());
             drop(declarations::sites::read(text, &|_| false));
             drop(declarations::reach::from(&[(String::new(), text.to_owned())].into(), text, &|_| false));
-            cudagen_nvcc::phases::parse_everything(text);
+            cudagen_engine::phases::parse_everything(text);
         }
         "conditions" => drop(condition::parse(text)),
         "architectures" => drop((Request::parse(text, Dialect::Cmake, ""), Requirement::parse(text))),

@@ -72,8 +72,8 @@ mod platform {
     use cudagen_base::messages::Messages;
     use cudagen_config::Split;
     use cudagen_config::plan::{Parts, Strategy};
+    use cudagen_engine::launcher::{self, Launcher, Naming};
     use cudagen_exec::{Executor, Places};
-    use cudagen_nvcc::launcher::{self, Launcher, Naming};
 
     /// Returns what the compiler would have printed, or `None` if the compiler has to do the work.
     pub fn compile(

@@ -7,7 +7,7 @@ use cudagen_base::messages::Messages;
 use cudagen_config::arch::Architectures;
 use cudagen_config::{Budgets, DeviceLinking, Product};
 use cudagen_cpp::demangle;
-use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::compiled::Compiled;
 use cudagen_nvcc::usage::Usage;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;

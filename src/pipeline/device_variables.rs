@@ -7,7 +7,7 @@ use cudagen_base::{files, json};
 use cudagen_config::Common;
 use cudagen_config::plan::Source;
 use cudagen_cpp::{demangle, tokens};
-use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::compiled::Compiled;
 use cudagen_nvcc::device_symbols::DeviceSymbols;
 use jzon::{JsonValue, object};
 use std::collections::BTreeSet;

@@ -15,6 +15,7 @@ mod packing;
 mod products;
 mod relocatable;
 mod resolver;
+mod serving;
 
 pub(crate) use build::{Artifacts, Pipeline};
 pub(crate) use mode::Mode;

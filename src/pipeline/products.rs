@@ -14,7 +14,7 @@ use cudagen_config::{Bindings, DeviceLinking, HostLibrary, Launcher, Module, Pro
 use cudagen_link::entries::{Entries, Entry};
 use cudagen_link::runtimes;
 use cudagen_nvcc::Nvcc;
-use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::compiled::Compiled;
 use std::path::{Path, PathBuf};
 
 /// A module that is ready to build.
@@ -122,6 +122,7 @@ impl Pipeline<'_> {
                     settings,
                     selected.clone(),
                     self.strategy(module),
+                    super::serving::serve,
                     folder,
                 )?;
                 return Ok(Prepared { module, destination, work: Work::Cmake(project) });

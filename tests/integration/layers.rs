@@ -12,7 +12,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("crates/config/src", &["download", "arch", REST, "toolchain", "plan"]),
     ("crates/cpp/src", &[REST, "interface"]),
     ("crates/link/src", &[REST, "pack"]),
-    ("crates/nvcc/src", &[REST, "launcher"]),
+    ("crates/engine/src", &[REST, "launcher"]),
     ("src", &[REST, "pipeline", "script", "cli", "bin"]),
 ];
 

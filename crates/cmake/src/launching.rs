@@ -11,7 +11,7 @@ use cudagen_config::CmakeProject;
 use cudagen_config::plan::Strategy;
 use cudagen_exec::child;
 use cudagen_nvcc::Nvcc;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const HOOK: &str = include_str!("../scripts/launcher.cmake");
@@ -25,6 +25,23 @@ pub(crate) enum Launching {
     Wrapped(Vec<String>),
     /// Through a script that hands each command to this process.
     Served(Strategy),
+}
+
+/// Runs a build tool, and serves the commands that its launcher hands over.
+pub type Serve = fn(&ServedBuild, &mut Command) -> Result<Finished>;
+
+pub struct ServedBuild<'a> {
+    pub nvcc: &'a Nvcc<'a>,
+    pub strategy: Strategy,
+    /// Text that no other module of the program has.
+    pub library: &'a str,
+    /// The build tool's number of jobs, unless it takes tokens from the jobserver.
+    pub reserved_jobs: Option<usize>,
+    pub source: &'a Path,
+    /// The module's own folder.
+    pub folder: &'a Path,
+    /// CMake may have been given a copy of the toolkit in that folder, whose path would spoil every key.
+    pub nvcc_in_copy: PathBuf,
 }
 
 impl Launching {
@@ -78,43 +95,19 @@ impl Project<'_> {
         match self.launching {
             Launching::Direct => {}
             Launching::Wrapped(_) => self.nvcc.executor.start_wrapper(),
-            Launching::Served(strategy) => return self.serve(command, reserved, library, strategy),
-        }
-        child::run_build_tool(command)
-    }
-
-    #[cfg(target_os = "linux")]
-    fn serve(
-        &self,
-        command: &mut Command,
-        reserved: Option<usize>,
-        library: &str,
-        strategy: Strategy,
-    ) -> Result<Finished> {
-        use cudagen_nvcc::launcher::{Launcher, Naming, Server};
-        let executor = self.nvcc.executor;
-        let toolkit = &self.nvcc.toolchain.toolkit;
-        let bases = vec![self.source.clone(), self.nvcc.root().to_owned()];
-        let launcher = Launcher::new(executor, strategy, bases, Naming::InLibrary(library.to_owned()));
-        // CMake may have been given a copy of the toolkit in the module's folder, whose path would spoil every key.
-        for nvcc in [toolkit.nvcc(), &self.folder.join("cudagen/toolkit/bin/nvcc")] {
-            launcher.know_toolkit(nvcc, toolkit);
-        }
-        match Server::open(&self.folder.join("requests")) {
-            Ok(server) => {
-                command.envs(server.variables());
-                executor.jobs.lend(reserved, || server.serve(&launcher, || child::run_build_tool(command)))
-            }
-            Err(error) => {
-                let reason = format_args!("its objects are not cached: {}", error.summary());
-                executor.fall_back(&files::name(&self.source), reason);
-                child::run_build_tool(command)
+            Launching::Served(strategy) => {
+                let build = ServedBuild {
+                    nvcc: &self.nvcc,
+                    strategy,
+                    library,
+                    reserved_jobs: reserved,
+                    source: &self.source,
+                    folder: &self.folder,
+                    nvcc_in_copy: self.folder.join("cudagen/toolkit/bin/nvcc"),
+                };
+                return (self.serve)(&build, command);
             }
         }
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn serve(&self, command: &mut Command, _: Option<usize>, _: &str, _: Strategy) -> Result<Finished> {
         child::run_build_tool(command)
     }
 }

@@ -29,6 +29,7 @@ mod trace;
 mod update;
 mod variables;
 
+pub use launching::{Serve, ServedBuild};
 pub use lookups::{Lookups, Probe};
 pub use program::Program;
 pub use sources::CompiledSource;
@@ -55,6 +56,7 @@ pub struct Project<'a> {
     library: &'a HostLibrary,
     program: Program,
     launching: Launching,
+    serve: Serve,
     network: Network,
     source: PathBuf,
     /// The folder of the build tree and of what goes with it. Nothing else writes there.
@@ -96,6 +98,7 @@ impl<'a> Project<'a> {
         settings: ProjectSettings<'a>,
         architectures: Architectures,
         strategy: Strategy,
+        serve: Serve,
         folder: PathBuf,
     ) -> Result<Self> {
         let ProjectSettings { common, project: settings, library } = settings;
@@ -120,6 +123,7 @@ impl<'a> Project<'a> {
             library,
             program,
             launching,
+            serve,
             network,
             source,
             folder,

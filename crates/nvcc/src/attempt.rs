@@ -2,11 +2,11 @@
 
 use cudagen_base::error::Error;
 
-pub(crate) type Attempt<T> = Result<T, Stop>;
+pub type Attempt<T> = Result<T, Stop>;
 
 /// Why a quick way gave no result. An error never leads to the slow way, which would hide a fault of cudagen's own.
 #[derive(Clone, Debug)]
-pub(crate) enum Stop {
+pub enum Stop {
     /// The slow way is to be taken. The reason is a clause that can follow "because".
     Declined(String),
     /// As `Declined`, where a tool refused what it was given. Either the source is wrong, or cudagen is.
@@ -20,12 +20,12 @@ impl From<Error> for Stop {
     }
 }
 
-pub(crate) fn declined(reason: impl Into<String>) -> Stop {
+pub fn declined(reason: impl Into<String>) -> Stop {
     Stop::Declined(reason.into())
 }
 
 /// The value, or `None` once `explain` has been told why the quick way declined.
-pub(crate) fn unless_declined<T>(attempt: Attempt<T>, explain: impl FnOnce(String)) -> Result<Option<T>, Error> {
+pub fn unless_declined<T>(attempt: Attempt<T>, explain: impl FnOnce(String)) -> Result<Option<T>, Error> {
     match attempt {
         Ok(value) => Ok(Some(value)),
         Err(Stop::Declined(reason) | Stop::Rejected(reason)) => {

@@ -40,7 +40,7 @@ fn read_by_profile(profile: &str) -> BTreeSet<&str> {
 }
 
 /// The arguments that reach the tools through variables and option files, however deeply those are nested.
-pub(crate) fn hidden_arguments(env: &Environment, flags: [&Flags; 2], root: &Path) -> Vec<String> {
+pub fn hidden_arguments(env: &Environment, flags: [&Flags; 2], root: &Path) -> Vec<String> {
     let values = WITH_ARGUMENTS.iter().filter_map(|name| env.get(name));
     let mut hidden: Vec<_> = values.flat_map(|value| split(&value)).collect();
     let mut waiting: Vec<_> = flags.into_iter().chain([&Flags::nvcc(&hidden)]).flat_map(option_files).collect();
@@ -112,7 +112,7 @@ pub(crate) fn folders_of_variables(env: &Environment) -> Vec<PathBuf> {
 }
 
 /// Whether an argument of any tool asks for debug information or coverage, which record the project's folder.
-pub(crate) fn records_folder(argument: &str) -> bool {
+pub fn records_folder(argument: &str) -> bool {
     let name = argument.trim_start_matches(['-', '/']);
     let starts = ["debug", "device-debug", "lineinfo", "generate-line-info", "coverage", "fprofile-", "ftest-coverage"];
     let is_host_level = argument.starts_with("-g") && !argument.starts_with("-gen");
@@ -124,7 +124,7 @@ pub(crate) fn records_folder(argument: &str) -> bool {
 }
 
 /// Whether an argument brings in something that cannot be compared between builds.
-pub(crate) fn is_untrackable(argument: &str) -> bool {
+pub fn is_untrackable(argument: &str) -> bool {
     hides_a_file(argument) || defines_with(argument, &["__TIME__", "__DATE__", "__TIMESTAMP__"])
 }
 
@@ -140,7 +140,7 @@ fn defines_with(argument: &str, words: &[&str]) -> bool {
 }
 
 /// What decides the language and the colours of a compiler's messages.
-pub(crate) fn locale(env: &Environment) -> Key {
+pub fn locale(env: &Environment) -> Key {
     Key::of(&Vec::from_iter(OF_LOCALE.iter().map(|name| env.raw(name))))
 }
 

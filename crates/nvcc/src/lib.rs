@@ -1,10 +1,7 @@
 //! Runs nvcc, and holds every assumption about its options, its messages and its intermediate files.
-// Some parts serve only `launcher`.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 pub mod archiver;
-mod attempt;
-pub mod compile;
+pub mod attempt;
 pub mod compiled;
 pub mod device_link;
 pub mod device_symbols;
@@ -13,18 +10,15 @@ mod fixes;
 pub(crate) mod header_folders;
 pub mod implicit;
 pub mod instances;
-#[cfg(target_os = "linux")]
-pub mod launcher;
-pub(crate) mod one_call;
-mod optix;
-pub mod phases;
-mod plain;
-pub(crate) mod setup;
+pub mod one_call;
+pub mod optix;
+pub mod plain;
+pub mod setup;
 pub mod signatures;
-mod stage;
+pub mod stage;
 mod survey;
-mod tiles;
-pub(crate) mod tools;
+pub mod tiles;
+pub mod tools;
 pub mod usage;
 pub mod variants;
 pub mod without_code;
@@ -158,7 +152,7 @@ impl<'a> Nvcc<'a> {
             || self.header_folders.is_installed(path)
     }
 
-    fn compilers(&self) -> Compilers<'_> {
+    pub fn compilers(&self) -> Compilers<'_> {
         let Self { executor, tool, search_path, header_folders, processor, .. } = self;
         Compilers { executor, nvcc: tool, search_path, header_folders, processor }
     }
@@ -198,12 +192,12 @@ impl<'a> Nvcc<'a> {
     }
 
     /// The flag that has registers and spills reported, unless the user's own flags do that already.
-    fn usage_flag(&self, of_ptxas_alone: bool) -> Option<&'static str> {
+    pub fn usage_flag(&self, of_ptxas_alone: bool) -> Option<&'static str> {
         (!self.reports_usage()).then_some(if of_ptxas_alone { "-Xptxas=-v" } else { "--resource-usage" })
     }
 
     /// A compiler's output as the user is shown it.
-    fn for_reader(&self, output: &str) -> String {
+    pub fn for_reader(&self, output: &str) -> String {
         // Cargo shows a build script's output in whichever folder Cargo was started, so paths must be absolute.
         let base = if self.executor.env.raw("OUT_DIR").is_some() { self.root() } else { Path::new("") };
         let keeps_usage = self.reports_usage();

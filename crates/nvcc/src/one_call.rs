@@ -10,37 +10,37 @@ use std::path::{Path, PathBuf};
 
 /// The first release of nvcc with `--frandom-seed`.
 const SEEDED: Version = Version::new(12, 9);
-pub(crate) const DEPFILE: &str = "read.d";
+pub const DEPFILE: &str = "read.d";
 const ASSEMBLER_DEPFILE: &str = "assembled.d";
 
 /// The program that an action calls.
 #[derive(Clone, Copy)]
-pub(crate) enum Driver {
+pub enum Driver {
     Nvcc,
     HostCompiler,
 }
 
 /// The files that one call read.
-pub(crate) struct Listed {
+pub struct Listed {
     pub included: Vec<PathBuf>,
     /// Those of `.incbin` and `.include`, if the assembler listed them.
     pub assembled: Option<Vec<PathBuf>>,
 }
 
 /// The hashes of which nvcc makes a source's internal names.
-pub(crate) struct Seeds<'a> {
+pub struct Seeds<'a> {
     /// It stands for the source's path.
     pub of_source: &'a str,
     /// It counts only where the source has no external definition, and must differ between the objects of a program.
     pub of_object: &'a str,
 }
 
-pub(crate) fn listing_includes(action: Action) -> Action {
+pub fn listing_includes(action: Action) -> Action {
     action.arg("-MD").output("-MF", DEPFILE)
 }
 
 /// Only gcc's assembler can do this.
-pub(crate) fn listing_assembler_inputs(action: Action, driver: Driver) -> Action {
+pub fn listing_assembler_inputs(action: Action, driver: Driver) -> Action {
     match driver {
         // The scratch folder's path may hold spaces, but no quote or comma.
         Driver::Nvcc => action.scratch_arg_between(r"-Xcompiler=-Wa\,--MD\,'", ASSEMBLER_DEPFILE, "'"),
@@ -51,7 +51,7 @@ pub(crate) fn listing_assembler_inputs(action: Action, driver: Driver) -> Action
 /// Keeps nvcc's process number and the source's absolute path out of symbols, so that two builds give the same bytes.
 ///
 /// `arguments` are the user's own.
-pub(crate) fn reproducible<'a, 'b>(
+pub fn reproducible<'a, 'b>(
     action: Action<'a>,
     seeds: Seeds,
     release: Version,

@@ -9,7 +9,7 @@ const SKIP_CHECK: &str = "-Xptxas=--version";
 const BANNER: &[&str] = &["ptxas: NVIDIA", "Copyright (c)", "Built on ", "Cuda compilation tools", "Build "];
 
 /// Whether source text, or an error of ptxas, names one of OptiX's built-in functions.
-pub(crate) fn is_called_in(text: &str) -> bool {
+pub fn is_called_in(text: &str) -> bool {
     cudagen_base::search::contains(text, "_optix_")
 }
 

@@ -10,14 +10,14 @@ use cudagen_exec::{Executor, Identity};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-pub(crate) struct Programs<'a> {
+pub struct Programs<'a> {
     /// This is `None` where the host compiler is called without nvcc.
     pub toolkit: Option<&'a Toolkit>,
     pub host: &'a HostCompiler,
     pub gpus: &'a [Gpu],
 }
 
-pub(crate) struct Setup {
+pub struct Setup {
     /// What shapes the compiler's output apart from its command line and the sources.
     pub identity: Identity,
     /// What the host compiler takes this machine's processor for.

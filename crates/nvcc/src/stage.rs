@@ -6,7 +6,7 @@ use std::fmt;
 const NAMES_SHOWN: usize = 12;
 
 #[derive(Hash)]
-pub(crate) enum Stage<'a> {
+pub enum Stage<'a> {
     Preprocess,
     PreprocessHost,
     /// The code that launches the kernels, with the headers that it includes.

@@ -19,7 +19,7 @@ struct Image {
 codec! { struct Image { bytes } }
 
 /// A tile kernel that can get no image is an error.
-pub(crate) fn add_image(nvcc: &Nvcc, plan: &Plan, source: &Source, compiled: &mut Compiled<Vec<u8>>) -> Result<()> {
+pub fn add_image(nvcc: &Nvcc, plan: &Plan, source: &Source, compiled: &mut Compiled<Vec<u8>>) -> Result<()> {
     let tile_kernels = compiled.interface.kernels.iter().filter(|kernel| kernel.is_tile);
     let symbols = Vec::from_iter(tile_kernels.map(|kernel| kernel.symbol.clone()));
     let Some(first) = symbols.first() else { return Ok(()) };

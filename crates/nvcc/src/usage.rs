@@ -12,7 +12,7 @@ pub struct Usage {
 }
 
 /// Whether a line is part of the report, and so no warning.
-pub(crate) fn is_report(line: &str) -> bool {
+pub fn is_report(line: &str) -> bool {
     line.starts_with("ptxas info") || line.starts_with("nvlink info") || line.contains(" bytes stack frame, ")
 }
 

@@ -12,7 +12,7 @@ use cudagen_config::sources::Language;
 use cudagen_config::{Bindings, Enums};
 use cudagen_cpp::interface::{Constant, NotBound};
 use cudagen_nvcc::Nvcc;
-use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::compiled::Compiled;
 use cudagen_nvcc::signatures::constants::{self, Found};
 
 /// A file to look for constants in.

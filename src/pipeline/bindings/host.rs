@@ -22,7 +22,7 @@ use cudagen_config::plan::{self, Plan, Source, quoting};
 use cudagen_config::sources::Language;
 use cudagen_config::{Bindings, Enums, sources};
 use cudagen_cpp::interface::Interface;
-use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::compiled::Compiled;
 use cudagen_nvcc::without_code;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;

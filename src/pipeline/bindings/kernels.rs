@@ -15,7 +15,7 @@ use cudagen_codegen::{Api, Remarks};
 use cudagen_config::arch::Arch;
 use cudagen_config::plan::{Plan, Source};
 use cudagen_config::{Bindings, Launcher, Launchers};
-use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::compiled::Compiled;
 use cudagen_nvcc::{Nvcc, without_code};
 
 /// A `fatbin` module's kernels and variables.

@@ -6,7 +6,7 @@ use cudagen_base::files;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::Profile;
 use cudagen_nvcc::Nvcc;
-use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::compiled::Compiled;
 use std::cell::OnceCell;
 use std::path::Path;
 

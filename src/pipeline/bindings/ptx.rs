@@ -8,7 +8,7 @@ use cudagen_base::files;
 use cudagen_codegen::emit::ptx;
 use cudagen_config::Bindings;
 use cudagen_config::plan::Plan;
-use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::compiled::Compiled;
 
 impl Binder<'_> {
     pub fn write_ptx(&self, bindings: &Bindings, plan: &Plan, compiled: &[Compiled]) -> Result<Written> {

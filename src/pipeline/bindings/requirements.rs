@@ -9,7 +9,7 @@ use cudagen_config::plan::Plan;
 use cudagen_cpp::comments::{Comments, Unused};
 use cudagen_cpp::declarations::Form;
 use cudagen_cpp::interface::{Interface, Lookup, Meanings};
-use cudagen_nvcc::compile::Compiled;
+use cudagen_nvcc::compiled::Compiled;
 use cudagen_nvcc::signatures::lookups;
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;

@@ -38,7 +38,7 @@ fn source(count: usize) -> String {
              __device__ float add{n}(float x) {{ return x + {n}; }}\n\
              extern \"C\" __global__ void plain{n}(float *p, size_t n) {{ p[n] = add{n}(*p); }}\n\
              __global__ void mangled{n}(float *p) {{ *p = gain{n}; }}\n\
-             __global__ void with_struct{n}(P{n} p) {{ *p.out = p.n; }}\n\
+             __global__ void with_struct{n}(const __grid_constant__ P{n} p) {{ *p.out = p.n; }}\n\
              template __global__ void instance<{n}>(float *);"
         );
     }

@@ -6,15 +6,15 @@
 
 pub mod constants;
 mod declarator;
-pub(super) mod device;
-pub(super) mod host;
+pub mod device;
+pub mod host;
 pub mod host_probe;
 mod host_text;
 pub mod lookups;
 mod lowered;
 pub(super) mod lowering;
 mod measure;
-pub(super) mod places;
+pub mod places;
 mod probe;
 mod ptx;
 pub(super) mod tile;
@@ -58,7 +58,7 @@ impl Nvcc<'_> {
 }
 
 /// What nvcc made of one source for one architecture.
-pub(super) struct View<'a> {
+pub struct View<'a> {
     pub arch: Arch,
     pub preprocessed: &'a str,
     pub intermediates: &'a Intermediates,

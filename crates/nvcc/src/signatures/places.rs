@@ -8,7 +8,7 @@ use cudagen_cpp::interface::Interface;
 use std::collections::BTreeSet;
 
 /// The C++ names of the types and the variables that an interface binds, without template arguments.
-pub(crate) fn wanted_names(interface: &Interface) -> BTreeSet<String> {
+pub fn wanted_names(interface: &Interface) -> BTreeSet<String> {
     let symbols = interface.types.keys().chain(interface.variables.iter().map(|variable| &variable.symbol));
     symbols.map(|symbol| demangle::without_arguments(&demangle::name(symbol))).into_set()
 }
@@ -27,7 +27,7 @@ pub fn read(nvcc: &Nvcc, text: &str, wanted: &BTreeSet<String>) -> Vec<Declarati
 }
 
 /// Joins the declarations that several architectures see.
-pub(crate) fn joined(views: impl IntoIterator<Item = Vec<Declaration>>) -> Vec<Declaration> {
+pub fn joined(views: impl IntoIterator<Item = Vec<Declaration>>) -> Vec<Declaration> {
     let mut all = Vec::new();
     let mut earlier = BTreeSet::new();
     for view in views {

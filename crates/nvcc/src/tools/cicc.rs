@@ -10,14 +10,14 @@ use std::collections::HashMap;
 use std::path::Path;
 
 /// The file that the stub includes for its fatbin.
-pub(crate) const FATBIN_FILE: &str = "unit.fatbin.c";
+pub const FATBIN_FILE: &str = "unit.fatbin.c";
 const MODULE_ID: &str = "id";
 const STUB: &str = "unit.stub.c";
 const LOWERED: &str = "unit.gpu";
 const PTX: &str = "unit.ptx";
 
 /// The files that the front end leaves for one architecture.
-pub(crate) struct Intermediates {
+pub struct Intermediates {
     /// The device code, lowered to plain C.
     pub lowered: String,
     /// The host code that launches and registers the kernels.
@@ -26,7 +26,7 @@ pub(crate) struct Intermediates {
 }
 
 /// What one run gave.
-pub(crate) struct FrontEnd {
+pub struct FrontEnd {
     pub intermediates: Intermediates,
     /// The name that the compiler gave the source in its internal symbols.
     pub module_id: String,
@@ -34,14 +34,14 @@ pub(crate) struct FrontEnd {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Depth {
+pub enum Depth {
     /// It stops once the text is checked and lowered, so the PTX is of no use.
     Lowering,
     Ptx,
 }
 
 /// `hidden` are the folders that the compiler need not see.
-pub(crate) fn action(
+pub fn action(
     tools: &Toolset,
     target: &Target,
     text: String,

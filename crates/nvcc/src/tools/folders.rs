@@ -11,7 +11,7 @@ const MARK: &str = "@cuda";
 
 /// Folders that each stand for a numbered placeholder, with the longest path first.
 #[derive(Clone, Default)]
-pub(crate) struct Folders(Vec<Folder>);
+pub struct Folders(Vec<Folder>);
 
 #[derive(Clone)]
 struct Folder {

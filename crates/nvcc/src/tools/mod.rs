@@ -3,11 +3,11 @@
 //! `script` asks nvcc which commands it would run, and a [`Toolset`] makes an action of each. `folders` keeps this
 //! machine's paths out of their inputs.
 
-pub(super) mod cicc;
+pub mod cicc;
 mod dry_run;
-pub(super) mod folders;
+pub mod folders;
 mod identify;
-pub(super) mod script;
+pub mod script;
 
 use super::attempt::{Attempt, Stop, declined};
 use super::header_folders::HeaderFolders;
@@ -36,7 +36,7 @@ pub struct Compilers<'a> {
 }
 
 /// The commands that nvcc runs for one set of flags.
-pub(super) struct Toolset<'a> {
+pub struct Toolset<'a> {
     pub compilers: Compilers<'a>,
     pub script: Script,
     /// The folders of the headers that come with the toolkit and the host compiler.
@@ -101,7 +101,7 @@ impl<'a> Toolset<'a> {
 }
 
 /// A tool that fails leaves the source to plain nvcc, which reports the failure in its own words.
-pub(super) fn succeeded<T>(outcome: Result<Outcome<T>>, step: &Step) -> Attempt<T> {
+pub fn succeeded<T>(outcome: Result<Outcome<T>>, step: &Step) -> Attempt<T> {
     match outcome? {
         Outcome::Succeeded(outputs) => Ok(outputs),
         // Plain nvcc would only be killed in the same way.

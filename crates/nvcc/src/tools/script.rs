@@ -6,7 +6,7 @@ use cudagen_base::codec::codec;
 use std::collections::BTreeMap;
 
 /// The source, the folder for intermediate files and the output that nvcc is asked about. None of them exists.
-pub(crate) const SOURCE: &str = "cudagen-unit.cu";
+pub const SOURCE: &str = "cudagen-unit.cu";
 pub(crate) const FOLDER: &str = "cudagen-kept";
 pub(crate) const OUTPUT: &str = "cudagen-kept/output";
 
@@ -22,7 +22,7 @@ const FILE_OPTIONS: &[&str] = &[
 ];
 
 #[derive(Default)]
-pub(crate) struct Script {
+pub struct Script {
     /// The variables that nvcc sets for its tools.
     pub variables: BTreeMap<String, String>,
     /// What nvcc itself has to say, such as that an architecture is deprecated.
@@ -45,7 +45,7 @@ codec! { struct Command { program, arguments } }
 
 /// One virtual architecture.
 #[derive(PartialEq)]
-pub(crate) struct Target {
+pub struct Target {
     /// The architecture, as in `90a`.
     pub name: String,
     pub preprocess: Command,
@@ -58,7 +58,7 @@ codec! { struct Target { name, preprocess, compile, assemblies, part } }
 
 /// A run of ptxas. One without a part only checks the PTX.
 #[derive(PartialEq, Hash)]
-pub(crate) struct Assembly {
+pub struct Assembly {
     pub name: String,
     pub command: Command,
     pub part: Option<Part>,
@@ -66,7 +66,7 @@ pub(crate) struct Assembly {
 codec! { struct Assembly { name, command, part } }
 
 #[derive(PartialEq, Hash)]
-pub(crate) struct Part {
+pub struct Part {
     pub position: usize,
     /// fatbinary's argument, up to the name of the file.
     pub option: String,
@@ -74,7 +74,7 @@ pub(crate) struct Part {
 codec! { struct Part { position, option } }
 
 #[derive(PartialEq)]
-pub(crate) struct HostSteps {
+pub struct HostSteps {
     pub preprocess: Command,
     /// cudafe++, which turns CUDA into C++.
     pub translate: Command,

@@ -1,0 +1,183 @@
+//! Compiles a source with one call of the compiler, unless the cache has the object.
+//!
+//! The first key is the command with the files that it read, and costs no process. Where that misses, as in another
+//! build folder, the same files may still have given an object elsewhere.
+
+use super::preprocessed::Preprocessed;
+use super::sharing::{Found, Sharing};
+use super::{Compiled, Job, precompiled};
+use crate::phases::object::Object;
+use cudagen_base::codec::{Bytes, codec};
+use cudagen_base::files;
+use cudagen_binary::elf::Elf;
+use cudagen_exec::{Action, Key, Outcome, Outputs, Step, Untracked};
+use cudagen_nvcc::attempt::{Attempt, declined};
+use cudagen_nvcc::implicit;
+use cudagen_nvcc::one_call::{self, Driver, Listed, Seeds};
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+const OUTPUT: &str = "output.o";
+
+struct Stored {
+    bytes: Bytes,
+    printed: String,
+    read: Vec<PathBuf>,
+    /// The files that the assembler read, if it says so.
+    assembled: Option<Vec<PathBuf>>,
+    system_headers: BTreeSet<PathBuf>,
+    only_for: Option<String>,
+}
+codec! { struct Stored { bytes, printed, read, assembled, system_headers, only_for } }
+
+#[derive(Clone, Copy)]
+pub(super) enum Task {
+    Preprocess,
+    Compile,
+}
+
+impl Task {
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Preprocess => "preprocess",
+            Self::Compile => "compile",
+        }
+    }
+}
+
+/// What one run of the compiler gave.
+struct Run {
+    object: Object,
+    assembled: Option<Vec<PathBuf>>,
+    /// The object's id, where a program could hold it together with a copy, and the two need different internal names.
+    only_for: Option<String>,
+}
+
+#[derive(Hash)]
+struct Command<'a> {
+    action: Action<'a>,
+    source: &'a str,
+    /// The folder that the object records. gcc prefers the variable `PWD` to its real path.
+    folder: Option<[Option<&'a OsStr>; 2]>,
+    owner: Option<&'a str>,
+}
+
+pub(super) fn compile(job: &Job) -> Attempt<Compiled> {
+    let mut stored = through_cache(job, job.invocation.is_cuda.then_some(job.origin))?;
+    if stored.only_for.as_ref().is_some_and(|id| id != job.object_id) {
+        stored = through_cache(job, Some(job.object_id))?;
+    }
+    let Stored { bytes, printed, read, assembled, system_headers, only_for: _ } = stored;
+    Ok(Compiled {
+        object: Object { bytes: bytes.0, printed, read },
+        assembled: assembled.unwrap_or_default(),
+        system_headers: Some(system_headers),
+    })
+}
+
+/// Commands share their result only if they have the same `owner`.
+fn through_cache(job: &Job, owner: Option<&str>) -> Attempt<Stored> {
+    let executor = job.executor;
+    let source = job.invocation.source.as_str();
+    let folder = job.records_folder().then(|| [Some(executor.places.root.as_os_str()), executor.env.raw("PWD")]);
+    let command = Key::of(&Command { action: job.action(), source, folder, owner });
+    let key = Key::of(&[command, implicit::locale(executor.env)]);
+    let tracking = cudagen_exec::TrackedSource { path: source, variant: job.name, search_path: &job.setup.search_path };
+    let mut has_run = false;
+    let tracked = executor.cache.memoize_tracked_under(key, &tracking, |reason| -> Attempt<_> {
+        let preprocessed = Preprocessed::new(job)?;
+        precompiled::refuse(job, &preprocessed.read)?;
+        let sharing = Sharing::new(job, &preprocessed, owner);
+        let Run { object, assembled, only_for } = match sharing.as_ref().and_then(Sharing::find) {
+            Some(Found { object, only_for }) => {
+                executor.messages.explain(source, "the cache has an object of the same files");
+                Run { object, assembled: Some(Vec::new()), only_for }
+            }
+            None => {
+                executor.messages.explain(source, reason);
+                has_run = true;
+                let run = run(job, sharing.as_ref().map_or(command, |sharing| sharing.key))?;
+                if let Some(sharing) = sharing {
+                    sharing.store(&run.object, run.only_for.clone());
+                }
+                run
+            }
+        };
+        let Object { bytes, printed, read } = object;
+        let inputs = Listed { included: read.clone(), assembled: assembled.clone() }.for_cache(true);
+        let system_headers = preprocessed.outline.system_headers;
+        Ok((Stored { bytes: Bytes(bytes), printed, read, assembled, system_headers, only_for }, inputs))
+    })?;
+    if !has_run {
+        // One may have appeared since the object was stored.
+        precompiled::refuse(job, &tracked.value.read)?;
+        executor.served(&job.step(Task::Compile));
+    }
+    if let Some(Untracked::Clock(why) | Untracked::File(why)) = &tracked.untracked {
+        executor.fall_back(source, format_args!("it is read again in every build, because {why}"));
+    }
+    Ok(tracked.value)
+}
+
+/// Whether an object defines a name of the user's that no other object of a program may have.
+fn has_own_definition(object: &[u8]) -> bool {
+    let is_nvccs =
+        |name: &str| name.starts_with("__") || ["_GLOBAL__N_", "_INTERNAL_"].iter().any(|part| name.contains(part));
+    Elf::parse(object)
+        .is_some_and(|elf| elf.definitions().any(|(symbol, _)| symbol.is_strong() && !is_nvccs(symbol.name)))
+}
+
+impl Job<'_> {
+    /// The compiler with the user's flags.
+    pub(super) fn action(&self) -> Action<'_> {
+        Action::new(self.tool).args(self.invocation.flags.arguments())
+    }
+
+    pub(super) fn records_folder(&self) -> bool {
+        self.setup.all_arguments.iter().any(|argument| implicit::records_folder(argument))
+    }
+
+    fn step(&self, task: Task) -> Step {
+        let phase = match task {
+            Task::Preprocess => "preprocess",
+            Task::Compile if self.invocation.is_cuda => "plain nvcc",
+            Task::Compile => "compile C and C++",
+        };
+        Step::new(&self.invocation.source, &task.verb(), task.verb().to_owned()).in_phase(phase, None)
+    }
+
+    pub(super) fn run(&self, action: Action, task: Task) -> Attempt<Outputs> {
+        let source = &self.invocation.source;
+        match self.executor.run(&action.arg(source), &self.step(task))? {
+            Outcome::Succeeded(outputs) => Ok(outputs),
+            Outcome::Failed(failure) => {
+                let summary = format!("the compiler could not {} it ({})", task.verb(), failure.finished.status);
+                Err(declined(summary))
+            }
+        }
+    }
+}
+
+/// `key` stands for the source and its flags.
+fn run(job: &Job, key: Key) -> Attempt<Run> {
+    let mut action = one_call::listing_includes(job.action().arg("-c")).output("-o", OUTPUT);
+    if job.compiler.host.is_gcc() {
+        let driver = if job.invocation.is_nvcc { Driver::Nvcc } else { Driver::HostCompiler };
+        action = one_call::listing_assembler_inputs(action, driver);
+    }
+    if let Some(toolkit) = job.compiler.toolkit.as_ref().filter(|_| job.invocation.is_cuda) {
+        let arguments = job.setup.all_arguments.iter().map(String::as_str);
+        let seeds = Seeds { of_source: &key.hex(), of_object: &Key::of(&(key, job.object_id)).hex() };
+        action = one_call::reproducible(action, seeds, toolkit.version(), arguments);
+    }
+    let outputs = job.run(action, Task::Compile)?;
+    let mut left = files::children(&outputs.scratch.path("")).into_iter().map(|path| files::name(&path));
+    if let Some(name) = left.find(|name| !job.invocation.is_cuda && name != OUTPUT && name.starts_with("output.")) {
+        return Err(declined(format!("the compiler also writes a file like {name}")));
+    }
+    let Listed { included, assembled } = Listed::read(&outputs)?;
+    let bytes = outputs.bytes(OUTPUT)?;
+    let only_for = (job.invocation.is_cuda && !has_own_definition(&bytes)).then(|| job.object_id.to_owned());
+    Ok(Run { object: Object { bytes, read: included, printed: outputs.printed }, assembled, only_for })
+}

@@ -1,0 +1,162 @@
+//! Finds an object that another build folder or checkout has made of the same files.
+//!
+//! The key holds the content of the files that were read, but not their folders, nor the flags that only lead to them.
+//! It also holds the preprocessed text, which shows what the macros, `__has_include` and `__FILE__` made of the files.
+
+use super::Job;
+use super::preprocessed::Preprocessed;
+use crate::phases::object::Object;
+use cudagen_base::codec::{Bytes, codec};
+use cudagen_base::collections::Collect;
+use cudagen_base::files;
+use cudagen_base::search::find;
+use cudagen_config::flags::Opt;
+use cudagen_exec::{Key, Stamp, Tool, stamp};
+use cudagen_nvcc::implicit;
+use std::path::PathBuf;
+
+/// With these, the compiler proper reads a marker's path or a column, or the assembler reads a file.
+const UNSHARED_WORDS: &[&str] =
+    &["__builtin_FILE", "__builtin_source_location", "__builtin_COLUMN", ".incbin", ".include ", ".include\\"];
+/// The starts of the flags that put the paths of sources into an object, as debug information does.
+const UNSHARED_FLAGS: &[&str] = &["-fsanitize", "-flto", "-dlto", "--dlink-time-opt", "-fembed-", "-fcontracts"];
+const SEARCH_OPTIONS: &[Opt] =
+    &[Opt::IncludePath, Opt::SystemInclude, Opt::QuoteInclude, Opt::AfterInclude, Opt::PreInclude];
+
+/// A source's place among the shared objects.
+pub(super) struct Sharing<'a> {
+    pub key: Key,
+    job: &'a Job<'a>,
+    preprocessed: &'a Preprocessed,
+    /// The stamps of the files that were read, from before the compiler ran.
+    stamps: Vec<Stamp>,
+}
+
+struct Shared {
+    bytes: Bytes,
+    printed: String,
+    /// The key of the variables that chose the language and the colours of `printed`.
+    locale: Key,
+    names: Vec<String>,
+    only_for: Option<String>,
+}
+codec! { struct Shared { bytes, printed, locale, names, only_for } }
+
+pub(super) struct Found {
+    pub object: Object,
+    /// The id of the object that it was made for, if it serves no other.
+    pub only_for: Option<String>,
+}
+
+#[derive(Hash)]
+struct Inputs<'a> {
+    tool: &'a Tool,
+    flags: Vec<&'a Vec<String>>,
+    contents: Vec<String>,
+    texts: Vec<String>,
+    printed: &'a str,
+    owner: Option<&'a str>,
+}
+
+impl<'a> Sharing<'a> {
+    /// Returns `None` where the object may depend on its folders.
+    pub fn new(job: &'a Job<'a>, preprocessed: &'a Preprocessed, owner: Option<&str>) -> Option<Self> {
+        let Job { executor, invocation, .. } = job;
+        if let Some(why) = obstacle(job, preprocessed) {
+            let reason = format_args!("its object serves only these same folders, because {why}");
+            executor.fall_back(&invocation.source, reason);
+            return None;
+        }
+        let Preprocessed { texts, outline, printed, read, .. } = preprocessed;
+        // nvcc preprocesses its generated code with the macros once more.
+        let needs_macros = invocation.is_cuda || outline.hides_macros;
+        let counts = |option: Opt| match option {
+            Opt::DefineMacro | Opt::UndefineMacro => needs_macros,
+            _ => !SEARCH_OPTIONS.contains(&option),
+        };
+        let flags = invocation.flags.iter().filter(|flag| counts(flag.option));
+        let flags = Vec::from_iter(flags.map(|flag| &flag.arguments));
+        let contents = Vec::from_iter(read.iter().map(|path| executor.cache.hash_of(&path.to_string_lossy())));
+        let texts = Vec::from_iter(texts.iter().map(|text| files::content_hash(text)));
+        let key = Key::of(&Inputs { tool: job.tool, flags, contents, texts, printed, owner });
+        Some(Self { key, job, preprocessed, stamps: stamps(job, read) })
+    }
+
+    pub fn find(&self) -> Option<Found> {
+        let Shared { bytes, mut printed, locale, names, only_for } = self.job.executor.cache.get(self.key)?;
+        if !printed.is_empty() && locale != implicit::locale(self.job.executor.env) {
+            return None;
+        }
+        for (old, new) in names.iter().zip(&self.preprocessed.outline.names).filter(|(old, new)| old != new) {
+            // The lists above cannot know every way in which a compiler records a path.
+            if old.contains('/') && find(&bytes.0, old).is_some() {
+                return None;
+            }
+            printed = with_path_replaced(&printed, old, new);
+        }
+        Some(Found { object: Object { bytes: bytes.0, printed, read: self.preprocessed.read.clone() }, only_for })
+    }
+
+    /// Stores an object, unless the compiler may have seen other files than the preprocessor did.
+    pub fn store(self, object: &Object, only_for: Option<String>) {
+        let Self { key, job, preprocessed, .. } = self;
+        let root = &job.executor.places.root;
+        let set = |paths: &[PathBuf]| paths.iter().map(|path| root.join(path).into_os_string()).into_set();
+        let is_old = |stamp: &Stamp| stamp.is_some_and(|(_, changed)| changed < preprocessed.started);
+        if set(&preprocessed.read) != set(&object.read)
+            || !self.stamps.iter().all(is_old)
+            || self.stamps != stamps(job, &preprocessed.read)
+        {
+            job.executor.fall_back(&job.invocation.source, "not shared, because a file changed while it was compiled");
+            return;
+        }
+        let shared = Shared {
+            bytes: Bytes(object.bytes.clone()),
+            printed: object.printed.clone(),
+            locale: implicit::locale(job.executor.env),
+            names: preprocessed.outline.names.clone(),
+            only_for,
+        };
+        job.executor.cache.put(key, &shared);
+    }
+}
+
+/// Says why the files and the text do not decide the object, if they do not.
+fn obstacle(job: &Job, preprocessed: &Preprocessed) -> Option<String> {
+    let records_paths = |argument: &String| {
+        UNSHARED_FLAGS.iter().any(|start| argument.starts_with(start))
+            || job.invocation.is_cuda && argument.contains("lto_")
+    };
+    if job.records_folder() || job.setup.all_arguments.iter().any(records_paths) {
+        return Some("a flag has the compiler record paths".into());
+    }
+    // nvcc compiles CUDA from the preprocessed text, so no branch is hidden there.
+    if preprocessed.outline.hides_branches && !job.invocation.is_cuda {
+        return Some("a pragma changes the compiler's options".into());
+    }
+    let word = UNSHARED_WORDS.iter().find(|word| preprocessed.texts.iter().any(|text| find(text, word).is_some()))?;
+    Some(format!("it uses `{}`", word.trim_end_matches([' ', '\\'])))
+}
+
+fn stamps(job: &Job, paths: &[PathBuf]) -> Vec<Stamp> {
+    paths.iter().map(|path| stamp(&job.executor.places.root.join(path))).collect()
+}
+
+/// Replaces a path where a message names it, which is at the start of a word and before a line's number.
+fn with_path_replaced(printed: &str, old: &str, new: &str) -> String {
+    let mut result = String::new();
+    let mut done = 0;
+    for (start, _) in printed.match_indices(old) {
+        let before = &printed[..start];
+        let after = &printed[start + old.len()..];
+        // A colour's code ends in `K`.
+        if (before.is_empty() || before.ends_with([' ', '\n', '"']) || before.ends_with("\x1b[K"))
+            && after.starts_with([':', '(', '"'])
+        {
+            result += &printed[done..start];
+            result += new;
+            done = start + old.len();
+        }
+    }
+    result + &printed[done..]
+}

@@ -1,0 +1,212 @@
+//! The host half of an object: CUDA is translated to C++, which is compiled with room for the device code.
+
+use super::host_compiler::{self, HostCode, STUB_FILE, StubSpeed};
+use super::job::Job;
+use super::preprocess::Text;
+use super::stub::{Stub, UNNAMED};
+use cudagen_base::codec::{Bytes, codec};
+use cudagen_base::{files, search};
+use cudagen_cpp::marker::Marker;
+use cudagen_exec::{Identity, Key};
+use cudagen_nvcc::attempt::{Attempt, declined};
+use cudagen_nvcc::implicit;
+use cudagen_nvcc::stage::Stage;
+use cudagen_nvcc::tools::folders::Folders;
+use cudagen_nvcc::tools::script::{Command, HostSteps};
+use std::path::Path;
+use std::sync::OnceLock;
+
+/// The host half before the device half's stub is known.
+pub(super) struct Host<'a> {
+    job: &'a Job<'a>,
+    steps: &'a HostSteps,
+    pub text: Text<'a>,
+    /// The folders that its compilers need not see. There are none where the object records its paths.
+    hidden: Folders,
+    translated: OnceLock<Attempt<Translated>>,
+}
+
+/// Like all cached text of the host half, this has placeholders for the hidden folders.
+struct Translated {
+    code: String,
+    warnings: String,
+}
+
+/// An object whose sections for device code are still empty.
+pub(super) struct Hollow {
+    pub object: Bytes,
+    pub of_translator: String,
+    pub of_compiler: String,
+}
+codec! { struct Hollow { object, of_translator, of_compiler } }
+
+/// All that a hollow object depends on. It is a short cut to the result of the pure actions that make one.
+#[derive(Hash)]
+struct Inputs<'a> {
+    compilers: &'a Identity,
+    translate: &'a Command,
+    compile: &'a Command,
+    recorded_folder: Option<&'a Path>,
+    /// What tells the object from others, where the compiler must know its unnamed namespace's name.
+    namespace: Option<String>,
+    /// The compiler's messages are stored too.
+    locale: Key,
+    stub: &'a Stub,
+    speed: StubSpeed,
+    code: Code,
+}
+
+#[derive(Clone, Copy, Hash)]
+enum Code {
+    /// This is known without running anything.
+    Preprocessed(Key),
+    /// This lacks the kernels' bodies, so an edit to those leaves it as it is.
+    Translated(Key),
+}
+
+impl<'a> Host<'a> {
+    pub fn new(job: &'a Job<'a>, steps: &'a HostSteps) -> Attempt<Self> {
+        let text = Text::for_host(job, &steps.preprocess)?;
+        let hidden = match text.summary.shows_paths {
+            true => Folders::default(),
+            false => job.folders.clone().with(&job.tools.system_folders),
+        };
+        Ok(Self { job, steps, text, hidden, translated: OnceLock::new() })
+    }
+
+    /// Runs cudafe++, unless it has run.
+    pub fn translate(&self) -> Attempt<()> {
+        self.translated().map(drop)
+    }
+
+    fn translated(&self) -> Attempt<&Translated> {
+        self.translated.get_or_init(|| self.run_translator()).as_ref().map_err(Clone::clone)
+    }
+
+    fn run_translator(&self) -> Attempt<Translated> {
+        let job = self.job;
+        let text = self.hidden.hidden_in_text(self.text.content()?.to_owned());
+        let action = (job.tools.toolkit_action(&self.steps.translate)?)
+            .args(["--orig_src_file_name", "unit.cu", "--orig_src_path_name", "unit"])
+            .args(["--stub_file_name", STUB_FILE, "--gen_module_id_file"])
+            .output("--module_id_file_name", "id")
+            .output("--gen_c_file_name", "unit.cpp")
+            .input("unit.cpp4.ii", text.into_bytes());
+        let mut result = job.tools.execute(&action, &Stage::Translate.of(job.source()))?;
+        let code = String::from_utf8(result.take("unit.cpp")).map_err(|_| declined("its host code is not UTF-8"))?;
+        let id = files::text(result.take("id"));
+        let code = without_device_code(&code, &format!("_GLOBAL__N_{id}"));
+        if id.len() < 8 || search::contains(&code, &id) {
+            return Err(declined("nvcc uses the source's internal name in an unknown way"));
+        }
+        Ok(Translated { code, warnings: result.printed })
+    }
+
+    /// The stubs take most of an optimising compiler's time. So in the dev profile they are left unoptimised, unless a
+    /// release could use the same object.
+    pub fn compile(&self, stub: &Stub, is_edit: bool) -> Attempt<Hollow> {
+        let job = self.job;
+        let cache = &job.executor.cache;
+        let stub = &Stub { code: self.hidden.hidden_in_markers(stub.code.clone()), ..stub.clone() };
+        let compile = &host_compiler::with_hidden_folders(&self.steps.compile, &self.hidden);
+        let key = |code: Code, speed: StubSpeed| {
+            let compilers = &job.request.compilers.nvcc.identity;
+            let recorded_folder = self.text.summary.shows_paths.then_some(job.root());
+            Key::of(&Inputs {
+                compilers,
+                translate: &self.steps.translate,
+                compile,
+                recorded_folder,
+                namespace: self.text.summary.fixes_names.then(|| job.namespace(&[])),
+                locale: implicit::locale(job.executor.env),
+                stub,
+                speed,
+                code,
+            })
+        };
+        let acceptable = match job.strategy.incremental {
+            true => &[StubSpeed::Optimised, StubSpeed::QuickToCompile][..],
+            false => &[StubSpeed::Optimised],
+        };
+        let cached =
+            |code: Code| acceptable.iter().find_map(|speed| Some((*speed, cache.get::<Hollow>(key(code, *speed))?)));
+        let preprocessed = Code::Preprocessed(self.text.key);
+        if let Some((_, hollow)) = cached(preprocessed) {
+            job.executor.served(&Stage::HostHalf.of(job.source()));
+            return Ok(self.for_user(hollow));
+        }
+
+        let Translated { code, warnings } = self.translated()?;
+        let translated = Code::Translated(Key::of(code));
+        let (speed, hollow) = match cached(translated) {
+            Some(found) => {
+                job.executor.served(&Stage::CompileHost.of(job.source()));
+                found
+            }
+            None => {
+                let is_quick = job.strategy.incremental && (is_edit || self.text.summary.shows_paths);
+                let speed = if is_quick { StubSpeed::QuickToCompile } else { StubSpeed::Optimised };
+                // Every translation defines one macro with the name.
+                let needs_name = self.text.summary.fixes_names && search::matches(code, UNNAMED).nth(1).is_some();
+                let namespace = needs_name.then(|| job.namespace(code.as_bytes()));
+                let host_code =
+                    HostCode { code, stub, speed, namespace, read: &self.text.summary.read, hidden: &self.hidden };
+                let compiled = host_compiler::compile(job, &self.steps.compile, &host_code)?;
+                let hollow = Hollow {
+                    object: Bytes(compiled.object),
+                    of_translator: String::new(),
+                    of_compiler: compiled.printed,
+                };
+                cache.put(key(translated, speed), &hollow);
+                (speed, hollow)
+            }
+        };
+        let hollow = Hollow { of_translator: warnings.clone(), ..hollow };
+        cache.put(key(preprocessed, speed), &hollow);
+        Ok(self.for_user(hollow))
+    }
+
+    fn for_user(&self, hollow: Hollow) -> Hollow {
+        let of_translator = self.hidden.shown(&hollow.of_translator);
+        Hollow { of_translator, of_compiler: self.hidden.shown(&hollow.of_compiler), ..hollow }
+    }
+}
+
+/// Leaves out the bodies that cudafe++ keeps under `#if 0`, and puts [`UNNAMED`] for the unnamed namespace's name.
+fn without_device_code(code: &str, namespace: &str) -> String {
+    let mut result = String::with_capacity(code.len());
+    let mut depth = 0;
+    let mut lines_left_out = 0;
+    for line in code.split_inclusive('\n') {
+        match line.as_bytes() {
+            b"#if 0\n" => depth += 1,
+            b"#endif\n" if depth > 0 => depth -= 1,
+            _ if depth > 0 || lines_left_out > 0 && line.len() == 1 => {}
+            _ => {
+                // A line marker makes up for the lines that were left out, and otherwise blank lines do.
+                if lines_left_out > 0 && Marker::parse(line).is_none() {
+                    result.extend(std::iter::repeat_n('\n', lines_left_out));
+                }
+                lines_left_out = 0;
+                result.push_str(line);
+                continue;
+            }
+        }
+        lines_left_out += 1;
+    }
+    search::replace(&result, namespace, UNNAMED)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernels_body_leaves_no_trace_where_a_marker_follows() {
+        let code = |body: &str, next: &str| {
+            without_device_code(&format!("a;\n#if 0\n{body}#endif\n{next}b;\n"), "_GLOBAL__N_x")
+        };
+        assert_eq!(code("one;\n", "# 9\n"), code("one;\n#if 0\n#endif\n# 3\ntwo;\n", "# 9\n"));
+        assert_eq!(code("one;\n", ""), "a;\n\n\n\nb;\n");
+    }
+}

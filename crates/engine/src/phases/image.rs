@@ -1,0 +1,208 @@
+//! The last phases of device code: from PTX to machine code, and from both to fatbins.
+
+use super::front_end::{self, Unit};
+use super::job::Job;
+use super::pieces::{Origin, Pieces};
+use super::remarks;
+use cudagen_base::codec::Bytes;
+use cudagen_config::arch::Arch;
+use cudagen_config::plan::Format;
+use cudagen_config::plan::Parts;
+use cudagen_exec::{ActionResult, PureAction, Step};
+use cudagen_nvcc::attempt::{self, Attempt};
+use cudagen_nvcc::stage::{Kernels, Stage};
+use cudagen_nvcc::tools::script::{Assembly, Command, Part, Target};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+const PTX_FILE: &str = "unit.ptx";
+const CUBIN_FILE: &str = "unit.cubin";
+
+/// Which piece of each unit goes into an image, and the kernels that the image serves. The first image serves the rest.
+pub(super) type Layout = BTreeMap<Vec<usize>, BTreeSet<String>>;
+
+/// A source's device code in its final form.
+pub(super) struct Bundled {
+    /// The fatbins, in the layout's order.
+    pub images: Vec<Bytes>,
+    /// What ptxas said for each unit.
+    pub warnings: Vec<String>,
+    /// Whether a warning is missing from those, because it could be about a kernel that a patch has replaced.
+    pub has_doubtful_warning: bool,
+}
+
+/// One run of ptxas.
+struct Task<'a> {
+    unit: usize,
+    piece: usize,
+    assembly: &'a Assembly,
+    ptx: Cow<'a, str>,
+}
+
+struct Assembled {
+    cubin: Vec<u8>,
+    warnings: String,
+}
+
+/// One of a fatbin's parts, with its content.
+struct Member<'a> {
+    part: &'a Part,
+    content: Cow<'a, [u8]>,
+}
+
+/// A kernel has one image for all architectures, so each combination of pieces that some kernel needs is an image.
+pub(super) fn layout(of_units: &[Pieces]) -> Layout {
+    let mut layout = Layout::from([(vec![0; of_units.len()], BTreeSet::new())]);
+    for symbol in of_units.iter().flat_map(|pieces| &pieces.all).flat_map(|piece| &piece.kernels) {
+        layout
+            .entry(of_units.iter().map(|pieces| pieces.home_of(symbol)).collect())
+            .or_default()
+            .insert(symbol.clone());
+    }
+    layout
+}
+
+pub(super) fn build(job: &Job, units: &[Unit], of_units: &[Pieces]) -> Attempt<Bundled> {
+    let mut tasks = Vec::new();
+    for (index, (unit, pieces)) in units.iter().zip(of_units).enumerate() {
+        for target in &unit.targets {
+            for assembly in &target.assemblies {
+                let task = |piece| Task { unit: index, piece, assembly, ptx: ptx_for(unit, pieces, piece, target) };
+                tasks.extend((0..pieces.all.len()).map(task));
+            }
+        }
+    }
+    // Assembling takes about a quarter of the front end's time.
+    let cost = units[0].text.expected_time() / 4;
+    let assembled =
+        attempt::all(job.executor.jobs.map(&tasks, |_| cost, |task| assemble(job, task, &of_units[task.unit])))?;
+
+    let mut warnings = vec![String::new(); units.len()];
+    let mut has_doubtful_warning = false;
+    for (task, done) in tasks.iter().zip(&assembled) {
+        match current_warnings(&done.warnings, &of_units[task.unit], task.piece) {
+            Some(said) => warnings[task.unit] += &said.replace(PTX_FILE, &format!("{} (PTX)", job.source())),
+            None => has_doubtful_warning = true,
+        }
+    }
+    let bundle_of = |chosen: &Vec<usize>| {
+        let mut members = Vec::new();
+        for (task, done) in tasks.iter().zip(&assembled).filter(|(task, _)| task.piece == chosen[task.unit]) {
+            members.extend(task.assembly.part.iter().map(|part| Member { part, content: done.cubin[..].into() }));
+        }
+        for (index, unit) in units.iter().enumerate() {
+            for target in &unit.targets {
+                let ptx = || ptx_for(unit, &of_units[index], chosen[index], target).into_owned().into_bytes();
+                members.extend(target.part.iter().map(|part| Member { part, content: ptx().into() }));
+            }
+        }
+        bundle(job, members)
+    };
+    let images =
+        attempt::all(job.executor.jobs.map(&Vec::from_iter(layout(of_units).into_keys()), |_| cost, bundle_of))?;
+    Ok(Bundled { images, warnings, has_doubtful_warning })
+}
+
+/// What ptxas said of the kernels that a piece still serves. Returns `None` where that cannot be told from the rest.
+fn current_warnings(said: &str, pieces: &Pieces, piece: usize) -> Option<String> {
+    let Some(known) = pieces.fingerprints.as_ref().filter(|_| pieces.all.len() > 1) else {
+        return Some(said.to_owned());
+    };
+    remarks::current(said, |symbol| known.kernels.contains_key(symbol).then(|| pieces.home_of(symbol) == piece))
+}
+
+fn assemble(job: &Job, task: &Task, pieces: &Pieces) -> Attempt<Assembled> {
+    let mut action = job.tools.toolkit_action(&task.assembly.command)?.input(PTX_FILE, task.ptx.as_bytes());
+    if task.assembly.part.is_some() {
+        action = action.output("-o", CUBIN_FILE);
+    }
+    let names = front_end::short_names(pieces.all[task.piece].kernels.iter());
+    let kernels = if task.piece == 0 { Kernels::All } else { Kernels::Only(&names, None) };
+    let step = Stage::Assemble(kernels).for_arch(job.source(), &task.assembly.name);
+    let most_threads = match pieces.origin {
+        Origin::Slices(parts @ 2..) if task.piece + 1 == pieces.all.len() => parts.max(job.request.claim.cores()),
+        Origin::Slices(_) | Origin::Whole => 1,
+    };
+    // Threads leave the machine code as it is, but ptxas records their number, which a release must not depend on.
+    let mut result = if job.strategy.incremental || job.strategy.parts == Parts::Auto {
+        with_idle_cores(job, &action, &step, task.assembly, most_threads)?
+    } else {
+        job.tools.execute(&action, &step)?
+    };
+    Ok(Assembled { cubin: result.take(CUBIN_FILE), warnings: result.printed })
+}
+
+/// Runs ptxas with up to `most` threads, unless the cache has its result for any number of them.
+fn with_idle_cores(
+    job: &Job,
+    action: &PureAction,
+    step: &Step,
+    assembly: &Assembly,
+    most: usize,
+) -> Attempt<ActionResult> {
+    let executor = job.executor;
+    let threaded = |threads: usize| action.clone().args((threads > 1).then(|| format!("--split-compile={threads}")));
+    let earlier = executor.state.division(action.digest());
+    if let Some(result) = earlier.and_then(|threads| executor.look_up(&threaded(threads), step)) {
+        return Ok(result);
+    }
+    if most == 1 || !has_threads(job, assembly) {
+        return job.tools.execute(action, step);
+    }
+    executor.jobs.with_idle_slots(most, |threads| {
+        executor.state.put_division(action.digest(), threads);
+        job.tools.execute(&threaded(threads), step)
+    })
+}
+
+/// Whether ptxas can use threads, and the user has not told it how many.
+fn has_threads(job: &Job, assembly: &Assembly) -> bool {
+    let tool = job.tools.local_tool(&Command { arguments: Vec::new(), ..assembly.command.clone() });
+    let action = job.tools.local_action(&tool).arg("--help");
+    let ask = || Ok(job.executor.run_quick(&action, "ptxas gave no help")?.printed.contains("--split-compile"));
+    !assembly.command.arguments.iter().any(|argument| argument.contains("split-compile"))
+        && job.executor.cache.memoize(&action, ask).unwrap_or(false)
+}
+
+fn bundle(job: &Job, mut members: Vec<Member>) -> Attempt<Bytes> {
+    // An object has nvcc's own order. A module's fatbin lists its architectures from the lowest.
+    let arch = |part: &Part| Arch::parse(part.option.split("sm=").nth(1)?.split(',').next()?);
+    members.sort_by_key(|Member { part, .. }| match job.request.format {
+        Format::Object => (None, false, part.position),
+        Format::Fatbin | Format::Ptx => (arch(part), part.option.contains("=ptx"), part.position),
+    });
+    let mut command = job.tools.script.bundle.clone();
+    for argument in command.arguments.iter_mut().filter(|argument| argument.starts_with("--ident=")) {
+        *argument = format!("--ident={}", job.source());
+    }
+    let mut action = job.tools.toolkit_action(&command)?.unlisted_output("image").arg("--create=image");
+    for Member { part, content } in members {
+        let file = format!("part-{}", part.position);
+        action = action.unlisted_input(&file, content).arg(format!("{}{file}", part.option));
+    }
+    Ok(Bytes(job.tools.execute(&action, &Stage::Bundle.of(job.source()))?.take("image")))
+}
+
+/// A piece's PTX for one of its unit's architectures.
+fn ptx_for<'a>(unit: &Unit, pieces: &'a Pieces, piece: usize, target: &Target) -> Cow<'a, str> {
+    retargeted(&pieces.all[piece].ptx, unit.name(), &target.name)
+}
+
+pub(super) fn retargeted<'a>(ptx: &'a str, from: &str, to: &str) -> Cow<'a, str> {
+    if from == to {
+        ptx.into()
+    } else {
+        ptx.replacen(&format!("\n.target sm_{from}"), &format!("\n.target sm_{to}"), 1).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn shared_ptx_differs_only_in_its_target() {
+        let ptx = crate::captured("unit.ptx");
+        let moved = super::retargeted(&ptx, "80", "86");
+        let changed: Vec<_> = ptx.lines().zip(moved.lines()).filter(|(old, new)| old != new).collect();
+        assert_eq!(changed, [(".target sm_80", ".target sm_86")]);
+    }
+}

@@ -1,0 +1,177 @@
+//! One source, with all that is settled before its first phase.
+
+use super::debug_info::DebugInfo;
+use super::eligibility;
+use super::stub::UNNAMED_SUFFIX;
+use cudagen_config::flags::{Flags, Opt};
+use cudagen_config::plan::Parts;
+use cudagen_config::plan::{Format, Source, Strategy};
+use cudagen_exec::{Claim, Digest, Executor, Identity};
+use cudagen_nvcc::attempt::{Attempt, declined};
+use cudagen_nvcc::stage::{Kernels, Stage};
+use cudagen_nvcc::tools::folders::Folders;
+use cudagen_nvcc::tools::script::{self, Command, Target};
+use cudagen_nvcc::tools::{Compilers, Toolset};
+use cudagen_nvcc::{Nvcc, implicit};
+use std::path::{Path, PathBuf};
+
+/// One call of nvcc. It runs in the executor's folder, which is part of no key unless the result records it.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub compilers: Compilers<'a>,
+    /// Every argument but the source, `-o`, and those for the format or a dependency file. Option files are spelled out.
+    pub flags: &'a Flags,
+    /// The path as the compiler is given it.
+    pub source: &'a str,
+    pub format: Format,
+    /// Tells this build of the source from its others, and is the same in every checkout. Each has a history of its own.
+    pub name: &'a str,
+    /// Tells this object from all others that could join it in one program.
+    pub object_id: &'a str,
+    /// The project's folders. In device code, `__FILE__` leaves them out, so that checkouts share that code.
+    pub bases: &'a [PathBuf],
+    pub strategy: Strategy,
+    pub claim: &'a Claim<'a>,
+    pub module: Option<InModule<'a>>,
+}
+
+/// What a module adds to a request, and a build tool's command lacks.
+#[derive(Clone, Copy)]
+pub struct InModule<'a> {
+    pub nvcc: &'a Nvcc<'a>,
+    pub source: &'a Source,
+    /// Whether the host's level of optimisation comes from Cargo's profile, which device code does not follow.
+    pub follows_profile: bool,
+    pub wants_signatures: bool,
+}
+
+pub(super) struct Job<'a> {
+    pub request: Request<'a>,
+    pub executor: &'a Executor<'a>,
+    pub tools: Toolset<'a>,
+    pub debug_info: DebugInfo,
+    /// The request's strategy, as far as the debug information allows it.
+    pub strategy: Strategy,
+    /// The project's folders that an object's texts lack, so that checkouts share even the derived results.
+    pub folders: Folders,
+    /// Those and the system's, which no pure action needs to see.
+    all_folders: Folders,
+}
+
+/// All that an architecture's PTX depends on, apart from the text.
+#[derive(Hash)]
+pub(super) struct FrontEndInputs<'a> {
+    compilers: &'a Identity,
+    command: &'a Command,
+    anchor: String,
+    recorded_folder: Option<&'a Path>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(request: Request<'a>) -> Attempt<Self> {
+        let Compilers { executor, nvcc, header_folders, .. } = request.compilers;
+        let all_flags = Flags::nvcc(&nvcc.arguments).with(request.flags.with_nvcc_variables(executor.env)?.arguments());
+        eligibility::check_flags(&all_flags)?;
+        let hidden = implicit::hidden_arguments(executor.env, [&all_flags, &Flags::default()], &executor.places.root);
+        if let Some(argument) = hidden.iter().find(|argument| implicit::records_folder(argument)) {
+            return Err(declined(format!("a variable or an option file holds `{argument}`")));
+        }
+        let mut tools = Toolset::new(request.compilers, request.flags, request.format)?;
+        eligibility::check_script(&tools.script)?;
+        if all_flags.has(Opt::Verbose) {
+            tools.script.remarks = tools.script.listing.replace(script::SOURCE, request.source);
+        }
+
+        let first = &tools.script.targets[0];
+        let debug_info = DebugInfo::of(&first.compile);
+        let strategy = match debug_info.obstacle_to_slices() {
+            Some(obstacle) if request.strategy != Strategy::WHOLE => {
+                executor.fall_back(request.source, format_args!("it is compiled whole, because {obstacle}"));
+                Strategy::WHOLE
+            }
+            _ => request.strategy,
+        };
+        let own_folder = Path::new(request.source).parent();
+        let of_project =
+            Folders::of_project(own_folder.as_slice(), &first.preprocess, |path| header_folders.is_system(path));
+        let all_folders = of_project.clone().with(&tools.system_folders);
+        let folders = if request.format == Format::Object { of_project } else { Folders::default() };
+        Ok(Self { request, executor, tools, debug_info, strategy, folders, all_folders })
+    }
+
+    pub fn source(&self) -> &'a str {
+        self.request.source
+    }
+
+    pub fn root(&self) -> &'a Path {
+        &self.executor.places.root
+    }
+
+    /// The C++ that is compiled after the source's own text.
+    pub fn instances(&self) -> &'a str {
+        self.request.module.map_or("", |module| &module.source.instances)
+    }
+
+    pub fn follows_profile(&self) -> bool {
+        self.request.module.is_some_and(|module| module.follows_profile)
+    }
+
+    pub fn is_system(&self, file: impl AsRef<Path>) -> bool {
+        self.request.compilers.header_folders.is_system(file)
+    }
+
+    pub fn fall_back(&self, reason: impl std::fmt::Display) {
+        self.executor.fall_back(self.source(), reason);
+    }
+
+    /// Preprocessed text without the project's folders, unless those can reach the code.
+    pub fn portable(&self, text: String, shows_paths: bool) -> String {
+        if shows_paths { text } else { self.folders.hidden_in_markers(text) }
+    }
+
+    /// The folders that are still in a [`Self::portable`] text, and that the device's compiler need not see.
+    pub fn hidden_from_device(&self, shows_paths: bool) -> &Folders {
+        if shows_paths || self.request.format == Format::Object {
+            &self.tools.system_folders
+        } else {
+            &self.all_folders
+        }
+    }
+
+    /// A release that is split must not depend on whether the cache happens to hold the whole source.
+    pub fn takes_whole_results(&self) -> bool {
+        self.strategy.incremental || !matches!(self.strategy.parts, Parts::AtMost(2..))
+    }
+
+    /// A name for the unnamed namespace of an object with this content. Its symbols are external, so it is no other's.
+    pub fn namespace(&self, content: &[u8]) -> String {
+        let macros = self.tools.script.targets[0].preprocess.macro_options().join(" ");
+        let source = self.folders.hidden(self.source());
+        let name =
+            Digest::of_fields(&[self.request.object_id.as_bytes(), source.as_bytes(), macros.as_bytes(), content]);
+        name.hex()[..UNNAMED_SUFFIX.len()].to_owned()
+    }
+
+    /// The name of a function that goes in front of the device's text, after which nvcc names internal symbols.
+    pub fn anchor(&self) -> String {
+        format!("cudagen_{}", &Digest::of(self.all_folders.hidden(self.source()).as_bytes()).hex()[..8])
+    }
+
+    pub fn front_end_inputs<'t>(&'t self, target: &'t Target) -> FrontEndInputs<'t> {
+        FrontEndInputs {
+            compilers: &self.request.compilers.nvcc.identity,
+            command: &target.compile,
+            anchor: self.anchor(),
+            recorded_folder: self.debug_info.records_places().then_some(self.root()),
+        }
+    }
+}
+
+/// The milliseconds that compiling a whole source took the last time.
+pub(crate) fn last_time(executor: &Executor, source: &str) -> Option<u64> {
+    let time = |stage: Stage| Some(executor.last_cost(&stage.of(source))?.milliseconds);
+    match time(Stage::FrontEnd(Kernels::All)) {
+        Some(front_end) => Some(front_end + time(Stage::Assemble(Kernels::All)).unwrap_or(0)),
+        None => time(Stage::Compile),
+    }
+}

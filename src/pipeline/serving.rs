@@ -1,0 +1,35 @@
+//! Has the engine serve the compilers of a driven CMake project.
+
+use cudagen_base::error::Result;
+use cudagen_base::process::Finished;
+use cudagen_cmake::ServedBuild;
+use cudagen_exec::child;
+use std::process::Command;
+
+#[cfg(target_os = "linux")]
+pub(super) fn serve(build: &ServedBuild, command: &mut Command) -> Result<Finished> {
+    use cudagen_engine::launcher::{Launcher, Naming, Server};
+    let executor = build.nvcc.executor;
+    let toolkit = &build.nvcc.toolchain.toolkit;
+    let bases = vec![build.source.to_owned(), build.nvcc.root().to_owned()];
+    let launcher = Launcher::new(executor, build.strategy, bases, Naming::InLibrary(build.library.to_owned()));
+    for nvcc in [toolkit.nvcc(), &build.nvcc_in_copy] {
+        launcher.know_toolkit(nvcc, toolkit);
+    }
+    match Server::open(&build.folder.join("requests")) {
+        Ok(server) => {
+            command.envs(server.variables());
+            executor.jobs.lend(build.reserved_jobs, || server.serve(&launcher, || child::run_build_tool(command)))
+        }
+        Err(error) => {
+            let reason = format_args!("its objects are not cached: {}", error.summary());
+            executor.fall_back(&cudagen_base::files::name(build.source), reason);
+            child::run_build_tool(command)
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn serve(_: &ServedBuild, command: &mut Command) -> Result<Finished> {
+    child::run_build_tool(command)
+}
