@@ -121,7 +121,8 @@ fn objects_without_machine_code_are_refused_where_they_clash() {
     let source = "__attribute__((noipa)) inline int size() { return 16; } extern \"C\" int ENTRY() { return size(); }";
     space.manifest(&module("small", "")).write("native/ops.cpp", source);
     let plain = Library::build(&space, "old", "1.0.0", "");
-    let optimised = Library::build(space.manifest(&module("large", "'-flto'")), "new", "2.0.0", "");
+    let optimised =
+        Library::build(space.manifest(&module("large", "'-flto', '-fno-fat-lto-objects'")), "new", "2.0.0", "");
     assert_clash(&space, &[plain, optimised], "old::small(), new::large()", "_Z4sizev");
 }
 

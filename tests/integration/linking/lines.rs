@@ -83,7 +83,7 @@ fn a_dependent_that_lacks_an_option_which_changes_the_code_is_told_to_add_it() {
     );
     let rust = "unsafe extern \"C\" { pub fn fact() -> i32; fn __real_value() -> i32; } \
                 #[unsafe(no_mangle)] extern \"C\" fn __wrap_value() -> i32 { 10 + unsafe { __real_value() } }";
-    let options = "-Wl,--defsym=hook=value,--wrap=value,-l:native_ops-options.o";
+    let options = "-Wl,--defsym=hook=value,--wrap=value,-l:native_ops_cudagen-options.o";
     for mut rustc in links(&space, &[Library::build(&space, "sys", "1.0.0", rust)], "sys::fact()") {
         rustc.fails().says(&["needs linker options", &format!("fix: print cargo::rustc-link-arg={options} from")]);
         rustc.arg(format!("-Clink-arg={options}")).succeeds();

@@ -82,3 +82,18 @@ fn oldest_driver(built_for: &Architectures, gpu: Capability) -> Option<Version> 
         Support::MachineCode => Some(Version::new(toolkit.major, 0)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tegra_runs_a_desktop_gpus_machine_code_only_from_the_toolkit_that_unified_them() {
+        let arms = |toolkit: Version| {
+            let built = Architectures::from_image_names("sm_80", "a test").unwrap().built_with(toolkit);
+            Vec::from_iter(ranges(|gpu| oldest_driver(&built, gpu)).into_iter().map(|range| range.numbers))
+        };
+        assert!(!arms(Version::new(13, 0)).iter().any(|numbers| numbers.contains(&87)));
+        assert_eq!(arms(Version::new(13, 2)), [80..=89]);
+    }
+}
