@@ -12,10 +12,9 @@ use cudagen_binary::elf::Elf;
 use cudagen_binary::elf::edit::Editor;
 use cudagen_binary::elf::write::{Machine, Object};
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
-/// The shared libraries that every program with a module has.
-const OF_SYSTEM: &[&str] = &["libc.so.6", "libm.so.6", "libstdc++.so"];
+/// The other parts of the C library, which replace none of its functions.
+const OF_C_LIBRARY: &[&str] = &["m", "dl", "rt", "pthread"];
 
 pub(crate) struct Wrap {
     pub name: String,
@@ -26,7 +25,7 @@ pub(crate) struct Wrap {
 pub(crate) enum Method {
     /// The archives have both the function and its wrapper, which takes the function's name.
     Swap,
-    /// A shared library has the function. The program gets one of that name, and reaches the real one by this version.
+    /// The C library has the function. The program gets one of that name, and reaches the real one by this version.
     Interpose { version: String },
     /// Only the linker can find every call.
     Linker,
@@ -85,27 +84,26 @@ impl Linked<'_> {
         Ok(wraps)
     }
 
-    /// The version of a function in the first shared library that has one.
+    /// The version of a function of the C library, unless a library on the line may have one of that name.
+    ///
+    /// GNU ld binds a version rightly only if the library comes after the interposer, and only the C library always does.
     fn version_of(&self, function: &str, line: &[Entry]) -> Result<Option<String>> {
-        let mut libraries = Vec::<PathBuf>::new();
+        let Ok(compiler) = self.target.cc().try_get_compiler() else { return Ok(None) };
+        let find = |file: &str| runtimes::compilers_file(self.env, compiler.path(), file);
         for entry in line {
-            match entry {
-                Entry::Shared(path) => libraries.push(path.clone()),
-                Entry::Toolkit(name) => libraries.extend(self.libraries.shared(name)),
-                _ => {}
+            let library = match entry {
+                Entry::Shared(path) => Some(path.clone()),
+                Entry::Library(name) if OF_C_LIBRARY.contains(&name.as_str()) => continue,
+                Entry::Library(name) => find(&format!("lib{name}.so"))?,
+                _ => continue,
+            };
+            let bytes = library.map(|path| files::read(&path)).transpose()?.unwrap_or_default();
+            if Elf::parse(&bytes).is_none_or(|library| library.definitions().any(|(one, _)| one.name == function)) {
+                return Ok(None);
             }
         }
-        if let Ok(compiler) = self.target.cc().try_get_compiler() {
-            for name in OF_SYSTEM {
-                libraries.extend(runtimes::compilers_file(self.env, compiler.path(), name)?);
-            }
-        }
-        for path in libraries {
-            if let Some(version) = Elf::parse(&files::read(&path)?).and_then(|library| library.version_of(function)) {
-                return Ok(Some(version.to_owned()));
-            }
-        }
-        Ok(None)
+        let bytes = find("libc.so.6")?.map(|path| files::read(&path)).transpose()?.unwrap_or_default();
+        Ok(Elf::parse(&bytes).and_then(|library| library.version_of(function)).map(str::to_owned))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a dependent crate's program gets of a module's link line.
 
-use super::program::{Library, links, run};
+use super::program::{Library, links, run, script};
 use super::run_linked;
 use crate::support::{Run, Space, assert_has};
 
@@ -62,6 +62,14 @@ fn undefined_wrapped_and_forced_reach_dependents() {
     let values = "[0, 1, 2, 3].map(|n| sys::fact(n)), sys::value(), sys::malloc(777)";
     let expected = "([11, 22, 1, 1], 11, 0)";
     assert_eq!(run(&space, &[Library::build(&space, "sys", "1.0.0", rust)], values), expected);
+
+    // Two crates may wrap the same function, if only one has the wrapper.
+    let other = Space::new().package(CMAKE, "");
+    project(&other, "add_library(ops STATIC ops.c)\ntarget_link_options(ops INTERFACE LINKER:--wrap=malloc)");
+    let script = script(other.write("native/ops.c", "int other;"), "other", "2.0.0");
+    std::os::unix::fs::symlink(other.outside("other"), space.outside("other")).unwrap();
+    let both = [Library::build(&space, "sys", "1.0.0", rust), Library::build_with(&space, "other", script, "")];
+    assert_eq!(run(&space, &both, values), expected);
 
     // The package's own programs get the options too, which must not wrap anything twice.
     let own = format!("{{ mod sys {{ {rust} }} ({values}) }}");

@@ -32,6 +32,10 @@ fn a_later_gpu_gets_its_own_instances_and_code() {
     build(space.script("out"), "B", "86").succeeds().says(&["taken from b-cuda"]);
     build(as_user(&space), "B", "89").fails().says(&["lacks the code that the sources have for 89", "CUDAGEN_ARCH=80"]);
     build(as_user(&space), "B", "120").fails().says(&["lacks the code that the sources have for 120"]);
+    let mut of_the_future = build(as_user(&space), "B", "");
+    of_the_future.env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_DRIVER", "13020").env("STAND_IN_GPUS", "20.0");
+    of_the_future.env_remove("CUDAGEN_ARCH").env_remove("CUDA_VISIBLE_DEVICES");
+    of_the_future.fails().says(&["lacks the code that the sources have for 200"]);
     let mut required = build(space.script("out"), "B", "89");
     required.env("CUDAGEN_PREBUILT", "require").fails().says(&["lacks the code that the sources have for 89"]);
 }

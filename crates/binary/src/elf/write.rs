@@ -76,24 +76,24 @@ impl Object {
 
     /// Defines a name in a group. Two such definitions are duplicates, unless their groups have the same name.
     pub fn define_in_group(&mut self, name: &str, group: &str) {
-        // A group comes before its members.
-        let member = self.sections.len() as u32 + 1;
-        let content = [elf::GRP_COMDAT.0, member].map(u32::to_le_bytes).concat();
-        let info = self.add_symbol(group, SymbolInfo::new(elf::STB_WEAK, elf::STT_NOTYPE), elf::STV_HIDDEN, member);
-        let list = NewSection { link: SYMBOLS, info, entry_size: 4, content, ..NewSection::default() };
-        self.add_section(".group", elf::SHT_GROUP, list);
+        let member = self.add_group(group, 1);
         let empty = NewSection { flags: elf::SHF_ALLOC | elf::SHF_GROUP, ..NewSection::default() };
         self.add_section(".bss.cudagen", elf::SHT_NOBITS, empty);
         self.add_symbol(name, SymbolInfo::new(elf::STB_GLOBAL, elf::STT_NOTYPE), elf::STV_HIDDEN, member);
     }
 
-    /// Defines a function that jumps to another. No shared library sees it.
+    /// Defines a function that jumps to another. No shared library sees it, and several objects may define it.
     pub fn define_jump(&mut self, name: &str, destination: &str) {
         let content = match self.machine {
             Machine::X86_64 => vec![0xe9, 0, 0, 0, 0],
             Machine::Aarch64 => vec![0, 0, 0, 0x14],
         };
-        let code = NewSection { flags: elf::SHF_ALLOC | elf::SHF_EXECINSTR, content, ..NewSection::default() };
+        self.add_group(&format!("cudagen.jump.{name}"), 2);
+        let code = NewSection {
+            flags: elf::SHF_ALLOC | elf::SHF_EXECINSTR | elf::SHF_GROUP,
+            content,
+            ..NewSection::default()
+        };
         let section = self.add_section(".text.cudagen", elf::SHT_PROGBITS, code);
         self.add_symbol(name, SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC), elf::STV_HIDDEN, section);
         let symbol = destination;
@@ -147,6 +147,16 @@ impl Object {
         }
     }
 
+    /// Adds a group of the `count` sections that are added next, and returns the index of the first.
+    fn add_group(&mut self, name: &str, count: u32) -> u32 {
+        let first = self.sections.len() as u32 + 1;
+        let content = [elf::GRP_COMDAT.0].into_iter().chain(first..first + count).flat_map(u32::to_le_bytes).collect();
+        let info = self.add_symbol(name, SymbolInfo::new(elf::STB_WEAK, elf::STT_NOTYPE), elf::STV_HIDDEN, first);
+        let list = NewSection { link: SYMBOLS, info, entry_size: 4, content, ..NewSection::default() };
+        self.add_section(".group", elf::SHT_GROUP, list);
+        first
+    }
+
     fn add_name(&mut self, name: &str) -> u32 {
         let names = &mut self.sections[NAMES as usize].content;
         let start = names.len();
@@ -182,8 +192,9 @@ impl Object {
             r_addend: I64::new(LE, addend),
         };
         let content = pod::bytes_of(&entry).to_vec();
-        let table =
-            NewSection { link: SYMBOLS, info: section, entry_size: content.len(), content, ..NewSection::default() };
+        let flags = self.sections[section as usize].flags & elf::SHF_GROUP;
+        let entry_size = content.len();
+        let table = NewSection { flags, link: SYMBOLS, info: section, entry_size, content, ..NewSection::default() };
         self.add_section(".rela.cudagen", elf::SHT_RELA, table);
     }
 }

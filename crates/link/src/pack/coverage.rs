@@ -69,7 +69,14 @@ impl Coverage<'_> {
 
     /// The selected architectures for which the sources have other code than the pack would run there.
     pub fn with_other_code(&self) -> Vec<Arch> {
-        self.compiled().into_iter().filter(|arch| self.pack.conditions.other_code_for.contains(arch)).collect()
+        let Pack { supported, conditions, .. } = self.pack;
+        // The pack's toolkit would give a GPU that it does not know the code of the latest one that it does.
+        let known = |arch: &Arch| match supported.contains(arch) {
+            true => Some(*arch),
+            false => supported.range(..Arch::plain(arch.capability)).next_back().map(|one| Arch::plain(one.capability)),
+        };
+        let differs = |arch: &Arch| known(arch).is_some_and(|known| conditions.other_code_for.contains(&known));
+        self.compiled().into_iter().filter(differs).collect()
     }
 
     /// A GPU that a build from source would run on through its PTX, and that the pack does not run on.
