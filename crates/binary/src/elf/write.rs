@@ -76,7 +76,7 @@ impl Object {
 
     /// Defines a name in a group. Two such definitions are duplicates, unless their groups have the same name.
     pub fn define_in_group(&mut self, name: &str, group: &str) {
-        let member = self.add_group(group, 1);
+        let member = self.add_group(group, SymbolInfo::new(elf::STB_WEAK, elf::STT_NOTYPE), 1);
         let empty = NewSection { flags: elf::SHF_ALLOC | elf::SHF_GROUP, ..NewSection::default() };
         self.add_section(".bss.cudagen", elf::SHT_NOBITS, empty);
         self.add_symbol(name, SymbolInfo::new(elf::STB_GLOBAL, elf::STT_NOTYPE), elf::STV_HIDDEN, member);
@@ -88,14 +88,13 @@ impl Object {
             Machine::X86_64 => vec![0xe9, 0, 0, 0, 0],
             Machine::Aarch64 => vec![0, 0, 0, 0x14],
         };
-        self.add_group(&format!("cudagen.jump.{name}"), 2);
+        self.add_group(name, SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC), 2);
         let code = NewSection {
             flags: elf::SHF_ALLOC | elf::SHF_EXECINSTR | elf::SHF_GROUP,
             content,
             ..NewSection::default()
         };
         let section = self.add_section(".text.cudagen", elf::SHT_PROGBITS, code);
-        self.add_symbol(name, SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC), elf::STV_HIDDEN, section);
         let symbol = destination;
         self.add_reference(match self.machine {
             Machine::X86_64 => Reference { section, place: 1, ty: elf::R_X86_64_PLT32, symbol, addend: -4 },
@@ -147,11 +146,11 @@ impl Object {
         }
     }
 
-    /// Adds a group of the `count` sections that are added next, and returns the index of the first.
-    fn add_group(&mut self, name: &str, count: u32) -> u32 {
+    /// Adds a group of the `count` sections that are added next, and returns the index of the first, which defines `name`.
+    fn add_group(&mut self, name: &str, symbol: SymbolInfo, count: u32) -> u32 {
         let first = self.sections.len() as u32 + 1;
         let content = [elf::GRP_COMDAT.0].into_iter().chain(first..first + count).flat_map(u32::to_le_bytes).collect();
-        let info = self.add_symbol(name, SymbolInfo::new(elf::STB_WEAK, elf::STT_NOTYPE), elf::STV_HIDDEN, first);
+        let info = self.add_symbol(name, symbol, elf::STV_HIDDEN, first);
         let list = NewSection { link: SYMBOLS, info, entry_size: 4, content, ..NewSection::default() };
         self.add_section(".group", elf::SHT_GROUP, list);
         first
