@@ -1,5 +1,6 @@
 //! `cargo cudagen cache`
 
+use super::wrap::counts::Counts;
 use super::{print, print_json, say, text, timings};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
@@ -12,6 +13,9 @@ pub(super) enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        /// Then count the commands of `wrap` and `exec` from zero again
+        #[arg(long)]
+        zero: bool,
     },
     /// Empty the cache. Installed toolkits are not part of it
     Clean {
@@ -26,7 +30,10 @@ pub(super) fn run(env: &Environment, command: &Command) -> Result<()> {
         Error::new(ErrorKind::Config, "there is no home folder, and so no cache").fix("set CUDAGEN_CACHE_DIR")
     })?;
     match command {
-        Command::Stats { json } => stats(&cache, upkeep::limit(env)?, *json),
+        Command::Stats { json, zero } => {
+            stats(&cache, &Counts::of_cache(env), upkeep::limit(env)?, *json)?;
+            if *zero { Counts::zero(env) } else { Ok(()) }
+        }
         Command::Clean { downloads } => clean(env, &cache, *downloads),
     }
 }
@@ -35,7 +42,7 @@ fn size<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> u64 {
     entries.into_iter().map(|entry| entry.size).sum()
 }
 
-fn stats(cache: &CacheFolder, limit: u64, as_json: bool) -> Result<()> {
+fn stats(cache: &CacheFolder, counts: &Counts, limit: u64, as_json: bool) -> Result<()> {
     let entries = cache.entries();
     let downloaded = size(entries.iter().filter(|entry| entry.is_download()));
     if as_json {
@@ -45,6 +52,10 @@ fn stats(cache: &CacheFolder, limit: u64, as_json: bool) -> Result<()> {
             "bytes": size(&entries),
             "downloaded_bytes": downloaded,
             "limit": limit,
+            "hits": counts.hits,
+            "misses": counts.misses,
+            "passed_on": counts.passed_on,
+            "reasons": counts.reasons,
         }));
     }
     print(format_args!(
@@ -54,7 +65,9 @@ fn stats(cache: &CacheFolder, limit: u64, as_json: bool) -> Result<()> {
         text::size(size(&entries)),
         text::size(limit),
         text::size(downloaded)
-    ))
+    ))?;
+    print(format_args!("commands of `wrap` and `exec`: {}", counts.summary()))?;
+    counts.reasons.iter().try_for_each(|(reason, count)| print(format_args!("  {count} passed on, because {reason}")))
 }
 
 fn clean(env: &Environment, cache: &CacheFolder, with_downloads: bool) -> Result<()> {

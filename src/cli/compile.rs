@@ -62,6 +62,9 @@ pub(super) struct Arguments {
     /// Fail if a kernel uses more registers than this
     #[arg(long, value_name = "COUNT")]
     max_registers: Option<u32>,
+    /// Fail if a kernel uses more bytes of stack than this
+    #[arg(long, value_name = "BYTES")]
+    max_stack: Option<u32>,
     /// Also write a make rule that lists every file that was read
     #[arg(long, value_name = "FILE")]
     depfile: Option<PathBuf>,
@@ -162,6 +165,7 @@ impl Arguments {
             self.lto.then_some("lto"),
             self.deny_spills.then_some("deny-spills"),
             self.max_registers.map(|_| "max-registers"),
+            self.max_stack.map(|_| "max-stack"),
             self.allow_spills.first().map(|_| "allow-spills"),
             self.headers.first().map(|_| "headers"),
         ];
@@ -188,6 +192,7 @@ impl Arguments {
                 deny_spills: Some(self.deny_spills),
                 allow_spills: self.allow_spills.clone(),
                 max_registers: self.max_registers,
+                max_stack: self.max_stack,
                 ..Budgets::default()
             },
             launchers: Launchers { launcher: self.launcher, ..Launchers::default() },

@@ -9,6 +9,7 @@ mod compile;
 mod database;
 mod devices;
 mod doctor;
+mod exec;
 mod fetch;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
@@ -91,6 +92,10 @@ enum Command {
     /// Write a CMake project, or the module for existing ones
     #[command(subcommand)]
     Cmake(cmake::Command),
+    /// Run any build, unchanged, so that every nvcc that it starts goes through the cache
+    Exec(exec::Arguments),
+    /// Print the variables that do the same for a whole shell: eval "$(cargo cudagen env)"
+    Env(exec::Settings),
     /// Run one compiler command through the cache, as a launcher for any build system
     Wrap(wrap::Arguments),
     /// Install, list or remove CUDA toolkits, without root
@@ -135,6 +140,11 @@ impl ToolkitChoice {
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let mut arguments: Vec<_> = std::env::args_os().collect();
+    if let Some((program, rest)) = arguments.split_first()
+        && std::path::Path::new(program).ends_with("nvcc")
+    {
+        return wrap::run_as_nvcc(rest);
+    }
     // Cargo passes the subcommand's own name first.
     if arguments.get(1).is_some_and(|first| first == "cudagen") {
         arguments.remove(1);
@@ -166,6 +176,8 @@ fn run(env: &Environment, messages: &Messages, command: Command) -> Result<ExitC
         Command::Sanitize(arguments) => return instrument::sanitize(env, &arguments),
         Command::Profile(arguments) => return instrument::profile(env, &arguments),
         Command::Wrap(arguments) => return Ok(arguments.run()),
+        Command::Exec(arguments) => return exec::run(env, messages, &arguments),
+        Command::Env(settings) => return exec::print_variables(env, messages, &settings),
         Command::New(arguments) => new::run(env, &arguments),
         Command::Init(arguments) => init::run(env, &arguments),
         Command::Doctor(arguments) => doctor::command::run(env, &arguments),

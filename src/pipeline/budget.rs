@@ -56,6 +56,13 @@ pub(super) fn check(
                 .fix("simplify the kernel, cap it with `__launch_bounds__` or `-maxrregcount`, or raise the budget")
         }));
     }
+    if let Some(most) = budgets.max_stack {
+        let over = worst(usage, "bytes", |one| (one.stack_bytes > most).then_some(one.stack_bytes.into()));
+        failures.extend((!over.is_empty()).then(|| {
+            listing(&format!("more stack than `max-stack = {most}`"), &over, 20 * NAMED)
+                .fix("index local arrays only with constants, inline the functions that it calls, or raise the budget")
+        }));
+    }
     if budgets.deny_spills == Some(true) && !spills.is_empty() {
         failures.push(
             listing("local memory for spilled registers, against `deny-spills`", &spills, 20 * NAMED).fix(spill_fix),

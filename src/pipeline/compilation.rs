@@ -71,12 +71,14 @@ impl<'a> Compilation<'a> {
         let (descriptions, fatbins): (Vec<_>, Vec<_>) =
             libraries.iter().partition(|path| cudagen_link::is_description(path));
         self.refuse_copied_variables(&descriptions)?;
-        let libraries = self.as_inputs(&Vec::from_iter(fatbins.into_iter().cloned()))?;
+        // Edited kernels reach a device link in the same way as other crates' code.
+        let patches = compiled.iter().flat_map(|one| &one.images.all()[1..]);
+        let further = self.as_inputs(&Vec::from_iter(fatbins.into_iter().chain(patches).cloned()))?;
         let mut linked_usage = Vec::new();
         if let Some(link) = &plan.device_link {
-            let inputs: Vec<_> = self.cuda_outputs().chain(&libraries).map(PathBuf::as_path).collect();
+            let inputs: Vec<_> = self.cuda_outputs().chain(&further).map(PathBuf::as_path).collect();
             linked_usage = device_link::run(nvcc, link, &inputs)?;
-            objects.extend(libraries.iter().chain([&link.output]).map(PathBuf::as_path));
+            objects.extend(further.iter().chain([&link.output]).map(PathBuf::as_path));
         }
         if let Some(budgets) = budgets {
             let own =
@@ -101,7 +103,7 @@ impl<'a> Compilation<'a> {
         Ok(code)
     }
 
-    /// Other crates' fatbins in the form that this module's device link takes.
+    /// Fatbins in the form that this module's device link takes.
     fn as_inputs(&self, fatbins: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let Self { nvcc, plan } = self;
         let Some(link) =

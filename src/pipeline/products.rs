@@ -137,6 +137,8 @@ impl Pipeline<'_> {
         let asked = Strategy::new(&self.profile, &module.common);
         // An edited kernel gets an image of its own, and only launchers and objects know which image serves which.
         let takes_patches = match &module.product {
+            // A device link makes one image in any case.
+            Product::Fatbin { linking, .. } if *linking != DeviceLinking::None => true,
             Product::Fatbin { launchers, .. } => launchers.launcher == Launcher::Cudarc,
             Product::Ptx { .. } => false,
             Product::Static { .. } | Product::Cmake { .. } => true,

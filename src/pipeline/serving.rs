@@ -8,18 +8,25 @@ use std::process::Command;
 
 #[cfg(target_os = "linux")]
 pub(super) fn serve(build: &ServedBuild, command: &mut Command) -> Result<Finished> {
-    use cudagen_engine::launcher::{Launcher, Naming, Server};
+    use cudagen_engine::launcher::{Launcher, Naming, Policy, Server};
     let executor = build.nvcc.executor;
     let toolkit = &build.nvcc.toolchain.toolkit;
-    let bases = vec![build.source.to_owned(), build.nvcc.root().to_owned()];
-    let launcher = Launcher::new(executor, build.strategy, bases, Naming::InLibrary(build.library.to_owned()));
+    let policy = Policy {
+        strategy: build.strategy,
+        bases: vec![build.source.to_owned(), build.nvcc.root().to_owned()],
+        mapped_bases: Vec::new(),
+        naming: Naming::InLibrary(build.library.to_owned()),
+    };
+    let launcher = Launcher::new(executor);
     for nvcc in [toolkit.nvcc(), &build.nvcc_in_copy] {
         launcher.know_toolkit(nvcc, toolkit);
     }
     match Server::open(&build.folder.join("requests")) {
         Ok(server) => {
             command.envs(server.variables());
-            executor.jobs.lend(build.reserved_jobs, || server.serve(&launcher, || child::run_build_tool(command)))
+            executor
+                .jobs
+                .lend(build.reserved_jobs, || server.serve(&launcher, &policy, || child::run_build_tool(command)))
         }
         Err(error) => {
             let reason = format_args!("its objects are not cached: {}", error.summary());

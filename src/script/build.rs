@@ -134,6 +134,11 @@ impl Build {
         self.set("max-registers", |settings| settings.budgets.max_registers = Some(most))
     }
 
+    /// Makes a kernel that uses more bytes of stack for each thread an error.
+    pub fn max_stack(&mut self, bytes: u32) -> &mut Self {
+        self.set("max-stack", |settings| settings.budgets.max_stack = Some(bytes))
+    }
+
     /// What this module would be built with.
     pub fn detect(&self) -> Result<Cuda, Error> {
         script::detect(self.settings.clone())

@@ -54,6 +54,11 @@ impl Cmake {
         self.set(|settings| settings.common.defines.insert(name.into(), value.into().map(str::to_owned)))
     }
 
+    /// Takes the cache variables of a configure preset in the project's `CMakePresets.json`.
+    pub fn preset(&mut self, name: &str) -> &mut Self {
+        self.set(|settings| settings.cmake.preset = Some(name.into()))
+    }
+
     /// Chooses CMake's generator, such as `Ninja`. `CMAKE_GENERATOR` overrides this.
     pub fn generator(&mut self, name: &str) -> &mut Self {
         self.set(|settings| settings.cmake.generator = Some(name.into()))

@@ -87,3 +87,14 @@ fn an_entry_of_allow_spills_that_matches_nothing_is_reported() {
     // The module that is left out may be the one that a shared entry is meant for.
     assert_eq!(space.script("out").succeeds().says(&[own]).stdout.matches("matches no kernel").count(), 1);
 }
+
+#[test]
+fn a_kernel_with_more_stack_than_its_budget_is_an_error() {
+    let space = Space::new();
+    space.write(
+        "k.cu",
+        "__global__ void deep(int *p) { int a[64]; for (int i = 0; i < *p; i++) a[p[i]] = i; *p = a[p[9]]; }",
+    );
+    space.cudagen("compile k.cu -o k.fatbin --max-stack 256").succeeds();
+    space.cudagen("compile k.cu -o k.fatbin --max-stack 0").fails().says(&["`max-stack = 0`", "`deep`", "256 bytes"]);
+}

@@ -169,3 +169,38 @@ fn older_styles_and_files_outside_the_project_are_followed() {
     crate::support::assert_has(&bindings(), &["by_file: ::core::ffi::c_int = 4"]);
     space.write("src/new.cpp", "#error a new source is built").script("out").fails().says(&["a new source is built"]);
 }
+
+#[test]
+fn a_presets_variables_come_between_cudagens_and_the_modules_own() {
+    let manifest =
+        "[@.module.p]\nkind = 'cmake'\ndir = 'p'\ntargets = ['p']\npreset = 'fast'\ncmake-defines = { OWN = 'module' }";
+    let space = Space::new().package(manifest, "");
+    space.write("p/p.c", "int p;").write(
+        "p/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)\nproject(p C)\nadd_library(p p.c)\n\
+         file(WRITE ${CMAKE_BINARY_DIR}/seen \"${CMAKE_BUILD_TYPE} ${OWN} ${FLAG} ${TEXT}\")",
+    );
+    space.write(
+        "p/CMakePresets.json",
+        r#"{ "version": 3, "configurePresets": [
+            { "name": "base", "hidden": true, "cacheVariables": { "FLAG": true, "TEXT": "a b;$env{WORD}" } },
+            { "name": "fast", "inherits": "base", "binaryDir": "${sourceDir}/elsewhere",
+              "cacheVariables": { "CMAKE_BUILD_TYPE": "MinSizeRel", "OWN": "preset" } } ] }"#,
+    );
+    let script = || {
+        let mut script = space.script("out");
+        script.env("CMAKE", crate::support::cmakes()[1].0.clone()).env("WORD", "c");
+        script
+    };
+    script().succeeds().says(&["rerun-if-env-changed=WORD"]);
+    assert_eq!(space.read("../out/cudagen/p/build/seen"), "MinSizeRel module TRUE a b;c");
+    assert!(!space.path("p/elsewhere").exists());
+    space.replace(
+        "p/CMakePresets.json",
+        "\"hidden\": true,",
+        "\"hidden\": true, \"environment\": { \"CC\": \"clang\" },",
+    );
+    script().fails().says(&["sets the environment variable CC", "set it to `clang`"]);
+    space.replace("Cargo.toml", "'fast'", "'fats'");
+    script().fails().says(&["cannot use the preset `fats`", "fast"]);
+}

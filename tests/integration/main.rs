@@ -1,6 +1,7 @@
 //! Tests of the whole product, with the real nvcc and bindgen. Run them with `cargo xtask test`.
 #![allow(clippy::disallowed_methods)]
 
+mod any_build;
 mod bindings;
 mod budgets;
 mod cache;
@@ -44,6 +45,7 @@ mod release;
 mod requirements;
 mod scaffolding;
 mod selection;
+mod settings;
 mod slow;
 mod static_libraries;
 mod support;

@@ -75,6 +75,6 @@ impl Project<'_> {
 }
 
 /// A variable's name may carry its type, as in `NAME:FILEPATH`.
-fn without_type(name: &str) -> &str {
+pub(crate) fn without_type(name: &str) -> &str {
     name.split_once(':').map_or(name, |(bare, _)| bare)
 }

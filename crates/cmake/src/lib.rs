@@ -18,6 +18,7 @@ mod link;
 mod lookups;
 mod mentions;
 mod options;
+mod preset;
 mod program;
 mod progress;
 mod reply;
@@ -52,7 +53,7 @@ pub struct Project<'a> {
     pub architectures: Architectures,
     profile: &'a Profile,
     common: &'a Common,
-    settings: &'a CmakeProject,
+    settings: Box<CmakeProject>,
     library: &'a HostLibrary,
     program: Program,
     launching: Launching,
@@ -112,7 +113,8 @@ impl<'a> Project<'a> {
                 .fix("check `dir`; if the folder is a git submodule, run `git submodule update --init`"));
         }
         let program = Program::find(nvcc.executor.env, &nvcc.toolchain.target, settings.generator.as_deref())?;
-        let launching = Launching::choose(&nvcc, settings, strategy, &source);
+        let settings = Box::new(preset::apply(nvcc.executor.env, &program, &source, settings)?);
+        let launching = Launching::choose(&nvcc, &settings, strategy, &source);
         let network = Network::read(nvcc.executor.env)?;
         Ok(Self {
             nvcc,
@@ -146,7 +148,11 @@ impl<'a> Project<'a> {
     /// Builds the targets. `identity` is text that no other module of the program has.
     pub fn build(&self, identity: &str) -> Result<Built> {
         let state = self.update(Some(identity))?;
-        let is_read = |file: &&PathBuf| state.is_built_from(file) || state.description.cmake_files.contains(file);
+        let is_read = |file: &&PathBuf| {
+            state.is_built_from(file)
+                || state.description.cmake_files.contains(file)
+                || preset::may_read(&self.settings, file)
+        };
         let unread = state.files.keys().filter(|file| !is_read(file)).cloned().into_set();
         let description = state.description;
         let architectures = self.built_for(&description);

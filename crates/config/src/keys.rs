@@ -82,11 +82,13 @@ keys! { |settings, value|
     "deny-spills", ASSEMBLED => settings.budgets.deny_spills = Some(value.boolean()?);
     "allow-spills", ASSEMBLED => value.append_to(&mut settings.budgets.allow_spills)?;
     "max-registers", ASSEMBLED => settings.budgets.max_registers = Some(value.count()?);
+    "max-stack", ASSEMBLED => settings.budgets.max_stack = Some(value.number_from(0)?);
     "dir", CMAKE => settings.cmake.dir = Some(value.string()?.into());
     "targets", CMAKE => value.append_to(&mut settings.cmake.targets)?;
     "cmake-defines", CMAKE => settings.cmake.defines.extend(value.entries(Value::cmake_value)?);
     "force-arch", CMAKE => settings.cmake.force_arch = value.boolean()?;
     "cache", CMAKE => settings.cmake.is_uncached = !value.boolean()?;
+    "preset", CMAKE => settings.cmake.preset = Some(value.string()?);
     "generator", CMAKE => settings.cmake.generator = Some(value.string()?);
 }
 

@@ -101,6 +101,8 @@ pub struct Budgets {
     /// The number of the manifest's modules that have budgets. It is 0 for a module that is described in code.
     pub modules_in_manifest: usize,
     pub max_registers: Option<u32>,
+    /// The most bytes of stack for each thread.
+    pub max_stack: Option<u32>,
 }
 
 /// How C++ declarations become Rust.
@@ -161,6 +163,8 @@ pub struct CmakeProject {
     pub dir: Option<PathBuf>,
     pub targets: Vec<String>,
     pub defines: BTreeMap<String, String>,
+    /// The configure preset whose variables come beneath `defines`.
+    pub preset: Option<String>,
     pub generator: Option<String>,
     pub force_arch: bool,
     pub is_uncached: bool,

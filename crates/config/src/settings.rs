@@ -27,7 +27,7 @@ impl Budgets {
     /// The keys that set a limit whose breach stops the build.
     pub fn enforced_keys(&self) -> impl Iterator<Item = &'static str> {
         let spills = (self.deny_spills == Some(true)).then_some("deny-spills");
-        spills.into_iter().chain(self.max_registers.map(|_| "max-registers"))
+        spills.into_iter().chain(self.max_registers.map(|_| "max-registers")).chain(self.max_stack.map(|_| "max-stack"))
     }
 }
 
@@ -89,6 +89,7 @@ impl Settings {
         common.prebuilt_url = common.prebuilt_url.take().or_else(|| shared.common.prebuilt_url.clone());
         budgets.deny_spills = budgets.deny_spills.or(shared.budgets.deny_spills);
         budgets.max_registers = budgets.max_registers.or(shared.budgets.max_registers);
+        budgets.max_stack = budgets.max_stack.or(shared.budgets.max_stack);
         budgets.allow_spills.extend_from_slice(&shared.budgets.allow_spills);
         budgets.inherited_spills.clone_from(&shared.budgets.allow_spills);
         self.bindings.crates.clone_from(&shared.bindings.crates);

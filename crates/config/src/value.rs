@@ -65,11 +65,15 @@ impl<'a> Value<'a> {
     }
 
     pub fn count(&self) -> Result<u32> {
+        self.number_from(1)
+    }
+
+    pub fn number_from(&self, least: u32) -> Result<u32> {
         let number = self.value.get_ref().as_integer().ok_or_else(|| self.expected("a whole number", "64"))?;
         let count = u32::from_str_radix(&number.as_str().replace('_', ""), number.radix()).ok();
-        count.filter(|count| *count > 0).ok_or_else(|| {
+        count.filter(|count| *count >= least).ok_or_else(|| {
             self.error(format!("`{}` cannot be {}", self.key, &self.text[self.value.span()]))
-                .fix("use a number from 1 up")
+                .fix(format!("use a number from {least} up"))
         })
     }
 

@@ -29,7 +29,7 @@ struct Origin<'a> {
 
 /// The canonical form of preprocessed text. Returns `None` if lines matter to the text's meaning.
 pub fn of(preprocessed: &str) -> Option<Canonical> {
-    if calls_a_builtin(preprocessed, POSITION_BUILTINS) || has_raw_string_over_lines(preprocessed) {
+    if asks_for_its_line(preprocessed) || has_raw_string_over_lines(preprocessed) {
         return None;
     }
     let mut canonical = Canonical { text: String::with_capacity(preprocessed.len()), lines: Vec::new() };
@@ -68,6 +68,11 @@ pub fn of(preprocessed: &str) -> Option<Canonical> {
 /// Whether the paths in a text's line markers can reach its code.
 pub fn asks_for_its_file(preprocessed: &str) -> bool {
     calls_a_builtin(preprocessed, PATH_BUILTINS)
+}
+
+/// Whether the numbers of a text's lines can reach its code.
+pub fn asks_for_its_line(preprocessed: &str) -> bool {
+    calls_a_builtin(preprocessed, POSITION_BUILTINS)
 }
 
 /// Whether code may work with the spelling of a function's name, and so of a type's, other than to print it in an `assert`.

@@ -29,6 +29,8 @@ const SHOWN_PRAGMAS: &[&str] = &[
 pub struct Analysis {
     /// The bytes between the braces of each kernel's definition, in the text's order.
     pub bodies: Vec<Range<usize>>,
+    /// The same for every function that runs only on the device, and whose body no declaration can depend on.
+    pub device_ranges: Vec<Range<usize>>,
     /// A hash for each name under which a function has an attribute or a pragma that lowered C may leave out.
     pub doubts: BTreeMap<String, Doubt>,
     /// A hash of such attributes and pragmas elsewhere, which could reach any kernel.
@@ -53,6 +55,8 @@ impl Analysis {
 pub struct Doubt {
     pub hash: String,
     pub is_device_code: bool,
+    /// Whether the word that was taken for its name may be a type or a specifier, or its symbol may lack that name.
+    pub may_be_misnamed: bool,
 }
 
 /// An attribute or a pragma that is not known to show in lowered C.
@@ -69,6 +73,7 @@ pub fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Analysis {
     let functions = outline::functions(&tokens);
 
     let mut bodies = Vec::new();
+    let mut device_ranges = Vec::new();
     let mut device_bodies = BTreeMap::<_, Vec<_>>::new();
     let mut next = 0;
     for function in functions.iter().filter(|function| (function.global || function.device) && !function.evaluated) {
@@ -81,6 +86,7 @@ pub fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Analysis {
         if !function.host {
             feed(&mut declarations, &tokens[next..body.start]);
             next = body.end;
+            device_ranges.push(bytes.clone());
             let code = Some(&text[bytes]).filter(|code| !search::contains(code, "if constexpr"));
             device_bodies
                 .entry(function.name.to_owned())
@@ -92,12 +98,12 @@ pub fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Analysis {
 
     let whole = blake3::hash(text.as_bytes()).to_hex().to_string();
     let (doubts, other_doubts) = doubts(&whole, &tokens, &functions);
-    Analysis { bodies, doubts, other_doubts, declarations: hex(&declarations), device_bodies, whole }
+    Analysis { bodies, device_ranges, doubts, other_doubts, declarations: hex(&declarations), device_bodies, whole }
 }
 
 /// Each site counts with the whole declaration around it, or with the whole text if it names a value.
 fn doubts(whole: &str, tokens: &[Token], functions: &[Function]) -> (BTreeMap<String, Doubt>, String) {
-    let mut named = BTreeMap::<&str, (blake3::Hasher, bool)>::new();
+    let mut named = BTreeMap::<&str, (blake3::Hasher, Doubt)>::new();
     let mut others = blake3::Hasher::new();
     let mut last_span = 0..0;
     for Site { at, names_a_value } in sites(tokens) {
@@ -113,8 +119,9 @@ fn doubts(whole: &str, tokens: &[Token], functions: &[Function]) -> (BTreeMap<St
         // The symbols of operators and constructors do not hold the name that the text gives them.
         let hasher = match around.filter(|function| function.name != "operator" && !function.qualified) {
             Some(function) if !is_loose_pragma => {
-                let (hasher, is_device_code) = named.entry(function.name).or_default();
-                *is_device_code |= function.global || function.device;
+                let (hasher, doubt) = named.entry(function.name).or_default();
+                doubt.is_device_code |= function.global || function.device;
+                doubt.may_be_misnamed |= may_be_misnamed(function, tokens);
                 hasher
             }
             _ => &mut others,
@@ -127,9 +134,18 @@ fn doubts(whole: &str, tokens: &[Token], functions: &[Function]) -> (BTreeMap<St
             last_span = span;
         }
     }
-    let finish =
-        |(name, (hasher, is_device_code)): (&str, _)| (name.to_owned(), Doubt { hash: hex(&hasher), is_device_code });
+    let finish = |(name, (hasher, doubt)): (&str, _)| (name.to_owned(), Doubt { hash: hex(&hasher), ..doubt });
     (named.into_iter().map(finish).into_map(), hex(&others))
+}
+
+/// Only a function's real parameters are followed by one of these, and `asm` may give it another symbol.
+fn may_be_misnamed(function: &Function, tokens: &[Token]) -> bool {
+    const AFTER_PARAMETERS: &[&str] = &["{", ";", "noexcept", "throw", "-", "->", "requires"];
+    let end = function.body.as_ref().map_or(function.span.end, |body| body.start).min(tokens.len());
+    let rest = tokens.get(function.parameters.end + 1..end).unwrap_or_default();
+    let mut words = rest.iter().filter(|token| token.kind != Kind::Directive).map(|token| token.text);
+    !words.next().is_some_and(|next| AFTER_PARAMETERS.contains(&next))
+        || words.any(|word| word.trim_matches('_') == "asm")
 }
 
 fn sites(tokens: &[Token]) -> Vec<Site> {
@@ -240,6 +256,16 @@ mod tests {
             );
         }
         assert_ne!(analysed(&TEXT.replace("unroll 2", "nv_abi x")).doubts.get("plain").map(|_| ()), None);
+    }
+
+    #[test]
+    fn a_name_is_certain_only_before_plain_parameters() {
+        let is_misnamed = |head: &str| {
+            let text = format!("# 1 \"k.cu\"\n[[gnu::cold]] DEVICE {head} {{ }}");
+            analysed(&text).doubts.values().all(|doubt| doubt.may_be_misnamed)
+        };
+        assert!(!is_misnamed("int f(int n) noexcept"));
+        assert!(["T (max)(int n)", "__new__(2) int f()", "int f() noexcept asm(\"g\")"].into_iter().all(is_misnamed));
     }
 
     #[test]

@@ -11,6 +11,7 @@ pub mod file_names;
 pub mod interface;
 pub mod kernels;
 pub mod marker;
+pub mod moves;
 pub mod outline;
 pub mod own;
 pub mod tokens;

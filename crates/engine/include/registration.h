@@ -2,10 +2,16 @@
 // that the host code does not depend on the device code.
 #include "fatbinary_section.h"
 
-asm(".pushsection .nv_fatbin, \"a\"\n.balign 8\nfatbinData:\n.quad 0\n.popsection\n");
 extern "C" const unsigned long long fatbinData[];
+#ifdef __CUDAGEN_RELOCATABLE
+asm(".pushsection __nv_relfatbin, \"a\"\n.balign 8\nfatbinData:\n.quad 0\n.popsection\n");
+extern "C" const __fatBinC_Wrapper_t __FATIDNAME(__NV_MODULE_ID)
+    __attribute__((aligned(8), section(".nvFatBinSegment"))) = {0x466243b1, 1, fatbinData, 0};
+#else
+asm(".pushsection .nv_fatbin, \"a\"\n.balign 8\nfatbinData:\n.quad 0\n.popsection\n");
 static const __fatBinC_Wrapper_t __fatDeviceText
     __attribute__((aligned(8), section(".nvFatBinSegment"))) = {0x466243b1, 1, fatbinData, 0};
+#endif
 
 #ifdef __CUDAGEN_IMAGES
 // The table holds the number of images and the offset of each. Then come the kernels that the first image does not

@@ -8,6 +8,7 @@ use super::journal::Journal;
 use super::memory::Memory;
 use super::scratch::{self, Scratch};
 use super::state::State;
+use super::store::Store;
 use super::vacancies::Vacancies;
 use super::wrapper::Wrapper;
 use super::{Action, ActionResult, Cache, Digest, Key, Outputs, PureAction, Settings, stamp, upkeep};
@@ -20,7 +21,7 @@ use cudagen_base::process::{self, Finished};
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// The memory that a step is taken to need until it has been measured.
 pub(crate) const USUAL_PEAK: u64 = 1 << 30;
@@ -45,6 +46,15 @@ pub struct Executor<'a> {
     pub places: Places,
     pub cache: Cache,
     shared: Arc<Shared>,
+    spent: Mutex<Spent>,
+}
+
+/// What the tools of one executor have taken.
+#[derive(Clone, Copy, Default)]
+pub struct Spent {
+    pub milliseconds: u64,
+    /// Whether any step was more than preprocessing.
+    pub has_compiled: bool,
 }
 
 /// What all the commands of one build have in common, in whichever folder they run.
@@ -57,6 +67,7 @@ pub struct Shared {
     pub fingerprint: &'static str,
     pub memory: Memory,
     pub(crate) wrapper: Wrapper,
+    store: Arc<Store>,
 }
 
 impl std::ops::Deref for Executor<'_> {
@@ -135,7 +146,8 @@ impl<'a> Executor<'a> {
                 jobs: Jobs::new(env, jobs)?,
                 journal: Journal::default(),
                 actions: ActionCache::new(store.clone()),
-                state: State::new(store),
+                state: State::new(store.clone()),
+                store,
                 fingerprint,
                 memory: Memory::detect(),
                 wrapper: Wrapper::read(env)?,
@@ -143,6 +155,7 @@ impl<'a> Executor<'a> {
             env,
             messages,
             places,
+            spent: Mutex::default(),
         })
     }
 
@@ -165,7 +178,16 @@ impl<'a> Executor<'a> {
             system_headers: system_headers.to_vec(),
         };
         let cache = self.cache.in_folder(places.root.clone(), system_headers);
-        Executor { env, messages: self.messages, places, cache, shared: self.shared.clone() }
+        Executor { env, messages: self.messages, places, cache, shared: self.shared.clone(), spent: Mutex::default() }
+    }
+
+    /// Keeps the cache within its limit now, and not only when the build ends.
+    pub fn trim_cache(&self) {
+        self.store.account();
+    }
+
+    pub fn spent(&self) -> Spent {
+        *cudagen_base::locked(&self.spent)
     }
 
     pub fn scratch(&self) -> Result<Scratch> {
@@ -307,6 +329,10 @@ impl<'a> Executor<'a> {
             ));
             (finished, cost) = run_with(u64::MAX)?;
         }
+        let mut spent = cudagen_base::locked(&self.spent);
+        spent.milliseconds += cost.milliseconds;
+        spent.has_compiled |= step.phase != "preprocess";
+        drop(spent);
         if finished.status.success() {
             self.state.put(*cost_key, &cost);
             let seconds = cost.milliseconds as f64 / 1000.0;

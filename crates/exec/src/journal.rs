@@ -95,6 +95,11 @@ impl Journal {
         self.has_succeeded.store(true, Relaxed);
     }
 
+    /// Ends the record, for a process that exits without dropping this.
+    pub fn close(&self, has_succeeded: bool) {
+        self.write(&["close", if has_succeeded { "ok" } else { "failed" }]);
+    }
+
     /// Begins a part of the build. Where stages overlap, the time counts for the one that began last.
     pub fn stage(&self, name: &str, subject: &str) -> Span<'_> {
         self.stage_since(Instant::now(), name, subject)
@@ -164,7 +169,7 @@ impl Journal {
 
 impl Drop for Journal {
     fn drop(&mut self) {
-        self.write(&["close", if self.has_succeeded.load(Relaxed) { "ok" } else { "failed" }]);
+        self.close(self.has_succeeded.load(Relaxed));
     }
 }
 
@@ -219,17 +224,24 @@ fn line(first: &str, fields: &[&str]) -> String {
     line + "\n"
 }
 
-/// Names the process that started this one. Its start time is part of the name, because containers repeat their ids.
+/// Names the process that started this one, past any `sh -c`. Its start time counts, because containers repeat their ids.
 pub fn parent_process() -> String {
     #[cfg(unix)]
     let id = Some(std::os::unix::process::parent_id());
     #[cfg(not(unix))]
     let id = None::<u32>;
-    let name = |id| {
-        let status = files::read_text(Path::new(&format!("/proc/{id}/stat"))).ok()?;
-        Some(format!("{id}@{}", status.rsplit_once(") ")?.1.split(' ').nth(19)?))
-    };
-    id.and_then(name).unwrap_or_default()
+    id.and_then(process_name).unwrap_or_default()
+}
+
+fn process_name(id: u32) -> Option<String> {
+    let status = files::read_text(Path::new(&format!("/proc/{id}/stat"))).ok()?;
+    let (program, rest) = status.rsplit_once(") ")?;
+    let fields = Vec::from_iter(rest.split(' '));
+    if program.ends_with("(sh") {
+        process_name(fields.get(1)?.parse().ok()?)
+    } else {
+        Some(format!("{id}@{}", fields.get(19)?))
+    }
 }
 
 #[cfg(test)]

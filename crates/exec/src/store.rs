@@ -19,11 +19,7 @@ pub struct Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        for (folder, added) in &mut self.folders {
-            if *added.get_mut() > 0 {
-                folder.account(*added.get_mut(), self.limit);
-            }
-        }
+        self.account();
     }
 }
 
@@ -36,6 +32,16 @@ impl Store {
     pub fn new(folders: impl IntoIterator<Item: Into<CacheFolder>>, limit: u64, fingerprint: &'static str) -> Self {
         let folders = folders.into_iter().map(|folder| (folder.into(), AtomicU64::new(0))).collect();
         Self { folders, limit, fingerprint }
+    }
+
+    /// Counts what was added since the last call, and removes old entries if that is too much.
+    pub fn account(&self) {
+        for (folder, added) in &self.folders {
+            let added = added.swap(0, Ordering::Relaxed);
+            if added > 0 {
+                folder.account(added, self.limit);
+            }
+        }
     }
 
     /// Where only this version of cudagen keeps the value of type `T` that belongs to `key`.

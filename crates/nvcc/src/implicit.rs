@@ -123,6 +123,11 @@ pub fn records_folder(argument: &str) -> bool {
         || name != argument && ["Z7", "Zi", "ZI", "FC"].contains(&name)
 }
 
+/// Whether an argument of the host compiler's replaces the start of paths, as in `__FILE__`.
+pub fn maps_paths(argument: &str) -> bool {
+    ["-fmacro-prefix-map=", "-ffile-prefix-map=", "-fdebug-prefix-map="].iter().any(|start| argument.starts_with(start))
+}
+
 /// Whether an argument brings in something that cannot be compared between builds.
 pub fn is_untrackable(argument: &str) -> bool {
     hides_a_file(argument) || defines_with(argument, &["__TIME__", "__DATE__", "__TIMESTAMP__"])

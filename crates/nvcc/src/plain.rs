@@ -77,11 +77,7 @@ fn usual_action<'a>(nvcc: &'a Nvcc, plan: &Plan, source: &Source) -> Action<'a> 
     let has_debug_information = nvcc.hides_debug_flag || arguments.any(|argument| implicit::records_folder(&argument));
     let avoids_precompiled_headers = source.language != Language::Cuda && !nvcc.toolchain.target.is_msvc();
     let action = (nvcc.action())
-        .arg(match plan.recipe.format {
-            Format::Fatbin => "-fatbin",
-            Format::Ptx => "-ptx",
-            Format::Object => "-c",
-        })
+        .arg(plan.recipe.format.option())
         .args(avoids_precompiled_headers.then(|| format!("-Xcompiler=-include,{EMPTY_HEADER}")))
         .args(source.flags.arguments())
         .args(&plan.gencode)

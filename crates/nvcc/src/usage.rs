@@ -9,6 +9,8 @@ pub struct Usage {
     pub registers: u32,
     /// Stores and loads together, as they stand in the code.
     pub spill_bytes: u64,
+    /// The bytes of stack for each thread, with those of the functions that it calls where the tool knows them.
+    pub stack_bytes: u32,
 }
 
 /// Whether a line is part of the report, and so no warning.
@@ -33,6 +35,8 @@ pub fn parse(output: &str, relocatable: bool) -> Vec<Usage> {
             }
         } else if let Some(last) = found.last_mut() {
             last.registers = last.registers.max(number_before(" registers").unwrap_or(0));
+            let stacks = [" bytes stack frame", " bytes cumulative stack size", " stack,"].into_iter();
+            last.stack_bytes = stacks.filter_map(number_before).fold(last.stack_bytes, u32::max);
             let spills = [" bytes spill stores", " bytes spill loads"].into_iter().filter_map(number_before);
             last.spill_bytes += spills.map(u64::from).sum::<u64>();
         }

@@ -93,6 +93,19 @@ pub(crate) fn heading_for_compile(env: &Environment, output: &Path) -> Option<He
     Some(Heading { path: folder.join(file), name: output.display().to_string(), driver: String::new() })
 }
 
+/// Each `exec` in a folder replaces the last one's journal.
+#[cfg(target_os = "linux")]
+pub(crate) fn heading_for_exec(env: &Environment, command: &[std::ffi::OsString]) -> Option<Heading> {
+    let name = cudagen_base::text::join(command.iter().take(2).map(|word| word.display()), " ");
+    Some(Heading { name, ..heading_for_compile(env, ".".as_ref())? })
+}
+
+/// The commands of one run of a build tool make one build.
+#[cfg(target_os = "linux")]
+pub(crate) fn heading_for_wrap(env: &Environment, output: &Path) -> Option<Heading> {
+    Some(Heading { driver: journal::parent_process(), ..heading_for_compile(env, output)? })
+}
+
 impl<'a> Search<'a> {
     pub fn new(env: &'a Environment, filter: &'a Filter) -> Result<Self> {
         let named = filter.manifest_path.as_ref().map(|path| env.absolute(path));
@@ -161,7 +174,7 @@ impl<'a> Search<'a> {
         let Some(workspace) = &self.workspace else {
             let summary = format!("no build is on record in {}", self.env.current_dir().display());
             return Error::new(ErrorKind::Input, summary).fix(
-                "run this in a package that Cargo has built, or where `cargo cudagen compile` ran with the cache on",
+                "run this in a package that Cargo has built, or where `compile`, `exec` or `wrap` ran with the cache on",
             );
         };
         let package = self.filter.package.as_ref().map(|name| format!(" of `{name}`")).unwrap_or_default();

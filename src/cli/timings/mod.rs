@@ -8,6 +8,8 @@ mod summary;
 mod watch;
 
 pub(super) use locate::{heading_for_compile, journals_of_compile};
+#[cfg(target_os = "linux")]
+pub(super) use locate::{heading_for_exec, heading_for_wrap};
 
 use crate::cli::page::{self, Template};
 use crate::cli::{print_json, print_report, say};

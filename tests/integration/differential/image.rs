@@ -68,6 +68,28 @@ impl Image {
         listing
     }
 
+    /// Each kernel's files and lines, with the address at which each starts. There are none without line information.
+    pub fn lines(&self) -> BTreeMap<String, Vec<String>> {
+        let mut all = BTreeMap::<String, Vec<String>>::new();
+        if self.elf().section_by_name(".debug_line").is_none() {
+            return all;
+        }
+        let file = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        std::fs::write(&file, &self.cubin).unwrap();
+        let beside = toolkit().nvcc().with_file_name("nvdisasm");
+        let mut nvdisasm = Command::new(if beside.exists() { beside } else { "nvdisasm".into() });
+        let listing = nvdisasm.args(["--print-code", "--print-line-info-inline"]).arg(file.path()).succeeds().stdout;
+        let mut kernel = String::new();
+        for line in listing.lines().map(str::trim) {
+            if let Some(name) = line.strip_prefix(".text.").and_then(|rest| rest.strip_suffix(':')) {
+                kernel = name.to_owned();
+            } else if line.starts_with("//## File") || line.starts_with("/*") {
+                all.entry(kernel.clone()).or_default().push(line.split("*/").next().unwrap().to_owned());
+            }
+        }
+        all
+    }
+
     pub fn properties(&self, kernel: &str) -> Properties {
         let mut rest = self.section(".nv.info.", kernel);
         let mut attributes = Vec::new();
@@ -102,6 +124,11 @@ pub fn used_variable(kernel: &str) -> Option<String> {
 /// A symbol without the module's id, which anonymous namespaces and internal names carry, and which depends on paths.
 pub fn without_module_id(mut symbol: &str) -> String {
     let mut result = String::new();
+    if let Some((before, rest)) = symbol.split_once("__nv_static_") {
+        let (length, rest) = rest.split_once('_').unwrap();
+        result += before;
+        symbol = &rest[length.parse::<usize>().unwrap() + 1..];
+    }
     while let Some(start) = ["_GLOBAL__N_", "_INTERNAL_"].iter().filter_map(|marker| symbol.find(marker)).min() {
         let before = symbol[..start].trim_end_matches(|digit: char| digit.is_ascii_digit());
         let length: usize = symbol[before.len()..start].parse().unwrap();

@@ -17,6 +17,8 @@ use std::time::{Duration, SystemTime};
 
 const SHORT_RUN: u64 = 20;
 const LONG_RUN: u64 = 150;
+/// Keeps the kernels that the host does not launch in a device link.
+const KEEP_KERNELS: &str = "-Xnvlink=--ignore-host-info";
 const CMAKE_PROJECT: &str = "cmake_minimum_required(VERSION 3.18)\nproject(k CUDA)\nset(CMAKE_CUDA_STANDARD 17)\n\
                              add_library(k STATIC k.cu)\n";
 
@@ -32,15 +34,21 @@ struct Mode {
     kind: Kind,
     /// The value of `CUDAGEN_SPLIT`.
     split: &'static str,
+    is_relocatable: bool,
+    has_lines: bool,
     /// This mode's share of the edits.
     percent: u64,
 }
 
-const FATBIN: Mode = Mode { kind: Kind::Fatbin, split: "false", percent: 30 };
-const SPLIT_FATBIN: Mode = Mode { kind: Kind::Fatbin, split: "3", percent: 10 };
-const OBJECT: Mode = Mode { kind: Kind::Static, split: "false", percent: 30 };
-const SPLIT_OBJECT: Mode = Mode { kind: Kind::Static, split: "3", percent: 15 };
-const CMAKE_TARGET: Mode = Mode { kind: Kind::Cmake, split: "false", percent: 15 };
+const FATBIN: Mode = Mode { kind: Kind::Fatbin, split: "false", is_relocatable: false, has_lines: false, percent: 20 };
+const SPLIT_FATBIN: Mode = Mode { split: "3", percent: 10, ..FATBIN };
+const OBJECT: Mode = Mode { kind: Kind::Static, ..FATBIN };
+const SPLIT_OBJECT: Mode = Mode { split: "3", percent: 10, ..OBJECT };
+const CMAKE_TARGET: Mode = Mode { kind: Kind::Cmake, percent: 10, ..FATBIN };
+const RELOCATABLE_OBJECT: Mode = Mode { is_relocatable: true, percent: 15, ..OBJECT };
+const FATBIN_WITH_LINES: Mode = Mode { has_lines: true, percent: 10, ..FATBIN };
+const SPLIT_RELOCATABLE_OBJECT_WITH_LINES: Mode =
+    Mode { split: "3", has_lines: true, percent: 5, ..RELOCATABLE_OBJECT };
 
 /// What happens between an edit and the build that is checked.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,9 +85,20 @@ fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_cmake_target() {
 }
 
 #[test]
+fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_relocatable_object() {
+    RELOCATABLE_OBJECT.run(SHORT_RUN);
+}
+
+#[test]
+fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_line() {
+    FATBIN_WITH_LINES.run(SHORT_RUN);
+}
+
+#[test]
 #[ignore = "takes many minutes"]
 fn a_long_run_of_edits_kills_and_damage_leaves_nothing_stale() {
-    for mode in [FATBIN, SPLIT_FATBIN, OBJECT, SPLIT_OBJECT, CMAKE_TARGET] {
+    let plain = [FATBIN, SPLIT_FATBIN, OBJECT, SPLIT_OBJECT, CMAKE_TARGET];
+    for mode in plain.iter().chain(&[RELOCATABLE_OBJECT, FATBIN_WITH_LINES, SPLIT_RELOCATABLE_OBJECT_WITH_LINES]) {
         mode.run(LONG_RUN);
     }
 }
@@ -105,7 +124,8 @@ impl Mode {
         let steps = (setting("DIFFERENTIAL_STEPS", all_steps) * self.percent).div_ceil(100);
         let steps = steps.max(Trouble::OPENING.len() as u64);
         // Each mode gets edits of its own.
-        let mut random = Random(seed << 16 | (self.kind as u64) << 8 | u64::from(self.split.as_bytes()[0]));
+        let variant = self.kind as u64 | u64::from(self.is_relocatable) << 2 | u64::from(self.has_lines) << 3;
+        let mut random = Random(seed << 16 | variant << 8 | u64::from(self.split.as_bytes()[0]));
         let space = self.project();
         let mut choices = Choices::new();
         let mut narrowed = 0;
@@ -172,7 +192,9 @@ impl Mode {
             Kind::Static => "kind = 'static'\nsources = ['cuda']",
             Kind::Cmake => "kind = 'cmake'\ndir = 'cuda'\ntargets = ['k']",
         };
-        let space = Space::new().package(&format!("[dependencies]\n{CUDARC}\n[@.module.k]\n{module}"), "");
+        let linking =
+            if self.is_relocatable { format!("rdc = true\nflags = ['{KEEP_KERNELS}']") } else { String::new() };
+        let space = Space::new().package(&format!("[dependencies]\n{CUDARC}\n[@.module.k]\n{module}\n{linking}"), "");
         if self.kind == Kind::Cmake {
             space.write("cuda/CMakeLists.txt", CMAKE_PROJECT);
         }
@@ -182,19 +204,29 @@ impl Mode {
     fn script(&self, space: &Space, out: &str) -> Command {
         let mut script = space.script(out);
         script.env("CUDAGEN_SPLIT", self.split).env("OPT_LEVEL", "0");
+        script.envs(self.has_lines.then_some(("CUDAGEN_DEBUG", "lineinfo")));
         script
     }
 
     fn plain(&self, space: &Space) -> Observed {
-        let result = space.outside("plain.out");
+        let result = space.outside("plain.o");
         let mut nvcc = space.command(toolkit().nvcc());
         nvcc.args(["-w", "-std=c++17", "-gencode=arch=compute_90,code=sm_90", "cuda/k.cu", "-o"]).arg(&result);
+        nvcc.args(self.has_lines.then_some("-lineinfo")).args(self.is_relocatable.then_some("-rdc=true"));
         if self.kind == Kind::Fatbin {
             nvcc.arg("-fatbin").succeeds();
             return Observed::of_fatbin(&result);
         }
         nvcc.arg("-c").succeeds();
-        Observed::of_program(space, &[result], &space.outside("plain-program"))
+        let mut objects = vec![result];
+        if self.is_relocatable {
+            let linked = space.outside("plain-link.o");
+            let mut nvcc = space.command(toolkit().nvcc());
+            nvcc.args(["-dlink", "-gencode=arch=compute_90,code=sm_90", KEEP_KERNELS]).args(&objects);
+            nvcc.arg("-o").arg(&linked).succeeds();
+            objects.push(linked);
+        }
+        Observed::of_program(space, &objects, &space.outside("plain-program"))
     }
 
     fn observe(&self, space: &Space, out: &str, output: &Output) -> Observed {

@@ -67,9 +67,11 @@ impl Observed {
 
         let files = BTreeSet::from_iter(self.kernels.values().chain(plain.kernels.values()));
         let images = BTreeMap::from_iter(files.into_iter().map(|file| (file, Image::read(file))));
+        let lines = BTreeMap::from_iter(images.iter().map(|(file, image)| (*file, image.lines())));
         for file in self.kernels.values() {
-            let left =
-                Vec::from_iter(images[file].kernels().into_iter().filter(|symbol| !self.kernels.contains_key(symbol)));
+            let is_empty = |symbol: &str| symbol.contains("$replaced") && images[file].code(symbol).len() <= 256;
+            let mut left = Vec::from_iter(images[file].kernels());
+            left.retain(|symbol| !self.kernels.contains_key(symbol) && !is_empty(symbol));
             assert!(left.is_empty(), "{context}: {} still holds {left:?}", file.display());
         }
         for (name, symbol) in ours {
@@ -78,6 +80,8 @@ impl Observed {
             let plain_image = &images[&plain.kernels[plain_symbol]];
             let stale = format!("{context}: `{name}` is stale in {}", self.kernels[symbol].display());
             assert_eq!(image.properties(symbol), plain_image.properties(plain_symbol), "{stale}");
+            let plain_lines = lines[&plain.kernels[plain_symbol]].get(plain_symbol);
+            assert_eq!(lines[&self.kernels[symbol]].get(symbol), plain_lines, "{stale}: its lines differ");
             if image.code(symbol) != plain_image.code(plain_symbol) {
                 assert!(used_variable(symbol).is_some(), "{stale}");
                 assert_eq!(image.listing(symbol), plain_image.listing(plain_symbol), "{stale}");

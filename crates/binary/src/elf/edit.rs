@@ -1,7 +1,8 @@
 //! Changes the symbols and the sections of an ELF object. New contents go to the end of the file, so nothing has to move.
 
 use super::{Elf, SectionHeader, SymbolEntry, Word, array, file_header, section_headers};
-use object::elf::{SHN_ABS, SHT_SYMTAB, SHT_SYMTAB_SHNDX, STB_WEAK, STT_NOTYPE, STV_HIDDEN};
+use object::elf::{SHN_ABS, SHT_SYMTAB, SHT_SYMTAB_SHNDX, STB_WEAK, STT_FUNC, STT_NOTYPE, STV_HIDDEN};
+use object::read::elf::FileHeader as _;
 use object::{LittleEndian as LE, pod};
 
 /// An object's table of symbols while it is changed. Each symbol keeps its index, by which relocations know it.
@@ -72,6 +73,30 @@ impl<'a> Editor<'a> {
         }
         Some(bytes)
     }
+}
+
+/// A relocatable cubin in which some kernels are weak, and have `ending` after their names.
+///
+/// Their sections get it too, because nvlink joins sections by name.
+pub fn with_weak_kernels(cubin: &[u8], is_meant: &dyn Fn(&str) -> bool, ending: &str) -> Option<Vec<u8>> {
+    let object = Elf::parse(cubin)?;
+    let is_its_own = |name: &str| name.rsplit('.').next().is_some_and(is_meant);
+    let mut editor = Editor::new(&object)?;
+    for (index, symbol) in object.symbols.iter().enumerate().filter(|(_, symbol)| is_its_own(symbol.name)) {
+        editor.rename(index, &format!("{}{ending}", symbol.name));
+        if symbol.is_function() {
+            editor.entries[index].set_st_info(STB_WEAK, STT_FUNC);
+        }
+    }
+    let mut bytes = editor.finish()?;
+    let mut names = section_headers(&bytes)?.names.to_vec();
+    for section in object.sections.iter().filter(|section| is_its_own(section.name)) {
+        header_mut(&mut bytes, section.index)?.sh_name.set(LE, names.len() as u32);
+        names.extend([section.name, ending, "\0"].concat().into_bytes());
+    }
+    let index = file_header(&bytes[..])?.shstrndx(LE, &bytes[..]).ok()?;
+    set_content(&mut bytes, index as usize, &names)?;
+    Some(bytes)
 }
 
 /// Gives other content to the section of this name, and returns the size that it had. No symbol is read.

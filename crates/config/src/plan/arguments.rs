@@ -69,7 +69,7 @@ impl Planner<'_> {
     pub(super) fn device_link_flags(&self, common: &Common, recipe: &Recipe, architectures: &Architectures) -> Flags {
         let form = match recipe.format {
             Format::Object => for_host_compiler(self.profile.object_flag(self.target)),
-            Format::Fatbin | Format::Ptx => "-fatbin".to_owned(),
+            Format::Fatbin | Format::Ptx | Format::Cubin => "-fatbin".to_owned(),
         };
         Flags::nvcc(["-dlink"])
             .with((recipe.linking == DeviceLinking::Optimised).then_some("-dlto"))

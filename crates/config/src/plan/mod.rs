@@ -37,8 +37,22 @@ pub struct Recipe {
 pub enum Format {
     Fatbin,
     Ptx,
+    /// The machine code for one architecture, which only a build tool's command asks for.
+    Cubin,
     /// Host and device code, for a static library.
     Object,
+}
+
+impl Format {
+    /// The option with which nvcc writes it.
+    pub fn option(self) -> &'static str {
+        match self {
+            Self::Fatbin => "-fatbin",
+            Self::Ptx => "-ptx",
+            Self::Cubin => "-cubin",
+            Self::Object => "-c",
+        }
+    }
 }
 
 /// Which signatures are read from the sources, for the bindings.
@@ -95,6 +109,8 @@ pub struct Plan {
     pub sources: Vec<Source>,
     pub device_link: Option<DeviceLink>,
     pub archive: Option<PathBuf>,
+    /// Whether other crates' device links get each source's fatbin.
+    pub is_exported: bool,
 }
 
 pub struct Planner<'a> {
@@ -117,6 +133,7 @@ impl Planner<'_> {
         let extension = match recipe.format {
             Format::Fatbin => "fatbin",
             Format::Ptx => "ptx",
+            Format::Cubin => "cubin",
             Format::Object if self.target.is_msvc() => "obj",
             Format::Object => "o",
         };
@@ -145,9 +162,19 @@ impl Planner<'_> {
             destination.file.clone().unwrap_or_else(in_folder)
         });
         // Other crates' device links may need the PTX that this module's own does not.
-        let compiled_for = if is_linked && common.export { selected } else { &architectures };
+        let is_exported = is_linked && common.export;
+        let compiled_for = if is_exported { selected } else { &architectures };
         let gencode = arguments::gencode_list(&recipe, compiled_for);
-        Ok(Plan { name: destination.library.clone(), recipe, architectures, gencode, sources, device_link, archive })
+        Ok(Plan {
+            name: destination.library.clone(),
+            recipe,
+            architectures,
+            gencode,
+            sources,
+            device_link,
+            archive,
+            is_exported,
+        })
     }
 }
 

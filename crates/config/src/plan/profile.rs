@@ -15,6 +15,8 @@ pub struct Profile {
     pub is_dev: bool,
     /// The value of `CUDAGEN_SPLIT`.
     pub split: Option<Split>,
+    /// The value of `CUDAGEN_INCREMENTAL`.
+    pub incremental: Option<bool>,
     static_c_runtime: bool,
     pub c_flags: Vec<String>,
     pub cxx_flags: Vec<String>,
@@ -38,6 +40,7 @@ impl Profile {
             host_optimisation: if level.parse::<u8>().is_ok() { level } else { "2".into() },
             is_dev: env.unwatched("PROFILE").as_deref() == Some("debug"),
             split: Split::from_environment(env)?,
+            incremental: env.switch("CUDAGEN_INCREMENTAL")?,
             host_debug: env.unwatched("DEBUG").as_deref() == Some("true"),
             static_c_runtime: env.unwatched("CARGO_CFG_TARGET_FEATURE").is_some_and(|list| list.contains("crt-static")),
             c_flags: compiler_flags(env, target, "CFLAGS")?,
@@ -47,7 +50,7 @@ impl Profile {
 
     /// The settings of Cargo's release profile, whichever profile this build has.
     pub fn for_release(self) -> Self {
-        Self { host_optimisation: "3".into(), host_debug: false, is_dev: false, ..self }
+        Self { host_optimisation: "3".into(), host_debug: false, is_dev: false, incremental: None, ..self }
     }
 
     /// nvcc's flag for debug information in host code.

@@ -35,6 +35,7 @@ impl Strategy {
     /// A release build follows only what the user spelled out, so that its bytes do not depend on the machine.
     pub fn new(profile: &Profile, common: &Common) -> Self {
         let split = profile.split.or(common.split).unwrap_or(Split::Auto);
-        Self { incremental: common.incremental.unwrap_or(profile.is_dev), parts: Parts::new(split, profile.is_dev) }
+        let incremental = profile.incremental.or(common.incremental).unwrap_or(profile.is_dev);
+        Self { incremental, parts: Parts::new(split, profile.is_dev || profile.incremental == Some(true)) }
     }
 }

@@ -8,6 +8,7 @@ mod host;
 pub mod releases;
 pub mod search;
 mod smi;
+pub mod stand_in;
 mod target;
 mod toolkit;
 mod trial;

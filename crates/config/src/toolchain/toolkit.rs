@@ -1,6 +1,6 @@
 //! One toolkit, described by its own nvcc.
 
-use super::{Target, Version};
+use super::{Target, Version, stand_in};
 use crate::arch::{Arch, Features};
 use crate::variables::FOR_NVCC;
 use cudagen_base::collections::Collect;
@@ -112,6 +112,7 @@ impl Toolkit {
         let settings = Settings(ask(&["--dryrun", "-E", "-x", "cu", "cudagen.cu"])?);
         let bin = settings.folder("_HERE_").unwrap_or_else(|| nvcc.with_file_name(""));
         let root = files::tidy(&bin.join(".."));
+        let nvcc = if stand_in::is_ours(&nvcc) { bin.join("nvcc") } else { nvcc };
         // Nix keeps each part in a folder of its own, and lists them all.
         let list = env.get("CUDAToolkit_ROOT").filter(|list| list.contains(';')).unwrap_or_default();
         let mut parts: Vec<_> = list.split_terminator(';').map(|part| env.absolute(part)).collect();

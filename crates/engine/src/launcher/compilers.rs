@@ -1,6 +1,6 @@
 //! Finds the compilers behind a command, and asks each about itself only once.
 
-use super::Invocation;
+use super::invocation::Invocation;
 use cudagen_base::environment::Environment;
 use cudagen_base::locked;
 use cudagen_config::flags::{Flags, Opt};

@@ -1,6 +1,6 @@
 //! Writes the make rule that a compiler would write for `-MD`.
 
-use super::{Compiled, Job};
+use super::job::{Compiled, Job};
 use cudagen_base::{distinct, files};
 use cudagen_config::flags::Opt;
 use cudagen_cpp::depfile;
@@ -10,6 +10,7 @@ use std::path::Path;
 /// gcc breaks a line that would grow beyond this column.
 const WIDTH: usize = 72;
 
+#[derive(Clone)]
 pub(super) struct Dependencies {
     pub path: String,
     /// The rule's targets, quoted for Make already.

@@ -1,28 +1,46 @@
-//! Reads a compiler's command line into its source, its outputs and the other flags.
+//! Reads a compiler's command line into its sources, its outputs and the other flags.
 
 use super::dependencies::Dependencies;
+use super::option_files;
 use cudagen_base::environment::Environment;
 use cudagen_base::files;
 use cudagen_config::flags::{Flag, Flags, Opt};
+use cudagen_config::plan::Format;
 use cudagen_cpp::depfile;
 use cudagen_nvcc::attempt::{Attempt, declined};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-/// A command that compiles one source to one object.
-pub struct Invocation {
-    pub(super) program: String,
-    pub(super) is_nvcc: bool,
-    pub(super) is_cuda: bool,
-    /// Every argument but `-c`, the source, `-o` and those for a dependency file, with option files spelled out.
-    pub(super) flags: Flags,
-    pub(super) source: String,
-    pub(super) output: String,
-    pub(super) dependencies: Option<Dependencies>,
+/// A command that compiles some sources, and may link them.
+pub struct CommandLine {
+    pub(super) invocations: Vec<Invocation>,
+    /// nvcc's arguments for linking the objects, if the command does that.
+    pub(super) link: Option<Vec<LinkWord>>,
+}
+
+pub(super) enum LinkWord {
+    Text(String),
+    /// The object of the invocation with this index.
+    Object(usize),
+}
+
+/// What a command does with one source.
+#[derive(Clone)]
+pub(super) struct Invocation {
+    pub program: String,
+    pub is_nvcc: bool,
+    pub is_cuda: bool,
+    pub format: Format,
+    /// Every argument but the sources and those for the format, the output, a dependency file or the link.
+    pub flags: Flags,
+    pub source: String,
+    /// For an object that is only linked, this is a name and no file.
+    pub output: String,
+    pub dependencies: Option<Dependencies>,
 }
 
 /// The options for a dependency file, as they are met.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Asked {
     has_system_headers: Option<bool>,
     path: Option<String>,
@@ -30,93 +48,183 @@ struct Asked {
     has_phony_targets: bool,
 }
 
-impl Invocation {
+struct Source {
+    path: String,
+    /// The language that the last `-x` before it names.
+    language: Option<String>,
+}
+
+/// A command's arguments, sorted by what they are for.
+#[derive(Default)]
+struct Arguments {
+    formats: Vec<Format>,
+    outputs: Vec<String>,
+    output_folder: Option<String>,
+    sources: Vec<Source>,
+    has_other_inputs: bool,
+    language: Option<String>,
+    asked: Asked,
+    for_compiler: Vec<String>,
+    for_link: Vec<LinkWord>,
+}
+
+impl CommandLine {
     pub(super) fn parse(env: &Environment, program: &OsStr, arguments: &[OsString]) -> Attempt<Self> {
         let text = |word: &OsStr| word.to_str().map(str::to_owned).ok_or_else(|| declined("an argument is not UTF-8"));
         let program = text(program)?;
         let folder = env.current_dir();
         let is_nvcc = is_nvcc(&files::name(program.as_ref()))?;
-        let read = |words: Vec<String>| if is_nvcc { Flags::nvcc(words) } else { Flags::host(words) };
-        let mut flags = read(arguments.iter().map(|word| text(word)).collect::<Result<_, _>>()?);
-        // An option file may name itself.
-        for depth in 0.. {
-            match spelled_out(&flags, is_nvcc, folder)? {
-                None => break,
-                Some(_) if depth == 16 => return Err(declined("its option files are nested too deeply")),
-                Some(words) => flags = read(words),
+        let flags = option_files::read(arguments.iter().map(|word| text(word)).collect::<Result<_, _>>()?, is_nvcc);
+        let sorted = Arguments::sort(&option_files::expanded(flags, is_nvcc, folder)?, is_nvcc, folder)?;
+        let format = sorted.format(is_nvcc)?;
+        let mut flags = option_files::read(sorted.for_compiler.clone(), is_nvcc);
+        if format.is_none() {
+            if flags.has(Opt::DeviceLto) || flags.has(Opt::Lto) {
+                return Err(declined("it compiles and links with link-time optimisation"));
             }
+            flags = Flags::nvcc(flags.iter().filter(|flag| !is_for_link(flag)).flat_map(|flag| &flag.arguments));
         }
 
-        let mut compiles = false;
-        let mut outputs = Vec::new();
-        let mut sources = Vec::new();
-        let mut asked = Asked::default();
-        let mut rest = Vec::new();
-        let mut language = None;
+        let mut invocations = Vec::new();
+        for Source { path, language } in &sorted.sources {
+            // gcc applies `-x` only to the inputs after it.
+            if !is_nvcc && *language != sorted.language {
+                return Err(declined("`-x` comes after the source"));
+            }
+            let is_cuda = is_cuda(path, sorted.language.as_deref(), is_nvcc)?;
+            if !is_cuda && format.is_some_and(|format| format != Format::Object) {
+                return Err(declined("it asks for the device code of a source that is not CUDA"));
+            }
+            let output = sorted.output_of(path, format);
+            let dependencies = sorted.asked.resolve(&output, is_nvcc)?;
+            if dependencies.is_some()
+                && (format.is_none() || sorted.sources.len() > 1 || sorted.output_folder.is_some())
+            {
+                return Err(declined("it writes a dependency file for more than one plain compilation"));
+            }
+            let paths = [format.and(Some(&output)), dependencies.as_ref().map(|wanted| &wanted.path)];
+            let is_special =
+                |path: &String| path == "-" || folder.join(path).symlink_metadata().is_ok_and(|found| !found.is_file());
+            if paths.into_iter().flatten().any(is_special) {
+                return Err(declined("an output is no plain file"));
+            }
+            invocations.push(Invocation {
+                program: program.clone(),
+                is_nvcc,
+                is_cuda,
+                format: format.unwrap_or(Format::Object),
+                flags: flags.clone(),
+                source: path.clone(),
+                output,
+                dependencies,
+            });
+        }
+        Ok(Self { invocations, link: format.is_none().then_some(sorted.for_link) })
+    }
+
+    /// The file by which a user knows the command.
+    pub fn output(&self) -> &str {
+        &self.invocations[0].output
+    }
+}
+
+impl Arguments {
+    fn sort(flags: &Flags, is_nvcc: bool, folder: &Path) -> Attempt<Self> {
+        let mut sorted = Self::default();
         let mut all = flags.iter();
         while let Some(flag) = all.next() {
-            let value = || flag.values.first().cloned().ok_or_else(|| declined("an option lacks its value"));
-            match (flag.option, flag.arguments[0].as_str()) {
-                (Opt::Compile, _) => compiles = true,
+            let lacking = || declined("an option lacks its value");
+            let value = || flag.values.first().cloned().ok_or_else(lacking);
+            let mut operand = || {
+                let next = all.next().filter(|next| next.option == Opt::Operand);
+                next.map(|next| next.arguments[0].clone()).ok_or_else(lacking)
+            };
+            let spelled = flag.arguments[0].as_str();
+            let (name, joined) = spelled.split_once('=').map_or((spelled, None), |(name, value)| (name, Some(value)));
+            let mut is_linked = false;
+            match (flag.option, name) {
+                (Opt::Compile, _) => sorted.formats.push(Format::Object),
+                (Opt::Ptx, _) if is_nvcc => sorted.formats.push(Format::Ptx),
+                (Opt::Cubin, _) if is_nvcc => sorted.formats.push(Format::Cubin),
+                (Opt::Fatbin, _) if is_nvcc => sorted.formats.push(Format::Fatbin),
                 (Opt::DeviceC, _) if is_nvcc => {
-                    compiles = true;
-                    rest.push("-rdc=true".to_owned());
+                    sorted.formats.push(Format::Object);
+                    sorted.for_compiler.push("-rdc=true".to_owned());
                 }
-                (Opt::OutputFile, spelled) if is_nvcc || spelled == "-o" => outputs.push(value()?),
-                (Opt::Dependencies, _) => asked.has_system_headers = Some(true),
-                (Opt::NonsystemDependencies, _) => asked.has_system_headers = Some(false),
-                (Opt::DependencyOutput, _) => asked.path = Some(value()?),
-                (Opt::DependencyTargetName, _) => asked.targets.push(value()?),
-                (_, "-MP" | "--generate-dependency-targets") => asked.has_phony_targets = true,
-                (_, "-MQ") if !is_nvcc => {
-                    let target = all
-                        .next()
-                        .filter(|next| next.option == Opt::Operand)
-                        .ok_or_else(|| declined("-MQ lacks its value"))?;
-                    asked.targets.push(depfile::quoted(&target.arguments[0]));
+                (Opt::OutputFile, _) if is_nvcc || spelled == "-o" => {
+                    sorted.outputs.push(value()?);
+                    is_linked = true;
                 }
+                (_, "-odir" | "--output-directory") if is_nvcc => {
+                    sorted.output_folder = Some(joined.map_or_else(operand, |folder| Ok(folder.to_owned()))?);
+                }
+                (Opt::Dependencies, _) => sorted.asked.has_system_headers = Some(true),
+                (Opt::NonsystemDependencies, _) => sorted.asked.has_system_headers = Some(false),
+                (Opt::DependencyOutput, _) => sorted.asked.path = Some(value()?),
+                (Opt::DependencyTargetName, _) => sorted.asked.targets.push(value()?),
+                (_, "-MP" | "--generate-dependency-targets") => sorted.asked.has_phony_targets = true,
+                (_, "-MQ") if !is_nvcc => sorted.asked.targets.push(depfile::quoted(&operand()?)),
                 // Any other operand is the value of an option that is not in the table.
-                (Opt::Operand | Opt::Unknown, word) if word == "-" || is_input(flag, folder) => {
-                    sources.push((word.to_owned(), language.clone()));
+                (Opt::Operand | Opt::Unknown, _) if spelled == "-" || is_input(flag, folder) => {
+                    is_linked = is_linker_input(spelled) && !flags.has(Opt::Language);
+                    if is_linked {
+                        sorted.has_other_inputs = true;
+                    } else {
+                        sorted.for_link.push(LinkWord::Object(sorted.sources.len()));
+                        sorted.sources.push(Source { path: spelled.to_owned(), language: sorted.language.clone() });
+                    }
                 }
                 (option, _) => {
                     if option == Opt::Language {
-                        language = Some(value()?);
+                        sorted.language = Some(value()?);
                     }
-                    rest.extend(flag.arguments.iter().cloned());
+                    sorted.for_compiler.extend(flag.arguments.iter().cloned());
+                    is_linked = option != Opt::Language;
                 }
             }
+            if is_linked {
+                sorted.for_link.extend(flag.arguments.iter().cloned().map(LinkWord::Text));
+            }
         }
-        if !compiles {
-            return Err(declined("it does not compile to an object"));
-        }
-        let [(source, language_so_far)] = &sources[..] else {
-            return Err(declined("it does not have exactly one input"));
+        Ok(sorted)
+    }
+
+    /// Returns `None` for a command that links.
+    fn format(&self, is_nvcc: bool) -> Attempt<Option<Format>> {
+        let format = self.formats.first().copied();
+        let objection = if self.sources.is_empty() {
+            "it has no source"
+        } else if self.formats.iter().any(|other| Some(*other) != format) {
+            "it asks for several kinds of output"
+        } else if format.is_none() && (!is_nvcc || self.output_folder.is_some()) {
+            "it does not compile to an object"
+        } else if format.is_some() && self.has_other_inputs {
+            "it has inputs that it does not compile"
+        } else if self.outputs.len() > 1 || format.is_some() && !self.outputs.is_empty() && self.sources.len() > 1 {
+            "its outputs do not match its sources"
+        } else if !self.outputs.is_empty() && self.output_folder.is_some() {
+            "it names both a file and a folder for its output"
+        } else {
+            return Ok(format);
         };
-        // gcc applies `-x` only to the inputs after it.
-        if !is_nvcc && *language_so_far != language {
-            return Err(declined("`-x` comes after the source"));
-        }
-        let is_cuda = is_cuda(source, language.as_deref(), is_nvcc)?;
-        let output = match &outputs[..] {
-            [] => files::name(&Path::new(source).with_extension("o")),
-            [output] => output.clone(),
-            _ => return Err(declined("it has several outputs")),
+        Err(declined(objection))
+    }
+
+    fn output_of(&self, source: &str, format: Option<Format>) -> String {
+        let ending = match (format, self.outputs.first()) {
+            (None, program) => return format!("{} from {source}", program.map_or("a.out", String::as_str)),
+            (Some(_), Some(output)) => return output.clone(),
+            (Some(Format::Object), None) => "o",
+            (Some(format), None) => &format.option()[1..],
         };
-        let dependencies = asked.resolve(&output, is_nvcc)?;
-        let paths = [Some(&output), dependencies.as_ref().map(|wanted| &wanted.path)];
-        let is_special =
-            |path: &String| path == "-" || folder.join(path).symlink_metadata().is_ok_and(|found| !found.is_file());
-        if paths.into_iter().flatten().any(is_special) {
-            return Err(declined("an output is no plain file"));
-        }
-        Ok(Self { program, is_nvcc, is_cuda, flags: read(rest), source: source.clone(), output, dependencies })
+        let name = files::name(&Path::new(source).with_extension(ending));
+        self.output_folder.as_ref().map_or(name.clone(), |folder| format!("{folder}/{name}"))
     }
 }
 
 impl Asked {
-    fn resolve(self, output: &str, is_nvcc: bool) -> Attempt<Option<Dependencies>> {
-        let Self { has_system_headers, path, mut targets, has_phony_targets } = self;
+    fn resolve(&self, output: &str, is_nvcc: bool) -> Attempt<Option<Dependencies>> {
+        let Self { has_system_headers, path, mut targets, has_phony_targets } = self.clone();
         let Some(has_system_headers) = has_system_headers else {
             let is_asked = path.is_some() || !targets.is_empty() || has_phony_targets;
             return if is_asked {
@@ -133,6 +241,19 @@ impl Asked {
         let path = path.unwrap_or_else(|| Path::new(output).with_extension("d").to_string_lossy().into_owned());
         Ok(Some(Dependencies { path, targets, has_system_headers, has_phony_targets }))
     }
+}
+
+fn is_for_link(flag: &Flag) -> bool {
+    use Opt::*;
+    let spelled = flag.arguments[0].as_str();
+    matches!(flag.option, Lib | Link | Library | LibraryPath | LinkerOptions | NvlinkOptions | ArchiveOptions)
+        || ["-shared", "--shared", "-rdynamic"].contains(&spelled)
+        || spelled.starts_with("-Wl,")
+}
+
+fn is_linker_input(path: &str) -> bool {
+    let name = files::name(path.as_ref());
+    [".o", ".a", ".so", ".cubin", ".fatbin"].iter().any(|ending| name.ends_with(ending)) || name.contains(".so.")
 }
 
 fn is_input(flag: &Flag, folder: &Path) -> bool {
@@ -159,38 +280,4 @@ fn is_cuda(source: &str, language: Option<&str>, is_nvcc: bool) -> Attempt<bool>
         Some("c" | "cc" | "cpp" | "cxx" | "c++" | "C") => Ok(false),
         _ => Err(declined("its source is not C, C++, or CUDA for nvcc")),
     }
-}
-
-/// The arguments with each option file replaced by its content. Returns `None` if they name no such file.
-fn spelled_out(flags: &Flags, is_nvcc: bool, folder: &Path) -> Attempt<Option<Vec<String>>> {
-    let mut words = Vec::new();
-    let mut has_file = false;
-    for flag in flags.iter() {
-        let names = match flag.arguments[0].strip_prefix('@') {
-            Some(name) if !is_nvcc => vec![name.to_owned()],
-            _ if is_nvcc && flag.option == Opt::OptionsFile && !flag.values.is_empty() => flag.values.clone(),
-            _ => {
-                words.extend(flag.arguments.iter().cloned());
-                continue;
-            }
-        };
-        has_file = true;
-        for name in names {
-            let text = String::from_utf8(files::read(&folder.join(&name))?).ok();
-            let split = text.filter(|text| is_read_as_by_a_shell(text, is_nvcc)).and_then(|text| shlex::split(&text));
-            words.extend(split.ok_or_else(|| declined(format!("the quoting in {name} is not understood")))?);
-        }
-    }
-    Ok(has_file.then_some(words))
-}
-
-/// Each compiler has rules of its own for backslashes, and nvcc keeps the quotes in a macro's value or a list.
-fn is_read_as_by_a_shell(text: &str, is_nvcc: bool) -> bool {
-    let quotes_only_folders = || {
-        let pieces: Vec<_> = text.split('"').collect();
-        let is_folder =
-            |before: &str| ["-I", "-isystem", "-isystem="].iter().any(|end| before.trim_end().ends_with(end));
-        pieces.chunks_exact(2).all(|pair| is_folder(pair[0]) && !pair[1].contains(','))
-    };
-    !text.contains(['\\', '#', '\r']) && (!is_nvcc || !text.contains('\'') && quotes_only_folders())
 }

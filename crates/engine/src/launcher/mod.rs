@@ -6,79 +6,58 @@
 mod compilers;
 mod dependencies;
 mod invocation;
+mod job;
+mod native;
+mod option_files;
 mod plain;
+mod policy;
 mod precompiled;
 mod preprocessed;
 mod refusals;
 mod server;
 mod sharing;
 
-pub use invocation::Invocation;
+pub use invocation::CommandLine;
+pub use policy::{Naming, Policy};
 pub use server::Server;
 
-use crate::phases;
-use crate::phases::job::Request;
-use crate::phases::object::{self, Object};
-use compilers::{Compiler, KnownCompilers};
+use compilers::KnownCompilers;
 use cudagen_base::environment::Environment;
 use cudagen_base::error::ErrorKind;
 use cudagen_base::files;
 use cudagen_base::messages::Messages;
-use cudagen_config::flags::{Flags, Opt};
-use cudagen_config::plan::{Format, Strategy};
 use cudagen_config::toolchain::Toolkit;
-use cudagen_exec::{Claim, Executor, Settings, Tool};
-use cudagen_nvcc::attempt::{Attempt, Stop, declined};
-use cudagen_nvcc::setup::{self, Setup};
-use cudagen_nvcc::tools;
-use std::collections::BTreeSet;
+use cudagen_exec::{Executor, child};
+use cudagen_nvcc::attempt::{self, Attempt, Stop, declined};
+use invocation::{Invocation, LinkWord};
+use job::Product;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub struct Launcher<'a> {
     executor: &'a Executor<'a>,
-    strategy: Strategy,
-    /// The project's folders, which differ between checkouts.
-    bases: Vec<PathBuf>,
-    naming: Naming,
     compilers: KnownCompilers,
 }
 
-/// What tells an object from the others of one program, together with its path as the build tool gave it.
-pub enum Naming {
-    /// The name and version of the library. CMake puts the target and the source into each object's path.
-    InLibrary(String),
-    /// The source's path. An unknown build tool may write `kernel.o` in several folders.
-    BySource,
+/// A command whose outputs have been written.
+pub struct Done {
+    /// What the compiler would have printed.
+    pub printed: String,
+    /// Whether no tool but the preprocessor had to run on its sources.
+    pub is_hit: bool,
+    /// The milliseconds by which its tools were quicker than when they last had most to do.
+    pub saved: u64,
 }
 
-/// One command, with all that is known about its compiler.
-struct Job<'a> {
-    executor: &'a Executor<'a>,
-    invocation: &'a Invocation,
-    compiler: &'a Compiler,
-    tool: &'a Tool,
-    setup: &'a Setup,
-    /// What its history is kept under.
-    name: &'a str,
-    /// What tells the source from a like one elsewhere. It holds no folder that differs between builds.
-    origin: &'a str,
-    /// What tells the object from every other of its program.
-    object_id: &'a str,
-}
-
-/// An object, and what its dependency file is made of.
-struct Compiled {
-    object: Object,
-    /// The files that the assembler read, which no compiler lists.
-    assembled: Vec<PathBuf>,
-    /// The files that the preprocessor marked as system headers, where that is known.
-    system_headers: Option<BTreeSet<PathBuf>>,
+/// A command that the caller must run as it is.
+pub struct PassedOn {
+    /// A clause that can follow "because".
+    pub reason: String,
 }
 
 impl<'a> Launcher<'a> {
-    pub fn new(executor: &'a Executor<'a>, strategy: Strategy, bases: Vec<PathBuf>, naming: Naming) -> Self {
-        Self { executor, strategy, bases, naming, compilers: KnownCompilers::default() }
+    pub fn new(executor: &'a Executor<'a>) -> Self {
+        Self { executor, compilers: KnownCompilers::default() }
     }
 
     /// Has this toolkit serve the commands that call `nvcc`.
@@ -86,109 +65,76 @@ impl<'a> Launcher<'a> {
         self.compilers.know_toolkit(nvcc, toolkit);
     }
 
-    /// Writes the command's outputs, and returns what it would have printed. `None` passes the command on.
-    ///
     /// `env` holds the command's folder and variables. The calling thread must hold a slot.
-    pub fn compile(&self, env: &Environment, invocation: &Invocation) -> Option<String> {
-        let claim = self.executor.jobs.claim_for_command();
-        let outcome = self.try_to_compile(env, invocation, &claim);
-        self.executor.journal.finished(&env.absolute(&invocation.source).to_string_lossy());
-        self.unless_passed_on(&invocation.source, outcome)
+    ///
+    /// Nothing is written unless `is_awaited` holds, because a later command may have written the same files by then.
+    pub fn run(
+        &self,
+        env: &Environment,
+        policy: &Policy,
+        command: &CommandLine,
+        is_awaited: &dyn Fn() -> bool,
+    ) -> Result<Done, PassedOn> {
+        let subject = &command.invocations[0].source;
+        self.try_to_run(env, policy, command, is_awaited).map_err(|stop| self.pass_on(subject, stop))
     }
 
-    fn unless_passed_on<T>(&self, subject: &str, attempt: Attempt<T>) -> Option<T> {
-        let report = |stop| {
-            let reason = reason_to_pass_on(self.executor.messages, subject, stop);
-            self.executor.fall_back(subject, format_args!("passed on, because {reason}"));
-        };
-        attempt.map_err(report).ok()
+    fn pass_on(&self, subject: &str, stop: Stop) -> PassedOn {
+        let reason = reason_to_pass_on(self.executor.messages, subject, stop);
+        self.executor.fall_back(subject, format_args!("passed on, because {reason}"));
+        PassedOn { reason }
     }
 
-    fn try_to_compile(&self, env: &Environment, invocation: &Invocation, claim: &Claim) -> Attempt<String> {
-        let (flags, host_flags) = match invocation.is_nvcc {
-            true => {
-                let flags = invocation.flags.with_nvcc_variables(env)?;
-                let handed_on = Flags::host(flags.handed_on(Opt::CompilerOptions));
-                (flags, handed_on)
-            }
-            false => (Flags::default(), invocation.flags.clone()),
+    fn try_to_run(
+        &self,
+        env: &Environment,
+        policy: &Policy,
+        command: &CommandLine,
+        is_awaited: &dyn Fn() -> bool,
+    ) -> Attempt<Done> {
+        let compile = |invocation: &Invocation| {
+            let product = job::compile(self.executor, &self.compilers, env, policy, invocation.clone());
+            self.executor.journal.finished(&env.absolute(&invocation.source).to_string_lossy());
+            product
         };
-        let compiler = self.compilers.find(env, invocation, &flags)?;
-        let toolkit = compiler.toolkit.as_deref();
-        let host = &*compiler.host;
-        let executor = self.executor.for_command(env, toolkit.map_or(&[], Toolkit::include_dirs));
-        let setup = Setup::new(&executor, &setup::Programs { toolkit, host, gpus: &[] }, [&flags, &host_flags], &[])?;
-        refusals::check(&executor, invocation, &flags, &setup)?;
-        let program = toolkit.map_or(host.path(), Toolkit::nvcc).to_owned();
-        let tool = Tool { program, arguments: Vec::new(), variables: Vec::new(), identity: setup.identity.clone() };
-        let origin = match &self.naming {
-            Naming::InLibrary(library) => library.clone(),
-            Naming::BySource => self.in_any_checkout(&env.absolute(&invocation.source)),
-        };
-        let name = format!("{origin} {}", invocation.output);
-        let output = self.in_any_checkout(&env.absolute(&invocation.output));
-        let is_in_library = matches!(self.naming, Naming::InLibrary(_));
-        let job = Job {
-            executor: &executor,
-            invocation,
-            compiler: &compiler,
-            tool: &tool,
-            setup: &setup,
-            name: &name,
-            origin: if is_in_library { &name } else { &origin },
-            object_id: if is_in_library { &name } else { &output },
-        };
-
-        let settings = Settings { identity: setup.identity.clone(), flags: invocation.flags.spelled() };
-        executor.explain_changes(&invocation.source, &name, &settings);
-
-        let mut compiled = match invocation.is_cuda {
-            true => {
-                let whole = |object| Compiled { object, assembled: Vec::new(), system_headers: None };
-                let in_phases = self.in_phases(&job, claim).map(whole);
-                phases::or_plain(&executor, &invocation.source, in_phases, || plain::compile(&job))?
-            }
-            false => plain::compile(&job)?,
-        };
-        if is_in_library {
-            // A driven project is watched by its dependency files. `wrap` lists only what the compiler would.
-            compiled.object.read.append(&mut compiled.assembled);
+        let products = attempt::all(self.executor.jobs.map(&command.invocations, |_| 0, compile))?;
+        if !is_awaited() {
+            return Err(declined("it was interrupted"));
         }
-        if let Some(wanted) = &invocation.dependencies {
-            replace(&env.current_dir().join(&wanted.path), wanted.rules(&job, &compiled)?.as_bytes())?;
+        let mut done = Done {
+            printed: products.iter().map(|product| product.printed.as_str()).collect(),
+            is_hit: products.iter().all(|product| product.is_hit),
+            saved: products.iter().map(|product| product.saved).sum(),
+        };
+        if let Some(words) = &command.link {
+            done.printed += &self.link(env, &command.invocations[0].program, words, &products)?;
+            return Ok(done);
         }
-        replace(&env.current_dir().join(&invocation.output), &compiled.object.bytes)?;
-        Ok(compiled.object.printed)
+        for (invocation, product) in command.invocations.iter().zip(&products) {
+            if let Some(wanted) = &invocation.dependencies {
+                replace(&env.current_dir().join(&wanted.path), product.rules.as_bytes())?;
+            }
+            replace(&env.current_dir().join(&invocation.output), &product.bytes)?;
+        }
+        Ok(done)
     }
 
-    fn in_phases(&self, job: &Job, claim: &Claim) -> Attempt<Object> {
-        let Job { executor, invocation, setup, .. } = job;
-        object::compile(Request {
-            compilers: tools::Compilers {
-                executor,
-                nvcc: job.tool,
-                search_path: &setup.search_path,
-                header_folders: &setup.header_folders,
-                processor: &setup.processor,
-            },
-            flags: &invocation.flags,
-            source: &invocation.source,
-            format: Format::Object,
-            name: job.name,
-            object_id: job.object_id,
-            bases: &self.bases,
-            strategy: self.strategy,
-            claim,
-            module: None,
-        })
-    }
-
-    /// A path with a number in place of the project's folder that holds it.
-    fn in_any_checkout(&self, path: &Path) -> String {
-        let in_base = self.bases.iter().enumerate().find_map(|(index, base)| {
-            path.strip_prefix(base).ok().map(|rest| Path::new(&index.to_string()).join(rest))
-        });
-        in_base.as_deref().unwrap_or(path).display().to_string()
+    /// Has nvcc link the objects in place of their sources, and returns what it printed.
+    fn link(&self, env: &Environment, nvcc: &str, words: &[LinkWord], products: &[Product]) -> Attempt<String> {
+        let scratch = self.executor.scratch()?;
+        let mut command = env.command(nvcc);
+        for word in words {
+            match word {
+                LinkWord::Text(text) => command.arg(text),
+                LinkWord::Object(index) => {
+                    let path = scratch.path(&format!("object-{index}.o"));
+                    files::write(&path, &products[*index].bytes)?;
+                    command.arg(path)
+                }
+            };
+        }
+        let (finished, _) = child::run(&mut command)?;
+        if finished.status.success() { Ok(finished.output()) } else { Err(declined("its link fails")) }
     }
 }
 
@@ -198,12 +144,13 @@ pub fn understand(
     messages: &Messages,
     program: &OsStr,
     arguments: &[OsString],
-) -> Option<Invocation> {
-    let subject = program.to_string_lossy();
-    let report = |stop| {
-        messages.explain(&subject, format_args!("passed on, because {}", reason_to_pass_on(messages, &subject, stop)));
-    };
-    Invocation::parse(env, program, arguments).map_err(report).ok()
+) -> Result<CommandLine, PassedOn> {
+    CommandLine::parse(env, program, arguments).map_err(|stop| {
+        let subject = program.to_string_lossy();
+        let reason = reason_to_pass_on(messages, &subject, stop);
+        messages.explain(&subject, format_args!("passed on, because {reason}"));
+        PassedOn { reason }
+    })
 }
 
 /// A wrong command gets its error from the compiler. A fault of cudagen's own would go unseen, so it draws a warning.

@@ -3,13 +3,15 @@
 //! The first key is the command with the files that it read, and costs no process. Where that misses, as in another
 //! build folder, the same files may still have given an object elsewhere.
 
+use super::job::{Compiled, Job};
+use super::precompiled;
 use super::preprocessed::Preprocessed;
 use super::sharing::{Found, Sharing};
-use super::{Compiled, Job, precompiled};
+use crate::phases::host::has_own_definition;
 use crate::phases::object::Object;
 use cudagen_base::codec::{Bytes, codec};
 use cudagen_base::files;
-use cudagen_binary::elf::Elf;
+use cudagen_config::plan::Format;
 use cudagen_exec::{Action, Key, Outcome, Outputs, Step, Untracked};
 use cudagen_nvcc::attempt::{Attempt, declined};
 use cudagen_nvcc::implicit;
@@ -58,15 +60,16 @@ struct Run {
 struct Command<'a> {
     action: Action<'a>,
     source: &'a str,
+    format: Format,
     /// The folder that the object records. gcc prefers the variable `PWD` to its real path.
     folder: Option<[Option<&'a OsStr>; 2]>,
     owner: Option<&'a str>,
 }
 
 pub(super) fn compile(job: &Job) -> Attempt<Compiled> {
-    let mut stored = through_cache(job, job.invocation.is_cuda.then_some(job.origin))?;
-    if stored.only_for.as_ref().is_some_and(|id| id != job.object_id) {
-        stored = through_cache(job, Some(job.object_id))?;
+    let mut stored = through_cache(job, job.invocation.is_cuda.then_some(&job.names.origin))?;
+    if stored.only_for.as_ref().is_some_and(|id| *id != job.names.object_id) {
+        stored = through_cache(job, Some(&job.names.object_id))?;
     }
     let Stored { bytes, printed, read, assembled, system_headers, only_for: _ } = stored;
     Ok(Compiled {
@@ -81,9 +84,10 @@ fn through_cache(job: &Job, owner: Option<&str>) -> Attempt<Stored> {
     let executor = job.executor;
     let source = job.invocation.source.as_str();
     let folder = job.records_folder().then(|| [Some(executor.places.root.as_os_str()), executor.env.raw("PWD")]);
-    let command = Key::of(&Command { action: job.action(), source, folder, owner });
+    let command = Key::of(&Command { action: job.action(), source, format: job.invocation.format, folder, owner });
     let key = Key::of(&[command, implicit::locale(executor.env)]);
-    let tracking = cudagen_exec::TrackedSource { path: source, variant: job.name, search_path: &job.setup.search_path };
+    let tracking =
+        cudagen_exec::TrackedSource { path: source, variant: &job.names.history, search_path: &job.setup.search_path };
     let mut has_run = false;
     let tracked = executor.cache.memoize_tracked_under(key, &tracking, |reason| -> Attempt<_> {
         let preprocessed = Preprocessed::new(job)?;
@@ -105,7 +109,8 @@ fn through_cache(job: &Job, owner: Option<&str>) -> Attempt<Stored> {
             }
         };
         let Object { bytes, printed, read } = object;
-        let inputs = Listed { included: read.clone(), assembled: assembled.clone() }.for_cache(true);
+        let inputs = Listed { included: read.clone(), assembled: assembled.clone() }
+            .for_cache(job.invocation.format == Format::Object);
         let system_headers = preprocessed.outline.system_headers;
         Ok((Stored { bytes: Bytes(bytes), printed, read, assembled, system_headers, only_for }, inputs))
     })?;
@@ -118,14 +123,6 @@ fn through_cache(job: &Job, owner: Option<&str>) -> Attempt<Stored> {
         executor.fall_back(source, format_args!("it is read again in every build, because {why}"));
     }
     Ok(tracked.value)
-}
-
-/// Whether an object defines a name of the user's that no other object of a program may have.
-fn has_own_definition(object: &[u8]) -> bool {
-    let is_nvccs =
-        |name: &str| name.starts_with("__") || ["_GLOBAL__N_", "_INTERNAL_"].iter().any(|part| name.contains(part));
-    Elf::parse(object)
-        .is_some_and(|elf| elf.definitions().any(|(symbol, _)| symbol.is_strong() && !is_nvccs(symbol.name)))
 }
 
 impl Job<'_> {
@@ -161,14 +158,15 @@ impl Job<'_> {
 
 /// `key` stands for the source and its flags.
 fn run(job: &Job, key: Key) -> Attempt<Run> {
-    let mut action = one_call::listing_includes(job.action().arg("-c")).output("-o", OUTPUT);
-    if job.compiler.host.is_gcc() {
+    let format = job.invocation.format;
+    let mut action = one_call::listing_includes(job.action().arg(format.option())).output("-o", OUTPUT);
+    if job.compiler.host.is_gcc() && format == Format::Object {
         let driver = if job.invocation.is_nvcc { Driver::Nvcc } else { Driver::HostCompiler };
         action = one_call::listing_assembler_inputs(action, driver);
     }
     if let Some(toolkit) = job.compiler.toolkit.as_ref().filter(|_| job.invocation.is_cuda) {
         let arguments = job.setup.all_arguments.iter().map(String::as_str);
-        let seeds = Seeds { of_source: &key.hex(), of_object: &Key::of(&(key, job.object_id)).hex() };
+        let seeds = Seeds { of_source: &key.hex(), of_object: &Key::of(&(key, &job.names.object_id)).hex() };
         action = one_call::reproducible(action, seeds, toolkit.version(), arguments);
     }
     let outputs = job.run(action, Task::Compile)?;
@@ -178,6 +176,7 @@ fn run(job: &Job, key: Key) -> Attempt<Run> {
     }
     let Listed { included, assembled } = Listed::read(&outputs)?;
     let bytes = outputs.bytes(OUTPUT)?;
-    let only_for = (job.invocation.is_cuda && !has_own_definition(&bytes)).then(|| job.object_id.to_owned());
+    let only_for = (job.invocation.is_cuda && format == Format::Object && !has_own_definition(&bytes))
+        .then(|| job.names.object_id.clone());
     Ok(Run { object: Object { bytes, read: included, printed: outputs.printed }, assembled, only_for })
 }

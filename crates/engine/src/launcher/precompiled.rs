@@ -2,7 +2,7 @@
 //!
 //! The compiler then lists neither that file nor the headers that went into it.
 
-use super::Job;
+use super::job::Job;
 use cudagen_config::flags::Opt;
 use cudagen_nvcc::attempt::{Attempt, declined};
 use std::path::{Path, PathBuf};

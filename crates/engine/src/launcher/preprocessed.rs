@@ -1,6 +1,6 @@
 //! Runs the preprocessor over a source, and reads from its text what the compiler will make of the source's files.
 
-use super::Job;
+use super::job::Job;
 use super::plain::Task;
 use cudagen_base::files;
 use cudagen_base::search::find;

@@ -1,6 +1,6 @@
 //! Recognises the commands that read or write more than the cache can follow.
 
-use super::Invocation;
+use super::invocation::Invocation;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::quoting::{self, survives_nvcc};
 use cudagen_exec::Executor;
@@ -44,7 +44,7 @@ pub(super) fn check(executor: &Executor, invocation: &Invocation, for_nvcc: &Fla
     if let Some(name) = VARIABLES.iter().find(|name| executor.env.raw(name).is_some()) {
         return refuse(name);
     }
-    // ptxas's `-v` is wanted often, and reports nothing but the result.
+    // The command's own options for the format and for `-arch=native` are gone by now, so these are a variable's.
     let own = invocation.flags.iter().chain(for_nvcc.iter());
     let other_outputs = [Opt::Preprocess, Opt::Ptx, Opt::Cubin, Opt::Fatbin, Opt::Lib, Opt::Link, Opt::Ltoir];
     for flag in own {

@@ -3,11 +3,10 @@
 //! A client makes a FIFO that is named after its process number, and writes that number to the FIFO `requests`.
 //! The server holds the client's FIFO open until it answers, so the client notices when the server dies.
 
-use super::{Invocation, Launcher};
+use super::{CommandLine, Launcher, Policy};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
 use cudagen_base::files;
-use cudagen_nvcc::attempt::Stop;
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
@@ -42,12 +41,12 @@ impl Server {
     }
 
     /// Answers each request on a thread of its own, until `build` has returned.
-    pub fn serve<R>(&self, launcher: &Launcher, build: impl FnOnce() -> R) -> R {
+    pub fn serve<R>(&self, launcher: &Launcher, policy: &Policy, build: impl FnOnce() -> R) -> R {
         std::thread::scope(|scope| {
             scope.spawn(move || {
                 let lines = BufReader::new(&self.requests).lines().map_while(io::Result::ok);
                 for client in lines.take_while(|line| line != "end").filter_map(|line| line.parse().ok()) {
-                    scope.spawn(move || self.answer(launcher, client));
+                    scope.spawn(move || self.answer(launcher, policy, client));
                 }
             });
             let outcome = panic::catch_unwind(AssertUnwindSafe(build));
@@ -56,7 +55,7 @@ impl Server {
         })
     }
 
-    fn answer(&self, launcher: &Launcher, client: u32) {
+    fn answer(&self, launcher: &Launcher, policy: &Policy, client: u32) {
         let path = self.folder.path().join(client.to_string());
         let reply = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(&path);
         // ENXIO says that the client has died. After any other error, such as too many open files, it still waits.
@@ -69,13 +68,14 @@ impl Server {
         };
         let Ok(mut reply) = reply else { return };
         let compile = || {
-            let command = read_client(client).map_err(Stop::from);
-            let (env, words) = launcher.unless_passed_on("a command", command)?;
+            let (env, words) = read_client(client).map_err(|error| launcher.pass_on("a command", error.into())).ok()?;
             // The first two words are the shell and its script.
             let (program, arguments) = words.get(2..)?.split_first()?;
             let subject = words.last()?.to_string_lossy();
-            let invocation = launcher.unless_passed_on(&subject, Invocation::parse(&env, program, arguments))?;
-            launcher.executor.jobs.for_build_tool(|| launcher.compile(&env, &invocation))
+            let command = CommandLine::parse(&env, program, arguments).map_err(|stop| launcher.pass_on(&subject, stop));
+            let command = command.ok()?;
+            let done = launcher.executor.jobs.for_build_tool(|| launcher.run(&env, policy, &command, &|| true));
+            Some(done.ok()?.printed)
         };
         // A client that got no answer would wait for ever.
         let printed = panic::catch_unwind(AssertUnwindSafe(compile)).unwrap_or_else(|_| {

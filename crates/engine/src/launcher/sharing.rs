@@ -3,14 +3,15 @@
 //! The key holds the content of the files that were read, but not their folders, nor the flags that only lead to them.
 //! It also holds the preprocessed text, which shows what the macros, `__has_include` and `__FILE__` made of the files.
 
-use super::Job;
+use super::job::Job;
 use super::preprocessed::Preprocessed;
 use crate::phases::object::Object;
 use cudagen_base::codec::{Bytes, codec};
 use cudagen_base::collections::Collect;
 use cudagen_base::files;
 use cudagen_base::search::find;
-use cudagen_config::flags::Opt;
+use cudagen_config::flags::{Flag, Opt};
+use cudagen_config::plan::Format;
 use cudagen_exec::{Key, Stamp, Tool, stamp};
 use cudagen_nvcc::implicit;
 use std::path::PathBuf;
@@ -51,6 +52,7 @@ pub(super) struct Found {
 #[derive(Hash)]
 struct Inputs<'a> {
     tool: &'a Tool,
+    format: Format,
     flags: Vec<&'a Vec<String>>,
     contents: Vec<String>,
     texts: Vec<String>,
@@ -74,11 +76,12 @@ impl<'a> Sharing<'a> {
             Opt::DefineMacro | Opt::UndefineMacro => needs_macros,
             _ => !SEARCH_OPTIONS.contains(&option),
         };
-        let flags = invocation.flags.iter().filter(|flag| counts(flag.option));
+        let flags = invocation.flags.iter().filter(|flag| counts(flag.option) && !only_maps_paths(flag));
         let flags = Vec::from_iter(flags.map(|flag| &flag.arguments));
         let contents = Vec::from_iter(read.iter().map(|path| executor.cache.hash_of(&path.to_string_lossy())));
         let texts = Vec::from_iter(texts.iter().map(|text| files::content_hash(text)));
-        let key = Key::of(&Inputs { tool: job.tool, flags, contents, texts, printed, owner });
+        let key =
+            Key::of(&Inputs { tool: job.tool, format: invocation.format, flags, contents, texts, printed, owner });
         Some(Self { key, job, preprocessed, stamps: stamps(job, read) })
     }
 
@@ -119,6 +122,13 @@ impl<'a> Sharing<'a> {
         };
         job.executor.cache.put(key, &shared);
     }
+}
+
+/// The text shows what such a flag does to `__FILE__`, and no shared object has other paths.
+fn only_maps_paths(flag: &Flag) -> bool {
+    let words = if flag.option == Opt::CompilerOptions { &flag.values } else { &flag.arguments };
+    let is_map = |word: &String| shlex::split(word).is_some_and(|all| all.iter().all(|one| implicit::maps_paths(one)));
+    words.iter().all(is_map)
 }
 
 /// Says why the files and the text do not decide the object, if they do not.

@@ -2,9 +2,9 @@
 //!
 //! Each image has its own copy of a table. No program can tell, unless a kernel stores, passes or compares the address.
 
-use super::ptx::{self, Item, Names, Sort};
+use super::ptx::{self, Item, Linkage, Names, Sort};
 use cudagen_base::collections::Collect;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 /// The instructions whose result is still an address in the same table.
 const ARITHMETIC: &[&str] = &["mov", "cvta", "add", "sub", "mad", "selp"];
@@ -19,10 +19,10 @@ struct Flow<'a> {
 }
 
 /// PTX that cannot be read counts as letting an address out.
-pub(super) fn any_escapes(ptx: &str, local_constants: &BTreeSet<String>) -> bool {
-    let Some(module) = ptx::parse(ptx, local_constants) else { return true };
+pub(super) fn any_escapes(ptx: &str, linkage: &Linkage) -> bool {
+    let Some(module) = ptx::parse(ptx, linkage) else { return true };
     let is_table = |item: &Item| {
-        !item.is_code && matches!(item.sort, Sort::Common | Sort::Local) && !item.text.starts_with(".extern")
+        !item.is_code && matches!(item.sort, Sort::Common | Sort::Local) && !item.has(".extern") && !item.has(".shared")
     };
     let tables = Names::of(&module.items, is_table);
     // To read a table of addresses is to get an address. Equal strings need not share theirs.
@@ -78,7 +78,8 @@ fn flows(function: &str) -> HashMap<&str, Flow<'_>> {
 
 /// A statement's words, without comments and without the addresses in square brackets that it reads or writes.
 fn operands(statement: &str) -> Vec<&str> {
-    let code = statement.split('\n').flat_map(|line| line.split("//").next());
+    let lines = statement.split('\n').filter(|line| !line.starts_with("\t.loc\t"));
+    let code = lines.flat_map(|line| line.split("//").next());
     let outside = code.flat_map(|line| line.split(['[', ']']).step_by(2));
     let words = outside.flat_map(|part| part.split([' ', '\t', '\r', ',', '{', '}', '(', ')', '+']));
     words.filter(|word| !word.is_empty()).collect()
@@ -95,13 +96,14 @@ mod tests {
              .global .align 8 .u64 tables[1] = {{generic(table)}};\n.const .align 4 .u32 _ZZ1fvE1t = 1;\n\
              .visible .entry k(\n\t.param .u64 p\n)\n{{\n\t.reg .b64 \t%rd<9>;\n\tld.param.u64 \t%rd1, [p];\n{code}\n\tret;\n}}\n"
         );
-        any_escapes(&ptx, &["_ZZ1fvE1t".to_owned()].into())
+        any_escapes(&ptx, &Linkage { local_constants: ["_ZZ1fvE1t".to_owned()].into(), is_relocatable: false })
     }
 
     #[test]
     fn reading_a_table_is_no_escape() {
         for code in [
             "",
+            "\t.loc\t1 2 3\nmov.u64 %rd2, table;",
             "ld.global.nc.u32 %r1, [table+4]; st.global.u32 [%rd1], %r1;",
             "mov.u64 %rd2, table;\n$L__BB0_1:\n@%p1 add.s64 %rd2, %rd2, 4; // st %rd2\nld.global.u32 %r1, [%rd2+8];",
             "mov.u64 %rd2, $str; st.global.u64 [%rd1], %rd2;",

@@ -26,11 +26,35 @@ pub(super) struct Symbol<'a> {
     pub word: usize,
     pub sort: Sort,
     pub has_body: bool,
+    pub visibility: Visibility,
     /// Whether it lies inside a function, or was made up by the compiler, so that the host does not know it.
     pub is_local: bool,
     pub is_in_constant_memory: bool,
     pub tag: Option<Tag>,
     declaration: usize,
+}
+
+/// What other objects can see of a symbol in relocatable code.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Visibility {
+    Internal,
+    /// Each object that needs it has a definition of its own.
+    Inline,
+    External,
+}
+
+impl Visibility {
+    fn of(head: &str) -> Self {
+        let code = head.split('\n').filter(|line| !line.starts_with('#'));
+        for word in code.flat_map(|line| line.split([' ', '(', ')'])) {
+            match word {
+                "static" => return Self::Internal,
+                "nv_linkonce_odr" => return Self::Inline,
+                _ => {}
+            }
+        }
+        Self::External
+    }
 }
 
 pub(super) struct Unknown<'a> {
@@ -86,6 +110,7 @@ impl<'a> CallGraph<'a> {
                 word,
                 sort,
                 has_body,
+                visibility: Visibility::of(head),
                 is_local,
                 is_in_constant_memory,
                 tag,

@@ -4,6 +4,7 @@ use super::edits::{Draft, History};
 use super::front_end::Unit;
 use super::image::{self, Bundled};
 use super::job::{FrontEndInputs, Job};
+use super::overlay::Overlay;
 use super::pieces::{Origin, Pieces};
 use super::preprocess::Text;
 use super::stub::{MOST_IMAGES, Stub};
@@ -13,7 +14,8 @@ use cudagen_config::arch::Arch;
 use cudagen_config::plan::{Format, Strategy};
 use cudagen_cpp::interface::Interface;
 use cudagen_exec::{Key, Tool};
-use cudagen_nvcc::attempt::{self, Attempt, declined};
+use cudagen_nvcc::attempt::{self, Attempt, declined, unless_declined};
+use cudagen_nvcc::optix;
 use cudagen_nvcc::signatures::{self, View};
 use cudagen_nvcc::stage::Stage;
 use cudagen_nvcc::tools::cicc::Intermediates;
@@ -30,6 +32,8 @@ pub(super) struct Device {
     pub images: Vec<(Bytes, BTreeSet<String>)>,
     /// This is empty unless the code is an object's.
     pub stub: Stub,
+    /// The warnings of the front end that wrote the stub.
+    pub said_by_front_end: String,
     /// The warnings for each unit, as the compilers gave them for its text.
     warnings: Vec<String>,
     pub interface: Interface,
@@ -37,7 +41,7 @@ pub(super) struct Device {
     /// The key of its [`Setup`].
     setup: Key,
 }
-codec! { struct Device { images, stub, warnings, interface, histories, setup } }
+codec! { struct Device { images, stub, said_by_front_end, warnings, interface, histories, setup } }
 
 /// All that the device half depends on apart from the text and the strategy.
 #[derive(Hash)]
@@ -47,6 +51,8 @@ struct Setup<'a> {
     groups: Vec<usize>,
     bundle: &'a Command,
     format: Format,
+    is_for_module: bool,
+    takes_several_images: bool,
     signatures: Option<SignatureSetup<'a>>,
     recorded_path: Option<&'a str>,
 }
@@ -55,7 +61,7 @@ struct Setup<'a> {
 struct TargetSetup<'a> {
     front_end: FrontEndInputs<'a>,
     assemblies: &'a [Assembly],
-    part: &'a Option<Part>,
+    parts: [&'a Option<Part>; 2],
 }
 
 #[derive(Hash)]
@@ -83,7 +89,8 @@ fn share_ptx(first: &Target, other: &Target) -> bool {
     let rest = |command: &Command| {
         Vec::from_iter(command.arguments.iter().filter(|word| !word.starts_with("compute_")).cloned())
     };
-    is_plain_8(first) && is_plain_8(other) && rest(&first.compile) == rest(&other.compile)
+    let has_only_ptx = first.lto_part.is_none() && other.lto_part.is_none();
+    is_plain_8(first) && is_plain_8(other) && has_only_ptx && rest(&first.compile) == rest(&other.compile)
 }
 
 fn has_too_many_images(of_units: &[Pieces]) -> bool {
@@ -117,7 +124,7 @@ impl<'a> Units<'a> {
         let of_target = |target: &'a Target| TargetSetup {
             front_end: job.front_end_inputs(target),
             assemblies: &target.assemblies,
-            part: &target.part,
+            parts: [&target.part, &target.lto_part],
         };
         let signatures = job.request.module.filter(|module| module.wants_signatures).map(|module| SignatureSetup {
             nvcc: &module.nvcc.tool,
@@ -129,6 +136,8 @@ impl<'a> Units<'a> {
             groups: self.all.iter().map(|unit| unit.targets.len()).collect(),
             bundle: &job.tools.script.bundle,
             format: job.request.format,
+            takes_several_images: job.takes_several_images(),
+            is_for_module: job.request.module.is_some(),
             signatures,
             recorded_path: job.debug_info.records_places().then_some(job.source()),
         })
@@ -146,6 +155,17 @@ impl<'a> Units<'a> {
         job.executor.served(&Stage::DeviceHalf.of(job.source()));
         self.remember(&device);
         Some(device)
+    }
+
+    /// The device code of a source that has no host half.
+    pub fn build(&self) -> Attempt<Device> {
+        match self.cached() {
+            Some(device) => Ok(device),
+            None if self.job.request.format == Format::Ptx && optix::is_called_in(self.all[0].text.content()?) => {
+                Err(declined("it calls OptiX"))
+            }
+            None => self.finish(self.draft()?),
+        }
     }
 
     fn remember(&self, device: &Device) {
@@ -180,21 +200,37 @@ impl<'a> Units<'a> {
         let mut of_units =
             attempt::all(job.executor.jobs.map(&drafts, |_| cost, finish).into_iter().flatten().collect())?;
         let stub = self.stub_unit().map(|index| Stub::of(&of_units[index].front_end)).unwrap_or_default();
-        if has_too_many_images(&of_units) {
+        if has_too_many_images(&of_units) || job.is_relocatable() {
             of_units.iter_mut().try_for_each(Pieces::join_patches)?;
         }
         if let Some(reason) = self.needs_one_image(&of_units, &stub) {
             self.join_pieces(&mut of_units, reason)?;
         }
+        let overlays = self.overlays(&mut of_units)?;
 
-        let (bundled, interface) =
-            job.executor.jobs.join(cost, || image::build(job, &self.all, &of_units), || self.interface(&of_units));
+        let build = || image::build(job, &self.all, &of_units, &overlays);
+        let (bundled, interface) = job.executor.jobs.join(cost, build, || self.interface(&of_units));
         let mut bundled = bundled?;
         if bundled.has_doubtful_warning {
             self.join_pieces(&mut of_units, "ptxas has a warning that names no kernel")?;
-            bundled = image::build(job, &self.all, &of_units)?;
+            let overlays = self.overlays(&mut of_units)?;
+            bundled = image::build(job, &self.all, &of_units, &overlays)?;
         }
         self.store(&of_units, bundled, stub, interface?)
+    }
+
+    /// In relocatable code, each patch is laid over its base, or else the two are joined.
+    fn overlays(&self, of_units: &mut [Pieces]) -> Attempt<Vec<Option<Overlay>>> {
+        let job = self.job;
+        let is_patched = job.is_relocatable() && of_units.iter().any(|pieces| pieces.all.len() > 1);
+        let lay_over = || attempt::all(of_units.iter().map(|pieces| Overlay::of(job, pieces)).collect());
+        if is_patched {
+            if let Some(overlays) = unless_declined(lay_over(), |reason| self.explain_joining(&reason))? {
+                return Ok(overlays.into_iter().map(Some).collect());
+            }
+            of_units.iter_mut().try_for_each(Pieces::join)?;
+        }
+        Ok(of_units.iter().map(|_| None).collect())
     }
 
     /// A result with slices depends on earlier builds and on the free cores, so it is state.
@@ -204,7 +240,7 @@ impl<'a> Units<'a> {
         let key = self.key((!is_whole).then_some(job.strategy));
         let images = match job.request.format {
             Format::Ptx => vec![Bytes(of_units[0].whole_ptx()?.into_bytes())],
-            Format::Fatbin | Format::Object => bundled.images,
+            Format::Fatbin | Format::Cubin | Format::Object => bundled.images,
         };
         let mut warnings = Vec::new();
         let mut histories = Vec::new();
@@ -212,8 +248,16 @@ impl<'a> Units<'a> {
             warnings.push(pieces.front_end.warnings.repeat(unit.targets.len()) + &of_ptxas);
             histories.push(History::record(unit, pieces, key));
         }
-        let images = images.into_iter().zip(image::layout(of_units).into_values()).collect();
-        let device = Device { images, stub, warnings, interface, histories, setup: self.setup() };
+        // In relocatable code, the device link decides which image serves a kernel.
+        let served = if job.is_relocatable() {
+            vec![BTreeSet::new(); 2]
+        } else {
+            image::layout(of_units).into_values().collect()
+        };
+        let images = images.into_iter().zip(served).collect();
+        let said_by_front_end =
+            self.stub_unit().map(|index| of_units[index].front_end.warnings.clone()).unwrap_or_default();
+        let device = Device { images, stub, said_by_front_end, warnings, interface, histories, setup: self.setup() };
         match is_whole {
             true => job.executor.cache.put(key, &device),
             false => job.executor.state.put(key, &device),
@@ -223,8 +267,12 @@ impl<'a> Units<'a> {
     }
 
     fn join_pieces(&self, of_units: &mut [Pieces], reason: &str) -> Attempt<()> {
-        self.job.fall_back(format_args!("all kernels are assembled again, because {reason}"));
+        self.explain_joining(reason);
         of_units.iter_mut().try_for_each(Pieces::join)
+    }
+
+    fn explain_joining(&self, reason: &str) {
+        self.job.fall_back(format_args!("all kernels are assembled again, because {reason}"));
     }
 
     /// Says why edited kernels cannot have images of their own, if there are any and they cannot.
@@ -232,8 +280,10 @@ impl<'a> Units<'a> {
         let is_object = self.job.request.format == Format::Object;
         if of_units.iter().any(|pieces| pieces.has_leftovers) {
             Some("a kernel was removed, which could otherwise still be found by its name")
-        } else if image::layout(of_units).len() == 1 {
+        } else if image::layout(of_units).len() == 1 || self.job.is_relocatable() {
             None
+        } else if !self.job.takes_several_images() {
+            Some("the output is one image")
         } else if has_too_many_images(of_units) {
             Some("it has too many images of edited kernels")
         } else if of_units.iter().any(|pieces| pieces.has_state(is_object)) {
@@ -314,7 +364,14 @@ mod tests {
         let target = |name: &str| {
             let compile =
                 Command { program: "cicc".into(), arguments: vec!["-arch".into(), format!("compute_{name}")] };
-            Target { name: name.into(), preprocess: Command::default(), compile, assemblies: Vec::new(), part: None }
+            Target {
+                name: name.into(),
+                preprocess: Command::default(),
+                compile,
+                assemblies: Vec::new(),
+                part: None,
+                lto_part: None,
+            }
         };
         assert_eq!(
             ["75", "86", "89", "90", "100"].map(|name| share_ptx(&target("80"), &target(name))),

@@ -3,12 +3,13 @@
 use super::fingerprint::{self, Fingerprints};
 use super::front_end::{self, Checked, Unit};
 use super::pieces::{Origin, Piece, Pieces};
-use super::{merge, split};
+use super::renumbering::{Renumbered, Renumbering};
+use super::{merge, ptx, split};
 use cudagen_base::codec::codec;
 use cudagen_base::collections::Collect;
 use cudagen_base::search;
 use cudagen_config::plan::Parts;
-use cudagen_cpp::kernels;
+use cudagen_cpp::{demangle, kernels};
 use cudagen_exec::{Digest, Key};
 use cudagen_nvcc::attempt::{Attempt, Stop, declined, unless_declined};
 use cudagen_nvcc::tools::cicc::FrontEnd;
@@ -41,12 +42,14 @@ pub(super) struct Earlier {
     declarations: String,
     has_late_warnings: bool,
     pieces: Vec<Piece>,
+    /// Where the edit has moved its lines, if the code records those.
+    renumbering: Option<Renumbering>,
 }
 
 /// What is known once the front end has run for the first time.
 pub(super) enum Draft {
     Whole(FrontEnd),
-    Checked { checked: Box<Checked>, earlier: Option<Earlier> },
+    Checked { checked: Box<Checked>, earlier: Option<Box<Earlier>> },
 }
 
 /// PTX that was made of slices.
@@ -93,13 +96,24 @@ impl History {
     fn read_back(&self, unit: &Unit) -> Option<Earlier> {
         let executor = unit.job.executor;
         let text_of = |digest: Digest| String::from_utf8(executor.actions.blob(digest)?).ok();
-        let analysis = kernels::analyse(&executor.cache.get::<String>(self.text)?, |file| unit.job.is_system(file));
+        let text = executor.cache.get::<String>(self.text)?;
+        let analysis = kernels::analyse(&text, |file| unit.job.is_system(file));
+        let renumbering = match unit.job.debug_info.records_places() {
+            true => Some(Renumbering::between(&text, unit.text.content().ok()?, unit.job.root())?),
+            false => None,
+        };
         let lowered = text_of(self.lowered)?;
         let now = unit.analysis().ok()?;
         let piece = |stored: &StoredPiece| Some(Piece { ptx: text_of(stored.ptx)?, kernels: stored.kernels.clone() });
         Some(Earlier {
             result: self.result,
-            fingerprints: fingerprint::with_edited(&lowered, &analysis, &now.edited_since(&analysis)),
+            renumbering,
+            fingerprints: fingerprint::with_edited(
+                &lowered,
+                &analysis,
+                unit.job.is_relocatable(),
+                &now.edited_since(&analysis),
+            ),
             declarations: analysis.declarations,
             has_late_warnings: self.has_late_warnings,
             pieces: self.pieces.iter().map(piece).collect::<Option<_>>()?,
@@ -118,14 +132,36 @@ impl Earlier {
         if self.has_late_warnings {
             return Err(declined(front_end::LATE_WARNINGS));
         }
+        if now.linkage.is_relocatable {
+            let linked = Vec::from_iter(self.pieces.iter().flat_map(|piece| ptx::linked_functions(&piece.ptx)));
+            front_end::refuse_entangled(&linked, now)?;
+            let differs = |symbol: &&&str| old.inline_functions.get(**symbol) != now.inline_functions.get(**symbol);
+            if let Some(symbol) = linked.iter().find(differs) {
+                return Err(declined(format!(
+                    "the edit changes `{}`, which other sources can call",
+                    demangle::name(symbol)
+                )));
+            }
+        }
         let is_changed =
             |symbol: &&String| old.kernels.get(*symbol).is_none_or(|old| old.hash != now.kernels[*symbol].hash);
-        let changed = now.kernels.keys().filter(is_changed).cloned().into_set();
-        if changed.len() * 2 > now.kernels.len() && now.weight_of(&changed) * 3 > now.weight_of(now.kernels.keys()) * 2
-        {
-            return Err(declined("most of them have changed"));
+        Ok(now.kernels.keys().filter(is_changed).cloned().into_set())
+    }
+
+    /// Gives the other kernels their new lines. Those for which that cannot be done are added to the `changed` ones.
+    fn renumber(&mut self, now: &Fingerprints, changed: &mut BTreeSet<String>) -> Attempt<()> {
+        let Some(renumbering) = &self.renumbering else { return Ok(()) };
+        let mut elsewhere = changed.clone();
+        for piece in self.pieces.iter_mut().rev() {
+            let is_served = |symbol: &str| now.kernels.contains_key(symbol) && !elsewhere.contains(symbol);
+            let is_base = piece.kernels.is_empty();
+            let is_here = |symbol: &str| is_served(symbol) && (is_base || piece.kernels.contains(symbol));
+            let Renumbered { ptx, outdated } = renumbering.apply(&piece.ptx, &now.linkage, &is_here)?;
+            piece.ptx = ptx;
+            changed.extend(outdated);
+            elsewhere.extend(piece.kernels.iter().cloned());
         }
-        Ok(changed)
+        Ok(())
     }
 
     fn has_same_signatures(&self, now: &Checked) -> bool {
@@ -146,10 +182,15 @@ impl Earlier {
     }
 
     /// The earlier pieces with a patch for what has changed.
-    fn patched(self, unit: &Unit, checked: &Checked) -> Attempt<Sliced> {
+    fn patched(mut self, unit: &Unit, checked: &Checked) -> Attempt<Sliced> {
         let job = unit.job;
         let now = &checked.fingerprints;
-        let changed = self.changed(now)?;
+        let mut changed = self.changed(now)?;
+        self.renumber(now, &mut changed)?;
+        if changed.len() * 2 > now.kernels.len() && now.weight_of(&changed) * 3 > now.weight_of(now.kernels.keys()) * 2
+        {
+            return Err(declined("most of them have changed"));
+        }
         let mut pieces = self.pieces;
         let mut patches = pieces.split_off(1.min(pieces.len()));
         for patch in &mut patches {
@@ -194,7 +235,7 @@ impl Draft {
             if !is_checked.load(Relaxed) {
                 earlier.compile_ahead(unit);
             }
-            Some(earlier)
+            Some(Box::new(earlier))
         };
         match job.executor.jobs.join(unit.text.expected_time(), check, read_back) {
             (Ok(checked), earlier) => {

@@ -12,13 +12,13 @@ use cudagen_nvcc::tools::script::Script;
 const UNDERSTOOD: &[Opt] = {
     use Opt::*;
     &[
-        GpuArchitecture, GpuCode, GenerateCode,
+        GpuArchitecture, GpuCode, GenerateCode, RelocatableDeviceCode, DeviceLto, Lto,
         IncludePath, SystemInclude, PreInclude, DefineMacro, UndefineMacro,
         Language, Std, RelaxedConstexpr, ExtendedLambda, ExptExtendedLambda, Restrict, M64, Machine, NoExceptions,
         TemplateDepth, TemplateBacktraceLimit, DefaultStream, StaticTemplateStub, HiddenVisibility,
         NoInitializerList, NoMoveForward,
         Optimize, FastCompile, UseFastMath, Ftz, PrecDiv, PrecSqrt, Fmad, JumpTableDensity,
-        MaxRegisterCount, ExtraDeviceVectorization, CompressMode, NoCompress, Concat, Debug, LineInfo,
+        MaxRegisterCount, ExtraDeviceVectorization, CompressMode, NoCompress, Concat, Debug, DeviceDebug, LineInfo,
         Threads, Jobserver, SplitCompile, RandomSeed,
         DisableWarnings, Werror, Warning, DiagError, DiagSuppress, DiagWarn, ResourceUsage,
         ErrorNumbers, NoErrorNumbers, BriefDiagnostics, Verbose,
@@ -46,10 +46,6 @@ pub(super) fn check_flags(flags: &Flags) -> Attempt<()> {
     for flag in flags.iter() {
         let spelled = flag.arguments.join(" ");
         match flag.option {
-            Opt::RelocatableDeviceCode if flag.values == ["false"] => {}
-            Opt::RelocatableDeviceCode | Opt::DeviceC | Opt::DeviceLto | Opt::Lto => {
-                return Err(declined("its device code is linked later"));
-            }
             Opt::Unknown | Opt::QuoteInclude | Opt::AfterInclude
                 if forwards
                     && !spelled.starts_with("-fdevice-")
@@ -71,11 +67,14 @@ pub(super) fn check_script(script: &Script) -> Attempt<()> {
         }
         let mut for_front_end = target.compile.arguments.iter();
         let is_special = |argument: &&String| {
-            ["--device-c", "-lto", "--device-syntax-only"].contains(&argument.as_str())
+            *argument == "--device-syntax-only"
                 || implicit::records_folder(argument) && DebugInfo::selected_by(argument).is_none()
         };
         if let Some(argument) = for_front_end.find(is_special) {
             return Err(declined(format!("the device compiler gets `{argument}`")));
+        }
+        if target.lto_part.is_some() && DebugInfo::of(&target.compile).records_places() {
+            return Err(declined("its code for link-time optimisation records its folder"));
         }
     }
     let compiler = script.host.iter().map(|host| host.compile.program.rsplit('/').next().unwrap_or_default());
@@ -94,9 +93,9 @@ mod tests {
         let check = |line: &str| check_flags(&Flags::nvcc(line.split(' ')));
         check("-O3 -std c++20 -DA=1 --use_fast_math -Xptxas -lineinfo --Wreorder -Werror all-warnings -t 0 --concat")
             .unwrap();
-        check("-forward-unknown-to-host-compiler -fPIC -pthread -march=native -g -lineinfo -rdc=false --threads=4")
+        check("-forward-unknown-to-host-compiler -fPIC -pthread -march=native -g -lineinfo -rdc=true -G --threads=4")
             .unwrap();
-        for line in ["-G", "-rdc=true", "--options-file more", "--never-heard-of", "-fPIC", "--keep", "b.cu"] {
+        for line in ["--options-file more", "--never-heard-of", "-fPIC", "--keep", "b.cu"] {
             assert!(check(line).is_err(), "{line}");
         }
     }

@@ -1,5 +1,6 @@
 //! Puts device code into the sections that `include/registration.h` left empty in an ELF object.
 
+use super::stub::Stub;
 use cudagen_base::codec::Bytes;
 use cudagen_binary::elf::edit;
 use std::collections::BTreeSet;
@@ -8,11 +9,7 @@ use std::collections::BTreeSet;
 const EMPTY: u64 = 8;
 
 /// `images` are the fatbins, each with the kernels that it serves. Returns `None` for another kind of object.
-pub(super) fn with_images(
-    mut object: Vec<u8>,
-    images: &[(Bytes, BTreeSet<String>)],
-    has_table: bool,
-) -> Option<Vec<u8>> {
+pub(super) fn with_images(mut object: Vec<u8>, images: &[(Bytes, BTreeSet<String>)], stub: &Stub) -> Option<Vec<u8>> {
     let mut code = Vec::new();
     let mut table = (images.len() as u64).to_le_bytes().to_vec();
     let mut names = Vec::new();
@@ -24,8 +21,8 @@ pub(super) fn with_images(
             names.extend([&[u8::try_from(index).ok()?], symbol.as_bytes(), &[0]].concat());
         }
     }
-    fill(&mut object, ".nv_fatbin", &code)?;
-    if has_table {
+    fill(&mut object, if stub.is_relocatable() { "__nv_relfatbin" } else { ".nv_fatbin" }, &code)?;
+    if stub.can_register_apart() {
         fill(&mut object, ".rodata.cudagen_images", &[table, names, vec![0]].concat())?;
     }
     Some(object)

@@ -1,7 +1,8 @@
 //! Fingerprints each kernel instance by the lowered C of all that it reaches.
 
-use super::call_graph::{CallGraph, Symbol};
+use super::call_graph::{CallGraph, Symbol, Visibility};
 use super::declarations::Sort;
+use super::ptx::Linkage;
 use super::tag::Tag;
 use cudagen_base::collections::Collect;
 use cudagen_cpp::demangle;
@@ -16,8 +17,13 @@ pub(super) struct Fingerprints {
     /// Whether there is a variable that a kernel or the host could write, of which each image would have its own.
     pub has_state: bool,
     pub has_constant_memory: bool,
-    /// The constants inside functions, which the host does not know.
-    pub local_constants: BTreeSet<String>,
+    pub linkage: Linkage,
+    /// The inline functions of relocatable code. Where one is not inlined, other objects may be linked to this one's.
+    pub inline_functions: BTreeMap<String, blake3::Hash>,
+    /// The functions that other objects may call, and that reach a kernel, or shared memory that a slice could rearrange.
+    pub entangled: BTreeSet<String>,
+    /// Whether a kernel or a variable of relocatable code reaches another kernel.
+    pub has_nested_kernels: bool,
     /// The kernels that reach one of the functions that [`with_edited`] was given.
     pub reaching_edited: BTreeSet<String>,
 }
@@ -47,12 +53,12 @@ impl Fingerprints {
     }
 }
 
-pub(super) fn of(lowered: &str, analysis: &Analysis) -> Fingerprints {
-    with_edited(lowered, analysis, &[])
+pub(super) fn of(lowered: &str, analysis: &Analysis, is_relocatable: bool) -> Fingerprints {
+    with_edited(lowered, analysis, is_relocatable, &[])
 }
 
 /// As [`of`], and also finds the kernels that reach a function with one of the `edited` names.
-pub(super) fn with_edited(lowered: &str, analysis: &Analysis, edited: &[&str]) -> Fingerprints {
+pub(super) fn with_edited(lowered: &str, analysis: &Analysis, is_relocatable: bool, edited: &[&str]) -> Fingerprints {
     let mut graph = CallGraph::build(lowered);
     let symbols = std::mem::take(&mut graph.symbols);
     let mut context = Context::default();
@@ -65,6 +71,10 @@ pub(super) fn with_edited(lowered: &str, analysis: &Analysis, edited: &[&str]) -
     add_kernels(&mut graph, &symbols, edited, &mut found);
     add_variables(&mut graph, &symbols, &mut found, &mut context);
     add_implicit_callees(&mut graph, &symbols, &mut context);
+    if is_relocatable {
+        found.linkage.is_relocatable = true;
+        add_what_others_can_reach(&mut graph, &symbols, &mut found, &mut context);
+    }
     Fingerprints { context: context.0, ..found }
 }
 
@@ -87,7 +97,8 @@ fn add_what_lowering_hides(graph: &mut CallGraph, symbols: &[Symbol], analysis: 
         }
     }
     for (name, doubt) in &analysis.doubts {
-        if doubt.is_device_code && !found.contains(name.as_str()) {
+        // A function that is not in lowered C has no code. Only one whose name was misread could be there unnoticed.
+        if doubt.is_device_code && doubt.may_be_misnamed && !found.contains(name.as_str()) {
             let what = format!("`{name}`, which has an attribute or a pragma that the compiler does not show");
             context.add(what, doubt.hash.as_bytes());
         }
@@ -117,7 +128,7 @@ fn add_variables(graph: &mut CallGraph, symbols: &[Symbol], found: &mut Fingerpr
     for symbol in symbols {
         let Sort::Variable { is_read_only } = symbol.sort else { continue };
         if is_read_only && symbol.is_local {
-            found.local_constants.insert(symbol.name.to_owned());
+            found.linkage.local_constants.insert(symbol.name.to_owned());
             continue;
         }
         found.has_state |= !is_read_only;
@@ -139,6 +150,41 @@ fn add_implicit_callees(graph: &mut CallGraph, symbols: &[Symbol], context: &mut
     };
     for symbol in Vec::from_iter(symbols.iter().filter(is_implicit)) {
         context.add(format!("`{}`, which the optimiser may call", symbol.name), graph.reach(symbol).hash.as_bytes());
+    }
+}
+
+/// In relocatable code, a function counts even if no kernel of its own source calls it.
+fn add_what_others_can_reach(
+    graph: &mut CallGraph,
+    symbols: &[Symbol],
+    found: &mut Fingerprints,
+    context: &mut Context,
+) {
+    let mut is_kernel = vec![false; graph.word_count()];
+    let mut is_private_memory = vec![false; graph.word_count()];
+    for symbol in symbols {
+        is_kernel[symbol.word] |= symbol.sort == Sort::Kernel;
+        is_private_memory[symbol.word] |= symbol.sort == Sort::Shared && symbol.visibility == Visibility::Internal;
+    }
+    for symbol in symbols.iter().filter(|symbol| symbol.has_body) {
+        if symbol.sort == Sort::Function && symbol.visibility == Visibility::Internal {
+            continue;
+        }
+        let reach = graph.reach(symbol);
+        let reaches = |marks: &[bool]| reach.words[1..].iter().any(|word| marks[*word]);
+        if symbol.sort != Sort::Function {
+            found.has_nested_kernels |= reaches(&is_kernel);
+            continue;
+        }
+        if reaches(&is_kernel) || reaches(&is_private_memory) {
+            found.entangled.insert(symbol.name.to_owned());
+        }
+        if symbol.visibility == Visibility::Inline {
+            found.inline_functions.insert(symbol.name.to_owned(), reach.hash);
+        } else {
+            let what = format!("`{}`, which other sources can call", demangle::name(symbol.name));
+            context.add(what, reach.hash.as_bytes());
+        }
     }
 }
 
@@ -191,8 +237,8 @@ __global__ __var_used__ void b(callback f){{ f(__T0); _ZZ1bvE1s[0] = table[0]; _
 
     fn changed(old: &str, new: &str) -> String {
         let analysis = kernels::analyse("", |_| false);
-        let before = of(LOWERED, &analysis);
-        let after = of(&LOWERED.replace(old, new), &analysis);
+        let before = of(LOWERED, &analysis, false);
+        let after = of(&LOWERED.replace(old, new), &analysis, false);
         let kernels = after.kernels.iter().filter(|(name, kernel)| before.kernels[*name].hash != kernel.hash);
         let context = (before.context != after.context).then_some("context");
         Vec::from_iter(kernels.map(|(name, _)| name.as_str()).chain(context)).join(" ")
@@ -231,7 +277,7 @@ __global__ __var_used__ void b(callback f){{ f(__T0); _ZZ1bvE1s[0] = table[0]; _
 
     #[test]
     fn constants_are_no_state_and_variables_are() {
-        let found = |name| of(&captured(name), &kernels::analyse("", |_| false));
+        let found = |name| of(&captured(name), &kernels::analyse("", |_| false), false);
         assert_eq!((found("unit.gpu").kernels.len(), found("unit.gpu").has_state), (3, false));
         assert!(found("state.gpu").has_state);
         for (head, is_read_only) in [

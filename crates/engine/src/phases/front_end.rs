@@ -3,7 +3,7 @@
 use super::fingerprint::{self, Fingerprints};
 use super::job::Job;
 use super::preprocess::Text;
-use super::{merge, slice};
+use super::{merge, ptx, slice};
 use cudagen_base::collections::Collect;
 use cudagen_cpp::kernels::{self, Analysis};
 use cudagen_cpp::marker::Marker;
@@ -11,10 +11,11 @@ use cudagen_cpp::{canonical, demangle};
 use cudagen_exec::{ActionResult, PureAction, Step};
 use cudagen_nvcc::attempt::{self, Attempt, declined};
 use cudagen_nvcc::stage::{Kernels, Stage};
-use cudagen_nvcc::tools::cicc::{self, Depth, FrontEnd};
+use cudagen_nvcc::tools::cicc::{self, Depth, FrontEnd, Names};
 use cudagen_nvcc::tools::folders::Folders;
 use cudagen_nvcc::tools::script::Target;
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 /// Only a whole compilation gives each of these warnings once, with its current line.
@@ -86,12 +87,15 @@ impl<'a> Unit<'a> {
         let mut front_end =
             self.run(&self.action(&tagged.preamble, &tagged.text, Depth::Lowering, Extent::Whole)?, Stage::Check)?;
         front_end.warnings = slice::without_tags(&front_end.warnings);
-        let fingerprints = fingerprint::of(&front_end.intermediates.lowered, &analysis);
+        let fingerprints = fingerprint::of(&front_end.intermediates.lowered, &analysis, self.job.is_relocatable());
         Ok(Checked { front_end, analysis, fingerprints })
     }
 
     /// Compiles each set of kernels alone, side by side, and makes one module of PTX of them.
     pub fn compile_slices(&self, all: &Fingerprints, sets: &[BTreeSet<String>]) -> Attempt<String> {
+        if all.has_nested_kernels {
+            return Err(declined("its device code launches or points to its kernels"));
+        }
         let text = self.text.content()?;
         let analysis = self.analysis()?;
         let is_all = sets.iter().map(BTreeSet::len).sum::<usize>() == all.kernels.len();
@@ -102,15 +106,19 @@ impl<'a> Unit<'a> {
                 count if is_all => Kernels::Part(index + 1, count),
                 count => Kernels::Only(&names, Some((index + 1, count))),
             };
-            let sliced = slice::sliced(text, &analysis.bodies, all, &sets[*index]);
+            let sliced =
+                slice::sliced(text, &analysis.bodies, all, &sets[*index], self.job.debug_info.records_places());
             let action = self.action(&sliced.preamble, &sliced.text, Depth::Ptx, Extent::Slice)?;
             let found = self.run(&action, Stage::FrontEnd(chosen))?;
-            if has_late_warnings(&found.warnings) { Err(declined(LATE_WARNINGS)) } else { Ok(found.intermediates.ptx) }
+            if has_late_warnings(&found.warnings) {
+                return Err(declined(LATE_WARNINGS));
+            }
+            refuse_entangled(&ptx::linked_functions(&found.intermediates.ptx), all)?;
+            Ok(found.intermediates.ptx)
         };
         let cost = self.text.expected_time();
         let modules = attempt::all(self.job.executor.jobs.map(&Vec::from_iter(0..sets.len()), |_| cost, compile))?;
-        merge::merge(&Vec::from_iter(modules.iter().map(String::as_str).zip(sets)), &all.local_constants)
-            .map_err(declined)
+        merge::merge(&Vec::from_iter(modules.iter().map(String::as_str).zip(sets)), &all.linkage).map_err(declined)
     }
 
     fn hidden_folders(&self) -> &Folders {
@@ -134,7 +142,10 @@ impl<'a> Unit<'a> {
             true => input += text,
             false => input += &canonical::numbered(text),
         }
-        cicc::action(&self.job.tools, self.targets[0], input, self.hidden_folders(), depth)
+        let job = self.job;
+        let source = job.debug_info.records_source().then(|| job.root().join(job.source()));
+        let names = Names { module_id: job.module_id.as_deref(), source: source.as_deref().and_then(Path::to_str) };
+        cicc::action(&job.tools, self.targets[0], input, self.hidden_folders(), depth, names)
     }
 
     fn run(&self, action: &PureAction, stage: Stage) -> Attempt<FrontEnd> {
@@ -143,6 +154,17 @@ impl<'a> Unit<'a> {
 
     fn read(&self, result: ActionResult) -> Attempt<FrontEnd> {
         FrontEnd::read(result, self.hidden_folders(), self.job.root())
+    }
+}
+
+/// Only one slice's version of a linked function is kept, so it must not depend on the kernels that the slice had.
+pub(super) fn refuse_entangled(linked_functions: &[&str], all: &Fingerprints) -> Attempt<()> {
+    match linked_functions.iter().find(|symbol| all.entangled.contains(**symbol)) {
+        Some(symbol) => Err(declined(format!(
+            "`{}`, which other sources can call, uses a kernel or shared memory of this one",
+            demangle::name(symbol)
+        ))),
+        None => Ok(()),
     }
 }
 

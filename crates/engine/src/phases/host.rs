@@ -1,16 +1,20 @@
 //! The host half of an object: CUDA is translated to C++, which is compiled with room for the device code.
 
+use super::front_end::Unit;
 use super::host_compiler::{self, HostCode, STUB_FILE, StubSpeed};
 use super::job::Job;
+use super::outline::{Outline, Translation};
 use super::preprocess::Text;
 use super::stub::{Stub, UNNAMED};
 use cudagen_base::codec::{Bytes, codec};
 use cudagen_base::{files, search};
+use cudagen_binary::elf::Elf;
 use cudagen_cpp::marker::Marker;
 use cudagen_exec::{Identity, Key};
 use cudagen_nvcc::attempt::{Attempt, declined};
 use cudagen_nvcc::implicit;
 use cudagen_nvcc::stage::Stage;
+use cudagen_nvcc::tools::cicc;
 use cudagen_nvcc::tools::folders::Folders;
 use cudagen_nvcc::tools::script::{Command, HostSteps};
 use std::path::Path;
@@ -24,6 +28,16 @@ pub(super) struct Host<'a> {
     /// The folders that its compilers need not see. There are none where the object records its paths.
     hidden: Folders,
     translated: OnceLock<Attempt<Translated>>,
+    outline: OnceLock<Option<Outline>>,
+}
+
+/// What the host half takes from the architecture that writes its stub.
+pub(super) struct DeviceHalf<'d, 'a> {
+    pub stub: &'d Stub,
+    pub is_edit: bool,
+    pub unit: &'d Unit<'a>,
+    /// The warnings of its front end.
+    pub said: &'d str,
 }
 
 /// Like all cached text of the host half, this has placeholders for the hidden folders.
@@ -71,12 +85,21 @@ impl<'a> Host<'a> {
             true => Folders::default(),
             false => job.folders.clone().with(&job.tools.system_folders),
         };
-        Ok(Self { job, steps, text, hidden, translated: OnceLock::new() })
+        Ok(Self { job, steps, text, hidden, translated: OnceLock::new(), outline: OnceLock::new() })
     }
 
-    /// Runs cudafe++, unless it has run.
-    pub fn translate(&self) -> Attempt<()> {
-        self.translated().map(drop)
+    /// Runs cudafe++, unless the last translation is likely to serve.
+    pub fn translate_if_needed(&self, unit: &Unit) -> Attempt<()> {
+        match self.outline(unit).and_then(|outline| outline.earlier(self.job)) {
+            Some(_) => Ok(()),
+            None => self.translated().map(drop),
+        }
+    }
+
+    /// Returns `None` for as long as the source is not known to be slow to translate.
+    fn outline(&self, unit: &Unit) -> Option<&Outline> {
+        let make = || Outline::of(self.job, &self.steps.translate, &self.text, unit);
+        Outline::pays(self.job).then(|| self.outline.get_or_init(make).as_ref())?
     }
 
     fn translated(&self) -> Attempt<&Translated> {
@@ -88,36 +111,54 @@ impl<'a> Host<'a> {
         let text = self.hidden.hidden_in_text(self.text.content()?.to_owned());
         let action = (job.tools.toolkit_action(&self.steps.translate)?)
             .args(["--orig_src_file_name", "unit.cu", "--orig_src_path_name", "unit"])
-            .args(["--stub_file_name", STUB_FILE, "--gen_module_id_file"])
-            .output("--module_id_file_name", "id")
+            .args(["--stub_file_name", STUB_FILE]);
+        let action = cicc::with_module_id(action, job.module_id.as_deref())
+            .output("--module_id_file_name", cicc::MODULE_ID)
             .output("--gen_c_file_name", "unit.cpp")
             .input("unit.cpp4.ii", text.into_bytes());
         let mut result = job.tools.execute(&action, &Stage::Translate.of(job.source()))?;
         let code = String::from_utf8(result.take("unit.cpp")).map_err(|_| declined("its host code is not UTF-8"))?;
-        let id = files::text(result.take("id"));
+        let id = files::text(result.take(cicc::MODULE_ID));
         let code = without_device_code(&code, &format!("_GLOBAL__N_{id}"));
-        if id.len() < 8 || search::contains(&code, &id) {
+        // Relocatable code lists the device's symbols that the host uses, and there both halves have the same name.
+        if !job.is_relocatable() && (id.len() < 8 || search::contains(&code, &id)) {
             return Err(declined("nvcc uses the source's internal name in an unknown way"));
         }
         Ok(Translated { code, warnings: result.printed })
     }
 
+    /// Where the compiler must know the unnamed namespace's name, build folders share one. That is safe unless the object
+    /// lacks a definition of its own, because only then can a program hold two builds of it.
+    pub fn compile(&self, device: &DeviceHalf) -> Attempt<Hollow> {
+        let request = &self.job.request;
+        let hollow = self.compile_for(request.origin, device)?;
+        let is_shared = self.text.summary.fixes_names && request.origin != request.object_id;
+        if is_shared && !has_own_definition(&hollow.object.0) {
+            self.compile_for(request.object_id, device)
+        } else {
+            Ok(hollow)
+        }
+    }
+
     /// The stubs take most of an optimising compiler's time. So in the dev profile they are left unoptimised, unless a
     /// release could use the same object.
-    pub fn compile(&self, stub: &Stub, is_edit: bool) -> Attempt<Hollow> {
+    fn compile_for(&self, owner: &str, device: &DeviceHalf) -> Attempt<Hollow> {
         let job = self.job;
         let cache = &job.executor.cache;
+        let DeviceHalf { stub, is_edit, unit, said } = *device;
         let stub = &Stub { code: self.hidden.hidden_in_markers(stub.code.clone()), ..stub.clone() };
-        let compile = &host_compiler::with_hidden_folders(&self.steps.compile, &self.hidden);
+        let shows_paths = self.text.summary.shows_paths;
+        let compile = &host_compiler::portable(&self.steps.compile, &self.hidden, shows_paths);
+        let records_folder = compile.arguments.iter().any(|argument| implicit::records_folder(argument));
         let key = |code: Code, speed: StubSpeed| {
             let compilers = &job.request.compilers.nvcc.identity;
-            let recorded_folder = self.text.summary.shows_paths.then_some(job.root());
+            let recorded_folder = records_folder.then_some(job.root());
             Key::of(&Inputs {
                 compilers,
                 translate: &self.steps.translate,
                 compile,
                 recorded_folder,
-                namespace: self.text.summary.fixes_names.then(|| job.namespace(&[])),
+                namespace: self.text.summary.fixes_names.then(|| job.namespace(owner, &[])),
                 locale: implicit::locale(job.executor.env),
                 stub,
                 speed,
@@ -136,21 +177,37 @@ impl<'a> Host<'a> {
             return Ok(self.for_user(hollow));
         }
 
+        let earlier = self.outline(unit).and_then(|outline| outline.earlier(job));
+        if let Some(earlier) = earlier.filter(|earlier| earlier.of_device == said)
+            && let Some((_, hollow)) = cached(Code::Translated(earlier.code))
+        {
+            job.executor.served(&Stage::HostHalf.of(job.source()));
+            return Ok(self.for_user(Hollow { of_translator: earlier.of_translator, ..hollow }));
+        }
+
         let Translated { code, warnings } = self.translated()?;
-        let translated = Code::Translated(Key::of(code));
+        let code_key = Key::of(code);
+        let translated = Code::Translated(code_key);
         let (speed, hollow) = match cached(translated) {
             Some(found) => {
                 job.executor.served(&Stage::CompileHost.of(job.source()));
                 found
             }
             None => {
-                let is_quick = job.strategy.incremental && (is_edit || self.text.summary.shows_paths);
+                let is_quick = job.strategy.incremental && (is_edit || records_folder);
                 let speed = if is_quick { StubSpeed::QuickToCompile } else { StubSpeed::Optimised };
                 // Every translation defines one macro with the name.
                 let needs_name = self.text.summary.fixes_names && search::matches(code, UNNAMED).nth(1).is_some();
-                let namespace = needs_name.then(|| job.namespace(code.as_bytes()));
-                let host_code =
-                    HostCode { code, stub, speed, namespace, read: &self.text.summary.read, hidden: &self.hidden };
+                let namespace = needs_name.then(|| job.namespace(owner, code.as_bytes()));
+                let host_code = HostCode {
+                    code,
+                    stub,
+                    speed,
+                    namespace,
+                    read: &self.text.summary.read,
+                    hidden: &self.hidden,
+                    shows_paths,
+                };
                 let compiled = host_compiler::compile(job, &self.steps.compile, &host_code)?;
                 let hollow = Hollow {
                     object: Bytes(compiled.object),
@@ -163,6 +220,11 @@ impl<'a> Host<'a> {
         };
         let hollow = Hollow { of_translator: warnings.clone(), ..hollow };
         cache.put(key(preprocessed, speed), &hollow);
+        if let Some(outline) = self.outline(unit) {
+            let translation =
+                Translation { code: code_key, of_translator: warnings.clone(), of_device: said.to_owned() };
+            outline.remember(job, &translation, !hollow.of_compiler.is_empty());
+        }
         Ok(self.for_user(hollow))
     }
 
@@ -170,6 +232,14 @@ impl<'a> Host<'a> {
         let of_translator = self.hidden.shown(&hollow.of_translator);
         Hollow { of_translator, of_compiler: self.hidden.shown(&hollow.of_compiler), ..hollow }
     }
+}
+
+/// Whether an object defines a name of the user's that no other object of a program may have.
+pub(crate) fn has_own_definition(object: &[u8]) -> bool {
+    let is_nvccs =
+        |name: &str| name.starts_with("__") || ["_GLOBAL__N_", "_INTERNAL_"].iter().any(|part| name.contains(part));
+    Elf::parse(object)
+        .is_some_and(|elf| elf.definitions().any(|(symbol, _)| symbol.is_strong() && !is_nvccs(symbol.name)))
 }
 
 /// Leaves out the bodies that cudafe++ keeps under `#if 0`, and puts [`UNNAMED`] for the unnamed namespace's name.

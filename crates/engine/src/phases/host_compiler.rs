@@ -41,6 +41,7 @@ pub(super) struct HostCode<'a> {
     pub read: &'a [PathBuf],
     /// The folders for which the code has placeholders.
     pub hidden: &'a Folders,
+    pub shows_paths: bool,
 }
 
 pub(super) struct Compiled {
@@ -48,16 +49,15 @@ pub(super) struct Compiled {
     pub printed: String,
 }
 
-pub(super) fn with_hidden_folders(command: &Command, hidden: &Folders) -> Command {
-    Command {
-        program: command.program.clone(),
-        arguments: command.arguments.iter().map(|word| hidden.hidden(word)).collect(),
-    }
+/// The command without this checkout's folders. A map of paths has done its work unless the object still shows them.
+pub(super) fn portable(command: &Command, hidden: &Folders, shows_paths: bool) -> Command {
+    let kept = command.arguments.iter().filter(|word| shows_paths || !implicit::maps_paths(word));
+    Command { program: command.program.clone(), arguments: kept.map(|word| hidden.hidden(word)).collect() }
 }
 
 pub(super) fn compile(job: &Job, command: &Command, host: &HostCode) -> Attempt<Compiled> {
     let included = preprocess_included(job, command, host)?;
-    let mut own = with_hidden_folders(&without_header_options(command), host.hidden);
+    let mut own = portable(&without_header_options(command), host.hidden, host.shows_paths);
     own.arguments.push("-nostdinc".into());
     if command.arguments.iter().any(|argument| implicit::records_folder(argument)) {
         own.arguments.push(format!("-fdebug-prefix-map={WORKING_FOLDER}={}", recorded_folder(job, command)));

@@ -2,6 +2,7 @@
 
 use super::front_end::{self, Unit};
 use super::job::Job;
+use super::overlay::{self, Overlay};
 use super::pieces::{Origin, Pieces};
 use super::remarks;
 use cudagen_base::codec::Bytes;
@@ -11,7 +12,7 @@ use cudagen_config::plan::Parts;
 use cudagen_exec::{ActionResult, PureAction, Step};
 use cudagen_nvcc::attempt::{self, Attempt};
 use cudagen_nvcc::stage::{Kernels, Stage};
-use cudagen_nvcc::tools::script::{Assembly, Command, Part, Target};
+use cudagen_nvcc::tools::script::{Assembly, Command, Part};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,7 +24,7 @@ pub(super) type Layout = BTreeMap<Vec<usize>, BTreeSet<String>>;
 
 /// A source's device code in its final form.
 pub(super) struct Bundled {
-    /// The fatbins, in the layout's order.
+    /// The fatbins, in the layout's order, or the one cubin. There are none for PTX.
     pub images: Vec<Bytes>,
     /// What ptxas said for each unit.
     pub warnings: Vec<String>,
@@ -62,19 +63,23 @@ pub(super) fn layout(of_units: &[Pieces]) -> Layout {
     layout
 }
 
-pub(super) fn build(job: &Job, units: &[Unit], of_units: &[Pieces]) -> Attempt<Bundled> {
+/// `overlays` has an entry for each unit, which is `None` unless it is relocatable and has a patch.
+pub(super) fn build(job: &Job, units: &[Unit], of_units: &[Pieces], overlays: &[Option<Overlay>]) -> Attempt<Bundled> {
     let mut tasks = Vec::new();
     for (index, (unit, pieces)) in units.iter().zip(of_units).enumerate() {
         for target in &unit.targets {
             for assembly in &target.assemblies {
-                let task = |piece| Task { unit: index, piece, assembly, ptx: ptx_for(unit, pieces, piece, target) };
-                tasks.extend((0..pieces.all.len()).map(task));
+                for (number, piece) in pieces.all.iter().enumerate() {
+                    let overlay = overlays[index].as_ref().filter(|_| number > 0);
+                    let ptx = retargeted(overlay.map_or(&piece.ptx, |one| &one.patch), unit.name(), &target.name);
+                    tasks.push(Task { unit: index, piece: number, assembly, ptx });
+                }
             }
         }
     }
     // Assembling takes about a quarter of the front end's time.
     let cost = units[0].text.expected_time() / 4;
-    let assembled =
+    let mut assembled =
         attempt::all(job.executor.jobs.map(&tasks, |_| cost, |task| assemble(job, task, &of_units[task.unit])))?;
 
     let mut warnings = vec![String::new(); units.len()];
@@ -85,21 +90,42 @@ pub(super) fn build(job: &Job, units: &[Unit], of_units: &[Pieces]) -> Attempt<B
             None => has_doubtful_warning = true,
         }
     }
+    for (task, done) in tasks.iter().zip(&mut assembled) {
+        if task.piece == 0 && overlays[task.unit].is_some() && task.assembly.part.is_some() {
+            done.cubin = overlay::without_replaced(job, &done.cubin, &of_units[task.unit].all[1].kernels)?;
+        }
+    }
     let bundle_of = |chosen: &Vec<usize>| {
         let mut members = Vec::new();
         for (task, done) in tasks.iter().zip(&assembled).filter(|(task, _)| task.piece == chosen[task.unit]) {
             members.extend(task.assembly.part.iter().map(|part| Member { part, content: done.cubin[..].into() }));
         }
-        for (index, unit) in units.iter().enumerate() {
+        for (index, (unit, pieces)) in units.iter().zip(of_units).enumerate() {
+            let ptx = match &overlays[index] {
+                _ if job.is_relocatable() && chosen[index] > 0 => overlay::empty_like(&pieces.all[0].ptx),
+                Some(overlay) => &overlay.whole,
+                None => &pieces.all[chosen[index]].ptx,
+            };
             for target in &unit.targets {
-                let ptx = || ptx_for(unit, &of_units[index], chosen[index], target).into_owned().into_bytes();
+                let ptx = || retargeted(ptx, unit.name(), &target.name).into_owned().into_bytes();
                 members.extend(target.part.iter().map(|part| Member { part, content: ptx().into() }));
+                let lto = &pieces.front_end.lto[..];
+                members.extend(target.lto_part.iter().map(|part| Member { part, content: lto.into() }));
             }
         }
         bundle(job, members)
     };
-    let images =
-        attempt::all(job.executor.jobs.map(&Vec::from_iter(layout(of_units).into_keys()), |_| cost, bundle_of))?;
+    let choices = match job.is_relocatable() {
+        true => Vec::from_iter(
+            (0..=usize::from(overlays.iter().any(Option::is_some))).map(|piece| vec![piece; units.len()]),
+        ),
+        false => Vec::from_iter(layout(of_units).into_keys()),
+    };
+    let images = match job.request.format {
+        Format::Ptx => Vec::new(),
+        Format::Cubin => Vec::from_iter(assembled.first().map(|done| Bytes(done.cubin.clone()))),
+        Format::Fatbin | Format::Object => attempt::all(job.executor.jobs.map(&choices, |_| cost, bundle_of))?,
+    };
     Ok(Bundled { images, warnings, has_doubtful_warning })
 }
 
@@ -108,7 +134,10 @@ fn current_warnings(said: &str, pieces: &Pieces, piece: usize) -> Option<String>
     let Some(known) = pieces.fingerprints.as_ref().filter(|_| pieces.all.len() > 1) else {
         return Some(said.to_owned());
     };
-    remarks::current(said, |symbol| known.kernels.contains_key(symbol).then(|| pieces.home_of(symbol) == piece))
+    remarks::current(said, |symbol| match symbol.contains(overlay::REPLACED) {
+        true => Some(false),
+        false => known.kernels.contains_key(symbol).then(|| pieces.home_of(symbol) == piece),
+    })
 }
 
 fn assemble(job: &Job, task: &Task, pieces: &Pieces) -> Attempt<Assembled> {
@@ -121,6 +150,8 @@ fn assemble(job: &Job, task: &Task, pieces: &Pieces) -> Attempt<Assembled> {
     let step = Stage::Assemble(kernels).for_arch(job.source(), &task.assembly.name);
     let most_threads = match pieces.origin {
         Origin::Slices(parts @ 2..) if task.piece + 1 == pieces.all.len() => parts.max(job.request.claim.cores()),
+        // An edit that has all kernels assembled again leaves the other cores with nothing to do.
+        Origin::Slices(_) if task.piece == 0 => job.request.claim.cores(),
         Origin::Slices(_) | Origin::Whole => 1,
     };
     // Threads leave the machine code as it is, but ptxas records their number, which a release must not depend on.
@@ -142,8 +173,8 @@ fn with_idle_cores(
 ) -> Attempt<ActionResult> {
     let executor = job.executor;
     let threaded = |threads: usize| action.clone().args((threads > 1).then(|| format!("--split-compile={threads}")));
-    let earlier = executor.state.division(action.digest());
-    if let Some(result) = earlier.and_then(|threads| executor.look_up(&threaded(threads), step)) {
+    let mut earlier = executor.state.division(action.digest()).into_iter().chain((most > 1).then_some(1));
+    if let Some(result) = earlier.find_map(|threads| executor.look_up(&threaded(threads), step)) {
         return Ok(result);
     }
     if most == 1 || !has_threads(job, assembly) {
@@ -165,11 +196,12 @@ fn has_threads(job: &Job, assembly: &Assembly) -> bool {
 }
 
 fn bundle(job: &Job, mut members: Vec<Member>) -> Attempt<Bytes> {
-    // An object has nvcc's own order. A module's fatbin lists its architectures from the lowest.
+    // A module's fatbin lists its architectures from the lowest.
     let arch = |part: &Part| Arch::parse(part.option.split("sm=").nth(1)?.split(',').next()?);
-    members.sort_by_key(|Member { part, .. }| match job.request.format {
-        Format::Object => (None, false, part.position),
-        Format::Fatbin | Format::Ptx => (arch(part), part.option.contains("=ptx"), part.position),
+    let is_in_order_of_nvcc = job.request.format == Format::Object || job.request.module.is_none();
+    members.sort_by_key(|Member { part, .. }| match is_in_order_of_nvcc {
+        true => (None, false, part.position),
+        false => (arch(part), part.option.contains("=ptx"), part.position),
     });
     let mut command = job.tools.script.bundle.clone();
     for argument in command.arguments.iter_mut().filter(|argument| argument.starts_with("--ident=")) {
@@ -181,11 +213,6 @@ fn bundle(job: &Job, mut members: Vec<Member>) -> Attempt<Bytes> {
         action = action.unlisted_input(&file, content).arg(format!("{}{file}", part.option));
     }
     Ok(Bytes(job.tools.execute(&action, &Stage::Bundle.of(job.source()))?.take("image")))
-}
-
-/// A piece's PTX for one of its unit's architectures.
-fn ptx_for<'a>(unit: &Unit, pieces: &'a Pieces, piece: usize, target: &Target) -> Cow<'a, str> {
-    retargeted(&pieces.all[piece].ptx, unit.name(), &target.name)
 }
 
 pub(super) fn retargeted<'a>(ptx: &'a str, from: &str, to: &str) -> Cow<'a, str> {

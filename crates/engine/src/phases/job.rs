@@ -10,7 +10,7 @@ use cudagen_exec::{Claim, Digest, Executor, Identity};
 use cudagen_nvcc::attempt::{Attempt, declined};
 use cudagen_nvcc::stage::{Kernels, Stage};
 use cudagen_nvcc::tools::folders::Folders;
-use cudagen_nvcc::tools::script::{self, Command, Target};
+use cudagen_nvcc::tools::script::{self, Assembly, Command, Script, Target};
 use cudagen_nvcc::tools::{Compilers, Toolset};
 use cudagen_nvcc::{Nvcc, implicit};
 use std::path::{Path, PathBuf};
@@ -28,6 +28,10 @@ pub struct Request<'a> {
     pub name: &'a str,
     /// Tells this object from all others that could join it in one program.
     pub object_id: &'a str,
+    /// Tells the source from a like one elsewhere, but not its builds from each other.
+    pub origin: &'a str,
+    /// Tells its device code from all that could join it in a device link, and is the same in every build folder.
+    pub link_id: &'a str,
     /// The project's folders. In device code, `__FILE__` leaves them out, so that checkouts share that code.
     pub bases: &'a [PathBuf],
     pub strategy: Strategy,
@@ -43,6 +47,7 @@ pub struct InModule<'a> {
     /// Whether the host's level of optimisation comes from Cargo's profile, which device code does not follow.
     pub follows_profile: bool,
     pub wants_signatures: bool,
+    pub takes_several_images: bool,
 }
 
 pub(super) struct Job<'a> {
@@ -50,7 +55,9 @@ pub(super) struct Job<'a> {
     pub executor: &'a Executor<'a>,
     pub tools: Toolset<'a>,
     pub debug_info: DebugInfo,
-    /// The request's strategy, as far as the debug information allows it.
+    /// What relocatable code names its internal symbols after. Other code has no such name in common with its host half.
+    pub module_id: Option<String>,
+    /// The request's strategy, as far as the kind of code allows it.
     pub strategy: Strategy,
     /// The project's folders that an object's texts lack, so that checkouts share even the derived results.
     pub folders: Folders,
@@ -64,6 +71,7 @@ pub(super) struct FrontEndInputs<'a> {
     compilers: &'a Identity,
     command: &'a Command,
     anchor: String,
+    module_id: Option<&'a str>,
     recorded_folder: Option<&'a Path>,
 }
 
@@ -82,9 +90,15 @@ impl<'a> Job<'a> {
             tools.script.remarks = tools.script.listing.replace(script::SOURCE, request.source);
         }
 
+        if request.module.is_none() {
+            keep_steps_for(request.format, &mut tools.script)?;
+        }
+
         let first = &tools.script.targets[0];
         let debug_info = DebugInfo::of(&first.compile);
-        let strategy = match debug_info.obstacle_to_slices() {
+        let is_optimised_later = tools.script.targets.iter().any(|target| target.lto_part.is_some());
+        let obstacle = is_optimised_later.then_some("its kernels are optimised when they are linked");
+        let strategy = match obstacle.or(debug_info.obstacle_to_slices()) {
             Some(obstacle) if request.strategy != Strategy::WHOLE => {
                 executor.fall_back(request.source, format_args!("it is compiled whole, because {obstacle}"));
                 Strategy::WHOLE
@@ -96,7 +110,22 @@ impl<'a> Job<'a> {
             Folders::of_project(own_folder.as_slice(), &first.preprocess, |path| header_folders.is_system(path));
         let all_folders = of_project.clone().with(&tools.system_folders);
         let folders = if request.format == Format::Object { of_project } else { Folders::default() };
-        Ok(Self { request, executor, tools, debug_info, strategy, folders, all_folders })
+        let module_id = first.is_relocatable().then(|| module_id(&request, &first.preprocess));
+        Ok(Self { request, executor, tools, debug_info, module_id, strategy, folders, all_folders })
+    }
+
+    pub fn is_relocatable(&self) -> bool {
+        self.module_id.is_some()
+    }
+
+    /// Whether edited kernels may have images of their own, because what takes the result takes those too.
+    pub fn takes_several_images(&self) -> bool {
+        match self.request.module {
+            Some(module) => module.takes_several_images,
+            // A build tool's device link gets only the object, and nvlink takes one image of that.
+            None if self.request.format == Format::Object => !self.is_relocatable(),
+            None => self.request.format == Format::Ptx,
+        }
     }
 
     pub fn source(&self) -> &'a str {
@@ -143,12 +172,11 @@ impl<'a> Job<'a> {
         self.strategy.incremental || !matches!(self.strategy.parts, Parts::AtMost(2..))
     }
 
-    /// A name for the unnamed namespace of an object with this content. Its symbols are external, so it is no other's.
-    pub fn namespace(&self, content: &[u8]) -> String {
+    /// A name for the unnamed namespace of an object with this content. Its symbols are external, so no other `owner` has it.
+    pub fn namespace(&self, owner: &str, content: &[u8]) -> String {
         let macros = self.tools.script.targets[0].preprocess.macro_options().join(" ");
         let source = self.folders.hidden(self.source());
-        let name =
-            Digest::of_fields(&[self.request.object_id.as_bytes(), source.as_bytes(), macros.as_bytes(), content]);
+        let name = Digest::of_fields(&[owner.as_bytes(), source.as_bytes(), macros.as_bytes(), content]);
         name.hex()[..UNNAMED_SUFFIX.len()].to_owned()
     }
 
@@ -162,8 +190,40 @@ impl<'a> Job<'a> {
             compilers: &self.request.compilers.nvcc.identity,
             command: &target.compile,
             anchor: self.anchor(),
+            module_id: self.module_id.as_deref(),
             recorded_folder: self.debug_info.records_places().then_some(self.root()),
         }
+    }
+}
+
+/// A name in nvcc's own form. Unlike nvcc's, it depends on no folder and on none of the text.
+fn module_id(request: &Request, preprocess: &Command) -> String {
+    let source = request.module.map_or("", |module| &module.source.name);
+    let macros = preprocess.macro_options().join(" ");
+    let hash = Digest::of_fields(&[request.link_id.as_bytes(), source.as_bytes(), macros.as_bytes()]).hex();
+    format!("_{}_7_unit_cu_{}", &hash[..8], &hash[8..16])
+}
+
+/// Cuts the steps for a fatbin down to those that nvcc runs for one file of PTX or of machine code.
+fn keep_steps_for(format: Format, script: &mut Script) -> Attempt<()> {
+    match (format, &mut script.targets[..]) {
+        (Format::Object | Format::Fatbin, _) => Ok(()),
+        (Format::Ptx, [target]) if target.lto_part.is_none() => {
+            target.assemblies.truncate(1);
+            for check in &mut target.assemblies {
+                check.part = None;
+                for option in check.command.arguments.iter_mut().filter(|option| option.starts_with("-arch=")) {
+                    *option = format!("-arch=compute_{}", target.name);
+                }
+            }
+            Ok(())
+        }
+        (Format::Cubin, [Target { assemblies, lto_part: None, .. }])
+            if matches!(assemblies[..], [Assembly { part: Some(_), .. }]) =>
+        {
+            Ok(())
+        }
+        (Format::Ptx | Format::Cubin, _) => Err(declined("its architectures do not make one file")),
     }
 }
 

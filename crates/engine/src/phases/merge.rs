@@ -1,33 +1,39 @@
 //! Takes chosen kernels out of several PTX modules of one source, and makes one module of them.
 
-use super::ptx::{self, Item, Module, Names, Sort};
+use super::line_table::LineTable;
+use super::ptx::{self, Item, Linkage, Module, Sort};
 use super::slice::EMPTIED;
 use cudagen_base::collections::Collect;
 use cudagen_base::search;
 use std::collections::{BTreeSet, HashMap};
 
 pub(super) const INDIRECT: &str = "its kernels use pointers to functions";
+pub(super) const UNKNOWN: &str = "its PTX has something unknown in it";
 const MISSING: &str = "a kernel is missing from the part that should hold it";
 
 /// Joins modules, each with the symbols of the kernels to take from it.
 ///
-/// One of the `local_constants` may differ between modules only where the kernels that are taken do not reach it. The
+/// A constant inside a function may differ between modules only where the kernels that are taken do not reach it. The
 /// error says why the kernels cannot be compiled apart.
-pub(super) fn merge(
-    modules: &[(&str, &BTreeSet<String>)],
-    local_constants: &BTreeSet<String>,
-) -> Result<String, &'static str> {
+pub(super) fn merge(modules: &[(&str, &BTreeSet<String>)], linkage: &Linkage) -> Result<String, &'static str> {
     let mut merged = Vec::<String>::new();
     // The place in `merged` of each item that there must be only one of.
     let mut single = HashMap::<&str, usize>::new();
+    let mut exported = BTreeSet::new();
     let mut taken = BTreeSet::new();
+    let mut all_lines = LineTable::default();
     for (number, (ptx, kernels)) in modules.iter().enumerate() {
-        let Module { header, items } = ptx::parse(ptx, local_constants).ok_or("its PTX has something unknown in it")?;
+        let Module { header, items, lines } = ptx::parse(ptx, linkage).ok_or(UNKNOWN)?;
         if number == 0 {
             merged.push(header.to_owned());
+            all_lines = lines.clone();
         }
-        let is_root =
-            |item: &Item| item.sort == Sort::Common || item.sort == Sort::Kernel && kernels.contains(item.name);
+        let is_root = |item: &Item| match item.sort {
+            Sort::Common => true,
+            Sort::Exported => !exported.contains(item.name),
+            Sort::Kernel => kernels.contains(item.name),
+            Sort::Private | Sort::Local => false,
+        };
         let present: BTreeSet<_> =
             items.iter().filter(|item| item.sort == Sort::Kernel && is_root(item)).map(|item| item.name).into_set();
         if present.len() != kernels.len() {
@@ -39,19 +45,23 @@ pub(super) fn merge(
             .find(|ending| !taken.iter().any(|name: &String| name.ends_with(ending)))
             .unwrap_or_default();
         let ending = if number == 0 { "" } else { &ending };
-        let private = items.iter().filter(|item| item.sort == Sort::Private);
-        taken.extend(private.map(|item| format!("{}{ending}", item.name)));
-        for (item, ends) in items.iter().zip(uses(&items, is_root)).filter_map(|(item, ends)| Some((item, ends?))) {
+        let private = items.iter().filter(|item| item.sort == Sort::Private).map(|item| item.name).into_set();
+        taken.extend(private.iter().map(|name| format!("{name}{ending}")));
+        let reached = ptx::reached(&items, &is_root, &|item| matches!(item.sort, Sort::Private | Sort::Local));
+        for (item, uses) in items.iter().zip(reached).filter_map(|(item, uses)| Some((item, uses?))) {
             if search::contains(item.text, EMPTIED) {
                 return Err(MISSING);
             }
             let mut text = String::with_capacity(item.text.len());
             let mut copied = 0;
-            for end in ends {
-                text.extend([&item.text[copied..end], ending]);
-                copied = end;
+            for one in uses.iter().filter(|one| private.contains(one.name)) {
+                text.extend([&item.text[copied..one.end], ending]);
+                copied = one.end;
             }
             text += &item.text[copied..];
+            if number > 0 && item.is_code {
+                text = all_lines.adopt(&text, &lines).ok_or(UNKNOWN)?;
+            }
             let is_single = matches!(item.sort, Sort::Common | Sort::Local);
             match single.get(item.name).filter(|_| is_single) {
                 Some(&first) => {
@@ -66,8 +76,10 @@ pub(super) fn merge(
                 }
             }
         }
+        exported.extend(items.iter().filter(|item| item.sort == Sort::Exported).map(|item| item.name));
     }
-    Some(merged.join("\n") + "\n").filter(|whole| !ptx::has_function_pointers(whole)).ok_or(INDIRECT)
+    let whole = merged.join("\n") + "\n" + &all_lines.to_string();
+    if ptx::has_function_pointers(&whole) { Err(INDIRECT) } else { Ok(whole) }
 }
 
 /// The optimiser raises a variable's alignment for the kernels that it sees. Returns `None` if more than that differs.
@@ -86,25 +98,6 @@ fn most_aligned(first: &str, other: &str) -> Option<String> {
     ((before, after) == (other_before, other_after)).then(raised)
 }
 
-/// For each item that the roots reach, where in its text the private names end.
-fn uses(items: &[Item], is_root: impl Fn(&Item) -> bool) -> Vec<Option<Vec<usize>>> {
-    let is_optional = |item: &Item| matches!(item.sort, Sort::Private | Sort::Local);
-    let optional = Names::of(items, is_optional);
-    let local = items.iter().filter(|item| item.sort == Sort::Local).map(|item| item.name).into_set();
-    let mut unreached = HashMap::<_, Vec<_>>::new();
-    for (index, item) in items.iter().enumerate().filter(|(_, item)| is_optional(item)) {
-        unreached.entry(item.name).or_default().push(index);
-    }
-    let mut found = vec![None; items.len()];
-    let mut waiting: Vec<_> = (0..items.len()).filter(|index| is_root(&items[*index])).collect();
-    while let Some(index) = waiting.pop() {
-        let named = optional.uses_in(items[index].text);
-        waiting.extend(named.iter().filter_map(|one| unreached.remove(one.name)).flatten());
-        found[index] = Some(named.iter().filter(|one| !local.contains(one.name)).map(|one| one.end).collect());
-    }
-    found
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -118,7 +111,7 @@ mod tests {
     }
 
     fn merged(first: &str, second: &str) -> Option<String> {
-        merge(&[(first, &["a".to_owned()].into()), (second, &["b".to_owned()].into())], &BTreeSet::new()).ok()
+        merge(&[(first, &["a".to_owned()].into()), (second, &["b".to_owned()].into())], &Linkage::default()).ok()
     }
 
     #[test]
@@ -136,7 +129,7 @@ mod tests {
         }
         let again = merge(
             &[(&ptx, &["b".to_owned()].into()), (&module(4, "call f, ();", ""), &["a".to_owned()].into())],
-            &BTreeSet::new(),
+            &Linkage::default(),
         )
         .unwrap();
         assert!(
@@ -153,13 +146,29 @@ mod tests {
         };
         let joined = |first: &str, second: &str| {
             let modules = [(first, &["a".to_owned()].into()), (second, &["b".to_owned()].into())];
-            merge(&modules, &["_ZZ1fvE1t".to_owned()].into()).unwrap()
+            merge(&modules, &Linkage { local_constants: ["_ZZ1fvE1t".to_owned()].into(), is_relocatable: false })
+                .unwrap()
         };
         let used = "mov.u64 %rd1, _ZZ1fvE1t;";
         let shared = joined(&with_constant(1, used, ""), &with_constant(1, "", used));
         assert_eq!((shared.matches("_ZZ1fvE1t = ").count(), shared.matches(used).count()), (1, 2), "{shared}");
         let edited = joined(&with_constant(1, "", used), &with_constant(2, "", used));
         assert!(edited.contains("_ZZ1fvE1t = 2;") && !edited.contains("_ZZ1fvE1t = 1;"), "{edited}");
+    }
+
+    #[test]
+    fn relocatable_code_keeps_one_of_each_function_that_others_can_call_and_of_each_static_variable() {
+        let relocatable = |a: &str, b: &str| {
+            let text = module(4, a, b).replace("\n.func ", "\n.visible .func ");
+            text.replace("state", "__nv_static_1_x_state") + ".extern .func unused();\n"
+        };
+        let first = relocatable("call f, ();", EMPTIED);
+        let second = relocatable(EMPTIED, "call f, (state);");
+        let modules = [(&first[..], &["a".to_owned()].into()), (&second[..], &["b".to_owned()].into())];
+        let ptx = merge(&modules, &Linkage { is_relocatable: true, ..Linkage::default() }).unwrap();
+        for (text, count) in [("r) f(", 1), ("call f,", 2), ("state[", 1), ("$1p", 0), ("unused", 0)] {
+            assert_eq!(ptx.matches(text).count(), count, "{text} in {ptx}");
+        }
     }
 
     #[test]
@@ -171,7 +180,7 @@ mod tests {
             module(4, "", "mov.u64 \t%rd1, f;"),
             good.replace("entry b", "entry c"),
             good.replace("state[8]", "state[9]"),
-            good.clone() + ".file 1 \"a\";",
+            good.clone() + ".section .debug_info { }",
         ] {
             assert!(merged(&good, &bad).is_none(), "{bad}");
         }

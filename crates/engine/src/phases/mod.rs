@@ -1,7 +1,8 @@
 //! Compiles CUDA in nvcc's own phases, and caches each phase for each architecture.
 //!
 //! A `job` is one source with nvcc's commands for it, and `preprocess` makes its texts. `device` takes each
-//! architecture's text through `front_end`, `edits` and `image`. For an object, `host` compiles the rest, and `embed`
+//! architecture's text through `front_end`, `edits` and `image`. An edit to code with line information also needs
+//! `renumbering`, and one to relocatable code an `overlay`. For an object, `host` compiles the rest, and `embed`
 //! joins the halves.
 //!
 //! Any step may decline. Plain nvcc then does the work, and has the last word on whether the source is wrong.
@@ -16,17 +17,21 @@ mod eligibility;
 mod embed;
 mod fingerprint;
 mod front_end;
-mod host;
+pub(crate) mod host;
 mod host_compiler;
 mod image;
 pub(crate) mod job;
+mod line_table;
 mod merge;
 pub(super) mod module;
 pub mod object;
+mod outline;
+mod overlay;
 mod pieces;
 mod preprocess;
 mod ptx;
 mod remarks;
+mod renumbering;
 mod slice;
 mod split;
 mod stub;
@@ -64,10 +69,12 @@ pub(crate) fn or_plain<T, E: From<Error>>(
 pub fn parse_everything(text: &str) {
     use cudagen_nvcc::tools::script::{SOURCE, Script};
     let analysis = cudagen_cpp::kernels::analyse(text, |file| file.starts_with('/'));
-    let all = fingerprint::of(text, &analysis);
+    let all = fingerprint::of(text, &analysis, true);
     drop(Script::parse(text, SOURCE));
     drop(slice::tagged(text, &analysis.bodies));
-    drop(slice::sliced(text, &analysis.bodies, &all, &Default::default()));
-    drop(merge::merge(&[(text, &Default::default()); 2], &all.local_constants));
-    drop((addresses::any_escapes(text, &all.local_constants), remarks::current(text, |_| Some(true))));
+    drop(slice::sliced(text, &analysis.bodies, &all, &Default::default(), true));
+    drop(merge::merge(&[(text, &Default::default()); 2], &all.linkage));
+    drop((addresses::any_escapes(text, &all.linkage), remarks::current(text, |_| Some(true))));
+    let renumbering = renumbering::Renumbering::between(text, "", "/".as_ref());
+    drop(renumbering.map(|renumbering| renumbering.apply(text, &all.linkage, &|_| true)));
 }

@@ -2,7 +2,7 @@
 
 use super::device::Units;
 use super::job::{InModule, Job, Request};
-use super::object::Halves;
+use super::object::{Finished, Halves};
 use super::preprocess::Text;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::{Format, Plan, Signatures, Source};
@@ -13,7 +13,7 @@ use cudagen_exec::{Claim, Key};
 use cudagen_nvcc::attempt::{Attempt, declined};
 use cudagen_nvcc::compiled::Compiled;
 use cudagen_nvcc::signatures::{self, places};
-use cudagen_nvcc::{Nvcc, optix, usage};
+use cudagen_nvcc::{Nvcc, usage};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -22,19 +22,13 @@ pub(crate) fn build(nvcc: &Nvcc, plan: &Plan, source: &Source, claim: &Claim) ->
     let job = job(nvcc, plan, source, &flags, claim)?;
     match plan.recipe.format {
         Format::Object => build_object(&job, nvcc, plan, source),
-        Format::Fatbin | Format::Ptx => build_images(&job, nvcc, plan),
+        Format::Fatbin | Format::Ptx | Format::Cubin => build_images(&job, nvcc, plan),
     }
 }
 
 fn build_images(job: &Job, nvcc: &Nvcc, plan: &Plan) -> Attempt<Compiled<Vec<u8>>> {
     let units = Units::preprocess(job)?;
-    let device = match units.cached() {
-        Some(device) => device,
-        None if plan.recipe.format == Format::Ptx && optix::is_called_in(units.all[0].text.content()?) => {
-            return Err(declined("it calls OptiX"));
-        }
-        None => units.finish(units.draft()?)?,
-    };
+    let device = units.build()?;
     let printed = units.printed(&device);
     let warnings =
         [&job.tools.script.remarks, &printed.by_preprocessor, &printed.by_compilers].map(String::as_str).join("\n\n");
@@ -49,7 +43,7 @@ fn build_images(job: &Job, nvcc: &Nvcc, plan: &Plan) -> Attempt<Compiled<Vec<u8>
         let views = units.all.iter().map(|unit| declarations(job, nvcc, &unit.text, &interface));
         interface.declarations = places::joined(views.collect::<Attempt<Vec<_>>>()?);
     }
-    Ok(Compiled { images, interface, usage: usage::parse(&warnings, false), inputs, warnings })
+    Ok(Compiled { images, interface, usage: usage::parse(&warnings, job.is_relocatable()), inputs, warnings })
 }
 
 fn build_object(job: &Job, nvcc: &Nvcc, plan: &Plan, source: &Source) -> Attempt<Compiled<Vec<u8>>> {
@@ -58,12 +52,16 @@ fn build_object(job: &Job, nvcc: &Nvcc, plan: &Plan, source: &Source) -> Attempt
         Signatures::HostFunctions => host_functions(job, nvcc, plan, source, &halves.host.text),
         Signatures::None | Signatures::Kernels => Ok(Interface::default()),
     };
-    let (object, interface) = job.executor.jobs.join(halves.units.cost(), || halves.object(), describe);
+    let (finished, interface) = job.executor.jobs.join(halves.units.cost(), || halves.finish(), describe);
     // A source with an error fails both, and plain nvcc is to report that.
-    let object = object?;
-    let usage = usage::parse(&object.printed, false);
+    let Finished { object, patch } = finished?;
+    let mut images = Images::new(object.bytes);
+    if let Some(patch) = patch {
+        images.add(patch, []);
+    }
+    let usage = usage::parse(&object.printed, job.is_relocatable());
     let inputs = watched(halves.texts());
-    Ok(Compiled { images: Images::new(object.bytes), interface: interface?, usage, inputs, warnings: object.printed })
+    Ok(Compiled { images, interface: interface?, usage, inputs, warnings: object.printed })
 }
 
 /// The functions are looked up by the text, and then by its outline, which an edit inside a body leaves as it is.
@@ -115,7 +113,7 @@ pub(crate) fn guess_time(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Option<u6
 
 fn flags(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Flags {
     let assembles = !plan.architectures.machine_code().is_empty();
-    source.flags.clone().with(&plan.gencode).with(nvcc.usage_flag(false).filter(|_| assembles))
+    source.flags.clone().with(&plan.gencode).with(nvcc.usage_flag(plan.recipe.relocatable).filter(|_| assembles))
 }
 
 fn job<'a>(nvcc: &'a Nvcc, plan: &'a Plan, source: &'a Source, flags: &'a Flags, claim: &'a Claim) -> Attempt<Job<'a>> {
@@ -133,6 +131,8 @@ fn job<'a>(nvcc: &'a Nvcc, plan: &'a Plan, source: &'a Source, flags: &'a Flags,
         format: plan.recipe.format,
         name: &plan.name,
         object_id: &plan.name,
+        origin: &plan.name,
+        link_id: &plan.name,
         bases: &[],
         strategy: plan.recipe.strategy,
         claim,
@@ -140,6 +140,7 @@ fn job<'a>(nvcc: &'a Nvcc, plan: &'a Plan, source: &'a Source, flags: &'a Flags,
             nvcc,
             source,
             follows_profile: plan.recipe.format == Format::Object && !is_users_choice,
+            takes_several_images: !plan.is_exported && (!plan.recipe.relocatable || plan.device_link.is_some()),
             wants_signatures: plan.recipe.signatures == Signatures::Kernels,
         }),
     })

@@ -1,13 +1,14 @@
-//! Compiles a CUDA source to an object, in two halves that are cached apart.
+//! Compiles a CUDA source to an object, in two halves that are cached apart, or for a command to its device code alone.
 
-use super::device::{Device, Units};
+use super::device::{Device, Printed, Units};
 use super::edits::Draft;
 use super::embed;
-use super::host::{Hollow, Host};
+use super::host::{DeviceHalf, Hollow, Host};
 use super::job::{Job, Request};
 use super::preprocess::Text;
 use super::stub::{Stub, UNNAMED_SUFFIX};
 use cudagen_base::{locked, search};
+use cudagen_config::plan::Format;
 use cudagen_exec::Digest;
 use cudagen_nvcc::attempt::{Attempt, declined};
 use std::collections::BTreeSet;
@@ -24,9 +25,25 @@ pub struct Object {
 
 pub(crate) fn compile(request: Request) -> Attempt<Object> {
     let job = Job::new(request)?;
+    if request.format != Format::Object {
+        return device_code(&job);
+    }
     let halves = Halves::preprocess(&job)?;
     request.claim.weigh(halves.units.cost());
-    halves.object()
+    Ok(halves.finish()?.object)
+}
+
+fn device_code(job: &Job) -> Attempt<Object> {
+    let units = Units::preprocess(job)?;
+    job.request.claim.weigh(units.cost());
+    let device = units.build()?;
+    let Printed { by_preprocessor, by_compilers } = units.printed(&device);
+    let read = cudagen_base::distinct(units.all.iter().flat_map(|unit| &unit.text.summary.read));
+    Ok(Object {
+        bytes: device.images.into_iter().next().map(|(image, _)| image.0).unwrap_or_default(),
+        printed: job.tools.script.remarks.clone() + &by_preprocessor + &by_compilers,
+        read: read.into_iter().cloned().collect(),
+    })
 }
 
 /// A source that is preprocessed for the host and for every architecture.
@@ -34,6 +51,12 @@ pub(super) struct Halves<'a> {
     job: &'a Job<'a>,
     pub units: Units<'a>,
     pub host: Host<'a>,
+}
+
+pub(super) struct Finished {
+    pub object: Object,
+    /// A fatbin with the edited kernels of a module's relocatable code. nvlink takes only one image of an object.
+    pub patch: Option<Vec<u8>>,
 }
 
 impl<'a> Halves<'a> {
@@ -47,11 +70,15 @@ impl<'a> Halves<'a> {
         self.units.all.iter().map(|unit| &unit.text).chain([&self.host.text])
     }
 
-    pub fn object(&self) -> Attempt<Object> {
+    pub fn finish(&self) -> Attempt<Finished> {
         let (device, hollow) = self.compile()?;
         let named = self.with_own_namespace(hollow.object.0, &device);
-        let bytes = embed::with_images(named, &device.images, device.stub.can_register_apart())
-            .ok_or_else(|| declined("its object is not plain ELF"))?;
+        let (own, patch) = match &device.images[..] {
+            [base, (patch, _)] if self.job.is_relocatable() => (std::slice::from_ref(base), Some(patch.0.clone())),
+            all => (all, None),
+        };
+        let bytes =
+            embed::with_images(named, own, &device.stub).ok_or_else(|| declined("its object is not plain ELF"))?;
         let of_device = self.units.printed(&device);
         let printed = [
             &self.job.tools.script.remarks,
@@ -63,41 +90,42 @@ impl<'a> Halves<'a> {
         ];
         let mut seen = BTreeSet::new();
         let read = self.texts().flat_map(|text| &text.summary.read).filter(|path| seen.insert(path.as_os_str()));
-        Ok(Object { bytes, printed: printed.map(String::as_str).concat(), read: read.cloned().collect() })
+        let object = Object { bytes, printed: printed.map(String::as_str).concat(), read: read.cloned().collect() };
+        Ok(Finished { object, patch })
     }
 
     /// The host's compiler needs the stub, which the device's front end writes. All else runs side by side.
     fn compile(&self) -> Attempt<(Device, Hollow)> {
         let Self { job, units, host } = self;
         let stub_unit = units.stub_unit().ok_or_else(|| declined("no architecture has its stub"))?;
-        let compile_host = |stub: &Stub, is_edit| {
-            host.compile(
-                &Stub { code: units.all[stub_unit].text.markers_for_user(&stub.code), ..stub.clone() },
-                is_edit,
-            )
+        let unit = &units.all[stub_unit];
+        let compile_host = |stub: &Stub, is_edit, said: &str| {
+            let stub = Stub { code: unit.text.markers_for_user(&stub.code), ..stub.clone() };
+            host.compile(&DeviceHalf { stub: &stub, is_edit, unit, said })
         };
         if let Some(device) = units.cached() {
-            let hollow = compile_host(&device.stub, false)?;
+            let hollow = compile_host(&device.stub, false, &device.said_by_front_end)?;
             return Ok((device, hollow));
         }
         let jobs = &job.executor.jobs;
-        let (drafts, translated) = jobs.join(units.cost(), || units.draft(), || host.translate());
+        let (drafts, translated) = jobs.join(units.cost(), || units.draft(), || host.translate_if_needed(unit));
         let drafts = drafts?;
         translated?;
         let early_stub = Stub::of(drafts[stub_unit].front_end());
+        let said = drafts[stub_unit].front_end().warnings.clone();
         let is_edit = drafts.iter().any(Draft::is_edit);
         let drafts = Mutex::new(drafts);
         let finish = || units.finish(std::mem::take(&mut *locked(&drafts)));
-        let (device, early) = jobs.join(units.cost(), finish, || compile_host(&early_stub, is_edit));
+        let (device, early) = jobs.join(units.cost(), finish, || compile_host(&early_stub, is_edit, &said));
         let device = device?;
-        let hollow = if device.stub == early_stub { early? } else { compile_host(&device.stub, false)? };
+        let hollow = if device.stub == early_stub { early? } else { compile_host(&device.stub, false, &said)? };
         Ok((device, hollow))
     }
 
     fn with_own_namespace(&self, mut object: Vec<u8>, device: &Device) -> Vec<u8> {
         let mut content = vec![&object[..]];
         content.extend(device.images.iter().map(|(image, _)| &image.0[..]));
-        let name = self.job.namespace(Digest::of_fields(&content).as_bytes());
+        let name = self.job.namespace(self.job.request.object_id, Digest::of_fields(&content).as_bytes());
         let mut from = 0;
         while let Some(offset) = search::find(&object[from..], UNNAMED_SUFFIX) {
             from += offset + UNNAMED_SUFFIX.len();

@@ -67,7 +67,7 @@ impl Pieces {
         let rest = known.kernels.keys().filter(|symbol| self.home_of(symbol) == 0).cloned().into_set();
         let sets = std::iter::once(&rest).chain(self.all[1..].iter().map(|patch| &patch.kernels));
         let modules = Vec::from_iter(self.all.iter().map(|piece| piece.ptx.as_str()).zip(sets));
-        merge::merge(&modules, &known.local_constants).map_err(declined)
+        merge::merge(&modules, &known.linkage).map_err(declined)
     }
 
     /// Makes one patch of all of them.
@@ -75,7 +75,7 @@ impl Pieces {
         if let Some(known) = self.fingerprints.as_ref().filter(|_| self.all.len() > 2) {
             let patches = self.all.split_off(1);
             let modules = Vec::from_iter(patches.iter().map(|patch| (patch.ptx.as_str(), &patch.kernels)));
-            let ptx = merge::merge(&modules, &known.local_constants).map_err(declined)?;
+            let ptx = merge::merge(&modules, &known.linkage).map_err(declined)?;
             self.all.push(Piece { ptx, kernels: patches.into_iter().flat_map(|patch| patch.kernels).into_set() });
         }
         Ok(())
@@ -100,7 +100,7 @@ impl Pieces {
     /// Whether a piece lets the address of a constant table out.
     pub fn shows_address(&self, piece: usize, cache: &Cache) -> bool {
         let ptx = &self.all[piece].ptx;
-        let ask = || Ok(self.with_fingerprints(|known| addresses::any_escapes(ptx, &known.local_constants)));
+        let ask = || Ok(self.with_fingerprints(|known| addresses::any_escapes(ptx, &known.linkage)));
         cache.memoize(&("shows an address", Digest::of(ptx.as_bytes())), ask).unwrap_or(true)
     }
 
@@ -108,7 +108,9 @@ impl Pieces {
     fn with_fingerprints(&self, ask: impl FnOnce(&Fingerprints) -> bool) -> bool {
         match &self.fingerprints {
             Some(known) => ask(known),
-            None => ask(&fingerprint::of(&self.front_end.intermediates.lowered, &kernels::analyse("", |_| false))),
+            None => {
+                ask(&fingerprint::of(&self.front_end.intermediates.lowered, &kernels::analyse("", |_| false), false))
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::fingerprint::Fingerprints;
 use super::tag::TAG_TEXT;
+use cudagen_base::search;
 use cudagen_cpp::marker::Marker;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -34,7 +35,7 @@ struct Instances {
 
 /// The text with a tag at the start of each kernel's body.
 pub(super) fn tagged(text: &str, bodies: &[Range<usize>]) -> Rewritten {
-    let tag = |definition, body: &str| format!("{TAG_START}{TAG_TEXT}{definition} %0\" :: \"n\"({INSTANCE}));{body}");
+    let tag = |definition, body: &str| format!("{TAG_START}{TAG_TEXT}{definition} %0\" :: \"n\"({INSTANCE}));{body}}}");
     Rewritten { preamble: HELPERS.to_owned(), text: rewritten(text, bodies, tag) }
 }
 
@@ -65,7 +66,15 @@ pub(super) fn without_tags(message: &str) -> String {
 /// As [`tagged`], for the text in which only the `kept` kernels have their bodies.
 ///
 /// Only what the compiler has shown to be a kernel's body is touched, and one whose instances are all kept stays as it is.
-pub(super) fn sliced(text: &str, bodies: &[Range<usize>], all: &Fingerprints, kept: &BTreeSet<String>) -> Rewritten {
+/// With `keeps_columns`, line markers undo what the insertions would do to the line information.
+pub(super) fn sliced(
+    text: &str,
+    bodies: &[Range<usize>],
+    all: &Fingerprints,
+    kept: &BTreeSet<String>,
+    keeps_columns: bool,
+) -> Rewritten {
+    let mut cursor = Cursor { text, keeps_columns, ..Cursor::default() };
     let mut definitions = BTreeMap::<usize, Instances>::new();
     for (symbol, tag) in all.kernels.iter().filter_map(|(symbol, kernel)| Some((symbol, kernel.tag?))) {
         let instances = definitions.entry(tag.definition).or_default();
@@ -78,7 +87,7 @@ pub(super) fn sliced(text: &str, bodies: &[Range<usize>], all: &Fingerprints, ke
     let mut preamble = format!("{SILENCE}\n{HELPERS}");
     let emptied = format!("asm volatile(\"{EMPTIED}\");");
     let text = rewritten(text, bodies, |definition, body| match definitions.get(&definition) {
-        None | Some(Instances { has_others: false, .. }) => body.to_owned(),
+        None | Some(Instances { has_others: false, .. }) => format!("{body}}}"),
         Some(instances) if instances.kept.is_empty() => {
             // A pragma other than a loop's can reach past the closing brace.
             let stays =
@@ -87,7 +96,7 @@ pub(super) fn sliced(text: &str, bodies: &[Range<usize>], all: &Fingerprints, ke
                 .split('\n')
                 .enumerate()
                 .map(|(index, line)| Some(line).filter(|line| index > 0 && stays(line)).unwrap_or(""));
-            emptied.clone() + &Vec::from_iter(lines).join("\n")
+            emptied.clone() + &Vec::from_iter(lines).join("\n") + &cursor.closing(bodies[definition].end)
         }
         Some(instances) => {
             let cases: String = instances.kept.iter().map(|hash| format!("case {hash}u: ")).collect();
@@ -95,19 +104,74 @@ pub(super) fn sliced(text: &str, bodies: &[Range<usize>], all: &Fingerprints, ke
                 " __attribute__((host)) __attribute__((device)) constexpr bool __cudagen_keeps_{definition}(unsigned hash) \
                  {{ switch (hash) {{ {cases}return true; }} return false; }}"
             );
-            format!("if constexpr (__cudagen_keeps_{definition}({INSTANCE})) {{{body}}} else {{ {emptied} }}")
+            let start = cursor.opening(bodies[definition].start);
+            let end = cursor.closing(bodies[definition].end);
+            format!(
+                "if constexpr (__cudagen_keeps_{definition}({INSTANCE})) {{{start}{body}}} else {{ {emptied} }}{end}"
+            )
         }
     });
     Rewritten { preamble, text }
 }
 
+/// Follows the line markers of a text, from its start towards its end.
+#[derive(Default)]
+struct Cursor<'a> {
+    text: &'a str,
+    keeps_columns: bool,
+    line_start: usize,
+    number: u64,
+    file: &'a str,
+    is_system: bool,
+}
+
+/// The compiler records only the first column that it meets on a line, and a marker starts a line anew.
+impl Cursor<'_> {
+    /// What must follow an insertion at the start of a body. On the line of the kernel's name, that is nothing.
+    fn opening(&mut self, offset: usize) -> String {
+        let marker = self.resume_at(offset);
+        if self.text[self.line_start..offset].contains('(') { String::new() } else { marker }
+    }
+
+    /// The closing brace at this offset, after which all is in its place again.
+    fn closing(&mut self, offset: usize) -> String {
+        let marker = self.resume_at(offset);
+        match self.text[self.line_start..offset].trim_ascii() {
+            "" => marker + "}",
+            _ => format!("}}{}", self.resume_at(offset + 1)),
+        }
+    }
+
+    /// Text after which the compiler is at the file, the line and the column of this offset.
+    fn resume_at(&mut self, offset: usize) -> String {
+        /// Line information has no room for a higher column.
+        const LAST_COLUMN: usize = 1 << 16;
+        if !self.keeps_columns {
+            return String::new();
+        }
+        while let Some(length) = search::find(&self.text.as_bytes()[self.line_start..offset], "\n") {
+            self.number = self.number.saturating_add(1);
+            if let Some(marker) = Marker::parse(&self.text[self.line_start..][..length]) {
+                self.number = marker.number;
+                self.file = marker.file.unwrap_or(self.file);
+                self.is_system = marker.is_system;
+            }
+            self.line_start += length + 1;
+        }
+        let before = self.text[self.line_start..offset].chars().take(LAST_COLUMN);
+        let padding = String::from_iter(before.map(|character| if character == '\t' { '\t' } else { ' ' }));
+        format!("\n# {} \"{}\"{}\n{padding}", self.number, self.file, if self.is_system { " 3" } else { "" })
+    }
+}
+
+/// Each replacement takes the place of a body and of its closing brace.
 fn rewritten(text: &str, bodies: &[Range<usize>], mut replacement: impl FnMut(usize, &str) -> String) -> String {
     let mut result = String::with_capacity(text.len() + text.len() / 8);
     let mut copied = 0;
     for (definition, body) in bodies.iter().enumerate() {
         result.push_str(&text[copied..body.start]);
         result.push_str(&replacement(definition, &text[body.clone()]));
-        copied = body.end;
+        copied = body.end + 1;
     }
     result + &text[copied..]
 }
@@ -139,6 +203,7 @@ mod tests {
                 &kernels::analyse(TEXT, |_| false).bodies,
                 &all,
                 &kept.iter().map(|name| name.to_string()).collect(),
+                false,
             )
         };
         assert_eq!(slice(&["a", "b1", "b2"]).text, TEXT);

@@ -26,6 +26,11 @@ impl Stub {
         Self { code: front_end.intermediates.stub.clone(), module_id: front_end.module_id.clone() }
     }
 
+    /// Whether a device link registers its kernels.
+    pub fn is_relocatable(&self) -> bool {
+        self.code.contains("__cudaRegisterLinkedBinary(")
+    }
+
     /// Whether it registers nothing but kernels and plain variables, in the way that `registration.h` expects.
     pub fn can_register_apart(&self) -> bool {
         let known = ["Entry(", "Variable(", "Binary(__nv_cudaEntityRegisterCallback)", "All("];
@@ -58,7 +63,8 @@ impl Stub {
     /// The text that takes the place of the file that it includes for its fatbin.
     pub fn registration(&self) -> String {
         let images = self.can_register_apart().then(|| format!("#define __CUDAGEN_IMAGES {MOST_IMAGES}\n"));
-        format!("#pragma GCC system_header\n{}{REGISTRATION}", images.unwrap_or_default())
+        let relocatable = if self.is_relocatable() { "#define __CUDAGEN_RELOCATABLE\n" } else { "" };
+        format!("#pragma GCC system_header\n{}{relocatable}{REGISTRATION}", images.unwrap_or_default())
     }
 }
 

@@ -203,10 +203,12 @@ impl Table<'_> {
     }
 
     fn add_project(&mut self, project: &CmakeProject) {
-        let CmakeProject { dir, targets, defines, force_arch, generator: _, is_uncached: _, trace: _ } = project;
+        let CmakeProject { dir, targets, defines, preset, force_arch, generator: _, is_uncached: _, trace: _ } =
+            project;
         self.add_paths("dir", dir.as_slice());
         self.add("targets", targets);
         self.add_pairs("cmake-defines", defines);
+        self.add("preset", preset);
         self.add_switch("force-arch", *force_arch);
     }
 

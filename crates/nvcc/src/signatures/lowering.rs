@@ -55,7 +55,8 @@ impl Lowering<'_> {
         let hidden =
             Folders::of_project(&[nvcc.root()], &target.preprocess, |path| nvcc.header_folders.is_system(path))
                 .with(&tools.system_folders);
-        let action = cicc::action(&tools, target, text.to_owned(), &hidden, self.depth)?.keeping_failure();
+        let action = cicc::action(&tools, target, text.to_owned(), &hidden, self.depth, cicc::Names::default())?
+            .keeping_failure();
         Ok(match nvcc.executor.execute(&action, step)? {
             Outcome::Succeeded(result) => {
                 Outcome::Succeeded(FrontEnd::read(result, &hidden, nvcc.root())?.intermediates)

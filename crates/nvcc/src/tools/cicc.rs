@@ -11,10 +11,11 @@ use std::path::Path;
 
 /// The file that the stub includes for its fatbin.
 pub const FATBIN_FILE: &str = "unit.fatbin.c";
-const MODULE_ID: &str = "id";
+pub const MODULE_ID: &str = "id";
 const STUB: &str = "unit.stub.c";
 const LOWERED: &str = "unit.gpu";
 const PTX: &str = "unit.ptx";
+const LTO: &str = "unit.ltoir";
 
 /// The files that the front end leaves for one architecture.
 pub struct Intermediates {
@@ -31,6 +32,17 @@ pub struct FrontEnd {
     /// The name that the compiler gave the source in its internal symbols.
     pub module_id: String,
     pub warnings: String,
+    /// The intermediate code for link-time optimisation, which is empty unless that was asked for.
+    pub lto: Vec<u8>,
+}
+
+/// The names by which the compiler knows a text, where it may not choose them itself.
+#[derive(Clone, Copy, Default)]
+pub struct Names<'a> {
+    /// What internal symbols are named after.
+    pub module_id: Option<&'a str>,
+    /// The path that full debug information gives for the source.
+    pub source: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,16 +59,31 @@ pub fn action(
     text: String,
     hidden: &Folders,
     depth: Depth,
+    names: Names,
 ) -> Attempt<PureAction<'static>> {
-    Ok((tools.toolkit_action(&target.compile)?)
+    let action = (tools.toolkit_action(&target.compile)?)
         .args((depth == Depth::Lowering).then(|| lowering_option(target)))
-        .args(["--orig_src_file_name", "unit.cup", "--orig_src_path_name", "unit"])
-        .args(["--include_file_name", FATBIN_FILE, "--gen_module_id_file", "--gen_c_file_name", "unit.c"])
+        .args(["--orig_src_file_name", names.source.unwrap_or("unit.cup"), "--orig_src_path_name", "unit"])
+        .args(["--include_file_name", FATBIN_FILE]);
+    let action = with_module_id(action, names.module_id)
+        .args(["--gen_c_file_name", "unit.c"])
         .output("--module_id_file_name", MODULE_ID)
         .output("--stub_file_name", STUB)
         .output("--gen_device_file_name", LOWERED)
-        .input("unit.cpp1.ii", hidden.hidden_in_text(text).into_bytes())
-        .output("-o", PTX))
+        .input("unit.cpp1.ii", hidden.hidden_in_text(text).into_bytes());
+    Ok(match &target.lto_part {
+        Some(_) if depth == Depth::Ptx && target.lacks_ptx() => action.output("-o", LTO),
+        Some(_) if depth == Depth::Ptx => action.output("-o", PTX).output("-olto", LTO),
+        _ => action.output("-o", PTX),
+    })
+}
+
+/// Gives a front end its file [`MODULE_ID`], or has it write one.
+pub fn with_module_id<'a>(action: PureAction<'a>, id: Option<&str>) -> PureAction<'a> {
+    match id {
+        Some(id) => action.unlisted_input(MODULE_ID, id.as_bytes().to_vec()),
+        None => action.arg("--gen_module_id_file"),
+    }
 }
 
 /// Early releases of CUDA 12 cannot stop after lowering, but take little longer if they do not optimise.
@@ -79,6 +106,7 @@ impl FrontEnd {
             intermediates: Intermediates { lowered, stub, ptx },
             module_id: files::text(result.take(MODULE_ID)),
             warnings: hidden.shown(&result.printed),
+            lto: result.take(LTO),
         })
     }
 }

@@ -10,6 +10,8 @@ pub const SOURCE: &str = "cudagen-unit.cu";
 pub(crate) const FOLDER: &str = "cudagen-kept";
 pub(crate) const OUTPUT: &str = "cudagen-kept/output";
 
+const LTO_ONLY: &str = "-lto";
+
 /// The front ends' options that name a file. Each phase names its own.
 const FILE_OPTIONS: &[&str] = &[
     "--orig_src_file_name",
@@ -19,6 +21,7 @@ const FILE_OPTIONS: &[&str] = &[
     "--gen_c_file_name",
     "--stub_file_name",
     "--gen_device_file_name",
+    "-olto",
 ];
 
 #[derive(Default)]
@@ -53,8 +56,22 @@ pub struct Target {
     pub assemblies: Vec<Assembly>,
     /// The PTX's place among the fatbin's parts, if it is one.
     pub part: Option<Part>,
+    /// The place of the intermediate code for link-time optimisation, if the front end writes any.
+    pub lto_part: Option<Part>,
 }
-codec! { struct Target { name, preprocess, compile, assemblies, part } }
+codec! { struct Target { name, preprocess, compile, assemblies, part, lto_part } }
+
+impl Target {
+    /// Whether its code is left for a device link.
+    pub fn is_relocatable(&self) -> bool {
+        self.compile.has("--device-c")
+    }
+
+    /// Whether the front end writes intermediate code in place of PTX.
+    pub fn lacks_ptx(&self) -> bool {
+        self.compile.has(LTO_ONLY)
+    }
+}
 
 /// A run of ptxas. One without a part only checks the PTX.
 #[derive(PartialEq, Hash)]
@@ -143,6 +160,8 @@ impl Script {
                 let name = line.command.value("-arch")?.split('_').nth(1)?.to_owned();
                 Some(Assembly { name, command: line.command.clone(), part: part(&line.output) })
             };
+            let lacks_ptx = front_end.command.has(LTO_ONLY);
+            let lto_file = if lacks_ptx { Some(&front_end.output) } else { front_end.named.get("-olto") };
             self.targets.push(Target {
                 name: front_end.command.value("-arch")?.strip_prefix("compute_")?.to_owned(),
                 preprocess: preprocessing(front_end)?,
@@ -151,7 +170,8 @@ impl Script {
                     .filter(|line| line.input == front_end.output)
                     .map(assemble)
                     .collect::<Option<_>>()?,
-                part: part(&front_end.output),
+                part: part(&front_end.output).filter(|_| !lacks_ptx),
+                lto_part: lto_file.and_then(|file| part(file)),
             });
             stubs.push(front_end.named.get("--stub_file_name")?.rsplit('/').next());
         }
@@ -169,7 +189,11 @@ impl Script {
 
         let assemblies = || self.targets.iter().flat_map(|target| &target.assemblies);
         let known_lines = 1 + 2 * self.targets.len() + assemblies().count() + 3 * self.host.iter().count();
-        let parts = self.targets.iter().map(|target| &target.part).chain(assemblies().map(|one| &one.part));
+        let parts = self
+            .targets
+            .iter()
+            .flat_map(|target| [&target.part, &target.lto_part])
+            .chain(assemblies().map(|one| &one.part));
         (known_lines == lines.len() && parts.flatten().count() == bundle.parts.len() && !bundle.parts.is_empty())
             .then_some(())
     }

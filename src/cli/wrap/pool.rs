@@ -1,0 +1,127 @@
+//! Brings the commands of one `exec` to its own process, where they share its jobs and its memory.
+//!
+//! A client sends one request over a Unix socket, and waits for one answer. Without that, it does the work itself.
+
+use super::counts::Counts;
+use super::serving;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::Result;
+use cudagen_base::{files, locked};
+use cudagen_engine::launcher::{self, Launcher};
+use cudagen_exec::Executor;
+use serde::{Deserialize, Serialize};
+use std::ffi::{OsStr, OsString};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+/// The variable that holds the socket's path.
+pub const VARIABLE: &str = "CUDAGEN_POOL";
+
+#[derive(Serialize, Deserialize)]
+struct Request {
+    /// Another version of cudagen does its own work.
+    fingerprint: String,
+    folder: OsString,
+    variables: Vec<(OsString, OsString)>,
+    compiler: OsString,
+    arguments: Vec<OsString>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Answer {
+    /// What the compiler would have printed. `None` passes the command on.
+    pub printed: Option<String>,
+}
+
+pub struct Pool {
+    folder: tempfile::TempDir,
+    listener: UnixListener,
+    pub counts: Mutex<Counts>,
+}
+
+fn send(mut stream: &UnixStream, message: &impl Serialize) -> Option<()> {
+    stream.write_all((serde_json::to_string(message).ok()? + "\n").as_bytes()).ok()
+}
+
+fn receive<T: serde::de::DeserializeOwned>(stream: &UnixStream) -> Option<T> {
+    let mut line = String::new();
+    BufReader::new(stream).read_line(&mut line).ok()?;
+    serde_json::from_str(&line).ok()
+}
+
+pub fn connect(env: &Environment) -> Option<UnixStream> {
+    UnixStream::connect(env.raw(VARIABLE)?).ok()
+}
+
+/// Returns `None` if there is no pool, or if it ends before it has answered.
+pub fn ask(env: &Environment, compiler: &OsStr, arguments: &[OsString]) -> Option<Answer> {
+    let stream = connect(env)?;
+    let request = Request {
+        fingerprint: crate::FINGERPRINT.to_owned(),
+        folder: env.current_dir().into(),
+        variables: env.names().filter_map(|name| Some((name.into(), env.raw(name)?.to_owned()))).collect(),
+        compiler: compiler.to_owned(),
+        arguments: arguments.to_vec(),
+    };
+    send(&stream, &request)?;
+    receive(&stream)
+}
+
+impl Pool {
+    /// A socket's path must be short, which that of the cache or of `TMPDIR` need not be.
+    pub fn open() -> Result<Self> {
+        let parent = Path::new("/tmp");
+        let mut builder = tempfile::Builder::new();
+        let created = builder.prefix(files::TEMPORARY_PREFIX).permissions(PermissionsExt::from_mode(0o700));
+        let folder = created.tempdir_in(parent).map_err(|error| files::failed("create a folder in", parent, error))?;
+        let path = folder.path().join("socket");
+        let listener = UnixListener::bind(&path).map_err(|error| files::failed("listen at", &path, error))?;
+        Ok(Self { folder, listener, counts: Mutex::default() })
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.folder.path().join("socket")
+    }
+
+    /// Answers each request on a thread of its own, until the process ends.
+    pub fn serve(&self, executor: &Executor, launcher: &Launcher) {
+        std::thread::scope(|scope| {
+            for stream in self.listener.incoming().flatten() {
+                scope.spawn(move || self.answer(executor, launcher, &stream));
+            }
+        });
+    }
+
+    /// Takes no more requests.
+    pub fn close(&self) {
+        let _ = files::remove_dir(self.folder.path());
+    }
+
+    fn answer(&self, executor: &Executor, launcher: &Launcher, stream: &UnixStream) -> Option<()> {
+        let request = receive::<Request>(stream).filter(|request| request.fingerprint == crate::FINGERPRINT)?;
+        let env = Environment::new(request.variables, request.folder.into());
+        // The client reports a wrong setting, and follows one that names another cache.
+        let policy = serving::policy(&env, true).ok()?;
+        if env.is_off("CUDAGEN_CACHE") || env.cache_dir() != executor.env.cache_dir() {
+            return None;
+        }
+        stream.set_nonblocking(true).ok()?;
+        let is_awaited =
+            || { stream }.read(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock);
+        let outcome = match launcher::understand(&env, executor.messages, &request.compiler, &request.arguments) {
+            Ok(command) => {
+                let run = || is_awaited().then(|| launcher.run(&env, &policy, &command, &is_awaited));
+                executor.jobs.for_build_tool(run)?
+            }
+            Err(passed_on) => Err(passed_on),
+        };
+        super::report(executor.messages);
+        executor.trim_cache();
+        locked(&self.counts).add(&serving::counts_of(&outcome));
+        stream.set_nonblocking(false).ok()?;
+        send(stream, &Answer { printed: outcome.ok().map(|done| done.printed) })
+    }
+}
