@@ -6,7 +6,7 @@ export CUDAGEN_EXECUTABLE="$PWD/cargo-cudagen"
 # Where cuBLAS usually is, since the programs' own run path leads to the machine that built them.
 export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${CUDA_HOME:-/usr/local/cuda}/lib64"
 
-for program in passing/* edited-objects/run.sh; do
+for program in passing/* edited-objects/run.sh any-build/run.sh; do
     echo "== $program"
     if "$program"; then passed=$((passed + 1)); else failed=$((failed + 1)); fi
 done

@@ -28,7 +28,7 @@ pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
     cmd!(sh, "strip -o {passing}/template-cmake-app {app}/build/template-cmake-app").run()?;
 
     // The module at work on the GPU's own machine, with that machine's CMake and nvcc.
-    cmd!(sh, "cp -r {root}/tests/gpu/cmake-native {bundle}").run()?;
+    cmd!(sh, "cp -r {root}/tests/gpu/cmake-native {root}/tests/gpu/any-build {bundle}").run()?;
     cmd!(sh, "strip -o {bundle}/cargo-cudagen {command}").run()?;
 
     build_from_packs(workspace, arch, &passing)?;

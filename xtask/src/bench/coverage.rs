@@ -1,9 +1,9 @@
-//! How many of the real projects' sources take the fast path, and why the others do not.
+//! How many of the real projects' sources take the fast path, at first and after an edit, and why the others do not.
 
 use super::bundle::Bundle;
 use super::measure::seconds_and_output;
 use super::projects::{Project, Recipe};
-use super::race::{COMMENT, GGML_HEADER, HELPER};
+use super::race::{COMMENT, Edit, GGML_HEADER, HELPER, NAP};
 use super::request::{Sample, Selection};
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -14,6 +14,7 @@ use xshell::Cmd;
 const FALL_BACK: &str = "plain nvcc";
 /// Each compiler step's line ends with its memory.
 const STEP: &str = " MiB";
+const KERNEL: &str = "__global__";
 
 /// What cudagen said about each source.
 type Explanations = BTreeMap<String, Vec<String>>;
@@ -23,13 +24,14 @@ pub fn run(bundle: &Bundle, selection: &Selection) -> Result<()> {
     for case in selection.cases_among(&["candle", "mistralrs", "ggml"])? {
         let projects = match case {
             // A named sample is looked up in one module, and that is the library.
-            "candle" if matches!(sample, Sample::All) => &[Project::Candle, Project::Corpus("ptx")][..],
+            "candle" if matches!(sample, Sample::All) => &[Project::Candle, Project::Corpus("fatbin")][..],
             "candle" => &[Project::Candle],
             "mistralrs" => &[Project::Mistralrs],
             _ => &[Project::Ggml],
         };
         let folder = bundle.work_folder(&format!("coverage-{case}"))?;
         let mut said = Explanations::new();
+        let mut after_edit = Explanations::new();
         let mut total = 0.0;
         for (index, project) in projects.iter().enumerate() {
             let package = folder.join(index.to_string());
@@ -39,7 +41,10 @@ pub fn run(bundle: &Bundle, selection: &Selection) -> Result<()> {
             bundle.workspace.sh.write_file(package.join("cudagen.log"), &output)?;
             total += seconds;
             match &recipe {
-                Recipe::Nvcc { sources, .. } => said.extend(from_script(&output, sources)),
+                Recipe::Nvcc { sources, .. } => {
+                    said.extend(from_script(&output, sources));
+                    after_edit.extend(edit_kernels(bundle, &package, sources, script()?)?);
+                }
                 Recipe::Cmake { .. } => {
                     said.extend(from_script(&output, &cuda_sources_of_cmake(bundle, &package)?));
                     time_rebuilds(bundle, &package, seconds, &script)?;
@@ -47,6 +52,7 @@ pub fn run(bundle: &Bundle, selection: &Selection) -> Result<()> {
             }
         }
         report(case, &said, total);
+        report_edits(case, &after_edit);
     }
     Ok(())
 }
@@ -57,6 +63,22 @@ fn from_script(output: &str, sources: &[String]) -> Explanations {
         output.lines().filter_map(|line| Some(line.split_once(&subject)?.1.to_owned())).collect()
     };
     sources.iter().map(|source| (source.clone(), about(source))).collect()
+}
+
+/// Edits the first kernel of each source that has one outside its headers, and builds again.
+fn edit_kernels(bundle: &Bundle, package: &Path, sources: &[String], script: Cmd) -> Result<Explanations> {
+    let sh = &bundle.workspace.sh;
+    let mut edited = Vec::new();
+    for source in sources {
+        let path = package.join("native").join(source);
+        if sh.read_file(&path)?.contains(KERNEL) {
+            Edit::InBody(KERNEL, NAP).apply(sh, &path)?;
+            edited.push(source.clone());
+        }
+    }
+    let (_, output) = seconds_and_output(script)?;
+    sh.write_file(package.join("edited.log"), &output)?;
+    Ok(from_script(&output, &edited))
 }
 
 /// The CUDA sources that ggml's CMake files chose, as cudagen's messages spell their ends.
@@ -101,5 +123,18 @@ fn report(case: &str, said: &Explanations, seconds: f64) {
     println!("coverage/{case}: {} of {all} sources take the fast path ({percent:.0}%), in {seconds:.0} s", all - slow);
     for (reason, sources) in by_reason {
         println!("- {}: {reason}\n  {}", sources.len(), sources.join(" "));
+    }
+}
+
+fn report_edits(case: &str, said: &Explanations) {
+    let mut by_outcome = BTreeMap::<&str, Vec<&str>>::new();
+    for (source, lines) in said {
+        let has = |words: &str| lines.iter().find(|line| line.contains(words)).map(String::as_str);
+        let outcome = has("compiled, because").or(has("compiled whole")).or(has(FALL_BACK));
+        let outcome = outcome.or(has("compile only").map(|_| "only the changed kernels are compiled"));
+        by_outcome.entry(outcome.unwrap_or("no kernel is compiled apart")).or_default().push(source);
+    }
+    for (outcome, sources) in by_outcome {
+        println!("coverage/{case}, edited: {} of {}: {outcome}\n  {}", sources.len(), said.len(), sources.join(" "));
     }
 }

@@ -12,7 +12,9 @@ mod packs;
 mod projects;
 mod race;
 mod request;
+mod settings;
 mod sources;
+mod unchanged;
 
 use crate::setup::Workspace;
 use anyhow::{Context, Result};
@@ -27,14 +29,17 @@ Parts that run by default, with their cases:
   ggml/cold,clean,release,comment,helper
   fatbin/cold,clean,comment,kernel,constexpr
   ptx  architectures  overhead  growth  packs
-Parts for many cores, which also run from `cargo xtask bench-bundle`:
+Parts that also run from `cargo xtask bench-bundle`:
+  settings/rdc,lineinfo,release
+  exec/candle,ggml,pytorch         (the last needs PyTorch, and runs only if it is named)
   cores/corpus,mmq
   coverage/candle,mistralrs,ggml
   sources/static-144,static-1440   (or KIND-COUNT, with the kind static, fatbin or ptx)
 Options:
   --all-sources                    build all the sources of candle and ggml instead of a sample
   --sample=FILE,…                  build only the sources with these file names
-  --peers=sccache,split-compile    also time Ninja with these";
+  --peers=sccache,ccache,split-compile
+                                   also time Ninja with these";
 
 #[derive(Clone, Copy)]
 enum Part {
@@ -54,6 +59,8 @@ const PARTS: &[(&str, Part)] = &[
     ("overhead", Part::Fixed(overhead::run)),
     ("growth", Part::Fixed(growth::run)),
     ("packs", Part::Fixed(packs::run)),
+    ("settings", Part::Bundled(settings::run)),
+    ("exec", Part::Bundled(unchanged::run)),
     ("cores", Part::Bundled(cores::run)),
     ("coverage", Part::Bundled(coverage::run)),
     ("sources", Part::Bundled(sources::run)),

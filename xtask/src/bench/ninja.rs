@@ -16,9 +16,14 @@ pub fn cores() -> String {
 }
 
 impl Tool {
-    /// sccache caches only objects.
+    pub fn has_cache(self) -> bool {
+        matches!(self, Self::Exec | Self::Sccache | Self::Ccache)
+    }
+
+    /// sccache and ccache cache only objects.
     pub fn applies_to(self, recipe: &Recipe) -> bool {
-        self != Self::Sccache || matches!(recipe, Recipe::Cmake { .. } | Recipe::Nvcc { kind: "static", .. })
+        !matches!(self, Self::Sccache | Self::Ccache)
+            || matches!(recipe, Recipe::Cmake { .. } | Recipe::Nvcc { kind: "static", .. })
     }
 }
 
@@ -41,6 +46,8 @@ impl<'a> Ninja<'a> {
         cmd!(sh, "cp -rT {copy} {folder}/native").quiet().run()?;
         let launcher = match tool {
             Tool::Nvcc | Tool::SplitCompile => Vec::new(),
+            Tool::Exec => vec![workspace.command.display().to_string(), "wrap".into()],
+            Tool::Ccache => vec![workspace.conda_tools(&["ccache"])?.join("bin/ccache").display().to_string()],
             Tool::Sccache => {
                 vec![workspace.conda_tools(&["sccache", "redis-server"])?.join("bin/sccache").display().to_string()]
             }
@@ -58,10 +65,12 @@ impl<'a> Ninja<'a> {
         Ok(this)
     }
 
-    /// A server of its own keeps the user's sccache out of the measurement.
-    fn command(&self, program: &str) -> Cmd<'_> {
-        let command = self.workspace.sh.cmd(program).env("SCCACHE_DIR", self.folder.join("cache"));
-        command.env("SCCACHE_SERVER_UDS", self.folder.join("socket"))
+    /// A cache and a server of their own keep the user's out of the measurement. Checkouts beside each other share them.
+    fn command(&self, program: impl AsRef<Path>) -> Cmd<'_> {
+        let cache = self.folder.with_file_name(format!("{:?}-cache", self.tool));
+        let caches = ["SCCACHE_DIR", "CCACHE_DIR", "CUDAGEN_CACHE_DIR"].map(|name| (name, &cache));
+        let bases = ["SCCACHE_BASEDIRS", "CCACHE_BASEDIR", "CUDAGEN_BASE_DIR"].map(|name| (name, &self.folder));
+        self.workspace.sh.cmd(program).envs(caches).envs(bases).env("SCCACHE_SERVER_UDS", self.folder.join("socket"))
     }
 
     fn tell_sccache(&self, option: &str) -> Result<()> {
@@ -91,7 +100,11 @@ impl<'a> Ninja<'a> {
 
     pub fn build(&self) -> Result<(f64, String)> {
         let target = matches!(self.recipe, Recipe::Cmake { .. }).then_some(GGML_TARGET);
-        let ninja = self.command("ninja").arg("-C").arg(self.folder.join("build")).args(["-j", &cores()]);
+        let ninja = match self.tool {
+            Tool::Exec => self.command(&self.workspace.command).args(["exec", "--incremental", "--", "ninja"]),
+            _ => self.command("ninja"),
+        };
+        let ninja = ninja.arg("-C").arg(self.folder.join("build")).args(["-j", &cores()]);
         seconds_and_output(ninja.args(target).env_remove("NINJA_STATUS"))
     }
 
@@ -132,9 +145,9 @@ impl<'a> Ninja<'a> {
             format!("CMAKE_CUDA_FLAGS={cuda_flags}"),
             format!("CMAKE_CUDA_COMPILER_LAUNCHER={}", self.launcher.join(";")),
         ]);
-        if self.tool == Tool::Sccache {
-            all.extend(["C", "CXX"].map(|language| format!("CMAKE_{language}_COMPILER_LAUNCHER={}", self.launcher[0])));
-        }
+        all.extend(
+            ["C", "CXX"].map(|language| format!("CMAKE_{language}_COMPILER_LAUNCHER={}", self.launcher.join(";"))),
+        );
         let cmake = self.command("cmake").args(["-G", "Ninja", "-S"]).arg(self.folder.join("native"));
         seconds(cmake.arg("-B").arg(self.folder.join("build")).args(all.iter().map(|define| format!("-D{define}"))))?;
         Ok(())
@@ -149,8 +162,8 @@ impl Drop for Ninja<'_> {
 }
 
 pub fn print_heading() {
-    println!("\n| Case, with {} jobs | cudagen | Ninja + nvcc | Ratio | Goal | sccache | `--split-compile` |", cores());
-    println!("|---|---|---|---|---|---|---|");
+    println!("\n| Case, with {} jobs | cudagen | Ninja + nvcc | Ratio | Goal | Peers |", cores());
+    println!("|---|---|---|---|---|---|");
 }
 
 /// `others` must hold the time of [`Tool::Nvcc`].
@@ -159,9 +172,11 @@ pub fn print_row(case: &str, ours: f64, goal: Option<f64>, others: &[(Tool, f64)
     let baseline = time_of(Tool::Nvcc).unwrap_or(f64::NAN);
     let ratio = ours / baseline;
     let goal = goal.map(|goal| format!("{goal:.2}{}", if ratio > goal { ", **missed**" } else { "" }));
-    let peer = |tool| time_of(tool).map(|time| format!("{time:.1} s ({:.2})", time / baseline)).unwrap_or_default();
-    let goal = goal.unwrap_or_default();
-    let sccache = peer(Tool::Sccache);
-    let split = peer(Tool::SplitCompile);
-    println!("| {case} | {ours:.1} s | {baseline:.1} s | {ratio:.3} | {goal} | {sccache} | {split} |");
+    let peers = others.iter().filter(|(tool, _)| *tool != Tool::Nvcc);
+    let peers = Vec::from_iter(peers.map(|(tool, time)| format!("{tool:?} {time:.1} s ({:.2})", time / baseline)));
+    println!(
+        "| {case} | {ours:.1} s | {baseline:.1} s | {ratio:.3} | {} | {} |",
+        goal.unwrap_or_default(),
+        peers.join(", ")
+    );
 }

@@ -19,10 +19,10 @@ const CANDLE_HEADER: &str = "candle/shared.cuh";
 pub const GGML_HEADER: &str = "ggml/src/ggml-cuda/common.cuh";
 pub const COMMENT: Edit = Edit::Append("// a comment\n");
 pub const HELPER: Edit = Edit::Append("inline int host_only_helper(int n) { return n + 1; }\n");
-const NAP: &str = "__nanosleep(1);";
+pub const NAP: &str = "__nanosleep(1);";
 const QUANTIZED: &str = "candle/quantized.cu";
 const CORPUS_HEADER: &str = "candle/cuda_utils.cuh";
-const MMVQ: &str = "candle/mmvq_gguf.cu";
+pub const MMVQ: &str = "candle/mmvq_gguf.cu";
 
 pub const CANDLE: Plan = Plan {
     project: Project::Candle,
@@ -116,6 +116,7 @@ enum Change {
 }
 
 pub enum Edit {
+    Prepend(&'static str),
     Append(&'static str),
     /// Puts a statement first in the body that follows this text.
     InBody(&'static str, &'static str),
@@ -125,6 +126,7 @@ pub enum Edit {
 impl Edit {
     fn applied_to(&self, text: &str) -> Result<String> {
         match *self {
+            Self::Prepend(lines) => Ok(format!("{lines}{text}")),
             Self::Append(lines) => Ok(format!("{text}{lines}")),
             Self::InBody(head, statement) => {
                 let (before, rest) = text.split_at(text.find(head).with_context(|| format!("there is no `{head}`"))?);
@@ -249,7 +251,7 @@ struct Rival<'a> {
 impl Rival<'_> {
     /// An edit that is not timed is not made either, or the next build would have to catch up with it.
     fn time(&mut self, sh: &Shell, case: &Case) -> Result<f64> {
-        if let Some(time) = self.times.get(case.work).filter(|_| self.ninja.tool != Tool::Sccache) {
+        if let Some(time) = self.times.get(case.work).filter(|_| !self.ninja.tool.has_cache()) {
             return Ok(*time);
         }
         let (time, output) = match &case.change {

@@ -6,7 +6,10 @@ use anyhow::{Result, bail};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tool {
     Nvcc,
+    /// `cargo cudagen exec`, with `wrap` as the launcher.
+    Exec,
     Sccache,
+    Ccache,
     SplitCompile,
 }
 
@@ -14,8 +17,9 @@ impl Tool {
     pub fn peer(name: &str) -> Result<Self> {
         match name {
             "sccache" => Ok(Self::Sccache),
+            "ccache" => Ok(Self::Ccache),
             "split-compile" => Ok(Self::SplitCompile),
-            _ => bail!("there is no peer `{name}`; there are sccache and split-compile"),
+            _ => bail!("there is no peer `{name}`; there are sccache, ccache and split-compile"),
         }
     }
 }

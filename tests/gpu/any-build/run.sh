@@ -1,0 +1,61 @@
+#!/bin/sh
+# Edits a program under `exec` in each setting, with this machine's own nvcc, and checks what it computes on the GPU.
+here=$(cd "$(dirname "$0")" && pwd)
+work=$(mktemp -d) && cd "$work" || exit 1
+export CUDAGEN_CACHE_DIR="$work/cache" CUDAGEN_HOME="$work/home" CUDAGEN_EXPLAIN=1
+failed=0
+
+# The text that a command must print, and the command.
+expect() {
+    wanted=$1
+    shift
+    said=$("$@" 2>&1)
+    case $said in
+        *"$wanted"*) echo "ok: $setting: $wanted" ;;
+        *) printf 'FAILED: %s: no "%s" in\n%s\n' "$setting" "$wanted" "$said"; failed=1 ;;
+    esac
+}
+build() {
+    # shellcheck disable=SC2086
+    "$CUDAGEN_EXECUTABLE" exec --incremental -- sh -c "nvcc $setting -c k.cu && nvcc $setting k.o $other -o program"
+}
+start() {
+    setting=$1 other=other.cu
+    cp "$here/kernels.cu" k.cu
+    echo '__device__ int outside(int n) { return 2 * n; }' >other.cu
+    case $setting in
+        *-rdc*) ;;
+        *) cat other.cu >>k.cu; other= ;;
+    esac
+    expect "compile the whole file" build
+    expect "101 102 103 104" ./program
+}
+edit() {
+    sed -i "s/$1/$2/" k.cu
+    expect "$3" build
+}
+
+# The second is built for an older GPU, so the driver links its PTX.
+for flags in "-arch=native -rdc=true" "-arch=sm_75 -rdc=true"; do
+    start "$flags"
+    edit 101 201 "assemble only"
+    edit 102 202 "assemble only"
+    edit 103 203 "assemble only"
+    expect "201 202 203 104" ./program
+    edit 104 204 "compile only counted"
+    expect "201 202 203 204" ./program
+done
+
+for flags in "-arch=native -lineinfo" "-arch=native -lineinfo -rdc=true"; do
+    start "$flags"
+    edit 'out\[2\] = 103;' 'out[2] =\n\n203;' "compile only hidden"
+    expect "101 102 203 104" ./program
+    expect "k.cu:$(grep -n '// overrun' k.cu | cut -d: -f1)" compute-sanitizer ./program overrun
+    expect "$(grep -n 'void counted' k.cu | cut -d: -f1) __global__ void counted" sh -c \
+        "ncu --clock-control none -k counted --page source --print-source cuda,sass ./program | tr -s ' '"
+done
+
+start "-arch=native -G -rdc=true"
+expect "k.cu:$(grep -n '// overrun' k.cu | cut -d: -f1)" compute-sanitizer ./program overrun
+start "-arch=native -dlto -rdc=true"
+exit $failed
