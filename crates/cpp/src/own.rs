@@ -70,17 +70,41 @@ fn runs(text: &str, is_system: &dyn Fn(&str) -> bool) -> Vec<Run> {
 /// Hashes tokens, without the line markers among them.
 pub(crate) fn feed(hasher: &mut blake3::Hasher, tokens: &[Token]) {
     let mut text = String::new();
+    let mut last: Option<&Token> = None;
     for token in tokens {
         if !matches!(token.kind, Kind::Directive) || Marker::parse(token.text).is_none() {
+            if !last.is_some_and(|last| last.end() == token.start && may_be_one(last, token)) {
+                text.push(' ');
+            }
             text.push_str(token.text);
-            text.push(' ');
+            last = Some(token);
         }
     }
     hasher.update(&text.len().to_le_bytes()).update(text.as_bytes());
 }
 
+/// Whether the compiler may read two of our tokens as one of its own where they touch, as in `++` or `L"text"`.
+fn may_be_one(first: &Token, second: &Token) -> bool {
+    let is_operator = |token: &Token| !matches!(token.text.as_bytes(), b"(" | b")" | b"{" | b"}" | b";" | b",");
+    match (first.kind, second.kind) {
+        (Kind::Punctuation, Kind::Punctuation) => is_operator(first) && is_operator(second),
+        (Kind::Word, Kind::Literal) | (Kind::Literal, Kind::Word) => true,
+        _ => false,
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn spaces_count_where_they_divide_an_operator() {
+        let hash =
+            |code: &str| crate::kernels::analyse(&format!("int f() {{ return {code}; }}"), |_| false).declarations;
+        for (one, other) in [("i++ + j", "i + ++j"), ("a & &b", "a && b"), ("a - -b", "a-- b"), ("L\"a\"", "L \"a\"")] {
+            assert_ne!(hash(one), hash(other));
+        }
+        assert_eq!(hash("g(a+b,-c)"), hash("g( a + b , - c )"));
+    }
+
     #[test]
     fn the_outline_leaves_out_only_plain_bodies_and_line_numbers() {
         let text = "# 1 \"/usr/s.h\"\nint s = 10;\n# 11 \"k.cu\"\nvoid f(int = 12) { 13; }\nconstexpr int g() { return 14; }\n";
