@@ -15,11 +15,16 @@ pub fn write(target: &Target, library_folders: &[PathBuf], needed: &BTreeSet<Str
     let header = headers.take(1).collect::<String>();
     let words = header.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let is_drivers = |name: &&str| name.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase));
-    let functions = needed.iter().map(String::as_str).chain(words).filter(is_drivers).into_set();
+    let mut per_thread = Vec::new();
+    for (call, ending) in [("__CUDA_API_PTDS(", "_ptds"), ("__CUDA_API_PTSZ(", "_ptsz")] {
+        per_thread
+            .extend(header.split(call).skip(1).filter_map(|rest| Some(rest.split_once(')')?.0.to_owned() + ending)));
+    }
+    let functions = needed.iter().chain(&per_thread).map(String::as_str).chain(words).filter(is_drivers).into_set();
     let source = output.with_extension("c");
     files::write(&source, String::from_iter(functions.iter().map(|name| format!("void {name}(void) {{}}\n"))))?;
 
-    let summary = "`cuda` in `link` needs the driver's library or a stub of it, and no stub could be made";
+    let summary = "linking the driver needs its library or a stub of it, and no stub could be made";
     let fix = "install a C compiler for the target, or the driver";
     let compiler = target.cc().try_get_compiler();
     let mut command =

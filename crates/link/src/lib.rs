@@ -1,7 +1,7 @@
 //! Works out what rustc needs on its link line for a module's libraries, and which `pack` can stand in for them.
 
 mod clashes;
-mod driver_stub;
+pub mod driver_stub;
 pub mod entries;
 mod isolation;
 pub mod libraries;
