@@ -69,6 +69,7 @@ fn a_command_that_compiles_several_sources_and_links_them_gives_the_program() {
     let line = "$NVCC -arch=sm_90 -rdc=true -DN=1 k.cu main.cpp c.o -lm -o program && ./program";
     shell(&space, line).ends_with(&[42]).says(&["0 served from the cache, 1 compiled, 0 passed on"]);
     shell(&space, line).ends_with(&[42]).says(&["1 served from the cache, 0 compiled"]);
+    shell(&space, "$NVCC --device-w k.cu -o w.o && $NVCC -lib k.cu && ls w.o a.a").succeeds().says(&["1 passed on"]);
     shell(&space, &line.replace(" c.o", "")).fails().says(&["undefined reference to `from_c'", "1 passed on"]);
 }
 
@@ -91,6 +92,21 @@ fn make_and_cmake_go_through_the_engine_and_their_trees_work_without_it() {
     counts(&space);
     space.replace("k.cu", "5", "7").command("sh").args(["-c", &build]).succeeds();
     assert_eq!(counts(&space), [0, 1, 0]);
+}
+
+#[test]
+fn a_program_links_the_driver_on_a_machine_that_has_none() {
+    let space = Space::new();
+    space.write("k.cu", "#include <cuda.h>\nint main() { return cuInit(0) + cuStreamSynchronize(0) + cuMemFree(0); }");
+    shell(&space, "nvcc --default-stream=per-thread k.cu -lcuda -o program && readelf -d program")
+        .succeeds()
+        .says(&["[libcuda.so.1]"]);
+    let project = "cmake_minimum_required(VERSION 3.18)\nproject(p C CXX)\nfind_package(CUDAToolkit REQUIRED)\n\
+                   add_executable(p p.cpp)\ntarget_link_libraries(p CUDA::cuda_driver)";
+    space.write("CMakeLists.txt", project).write("p.cpp", &space.read("k.cu"));
+    shell(&space, "cmake -S . -B build && cmake --build build && readelf -d build/p")
+        .succeeds()
+        .says(&["[libcuda.so.1]"]);
 }
 
 #[test]
@@ -120,10 +136,42 @@ fn exec_nests_and_shares_a_path_with_links_and_other_caches() {
 }
 
 #[test]
+fn scripts_around_the_compilers_may_lead_back_to_exec() {
+    let space = Space::new();
+    let own = env!("CARGO_BIN_EXE_cargo-cudagen");
+    space.write("k.cu", EMPTY_KERNEL).write("bin/g++", &format!("#!/bin/sh\nexec {own} wrap /usr/bin/g++ \"$@\""));
+    space.write("bin/nvcc", "#!/bin/sh\nexec \"$CUDA_HOME/bin/nvcc\" \"$@\"");
+    space.command("chmod").args(["+x", "bin/g++", "bin/nvcc"]).succeeds();
+    let line = format!(
+        "umask 077; nvcc -c k.cu -o private.o; umask 022; nvcc -ccbin {} -c k.cu; ls -l",
+        space.path("bin/g++").display()
+    );
+    let mut command = shell(&space, &line);
+    command.env("CUDAGEN_TOOLKIT", space.path("bin/nvcc")).env("CUDA_HOME", toolkit().root()).env("CUDAGEN_JOBS", "1");
+    command.succeeds().says(&["-rw------- ", " k.o"]);
+}
+
+#[test]
+fn relocatable_objects_with_the_same_names_link_together() {
+    let space = Space::new();
+    space.write("k.cu", "#include \"name.h\"\n__global__ void NAME() {}");
+    for name in ["a", "b"] {
+        space.write(&format!("{name}/name.h"), &format!("#define NAME {name}"));
+        space.write(&format!("{name}/util.cu"), &format!("namespace of_{name} {{ __global__ void run() {{}} }}"));
+        wrap(&space, "-dc -I. ../k.cu").current_dir(space.path(name)).succeeds();
+        wrap(&space, "-dc util.cu").current_dir(space.path(name)).env("CUDAGEN_BASE_DIR", space.path(name)).succeeds();
+    }
+    wrap(&space, "-shared -dlink a/k.o b/k.o a/util.o b/util.o -o linked.o").succeeds();
+}
+
+#[test]
 fn a_signal_ends_the_command_and_leaves_no_compiler_and_no_output() {
     let space = Space::new();
     space.write("k.cu", "#include <thrust/sort.h>\n#include <thrust/device_vector.h>\nvoid f(thrust::device_vector<int> &v) { thrust::sort(v.begin(), v.end()); }");
     let mut command = shell(&space, "exec nvcc -arch=sm_90 -c k.cu");
+    // A shell's background jobs ignore the signal, and the tests may be one.
+    // SAFETY: `signal` may be called between `fork` and `exec`.
+    unsafe { command.pre_exec(|| Ok(_ = libc::signal(libc::SIGINT, libc::SIG_DFL))) };
     let mut exec = command.process_group(0).stderr(Stdio::null()).spawn().unwrap();
     let cache = space.outside("cache");
     let compilers = || {
@@ -153,6 +201,11 @@ fn the_compilers_of_one_exec_share_its_jobs() {
     let steps = report["packages"][0]["steps"].as_array().unwrap();
     let mut spans = Vec::from_iter(steps.iter().map(|step| ["start", "end"].map(|key| step[key].as_u64().unwrap())));
     spans.sort();
+    let passed_on = "for n in 0 1 2; do nvcc -ccbin ./g++ --keep -ptx k$n.cu & done; wait";
+    let script =
+        "#!/bin/sh\ncase \"$*\" in *k?.cu*) mkdir busy || echo overlap; sleep 0.2; rmdir busy;; esac; exec g++ \"$@\"";
+    space.write("g++", script).command("chmod").args(["+x", "g++"]).succeeds();
+    shell(&space, passed_on).env("CUDAGEN_JOBS", "1").succeeds().says(&["3 passed on"]).never_says("overlap");
     assert!(spans.len() >= 8 && spans.windows(2).all(|pair| pair[0][1] <= pair[1][0]), "{spans:?}");
 }
 

@@ -185,3 +185,30 @@ fn a_limit_that_fails_the_device_link_is_gone_once_it_is_edited() {
     space.script("out").fails().says(&["too much shared data"]);
     space.replace("k.cu", "20000", "100").script("out").succeeds().says(&["assemble only large"]);
 }
+
+#[test]
+fn a_source_that_is_slow_to_translate_is_translated_only_after_an_edit_to_host_code() {
+    let space = Space::new();
+    let real = toolkit().root().display();
+    let copy =
+        format!("cp -rs {real} toolkit && rm toolkit/bin/cudafe++ toolkit/bin/nvcc && cp {real}/bin/nvcc toolkit/bin");
+    space.command("sh").args(["-c", &copy]).succeeds();
+    space.write("toolkit/bin/cudafe++", &format!("#!/bin/sh\n/bin/sleep 3; exec {real}/bin/cudafe++ \"$@\""));
+    space.command("chmod").args(["+x", "toolkit/bin/cudafe++"]).succeeds();
+    space.write(
+        "k.cu",
+        "__global__ void a(int *p) { *p = 11; } __global__ void b() {} __global__ void c() {}\n\
+         int main() { int i = 1, j = 10; return i++ + j; }",
+    );
+    let build = || {
+        let mut command = space.cudagen(&format!("wrap {} -arch=sm_90 k.cu", space.path("toolkit/bin/nvcc").display()));
+        command.env("CUDAGEN_INCREMENTAL", "1").env("CUDAGEN_EXPLAIN", "1").succeeds()
+    };
+    build().says(&["translate the host code"]);
+    space.replace("k.cu", "11", "22");
+    build().says(&["compile only a"]).never_says("translate the host code");
+    assert_has(&machine_code(&space.path("a.out"))["_Z1aPi"], &["0x00000016"]);
+    space.replace("k.cu", "i++ + j", "i + ++j");
+    build().says(&["translate the host code"]);
+    space.command(space.path("a.out")).ends_with(&[12]);
+}

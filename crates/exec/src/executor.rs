@@ -14,7 +14,7 @@ use super::wrapper::Wrapper;
 use super::{Action, ActionResult, Cache, Digest, Key, Outputs, PureAction, Settings, stamp, upkeep};
 use cudagen_base::codec::Codec;
 use cudagen_base::environment::Environment;
-use cudagen_base::error::{Error, Result};
+use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_base::messages::Messages;
 use cudagen_base::process::{self, Finished};
@@ -24,7 +24,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 /// The memory that a step is taken to need until it has been measured.
-pub(crate) const USUAL_PEAK: u64 = 1 << 30;
+pub const USUAL_PEAK: u64 = 1 << 30;
 
 /// The folders of one build.
 pub struct Places {
@@ -47,6 +47,8 @@ pub struct Executor<'a> {
     pub cache: Cache,
     shared: Arc<Shared>,
     spent: Mutex<Spent>,
+    /// Whether anybody still waits for the results.
+    is_awaited: &'a (dyn Fn() -> bool + Sync),
 }
 
 /// What the tools of one executor have taken.
@@ -156,6 +158,7 @@ impl<'a> Executor<'a> {
             messages,
             places,
             spent: Mutex::default(),
+            is_awaited: &|| true,
         })
     }
 
@@ -169,7 +172,12 @@ impl<'a> Executor<'a> {
     /// An executor of the same build for one command, which has a folder and variables of its own.
     ///
     /// The new executor looks at every file anew, because a build tool generates headers between its commands.
-    pub fn for_command<'b>(&'b self, env: &'b Environment, system_headers: &[PathBuf]) -> Executor<'b> {
+    pub fn for_command<'b>(
+        &'b self,
+        env: &'b Environment,
+        system_headers: &[PathBuf],
+        is_awaited: &'b (dyn Fn() -> bool + Sync),
+    ) -> Executor<'b> {
         let places = Places {
             root: env.current_dir().to_owned(),
             work: self.places.work.clone(),
@@ -178,7 +186,15 @@ impl<'a> Executor<'a> {
             system_headers: system_headers.to_vec(),
         };
         let cache = self.cache.in_folder(places.root.clone(), system_headers);
-        Executor { env, messages: self.messages, places, cache, shared: self.shared.clone(), spent: Mutex::default() }
+        Executor {
+            env,
+            messages: self.messages,
+            places,
+            cache,
+            shared: self.shared.clone(),
+            spent: Mutex::default(),
+            is_awaited,
+        }
     }
 
     /// Keeps the cache within its limit now, and not only when the build ends.
@@ -315,6 +331,9 @@ impl<'a> Executor<'a> {
         let Step { subject, description, cost_key, .. } = step;
         let mut run_with = |bytes| {
             let _share = self.memory.take(bytes);
+            if !(self.is_awaited)() {
+                return Err(Error::new(ErrorKind::Tool, format!("{subject}: its command was interrupted")));
+            }
             self.messages.progress(&format!("{subject}: {description}"));
             let mut span = self.journal.step(step);
             let result = child::run(command);

@@ -35,7 +35,7 @@ pub use action::{Action, Tool};
 pub use action_cache::ActionResult;
 pub use cache::{Cache, Read, Tracked, TrackedSource, Untracked};
 pub use digest::Digest;
-pub use executor::{Executor, Failure, Outcome, Places, Step};
+pub use executor::{Executor, Failure, Outcome, Places, Step, USUAL_PEAK};
 pub use identity::{Identity, Settings};
 pub use inputs::{Stamp, stamp};
 pub use jobs::inherited_server;

@@ -1,6 +1,8 @@
 //! `exec` and `env`: have every nvcc of an unchanged build go through `wrap`.
 
 #[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
 mod shim;
 #[cfg(target_os = "linux")]
 mod supervise;
@@ -39,80 +41,4 @@ pub(super) fn unsupported<T>(
 ) -> cudagen_base::error::Result<std::process::ExitCode> {
     use cudagen_base::error::{Error, ErrorKind};
     Err(Error::new(ErrorKind::Config, "`exec` and `env` work only on Linux").fix("run the build as it is"))
-}
-
-#[cfg(target_os = "linux")]
-mod linux {
-    use super::shim::Shim;
-    use super::{Arguments, Settings, supervise};
-    use crate::cli::wrap::pool::{self, Pool};
-    use crate::cli::wrap::{self, serving};
-    use crate::cli::{print, say, timings};
-    use cudagen_base::environment::Environment;
-    use cudagen_base::error::{Error, ErrorKind, Result};
-    use cudagen_base::locked;
-    use cudagen_base::messages::Messages;
-    use cudagen_config::toolchain::search::Search;
-    use cudagen_config::toolchain::{Driver, Target, Wanted, driver};
-    use cudagen_engine::launcher::Launcher;
-    use std::ffi::OsString;
-    use std::process::{Command, ExitCode};
-
-    impl Settings {
-        fn variables(&self, env: &Environment, messages: &Messages) -> Result<Vec<(&'static str, OsString)>> {
-            let wanted = Wanted { flag: self.toolkit.toolkit.clone(), ..Wanted::default() };
-            let driver = driver::detect(env).0.as_ref().map(Driver::cuda_version);
-            let target = Target::detect(env);
-            let mut warnings = Vec::new();
-            let toolkit = Search { env, target: &target, wanted: &wanted, driver }.run(&mut warnings)?;
-            messages.warn_all(warnings);
-            let mut variables = Shim::create(env, &target, &toolkit)?.variables(env)?;
-            variables.extend(self.incremental.then(|| ("CUDAGEN_INCREMENTAL", "1".into())));
-            Ok(variables)
-        }
-    }
-
-    pub fn print_variables(env: &Environment, messages: &Messages, settings: &Settings) -> Result<ExitCode> {
-        for (name, value) in settings.variables(env, messages)? {
-            let quoted = value.to_str().and_then(|text| shlex::try_quote(text).ok()).ok_or_else(|| {
-                Error::new(ErrorKind::Input, format!("the value of {name} is not UTF-8"))
-                    .fix("use `cargo cudagen exec`")
-            })?;
-            print(format_args!("export {name}={quoted}"))?;
-        }
-        Ok(ExitCode::SUCCESS)
-    }
-
-    pub fn run(env: &Environment, messages: &Messages, arguments: &Arguments) -> Result<ExitCode> {
-        let mut command = Command::new(&arguments.command[0]);
-        command.args(&arguments.command[1..]).envs(arguments.settings.variables(env, messages)?);
-        serving::policy(env, true)?;
-        let messages = &Messages::new(env);
-        // An `exec` inside another leaves the pool to that one.
-        let executor = match pool::connect(env) {
-            Some(_) => None,
-            None => serving::executor(env, messages, None, timings::heading_for_exec(env, &arguments.command))?,
-        };
-        let Some(executor) = executor else { return Ok(wrap::pass_on(&mut command)) };
-        let launcher = Launcher::new(&executor);
-        let pool = Pool::open()?;
-        let child = supervise::start(command.env(pool::VARIABLE, pool.path()))?;
-        let end = || {
-            let status = supervise::wait(child);
-            pool.close();
-            let counts = locked(&pool.counts);
-            counts.add_to_cache(env);
-            executor.journal.close(status.success());
-            executor.trim_cache();
-            say(format_args!("cudagen: {}", counts.summary()));
-            // Commands that nobody waits for any more end with this process, and so do their compilers.
-            supervise::exit_as(status)
-        };
-        executor.jobs.lend(Some(executor.jobs.limit()), || {
-            std::thread::scope(|scope| {
-                scope.spawn(|| pool.serve(&executor, &launcher));
-                end()
-            })
-        })
-    }
 }

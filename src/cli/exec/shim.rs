@@ -7,13 +7,14 @@ use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_config::toolchain::{Target, Toolkit, stand_in, wheel};
+use cudagen_link::driver_stub;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-const NAMING_NVCC: &[&str] = &["NVCC", "CUDACXX", "PYTORCH_NVCC"];
-const NAMING_ROOT: &[&str] = &["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT"];
+const SET_TO_NVCC: &[&str] = &["NVCC", "CUDACXX", "PYTORCH_NVCC"];
+const SET_TO_ROOT: &[&str] = &["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT"];
 /// The folder of a wheel's completed copy, in the shim's.
 const COMPLETED: &str = "completed";
 /// The folder that `LIBRARY_PATH` names. If that were the toolkit's own, CMake would leave it out of programs' run paths.
@@ -50,8 +51,9 @@ impl Shim {
         shim.link(&real.root, target, toolkit)?;
         if is_wheel {
             link_all(&real.root.join("lib"), &shim.root.join(FOR_LINKER), &[])?;
+            shim.add_driver_stub(target, toolkit)?;
         }
-        shim.write_nvcc(&real.nvcc, &toolkit.arguments)?;
+        shim.write_nvcc(&real, &toolkit.arguments)?;
         Ok(shim)
     }
 
@@ -85,24 +87,34 @@ impl Shim {
         Ok(())
     }
 
-    fn write_nvcc(&self, real: &Path, arguments: &[String]) -> Result<()> {
+    /// An installed toolkit has one, so that programs link on machines that have no driver. CMake looks for it in `stubs`.
+    fn add_driver_stub(&self, target: &Target, toolkit: &Toolkit) -> Result<()> {
+        let stub = self.root.join("stubs/libcuda.so");
+        if !stub.exists() {
+            let scratch = tempfile::tempdir_in(&self.root);
+            let scratch = scratch.map_err(|error| files::failed("create a folder in", &self.root, error))?;
+            let made = scratch.path().join("libcuda.so");
+            driver_stub::write(target, toolkit.library_dirs(), &Default::default(), &made)?;
+            files::write(&stub, files::read(&made)?)?;
+        }
+        link(&stub, &self.root.join(FOR_LINKER).join("libcuda.so"))
+    }
+
+    /// The user's nvcc may be a script that finds the real one through the variables that now lead here.
+    fn write_nvcc(&self, real: &Real, arguments: &[String]) -> Result<()> {
         let own = std::env::current_exe().map_err(|error| files::failed("find", "cargo-cudagen".as_ref(), error))?;
         let quoted = |word: &[u8]| shlex::bytes::try_quote(word).unwrap_or_default().into_owned();
-        let own = quoted(own.as_os_str().as_bytes());
-        let words = std::iter::once(real.as_os_str().as_bytes()).chain(arguments.iter().map(String::as_bytes));
-        let real = Vec::from_iter(words.map(quoted)).join(&b' ');
-        let script: &[&[u8]] = &[
-            b"#!/bin/sh\n[ -x ",
-            &own,
-            b" ] || exec ",
-            &real,
-            b" \"$@\"\nexec ",
-            &own,
-            b" wrap ",
-            &real,
-            b" \"$@\"\n",
+        let [own, program] = [own, real.root.join("bin/nvcc")].map(|path| quoted(path.as_os_str().as_bytes()));
+        let words = std::iter::once(real.nvcc.as_os_str().as_bytes()).chain(arguments.iter().map(String::as_bytes));
+        let chosen = Vec::from_iter(words.map(quoted)).join(&b' ');
+        let lines: [&[&[u8]]; 5] = [
+            &[b"#!/bin/sh"],
+            &[b"[ -z \"$CUDAGEN_IN_SHIM\" ] || exec ", &program, b" \"$@\""],
+            &[b"export CUDAGEN_IN_SHIM=1"],
+            &[b"[ -x ", &own, b" ] || exec ", &chosen, b" \"$@\""],
+            &[b"exec ", &own, b" wrap ", &chosen, b" \"$@\"\n"],
         ];
-        let script = script.concat();
+        let script = lines.map(<[_]>::concat).join(&b'\n');
         let path = self.nvcc();
         files::write(&path.with_file_name(stand_in::MARKER), "")?;
         // Build tools go by nvcc's date, and another build may be running it.
@@ -121,14 +133,15 @@ impl Shim {
 
     /// The variables by which build helpers find this toolkit.
     pub fn variables(&self, env: &Environment) -> Result<Vec<(&'static str, OsString)>> {
-        let mut all = Vec::from_iter(NAMING_NVCC.iter().map(|name| (*name, self.nvcc().into())));
-        all.extend(NAMING_ROOT.iter().map(|name| (*name, self.root.clone().into())));
+        let mut all = Vec::from_iter(SET_TO_NVCC.iter().map(|name| (*name, self.nvcc().into())));
+        all.extend(SET_TO_ROOT.iter().map(|name| (*name, self.root.clone().into())));
         let mut lists = vec![("PATH", "bin")];
         if self.is_wheel {
-            lists.extend([("LIBRARY_PATH", FOR_LINKER), ("LD_LIBRARY_PATH", "lib64")]);
+            // cust looks for libraries only in the usual places and below the roots in this last one.
+            lists.extend([("LIBRARY_PATH", FOR_LINKER), ("LD_LIBRARY_PATH", "lib64"), ("CUDA_LIBRARY_PATH", ".")]);
         }
         for (name, folder) in lists {
-            let folder = self.root.join(folder);
+            let folder = files::tidy(&self.root.join(folder));
             let others = env.raw(name).filter(|list| !list.is_empty()).into_iter().flat_map(std::env::split_paths);
             let others = others.filter(|other| *other != folder);
             let list = std::env::join_paths([folder.clone()].into_iter().chain(others)).map_err(|_| {

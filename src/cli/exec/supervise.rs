@@ -11,11 +11,12 @@ const SIGNALS: [c_int; 4] = [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::S
 
 static CHILD: AtomicI32 = AtomicI32::new(0);
 
-/// A terminal signals the whole group, and so the command too. Only what another process sent is handed on.
+/// A terminal signals the whole group, and so the command too, except that only a session's leader hears of a hangup.
 extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
-    // SAFETY: the kernel gives a handler with `SA_SIGINFO` a valid pointer, and `kill` may be called in a handler.
+    // SAFETY: the kernel gives a handler with `SA_SIGINFO` a valid pointer, and these calls are allowed in a handler.
     unsafe {
-        if (*info).si_code != libc::SI_KERNEL && CHILD.load(SeqCst) > 0 {
+        let is_for_leader = signal == libc::SIGHUP && libc::getsid(0) == libc::getpid();
+        if ((*info).si_code != libc::SI_KERNEL || is_for_leader) && CHILD.load(SeqCst) > 0 {
             libc::kill(CHILD.load(SeqCst), signal);
         }
     }

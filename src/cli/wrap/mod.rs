@@ -14,6 +14,9 @@ use cudagen_config::toolchain::stand_in;
 use std::ffi::{OsStr, OsString};
 use std::process::{Command, ExitCode};
 
+/// Holds the path of the socket at which an `exec` takes commands.
+pub(super) const POOL_VARIABLE: &str = "CUDAGEN_POOL";
+
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// nvcc, gcc or clang
@@ -35,7 +38,9 @@ pub(super) fn run(compiler: &OsStr, arguments: &[OsString]) -> ExitCode {
         let messages = Messages::new(&env);
         let printed = compile(&env, &messages, &compiler, arguments);
         report(&messages);
-        let Some(printed) = printed? else { return Ok(pass_on(Command::new(compiler).args(arguments))) };
+        let Some(printed) = printed? else {
+            return Ok(pass_on(Command::new(compiler).args(arguments).env_remove(POOL_VARIABLE)));
+        };
         let _ = std::io::Write::write_all(&mut std::io::stderr(), printed.as_bytes());
         Ok(ExitCode::SUCCESS)
     };

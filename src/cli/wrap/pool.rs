@@ -3,12 +3,12 @@
 //! A client sends one request over a Unix socket, and waits for one answer. Without that, it does the work itself.
 
 use super::counts::Counts;
-use super::serving;
+use super::{POOL_VARIABLE, serving};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
 use cudagen_base::{files, locked};
-use cudagen_engine::launcher::{self, Launcher};
-use cudagen_exec::Executor;
+use cudagen_engine::launcher::{self, Done, Launcher, PassedOn};
+use cudagen_exec::{Executor, USUAL_PEAK};
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -16,14 +16,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-
-/// The variable that holds the socket's path.
-pub const VARIABLE: &str = "CUDAGEN_POOL";
+use std::time::Duration;
 
 #[derive(Serialize, Deserialize)]
 struct Request {
-    /// Another version of cudagen does its own work.
-    fingerprint: String,
+    /// A client whose [`circumstances`] differ from the pool's does its own work.
+    circumstances: String,
+    process: u32,
     folder: OsString,
     variables: Vec<(OsString, OsString)>,
     compiler: OsString,
@@ -52,17 +51,29 @@ fn receive<T: serde::de::DeserializeOwned>(stream: &UnixStream) -> Option<T> {
     serde_json::from_str(&line).ok()
 }
 
+/// cudagen's version, and what decides which files a process sees and with which rights it writes.
+fn circumstances() -> String {
+    let status = files::read_text("/proc/self/status".as_ref()).unwrap_or_default();
+    let rights = status.lines().filter(|line| ["Umask:", "Uid:", "Gid:"].iter().any(|name| line.starts_with(name)));
+    let views = ["ns/mnt", "ns/pid", "root"].map(|name| Path::new("/proc/self").join(name).read_link().ok());
+    format!("{} {views:?} {}", crate::FINGERPRINT, String::from_iter(rights))
+}
+
 pub fn connect(env: &Environment) -> Option<UnixStream> {
-    UnixStream::connect(env.raw(VARIABLE)?).ok()
+    UnixStream::connect(env.raw(POOL_VARIABLE)?).ok()
 }
 
 /// Returns `None` if there is no pool, or if it ends before it has answered.
 pub fn ask(env: &Environment, compiler: &OsStr, arguments: &[OsString]) -> Option<Answer> {
     let stream = connect(env)?;
     let request = Request {
-        fingerprint: crate::FINGERPRINT.to_owned(),
+        circumstances: circumstances(),
+        process: std::process::id(),
         folder: env.current_dir().into(),
-        variables: env.names().filter_map(|name| Some((name.into(), env.raw(name)?.to_owned()))).collect(),
+        // A tool of the pool's that came back to it would wait for the slot that its own command holds.
+        variables: (env.names().filter(|name| *name != POOL_VARIABLE))
+            .filter_map(|name| Some((name.into(), env.raw(name)?.to_owned())))
+            .collect(),
         compiler: compiler.to_owned(),
         arguments: arguments.to_vec(),
     };
@@ -101,7 +112,7 @@ impl Pool {
     }
 
     fn answer(&self, executor: &Executor, launcher: &Launcher, stream: &UnixStream) -> Option<()> {
-        let request = receive::<Request>(stream).filter(|request| request.fingerprint == crate::FINGERPRINT)?;
+        let request = receive::<Request>(stream).filter(|request| request.circumstances == circumstances())?;
         let env = Environment::new(request.variables, request.folder.into());
         // The client reports a wrong setting, and follows one that names another cache.
         let policy = serving::policy(&env, true).ok()?;
@@ -111,17 +122,36 @@ impl Pool {
         stream.set_nonblocking(true).ok()?;
         let is_awaited =
             || { stream }.read(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock);
-        let outcome = match launcher::understand(&env, executor.messages, &request.compiler, &request.arguments) {
-            Ok(command) => {
-                let run = || is_awaited().then(|| launcher.run(&env, &policy, &command, &is_awaited));
-                executor.jobs.for_build_tool(run)?
-            }
-            Err(passed_on) => Err(passed_on),
+        let reply = |outcome: std::result::Result<Done, PassedOn>| {
+            super::report(executor.messages);
+            executor.trim_cache();
+            locked(&self.counts).add(&serving::counts_of(&outcome));
+            stream.set_nonblocking(false).ok()?;
+            send(stream, &Answer { printed: outcome.ok().map(|done| done.printed) })
         };
-        super::report(executor.messages);
-        executor.trim_cache();
-        locked(&self.counts).add(&serving::counts_of(&outcome));
-        stream.set_nonblocking(false).ok()?;
-        send(stream, &Answer { printed: outcome.ok().map(|done| done.printed) })
+        let command = launcher::understand(&env, executor.messages, &request.compiler, &request.arguments);
+        let has_input = request.arguments.iter().any(|argument| env.current_dir().join(argument).is_file());
+        if !has_input && let Err(question) = command {
+            return reply(Err(question));
+        }
+        executor.jobs.for_build_tool(|| {
+            let outcome = command.and_then(|command| launcher.run(&env, &policy, &command, &is_awaited));
+            if outcome.is_ok() || !is_awaited() {
+                return reply(outcome);
+            }
+            // The client becomes the compiler, which counts against the pool as our own tools do.
+            let _share = executor.memory.take(USUAL_PEAK);
+            reply(outcome)?;
+            wait_for_end(request.process);
+            Some(())
+        })
+    }
+}
+
+/// Only its parent can wait for a process, and that may do so late.
+fn wait_for_end(process: u32) {
+    let status = PathBuf::from(format!("/proc/{process}/status"));
+    while files::read_text(&status).is_ok_and(|text| !text.contains("State:\tZ")) {
+        std::thread::sleep(Duration::from_millis(10));
     }
 }

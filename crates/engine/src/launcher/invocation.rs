@@ -14,8 +14,13 @@ use std::path::Path;
 /// A command that compiles some sources, and may link them.
 pub struct CommandLine {
     pub(super) invocations: Vec<Invocation>,
-    /// nvcc's arguments for linking the objects, if the command does that.
-    pub(super) link: Option<Vec<LinkWord>>,
+    pub(super) link: Option<Link>,
+}
+
+pub(super) struct Link {
+    /// nvcc's arguments, without those for the output.
+    pub words: Vec<LinkWord>,
+    pub output: String,
 }
 
 pub(super) enum LinkWord {
@@ -74,15 +79,20 @@ impl CommandLine {
         let program = text(program)?;
         let folder = env.current_dir();
         let is_nvcc = is_nvcc(&files::name(program.as_ref()))?;
-        let flags = option_files::read(arguments.iter().map(|word| text(word)).collect::<Result<_, _>>()?, is_nvcc);
+        let flags = option_files::parse(arguments.iter().map(|word| text(word)).collect::<Result<_, _>>()?, is_nvcc);
         let sorted = Arguments::sort(&option_files::expanded(flags, is_nvcc, folder)?, is_nvcc, folder)?;
         let format = sorted.format(is_nvcc)?;
-        let mut flags = option_files::read(sorted.for_compiler.clone(), is_nvcc);
+        let mut flags = option_files::parse(sorted.for_compiler.clone(), is_nvcc);
+        let is_library = flags.has(Opt::Lib);
         if format.is_none() {
             if flags.has(Opt::DeviceLto) || flags.has(Opt::Lto) {
                 return Err(declined("it compiles and links with link-time optimisation"));
             }
             flags = Flags::nvcc(flags.iter().filter(|flag| !is_for_link(flag)).flat_map(|flag| &flag.arguments));
+            // It may ask for another kind of output, for which nvcc would take the objects and do nothing.
+            if let Some(unknown) = flags.iter().find(|flag| flag.option == Opt::Unknown) {
+                return Err(declined(format!("it may link, and `{}` is not known", unknown.arguments[0])));
+            }
         }
 
         let mut invocations = Vec::new();
@@ -103,9 +113,7 @@ impl CommandLine {
                 return Err(declined("it writes a dependency file for more than one plain compilation"));
             }
             let paths = [format.and(Some(&output)), dependencies.as_ref().map(|wanted| &wanted.path)];
-            let is_special =
-                |path: &String| path == "-" || folder.join(path).symlink_metadata().is_ok_and(|found| !found.is_file());
-            if paths.into_iter().flatten().any(is_special) {
+            if paths.into_iter().flatten().any(|path| is_special(folder, path)) {
                 return Err(declined("an output is no plain file"));
             }
             invocations.push(Invocation {
@@ -119,7 +127,11 @@ impl CommandLine {
                 dependencies,
             });
         }
-        Ok(Self { invocations, link: format.is_none().then_some(sorted.for_link) })
+        let linked = sorted.outputs.first().map_or(if is_library { "a.a" } else { "a.out" }, String::as_str);
+        if format.is_none() && is_special(folder, linked) {
+            return Err(declined("an output is no plain file"));
+        }
+        Ok(Self { invocations, link: format.is_none().then(|| Link { words: sorted.for_link, output: linked.into() }) })
     }
 
     /// The file by which a user knows the command.
@@ -151,10 +163,7 @@ impl Arguments {
                     sorted.formats.push(Format::Object);
                     sorted.for_compiler.push("-rdc=true".to_owned());
                 }
-                (Opt::OutputFile, _) if is_nvcc || spelled == "-o" => {
-                    sorted.outputs.push(value()?);
-                    is_linked = true;
-                }
+                (Opt::OutputFile, _) if is_nvcc || spelled == "-o" => sorted.outputs.push(value()?),
                 (_, "-odir" | "--output-directory") if is_nvcc => {
                     sorted.output_folder = Some(joined.map_or_else(operand, |folder| Ok(folder.to_owned()))?);
                 }
@@ -241,6 +250,10 @@ impl Asked {
         let path = path.unwrap_or_else(|| Path::new(output).with_extension("d").to_string_lossy().into_owned());
         Ok(Some(Dependencies { path, targets, has_system_headers, has_phony_targets }))
     }
+}
+
+fn is_special(folder: &Path, output: &str) -> bool {
+    output == "-" || folder.join(output).symlink_metadata().is_ok_and(|found| !found.is_file())
 }
 
 fn is_for_link(flag: &Flag) -> bool {

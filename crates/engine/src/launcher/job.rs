@@ -52,6 +52,7 @@ pub(super) fn compile(
     env: &Environment,
     policy: &Policy,
     mut invocation: Invocation,
+    is_awaited: &(dyn Fn() -> bool + Sync),
 ) -> Attempt<Product> {
     let claim = of_build.jobs.claim_for_command();
     let for_nvcc = |invocation: &Invocation| match invocation.is_nvcc {
@@ -68,7 +69,7 @@ pub(super) fn compile(
         if invocation.is_nvcc { Flags::host(flags.handed_on(Opt::CompilerOptions)) } else { invocation.flags.clone() };
 
     let host = &*compiler.host;
-    let executor = of_build.for_command(env, toolkit.map_or(&[], Toolkit::include_dirs));
+    let executor = of_build.for_command(env, toolkit.map_or(&[], Toolkit::include_dirs), is_awaited);
     let setup = Setup::new(&executor, &setup::Programs { toolkit, host, gpus: &[] }, [&flags, &host_flags], &[])?;
     refusals::check(&executor, invocation, &flags, &setup)?;
     let program = toolkit.map_or(host.path(), Toolkit::nvcc).to_owned();

@@ -27,7 +27,7 @@ use cudagen_base::error::ErrorKind;
 use cudagen_base::files;
 use cudagen_base::messages::Messages;
 use cudagen_config::toolchain::Toolkit;
-use cudagen_exec::{Executor, child};
+use cudagen_exec::{Executor, USUAL_PEAK, child};
 use cudagen_nvcc::attempt::{self, Attempt, Stop, declined};
 use invocation::{Invocation, LinkWord};
 use job::Product;
@@ -67,13 +67,13 @@ impl<'a> Launcher<'a> {
 
     /// `env` holds the command's folder and variables. The calling thread must hold a slot.
     ///
-    /// Nothing is written unless `is_awaited` holds, because a later command may have written the same files by then.
+    /// No tool starts and nothing is written unless `is_awaited` holds, because a later command may have written the same files by then.
     pub fn run(
         &self,
         env: &Environment,
         policy: &Policy,
         command: &CommandLine,
-        is_awaited: &dyn Fn() -> bool,
+        is_awaited: &(dyn Fn() -> bool + Sync),
     ) -> Result<Done, PassedOn> {
         let subject = &command.invocations[0].source;
         self.try_to_run(env, policy, command, is_awaited).map_err(|stop| self.pass_on(subject, stop))
@@ -90,24 +90,31 @@ impl<'a> Launcher<'a> {
         env: &Environment,
         policy: &Policy,
         command: &CommandLine,
-        is_awaited: &dyn Fn() -> bool,
+        is_awaited: &(dyn Fn() -> bool + Sync),
     ) -> Attempt<Done> {
         let compile = |invocation: &Invocation| {
-            let product = job::compile(self.executor, &self.compilers, env, policy, invocation.clone());
+            let product = job::compile(self.executor, &self.compilers, env, policy, invocation.clone(), is_awaited);
             self.executor.journal.finished(&env.absolute(&invocation.source).to_string_lossy());
             product
         };
-        let products = attempt::all(self.executor.jobs.map(&command.invocations, |_| 0, compile))?;
-        if !is_awaited() {
-            return Err(declined("it was interrupted"));
-        }
+        let products = self.executor.jobs.map(&command.invocations, |_| 0, compile);
+        let check = || if is_awaited() { Ok(()) } else { Err(declined("it was interrupted")) };
+        check()?;
+        let products = attempt::all(products)?;
         let mut done = Done {
             printed: products.iter().map(|product| product.printed.as_str()).collect(),
             is_hit: products.iter().all(|product| product.is_hit),
             saved: products.iter().map(|product| product.saved).sum(),
         };
-        if let Some(words) = &command.link {
-            done.printed += &self.link(env, &command.invocations[0].program, words, &products)?;
+        if let Some(link) = &command.link {
+            let scratch = self.executor.scratch()?;
+            let linked = scratch.path(&files::name(link.output.as_ref()));
+            done.printed += &self.link(env, command, &link.words, &products, &linked)?;
+            check()?;
+            let output = env.current_dir().join(&link.output);
+            replace(&output, &files::read(&linked)?)?;
+            let permit = linked.metadata().and_then(|made| std::fs::set_permissions(&output, made.permissions()));
+            permit.map_err(|error| files::failed("write", &output, error))?;
             return Ok(done);
         }
         for (invocation, product) in command.invocations.iter().zip(&products) {
@@ -120,20 +127,29 @@ impl<'a> Launcher<'a> {
     }
 
     /// Has nvcc link the objects in place of their sources, and returns what it printed.
-    fn link(&self, env: &Environment, nvcc: &str, words: &[LinkWord], products: &[Product]) -> Attempt<String> {
-        let scratch = self.executor.scratch()?;
-        let mut command = env.command(nvcc);
+    fn link(
+        &self,
+        env: &Environment,
+        line: &CommandLine,
+        words: &[LinkWord],
+        products: &[Product],
+        output: &Path,
+    ) -> Attempt<String> {
+        let mut command = env.command(&line.invocations[0].program);
         for word in words {
             match word {
                 LinkWord::Text(text) => command.arg(text),
                 LinkWord::Object(index) => {
-                    let path = scratch.path(&format!("object-{index}.o"));
-                    files::write(&path, &products[*index].bytes)?;
+                    // An archive keeps the name, and people unpack several into one folder.
+                    let bytes = &products[*index].bytes;
+                    let path = output.with_file_name(format!("{}-{index}.o", &files::content_hash(bytes)[..16]));
+                    files::write(&path, bytes)?;
                     command.arg(path)
                 }
             };
         }
-        let (finished, _) = child::run(&mut command)?;
+        let _share = self.executor.memory.take(USUAL_PEAK);
+        let (finished, _) = child::run(command.arg("-o").arg(output))?;
         if finished.status.success() { Ok(finished.output()) } else { Err(declined("its link fails")) }
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 /// An option file may name itself.
 const DEEPEST_NESTING: usize = 16;
 
-pub(super) fn read(words: Vec<String>, is_nvcc: bool) -> Flags {
+pub(super) fn parse(words: Vec<String>, is_nvcc: bool) -> Flags {
     if is_nvcc { Flags::nvcc(words) } else { Flags::host(words) }
 }
 
@@ -16,7 +16,7 @@ pub(super) fn expanded(mut flags: Flags, is_nvcc: bool, folder: &Path) -> Attemp
     for _ in 0..=DEEPEST_NESTING {
         match spelled_out(&flags, is_nvcc, folder)? {
             None => return Ok(flags),
-            Some(words) => flags = read(words, is_nvcc),
+            Some(words) => flags = parse(words, is_nvcc),
         }
     }
     Err(declined("its option files are nested too deeply"))

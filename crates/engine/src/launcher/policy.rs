@@ -3,8 +3,9 @@
 use super::invocation::Invocation;
 use cudagen_base::environment::Environment;
 use cudagen_base::files;
-use cudagen_config::flags::Flags;
+use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::{Strategy, quoting};
+use cudagen_cpp::tokens::{self, Kind};
 use std::path::{Path, PathBuf};
 
 pub struct Policy {
@@ -47,12 +48,28 @@ impl Policy {
             ["CARGO_PKG_NAME", "CARGO_PKG_VERSION"].map(|name| env.unwatched(name).unwrap_or_default()).concat();
         let origin = package.clone() + &self.in_any_checkout(&env.absolute(&invocation.source));
         let in_build = if Path::new(output).is_absolute() { files::name(output.as_ref()) } else { output.clone() };
+        let history = format!("{origin} {}", self.in_any_checkout(output.as_ref()));
         Names {
-            history: format!("{origin} {output}"),
+            history,
             object_id: package + &self.in_any_checkout(&env.absolute(output)),
-            link_id: format!("{origin} {in_build}"),
+            link_id: format!("{origin} {in_build} {}", self.what_else_differs(env, invocation)),
             origin,
         }
+    }
+
+    /// What tells relocatable objects apart whose sources and outputs have the same names in every checkout.
+    ///
+    /// Folders may compile one source with headers of their own, and two projects may each have a `src/util.cu`.
+    fn what_else_differs(&self, env: &Environment, invocation: &Invocation) -> String {
+        let options = [Opt::IncludePath, Opt::SystemInclude, Opt::PreInclude];
+        let headers = options.into_iter().flat_map(|option| invocation.flags.values(option));
+        let own = headers.filter(|path| env.current_dir().join(path).starts_with(env.current_dir()));
+        let mut text = String::from_iter(own.map(|path| self.in_any_checkout(&env.absolute(path))));
+        let source = env.absolute(&invocation.source);
+        if self.mapped_bases.iter().any(|base| source.starts_with(base)) {
+            text += &first_names(&files::read_text(&source).unwrap_or_default());
+        }
+        text
     }
 
     /// A path with a number in place of the project's folder that holds it, or of the last that does.
@@ -73,4 +90,16 @@ impl Policy {
         };
         invocation.flags = first.with(invocation.flags.arguments());
     }
+}
+
+/// The words of a source up to its first function's name. Like nvcc's choice of a definition, few edits change them.
+fn first_names(source: &str) -> String {
+    let mut names = String::new();
+    for pair in tokens::split(source).windows(2).filter(|pair| pair[0].kind == Kind::Word) {
+        names += pair[0].text;
+        if pair[1].text == "(" && !pair[0].text.starts_with("__") {
+            break;
+        }
+    }
+    names
 }

@@ -29,7 +29,8 @@ const STARTS: &[&str] = &[
     "fsyntax-only", "generate-dependenc", "generate-nonsystem-", "dependency-", "write-", "optix-ir", "device-link",
 ];
 /// Whole options that are passed on.
-const EXACT: &[&str] = &["-E", "-S", "-H", "-P", "-Q", "-dlink", "-cuda", "-dw", "-run", "--"];
+const EXACT: &[&str] =
+    &["-E", "-S", "-H", "-P", "-Q", "-dlink", "-cuda", "--cuda", "-dw", "--device-w", "-run", "--run", "--"];
 /// Common options that start as some of the above do, and are harmless.
 const HARMLESS: &[&str] = &["-Wa,--noexecstack", "-Wa,-mbig-obj", "-Wp,-D", "-Wp,-U"];
 /// With these variables, gcc and clang write further files.
