@@ -78,11 +78,11 @@ fn hits_survive_a_clean_another_out_dir_and_a_second_checkout() {
 }
 
 #[test]
-fn cuda_objects_are_cached_too() {
+fn the_objects_of_plain_nvcc_are_cached_too() {
     let space = project(
         "a b",
         "project(p CXX CUDA)\nadd_library(ops STATIC k.cu)\ntarget_include_directories(ops PRIVATE ${CMAKE_BINARY_DIR})\n\
-         set_property(TARGET ops PROPERTY CUDA_SEPARABLE_COMPILATION ON)",
+         set_property(TARGET ops PROPERTY CUDA_SEPARABLE_COMPILATION ON)\ntarget_compile_options(ops PRIVATE -dopt=on)",
     );
     space.write("native/k.cu", "__global__ void k(int* p) { *p = 1; }");
     let (cmake, _) = cmakes().pop().unwrap();

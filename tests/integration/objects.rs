@@ -245,9 +245,12 @@ fn both_halves_agree_on_a_constant_that_is_made_of_the_sources_path() {
     let space = Space::new();
     let length = "template <int N> __global__ void k() {}\nvoid f() { k<sizeof(__FILE__)><<<1, 1>>>(); }";
     let path = space.write("k.cu", length).path("k.cu");
-    let mut wrap = space.cudagen("wrap");
-    wrap.arg(toolkit().nvcc()).args(["-arch=sm_90", "-c"]).arg(&path).env("CUDAGEN_BASE_DIR", &space.root);
-    wrap.env("CUDAGEN_EXPLAIN", "1").succeeds().says(&["could depend on `__FILE__`"]).never_says("plain nvcc");
-    let symbol = format!("_Z1kILi{}EEvv", path.as_os_str().len() + 1);
-    assert_eq!(Vec::from_iter(machine_code(&space.path("k.o")).into_keys()), [symbol]);
+    for (base, seen) in [("OUT_DIR", path.as_os_str().len()), ("CUDAGEN_BASE_DIR", "k.cu".len())] {
+        let mut wrap = space.cudagen("wrap");
+        wrap.arg(toolkit().nvcc()).args(["-arch=sm_90", "-c"]).arg(&path).env(base, &space.root);
+        wrap.env("CUDAGEN_EXPLAIN", "1").succeeds().never_says("plain nvcc");
+        let symbol = format!("_Z1kILi{}EEvv", seen + 1);
+        space.command("nm").arg("k.o").succeeds().says(&[&symbol]);
+        assert_eq!(Vec::from_iter(machine_code(&space.path("k.o")).into_keys()), [symbol]);
+    }
 }

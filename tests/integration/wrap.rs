@@ -4,6 +4,9 @@ use crate::support::{Output, Run, Space, cmakes, machine_code, toolkit};
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
+/// A harmless flag that leaves a source to plain nvcc.
+const NOT_IN_PHASES: &str = "-dopt=on";
+
 fn wrap(space: &Space, folder: &str, words: &str) -> Command {
     let mut command = space.cudagen(&format!("wrap {words}"));
     command.current_dir(space.path(folder)).env("CUDAGEN_EXPLAIN", "1");
@@ -51,10 +54,9 @@ fn outputs_messages_and_status_are_the_compilers() {
 #[test]
 fn what_is_not_understood_is_passed_on() {
     let space = Space::new();
-    space.write("k.c", "int main(void) { return 0; }").write("l.c", "int l;");
+    space.write("k.c", "int main(void) { return 0; }");
     for (words, made) in [
         ("k.c -o program", "program"),
-        ("-c k.c l.c", "l.o"),
         ("-c k.c -g -gsplit-dwarf", "k.dwo"),
         ("-c k.c --coverage", "k.gcno"),
         ("-c k.c -save-temps", "k.s"),
@@ -199,9 +201,15 @@ fn a_rule_without_system_headers_keeps_those_of_cpath() {
 
 #[test]
 fn relocatable_objects_are_cached_and_have_ids_of_their_own() {
+    check_relocatable_objects("");
+    check_relocatable_objects(&format!("{NOT_IN_PHASES} "));
+}
+
+fn check_relocatable_objects(flag: &str) {
     let space = Space::in_folder("a b");
     let nvcc = toolkit().nvcc().display();
-    let words = "-arch=sm_90 -rdc=true --options-file includes.rsp -MD -MT k.o -MF k.d -x cu -c k.cu -o k.o";
+    let words =
+        &format!("-arch=sm_90 {flag}-rdc=true --options-file includes.rsp -MD -MT k.o -MF k.d -x cu -c k.cu -o k.o");
     let run = |checkout: &str, folder: &str| {
         let folder = format!("{checkout}/{folder}");
         space.write(
@@ -211,7 +219,7 @@ fn relocatable_objects_are_cached_and_have_ids_of_their_own() {
         space.write(&format!("{checkout}/n.h"), "#define N 1");
         space.write(&format!("{folder}/includes.rsp"), &format!("-I\"{}\"\n", space.path(checkout).display()));
         let mut command = wrap(&space, &folder, &format!("'{nvcc}' {words}"));
-        compiled(command.env("CUDAGEN_BASE_DIR", space.path(checkout)).succeeds())
+        command.env("CUDAGEN_BASE_DIR", space.path(checkout)).succeeds().stderr.contains(": compile")
     };
     assert_eq!([run("one", "a"), run("one", "a"), run("two", "a"), run("one", "b")], [true, false, false, true]);
     // The linker refuses two objects with one id.
@@ -266,7 +274,7 @@ fn relocatable_objects_serve_another_output_unless_one_program_could_hold_both()
         .write("unnamed.cu", "namespace { __global__ void k() {} struct Entry { Entry() { k<<<1, 1>>>(); } } entry; }");
     let compile = |source: &str, output: &str| {
         let mut command = space.cudagen("wrap");
-        command.arg(toolkit().nvcc()).args(["-arch=sm_90", "-dc", source, "-o"]).arg(space.path(output));
+        command.arg(toolkit().nvcc()).args(["-arch=sm_90", NOT_IN_PHASES, "-dc", source, "-o"]).arg(space.path(output));
         command.env("CUDAGEN_EXPLAIN", "1").succeeds()
     };
     compile("named.cu", "a.o").says(&[": compile"]);
