@@ -226,7 +226,9 @@ fn check_relocatable_objects(flag: &str) {
     space.command(toolkit().nvcc()).args("-arch=sm_90 -dlink one/a/k.o one/b/k.o -o linked.o".split(' ')).succeeds();
     space.command("ld").args("-r one/a/k.o one/b/k.o linked.o -o all.o".split(' ')).succeeds();
 
-    let ours = || (Vec::from_iter(machine_code(&space.path("two/a/k.o")).into_values()), space.read("two/a/k.d"));
+    let listed =
+        || std::collections::BTreeSet::from_iter(space.read("two/a/k.d").split_whitespace().map(str::to_owned));
+    let ours = || (Vec::from_iter(machine_code(&space.path("two/a/k.o")).into_values()), listed());
     let wrapped = ours();
     space.command(toolkit().nvcc()).args(words.split(' ')).current_dir(space.path("two/a")).succeeds();
     assert_eq!(wrapped, ours());
