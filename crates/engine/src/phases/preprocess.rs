@@ -146,7 +146,9 @@ impl<'a> Preprocessor<'a> {
             Half::Device { arch, .. } => arch,
         };
         let tool = job.tools.local_tool(&self.command);
-        let key = Key::of(&(self.action(&tool), self.half, job.follows_profile(), job.request.format));
+        // The preprocessor hears nothing of line information, which decides whether a device text keeps its lines.
+        let keeps_lines = matches!(self.half, Half::Device { .. }) && job.debug_info.records_places();
+        let key = Key::of(&(self.action(&tool), self.half, keeps_lines, job.follows_profile(), job.request.format));
         let tracking =
             cudagen_exec::TrackedSource { path: job.source(), variant, search_path: job.request.compilers.search_path };
         let fresh = OnceLock::new();
