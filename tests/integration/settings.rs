@@ -125,8 +125,9 @@ fn a_kernel_that_only_moves_gets_its_new_lines_and_columns() {
          template __global__ void d<1>(float *); template __global__ void d<12>(float *);\n\
          __global__ void e(float *p) { *p = 5; }\n__global__ void f(float *p) { *p = 6; }\n",
     );
-    wrap(&space, "-lineinfo -ptx k.cu");
+    wrap(&space, "-ptx k.cu");
     for (file, old, new, expected) in [
+        ("k.cu", "#include", "#include", "compile the whole file"),
         ("k.cu", "  *p += 11;", "  *p += 11;\n  p[1] = 0;", "compile only a for"),
         ("h.cuh", "__device__", "// a comment\n\n__device__", "no kernel has changed"),
         ("k.cu", "twice(*p);", "twice(*p) + 1;", "compile only b, c for"),
@@ -193,7 +194,7 @@ fn a_source_that_is_slow_to_translate_is_translated_only_after_an_edit_to_host_c
     let copy =
         format!("cp -rs {real} toolkit && rm toolkit/bin/cudafe++ toolkit/bin/nvcc && cp {real}/bin/nvcc toolkit/bin");
     space.command("sh").args(["-c", &copy]).succeeds();
-    space.write("toolkit/bin/cudafe++", &format!("#!/bin/sh\n/bin/sleep 3; exec {real}/bin/cudafe++ \"$@\""));
+    space.write("toolkit/bin/cudafe++", &format!("#!/bin/sh\n/bin/sleep 8; exec {real}/bin/cudafe++ \"$@\""));
     space.command("chmod").args(["+x", "toolkit/bin/cudafe++"]).succeeds();
     space.write(
         "k.cu",
@@ -206,7 +207,7 @@ fn a_source_that_is_slow_to_translate_is_translated_only_after_an_edit_to_host_c
     };
     build().says(&["translate the host code"]);
     space.replace("k.cu", "11", "22");
-    build().says(&["compile only a"]).never_says("translate the host code");
+    build().says(&["little longer than finding"]).never_says("translate the host code").never_says("find the kernels");
     assert_has(&machine_code(&space.path("a.out"))["_Z1aPi"], &["0x00000016"]);
     space.replace("k.cu", "i++ + j", "i + ++j");
     build().says(&["translate the host code"]);

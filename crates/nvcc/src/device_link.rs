@@ -58,6 +58,6 @@ pub fn empty_object(nvcc: &Nvcc, arch: Arch) -> Result<Vec<u8>> {
         .arg("-Xcudafe=--orig_src_path_name=cudagen")
         .input(&format!("used_{PLACEHOLDER}.cu"), format!("void used_{PLACEHOLDER}() {{}}").into_bytes())
         .output("-o", "object");
-    let step = Stage::Compile.of("the device code of other crates");
+    let step = Stage::Compile.of("an object for further device code");
     Ok(nvcc.cached(&action, &step, |outputs| Ok(Bytes(outputs.bytes("object")?)))?.0)
 }

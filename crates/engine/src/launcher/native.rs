@@ -13,6 +13,9 @@ pub(super) fn resolve(env: &Environment, toolkit: &Toolkit, invocation: &mut Inv
     if flags.value(Opt::GpuArchitecture) != Some("native") || flags.has(Opt::GpuCode) {
         return Ok(String::new());
     }
+    if flags.has(Opt::DeviceLto) {
+        return Err(declined("it has both `-arch=native` and link-time optimisation"));
+    }
     let mut question = env.command(toolkit.nvcc());
     question.args(flags.iter().filter(|flag| flag.option == Opt::CompilerBindir).flat_map(|flag| &flag.arguments));
     let listed = process::capture(question.args(["-arch=native", "--dryrun", "-fatbin", "cudagen.cu"]))?.output();

@@ -228,6 +228,10 @@ impl Draft {
         if history.is_none() && !split::is_worth_a_look(unit)? {
             return unit.compile_whole().map(Self::Whole);
         }
+        if is_edited && split::is_mostly_parsing(unit) {
+            job.fall_back("all kernels are compiled, because that takes little longer than finding those that changed");
+            return unit.compile_whole().map(Self::Whole);
+        }
         let is_checked = AtomicBool::new(false);
         let check = || unit.check().inspect(|_| is_checked.store(true, Relaxed));
         let read_back = || {

@@ -2,13 +2,17 @@
 
 use super::fingerprint::Fingerprints;
 use super::front_end::Unit;
+use super::job;
 use cudagen_config::plan::Parts;
+use cudagen_exec::Step;
 use cudagen_nvcc::attempt::Attempt;
 use cudagen_nvcc::stage::Stage;
 use std::collections::BTreeSet;
 
 /// The fewest milliseconds of work for which a part of its own pays.
 const LEAST_WORK: u64 = 1500;
+/// The milliseconds of parsing from which a second pass costs more than a patch can save.
+const SLOW_PARSING: u64 = 8000;
 /// The bytes of lowered C that the optimiser gets through in a millisecond, roughly.
 const BYTES_PER_MILLISECOND: u64 = 50;
 
@@ -24,6 +28,15 @@ pub(super) fn is_worth_a_look(unit: &Unit) -> Attempt<bool> {
             has_cores && has_work || earlier_parts(unit)?.is_some()
         }
     })
+}
+
+/// Whether reading the source takes so long, beside compiling all its kernels, that it should not be read twice.
+pub(super) fn is_mostly_parsing(unit: &Unit) -> bool {
+    let job = unit.job;
+    let cost = |step: Step| job.executor.last_cost(&step).map(|cost| cost.milliseconds);
+    // cudafe++ has the same parser as the device's front end.
+    let parsing = cost(unit.step(Stage::Check)).or_else(|| cost(Stage::Translate.of(job.source()))).unwrap_or(0);
+    parsing >= SLOW_PARSING && job::last_time(job.executor, job.source()).is_some_and(|all| 2 * all < 3 * parsing)
 }
 
 /// The number of parts in which the cache may hold this very text, if cudagen is free to choose the same.
