@@ -63,6 +63,13 @@ pub(super) fn check(
                 .fix("index local arrays only with constants, inline the functions that it calls, or raise the budget")
         }));
     }
+    if budgets.max_stack.is_some() {
+        let unknown = worst(usage, "bytes or more", |one| one.has_unknown_stack.then_some(one.stack_bytes.into()));
+        failures.extend((!unknown.is_empty()).then(|| {
+            listing("a stack of unknown size, so `max-stack` cannot be checked", &unknown, 20 * NAMED)
+                .fix("replace recursion and calls through pointers, or remove the budget")
+        }));
+    }
     if budgets.deny_spills == Some(true) && !spills.is_empty() {
         failures.push(
             listing("local memory for spilled registers, against `deny-spills`", &spills, 20 * NAMED).fix(spill_fix),

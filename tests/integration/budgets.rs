@@ -98,3 +98,18 @@ fn a_kernel_with_more_stack_than_its_budget_is_an_error() {
     space.cudagen("compile k.cu -o k.fatbin --max-stack 256").succeeds();
     space.cudagen("compile k.cu -o k.fatbin --max-stack 0").fails().says(&["`max-stack = 0`", "`deep`", "256 bytes"]);
 }
+
+#[test]
+fn a_recursive_kernel_meets_no_budget_for_its_stack() {
+    let space = Space::new();
+    space.write(
+        "k.cu",
+        "__device__ __noinline__ int f(int n) { return n < 2 ? 1 : f(n - 1) * f(n - 2) + 1; }\n\
+         __device__ __noinline__ int g(int *p) { int a[8]; for (int i = 0; i < 8; i++) a[i] = p[i]; return a[*p & 7]; }\n\
+         __global__ void deep(int *p) { *p = f(*p); } __global__ void flat(int *p) { *p = g(p); }",
+    );
+    for linking in ["", "--rdc"] {
+        let output = space.cudagen(&format!("compile k.cu -o k.fatbin --max-stack 4096 {linking}")).fails();
+        output.says(&["`max-stack` cannot be checked", "`deep`"]).never_says("`flat`");
+    }
+}

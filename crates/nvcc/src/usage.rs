@@ -11,6 +11,8 @@ pub struct Usage {
     pub spill_bytes: u64,
     /// The bytes of stack for each thread, with those of the functions that it calls where the tool knows them.
     pub stack_bytes: u32,
+    /// Whether its stack can grow beyond that, by recursion or by a call through a pointer.
+    pub has_unknown_stack: bool,
 }
 
 /// Whether a line is part of the report, and so no warning.
@@ -21,10 +23,12 @@ pub fn is_report(line: &str) -> bool {
 /// Without `relocatable`, the functions that follow a kernel are its own copies, and their spills are its spills.
 pub fn parse(output: &str, relocatable: bool) -> Vec<Usage> {
     let mut found = Vec::<Usage>::new();
+    let mut awaits_total = true;
     for line in output.split('\n').filter(|line| is_report(line)).map(str::trim_end) {
         let mut quoted = line.split('\'').skip(1).step_by(2).map(str::to_owned);
         let number_before = |unit| line.split_once(unit)?.0.rsplit(' ').next()?.parse::<u32>().ok();
         if let Some(symbol) = quoted.next() {
+            awaits_total = true;
             let target = line.split_once("(target: ").map(|(_, rest)| rest.trim_end_matches(')').to_owned());
             found.push(Usage { symbol, arch: quoted.next().or(target).unwrap_or_default(), ..Usage::default() });
         } else if let Some((_, symbol)) = line.split_once("Function properties for ") {
@@ -34,11 +38,21 @@ pub fn parse(output: &str, relocatable: bool) -> Vec<Usage> {
                 found.push(Usage { symbol: symbol.to_owned(), ..Usage::default() });
             }
         } else if let Some(last) = found.last_mut() {
+            // ptxas lists a kernel's functions after its registers, and adds up their frames there if it can.
+            let is_callee = !relocatable && last.registers > 0;
+            awaits_total &= number_before(" bytes cumulative stack size").is_none();
+            last.has_unknown_stack |=
+                is_callee && awaits_total && number_before(" bytes stack frame").is_some_and(|bytes| bytes > 0);
             last.registers = last.registers.max(number_before(" registers").unwrap_or(0));
             let stacks = [" bytes stack frame", " bytes cumulative stack size", " stack,"].into_iter();
             last.stack_bytes = stacks.filter_map(number_before).fold(last.stack_bytes, u32::max);
             let spills = [" bytes spill stores", " bytes spill loads"].into_iter().filter_map(number_before);
             last.spill_bytes += spills.map(u64::from).sum::<u64>();
+        }
+    }
+    for line in output.lines().filter(|line| line.contains("cannot be statically determined")) {
+        for one in found.iter_mut().filter(|one| line.split('\'').nth(1) == Some(&one.symbol)) {
+            one.has_unknown_stack = true;
         }
     }
     found
