@@ -82,15 +82,17 @@ fn make_and_cmake_go_through_the_engine_and_their_trees_work_without_it() {
     make().says(&["1 compiled"]);
     space.replace("k.cu", "3", "5");
     make().says(&["compile only scale"]);
+    shell(&space, "true").succeeds();
     space.cudagen("timings").succeeds().says(&["make -j64", "k.cu"]);
 
     let project = "cmake_minimum_required(VERSION 3.18)\nset(CMAKE_CUDA_ARCHITECTURES 90)\nproject(p CUDA CXX)\n\
-                   find_package(CUDAToolkit REQUIRED)\nadd_executable(p k.cu)\ntarget_link_libraries(p CUDA::cudart)";
+                   find_package(CUDAToolkit REQUIRED)\nadd_executable(p k.cu c.cpp)\ntarget_link_libraries(p CUDA::cublas)";
+    space.write("c.cpp", "#include <cublas_v2.h>\nauto used = &cublasCreate;");
     let cmake = crate::support::cmakes().pop().unwrap().0.display().to_string();
     let build = format!("{cmake} --build build");
     shell(space.write("CMakeLists.txt", project), &format!("{cmake} -S . -B build && {build} && build/p")).succeeds();
     counts(&space);
-    space.replace("k.cu", "5", "7").command("sh").args(["-c", &build]).succeeds();
+    space.replace("k.cu", "5", "7").command("sh").args(["-c", &format!("{build} && build/p")]).succeeds();
     assert_eq!(counts(&space), [0, 1, 0]);
 }
 

@@ -45,10 +45,13 @@ pub fn run(env: &Environment, messages: &Messages, arguments: &Arguments) -> Res
     // A wrong variable is reported once here, and not by each of the build's commands.
     serving::policy(env, true)?;
     let messages = &Messages::new(env);
+    let heading = timings::heading_for_exec(env, &arguments.command);
+    let last_record =
+        heading.as_ref().and_then(|heading| Some((heading.path.clone(), std::fs::read(&heading.path).ok()?)));
     // An `exec` inside another leaves the pool to that one.
     let executor = match pool::connect(env) {
         Some(_) => None,
-        None => serving::executor(env, messages, None, timings::heading_for_exec(env, &arguments.command))?,
+        None => serving::executor(env, messages, None, heading)?,
     };
     let Some(executor) = executor else { return Ok(wrap::pass_on(&mut command)) };
     let launcher = Launcher::new(&executor);
@@ -60,6 +63,10 @@ pub fn run(env: &Environment, messages: &Messages, arguments: &Arguments) -> Res
         let counts = locked(&pool.counts);
         counts.add_to_cache(env);
         executor.journal.close(status.success());
+        // A command that compiles nothing, such as the program itself, leaves `timings` to the last build.
+        if let Some((path, record)) = last_record.filter(|_| counts.hits + counts.misses + counts.passed_on == 0) {
+            let _ = cudagen_base::files::write(&path, record);
+        }
         executor.trim_cache();
         say(format_args!("cudagen: {}", counts.summary()));
         // Commands that nobody waits for any more end with this process, and so do their compilers.

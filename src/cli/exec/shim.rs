@@ -17,8 +17,9 @@ const SET_TO_NVCC: &[&str] = &["NVCC", "CUDACXX", "PYTORCH_NVCC"];
 const SET_TO_ROOT: &[&str] = &["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT"];
 /// The folder of a wheel's completed copy, in the shim's.
 const COMPLETED: &str = "completed";
-/// The folder that `LIBRARY_PATH` names. If that were the toolkit's own, CMake would leave it out of programs' run paths.
-const FOR_LINKER: &str = "for-linker";
+/// The folder that `LIBRARY_PATH` names. If that were the toolkit's own, CMake would leave it out of link lines and run
+/// paths. gcc searches the `lib` beside it too, so it lies apart.
+const FOR_LINKER: &str = "for-linker/libraries";
 
 pub(super) struct Shim {
     root: PathBuf,
@@ -107,10 +108,11 @@ impl Shim {
         let [own, program] = [own, real.root.join("bin/nvcc")].map(|path| quoted(path.as_os_str().as_bytes()));
         let words = std::iter::once(real.nvcc.as_os_str().as_bytes()).chain(arguments.iter().map(String::as_bytes));
         let chosen = Vec::from_iter(words.map(quoted)).join(&b' ');
+        let inside = stand_in::INSIDE.as_bytes();
         let lines: [&[&[u8]]; 5] = [
             &[b"#!/bin/sh"],
-            &[b"[ -z \"$CUDAGEN_IN_SHIM\" ] || exec ", &program, b" \"$@\""],
-            &[b"export CUDAGEN_IN_SHIM=1"],
+            &[b"[ -z \"$", inside, b"\" ] || exec ", &program, b" \"$@\""],
+            &[b"export ", inside, b"=1"],
             &[b"[ -x ", &own, b" ] || exec ", &chosen, b" \"$@\""],
             &[b"exec ", &own, b" wrap ", &chosen, b" \"$@\"\n"],
         ];
@@ -143,7 +145,9 @@ impl Shim {
         for (name, folder) in lists {
             let folder = files::tidy(&self.root.join(folder));
             let others = env.raw(name).filter(|list| !list.is_empty()).into_iter().flat_map(std::env::split_paths);
-            let others = others.filter(|other| *other != folder);
+            // rustup adds its own libraries for each subcommand of Cargo's, which must not stay in the user's shell.
+            let is_rustups = |path: &PathBuf| env.raw("RUSTUP_HOME").is_some_and(|home| path.starts_with(home));
+            let others = others.filter(|other| *other != folder && !(name == "LD_LIBRARY_PATH" && is_rustups(other)));
             let list = std::env::join_paths([folder.clone()].into_iter().chain(others)).map_err(|_| {
                 Error::new(
                     ErrorKind::Config,

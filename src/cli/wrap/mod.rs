@@ -14,6 +14,8 @@ use cudagen_config::toolchain::stand_in;
 use std::ffi::{OsStr, OsString};
 use std::process::{Command, ExitCode};
 
+const FINDING_NVCC: &str =
+    "add a toolkit's `bin` to PATH, or run the build with `cargo cudagen exec`, which finds a toolkit";
 /// Holds the path of the socket at which an `exec` takes commands.
 pub(super) const POOL_VARIABLE: &str = "CUDAGEN_POOL";
 
@@ -69,6 +71,9 @@ pub(super) fn run_as_nvcc(arguments: &[OsString]) -> ExitCode {
 
 fn past_links_to_us(env: &Environment, compiler: &OsStr) -> Result<OsString> {
     let real = env.which(compiler).and_then(|path| path.canonicalize().ok());
+    if real.is_none() && compiler == "nvcc" {
+        return Err(Error::new(ErrorKind::ToolkitMissing, "there is no nvcc on PATH").fix(FINDING_NVCC));
+    }
     if real.is_some_and(|path| path.ends_with(stand_in::OWN_NAME)) { next_nvcc(env) } else { Ok(compiler.to_owned()) }
 }
 
@@ -79,7 +84,7 @@ fn next_nvcc(env: &Environment) -> Result<OsString> {
     all.iter().find(is_real).map(OsString::from).ok_or_else(|| {
         Error::new(ErrorKind::ToolkitMissing, "this `nvcc` is a link to cudagen, and PATH has no real one")
             .list("passed over", all.iter().map(|path| path.display()))
-            .fix("add a toolkit's `bin` to PATH, or run the build with `cargo cudagen exec`, which finds a toolkit")
+            .fix(FINDING_NVCC)
     })
 }
 

@@ -5,6 +5,8 @@ use std::path::Path;
 
 /// The file beside each nvcc that `cargo cudagen exec` has made.
 pub const MARKER: &str = ".cudagen-shim";
+/// With this variable set, such an nvcc calls the toolkit's own at once.
+pub const INSIDE: &str = "CUDAGEN_IN_SHIM";
 pub const OWN_NAME: &str = "cargo-cudagen";
 
 /// Whether it leads to cudagen, which must not call itself.

@@ -90,7 +90,8 @@ impl Toolkit {
             for name in FOR_NVCC {
                 command.env_remove(name);
             }
-            command.args(arguments);
+            // These questions are none of the user's commands, so they are not counted.
+            command.args(arguments).env(stand_in::INSIDE, "1");
             process::capture(&mut command).map(|finished| finished.output())
         };
         let banner = ask(&["--version"])?;

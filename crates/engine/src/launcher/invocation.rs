@@ -201,7 +201,9 @@ impl Arguments {
     /// Returns `None` for a command that links.
     fn format(&self, is_nvcc: bool) -> Attempt<Option<Format>> {
         let format = self.formats.first().copied();
-        let objection = if self.sources.is_empty() {
+        let objection = if self.sources.is_empty() && self.has_other_inputs {
+            "it only links"
+        } else if self.sources.is_empty() {
             "it has no source"
         } else if self.formats.iter().any(|other| Some(*other) != format) {
             "it asks for several kinds of output"

@@ -94,7 +94,9 @@ impl<'a> Launcher<'a> {
     ) -> Attempt<Done> {
         let compile = |invocation: &Invocation| {
             let product = job::compile(self.executor, &self.compilers, env, policy, invocation.clone(), is_awaited);
-            self.executor.journal.finished(&env.absolute(&invocation.source).to_string_lossy());
+            if product.is_ok() || matches!(policy.naming, Naming::InLibrary(_)) {
+                self.executor.journal.finished(&env.absolute(&invocation.source).to_string_lossy());
+            }
             product
         };
         let products = self.executor.jobs.map(&command.invocations, |_| 0, compile);
