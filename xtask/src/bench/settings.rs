@@ -73,6 +73,14 @@ pub fn run(bundle: &Bundle, selection: &Selection) -> Result<()> {
             }
             print_row(&format!("settings/{}, {}", setting.name, case.name), build(case.name)?, Some(case.goal), &plain);
         }
+        // Another tool's device link takes one image of each object, so there an edit costs more.
+        if setting.name == "rdc" {
+            let exec =
+                Ninja::new(bundle.workspace, Tool::Exec, &recipe, &package.join("native"), &package.join("exec"))?;
+            exec.cold()?;
+            Edit::InBody(KERNEL, NAP).apply(sh, &exec.folder.join("native").join(MMVQ))?;
+            print_row("settings/rdc, kernel under exec", exec.build()?.0, None, &plain);
+        }
     }
     Ok(())
 }
