@@ -1,7 +1,9 @@
 //! Finds where an edit has moved the lines of each file in preprocessed text.
 
 use super::marker::Marker;
+use super::tokens;
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 /// The new number of each line that has kept its text, by its old number.
 pub type Moves = BTreeMap<u32, u32>;
@@ -20,7 +22,10 @@ pub fn between<'a>(old: &'a str, new: &str) -> Vec<(&'a str, Moves)> {
     for (file, before) in lines_by_file(old) {
         let after = new.get(file).map_or(&[][..], Vec::as_slice);
         if before != after {
-            all.push((file, matched(&joined(&before), &joined(after))));
+            let [before, after] = [&before[..], after].map(joined);
+            let mut moves = matched(&before, &after);
+            keep_whole_functions(&mut moves, &before, &after);
+            all.push((file, moves));
         }
     }
     all
@@ -92,6 +97,44 @@ fn matched(old: &[Joined], new: &[Joined]) -> Moves {
     moves
 }
 
+/// A line of an edited function may have been paired with its copy in another, so a function moves as a whole or not at all.
+fn keep_whole_functions(moves: &mut Moves, old: &[Joined], new: &[Joined]) {
+    let index_of = |line: &Joined| new.binary_search_by_key(moves.get(&line.number)?, |line| line.number).ok();
+    let partners = Vec::from_iter(old.iter().map(index_of));
+    for lines in functions(old) {
+        if !partners[lines.clone()].windows(2).all(|pair| pair[0].is_some() && pair[0].map(|one| one + 1) == pair[1]) {
+            for line in &old[lines] {
+                moves.remove(&line.number);
+            }
+        }
+    }
+}
+
+/// The lines of each outermost block that has parentheses in its head. Taking a class for a function only costs time.
+fn functions(lines: &[Joined]) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    let mut first = None;
+    let mut has_parentheses = false;
+    let mut depth = 0;
+    for (index, line) in lines.iter().enumerate() {
+        for token in tokens::split(&line.text) {
+            let start = *first.get_or_insert(index);
+            match token.text {
+                ")" => has_parentheses = true,
+                "{" if has_parentheses => depth += 1,
+                "}" if depth > 1 => depth -= 1,
+                ";" if depth > 0 => {}
+                ";" | "{" | "}" => {
+                    found.extend((depth > 0).then_some(start..index + 1));
+                    (first, has_parentheses, depth) = (None, false, 0);
+                }
+                _ => {}
+            }
+        }
+    }
+    found
+}
+
 /// The index of each text, or `None` for one that occurs several times.
 fn unique_lines(lines: &[Joined]) -> HashMap<&str, Option<usize>> {
     let mut found = HashMap::new();
@@ -114,6 +157,15 @@ mod tests {
     fn lines_follow_their_functions() {
         assert_eq!(moves("a {|x|}|b {|x|}", "|b {||x|}|a {|x|}"), [(1, 6), (2, 7), (3, 8), (4, 2)]);
         assert_eq!(moves("a {|x|}|b {|x|}", "a {| x|}|b {|x|}"), [(1, 1), (3, 3), (4, 4), (5, 5), (6, 6)]);
+    }
+
+    #[test]
+    fn a_line_never_moves_into_another_function() {
+        let old = "namespace n {|a() {|x;|}|b() {|y;|}|}";
+        assert_eq!(
+            moves(old, "namespace n {|d() {|x;|z;|}|a() {| x;|}|b() {|y;|}|}"),
+            [(1, 1), (5, 9), (6, 10), (7, 11), (8, 12)]
+        );
     }
 
     #[test]
