@@ -154,16 +154,27 @@ fn scripts_around_the_compilers_may_lead_back_to_exec() {
 }
 
 #[test]
-fn relocatable_objects_with_the_same_names_link_together() {
+fn relocatable_objects_with_the_same_names_keep_their_kernels_apart() {
     let space = Space::new();
-    space.write("k.cu", "#include \"name.h\"\n__global__ void NAME() {}");
+    let source =
+        "#include \"name.h\"\nstatic __global__ void own(int *p) { *p = 1; }\nvoid NAME() { own<<<1, 1>>>(0); }";
+    space.write("k.cu", source);
     for name in ["a", "b"] {
         space.write(&format!("{name}/name.h"), &format!("#define NAME {name}"));
-        space.write(&format!("{name}/util.cu"), &format!("namespace of_{name} {{ __global__ void run() {{}} }}"));
-        wrap(&space, "-dc -I. ../k.cu").current_dir(space.path(name)).succeeds();
-        wrap(&space, "-dc util.cu").current_dir(space.path(name)).env("CUDAGEN_BASE_DIR", space.path(name)).succeeds();
+        space.write(&format!("{name}/util.cu"), &source.replace("NAME", &format!("of_{name}")));
+        let folder = space.path(name).display().to_string();
+        wrap(&space, &format!("-dc -I{folder} k.cu -o {folder}/k.o")).succeeds();
+        wrap(&space, "-dc util.cu").current_dir(&folder).env("CUDAGEN_BASE_DIR", &folder).succeeds();
     }
-    wrap(&space, "-shared -dlink a/k.o b/k.o a/util.o b/util.o -o linked.o").succeeds();
+    wrap(&space, "-dlink a/k.o b/k.o a/util.o b/util.o -o linked.o").succeeds();
+    let kernels = machine_code(&space.path("linked.o"));
+    let objects = ["a/k.o", "b/k.o", "a/util.o", "b/util.o"].map(|name| std::fs::read(space.path(name)).unwrap());
+    assert_eq!(kernels.len(), objects.len());
+    for name in kernels.keys() {
+        let registering =
+            objects.iter().filter(|object| object.windows(name.len()).any(|part| part == name.as_bytes()));
+        assert_eq!(registering.count(), 1, "{name}");
+    }
 }
 
 #[test]

@@ -213,3 +213,18 @@ fn a_source_that_is_slow_to_translate_is_translated_only_after_an_edit_to_host_c
     build().says(&["translate the host code"]);
     space.command(space.path("a.out")).ends_with(&[12]);
 }
+
+#[test]
+fn relocatable_code_can_be_edited_for_the_newest_architecture() {
+    let space = Space::new();
+    let newest = if toolkit().version() >= cudagen::Version::new(12, 8) { "100" } else { "90" };
+    space.write("k.cu", "__global__ void a(int *p) { *p = 11; } __global__ void b() {} __global__ void c() {}");
+    for number in ["22", "33"] {
+        space
+            .cudagen(&format!("compile --rdc --arch {newest} -o k.fatbin k.cu"))
+            .env("CUDAGEN_INCREMENTAL", "1")
+            .succeeds();
+        space.replace("k.cu", "= ", &format!("= {number} + "));
+    }
+    assert_has(&machine_code(&space.path("k.fatbin"))["_Z1aPi"], &["0x00000021"]);
+}

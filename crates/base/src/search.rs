@@ -33,6 +33,15 @@ pub fn replace(text: &str, old: &str, new: &str) -> String {
     result + &text[copied..]
 }
 
+/// Replaces each match in place. `new` must be as long as `old`, which must not be empty.
+pub fn overwrite(bytes: &mut [u8], old: &str, new: &str) {
+    let mut from = 0;
+    while let Some(offset) = find(&bytes[from..], old) {
+        from += offset + old.len();
+        bytes[from - old.len()..from].copy_from_slice(new.as_bytes());
+    }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

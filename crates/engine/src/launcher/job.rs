@@ -118,7 +118,7 @@ impl Job<'_> {
             name: &names.history,
             object_id: &names.object_id,
             origin: &names.origin,
-            link_id: &names.link_id,
+            place: &names.place,
             bases: &policy.bases,
             strategy: policy.strategy,
             claim,

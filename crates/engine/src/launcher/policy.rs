@@ -3,9 +3,8 @@
 use super::invocation::Invocation;
 use cudagen_base::environment::Environment;
 use cudagen_base::files;
-use cudagen_config::flags::{Flags, Opt};
+use cudagen_config::flags::Flags;
 use cudagen_config::plan::{Strategy, quoting};
-use cudagen_cpp::tokens::{self, Kind};
 use std::path::{Path, PathBuf};
 
 pub struct Policy {
@@ -32,8 +31,8 @@ pub(super) struct Names {
     pub origin: String,
     /// What tells the object from every other of its program.
     pub object_id: String,
-    /// What tells its device code from all other in a device link. Like `origin`, it is the same in every build.
-    pub link_id: String,
+    /// The output's absolute path, where nothing else is known to tell two projects apart.
+    pub place: String,
 }
 
 impl Policy {
@@ -41,35 +40,19 @@ impl Policy {
         let output = &invocation.output;
         if let Naming::InLibrary(library) = &self.naming {
             let name = format!("{library} {output}");
-            return Names { history: name.clone(), origin: name.clone(), object_id: name.clone(), link_id: name };
+            return Names { history: name.clone(), origin: name.clone(), object_id: name, place: String::new() };
         }
         // Two crates may have the same path below their own `OUT_DIR`.
         let package =
             ["CARGO_PKG_NAME", "CARGO_PKG_VERSION"].map(|name| env.unwatched(name).unwrap_or_default()).concat();
         let origin = package.clone() + &self.in_any_checkout(&env.absolute(&invocation.source));
-        let in_build = if Path::new(output).is_absolute() { files::name(output.as_ref()) } else { output.clone() };
         let history = format!("{origin} {}", self.in_any_checkout(output.as_ref()));
         Names {
             history,
             object_id: package + &self.in_any_checkout(&env.absolute(output)),
-            link_id: format!("{origin} {in_build} {}", self.what_else_differs(env, invocation)),
+            place: env.absolute(output).display().to_string(),
             origin,
         }
-    }
-
-    /// What tells relocatable objects apart whose sources and outputs have the same names in every checkout.
-    ///
-    /// Folders may compile one source with headers of their own, and two projects may each have a `src/util.cu`.
-    fn what_else_differs(&self, env: &Environment, invocation: &Invocation) -> String {
-        let options = [Opt::IncludePath, Opt::SystemInclude, Opt::PreInclude];
-        let headers = options.into_iter().flat_map(|option| invocation.flags.values(option));
-        let own = headers.filter(|path| env.current_dir().join(path).starts_with(env.current_dir()));
-        let mut text = String::from_iter(own.map(|path| self.in_any_checkout(&env.absolute(path))));
-        let source = env.absolute(&invocation.source);
-        if self.mapped_bases.iter().any(|base| source.starts_with(base)) {
-            text += &first_names(&files::read_text(&source).unwrap_or_default());
-        }
-        text
     }
 
     /// A path with a number in place of the project's folder that holds it, or of the last that does.
@@ -90,16 +73,4 @@ impl Policy {
         };
         invocation.flags = first.with(invocation.flags.arguments());
     }
-}
-
-/// The words of a source up to its first function's name. Like nvcc's choice of a definition, few edits change them.
-fn first_names(source: &str) -> String {
-    let mut names = String::new();
-    for pair in tokens::split(source).windows(2).filter(|pair| pair[0].kind == Kind::Word) {
-        names += pair[0].text;
-        if pair[1].text == "(" && !pair[0].text.starts_with("__") {
-            break;
-        }
-    }
-    names
 }

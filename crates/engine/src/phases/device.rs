@@ -30,6 +30,8 @@ const MOST_OVERLAPPING_IMAGES: usize = 4;
 pub(super) struct Device {
     /// The first image serves every kernel that no other one lists.
     pub images: Vec<(Bytes, BTreeSet<String>)>,
+    /// The id that they have in place of the job's, and that the host half must get too.
+    pub module_id: Option<String>,
     /// This is empty unless the code is an object's.
     pub stub: Stub,
     /// The warnings of the front end that wrote the stub.
@@ -41,7 +43,7 @@ pub(super) struct Device {
     /// The key of its [`Setup`].
     setup: Key,
 }
-codec! { struct Device { images, stub, said_by_front_end, warnings, interface, histories, setup } }
+codec! { struct Device { images, module_id, stub, said_by_front_end, warnings, interface, histories, setup } }
 
 /// All that the device half depends on apart from the text and the strategy.
 #[derive(Hash)]
@@ -55,6 +57,8 @@ struct Setup<'a> {
     takes_several_images: bool,
     signatures: Option<SignatureSetup<'a>>,
     recorded_path: Option<&'a str>,
+    /// What a relocatable object's own id is made of, beside its code.
+    owner: Option<[&'a str; 2]>,
 }
 
 #[derive(Hash)]
@@ -140,6 +144,7 @@ impl<'a> Units<'a> {
             is_for_module: job.request.module.is_some(),
             signatures,
             recorded_path: job.debug_info.records_places().then_some(job.source()),
+            owner: job.is_relocatable().then_some([job.request.object_id, job.request.place]),
         })
     }
 
@@ -257,7 +262,16 @@ impl<'a> Units<'a> {
         let images = images.into_iter().zip(served).collect();
         let said_by_front_end =
             self.stub_unit().map(|index| of_units[index].front_end.warnings.clone()).unwrap_or_default();
-        let device = Device { images, stub, said_by_front_end, warnings, interface, histories, setup: self.setup() };
+        let device = Device {
+            images,
+            module_id: bundled.module_id,
+            stub,
+            said_by_front_end,
+            warnings,
+            interface,
+            histories,
+            setup: self.setup(),
+        };
         match is_whole {
             true => job.executor.cache.put(key, &device),
             false => job.executor.state.put(key, &device),

@@ -26,6 +26,8 @@ pub(super) type Layout = BTreeMap<Vec<usize>, BTreeSet<String>>;
 pub(super) struct Bundled {
     /// The fatbins, in the layout's order, or the one cubin. There are none for PTX.
     pub images: Vec<Bytes>,
+    /// The id that the images of a relocatable object have in place of the job's.
+    pub module_id: Option<String>,
     /// What ptxas said for each unit.
     pub warnings: Vec<String>,
     /// Whether a warning is missing from those, because it could be about a kernel that a patch has replaced.
@@ -95,6 +97,7 @@ pub(super) fn build(job: &Job, units: &[Unit], of_units: &[Pieces], overlays: &[
             done.cubin = overlay::without_replaced(job, &done.cubin, &of_units[task.unit].all[1].kernels)?;
         }
     }
+    let module_id = job.own_module_id(of_units.iter().flat_map(|pieces| &pieces.all).map(|piece| piece.ptx.as_str()));
     let bundle_of = |chosen: &Vec<usize>| {
         let mut members = Vec::new();
         for (task, done) in tasks.iter().zip(&assembled).filter(|(task, _)| task.piece == chosen[task.unit]) {
@@ -113,6 +116,9 @@ pub(super) fn build(job: &Job, units: &[Unit], of_units: &[Pieces], overlays: &[
                 members.extend(target.lto_part.iter().map(|part| Member { part, content: lto.into() }));
             }
         }
+        if let Some(id) = &module_id {
+            members.iter_mut().for_each(|member| job.rename_module(member.content.to_mut(), id));
+        }
         bundle(job, members)
     };
     let choices = match job.is_relocatable() {
@@ -126,7 +132,7 @@ pub(super) fn build(job: &Job, units: &[Unit], of_units: &[Pieces], overlays: &[
         Format::Cubin => Vec::from_iter(assembled.first().map(|done| Bytes(done.cubin.clone()))),
         Format::Fatbin | Format::Object => attempt::all(job.executor.jobs.map(&choices, |_| cost, bundle_of))?,
     };
-    Ok(Bundled { images, warnings, has_doubtful_warning })
+    Ok(Bundled { images, module_id, warnings, has_doubtful_warning })
 }
 
 /// What ptxas said of the kernels that a piece still serves. Returns `None` where that cannot be told from the rest.

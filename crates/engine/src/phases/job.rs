@@ -3,6 +3,7 @@
 use super::debug_info::DebugInfo;
 use super::eligibility;
 use super::stub::UNNAMED_SUFFIX;
+use cudagen_base::search;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::Parts;
 use cudagen_config::plan::{Format, Source, Strategy};
@@ -30,8 +31,8 @@ pub struct Request<'a> {
     pub object_id: &'a str,
     /// Tells the source from a like one elsewhere, but not its builds from each other.
     pub origin: &'a str,
-    /// Tells its device code from all that could join it in a device link, and is the same in every build folder.
-    pub link_id: &'a str,
+    /// Tells a relocatable object from those of other projects, and even from that of another checkout. It may be empty.
+    pub place: &'a str,
     /// The project's folders. In device code, `__FILE__` leaves them out, so that checkouts share that code.
     pub bases: &'a [PathBuf],
     pub strategy: Strategy,
@@ -56,6 +57,8 @@ pub(super) struct Job<'a> {
     pub tools: Toolset<'a>,
     pub debug_info: DebugInfo,
     /// What relocatable code names its internal symbols after. Other code has no such name in common with its host half.
+    ///
+    /// Builds in all folders compile with the same, and an object gets [its own](Self::own_module_id) at the end.
     pub module_id: Option<String>,
     /// The request's strategy, as far as the kind of code allows it.
     pub strategy: Strategy,
@@ -110,12 +113,30 @@ impl<'a> Job<'a> {
             Folders::of_project(own_folder.as_slice(), &first.preprocess, |path| header_folders.is_system(path));
         let all_folders = of_project.clone().with(&tools.system_folders);
         let folders = if request.format == Format::Object { of_project } else { Folders::default() };
-        let module_id = first.is_relocatable().then(|| module_id(&request, &first.preprocess));
+        let module_id = first.is_relocatable().then(|| module_id(&request, &first.preprocess, is_optimised_later));
         Ok(Self { request, executor, tools, debug_info, module_id, strategy, folders, all_folders })
     }
 
     pub fn is_relocatable(&self) -> bool {
         self.module_id.is_some()
+    }
+
+    /// The id of a relocatable object with this PTX. No other object may have it, even in another library of its program.
+    pub fn own_module_id<'p>(&self, ptx: impl Iterator<Item = &'p str>) -> Option<String> {
+        let has_lto = self.tools.script.targets.iter().any(|target| target.lto_part.is_some());
+        let shared = self.module_id.as_deref().filter(|_| self.request.format == Format::Object && !has_lto)?;
+        let mut fields = Vec::from([shared, self.request.object_id, self.request.place].map(str::as_bytes));
+        for text in ptx {
+            fields.push(text.as_bytes());
+        }
+        Some(in_form_of_module_id(&fields))
+    }
+
+    /// Puts an object's own id in place of the one that it was compiled with.
+    pub fn rename_module(&self, code: &mut [u8], own_id: &str) {
+        if let Some(shared) = &self.module_id {
+            search::overwrite(code, shared, own_id);
+        }
     }
 
     /// Whether edited kernels may have images of their own, because what takes the result takes those too.
@@ -196,11 +217,17 @@ impl<'a> Job<'a> {
     }
 }
 
-/// A name in nvcc's own form. Unlike nvcc's, it depends on no folder and on none of the text.
-fn module_id(request: &Request, preprocess: &Command) -> String {
+/// Unlike nvcc's, this depends on none of the text. Code for link-time optimisation cannot get another later.
+fn module_id(request: &Request, preprocess: &Command, is_final: bool) -> String {
     let source = request.module.map_or("", |module| &module.source.name);
     let macros = preprocess.macro_options().join(" ");
-    let hash = Digest::of_fields(&[request.link_id.as_bytes(), source.as_bytes(), macros.as_bytes()]).hex();
+    let owner = if is_final { [request.object_id, request.place] } else { [""; 2] };
+    in_form_of_module_id(&[request.origin, source, &macros, owner[0], owner[1]].map(str::as_bytes))
+}
+
+/// All these have the same length, so one can take another's place in an object.
+fn in_form_of_module_id(fields: &[&[u8]]) -> String {
+    let hash = Digest::of_fields(fields).hex();
     format!("_{}_7_unit_cu_{}", &hash[..8], &hash[8..16])
 }
 

@@ -72,7 +72,7 @@ impl<'a> Halves<'a> {
 
     pub fn finish(&self) -> Attempt<Finished> {
         let (device, hollow) = self.compile()?;
-        let named = self.with_own_namespace(hollow.object.0, &device);
+        let named = self.with_own_names(hollow.object.0, &device);
         let (own, patch) = match &device.images[..] {
             [base, (patch, _)] if self.job.is_relocatable() => (std::slice::from_ref(base), Some(patch.0.clone())),
             all => (all, None),
@@ -122,14 +122,13 @@ impl<'a> Halves<'a> {
         Ok((device, hollow))
     }
 
-    fn with_own_namespace(&self, mut object: Vec<u8>, device: &Device) -> Vec<u8> {
+    fn with_own_names(&self, mut object: Vec<u8>, device: &Device) -> Vec<u8> {
         let mut content = vec![&object[..]];
         content.extend(device.images.iter().map(|(image, _)| &image.0[..]));
         let name = self.job.namespace(self.job.request.object_id, Digest::of_fields(&content).as_bytes());
-        let mut from = 0;
-        while let Some(offset) = search::find(&object[from..], UNNAMED_SUFFIX) {
-            from += offset + UNNAMED_SUFFIX.len();
-            object[from - UNNAMED_SUFFIX.len()..from].copy_from_slice(name.as_bytes());
+        search::overwrite(&mut object, UNNAMED_SUFFIX, &name);
+        if let Some(id) = &device.module_id {
+            self.job.rename_module(&mut object, id);
         }
         object
     }

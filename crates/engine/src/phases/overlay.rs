@@ -12,12 +12,16 @@ use super::pieces::Pieces;
 use super::ptx::{self, Item, Sort};
 use cudagen_base::search;
 use cudagen_binary::elf::edit;
+use cudagen_config::arch::Arch;
 use cudagen_exec::Digest;
 use cudagen_nvcc::attempt::{Attempt, declined};
 use std::collections::BTreeSet;
 
 /// Marks the empty kernel that a device link keeps in place of a replaced one.
 pub(super) const REPLACED: &str = "$replaced";
+
+/// From this architecture on, a cubin has the kernels once more in a form that cudagen cannot edit.
+const FIRST_WITH_TWO_TABLES: &str = "100";
 
 /// The PTX of a base with one patch, in the two forms that are needed of it.
 pub(super) struct Overlay {
@@ -32,6 +36,10 @@ impl Overlay {
     pub fn of(job: &Job, pieces: &Pieces) -> Attempt<Self> {
         if !job.takes_several_images() {
             return Err(declined("its device link takes one image of it"));
+        }
+        let mut assemblies = job.tools.script.targets.iter().flat_map(|target| &target.assemblies);
+        if assemblies.any(|assembly| Arch::parse(&assembly.name) >= Arch::parse(FIRST_WITH_TWO_TABLES)) {
+            return Err(declined("its machine code has a second table of symbols"));
         }
         let ([base, patch], Some(known)) = (&pieces.all[..], &pieces.fingerprints) else {
             return Err(declined("the edit leaves some of its architectures as they were"));
