@@ -2,7 +2,6 @@
 
 use super::invocation::Invocation;
 use cudagen_base::environment::Environment;
-use cudagen_base::files;
 use cudagen_config::flags::Flags;
 use cudagen_config::plan::{Strategy, quoting};
 use std::path::{Path, PathBuf};
