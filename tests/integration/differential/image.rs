@@ -80,11 +80,19 @@ impl Image {
         let mut nvdisasm = Command::new(if beside.exists() { beside } else { "nvdisasm".into() });
         let listing = nvdisasm.args(["--print-code", "--print-line-info-inline"]).arg(file.path()).succeeds().stdout;
         let mut kernel = String::new();
+        let mut announced = Vec::new();
+        let mut place = String::new();
         for line in listing.lines().map(str::trim) {
             if let Some(name) = line.strip_prefix(".text.").and_then(|rest| rest.strip_suffix(':')) {
                 kernel = name.to_owned();
-            } else if line.starts_with("//## File") || line.starts_with("/*") {
-                all.entry(kernel.clone()).or_default().push(line.split("*/").next().unwrap().to_owned());
+            } else if line.starts_with("//## File") {
+                announced.push(line);
+            } else if line.starts_with("/*") {
+                // nvdisasm names a place only where it changes, even from one kernel to the next.
+                if !announced.is_empty() {
+                    place = std::mem::take(&mut announced).join(" ");
+                }
+                all.entry(kernel.clone()).or_default().push(format!("{} {place}", line.split("*/").next().unwrap()));
             }
         }
         all

@@ -97,10 +97,27 @@ fn no_sequence_of_edits_kills_and_damage_leaves_a_stale_line() {
 #[test]
 #[ignore = "takes many minutes"]
 fn a_long_run_of_edits_kills_and_damage_leaves_nothing_stale() {
-    let plain = [FATBIN, SPLIT_FATBIN, OBJECT, SPLIT_OBJECT, CMAKE_TARGET];
-    for mode in plain.iter().chain(&[RELOCATABLE_OBJECT, FATBIN_WITH_LINES, SPLIT_RELOCATABLE_OBJECT_WITH_LINES]) {
+    for mode in [FATBIN, SPLIT_FATBIN, OBJECT, SPLIT_OBJECT, CMAKE_TARGET] {
         mode.run(LONG_RUN);
     }
+}
+
+#[test]
+#[ignore = "takes many minutes"]
+fn a_long_run_of_edits_leaves_no_stale_relocatable_object() {
+    RELOCATABLE_OBJECT.run(LONG_RUN);
+}
+
+#[test]
+#[ignore = "takes many minutes"]
+fn a_long_run_of_edits_leaves_no_stale_line() {
+    Mode { split: "3", ..FATBIN_WITH_LINES }.run(LONG_RUN);
+}
+
+#[test]
+#[ignore = "takes many minutes"]
+fn a_long_run_of_edits_leaves_no_stale_line_in_relocatable_code() {
+    SPLIT_RELOCATABLE_OBJECT_WITH_LINES.run(LONG_RUN);
 }
 
 impl Trouble {

@@ -37,6 +37,9 @@ impl Overlay {
         if !job.takes_several_images() {
             return Err(declined("its device link takes one image of it"));
         }
+        if job.debug_info.records_places() {
+            return Err(declined("the link would garble the line table where it drops a replaced kernel"));
+        }
         let mut assemblies = job.tools.script.targets.iter().flat_map(|target| &target.assemblies);
         if assemblies.any(|assembly| Arch::parse(&assembly.name) >= Arch::parse(FIRST_WITH_TWO_TABLES)) {
             return Err(declined("its machine code has a second table of symbols"));
