@@ -15,6 +15,7 @@ expect() {
         *) printf 'FAILED: %s: no "%s" in\n%s\n' "$setting" "$wanted" "$said"; failed=1 ;;
     esac
 }
+# shellcheck disable=SC2317 # `expect` calls it.
 build() {
     case $setting in
         --arch*)
