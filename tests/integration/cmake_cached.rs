@@ -176,6 +176,8 @@ fn a_killed_build_tool_leaves_no_half_written_file_in_use() {
 
         space.replace("native/ops.c", "; }", "+ missing; }");
         script().fails();
+        // Files are dated by a coarser clock than the build's end, and an edit that seems older rebuilds everything.
+        std::thread::sleep(std::time::Duration::from_millis(50));
         space.replace("native/ops.c", "missing", "4");
         script().succeeds().never_says("from nothing");
     }

@@ -48,7 +48,7 @@ pub const CANDLE: Plan = Plan {
         },
         Case {
             name: "fixup",
-            goal: Some(0.25),
+            goal: Some(0.20),
             work: "the mmq sources",
             change: Change::Edit("candle/mmq_gguf/mmq_gguf.cuh", Edit::InBody("void mul_mat_q_stream_k_fixup(", NAP)),
         },
