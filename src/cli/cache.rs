@@ -5,6 +5,7 @@ use super::{print, print_json, say, text, timings};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::upkeep::{self, CacheFolder, Entry};
+use cudagen_exec::remote::Ledger;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -13,7 +14,7 @@ pub(super) enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
-        /// Then count the commands of `wrap` and `exec` from zero again
+        /// Then count the commands of `wrap` and `exec`, and the remote results, from zero again
         #[arg(long)]
         zero: bool,
     },
@@ -31,7 +32,10 @@ pub(super) fn run(env: &Environment, command: &Command) -> Result<()> {
     })?;
     match command {
         Command::Stats { json, zero } => {
-            stats(&cache, &Counts::of_cache(env), upkeep::limit(env)?, *json)?;
+            stats(&cache, &Counts::of_cache(env), &Ledger::read(env), upkeep::limit(env)?, *json)?;
+            if *zero && !Ledger::read(env).counts.is_empty() {
+                Ledger::update(env, &mut |ledger| *ledger = Ledger::default());
+            }
             if *zero { Counts::zero(env) } else { Ok(()) }
         }
         Command::Clean { downloads } => clean(env, &cache, *downloads),
@@ -42,9 +46,11 @@ fn size<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> u64 {
     entries.into_iter().map(|entry| entry.size).sum()
 }
 
-fn stats(cache: &CacheFolder, counts: &Counts, limit: u64, as_json: bool) -> Result<()> {
+fn stats(cache: &CacheFolder, counts: &Counts, ledger: &Ledger, limit: u64, as_json: bool) -> Result<()> {
     let entries = cache.entries();
     let downloaded = size(entries.iter().filter(|entry| entry.is_download()));
+    let remote = &ledger.counts;
+    let failure = ledger.last_failure.as_ref();
     if as_json {
         return print_json(serde_json::json!({
             "path": cache.results.to_string_lossy(),
@@ -56,6 +62,16 @@ fn stats(cache: &CacheFolder, counts: &Counts, limit: u64, as_json: bool) -> Res
             "misses": counts.misses,
             "passed_on": counts.passed_on,
             "reasons": counts.reasons,
+            "remote": {
+                "hits": remote.hits,
+                "misses": remote.misses,
+                "stored": remote.stored,
+                "executed": remote.executed,
+                "failed": remote.failed,
+                "sent_bytes": remote.traffic.sent,
+                "received_bytes": remote.traffic.received,
+                "last_failure": failure.map(|failure| &failure.text),
+            },
         }));
     }
     print(format_args!(
@@ -67,7 +83,18 @@ fn stats(cache: &CacheFolder, counts: &Counts, limit: u64, as_json: bool) -> Res
         text::size(downloaded)
     ))?;
     print(format_args!("commands of `wrap` and `exec`: {}", counts.summary()))?;
-    counts.reasons.iter().try_for_each(|(reason, count)| print(format_args!("  {count} passed on, because {reason}")))
+    for (reason, count) in &counts.reasons {
+        print(format_args!("  {count} passed on, because {reason}"))?;
+    }
+    if !remote.is_empty() {
+        let [sent, received] = [remote.traffic.sent, remote.traffic.received].map(text::size);
+        print(format_args!("remote results: {}; {sent} sent, {received} received", remote.summary()))?;
+    }
+    if let Some(failure) = failure {
+        let age = timings::rough_duration(failure.time.elapsed().unwrap_or_default().as_millis() as u64);
+        print(format_args!("  {age} ago, {}", failure.text))?;
+    }
+    Ok(())
 }
 
 fn clean(env: &Environment, cache: &CacheFolder, with_downloads: bool) -> Result<()> {

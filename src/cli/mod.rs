@@ -10,6 +10,7 @@ mod database;
 mod devices;
 mod doctor;
 mod exec;
+mod export_tools;
 mod fetch;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
@@ -98,6 +99,8 @@ enum Command {
     Env(exec::Settings),
     /// Run one compiler command through the cache, as a launcher for any build system
     Wrap(wrap::Arguments),
+    /// Copy the compilers into a folder, for remote workers that are to have them installed
+    ExportTools(export_tools::Arguments),
     /// Install, list or remove CUDA toolkits, without root
     #[command(subcommand)]
     Toolkit(toolkit::Command),
@@ -156,6 +159,14 @@ pub fn main() -> ExitCode {
     {
         return wrap::run(compiler, rest);
     }
+    #[cfg(feature = "remote")]
+    if let [_, first, role] = &arguments[..]
+        && first == cudagen_exec::remote::protocol::SUBCOMMAND
+    {
+        let ran =
+            Environment::from_process().is_ok_and(|env| cudagen_remote::run(&env, &role.to_string_lossy()).is_ok());
+        return if ran { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
     let command = Arguments::parse_from(arguments).command;
     let result = Environment::from_process().and_then(|env| {
         let messages = Messages::new(&env).showing_progress(io::stderr().is_terminal());
@@ -193,6 +204,7 @@ fn run(env: &Environment, messages: &Messages, command: Command) -> Result<ExitC
         Command::Fetch(arguments) => fetch::run(env, &arguments),
         Command::CompileCommands(arguments) => database::run(env, &arguments),
         Command::Cmake(command) => cmake::run(env, messages, &command),
+        Command::ExportTools(arguments) => export_tools::run(env, messages, &arguments),
         Command::Cache(command) => cache::run(env, &command),
         Command::Toolkit(command) => toolkit::run(env, &command),
         Command::Completions { shell } => {

@@ -12,6 +12,7 @@ use cudagen_engine::compile;
 use cudagen_exec::journal::{Heading, Journal};
 use cudagen_exec::{Executor, Places, trim_own_heap};
 use cudagen_link::entries::Entries;
+use cudagen_nvcc::Nvcc;
 use cudagen_nvcc::compiled::Compiled;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -92,6 +93,10 @@ impl<'a> Pipeline<'a> {
             drop(executor.journal.stage_since(began, "find the toolkit", ""));
         }
         Ok(pipeline)
+    }
+
+    pub fn nvcc(&self, common: &Common) -> Result<Nvcc<'_>> {
+        Nvcc::new(&self.executor, &self.toolchain, &self.profile, common)
     }
 
     /// Builds the modules, and returns their artifacts in the same order.

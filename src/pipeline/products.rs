@@ -85,7 +85,7 @@ impl Pipeline<'_> {
         destination: Destination,
     ) -> Result<Prepared<'a>> {
         let _stage = self.executor.journal.stage("prepare", &module.name);
-        let nvcc = Nvcc::new(&self.executor, &self.toolchain, &self.profile, &module.common)?;
+        let nvcc = self.nvcc(&module.common)?;
         let signatures = |wanted| if destination.bindings.is_some() { wanted } else { Signatures::None };
         let strategy = self.strategy(module);
         let recipe = |format, linking: &DeviceLinking, signatures| Recipe {

@@ -13,8 +13,8 @@ pub(super) fn serve(build: &ServedBuild, command: &mut Command) -> Result<Finish
     let toolkit = &build.nvcc.toolchain.toolkit;
     let policy = Policy {
         strategy: build.strategy,
-        bases: vec![build.source.to_owned(), build.nvcc.root().to_owned()],
-        mapped_bases: Vec::new(),
+        bases: [build.base_dirs, &[build.source.to_owned(), build.nvcc.root().to_owned()]].concat(),
+        mapped_bases: build.base_dirs.to_vec(),
         naming: Naming::InLibrary(build.library.to_owned()),
     };
     let launcher = Launcher::new(executor);
@@ -24,6 +24,11 @@ pub(super) fn serve(build: &ServedBuild, command: &mut Command) -> Result<Finish
     match Server::open(&build.folder.join("requests")) {
         Ok(server) => {
             command.envs(server.variables());
+            if let Some(local) = build.reserved_jobs.filter(|_| build.is_every_target_served && executor.workers() > 0)
+            {
+                // CMake takes the last of these. The commands wait here for their turn on this machine's cores.
+                command.args(["--parallel", &(local + executor.workers()).to_string()]);
+            }
             executor
                 .jobs
                 .lend(build.reserved_jobs, || server.serve(&launcher, &policy, || child::run_build_tool(command)))

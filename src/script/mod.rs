@@ -22,7 +22,7 @@ use crate::pipeline::{Overrides, Resolver};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::messages::Messages;
-use cudagen_base::process::shell_word;
+use cudagen_base::process::install_command;
 use cudagen_base::script_lock::ScriptLock;
 use cudagen_config::manifest::{self, Manifest};
 use cudagen_config::toolchain::Cuda;
@@ -144,13 +144,7 @@ fn with_way_to_command(env: &Environment, error: Error) -> Error {
     if has_command || !needs_command {
         return error;
     }
-    let source = match env!("CARGO_MANIFEST_DIR") {
-        folder if folder.replace('\\', "/").contains("/registry/src/") => {
-            format!("cudagen@{}", env!("CARGO_PKG_VERSION"))
-        }
-        folder => format!("--path {}", shell_word(folder)),
-    };
-    error.also(&format!("to get `cargo cudagen`, run `cargo install {source} --features cli`"))
+    error.also(&format!("to get `cargo cudagen`, run `{}`", install_command("cli")))
 }
 
 impl Script<'_> {

@@ -1,7 +1,7 @@
 import { add, byId, percent } from "./common.js";
 
 /**
- * @typedef {{subject: string, phase: string, description: string, start: number, end: number, status: string}} Span
+ * @typedef {{subject: string, phase: string, description: string, start: number, end: number, status: string, worker: ?object}} Span
  * @typedef {{name: string, milliseconds: number, steps: number, served: number}} Total
  * @typedef {Total & {outcome: string, chain_milliseconds: number, phases: Record<string, number>}} Source
  *
@@ -18,6 +18,7 @@ import { add, byId, percent } from "./common.js";
  * @property {Source[]} sources
  * @property {Span[]} longest_chain
  * @property {object[]} served
+ * @property {number} fetched
  * @property {{reason: string, subjects: string[]}[]} fallbacks
  * @property {(Span & {lane: number})[]} steps
  */
@@ -74,11 +75,14 @@ function drawHeading(article, build) {
   const outcomes = new Map();
   for (const { outcome } of build.sources) outcomes.set(outcome, (outcomes.get(outcome) ?? 0) + 1);
   const sources = [...outcomes].map(([outcome, number]) => `${number} ${words(outcome)}`).join(", ");
+  const onWorkers = build.steps.filter(({ worker }) => worker).length;
   const sentences = [
     `It began on ${new Date(build.started).toLocaleString()}, with ${count(build.jobs, "job")}.`,
     sources && `Sources: ${sources}.`,
     `${count(build.steps.length, "step")} ran for ${seconds(sum(build.phases))} in all,`,
     `and the cache served ${build.served.length}.`,
+    build.fetched > 0 ? `${build.fetched} of those came from the shared cache.` : "",
+    onWorkers > 0 ? `Workers ran ${count(onWorkers, "step")}.` : "",
   ];
   add(article, "p", {}, sentences.join(" "));
 }
@@ -141,7 +145,7 @@ function drawTimeline(article, build, choose) {
   return build.steps.map((step) => {
     const { subject, description, phase, start, end, status } = step;
     while (lanes.length <= step.lane) lanes.push(add(timeline, "div", { class: "lane" }));
-    const note = status === "finished" ? "" : ` (${status})`;
+    const note = (step.worker ? " on a worker" : "") + (status === "finished" ? "" : ` (${status})`);
     const title = `${subject}: ${description}, ${seconds(end - start)} from ${seconds(start)}${note}`;
     const bar = addBar(lanes[step.lane], start, end, subject.split(/[/\\]/).at(-1) ?? "", title, colour(phase));
     bar.classList.add("step");

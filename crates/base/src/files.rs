@@ -75,6 +75,17 @@ fn replace(path: &Path, fill: impl FnOnce(&mut fs::File) -> io::Result<bool>) ->
     attempt().map_err(|error| failed("write", path, error))
 }
 
+/// Opens or creates a file, and keeps other processes that do the same waiting until it is closed.
+pub fn open_locked(path: &Path) -> io::Result<fs::File> {
+    let file = fs::File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    #[cfg(unix)]
+    // SAFETY: the descriptor is open.
+    unsafe {
+        libc::flock(std::os::fd::AsRawFd::as_raw_fd(&file), libc::LOCK_EX);
+    }
+    Ok(file)
+}
+
 pub fn remove_dir(path: &Path) -> Result<()> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(failed("remove", path, error)),

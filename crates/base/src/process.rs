@@ -65,6 +65,16 @@ pub fn display(command: &Command) -> String {
     crate::text::join(words.map(|word| shell_word(&word.to_string_lossy())), " ")
 }
 
+/// The command that installs `cargo cudagen` with a feature, from the same place as this copy of cudagen.
+pub fn install_command(feature: &str) -> String {
+    let own = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let source = match own.ancestors().nth(2).filter(|_| own.ends_with("crates/base")) {
+        Some(checkout) => format!("--path {}", shell_word(&checkout.to_string_lossy())),
+        None => format!("cudagen@{}", env!("CARGO_PKG_VERSION")),
+    };
+    format!("cargo install {source} --features {feature}")
+}
+
 pub fn shell_word(word: &str) -> String {
     let plain = |c: char| c.is_alphanumeric() || "_-+=/.,:@%".contains(c);
     if !word.is_empty() && word.chars().all(plain) {

@@ -33,10 +33,12 @@ impl Project<'_> {
         // The tokens are held until the build has ended.
         let mut _tokens = Vec::new();
         let mut reserved = None;
-        if let Some(flags) = executor.jobs.flags_for_ninja().filter(|_| self.ninja_takes_tokens()) {
+        // A tool that took a token for each command could keep no more workers busy than this machine has cores.
+        let may_take_tokens = executor.workers() == 0;
+        if let Some(flags) = executor.jobs.flags_for_ninja().filter(|_| may_take_tokens && self.ninja_takes_tokens()) {
             // Ninja ignores a jobserver once it is given a number of jobs.
             command.env("MAKEFLAGS", flags);
-        } else if !(self.uses_make() && executor.jobs.hand_over(&mut command)) {
+        } else if !(may_take_tokens && self.uses_make() && executor.jobs.hand_over(&mut command)) {
             let count;
             (count, _tokens) = executor.jobs.reserve();
             reserved = Some(count);

@@ -7,8 +7,8 @@ use cudagen_base::error::Result;
 use cudagen_base::files;
 use cudagen_base::process::Finished;
 use cudagen_base::text::join;
-use cudagen_config::CmakeProject;
 use cudagen_config::plan::Strategy;
+use cudagen_config::{CmakeProject, variables};
 use cudagen_exec::child;
 use cudagen_nvcc::Nvcc;
 use std::path::{Path, PathBuf};
@@ -24,7 +24,10 @@ pub(crate) enum Launching {
     /// Through `CUDAGEN_WRAPPER`.
     Wrapped(Vec<String>),
     /// Through a script that hands each command to this process.
-    Served(Strategy),
+    Served {
+        strategy: Strategy,
+        base_dirs: Vec<PathBuf>,
+    },
 }
 
 /// Runs a build tool, and serves the commands that its launcher hands over.
@@ -33,6 +36,9 @@ pub type Serve = fn(&ServedBuild, &mut Command) -> Result<Finished>;
 pub struct ServedBuild<'a> {
     pub nvcc: &'a Nvcc<'a>,
     pub strategy: Strategy,
+    pub base_dirs: &'a [PathBuf],
+    /// Whether no target keeps a launcher of its own.
+    pub is_every_target_served: bool,
     /// Text that no other module of the program has.
     pub library: &'a str,
     /// The build tool's number of jobs, unless it takes tokens from the jobserver.
@@ -54,7 +60,7 @@ impl Launching {
         } else if !cfg!(target_os = "linux") {
             "that works only on Linux"
         } else {
-            return Self::Served(strategy);
+            return Self::Served { strategy, base_dirs: variables::base_dirs(nvcc.executor.env) };
         };
         nvcc.executor.fall_back(&files::name(source), format_args!("its objects are not cached, because {reason}"));
         Self::Direct
@@ -68,7 +74,7 @@ impl Project<'_> {
         let command = match &self.launching {
             Launching::Direct => return files,
             Launching::Wrapped(command) => command.clone(),
-            Launching::Served(_) => {
+            Launching::Served { .. } => {
                 let client = folder.join("launcher.sh");
                 files.push(GivenFile::new(client.clone(), CLIENT));
                 vec!["/bin/sh".into(), text::path(&client)]
@@ -92,13 +98,15 @@ impl Project<'_> {
             let reason = format_args!("some targets keep their own launcher, `{launcher}`, and go without cudagen's");
             self.nvcc.executor.fall_back(&files::name(&self.source), reason);
         }
-        match self.launching {
+        match &self.launching {
             Launching::Direct => {}
             Launching::Wrapped(_) => self.nvcc.executor.start_wrapper(),
-            Launching::Served(strategy) => {
+            Launching::Served { strategy, base_dirs } => {
                 let build = ServedBuild {
                     nvcc: &self.nvcc,
-                    strategy,
+                    strategy: *strategy,
+                    base_dirs,
+                    is_every_target_served: own.is_empty(),
                     library,
                     reserved_jobs: reserved,
                     source: &self.source,

@@ -1,8 +1,10 @@
 //! The variables of the environment that other programs read while they build a module.
 
 use cudagen_base::collections::Collect;
+use cudagen_base::environment::Environment;
 use cudagen_base::search;
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 /// The variables that name nvcc, with the weightiest first. Arguments may follow the name.
 pub const NAMING_NVCC: &[&str] = &["CUDAGEN_TOOLKIT", "CUDACXX", "NVCC"];
@@ -35,6 +37,12 @@ pub const CLOCK: &str = "SOURCE_DATE_EPOCH";
 pub fn read_by_nvcc() -> Vec<&'static str> {
     let of_parts = [READ_BY_TOOLKIT, READ_BY_HOST_COMPILER, OF_PARTS_PLACES].concat();
     [FOR_NVCC, WITH_ARGUMENTS, &of_parts, OF_HOST_COMPILER, HEADER_VARIABLES, &[CLOCK]].concat()
+}
+
+/// The folders that the user wants left out of `__FILE__`, so that other checkouts get the same host code.
+pub fn base_dirs(env: &Environment) -> Vec<PathBuf> {
+    let list = env.get("CUDAGEN_BASE_DIR").unwrap_or_default();
+    std::env::split_paths(&list).filter(|base| !base.as_os_str().is_empty()).map(|base| env.absolute(base)).collect()
 }
 
 /// Whether text is a name that a shell could give a variable.

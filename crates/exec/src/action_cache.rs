@@ -4,7 +4,7 @@
 
 use super::store::Store;
 use super::{Digest, Key};
-use cudagen_base::codec::{Codec, codec};
+use cudagen_base::codec::{Bytes, Codec, codec};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -13,13 +13,14 @@ const RESULTS: &str = "action result 1";
 const BLOBS: &str = "blob 1";
 
 /// All that a pure action left.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ActionResult {
     /// The tool's exit status, which is 0 unless the action keeps its failure.
     pub status: u8,
     pub printed: String,
-    pub files: BTreeMap<String, Vec<u8>>,
+    pub files: BTreeMap<String, Bytes>,
 }
+codec! { struct ActionResult { status, printed, files } }
 
 struct Listing {
     status: u8,
@@ -36,7 +37,7 @@ pub struct ActionCache {
 impl ActionResult {
     /// Takes out a declared output. Any other name gives no bytes.
     pub fn take(&mut self, name: &str) -> Vec<u8> {
-        self.files.remove(name).unwrap_or_default()
+        self.files.remove(name).unwrap_or_default().0
     }
 }
 
@@ -45,12 +46,16 @@ impl ActionCache {
         Self { store }
     }
 
+    pub(crate) fn key(action: Digest) -> Key {
+        Key::portable(RESULTS, action)
+    }
+
     /// A result of which a file has left the cache is a miss.
     pub fn get(&self, action: Digest) -> Option<ActionResult> {
-        let listing = Listing::from_bytes(&self.store.get(Key::portable(RESULTS, action))?)?;
+        let listing = Listing::from_bytes(&self.store.get(Self::key(action))?)?;
         let mut files = BTreeMap::new();
         for (name, digest) in listing.files {
-            files.insert(name, self.blob(digest)?);
+            files.insert(name, Bytes(self.blob(digest)?));
         }
         Some(ActionResult { status: listing.status, printed: listing.printed, files })
     }
@@ -58,9 +63,9 @@ impl ActionCache {
     pub fn put(&self, action: Digest, result: &ActionResult) {
         let mut listing = Listing { status: result.status, printed: result.printed.clone(), files: BTreeMap::new() };
         for (name, content) in &result.files {
-            listing.files.insert(name.clone(), self.put_blob(content));
+            listing.files.insert(name.clone(), self.put_blob(&content.0));
         }
-        self.store.put(Key::portable(RESULTS, action), &listing.to_bytes());
+        self.store.put(Self::key(action), &listing.to_bytes());
     }
 
     pub fn blob(&self, digest: Digest) -> Option<Vec<u8>> {
@@ -84,7 +89,8 @@ mod tests {
     fn a_result_is_read_back_unless_one_of_its_files_is_gone() {
         let folder = tempfile::tempdir().unwrap();
         let cache = ActionCache::new(Arc::new(Store::new([folder.path().to_owned()], u64::MAX, "")));
-        let result = ActionResult { status: 0, printed: "said".into(), files: [("o".into(), b"code".into())].into() };
+        let result =
+            ActionResult { status: 0, printed: "said".into(), files: [("o".into(), Bytes(b"code".into()))].into() };
         let action = Digest::of(b"action");
         cache.put(action, &result);
         assert_eq!(cache.get(action), Some(result));

@@ -23,6 +23,14 @@ pub fn run(command: &mut Command) -> Result<(Finished, Cost)> {
     Ok((finished, Cost { milliseconds: start.elapsed().as_millis() as u64, peak_bytes }))
 }
 
+/// Waits for a process that is no child of this one. Its parent may collect it late, so a zombie counts as ended.
+pub fn wait_for_end(process: u32) {
+    let status = format!("/proc/{process}/status");
+    while std::fs::read_to_string(&status).is_ok_and(|text| !text.contains("State:\tZ")) {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+}
+
 #[cfg(not(unix))]
 mod platform {
     use super::*;

@@ -6,12 +6,14 @@ use super::inputs::Inputs;
 use super::jobs::Jobs;
 use super::journal::Journal;
 use super::memory::Memory;
+use super::remote::protocol::Role;
+use super::remote::{self, Remote};
 use super::scratch::{self, Scratch};
 use super::state::State;
 use super::store::Store;
 use super::vacancies::Vacancies;
 use super::wrapper::Wrapper;
-use super::{Action, ActionResult, Cache, Digest, Key, Outputs, PureAction, Settings, stamp, upkeep};
+use super::{Action, Cache, Digest, Key, Outputs, Settings, stamp, upkeep};
 use cudagen_base::codec::Codec;
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
@@ -25,6 +27,9 @@ use std::sync::{Arc, Mutex};
 
 /// The memory that a step is taken to need until it has been measured.
 pub const USUAL_PEAK: u64 = 1 << 30;
+
+/// The milliseconds that a step is taken to need where nothing is known of it.
+const USUAL_STEP: u64 = 500;
 
 /// The folders of one build.
 pub struct Places {
@@ -69,7 +74,9 @@ pub struct Shared {
     pub fingerprint: &'static str,
     pub memory: Memory,
     pub(crate) wrapper: Wrapper,
-    store: Arc<Store>,
+    /// This is `None` unless the user has named a shared cache or an executor.
+    pub remote: Option<Remote>,
+    pub(crate) store: Arc<Store>,
 }
 
 impl std::ops::Deref for Executor<'_> {
@@ -86,6 +93,8 @@ pub struct Step {
     pub description: String,
     pub phase: &'static str,
     pub arch: Option<String>,
+    /// The milliseconds that it is taken to need until it has been measured.
+    pub guess: u64,
     cost_key: Key,
 }
 
@@ -97,6 +106,7 @@ impl Step {
             description,
             phase: "other",
             arch: None,
+            guess: USUAL_STEP,
             cost_key: Key::of(&(subject, kind)),
         }
     }
@@ -104,6 +114,10 @@ impl Step {
     /// Names the phase and the architecture under which `timings` adds the step up.
     pub fn in_phase(self, phase: &'static str, arch: Option<String>) -> Self {
         Self { phase, arch, ..self }
+    }
+
+    pub fn guessed_at(self, milliseconds: u64) -> Self {
+        Self { guess: milliseconds, ..self }
     }
 }
 
@@ -118,16 +132,12 @@ pub struct Failure {
     pub command_line: String,
 }
 
-fn outcome(result: ActionResult, command: &Command) -> Outcome<ActionResult> {
-    if result.status == 0 {
-        return Outcome::Succeeded(result);
+impl Drop for Executor<'_> {
+    fn drop(&mut self) {
+        if Arc::strong_count(&self.shared) == 1 {
+            self.finish_remote_work();
+        }
     }
-    #[cfg(unix)]
-    let status = std::os::unix::process::ExitStatusExt::from_raw(i32::from(result.status) << 8);
-    #[cfg(windows)]
-    let status = std::os::windows::process::ExitStatusExt::from_raw(result.status.into());
-    let finished = Finished { status, stdout: String::new(), stderr: result.printed };
-    Outcome::Failed(Failure { finished, command_line: process::display(command) })
 }
 
 impl<'a> Executor<'a> {
@@ -140,15 +150,26 @@ impl<'a> Executor<'a> {
         fingerprint: &'static str,
     ) -> Result<Self> {
         upkeep::sweep(&places.scratch);
-        let store = Arc::new(upkeep::open(env, places.work.join(".store"), fingerprint)?);
+        let settings = remote::settings::Settings::read(env)?;
+        // Derived values are short cuts past the results that a shared cache needs, so its first writer goes without them.
+        let written = settings.as_ref().and_then(|settings| settings.address(Role::Write));
+        let salt = format!("{fingerprint}{}", written.unwrap_or_default());
+        let store = Arc::new(upkeep::open(env, places.work.join(".store"), &salt)?);
+        let state = State::new(store.clone());
+        let mut jobs = Jobs::new(env, jobs)?;
+        if let Some(settings) = &settings {
+            jobs.allow_away(settings.address(Role::Execute).map(|_| settings.jobs));
+        }
+        let remote = settings.map(|settings| Remote::open(env, settings, &state)).transpose()?;
         let vacancies = Vacancies::new([&places.work].into_iter().chain(&places.artifacts).cloned().collect());
-        Ok(Self {
+        let executor = Self {
             cache: Cache::new(store.clone(), Inputs::new(places.root.clone(), &places.system_headers), vacancies),
             shared: Arc::new(Shared {
-                jobs: Jobs::new(env, jobs)?,
+                jobs,
                 journal: Journal::default(),
                 actions: ActionCache::new(store.clone()),
-                state: State::new(store.clone()),
+                state,
+                remote,
                 store,
                 fingerprint,
                 memory: Memory::detect(),
@@ -159,7 +180,9 @@ impl<'a> Executor<'a> {
             places,
             spent: Mutex::default(),
             is_awaited: &|| true,
-        })
+        };
+        executor.workers();
+        Ok(executor)
     }
 
     /// Nothing is recorded until this is called, which must be before [`Self::for_command`] is.
@@ -234,45 +257,6 @@ impl<'a> Executor<'a> {
         Ok(value)
     }
 
-    /// A pure action's result, from the cache if it is there.
-    pub fn execute(&self, action: &PureAction, step: &Step) -> Result<Outcome<ActionResult>> {
-        let digest = action.digest();
-        let mut command = action.command();
-        let turn = self.cache.turn_for(Key::of(&digest));
-        let _turn = cudagen_base::locked(&turn);
-        if let Some(result) = self.actions.get(digest) {
-            self.served(step);
-            return Ok(outcome(result, &command));
-        }
-        let scratch = self.scratch()?;
-        let folder = action.lay_out(&scratch.path(""))?;
-        command.current_dir(&folder);
-        let finished =
-            scratch::checked(&folder, &|name| action.has_input(name), || self.run_measured(&mut command, step))?;
-        let mut result = ActionResult { status: 0, printed: finished.output(), files: Default::default() };
-        match finished.status.code() {
-            Some(0) => {
-                for name in &action.outputs {
-                    result.files.insert(name.clone(), scratch::read_output(&folder.join(name))?);
-                }
-            }
-            // Other statuses, and errors that have no place in the input, come from the machine.
-            Some(status @ (1 | 2)) if action.keeps_failure && result.printed.contains("): error") => {
-                result.status = status as u8;
-            }
-            _ => return Ok(Outcome::Failed(Failure { finished, command_line: process::display(&command) })),
-        }
-        self.actions.put(digest, &result);
-        Ok(outcome(result, &command))
-    }
-
-    /// The result of a pure action that has succeeded before.
-    pub fn look_up(&self, action: &PureAction, step: &Step) -> Option<ActionResult> {
-        let result = self.actions.get(action.digest()).filter(|result| result.status == 0)?;
-        self.served(step);
-        Some(result)
-    }
-
     /// The digest of a tool's file, which is read again only when the file has changed.
     pub fn digest_of(&self, path: &Path) -> Result<Digest> {
         let read = || Digest::of_file(path).map_err(|error| files::failed("read", path, error));
@@ -328,37 +312,49 @@ impl<'a> Executor<'a> {
     }
 
     pub(crate) fn run_measured(&self, command: &mut Command, step: &Step) -> Result<Finished> {
-        let Step { subject, description, cost_key, .. } = step;
         let mut run_with = |bytes| {
-            let _share = self.memory.take(bytes);
-            if !(self.is_awaited)() {
-                return Err(Error::new(ErrorKind::Tool, format!("{subject}: its command was interrupted")));
-            }
-            self.messages.progress(&format!("{subject}: {description}"));
-            let mut span = self.journal.step(step);
-            let result = child::run(command);
-            span.has_failed = !result.as_ref().is_ok_and(|(finished, _)| finished.status.success());
-            result
+            self.jobs.with_core(|| {
+                let _share = self.memory.take(bytes);
+                self.announce(step)?;
+                let mut span = self.journal.step(step);
+                let result = child::run(command);
+                span.has_failed = !result.as_ref().is_ok_and(|(finished, _)| finished.status.success());
+                result
+            })
         };
         let (mut finished, mut cost) = run_with(self.last_cost(step).map_or(USUAL_PEAK, |cost| cost.peak_bytes))?;
         if finished.was_killed() {
             self.messages.warn(format!(
-                "{subject}: the compiler was killed, most likely for lack of memory, \
-                 so it is run again with no other job beside it"
+                "{}: the compiler was killed, most likely for lack of memory, \
+                 so it is run again with no other job beside it",
+                step.subject
             ));
             (finished, cost) = run_with(u64::MAX)?;
         }
+        self.account(step, cost, finished.status.success().then(|| format!("{} MiB", cost.peak_bytes >> 20)));
+        Ok(finished)
+    }
+
+    /// Shows that a step starts. It fails if nobody waits for the step any more.
+    pub(crate) fn announce(&self, Step { subject, description, .. }: &Step) -> Result<()> {
+        if !(self.is_awaited)() {
+            return Err(Error::new(ErrorKind::Tool, format!("{subject}: its command was interrupted")));
+        }
+        self.messages.progress(&format!("{subject}: {description}"));
+        Ok(())
+    }
+
+    /// Notes what a step cost. `remark` ends its explanation, and is `None` if the step failed.
+    pub(crate) fn account(&self, step: &Step, cost: Cost, remark: Option<String>) {
         let mut spent = cudagen_base::locked(&self.spent);
         spent.milliseconds += cost.milliseconds;
         spent.has_compiled |= step.phase != "preprocess";
         drop(spent);
-        if finished.status.success() {
-            self.state.put(*cost_key, &cost);
+        if let Some(remark) = remark {
+            self.state.put(step.cost_key, &cost);
             let seconds = cost.milliseconds as f64 / 1000.0;
-            let mebibytes = cost.peak_bytes >> 20;
-            self.messages.explain(subject, format_args!("{description}: {seconds:.1} s, {mebibytes} MiB"));
+            self.messages.explain(&step.subject, format_args!("{}: {seconds:.1} s, {remark}", step.description));
         }
-        Ok(finished)
     }
 
     /// Says why something is done in a slower way than it could be.

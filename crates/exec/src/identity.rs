@@ -35,6 +35,11 @@ impl Identity {
     pub fn add(&mut self, name: impl Into<String>, value: &impl Hash) {
         self.parts.push(Part { name: name.into(), key: Key::of(value) });
     }
+
+    pub fn with(mut self, other: &Self) -> Self {
+        self.parts.extend_from_slice(&other.parts);
+        self
+    }
 }
 
 impl Settings {

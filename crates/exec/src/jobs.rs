@@ -1,6 +1,7 @@
 //! Runs work in parallel, costliest first, within Cargo's jobserver.
 //!
 //! Every thread that works holds a slot. The first slot is the token that the process started with.
+//! A thread that waits for another machine is *away*, and holds none.
 
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
@@ -8,12 +9,18 @@ use cudagen_base::locked;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
+use std::thread::Scope;
+
+/// The threads for each job that may wait for a shared cache.
+const LOOKUPS_PER_JOB: usize = 3;
 
 pub struct Jobs {
     server: Option<(jobserver::Client, jobserver::HelperThread)>,
     limit: usize,
     /// The limit is the user's own, and may be below what the jobserver allows.
     capped: bool,
+    /// How many threads beyond the limit may have work in hand, because others are away.
+    most_away: usize,
     slots: Arc<(Mutex<Slots>, Condvar)>,
     pub(crate) workload: Workload,
 }
@@ -21,6 +28,9 @@ pub struct Jobs {
 #[derive(Default)]
 struct Slots {
     taken: usize,
+    away: usize,
+    /// The tools that run on this machine. They are counted only where threads can be away.
+    tools: usize,
     /// The slots that need no token of ours: the first one, or those that a build tool's jobs bring or that are lent.
     granted: usize,
     /// Set while a build tool runs a fixed number of jobs, which leaves no more slots than are granted.
@@ -39,6 +49,8 @@ pub(crate) struct Workload {
     pub claims: AtomicUsize,
     /// How many of the claims are those of a build tool's commands.
     pub commands: AtomicUsize,
+    /// How many actions other machines take at once.
+    pub workers: AtomicUsize,
 }
 
 impl Slots {
@@ -52,6 +64,7 @@ impl Slots {
 struct Batch {
     left: Vec<(u64, usize)>,
     busy: usize,
+    threads: usize,
 }
 
 /// The jobserver that this process was started with.
@@ -98,12 +111,79 @@ impl Jobs {
             shared.1.notify_all();
         };
         let server = server.and_then(|client| Some((client.clone(), client.into_helper_thread(receive).ok()?)));
-        Self { server, limit, capped: false, slots, workload: Default::default() }
+        Self { server, limit, capped: false, most_away: 0, slots, workload: Default::default() }
     }
 
     /// The most jobs that run at once.
     pub fn limit(&self) -> usize {
         self.limit
+    }
+
+    /// Lets further work start while threads are away. `workers` is `None` where they only ask a shared cache.
+    pub(crate) fn allow_away(&mut self, workers: Option<usize>) {
+        self.most_away = workers.unwrap_or(LOOKUPS_PER_JOB * self.limit);
+        super::memory::bound_own_heap(self.limit + self.most_away);
+    }
+
+    /// Frees the caller's slot while it waits for another machine.
+    ///
+    /// It comes back at once, even if no slot is free: it may hold a lock for which the threads in all slots wait.
+    pub(crate) fn away<R>(&self, wait: impl FnOnce() -> R) -> R {
+        let (lock, changed) = &*self.slots;
+        let mut slots = locked(lock);
+        slots.taken -= 1;
+        slots.away += 1;
+        slots.give_back_spare_tokens();
+        changed.notify_all();
+        drop(slots);
+        let _back = Finally(|| {
+            let mut slots = locked(lock);
+            slots.taken += 1;
+            slots.away -= 1;
+        });
+        wait()
+    }
+
+    /// Keeps the tools of this machine within the limit, which threads that have come back may exceed.
+    pub fn with_core<R>(&self, run: impl FnOnce() -> R) -> R {
+        if self.most_away == 0 {
+            return run();
+        }
+        let (lock, changed) = &*self.slots;
+        let mut slots = locked(lock);
+        while slots.tools >= self.allowed(&slots).max(1) {
+            self.request_token(&mut slots);
+            slots = changed.wait(slots).unwrap_or_else(PoisonError::into_inner);
+        }
+        slots.tools += 1;
+        drop(slots);
+        let _end = Finally(|| {
+            locked(lock).tools -= 1;
+            changed.notify_all();
+        });
+        run()
+    }
+
+    fn allowed(&self, slots: &Slots) -> usize {
+        match &self.server {
+            _ if slots.is_fixed => slots.granted,
+            Some(_) => self.limit.min(slots.tokens.len() + slots.granted),
+            None => self.limit,
+        }
+    }
+
+    /// Whether a further piece of work may start.
+    fn has_room(&self, slots: &Slots) -> bool {
+        slots.taken < self.allowed(slots) && slots.taken + slots.away < self.limit + self.most_away
+    }
+
+    fn request_token(&self, slots: &mut Slots) {
+        let wanted = (slots.taken + slots.waiting.len()).min(self.limit).saturating_sub(slots.granted);
+        let lacks_token = !slots.is_fixed && slots.tokens.len() + slots.requested < wanted;
+        if let Some((_, helper)) = self.server.as_ref().filter(|_| lacks_token) {
+            helper.request_token();
+            slots.requested += 1;
+        }
     }
 
     /// Lets `make` take its tokens from Cargo, if that alone keeps it within the limit. Returns whether it does.
@@ -167,7 +247,7 @@ impl Jobs {
         // Nested work may be using the slot that the tool counts as free.
         let place = (u64::MAX, slots.tickets);
         slots.waiting.insert(place);
-        while slots.is_fixed && slots.taken >= slots.granted {
+        while slots.is_fixed && !self.has_room(&slots) {
             slots = changed.wait(slots).unwrap_or_else(PoisonError::into_inner);
         }
         slots.waiting.remove(&place);
@@ -216,7 +296,8 @@ impl Jobs {
         let mut left: Vec<_> = costs.iter().copied().zip(0..costs.len()).rev().collect();
         left.sort_by_key(|(cost, _)| *cost);
         let first = left.pop();
-        let batch = Mutex::new(Batch { left, busy: 1 });
+        let threads = (self.limit + self.most_away.min(1)).min(costs.len());
+        let batch = Mutex::new(Batch { left, busy: 1, threads });
 
         // Whoever finishes the last item keeps its slot, which is then the caller's again.
         let run = |index: usize, is_caller: bool| {
@@ -230,19 +311,29 @@ impl Jobs {
             result.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             next
         };
+        let help_with = |index| _ = run(index, false);
         std::thread::scope(|scope| {
-            for _ in 1..self.limit.min(costs.len()) {
-                scope.spawn(|| {
-                    while let Some(index) = self.enter(&batch) {
-                        run(index, false);
-                    }
-                });
+            for _ in 1..threads {
+                scope.spawn(|| self.help(scope, &batch, &help_with));
             }
             let mut next = first;
             while let Some((_, index)) = next {
                 next = run(index, true);
             }
         });
+    }
+
+    /// Works on a batch beside its caller. Where threads can be away, one more is kept ready for the slot that they free.
+    fn help<'s>(&'s self, scope: &'s Scope<'s, '_>, batch: &'s Mutex<Batch>, work: &'s (dyn Fn(usize) + Sync)) {
+        while let Some(index) = self.enter(batch) {
+            let mut state = locked(batch);
+            if state.busy == state.threads && state.threads < self.limit + self.most_away && !state.left.is_empty() {
+                state.threads += 1;
+                scope.spawn(move || self.help(scope, batch, work));
+            }
+            drop(state);
+            work(index);
+        }
     }
 
     /// Waits until the batch's next item is the costliest that waits and a slot is free, and takes both.
@@ -260,24 +351,14 @@ impl Jobs {
                 slots.waiting.insert(place);
                 changed.notify_all();
             }
-            let allowed = match &self.server {
-                _ if slots.is_fixed => slots.granted,
-                Some(_) => self.limit.min(slots.tokens.len() + slots.granted),
-                None => self.limit,
-            };
-            if slots.taken < allowed && slots.waiting.last() == Some(&place) {
+            if self.has_room(&slots) && slots.waiting.last() == Some(&place) {
                 state.left.pop();
                 state.busy += 1;
                 slots.taken += 1;
                 break Some(index);
             }
             drop(state);
-            let wanted = (slots.taken + slots.waiting.len()).min(self.limit).saturating_sub(slots.granted);
-            let lacks_token = !slots.is_fixed && slots.tokens.len() + slots.requested < wanted;
-            if let Some((_, helper)) = self.server.as_ref().filter(|_| lacks_token) {
-                helper.request_token();
-                slots.requested += 1;
-            }
+            self.request_token(&mut slots);
             slots = changed.wait(slots).unwrap_or_else(PoisonError::into_inner);
         };
         slots.waiting.remove(&place);
@@ -369,6 +450,42 @@ mod tests {
             });
         });
         assert!(most.into_inner() <= 3);
+    }
+
+    #[test]
+    fn work_that_is_away_takes_no_slot_and_local_tools_stay_within_the_tokens() {
+        let server = jobserver::Client::new(1).unwrap();
+        let mut jobs = Jobs::with(Some(server.clone()), 2);
+        jobs.allow_away(Some(100));
+        let all_away = std::sync::Barrier::new(100);
+        let now = AtomicUsize::new(0);
+        let most = AtomicUsize::new(0);
+        let tool = || {
+            most.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);
+            std::thread::sleep(std::time::Duration::from_micros(200));
+            now.fetch_sub(1, SeqCst);
+        };
+        let work = |_: &u8| {
+            jobs.away(|| all_away.wait());
+            jobs.with_core(tool);
+        };
+        jobs.map(&[0; 25], |_| 0, |_| jobs.map(&[0; 4], |_| 0, work));
+        assert!(most.into_inner() <= 2);
+        assert_eq!(locked(&jobs.slots.0).taken, 1);
+    }
+
+    #[test]
+    fn a_thread_comes_back_although_every_slot_waits_for_its_lock() {
+        let mut jobs = Jobs::with(None, 1);
+        jobs.allow_away(None);
+        let turns = Mutex::new(0);
+        let work = |_: &u8| {
+            let mut turns = locked(&turns);
+            jobs.away(|| std::thread::sleep(std::time::Duration::from_millis(5)));
+            jobs.with_core(|| *turns += 1);
+        };
+        jobs.map(&[0; 9], |_| 0, work);
+        assert_eq!(turns.into_inner().unwrap(), 9);
     }
 
     #[test]

@@ -9,15 +9,17 @@
 //! | `open`, `close ok\|failed` | One call into cudagen. A build script may make several. |
 //! | `stage ID NAME SUBJECT` | A part of the build begins. |
 //! | `step ID SUBJECT PHASE ARCH DESCRIPTION` | A tool starts. |
-//! | `end ID ok\|failed` | That stage or step ends. |
+//! | `end ID ok\|failed` | That stage or step ends. A worker's step adds its milliseconds there, and the bytes sent and received. |
 //! | `expect SUBJECT MILLISECONDS`, `done SUBJECT` | A source may be compiled in the current stage, or is ready. |
 //! | `served SUBJECT PHASE ARCH` | The cache had a step's result. |
+//! | `fetched SUBJECT PHASE ARCH` | It came from the shared cache. |
 //! | `fallback SUBJECT REASON` | Something is done in a slower way. |
 //!
 //! The command and the library may be different versions, so readers skip the lines and trailing fields that they do
 //! not know. The version rises only when a field changes its meaning.
 
 use super::Step;
+use super::remote::protocol::Traffic;
 use cudagen_base::{files, locked};
 use std::collections::HashMap;
 use std::fs::File;
@@ -72,6 +74,7 @@ pub struct Span<'a> {
     /// A step's subject and its start.
     step: Option<(&'a str, Instant)>,
     pub has_failed: bool,
+    on_worker: Vec<String>,
 }
 
 impl Journal {
@@ -108,7 +111,7 @@ impl Journal {
     pub fn stage_since(&self, began: Instant, name: &str, subject: &str) -> Span<'_> {
         let id = self.new_id();
         self.write_at(began, &["stage", &id, name, subject]);
-        Span { journal: self, id, step: None, has_failed: false }
+        Span { journal: self, id, step: None, has_failed: false, on_worker: Vec::new() }
     }
 
     pub fn step<'a>(&'a self, step: &'a Step) -> Span<'a> {
@@ -117,7 +120,7 @@ impl Journal {
         let arch = step.arch.as_deref().unwrap_or("");
         let end = step.description.char_indices().nth(LONGEST_DESCRIPTION).map_or(step.description.len(), |(at, _)| at);
         self.write(&["step", &id, subject, step.phase, arch, &step.description[..end]]);
-        Span { journal: self, id, step: Some((subject, Instant::now())), has_failed: false }
+        Span { journal: self, id, step: Some((subject, Instant::now())), has_failed: false, on_worker: Vec::new() }
     }
 
     /// Announces a source that the current stage may compile. A path may be absolute, or relative to the project.
@@ -137,6 +140,10 @@ impl Journal {
 
     pub fn served(&self, step: &Step) {
         self.write(&["served", self.short(&step.subject), step.phase, step.arch.as_deref().unwrap_or("")]);
+    }
+
+    pub(crate) fn fetched(&self, step: &Step) {
+        self.write(&["fetched", self.short(&step.subject), step.phase, step.arch.as_deref().unwrap_or("")]);
     }
 
     pub(crate) fn fell_back(&self, subject: &str, reason: &str) {
@@ -173,9 +180,19 @@ impl Drop for Journal {
     }
 }
 
+impl Span<'_> {
+    /// Says that the step has succeeded on a worker, whose tool took this long.
+    pub(crate) fn ran_on_worker(&mut self, milliseconds: u64, traffic: Traffic) {
+        self.has_failed = false;
+        self.on_worker = vec![milliseconds.to_string(), traffic.sent.to_string(), traffic.received.to_string()];
+    }
+}
+
 impl Drop for Span<'_> {
     fn drop(&mut self) {
-        self.journal.write(&["end", &self.id, if self.has_failed { "failed" } else { "ok" }]);
+        let mut fields = vec!["end", &self.id, if self.has_failed { "failed" } else { "ok" }];
+        fields.extend(self.on_worker.iter().map(String::as_str));
+        self.journal.write(&fields);
         if let (Some(log), Some((subject, began))) = (&self.journal.log, self.step) {
             *locked(&log.spent).entry(subject.to_owned()).or_default() += began.elapsed().as_millis() as u64;
         }

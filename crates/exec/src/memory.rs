@@ -73,10 +73,14 @@ fn free(read: &dyn Fn(&Path) -> String) -> Option<u64> {
 pub(crate) fn bound_own_heap(jobs: usize) {
     // With few jobs, the memory is not worth the system calls.
     if jobs > 4 {
-        // SAFETY: this only changes a setting, and the allocator locks itself for that.
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        let _ = unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10) };
+        return_large_buffers();
     }
+}
+
+pub fn return_large_buffers() {
+    // SAFETY: this only changes a setting, and the allocator locks itself for that.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    let _ = unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10) };
 }
 
 /// Returns the heap that finished jobs have freed to the system, since other threads cannot use it.

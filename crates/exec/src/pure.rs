@@ -2,7 +2,8 @@
 //!
 //! It has the parts of Bazel's `Action` and `Command`: a tool, arguments, an environment, input files and outputs.
 
-use super::Digest;
+use super::{Digest, Package};
+use cudagen_base::codec::Bytes;
 use cudagen_base::error::Result;
 use cudagen_base::files;
 use std::borrow::Cow;
@@ -24,6 +25,8 @@ pub struct PureTool {
     pub digest: Digest,
     /// The variables by which the program finds those files on this machine. They are in no key.
     pub locators: BTreeMap<String, String>,
+    /// What a worker needs to run it, or why none can. It is `None` where no worker is wanted.
+    pub package: Option<Result<Package, String>>,
 }
 
 /// It runs in a folder that holds only its inputs, and gets no variable that it does not list.
@@ -32,6 +35,8 @@ pub struct PureAction<'a> {
     tool: PureTool,
     arguments: Vec<String>,
     environment: BTreeMap<String, String>,
+    /// The variables that change the tool's messages and nothing else.
+    locale: BTreeMap<String, String>,
     inputs: Vec<Input<'a>>,
     pub outputs: Vec<String>,
     pub(crate) keeps_failure: bool,
@@ -44,12 +49,19 @@ struct Input<'a> {
     digest: Digest,
 }
 
+/// A result with no messages serves those who speak another language too.
+pub(crate) struct Digests {
+    pub of_any_locale: Digest,
+    pub of_own_locale: Digest,
+}
+
 impl<'a> PureAction<'a> {
     pub fn new(tool: PureTool) -> Self {
         Self {
             tool,
             arguments: Vec::new(),
             environment: BTreeMap::new(),
+            locale: BTreeMap::new(),
             inputs: Vec::new(),
             outputs: Vec::new(),
             keeps_failure: false,
@@ -70,6 +82,23 @@ impl<'a> PureAction<'a> {
 
     pub fn variable(mut self, name: &str, value: String) -> Self {
         self.environment.insert(name.to_owned(), value);
+        self
+    }
+
+    pub fn locale_variable(mut self, name: &str, value: String) -> Self {
+        self.locale.insert(name.to_owned(), value);
+        self
+    }
+
+    /// Keeps the action from the workers, where that needs no explanation.
+    pub fn without_package(mut self) -> Self {
+        self.tool.package = None;
+        self
+    }
+
+    /// Keeps the action from the workers. `reason` can follow the word "because".
+    pub fn staying_here(mut self, reason: &str) -> Self {
+        self.tool.package = self.tool.package.map(|_| Err(reason.to_owned()));
         self
     }
 
@@ -117,15 +146,55 @@ impl<'a> PureAction<'a> {
         Digest::of_fields(&fields)
     }
 
-    pub(crate) fn has_input(&self, name: &str) -> bool {
-        self.inputs.iter().any(|input| input.name == name)
+    pub(crate) fn digests(&self) -> Digests {
+        let of_any_locale = self.digest();
+        let mut fields: Vec<&[u8]> = vec![of_any_locale.as_bytes()];
+        for (name, value) in &self.locale {
+            fields.extend([name.as_bytes(), value.as_bytes()]);
+        }
+        let of_own_locale = if self.locale.is_empty() { of_any_locale } else { Digest::of_fields(&fields) };
+        Digests { of_any_locale, of_own_locale }
+    }
+
+    pub fn tool(&self) -> &PureTool {
+        &self.tool
+    }
+
+    pub(crate) fn arguments(&self) -> &[String] {
+        &self.arguments
+    }
+
+    /// The variables that it gets on any machine.
+    pub(crate) fn variables(&self) -> BTreeMap<String, String> {
+        let mut all = self.environment.clone();
+        all.extend(self.locale.clone());
+        all.insert("PWD".into(), WORKING_FOLDER.into());
+        all.insert("TMPDIR".into(), ".".into());
+        all
+    }
+
+    pub(crate) fn input_names(&self) -> impl Iterator<Item = &str> {
+        self.inputs.iter().map(|input| input.name.as_str())
+    }
+
+    pub fn input_bytes(&self) -> u64 {
+        self.inputs.iter().map(|input| input.content.len() as u64).sum()
+    }
+
+    /// Whether these are its outputs, and no others.
+    pub(crate) fn has_outputs(&self, files: &BTreeMap<String, Bytes>) -> bool {
+        files.len() == self.outputs.len() && self.outputs.iter().all(|name| files.contains_key(name))
+    }
+
+    /// How many folders must lie above the one that the tool runs in.
+    pub(crate) fn depth(&self) -> usize {
+        let steps_up = |name: &str| Path::new(name).components().filter(|part| *part == Component::ParentDir).count();
+        self.input_names().map(steps_up).max().unwrap_or(0)
     }
 
     /// Writes the inputs below `scratch`, and returns the folder that the tool is to run in.
     pub(crate) fn lay_out(&self, scratch: &Path) -> Result<PathBuf> {
-        let steps_up =
-            |input: &Input| Path::new(&input.name).components().filter(|part| *part == Component::ParentDir).count();
-        let folder = scratch.join("in/".repeat(self.inputs.iter().map(steps_up).max().unwrap_or(0)));
+        let folder = scratch.join("in/".repeat(self.depth()));
         files::create_dir(&folder)?;
         for input in &self.inputs {
             files::write(&folder.join(&input.name), &input.content)?;
@@ -136,8 +205,7 @@ impl<'a> PureAction<'a> {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.tool.program);
         command.args(&self.arguments).stdin(Stdio::null());
-        command.env_clear().envs(&self.tool.locators).envs(&self.environment);
-        command.env("PWD", WORKING_FOLDER).env("TMPDIR", ".");
+        command.env_clear().envs(&self.tool.locators).envs(self.variables());
         command
     }
 }
@@ -148,7 +216,7 @@ mod tests {
 
     fn tool(program: &str, content: &str) -> PureTool {
         let locators = [("PATH".to_owned(), program.to_owned())].into();
-        PureTool { program: program.into(), digest: Digest::of(content.as_bytes()), locators }
+        PureTool { program: program.into(), digest: Digest::of(content.as_bytes()), locators, package: None }
     }
 
     fn action(tool: PureTool) -> PureAction<'static> {

@@ -1,6 +1,7 @@
 //! What this machine remembers of its earlier builds: their costs, their settings, and what edits are compared with.
 //!
-//! Unlike a result, an entry here may be replaced by another under the same key, so it is never shared.
+//! Unlike a result, an entry here may be replaced by another under the same key, so it stays on this machine.
+//! Only divisions travel, with the results that they lead to.
 
 use super::store::Store;
 use super::{Digest, Key};
@@ -32,10 +33,14 @@ impl State {
     ///
     /// Every version of cudagen reads this, since only the same division leads to the same actions.
     pub fn division(&self, action: Digest) -> Option<usize> {
-        usize::from_bytes(&self.store.get(Key::portable(CHOICES, action))?)
+        usize::from_bytes(&self.store.get(Self::division_key(action))?)
+    }
+
+    pub(crate) fn division_key(action: Digest) -> Key {
+        Key::portable(CHOICES, action)
     }
 
     pub fn put_division(&self, action: Digest, parts: usize) {
-        self.store.put(Key::portable(CHOICES, action), &parts.to_bytes());
+        self.store.put(Self::division_key(action), &parts.to_bytes());
     }
 }

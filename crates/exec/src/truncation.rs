@@ -14,11 +14,13 @@ const TEXTS: &[&str] = &[".ptx", ".gpu", ".stub.c", ".fatbin.c", ".cpp1.ii", ".c
 
 /// A file of an unknown format counts as whole.
 pub fn is_whole(path: &Path) -> io::Result<bool> {
-    let mut file = File::open(path)?;
-    let length = file.metadata()?.len();
-    let head = window(&mut file, 0)?;
-    let tail = window(&mut file, length.saturating_sub(WINDOW))?;
-    let name = path.to_string_lossy();
+    is_whole_content(&path.to_string_lossy(), &mut File::open(path)?)
+}
+
+pub fn is_whole_content(name: &str, file: &mut (impl Read + Seek)) -> io::Result<bool> {
+    let length = file.seek(SeekFrom::End(0))?;
+    let head = window(file, 0)?;
+    let tail = window(file, length.saturating_sub(WINDOW))?;
     let is_preprocessed = head.starts_with(b"# 0 \"") || head.starts_with(b"# 1 \"");
     Ok(if head.starts_with(elf::MAGIC) {
         elf::declared_length(&head).is_some_and(|end| end <= length)
@@ -33,7 +35,7 @@ pub fn is_whole(path: &Path) -> io::Result<bool> {
     })
 }
 
-fn window(file: &mut File, start: u64) -> io::Result<Vec<u8>> {
+fn window(file: &mut (impl Read + Seek), start: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.seek(SeekFrom::Start(start))?;
     file.take(WINDOW).read_to_end(&mut bytes)?;

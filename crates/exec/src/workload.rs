@@ -27,7 +27,7 @@ impl Claim<'_> {
     /// Weights are guesses, and a part too many costs less than one too few, so its share is taken generously.
     pub fn cores(&self) -> usize {
         let Workload { weight, commands, .. } = &self.jobs.workload;
-        let limit = self.jobs.limit();
+        let limit = self.jobs.width();
         let share = self.weight.load(Relaxed) as f64 * limit as f64 / weight.load(Relaxed).max(1) as f64;
         // A build tool that runs as many commands as it may is likely to have more waiting.
         if commands.load(Relaxed) >= limit || share < MARGIN { 1 } else { limit.min((share * MARGIN).ceil() as usize) }
@@ -35,7 +35,7 @@ impl Claim<'_> {
 
     /// Whether there is less work than there are cores.
     pub fn has_idle_cores(&self) -> bool {
-        self.jobs.workload.claims.load(Relaxed) < self.jobs.limit()
+        self.jobs.workload.claims.load(Relaxed) < self.jobs.width()
     }
 
     /// Corrects the weight, once more is known about the work.
@@ -54,6 +54,15 @@ impl Drop for Claim<'_> {
 }
 
 impl Jobs {
+    /// The most actions that run at once, here and on other machines.
+    pub fn width(&self) -> usize {
+        self.limit() + self.workload.workers.load(Relaxed)
+    }
+
+    pub(crate) fn set_workers(&self, count: usize) {
+        self.workload.workers.store(count, Relaxed);
+    }
+
     pub fn claim(&self, milliseconds: u64) -> Claim<'_> {
         let claim = Claim { jobs: self, weight: AtomicU64::new(0), is_command: false };
         self.workload.claims.fetch_add(1, Relaxed);

@@ -106,7 +106,7 @@ pub fn include_path(env: &Environment, flags: [&Flags; 2], hidden: &Flags) -> Ve
 }
 
 /// The host compiler lists these among its own folders.
-pub(crate) fn folders_of_variables(env: &Environment) -> Vec<PathBuf> {
+pub fn folders_of_variables(env: &Environment) -> Vec<PathBuf> {
     let lists = Vec::from_iter(HEADER_VARIABLES.iter().filter_map(|name| env.get(name)));
     lists.iter().flat_map(std::env::split_paths).collect()
 }

@@ -20,6 +20,8 @@ pub struct Programs<'a> {
 pub struct Setup {
     /// What shapes the compiler's output apart from its command line and the sources.
     pub identity: Identity,
+    /// The part of that which is not the compilers themselves, and so knows nothing of their paths and dates.
+    pub circumstances: Identity,
     /// What the host compiler takes this machine's processor for.
     pub processor: String,
     /// The arguments of every tool, including those from variables and option files.
@@ -60,21 +62,23 @@ impl Setup {
         identity.add("the toolkit", &toolkit.map(Toolkit::identity));
         identity.add("the host compiler", &host.identity());
         identity.add("the host compiler's default folders or processor", &host_defaults);
+        let mut circumstances = Identity::default();
         for (name, value) in implicit::variables(env, toolkit) {
-            identity.add(name, &value);
+            circumstances.add(name, &value);
         }
         for path in &named_files {
-            identity.add(files::name(path), &files::read(path)?);
+            circumstances.add(files::name(path), &files::read(path)?);
         }
         if for_nvcc.values(Opt::GpuArchitecture).any(|value| value == "native") {
-            identity.add("this machine's GPUs", &Vec::from_iter(gpus.iter().map(Gpu::capability)));
+            circumstances.add("this machine's GPUs", &Vec::from_iter(gpus.iter().map(Gpu::capability)));
         }
         if let Some(argument) = untrackable {
-            identity.add(format!("the effect of `{argument}` may have"), &SystemTime::now());
+            circumstances.add(format!("the effect of `{argument}` may have"), &SystemTime::now());
         }
         let from_variables = implicit::folders_of_variables(env);
         Ok(Self {
-            identity,
+            identity: identity.with(&circumstances),
+            circumstances,
             processor: host_defaults.processor(),
             search_path: implicit::include_path(env, flags, &hidden),
             hides_debug_flag: hidden_arguments.iter().any(|argument| implicit::records_folder(argument)),

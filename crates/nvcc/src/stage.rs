@@ -1,6 +1,6 @@
 //! The kinds of step that nvcc runs, by which they are described to users and their costs are remembered.
 
-use cudagen_exec::Step;
+use cudagen_exec::{PureAction, Step};
 use std::fmt;
 
 const NAMES_SHOWN: usize = 12;
@@ -55,6 +55,19 @@ impl Stage<'_> {
     /// A stage is expected to cost the same for every architecture.
     pub fn for_arch(&self, subject: &str, arch: &str) -> Step {
         Step::new(subject, self, format!("{self} for {arch}")).in_phase(self.phase(), Some(arch.to_string()))
+    }
+
+    /// The milliseconds that an action of this stage is taken to need until it has been measured.
+    pub fn guess(&self, action: &PureAction) -> u64 {
+        let bytes_per_millisecond = match self {
+            Self::Assemble(_) => 700,
+            Self::Translate => 2500,
+            Self::CompileHost => 3000,
+            Self::FrontEnd(_) => 3500,
+            Self::Bundle => 1 << 20,
+            _ => 5000,
+        };
+        action.input_bytes() / bytes_per_millisecond
     }
 
     /// The name under which `timings` adds such steps up.

@@ -2,6 +2,7 @@
 
 mod check;
 pub(super) mod command;
+mod remote;
 mod runtime;
 mod tools;
 mod trial;
@@ -68,8 +69,11 @@ fn examine(resolver: Resolver) -> Vec<Check> {
             .all(|check| check.status != Status::Error || !["host compiler", "architectures"].contains(&check.name));
     checks.extend(trial::run(resolver, &deciding, &manifest.shared.common, can_try, !gpus.is_empty()));
 
+    let can_compile = checks.iter().any(|check| check.name == trial::COMPILE && check.status == Status::Ok);
+    checks.extend(remote::run(resolver, &deciding, &manifest.shared.common, can_compile));
+
     // The trial has the last word, since distributions patch those headers in their own ways.
-    if checks.iter().any(|check| check.name == trial::COMPILE && check.status == Status::Ok) {
+    if can_compile {
         for check in checks.iter_mut().filter(|check| check.name == "glibc" && check.status == Status::Error) {
             *check = Check::ok("glibc", "newer than this toolkit expects, but the trial compiles");
         }

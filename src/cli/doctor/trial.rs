@@ -8,7 +8,7 @@ use cudagen_base::files;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::Destination;
 use cudagen_config::toolchain::driver::DriverLibrary;
-use cudagen_config::{Common, Settings};
+use cudagen_config::{Common, Kind, Settings};
 
 pub(super) const COMPILE: &str = "trial compile";
 const LAUNCH: &str = "trial launch";
@@ -25,7 +25,9 @@ pub(super) fn run(
 ) -> [Check; 2] {
     let skipped = |name, why| Check::new(name, Status::Skipped, why);
     let unlaunched = skipped(LAUNCH, "there is nothing to launch");
-    match can_try.then(|| compile(resolver, deciding, shared)) {
+    let uncached = resolver.env.with([("CUDAGEN_CACHE", Some("off".into()))]);
+    let uncached = Resolver { env: &uncached, ..resolver.clone() };
+    match can_try.then(|| compile(&uncached, deciding, shared, Kind::Fatbin)) {
         None => [skipped(COMPILE, "the problems above come first"), unlaunched],
         Some(Err(error)) => {
             let check = Check::problem(COMPILE, Status::Error, &error);
@@ -41,23 +43,22 @@ pub(super) fn run(
     }
 }
 
-fn compile(resolver: &Resolver, deciding: &[&Common], shared: &Common) -> Result<Vec<u8>> {
+pub(super) fn compile(resolver: &Resolver, deciding: &[&Common], shared: &Common, kind: Kind) -> Result<Vec<u8>> {
     let folder = files::temporary_dir(&std::env::temp_dir())?;
     let root = folder.path().to_owned();
-    let env = resolver.env.with([("CUDAGEN_CACHE", Some("off".into()))]);
     files::write(&root.join("trial.cu"), SOURCE)?;
     // Of the package's flags, only those that choose the host compiler count. Others may name the package's own files.
     let for_host_compiler =
         shared.flags.iter().filter(|flag| matches!(flag.option, Opt::CompilerBindir | Opt::AllowUnsupportedCompiler));
     let flags = Flags::nvcc(for_host_compiler.flat_map(|flag| &flag.arguments));
     let common = Common { arch: shared.arch.clone(), std: shared.std.clone(), flags, ..Common::default() };
-    let mut settings = Settings { name: "trial".into(), common, ..Settings::default() };
+    let mut settings = Settings { name: "trial".into(), kind, common, ..Settings::default() };
     settings.sources.entries = vec!["trial.cu".into()];
     let module = settings.to_module()?;
 
     let work = root.join("work");
-    let file = root.join("trial.fatbin");
-    let resolver = Resolver { env: &env, root, ..resolver.clone() };
+    let file = root.join("trial.out");
+    let resolver = Resolver { root, ..resolver.clone() };
     let pipeline = Pipeline::open(&resolver, deciding, &work)?;
     let selected = resolver.architectures(&pipeline.toolchain, &module.common)?;
     let library = module.name.clone();

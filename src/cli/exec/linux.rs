@@ -62,6 +62,8 @@ pub fn run(env: &Environment, messages: &Messages, arguments: &Arguments) -> Res
         pool.close();
         let counts = locked(&pool.counts);
         counts.add_to_cache(env);
+        let of_remote = executor.finish_remote_work();
+        wrap::report(messages);
         executor.journal.close(status.success());
         // A command that compiles nothing, such as the program itself, leaves `timings` to the last build.
         if let Some((path, record)) = last_record.filter(|_| counts.hits + counts.misses + counts.passed_on == 0) {
@@ -69,6 +71,9 @@ pub fn run(env: &Environment, messages: &Messages, arguments: &Arguments) -> Res
         }
         executor.trim_cache();
         say(format_args!("cudagen: {}", counts.summary()));
+        if !of_remote.is_empty() {
+            say(format_args!("cudagen: remote results: {}", of_remote.summary()));
+        }
         // Commands that nobody waits for any more end with this process, and so do their compilers.
         supervise::exit_as(status)
     };

@@ -11,6 +11,8 @@ pub(super) use locate::{heading_for_compile, journals_of_compile};
 #[cfg(target_os = "linux")]
 pub(super) use locate::{heading_for_exec, heading_for_wrap};
 
+pub(super) use summary::rough_duration;
+
 use crate::cli::page::{self, Template};
 use crate::cli::{print_json, print_report, say};
 use cudagen_base::environment::Environment;

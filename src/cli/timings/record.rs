@@ -43,6 +43,8 @@ pub(super) struct Record {
     pub sources: BTreeMap<String, SourceProgress>,
     /// The subject, phase and architecture of each step that the cache served.
     pub served: BTreeSet<(String, String, Option<String>)>,
+    /// Those of them that came from the shared cache.
+    pub fetched: BTreeSet<(String, String, Option<String>)>,
     /// Each subject with a reason.
     pub fallbacks: BTreeSet<(String, String)>,
 }
@@ -58,6 +60,16 @@ pub(super) struct Span {
     pub start: u64,
     pub end: u64,
     pub status: Status,
+    /// This is `None` unless a worker ran the step.
+    pub worker: Option<Worker>,
+}
+
+#[derive(Clone, Serialize)]
+pub(super) struct Worker {
+    /// The tool's own time, without the queue and the transfers.
+    pub milliseconds: u64,
+    pub sent_bytes: u64,
+    pub received_bytes: u64,
 }
 
 /// A source that was announced or finished. Several modules may compile the same one.
@@ -123,6 +135,7 @@ impl Record {
             steps: Vec::new(),
             sources: BTreeMap::new(),
             served: BTreeSet::new(),
+            fetched: BTreeSet::new(),
             fallbacks: BTreeSet::new(),
         };
         let mut open_stages = HashMap::new();
@@ -141,6 +154,7 @@ impl Record {
                 start: time,
                 end: time,
                 status: Status::Running,
+                worker: None,
             };
             match fields[1..] {
                 ["open", ..] => open_calls += 1,
@@ -153,13 +167,18 @@ impl Record {
                     open_steps.insert(id, record.steps.len());
                     record.steps.push(span(subject, phase, arch, description));
                 }
-                ["end", id, how, ..] => {
+                ["end", id, how, ref on_worker @ ..] => {
                     let span = match (open_steps.remove(id), open_stages.remove(id)) {
                         (Some(index), _) => &mut record.steps[index],
                         (None, Some(index)) => &mut record.stages[index],
                         (None, None) => continue,
                     };
                     (span.end, span.status) = (time.max(span.start), Status::parse(how));
+                    let numbers =
+                        Vec::from_iter(on_worker.iter().map_while(|text| text.parse::<u32>().ok().map(u64::from)));
+                    if let [milliseconds, sent_bytes, received_bytes, ..] = numbers[..] {
+                        span.worker = Some(Worker { milliseconds, sent_bytes, received_bytes });
+                    }
                 }
                 ["expect", subject, milliseconds, ..] => {
                     let source = record.sources.entry(subject.into()).or_default();
@@ -176,6 +195,9 @@ impl Record {
                 }
                 ["served", subject, phase, arch, ..] => {
                     record.served.insert((subject.into(), phase.into(), optional(arch)));
+                }
+                ["fetched", subject, phase, arch, ..] => {
+                    record.fetched.insert((subject.into(), phase.into(), optional(arch)));
                 }
                 ["fallback", subject, reason, ..] => {
                     record.fallbacks.insert((subject.into(), reason.into()));

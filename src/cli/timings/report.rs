@@ -23,6 +23,8 @@ pub(super) struct Report {
     pub sources: Vec<SourceTimes>,
     pub longest_chain: Vec<Span>,
     pub served: Vec<Served>,
+    /// How many of the served steps came from the shared cache.
+    pub fetched: usize,
     pub fallbacks: Vec<Fallback>,
     pub steps: Vec<Step>,
 }
@@ -81,7 +83,7 @@ pub(super) struct Fallback {
 #[derive(Serialize)]
 pub(super) struct Step {
     #[serde(flatten)]
-    span: Span,
+    pub span: Span,
     /// Steps in one lane never overlap.
     lane: usize,
 }
@@ -118,6 +120,7 @@ impl Report {
                 phase,
                 arch,
             })),
+            fetched: record.fetched.len(),
             fallbacks,
             steps: in_lanes(&record.steps),
         }

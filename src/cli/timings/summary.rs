@@ -1,6 +1,6 @@
 //! A report as text for a terminal.
 
-use super::record::{Status, unix_milliseconds};
+use super::record::{Status, Worker, unix_milliseconds};
 use super::report::{Outcome, Report, SourceTimes, Total};
 use crate::cli::text::{self, Row, percent, wrapped};
 use cudagen_base::text::join;
@@ -58,7 +58,26 @@ fn heading(report: &Report) -> String {
         count(report.steps.len(), "step"),
         report.served.len()
     );
-    format!("{}\n{}", text::paint(colour, &wrapped(&title, 0)), wrapped(&(sources + &steps), 0))
+    format!("{}\n{}", text::paint(colour, &wrapped(&title, 0)), wrapped(&(sources + &steps + &remote(report)), 0))
+}
+
+fn remote(report: &Report) -> String {
+    let on_workers = Vec::from_iter(report.steps.iter().filter_map(|step| step.span.worker.as_ref()));
+    let mut text = String::new();
+    if report.fetched > 0 {
+        text += &format!(" {} of those came from the shared cache.", report.fetched);
+    }
+    if !on_workers.is_empty() {
+        let sum = |field: fn(&Worker) -> u64| on_workers.iter().map(|worker| field(worker)).sum::<u64>();
+        text += &format!(
+            " Workers ran {} in {}, for which {} were sent and {} received.",
+            count(on_workers.len(), "step"),
+            seconds(sum(|worker| worker.milliseconds)),
+            text::size(sum(|worker| worker.sent_bytes)),
+            text::size(sum(|worker| worker.received_bytes))
+        );
+    }
+    text
 }
 
 fn totals(title: &str, totals: &[Total], whole: u64) -> String {
@@ -143,7 +162,7 @@ fn seconds(milliseconds: u64) -> String {
     format!("{:.1} s", milliseconds as f64 / 1000.0)
 }
 
-pub(super) fn rough_duration(milliseconds: u64) -> String {
+pub fn rough_duration(milliseconds: u64) -> String {
     match milliseconds / 1000 {
         seconds @ 0..60 => format!("{seconds} s"),
         seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),

@@ -3,12 +3,11 @@
 
 use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
-use cudagen_base::files;
+use cudagen_base::files::{self, open_locked};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// A reason may quote a path or a flag, so there is no end to them.
 const MOST_REASONS: usize = 40;
@@ -27,17 +26,6 @@ pub struct Counts {
 
 fn path(env: &Environment) -> Option<PathBuf> {
     env.cache_dir().map(|cache| cache.join("cudagen-counts.json"))
-}
-
-/// Opens the file, and keeps other processes out until it is closed.
-fn open_locked(path: &Path) -> io::Result<File> {
-    let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-    #[cfg(unix)]
-    // SAFETY: the descriptor is open.
-    unsafe {
-        libc::flock(std::os::fd::AsRawFd::as_raw_fd(&file), libc::LOCK_EX);
-    }
-    Ok(file)
 }
 
 impl Counts {

@@ -117,6 +117,7 @@ fn compile(env: &Environment, messages: &Messages, compiler: &OsStr, arguments: 
                 messages.explain(&compiler.to_string_lossy(), "passed on, because the cache is off, or has no folder");
                 return Ok(None);
             };
+            executor.remote.iter().for_each(cudagen_exec::remote::Remote::serves_one_command);
             let outcome = Launcher::new(&executor).run(env, &serving::policy(env, has_jobserver)?, &command, &|| true);
             executor.journal.succeeded();
             outcome

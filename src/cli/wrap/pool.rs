@@ -8,7 +8,7 @@ use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
 use cudagen_base::{files, locked};
 use cudagen_engine::launcher::{self, Done, Launcher, PassedOn};
-use cudagen_exec::{Executor, USUAL_PEAK};
+use cudagen_exec::{Executor, USUAL_PEAK, child, remote};
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -16,7 +16,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::Duration;
 
 #[derive(Serialize, Deserialize)]
 struct Request {
@@ -116,7 +115,8 @@ impl Pool {
         let env = Environment::new(request.variables, request.folder.into());
         // The client reports a wrong setting, and follows one that names another cache.
         let policy = serving::policy(&env, true).ok()?;
-        if env.is_off("CUDAGEN_CACHE") || env.cache_dir() != executor.env.cache_dir() {
+        let caches = |env: &Environment| (env.cache_dir(), env.starting_with(remote::settings::PREFIX));
+        if env.is_off("CUDAGEN_CACHE") || caches(&env) != caches(executor.env) {
             return None;
         }
         stream.set_nonblocking(true).ok()?;
@@ -140,18 +140,10 @@ impl Pool {
                 return reply(outcome);
             }
             // The client becomes the compiler, which counts against the pool as our own tools do.
-            let _share = executor.memory.take(USUAL_PEAK);
-            reply(outcome)?;
-            wait_for_end(request.process);
-            Some(())
+            executor.jobs.with_core(|| {
+                let _share = executor.memory.take(USUAL_PEAK);
+                reply(outcome).map(|()| child::wait_for_end(request.process))
+            })
         })
-    }
-}
-
-/// Only its parent can wait for a process, and that may do so late.
-fn wait_for_end(process: u32) {
-    let status = PathBuf::from(format!("/proc/{process}/status"));
-    while files::read_text(&status).is_ok_and(|text| !text.contains("State:\tZ")) {
-        std::thread::sleep(Duration::from_millis(10));
     }
 }

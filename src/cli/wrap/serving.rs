@@ -32,9 +32,7 @@ pub fn executor<'a>(
 pub fn policy(env: &Environment, knows_idle_cores: bool) -> Result<Policy> {
     let incremental = env.switch("CUDAGEN_INCREMENTAL")?.unwrap_or(false);
     let split = Split::from_environment(env)?.unwrap_or(Split::Auto);
-    let list = env.get("CUDAGEN_BASE_DIR").unwrap_or_default();
-    let named = std::env::split_paths(&list).filter(|base| !base.as_os_str().is_empty());
-    let named = Vec::from_iter(named.map(|base| env.absolute(base)));
+    let named = cudagen_config::variables::base_dirs(env);
     let out_dir = env.unwatched("OUT_DIR").map(|folder| env.absolute(folder));
     Ok(Policy {
         strategy: Strategy { incremental, parts: Parts::new(split, incremental && knows_idle_cores) },

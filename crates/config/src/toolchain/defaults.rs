@@ -50,6 +50,11 @@ impl Defaults {
     }
 }
 
+/// Whether an argument has a compiler optimise for the processor that it runs on.
+pub fn asks_for_processor(argument: &str) -> bool {
+    argument.starts_with("-m") && argument.contains("=native") || argument == "-xHost"
+}
+
 /// Those of a compiler's arguments whose meaning depends on the machine, or which move its folders.
 pub(super) fn machine_options(arguments: &[String]) -> Vec<String> {
     const WITH_FOLDER: [&str; 3] = ["--sysroot", "-isysroot", "-B"];
@@ -57,7 +62,7 @@ pub(super) fn machine_options(arguments: &[String]) -> Vec<String> {
     let mut options = Vec::new();
     let mut is_value = false;
     for argument in arguments {
-        let is_native = argument.starts_with("-m") && argument.contains("=native") || argument == "-xHost";
+        let is_native = asks_for_processor(argument);
         if is_value || is_native || WITH_FOLDER.iter().chain(&joined).any(|start| argument.starts_with(start)) {
             options.push(argument.clone());
         }

@@ -15,6 +15,7 @@ mod trial;
 pub mod wheel;
 
 pub use crate::arch::Version;
+pub use defaults::asks_for_processor;
 pub use driver::{Driver, Gpu};
 pub use host::HostCompiler;
 pub use search::Wanted;

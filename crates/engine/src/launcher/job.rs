@@ -102,16 +102,15 @@ pub(super) fn compile(
 }
 
 impl Job<'_> {
+    pub fn compilers(&self) -> tools::Compilers<'_> {
+        let Setup { search_path, header_folders, processor, .. } = self.setup;
+        tools::Compilers { executor: self.executor, nvcc: self.tool, search_path, header_folders, processor }
+    }
+
     fn in_phases(&self, policy: &Policy, claim: &Claim) -> Attempt<Object> {
-        let Self { executor, invocation, setup, names, .. } = self;
+        let Self { invocation, names, .. } = self;
         object::compile(Request {
-            compilers: tools::Compilers {
-                executor,
-                nvcc: self.tool,
-                search_path: &setup.search_path,
-                header_folders: &setup.header_folders,
-                processor: &setup.processor,
-            },
+            compilers: self.compilers(),
             flags: &invocation.flags,
             source: &invocation.source,
             format: invocation.format,

@@ -8,6 +8,7 @@ mod dependencies;
 mod invocation;
 mod job;
 mod native;
+mod on_worker;
 mod option_files;
 mod plain;
 mod policy;

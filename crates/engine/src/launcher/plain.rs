@@ -4,16 +4,16 @@
 //! build folder, the same files may still have given an object elsewhere.
 
 use super::job::{Compiled, Job};
-use super::precompiled;
 use super::preprocessed::Preprocessed;
 use super::sharing::{Found, Sharing};
+use super::{on_worker, precompiled};
 use crate::phases::host::has_own_definition;
 use crate::phases::object::Object;
 use cudagen_base::codec::{Bytes, codec};
 use cudagen_base::files;
 use cudagen_config::plan::Format;
 use cudagen_exec::{Action, Key, Outcome, Outputs, Step, Untracked};
-use cudagen_nvcc::attempt::{Attempt, declined};
+use cudagen_nvcc::attempt::{Attempt, declined, unless_declined};
 use cudagen_nvcc::implicit;
 use cudagen_nvcc::one_call::{self, Driver, Listed, Seeds};
 use std::collections::BTreeSet;
@@ -101,7 +101,10 @@ fn through_cache(job: &Job, owner: Option<&str>) -> Attempt<Stored> {
             None => {
                 executor.messages.explain(source, reason);
                 has_run = true;
-                let run = run(job, sharing.as_ref().map_or(command, |sharing| sharing.key))?;
+                let run = match &sharing {
+                    Some(sharing) if !job.invocation.is_nvcc => run_anywhere(job, &preprocessed, sharing.key)?,
+                    _ => run(job, sharing.as_ref().map_or(command, |sharing| sharing.key))?,
+                };
                 if let Some(sharing) = sharing {
                     sharing.store(&run.object, run.only_for.clone());
                 }
@@ -135,7 +138,7 @@ impl Job<'_> {
         self.setup.all_arguments.iter().any(|argument| implicit::records_folder(argument))
     }
 
-    fn step(&self, task: Task) -> Step {
+    pub(super) fn step(&self, task: Task) -> Step {
         let phase = match task {
             Task::Preprocess => "preprocess",
             Task::Compile if self.invocation.is_cuda => "plain nvcc",
@@ -154,6 +157,26 @@ impl Job<'_> {
             }
         }
     }
+}
+
+/// As [`run`], for a C or C++ source whose object depends on no folder.
+fn run_anywhere(job: &Job, preprocessed: &Preprocessed, key: Key) -> Attempt<Run> {
+    let explain = |reason| {
+        job.executor
+            .fall_back(&job.invocation.source, format_args!("it is compiled on this machine, because {reason}"));
+    };
+    let refusal = match unless_declined(on_worker::compile(job, preprocessed), explain)? {
+        Some(on_worker::Outcome::Compiled(object)) => {
+            return Ok(Run { object, assembled: Some(Vec::new()), only_for: None });
+        }
+        Some(on_worker::Outcome::Kept(refusal)) => refusal,
+        None => None,
+    };
+    let run = run(job, key)?;
+    if let Some(refusal) = refusal {
+        job.executor.blame_worker(refusal, &job.step(Task::Compile));
+    }
+    Ok(run)
 }
 
 /// `key` stands for the source and its flags.

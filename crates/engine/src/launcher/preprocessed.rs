@@ -69,7 +69,7 @@ impl Preprocessed {
 
 impl Outline {
     /// Takes in a text, and returns it without the folders in its line markers.
-    fn add(&mut self, text: &[u8]) -> Vec<u8> {
+    pub fn add(&mut self, text: &[u8]) -> Vec<u8> {
         let mut result = Vec::with_capacity(text.len());
         let mut rest = text;
         let mut file = &b""[..];

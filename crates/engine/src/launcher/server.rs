@@ -7,6 +7,7 @@ use super::{CommandLine, Launcher, Policy};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
 use cudagen_base::files;
+use cudagen_exec::child;
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
@@ -15,6 +16,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
+
+const PASSED_ON: &str = "run\n";
 
 pub struct Server {
     folder: tempfile::TempDir,
@@ -66,29 +69,37 @@ impl Server {
             }
             _ => std::fs::remove_file(&path),
         };
-        let Ok(mut reply) = reply else { return };
-        let compile = || {
-            let (env, words) = read_client(client).map_err(|error| launcher.pass_on("a command", error.into())).ok()?;
-            // The first two words are the shell and its script.
-            let (program, arguments) = words.get(2..)?.split_first()?;
-            let subject = words.last()?.to_string_lossy();
-            let command = CommandLine::parse(&env, program, arguments).map_err(|stop| launcher.pass_on(&subject, stop));
-            let command = command.ok()?;
-            let done = launcher.executor.jobs.for_build_tool(|| launcher.run(&env, policy, &command, &|| true));
-            Some(done.ok()?.printed)
-        };
-        // A client that got no answer would wait for ever.
-        let printed = panic::catch_unwind(AssertUnwindSafe(compile)).unwrap_or_else(|_| {
-            launcher.executor.messages.warn("a source is compiled without the cache, because cudagen panicked");
-            None
+        let Ok(reply) = reply else { return };
+        let jobs = &launcher.executor.jobs;
+        jobs.for_build_tool(|| {
+            // A client that got no answer would wait for ever.
+            let printed =
+                panic::catch_unwind(AssertUnwindSafe(|| compile(launcher, policy, client))).unwrap_or_else(|_| {
+                    launcher.executor.messages.warn("a source is compiled without the cache, because cudagen panicked");
+                    None
+                });
+            let answer = match printed {
+                Some(printed) if printed.is_empty() => "done\n",
+                Some(printed) if files::write(&path.with_extension("printed"), &printed).is_ok() => "printed\n",
+                _ => PASSED_ON,
+            };
+            let _ = { reply }.write_all(answer.as_bytes());
+            // The client becomes the compiler. It keeps the slot, since a build tool that feeds workers has more jobs than cores.
+            if answer == PASSED_ON {
+                jobs.with_core(|| child::wait_for_end(client));
+            }
         });
-        let answer = match printed {
-            Some(printed) if printed.is_empty() => "done\n",
-            Some(printed) if files::write(&path.with_extension("printed"), &printed).is_ok() => "printed\n",
-            _ => "run\n",
-        };
-        let _ = reply.write_all(answer.as_bytes());
     }
+}
+
+/// Returns what the compiler would have printed, or `None` to pass the command on.
+fn compile(launcher: &Launcher, policy: &Policy, client: u32) -> Option<String> {
+    let (env, words) = read_client(client).map_err(|error| launcher.pass_on("a command", error.into())).ok()?;
+    // The first two words are the shell and its script.
+    let (program, arguments) = words.get(2..)?.split_first()?;
+    let subject = words.last()?.to_string_lossy();
+    let command = CommandLine::parse(&env, program, arguments).map_err(|stop| launcher.pass_on(&subject, stop)).ok()?;
+    Some(launcher.run(&env, policy, &command, &|| true).ok()?.printed)
 }
 
 fn make_fifo(path: &Path) -> io::Result<File> {

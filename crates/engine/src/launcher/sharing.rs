@@ -1,9 +1,10 @@
-//! Finds an object that another build folder or checkout has made of the same files.
+//! Finds an object that another build folder, checkout or machine has made of the same files.
 //!
 //! The key holds the content of the files that were read, but not their folders, nor the flags that only lead to them.
 //! It also holds the preprocessed text, which shows what the macros, `__has_include` and `__FILE__` made of the files.
 
 use super::job::Job;
+use super::plain::Task;
 use super::preprocessed::Preprocessed;
 use crate::phases::object::Object;
 use cudagen_base::codec::{Bytes, codec};
@@ -12,8 +13,10 @@ use cudagen_base::files;
 use cudagen_base::search::find;
 use cudagen_config::flags::{Flag, Opt};
 use cudagen_config::plan::Format;
-use cudagen_exec::{Key, Stamp, Tool, stamp};
+use cudagen_exec::{Key, Stamp, stamp};
 use cudagen_nvcc::implicit;
+use cudagen_nvcc::tools::script::Command;
+use cudagen_nvcc::tools::{Maker, Program};
 use std::path::PathBuf;
 
 /// With these, the compiler proper reads a marker's path or a column, or the assembler reads a file.
@@ -21,7 +24,7 @@ const UNSHARED_WORDS: &[&str] =
     &["__builtin_FILE", "__builtin_source_location", "__builtin_COLUMN", ".incbin", ".include ", ".include\\"];
 /// The starts of the flags that put the paths of sources into an object, as debug information does.
 const UNSHARED_FLAGS: &[&str] = &["-fsanitize", "-flto", "-dlto", "--dlink-time-opt", "-fembed-", "-fcontracts"];
-const SEARCH_OPTIONS: &[Opt] =
+pub(super) const SEARCH_OPTIONS: &[Opt] =
     &[Opt::IncludePath, Opt::SystemInclude, Opt::QuoteInclude, Opt::AfterInclude, Opt::PreInclude];
 
 /// A source's place among the shared objects.
@@ -51,7 +54,7 @@ pub(super) struct Found {
 
 #[derive(Hash)]
 struct Inputs<'a> {
-    tool: &'a Tool,
+    compiler: Key,
     format: Format,
     flags: Vec<&'a Vec<String>>,
     contents: Vec<String>,
@@ -80,13 +83,24 @@ impl<'a> Sharing<'a> {
         let flags = Vec::from_iter(flags.map(|flag| &flag.arguments));
         let contents = Vec::from_iter(read.iter().map(|path| executor.cache.hash_of(&path.to_string_lossy())));
         let texts = Vec::from_iter(texts.iter().map(|text| files::content_hash(text)));
-        let key =
-            Key::of(&Inputs { tool: job.tool, format: invocation.format, flags, contents, texts, printed, owner });
+        let key = Key::of(&Inputs {
+            compiler: compiler(job)?,
+            format: invocation.format,
+            flags,
+            contents,
+            texts,
+            printed,
+            owner,
+        });
         Some(Self { key, job, preprocessed, stamps: stamps(job, read) })
     }
 
     pub fn find(&self) -> Option<Found> {
-        let Shared { bytes, mut printed, locale, names, only_for } = self.job.executor.cache.get(self.key)?;
+        let Job { executor, invocation, .. } = self.job;
+        let Shared { bytes, mut printed, locale, names, only_for } = match invocation.is_nvcc {
+            true => executor.cache.get(self.key)?,
+            false => executor.shared_value(self.key, &self.job.step(Task::Compile))?,
+        };
         if !printed.is_empty() && locale != implicit::locale(self.job.executor.env) {
             return None;
         }
@@ -120,8 +134,22 @@ impl<'a> Sharing<'a> {
             names: preprocessed.outline.names.clone(),
             only_for,
         };
-        job.executor.cache.put(key, &shared);
+        match job.invocation.is_nvcc {
+            true => job.executor.cache.put(key, &shared),
+            false => job.executor.share_value(key, &shared),
+        }
     }
+}
+
+/// The host compiler is known by its content, so its objects serve other machines. nvcc is known by its path and date.
+fn compiler(job: &Job) -> Option<Key> {
+    if job.invocation.is_nvcc {
+        return Some(Key::of(job.tool));
+    }
+    let program = job.tool.program.to_string_lossy().into_owned();
+    let command = Command { program, arguments: job.invocation.flags.arguments().map(str::to_owned).collect() };
+    let digest = Program::find(&job.compilers(), None, &command, Maker::HostCompiler).ok()?.digest().ok()?;
+    Some(Key::of(&(digest, &job.setup.circumstances)))
 }
 
 /// The text shows what such a flag does to `__FILE__`, and no shared object has other paths.

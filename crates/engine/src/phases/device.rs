@@ -83,7 +83,7 @@ pub(super) struct Printed {
 
 /// A source's texts, one for each architecture or for several that agree.
 pub(super) struct Units<'a> {
-    job: &'a Job<'a>,
+    pub job: &'a Job<'a>,
     pub all: Vec<Unit<'a>>,
 }
 
@@ -185,6 +185,7 @@ impl<'a> Units<'a> {
 
     /// Runs the front end as far as is needed to know the kernels.
     pub fn draft(&self) -> Attempt<Vec<Draft>> {
+        self.fetch_batch()?;
         let cost = self.cost();
         attempt::all(self.job.executor.jobs.map(&self.all, |unit| cost + unit.targets.len() as u64, Draft::of))
     }
@@ -199,6 +200,7 @@ impl<'a> Units<'a> {
     pub fn finish(&self, drafts: Vec<Draft>) -> Attempt<Device> {
         let job = self.job;
         let cost = self.cost();
+        let is_edit = drafts.iter().any(Draft::is_edit);
         let drafts = Vec::from_iter(self.all.iter().zip(drafts).map(|(unit, draft)| (unit, Mutex::new(Some(draft)))));
         let finish =
             |(unit, draft): &(&Unit, Mutex<Option<Draft>>)| locked(draft).take().map(|draft| draft.finish(unit));
@@ -221,6 +223,7 @@ impl<'a> Units<'a> {
             let overlays = self.overlays(&mut of_units)?;
             bundled = image::build(job, &self.all, &of_units, &overlays)?;
         }
+        self.store_batch(&of_units, is_edit)?;
         self.store(&of_units, bundled, stub, interface?)
     }
 

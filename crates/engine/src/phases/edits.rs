@@ -217,7 +217,7 @@ impl Earlier {
 impl Draft {
     pub fn of(unit: &Unit) -> Attempt<Self> {
         let job = unit.job;
-        let history = History::last(unit);
+        let history = History::last(unit).filter(|_| !job.batch.was_fetched());
         let is_edited = history.as_ref().is_some_and(|history| history.text != unit.text.key);
         if job.takes_whole_results()
             && !is_edited

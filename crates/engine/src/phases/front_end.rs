@@ -68,8 +68,8 @@ impl<'a> Unit<'a> {
     }
 
     pub fn cached_whole(&self) -> Attempt<Option<FrontEnd>> {
-        let step = self.step(Stage::FrontEnd(Kernels::All));
-        self.job.executor.look_up(self.whole_action()?, &step).map(|result| self.read(result)).transpose()
+        let action = self.whole_action()?;
+        self.job.look_up(action, &self.step(Stage::FrontEnd(Kernels::All))).map(|result| self.read(result)).transpose()
     }
 
     pub fn compile_whole(&self) -> Attempt<FrontEnd> {
@@ -149,7 +149,9 @@ impl<'a> Unit<'a> {
     }
 
     fn run(&self, action: &PureAction, stage: Stage) -> Attempt<FrontEnd> {
-        self.read(self.job.tools.execute(action, &self.step(stage))?)
+        let optimising = if matches!(stage, Stage::FrontEnd(_)) { self.text.own_work() } else { 0 };
+        let guess = stage.guess(action) + optimising;
+        self.read(self.job.execute(action, &self.step(stage).guessed_at(guess))?)
     }
 
     fn read(&self, result: ActionResult) -> Attempt<FrontEnd> {

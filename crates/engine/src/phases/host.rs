@@ -116,7 +116,8 @@ impl<'a> Host<'a> {
             .output("--module_id_file_name", cicc::MODULE_ID)
             .output("--gen_c_file_name", "unit.cpp")
             .input("unit.cpp4.ii", text.into_bytes());
-        let mut result = job.tools.execute(&action, &Stage::Translate.of(job.source()))?;
+        let step = Stage::Translate.of(job.source()).guessed_at(Stage::Translate.guess(&action));
+        let mut result = job.tools.execute(&action, &step)?;
         let code = String::from_utf8(result.take("unit.cpp")).map_err(|_| declined("its host code is not UTF-8"))?;
         let id = files::text(result.take(cicc::MODULE_ID));
         let code = without_device_code(&code, &format!("_GLOBAL__N_{id}"));

@@ -72,7 +72,8 @@ pub(super) fn compile(job: &Job, command: &Command, host: &HostCode) -> Attempt<
         action = action.unlisted_input(&name, named(&text).into_bytes());
     }
     let action = action.input(CODE_FILE, named(host.code).into_bytes()).output("-o", OBJECT_FILE);
-    let mut result = job.tools.execute(&with_quoted_files(action, job, host), &Stage::CompileHost.of(job.source()))?;
+    let step = Stage::CompileHost.of(job.source()).guessed_at(Stage::CompileHost.guess(&action));
+    let mut result = job.tools.execute(&with_quoted_files(action, job, host), &step)?;
     Ok(Compiled { object: result.take(OBJECT_FILE), printed: result.printed })
 }
 

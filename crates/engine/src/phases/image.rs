@@ -18,6 +18,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const PTX_FILE: &str = "unit.ptx";
 const CUBIN_FILE: &str = "unit.cubin";
+/// Nothing says how many cores a worker has idle, and further threads gain little.
+const THREADS_ON_WORKER: usize = 8;
 
 /// Which piece of each unit goes into an image, and the kernels that the image serves. The first image serves the rest.
 pub(super) type Layout = BTreeMap<Vec<usize>, BTreeSet<String>>;
@@ -153,7 +155,8 @@ fn assemble(job: &Job, task: &Task, pieces: &Pieces) -> Attempt<Assembled> {
     }
     let names = front_end::short_names(pieces.all[task.piece].kernels.iter());
     let kernels = if task.piece == 0 { Kernels::All } else { Kernels::Only(&names, None) };
-    let step = Stage::Assemble(kernels).for_arch(job.source(), &task.assembly.name);
+    let stage = Stage::Assemble(kernels);
+    let step = stage.for_arch(job.source(), &task.assembly.name).guessed_at(stage.guess(&action));
     let most_threads = match pieces.origin {
         Origin::Slices(parts @ 2..) if task.piece + 1 == pieces.all.len() => parts.max(job.request.claim.cores()),
         // An edit that has all kernels assembled again leaves the other cores with nothing to do.
@@ -164,7 +167,7 @@ fn assemble(job: &Job, task: &Task, pieces: &Pieces) -> Attempt<Assembled> {
     let mut result = if job.strategy.incremental || job.strategy.parts == Parts::Auto {
         with_idle_cores(job, &action, &step, task.assembly, most_threads)?
     } else {
-        job.tools.execute(&action, &step)?
+        job.execute(&action, &step)?
     };
     Ok(Assembled { cubin: result.take(CUBIN_FILE), warnings: result.printed })
 }
@@ -179,17 +182,23 @@ fn with_idle_cores(
 ) -> Attempt<ActionResult> {
     let executor = job.executor;
     let threaded = |threads: usize| action.clone().args((threads > 1).then(|| format!("--split-compile={threads}")));
+    job.batch.add(action);
     let mut earlier = executor.state.division(action.digest()).into_iter().chain((most > 1).then_some(1));
-    if let Some(result) = earlier.find_map(|threads| executor.look_up(&threaded(threads), step)) {
+    if let Some(result) = earlier.find_map(|threads| job.look_up(&threaded(threads), step)) {
         return Ok(result);
     }
     if most == 1 || !has_threads(job, assembly) {
-        return job.tools.execute(action, step);
+        return job.execute(action, step);
     }
-    executor.jobs.with_idle_slots(most, |threads| {
+    let run = |threads| {
         executor.state.put_division(action.digest(), threads);
-        job.tools.execute(&threaded(threads), step)
-    })
+        job.execute(&threaded(threads), step)
+    };
+    if executor.is_for_worker(step) && executor.workers() > 0 {
+        run(most.min(THREADS_ON_WORKER))
+    } else {
+        executor.jobs.with_idle_slots(most.min(executor.jobs.limit()), run)
+    }
 }
 
 /// Whether ptxas can use threads, and the user has not told it how many.
@@ -218,7 +227,8 @@ fn bundle(job: &Job, mut members: Vec<Member>) -> Attempt<Bytes> {
         let file = format!("part-{}", part.position);
         action = action.unlisted_input(&file, content).arg(format!("{}{file}", part.option));
     }
-    Ok(Bytes(job.tools.execute(&action, &Stage::Bundle.of(job.source()))?.take("image")))
+    let step = Stage::Bundle.of(job.source()).guessed_at(Stage::Bundle.guess(&action));
+    Ok(Bytes(job.execute(&action, &step)?.take("image")))
 }
 
 pub(super) fn retargeted<'a>(ptx: &'a str, from: &str, to: &str) -> Cow<'a, str> {

@@ -1,5 +1,6 @@
 //! One source, with all that is settled before its first phase.
 
+use super::batch::Batch;
 use super::debug_info::DebugInfo;
 use super::eligibility;
 use super::stub::UNNAMED_SUFFIX;
@@ -66,6 +67,7 @@ pub(super) struct Job<'a> {
     pub folders: Folders,
     /// Those and the system's, which no pure action needs to see.
     all_folders: Folders,
+    pub batch: Batch,
 }
 
 /// All that an architecture's PTX depends on, apart from the text.
@@ -99,7 +101,7 @@ impl<'a> Job<'a> {
 
         let first = &tools.script.targets[0];
         let debug_info = DebugInfo::of(&first.compile);
-        let is_optimised_later = tools.script.targets.iter().any(|target| target.lto_part.is_some());
+        let is_optimised_later = tools.script.has_lto();
         let obstacle = is_optimised_later.then_some("its kernels are optimised when they are linked");
         let strategy = match obstacle.or(debug_info.obstacle_to_slices()) {
             Some(obstacle) if request.strategy != Strategy::WHOLE => {
@@ -114,7 +116,17 @@ impl<'a> Job<'a> {
         let all_folders = of_project.clone().with(&tools.system_folders);
         let folders = if request.format == Format::Object { of_project } else { Folders::default() };
         let module_id = first.is_relocatable().then(|| module_id(&request, &first.preprocess, is_optimised_later));
-        Ok(Self { request, executor, tools, debug_info, module_id, strategy, folders, all_folders })
+        Ok(Self {
+            request,
+            executor,
+            tools,
+            debug_info,
+            module_id,
+            strategy,
+            folders,
+            all_folders,
+            batch: Batch::default(),
+        })
     }
 
     pub fn is_relocatable(&self) -> bool {
@@ -123,7 +135,7 @@ impl<'a> Job<'a> {
 
     /// The id of a relocatable object with this PTX. No other object may have it, even in another library of its program.
     pub fn own_module_id<'p>(&self, ptx: impl Iterator<Item = &'p str>) -> Option<String> {
-        let has_lto = self.tools.script.targets.iter().any(|target| target.lto_part.is_some());
+        let has_lto = self.tools.script.has_lto();
         let shared = self.module_id.as_deref().filter(|_| self.request.format == Format::Object && !has_lto)?;
         let mut fields = Vec::from([shared, self.request.object_id, self.request.place].map(str::as_bytes));
         for text in ptx {

@@ -3,11 +3,12 @@
 //! A `job` is one source with nvcc's commands for it, and `preprocess` makes its texts. `device` takes each
 //! architecture's text through `front_end`, `edits` and `image`. An edit to code with line information also needs
 //! `renumbering`, and one to relocatable code an `overlay`. For an object, `host` compiles the rest, and `embed`
-//! joins the halves.
+//! joins the halves. A shared cache hands over the device half's results as one `batch`.
 //!
 //! Any step may decline. Plain nvcc then does the work, and has the last word on whether the source is wrong.
 
 mod addresses;
+mod batch;
 mod call_graph;
 mod debug_info;
 mod declarations;

@@ -11,7 +11,6 @@ use cudagen_base::{locked, search};
 use cudagen_config::plan::Format;
 use cudagen_exec::Digest;
 use cudagen_nvcc::attempt::{Attempt, declined};
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -38,12 +37,16 @@ fn device_code(job: &Job) -> Attempt<Object> {
     job.request.claim.weigh(units.cost());
     let device = units.build()?;
     let Printed { by_preprocessor, by_compilers } = units.printed(&device);
-    let read = cudagen_base::distinct(units.all.iter().flat_map(|unit| &unit.text.summary.read));
     Ok(Object {
         bytes: device.images.into_iter().next().map(|(image, _)| image.0).unwrap_or_default(),
         printed: job.tools.script.remarks.clone() + &by_preprocessor + &by_compilers,
-        read: read.into_iter().cloned().collect(),
+        read: files_read(units.all.iter().map(|unit| &unit.text)),
     })
+}
+
+fn files_read<'t, 'a: 't>(texts: impl Iterator<Item = &'t Text<'a>>) -> Vec<PathBuf> {
+    let spellings = texts.flat_map(|text| &text.summary.read).map(|path| path.as_os_str());
+    cudagen_base::distinct(spellings).into_iter().map(PathBuf::from).collect()
 }
 
 /// A source that is preprocessed for the host and for every architecture.
@@ -88,9 +91,7 @@ impl<'a> Halves<'a> {
             &of_device.by_compilers,
             &hollow.of_compiler,
         ];
-        let mut seen = BTreeSet::new();
-        let read = self.texts().flat_map(|text| &text.summary.read).filter(|path| seen.insert(path.as_os_str()));
-        let object = Object { bytes, printed: printed.map(String::as_str).concat(), read: read.cloned().collect() };
+        let object = Object { bytes, printed: printed.map(String::as_str).concat(), read: files_read(self.texts()) };
         Ok(Finished { object, patch })
     }
 

@@ -134,7 +134,12 @@ impl<'a> Text<'a> {
     /// The milliseconds that the whole source took the last time, or else a guess from the size of its own code.
     pub fn expected_time(&self) -> u64 {
         let job = self.preprocessor.job;
-        job::last_time(job.executor, job.source()).unwrap_or(1000 + self.summary.own_bytes / 8)
+        job::last_time(job.executor, job.source()).unwrap_or(1000 + self.own_work())
+    }
+
+    /// A guess at the milliseconds that the project's own code takes, beside those for reading the headers.
+    pub fn own_work(&self) -> u64 {
+        self.summary.own_bytes / 8
     }
 }
 

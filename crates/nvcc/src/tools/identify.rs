@@ -11,88 +11,133 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+pub(super) const LIBDEVICE: &str = "libdevice.10.bc";
+/// The options with which gcc names its other parts, and the name of each.
+const PARTS_OF_HOST_COMPILER: [(&str, &str); 4] = [
+    ("-print-prog-name", "cc1plus"),
+    ("-print-prog-name", "cc1"),
+    ("-print-prog-name", "as"),
+    ("-print-file-name", "specs"),
+];
+
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Maker {
+pub enum Maker {
     Toolkit,
     HostCompiler,
 }
 
-/// An action of the command's program, with the variables that it reads, and as yet without arguments.
-pub(super) fn action<'i>(
-    compilers: &Compilers,
-    script: &Script,
-    command: &Command,
-    maker: Maker,
-) -> Attempt<PureAction<'i>> {
-    let env = compilers.executor.env;
-    let variable = |name: &str| script.variables.get(name).cloned().or_else(|| env.unwatched(name));
-    let search_path = variable("PATH");
-    let find = |name: &str| which::which_in(name, search_path.as_ref(), &compilers.executor.places.root).ok();
-    let program = find(&command.program).ok_or_else(|| declined(format!("`{}` was not found", command.program)))?;
+/// A command's program on this machine.
+pub struct Program<'a> {
+    pub(super) compilers: &'a Compilers<'a>,
+    /// This is `None` where the host compiler is called without nvcc.
+    script: Option<&'a Script>,
+    pub(super) maker: Maker,
+    pub(super) path: PathBuf,
+    /// The other files that it runs or reads, under the names by which it looks for them.
+    pub(super) parts: BTreeMap<&'static str, PathBuf>,
+    pub(super) locators: BTreeMap<String, String>,
+}
 
-    let mut locators = BTreeMap::new();
-    for name in OF_PARTS_PLACES.iter().chain(&["PATH", "LD_LIBRARY_PATH"]) {
-        locators.extend(variable(name).map(|value| (name.to_string(), value)));
-    }
-    let mut parts = vec![program.clone()];
-    // The same file may act by the name under which it is called.
-    let mut description = files::name(&program);
-    match maker {
-        Maker::Toolkit if description == "cicc" => {
-            let folder = variable("NVVMIR_LIBRARY_DIR").map_or(program.with_file_name("../libdevice"), PathBuf::from);
-            parts.extend(Some(folder.join("libdevice.10.bc")).filter(|path| path.is_file()));
+impl<'a> Program<'a> {
+    pub fn find(
+        compilers: &'a Compilers,
+        script: Option<&'a Script>,
+        command: &Command,
+        maker: Maker,
+    ) -> Attempt<Self> {
+        let path = PathBuf::new();
+        let mut program = Self { compilers, script, maker, path, parts: BTreeMap::new(), locators: BTreeMap::new() };
+        program.path =
+            program.locate(&command.program).ok_or_else(|| declined(format!("`{}` was not found", command.program)))?;
+        for name in OF_PARTS_PLACES.iter().chain(&["PATH", "LD_LIBRARY_PATH"]) {
+            program.locators.extend(program.variable(name).map(|value| (name.to_string(), value)));
         }
-        Maker::Toolkit => {}
-        Maker::HostCompiler => {
-            parts.extend(
-                parts_of_host_compiler(compilers, &program, command, &locators)?.iter().filter_map(|name| find(name)),
-            );
-            description += compilers.processor;
+        match maker {
+            Maker::Toolkit if program.path.ends_with("cicc") => {
+                let beside = program.path.with_file_name("../libdevice");
+                let file = program.variable("NVVMIR_LIBRARY_DIR").map_or(beside, PathBuf::from).join(LIBDEVICE);
+                program.parts.extend(file.is_file().then_some((LIBDEVICE, file)));
+            }
+            Maker::Toolkit => {}
+            Maker::HostCompiler => {
+                for ((_, name), answer) in PARTS_OF_HOST_COMPILER.into_iter().zip(program.ask_for_parts(command)?) {
+                    let named = Some(PathBuf::from(&answer)).filter(|path| path.is_absolute() && path.is_file());
+                    let on_path = || program.locate(&answer).filter(|_| name != "specs");
+                    program.parts.extend(named.or_else(on_path).map(|path| (name, path)));
+                }
+            }
         }
+        Ok(program)
     }
-    if is_script(&program) {
-        // Nobody can tell what a script runs or reads, so it gets every variable, and what is known of the real compiler.
-        locators.extend(env.names().filter_map(|name| Some((name.to_owned(), variable(name)?))));
-        description += &match maker {
-            Maker::Toolkit => script.release(),
-            Maker::HostCompiler => Key::of(&compilers.nvcc.identity).hex(),
+
+    fn variable(&self, name: &str) -> Option<String> {
+        let of_script = self.script.and_then(|script| script.variables.get(name).cloned());
+        of_script.or_else(|| self.compilers.executor.env.unwatched(name))
+    }
+
+    fn locate(&self, name: &str) -> Option<PathBuf> {
+        which::which_in(name, self.variable("PATH"), &self.compilers.executor.places.root).ok()
+    }
+
+    /// Each answer is a path, or a name to look for on `PATH`.
+    fn ask_for_parts(&self, command: &Command) -> Result<Vec<String>> {
+        let executor = self.compilers.executor;
+        let ask = |(option, name): &(&str, &str)| {
+            let mut question = executor.env.command(&self.path);
+            question.envs(&self.locators).args(&command.arguments).arg(format!("{option}={name}"));
+            Ok(process::capture(&mut question)?.stdout.trim_end().to_owned())
         };
-    }
-    for path in &parts {
-        description += &compilers.executor.digest_of(path)?.hex();
+        let folders = Vec::from_iter(command.arguments.iter().filter(|argument| argument.starts_with("-B")));
+        let inputs = (&self.compilers.nvcc.identity, &self.path, folders);
+        executor.cache.memoize(&inputs, || PARTS_OF_HOST_COMPILER.iter().map(ask).collect())
     }
 
-    let mut action = PureAction::new(PureTool { program, digest: Digest::of(description.as_bytes()), locators });
-    let read = match maker {
-        Maker::Toolkit => READ_BY_TOOLKIT.to_vec(),
-        Maker::HostCompiler => [READ_BY_HOST_COMPILER, OF_LOCALE, &[CLOCK]].concat(),
-    };
-    for name in read {
-        if let Some(value) = variable(name) {
-            action = action.variable(name, value);
+    /// Stands for all that the program is, and for nothing of where it lies.
+    pub fn digest(&self) -> Result<Digest> {
+        // The same file may act by the name under which it is called.
+        let mut description = files::name(&self.path);
+        if self.maker == Maker::HostCompiler {
+            description += self.compilers.processor;
         }
+        // Nobody can tell what a script runs or reads, so what is known of the real compiler counts too.
+        if is_script(&self.path) {
+            description += &match self.script.filter(|_| self.maker == Maker::Toolkit) {
+                Some(script) => script.release(),
+                None => Key::of(&self.compilers.nvcc.identity).hex(),
+            };
+        }
+        for path in [&self.path].into_iter().chain(self.parts.values()) {
+            description += &self.compilers.executor.digest_of(path)?.hex();
+        }
+        Ok(Digest::of(description.as_bytes()))
     }
-    Ok(action)
+
+    /// An action with the variables that the program reads, and as yet without arguments.
+    pub(super) fn action<'i>(&self) -> Result<PureAction<'i>> {
+        let executor = self.compilers.executor;
+        let mut locators = self.locators.clone();
+        if is_script(&self.path) {
+            locators.extend(executor.env.names().filter_map(|name| Some((name.to_owned(), self.variable(name)?))));
+        }
+        let package = executor.has_executor().then(|| self.package());
+        let tool = PureTool { program: self.path.clone(), digest: self.digest()?, locators, package };
+        let mut action = PureAction::new(tool);
+        let (read, of_locale) = match self.maker {
+            Maker::Toolkit => (READ_BY_TOOLKIT.to_vec(), &[][..]),
+            Maker::HostCompiler => ([READ_BY_HOST_COMPILER, &[CLOCK]].concat(), OF_LOCALE),
+        };
+        for name in read.iter().chain(of_locale) {
+            action = match self.variable(name) {
+                Some(value) if of_locale.contains(name) => action.locale_variable(name, value),
+                Some(value) => action.variable(name, value),
+                None => action,
+            };
+        }
+        Ok(action)
+    }
 }
 
-/// The compiler proper and the assembler, each as a path or as a name on `PATH`.
-fn parts_of_host_compiler(
-    compilers: &Compilers,
-    program: &Path,
-    command: &Command,
-    locators: &BTreeMap<String, String>,
-) -> Result<Vec<String>> {
-    let executor = compilers.executor;
-    let ask = |part: &str| {
-        let mut question = executor.env.command(program);
-        question.envs(locators).args(&command.arguments).arg(format!("-print-prog-name={part}"));
-        Ok(process::capture(&mut question)?.stdout.trim_end().to_owned())
-    };
-    let folders = Vec::from_iter(command.arguments.iter().filter(|argument| argument.starts_with("-B")));
-    executor.cache.memoize(&(&compilers.nvcc.identity, program, folders), || Ok(vec![ask("cc1plus")?, ask("as")?]))
-}
-
-fn is_script(program: &Path) -> bool {
+pub(super) fn is_script(program: &Path) -> bool {
     let mut start = [0; 2];
     std::fs::File::open(program).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"
 }

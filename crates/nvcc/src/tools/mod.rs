@@ -1,12 +1,13 @@
 //! Runs the programs behind nvcc without nvcc, as pure actions.
 //!
 //! `script` asks nvcc which commands it would run, and a [`Toolset`] makes an action of each. `folders` keeps this
-//! machine's paths out of their inputs.
+//! machine's paths out of their inputs, and `package` gathers what a worker needs to run them.
 
 pub mod cicc;
 mod dry_run;
 pub mod folders;
 mod identify;
+mod package;
 pub mod script;
 
 use super::attempt::{Attempt, Stop, declined};
@@ -16,9 +17,10 @@ use cudagen_base::error::Result;
 use cudagen_base::files;
 use cudagen_config::flags::Flags;
 use cudagen_config::plan::Format;
+use cudagen_config::toolchain::asks_for_processor;
 use cudagen_exec::{Action, ActionResult, Executor, Failure, Outcome, PureAction, Step, Tool};
 use folders::Folders;
-use identify::Maker;
+pub use identify::{Maker, Program};
 use script::{Command, Script};
 use std::path::{Path, PathBuf};
 
@@ -33,6 +35,34 @@ pub struct Compilers<'a> {
     pub header_folders: &'a HeaderFolders,
     /// What the host compiler takes this machine's processor for.
     pub processor: &'a str,
+}
+
+impl Compilers<'_> {
+    /// A command of the host compiler that nvcc has no part in.
+    pub fn host_compiler_action<'i>(&self, command: &Command) -> Attempt<PureAction<'i>> {
+        self.action(None, command, Maker::HostCompiler)
+    }
+
+    fn action<'i>(&self, script: Option<&Script>, command: &Command, maker: Maker) -> Attempt<PureAction<'i>> {
+        let Executor { env, places, .. } = self.executor;
+        let mut action = Program::find(self, script, command, maker)?.action()?.args(&command.arguments);
+        let given = Flags::nvcc(&command.arguments);
+        let hidden = implicit::hidden_arguments(env, [&given, &Flags::default()], &places.root);
+        let all = given.with(hidden);
+        if let Some(argument) = all.arguments().find(|argument| asks_for_processor(argument)) {
+            action = action.staying_here(&format!("`{argument}` means this machine's processor"));
+        }
+        for (number, name) in implicit::file_names(&all, &places.root).iter().enumerate() {
+            let content = files::read(&places.root.join(name))?;
+            action = match Path::new(name).is_absolute() {
+                // The tool reads an absolute path where it is, and the copy only puts its content into the key.
+                true => (action.unlisted_input(&format!("named-{number}"), content))
+                    .staying_here("a flag names a file by its absolute path"),
+                false => action.unlisted_input(name, content),
+            };
+        }
+        Ok(action)
+    }
 }
 
 /// The commands that nvcc runs for one set of flags.
@@ -71,28 +101,16 @@ impl<'a> Toolset<'a> {
 
     /// A command of one of the toolkit's programs, as yet without its input and its outputs.
     pub fn toolkit_action<'i>(&self, command: &Command) -> Attempt<PureAction<'i>> {
-        self.action(command, Maker::Toolkit)
+        // fatbinary's arguments only quote the other commands, and it is done before a worker could have its inputs.
+        if command.program == self.script.bundle.program {
+            let program = Program::find(&self.compilers, Some(&self.script), command, Maker::Toolkit)?;
+            return Ok(program.action()?.args(&command.arguments).without_package());
+        }
+        self.compilers.action(Some(&self.script), command, Maker::Toolkit)
     }
 
     pub fn host_compiler_action<'i>(&self, command: &Command) -> Attempt<PureAction<'i>> {
-        self.action(command, Maker::HostCompiler)
-    }
-
-    fn action<'i>(&self, command: &Command, maker: Maker) -> Attempt<PureAction<'i>> {
-        let Executor { env, places, .. } = self.compilers.executor;
-        let mut action = identify::action(&self.compilers, &self.script, command, maker)?.args(&command.arguments);
-        // fatbinary's arguments only quote the other commands.
-        if command.program == self.script.bundle.program {
-            return Ok(action);
-        }
-        let given = Flags::nvcc(&command.arguments);
-        let hidden = implicit::hidden_arguments(env, [&given, &Flags::default()], &places.root);
-        for (number, name) in implicit::file_names(&given.with(hidden), &places.root).iter().enumerate() {
-            // The tool reads an absolute path where it is, and the copy only puts its content into the key.
-            let copy = if Path::new(name).is_absolute() { format!("named-{number}") } else { name.clone() };
-            action = action.unlisted_input(&copy, files::read(&places.root.join(name))?);
-        }
-        Ok(action)
+        self.compilers.action(Some(&self.script), command, Maker::HostCompiler)
     }
 
     pub fn execute(&self, action: &PureAction, step: &Step) -> Attempt<ActionResult> {

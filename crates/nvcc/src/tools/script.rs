@@ -113,6 +113,11 @@ struct Line {
 }
 
 impl Script {
+    /// Whether any architecture's code is optimised only when it is linked.
+    pub fn has_lto(&self) -> bool {
+        self.targets.iter().any(|target| target.lto_part.is_some())
+    }
+
     /// The error says what is unknown about the script.
     pub fn parse(printed: &str, source: &str) -> Result<Self, String> {
         let mut script = Self { listing: printed.to_owned(), ..Self::default() };

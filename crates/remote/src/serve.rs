@@ -1,0 +1,194 @@
+//! Answers a build's requests side by side, and watches whether the server still answers at all.
+
+use crate::blob::Share;
+use crate::cache::{Cache, Fetched};
+use crate::fault::{Fault, Result, Scope, blocking, within};
+use crate::grpc::execution::Workers;
+use crate::settings::Settings;
+use cudagen_base::locked;
+use cudagen_exec::remote::protocol::{self, Reply, Request, Role, Traffic};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use tokio::sync::mpsc;
+
+/// After so long without any answer, the server is pinged. It is down if the ping takes longer than [`PING_LIMIT`].
+///
+/// A build may wait for a cache and then for an executor, and twice the sum of these must stay below ten seconds.
+const QUIET: Duration = Duration::from_millis(800);
+const PING_LIMIT: Duration = Duration::from_millis(3500);
+
+enum Client {
+    Cache(Cache),
+    Workers(Workers),
+}
+
+struct Helper {
+    role: Role,
+    client: Client,
+    settings: Arc<Settings>,
+    waiting: Mutex<Waiting>,
+}
+
+struct Waiting {
+    requests: usize,
+    /// When the server last answered, or when the waiting began.
+    since: Instant,
+}
+
+/// A reply, with the memory that it holds.
+struct Answer {
+    reply: Reply,
+    share: Share,
+}
+
+fn write(number: u64, reply: &Reply) -> io::Result<()> {
+    let frame = protocol::frame(number, reply);
+    let mut output = io::stdout().lock();
+    output.write_all(&frame)?;
+    output.flush()
+}
+
+/// Returns once the build has closed the helper's input, or the server is down.
+pub fn run(role: Role, settings: cudagen_base::error::Result<Settings>) -> io::Result<()> {
+    let settings = match settings {
+        Ok(settings) => Arc::new(settings),
+        Err(error) => return write(0, &Reply::Down(error.in_one_line())),
+    };
+    #[allow(deprecated, reason = "only for its lack of post-quantum key exchange; Cargo.toml says why it is used")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    cudagen_exec::return_large_buffers();
+    let (sender, requests) = mpsc::unbounded_channel();
+    std::thread::spawn(move || {
+        let mut input = io::stdin().lock();
+        while protocol::read_frame(&mut input).is_ok_and(|request| sender.send(request).is_ok()) {}
+    });
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder.worker_threads(1).max_blocking_threads(8).enable_all().build()?;
+    let outcome = tokio::task::LocalSet::new().block_on(&runtime, serve(role, settings.clone(), requests));
+    let written = outcome.or_else(|fault| write(0, &Reply::Down(settings.fit_to_show(&fault.reason))));
+    // A read from a share that hangs would keep the runtime from ending.
+    runtime.shutdown_background();
+    written
+}
+
+async fn serve(
+    role: Role,
+    settings: Arc<Settings>,
+    mut requests: mpsc::UnboundedReceiver<(u64, Request)>,
+) -> Result<()> {
+    let open = async {
+        match (role, &settings.cache, &settings.executor) {
+            (Role::Read | Role::Write, Some(store), _) => Ok(Client::Cache(Cache::open(&settings, store, role).await?)),
+            (Role::Execute, _, Some(service)) => Ok(Client::Workers(Workers::open(&settings, service).await?)),
+            _ => Err(Fault::of_server("it has no address")),
+        }
+    };
+    let client = within(PING_LIMIT, open).await?;
+    let helper = Arc::new(Helper {
+        role,
+        client,
+        settings,
+        waiting: Mutex::new(Waiting { requests: 0, since: Instant::now() }),
+    });
+    let mut tasks = tokio::task::JoinSet::new();
+    tasks.spawn_local(helper.clone().watch());
+    loop {
+        tokio::select! {
+            request = requests.recv() => match request {
+                Some((number, request)) => drop(tasks.spawn_local(helper.clone().answer(number, request))),
+                None => return Ok(()),
+            },
+            Some(ended) = tasks.join_next() => ended.map_err(|error| Fault::of_server(error.to_string()))??,
+        }
+    }
+}
+
+impl Helper {
+    /// Ends only with the fault that shows the server to be down.
+    async fn watch(self: Arc<Self>) -> Result<()> {
+        loop {
+            tokio::time::sleep(QUIET / 4).await;
+            let Waiting { requests, since } = *locked(&self.waiting);
+            if requests == 0 || since.elapsed() < QUIET {
+                continue;
+            }
+            let ping = match &self.client {
+                Client::Cache(cache) => cache.ping().boxed_local(),
+                Client::Workers(workers) => workers.ping().boxed_local(),
+            };
+            let began = Instant::now();
+            let outcome = within(PING_LIMIT, ping).await;
+            let mut waiting = locked(&self.waiting);
+            match outcome {
+                // A busy line can delay the ping. Where a cache has answered other requests meanwhile, it lives.
+                Err(_) if self.role != Role::Execute && waiting.since > began => {}
+                Err(fault) if fault.scope == Scope::Server => return Err(fault),
+                _ => waiting.since = Instant::now(),
+            }
+        }
+    }
+
+    /// This is no `async fn`, because a store must be announced before the next request is read.
+    fn answer(self: Arc<Self>, number: u64, request: Request) -> impl Future<Output = Result<()>> {
+        let mut waiting = locked(&self.waiting);
+        if waiting.requests == 0 {
+            waiting.since = Instant::now();
+        }
+        waiting.requests += 1;
+        drop(waiting);
+        let work = self.clone().start(request);
+        async move {
+            let Answer { reply, share } = match work.await {
+                Ok(answer) => answer,
+                Err(fault) if fault.scope == Scope::Server => return Err(fault),
+                Err(fault) => Answer { reply: Reply::Failed(self.settings.fit_to_show(&fault.reason)), share: None },
+            };
+            {
+                let mut waiting = locked(&self.waiting);
+                *waiting = Waiting { requests: waiting.requests - 1, since: Instant::now() };
+            }
+            blocking(move || write(number, &reply).map_err(|error| Fault::of_server(error.to_string()))).await?;
+            drop(share);
+            Ok(())
+        }
+    }
+
+    fn start(self: Arc<Self>, request: Request) -> LocalBoxFuture<'static, Result<Answer>> {
+        let announced = match (&self.client, &request) {
+            (Client::Cache(cache), Request::Store { key, .. }) => Some(cache.announce(key)),
+            _ => None,
+        };
+        let fetched = |Fetched { entries, traffic, share }| Answer { reply: Reply::Done { entries, traffic }, share };
+        let done = move |traffic| fetched(Fetched { traffic, ..Fetched::default() });
+        Box::pin(async move {
+            let may_write = self.role == Role::Write;
+            match (&self.client, request, announced) {
+                (Client::Cache(cache), Request::Probe, _) if may_write => {
+                    cache.leave_sign().await.map(|()| done(Traffic::default()))
+                }
+                (Client::Cache(cache), Request::Probe, _) => cache.fetch_sign().await.map(fetched),
+                (Client::Cache(cache), Request::Fetch { key }, _) => cache.fetch(&key).await.map(fetched),
+                (Client::Cache(cache), Request::Store { path, .. }, Some(announced)) if may_write => {
+                    cache.store(announced, path).await.map(done)
+                }
+                (Client::Cache(cache), Request::Link { key, members }, _) if may_write => {
+                    cache.link(&key, members).await.map(done)
+                }
+                (Client::Workers(workers), Request::Probe, _) => {
+                    workers.probe().await.map(|()| done(Traffic::default()))
+                }
+                (Client::Workers(workers), Request::Execute(command), _) => {
+                    let (mut execution, share) = workers.execute(&command).await?;
+                    if !execution.has_succeeded {
+                        execution.printed = self.settings.fit_to_show(&execution.printed);
+                    }
+                    Ok(Answer { reply: Reply::Executed(execution), share })
+                }
+                _ => Err(Fault::of_request("the helper has another role")),
+            }
+        })
+    }
+}
