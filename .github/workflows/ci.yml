@@ -19,6 +19,8 @@ jobs:
           components: clippy, rustfmt
       - uses: mamba-org/setup-micromamba@v2
       - uses: Swatinem/rust-cache@v2
+      - name: Allow the sandbox in which the tests' workers run
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
   oldest-rust:
@@ -26,7 +28,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: dtolnay/rust-toolchain@1.88
-      - run: cargo check --locked --features cli
+      - run: cargo check --locked --features remote
 
   # This job has never run. Until it has passed once, its failure does not fail the workflow.
   windows-build:

@@ -42,6 +42,7 @@ mod portable_cache;
 mod prebuilt;
 mod rebuilds;
 mod release;
+mod remote;
 mod requirements;
 mod scaffolding;
 mod selection;

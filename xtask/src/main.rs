@@ -6,6 +6,7 @@ mod bundle;
 mod demo;
 mod fuzz;
 mod lint;
+mod remote_tools;
 mod setup;
 mod test;
 mod toolkits;

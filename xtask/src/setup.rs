@@ -34,7 +34,7 @@ impl Workspace {
         sh.change_dir(&root);
         install_system_packages(&sh, SYSTEM_PACKAGES)?;
         let target = sh.var_os("CARGO_TARGET_DIR").map_or_else(|| root.join("target"), |folder| root.join(folder));
-        cmd!(sh, "cargo build --features cli --bin cargo-cudagen --target-dir {target}").run()?;
+        cmd!(sh, "cargo build --features remote --bin cargo-cudagen --target-dir {target}").run()?;
         Ok(Self { command: target.join("debug/cargo-cudagen"), sh, root, target })
     }
 
@@ -51,11 +51,18 @@ impl Workspace {
 
     /// Installs Python packages below the target folder. Their programs need `PYTHONPATH` set to it.
     pub fn python_tools(&self, packages: &[&str]) -> Result<PathBuf> {
-        let folder = self.target.join("tools").join(packages.join("+").replace('=', ""));
+        self.tool_folder(&packages.join("+").replace('=', ""), |folder| {
+            Ok(cmd!(self.sh, "python3 -m pip install --quiet --target {folder} {packages...}").run()?)
+        })
+    }
+
+    /// Has `fill` make a tool's folder, unless an earlier run has.
+    pub fn tool_folder(&self, name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+        let folder = self.target.join("tools").join(name);
         if !folder.exists() {
             let partial = folder.with_file_name("partial");
             self.sh.remove_path(&partial)?;
-            cmd!(self.sh, "python3 -m pip install --quiet --target {partial} {packages...}").run()?;
+            fill(&self.sh.create_dir(&partial)?)?;
             std::fs::rename(partial, &folder)?;
         }
         Ok(folder)

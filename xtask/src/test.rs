@@ -34,7 +34,7 @@ pub fn run(workspace: &Workspace, words: &[&str]) -> Result<()> {
         return toolkits::test_all(workspace, names);
     }
     let ignored = slow.then_some("--include-ignored");
-    let tests = cmd!(sh, "cargo test --workspace --features cli --no-fail-fast -- {ignored...} {names...}");
+    let tests = cmd!(sh, "cargo test --workspace --features remote --no-fail-fast -- {ignored...} {names...}");
     if !names.is_empty() {
         return Ok(tests.run()?);
     }
@@ -58,7 +58,12 @@ fn provide_tools(workspace: &Workspace, slow: bool) -> Result<()> {
     sh.set_var("TEST_CMAKES", std::env::join_paths(cmakes.collect::<Result<Vec<_>>>()?)?);
     sh.set_var("NEWEST_HEADERS", workspace.python_tools(NEWEST_HEADERS)?.join("nvidia/cu13/include"));
     sh.set_var("CLANGD", workspace.python_tools(&["clangd==22.1.1"])?.join("clangd/data/bin/clangd"));
+    sh.set_var("TEST_BUILDBOX", workspace.buildbox()?);
+    sh.set_var("TEST_NGINX", workspace.nginx()?);
     if slow {
+        sh.set_var("TEST_MINIO", workspace.minio()?);
+        sh.set_var("TEST_BUILDGRID", workspace.buildgrid()?);
+        sh.set_var("TEST_BUILDBOX_WORKERS", workspace.buildbox_workers()?);
         install_system_packages(sh, &[CROSS_COMPILER, ("chromium", "command -v chromium")])?;
         sh.set_var("WHISPER_DIR", workspace.crate_source("whisper-rs-sys")?);
         sh.set_var("CONDA_TOOLKIT", toolkits::conda(workspace, "12.6")?);

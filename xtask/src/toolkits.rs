@@ -90,7 +90,10 @@ fn test(workspace: &Workspace, toolkits: &[Toolkit], filters: &[&str]) -> Result
     for toolkit in toolkits {
         println!("\n== {toolkit:?}");
         let tests = |launcher: &[&Path]| {
-            cmd!(sh, "env {launcher...} cargo test --features cli --test integration -- --include-ignored {filters...}")
+            cmd!(
+                sh,
+                "env {launcher...} cargo test --features remote --test integration -- --include-ignored {filters...}"
+            )
         };
         let command = match *toolkit {
             Toolkit::Conda { .. } if workspace.conda().is_err() && sh.var_os("CI").is_none() => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-/// A folder with the program in `bin`, its libraries in `lib`, and its other parts in `libexec`.
+/// A folder with the program and `env` in `bin`, its libraries in `lib`, and its other parts in `libexec`.
 #[derive(Clone)]
 pub struct Package {
     /// The folder's name where it is installed, which holds a digest of all its files.

@@ -179,20 +179,9 @@ impl Cache {
     pub async fn link(&self, key: &str, members: Vec<String>) -> Result<Traffic> {
         let mut files = Vec::new();
         for member in members {
-            let upload = locked(&self.stored).get(&member).cloned();
-            match upload {
-                Some(mut upload) => {
-                    let digest = upload.wait_for(Option::is_some).await.ok().and_then(|digest| digest.clone());
-                    files.extend(digest.map(|digest| OutputFile {
-                        path: member,
-                        digest: Some(digest),
-                        ..Default::default()
-                    }));
-                }
-                None => {
-                    let _turn = self.lookups.acquire().await;
-                    files.extend(self.listing(&member).await?.into_iter().filter(|file| file.path == member));
-                }
+            let Some(mut upload) = locked(&self.stored).get(&member).cloned() else { continue };
+            if let Ok(digest) = upload.wait_for(Option::is_some).await {
+                files.push(OutputFile { path: member, digest: digest.clone(), ..OutputFile::default() });
             }
         }
         let _turn = self.uploads.acquire().await;
@@ -248,7 +237,7 @@ mod tests {
     /// If this fails, other versions of cudagen share no entries with this one any more.
     #[test]
     fn the_place_of_a_key_stays_the_same() {
-        assert_eq!(&StandIn::of("key").digest.hash[..16], "PIN");
+        assert_eq!(&StandIn::of("key").digest.hash[..16], "0bb9b7ad6e255683");
     }
 
     #[test]

@@ -1,14 +1,17 @@
-//! A folder with all that the parts for many cores need: this program, a build script, the command and the sources.
+//! A folder with all that the parts for many cores need: this program, a build script, the command, an executor
+//! and the sources.
 
 use super::contenders::{Contenders, run_script};
 use super::projects::{self, Project, Recipe};
 use super::request::Sample;
 use crate::setup::Workspace;
 use anyhow::Result;
+use servers::{Casd, Runner};
 use std::path::{Path, PathBuf};
 use xshell::{Cmd, Shell, cmd};
 
 const SCRIPT: &str = "build-script";
+const CASD: &str = "buildbox-casd";
 const PACKAGE: &str = "[package]\nname = 'bench'\nedition = '2024'\n[dependencies]\n\
                        cudarc = { version = '0.19.10', features = ['driver', 'nvrtc', 'f16'] }\n";
 
@@ -50,10 +53,26 @@ impl<'a> Bundle<'a> {
         all.write_crate("bundled", "bench-bundled", "[package.metadata.cudagen.module.k]\nkind = 'ptx'", "")?;
         let script = all.script("bundled")?;
         let this = std::env::current_exe()?;
-        for (name, program) in [(SCRIPT, &script), ("xtask", &this), ("cargo-cudagen", &workspace.command)] {
+        // Users install a release build of the command, while Cargo does not optimise their build scripts.
+        let target = &workspace.target;
+        cmd!(sh, "cargo build --release --features remote --bin cargo-cudagen --target-dir {target}").run()?;
+        let command = target.join("release/cargo-cudagen");
+        let casd = workspace.buildbox()?.join(CASD);
+        let runner = workspace.buildbox_workers()?;
+        cmd!(sh, "cp -rT {runner} {folder}/runner").quiet().run()?;
+        for (name, program) in [(SCRIPT, &script), ("xtask", &this), ("cargo-cudagen", &command), (CASD, &casd)] {
             cmd!(sh, "strip -o {folder}/{name} {program}").quiet().run()?;
         }
         Ok(Self { workspace, folder })
+    }
+
+    pub fn command(&self) -> PathBuf {
+        self.folder.join("cargo-cudagen")
+    }
+
+    /// A cache and an executor, whose actions run without a sandbox.
+    pub fn casd(&self, jobs: usize, launcher: &[&str]) -> Result<Casd> {
+        Casd::start(&self.folder, &Runner::Plain(self.folder.join("runner/buildbox-run-hosttools")), jobs, launcher)
     }
 
     /// An empty folder, which stays after the run for a look at its logs and results.
@@ -73,6 +92,6 @@ impl<'a> Bundle<'a> {
         let sh = &self.workspace.sh;
         sh.write_file(package.join("Cargo.toml"), format!("{PACKAGE}{module}"))?;
         let script = run_script(sh, &self.folder.join(SCRIPT), package, &package.join("out"))?;
-        Ok(script.env("CUDAGEN_CACHE_DIR", package.join("cache")))
+        Ok(script.env("CUDAGEN_CACHE_DIR", package.join("cache")).env("CUDAGEN_EXECUTABLE", self.command()))
     }
 }

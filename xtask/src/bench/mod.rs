@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: cudagen and its peers side by side, with the same number of jobs.
 
 mod bundle;
+mod cluster;
 mod contenders;
 mod cores;
 mod coverage;
@@ -11,6 +12,7 @@ mod overhead;
 mod packs;
 mod projects;
 mod race;
+mod remote;
 mod request;
 mod settings;
 mod sources;
@@ -32,6 +34,8 @@ Parts that run by default, with their cases:
 Parts that also run from `cargo xtask bench-bundle`:
   settings/rdc,lineinfo,release
   exec/candle,ggml,pytorch         (the last needs PyTorch, and runs only if it is named)
+  remote/cache,execute,silent      (`cache` needs MinIO, so it does not run from a bundle)
+  remote/memory,cores,cluster      (these need many cores, and run only if they are named)
   cores/corpus,mmq
   coverage/candle,mistralrs,ggml
   sources/static-144,static-1440   (or KIND-COUNT, with the kind static, fatbin or ptx)
@@ -61,6 +65,7 @@ const PARTS: &[(&str, Part)] = &[
     ("packs", Part::Fixed(packs::run)),
     ("settings", Part::Bundled(settings::run)),
     ("exec", Part::Bundled(unchanged::run)),
+    ("remote", Part::Bundled(remote::run)),
     ("cores", Part::Bundled(cores::run)),
     ("coverage", Part::Bundled(coverage::run)),
     ("sources", Part::Bundled(sources::run)),

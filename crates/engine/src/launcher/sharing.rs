@@ -154,9 +154,13 @@ fn compiler(job: &Job) -> Option<Key> {
 
 /// The text shows what such a flag does to `__FILE__`, and no shared object has other paths.
 fn only_maps_paths(flag: &Flag) -> bool {
-    let words = if flag.option == Opt::CompilerOptions { &flag.values } else { &flag.arguments };
-    let is_map = |word: &String| shlex::split(word).is_some_and(|all| all.iter().all(|one| implicit::maps_paths(one)));
-    words.iter().all(is_map)
+    let is_map = |word: &String| implicit::maps_paths(word);
+    match flag.option {
+        Opt::CompilerOptions => {
+            flag.values.iter().all(|text| shlex::split(text).is_some_and(|all| all.iter().all(is_map)))
+        }
+        _ => flag.arguments.iter().all(is_map),
+    }
 }
 
 /// Says why the files and the text do not decide the object, if they do not.

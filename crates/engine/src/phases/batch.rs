@@ -9,19 +9,20 @@ use cudagen_base::locked;
 use cudagen_config::plan::Parts;
 use cudagen_exec::{ActionResult, Digest, PureAction, Step};
 use cudagen_nvcc::attempt::Attempt;
+use std::collections::HashSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[derive(Default)]
 pub(super) struct Batch {
     /// The actions that the device code has needed so far.
-    actions: Mutex<Vec<Digest>>,
+    actions: Mutex<HashSet<Digest>>,
     was_fetched: AtomicBool,
 }
 
 impl Batch {
     pub fn add(&self, action: &PureAction) {
-        locked(&self.actions).push(action.digest());
+        locked(&self.actions).insert(action.digest());
     }
 
     /// Whether another machine has compiled this very text, which beats patching an earlier build.
@@ -71,7 +72,7 @@ impl Units<'_> {
     /// Slices that an edit led to are of no use without the build before it.
     pub fn store_batch(&self, of_units: &[Pieces], is_edit: bool) -> Attempt<()> {
         let job = self.job;
-        let is_whole = of_units.iter().all(|pieces| pieces.origin == Origin::Whole);
+        let is_whole = job.takes_whole_results() && of_units.iter().all(|pieces| pieces.origin == Origin::Whole);
         if job.executor.has_shared_cache() && (is_whole || !is_edit) {
             for unit in &self.all {
                 job.batch.add(unit.whole_action()?);

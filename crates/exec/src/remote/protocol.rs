@@ -51,7 +51,7 @@ pub enum Request {
         key: String,
         path: PathBuf,
     },
-    /// Makes a batch of entries that the server has, or that were given to [`Self::Store`] before.
+    /// Makes a batch of entries that were given to [`Self::Store`] before.
     Link {
         key: String,
         members: Vec<String>,
@@ -155,7 +155,7 @@ mod tests {
             Reply::Failed("f".into()),
             Reply::Down("d".into()),
         ];
-        assert_eq!(&crate::Digest::of(&frame(9, &(requests, replies))).hex()[..16], "PIN");
+        assert_eq!(&crate::Digest::of(&frame(9, &(requests, replies))).hex()[..16], "9dbbd0ff94a09a3e");
     }
 
     #[test]

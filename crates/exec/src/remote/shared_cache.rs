@@ -11,7 +11,7 @@ use crate::state::State;
 use crate::{ActionResult, Digest, Executor, Key, Step};
 use cudagen_base::codec::{Bytes, Codec, codec};
 use cudagen_base::{files, locked};
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 const BATCHES: &str = "batch 1";
 /// What `timings` lists a failed upload under.
@@ -32,6 +32,7 @@ pub(super) struct Progress {
     uploads: VecDeque<Upload>,
     /// Holds each entry until the helper has read it, so that a slow server costs no memory.
     spool: Option<Scratch>,
+    spooled: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -104,21 +105,26 @@ impl Remote {
 
     /// Starts to upload an entry, if this build may write, and the shared cache is not known to have it.
     pub(crate) fn store(&self, executor: &Executor, key: Key, entry: &dyn Fn() -> Entry) {
-        if !self.claim_upload(key) {
-            return;
+        if self.claim_upload(key) {
+            self.send(executor, &entry());
         }
-        let entry = entry();
+    }
+
+    fn send(&self, executor: &Executor, entry: &Entry) {
+        let key = entry.key();
         let bytes = entry.to_bytes();
         let spool = || {
             if bytes.len() as u64 > MOST_BYTES {
                 return Err(format!("a result has more than {} MiB", MOST_BYTES >> 20));
             }
             let mut progress = locked(&self.shared_cache);
+            progress.spooled += 1;
+            let number = progress.spooled;
             let folder = match &mut progress.spool {
                 Some(folder) => folder,
                 none => none.insert(executor.scratch().map_err(|error| error.summary().to_owned())?),
             };
-            let path = folder.path(&key.hex());
+            let path = folder.path(&number.to_string());
             drop(progress);
             files::write(&path, &bytes).map_err(|error| error.summary().to_owned())?;
             Ok(Request::Store { key: key.hex(), path })
@@ -190,19 +196,25 @@ impl Executor<'_> {
     }
 
     /// `actions` are those whose results, and whose divisions if they have any, belong together.
-    pub fn store_batch(&self, name: Digest, actions: &[Digest]) {
+    pub fn store_batch(&self, name: Digest, actions: &HashSet<Digest>) {
         let key = Key::portable(BATCHES, name);
-        let Some(remote) = self.remote.as_ref().filter(|remote| remote.claim_upload(key)) else { return };
+        let Some(remote) = self.remote.as_ref().filter(|remote| remote.server(Role::Write).is_some()) else { return };
+        // A batch that was fetched is written again if this build had to make one of its results.
+        let is_stored = |key| locked(&remote.shared_cache).known.get(&key) == Some(&Presence::Stored);
+        if remote.has_fetched(key) && !actions.iter().any(|action| is_stored(ActionCache::key(*action))) {
+            return;
+        }
         let mut members = Vec::new();
         for &action in actions {
-            if let Some(parts) = self.state.division(action) {
-                remote.store(self, State::division_key(action), &|| Entry::Division { action, parts });
+            let result = || self.actions.get(action).map(|result| Entry::Result { action, result });
+            let division = self.state.division(action).map(|parts| Entry::Division { action, parts });
+            let is_sent = is_stored(ActionCache::key(action));
+            members.extend(is_sent.then(|| ActionCache::key(action).hex()));
+            for entry in (!is_sent).then(result).flatten().into_iter().chain(division) {
+                members.push(entry.key().hex());
+                remote.send(self, &entry);
             }
-            let known = &locked(&remote.shared_cache).known;
-            let is_there = |key: &Key| known.get(key).is_some_and(|presence| *presence != Presence::Missing);
-            members.extend([ActionCache::key(action), State::division_key(action)].into_iter().filter(is_there));
         }
-        let members = cudagen_base::distinct(members.into_iter().map(Key::hex));
         remote.upload(self, &|| Ok(Request::Link { key: key.hex(), members: members.clone() }), false);
     }
 

@@ -4,7 +4,7 @@ use super::protocol::{Command, Execution, Reply, Request, Role};
 use super::{Counts, Remote};
 use crate::child::Cost;
 use crate::package::Package;
-use crate::{ActionResult, Digest, Executor, PureAction, Step, USUAL_PEAK, truncation};
+use crate::{ActionResult, Digest, Executor, PureAction, Step, USUAL_PEAK, WORKING_FOLDER, truncation};
 use cudagen_base::error::Result;
 use cudagen_base::{locked, search};
 use std::io::Cursor;
@@ -117,6 +117,8 @@ fn command(action: &PureAction, package: &Package, installed: Option<&str>, inpu
         None => format!("{}{uploaded}", "../".repeat(depth + 1)),
     };
     let mut command = Command { outputs: action.outputs.clone(), variables: action.variables(), ..Command::default() };
+    // A sandbox may set `PWD` itself, and a compiler would then record the worker's folder.
+    command.arguments.extend([format!("{tool_folder}/bin/env"), format!("PWD={WORKING_FOLDER}")]);
     command.arguments.push(format!("{tool_folder}/bin/{}", package.program));
     command.arguments.extend(package.option.map(|option| format!("{option}{tool_folder}/libexec/")));
     command.arguments.extend(action.arguments().iter().cloned());
@@ -141,7 +143,40 @@ fn flaw(action: &PureAction, execution: &Execution) -> Option<String> {
             Some(format!("a worker left {name} incomplete"))
         } else {
             let hint = "as happens where the worker has no /proc";
-            search::find(&bytes.0, MARK).map(|_| format!("{name} records the worker's own folder, {hint}"))
+            // PTX spells the strings of its debug information as lists of bytes.
+            let in_numbers = |separator| cudagen_base::text::join(MARK.bytes(), separator);
+            let is_marked = [MARK.into(), in_numbers(","), in_numbers("\n.b8 ")]
+                .iter()
+                .any(|it| search::find(&bytes.0, it).is_some());
+            is_marked.then(|| format!("{name} records the worker's own folder, {hint}"))
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::PureTool;
+    use cudagen_base::codec::Bytes;
+
+    #[test]
+    fn only_the_declared_outputs_are_taken_and_only_if_they_are_whole() {
+        let tool = PureTool { program: "cc".into(), digest: Digest::of(b""), locators: [].into(), package: None };
+        let action = PureAction::new(tool).output("-o", "unit.ptx");
+        let flaw_of = |files: &[(&str, &str)]| {
+            let outputs = files.iter().map(|(name, text)| (name.to_string(), Bytes(text.as_bytes().into()))).collect();
+            let traffic = Default::default();
+            flaw(&action, &Execution { has_succeeded: true, printed: String::new(), outputs, milliseconds: 0, traffic })
+        };
+        assert_eq!(flaw_of(&[("unit.ptx", "code\n")]), None);
+        let in_numbers = format!(".b8 47,{}\n", cudagen_base::text::join(MARK.bytes(), ","));
+        for (files, expected) in [
+            (&[][..], "other files"),
+            (&[("unit.ptx", "code\n"), ("../build.rs", "code\n")], "other files"),
+            (&[("unit.ptx", "co")], "incomplete"),
+            (&[("unit.ptx", &in_numbers)], "own folder"),
+        ] {
+            assert!(flaw_of(files).unwrap().contains(expected));
+        }
+    }
 }

@@ -60,8 +60,9 @@ impl Program<'_> {
         for (name, path) in &self.parts {
             all.insert(format!("libexec/{name}"), path.clone());
         }
-        for path in [&self.path].into_iter().chain(self.parts.values()) {
-            for (name, library) in self.libraries_of(path)? {
+        all.insert("bin/env".into(), "/usr/bin/env".into());
+        for path in Vec::from_iter(all.values().cloned()) {
+            for (name, library) in self.libraries_of(&path)? {
                 all.insert(format!("lib/{name}"), library);
             }
         }

@@ -178,7 +178,13 @@ impl From<Status> for Fault {
     fn from(status: Status) -> Self {
         let details = rpc::Status::decode(status.details()).unwrap_or_default().details;
         let message = std::error::Error::source(&status).map_or_else(|| status.message().to_owned(), root_cause);
-        fault(status.code(), &message, &details)
+        // A proxy refuses with a page of HTML, which the library takes for a malformed message.
+        match message.split_once("while receiving response with status: ") {
+            Some((_, said)) if said.starts_with("401") => fault(Code::Unauthenticated, said, &[]),
+            Some((_, said)) if said.starts_with("403") => fault(Code::PermissionDenied, said, &[]),
+            Some((_, said)) => fault(Code::Unavailable, said, &[]),
+            None => fault(status.code(), &message, &details),
+        }
     }
 }
 
