@@ -116,3 +116,42 @@ fn objects_of_one_source_under_one_name_keep_their_unnamed_namespaces_apart() {
     space.command("c++").args("main.cpp a/k.o b/k.o c/k.o cudart.o -o program".split(' ')).succeeds();
     space.command(space.path("program")).succeeds().says(&["returned 3"]);
 }
+
+#[test]
+fn host_code_with_debug_information_is_shared_and_names_the_files_that_nvcc_would() {
+    let first = Space::new();
+    let second = Space::in_folder("elsewhere");
+    let other_toolkit = reinstalled_toolkit(&second);
+    for (flags, is_shared) in [
+        ("-g", true),
+        ("-g -ccbin clang++", true),
+        ("-g -Xcompiler=-g3,-ffile-prefix-map=ROOT=/src", true),
+        ("-Xcompiler=-gdwarf-4", false),
+    ] {
+        let compile = |space: &Space, toolkit: &Path, mut command: std::process::Command| {
+            space.write(
+                "k.cu",
+                "#include <p.h>\n__global__ void k() {}\nint run() { k<<<1, 1>>>(); return p(make_int2(1, 2)); }",
+            );
+            space.write("include/p.h", "inline int p(int2 v) { return [&] { return v.x; }(); }");
+            command.arg(toolkit.join("bin/nvcc")).args(flags.replace("ROOT", space.root.to_str().unwrap()).split(' '));
+            command.args(["-arch=sm_90", "-c", "k.cu", "-I"]).arg(space.path("include"));
+            command.env("CUDAGEN_BASE_DIR", &space.root);
+            command.env("CUDAGEN_CACHE_DIR", first.outside("cache")).env("CUDAGEN_EXPLAIN", "1").succeeds()
+        };
+        let paths = || {
+            let listing = second.command("nm").args(["--line-numbers", "--defined-only", "k.o"]).succeeds().stdout;
+            let places = listing.lines().filter_map(|line| line.split_once('\t')?.1.rsplit_once(':'));
+            let places = places.filter(|(file, _)| file.ends_with(".h") || file.ends_with("k.cu"));
+            let real = |file: &str| Path::new(file).canonicalize().unwrap_or(file.into());
+            std::collections::BTreeSet::from_iter(places.map(|(file, line)| (real(file), line.to_owned())))
+        };
+        compile(&first, toolkit().root(), first.cudagen("wrap")).never_says("plain nvcc");
+        let restored = compile(&second, &other_toolkit, second.cudagen("wrap"));
+        assert_eq!(costly_steps(&restored).is_empty(), is_shared, "{flags}: {}", restored.stderr);
+        let ours = paths();
+        compile(&second, &other_toolkit, second.command("env"));
+        let plain = paths();
+        assert!(ours.len() > 2 && ours == plain, "{flags}: {ours:#?} {plain:#?}");
+    }
+}

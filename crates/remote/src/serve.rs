@@ -22,7 +22,7 @@ const PING_LIMIT: Duration = Duration::from_millis(3500);
 
 enum Client {
     Cache(Cache),
-    Workers(Workers),
+    Workers(Box<Workers>),
 }
 
 struct Helper {
@@ -82,7 +82,7 @@ async fn serve(
     let open = async {
         match (role, &settings.cache, &settings.executor) {
             (Role::Read | Role::Write, Some(store), _) => Ok(Client::Cache(Cache::open(&settings, store, role).await?)),
-            (Role::Execute, _, Some(service)) => Ok(Client::Workers(Workers::open(&settings, service).await?)),
+            (Role::Execute, _, Some(service)) => Ok(Client::Workers(Workers::open(&settings, service).await?.into())),
             _ => Err(Fault::of_server("it has no address")),
         }
     };

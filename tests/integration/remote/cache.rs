@@ -26,7 +26,7 @@ fn every_kind_of_module_comes_from_another_machine_and_the_first_edit_compiles_o
     let shared = ci.outside("shared");
     let build = |space: &Space, locale: &str| {
         let mut script = space.on("machine", space.script("out"));
-        script.env(CACHE, &shared).env("CUDAGEN_BASE_DIR", &space.root).env("LC_ALL", locale);
+        script.env(CACHE, &shared).env("CUDAGEN_BASE_DIR", &space.root).env("LC_ALL", locale).env("DEBUG", "true");
         script
     };
     build(&ci, "C").env(WRITE, "1").env("CUDAGEN_SPLIT", "2").succeeds().says(&["part 1 of 2", "ops.c: compile"]);

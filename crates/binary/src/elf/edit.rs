@@ -110,6 +110,14 @@ pub fn replace_section(object: &mut Vec<u8>, name: &str, content: &[u8]) -> Opti
     Some(old_size)
 }
 
+/// Where the content of the section of this name lies in an object. No symbol is read.
+pub fn section_range(object: &[u8], name: &str) -> Option<std::ops::Range<usize>> {
+    let table = section_headers(object)?;
+    let header = table.headers.iter().find(|header| table.name(header) == Some(name))?;
+    let start = header.sh_offset.get(LE) as usize;
+    Some(start..start.checked_add(header.sh_size.get(LE) as usize)?)
+}
+
 fn set_content(object: &mut Vec<u8>, section: usize, content: &[u8]) -> Option<()> {
     let start = object.len().next_multiple_of(8);
     let header = header_mut(object, section)?;

@@ -1,5 +1,6 @@
 //! The host half of an object: CUDA is translated to C++, which is compiled with room for the device code.
 
+use super::debug_paths::{self, DebugPaths};
 use super::front_end::Unit;
 use super::host_compiler::{self, HostCode, STUB_FILE, StubSpeed};
 use super::job::Job;
@@ -27,6 +28,8 @@ pub(super) struct Host<'a> {
     pub text: Text<'a>,
     /// The folders that its compilers need not see. There are none where the object records its paths.
     hidden: Folders,
+    /// This is there where the object's debug information gets its paths only after the compiler.
+    debug_paths: Option<DebugPaths<'a>>,
     translated: OnceLock<Attempt<Translated>>,
     outline: OnceLock<Option<Outline>>,
 }
@@ -61,6 +64,7 @@ struct Inputs<'a> {
     translate: &'a Command,
     compile: &'a Command,
     recorded_folder: Option<&'a Path>,
+    leaves_room_for_paths: bool,
     /// What tells the object from others, where the compiler must know its unnamed namespace's name.
     namespace: Option<String>,
     /// The compiler's messages are stored too.
@@ -81,11 +85,14 @@ enum Code {
 impl<'a> Host<'a> {
     pub fn new(job: &'a Job<'a>, steps: &'a HostSteps) -> Attempt<Self> {
         let text = Text::for_host(job, &steps.preprocess)?;
-        let hidden = match text.summary.shows_paths {
-            true => Folders::default(),
-            false => job.folders.clone().with(&job.tools.system_folders),
-        };
-        Ok(Self { job, steps, text, hidden, translated: OnceLock::new(), outline: OnceLock::new() })
+        let mut hidden = job.folders.clone().with(&job.tools.system_folders);
+        let paths = DebugPaths::new(job, &steps.compile);
+        let is_restored = text.summary.is_only_for_debugger && paths.can_be_restored(job, &steps.compile, &hidden)?;
+        if text.summary.shows_paths && !is_restored {
+            hidden = Folders::default();
+        }
+        let debug_paths = is_restored.then_some(paths);
+        Ok(Self { job, steps, text, hidden, debug_paths, translated: OnceLock::new(), outline: OnceLock::new() })
     }
 
     /// Runs cudafe++, unless the last translation is likely to serve.
@@ -108,7 +115,11 @@ impl<'a> Host<'a> {
 
     fn run_translator(&self) -> Attempt<Translated> {
         let job = self.job;
-        let text = self.hidden.hidden_in_text(self.text.content()?.to_owned());
+        let mut text = self.text.content()?.to_owned();
+        if self.debug_paths.is_some() {
+            text = debug_paths::without_working_folder(text);
+        }
+        let text = self.hidden.hidden_in_text(text);
         let action = (job.tools.toolkit_action(&self.steps.translate)?)
             .args(["--orig_src_file_name", "unit.cu", "--orig_src_path_name", "unit"])
             .args(["--stub_file_name", STUB_FILE]);
@@ -148,17 +159,19 @@ impl<'a> Host<'a> {
         let cache = &job.executor.cache;
         let DeviceHalf { stub, is_edit, unit, said } = *device;
         let stub = &Stub { code: self.hidden.hidden_in_markers(stub.code.clone()), ..stub.clone() };
-        let shows_paths = self.text.summary.shows_paths;
+        let leaves_room_for_paths = self.debug_paths.is_some();
+        let shows_paths = self.text.summary.shows_paths && !leaves_room_for_paths;
         let compile = &host_compiler::portable(&self.steps.compile, &self.hidden, shows_paths);
         let records_folder = compile.arguments.iter().any(|argument| implicit::records_folder(argument));
         let key = |code: Code, speed: StubSpeed| {
             let compilers = &job.request.compilers.nvcc.identity;
-            let recorded_folder = records_folder.then_some(job.root());
+            let recorded_folder = (records_folder && !leaves_room_for_paths).then_some(job.root());
             Key::of(&Inputs {
                 compilers,
                 translate: &self.steps.translate,
                 compile,
                 recorded_folder,
+                leaves_room_for_paths,
                 namespace: self.text.summary.fixes_names.then(|| job.namespace(owner, &[])),
                 locale: implicit::locale(job.executor.env),
                 stub,
@@ -175,7 +188,7 @@ impl<'a> Host<'a> {
         let preprocessed = Code::Preprocessed(self.text.key);
         if let Some((_, hollow)) = cached(preprocessed) {
             job.executor.served(&Stage::HostHalf.of(job.source()));
-            return Ok(self.for_user(hollow));
+            return self.for_user(hollow);
         }
 
         let earlier = self.outline(unit).and_then(|outline| outline.earlier(job));
@@ -183,7 +196,7 @@ impl<'a> Host<'a> {
             && let Some((_, hollow)) = cached(Code::Translated(earlier.code))
         {
             job.executor.served(&Stage::HostHalf.of(job.source()));
-            return Ok(self.for_user(Hollow { of_translator: earlier.of_translator, ..hollow }));
+            return self.for_user(Hollow { of_translator: earlier.of_translator, ..hollow });
         }
 
         let Translated { code, warnings } = self.translated()?;
@@ -208,6 +221,7 @@ impl<'a> Host<'a> {
                     read: &self.text.summary.read,
                     hidden: &self.hidden,
                     shows_paths,
+                    leaves_room_for_paths,
                 };
                 let compiled = host_compiler::compile(job, &self.steps.compile, &host_code)?;
                 let hollow = Hollow {
@@ -226,12 +240,15 @@ impl<'a> Host<'a> {
                 Translation { code: code_key, of_translator: warnings.clone(), of_device: said.to_owned() };
             outline.remember(job, &translation, !hollow.of_compiler.is_empty());
         }
-        Ok(self.for_user(hollow))
+        self.for_user(hollow)
     }
 
-    fn for_user(&self, hollow: Hollow) -> Hollow {
+    fn for_user(&self, mut hollow: Hollow) -> Attempt<Hollow> {
+        if let Some(paths) = &self.debug_paths {
+            paths.restore(&mut hollow.object.0, &self.hidden)?;
+        }
         let of_translator = self.hidden.shown(&hollow.of_translator);
-        Hollow { of_translator, of_compiler: self.hidden.shown(&hollow.of_compiler), ..hollow }
+        Ok(Hollow { of_translator, of_compiler: self.hidden.shown(&hollow.of_compiler), ..hollow })
     }
 }
 

@@ -3,6 +3,7 @@
 //! The code itself is preprocessed already, but it includes its stub and a header of the runtime. Those are preprocessed
 //! first, so that the action needs no other header.
 
+use super::debug_paths::{self, DebugPaths};
 use super::job::Job;
 use super::stub::{Stub, UNNAMED_SUFFIX};
 use cudagen_base::{files, search};
@@ -42,6 +43,7 @@ pub(super) struct HostCode<'a> {
     /// The folders for which the code has placeholders.
     pub hidden: &'a Folders,
     pub shows_paths: bool,
+    pub leaves_room_for_paths: bool,
 }
 
 pub(super) struct Compiled {
@@ -59,8 +61,11 @@ pub(super) fn compile(job: &Job, command: &Command, host: &HostCode) -> Attempt<
     let included = preprocess_included(job, command, host)?;
     let mut own = portable(&without_header_options(command), host.hidden, host.shows_paths);
     own.arguments.push("-nostdinc".into());
-    if command.arguments.iter().any(|argument| implicit::records_folder(argument)) {
-        own.arguments.push(format!("-fdebug-prefix-map={WORKING_FOLDER}={}", recorded_folder(job, command)));
+    if host.leaves_room_for_paths {
+        own.arguments.extend(debug_paths::options());
+    } else if command.arguments.iter().any(|argument| implicit::records_folder(argument)) {
+        let folder = DebugPaths::new(job, command).recorded_folder();
+        own.arguments.push(format!("-fdebug-prefix-map={WORKING_FOLDER}={folder}"));
     }
     // The files include each other as nvcc's own do, because that decides which of them get warnings.
     let mut action = job.tools.host_compiler_action(&own)?;
@@ -161,21 +166,6 @@ fn without_header_options(command: &Command) -> Command {
         }
     }
     Command { program: command.program.clone(), arguments: kept }
-}
-
-/// The folder that the compiler would record if it ran in the project's, with the user's own prefix maps applied.
-fn recorded_folder(job: &Job, command: &Command) -> String {
-    // The compilers prefer this variable to the real path.
-    let given = job.executor.env.raw("PWD").map(Path::new);
-    let given = given.filter(|path| path.is_absolute() && path.canonicalize().ok() == job.root().canonicalize().ok());
-    let folder = given.unwrap_or(job.root()).to_string_lossy();
-    let mapped = |argument: &String| {
-        let map =
-            argument.strip_prefix("-fdebug-prefix-map=").or_else(|| argument.strip_prefix("-ffile-prefix-map="))?;
-        let (old, new) = map.split_once('=')?;
-        Some(format!("{new}{}", folder.strip_prefix(old)?))
-    };
-    command.arguments.iter().rev().find_map(mapped).unwrap_or_else(|| folder.to_string())
 }
 
 /// Declares the project's files that the code names by relative paths, from which the compiler quotes in its warnings.

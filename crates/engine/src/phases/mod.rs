@@ -11,6 +11,7 @@ mod addresses;
 mod batch;
 mod call_graph;
 mod debug_info;
+mod debug_paths;
 mod declarations;
 mod device;
 mod edits;

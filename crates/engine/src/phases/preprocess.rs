@@ -32,6 +32,8 @@ pub(super) struct Summary {
     pub lines: Bytes,
     /// Whether the line markers' paths can reach the code.
     pub shows_paths: bool,
+    /// Whether they reach only its debug information, and that is not compressed.
+    pub is_only_for_debugger: bool,
     /// Whether the unnamed namespace's name can reach the object in a form that cannot be replaced there.
     pub fixes_names: bool,
     /// The size of the project's own code, with its macros expanded.
@@ -41,7 +43,7 @@ pub(super) struct Summary {
     pub warnings: String,
     pub read: Vec<PathBuf>,
 }
-codec! { struct Summary { lines, shows_paths, fixes_names, own_bytes, can_tell, warnings, read } }
+codec! { struct Summary { lines, shows_paths, is_only_for_debugger, fixes_names, own_bytes, can_tell, warnings, read } }
 
 /// What the cache keeps of one run.
 enum Verdict {
@@ -226,8 +228,12 @@ impl<'a> Preprocessor<'a> {
 
     fn for_host(&self, text: String, mut summary: Summary) -> Run {
         let is_special = |argument: &String| implicit::records_folder(argument) || argument.starts_with("-fsanitize");
-        summary.shows_paths = self.command.arguments.iter().any(is_special) || canonical::asks_for_its_file(&text);
+        let special = Vec::from_iter(self.command.arguments.iter().filter(|argument| is_special(argument)));
+        let asks_for_its_file = canonical::asks_for_its_file(&text);
         let compresses = self.command.arguments.iter().any(|argument| argument.starts_with("-gz"));
+        summary.shows_paths = !special.is_empty() || asks_for_its_file;
+        summary.is_only_for_debugger =
+            !special.is_empty() && special.iter().all(|it| it.starts_with("-g")) && !asks_for_its_file && !compresses;
         summary.fixes_names = compresses || canonical::spells_names(&text);
         let key = Key::of(&self.job.portable(text.clone(), summary.shows_paths));
         Run { read: summary.read.clone(), verdict: Verdict::Usable { key, summary }, content: text }

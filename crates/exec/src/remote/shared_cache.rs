@@ -58,8 +58,12 @@ impl Entry {
 }
 
 impl Remote {
-    /// Copies the entry or the batch under a key into the local cache. Returns whether there was any.
+    /// Copies the entry under a key into the local cache. Returns whether there was one.
     pub(crate) fn fetch(&self, executor: &Executor, key: Key, subject: &str) -> bool {
+        self.fetch_all(executor, key, subject, &|entry| entry.key() == key)
+    }
+
+    fn fetch_all(&self, executor: &Executor, key: Key, subject: &str, is_wanted: &dyn Fn(&Entry) -> bool) -> bool {
         let Some(server) = self.server(Role::Read) else { return false };
         if locked(&self.shared_cache).known.get(&key) == Some(&Presence::Missing) {
             return false;
@@ -69,7 +73,7 @@ impl Remote {
         let mut counts = Counts { traffic, ..Counts::default() };
         let mut fetched = Vec::new();
         for (name, bytes) in entries {
-            let entry = Entry::from_bytes(&bytes.0).filter(|entry| entry.key().hex() == name);
+            let entry = Entry::from_bytes(&bytes.0).filter(|entry| entry.key().hex() == name && is_wanted(entry));
             fetched.extend(entry.as_ref().map(Entry::key));
             match entry {
                 Some(Entry::Result { action, result }) => executor.actions.put(action, &result),
@@ -77,9 +81,8 @@ impl Remote {
                     executor.state.put_division(action, parts);
                     continue;
                 }
-                // A value's key could name any place in the store, so it must be the one that was asked for.
-                Some(Entry::Value { key: own, bytes }) if own == key => executor.store.put(key, &bytes.0),
-                Some(Entry::Value { .. }) | None => {
+                Some(Entry::Value { key, bytes }) => executor.store.put(key, &bytes.0),
+                None => {
                     self.fail(executor, server, subject, "an entry is not the one that was asked for");
                     continue;
                 }
@@ -192,7 +195,10 @@ impl Executor<'_> {
     ///
     /// Each entry has its own key, so a batch that does not fit the build costs only its download.
     pub fn fetch_batch(&self, name: Digest, subject: &str) -> bool {
-        self.remote.as_ref().is_some_and(|remote| remote.fetch(self, Key::portable(BATCHES, name), subject))
+        // A value's key could name any place in the store, so a value is taken only where it is asked for by that key.
+        let is_wanted = |entry: &Entry| !matches!(entry, Entry::Value { .. });
+        let key = Key::portable(BATCHES, name);
+        self.remote.as_ref().is_some_and(|remote| remote.fetch_all(self, key, subject, &is_wanted))
     }
 
     /// `actions` are those whose results, and whose divisions if they have any, belong together.

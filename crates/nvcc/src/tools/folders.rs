@@ -7,7 +7,7 @@ use cudagen_cpp::marker::Marker;
 use std::path::Path;
 
 /// Starts each placeholder. No compiler's message and no user's path is expected to hold it.
-const MARK: &str = "@cuda";
+pub const MARK: &str = "@cuda";
 
 /// Folders that each stand for a numbered placeholder, with the longest path first.
 #[derive(Clone, Default)]
@@ -74,6 +74,11 @@ impl Folders {
             self.add(path, placeholder.clone(), *is_system);
         }
         self
+    }
+
+    /// The length of the longest path.
+    pub fn longest(&self) -> usize {
+        self.0.first().map_or(0, |folder| folder.path.len())
     }
 
     /// Replaces the folders in a message or an argument.
