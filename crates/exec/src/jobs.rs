@@ -122,7 +122,7 @@ impl Jobs {
     /// Lets further work start while threads are away. `workers` is `None` where they only ask a shared cache.
     pub(crate) fn allow_away(&mut self, workers: Option<usize>) {
         self.most_away = workers.unwrap_or(LOOKUPS_PER_JOB * self.limit);
-        super::memory::bound_own_heap(self.limit + self.most_away);
+        super::memory::bound_own_heap(self.limit + workers.unwrap_or(0));
     }
 
     /// Frees the caller's slot while it waits for another machine.

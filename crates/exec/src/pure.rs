@@ -160,7 +160,7 @@ impl<'a> PureAction<'a> {
         &self.tool
     }
 
-    pub(crate) fn arguments(&self) -> &[String] {
+    pub fn arguments(&self) -> &[String] {
         &self.arguments
     }
 

@@ -33,7 +33,7 @@ use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::{Profile, ambient};
 use cudagen_config::toolchain::{HostCompiler, Toolchain};
 use cudagen_cpp::interface::Types;
-use cudagen_exec::{Action, Executor, Failure, Outcome, Outputs, Step, Tool, Tracked, Untracked};
+use cudagen_exec::{Action, Executor, Failure, Identity, Key, Outcome, Outputs, Step, Tool, Tracked, Untracked};
 use header_folders::HeaderFolders;
 use setup::{Programs, Setup};
 use std::path::{Path, PathBuf};
@@ -60,6 +60,7 @@ pub struct Nvcc<'a> {
     pub search_path: Vec<PathBuf>,
     header_folders: HeaderFolders,
     processor: String,
+    circumstances: Identity,
     /// Whether a tool's own variable or an option file asks for debug information.
     hides_debug_flag: bool,
     /// The layouts of `float4`, `__half` and the like, which are measured once for all sources.
@@ -98,8 +99,16 @@ impl<'a> Nvcc<'a> {
             .with(&common.host_flags)
             .with(flags.handed_on(Opt::CompilerOptions));
         let programs = Programs { toolkit: Some(toolkit), host: &host, gpus: &toolchain.gpus };
-        let Setup { identity, processor, named_files, search_path, header_folders, hides_debug_flag, .. } =
-            Setup::new(executor, &programs, [&flags, &host_flags], &Vec::from_iter(common.macro_options()))?;
+        let Setup {
+            identity,
+            circumstances,
+            processor,
+            named_files,
+            search_path,
+            header_folders,
+            hides_debug_flag,
+            ..
+        } = Setup::new(executor, &programs, [&flags, &host_flags], &Vec::from_iter(common.macro_options()))?;
         executor.watch(&named_files);
         let mut arguments = toolkit.arguments.clone();
         if !host.named_in_flags {
@@ -119,6 +128,7 @@ impl<'a> Nvcc<'a> {
             search_path,
             header_folders,
             processor,
+            circumstances,
             hides_debug_flag,
             toolkit_types: OnceLock::new(),
         })
@@ -155,6 +165,13 @@ impl<'a> Nvcc<'a> {
     pub fn compilers(&self) -> Compilers<'_> {
         let Self { executor, tool, search_path, header_folders, processor, .. } = self;
         Compilers { executor, nvcc: tool, search_path, header_folders, processor }
+    }
+
+    /// As its tool's identity, for results of the host compiler, and without any path or date.
+    fn portable_identity(&self) -> Option<Key> {
+        let host = self.compilers().digest_of_host_compiler(self.host.path(), Vec::new())?;
+        let toolkit = &self.toolchain.toolkit;
+        Some(Key::of(&(host, &self.circumstances, toolkit.version().to_string(), &toolkit.arguments)))
     }
 
     fn action(&self) -> Action<'_> {

@@ -64,7 +64,9 @@ impl Stage<'_> {
             Self::Translate => 2500,
             Self::CompileHost => 3000,
             Self::FrontEnd(_) => 3500,
-            Self::Bundle => 1 << 20,
+            // Only the strongest compression takes any time.
+            Self::Bundle if action.arguments().iter().any(|it| it.contains("compress-mode=size")) => 4000,
+            Self::Bundle => 200_000,
             _ => 5000,
         };
         action.input_bytes() / bytes_per_millisecond

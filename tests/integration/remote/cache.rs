@@ -7,13 +7,14 @@ use servers::{SECRET, free_port};
 const MODULES: &str = "[@.module.k]\nsources = ['cuda/k.cu']\n\
                        [@.module.p]\nkind = 'ptx'\nsources = ['cuda/p.cu']\n\
                        [@.module.s]\nkind = 'static'\nsources = ['cuda/s.cu']\n\
-                       [@.module.m]\nkind = 'cmake'\ndir = 'native'\ntargets = ['ops']\n";
+                       [@.module.m]\nkind = 'cmake'\ndir = 'native'\ntargets = ['ops']\nheaders = ['native/ops.h']\n";
 
 fn checkout(folder: &str) -> Space {
     let space = Space::in_folder(folder).package(&format!("[dependencies]\n{}\n{MODULES}", crate::support::CUDARC), "");
     let project = "cmake_minimum_required(VERSION 3.18)\nproject(p C CUDA)\nadd_library(ops STATIC ops.c ops.cu)";
     space.write("native/CMakeLists.txt", project).write("native/ops.c", "const char *where(void) { return __FILE__; }");
     space.write("native/ops.cu", "__global__ void op() {}\nconst char *here() { return __FILE__; }");
+    space.write("native/ops.h", "struct Pair { char a; double b; };\nconst char *where(struct Pair);");
     space.write("cuda/k.cu", KERNELS).write("cuda/p.cu", "__global__ void p(int *n) { *n = 1; }");
     space.write("cuda/s.cu", &KERNELS.replace("= 2", "= 3"));
     space
@@ -32,6 +33,8 @@ fn every_kind_of_module_comes_from_another_machine_and_the_first_edit_compiles_o
     build(&ci, "C").env(WRITE, "1").env("CUDAGEN_SPLIT", "2").succeeds().says(&["part 1 of 2", "ops.c: compile"]);
     let fetched = build(&developer, "C.UTF-8").env("CUDAGEN_SPLIT", "2").succeeds();
     assert_eq!(fetched.never_says("REMOTE").local_steps(), [""; 0]);
+    let bindings = |space: &Space| space.read("../out/cudagen/m.rs");
+    assert!(bindings(&ci).contains("pub struct Pair") && bindings(&ci) == bindings(&developer));
     let image = |space: &Space| machine_code(&space.served("out")["b"]);
     assert_eq!(image(&developer), image(&ci));
     assert_eq!(developer.remote_counts("machine")["stored"], 0);

@@ -25,7 +25,7 @@ fn each_architecture_part_and_half_runs_on_a_worker_and_each_tool_is_sent_once()
         assert!(remote.lines().any(|line| line.contains(step) && line.ends_with("on a worker")), "{step}");
     }
     let timings = space.on("client", space.cudagen("timings")).succeeds();
-    timings.says(&["Workers ran 10 steps"]);
+    timings.says(&["Workers ran 11 steps"]);
     compile("alone", "--arch 75,90");
     assert!(space.bytes("client.a") == space.bytes("alone.a"));
     let sent = |machine| space.remote_counts(machine)["sent_bytes"].as_u64().unwrap();
@@ -107,12 +107,12 @@ fn workers_that_have_the_tools_are_sent_none() {
     };
     doctor().says(&["warning  executor", "export-tools"]);
     space.cudagen("export-tools").arg(&tools).succeeds().says(&["cicc-", "ptxas-", "cudafe++-"]);
-    doctor().says(&["ran 4 steps of a trial"]);
+    doctor().says(&["ran 5 steps of a trial"]);
 
     space.write("k.cu", KERNELS);
     let mut exec = space.on("client", space.cudagen("exec -- nvcc -arch=sm_90 -c k.cu"));
     exec.env(EXECUTOR, casd.address()).env("CUDAGEN_REMOTE_TOOLS", &tools).envs([EVERY_STEP]);
-    exec.succeeds().says(&["4 executed, 0 failed"]);
+    exec.succeeds().says(&["5 executed, 0 failed"]);
     assert!(space.remote_counts("client")["sent_bytes"].as_u64().unwrap() < 10 << 20);
 }
 

@@ -62,5 +62,5 @@ fn a_scheduler_spreads_the_steps_over_its_workers_and_one_without_any_is_given_u
 
     let fetched = compile("reader").env(CACHE, &address).env(EXECUTOR, "").succeeds();
     assert!(fetched.local_steps().is_empty() && space.bytes("reader.a") == space.bytes("alone.a"));
-    space.cudagen("doctor").env(EXECUTOR, &address).succeeds().says(&["ran 4 steps of a trial"]);
+    space.cudagen("doctor").env(EXECUTOR, &address).succeeds().says(&["ran 5 steps of a trial"]);
 }

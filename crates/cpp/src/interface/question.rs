@@ -1,7 +1,9 @@
 //! Questions for the host compiler about declarations, and the form of its answers.
 
+use cudagen_base::codec::{self, Codec};
+
 /// Each question names types and values as C or C++ spells them.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum HostQuestion {
     /// A type's size, its alignment, and 1 if `T{}` only fills it with zeros.
     Layout(String),
@@ -35,6 +37,16 @@ pub enum HostQuestion {
 /// The bytes of a constant that the compiler worked out.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HostAnswer(pub Vec<u8>);
+
+impl Codec for HostAnswer {
+    fn write(&self, out: &mut Vec<u8>) {
+        codec::write_bytes(&self.0, out);
+    }
+
+    fn read(input: &mut &[u8]) -> Option<Self> {
+        Some(Self(codec::read_bytes(input)?.to_vec()))
+    }
+}
 
 /// A constant's value, and its type's size in bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -15,8 +15,6 @@ use cudagen_config::flags::{Flag, Opt};
 use cudagen_config::plan::Format;
 use cudagen_exec::{Key, Stamp, stamp};
 use cudagen_nvcc::implicit;
-use cudagen_nvcc::tools::script::Command;
-use cudagen_nvcc::tools::{Maker, Program};
 use std::path::PathBuf;
 
 /// With these, the compiler proper reads a marker's path or a column, or the assembler reads a file.
@@ -146,9 +144,8 @@ fn compiler(job: &Job) -> Option<Key> {
     if job.invocation.is_nvcc {
         return Some(Key::of(job.tool));
     }
-    let program = job.tool.program.to_string_lossy().into_owned();
-    let command = Command { program, arguments: job.invocation.flags.arguments().map(str::to_owned).collect() };
-    let digest = Program::find(&job.compilers(), None, &command, Maker::HostCompiler).ok()?.digest().ok()?;
+    let arguments = job.invocation.flags.arguments().map(str::to_owned).collect();
+    let digest = job.compilers().digest_of_host_compiler(&job.tool.program, arguments)?;
     Some(Key::of(&(digest, &job.setup.circumstances)))
 }
 

@@ -4,14 +4,15 @@
 //! run, so this serves cross-builds too.
 
 use super::{FILE, SUBJECT, refused_lines};
-use crate::Nvcc;
 use crate::stage::Stage;
+use crate::{Nvcc, implicit};
 use cudagen_base::error::{ErrorKind, Result};
-use cudagen_config::flags::{Flags, Opt};
+use cudagen_config::flags::{Flag, Flags, Opt};
 use cudagen_config::sources::Language;
 use cudagen_cpp::depfile;
 use cudagen_cpp::interface::{HostAnswer, HostQuestion};
-use cudagen_exec::{Action, Failure, Outcome};
+use cudagen_cpp::marker::Marker;
+use cudagen_exec::{Action, Failure, Key, Outcome};
 use std::path::PathBuf;
 
 const HELPERS: &str = include_str!("../../include/host_probe.h");
@@ -63,6 +64,43 @@ impl HostView {
 
     /// Returns an answer for each question that compiles, and the files that were included.
     pub fn ask(&self, nvcc: &Nvcc, questions: &[HostQuestion]) -> Result<(Vec<Option<HostAnswer>>, Vec<PathBuf>)> {
+        let executor = nvcc.executor;
+        let Some((key, read)) = executor.has_shared_cache().then(|| self.portable_key(nvcc, questions)).flatten()
+        else {
+            return self.compile_questions(nvcc, questions);
+        };
+        if let Some(answers) = executor.shared_value(key, &Stage::MeasureTypes.of(SUBJECT)) {
+            return Ok((answers, read));
+        }
+        let (answers, read) = self.compile_questions(nvcc, questions)?;
+        // A header may have changed while the compiler ran.
+        if self.portable_key(nvcc, questions).is_some_and(|(now, _)| now == key) {
+            executor.share_value(key, &answers);
+        }
+        Ok((answers, read))
+    }
+
+    /// A key of the answers that holds nothing of this machine, and the files that the view includes.
+    ///
+    /// The preprocessed text stands for the options that lead to those files.
+    fn portable_key(&self, nvcc: &Nvcc, questions: &[HostQuestion]) -> Option<(Key, Vec<PathBuf>)> {
+        let (text, read) = self.preprocess(nvcc).ok()?;
+        let code = Vec::from_iter(text.split('\n').filter(|line| Marker::parse(line).is_none()));
+        let flags = Flags::nvcc(implicit::for_every_tool(&Flags::nvcc(&self.arguments)));
+        let is_for_text = |flag: &&Flag| {
+            matches!(flag.option, Opt::IncludePath | Opt::SystemInclude | Opt::PreInclude | Opt::CompilerOptions)
+                || implicit::maps_paths(&flag.arguments[0])
+        };
+        let arguments = Vec::from_iter(flags.iter().filter(|flag| !is_for_text(flag)).map(|flag| &flag.arguments));
+        let inputs = (nvcc.portable_identity()?, self.language, arguments, code.join("\n"), questions);
+        Some((Key::of(&inputs), read))
+    }
+
+    fn compile_questions(
+        &self,
+        nvcc: &Nvcc,
+        questions: &[HostQuestion],
+    ) -> Result<(Vec<Option<HostAnswer>>, Vec<PathBuf>)> {
         let mut lines: Vec<_> =
             questions.iter().enumerate().map(|(number, question)| self.line(number, question, "")).collect();
         // A struct is spelled without its keyword, which C needs, and C++ too where a function has the struct's name.

@@ -21,21 +21,21 @@ const PARTS_OF_HOST_COMPILER: [(&str, &str); 4] = [
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Maker {
+pub(super) enum Maker {
     Toolkit,
     HostCompiler,
 }
 
 /// A command's program on this machine.
-pub struct Program<'a> {
-    pub(super) compilers: &'a Compilers<'a>,
+pub(super) struct Program<'a> {
+    pub compilers: &'a Compilers<'a>,
     /// This is `None` where the host compiler is called without nvcc.
     script: Option<&'a Script>,
-    pub(super) maker: Maker,
-    pub(super) path: PathBuf,
+    pub maker: Maker,
+    pub path: PathBuf,
     /// The other files that it runs or reads, under the names by which it looks for them.
-    pub(super) parts: BTreeMap<&'static str, PathBuf>,
-    pub(super) locators: BTreeMap<String, String>,
+    pub parts: BTreeMap<&'static str, PathBuf>,
+    pub locators: BTreeMap<String, String>,
 }
 
 impl<'a> Program<'a> {
@@ -113,7 +113,7 @@ impl<'a> Program<'a> {
     }
 
     /// An action with the variables that the program reads, and as yet without arguments.
-    pub(super) fn action<'i>(&self) -> Result<PureAction<'i>> {
+    pub fn action<'i>(&self) -> Result<PureAction<'i>> {
         let executor = self.compilers.executor;
         let mut locators = self.locators.clone();
         if is_script(&self.path) {

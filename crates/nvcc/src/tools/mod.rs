@@ -18,9 +18,9 @@ use cudagen_base::files;
 use cudagen_config::flags::Flags;
 use cudagen_config::plan::Format;
 use cudagen_config::toolchain::asks_for_processor;
-use cudagen_exec::{Action, ActionResult, Executor, Failure, Outcome, PureAction, Step, Tool};
+use cudagen_exec::{Action, ActionResult, Digest, Executor, Failure, Outcome, PureAction, Step, Tool};
 use folders::Folders;
-pub use identify::{Maker, Program};
+use identify::{Maker, Program};
 use script::{Command, Script};
 use std::path::{Path, PathBuf};
 
@@ -41,6 +41,12 @@ impl Compilers<'_> {
     /// A command of the host compiler that nvcc has no part in.
     pub fn host_compiler_action<'i>(&self, command: &Command) -> Attempt<PureAction<'i>> {
         self.action(None, command, Maker::HostCompiler)
+    }
+
+    /// `arguments` may say where the compiler's parts are.
+    pub fn digest_of_host_compiler(&self, program: &Path, arguments: Vec<String>) -> Option<Digest> {
+        let command = Command { program: program.to_string_lossy().into_owned(), arguments };
+        Program::find(self, None, &command, Maker::HostCompiler).ok()?.digest().ok()
     }
 
     fn action<'i>(&self, script: Option<&Script>, command: &Command, maker: Maker) -> Attempt<PureAction<'i>> {
@@ -101,10 +107,10 @@ impl<'a> Toolset<'a> {
 
     /// A command of one of the toolkit's programs, as yet without its input and its outputs.
     pub fn toolkit_action<'i>(&self, command: &Command) -> Attempt<PureAction<'i>> {
-        // fatbinary's arguments only quote the other commands, and it is done before a worker could have its inputs.
+        // fatbinary's arguments only quote the other commands.
         if command.program == self.script.bundle.program {
             let program = Program::find(&self.compilers, Some(&self.script), command, Maker::Toolkit)?;
-            return Ok(program.action()?.args(&command.arguments).without_package());
+            return Ok(program.action()?.args(&command.arguments));
         }
         self.compilers.action(Some(&self.script), command, Maker::Toolkit)
     }

@@ -30,7 +30,7 @@ impl Nvcc<'_> {
         let for_c = Command { program: for_c.to_string_lossy().into_owned(), arguments: Vec::new() };
         packages.extend(package(&for_c, Maker::HostCompiler).ok().filter(|_| for_c.program != host.compile.program));
         let assembler = target.assemblies.first().map(|assembly| &assembly.command);
-        for command in [&target.compile, &host.translate].into_iter().chain(assembler) {
+        for command in [&target.compile, &host.translate, &script.bundle].into_iter().chain(assembler) {
             packages.push(package(command, Maker::Toolkit)?);
         }
         Ok(packages)
