@@ -34,7 +34,7 @@ pub(super) fn run(env: &Environment, command: &Command) -> Result<()> {
         Command::Stats { json, zero } => {
             stats(&cache, &Counts::of_cache(env), &Ledger::read(env), upkeep::limit(env)?, *json)?;
             if *zero && !Ledger::read(env).counts.is_empty() {
-                Ledger::update(env, &mut |ledger| *ledger = Ledger::default());
+                Ledger::update(env, &mut Ledger::zero);
             }
             if *zero { Counts::zero(env) } else { Ok(()) }
         }

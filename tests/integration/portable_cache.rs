@@ -125,7 +125,7 @@ fn host_code_with_debug_information_is_shared_and_names_the_files_that_nvcc_woul
     for (flags, is_shared) in [
         ("-g", true),
         ("-g -ccbin clang++", true),
-        ("-g -Xcompiler=-g3,-ffile-prefix-map=ROOT=/src", true),
+        ("-g -Xcompiler=-g3,-ffile-prefix-map=ROOT=/src", false),
         ("-Xcompiler=-gdwarf-4", false),
     ] {
         let compile = |space: &Space, toolkit: &Path, mut command: std::process::Command| {
@@ -154,4 +154,18 @@ fn host_code_with_debug_information_is_shared_and_names_the_files_that_nvcc_woul
         let plain = paths();
         assert!(ours.len() > 2 && ours == plain, "{flags}: {ours:#?} {plain:#?}");
     }
+}
+
+#[test]
+fn no_placeholder_stays_in_compressed_debug_information_or_in_the_name_of_a_lambda() {
+    let space = Space::new();
+    space.write("k.cu", "template <class T> auto name(T) { return __PRETTY_FUNCTION__; }\nauto it = name([] {});");
+    space.cudagen("compile k.cu -o libk.a -- -g -Xcompiler=-Xassembler,--compress-debug-sections=zlib").succeeds();
+    let listing = space.command("readelf").args(["--debug-dump=info", "libk.a"]).succeeds();
+    listing.says(&[space.root.to_str().unwrap()]).never_says("cudagen-room");
+
+    let mut wrap = space.cudagen("wrap");
+    wrap.arg(toolkit().nvcc()).args("-arch=sm_90 -ccbin clang++ -g -c".split(' ')).arg(space.path("k.cu")).succeeds();
+    let strings = space.command("strings").arg("k.o").succeeds();
+    strings.says(&[&format!("lambda at {}", space.path("k.cu").display())]).never_says("@cuda");
 }

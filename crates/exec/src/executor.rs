@@ -151,10 +151,7 @@ impl<'a> Executor<'a> {
     ) -> Result<Self> {
         upkeep::sweep(&places.scratch);
         let settings = remote::settings::Settings::read(env)?;
-        // Derived values are short cuts past the results that a shared cache needs, so its first writer goes without them.
-        let written = settings.as_ref().and_then(|settings| settings.address(Role::Write));
-        let salt = format!("{fingerprint}{}", written.unwrap_or_default());
-        let store = Arc::new(upkeep::open(env, places.work.join(".store"), &salt)?);
+        let store = Arc::new(upkeep::open(env, places.work.join(".store"), fingerprint)?);
         let state = State::new(store.clone());
         let mut jobs = Jobs::new(env, jobs)?;
         if let Some(settings) = &settings {

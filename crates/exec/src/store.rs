@@ -14,8 +14,7 @@ pub struct Store {
     /// Each folder, with the number of bytes that this build added to it. An entry goes to the first that takes it.
     folders: Vec<(CacheFolder, AtomicU64)>,
     limit: u64,
-    /// Goes into the key of every derived value and of all state.
-    salt: String,
+    fingerprint: &'static str,
 }
 
 impl Drop for Store {
@@ -30,9 +29,9 @@ fn path(folder: &CacheFolder, key: Key) -> PathBuf {
 }
 
 impl Store {
-    pub fn new(folders: impl IntoIterator<Item: Into<CacheFolder>>, limit: u64, salt: &str) -> Self {
+    pub fn new(folders: impl IntoIterator<Item: Into<CacheFolder>>, limit: u64, fingerprint: &'static str) -> Self {
         let folders = folders.into_iter().map(|folder| (folder.into(), AtomicU64::new(0))).collect();
-        Self { folders, limit, salt: salt.to_owned() }
+        Self { folders, limit, fingerprint }
     }
 
     /// Counts what was added since the last call, and removes old entries if that is too much.
@@ -51,7 +50,7 @@ impl Store {
     }
 
     fn slot_for_type(&self, shelf: &str, type_name: &str, key: Key) -> Key {
-        Key::of(&(&self.salt, shelf, type_name, key))
+        Key::of(&(self.fingerprint, shelf, type_name, key))
     }
 
     /// Looks in the last folder first, because a later folder holds only what the earlier ones refused.

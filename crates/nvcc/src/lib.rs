@@ -169,7 +169,9 @@ impl<'a> Nvcc<'a> {
 
     /// As its tool's identity, for results of the host compiler, and without any path or date.
     fn portable_identity(&self) -> Option<Key> {
-        let host = self.compilers().digest_of_host_compiler(self.host.path(), Vec::new())?;
+        let host = self
+            .compilers()
+            .digest_of_host_compiler(self.host.path(), self.host_flags.arguments().map(str::to_owned).collect())?;
         let toolkit = &self.toolchain.toolkit;
         Some(Key::of(&(host, &self.circumstances, toolkit.version().to_string(), &toolkit.arguments)))
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// The kibibytes of content that all requests hold together. A single request may take more.
-const MEMORY: u32 = 48 << 10;
+const MEMORY: u32 = 96 << 10;
 
 #[derive(Clone)]
 pub struct Blob {

@@ -23,7 +23,7 @@ use tokio::sync::{Semaphore, watch};
 /// The stand-in actions' program. The number names the layout.
 const PROGRAM: &str = "cudagen-entry-1";
 /// The key of an entry that every writer leaves, by which a reader can tell that it has the right address.
-const SIGN_OF_WRITER: &str = "written";
+const MARKER: &str = "written";
 const MOST_BYTES_OF_LISTING: u64 = 4 << 20;
 const LOOKUPS_AT_ONCE: usize = 32;
 const UPLOADS_AT_ONCE: usize = 4;
@@ -81,7 +81,7 @@ impl Cache {
         let may_write = settings.of_build.address(Role::Write).is_some();
         let backend = match store {
             Store::Folder(path) => Backend::Objects(Objects::folder(path.clone(), may_write).await?),
-            Store::Bucket(url) => Backend::Objects(Objects::bucket(url)?),
+            Store::Bucket(bucket) => Backend::Objects(Objects::bucket(bucket)?),
             Store::Http(service) => Backend::Objects(Objects::http(service)?),
             Store::Grpc(service) => Backend::Grpc(Connection::open(service, &settings.instance, role).await?.into()),
         };
@@ -92,22 +92,22 @@ impl Cache {
             uploads: Semaphore::new(UPLOADS_AT_ONCE),
             stored: Mutex::default(),
         };
-        if role == Role::Write && !cache.listing(SIGN_OF_WRITER).await.is_ok_and(|files| !files.is_empty()) {
-            cache.leave_sign().await?;
+        if role == Role::Write && !cache.listing(MARKER).await.is_ok_and(|files| !files.is_empty()) {
+            cache.leave_marker().await?;
         }
         Ok(cache)
     }
 
     pub async fn ping(&self) -> Result<()> {
-        self.listing(SIGN_OF_WRITER).await.map(drop)
+        self.listing(MARKER).await.map(drop)
     }
 
-    pub async fn leave_sign(&self) -> Result<()> {
-        self.put_entry(SIGN_OF_WRITER, compressed(PROGRAM.as_bytes())?).await.map(drop)
+    pub async fn leave_marker(&self) -> Result<()> {
+        self.put_entry(MARKER, compressed(PROGRAM.as_bytes())?).await.map(drop)
     }
 
-    pub async fn fetch_sign(&self) -> Result<Fetched> {
-        self.fetch(SIGN_OF_WRITER).await
+    pub async fn fetch_marker(&self) -> Result<Fetched> {
+        self.fetch(MARKER).await
     }
 
     /// The files that are listed under a key. There are none if the key is not there.
@@ -175,14 +175,13 @@ impl Cache {
         self.put_listing(key, vec![file], Some(blob)).await
     }
 
-    /// A member that could not be stored is left out.
+    /// A batch that lacked a member could take the place of a whole one, so none is written then.
     pub async fn link(&self, key: &str, members: Vec<String>) -> Result<Traffic> {
         let mut files = Vec::new();
         for member in members {
-            let Some(mut upload) = locked(&self.stored).get(&member).cloned() else { continue };
-            if let Ok(digest) = upload.wait_for(Option::is_some).await {
-                files.push(OutputFile { path: member, digest: digest.clone(), ..OutputFile::default() });
-            }
+            let Some(mut upload) = locked(&self.stored).get(&member).cloned() else { return Ok(Traffic::default()) };
+            let Ok(digest) = upload.wait_for(Option::is_some).await else { return Ok(Traffic::default()) };
+            files.push(OutputFile { path: member, digest: digest.clone(), ..OutputFile::default() });
         }
         let _turn = self.uploads.acquire().await;
         self.put_listing(key, files, None).await

@@ -6,10 +6,19 @@ use std::time::Duration;
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 /// The longest pause that a server may ask for.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// How long a call may take apart from its transfer. A server that answers nothing at all is noticed sooner.
-const PATIENCE: Duration = Duration::from_secs(8);
+/// How long a call may take apart from its transfer, and how long that may stall. A server that answers nothing at all is noticed sooner.
+pub const PATIENCE: Duration = Duration::from_secs(8);
 /// The bytes in a second below which a transfer counts as stalled.
 const LEAST_RATE: u64 = 64 << 10;
+
+/// What the libraries say of a user's usual mistakes, and the fix for each.
+const HINTS: &[(&str, &str)] = &[
+    ("InvalidContentType", "if the server has no TLS, use http:// or grpc://"),
+    ("frame with invalid size", "if the server has TLS, use grpcs://, and if it speaks no gRPC, http(s)://"),
+    ("unexpected message from connection", "if the server speaks gRPC, use grpc(s)://"),
+    ("CaUsedAsEndEntity", "a self-signed certificate needs `basicConstraints=CA:FALSE`"),
+    ("UnknownIssuer", "name the issuer's certificate in SSL_CERT_FILE"),
+];
 
 pub type Result<T> = std::result::Result<T, Fault>;
 
@@ -22,14 +31,14 @@ pub struct Fault {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
     /// The same call may succeed after at least this pause.
-    Attempt(Duration),
+    Transient(Duration),
     Request,
     Server,
 }
 
 impl Fault {
-    pub fn of_attempt(reason: impl Into<String>) -> Self {
-        Self { scope: Scope::Attempt(Duration::ZERO), reason: reason.into() }
+    pub fn transient(reason: impl Into<String>) -> Self {
+        Self { scope: Scope::Transient(Duration::ZERO), reason: reason.into() }
     }
 
     pub fn of_request(reason: impl Into<String>) -> Self {
@@ -43,7 +52,11 @@ impl Fault {
 
 /// The network's libraries wrap an error many times, and only the innermost says what happened.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string();
+    match HINTS.iter().find(|(words, _)| cause.contains(words)) {
+        Some((_, hint)) => format!("{cause}; {hint}"),
+        None => cause,
+    }
 }
 
 pub async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
@@ -70,9 +83,9 @@ pub struct Attempts {
 impl Attempts {
     /// Waits until the next attempt may be made. It fails if there is to be none.
     pub async fn pause_after(&mut self, fault: Fault) -> Result<()> {
-        let Scope::Attempt(asked) = fault.scope else { return Err(fault) };
+        let Scope::Transient(asked) = fault.scope else { return Err(fault) };
         let pause = PAUSES.get(self.failed).filter(|_| asked <= LONGEST_PAUSE);
-        tokio::time::sleep(asked.max(*pause.ok_or_else(|| Fault::of_server(fault.reason))?)).await;
+        tokio::time::sleep(asked.max(*pause.ok_or(fault)?)).await;
         self.failed += 1;
         Ok(())
     }

@@ -25,6 +25,9 @@ pub fn run(env: &Environment, role: &str) -> io::Result<()> {
     match (Role::ALL.into_iter().find(|known| known.name() == role), settings) {
         (Some(role), settings) => serve::run(role, settings),
         (None, Ok(_)) => Ok(()),
-        (None, Err(error)) => writeln!(output, "{}\n{}", error.summary(), error.parts().2.unwrap_or_default()),
+        (None, Err(error)) => {
+            let (_, _, fix) = error.parts();
+            writeln!(output, "{}\n{}", error.summary(), fix.unwrap_or_default())
+        }
     }
 }

@@ -1,17 +1,16 @@
 //! The stores that only get and put whole objects by name: a folder, an HTTP server, or a bucket.
 
-use crate::fault::{Fault, Result, blocking, retried, root_cause};
-use crate::settings::Service;
+use crate::fault::{Fault, PATIENCE, Result, blocking, retried, root_cause, within};
+use crate::settings::{Bucket, Service};
 use bytes::Bytes;
 use cudagen_base::files;
-use futures_util::{Stream, TryStreamExt};
+use futures_util::{FutureExt, Stream, TryFutureExt, TryStreamExt};
 use object_store::aws::AmazonS3Builder;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use reqwest::StatusCode;
 use std::io::{self, Read};
 use std::path::PathBuf;
-use url::Url;
 
 pub enum Objects {
     Folder(PathBuf),
@@ -23,7 +22,11 @@ impl Objects {
     /// A folder that is not there, as on a share that is not mounted, would otherwise only ever miss.
     pub async fn folder(path: PathBuf, may_create: bool) -> Result<Self> {
         blocking(move || {
-            let found = if may_create { std::fs::create_dir_all(&path) } else { std::fs::read_dir(&path).map(drop) };
+            let found = if may_create && !path.exists() {
+                std::fs::create_dir_all(&path)
+            } else {
+                std::fs::read_dir(&path).map(drop)
+            };
             found.map(|()| Self::Folder(path)).map_err(|error| Fault::of_server(error.to_string()))
         })
         .await
@@ -38,18 +41,21 @@ impl Objects {
         Ok(Self::Http { client, base: url.as_str().trim_end_matches('/').to_owned() })
     }
 
-    pub fn bucket(url: &Url) -> Result<Self> {
+    pub fn bucket(Bucket { url, options }: &Bucket) -> Result<Self> {
         let name = url.host_str().unwrap_or_default();
         let retry = RetryConfig { max_retries: 0, ..RetryConfig::default() };
         let failed = |error: object_store::Error| Fault::of_server(error.to_string());
         // The library's own time limit would end a large transfer, and an endpoint has plain HTTP only if the user says so.
-        let timeout = "1h";
+        let own = [("timeout", "1h"), ("allow_http", "true")];
+        let options = own.into_iter().chain(options.iter().map(|option| (&*option.name, &*option.value)));
         let store: Box<dyn ObjectStore> = if url.scheme() == "s3" {
-            let builder = AmazonS3Builder::from_env().with_config("timeout".parse().map_err(failed)?, timeout);
-            Box::new(builder.with_allow_http(true).with_bucket_name(name).with_retry(retry).build().map_err(failed)?)
+            let known = options.filter_map(|(key, value)| Some((key.parse().ok()?, value)));
+            let builder = known.fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
+            Box::new(builder.with_bucket_name(name).with_retry(retry).build().map_err(failed)?)
         } else {
-            let builder =
-                GoogleCloudStorageBuilder::from_env().with_config("timeout".parse().map_err(failed)?, timeout);
+            let known = options.filter_map(|(key, value)| Some((key.parse().ok()?, value)));
+            let builder = GoogleCloudStorageBuilder::new();
+            let builder = known.fold(builder, |builder, (key, value)| builder.with_config(key, value));
             Box::new(builder.with_bucket_name(name).with_retry(retry).build().map_err(failed)?)
         };
         let prefix = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().into_owned();
@@ -76,18 +82,20 @@ impl Objects {
                 .await
             }
             Self::Http { client, base } => {
-                let response = client.get(format!("{base}/{name}")).send().await.map_err(of_http)?;
+                let response = within(PATIENCE, client.get(format!("{base}/{name}")).send().map_err(of_http)).await?;
                 match response.status() {
                     StatusCode::OK => collect(response.bytes_stream().map_err(of_http), most).await.map(Some),
                     StatusCode::NOT_FOUND | StatusCode::NO_CONTENT => Ok(None),
                     other => Err(of_status(other)),
                 }
             }
-            Self::Bucket { store, prefix } => match store.get(&format!("{prefix}/{name}").into()).await {
-                Ok(object) => collect(object.into_stream().map_err(of_bucket), most).await.map(Some),
-                Err(error @ object_store::Error::NotFound { .. }) if !lacks_bucket(&error) => Ok(None),
-                Err(error) => Err(of_bucket(error)),
-            },
+            Self::Bucket { store, prefix } => {
+                match within(PATIENCE, store.get(&format!("{prefix}/{name}").into()).map(Ok)).await? {
+                    Ok(object) => collect(object.into_stream().map_err(of_bucket), most).await.map(Some),
+                    Err(error @ object_store::Error::NotFound { .. }) if !lacks_bucket(&error) => Ok(None),
+                    Err(error) => Err(of_bucket(error)),
+                }
+            }
         }
     }
 
@@ -114,21 +122,26 @@ impl Objects {
 }
 
 async fn collect(chunks: impl Stream<Item = Result<Bytes>>, most: u64) -> Result<Vec<u8>> {
-    let append = |mut all: Vec<u8>, chunk: Bytes| async move {
+    let mut chunks = std::pin::pin!(chunks);
+    let mut all = Vec::new();
+    while let Some(chunk) = within(PATIENCE, chunks.try_next()).await? {
         all.extend_from_slice(&chunk);
-        if all.len() as u64 > most { Err(Fault::of_request("a reply is longer than it may be")) } else { Ok(all) }
-    };
-    chunks.try_fold(Vec::new(), append).await
+        if all.len() as u64 > most {
+            return Err(Fault::of_request("a reply is longer than it may be"));
+        }
+    }
+    Ok(all)
 }
 
 fn of_http(error: reqwest::Error) -> Fault {
-    Fault::of_attempt(root_cause(&error))
+    Fault::transient(root_cause(&error))
 }
 
 fn of_status(status: StatusCode) -> Fault {
     let reason = format!("it answered {status}");
     match status.as_u16() {
-        408 | 429 | 500.. => Fault::of_attempt(reason),
+        507 => Fault::of_server(reason),
+        408 | 429 | 500.. => Fault::transient(reason),
         400 | 413 => Fault::of_request(reason),
         401 | 403 => Fault::of_server(reason + "; check CUDAGEN_REMOTE_TOKEN, or the login in the address"),
         _ => Fault::of_server(reason),
@@ -148,6 +161,6 @@ fn of_bucket(error: object_store::Error) -> Fault {
     let reason = said.unwrap_or_else(|| cause.clone());
     match error {
         PermissionDenied { .. } | Unauthenticated { .. } | NotFound { .. } => Fault::of_server(reason),
-        _ => Fault::of_attempt(reason),
+        _ => Fault::transient(reason),
     }
 }

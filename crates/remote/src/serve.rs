@@ -4,6 +4,7 @@ use crate::blob::Share;
 use crate::cache::{Cache, Fetched};
 use crate::fault::{Fault, Result, Scope, blocking, within};
 use crate::grpc::execution::Workers;
+use crate::grpc::outputs::Executed;
 use crate::settings::Settings;
 use cudagen_base::locked;
 use cudagen_exec::remote::protocol::{self, Reply, Request, Role, Traffic};
@@ -19,6 +20,10 @@ use tokio::sync::mpsc;
 /// A build may wait for a cache and then for an executor, and twice the sum of these must stay below ten seconds.
 const QUIET: Duration = Duration::from_millis(800);
 const PING_LIMIT: Duration = Duration::from_millis(3500);
+/// After so many requests in a row that failed in every attempt, the server is down even if it answers pings.
+const MOST_FAILURES: usize = 5;
+/// A busy line can delay a ping. So many in a row may be late while other requests are answered.
+const MOST_LATE_PINGS: usize = 3;
 
 enum Client {
     Cache(Cache),
@@ -36,6 +41,7 @@ struct Waiting {
     requests: usize,
     /// When the server last answered, or when the waiting began.
     since: Instant,
+    failures: usize,
 }
 
 /// A reply, with the memory that it holds.
@@ -91,7 +97,7 @@ async fn serve(
         role,
         client,
         settings,
-        waiting: Mutex::new(Waiting { requests: 0, since: Instant::now() }),
+        waiting: Mutex::new(Waiting { requests: 0, since: Instant::now(), failures: 0 }),
     });
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn_local(helper.clone().watch());
@@ -107,26 +113,44 @@ async fn serve(
 }
 
 impl Helper {
+    async fn ping(&self) -> Result<()> {
+        let ping = match &self.client {
+            Client::Cache(cache) => cache.ping().boxed_local(),
+            Client::Workers(workers) => workers.ping().boxed_local(),
+        };
+        within(PING_LIMIT, ping).await.or_else(|fault| if fault.scope == Scope::Request { Ok(()) } else { Err(fault) })
+    }
+
     /// Ends only with the fault that shows the server to be down.
     async fn watch(self: Arc<Self>) -> Result<()> {
+        let mut late_pings = 0;
         loop {
             tokio::time::sleep(QUIET / 4).await;
-            let Waiting { requests, since } = *locked(&self.waiting);
+            let Waiting { requests, since, .. } = *locked(&self.waiting);
             if requests == 0 || since.elapsed() < QUIET {
                 continue;
             }
-            let ping = match &self.client {
-                Client::Cache(cache) => cache.ping().boxed_local(),
-                Client::Workers(workers) => workers.ping().boxed_local(),
-            };
             let began = Instant::now();
-            let outcome = within(PING_LIMIT, ping).await;
+            let outcome = self.ping().await;
             let mut waiting = locked(&self.waiting);
             match outcome {
-                // A busy line can delay the ping. Where a cache has answered other requests meanwhile, it lives.
-                Err(_) if self.role != Role::Execute && waiting.since > began => {}
-                Err(fault) if fault.scope == Scope::Server => return Err(fault),
-                _ => waiting.since = Instant::now(),
+                Ok(()) => late_pings = 0,
+                Err(_) if waiting.since > began && late_pings < MOST_LATE_PINGS => late_pings += 1,
+                Err(fault) => return Err(fault),
+            }
+            waiting.since = Instant::now();
+        }
+    }
+
+    /// Whether a fault is the server's, and not only one request's.
+    async fn is_down_after(&self, fault: &Fault) -> bool {
+        match fault.scope {
+            Scope::Request => false,
+            Scope::Server => true,
+            Scope::Transient(_) => {
+                locked(&self.waiting).failures += 1;
+                let has_failed_often = locked(&self.waiting).failures >= MOST_FAILURES;
+                has_failed_often || self.ping().await.is_err()
             }
         }
     }
@@ -142,13 +166,17 @@ impl Helper {
         let work = self.clone().start(request);
         async move {
             let Answer { reply, share } = match work.await {
-                Ok(answer) => answer,
-                Err(fault) if fault.scope == Scope::Server => return Err(fault),
+                Ok(answer) => {
+                    locked(&self.waiting).failures = 0;
+                    answer
+                }
+                Err(fault) if self.is_down_after(&fault).await => return Err(fault),
                 Err(fault) => Answer { reply: Reply::Failed(self.settings.fit_to_show(&fault.reason)), share: None },
             };
             {
                 let mut waiting = locked(&self.waiting);
-                *waiting = Waiting { requests: waiting.requests - 1, since: Instant::now() };
+                waiting.requests -= 1;
+                waiting.since = Instant::now();
             }
             blocking(move || write(number, &reply).map_err(|error| Fault::of_server(error.to_string()))).await?;
             drop(share);
@@ -167,9 +195,9 @@ impl Helper {
             let may_write = self.role == Role::Write;
             match (&self.client, request, announced) {
                 (Client::Cache(cache), Request::Probe, _) if may_write => {
-                    cache.leave_sign().await.map(|()| done(Traffic::default()))
+                    cache.leave_marker().await.map(|()| done(Traffic::default()))
                 }
-                (Client::Cache(cache), Request::Probe, _) => cache.fetch_sign().await.map(fetched),
+                (Client::Cache(cache), Request::Probe, _) => cache.fetch_marker().await.map(fetched),
                 (Client::Cache(cache), Request::Fetch { key }, _) => cache.fetch(&key).await.map(fetched),
                 (Client::Cache(cache), Request::Store { path, .. }, Some(announced)) if may_write => {
                     cache.store(announced, path).await.map(done)
@@ -181,7 +209,7 @@ impl Helper {
                     workers.probe().await.map(|()| done(Traffic::default()))
                 }
                 (Client::Workers(workers), Request::Execute(command), _) => {
-                    let (mut execution, share) = workers.execute(&command).await?;
+                    let Executed { mut execution, share } = workers.execute(&command).await?;
                     if !execution.has_succeeded {
                         execution.printed = self.settings.fit_to_show(&execution.printed);
                     }

@@ -39,9 +39,15 @@ pub struct Property {
 
 pub enum Store {
     Folder(PathBuf),
-    Bucket(Url),
+    Bucket(Bucket),
     Http(Service),
     Grpc(Service),
+}
+
+pub struct Bucket {
+    pub url: Url,
+    /// The store's own variables, in lower case as its client names them, and without stray white space.
+    pub options: Vec<Property>,
 }
 
 pub struct Service {
@@ -64,9 +70,12 @@ impl Settings {
         let malformed = |name: &str, text: &str, why: &str, forms| {
             wrong(format!("{name} cannot be `{}`, because {why}", settings::shown(text)), forms)
         };
-        let cache = address(CACHE)
+        let mut cache = address(CACHE)
             .map(|text| store(text.trim(), &headers).map_err(|why| malformed(CACHE, &text, &why, CACHE_FORMS)))
             .transpose()?;
+        if let Some(Store::Bucket(bucket)) = &mut cache {
+            bucket.options = options_of_store(env, if bucket.url.scheme() == "s3" { "AWS_" } else { "GOOGLE_" })?;
+        }
         let executor = address(EXECUTOR)
             .map(|text| match store(text.trim(), &headers) {
                 Ok(Store::Grpc(service)) => Ok(service),
@@ -104,6 +113,31 @@ impl Settings {
     }
 }
 
+/// The store's client would panic at an endpoint that is no URL, or at a key that fits no header.
+fn options_of_store(env: &Environment, prefix: &str) -> Result<Vec<Property>> {
+    let option = |(name, value): (String, String)| {
+        let value = value.trim().to_owned();
+        let is_url = || Url::parse(&value).is_ok_and(|url| url.scheme().starts_with("http") && !value.contains(' '));
+        if ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "GOOGLE_BASE_URL"].contains(&&*name) && !is_url()
+        {
+            return Err(wrong(
+                format!("{name} cannot be `{}`", settings::shown(&value)),
+                "write it as https://HOST:PORT",
+            ));
+        }
+        let is_in_header = ["_KEY_ID", "_TOKEN", "_REGION"].iter().any(|ending| name.ends_with(ending));
+        if is_in_header && !value.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(unfit(&name));
+        }
+        Ok(Property { name: name.to_ascii_lowercase(), value })
+    };
+    env.starting_with(prefix).into_iter().map(option).collect()
+}
+
+fn unfit(name: &str) -> Error {
+    wrong(format!("{name} has a character that no header may have"), "look for a line break or a stray space in it")
+}
+
 /// Reads `NAME=VALUE` or `NAME: VALUE` from each line, or from between commas where there is one line.
 fn properties(env: &Environment, variable: &str) -> Result<Vec<Property>> {
     let text = env.unwatched(variable).unwrap_or_default();
@@ -128,9 +162,6 @@ fn secret_value(text: &str) -> Option<HeaderValue> {
 }
 
 fn headers(env: &Environment) -> Result<HeaderMap> {
-    let unfit = |name| {
-        wrong(format!("{name} has a character that no header may have"), "look for a line break or a stray space in it")
-    };
     let mut headers = HeaderMap::new();
     if let Some(token) = env.unwatched(TOKEN) {
         let token = token.trim();
@@ -154,12 +185,16 @@ fn store(text: &str, headers: &HeaderMap) -> Result<Store, String> {
     if Path::new(text).is_absolute() {
         return Ok(Store::Folder(text.into()));
     }
+    if text.starts_with(['"', '\'']) {
+        return Err("it has quotes around it".into());
+    }
     let Some((scheme, rest)) = text.split_once("://") else {
         return Err("it has no scheme, and is no absolute path".into());
     };
     let scheme = scheme.to_ascii_lowercase();
     let for_http = scheme.replace("grpc", "http");
-    let mut url = Url::parse(&format!("{for_http}://{rest}")).map_err(|error| format!("of this: {error}"))?;
+    let hint = if rest.contains('@') { "; a password needs its special characters as %XX" } else { "" };
+    let mut url = Url::parse(&format!("{for_http}://{rest}")).map_err(|error| format!("of this: {error}{hint}"))?;
     if scheme == "file" {
         return url.to_file_path().map(Store::Folder).map_err(|()| "it names no folder of this machine".into());
     }
@@ -181,7 +216,7 @@ fn store(text: &str, headers: &HeaderMap) -> Result<Store, String> {
         "s3" | "gs" if login.is_some() || url.port().is_some() => {
             Err("a bucket's server and keys go in its own variables, such as AWS_ENDPOINT_URL".into())
         }
-        "s3" | "gs" => Ok(Store::Bucket(url)),
+        "s3" | "gs" => Ok(Store::Bucket(Bucket { url, options: Vec::new() })),
         "http" | "https" => Ok(Store::Http(Service { url, headers })),
         "grpc" | "grpcs" if url.path() != "/" => Err("an instance's name goes in CUDAGEN_REMOTE_INSTANCE".into()),
         "grpc" | "grpcs" => Ok(Store::Grpc(Service { url, headers })),
@@ -201,7 +236,7 @@ mod tests {
     fn each_kind_of_address_is_read() {
         let kind = |address| match read(&[(CACHE, address)]).unwrap().cache.unwrap() {
             Store::Folder(path) => format!("folder {}", path.display()),
-            Store::Bucket(url) => format!("bucket {url}"),
+            Store::Bucket(Bucket { url, .. }) => format!("bucket {url}"),
             Store::Http(Service { url, headers }) => format!("http {url} {}", headers.len()),
             Store::Grpc(Service { url, headers }) => format!("grpc {url} {}", headers.len()),
         };
@@ -235,8 +270,11 @@ mod tests {
             (HEADERS, "a=1,hunter2", "entry 2"),
             (HEADERS, "hunter2 x=1", "no header may have"),
             (PLATFORM, "linux", "entry 1"),
+            (CACHE, "'s3://team'", "quotes"),
+            ("AWS_ENDPOINT_URL", "127.0.0.1:9000", "https://HOST"),
+            ("AWS_ACCESS_KEY_ID", "hunter2\nmore", "no header may have"),
         ] {
-            let error = read(&[(CACHE, "/a"), (name, value)]).err().unwrap().to_string();
+            let error = read(&[(CACHE, "s3://team"), (name, value)]).err().unwrap().to_string();
             assert!(error.contains(name) && error.contains(expected) && !error.contains("hunter2"), "{error}");
         }
     }

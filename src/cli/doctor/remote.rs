@@ -2,13 +2,16 @@
 
 use super::{Check, Status, trial};
 use crate::pipeline::Resolver;
+use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
+use cudagen_base::text::join;
 use cudagen_config::{Common, Kind};
 use cudagen_exec::remote::protocol::Role;
-use cudagen_exec::remote::settings::{CACHE, MIN_SECONDS, Settings, WRITE};
+use cudagen_exec::remote::settings::{CACHE, EXECUTOR, MIN_SECONDS, PREFIX, Settings, WRITE};
 use cudagen_exec::remote::{self, Ledger};
 
+const SETTINGS: &str = "remote";
 const READING: &str = "shared cache";
 const WRITING: &str = "cache writing";
 const EXECUTING: &str = "executor";
@@ -18,8 +21,8 @@ pub(super) fn run(resolver: &Resolver, deciding: &[&Common], shared: &Common, ca
     let env = resolver.env;
     let settings = match Settings::read(env) {
         Ok(Some(settings)) => settings,
-        Ok(None) => return Vec::new(),
-        Err(error) => return vec![Check::problem(READING, Status::Error, &error)],
+        Ok(None) => return Vec::from_iter(unused_settings(env)),
+        Err(error) => return vec![Check::problem(SETTINGS, Status::Error, &error)],
     };
     let probe = |role| settings.address(role).map(|address| (address, remote::probe(env, address, role)));
     // A writer goes first, so that the reader finds what it leaves.
@@ -29,10 +32,10 @@ pub(super) fn run(resolver: &Resolver, deciding: &[&Common], shared: &Common, ca
         checks.push(match read {
             Ok(true) => Check::ok(READING, format!("{address} can be read")),
             Ok(false) => {
-                Check::new(READING, Status::Warning, format!("{address} answers, but no build has written to it"))
+                Check::new(READING, Status::Warning, format!("{address} answers, but nobody has written to it"))
                     .fix(format!("check the address, or set {WRITE}=1 in a build that you trust"))
             }
-            Err(error) if error.kind() == ErrorKind::Config => return vec![problem(READING, address, &error)],
+            Err(error) if error.kind() == ErrorKind::Config => return vec![problem(SETTINGS, address, &error)],
             Err(error) => problem(READING, address, &error),
         });
         checks.push(match writing {
@@ -51,12 +54,24 @@ pub(super) fn run(resolver: &Resolver, deciding: &[&Common], shared: &Common, ca
     checks
 }
 
+/// Says why variables that are set have no effect.
+fn unused_settings(env: &Environment) -> Option<Check> {
+    let names = join(env.starting_with(PREFIX).iter().map(|(name, _)| name), ", ");
+    let reason = match env.is_off("CUDAGEN_CACHE") {
+        true => "CUDAGEN_CACHE is off".to_owned(),
+        false => format!("neither {CACHE} nor {EXECUTOR} has an address"),
+    };
+    (!names.is_empty())
+        .then(|| Check::new(SETTINGS, Status::Warning, format!("builds ignore {names}, because {reason}")))
+}
+
 /// A wrong setting fails a build, while a server that fails only slows it.
 fn problem(name: &'static str, address: &str, error: &Error) -> Check {
     if error.kind() == ErrorKind::Config {
         return Check::problem(name, Status::Error, error);
     }
-    Check::new(name, Status::Warning, format!("builds go without {address}")).detail(error.summary())
+    let effect = if name == WRITING { "store nothing at" } else { "go without" };
+    Check::new(name, Status::Warning, format!("builds {effect} {address}")).detail(error.summary())
 }
 
 /// Compiles an object with every step on a worker, and returns how many steps those were.

@@ -155,16 +155,20 @@ impl<'a> Reader<'a> {
         let run = self.binder.complete(request)?;
         let tracking =
             cudagen_exec::TrackedSource { path: "", variant: &run.request.header, search_path: &self.search_path };
-        let tracked = nvcc.executor.cache.memoize_tracked(&(&run, &nvcc.tool, views), &tracking, |_| {
-            let read_by_compiler = RefCell::new(Vec::new());
-            let ask = |questions: &[HostQuestion]| {
-                let (answers, read) = ask_views(nvcc, views, questions)?;
-                read_by_compiler.borrow_mut().extend(read);
-                Ok(answers)
-            };
-            let (generated, included) = libclang::generate(&run.request, Some(&ask))?;
-            Ok((generated, [included, read_by_compiler.take()].concat()))
-        })?;
+        let tracked = nvcc.executor.cache.memoize_tracked(
+            &(&run, &nvcc.tool, views, nvcc.executor.upload_epoch()),
+            &tracking,
+            |_| {
+                let read_by_compiler = RefCell::new(Vec::new());
+                let ask = |questions: &[HostQuestion]| {
+                    let (answers, read) = ask_views(nvcc, views, questions)?;
+                    read_by_compiler.borrow_mut().extend(read);
+                    Ok(answers)
+                };
+                let (generated, included) = libclang::generate(&run.request, Some(&ask))?;
+                Ok((generated, [included, read_by_compiler.take()].concat()))
+            },
+        )?;
         cudagen_nvcc::report_untracked(
             nvcc.executor,
             &format!("what module `{}` binds", self.binder.module.name),

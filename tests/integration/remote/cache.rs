@@ -146,3 +146,26 @@ fn wrap_and_exec_share_cuda_c_and_cpp_with_their_warnings() {
         assert_eq!(wrap.env(CACHE, space.outside("shared")).succeeds().local_steps().len(), 1);
     }
 }
+
+#[test]
+fn a_compilers_libraries_and_the_assemblers_inputs_count() {
+    let space = Space::new();
+    let compile = |machine: &str, words: &str| {
+        let mut wrap = space.on(machine, space.cudagen(&format!("wrap {words} -c a.c")));
+        wrap.env(CACHE, space.outside("shared")).env(WRITE, "1");
+        wrap
+    };
+    let is_compiled = |command: &mut std::process::Command| !command.succeeds().local_steps().is_empty();
+    space.write("a.c", "int a;");
+    assert!(is_compiled(&mut compile("first", "gcc")) && !is_compiled(&mut compile("second", "gcc")));
+    let copy =
+        "mkdir lib && cp $(ldd $(gcc -print-prog-name=cc1) | grep -o '/.*libmpfr[^ ]*') lib && echo | tee -a lib/*";
+    space.command("sh").args(["-c", copy]).succeeds();
+    assert!(is_compiled(compile("third", "gcc").env("LD_LIBRARY_PATH", space.path("lib"))));
+
+    space.write("a.c", "asm(\".IncBin \\\"blob\\\"\");");
+    for machine in ["fourth", "fifth"] {
+        space.write("blob", machine);
+        assert!(is_compiled(&mut compile(machine, "gcc")));
+    }
+}

@@ -70,6 +70,10 @@ fn c_and_cpp_get_the_compilers_own_bytes_and_warnings_or_stay_here() {
     space
         .write("asks.c", "#if __has_include(\"never-read.h\")\nint has;\n#else\nint lacks;\n#endif\n")
         .write("never-read.h", "");
+    space.write("absolute.c", &format!("#include \"{}\"", space.path("src/c.c").display()));
+    space.write("packs.c", "#define N 1\n#pragma pack(N)\nint size = sizeof(struct { char a; long b; });");
+    space.write("names.cpp", "template <class T> auto name(T) { return __PRETTY_FUNCTION__; }\nauto it = name([] {});");
+    space.write("private.env", "for this machine alone");
     let absolute = format!("'{}' '-I{}'", space.path("src/f.cpp").display(), space.path("../other").display());
     let mapped = format!("{absolute} '-ffile-prefix-map={}=.'", space.root.display());
     for (words, expected) in [
@@ -78,6 +82,10 @@ fn c_and_cpp_get_the_compilers_own_bytes_and_warnings_or_stay_here() {
         ("g++ -Wall src/f.cpp -isystem ../other".into(), "compile: "),
         ("gcc -O2 src/c.c".into(), "compile: "),
         ("gcc asks.c".into(), "a copy of its headers gives another text"),
+        ("gcc absolute.c".into(), "includes a file by its absolute path"),
+        ("clang packs.c".into(), "may expand a macro in one of its pragmas"),
+        ("clang++ names.cpp".into(), "spells a lambda's type with its path"),
+        ("gcc -DSETTINGS=private.env src/c.c".into(), "compile: "),
         ("gcc -march=native src/c.c".into(), "means this machine's processor"),
         ("gcc -fpack-struct src/c.c".into(), "`-fpack-struct` is not known"),
     ] {
@@ -93,6 +101,8 @@ fn c_and_cpp_get_the_compilers_own_bytes_and_warnings_or_stay_here() {
             "{words:?}"
         );
     }
+    space.command("grep").args(["-r", "for this machine alone"]).arg(casd.blobs()).ends_with(&[1]);
+    assert_eq!(space.remote_counts("client")["failed"], 0);
 }
 
 #[test]

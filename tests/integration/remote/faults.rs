@@ -3,7 +3,7 @@
 use super::proxy::{Mishap, Proxy};
 use super::{CACHE, EVERY_STEP, EXECUTOR, KERNELS, TOKEN, WRITE, casd, nginx};
 use crate::support::{Output, Random, Run, Space};
-use servers::SECRET;
+use servers::{Casd, SECRET};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -34,37 +34,48 @@ fn builds_right(space: &Space, variables: &[(&str, &str)]) -> Output {
     output
 }
 
-fn of_network(kind: usize) -> Mishap {
-    [Mishap::Slow, Mishap::Cut, Mishap::Garbled, Mishap::Silent].into_iter().nth(kind).unwrap()
+/// After the network's four kinds, the server is restarted, loses its blobs, or is killed.
+fn of_any_kind(kind: usize, casd: &Arc<Mutex<Casd>>) -> Mishap {
+    let server = casd.clone();
+    let evict = |blobs: &Path| {
+        let is_no_tool = |file: &&PathBuf| file.metadata().is_ok_and(|it| it.len() < 5 << 20);
+        files_below(blobs).iter().filter(is_no_tool).for_each(|file| drop(std::fs::remove_file(file)));
+    };
+    match kind {
+        4 => Mishap::Event(Box::new(move || server.lock().unwrap().restart().unwrap())),
+        5 => Mishap::Event(Box::new(move || evict(&server.lock().unwrap().blobs()))),
+        6 => Mishap::Event(Box::new(move || server.lock().unwrap().kill())),
+        _ => [Mishap::Slow, Mishap::Cut, Mishap::Garbled, Mishap::Silent].into_iter().nth(kind).unwrap(),
+    }
 }
 
 #[test]
-fn a_shared_cache_may_be_slow_cut_off_garbled_or_silent_at_any_byte() {
+fn a_shared_cache_may_be_slow_cut_off_garbled_silent_restarted_emptied_or_killed_at_any_byte() {
     let mut random = Random(number("REMOTE_SEED", 1));
-    let casd = casd();
-    let nginx = nginx(casd.port);
+    let casd = Arc::new(Mutex::new(casd()));
+    let of_casd = casd.lock().unwrap().port;
+    let nginx = nginx(of_casd);
     let space = project();
-    for (port, form) in [
-        (casd.port, "grpc://127.0.0.1:PORT".to_owned()),
-        (nginx.http, format!("http://ci:{SECRET}@127.0.0.1:PORT/cache")),
-    ] {
+    let with_login = format!("http://ci:{SECRET}@127.0.0.1:PORT/cache");
+    for (port, form, kinds) in [(nginx.http, &*with_login, 4), (of_casd, "grpc://127.0.0.1:PORT", 7)] {
         let through = |proxy: &Proxy| {
             builds_right(&space, &[(CACHE, &form.replace("PORT", &proxy.port.to_string())), (WRITE, "1")])
         };
         through(&Proxy::start(port, u64::MAX, Mishap::Cut));
         let undisturbed = Proxy::start(port, u64::MAX, Mishap::Cut);
         assert_eq!(through(&undisturbed).local_steps(), [""; 0]);
-        for round in 0..number("REMOTE_ROUNDS", 4) as usize {
-            let after = random.below(undisturbed.passed() as usize * 9 / 10) as u64;
-            let proxy = Proxy::start(port, after, of_network(round % 4));
+        for round in 0..number("REMOTE_ROUNDS", kinds) {
+            let after = random.below(undisturbed.passed() as usize / 2) as u64;
+            let proxy = Proxy::start(port, after, of_any_kind((round % kinds) as usize, &casd));
             through(&proxy);
             assert!(proxy.has_happened());
+            casd.lock().unwrap().restart().unwrap();
         }
     }
 }
 
 #[test]
-fn an_executor_may_fail_in_those_ways_too_or_be_killed_restarted_or_lose_its_blobs() {
+fn an_executor_may_fail_in_all_those_ways_too() {
     let mut random = Random(number("REMOTE_SEED", 1));
     let casd = Arc::new(Mutex::new(casd()));
     let port = casd.lock().unwrap().port;
@@ -79,17 +90,7 @@ fn an_executor_may_fail_in_those_ways_too_or_be_killed_restarted_or_lose_its_blo
     let undisturbed = Proxy::start(port, u64::MAX, Mishap::Cut);
     assert_eq!(through(&undisturbed).local_steps(), [""; 0]);
     for round in 0..number("REMOTE_ROUNDS", 7) as usize {
-        let server = casd.clone();
-        let evict = |blobs: &Path| {
-            let is_no_tool = |file: &&PathBuf| file.metadata().is_ok_and(|it| it.len() < 5 << 20);
-            files_below(blobs).iter().filter(is_no_tool).for_each(|file| drop(std::fs::remove_file(file)));
-        };
-        let mishap = match round % 7 {
-            4 => Mishap::Event(Box::new(move || server.lock().unwrap().restart().unwrap())),
-            5 => Mishap::Event(Box::new(move || evict(&server.lock().unwrap().blobs()))),
-            6 => Mishap::Event(Box::new(move || server.lock().unwrap().kill())),
-            kind => of_network(kind),
-        };
+        let mishap = of_any_kind(round % 7, &casd);
         // Most of the bytes are the outputs', and most of the protocol's steps lie in the first few.
         let most = if random.below(2) == 0 { 1500 } else { undisturbed.passed() as usize * 9 / 10 };
         let proxy = Proxy::start(port, random.below(most) as u64, mishap);
@@ -131,6 +132,18 @@ fn damaged_swapped_and_evicted_entries_are_misses_and_a_writer_mends_them() {
             "round {round}"
         );
     }
+}
+
+#[test]
+fn a_writer_whose_uploads_failed_makes_up_for_them_in_its_next_build() {
+    let nginx = nginx(servers::free_port().unwrap());
+    let space = project();
+    let address = |password: &str| format!("http://ci:{password}@127.0.0.1:{}/cache", nginx.http);
+    let write = |password| space.compile_on("writer").env(CACHE, address(password)).env(WRITE, "1").succeeds();
+    write("wrong").says(&["401"]);
+    space.on("writer", space.cudagen("doctor")).env(CACHE, address(SECRET)).env(WRITE, "1").succeeds();
+    assert_eq!(write(SECRET).never_says(GOES_ON).local_steps(), [""; 0]);
+    assert_eq!(builds_right(&space, &[(CACHE, &address(SECRET))]).local_steps(), [""; 0]);
 }
 
 #[test]

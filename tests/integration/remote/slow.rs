@@ -19,6 +19,8 @@ fn a_bucket_serves_and_names_what_is_wrong_with_it() {
     assert_eq!(compile("reader", "s3://team/a b/c/").succeeds().local_steps(), [""; 0]);
     assert!(space.bytes("writer.fatbin") == space.bytes("reader.fatbin"));
     assert_eq!(compile("elsewhere", "s3://team").succeeds().never_says("could not").local_steps().len(), 2);
+    let pasted = compile("pasted", "s3://team/a b/c").env("AWS_SECRET_ACCESS_KEY", format!("{SECRET}\n")).succeeds();
+    assert_eq!(pasted.local_steps(), [""; 0]);
     compile("lost", "s3://other").succeeds().says(&["could not be read: NoSuchBucket"]);
     let refused = compile("stranger", "s3://team").env("AWS_SECRET_ACCESS_KEY", "some-other-key").succeeds();
     refused.says(&["SignatureDoesNotMatch"]).never_says("some-other-key").never_says(SECRET);
@@ -34,7 +36,7 @@ fn googles_client_reads_what_a_writer_has_stored() {
     space.compile_on("writer").env(CACHE, nginx.data().join("cache/team")).env(WRITE, "1").succeeds();
     let mut reader = space.compile_on("reader");
     reader.env(CACHE, "gs://cache/team").env("GOOGLE_BASE_URL", format!("http://127.0.0.1:{}", nginx.http));
-    reader.env("GOOGLE_BEARER_TOKEN", SECRET).env("GOOGLE_ALLOW_HTTP", "true");
+    reader.env("GOOGLE_BEARER_TOKEN", SECRET);
     assert_eq!(reader.succeeds().never_says("could not").local_steps(), [""; 0]);
 }
 

@@ -39,6 +39,7 @@ fn a_malformed_address_or_a_missing_helper_fails_the_build_with_its_fix() {
     without.fails().says(&["cargo-cudagen, which is not on PATH"]).says(&install);
     script(&folder).env("CUDAGEN_EXECUTABLE", "false").fails().says(&["lacks the feature `remote`"]).says(&install);
     script(&folder).env("CUDAGEN_EXECUTABLE", "echo").fails().says(&["is of another version"]).says(&install);
+    script(&folder).env("CUDAGEN_EXECUTABLE", "/nowhere").fails().says(&["names /nowhere, which is no program"]);
     without.env(CACHE, "").succeeds();
 }
 
@@ -58,7 +59,7 @@ fn a_certificate_is_verified_and_doctor_tries_all_three_roles() {
         let last = report["checks"].as_array().unwrap().iter().rev().take(3).rev();
         Vec::from_iter(last.map(|check| check["status"].as_str().unwrap())).join(" ")
     };
-    assert_eq!(statuses(&mut doctor("127.0.0.1"), "no build has written"), "warning skipped ok");
+    assert_eq!(statuses(&mut doctor("127.0.0.1"), "nobody has written"), "warning skipped ok");
     assert_eq!(statuses(doctor("127.0.0.1").env(WRITE, "1"), "steps of a trial"), "ok ok ok");
     let other = super::nginx(casd.port);
     for command in [doctor("127.0.0.1").env("SSL_CERT_FILE", other.certificate()), &mut doctor("localhost")] {

@@ -55,12 +55,21 @@ pub(super) fn compile(job: &Job, preprocessed: &Preprocessed) -> Attempt<Outcome
     if !executor.is_for_worker(&step) {
         return Ok(Outcome::Kept(None));
     }
-    let action = in_copy(job, preprocessed)?;
+    if preprocessed.outline.hides_macros && job.compiler.host.is_clang() {
+        return Err(declined("clang may expand a macro in one of its pragmas, which no text shows"));
+    }
+    // With this, the executor cannot serve an object that it made of another text, as with yesterday's `__DATE__`.
+    let action = in_copy(job, preprocessed)?.variable("CUDAGEN_TEXT", files::content_hash(text));
     let run = |option, step| executor.delegate(&action.clone().arg(option).output("-o", OUTPUT), step);
     let checking = job.step(Task::Preprocess);
     let (compiled, checked) = executor.jobs.join(guess, || run("-c", &step), || run("-E", &checking));
-    let Delegated::Done(mut checked) = checked? else {
-        return Ok(Outcome::Kept(if let Delegated::Refused(refusal) = compiled? { Some(refusal) } else { None }));
+    let mut checked = match checked? {
+        Delegated::Done(checked) => checked,
+        Delegated::Refused(refusal) if refusal.lacks_file() => {
+            return Err(declined("it includes a file by its absolute path"));
+        }
+        Delegated::Refused(refusal) => return Ok(Outcome::Kept(Some(refusal))),
+        Delegated::Kept => return Ok(Outcome::Kept(None)),
     };
     if !is_same_text(text, &Outline::default().add(&checked.take(OUTPUT))) {
         return Err(declined("a copy of its headers gives another text"));

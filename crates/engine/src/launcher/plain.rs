@@ -18,7 +18,7 @@ use cudagen_nvcc::implicit;
 use cudagen_nvcc::one_call::{self, Driver, Listed, Seeds};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const OUTPUT: &str = "output.o";
 
@@ -85,7 +85,7 @@ fn through_cache(job: &Job, owner: Option<&str>) -> Attempt<Stored> {
     let source = job.invocation.source.as_str();
     let folder = job.records_folder().then(|| [Some(executor.places.root.as_os_str()), executor.env.raw("PWD")]);
     let command = Key::of(&Command { action: job.action(), source, format: job.invocation.format, folder, owner });
-    let key = Key::of(&[command, implicit::locale(executor.env)]);
+    let key = Key::of(&(command, implicit::locale(executor.env), executor.upload_epoch()));
     let tracking =
         cudagen_exec::TrackedSource { path: source, variant: &job.names.history, search_path: &job.setup.search_path };
     let mut has_run = false;
@@ -105,7 +105,11 @@ fn through_cache(job: &Job, owner: Option<&str>) -> Attempt<Stored> {
                     Some(sharing) if !job.invocation.is_nvcc => run_anywhere(job, &preprocessed, sharing.key)?,
                     _ => run(job, sharing.as_ref().map_or(command, |sharing| sharing.key))?,
                 };
-                if let Some(sharing) = sharing {
+                // The assembler's list may have the source's bare name, and any other file is in no key.
+                let is_source = |path: &PathBuf| Path::new(source).ends_with(path);
+                if let Some(sharing) =
+                    sharing.filter(|_| job.invocation.is_cuda || run.assembled.iter().flatten().all(is_source))
+                {
                     sharing.store(&run.object, run.only_for.clone());
                 }
                 run

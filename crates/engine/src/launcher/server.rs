@@ -83,11 +83,15 @@ impl Server {
                 Some(printed) if files::write(&path.with_extension("printed"), &printed).is_ok() => "printed\n",
                 _ => PASSED_ON,
             };
-            let _ = { reply }.write_all(answer.as_bytes());
-            // The client becomes the compiler. It keeps the slot, since a build tool that feeds workers has more jobs than cores.
-            if answer == PASSED_ON {
-                jobs.with_core(|| child::wait_for_end(client));
+            let send = || _ = { reply }.write_all(answer.as_bytes());
+            if answer != PASSED_ON {
+                return send();
             }
+            // The client becomes the compiler. It needs a core, since a build tool that feeds workers has more jobs than those.
+            jobs.with_core(|| {
+                send();
+                child::wait_for_end(client);
+            });
         });
     }
 }

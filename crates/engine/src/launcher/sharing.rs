@@ -13,13 +13,22 @@ use cudagen_base::files;
 use cudagen_base::search::find;
 use cudagen_config::flags::{Flag, Opt};
 use cudagen_config::plan::Format;
+use cudagen_cpp::canonical;
 use cudagen_exec::{Key, Stamp, stamp};
 use cudagen_nvcc::implicit;
 use std::path::PathBuf;
 
 /// With these, the compiler proper reads a marker's path or a column, or the assembler reads a file.
-const UNSHARED_WORDS: &[&str] =
-    &["__builtin_FILE", "__builtin_source_location", "__builtin_COLUMN", ".incbin", ".include ", ".include\\"];
+const UNSHARED_WORDS: &[&str] = &[
+    "__builtin_FILE",
+    "__builtin_source_location",
+    "__builtin_COLUMN",
+    ".incbin",
+    ".include ",
+    ".include\\",
+    ".INCBIN",
+    ".INCLUDE",
+];
 /// The starts of the flags that put the paths of sources into an object, as debug information does.
 const UNSHARED_FLAGS: &[&str] = &["-fsanitize", "-flto", "-dlto", "--dlink-time-opt", "-fembed-", "-fcontracts"];
 pub(super) const SEARCH_OPTIONS: &[Opt] =
@@ -172,6 +181,10 @@ fn obstacle(job: &Job, preprocessed: &Preprocessed) -> Option<String> {
     // nvcc compiles CUDA from the preprocessed text, so no branch is hidden there.
     if preprocessed.outline.hides_branches && !job.invocation.is_cuda {
         return Some("a pragma changes the compiler's options".into());
+    }
+    let spells_names = |text: &Vec<u8>| canonical::spells_names(&String::from_utf8_lossy(text));
+    if job.compiler.host.is_clang() && preprocessed.texts.iter().any(spells_names) {
+        return Some("clang spells a lambda's type with its path".into());
     }
     let word = UNSHARED_WORDS.iter().find(|word| preprocessed.texts.iter().any(|text| find(text, word).is_some()))?;
     Some(format!("it uses `{}`", word.trim_end_matches([' ', '\\'])))

@@ -63,25 +63,16 @@ impl<'a> DebugPaths<'a> {
         Self { maps: command.arguments.iter().filter_map(map).collect(), working_folder }
     }
 
-    fn mapped(&self, path: &str) -> String {
-        let mapped = self.maps.iter().rev().find_map(|(old, new)| Some(format!("{new}{}", path.strip_prefix(old)?)));
-        mapped.unwrap_or_else(|| path.to_owned())
-    }
-
     /// The folder that the compiler would record if it ran in the project's.
     pub fn recorded_folder(&self) -> String {
-        self.mapped(&self.working_folder)
+        let mapped = |(old, new): &(&str, &str)| Some(format!("{new}{}", self.working_folder.strip_prefix(old)?));
+        self.maps.iter().rev().find_map(mapped).unwrap_or_else(|| self.working_folder.clone())
     }
 
     /// Whether the paths can be written in afterwards. Before DWARF 5, a line table holds them in a form that cannot shrink.
     pub fn can_be_restored(&self, job: &Job, command: &Command, hidden: &Folders) -> Attempt<bool> {
-        let longest_map = self.maps.iter().map(|(_, new)| new.len()).max().unwrap_or(0);
-        // The compiler is not given the user's maps, so none may be meant for a path that has no placeholder.
-        let is_for_placeholders =
-            |old: &str| old.starts_with('/') && !"/usr/".starts_with(old) && !old.starts_with("/usr/");
-        if hidden.longest().max(self.working_folder.len()) + longest_map >= ROOM
-            || !self.maps.iter().all(|(old, _)| is_for_placeholders(old))
-        {
+        // The compilers differ in how they apply the user's own maps, so that is left to them.
+        if hidden.longest().max(self.working_folder.len()) >= ROOM || !self.maps.is_empty() {
             return Ok(false);
         }
         let arguments = command.arguments.iter().filter(|argument| argument.starts_with("-g")).cloned().collect();
@@ -93,22 +84,21 @@ impl<'a> DebugPaths<'a> {
             let step = Step::new(job.source(), &ROOM, "preprocess a sample for the debug information".into());
             let mut object =
                 job.tools.execute(&action, &step.in_phase("preprocess", None).guessed_at(0))?.take("sample.o");
-            let has_room = search::find(&object, FILLER_START).is_some();
-            Ok(has_room && restore(&mut object, &|_| String::new()).is_some())
+            Ok(restore(&mut object, &|_| String::new()).is_some())
         })
     }
 
     pub fn restore(&self, object: &mut [u8], hidden: &Folders) -> Attempt<()> {
-        let real = |text: &str| {
-            let text = hidden.shown(&text.replace(&filler(), "")).replace(OF_WORKING_FOLDER, &self.working_folder);
-            self.mapped(&text)
-        };
+        let real =
+            |text: &str| hidden.shown(&text.replace(&filler(), "")).replace(OF_WORKING_FOLDER, &self.working_folder);
         restore(object, &real).ok_or_else(|| declined("its debug information has paths in an unknown form"))
     }
 }
 
-/// Replaces each string that has a filler. Returns `None` if one is elsewhere, or its real text is too long.
+/// Replaces each string that has a filler. Returns `None` if there is none to be seen, if one is elsewhere, or if a real
+/// text is too long.
 fn restore(object: &mut [u8], real: &dyn Fn(&str) -> String) -> Option<()> {
+    search::find(object, FILLER_START)?;
     let ranges = Vec::from_iter(STRING_SECTIONS.iter().filter_map(|name| edit::section_range(object, name)));
     for range in ranges {
         let section = object.get_mut(range)?;

@@ -150,7 +150,8 @@ impl<'a> Units<'a> {
 
     /// The key of the source compiled whole, or else with slices as this strategy allows.
     fn key(&self, sliced_by: Option<Strategy>) -> Key {
-        Key::of(&(self.setup(), Vec::from_iter(self.all.iter().map(|unit| unit.text.key)), sliced_by))
+        let texts = Vec::from_iter(self.all.iter().map(|unit| unit.text.key));
+        Key::of(&(self.setup(), texts, sliced_by, self.job.executor.upload_epoch()))
     }
 
     pub fn cached(&self) -> Option<Device> {

@@ -72,6 +72,7 @@ struct Inputs<'a> {
     stub: &'a Stub,
     speed: StubSpeed,
     code: Code,
+    upload_epoch: Option<Key>,
 }
 
 #[derive(Clone, Copy, Hash)]
@@ -177,6 +178,7 @@ impl<'a> Host<'a> {
                 stub,
                 speed,
                 code,
+                upload_epoch: job.executor.upload_epoch(),
             })
         };
         let acceptable = match job.strategy.incremental {

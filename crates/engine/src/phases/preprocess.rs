@@ -229,12 +229,15 @@ impl<'a> Preprocessor<'a> {
     fn for_host(&self, text: String, mut summary: Summary) -> Run {
         let is_special = |argument: &String| implicit::records_folder(argument) || argument.starts_with("-fsanitize");
         let special = Vec::from_iter(self.command.arguments.iter().filter(|argument| is_special(argument)));
-        let asks_for_its_file = canonical::asks_for_its_file(&text);
-        let compresses = self.command.arguments.iter().any(|argument| argument.starts_with("-gz"));
-        summary.shows_paths = !special.is_empty() || asks_for_its_file;
+        let spells_names = canonical::spells_names(&text);
+        let has_paths_in_code =
+            canonical::asks_for_its_file(&text) || spells_names && self.job.request.compilers.is_clang();
+        let is_compression = |argument: &String| argument.starts_with("-gz") || argument.contains("compress-debug");
+        let compresses = self.command.arguments.iter().any(is_compression);
+        summary.shows_paths = !special.is_empty() || has_paths_in_code;
         summary.is_only_for_debugger =
-            !special.is_empty() && special.iter().all(|it| it.starts_with("-g")) && !asks_for_its_file && !compresses;
-        summary.fixes_names = compresses || canonical::spells_names(&text);
+            !special.is_empty() && special.iter().all(|it| it.starts_with("-g")) && !has_paths_in_code && !compresses;
+        summary.fixes_names = compresses || spells_names;
         let key = Key::of(&self.job.portable(text.clone(), summary.shows_paths));
         Run { read: summary.read.clone(), verdict: Verdict::Usable { key, summary }, content: text }
     }

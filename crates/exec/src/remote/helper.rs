@@ -41,9 +41,14 @@ fn unusable(summary: String) -> Error {
 /// The command itself, or else the one that Cargo would run for `cargo cudagen`.
 pub(super) fn find(env: &Environment) -> Result<PathBuf> {
     let own = std::env::current_exe().ok().filter(|path| path.file_stem().is_some_and(|name| name == NAME));
-    let named = || env.which(env.unwatched("CUDAGEN_EXECUTABLE").as_deref().unwrap_or(NAME));
+    if let Some(named) = env.unwatched("CUDAGEN_EXECUTABLE").filter(|_| own.is_none()) {
+        return env.which(&named).ok_or_else(|| {
+            Error::new(ErrorKind::Config, format!("CUDAGEN_EXECUTABLE names {named}, which is no program"))
+                .fix(format!("point it at {NAME}, or unset it"))
+        });
+    }
     let installed = || env.which(Path::new(&env.unwatched("CARGO_HOME")?).join("bin").join(NAME));
-    own.or_else(named).or_else(installed).ok_or_else(|| {
+    own.or_else(|| env.which(NAME)).or_else(installed).ok_or_else(|| {
         unusable(format!("a shared cache or an executor needs the program {NAME}, which is not on PATH"))
     })
 }

@@ -19,11 +19,12 @@ const MEMORY: Duration = Duration::from_secs(600);
 pub struct Ledger {
     pub counts: Counts,
     pub last_failure: Option<Failure>,
+    pub(super) builds_with_lost_uploads: u64,
     /// These and the warnings are kept under a server's role and address.
     pub(super) outages: BTreeMap<String, Outage>,
     pub(super) warnings: BTreeMap<String, SystemTime>,
 }
-codec! { struct Ledger { counts, last_failure, outages, warnings } }
+codec! { struct Ledger { counts, last_failure, builds_with_lost_uploads, outages, warnings } }
 
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
@@ -51,8 +52,11 @@ pub(super) struct Outage {
     pub since: SystemTime,
     pub last_tried: SystemTime,
     pub reason: String,
+    /// How many outages came shortly before it. A server may answer every probe and still fail at real work.
+    pub relapses: u64,
+    pub is_over: bool,
 }
-codec! { struct Outage { since, last_tried, reason } }
+codec! { struct Outage { since, last_tried, reason, relapses, is_over } }
 
 /// A time in the future counts as long ago, so that a clock which was put back keeps no server out.
 pub(super) fn age(time: SystemTime) -> Duration {
@@ -82,6 +86,11 @@ impl Counts {
 }
 
 impl Ledger {
+    pub fn zero(&mut self) {
+        self.counts = Counts::default();
+        self.last_failure = None;
+    }
+
     /// A file that is missing or damaged is an empty ledger.
     pub fn read(env: &Environment) -> Self {
         let file = env.cache_dir().map(|folder| folder.join(FILE)).filter(|path| path.is_file());

@@ -36,6 +36,7 @@ pub struct Remote {
     refusals: Mutex<Vec<crate::Digest>>,
     report: Mutex<Report>,
     is_one_of_many: AtomicBool,
+    upload_epoch: Option<Key>,
 }
 
 #[derive(Default)]
@@ -43,6 +44,7 @@ struct Report {
     counts: Counts,
     last_failure: Option<Failure>,
     warned_of: Vec<Role>,
+    has_lost_uploads: bool,
 }
 
 impl Remote {
@@ -51,7 +53,7 @@ impl Remote {
         let program = helper::find(env)?;
         // No secret goes into a key, so a new one that is malformed may be reported only when it is used.
         let is_secret = |name: &str| name.ends_with("_TOKEN") || name.ends_with("_HEADERS");
-        let mut variables = env.starting_with(settings::PREFIX);
+        let mut variables = [settings::PREFIX, "AWS_ENDPOINT"].map(|prefix| env.starting_with(prefix)).concat();
         for (name, value) in &mut variables {
             *value = if is_secret(name) { String::new() } else { settings::shown(value) };
         }
@@ -63,8 +65,13 @@ impl Remote {
         let launch = Arc::new(Launch { env: env.with([]), program });
         let ledger = Ledger::read(env);
         let server = |role| Some(Server::new(role, settings.address(role)?, launch.clone(), &ledger));
+        let servers = Vec::from_iter(Role::ALL.into_iter().filter_map(server));
+        let is_cache_up = servers.iter().all(|server| server.role == Role::Execute || server.outage().is_none());
+        let day = ledger::age(SystemTime::UNIX_EPOCH).as_secs() / (24 * 3600);
+        let written = settings.address(Role::Write).filter(|_| is_cache_up);
         Ok(Self {
-            servers: Role::ALL.into_iter().filter_map(server).collect(),
+            upload_epoch: written.map(|address| Key::of(&(address, day, ledger.builds_with_lost_uploads))),
+            servers,
             settings,
             launch,
             shared_cache: Mutex::default(),
@@ -98,6 +105,7 @@ impl Remote {
         executor.journal.fell_back(subject, &text);
         let mut report = locked(&self.report);
         report.counts.failed += 1;
+        report.has_lost_uploads |= server.role == Role::Write;
         report.last_failure = Some(Failure { time: SystemTime::now(), text: text.clone() });
         if report.warned_of.contains(&server.role) {
             return;
@@ -123,6 +131,13 @@ impl Remote {
 }
 
 impl Executor<'_> {
+    /// Goes into the key of each value that is a short cut past results which a writer should upload.
+    ///
+    /// It changes with the address, after a failed upload, and daily, since stores expire their entries.
+    pub fn upload_epoch(&self) -> Option<Key> {
+        self.remote.as_ref()?.upload_epoch
+    }
+
     /// Waits until the shared cache has this build's results, and returns what the servers did since the last call.
     pub fn finish_remote_work(&self) -> Counts {
         let Some(remote) = &self.remote else { return Counts::default() };
@@ -133,6 +148,7 @@ impl Executor<'_> {
         if !counts.is_empty() {
             Ledger::update(&remote.launch.env, &mut |ledger| {
                 ledger.counts.add(&counts);
+                ledger.builds_with_lost_uploads += u64::from(std::mem::take(&mut report.has_lost_uploads));
                 ledger.last_failure = report.last_failure.take().or(ledger.last_failure.take());
             });
         }

@@ -9,10 +9,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-/// A server may answer every probe and still fail at real work, and each such outage costs the build a wait.
-const MOST_OUTAGES: usize = 2;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const LONGEST_PAUSE: Duration = Duration::from_secs(240);
 
 /// How a helper is started.
 pub(super) struct Launch {
@@ -33,8 +31,6 @@ struct State {
     helper: Option<Arc<Helper>>,
     outage: Option<Outage>,
     probe: Option<Promised>,
-    /// How many outages this process has run into itself.
-    outages: usize,
 }
 
 /// A request that has been sent.
@@ -43,9 +39,10 @@ pub(super) struct Call {
     reply: Promised,
 }
 
-/// The pause between probes grows with the outage, so that a long one costs little.
+/// The pause between probes grows with the outage and with each relapse, so that neither costs much.
 fn is_due(outage: &Outage) -> bool {
-    age(outage.last_tried) >= (age(outage.since) / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+    let least = SHORTEST_PAUSE * 8u32.pow(outage.relapses.min(4) as u32);
+    age(outage.last_tried) >= (age(outage.since) / 20).max(least).min(LONGEST_PAUSE)
 }
 
 impl Server {
@@ -69,21 +66,20 @@ impl Server {
 
     /// Takes in the answer to a probe, or starts one if that is due.
     fn follow_outage(&self, state: &mut State) -> Option<String> {
-        match state.probe.as_ref().and_then(Promised::poll) {
-            Some(Reply::Down(reason) | Reply::Failed(reason)) => {
-                (state.probe, state.helper) = (None, None);
-                state.outage.as_mut()?.reason = reason;
-                self.record(state);
+        if let Some(reply) = state.probe.as_ref().and_then(Promised::poll) {
+            state.probe = None;
+            match reply {
+                Reply::Down(reason) | Reply::Failed(reason) => {
+                    state.helper = None;
+                    state.outage.as_mut()?.reason = reason;
+                }
+                Reply::Done { .. } | Reply::Executed(_) => state.outage.as_mut()?.is_over = true,
             }
-            Some(Reply::Done { .. } | Reply::Executed(_)) => {
-                (state.probe, state.outage) = (None, None);
-                self.record(state);
-            }
-            None => {}
+            self.record(state);
         }
-        let outage = state.outage.as_mut()?;
-        let reason = outage.reason.clone();
-        if state.probe.is_none() && state.outages < MOST_OUTAGES && is_due(outage) {
+        let outage = state.outage.as_mut().filter(|outage| !outage.is_over)?;
+        let reason = format!("{}, as an earlier request found", outage.reason);
+        if state.probe.is_none() && is_due(outage) {
             outage.last_tried = SystemTime::now();
             self.record(state);
             state.probe = self.helper(state).ok().map(|helper| helper.send(&Request::Probe));
@@ -100,10 +96,9 @@ impl Server {
     }
 
     fn record(&self, state: &State) {
-        Ledger::update(&self.launch.env, &mut |ledger| match &state.outage {
-            Some(outage) => drop(ledger.outages.insert(self.name(), outage.clone())),
-            None => drop(ledger.outages.remove(&self.name())),
-        });
+        if let Some(outage) = &state.outage {
+            Ledger::update(&self.launch.env, &mut |ledger| drop(ledger.outages.insert(self.name(), outage.clone())));
+        }
     }
 
     /// An error says why the server cannot be asked.
@@ -132,8 +127,10 @@ impl Server {
                 // Every open request gets this reply, and only the first begins the outage.
                 if state.helper.take_if(|helper| Arc::ptr_eq(helper, from)).is_some() {
                     let now = SystemTime::now();
-                    state.outage = Some(Outage { since: now, last_tried: now, reason: reason.clone() });
-                    state.outages += 1;
+                    let recent = state.outage.as_ref().filter(|last| age(last.last_tried) < 2 * LONGEST_PAUSE);
+                    let relapses = recent.map_or(0, |last| last.relapses + 1);
+                    let reason = reason.clone();
+                    state.outage = Some(Outage { since: now, last_tried: now, reason, relapses, is_over: false });
                     self.record(&state);
                 }
                 Err(reason)
@@ -149,10 +146,13 @@ impl Server {
         if state.probe.is_some() {
             self.follow_outage(&mut state);
         }
-        if let Some(outage) = state.outage.as_mut().filter(|outage| age(outage.last_tried) > 2 * LONGEST_PAUSE) {
+        if let Some(outage) =
+            state.outage.as_mut().filter(|outage| !outage.is_over && age(outage.last_tried) > LONGEST_PAUSE)
+        {
             outage.last_tried = SystemTime::now() - LONGEST_PAUSE;
             self.record(&state);
         }
-        (state.probe, state.helper) = (None, None);
+        state.probe = None;
+        state.helper = None;
     }
 }

@@ -152,6 +152,7 @@ impl Remote {
         let Some(server) = self.server(Role::Write) else { return };
         // The same server would keep the end of the build waiting too, and it has been reported already.
         if self.server(Role::Read).is_some_and(|reader| reader.outage().is_some()) {
+            locked(&self.report).has_lost_uploads = true;
             return self.count(Counts { failed: 1, ..Counts::default() });
         }
         match server.outage().map_or_else(request, Err).and_then(|request| server.send(&request)) {

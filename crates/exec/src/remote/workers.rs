@@ -27,6 +27,14 @@ pub struct Refusal {
     reason: String,
 }
 
+impl Refusal {
+    /// Whether gcc or clang missed a header, which is no fault of the worker's.
+    pub fn lacks_file(&self) -> bool {
+        self.reason.contains("fatal error: ")
+            && ["No such file", "file not found"].iter().any(|it| self.reason.contains(it))
+    }
+}
+
 impl Executor<'_> {
     pub fn has_executor(&self) -> bool {
         self.remote.as_ref().is_some_and(|remote| remote.server(Role::Execute).is_some())

@@ -87,7 +87,9 @@ impl<'a> Program<'a> {
             question.envs(&self.locators).args(&command.arguments).arg(format!("{option}={name}"));
             Ok(process::capture(&mut question)?.stdout.trim_end().to_owned())
         };
-        let folders = Vec::from_iter(command.arguments.iter().filter(|argument| argument.starts_with("-B")));
+        // Such an option's folder may be the next argument, and may be relative.
+        let has_folders = command.arguments.iter().any(|argument| argument.starts_with("-B"));
+        let folders = has_folders.then_some((&command.arguments, &executor.places.root));
         let inputs = (&self.compilers.nvcc.identity, &self.path, folders);
         executor.cache.memoize(&inputs, || PARTS_OF_HOST_COMPILER.iter().map(ask).collect())
     }
@@ -108,6 +110,12 @@ impl<'a> Program<'a> {
         }
         for path in [&self.path].into_iter().chain(self.parts.values()) {
             description += &self.compilers.executor.digest_of(path)?.hex();
+            // clang's own file is only a driver, and much of the assembler is in a library too.
+            if self.maker == Maker::HostCompiler {
+                for (_, library) in self.libraries_of(path)?.iter().filter(|(name, _)| shapes_code(name)) {
+                    description += &self.compilers.executor.digest_of(library)?.hex();
+                }
+            }
         }
         Ok(Digest::of(description.as_bytes()))
     }
@@ -135,6 +143,13 @@ impl<'a> Program<'a> {
         }
         Ok(action)
     }
+}
+
+/// Each update of a common library would otherwise keep two machines with the same compiler from sharing.
+fn shapes_code(library: &str) -> bool {
+    let common =
+        ["z.", "zstd.", "lzma.", "stdc++.", "gcc_s.", "tinfo", "edit.", "bsd.", "md.", "ffi.", "xml2.", "icu", "z3."];
+    !common.iter().any(|name| library.strip_prefix("lib").is_some_and(|rest| rest.starts_with(name)))
 }
 
 pub(super) fn is_script(program: &Path) -> bool {

@@ -15,7 +15,7 @@ use super::header_folders::HeaderFolders;
 use super::implicit;
 use cudagen_base::error::Result;
 use cudagen_base::files;
-use cudagen_config::flags::Flags;
+use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::Format;
 use cudagen_config::toolchain::asks_for_processor;
 use cudagen_exec::{Action, ActionResult, Digest, Executor, Failure, Outcome, PureAction, Step, Tool};
@@ -43,6 +43,11 @@ impl Compilers<'_> {
         self.action(None, command, Maker::HostCompiler)
     }
 
+    /// Whether the host compiler spells a lambda's type with the path of its file.
+    pub fn is_clang(&self) -> bool {
+        self.processor.contains("#define __clang__ ")
+    }
+
     /// `arguments` may say where the compiler's parts are.
     pub fn digest_of_host_compiler(&self, program: &Path, arguments: Vec<String>) -> Option<Digest> {
         let command = Command { program: program.to_string_lossy().into_owned(), arguments };
@@ -58,6 +63,8 @@ impl Compilers<'_> {
         if let Some(argument) = all.arguments().find(|argument| asks_for_processor(argument)) {
             action = action.staying_here(&format!("`{argument}` means this machine's processor"));
         }
+        // A file that only a macro names would be uploaded for nothing.
+        let all = Flags::nvcc(all.without(Opt::DefineMacro));
         for (number, name) in implicit::file_names(&all, &places.root).iter().enumerate() {
             let content = files::read(&places.root.join(name))?;
             action = match Path::new(name).is_absolute() {

@@ -80,10 +80,10 @@ impl Program<'_> {
     }
 
     /// The loader says which files it would take. One that is no dynamic program has none.
-    fn libraries_of(&self, path: &Path) -> Result<BTreeMap<String, PathBuf>> {
+    pub(super) fn libraries_of(&self, path: &Path) -> Result<BTreeMap<String, PathBuf>> {
         let executor = self.compilers.executor;
         let ask = || {
-            let listed = process::capture(executor.env.command("ldd").envs(&self.locators).arg(path))?;
+            let listed = process::capture(executor.env.command("/usr/bin/ldd").envs(&self.locators).arg(path))?;
             Ok(libraries_in(&listed.stdout))
         };
         executor.cache.memoize(&("libraries", path, stamp(path), self.locators.get("LD_LIBRARY_PATH")), ask)

@@ -1,19 +1,20 @@
 //! Moves blobs to and from a server's content-addressable storage: small ones in batches, and large ones as streams.
 
-use super::{Connection, LONGEST_MESSAGE, api, checked};
+use super::{Connection, MOST_BYTES_OF_MESSAGE, api, checked};
 use crate::blob::{self, Blob};
-use crate::fault::{Fault, Result, retried};
+use crate::fault::{Fault, PATIENCE, Result, retried, within};
 use api::Digest;
 use api::content_addressable_storage_client::ContentAddressableStorageClient;
 use bazel_remote_apis::google::bytestream::byte_stream_client::ByteStreamClient;
 use bazel_remote_apis::google::bytestream::{ReadRequest, WriteRequest};
 use cudagen_base::locked;
+use futures_util::FutureExt;
 use futures_util::future::{try_join, try_join_all};
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tonic::Code;
 
 /// What a batch needs for each blob beside its content, and for itself.
@@ -21,16 +22,24 @@ const OVERHEAD: u64 = 256;
 const DIGESTS_PER_QUESTION: usize = 10_000;
 const CHUNK: u64 = 256 << 10;
 const TRANSFERS_AT_ONCE: usize = 8;
+const QUESTIONS_AT_ONCE: usize = 32;
+/// A larger blob is streamed, and so is sent once even if many actions find it missing together.
+const LARGEST_IN_UPLOADED_BATCH: u64 = 64 << 10;
 
 pub(super) struct Transfers {
     turns: Semaphore,
+    questions: Semaphore,
     /// When each large blob was last sent. Many actions find the same tool missing at once, and only one may send it.
     streamed: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Instant>>>>>,
 }
 
 impl Default for Transfers {
     fn default() -> Self {
-        Self { turns: Semaphore::new(TRANSFERS_AT_ONCE), streamed: Mutex::default() }
+        Self {
+            turns: Semaphore::new(TRANSFERS_AT_ONCE),
+            questions: Semaphore::new(QUESTIONS_AT_ONCE),
+            streamed: Mutex::default(),
+        }
     }
 }
 
@@ -57,13 +66,13 @@ struct Divided<T> {
     large: Vec<T>,
 }
 
-/// A blob of more than a quarter of a batch is streamed, which holds little of it in memory.
-fn divide<T>(items: impl Iterator<Item = T>, size: impl Fn(&T) -> u64, limit: u64) -> Divided<T> {
+/// An item of more than `most` bytes is large, and so is one of more than a quarter of a batch's `limit`.
+fn divide<T>(items: impl Iterator<Item = T>, size: impl Fn(&T) -> u64, most: u64, limit: u64) -> Divided<T> {
     let mut divided = Divided { batches: Vec::new(), large: Vec::new() };
     let mut room = 0;
     for item in items {
         let needed = size(&item) + OVERHEAD;
-        if needed > limit / 4 {
+        if needed > most.min(limit / 4) {
             divided.large.push(item);
             continue;
         }
@@ -88,6 +97,7 @@ impl Connection {
 
 /// The hashes of those blobs that the server lacks.
 async fn missing(connection: &Connection, digests: &[Digest]) -> Result<HashSet<String>> {
+    let _turn = connection.transfers.questions.acquire().await;
     let mut missing = HashSet::new();
     for some in digests.chunks(DIGESTS_PER_QUESTION) {
         let ask = || async {
@@ -113,7 +123,8 @@ pub async fn upload(connection: &Connection, blobs: &[Blob]) -> Result<u64> {
     if let Some(limit) = connection.blob_limit.filter(|limit| wanted.iter().any(|blob| blob.size() > *limit)) {
         return Err(Fault::of_request(format!("it takes no file of more than {limit} bytes")));
     }
-    let Divided { batches, large } = divide(wanted.into_iter(), |blob| blob.size(), connection.batch_limit);
+    let Divided { batches, large } =
+        divide(wanted.into_iter(), |blob| blob.size(), LARGEST_IN_UPLOADED_BATCH, connection.batch_limit);
     let batches = try_join_all(batches.iter().map(|batch| upload_batch(connection, batch)));
     let large = try_join_all(large.iter().map(|blob| upload_once(connection, blob, asked_at)));
     let (of_batches, of_large) = try_join(batches, large).await?;
@@ -161,17 +172,27 @@ async fn write_stream(connection: &Connection, blob: &Blob) -> Result<()> {
     let size = blob.size();
     let mut reader = blob.reader()?;
     let mut name = connection.resource(&format!("uploads/{}/blobs", uuid::Uuid::new_v4()), &blob.digest);
+    let progress = Arc::new(Notify::new());
+    let of_stream = progress.clone();
     // A file that cannot be read to its end gives a short stream, which the server refuses.
     let requests = (0..size).step_by(CHUNK as usize).map_while(move |offset| {
         let mut data = vec![0; CHUNK.min(size - offset) as usize];
         reader.read_exact(&mut data).ok()?;
+        of_stream.notify_one();
         let resource_name = std::mem::take(&mut name);
         Some(WriteRequest { resource_name, write_offset: offset as i64, finish_write: offset + CHUNK >= size, data })
     });
     let request = connection.request(futures_util::stream::iter(requests));
-    match ByteStreamClient::new(connection.for_blobs.clone()).write(request).await {
+    let mut client = ByteStreamClient::new(connection.for_blobs.clone());
+    // The system's buffers take several chunks at once, which then need their time on a slow line.
+    let stall = async { while tokio::time::timeout(4 * PATIENCE, progress.notified()).await.is_ok() {} };
+    let written = tokio::select! {
+        written = client.write(request) => written,
+        () = stall => return Err(Fault::of_server("an upload has stalled")),
+    };
+    match written {
         Ok(response) if response.get_ref().committed_size == size as i64 => Ok(()),
-        Ok(_) => Err(Fault::of_attempt("it took only a part of a blob")),
+        Ok(_) => Err(Fault::transient("it took only a part of a blob")),
         Err(status) if status.code() == Code::AlreadyExists => Ok(()),
         Err(status) => Err(status.into()),
     }
@@ -180,7 +201,8 @@ async fn write_stream(connection: &Connection, blob: &Blob) -> Result<()> {
 /// The content of each blob, or `None` for one that the server does not have. The digests must be well-formed.
 pub async fn download(connection: &Connection, digests: &[Digest]) -> Result<Vec<Option<Vec<u8>>>> {
     let wanted = digests.iter().enumerate().map(|(place, digest)| Wanted { place, digest: digest.clone() });
-    let Divided { batches, large } = divide(wanted.filter(|it| it.size() > 0), Wanted::size, connection.batch_limit);
+    let Divided { batches, large } =
+        divide(wanted.filter(|it| it.size() > 0), Wanted::size, u64::MAX, connection.batch_limit);
     let batches = try_join_all(batches.iter().map(|batch| download_batch(connection, batch)));
     let large = try_join_all(large.iter().map(|wanted| download_large(connection, wanted)));
     let (of_batches, of_large) = try_join(batches, large).await?;
@@ -207,7 +229,7 @@ async fn download_batch(connection: &Connection, batch: &[Wanted]) -> Result<Vec
             ..Default::default()
         });
         let client = ContentAddressableStorageClient::new(connection.for_blobs.clone());
-        let responses = client.max_decoding_message_size(LONGEST_MESSAGE).batch_read_blobs(request).await?;
+        let responses = client.max_decoding_message_size(MOST_BYTES_OF_MESSAGE).batch_read_blobs(request).await?;
         let mut found = HashMap::new();
         for response in responses.into_inner().responses {
             if response.status.as_ref().is_none_or(|status| status.code != Code::NotFound as i32) {
@@ -222,24 +244,30 @@ async fn download_batch(connection: &Connection, batch: &[Wanted]) -> Result<Vec
 }
 
 async fn read_stream(connection: &Connection, digest: &Digest) -> Result<Option<Vec<u8>>> {
-    let read = async {
-        let request = ReadRequest { resource_name: connection.resource("blobs", digest), ..ReadRequest::default() };
-        let mut client = ByteStreamClient::new(connection.for_blobs.clone()).max_decoding_message_size(LONGEST_MESSAGE);
-        let mut chunks = client.read(connection.request(request)).await?.into_inner();
-        let mut content = Vec::new();
-        // Content that is too long is cut off here, and then does not match its digest.
-        while content.len() as i64 <= digest.size_bytes
-            && let Some(chunk) = chunks.message().await?
-        {
-            content.extend_from_slice(&chunk.data);
+    fn found<T>(outcome: std::result::Result<T, tonic::Status>) -> Result<Option<T>> {
+        match outcome {
+            Err(status) if status.code() == Code::NotFound => Ok(None),
+            other => Ok(Some(other?)),
         }
-        Ok::<_, tonic::Status>(content)
-    };
-    match read.await {
-        Ok(content) => Ok(Some(content)),
-        Err(status) if status.code() == Code::NotFound => Ok(None),
-        Err(status) => Err(status.into()),
     }
+    let request = ReadRequest { resource_name: connection.resource("blobs", digest), ..ReadRequest::default() };
+    let mut client =
+        ByteStreamClient::new(connection.for_blobs.clone()).max_decoding_message_size(MOST_BYTES_OF_MESSAGE);
+    let Some(response) = within(PATIENCE, client.read(connection.request(request)).map(found)).await? else {
+        return Ok(None);
+    };
+    let mut chunks = response.into_inner();
+    let mut content = Vec::new();
+    // Content that is too long is cut off here, and then does not match its digest.
+    while content.len() as i64 <= digest.size_bytes {
+        // One message may have megabytes.
+        match within(4 * PATIENCE, chunks.message().map(found)).await? {
+            Some(Some(chunk)) => content.extend_from_slice(&chunk.data),
+            Some(None) => break,
+            None => return Ok(None),
+        }
+    }
+    Ok(Some(content))
 }
 
 #[cfg(test)]
@@ -250,7 +278,7 @@ mod tests {
     fn no_batch_is_larger_than_the_servers_limit() {
         let sizes = Vec::from_iter((0..200).map(|number| number * 37 % 3000));
         for limit in [1, 1000, 5000, 20_000] {
-            let Divided { batches, large } = divide(sizes.iter().copied(), |size| *size, limit);
+            let Divided { batches, large } = divide(sizes.iter().copied(), |size| *size, u64::MAX, limit);
             let size_of = |batch: &Vec<u64>| OVERHEAD + batch.iter().map(|size| size + OVERHEAD).sum::<u64>();
             assert!(batches.iter().all(|batch| size_of(batch) <= limit));
             assert_eq!(batches.iter().map(Vec::len).sum::<usize>() + large.len(), sizes.len());

@@ -2,6 +2,8 @@
 
 pub mod cas;
 pub mod execution;
+mod operation;
+pub mod outputs;
 mod tree;
 
 use crate::fault::{Fault, Result, Scope, retried, root_cause};
@@ -21,7 +23,7 @@ use tonic::{Code, Request, Status};
 /// gRPC's usual limit for a message, which holds where a server states none.
 const USUAL_MESSAGE: u64 = 4 << 20;
 /// The most bytes that a server may send in one message.
-const LONGEST_MESSAGE: usize = 32 << 20;
+const MOST_BYTES_OF_MESSAGE: usize = 32 << 20;
 
 pub struct Connection {
     endpoint: Endpoint,
@@ -114,7 +116,8 @@ impl Connection {
                 action_digest: Some(action.clone()),
                 ..Default::default()
             });
-            let mut client = ActionCacheClient::new(self.for_calls.clone()).max_decoding_message_size(LONGEST_MESSAGE);
+            let mut client =
+                ActionCacheClient::new(self.for_calls.clone()).max_decoding_message_size(MOST_BYTES_OF_MESSAGE);
             match client.get_action_result(request).await {
                 Ok(response) => Ok(Some(response.into_inner())),
                 Err(status) if status.code() == Code::NotFound => Ok(None),
@@ -158,7 +161,7 @@ fn fault(code: Code, message: &str, details: &[protobuf::Any]) -> Fault {
         | Code::Aborted
         | Code::Internal
         | Code::Unavailable
-        | Code::ResourceExhausted => Scope::Attempt(pause.unwrap_or_default()),
+        | Code::ResourceExhausted => Scope::Transient(pause.unwrap_or_default()),
         Code::Unauthenticated | Code::PermissionDenied | Code::Unimplemented => Scope::Server,
         _ => Scope::Request,
     };
@@ -200,7 +203,7 @@ mod tests {
             value: info.encode_to_vec(),
         }];
         let scope = |code| fault(code, "", &details).scope;
-        assert_eq!(scope(Code::ResourceExhausted), Scope::Attempt(Duration::new(1, 5)));
+        assert_eq!(scope(Code::ResourceExhausted), Scope::Transient(Duration::new(1, 5)));
         assert_eq!([Code::InvalidArgument, Code::Unauthenticated].map(scope), [Scope::Request, Scope::Server]);
     }
 }
