@@ -61,11 +61,11 @@ impl Stage<'_> {
     pub fn guess(&self, action: &PureAction) -> u64 {
         let bytes_per_millisecond = match self {
             Self::Assemble(_) => 700,
-            Self::Translate => 2500,
+            Self::Translate | Self::Check => 2500,
             Self::CompileHost => 3000,
             Self::FrontEnd(_) => 3500,
             // Only the strongest compression takes any time.
-            Self::Bundle if action.arguments().iter().any(|it| it.contains("compress-mode=size")) => 4000,
+            Self::Bundle if action.arguments().iter().any(|it| it.contains("compress-mode=size")) => 2500,
             Self::Bundle => 200_000,
             _ => 5000,
         };
