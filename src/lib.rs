@@ -40,7 +40,7 @@ pub use cli::fuzzing;
 pub use cudagen_base::error::{Error, ErrorKind};
 pub use cudagen_config::arch::{Arch, Architectures, Capability, Features, Version};
 pub use cudagen_config::toolchain::{Cuda, Driver, Gpu, HostCompiler, Toolkit};
-pub use cudagen_config::{Cudart, Enums, Instances, Launcher, Split};
+pub use cudagen_config::{Cudart, Enums, Instances, Launcher, Load, Split};
 pub use script::{Build, Built, Cmake};
 
 /// Stands for the sources of this build of cudagen, so that it never reads a derived value that another one stored.

@@ -33,7 +33,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "OUT.rs")]
     bindings: Option<PathBuf>,
     /// What the bindings launch kernels with
-    #[arg(long, default_value = "cudarc", value_parser = choice(&[("cudarc", Launcher::Cudarc), ("none", Launcher::None)]))]
+    #[arg(long, default_value = "cudarc", value_parser = choice(Launcher::NAMES))]
     launcher: Launcher,
     /// A header to bind, for a static library
     #[arg(long = "header", value_name = "FILE")]

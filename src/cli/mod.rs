@@ -26,6 +26,7 @@ mod source;
 mod text;
 mod timings;
 mod toolkit;
+mod watch;
 mod wrap;
 
 use crate::pipeline::Overrides;
@@ -76,6 +77,8 @@ enum Command {
     Occupancy(occupancy::command::Arguments),
     /// Show where the last build's time went, or follow a build that is running
     Timings(timings::Arguments),
+    /// Run the program, and give it each edited kernel while it runs
+    Watch(watch::Arguments),
     /// Build with line information, and run under compute-sanitizer
     Sanitize(instrument::Sanitize),
     /// Build with line information, and run under Nsight Compute
@@ -198,6 +201,7 @@ fn run(env: &Environment, messages: &Messages, command: Command) -> Result<ExitC
         Command::Inspect(arguments) => inspect::command::run(env, &arguments),
         Command::Occupancy(arguments) => occupancy::command::run(env, &arguments),
         Command::Timings(arguments) => timings::run(env, &arguments),
+        Command::Watch(arguments) => watch::run(env, &arguments),
         Command::Bindings(arguments) => bindings::run(env, &arguments),
         Command::Prebuild(arguments) => prebuild::run(env, &arguments),
         Command::Inherit(arguments) => inherit::run(env, &arguments),

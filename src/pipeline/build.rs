@@ -3,11 +3,13 @@
 use super::{Mode, Prepared, Resolver, budget, cargo_folders};
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::{files, locked};
+use cudagen_codegen::Reliance;
 use cudagen_config::Common;
 use cudagen_config::arch::Architectures;
 use cudagen_config::plan::Profile;
 use cudagen_config::plan::quoting::survives_nvcc;
 use cudagen_config::toolchain::Toolchain;
+use cudagen_cpp::interface::Images;
 use cudagen_engine::compile;
 use cudagen_exec::journal::{Heading, Journal};
 use cudagen_exec::{Executor, Places, trim_own_heap};
@@ -36,6 +38,10 @@ pub(crate) struct Artifacts {
     pub draft: Option<PathBuf>,
     /// The images that its Rust includes.
     pub images: Vec<PathBuf>,
+    /// The output of each source, for [`Mode::Watch`].
+    pub(super) of_sources: Vec<Images<PathBuf>>,
+    /// What a `fatbin` module's Rust relies on, likewise.
+    pub(super) host_side: Vec<Reliance>,
     /// The fatbins from which other crates can link its device functions, if it exports those.
     pub relocatable: Vec<PathBuf>,
     /// What the module puts on the link line.

@@ -10,6 +10,7 @@ pub(crate) mod cargo_folders;
 mod compilation;
 pub(crate) mod database;
 mod device_variables;
+pub(crate) mod live;
 mod mode;
 mod packing;
 mod products;

@@ -15,19 +15,27 @@ pub(crate) enum Mode {
     Prebuild,
     /// A run for `cargo cudagen prebuild --check`, which compiles nothing.
     CheckPacks,
+    /// A build of the program that `cargo cudagen watch` is to run.
+    Watch,
+    /// A run for that command without Cargo, of which it takes only the device code.
+    Reload,
 }
 
 impl Mode {
     /// Whether edited kernels may go into images of their own. Reports and committed bindings need whole images.
     pub(super) fn allows_patches(&self) -> bool {
-        matches!(self, Self::Build | Self::Database)
+        matches!(self, Self::Build | Self::Database) || self.is_watched()
     }
 
     /// Whether broken budgets and stale bindings stop the build.
     ///
     /// The other commands are how a user looks into such a failure, and the next ordinary build runs the script again.
     pub(super) fn enforces_checks(&self) -> bool {
-        matches!(self, Self::Build | Self::Prebuild)
+        matches!(self, Self::Build | Self::Prebuild) || self.is_watched()
+    }
+
+    pub(crate) fn is_watched(&self) -> bool {
+        matches!(self, Self::Watch | Self::Reload)
     }
 
     /// Whether code is wanted, and not only its declarations.

@@ -10,7 +10,7 @@ use cudagen_base::error::{ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_config::arch::Architectures;
 use cudagen_config::plan::{Destination, Format, Recipe, Signatures, Strategy};
-use cudagen_config::{Bindings, DeviceLinking, HostLibrary, Launcher, Module, Product, sources};
+use cudagen_config::{Bindings, DeviceLinking, HostLibrary, Module, Product, sources};
 use cudagen_link::entries::{Entries, Entry};
 use cudagen_link::runtimes;
 use cudagen_nvcc::Nvcc;
@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 /// A module that is ready to build.
 pub(crate) struct Prepared<'a> {
     pub module: &'a Module,
-    destination: Destination,
+    pub(super) destination: Destination,
     work: Work<'a>,
 }
 
@@ -134,12 +134,13 @@ impl Pipeline<'_> {
     }
 
     fn strategy(&self, module: &Module) -> Strategy {
-        let asked = Strategy::new(&self.profile, &module.common);
+        let choose = if self.mode.is_watched() { Strategy::watched } else { Strategy::new };
+        let asked = choose(&self.profile, &module.common);
         // An edited kernel gets an image of its own, and only launchers and objects know which image serves which.
         let takes_patches = match &module.product {
             // A device link makes one image in any case.
             Product::Fatbin { linking, .. } if *linking != DeviceLinking::None => true,
-            Product::Fatbin { launchers, .. } => launchers.launcher == Launcher::Cudarc,
+            Product::Fatbin { launchers, .. } => launchers.exist() && !launchers.has_public_images,
             Product::Ptx { .. } => false,
             Product::Static { .. } | Product::Cmake { .. } => true,
         };
@@ -161,6 +162,9 @@ impl Pipeline<'_> {
             let budgets = budgets.filter(|_| self.mode.enforces_checks());
             artifacts.code = compilation.join(&module.name, compiled, budgets, &module.common.device_libraries)?;
             artifacts.images = compilation.images(compiled);
+            if self.mode.is_watched() {
+                artifacts.of_sources = compiled.iter().map(|one| one.images.map(|(_, path)| path.clone())).collect();
+            }
             if module.common.export {
                 artifacts.relocatable = compilation.relocatable_code()?;
                 artifacts.inputs = compilation.own_inputs(compiled);
@@ -172,7 +176,7 @@ impl Pipeline<'_> {
             return Ok(artifacts);
         };
         let _stage = self.executor.journal.stage("bindings", &module.name);
-        let Written { draft } = match &module.product {
+        let Written { draft, host_side } = match &module.product {
             Product::Fatbin { bindings, launchers, .. } => binder.write_kernels(bindings, launchers, plan, compiled)?,
             Product::Ptx { bindings, .. } => binder.write_ptx(bindings, plan, compiled)?,
             Product::Static { bindings, library, .. } if library.binds_sources() => {
@@ -185,7 +189,7 @@ impl Pipeline<'_> {
             }
             Product::Cmake { .. } => Written::default(),
         };
-        Ok(Artifacts { draft, ..artifacts })
+        Ok(Artifacts { draft, host_side, ..artifacts })
     }
 
     /// Works out a module's link line. A CMake project is built in its turn, because its build tool takes all the jobs.

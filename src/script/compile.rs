@@ -2,7 +2,7 @@
 
 use super::job::{Job, Made, State};
 use super::request::Topic;
-use super::{Script, uses};
+use super::{Script, uses, watched};
 use crate::pipeline::bindings::{self, committed};
 use crate::pipeline::{Artifacts, Mode, Pipeline, Prepared, Provenance, Qualified, Resolver};
 use cudagen_base::collections::Collect;
@@ -57,6 +57,9 @@ impl Script<'_> {
         let mut records = Vec::new();
         for ((prepared, mut artifacts), (job, selected)) in prepared.iter().zip(pipeline.build(&prepared)?).zip(jobs) {
             self.report(prepared.module, &artifacts)?;
+            if let Some(request) = self.request.as_ref().filter(|request| request.mode.is_watched()) {
+                watched::record(resolver, &request.folder, prepared, &artifacts)?;
+            }
             let architectures = artifacts.architectures.take().unwrap_or_else(|| prepared.architectures().clone());
             job.state = State::Made(Box::new(Made {
                 architectures: architectures.clone(),
@@ -92,7 +95,8 @@ impl Script<'_> {
             driver: journal::parent_process(),
         };
         let modules = Vec::from_iter(jobs.iter().map(|job| &job.module.common));
-        let may_lack_toolkit = modules.iter().all(|module| module.optional == Some(true)) && self.request.is_none();
+        let may_lack_toolkit = modules.iter().all(|module| module.optional == Some(true))
+            && (self.request.is_none() || resolver.mode.is_watched());
         let opened = Pipeline::open_with_journal(resolver, &modules, folder, Some(heading));
         let refusals = jobs.iter().filter_map(|job| match &job.state {
             State::Open(Some(refusal)) => Some(refusal.in_one_line()),

@@ -55,8 +55,8 @@ impl Script<'_> {
             dependencies: dependencies,
         };
         if let Some(made) = made {
-            let own_offer =
-                Some(folder.join(&module.name).join(cudagen_link::module::OFFER)).filter(|path| path.is_file());
+            let own_offer = Some(self.destination(module, folder).folder.join(cudagen_link::module::OFFER))
+                .filter(|path| path.is_file());
             let device_code = made.relocatable.iter().chain(&common.device_libraries).cloned();
             let (descriptions, fatbins): (Vec<_>, Vec<_>) =
                 device_code.partition(|path| cudagen_link::is_description(path));

@@ -46,8 +46,10 @@ impl Script<'_> {
     pub(super) fn destination(&self, module: &Module, folder: &Path) -> Destination {
         // With the package's name, the library shadows neither a system library nor another crate's module.
         let package = self.resolver.env.unwatched("CARGO_PKG_NAME").unwrap_or_default();
+        // An editor's `cargo check` runs the script between those of `watch`, and must not undo their work.
+        let ending = if self.resolver.mode.is_watched() { ".watched" } else { "" };
         Destination {
-            folder: folder.join(&module.name),
+            folder: folder.join(format!("{}{ending}", module.name)),
             file: None,
             bindings: Some(rust_file(folder, module)),
             library: format!("{package}_{}_cudagen", module.name),

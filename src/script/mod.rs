@@ -13,6 +13,7 @@ mod prebuilt;
 pub(crate) mod request;
 mod setters;
 pub(crate) mod uses;
+pub(crate) mod watched;
 
 pub use build::Build;
 pub use cmake::Cmake;

@@ -114,7 +114,7 @@ impl Script<'_> {
         match self.resolver.mode {
             Mode::Prebuild => self.prebuild(jobs, folder),
             Mode::CheckPacks => self.check_packs(jobs, folder),
-            Mode::Build | Mode::Inspect | Mode::Database | Mode::Bindings { .. } => {
+            Mode::Build | Mode::Inspect | Mode::Database | Mode::Bindings { .. } | Mode::Watch | Mode::Reload => {
                 self.compile(&self.resolver, jobs, folder).map(drop)
             }
         }
@@ -150,7 +150,7 @@ impl Script<'_> {
     fn link(&mut self, Job { module, used, .. }: &Job, made: &Made, folder: &Path) -> Result<()> {
         let Resolver { env, messages, mode, root, .. } = &self.resolver;
         // A pack gets the archives as they were built, since its users may have other modules beside them.
-        let is_wanted = *mode != Mode::Prebuild && !made.entries.all.is_empty();
+        let is_wanted = ![Mode::Prebuild, Mode::Reload].contains(mode) && !made.entries.all.is_empty();
         if !is_wanted || module.product.library().is_none() {
             return Ok(());
         }

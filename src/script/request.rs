@@ -19,7 +19,7 @@ const ANSWERS_FILE: &str = "answers";
 
 pub(crate) struct BuildRequest {
     pub mode: Mode,
-    folder: PathBuf,
+    pub folder: PathBuf,
 }
 
 /// What a line of the answers is about.
@@ -70,6 +70,8 @@ impl BuildRequest {
             ("bindings", architectures) => Mode::Bindings { architectures: architectures.to_owned() },
             ("prebuild", _) => Mode::Prebuild,
             ("check-packs", _) => Mode::CheckPacks,
+            ("watch", _) => Mode::Watch,
+            ("reload", _) => Mode::Reload,
             _ => return None,
         };
         let is_meant = |line: &str| Path::new(line).canonicalize().ok() == root.canonicalize().ok();
@@ -94,6 +96,8 @@ impl BuildRequest {
             Mode::Database => ("database", String::new()),
             Mode::Prebuild => ("prebuild", String::new()),
             Mode::CheckPacks => ("check-packs", String::new()),
+            Mode::Watch => ("watch", String::new()),
+            Mode::Reload => ("reload", String::new()),
             Mode::Bindings { architectures } => ("bindings", architectures.replace('\n', " ")),
         };
         let packages = join(packages.iter().map(|package| package.display()), "\n");

@@ -2,7 +2,7 @@
 
 use super::{Build, Cmake};
 use cudagen_config::dependency::Dependency;
-use cudagen_config::{Cudart, Enums, Split};
+use cudagen_config::{Cudart, Enums, Load, Split};
 use std::path::Path;
 
 /// Each entry has `Build`'s documentation, then `Cmake`'s if that says more than to see the other, then the method, its
@@ -154,6 +154,10 @@ setters! {
     #[cmake = "Chooses the CUDA runtime, where the project does not."]
     fn cudart(cudart: Cudart) for "cudart":
         settings.library.cudart = cudart;
+
+    /// Chooses when the program loads the shared libraries of the driver and the toolkit.
+    fn load(load: Load) for "load":
+        settings.library.load = load;
 
     /// Links every object of a static library, also one that only registers itself when the program starts.
     #[cmake = "Links every object of the static libraries that the project builds, also one that nothing refers to."]

@@ -6,9 +6,14 @@ export CUDAGEN_EXECUTABLE="$PWD/cargo-cudagen"
 # Where cuBLAS usually is, since the programs' own run path leads to the machine that built them.
 export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${CUDA_HOME:-/usr/local/cuda}/lib64"
 
-for program in passing/* edited-objects/run.sh any-build/run.sh; do
+for program in passing/* edited-objects/run.sh any-build/run.sh pytorch/run.sh; do
     echo "== $program"
-    if "$program"; then passed=$((passed + 1)); else failed=$((failed + 1)); fi
+    "$program"
+    case $? in
+        0) passed=$((passed + 1)) ;;
+        77) skipped=$((skipped + 1)) ;;
+        *) failed=$((failed + 1)) ;;
+    esac
 done
 
 echo "== cmake-native"
@@ -46,8 +51,8 @@ expect_error() {
         *) echo "FAILED: it must end with status 1, and say '$2' and a fix"; failed=$((failed + 1)) ;;
     esac
 }
-expect_error failing/other-gpu "error 209"
-expect_error failing/newer-ptx "error 222"
+expect_error failing/other-gpu "holds no code for"
+expect_error failing/newer-ptx "the driver is too old"
 
 # The status that the command must end with, a text that it must print, and its arguments.
 expect_report() {

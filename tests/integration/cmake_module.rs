@@ -146,8 +146,8 @@ fn the_cmake_app_template_links_a_crate_and_its_native_libraries() {
     space.replace("rust/Cargo.toml", "kind = ", "link = [\"cublas\"]\nkind = ");
     space.replace(
         "rust/cuda/saxpy.cu",
-        "  int driver = 0;",
-        "  int driver = 0;\n  cublasGetProperty(MAJOR_VERSION, &driver);",
+        "  DeviceBuffer x_gpu, y_gpu;",
+        "  DeviceBuffer x_gpu, y_gpu;\n  int major;\n  cublasGetProperty(MAJOR_VERSION, &major);",
     );
     space.replace("rust/cuda/saxpy.cu", "namespace {", "#include <cublas_v2.h>\nnamespace {");
     for (index, (cmake, generator)) in cmakes().iter().enumerate() {

@@ -17,7 +17,7 @@ fn each_template_builds_and_says_one_clear_thing_without_a_gpu() {
             space.cargo(words).current_dir(space.path(&name)).succeeds().never_says("warning");
         }
         let run = space.command(projects_target().join("debug").join(&name)).ends_with(&[1]);
-        assert!(run.stderr.starts_with("error: no ") && run.stderr.lines().count() == 1, "{}", run.stderr);
+        assert!(run.stderr.starts_with("error: no ") && run.stderr.lines().count() == 2, "{}", run.stderr);
     }
     let test = space.cargo("test").current_dir(space.path("scaffolded-kernel")).output().unwrap();
     assert_has(

@@ -269,6 +269,23 @@ impl Space {
         folder
     }
 
+    /// Compiles C into a shared library beside the project, whose file's name is also its name for the loader.
+    pub fn shared_library(&self, path: &str, code: &str) -> PathBuf {
+        let library = self.outside(path);
+        let source = library.with_extension("c");
+        write(&source, code);
+        let soname = format!("-Wl,-soname,{},-Bsymbolic", library.file_name().unwrap().to_str().unwrap());
+        self.command("cc").args(["-shared", "-fPIC", "-w", &soname, "-o"]).arg(&library).arg(source).succeeds();
+        library
+    }
+
+    /// As [`Self::driver`], for the stand-in that keeps contexts and variables, and pretends to run kernels.
+    pub fn running_driver(&self) -> PathBuf {
+        let library = self.shared_library("running/libcuda.so.1", include_str!("../stand-ins/running_driver.c"));
+        let _ = std::os::unix::fs::symlink(&library, library.with_file_name("libcuda.so"));
+        library.with_file_name("")
+    }
+
     /// Puts a stand-in tool at this path beside the project.
     pub fn tool(&self, path: &str, settings: &str) -> PathBuf {
         let path = self.outside(path);

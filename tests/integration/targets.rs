@@ -5,7 +5,7 @@ use std::process::Command;
 
 const HOST: &str = "x86_64-unknown-linux-gnu";
 
-fn script_for(space: &Space, triple: &str) -> Command {
+pub fn script_for(space: &Space, triple: &str) -> Command {
     let mut command = space.script("out");
     command.env("HOST", HOST).env("TARGET", triple).env("CARGO_CFG_TARGET_ARCH", triple.split('-').next().unwrap());
     command.env("CARGO_CFG_TARGET_OS", triple.split('-').nth(2).unwrap());

@@ -103,7 +103,7 @@ fn launches_pick_their_instance_and_are_checked() {
 
     let mut without_gpu = space.command(space.program());
     without_gpu.env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "8.6");
-    let reason = "code for sm_90, compute_90 does not run on Stand-in GPU";
+    let reason = "this program holds no code for Stand-in GPU (compute capability 8.6), only sm_90, compute_90";
     let panicked = without_gpu.output().unwrap();
     assert_eq!(panicked.status.code(), Some(101));
     assert!(String::from_utf8_lossy(&panicked.stderr).contains(&format!("this test needs a GPU, but {reason}")));

@@ -15,6 +15,9 @@ pub fn run(workspace: &Workspace, arch: &str) -> Result<()> {
     let failing = bundle.join("failing");
     build(workspace, &root.join("tests/gpu"), &[("CUDAGEN_ARCH", arch)], &passing)?;
     build(workspace, &root.join("examples"), &[("CUDAGEN_ARCH", arch)], &passing)?;
+    cmd!(sh, "cp -r {root}/tests/gpu/pytorch {bundle}").run()?;
+    sh.copy_file(root.join("examples/pytorch/check.py"), bundle.join("pytorch"))?;
+    sh.copy_file(workspace.projects_target().join("release/libswiglu.so"), bundle.join("pytorch/swiglu.so"))?;
     for template in ["kernel", "static", "cmake"] {
         let project = workspace.scaffold(&format!("template-{template}"), template)?;
         build(workspace, &project, &[("CUDAGEN_ARCH", arch)], &passing)?;

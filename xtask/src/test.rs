@@ -65,6 +65,9 @@ fn provide_tools(workspace: &Workspace, slow: bool) -> Result<()> {
         sh.set_var("TEST_BUILDGRID", workspace.buildgrid()?);
         sh.set_var("TEST_BUILDBOX_WORKERS", workspace.buildbox_workers()?);
         install_system_packages(sh, &[CROSS_COMPILER, ("chromium", "command -v chromium")])?;
+        install_system_packages(sh, &[("qemu-user", "command -v qemu-aarch64")])?;
+        let rust = workspace.conda_tools(&["rust", "rust-std-aarch64-unknown-linux-gnu"])?;
+        sh.set_var("RUSTC_FOR_AARCH64", rust.join("bin/rustc"));
         sh.set_var("WHISPER_DIR", workspace.crate_source("whisper-rs-sys")?);
         sh.set_var("CONDA_TOOLKIT", toolkits::conda(workspace, "12.6")?);
         sh.set_var("SCCACHE_TOOLS", workspace.conda_tools(&["sccache", "redis-server"])?);

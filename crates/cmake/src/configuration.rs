@@ -60,6 +60,7 @@ impl Project<'_> {
         let toolchain = self.nvcc.toolchain;
         let ours = folder.join("cudagen");
         let setup = ToolchainSetup::new(
+            &toolchain.target,
             &toolchain.toolkit,
             &self.nvcc.host,
             Some(&self.architectures),

@@ -4,7 +4,8 @@ use super::given_file::GivenFile;
 use super::text;
 use cudagen_base::error::Result;
 use cudagen_config::arch::{Architectures, Features};
-use cudagen_config::toolchain::{HostCompiler, Toolkit, Version, wheel};
+use cudagen_config::toolchain::{HostCompiler, Target, Toolkit, Version, wheel};
+use cudagen_link::driver_stub;
 use std::path::{Path, PathBuf};
 
 /// The versions that refuse `90a` and `100f`. Earlier ones check nothing, and later ones know them.
@@ -15,6 +16,7 @@ const REFUSE_SUFFIXES: std::ops::Range<Version> = Version::new(3, 23)..Version::
 pub struct ToolchainSetup {
     pub variables: Vec<(&'static str, String)>,
     wheel_copy: Option<WheelCopy>,
+    driver_stub: Option<DriverStub>,
     /// The file that puts the real architectures back.
     hook: Option<GivenFile>,
 }
@@ -26,9 +28,18 @@ struct WheelCopy {
     copy: PathBuf,
 }
 
+/// What `CUDA::cuda_driver` links where the toolkit has no stub of its own, as wheels have none.
+#[derive(Hash)]
+struct DriverStub {
+    target: Target,
+    library_folders: Vec<PathBuf>,
+    path: PathBuf,
+}
+
 impl ToolchainSetup {
     /// `folder` is for the files, and must outlive the build tree.
     pub fn new(
+        target: &Target,
         toolkit: &Toolkit,
         host: &HostCompiler,
         architectures: Option<&Architectures>,
@@ -53,7 +64,14 @@ impl ToolchainSetup {
         if !host.named_in_flags {
             variables.push(("CMAKE_CUDA_HOST_COMPILER", text::path(host.path())));
         }
-        let mut setup = Self { variables, wheel_copy, hook: None };
+        let has_stub = toolkit.library_dirs().iter().any(|folder| folder.join("stubs/libcuda.so").exists());
+        let driver_stub = (!has_stub && !target.is_windows()).then(|| DriverStub {
+            target: target.clone(),
+            library_folders: toolkit.library_dirs().to_vec(),
+            path: folder.join("stubs/libcuda.so"),
+        });
+        variables.extend(driver_stub.iter().map(|stub| ("CUDA_cuda_driver_LIBRARY", text::path(&stub.path))));
+        let mut setup = Self { variables, wheel_copy, driver_stub, hook: None };
         if let Some(architectures) = architectures {
             setup.add_architectures(architectures, cmake, folder);
         }
@@ -87,6 +105,10 @@ impl ToolchainSetup {
     pub fn write_files(&self) -> Result<()> {
         if let Some(WheelCopy { wheel, copy }) = &self.wheel_copy {
             wheel::copy_completed(wheel, copy)?;
+        }
+        if let Some(DriverStub { target, library_folders, path }) = &self.driver_stub {
+            // Few projects link the driver, and the others must build without a C compiler for the target.
+            let _ = driver_stub::write_if_changed(target, library_folders, path);
         }
         self.hook.iter().try_for_each(GivenFile::write)
     }

@@ -18,30 +18,8 @@ pub struct Pointer<'a> {
 
 impl<'a> Pointer<'a> {
     #[inline]
-    pub fn reading<T, P: DevicePtr<T>>(buffer: &'a P, stream: &'a CudaStream) -> Self {
-        let waiting = Waiting::new(buffer, stream);
-        let length = known_length(buffer);
-        let (address, guard) = buffer.device_ptr(stream);
-        Self::new::<T>(address, length, waiting.guard(guard))
-    }
-
-    #[inline]
-    pub fn writing<T, P: DevicePtrMut<T>>(buffer: &'a mut P, stream: &'a CudaStream) -> Self {
-        let waiting = Waiting::new(&*buffer, stream);
-        let length = known_length(buffer);
-        let (address, guard) = buffer.device_ptr_mut(stream);
-        Self::new::<T>(address, length, waiting.guard(guard))
-    }
-
-    #[inline]
     fn new<T>(address: u64, length: Option<usize>, guard: Guard<'a>) -> Self {
         Self { address, length: length.unwrap_or(UNKNOWN_LENGTH), element_size: size_of::<T>(), guard }
-    }
-
-    /// Marks it as one that other launches may read while it is kept.
-    fn kept(mut self) -> Self {
-        self.guard.is_kept = true;
-        self
     }
 
     /// Counts its length in bytes, as for a `void*`.

@@ -1,6 +1,6 @@
 /// Keeps a context current on this thread, and gives the caller's own back when it is dropped.
 ///
-/// cudarc makes a context current and leaves it so, which would move a host such as PyTorch to another device.
+/// Leaving it current would move a host such as PyTorch to another device.
 #[derive(Debug)]
 #[must_use]
 struct Entered {
@@ -28,16 +28,5 @@ impl Drop for Entered {
             // SAFETY: this was the thread's context a moment ago.
             let _ = unsafe { result::ctx::set_current(previous) };
         }
-    }
-}
-
-/// cudarc makes the context current when it unloads an image, and when it lets go of the context.
-impl Drop for Engine {
-    fn drop(&mut self) {
-        let _entered = Entered::new(&self.context);
-        self.functions.clear();
-        self.images.clear();
-        // SAFETY: nothing uses the field after this.
-        unsafe { ManuallyDrop::drop(&mut self.context) };
     }
 }

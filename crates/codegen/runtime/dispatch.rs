@@ -43,7 +43,8 @@ impl Engine {
     ///
     /// # Safety
     /// `arguments` must point to one value of the right type for each of the kernel's parameters.
-    pub unsafe fn launch(
+    #[inline]
+    unsafe fn dispatch(
         &self,
         kernel: usize,
         stream: &CudaStream,
@@ -53,8 +54,7 @@ impl Engine {
         structs: &[Option<FieldBuffers<'_>>],
     ) -> Result<(), Error> {
         let entry = &self.tables.kernels[kernel];
-        // cudarc reports here what went wrong while it ordered the buffers.
-        stream.context().check_err().map_err(|cause| could_not_launch(entry, cause))?;
+        check_ordering(stream).map_err(|cause| could_not_launch(entry, cause))?;
         let _entered = Entered::new(&self.context).map_err(|cause| could_not_launch(entry, cause))?;
         let function = self.function(kernel)?;
         if let Some(fault) = config.fault {

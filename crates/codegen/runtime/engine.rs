@@ -1,22 +1,17 @@
-pub use self::driver::{CudaContext, CudaFunction, CudaStream, DevicePtr, DevicePtrMut};
-use self::driver::{CudaModule, CudaSlice, CudaView, CudaViewMut, DeviceSlice, DriverError, LaunchConfig, SyncOnDrop};
-use self::driver::{result, sys};
-use std::any::type_name;
-use std::collections::BTreeSet;
 use std::convert::TryFrom;
 use std::ffi::c_void;
 use std::fmt;
 use std::marker::PhantomData;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 /// What a build made of one module.
 #[derive(Debug)]
 pub struct Tables {
     pub is_built: bool,
-    pub architectures: &'static [&'static str],
+    pub support: gpus::Support,
     pub loadable: &'static [Loadable],
     /// The toolkit's major and minor version.
     pub toolkit: (i32, i32),
@@ -64,7 +59,7 @@ impl Entry {
 /// One module's kernels and variables in one context.
 pub struct Engine {
     tables: &'static Tables,
-    context: ManuallyDrop<Arc<CudaContext>>,
+    context: OwnContext,
     limits: Limits,
     images: Vec<OnceLock<Arc<CudaModule>>>,
     functions: Vec<OnceLock<Function>>,
@@ -86,24 +81,32 @@ struct Function {
 
 impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Engine").field("device", &self.context.ordinal()).finish_non_exhaustive()
+        f.debug_struct("Engine").field("context", &self.context.cu_ctx()).finish_non_exhaustive()
+    }
+}
+
+impl Tables {
+    fn check_built(&self) -> Result<(), Error> {
+        let message = "this program has no kernels, because it was built with CUDAGEN_SKIP or DOCS_RS set";
+        if self.is_built { Ok(()) } else { Err(Error::new(ErrorKind::Load, message.into())) }
+    }
+
+    fn usable_gpu(&self, ordinal: usize) -> Result<gpus::Gpu, Error> {
+        self.check_built()?;
+        self.support.usable_gpu(ordinal).map_err(Error::of_obstacle)
     }
 }
 
 impl Engine {
-    pub fn new(context: &Arc<CudaContext>, tables: &'static Tables) -> Result<Self, Error> {
-        if !tables.is_built {
-            let message = "this program has no kernels, because it was built with CUDAGEN_SKIP or DOCS_RS set";
-            return Err(Error::new(ErrorKind::Load, message.into()));
-        }
-        Ok(Self {
+    fn with_nothing_loaded(tables: &'static Tables, limits: Limits, context: OwnContext) -> Self {
+        Self {
             tables,
-            limits: Limits::of(context)?,
-            context: ManuallyDrop::new(Arc::clone(context)),
+            limits,
+            context,
             images: tables.images.iter().map(|_| OnceLock::new()).collect(),
             functions: tables.kernels.iter().map(|_| OnceLock::new()).collect(),
             setup: Mutex::new(()),
-        })
+        }
     }
 
     pub fn preload(&self) -> Result<(), Error> {
@@ -120,10 +123,6 @@ impl Engine {
         Ok(())
     }
 
-    pub fn context(&self) -> &Arc<CudaContext> {
-        &self.context
-    }
-
     fn image(&self, index: usize) -> Result<&Arc<CudaModule>, Error> {
         // Two loads of one image would each have their own variables.
         let _setup = self.setup.lock().unwrap_or_else(PoisonError::into_inner);
@@ -131,8 +130,8 @@ impl Engine {
             return Ok(loaded);
         }
         let _entered = Entered::new(&self.context)?;
-        let bytes = nvrtc::Ptx::from_binary(self.tables.images[index].1.to_vec());
-        let loaded = self.context.load_module(bytes).map_err(|cause| self.explain_load(index, cause))?;
+        let loaded = load_image(&self.context, self.tables.images[index].1);
+        let loaded = loaded.map_err(|cause| self.explain_load(index, cause))?;
         Ok(self.images[index].get_or_init(|| loaded))
     }
 
@@ -168,13 +167,19 @@ impl Engine {
         Ok(self.functions[kernel].get_or_init(|| function))
     }
 
-    #[inline]
-    pub fn check_stream(&self, stream: &CudaStream) -> Result<(), Error> {
-        if stream.context().cu_ctx() == self.context.cu_ctx() {
-            return Ok(());
+    fn can_run(&self, kernel: usize) -> bool {
+        match self.function(kernel) {
+            Ok(_) => true,
+            // A context in which a kernel has failed loads nothing, which says nothing about this kernel.
+            Err(error) => error.kind() == ErrorKind::Driver && self.is_built_for_gpu(&self.tables.kernels[kernel]),
         }
-        let message = "the stream belongs to another context than these kernels; call `Kernels::load` for each context";
-        Err(Error::new(ErrorKind::WrongContext, message.into()))
+    }
+
+    fn best_block_size(&self, kernel: usize, shared_bytes: u32) -> Result<u32, Error> {
+        let function = self.function(kernel)?;
+        let _entered = Entered::new(&self.context)?;
+        self.allow_shared(&self.tables.kernels[kernel], function, shared_bytes)?;
+        function.best_block_size(shared_bytes)
     }
 }
 

@@ -6,7 +6,7 @@ pub struct Error(Box<(ErrorKind, String, Option<DriverError>)>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// This GPU or driver cannot load what the program holds.
+    /// There is no GPU or no driver, or they cannot load what the program holds.
     Load,
     /// The kernel or variable does not exist for this GPU's architecture.
     Unavailable,
@@ -26,6 +26,10 @@ impl Error {
     #[cold]
     fn new(kind: ErrorKind, message: String) -> Self {
         Self(Box::new((kind, message, None)))
+    }
+
+    fn of_obstacle(obstacle: gpus::Obstacle) -> Self {
+        Self::new(ErrorKind::Load, obstacle.to_string())
     }
 
     fn caused_by(mut self, cause: DriverError) -> Self {
@@ -65,15 +69,19 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
-fn in_words(cause: DriverError) -> String {
-    let words = cause.error_string().map(|words| words.to_string_lossy()).unwrap_or_default();
-    format!("{} ({:?})", words, cause.0)
+/// These are numbers because cudarc has names only for the errors of the CUDA version that its feature selects.
+mod codes {
+    pub const OUT_OF_MEMORY: u32 = 2;
+    pub const NO_BINARY_FOR_GPU: u32 = 209;
+    pub const UNSUPPORTED_PTX_VERSION: u32 = 222;
+    pub const NOT_FOUND: u32 = 500;
+    pub const COOPERATIVE_LAUNCH_TOO_LARGE: u32 = 720;
+    pub const INVALID_CLUSTER_SIZE: u32 = 912;
 }
 
 /// The reason and the fix for an error that comes from the state of the context or the stream, whichever call meets it.
 fn advice(cause: DriverError) -> Option<&'static str> {
-    // These are numbers because cudarc has names only for the errors of the CUDA version that its feature selects.
-    Some(match cause.0 as u32 {
+    Some(match code(cause) {
         710 => {
             "an earlier kernel failed an `assert`, and its context can run nothing more\n\
              fix: see the assertion that the kernel printed; CUDA_LAUNCH_BLOCKING=1 makes the launch at fault fail"
@@ -92,16 +100,13 @@ fn advice(cause: DriverError) -> Option<&'static str> {
         }
         900 | 906 => {
             "a stream capture cannot hold this call\n\
-             fix: capture a stream from `new_stream()`, and synchronise or copy variables only outside the capture"
+             fix: capture a stream other than the default one, and synchronise or copy variables only outside the capture"
         }
         901 => {
             "an earlier error has spoilt this stream's capture\n\
              fix: call `end_capture`, mend the first error, and capture again"
         }
-        905 | 907 => {
-            "cudarc orders buffers with events, and an event cannot cross the bounds of a stream capture\n\
-             fix: call `disable_event_tracking()` on the context before you allocate the buffers that the graph uses"
-        }
+        905 | 907 => ADVICE_ON_EVENTS_IN_CAPTURE,
         _ => return None,
     })
 }
@@ -132,9 +137,7 @@ impl Engine {
         if advice(cause).is_some() {
             return cause.into();
         }
-        let mut number = 0;
-        // SAFETY: the pointer is to a live integer.
-        let _ = unsafe { sys::cuDriverGetVersion(&mut number) };
+        let number = gpus::driver_version().unwrap_or_default();
         let driver = (number / 1000, number % 1000 / 10);
         let (gpu, arch) = self.gpu();
         let toolkit = self.tables.toolkit;
@@ -142,12 +145,12 @@ impl Engine {
         let update = format!("update the driver to one for CUDA {}.{}", toolkit.0, toolkit.1);
         let (what, fix) = if driver.0 < toolkit.0 {
             ("the driver is too old for this program", format!("{}, or rebuild with CUDA {}", update, driver.0))
-        } else if cause.0 == sys::CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU {
+        } else if code(cause) == codes::NO_BINARY_FOR_GPU {
             ("this program holds no code for this GPU (error 209)", rebuild)
-        } else if cause.0 == sys::CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION {
+        } else if code(cause) == codes::UNSUPPORTED_PTX_VERSION {
             let what = "this GPU would need the program's PTX, which is newer than the driver (error 222)";
             (what, format!("{}, which gives it machine code; or {}", rebuild, update))
-        } else if cause.0 == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+        } else if code(cause) == codes::OUT_OF_MEMORY {
             ("the GPU has no memory left", "free some GPU memory".into())
         } else {
             ("the driver refused it", format!("{}; or {}", rebuild, update))
@@ -157,7 +160,7 @@ impl Engine {
              the driver supports: CUDA {}.{}\n  the driver said: {}\nfix: {}",
             self.tables.images[image].0,
             what,
-            self.tables.architectures.join(", "),
+            self.tables.support.architectures.join(", "),
             toolkit.0,
             toolkit.1,
             gpu,
@@ -171,7 +174,7 @@ impl Engine {
 
     /// With lazy loading, an image's faults may show only when a symbol is looked up.
     fn explain_lookup(&self, entry: &Entry, cause: DriverError) -> Error {
-        if cause.0 != sys::CUresult::CUDA_ERROR_NOT_FOUND {
+        if code(cause) != codes::NOT_FOUND {
             return self.explain_load(entry.image, cause);
         }
         let is_usable = |one: &str| self.usable_architectures().first() == Some(&one);
@@ -184,7 +187,7 @@ impl Engine {
             entry.method,
             self.gpu().0,
             entry.architectures,
-            self.tables.architectures.join(", ")
+            self.tables.support.architectures.join(", ")
         );
         Error::new(ErrorKind::Unavailable, message).caused_by(cause)
     }

@@ -2,19 +2,12 @@
 ///
 /// `*filled` is what a launcher takes: the struct with its buffers' lengths. `**filled` is the bare struct.
 ///
-/// The buffers stay borrowed, and ordered on the stream, for as long as this lives. Keep it until the launch is made.
+/// cudarc's buffers stay borrowed, and ordered on the stream, for as long as this lives. Keep it until the launch is made.
 #[must_use]
 #[derive(Debug)]
 pub struct Filled<'a, T> {
     /// A plainer name could hide one of the struct's own fields.
     pub(super) cudagen_fields: runtime::Fields<'a, T>,
-}
-
-impl<'a, T> Filled<'a, T> {
-    /// Starts from a value that has the other fields.
-    pub fn new(stream: &'a CudaStream, value: T) -> Self {
-        Self { cudagen_fields: runtime::Fields::new(stream, value) }
-    }
 }
 
 impl<T> std::ops::Deref for Filled<'_, T> {

@@ -20,7 +20,7 @@ impl From<(u32, u32, u32)> for Dim {
     }
 }
 
-/// How a kernel is launched. Methods take this, or cudarc's `LaunchConfig`.
+/// How a kernel is launched. Launchers for cudarc also take its `LaunchConfig`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct Launch {
@@ -174,11 +174,4 @@ fn blocks_for(threads: [u64; 3], block: [u32; 3], cluster: [u32; 3]) -> [u64; 3]
         let cluster = u64::from(cluster[axis].max(1));
         threads[axis].div_ceil(block[axis].max(1).into()).div_ceil(cluster).saturating_mul(cluster)
     })
-}
-
-impl From<LaunchConfig> for Launch {
-    #[inline]
-    fn from(config: LaunchConfig) -> Self {
-        Self::new(config.grid_dim, config.block_dim).shared_bytes(config.shared_mem_bytes)
-    }
 }

@@ -56,7 +56,16 @@ fn allow_cluster_size(handle: &CudaFunction, cluster: [u32; 3]) -> Result<(), Dr
 }
 
 impl Engine {
-    /// Gives the grid as the driver takes it.
+    /// Gives the grid as the driver takes it, if the launch is within the limits.
+    #[inline]
+    fn fitting_grid(&self, function: &Function, grid: [u64; 3], block: [u32; 3]) -> Option<[u32; 3]> {
+        let fits = |axis: usize| {
+            (1..=self.limits.block[axis]).contains(&block[axis])
+                && (1..=u64::from(self.limits.grid[axis])).contains(&grid[axis])
+        };
+        (fits(0) && fits(1) && fits(2) && volume(block) <= function.max_threads.into()).then(|| grid.map(|n| n as u32))
+    }
+
     #[inline]
     fn check_shape(
         &self,
@@ -65,26 +74,27 @@ impl Engine {
         grid: [u64; 3],
         block: [u32; 3],
     ) -> Result<[u32; 3], Error> {
+        self.fitting_grid(function, grid, block).ok_or_else(|| self.explain_shape(entry, function, grid, block))
+    }
+
+    #[cold]
+    fn explain_shape(&self, entry: &Entry, function: &Function, grid: [u64; 3], block: [u32; 3]) -> Error {
         let threads = volume(block);
         if threads > function.max_threads.into() {
-            return Err(self.too_many_threads(entry, function, threads));
+            return self.too_many_threads(entry, function, threads);
         }
-        for (axis, name) in ["x", "y", "z"].iter().enumerate() {
-            let most_threads = self.limits.block[axis];
-            let most_blocks = self.limits.grid[axis];
-            if block[axis] == 0 || block[axis] > most_threads {
-                let size = block[axis];
-                let what =
-                    format!("the block's {} is {}, and this GPU allows 1 to {} threads", name, size, most_threads);
-                return Err(past_limit(entry, what));
+        let faults = ["x", "y", "z"].iter().enumerate().map(|(axis, name)| {
+            let (threads, most_threads) = (block[axis], self.limits.block[axis]);
+            let (blocks, most_blocks) = (grid[axis], self.limits.grid[axis]);
+            if threads == 0 || threads > most_threads {
+                Some(format!("the block's {} is {}, and this GPU allows 1 to {} threads", name, threads, most_threads))
+            } else if blocks == 0 || blocks > most_blocks.into() {
+                Some(format!("the grid's {} is {}, and this GPU allows 1 to {} blocks", name, blocks, most_blocks))
+            } else {
+                None
             }
-            if grid[axis] == 0 || grid[axis] > most_blocks.into() {
-                let size = grid[axis];
-                let what = format!("the grid's {} is {}, and this GPU allows 1 to {} blocks", name, size, most_blocks);
-                return Err(past_limit(entry, what));
-            }
-        }
-        Ok([grid[0] as u32, grid[1] as u32, grid[2] as u32])
+        });
+        past_limit(entry, faults.flatten().next().unwrap_or_default())
     }
 
     #[cold]
@@ -155,7 +165,7 @@ impl Engine {
             could_not_launch(entry, cause)
         } else if let Some(conflict) = function.demands.conflict(Some(grid), block, config.cluster) {
             past_limit(entry, conflict)
-        } else if cause.0 == sys::CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE {
+        } else if code(cause) == codes::COOPERATIVE_LAUNCH_TOO_LARGE {
             let threads = volume(block) as u32;
             let bytes = config.shared_bytes as usize;
             let each = function.handle.occupancy_max_active_blocks_per_multiprocessor(threads, bytes, None);
@@ -163,7 +173,7 @@ impl Engine {
             let blocks = volume(grid);
             let what = format!("a cooperative grid has {} blocks, and this GPU holds {} at once", blocks, most);
             past_limit(entry, what + "\nfix: use `Launch::resident()`, with a kernel that loops over its elements")
-        } else if cause.0 == sys::CUresult::CUDA_ERROR_INVALID_CLUSTER_SIZE {
+        } else if code(cause) == codes::INVALID_CLUSTER_SIZE {
             let rule = "clusters must match the kernel's __cluster_dims__, divide the grid, and fit this GPU";
             let most = Limits::PORTABLE_CLUSTER;
             past_limit(entry, format!("{} ({} blocks always do); the grid is {:?}", rule, most, grid))

@@ -1,14 +1,14 @@
 /// One kernel of a module.
 #[derive(Clone, Copy)]
 pub struct Chosen<'a> {
-    pub engine: &'a Engine,
+    pub engine: &'a Loaded,
     pub kernel: usize,
 }
 
 /// An instance of a template: a number for each of its arguments, its kernel's index, and its C++ name.
 pub type Row = (&'static [i128], usize, &'static str);
 
-impl Engine {
+impl Loaded {
     /// A kernel by its symbol, its method's name or its C++ name, which are tried in that order.
     pub fn find(&self, name: &str) -> Result<Chosen<'_>, Error> {
         let Tables { kernels, by_symbol, names, .. } = self.tables;
@@ -64,33 +64,8 @@ fn listed<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
     (!names.is_empty()).then(|| names[..names.len().min(SHOWN)].join(", ") + &rest)
 }
 
-impl Chosen<'_> {
-    pub fn function(&self) -> Result<CudaFunction, Error> {
-        Ok(self.engine.function(self.kernel)?.handle.clone())
-    }
-
-    pub fn can_run(&self) -> bool {
-        match self.engine.function(self.kernel) {
-            Ok(_) => true,
-            // A context in which a kernel has failed loads nothing, which says nothing about this kernel.
-            Err(error) => error.kind() == ErrorKind::Driver && self.engine.is_built_for_gpu(self.entry()),
-        }
-    }
-
-    pub fn best_block_size(&self, shared_bytes: u32) -> Result<u32, Error> {
-        let function = self.engine.function(self.kernel)?;
-        let _entered = Entered::new(&self.engine.context)?;
-        self.engine.allow_shared(self.entry(), function, shared_bytes)?;
-        function.best_block_size(shared_bytes)
-    }
-
-    fn entry(&self) -> &'static Entry {
-        &self.engine.tables.kernels[self.kernel]
-    }
-}
-
 impl fmt::Debug for Chosen<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.entry().method)
+        f.write_str(self.engine.tables.kernels[self.kernel].method)
     }
 }

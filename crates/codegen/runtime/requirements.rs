@@ -194,7 +194,7 @@ impl Call<'_> {
 
     fn disorder(&self, argument: usize, offsets: &[usize]) -> Option<&'static str> {
         let has_buffer = |offset: &usize| self.field_length(argument, *offset).is_some();
-        self.buffers_of(argument)?.disorder(self.stream).filter(|_| offsets.iter().any(has_buffer))
+        self.buffers_of(argument)?.origin.disorder(self.stream).filter(|_| offsets.iter().any(has_buffer))
     }
 
     fn value(&self, mut term: &Term) -> Number {

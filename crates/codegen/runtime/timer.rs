@@ -2,14 +2,13 @@
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Timer<'a> {
-    stream: &'a CudaStream,
+    stream: Stream<'a>,
     warm_up: usize,
     runs: usize,
 }
 
 impl<'a> Timer<'a> {
-    /// A timer that runs the work 3 times to warm up, and then times it 15 times.
-    pub fn new(stream: &'a CudaStream) -> Self {
+    fn on(stream: Stream<'a>) -> Self {
         Self { stream, warm_up: 3, runs: 15 }
     }
 
@@ -25,17 +24,21 @@ impl<'a> Timer<'a> {
 
     /// The median time that the stream takes for what one call of `work` puts on it.
     pub fn median(&self, mut work: impl FnMut() -> Result<(), Error>) -> Result<Duration, Error> {
-        let _entered = Entered::new(self.stream.context())?;
-        let new_event = |_| self.stream.context().new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT));
+        with_stream(self.stream, |stream| self.median_on(stream, &mut work))
+    }
+
+    fn median_on(&self, stream: &CudaStream, work: &mut dyn FnMut() -> Result<(), Error>) -> Result<Duration, Error> {
+        let _entered = Entered::new(stream.context())?;
+        let new_event = |_| timing_event(stream.context());
         let events = (0..=self.runs).map(new_event).collect::<Result<Vec<_>, _>>()?;
         for _ in 0..self.warm_up {
             work()?;
         }
         // The host does not wait between the runs, so the GPU is not timed while it idles.
-        events[0].record(self.stream)?;
+        events[0].record(stream)?;
         for event in &events[1..] {
             work()?;
-            event.record(self.stream)?;
+            event.record(stream)?;
         }
         let mut times = events.windows(2).map(|pair| pair[0].elapsed_ms(&pair[1])).collect::<Result<Vec<_>, _>>()?;
         times.sort_by(f32::total_cmp);

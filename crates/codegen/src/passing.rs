@@ -1,6 +1,7 @@
 //! How an argument gets from a Rust method to a kernel.
 
 use super::rust_type::{SCOPE, is_void, rust_type};
+use super::style::Style;
 use super::writer::RustWriter;
 use cudagen_base::text::join;
 use cudagen_cpp::interface::{Parameter, Type};
@@ -58,11 +59,14 @@ impl Passing {
     }
 
     /// The runtime's `Pointer` for the buffer in the variable `name`, if this is a pointer.
-    pub fn pointer(&self, name: &str, stream: &str) -> Option<String> {
+    pub fn pointer(&self, style: Style, name: &str, stream: &str) -> Option<String> {
         let Self::Pointer { element, constant } = self else { return None };
-        let access = if *constant { "reading" } else { "writing" };
         let unit = if element.is_none() { ".in_bytes()" } else { "" };
-        Some(format!("runtime::Pointer::{access}({name}, {stream}){unit}"))
+        Some(match (style, constant) {
+            (Style::Cudarc, true) => format!("runtime::Pointer::reading({name}, {stream}){unit}"),
+            (Style::Cudarc, false) => format!("runtime::Pointer::writing({name}, {stream}){unit}"),
+            (Style::Driver, _) => format!("runtime::Pointer::of({name}){unit}"),
+        })
     }
 }
 
@@ -80,7 +84,7 @@ pub(crate) struct RustSignature {
 }
 
 /// `any` starts the names of the generics.
-pub fn signature(passing: &[Passing], names: &[String], any: &str) -> RustSignature {
+pub fn signature(style: Style, passing: &[Passing], names: &[String], any: &str) -> RustSignature {
     let mut generics = Vec::new();
     let mut list = String::new();
     for (index, (passing, name)) in passing.iter().zip(names).enumerate() {
@@ -91,10 +95,10 @@ pub fn signature(passing: &[Passing], names: &[String], any: &str) -> RustSignat
                 let any = format!("{any}{index}");
                 generics.extend(element.is_none().then(|| any.clone()));
                 let element = element.as_ref().unwrap_or(&any);
-                if *constant {
-                    format!("&impl DevicePtr<{element}>")
-                } else {
-                    format!("&mut impl DevicePtrMut<{element}>")
+                match (style, constant) {
+                    (Style::Cudarc, true) => format!("&impl DevicePtr<{element}>"),
+                    (Style::Cudarc, false) => format!("&mut impl DevicePtrMut<{element}>"),
+                    (Style::Driver, _) => format!("runtime::Raw<{element}>"),
                 }
             }
         };
@@ -120,14 +124,22 @@ impl Receiver {
 }
 
 /// The statements that launch, with `stream` in scope.
-pub(crate) fn write_launch(out: &mut RustWriter, passing: &[Passing], names: &[String], receiver: &Receiver) {
+pub(crate) fn write_launch(
+    out: &mut RustWriter,
+    style: Style,
+    passing: &[Passing],
+    names: &[String],
+    receiver: &Receiver,
+) {
     let Receiver { engine, kernel, config } = receiver;
-    out.line(format_args!("{engine}.check_stream(stream)?;"));
+    if style == Style::Cudarc {
+        out.line(format_args!("{engine}.check_stream(stream)?;"));
+    }
     let mut places = Vec::new();
     let mut lengths = Vec::new();
     let mut structs = Vec::new();
     for (index, (passing, name)) in passing.iter().zip(names).enumerate() {
-        if let Some(pointer) = passing.pointer(name, "stream") {
+        if let Some(pointer) = passing.pointer(style, name, "stream") {
             out.line(format_args!("let {name} = {pointer};"));
             places.push(format!("{name}.address"));
             lengths.push(format!("{name}.length"));

@@ -1,7 +1,7 @@
 //! The manifest's keys: which kinds of module use each, and which setting it changes.
 
 use super::value::Value;
-use super::{Cudart, Enums, Kind, Launcher, Settings, instances};
+use super::{Cudart, Enums, Kind, Launcher, Load, Settings, instances};
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::text::{join, nearest};
 
@@ -16,7 +16,7 @@ const CMAKE: &[Kind] = &[Kind::Cmake];
 
 const RUNTIMES: &[(&str, Cudart)] = &[("static", Cudart::Static), ("shared", Cudart::Shared), ("none", Cudart::None)];
 const ENUMS: &[(&str, Enums)] = &[("newtype", Enums::Newtype), ("constants", Enums::Constants)];
-const LAUNCHERS: &[(&str, Launcher)] = &[("cudarc", Launcher::Cudarc), ("none", Launcher::None)];
+const LOADS: &[(&str, Load)] = &[("eager", Load::Eager), ("lazy", Load::Lazy)];
 
 struct Key {
     name: &'static str,
@@ -67,10 +67,11 @@ keys! { |settings, value|
     "enums", LINKED => settings.bindings.enums = value.choice(ENUMS)?;
     "link", LINKED => value.append_to(&mut settings.library.link)?;
     "cudart", LINKED => settings.library.cudart = value.choice(RUNTIMES)?;
+    "load", LINKED => settings.library.load = value.choice(LOADS)?;
     "whole-archive", LINKED => settings.library.whole_archive = value.boolean()?;
     "rdc", COMPILED => settings.rdc = value.boolean()?;
     "lto", ASSEMBLED => settings.lto = value.boolean()?;
-    "launcher", FATBIN => settings.launchers.launcher = value.choice(LAUNCHERS)?;
+    "launcher", FATBIN => settings.launchers.launcher = value.choice(Launcher::NAMES)?;
     "cudarc-path", FATBIN => settings.launchers.cudarc_path = Some(value.string()?);
     "runtime", FATBIN => settings.launchers.runtime = Some(value.string()?);
     "instances", IMAGES => settings.sources.instances.extend(instances::read(value)?);

@@ -29,7 +29,7 @@ pub use kind::Kind;
 pub use module::{
     Bindings, Budgets, CmakeProject, Common, DeviceLinking, HostLibrary, Launchers, Module, Product, SourcePatterns,
 };
-pub use module::{Cudart, Enums, Launcher};
+pub use module::{Cudart, Enums, Launcher, Load};
 pub use selection::Selection;
 pub use settings::Settings;
 pub use split::Split;

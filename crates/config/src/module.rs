@@ -142,6 +142,7 @@ pub struct HostLibrary {
     pub headers: Vec<PathBuf>,
     pub link: Vec<String>,
     pub cudart: Cudart,
+    pub load: Load,
     pub whole_archive: bool,
     /// Whether `bind = false` leaves the declarations to the user.
     pub is_unbound: bool,
@@ -207,6 +208,17 @@ impl Cudart {
     }
 }
 
+/// When a program loads the shared libraries of the driver and the toolkit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Load {
+    /// Before `main`, so the program does not start without them.
+    #[default]
+    Eager,
+    /// At their first use, so the program starts on any machine.
+    Lazy,
+}
+
 /// What the enums of host code become in Rust.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -225,8 +237,22 @@ pub enum Launcher {
     /// Typed methods on the crate's own `cudarc`.
     #[default]
     Cudarc,
+    /// The same methods on raw streams and addresses, with no dependency.
+    Driver,
     /// Nothing: only types, symbols and image bytes, with no dependency.
     None,
+}
+
+impl Launcher {
+    #[doc(hidden)]
+    pub const NAMES: &[(&str, Self)] = &[("cudarc", Self::Cudarc), ("driver", Self::Driver), ("none", Self::None)];
+}
+
+impl Launchers {
+    /// Whether the module has typed methods, of either kind.
+    pub fn exist(&self) -> bool {
+        self.launcher != Launcher::None
+    }
 }
 
 impl Module {

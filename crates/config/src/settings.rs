@@ -3,7 +3,7 @@
 use super::module::{
     Bindings, Budgets, CmakeProject, Common, DeviceLinking, HostLibrary, Launchers, Module, Product, SourcePatterns,
 };
-use super::{Kind, Split};
+use super::{Kind, Launcher, Split};
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::identifier::is_identifier;
 
@@ -162,6 +162,10 @@ impl Settings {
         if let Some(path) = self.launchers.runtime.as_ref().filter(|path| !path.split("::").all(is_identifier)) {
             return Err(Error::new(ErrorKind::Config, format!("`runtime = {path:?}` is not a Rust path"))
                 .fix("name the Rust module that includes the other module's file, as in \"crate::kernels\""));
+        }
+        if self.launchers.launcher == Launcher::Driver && self.launchers.cudarc_path.is_some() {
+            return Err(Error::new(ErrorKind::Config, "`cudarc-path` means nothing with `launcher = \"driver\"`")
+                .fix("remove one of the two"));
         }
         for path in self.bindings.types.values().chain(&self.launchers.cudarc_path) {
             let path_or_array = |c: char| c.is_alphanumeric() || "_:<>[];, ".contains(c);

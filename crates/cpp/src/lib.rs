@@ -8,6 +8,7 @@ pub mod demangle;
 pub mod depfile;
 mod doc_line;
 pub mod file_names;
+pub mod host_side;
 pub mod interface;
 pub mod kernels;
 pub mod marker;

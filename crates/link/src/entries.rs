@@ -1,5 +1,6 @@
 //! What a module puts on the link line, before any toolkit is looked at. A build from source and a pack both give this.
 
+use super::lazy::LazyLibrary;
 use super::runtimes::Runtime;
 use cudagen_config::Cudart;
 use std::collections::BTreeSet;
@@ -20,6 +21,8 @@ pub enum Entry {
     Shared(PathBuf),
     /// One of the toolkit's libraries, as `link` names them.
     Toolkit(String),
+    /// A shared one of those that a pack loads lazily, and that the machine which links it need not have.
+    Lazy(LazyLibrary),
     /// A library that the linker must find, in rustc's `[KIND[:MODIFIERS]=]NAME` form.
     Library(String),
     /// An argument for the compiler that drives the link.

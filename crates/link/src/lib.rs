@@ -4,6 +4,7 @@ mod clashes;
 pub mod driver_stub;
 pub mod entries;
 mod isolation;
+pub mod lazy;
 pub mod libraries;
 pub mod line;
 pub mod linked;

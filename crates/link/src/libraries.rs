@@ -1,12 +1,14 @@
 //! Says each library of a module in the form that rustc needs, and finds the toolkit's libraries.
 
 use super::entries::Entry;
+use super::lazy::{self, LazyLibrary, Stubs};
 use super::options::Guard;
 use super::{Directive, driver_stub, loading};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_base::text::nearest;
+use cudagen_binary::elf::write::Machine;
 use cudagen_config::toolchain::{Target, Toolkit, Version};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -67,6 +69,13 @@ pub(crate) struct Line<'e> {
     pub guard: Option<Guard>,
     /// The names that its archives need from libraries.
     pub needed: BTreeSet<String>,
+    pub lazy_loading: Option<LazyLoading>,
+}
+
+/// What the stubs of a module with `load = "lazy"` are made for.
+pub(crate) struct LazyLoading {
+    pub machine: Machine,
+    pub suffix: String,
 }
 
 /// What is linked for each archive that the entries name.
@@ -92,6 +101,8 @@ pub(crate) struct Linker<'a> {
     /// A name that no other module of the program has.
     library: &'a str,
     needed: BTreeSet<String>,
+    /// The libraries that get stubs. It is `None` unless the module loads them lazily.
+    lazy: Option<Vec<LazyLibrary>>,
     archives_linked: usize,
     /// The names of the archives since the start of a group.
     group: Option<Vec<String>>,
@@ -118,6 +129,7 @@ impl<'a> Linker<'a> {
             folder,
             library,
             needed: BTreeSet::new(),
+            lazy: None,
             archives_linked: 0,
             group: None,
             directives,
@@ -126,6 +138,7 @@ impl<'a> Linker<'a> {
 
     pub fn directives(mut self, line: Line) -> Result<Vec<Directive>> {
         self.needed = line.needed;
+        self.lazy = line.lazy_loading.as_ref().map(|_| Vec::new());
         // rustc puts the bundled archives first, and GNU ld does not go back to them for what later objects need.
         let mut is_needed_again = !line.first.is_empty();
         self.objects(line.first)?;
@@ -145,6 +158,7 @@ impl<'a> Linker<'a> {
                 }
                 Entry::Shared(path) => self.shared_file(path)?,
                 Entry::Toolkit(name) => self.toolkit_library(name)?,
+                Entry::Lazy(library) => self.lazy_library(library.clone())?,
                 Entry::Library(name) => self.add(Directive::LinkLib(name.clone())),
                 Entry::Argument(argument) => self.add(Directive::LinkArg(argument.clone())),
                 Entry::Search(folder) => self.add(Directive::LinkSearch(folder.clone())),
@@ -153,6 +167,14 @@ impl<'a> Linker<'a> {
                 Entry::GroupEnd => self.end_group()?,
                 Entry::Runtimes => self.system_runtimes(),
             }
+        }
+        if let Some(LazyLoading { machine, suffix }) = &line.lazy_loading {
+            let libraries = &self.lazy.take().unwrap_or_default();
+            let toolkit = self.libraries.version;
+            let stubs = Stubs { machine: *machine, libraries, needed: &self.needed, toolkit, suffix };
+            let object = stubs.compile(self.env, self.target, &self.folder.with_file_name("stubs"))?;
+            self.objects(vec![object])?;
+            self.add(Directive::LinkLib("dl".into()));
         }
         if let Some(Guard { demand, receipt, file }) = line.guard {
             self.objects(vec![demand])?;
@@ -214,6 +236,9 @@ impl<'a> Linker<'a> {
 
     /// Links a shared library that is not the toolkit's.
     fn shared_file(&mut self, path: &Path) -> Result<()> {
+        if self.lazy.is_some() && self.folder.parent().is_some_and(|own| path.starts_with(own)) {
+            lazy::refuse_eager_library(path)?;
+        }
         let folder = files::tidy(&path.with_file_name(""));
         let name = files::name(path);
         let stem = name.strip_prefix("lib").unwrap_or(&name).split(".so").next().unwrap_or_default();
@@ -251,6 +276,11 @@ impl<'a> Linker<'a> {
             self.add(Directive::LinkLib(name.to_owned()));
             return Ok(());
         }
+        if self.lazy.is_some()
+            && let Some(library) = LazyLibrary::find(self.libraries, name)?
+        {
+            return self.lazy_library(library);
+        }
         if name == "cuda" {
             return self.driver();
         }
@@ -267,18 +297,46 @@ impl<'a> Linker<'a> {
 
     fn shared(&mut self, name: &str, path: &Path) -> Result<()> {
         self.alias(path, &format!("lib{name}.so"))?;
-        // Toolkit libraries load each other, and look beside the link and not beside the file.
         let folder = files::tidy(&path.with_file_name(""));
-        for sibling in files::children(&folder) {
+        self.alias_toolkit(&folder)?;
+        self.add(Directive::LinkLib(format!("dylib={name}")));
+        self.run_path(&folder);
+        Ok(())
+    }
+
+    /// The toolkit's libraries load each other, and look beside the link and not beside the file.
+    fn alias_toolkit(&self, folder: &Path) -> Result<()> {
+        for sibling in files::children(folder) {
             let file = files::name(&sibling);
-            let of_toolkit = ["libcu", "libnv", "libnpp", "libnccl"].iter().any(|prefix| file.starts_with(prefix));
-            let of_driver = file.starts_with("libcuda.") || file.starts_with("libnvidia");
-            if of_toolkit && !of_driver && !file.starts_with("libcurl") && file.contains(".so.") {
+            if lazy::is_of_toolkit(&file) && file.contains(".so.") {
                 self.alias(&sibling, &file)?;
             }
         }
-        self.add(Directive::LinkLib(format!("dylib={name}")));
-        self.run_path(&folder);
+        Ok(())
+    }
+
+    /// Gives a library stubs, and lets the programs that stay on this machine find it here.
+    fn lazy_library(&mut self, library: LazyLibrary) -> Result<()> {
+        let libraries = self.libraries;
+        let has_it = |folder: &&PathBuf| lazy::is_of_toolkit(&library.file) && folder.join(&library.file).is_file();
+        if let Some(folder) = libraries.folders.iter().find(has_it).filter(|_| !self.target.is_cross()) {
+            self.alias_toolkit(folder)?;
+            if self.env.unwatched("PROFILE").as_deref() == Some("debug") {
+                self.run_path(folder);
+            } else if let Some(home) = self.env.data_dir() {
+                // A release may be shipped, so it holds no path. Nothing tells a script that it runs for `cargo install`.
+                let link = home.join(library.link_in_home(libraries.version));
+                let real = folder.join(&library.file).canonicalize().unwrap_or_default();
+                if let Some(folder) = real.parent().filter(|real| link.read_link().ok().as_deref() != Some(real)) {
+                    let _ = std::fs::remove_file(&link);
+                    // A build must also succeed where the home is read-only.
+                    let _ = files::create_dir(&link.with_file_name("")).and_then(|()| files::link(folder, &link));
+                }
+            }
+        }
+        if let Some(all) = self.lazy.as_mut().filter(|all| all.iter().all(|other| other.file != library.file)) {
+            all.push(library);
+        }
         Ok(())
     }
 

@@ -31,6 +31,11 @@ pub fn identity(env: &Environment, library: &str) -> String {
 }
 
 impl Linked<'_> {
+    /// What ends the module's own symbols. Demanglers and debuggers read this form as that of a function's clone.
+    pub fn suffix(&self) -> String {
+        format!(".cudagen.{}", self.number())
+    }
+
     /// A number that no other module of the program has.
     pub fn number(&self) -> u64 {
         // Cargo's own hash also tells apart two packages of one name and version, as from a registry and from git.

@@ -1,19 +1,20 @@
 //! Gives one module its place in the program, after the modules before it have theirs.
 
 use super::entries::{Entries, Entry};
-use super::libraries::{Archive, Archives, Line, Linker};
+use super::libraries::{Archive, Archives, LazyLoading, Line, Linker};
 use super::line::Item;
 use super::linked::Linked;
 use super::options::{Guard, Options};
-use super::placement::Placed;
+use super::placement::{self, Placed};
 use super::wraps::{self, Method, Wrap};
-use super::{Directive, runtimes, symbols};
+use super::{Directive, lazy, runtimes, symbols};
 use cudagen_base::collections::Collect;
-use cudagen_base::error::Result;
+use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::{distinct, files, locked};
 use cudagen_binary::archive;
 use cudagen_binary::elf::Elf;
 use cudagen_binary::elf::write::{Machine, Object};
+use cudagen_config::Load;
 use cudagen_config::toolchain::Target;
 use std::sync::Mutex;
 
@@ -58,9 +59,24 @@ impl Linked<'_> {
             indispensable.extend(of_linker.map(|wrap| format!("--wrap={}", wrap.name)));
             line.guard = (!indispensable.is_empty()).then(|| Guard::new(machine, self.library, &indispensable));
         }
+        line.lazy_loading = self.lazy_loading(machine)?;
         earlier.push(placed);
         let name = format!("{}_{}", self.library, self.number());
         Linker::new(self.env, self.target, self.libraries, self.folder, &name)?.directives(line)
+    }
+
+    /// Points the module's Rust at its own loader, if it has one.
+    fn lazy_loading(&self, machine: Option<Machine>) -> Result<Option<LazyLoading>> {
+        if self.module.product.library().is_none_or(|library| library.load == Load::Eager) {
+            return Ok(None);
+        }
+        let machine = machine.ok_or_else(|| {
+            Error::new(ErrorKind::Config, format!("`load = \"lazy\"` is not available for {}", self.target.triple))
+                .fix("remove it for this target; it serves Linux on x86-64 and aarch64")
+        })?;
+        let suffix = self.suffix();
+        placement::redirect(self.rust_file, &|name| (name == lazy::ENTRY).then(|| suffix.clone()))?;
+        Ok(Some(LazyLoading { machine, suffix }))
     }
 
     /// The archives of the line. A thin one is replaced by a copy, because it finds its members only in its own folder.

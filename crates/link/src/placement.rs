@@ -42,8 +42,7 @@ impl Linked<'_> {
         let used = self.used.iter().map(|path| Offer::read(path)).collect::<Result<Vec<_>>>()?;
         let is_static = entries.all.iter().any(|entry| matches!(entry, Entry::Module { .. }));
         let is_whole = self.module.product.library().is_some_and(|library| library.whole_archive);
-        // Demanglers and debuggers read a suffix of this form as that of a function's clone.
-        let suffix = format!(".cudagen.{}", self.number());
+        let suffix = self.suffix();
 
         pinned.extend(archives.values().filter(|one| !one.is_own).flat_map(|one| archive::symbols(&one.path)));
         // Only a definition that is strong under its plain name replaces the weak one of another crate.
@@ -186,6 +185,6 @@ impl Placed {
     }
 }
 
-fn redirect(rust_file: &Path, suffix_of: &dyn Fn(&str) -> Option<String>) -> Result<()> {
+pub(crate) fn redirect(rust_file: &Path, suffix_of: &dyn Fn(&str) -> Option<String>) -> Result<()> {
     files::write(rust_file, names::redirected(&files::read_text(rust_file)?, suffix_of))
 }

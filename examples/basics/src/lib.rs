@@ -1,6 +1,6 @@
 //! What the examples share: the generated kernels, opening the GPU, and comparing with the CPU.
 
-use cudarc::driver::{CudaContext, CudaStream};
+use cudarc::driver::CudaStream;
 use std::sync::Arc;
 
 pub mod kernels {
@@ -10,11 +10,7 @@ pub mod kernels {
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 pub fn open_gpu() -> Result<(Arc<CudaStream>, kernels::Kernels)> {
-    // Without this check, cudarc would panic on a machine that has no driver.
-    if !unsafe { cudarc::driver::sys::is_culib_present() } {
-        return Err("no NVIDIA driver was found".into());
-    }
-    let context = CudaContext::new(0)?;
+    let context = kernels::usable_context(0)?;
     Ok((context.default_stream(), kernels::Kernels::load(&context)?))
 }
 

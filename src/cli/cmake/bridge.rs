@@ -72,7 +72,14 @@ pub(super) fn detect(env: &Environment, messages: &Messages, known: &Known) -> R
     let version =
         Version::parse(&known.cmake_version).ok_or_else(|| Error::new(ErrorKind::Config, "CMake gave no version"))?;
     let list = text::argument(&cuda.architectures().cmake());
-    let setup = ToolchainSetup::new(cuda.toolkit(), cuda.host_compiler(), architectures, version, &known.folder);
+    let setup = ToolchainSetup::new(
+        &cuda.toolchain.target,
+        cuda.toolkit(),
+        cuda.host_compiler(),
+        architectures,
+        version,
+        &known.folder,
+    );
     setup.write_files()?;
     for (name, value) in setup.variables {
         let value = text::argument(&value);

@@ -92,11 +92,7 @@ impl Shim {
     fn add_driver_stub(&self, target: &Target, toolkit: &Toolkit) -> Result<()> {
         let stub = self.root.join("stubs/libcuda.so");
         if !stub.exists() {
-            let scratch = tempfile::tempdir_in(&self.root);
-            let scratch = scratch.map_err(|error| files::failed("create a folder in", &self.root, error))?;
-            let made = scratch.path().join("libcuda.so");
-            driver_stub::write(target, toolkit.library_dirs(), &Default::default(), &made)?;
-            files::write(&stub, files::read(&made)?)?;
+            driver_stub::write_if_changed(target, toolkit.library_dirs(), &stub)?;
         }
         link(&stub, &self.root.join(FOR_LINKER).join("libcuda.so"))
     }

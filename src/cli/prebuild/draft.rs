@@ -9,9 +9,11 @@ use cudagen_base::{files, json};
 use cudagen_binary::archive;
 use cudagen_config::download::http::Pin;
 use cudagen_config::toolchain::{Target, Version};
+use cudagen_link::driver_stub::DRIVER;
 use cudagen_link::entries::Entry;
+use cudagen_link::lazy::LazyLibrary;
 use cudagen_link::libraries::Libraries;
-use cudagen_link::pack::needs::{self, CXX_LIBRARY, System};
+use cudagen_link::pack::needs::{CXX_LIBRARY, System};
 use cudagen_link::pack::{self, Contents, Index, Pack, container};
 use lzma_rust2::{Lzma2Options, Lzma2Writer};
 use std::collections::BTreeMap;
@@ -151,8 +153,14 @@ impl Draft {
                 }
                 Entry::Shared(path) => Entry::Shared(self.need_file(&path).into()),
                 Entry::Toolkit(name) => {
-                    self.toolkit_library(&name, libraries, system.target)?;
-                    Entry::Toolkit(name)
+                    let is_lazy = self.pack.settings.contains_key("load");
+                    match is_lazy.then(|| LazyLibrary::find(libraries, &name)).transpose()?.flatten() {
+                        Some(library) => Entry::Lazy(library),
+                        None => {
+                            self.toolkit_library(&name, libraries, system.target)?;
+                            Entry::Toolkit(name)
+                        }
+                    }
                 }
                 Entry::Library(name) if name == "stdc++" => {
                     self.need(CXX_LIBRARY);
@@ -218,8 +226,8 @@ impl Draft {
     /// A static library of the toolkit is carried, and a shared one is needed.
     fn toolkit_library(&mut self, name: &str, libraries: &Libraries, target: &Target) -> Result<()> {
         if name == "cuda" {
-            self.need(needs::DRIVER);
-            self.shared.extend(libraries.driver(target).map(|path| (needs::DRIVER.to_owned(), path)));
+            self.need(DRIVER);
+            self.shared.extend(libraries.driver(target).map(|path| (DRIVER.to_owned(), path)));
             return Ok(());
         }
         if let Some(path) = libraries.shared(name) {

@@ -35,7 +35,11 @@ pub fn policy(env: &Environment, knows_idle_cores: bool) -> Result<Policy> {
     let named = cudagen_config::variables::base_dirs(env);
     let out_dir = env.unwatched("OUT_DIR").map(|folder| env.absolute(folder));
     Ok(Policy {
-        strategy: Strategy { incremental, parts: Parts::new(split, incremental && knows_idle_cores) },
+        strategy: Strategy {
+            incremental,
+            parts: Parts::new(split, incremental && knows_idle_cores),
+            is_watched: false,
+        },
         bases: named.iter().cloned().chain(out_dir).collect(),
         mapped_bases: named,
         naming: Naming::BySource,

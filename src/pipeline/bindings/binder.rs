@@ -6,7 +6,7 @@ use crate::pipeline::mode::Mode;
 use cudagen_base::error::Result;
 use cudagen_base::files;
 use cudagen_codegen::unify::{self, Unified};
-use cudagen_codegen::{Generated, Request};
+use cudagen_codegen::{Generated, Reliance, Request};
 use cudagen_config::arch::Architectures;
 use cudagen_config::plan::Plan;
 use cudagen_config::{Bindings, Module};
@@ -20,6 +20,8 @@ use std::path::{Path, PathBuf};
 pub(in crate::pipeline) struct Written {
     /// The draft of committed bindings, if one was made.
     pub draft: Option<PathBuf>,
+    /// What the Rust of a `fatbin` module relies on, if it is watched.
+    pub host_side: Vec<Reliance>,
 }
 
 /// Writes one module's Rust file.

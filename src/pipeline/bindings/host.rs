@@ -153,9 +153,10 @@ impl Binder<'_> {
 
     fn write_host_file(&self, ChosenApi { api, draft }: ChosenApi) -> Result<Written> {
         let requirement = self.module.common.requirement()?;
-        let text = emit::host::file(&self.module.name, Some(self.architectures), requirement.as_ref(), &api);
-        files::write(self.rust_file, text)?;
-        Ok(Written { draft })
+        let load = self.module.product.library().map(|library| library.load).unwrap_or_default();
+        let built = emit::host::Built { architectures: self.architectures, requires: requirement.as_ref(), load };
+        files::write(self.rust_file, emit::host::file(&self.module.name, Some(&built), &api))?;
+        Ok(Written { draft, ..Written::default() })
     }
 }
 

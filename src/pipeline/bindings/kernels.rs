@@ -14,7 +14,7 @@ use cudagen_codegen::emit::images;
 use cudagen_codegen::{Api, Remarks};
 use cudagen_config::arch::Arch;
 use cudagen_config::plan::{Plan, Source};
-use cudagen_config::{Bindings, Launcher, Launchers};
+use cudagen_config::{Bindings, Launchers};
 use cudagen_nvcc::compiled::Compiled;
 use cudagen_nvcc::{Nvcc, without_code};
 
@@ -64,7 +64,7 @@ impl Binder<'_> {
     ) -> Result<Written> {
         let module = &self.module.name;
         let toolchain = self.nvcc.toolchain;
-        let checks_launches = launchers.launcher == Launcher::Cudarc;
+        let checks_launches = launchers.exist();
         let mut interfaces = self.documented_kernels(compiled, checks_launches)?;
         let unified = self.unify(bindings, plan, &mut interfaces)?;
         let sources = (plan.sources.iter().zip(compiled).enumerate()).map(|(index, (source, compiled))| {
@@ -102,6 +102,7 @@ impl Binder<'_> {
             rust_file: self.rust_file,
         };
         files::write(self.rust_file, images::file(module, launchers, &api, Some(&built)))?;
-        Ok(Written { draft })
+        let host_side = if self.mode.is_watched() { kernels.contents.host_side(&api) } else { Vec::new() };
+        Ok(Written { draft, host_side })
     }
 }

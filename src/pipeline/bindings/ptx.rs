@@ -24,6 +24,6 @@ impl Binder<'_> {
         let text =
             ptx::file(&self.module.name, Some(self.architectures), &Vec::from_iter(sources), &api, self.rust_file);
         files::write(self.rust_file, text)?;
-        Ok(Written { draft })
+        Ok(Written { draft, ..Written::default() })
     }
 }

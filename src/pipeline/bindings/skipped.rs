@@ -25,7 +25,7 @@ pub(crate) fn without_building(module: &Module, root: &Path, messages: &Messages
     };
     Ok(Some(match &module.product {
         Product::Fatbin { launchers, .. } => images::file(&module.name, launchers, &api, None),
-        Product::Static { .. } | Product::Cmake { .. } => emit::host::file(&module.name, None, None, &api),
+        Product::Static { .. } | Product::Cmake { .. } => emit::host::file(&module.name, None, &api),
         Product::Ptx { sources, .. } => {
             let found = sources::find(sources, Accept::CudaOnly, root)?;
             for folder in &found.folders {

@@ -16,11 +16,8 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<(), Box<dyn Error>> {
-    // Without this check, cudarc would panic on a machine that has no driver.
-    if !unsafe { cudarc::driver::sys::is_culib_present() } {
-        return Err("no NVIDIA driver was found; run this on a machine with an NVIDIA GPU".into());
-    }
-    let ctx = CudaContext::new(0).map_err(|error| format!("no usable GPU was found: {error}"))?;
+    // This fails unless there is a driver, a GPU, and code for that GPU.
+    let ctx = kernels::usable_context(0)?;
     let n = 1_000_000;
     check_saxpy(&ctx, n)?;
     println!("saxpy on {}: all {n} results match the CPU", ctx.name()?);

@@ -34,15 +34,4 @@ extern "C" cudaError_t saxpy(float a, const float *x, float *y, size_t n) {
   return cudaMemcpy(y, y_gpu.data, bytes, cudaMemcpyDeviceToHost);
 }
 
-extern "C" const char *explain(cudaError_t error) {
-  int driver = 0;
-  cudaDriverGetVersion(&driver);
-  // The runtime's own words for having no driver are that the driver is too old.
-  if (driver == 0) {
-    return "no NVIDIA driver was found; run this on a machine with an NVIDIA GPU";
-  }
-  if (error == cudaErrorNoKernelImageForDevice || error == cudaErrorUnsupportedPtxVersion) {
-    return "this program holds no code for this GPU; rebuild with CUDAGEN_ARCH set to its compute capability";
-  }
-  return cudaGetErrorString(error);
-}
+extern "C" const char *explain(cudaError_t error) { return cudaGetErrorString(error); }

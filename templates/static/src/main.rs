@@ -6,6 +6,11 @@ mod ops {
 }
 
 fn main() -> ExitCode {
+    // This fails unless there is a driver, a GPU, and code for that GPU.
+    if let Err(error) = ops::usable_context(0) {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
     let a = 2.0;
     let n = 1_000_000;
     let x: Vec<f32> = (0..n).map(|i| i as f32).collect();

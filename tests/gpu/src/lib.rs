@@ -8,7 +8,7 @@ macro_rules! modules {
     )*};
 }
 
-modules!(features checked hopper attributes tensor_map text linked optimised host twin_8 twin_16 twin_32 twin_64 corpus);
+modules!(features checked bare lazy hopper attributes tensor_map text linked optimised host twin_8 twin_16 twin_32 twin_64 corpus);
 
 #[test]
 fn every_kernel_of_the_corpus_has_a_typed_launcher() {

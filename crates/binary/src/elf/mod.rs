@@ -72,6 +72,44 @@ pub fn dynamic_names(library: &Path) -> Option<Vec<u8>> {
     Some(headers.get(symbols.link(LE).0)?.data(LE, &file).ok()?.to_vec())
 }
 
+/// What a shared library offers to a link.
+#[derive(Default)]
+pub struct Exports {
+    pub soname: Option<String>,
+    /// The libraries that it needs itself.
+    pub needed: Vec<String>,
+    pub functions: Vec<String>,
+    pub variables: Vec<String>,
+}
+
+/// As [`dynamic_names`], this reads only the library's tables.
+pub fn exports(library: &Path) -> Option<Exports> {
+    let file = ReadCache::new(std::fs::File::open(library).ok()?);
+    let headers = file_header(&file)?.section_headers(LE, &file).ok()?;
+    let of_type = |ty| headers.iter().find(|header| header.sh_type(LE) == ty);
+    let symbols = of_type(elf::SHT_DYNSYM)?;
+    let names = headers.get(symbols.link(LE).0)?.data(LE, &file).ok()?;
+    let mut exports = Exports::default();
+    for symbol in array::<SymbolEntry>(symbols.data(LE, &file).ok()?) {
+        let list = match symbol.st_info.st_type() {
+            _ if [elf::SHN_UNDEF, elf::SHN_ABS].contains(&symbol.st_shndx.get(LE)) => continue,
+            elf::STT_FUNC | elf::STT_GNU_IFUNC => &mut exports.functions,
+            elf::STT_OBJECT => &mut exports.variables,
+            _ => continue,
+        };
+        list.push(string(names, symbol.st_name.get(LE) as usize)?.to_owned());
+    }
+    for entry in array::<elf::Dyn64<LE>>(of_type(elf::SHT_DYNAMIC)?.data(LE, &file).ok()?) {
+        let text = || string(names, entry.d_val.get(LE) as usize).map(str::to_owned);
+        match entry.d_tag.get(LE) {
+            elf::DT_NEEDED => exports.needed.extend(text()),
+            elf::DT_SONAME => exports.soname = text(),
+            _ => {}
+        }
+    }
+    Some(exports)
+}
+
 fn file_header<'a>(file: impl ReadRef<'a>) -> Option<&'a FileHeader> {
     FileHeader::parse(file).ok().filter(|header| header.is_little_endian())
 }

@@ -30,7 +30,11 @@ impl Facts {
         facts.add(Subject::new(Topic::Setting, "kind"), product.kind().name(), Extent::Always);
         if let Product::Fatbin { launchers, .. } = product {
             let path = launchers.cudarc_path.as_deref().unwrap_or("cudarc");
-            let launcher = if launchers.launcher == Launcher::Cudarc { path } else { "none" };
+            let launcher = match launchers.launcher {
+                Launcher::Cudarc => path,
+                Launcher::Driver => "the driver",
+                _ => "none",
+            };
             facts.add(Subject::new(Topic::Launcher, ""), launcher, Extent::Always);
         }
         let Some(bindings) = product.bindings() else { return facts };

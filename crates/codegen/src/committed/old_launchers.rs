@@ -5,6 +5,7 @@
 
 use crate::api::Api;
 use crate::passing::{self, Passing, Receiver};
+use crate::style::Style;
 use crate::writer::RustWriter;
 use cudagen_base::collections::Collect;
 use std::collections::BTreeSet;
@@ -52,7 +53,9 @@ fn rewritten(code: &str, receiver: &Receiver, can_be_filled: &dyn Fn(&str, &str)
                 continue;
             }
             lines.find(|line| line.trim() == "}");
-            out.between(&head.text, "}", |out| passing::write_launch(out, &head.passing, &head.names, receiver));
+            out.between(&head.text, "}", |out| {
+                passing::write_launch(out, Style::Cudarc, &head.passing, &head.names, receiver)
+            });
         }
     })
 }

@@ -30,6 +30,11 @@ impl<'a> UsersNames<'a> {
         self.0.contains(name)
     }
 
+    /// How a `use` brings a generated item into this scope.
+    pub fn export(&self, usual: &str) -> String {
+        if self.contains(usual) { format!("{usual} as {}", self.free(usual)) } else { usual.to_owned() }
+    }
+
     /// The name that a generated item gets in this scope.
     pub fn free(&self, usual: &str) -> String {
         let mut name = usual.to_owned();

@@ -9,9 +9,10 @@ use crate::header::Side;
 use crate::names;
 use crate::request::Remarks;
 use crate::rust_type::SCOPE;
+use crate::style::Style;
 use crate::writer::RustWriter;
 use cudagen_base::error::Result;
-use cudagen_config::{Launcher, Launchers};
+use cudagen_config::Launchers;
 use cudagen_cpp::interface::Kernel;
 
 /// The most kernels that the module's own page names.
@@ -32,18 +33,18 @@ impl Contents<'_> {
         remarks.warnings.extend(types::unused_mappings(module, bindgen.bindings, &self.unified.types));
         let types = types::module(&self.docs.add_to(&definitions), &self.unified, bindgen.bindings, launchers);
         let mut api = Api { constants: constants.write(&types, SCOPE, remarks), types, ..Api::default() };
-        if launchers.launcher == Launcher::Cudarc {
+        if let Some(style) = Style::of(launchers.launcher) {
             self.name_methods(&bindgen.bindings.rename, &mut remarks.warnings)?;
             self.drop_inexpressible(&mut remarks.warnings);
             let mapped = names::mapped_types(bindgen.bindings);
             api.methods = RustWriter::render(|out| {
-                launchers::write(out, self, &mapped);
-                filled::write(out, &self.unified.types, &mapped);
+                launchers::write(out, style, self, &mapped);
+                filled::write(out, style, &self.unified.types, &mapped);
             });
             let mut taken = names::declared_in(&api.types);
             taken.extend(names::declared_in(&api.constants));
             taken.extend(bindgen.bindings.crates.iter().map(String::as_str));
-            let fronts = fronts::write(self, &api.constants, &taken, &mapped, remarks);
+            let fronts = fronts::write(style, self, &api.constants, &taken, &mapped, remarks);
             api.summary = self.summary(&fronts.names);
             api.fronts = fronts.code;
         }

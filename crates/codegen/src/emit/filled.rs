@@ -4,12 +4,13 @@ use crate::names;
 use crate::passing::{self, Passing, RustSignature};
 use crate::rust_type::SCOPE;
 use crate::slots::{Slot, slots};
+use crate::style::Style;
 use crate::writer::RustWriter;
 use cudagen_cpp::interface::Types;
 use std::collections::BTreeMap;
 
 /// The user's own types get no methods, because only the user knows which bytes they can hold.
-pub(super) fn write(out: &mut RustWriter, types: &Types, mapped: &BTreeMap<String, String>) {
+pub(super) fn write(out: &mut RustWriter, style: Style, types: &Types, mapped: &BTreeMap<String, String>) {
     for name in types.keys() {
         let slots = slots(name, types, mapped);
         if slots.is_empty() {
@@ -21,16 +22,16 @@ pub(super) fn write(out: &mut RustWriter, types: &Types, mapped: &BTreeMap<Strin
         out.line("#[allow(clippy::should_implement_trait, clippy::wrong_self_convention)]");
         out.block(format_args!("impl<'a> Filled<'a, {SCOPE}{name}>"), |out| {
             for (slot, method) in slots.iter().zip(methods) {
-                write_setter(out, slot, &method);
+                write_setter(out, style, slot, &method);
             }
         });
     }
 }
 
-fn write_setter(out: &mut RustWriter, Slot { path, pointer, offset, count }: &Slot, method: &str) {
+fn write_setter(out: &mut RustWriter, style: Style, Slot { path, pointer, offset, count }: &Slot, method: &str) {
     let passing = Passing::of(pointer);
     let RustSignature { generics, list: buffer } =
-        passing::signature(std::slice::from_ref(&passing), &["buffer".into()], "T");
+        passing::signature(style, std::slice::from_ref(&passing), &["buffer".into()], "T");
     let index = if count.is_some() { ", index: usize" } else { "" };
     out.doc(format_args!("Points `{path}{}` at a buffer.", if count.is_some() { "[index]" } else { "" }));
     out.block(
@@ -43,7 +44,7 @@ fn write_setter(out: &mut RustWriter, Slot { path, pointer, offset, count }: &Sl
             }
             out.line(format_args!(
                 "let buffer = {};",
-                passing.pointer("buffer", "self.cudagen_fields.stream").unwrap_or_default()
+                passing.pointer(style, "buffer", "self.cudagen_fields.stream").unwrap_or_default()
             ));
             out.line("// SAFETY: the offset is that of a pointer field.");
             out.line(format_args!("unsafe {{ self.cudagen_fields.set({offset}, buffer) }};"));

@@ -1,7 +1,7 @@
 //! What the Rust file of every kind of module has.
 
 use super::clashes::UsersNames;
-use super::{gpus, lints};
+use super::{host, lints};
 use crate::writer::RustWriter;
 use cudagen_config::Module;
 use cudagen_config::arch::Architectures;
@@ -86,7 +86,7 @@ pub fn left_out(module: &Module, reason: &str) -> String {
             out.line(lints::OF_EXPORT);
             out.line(format_args!("pub use self::{inner}::*;"));
             lints::allow_in_module(out);
-            out.block(format_args!("mod {inner}"), |out| gpus::write_runs_on(out, "runs_on", None, None));
+            out.module(format_args!("mod {inner}"), |out| host::write_checks(out, &UsersNames::default(), None));
         }
     })
 }

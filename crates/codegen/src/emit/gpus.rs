@@ -4,7 +4,8 @@ use crate::writer::RustWriter;
 use cudagen_config::arch::{Arch, Architectures, Capability, Requirement, Support, Version};
 use std::ops::RangeInclusive;
 
-const DRIVER_VERSION: &str = include_str!("../../runtime/driver_version.rs");
+/// What generated code asks the driver about a GPU.
+pub(super) const QUESTIONS: &str = include_str!("../../runtime/gpus.rs");
 
 /// Neighbouring compute capabilities that get the same answer, as in `80..=89`.
 struct Range<T> {
@@ -38,38 +39,26 @@ pub(super) fn write_loadable(out: &mut RustWriter, built_for: Option<&Architectu
     });
 }
 
-/// The function that tells whether a module with host code runs on a GPU, under this name.
-pub(super) fn write_runs_on(
+/// The value `SUPPORT`, in a child of the module that has the constant `architectures`.
+pub(super) fn write_support(
     out: &mut RustWriter,
-    name: &str,
+    architectures: &str,
     built_for: Option<&Architectures>,
     requires: Option<&Requirement>,
 ) {
     let is_admitted = |gpu| requires.is_none_or(|wanted| wanted.adapt(Arch::plain(gpu)).is_some());
     let ranges = ranges(|gpu| oldest_driver(built_for.filter(|_| is_admitted(gpu))?, gpu));
-    out.line("#[doc(inline)]");
-    out.line(format_args!("pub use self::cudagen_gpus::{name};"));
-    // In a module of its own, no constant of the user's can be taken for a parameter.
-    out.module("mod cudagen_gpus", |out| {
-        out.doc(
-            "Whether all of this module has code for a GPU of this compute capability, its `requires` admits that GPU,",
-        );
-        out.doc("and this machine's driver, if it has one, is new enough to load that code.");
-        if ranges.is_empty() {
-            return out.line(format_args!("pub const fn {name}(_major: i32, _minor: i32) -> bool {{ false }}"));
-        }
-        out.block(format_args!("pub fn {name}(major: i32, minor: i32) -> bool"), |out| {
-            out.line("let (1..=99, 0..=9) = (major, minor) else { return false };");
-            out.between("let oldest_driver = match major * 10 + minor {", "};", |out| {
-                for Range { numbers, answer } in &ranges {
-                    out.line(format_args!("{numbers:?} => {},", answer.major * 1000 + answer.minor * 10));
-                }
-                out.line("_ => return false,");
-            });
-            out.line("driver_version().is_none_or(|version| version >= oldest_driver)");
+    out.line(format_args!(
+        "const SUPPORT: Support = Support {{ architectures: super::{architectures}, oldest_driver }};"
+    ));
+    out.line("#[allow(clippy::match_single_binding)]");
+    out.block("fn oldest_driver(capability: i32) -> Option<i32>", |out| {
+        out.block("match capability", |out| {
+            for Range { numbers, answer } in &ranges {
+                out.line(format_args!("{numbers:?} => Some({}),", answer.major * 1000 + answer.minor * 10));
+            }
+            out.line("_ => None,");
         });
-        out.blank();
-        out.verbatim(DRIVER_VERSION);
     });
 }
 

@@ -4,50 +4,19 @@ pub use super::tables::Built;
 
 use super::clashes::UsersNames;
 use super::frame::{self, constant_name, path_from};
+use super::runtime::Runtime;
 use super::tables::Tables;
-use super::types::cudarc_path;
 use crate::api::Api;
-use crate::names;
+use crate::style::Style;
 use crate::writer::RustWriter;
-use cudagen_base::text::join;
-use cudagen_config::{Launcher, Launchers};
-
-/// The part that modules can share.
-const RUNTIME: &str = concat!(
-    include_str!("../../runtime/engine.rs"),
-    include_str!("../../runtime/context.rs"),
-    include_str!("../../runtime/lookup.rs"),
-    include_str!("../../runtime/error.rs"),
-    include_str!("../../runtime/launch.rs"),
-    include_str!("../../runtime/dispatch.rs"),
-    include_str!("../../runtime/demands.rs"),
-    include_str!("../../runtime/limits.rs"),
-    include_str!("../../runtime/requirements.rs"),
-    include_str!("../../runtime/arguments.rs"),
-    include_str!("../../runtime/ordering.rs"),
-    include_str!("../../runtime/fields.rs"),
-    include_str!("../../runtime/pointers.rs"),
-    include_str!("../../runtime/variable.rs"),
-    include_str!("../../runtime/timer.rs"),
-    include_str!("../../runtime/testing.rs"),
-);
-/// The part that each module has for itself.
-const OWN_PART: &str = concat!(include_str!("../../runtime/module.rs"), "\n", include_str!("../../runtime/filled.rs"));
-/// How other modules reach the runtime. The number changes with what is public in it, so that a mismatch does not compile.
-const SHARED: &str = "cudagen_runtime_2";
-
-/// What a module exports of its own part, and of the runtime.
-const EXPORTS_OF_OWN_PART: &[&str] = &["Kernels", "Filled", "Templates", "test_context"];
-const EXPORTS_OF_RUNTIME: &[&str] =
-    &["Dim", "Error", "ErrorKind", "Held", "Launch", "Raw", "Variable", "Nullable", "Timer", "WithLengths"];
-/// The methods that the own part gives `Kernels`.
-const OWN_METHODS: &[&str] = &["load", "preload", "context", "function", "has", "best_block_size"];
+use cudagen_config::Launchers;
 
 /// A `fatbin` module's whole file. Without `built`, it has the same API and empty images.
 pub fn file(module: &str, launchers: &Launchers, api: &Api, built: Option<&Built>) -> String {
     let users = UsersNames::of_items(api);
     let tables = Tables::new(api, built, &users);
-    let has_launchers = launchers.launcher == Launcher::Cudarc;
+    let style = Style::of(launchers.launcher);
+    let runtime = style.map(Runtime::of);
     // What the user wrote comes first. The images come last, because each edited kernel adds lines to them, and rustc
     // checks again what has moved.
     let text = frame::file(module, built.map(|built| built.architectures), &users, |out| {
@@ -55,8 +24,8 @@ pub fn file(module: &str, launchers: &Launchers, api: &Api, built: Option<&Built
             out.verbatim(&api.constants);
             out.blank();
         }
-        if has_launchers {
-            out.module("mod cudagen_launchers", |out| write_launchers(out, api));
+        if let Some(style) = style {
+            out.module("mod cudagen_launchers", |out| write_launchers(out, style, api));
             out.blank();
             out.verbatim(&api.fronts);
         }
@@ -69,16 +38,16 @@ pub fn file(module: &str, launchers: &Launchers, api: &Api, built: Option<&Built
         out.line("#[doc(hidden)]");
         out.block("pub(super) mod cudagen_hidden", |out| {
             tables.write_image_for(out);
-            if has_launchers {
-                out.block(format_args!("pub mod {SHARED}"), |out| {
+            if let Some(runtime) = &runtime {
+                out.block(format_args!("pub mod {}", runtime.name), |out| {
                     out.line("pub use super::super::cudagen_runtime::*;")
                 });
             }
         });
         out.blank();
-        if has_launchers {
-            write_exports(out, &users);
-            write_runtime(out, launchers);
+        if let Some(runtime) = &runtime {
+            runtime.write_exports(out, &users);
+            runtime.write_shared_part(out, launchers);
             out.module("mod cudagen_tables", |out| tables.write(out));
             out.blank();
         }
@@ -87,19 +56,18 @@ pub fn file(module: &str, launchers: &Launchers, api: &Api, built: Option<&Built
     text + &frame::hidden_exports(module)
 }
 
-fn write_launchers(out: &mut RustWriter, api: &Api) {
-    out.line("use super::cudagen_runtime::{self as runtime, CudaContext, CudaFunction, CudaStream, DevicePtr, DevicePtrMut};");
-    out.line("use super::cudagen_runtime::{Error, Launch, Variable};");
+fn write_launchers(out: &mut RustWriter, style: Style, api: &Api) {
+    out.line(format_args!("use super::cudagen_runtime::{{{}, Variable}};", style.imports()));
     out.line("use super::{cudagen_tables::tables, types};");
-    out.line("use std::sync::Arc;");
+    if style == Style::Cudarc {
+        out.line("use {super::cudagen_runtime::CudaContext, std::sync::Arc};");
+    }
     out.blank();
     if !api.summary.is_empty() {
         out.verbatim(&api.summary);
         out.doc("");
     }
-    out.doc(
-        "This holds the module's kernels and variables in one context. An image is loaded when it is first needed.",
-    );
+    out.doc("This holds the module's kernels and variables. An image is loaded when it is first needed.");
     out.line("pub struct Kernels(Module);");
     out.blank();
     out.verbatim(&api.methods);
@@ -113,36 +81,7 @@ fn write_launchers(out: &mut RustWriter, api: &Api) {
         });
         out.blank();
     }
-    let users = UsersNames::of_methods(api);
-    let mut own_part = OWN_PART.to_owned();
-    for method in OWN_METHODS {
-        own_part = own_part.replace(&format!("pub fn {method}("), &format!("pub fn {}(", users.free(method)));
-    }
-    out.verbatim(&own_part);
-}
-
-fn write_exports(out: &mut RustWriter, users: &UsersNames) {
-    let export =
-        |name: &&str| if users.contains(name) { format!("{name} as {}", users.free(name)) } else { (*name).to_owned() };
-    for (module, names) in [("cudagen_launchers", EXPORTS_OF_OWN_PART), ("cudagen_runtime", EXPORTS_OF_RUNTIME)] {
-        out.line("#[doc(inline)]");
-        out.line(format_args!("pub use self::{module}::{{{}}};", join(names.iter().map(export), ", ")));
-    }
-    out.blank();
-}
-
-fn write_runtime(out: &mut RustWriter, launchers: &Launchers) {
-    out.line("#[allow(missing_docs, missing_copy_implementations, clippy::disallowed_methods)]");
-    out.module("mod cudagen_runtime", |out| match &launchers.runtime {
-        Some(path) => {
-            out.line(format_args!("pub use {}{SHARED}::*;", names::from_generated_code(&format!("{path}::"))))
-        }
-        None => {
-            out.line(format_args!("use {}::{{driver, nvrtc}};", cudarc_path(launchers)));
-            out.verbatim(RUNTIME);
-        }
-    });
-    out.blank();
+    Runtime::of(style).write_own_part(out, &UsersNames::of_methods(api));
 }
 
 fn write_images(out: &mut RustWriter, launchers: &Launchers, api: &Api, built: Option<&Built>, users: &UsersNames) {
@@ -158,7 +97,7 @@ fn write_images(out: &mut RustWriter, launchers: &Launchers, api: &Api, built: O
     // The images of edited kernels follow the sources' own, and are never public.
     let constant =
         |index: usize, name| if index < api.images.len() { constant_name(name) } else { format!("edited_{index}") };
-    let has_launchers = launchers.launcher != Launcher::None;
+    let has_launchers = launchers.exist();
     let is_public = !has_launchers || launchers.has_public_images;
     out.doc("The compiled images, each aligned as the driver wants.");
     out.module(format_args!("{}mod {}", if is_public { "pub " } else { "" }, users.free("images")), |out| {

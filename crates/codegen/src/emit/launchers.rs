@@ -6,6 +6,7 @@ use crate::names;
 use crate::passing::{self, Passing, Receiver, RustSignature};
 use crate::rust_type::{SCOPE, rust_type};
 use crate::slots::has_slots;
+use crate::style::Style;
 use crate::writer::RustWriter;
 use cudagen_cpp::demangle;
 use cudagen_cpp::interface::{Kernel, Parameter, Variable};
@@ -15,7 +16,7 @@ use std::collections::BTreeMap;
 pub(super) const TAKEN: &[&str] = &["stream", "config", "Error", "Kernels"];
 
 /// `mapped` has the user's own types.
-pub(super) fn write(out: &mut RustWriter, contents: &Contents, mapped: &BTreeMap<String, String>) {
+pub(super) fn write(out: &mut RustWriter, style: Style, contents: &Contents, mapped: &BTreeMap<String, String>) {
     let with_lengths = |plain: &[Passing]| {
         let one = |one: &Passing| one.clone().with_lengths_if(has_slots(one, &contents.unified.types, mapped));
         Vec::from_iter(plain.iter().map(one))
@@ -29,7 +30,7 @@ pub(super) fn write(out: &mut RustWriter, contents: &Contents, mapped: &BTreeMap
             let passing = with_lengths(&plain);
             let count = bodies.len();
             let body = *bodies.entry(plain).or_insert(count);
-            write_launcher(out, kernel, parameters, &passing, index, body);
+            write_launcher(out, style, kernel, parameters, &passing, index, body);
         }
         for (index, variable) in contents.variables.iter().enumerate() {
             write_accessor(out, variable, index);
@@ -38,13 +39,14 @@ pub(super) fn write(out: &mut RustWriter, contents: &Contents, mapped: &BTreeMap
     out.blank();
     out.block("impl Module", |out| {
         for (plain, number) in &bodies {
-            write_body(out, &with_lengths(plain), *number);
+            write_body(out, style, &with_lengths(plain), *number);
         }
     });
 }
 
 fn write_launcher(
     out: &mut RustWriter,
+    style: Style,
     kernel: &Bound<Kernel>,
     parameters: &[Parameter],
     passing: &[Passing],
@@ -52,15 +54,16 @@ fn write_launcher(
     body: usize,
 ) {
     let names = names::distinct(parameters.iter().map(|parameter| parameter.name.as_deref()), "arg", TAKEN);
-    let RustSignature { generics, list } = passing::signature(passing, &names, "T");
+    let RustSignature { generics, list } = passing::signature(style, passing, &names, "T");
     let arguments: String = names.iter().map(|name| format!(", {name}")).collect();
     let doc = kernel.declared.doc();
     let signature = demangle::signature(&kernel.item.symbol);
     write_description(out, &doc, &format!("Launches `{signature}` of `{}`.", kernel.source.path));
     write_contract(out, &doc);
     let head = format!(
-        "pub unsafe fn {}{generics}(&self, stream: &CudaStream, config: impl Into<Launch>{list})",
-        kernel.method
+        "pub unsafe fn {}{generics}(&self, stream: {}, config: impl Into<Launch>{list})",
+        kernel.method,
+        style.stream()
     );
     out.block(format_args!("{head} -> Result<(), Error>"), |out| {
         out.line("// SAFETY: the caller vouches for the kernel.");
@@ -84,14 +87,15 @@ fn write_accessor(out: &mut RustWriter, variable: &Bound<Variable>, index: usize
     out.blank();
 }
 
-fn write_body(out: &mut RustWriter, passing: &[Passing], number: usize) {
+fn write_body(out: &mut RustWriter, style: Style, passing: &[Passing], number: usize) {
     let names: Vec<_> = (0..passing.len()).map(|index| format!("a{index}")).collect();
-    let RustSignature { generics, list } = passing::signature(passing, &names, "T");
+    let RustSignature { generics, list } = passing::signature(style, passing, &names, "T");
     let head = format!(
-        "unsafe fn launch_{number}{generics}(&self, kernel: usize, stream: &CudaStream, config: &Launch{list})"
+        "unsafe fn launch_{number}{generics}(&self, kernel: usize, stream: {}, config: &Launch{list})",
+        style.stream()
     );
     out.line("#[inline]");
     out.block(format_args!("{head} -> Result<(), Error>"), |out| {
-        passing::write_launch(out, passing, &names, &Receiver::MODULE);
+        passing::write_launch(out, style, passing, &names, &Receiver::MODULE);
     });
 }

@@ -14,6 +14,7 @@ mod launchers;
 mod lints;
 mod own_enum;
 pub mod ptx;
+mod runtime;
 mod tables;
 mod tensor_map;
 #[cfg(test)]

@@ -114,7 +114,7 @@ impl<'a> Tables<'a> {
         out.block("pub fn tables() -> &'static Tables", |out| {
             out.between("static TABLES: Tables = Tables {", "};", |out| {
                 out.line(format_args!(
-                    "is_built: super::{available}, architectures: super::{architectures}, images: super::{images}::ALL,"
+                    "is_built: super::{available}, support: SUPPORT, images: super::{images}::ALL,"
                 ));
                 out.line("kernels: KERNELS, variables: VARIABLES, by_symbol: BY_SYMBOL, names: NAMES, requirements: REQUIREMENTS,");
                 out.line(format_args!("loadable: LOADABLE, toolkit: ({}, {}),", self.toolkit.major, self.toolkit.minor));
@@ -122,6 +122,8 @@ impl<'a> Tables<'a> {
             out.line("&TABLES");
         });
         out.blank();
+        out.line("use super::cudagen_runtime::gpus::Support;");
+        super::gpus::write_support(out, &architectures, self.architectures, None);
         super::gpus::write_loadable(out, self.architectures);
         out.line(format_args!("static BY_SYMBOL: &[usize] = &{:?};", self.by_symbol));
         out.between("static NAMES: &[(usize, &str)] = &[", "];", |out| {

@@ -97,7 +97,7 @@ fn a_generated_name_yields_to_the_users_in_every_kind_of_module() {
             images::file("m", &Launchers::default(), &api, None),
             &["unsafe fn load(", "pub fn load_(", "Error as Error__, ErrorKind,", "is_built: super::AVAILABLE_,"][..],
         ),
-        (host::file("m", None, None, &api), &["const AVAILABLE_: bool", "fn runs_on_("]),
+        (host::file("m", None, &api), &["const AVAILABLE_: bool", "runs_on as runs_on_,"]),
         (ptx::file("m", None, &[source], &api, Path::new("m.rs")), &["const AVAILABLE_: bool", "const K_: &str"]),
     ] {
         for part in expected {

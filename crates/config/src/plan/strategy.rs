@@ -8,6 +8,8 @@ pub struct Strategy {
     /// Whether an edit compiles only the kernels that it changes.
     pub incremental: bool,
     pub parts: Parts,
+    /// Whether the code is for `cargo cudagen watch`, which must be able to compare it with that of a later build.
+    pub is_watched: bool,
 }
 
 /// Into how many parts a source's kernels are divided.
@@ -30,12 +32,21 @@ impl Parts {
 }
 
 impl Strategy {
-    pub const WHOLE: Self = Self { incremental: false, parts: Parts::AtMost(1) };
+    pub const WHOLE: Self = Self { incremental: false, parts: Parts::AtMost(1), is_watched: false };
 
     /// A release build follows only what the user spelled out, so that its bytes do not depend on the machine.
     pub fn new(profile: &Profile, common: &Common) -> Self {
+        Self::as_for(profile.is_dev, profile, common)
+    }
+
+    /// A watched program is never shipped, so its edits are as quick in a release as in the dev profile.
+    pub fn watched(profile: &Profile, common: &Common) -> Self {
+        Self { is_watched: true, ..Self::as_for(true, profile, common) }
+    }
+
+    fn as_for(is_dev: bool, profile: &Profile, common: &Common) -> Self {
         let split = profile.split.or(common.split).unwrap_or(Split::Auto);
-        let incremental = profile.incremental.or(common.incremental).unwrap_or(profile.is_dev);
-        Self { incremental, parts: Parts::new(split, profile.is_dev || profile.incremental == Some(true)) }
+        let incremental = profile.incremental.or(common.incremental).unwrap_or(is_dev);
+        Self { incremental, parts: Parts::new(split, is_dev || profile.incremental == Some(true)), is_watched: false }
     }
 }

@@ -76,6 +76,12 @@ impl DriverLibrary {
         Some(Self(Box::leak(Box::new(library))))
     }
 
+    /// An address within the library.
+    pub fn address(&self) -> Option<*const std::ffi::c_void> {
+        // SAFETY: the function is not called.
+        unsafe { self.0.get::<*const std::ffi::c_void>(b"cuInit") }.ok().map(|symbol| *symbol)
+    }
+
     fn version(&self) -> Option<Version> {
         let mut number = 0;
         succeeded(call!(self, "cuDriverGetVersion"(&mut number => *mut c_int)))?;

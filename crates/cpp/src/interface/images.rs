@@ -30,6 +30,11 @@ impl<T> Images<T> {
         self.homes.get(symbol).copied().unwrap_or(0)
     }
 
+    /// The symbols that an image serves in place of the first.
+    pub fn served_by(&self, index: usize) -> impl Iterator<Item = &String> {
+        self.homes.iter().filter(move |(_, home)| **home == index).map(|(symbol, _)| symbol)
+    }
+
     /// The same images in another form. `convert` gets the index of each.
     pub fn map<U>(&self, convert: impl FnMut((usize, &T)) -> U) -> Images<U> {
         Images { all: self.all.iter().enumerate().map(convert).collect(), homes: self.homes.clone() }

@@ -59,6 +59,7 @@ struct Setup<'a> {
     recorded_path: Option<&'a str>,
     /// What a relocatable object's own id is made of, beside its code.
     owner: Option<[&'a str; 2]>,
+    watched_folder: Option<&'a std::path::Path>,
 }
 
 #[derive(Hash)]
@@ -145,6 +146,7 @@ impl<'a> Units<'a> {
             signatures,
             recorded_path: job.debug_info.records_places().then_some(job.source()),
             owner: job.is_relocatable().then_some([job.request.object_id, job.request.place]),
+            watched_folder: job.watched_folder().filter(|_| job.is_relocatable()),
         })
     }
 

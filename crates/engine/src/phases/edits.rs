@@ -172,12 +172,18 @@ impl Earlier {
 
     /// Compiles the kernels that the edit seems to reach, while the front end is still working out which it does.
     ///
-    /// The result only goes into the cache, under the key of the sliced text, so a wrong guess is never used.
+    /// The result only goes into the cache, under the key of its text, so a wrong guess is never used.
     fn compile_ahead(&self, unit: &Unit) {
         let all = &self.fingerprints;
+        let reached = &all.reaching_edited;
+        if !split::is_one_small_part(unit, all, reached) {
+            return;
+        }
         let is_tagged = all.kernels.values().all(|kernel| kernel.tag.is_some());
-        if is_tagged && !self.has_late_warnings && split::is_one_small_part(unit, all, &all.reaching_edited) {
-            let _ = unit.compile_slices(all, std::slice::from_ref(&all.reaching_edited));
+        if reached.len() == all.kernels.len() {
+            let _ = unit.compile_whole();
+        } else if is_tagged && !self.has_late_warnings && reached.len() <= all.kernels.len() / 2 {
+            let _ = unit.compile_slices(all, std::slice::from_ref(reached));
         }
     }
 

@@ -3,10 +3,13 @@
 use super::stub::Stub;
 use cudagen_base::codec::Bytes;
 use cudagen_binary::elf::edit;
+use cudagen_binary::number;
+use cudagen_cpp::interface::Images;
 use std::collections::BTreeSet;
 
 /// The size of a section that holds only what the header put there.
 const EMPTY: u64 = 8;
+const TABLE: &str = ".rodata.cudagen_images";
 
 /// `images` are the fatbins, each with the kernels that it serves. Returns `None` for another kind of object.
 pub(super) fn with_images(mut object: Vec<u8>, images: &[(Bytes, BTreeSet<String>)], stub: &Stub) -> Option<Vec<u8>> {
@@ -23,9 +26,27 @@ pub(super) fn with_images(mut object: Vec<u8>, images: &[(Bytes, BTreeSet<String
     }
     fill(&mut object, if stub.is_relocatable() { "__nv_relfatbin" } else { ".nv_fatbin" }, &code)?;
     if stub.can_register_apart() {
-        fill(&mut object, ".rodata.cudagen_images", &[table, names, vec![0]].concat())?;
+        fill(&mut object, TABLE, &[table, names, vec![0]].concat())?;
     }
     Some(object)
+}
+
+/// The fatbins that any object registers. Returns `None` if it has none, as before a device link.
+pub fn images_of(object: &[u8]) -> Option<Images<&[u8]>> {
+    let code = object.get(edit::section_range(object, ".nv_fatbin")?)?;
+    // A fatbin's header has 16 bytes, and ends with the size of the rest.
+    let fatbin_at = |start: usize| code.get(start..start.checked_add(16)?.checked_add(number(code, start + 8, 8)?)?);
+    let mut images = Images::new(fatbin_at(0)?);
+    let Some(table) = edit::section_range(object, TABLE) else { return Some(images) };
+    let table = object.get(table)?;
+    let count = number(table, 0, 8)?;
+    let entries = table.get(count.checked_add(1)?.checked_mul(8)?..)?.split(|byte| *byte == 0);
+    for index in 1..count {
+        let served = entries.clone().filter(|entry| entry.first().is_some_and(|image| usize::from(*image) == index));
+        let symbols = served.map(|entry| String::from_utf8_lossy(&entry[1..]).into_owned());
+        images.add(fatbin_at(number(table, 8 * (index + 1), 8)?)?, symbols);
+    }
+    Some(images)
 }
 
 /// Nothing refers to more than the section's start, unless the user's own code has put something into it too.

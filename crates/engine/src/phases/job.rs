@@ -138,10 +138,16 @@ impl<'a> Job<'a> {
         let has_lto = self.tools.script.has_lto();
         let shared = self.module_id.as_deref().filter(|_| self.request.format == Format::Object && !has_lto)?;
         let mut fields = Vec::from([shared, self.request.object_id, self.request.place].map(str::as_bytes));
-        for text in ptx {
-            fields.push(text.as_bytes());
+        match self.watched_folder() {
+            Some(folder) => fields.push(folder.as_os_str().as_encoded_bytes()),
+            None => fields.extend(ptx.map(|text| text.as_bytes())),
         }
         Some(in_form_of_module_id(&fields))
+    }
+
+    /// What tells a watched object from others in place of its code, since its symbols must outlast an edit.
+    pub fn watched_folder(&self) -> Option<&'a Path> {
+        self.request.strategy.is_watched.then_some(&self.executor.places.work)
     }
 
     /// Puts an object's own id in place of the one that it was compiled with.

@@ -16,11 +16,12 @@ mod declarations;
 mod device;
 mod edits;
 mod eligibility;
-mod embed;
+pub mod embed;
 mod fingerprint;
 mod front_end;
 pub(crate) mod host;
 mod host_compiler;
+pub mod host_side;
 mod image;
 pub(crate) mod job;
 mod line_table;
@@ -38,6 +39,8 @@ mod slice;
 mod split;
 mod stub;
 mod tag;
+
+pub use overlay::REPLACED;
 
 use cudagen_base::error::Error;
 use cudagen_exec::Executor;

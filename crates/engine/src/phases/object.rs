@@ -2,11 +2,11 @@
 
 use super::device::{Device, Printed, Units};
 use super::edits::Draft;
-use super::embed;
 use super::host::{DeviceHalf, Hollow, Host};
 use super::job::{Job, Request};
 use super::preprocess::Text;
 use super::stub::{Stub, UNNAMED_SUFFIX};
+use super::{embed, host_side};
 use cudagen_base::{locked, search};
 use cudagen_config::plan::Format;
 use cudagen_exec::Digest;
@@ -74,7 +74,14 @@ impl<'a> Halves<'a> {
     }
 
     pub fn finish(&self) -> Attempt<Finished> {
-        let (device, hollow) = self.compile()?;
+        let job = self.job;
+        let (compiled, host_side) = match job.tools.script.host.as_ref().filter(|_| job.request.strategy.is_watched) {
+            Some(steps) => {
+                job.executor.jobs.join(self.units.cost(), || self.compile(), || host_side::hash(job, steps).ok())
+            }
+            None => (self.compile(), None),
+        };
+        let (device, hollow) = compiled?;
         let named = self.with_own_names(hollow.object.0, &device);
         let (own, patch) = match &device.images[..] {
             [base, (patch, _)] if self.job.is_relocatable() => (std::slice::from_ref(base), Some(patch.0.clone())),
@@ -82,6 +89,9 @@ impl<'a> Halves<'a> {
         };
         let bytes =
             embed::with_images(named, own, &device.stub).ok_or_else(|| declined("its object is not plain ELF"))?;
+        if let Some(hash) = host_side {
+            host_side::note(job, &bytes, &hash)?;
+        }
         let of_device = self.units.printed(&device);
         let printed = [
             &self.job.tools.script.remarks,

@@ -18,7 +18,7 @@ use cudagen_nvcc::attempt::{Attempt, declined};
 use std::collections::BTreeSet;
 
 /// Marks the empty kernel that a device link keeps in place of a replaced one.
-pub(super) const REPLACED: &str = "$replaced";
+pub const REPLACED: &str = "$replaced";
 
 /// From this architecture on, a cubin has the kernels once more in a form that cudagen cannot edit.
 const FIRST_WITH_TWO_TABLES: &str = "100";

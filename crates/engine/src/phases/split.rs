@@ -63,10 +63,10 @@ pub(super) fn parts_for(unit: &Unit, all: &Fingerprints, kernels: &BTreeSet<Stri
     most.min(kernels.len()).max(1)
 }
 
-/// Whether these are a minority of the kernels that would not be split, whatever the front end's time.
+/// Whether there are any of these kernels, and they would not be split, whatever the front end's time.
 pub(super) fn is_one_small_part(unit: &Unit, all: &Fingerprints, kernels: &BTreeSet<String>) -> bool {
     let is_split = matches!(unit.job.strategy.parts, Parts::AtMost(2..)) && kernels.len() > 1;
-    !is_split && (1..=all.kernels.len() / 2).contains(&kernels.len()) && work(all, kernels) < 2 * LEAST_WORK
+    !is_split && !kernels.is_empty() && work(all, kernels) < 2 * LEAST_WORK
 }
 
 /// The architectures of a source share its cores.

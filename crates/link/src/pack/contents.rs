@@ -1,6 +1,7 @@
 //! What a pack's files are for.
 
 use crate::entries::Entry;
+use crate::lazy::LazyLibrary;
 use cudagen_base::json;
 use jzon::{JsonValue, object};
 use std::path::PathBuf;
@@ -59,6 +60,7 @@ fn entry_to_json(entry: &Entry) -> JsonValue {
         Entry::Archive { path, whole } => (if *whole { "whole-archive" } else { "archive" }, path.to_string_lossy()),
         Entry::Shared(path) => ("shared", path.to_string_lossy()),
         Entry::Toolkit(name) => ("toolkit", name.into()),
+        Entry::Lazy(library) => ("lazy", library.to_text().into()),
         Entry::Library(name) => ("library", name.into()),
         Entry::Argument(argument) => ("argument", argument.into()),
         Entry::Search(folder) => ("search", folder.to_string_lossy()),
@@ -79,6 +81,7 @@ fn entry_from_json(pair: &JsonValue) -> Option<Entry> {
         "archive" | "whole-archive" => Entry::Archive { path: value.into(), whole },
         "shared" => Entry::Shared(value.into()),
         "toolkit" => Entry::Toolkit(value.into()),
+        "lazy" => Entry::Lazy(LazyLibrary::from_text(value)?),
         "library" => Entry::Library(value.into()),
         "argument" => Entry::Argument(value.into()),
         "search" => Entry::Search(value.into()),

@@ -1,6 +1,7 @@
 //! Looks for the libraries that a pack needs on this machine, so that it is refused where it would not link or run.
 
 use super::{Pack, failure};
+use crate::driver_stub::DRIVER;
 use crate::entries::Entry;
 use crate::libraries::Libraries;
 use crate::runtimes::compilers_file;
@@ -12,7 +13,6 @@ use cudagen_config::toolchain::{Target, Toolkit};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub const DRIVER: &str = "libcuda.so.1";
 /// A machine without a C++ compiler has the library only under this name.
 pub const CXX_LIBRARY: &str = "libstdc++.so.6";
 
@@ -105,6 +105,9 @@ impl System<'_> {
                     *entry = Entry::Library("stdc++".into());
                 }
                 Entry::Shared(name) => *name = found.get(&files::name(name)).unwrap_or(name).clone(),
+                Entry::Lazy(library) if library.file != DRIVER => {
+                    folders.extend(self.find(&library.file).map(|path| files::tidy(&path.with_file_name(""))));
+                }
                 Entry::Toolkit(name) => match found.iter().find(|(file, _)| file.starts_with(&format!("lib{name}.so")))
                 {
                     Some((_, path)) if path.ends_with("stubs/libcuda.so") => {

@@ -14,7 +14,7 @@ use cudagen_config::sources::{self, Accept};
 use cudagen_config::toolchain::Target;
 use cudagen_config::variables::{CLOCK, FOR_NVCC, NAMING_NVCC, OF_HOST_COMPILER, read_by_nvcc};
 use cudagen_config::{
-    Bindings, CmakeProject, Common, Cudart, DeviceLinking, Enums, HostLibrary, Launcher, Module, Product,
+    Bindings, CmakeProject, Common, Cudart, DeviceLinking, Enums, HostLibrary, Launcher, Load, Module, Product,
     SourcePatterns, dependency,
 };
 use std::collections::BTreeMap;
@@ -37,6 +37,7 @@ pub fn of(module: &Module, env: &Environment, root: &Path, anchors: &Anchors) ->
             table.add_sources(sources, Accept::CudaOnly, root)?;
             table.add_bindings(bindings);
             table.add("launcher", (launchers.launcher == Launcher::None).then_some("none"));
+            table.add("launcher", (launchers.launcher == Launcher::Driver).then_some("driver"));
             table.add("cudarc-path", &launchers.cudarc_path);
             table.add("runtime", &launchers.runtime);
             table.add("incremental", launchers.has_public_images.then_some("false"));
@@ -191,13 +192,14 @@ impl Table<'_> {
     }
 
     fn add_library(&mut self, library: &HostLibrary, bindings: &Bindings) {
-        let HostLibrary { headers, link, cudart, whole_archive, is_unbound } = library;
+        let HostLibrary { headers, link, cudart, load, whole_archive, is_unbound } = library;
         self.add_bindings(bindings);
         self.add("enums", (bindings.enums == Enums::Constants).then_some("constants"));
         self.add_paths("headers", headers);
         self.add("link", link);
         self.add("cudart", (*cudart == Cudart::Shared).then_some("shared"));
         self.add("cudart", (*cudart == Cudart::None).then_some("none"));
+        self.add("load", (*load == Load::Lazy).then_some("lazy"));
         self.add_switch("whole-archive", *whole_archive);
         self.add("bind", is_unbound.then_some("false"));
     }

@@ -2,7 +2,7 @@
 //!
 //! The file is never in memory whole: it is searched in pieces, and one image is unpacked at a time.
 
-pub(super) mod cubin;
+pub(crate) mod cubin;
 mod fatbin;
 mod scan;
 

@@ -1,8 +1,9 @@
-//! Times typed launches against cudarc's untyped ones. A benchmark: it reports, and never fails on time.
+//! Times typed launches against untyped ones, and a stub against its function. A benchmark: it reports, and never fails on time.
 
-use cudarc::driver::{CudaContext, CudaStream, LaunchConfig, PushKernelArg};
-use gpu_tests::{checked, features};
+use cudarc::driver::{CudaContext, CudaStream, DevicePtr, LaunchConfig, PushKernelArg, sys};
+use gpu_tests::{bare, checked, features, lazy};
 use std::hint::black_box;
+use std::ptr::null_mut;
 use std::time::Instant;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
@@ -36,6 +37,45 @@ fn main() -> Outcome {
             false => {
                 drop(unsafe { stream.launch_builder(&function).arg(&x).arg(&x).arg(&mut y).arg(&32).launch(config) }?)
             }
+        }
+        Ok(())
+    })?;
+    let addresses = [x.device_ptr(&stream).0, y.device_ptr(&stream).0];
+    compare_with_bare_driver("the default stream", &stream, addresses)?;
+    compare_with_bare_driver("another stream", &*context.new_stream()?, addresses)?;
+
+    let [direct, through_stub] = [false, true]
+        .map(|through_stub| (0..9).map(|_| unsafe { lazy::time_of_call(through_stub) }).fold(f64::MAX, f64::min));
+    println!("a call through a stub: {through_stub:.2} ns, straight to the library: {direct:.2} ns");
+    Ok(())
+}
+
+fn compare_with_bare_driver(which: &str, stream: &CudaStream, [mut x, mut y]: [u64; 2]) -> Outcome {
+    let k = bare::Kernels::load()?;
+    let handle = stream.cu_stream();
+    let function = unsafe { k.function(handle.cast(), "add<float, 5>") }?.cast();
+    let [from, to] = [x, y].map(|address| bare::Raw::<f32>::at(address).with_len(32));
+    let mut n = 32;
+    let mut arguments = [(&raw mut x).cast(), (&raw mut x).cast(), (&raw mut y).cast(), (&raw mut n).cast()];
+    let config = bare::Launch::new(1, 32);
+    compare(&format!("for the driver on {which}, generic with two requirements"), stream, |typed| {
+        match typed {
+            true => unsafe { k.add::<f32>(black_box(5))?.launch(handle.cast(), config, from, from, to, 32) }?,
+            false => unsafe {
+                sys::cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, handle, arguments.as_mut_ptr(), null_mut())
+            }
+            .result()?,
+        }
+        Ok(())
+    })?;
+    let function = unsafe { k.function(handle.cast(), "count_blocks") }?.cast();
+    compare(&format!("for the driver on {which}"), stream, |typed| {
+        match typed {
+            true => unsafe { k.count_blocks(handle.cast(), config, bare::Raw::at(black_box(y))) }?,
+            false => unsafe {
+                sys::cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, handle, arguments[2..].as_mut_ptr(), null_mut())
+            }
+            .result()?,
         }
         Ok(())
     })

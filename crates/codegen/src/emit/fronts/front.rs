@@ -2,10 +2,12 @@
 
 use crate::contents::Bound;
 use crate::families::Family;
+use crate::style::Style;
 use cudagen_cpp::interface::{Kernel, Types};
 use std::collections::BTreeMap;
 
 pub(super) struct Front<'a> {
+    pub style: Style,
     /// The name of the Rust module, and of the method.
     pub name: &'a str,
     pub template: &'a str,

@@ -13,6 +13,7 @@ use crate::names::readable;
 use crate::passing::Passing;
 use crate::request::Remarks;
 use crate::rust_type::{SCOPE, rust_type};
+use crate::style::Style;
 use crate::writer::RustWriter;
 use cudagen_base::collections::Collect;
 use cudagen_cpp::demangle;
@@ -32,6 +33,7 @@ pub(super) struct Fronts {
 
 /// `taken` are the names of the module's types and of the package's dependencies. `mapped` has the user's own types.
 pub(super) fn write(
+    style: Style,
     contents: &Contents,
     constants: &str,
     taken: &BTreeSet<&str>,
@@ -68,6 +70,7 @@ pub(super) fn write(
             }
             let first = &contents.kernels[indices[0]];
             let front = Front {
+                style,
                 name: &name,
                 template,
                 family: &family,

@@ -8,6 +8,7 @@ use crate::families::Dependence;
 use crate::names;
 use crate::passing::{self, Passing, Receiver, RustSignature};
 use crate::rust_type::SCOPE;
+use crate::style::Style;
 use crate::writer::RustWriter;
 use cudagen_base::identifier::identifier;
 use cudagen_base::text::join;
@@ -212,7 +213,7 @@ impl Front<'_> {
             String::new()
         };
 
-        out.line("use super::super::cudagen_runtime::{self as runtime, CudaFunction, CudaStream, DevicePtr, DevicePtrMut, Error, Launch};");
+        out.line(format_args!("use super::super::cudagen_runtime::{{{}}};", self.style.imports()));
         out.line("use super::types;");
         out.blank();
         out.line("pub trait Sealed<const PARAMETER: usize>: Sized { const CUDAGEN_CHOICE: (i128, &'static str); }");
@@ -237,10 +238,24 @@ impl Front<'_> {
         out.block(format_args!("impl{bounded} Instance<'_{arguments}>{clause}"), |out| {
             self.write_launcher(out, names, &tuple);
             out.blank();
+            self.write_function(out);
+        });
+    }
+
+    fn write_function(&self, out: &mut RustWriter) {
+        if self.style == Style::Cudarc {
             out.doc("The instance, for cudarc's untyped launches.");
-            out.block("pub fn function(&self) -> Result<CudaFunction, Error>", |out| {
-                out.line("self.chosen.function()")
-            });
+            let head = "pub fn function(&self) -> Result<CudaFunction, Error>";
+            return out.block(head, |out| out.line("self.chosen.function()"));
+        }
+        for line in ["The instance's `CUfunction` in a stream's context.", "", "# Safety"] {
+            out.doc(line);
+        }
+        out.doc("`stream` must be null or a stream's handle.");
+        let handle = self.style.stream();
+        out.block(format_args!("pub unsafe fn function(&self, stream: {handle}) -> Result<{handle}, Error>"), |out| {
+            out.line("// SAFETY: the caller vouches for the stream.");
+            out.line("unsafe { self.chosen.function(stream) }");
         });
     }
 
@@ -295,14 +310,14 @@ impl Front<'_> {
         let passing = Vec::from_iter(
             passing.enumerate().map(|(index, one)| one.with_lengths_if(self.can_be_filled(names, index))),
         );
-        let RustSignature { generics, list } = passing::signature(&passing, &names.parameters, "Any_");
+        let RustSignature { generics, list } = passing::signature(self.style, &passing, &names.parameters, "Any_");
         out.doc("Launches the instance.");
         write_contract(out, &self.first.declared.doc());
         out.line("#[inline]");
-        let head =
-            format!("pub unsafe fn launch{generics}(&self, stream: &CudaStream, config: impl Into<Launch>{list})");
+        let stream = self.style.stream();
+        let head = format!("pub unsafe fn launch{generics}(&self, stream: {stream}, config: impl Into<Launch>{list})");
         out.block(format_args!("{head} -> Result<(), Error>"), |out| {
-            passing::write_launch(out, &passing, &names.parameters, &Receiver::INSTANCE);
+            passing::write_launch(out, self.style, &passing, &names.parameters, &Receiver::INSTANCE);
         });
     }
 }

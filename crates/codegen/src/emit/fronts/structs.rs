@@ -7,6 +7,7 @@ use crate::names;
 use crate::passing::{self, Passing, RustSignature};
 use crate::rust_type::{SCOPE, is_void};
 use crate::slots::has_slots;
+use crate::style::Style;
 use crate::writer::RustWriter;
 use cudagen_cpp::interface::{Initial, PlacedField};
 
@@ -83,13 +84,17 @@ impl Front<'_> {
         let taken =
             names.axes.iter().chain(names.own.values()).chain(&enums).map(String::as_str).chain(["stream", "filled"]);
         let variables = names::distinct(fields.iter().map(|field| Some(field.name)), "", &Vec::from_iter(taken));
-        let RustSignature { generics, list } = passing::signature(&passing, &variables, "Any_");
+        let RustSignature { generics, list } = passing::signature(self.style, &passing, &variables, "Any_");
         let list = list.replace(": &", ": &'a ");
         let generics = generics.strip_prefix('<').map_or("<'a>".to_owned(), |others| format!("<'a, {others}"));
         let parameter = &names.parameters[index];
         let associated = &names.associated[index];
+        let (list, stream) = match self.style {
+            Style::Cudarc => (format!("stream: &'a runtime::CudaStream{list}"), "stream, "),
+            Style::Driver => (list.trim_start_matches(", ").to_owned(), ""),
+        };
         let head = format!(
-            "fn fill_{parameter}{generics}(stream: &'a runtime::CudaStream{list}) -> super::cudagen_launchers::Filled<'a, Self::{associated}>"
+            "fn fill_{parameter}{generics}({list}) -> super::cudagen_launchers::Filled<'a, Self::{associated}>"
         );
         let head = head.replace("impl DevicePtr", "impl runtime::DevicePtr");
         let Some(instance) = instance else {
@@ -105,10 +110,10 @@ impl Front<'_> {
             } else {
                 format!("<Self::{associated}>::default()")
             };
-            out.line(format_args!("let mut filled = super::cudagen_launchers::Filled::new(stream, {start});"));
+            out.line(format_args!("let mut filled = super::cudagen_launchers::Filled::new({stream}{start});"));
             for (Field { passing, offset, .. }, variable) in fields.iter().zip(&variables) {
                 out.line("// SAFETY: the offset is that of this field.");
-                match passing.pointer(variable, "stream") {
+                match passing.pointer(self.style, variable, "stream") {
                     Some(pointer) => {
                         out.line(format_args!("unsafe {{ filled.cudagen_fields.set({offset}, {pointer}) }};"))
                     }

@@ -1,6 +1,7 @@
 //! Launches every kind of kernel on a real GPU, and compares the results with the CPU's.
 
 mod arguments;
+mod bare;
 mod checked;
 mod corpus;
 mod graphs;
@@ -53,6 +54,7 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         launches::CHECKS,
         graphs::CHECKS,
         checked::CHECKS,
+        bare::CHECKS,
         hopper::CHECKS,
         modules::CHECKS,
         corpus::CHECKS,

@@ -102,3 +102,27 @@ impl Drop for Guard<'_> {
         }
     }
 }
+
+impl<'a> Pointer<'a> {
+    #[inline]
+    pub fn reading<T, P: DevicePtr<T>>(buffer: &'a P, stream: &'a CudaStream) -> Self {
+        let waiting = Waiting::new(buffer, stream);
+        let length = known_length(buffer);
+        let (address, guard) = buffer.device_ptr(stream);
+        Self::new::<T>(address, length, waiting.guard(guard))
+    }
+
+    #[inline]
+    pub fn writing<T, P: DevicePtrMut<T>>(buffer: &'a mut P, stream: &'a CudaStream) -> Self {
+        let waiting = Waiting::new(&*buffer, stream);
+        let length = known_length(buffer);
+        let (address, guard) = buffer.device_ptr_mut(stream);
+        Self::new::<T>(address, length, waiting.guard(guard))
+    }
+
+    /// Marks it as one that other launches may read while it is kept.
+    fn kept(mut self) -> Self {
+        self.guard.is_kept = true;
+        self
+    }
+}

@@ -1,0 +1,92 @@
+//! Hashes what the host's code can depend on in text that was preprocessed for it. In doubt, a part of the text counts.
+
+use super::outline;
+use super::own::{self, feed};
+use super::tokens::{Kind, Token, closing};
+
+/// It leaves out the functions that only the device runs, and the bodies of kernels and of such members.
+pub fn hash(text: &str, is_system: impl Fn(&str) -> bool) -> [u8; 32] {
+    let mut hasher = blake3::Hasher::new();
+    let tokens = own::tokens(text, is_system, |_| false, &mut hasher);
+    let mut kept = Vec::new();
+    let mut next = 0;
+    for function in outline::functions(&tokens) {
+        let is_on_device = (function.global || function.device) && !function.host && !function.evaluated;
+        let Some(body) = function.body.filter(|body| is_on_device && body.end < tokens.len()) else { continue };
+        let head = function.span.start.max(next)..body.start.max(next);
+        keep_without_members(&mut kept, &tokens[next..head.start]);
+        // A pragma such as `pack` acts on all that follows it.
+        kept.extend(tokens[head].iter().filter(|token| function.global || token.kind == Kind::Directive));
+        next = next.max(body.end + usize::from(!function.global));
+    }
+    keep_without_members(&mut kept, &tokens[next..]);
+    feed(&mut hasher, &kept);
+    hasher.finalize().into()
+}
+
+fn keep_without_members<'a>(kept: &mut Vec<Token<'a>>, tokens: &[Token<'a>]) {
+    let mut start = 0;
+    let mut at = 0;
+    while let Some(token) = tokens.get(at) {
+        kept.push(*token);
+        let is_body = token.text == "{" && is_head_of_device_function(&tokens[start..at]);
+        at = is_body.then(|| closing(tokens, at)).flatten().unwrap_or(at + 1);
+        if matches!(token.text, "{" | "}" | ";") {
+            start = at;
+        }
+    }
+}
+
+fn is_head_of_device_function(head: &[Token]) -> bool {
+    let words = Vec::from_iter(head.iter().filter(|token| token.kind != Kind::Directive).map(|token| token.text));
+    let has_attribute = |name| words.windows(3).any(|three| three == ["(", name, ")"]);
+    // A lambda's body decides what it captures, and the host passes that.
+    let is_lambda_or_type = words.windows(2).any(|pair| match pair {
+        ["]", "(" | "__attribute__"] => true,
+        [first, "__attribute__" | "alignas"] => ["struct", "class", "union"].contains(first),
+        _ => false,
+    });
+    let is_subscript = words.windows(3).any(|three| three == ["operator", "[", "]"]);
+    has_attribute("device")
+        && !has_attribute("host")
+        && (is_subscript || !is_lambda_or_type)
+        && matches!(words.last(), Some(&(")" | "const" | "noexcept" | "override" | "final")))
+        && !words.iter().any(|word| ["constexpr", "consteval", "auto"].contains(word))
+}
+
+#[cfg(test)]
+mod tests {
+    fn differs(text: &str, old: &str, new: &str) -> bool {
+        let text = ["global", "device", "host"].iter().fold(text.to_owned(), |text, name| {
+            text.replace(&format!("__{name}__"), &format!("__attribute__(({name}))"))
+        });
+        assert!(text.contains(old));
+        super::hash(&text, |_| false) != super::hash(&text.replace(old, new), |_| false)
+    }
+
+    #[test]
+    fn only_what_the_device_alone_runs_is_left_out() {
+        for (text, counts) in [
+            ("__global__ void k(int *p) { *p = 1; }", false),
+            ("__global__ void k(int (&p)[1]) { }", true),
+            ("template <int N = 1> static __device__ int f() { return N; } int x;", false),
+            ("struct S { int a; __device__ int f() const { return 1; } };", false),
+            ("struct S { __device__ int operator[](int) { return 1; } };", false),
+            ("struct S { __device__ int f() { return 0; } int a[1]; };", true),
+            ("struct S { __host__ __device__ int f() { return 1; } };", true),
+            ("struct S { static constexpr __device__ int f() { return 1; } };", true),
+            ("__device__ auto f() { return 1; }", true),
+            ("void h() { run([=] __device__(int i) { p[i] = 1; }); }", true),
+            ("__device__ int table[] = { 1 };", true),
+            ("#pragma pack(1)\n__device__ int f() { return 0; }", true),
+            ("int h() { return 1; }", true),
+        ] {
+            assert_eq!(differs(text, "1", "2"), counts, "{text}");
+        }
+        assert!(!differs(
+            "int x; __device__ int f() { return 0; }",
+            "int x;",
+            "int x; __attribute__((device)) void g() {}"
+        ));
+    }
+}

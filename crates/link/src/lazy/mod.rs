@@ -1,0 +1,129 @@
+//! Has a program load the shared libraries of the driver and the toolkit at their first use.
+//!
+//! Each function of such a library gets a stub of its own name, so neither the C++ nor its Rust changes.
+
+#[cfg(test)]
+#[allow(dead_code)]
+#[path = "../../runtime/loader.rs"]
+mod loader;
+mod stubs;
+
+pub(crate) use stubs::{ENTRY, Stubs};
+
+use crate::driver_stub::{self, DRIVER};
+use crate::libraries::Libraries;
+use crate::symbols;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
+use cudagen_base::identifier::is_identifier;
+use cudagen_binary::elf::{self, Exports};
+use std::path::Path;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LazyLibrary {
+    /// The name by which the loader knows it, such as `libcublas.so.13`.
+    pub file: String,
+    /// The toolkit's other libraries that it needs, each after those that it needs itself.
+    dependencies: Vec<String>,
+    functions: Vec<String>,
+    /// No stub can stand in for these.
+    variables: Vec<String>,
+}
+
+impl LazyLibrary {
+    /// One of the libraries that `link` names. Returns `None` unless it is a shared one.
+    pub fn find(libraries: &Libraries, name: &str) -> Result<Option<Self>> {
+        if name == "cuda" {
+            let functions = Vec::from_iter(driver_stub::declared_functions(&libraries.folders));
+            if functions.is_empty() {
+                return Err(Error::new(
+                    ErrorKind::Link,
+                    "the driver cannot be loaded lazily, because cuda.h is missing",
+                )
+                .list("looked beside", libraries.folders.iter().map(|folder| folder.display()))
+                .fix("install the toolkit's headers"));
+            }
+            return Ok(Some(Self { file: DRIVER.into(), dependencies: Vec::new(), functions, variables: Vec::new() }));
+        }
+        let Some(path) = libraries.shared(name) else { return Ok(None) };
+        let damaged = || {
+            Error::new(ErrorKind::Link, format!("{} is no shared library that can be read", path.display()))
+                .fix("install the toolkit again")
+        };
+        let Exports { soname, needed, mut functions, mut variables } = elf::exports(&path).ok_or_else(damaged)?;
+        let mut dependencies = Vec::new();
+        add_dependencies(&path, &needed, &mut Vec::new(), &mut dependencies);
+        // A stub would also take the place of the C or C++ library's function of its name.
+        let is_own = |name: &String| {
+            is_identifier(name)
+                && !symbols::is_standard(name)
+                && !symbols::is_allocator(name)
+                && !["_init", "_fini"].contains(&name.as_str())
+        };
+        for names in [&mut functions, &mut variables] {
+            names.retain(is_own);
+            names.sort();
+            names.dedup();
+        }
+        let file = soname.unwrap_or_else(|| files::name(&path));
+        Ok(Some(Self { file, dependencies, functions, variables }))
+    }
+
+    /// The form in which a pack stores it: four lists with spaces in them, and a semicolon between each two.
+    pub(crate) fn to_text(&self) -> String {
+        let lists = [&self.dependencies, &self.functions, &self.variables].map(|list| list.join(" "));
+        format!("{};{}", self.file, lists.join(";"))
+    }
+
+    pub(crate) fn from_text(text: &str) -> Option<Self> {
+        let lists = text.split(';').map(|list| Vec::from_iter(list.split_whitespace().map(str::to_owned)));
+        let [file, dependencies, functions, variables] = <[_; 4]>::try_from(Vec::from_iter(lists)).ok()?;
+        let [file] = <[_; 1]>::try_from(file).ok()?;
+        let is_file_name = |name: &String| name.starts_with("lib") && !name.contains(['/', '\0']);
+        let is_valid =
+            dependencies.iter().chain([&file]).all(is_file_name) && functions.iter().all(|name| is_identifier(name));
+        is_valid.then_some(Self { file, dependencies, functions, variables })
+    }
+}
+
+/// Whether a library's file is named as those of the toolkit are, and not as the driver's or the system's.
+pub(crate) fn is_of_toolkit(file: &str) -> bool {
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| file.starts_with(prefix));
+    starts(&["libcu", "libnv", "libnpp", "libnccl"]) && !starts(&["libcuda.", "libnvidia", "libcurl", "libcups"])
+}
+
+fn add_dependencies(library: &Path, needed: &[String], seen: &mut Vec<String>, ordered: &mut Vec<String>) {
+    for file in needed.iter().filter(|file| is_of_toolkit(file)) {
+        let path = library.with_file_name(file);
+        if !seen.contains(file)
+            && let Some(exports) = elf::exports(&path)
+        {
+            seen.push(file.clone());
+            add_dependencies(&path, &exports.needed, seen, ordered);
+            ordered.push(file.clone());
+        }
+    }
+}
+
+/// Fails for a library that the module builds, and that the loader would not open on a machine without CUDA.
+pub(crate) fn refuse_eager_library(path: &Path) -> Result<()> {
+    let needed = elf::exports(path).unwrap_or_default().needed;
+    let Some(file) = needed.iter().find(|file| *file == DRIVER || is_of_toolkit(file)) else { return Ok(()) };
+    let summary = format!("`load = \"lazy\"` cannot hold, because the project's {} needs {file}", files::name(path));
+    Err(Error::new(ErrorKind::Link, summary)
+        .fix("build static libraries, as with `cmake-defines = { BUILD_SHARED_LIBS = false }`"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_packs_text_is_read_back_and_never_becomes_code() {
+        let text = "libcublas.so.13;libcublasLt.so.13;cublasCreate_v2 cublasSgemm_v2;";
+        assert_eq!(LazyLibrary::from_text(text).unwrap().to_text(), text);
+        for wrong in ["libcublas.so.13;;f\n.byte;", "lib/../x.so;;f;", "libx.so;/etc/x;f;", "libx.so;f"] {
+            assert_eq!(LazyLibrary::from_text(wrong), None, "{wrong}");
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Makes the object that holds the stubs and their loader.
+//!
+//! rustc compiles it, because every build has that for its target, even one from a pack.
+
+use super::LazyLibrary;
+use crate::driver_stub::DRIVER;
+use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::text::join;
+use cudagen_base::{files, process};
+use cudagen_binary::elf::write::Machine;
+use cudagen_config::toolchain::{Target, Version};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+/// The function that the module's Rust calls to load all libraries. Its symbol also has the module's suffix.
+pub const ENTRY: &str = "cudagen_load_libraries";
+
+const LOADER: &str = include_str!("../../runtime/loader.rs");
+/// Objects call these before `main` and at the exit, whether or not the program uses the GPU.
+const REGISTRATION: &[&str] = &["__cudaRegister", "__cudaUnregister"];
+
+pub struct Stubs<'a> {
+    pub machine: Machine,
+    pub libraries: &'a [LazyLibrary],
+    /// The names that the module's archives need from libraries.
+    pub needed: &'a BTreeSet<String>,
+    pub toolkit: Version,
+    /// What ends the symbols that are the module's own.
+    pub suffix: &'a str,
+}
+
+impl LazyLibrary {
+    /// The name of the link, in cudagen's home, to the folder where a build with this toolkit found the library.
+    pub(crate) fn link_in_home(&self, toolkit: Version) -> String {
+        format!("libraries/{toolkit}/{}", self.file)
+    }
+}
+
+impl Stubs<'_> {
+    /// Returns the object. `folder` keeps it for as long as its source stays the same.
+    pub fn compile(&self, env: &Environment, target: &Target, folder: &Path) -> Result<Vec<u8>> {
+        self.refuse_variables()?;
+        let source = self.source();
+        let hash = files::content_hash(format!("{}{source}", target.triple).as_bytes());
+        let object = folder.join(format!("{}.o", &hash[..16]));
+        if !object.is_file() {
+            files::remove_dir(folder)?;
+            files::write(&folder.join("stubs.rs"), source)?;
+            let mut rustc = env.command(env.raw("RUSTC").unwrap_or("rustc".as_ref()));
+            rustc.args(["--edition=2024", "--crate-type=lib", "--emit=obj", "--cap-lints=allow", "-O"]);
+            rustc.args(["-Cpanic=abort", "-Ccodegen-units=1", "--target", &target.triple]);
+            let fresh = folder.join("stubs.o");
+            rustc.arg("-o").arg(&fresh).arg(folder.join("stubs.rs"));
+            process::succeed(&mut rustc, "rustc could not compile the stubs for `load = \"lazy\"`")?;
+            std::fs::rename(&fresh, &object).map_err(|error| files::failed("write", &object, error))?;
+        }
+        files::read(&object)
+    }
+
+    fn refuse_variables(&self) -> Result<()> {
+        for LazyLibrary { file, variables, .. } in self.libraries {
+            if let Some(name) = variables.iter().find(|name| self.needed.contains(*name)) {
+                let summary = format!("{file} cannot be loaded lazily, because the code uses its variable `{name}`");
+                return Err(Error::new(ErrorKind::Link, summary).fix("do without that variable, or remove `load`"));
+            }
+        }
+        Ok(())
+    }
+
+    fn source(&self) -> String {
+        let count = self.libraries.len();
+        let libraries = join(self.libraries.iter().map(|library| self.description(library)), "");
+        let assembly = self.assembly();
+        format!(
+            "#![no_std]\n{LOADER}\nstatic LIBRARIES: [Library; {count}] = [\n{libraries}];\n\
+             extern \"C\" fn on_first_call(slot: &Slot) -> *mut c_void {{ resolve(&LIBRARIES, slot) }}\n\
+             extern \"C\" fn entry() -> *const c_char {{ load_all(&LIBRARIES) }}\n\
+             core::arch::global_asm!(r#\"{assembly}\"#, resolve = sym on_first_call, entry = sym entry);\n"
+        )
+    }
+
+    fn description(&self, library: &LazyLibrary) -> String {
+        let toolkit = self.toolkit;
+        let list = |names: &[&String]| join(names.iter().map(|name| format!("c{name:?}")), ", ");
+        let needed = list(&Vec::from_iter(library.functions.iter().filter(|name| self.needed.contains(*name))));
+        let dependencies = list(&Vec::from_iter(&library.dependencies));
+        let is_driver = library.file == DRIVER;
+        let fix = match is_driver {
+            true => format!("install an NVIDIA driver for CUDA {toolkit} or later"),
+            false => format!("put that of CUDA {toolkit} beside the program, or add its folder to LD_LIBRARY_PATH"),
+        };
+        let oldest_driver = if is_driver { toolkit.major * 1000 } else { 0 };
+        format!(
+            "Library {{ file: c{:?}, dependencies: &[{dependencies}], needed: &[{needed}], link_in_home: c{:?}, \
+             oldest_driver: {oldest_driver}, fix: c{fix:?}, outcome: AtomicPtr::new(null_mut()) }},\n",
+            library.file,
+            library.link_in_home(toolkit),
+        )
+    }
+
+    fn assembly(&self) -> String {
+        let mut text = String::from(include_str!("../../runtime/stub.s"));
+        text += match self.machine {
+            Machine::X86_64 => include_str!("../../runtime/x86_64.s"),
+            Machine::Aarch64 => include_str!("../../runtime/aarch64.s"),
+        };
+        text += &format!("cudagen_function {ENTRY}{}\ncudagen_jump {{entry}}\n.popsection\n", self.suffix);
+        let mut seen = BTreeSet::new();
+        for (index, library) in self.libraries.iter().enumerate() {
+            for name in library.functions.iter().filter(|name| seen.insert(*name)) {
+                let is_optional = REGISTRATION.iter().any(|start| name.starts_with(start));
+                text += &format!("cudagen_stub {name}, {index}, {}\n", u8::from(is_optional));
+            }
+        }
+        text
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> Result<(), cudagen::Error> {
+    cudagen::build()
+}

@@ -1,0 +1,3 @@
+from torch import Tensor
+
+def forward(gate: Tensor, value: Tensor) -> Tensor: ...

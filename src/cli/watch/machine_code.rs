@@ -1,0 +1,306 @@
+//! Reads a cubin as far as is needed to tell which of its kernels an edit has changed, and to tie it to the old variables.
+
+use super::protocol::Address;
+use crate::cli::inspect::read::cubin::{self, Resources};
+use cudagen_binary::number;
+use cudagen_config::arch::Arch;
+use object::LittleEndian as LE;
+use object::elf::{FileHeader64, SHT_NOBITS, SHT_REL, SHT_RELA};
+use object::read::elf::{FileHeader, SectionHeader};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+
+/// From compute capability 10.0 on, a cubin has its code in a second form too, with tables of its own.
+const MERCURY_RELA: u32 = 0x7000_0082;
+const SYMBOL_SIZE: usize = 24;
+const OBJECT: usize = 1;
+const FUNCTION: usize = 2;
+
+const GLOBAL_SECTIONS: &[&str] = &[".nv.global", ".nv.global.init"];
+const CONSTANT_SECTION: &str = ".nv.constant3";
+/// The addresses that kernels load, where there is no device link.
+const ADDRESS_SECTION: &str = ".nv.constant4";
+
+pub(super) struct MachineCode {
+    pub arch: Arch,
+    pub kernels: BTreeMap<String, Kernel>,
+    /// The user's variables, which hold the program's state.
+    pub variables: BTreeMap<String, Variable>,
+    /// Old code may have left such pointers in memory.
+    pub has_function_pointers: bool,
+    bytes: Vec<u8>,
+}
+
+pub(super) struct Kernel {
+    /// A hash of its code, and of all that it calls or takes from the rest of the image.
+    pub hash: blake3::Hash,
+    pub resources: Resources,
+}
+
+#[derive(PartialEq)]
+pub(super) struct Variable {
+    pub is_constant: bool,
+    first_value: blake3::Hash,
+}
+
+struct Section<'a> {
+    name: &'a str,
+    kind: u32,
+    /// Its place in the file, which is empty for one that starts as zeros.
+    range: Range<usize>,
+    size: usize,
+    link: usize,
+    info: usize,
+    /// Where its header has its size.
+    place_of_size: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Symbol<'a> {
+    name: &'a str,
+    kind: usize,
+    section: usize,
+    offset: usize,
+    size: usize,
+}
+
+struct Relocation<'a> {
+    offset: usize,
+    kind: usize,
+    symbol: Symbol<'a>,
+    /// It is `None` where the addend stands in the place itself.
+    addend: Option<usize>,
+    /// Its own place in the file.
+    entry: Range<usize>,
+}
+
+struct File<'a> {
+    bytes: &'a [u8],
+    sections: Vec<Section<'a>>,
+}
+
+/// Whether the compiler has made a variable up, for a string or a table of its own library. No code writes to those.
+fn is_made_up(name: &str) -> bool {
+    name.contains('$') || name.starts_with("__cudart_") || name.starts_with("__unnamed_")
+}
+
+impl<'a> File<'a> {
+    fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let header = FileHeader64::<LE>::parse(bytes).ok()?;
+        let table = header.sections(LE, bytes).ok()?;
+        let mut sections = Vec::new();
+        for (index, one) in table.iter().enumerate() {
+            let start = one.sh_offset(LE) as usize;
+            let size = one.sh_size(LE) as usize;
+            sections.push(Section {
+                name: str::from_utf8(table.section_name(LE, one).ok()?).ok()?,
+                kind: one.sh_type(LE).0,
+                range: start..start + if one.sh_type(LE) == SHT_NOBITS { 0 } else { size },
+                size,
+                link: one.sh_link(LE) as usize,
+                info: one.sh_info(LE) as usize,
+                place_of_size: header.e_shoff(LE) as usize + 64 * index + 32,
+            });
+        }
+        Some(Self { bytes, sections })
+    }
+
+    fn content(&self, section: usize) -> &'a [u8] {
+        self.sections.get(section).and_then(|section| self.bytes.get(section.range.clone())).unwrap_or_default()
+    }
+
+    fn name_of(&self, section: usize) -> &'a str {
+        self.sections.get(section).map_or("", |section| section.name)
+    }
+
+    fn symbol(&self, table: usize, index: usize) -> Option<Symbol<'a>> {
+        let entry = self.content(table).get(index * SYMBOL_SIZE..)?;
+        let name = self.content(self.sections[table].link).get(number(entry, 0, 4)?..)?;
+        Some(Symbol {
+            name: std::ffi::CStr::from_bytes_until_nul(name).ok()?.to_str().ok()?,
+            kind: number(entry, 4, 1)? & 15,
+            section: number(entry, 6, 2)?,
+            offset: number(entry, 8, 8)?,
+            size: number(entry, 16, 8)?,
+        })
+    }
+
+    /// The tables of relocations, without those for debug information.
+    fn tables(&self) -> impl Iterator<Item = &Section<'a>> {
+        let is_table = |section: &&Section| [SHT_REL.0, SHT_RELA.0, MERCURY_RELA].contains(&section.kind);
+        self.sections
+            .iter()
+            .filter(is_table)
+            .filter(|table| !table.name.contains(".debug_") && !table.name.contains(".nv_debug"))
+    }
+
+    fn relocations(&self, table: &Section) -> Option<Vec<Relocation<'a>>> {
+        let size = if table.kind == SHT_REL.0 { 16 } else { 24 };
+        let read = |at: usize| {
+            Some(Relocation {
+                offset: number(self.bytes, at, 8)?,
+                kind: number(self.bytes, at + 8, 4)?,
+                symbol: self.symbol(table.link, number(self.bytes, at + 12, 4)?)?,
+                addend: if size == 24 { Some(number(self.bytes, at + 16, 8)?) } else { None },
+                entry: at..at + size,
+            })
+        };
+        table.range.clone().step_by(size).map(read).collect()
+    }
+
+    fn value_of(&self, symbol: &Symbol) -> &'a [u8] {
+        self.content(symbol.section).get(symbol.offset..symbol.offset + symbol.size).unwrap_or_default()
+    }
+
+    /// Hashes relocations by what they name, since symbols' numbers shift.
+    fn feed<'r>(
+        &self,
+        hasher: &mut blake3::Hasher,
+        relocations: impl Iterator<Item = &'r Relocation<'r>>,
+        start: usize,
+    ) {
+        for Relocation { offset, kind, symbol, addend, .. } in relocations {
+            let is_data = symbol.kind == OBJECT && is_made_up(symbol.name);
+            hasher.update(format!("{} {kind} {addend:?} ", offset - start).as_bytes());
+            hasher.update(if is_data { self.value_of(symbol) } else { symbol.name.as_bytes() });
+        }
+    }
+
+    /// The call graph lists the functions whose address is taken after a marker. Without a device link, a table has them.
+    fn has_function_pointers(&self) -> bool {
+        const ADDRESS_IS_TAKEN: usize = 0xffff_fffe;
+        let graph = self.sections.iter().position(|section| section.name == ".nv.callgraph");
+        let mut pairs = graph.map(|index| self.content(index)).unwrap_or_default().chunks_exact(8);
+        let is_listed = pairs.any(|pair| number(pair, 4, 4) == Some(ADDRESS_IS_TAKEN))
+            && pairs.next().is_some_and(|pair| number(pair, 0, 4) != Some(0));
+        is_listed || self.tables().any(|table| table.name.contains(".nv.constant2."))
+    }
+}
+
+/// The relocations of each section, by its index.
+type Relocations<'a> = HashMap<usize, Vec<Relocation<'a>>>;
+
+fn variables(file: &File, relocations: &Relocations) -> BTreeMap<String, Variable> {
+    let table = file.sections.iter().position(|section| section.name == ".symtab").unwrap_or(0);
+    let mut all = BTreeMap::new();
+    for symbol in (0..file.content(table).len() / SYMBOL_SIZE).filter_map(|index| file.symbol(table, index)) {
+        let is_constant = file.name_of(symbol.section) == CONSTANT_SECTION;
+        let is_variable = is_constant || GLOBAL_SECTIONS.contains(&file.name_of(symbol.section));
+        if symbol.kind == OBJECT && is_variable && !is_made_up(symbol.name) {
+            let mut hasher = blake3::Hasher::new();
+            hasher.update(&symbol.size.to_le_bytes()).update(file.value_of(&symbol));
+            let within = relocations.get(&symbol.section).into_iter().flatten();
+            file.feed(
+                &mut hasher,
+                within.filter(|one| (symbol.offset..symbol.offset + symbol.size).contains(&one.offset)),
+                symbol.offset,
+            );
+            all.insert(symbol.name.to_owned(), Variable { is_constant, first_value: hasher.finalize() });
+        }
+    }
+    all
+}
+
+fn kernels(file: &File, relocations: &Relocations, resources: Vec<(String, Resources)>) -> BTreeMap<String, Kernel> {
+    let by_name: HashMap<_, _> =
+        file.sections.iter().enumerate().map(|(index, section)| (section.name, index)).collect();
+    let of = |section: &usize| relocations.get(section).into_iter().flatten();
+    let mut hashes = HashMap::new();
+    let mut hash_of = |section: usize| {
+        *hashes.entry(section).or_insert_with(|| {
+            let mut hasher = blake3::Hasher::new();
+            hasher.update(&file.sections[section].size.to_le_bytes()).update(file.content(section));
+            file.feed(&mut hasher, of(&section), 0);
+            hasher.finalize()
+        })
+    };
+    let mut all = BTreeMap::new();
+    for (symbol, resources) in resources {
+        let own = [".text.", ".nv.constant0.", ".nv.constant2.", ".nv.shared."].map(|start| format!("{start}{symbol}"));
+        let names = own.iter().map(String::as_str).chain([CONSTANT_SECTION, ADDRESS_SECTION]);
+        let mut waiting = Vec::from_iter(names.filter_map(|name| by_name.get(name).copied()));
+        let mut reached = BTreeSet::new();
+        let mut parts = BTreeSet::new();
+        while let Some(section) = waiting.pop() {
+            if reached.insert(section) {
+                parts.insert(*hash_of(section).as_bytes());
+                let called = of(&section).map(|one| one.symbol).filter(|one| one.kind == FUNCTION);
+                waiting
+                    .extend(called.map(|one| one.section).filter(|section| (1..file.sections.len()).contains(section)));
+            }
+        }
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(format!("{resources:?}").as_bytes()).update(Vec::from_iter(parts).as_flattened());
+        all.insert(symbol, Kernel { hash: hasher.finalize(), resources });
+    }
+    all
+}
+
+impl MachineCode {
+    pub fn read(bytes: Vec<u8>, arch: Arch) -> Option<Self> {
+        let file = File::parse(&bytes)?;
+        let mut relocations = Relocations::new();
+        for table in file.tables().filter(|table| table.kind != MERCURY_RELA) {
+            relocations.entry(table.info).or_default().extend(file.relocations(table)?);
+        }
+        Some(Self {
+            arch,
+            kernels: kernels(&file, &relocations, cubin::parse(&bytes, arch.capability).ok()?.kernels),
+            variables: variables(&file, &relocations),
+            has_function_pointers: file.has_function_pointers(),
+            bytes,
+        })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The cubin without the relocations by which its code finds its own variables, and the places that those would fill.
+    ///
+    /// Returns `None` if it refers to one in an unknown way.
+    pub fn without_own_variables(&self) -> Option<(Vec<u8>, Vec<Address>)> {
+        let file = File::parse(&self.bytes)?;
+        let mut bytes = self.bytes.clone();
+        let mut addresses = Vec::new();
+        // The first values of the new variables are never read.
+        let holds_variables =
+            |name: &str| name.contains(".nv.global") || name == CONSTANT_SECTION || name.ends_with(".constant.user");
+        for table in file.tables().filter(|table| !holds_variables(file.name_of(table.info))) {
+            let mut kept = Vec::new();
+            for one in file.relocations(table)? {
+                match self.variables.get(one.symbol.name).filter(|variable| !variable.is_constant) {
+                    Some(_) => addresses.push(address(&file, file.sections.get(table.info)?, &one)?),
+                    None => kept.extend_from_slice(&self.bytes[one.entry]),
+                }
+            }
+            bytes[table.range.start..][..kept.len()].copy_from_slice(&kept);
+            bytes[table.place_of_size..][..8].copy_from_slice(&(kept.len() as u64).to_le_bytes());
+        }
+        Some((bytes, addresses))
+    }
+}
+
+fn address(file: &File, section: &Section, relocation: &Relocation) -> Option<Address> {
+    const WHOLE: usize = 2;
+    const WHOLE_IN_MERCURY: usize = 0x1_0002;
+    const LOW_HALF: usize = 56;
+    const HIGH_HALF: usize = 57;
+    // An instruction has its constant after four bytes.
+    let (skipped, first_byte, length) = match relocation.kind {
+        WHOLE | WHOLE_IN_MERCURY => (0, 0, 8),
+        LOW_HALF => (4, 0, 4),
+        HIGH_HALF => (4, 4, 4),
+        _ => return None,
+    };
+    let place =
+        Some(section.range.start + relocation.offset + skipped).filter(|place| place + length <= section.range.end)?;
+    let in_place = || number(file.bytes, place, length).filter(|value| relocation.kind == WHOLE || *value == 0);
+    Some(Address {
+        variable: relocation.symbol.name.to_owned(),
+        addend: relocation.addend.or_else(in_place)? as u64,
+        place: place as u64,
+        first_byte,
+        length: length as u64,
+    })
+}

@@ -1,0 +1,4 @@
+__constant__ int offset = 1;
+__device__ int launches;
+
+__global__ void count_launch(int *out) { *out = offset + ++launches; }

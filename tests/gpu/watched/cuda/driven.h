@@ -1,0 +1,1 @@
+extern "C" int driven(int way);
