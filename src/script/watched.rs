@@ -8,7 +8,7 @@ use crate::pipeline::{Artifacts, Prepared, Resolver};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
 use cudagen_base::{files, json};
-use jzon::{JsonValue, array, object};
+use jzon::{JsonValue, object};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
@@ -27,6 +27,8 @@ pub(crate) struct Record {
     pub module: LiveModule,
     /// The user's files and folders that the script has read so far.
     pub inputs: Vec<PathBuf>,
+    /// All else that cudagen has had Cargo watch, such as the toolkit's files.
+    pub other_watched: Vec<PathBuf>,
     pub script: PathBuf,
     pub folder: PathBuf,
     pub variables: BTreeMap<String, String>,
@@ -63,9 +65,11 @@ pub(super) fn record(resolver: &Resolver, request: &Path, prepared: &Prepared, a
     messages.watch(&request.join(OUTDATED));
     let is_users =
         |path: &PathBuf| !path.starts_with(&out_dir) && !path.starts_with(request) && !prepared.is_system(path);
+    let (inputs, other_watched) = messages.watched().into_iter().partition(is_users);
     let record = Record {
         module: prepared.live_module(artifacts, &request.join(IMAGES))?,
-        inputs: messages.watched().into_iter().filter(is_users).collect(),
+        inputs,
+        other_watched,
         script: std::env::current_exe().map_err(|error| files::failed("find", "the build script".as_ref(), error))?,
         folder: resolver.root.clone(),
         variables,
@@ -77,12 +81,15 @@ impl Record {
     fn to_json(&self) -> JsonValue {
         let LiveModule { host_side, units } = &self.module;
         let units = units.iter().map(|unit| {
-            let images = unit.images.iter().map(|image| array![&*image.file, json::of_texts(&image.serves)]);
-            JsonValue::Array(vec![unit.name.as_str().into(), JsonValue::Array(images.collect())])
+            let images =
+                unit.images.iter().map(|one| object! { "file": &*one.file, "serves": json::of_texts(&one.serves) });
+            object! { "name": &*unit.name, "images": JsonValue::Array(images.collect()) }
         });
+        let host_side = host_side.iter().map(|one| object! { "subject": &*one.subject, "value": &*one.value });
         object! {
             "version": VERSION,
-            "host-side": JsonValue::Array(host_side.iter().map(|one| array![&*one.subject, &*one.value]).collect()),
+            "host-side": JsonValue::Array(host_side.collect()),
+            "other-watched": json::of_paths(&self.other_watched),
             "units": JsonValue::Array(units.collect()),
             "inputs": json::of_paths(&self.inputs),
             "script": self.script.to_string_lossy().as_ref(),
@@ -92,24 +99,29 @@ impl Record {
     }
 
     #[cfg(feature = "cli")]
+    pub fn out_dir(&self) -> &Path {
+        self.variables.get("OUT_DIR").map_or("", String::as_str).as_ref()
+    }
+
+    #[cfg(feature = "cli")]
     pub fn read(path: &Path) -> Option<Self> {
         use crate::pipeline::live::{Image, Unit};
-        fn list<T>(value: &JsonValue, read: fn(String, &JsonValue) -> Option<T>) -> Option<Vec<T>> {
-            value.as_array()?.iter().map(|pair| read(json::text(&pair[0])?, &pair[1])).collect()
+        fn list<T>(value: &JsonValue, read: fn(&JsonValue) -> Option<T>) -> Option<Vec<T>> {
+            value.as_array()?.iter().map(read).collect()
         }
         let value = jzon::parse(&files::read_text(path).ok()?).ok().filter(|value| value["version"] == VERSION)?;
-        let host_side = list(&value["host-side"], |subject, value| {
-            Some(cudagen_codegen::Reliance { subject, value: json::text(value)? })
+        let host_side = list(&value["host-side"], |one| {
+            Some(cudagen_codegen::Reliance { subject: json::text(&one["subject"])?, value: json::text(&one["value"])? })
         })?;
-        let units = list(&value["units"], |name, images| {
-            Some(Unit {
-                name,
-                images: list(images, |file, serves| Some(Image { file, serves: json::texts(serves)? }))?,
-            })
+        let units = list(&value["units"], |unit| {
+            let image =
+                |one: &JsonValue| Some(Image { file: json::text(&one["file"])?, serves: json::texts(&one["serves"])? });
+            Some(Unit { name: json::text(&unit["name"])?, images: list(&unit["images"], image)? })
         })?;
         Some(Self {
             module: LiveModule { host_side, units },
             inputs: json::paths(&value["inputs"])?,
+            other_watched: json::paths(&value["other-watched"])?,
             script: value["script"].as_str()?.into(),
             folder: value["folder"].as_str()?.into(),
             variables: json::table(&value["variables"])?,

@@ -31,6 +31,7 @@ fn a_launch_is_checked_and_runs_in_its_streams_context() {
         "again too wide: Limit: cannot launch `mark_i32_2`: the block's z is 65, and this GPU allows 1 to 64".into(),
         "again from another context: 3002".into(),
         "that context's default stream: 1002".into(),
+        "reused handle: 1002".into(),
         "[1, 2, 7, 8] [5, 6, 7, 8] 1".into(),
         "struct: 1009".into(),
         format!("short struct: {}", refused("through_struct", "`len(p.out) >= p.n`")),

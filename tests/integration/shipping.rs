@@ -142,10 +142,7 @@ fn a_cmake_project_gets_the_driver_and_the_shared_runtime_lazily_and_one_check_c
     without_runtime.succeeds().says(&["Err(could not load libcudart.so."]);
 
     space.replace("ops/CMakeLists.txt", "STATIC", "SHARED");
-    space
-        .cargo("build")
-        .fails()
-        .says(&["because the project's libops.so needs libcud", "BUILD_SHARED_LIBS = false"]);
+    space.cargo("build").fails().says(&["because the project's libops.so needs libcud", "BUILD_SHARED_LIBS = false"]);
 }
 
 #[test]

@@ -156,9 +156,70 @@ fn old_code_is_freed_and_a_program_that_has_ended_runs_again_without_rustc() {
     watch.says("running ");
     assert_eq!(watch.ask(""), "4 2");
     assert!(std::fs::read(space.program()).unwrap() == built);
+
+    space.cargo("build").succeeds();
+    watch.ask("end");
+    watch.says("the program has ended");
+    edit(&space, "k.cu", "0x5eed0004", "0x5eed0001");
+    watch.restarts("the program has ended");
+    assert_eq!(watch.ask(""), "1 1");
     watch.stop();
     assert!(!folder.exists());
     assert_eq!(space.command("pgrep").arg("-f").arg(space.program()).fails().stdout, "");
+}
+
+#[test]
+fn the_program_runs_as_under_cargo_and_restarts_for_all_that_others_read() {
+    let main = r#"module!(bare);
+        fn main() {
+            let child = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+            println!("child {}", child.id());
+            for _ in std::io::stdin().lines() {
+                let [name, setting] = ["CARGO_PKG_VERSION", "SETTING"].map(|name| std::env::var(name).unwrap());
+                println!("= {name} {setting} {} {} {}", include_str!("../../note.txt"), include_str!("../k/text.h"), env!("SIZE"));
+            }
+        }"#;
+    let space = Space::new().package("[@.module.bare]\nsources = ['k']\nlauncher = 'driver'", main);
+    let own = r#"fn main() {
+        println!("cargo::rustc-env=SIZE={}", std::fs::read_to_string("k/size.h").unwrap());
+        cudagen::build().unwrap();
+    }"#;
+    let kernel = "const int a =\n#include \"text.h\"\n, b =\n#include \"size.h\"\n;\n__global__ void first(int *out) { *out = 7 + a + b; }";
+    space.write("build.rs", own).write("k/k.cu", kernel).write("k/text.h", "1").write("k/size.h", "2");
+    space.write("../note.txt", "old").write("backup.txt", "restored").write("tests/t.rs", "");
+    space.write(".cargo/config.toml", "[env]\nSETTING = 'set'");
+    space.cudagen("watch --bin absent").fails().says(&["absent", "Cargo could not choose a program"]);
+
+    let mut watch = start(&space);
+    watch.says("running ");
+    let child = watch.next("child ");
+    assert_eq!(watch.ask(""), "0.0.0 set old 1 2");
+    edit(&space, "k/text.h", "1", "3");
+    watch.restarts("k/text.h has changed");
+    let state = std::fs::read_to_string(format!("/proc/{child}/stat")).unwrap_or_default();
+    assert!(!state.contains("(sleep) S"), "{state}");
+    edit(&space, "k/size.h", "2", "4");
+    watch.restarts("a `rustc-env` of the build script has changed");
+    edit(&space, ".cargo/config.toml", "set'", "reset'");
+    watch.says("restarting, because .cargo/config.toml has changed");
+    watch.says("running ");
+    std::fs::rename(space.path("backup.txt"), space.path("../note.txt")).unwrap();
+    assert_has(&watch.says("restarting"), &["note.txt has changed"]);
+    watch.says("running ");
+    assert_eq!(watch.ask(""), "0.0.0 reset restored 3 4");
+
+    space.write("tests/t.rs", "// The program does not use this.").write("../new.h", "broken");
+    edit(&space, "k/k.cu", "const int a", "#include \"../../new.h\"\nconst int a");
+    watch.next("watch: the build failed");
+    edit(&space, "../new.h", "broken", "// mended");
+    watch.says("no kernel has changed");
+
+    std::fs::create_dir(space.path("k/more")).unwrap();
+    std::thread::sleep(Duration::from_millis(300));
+    space.write("k/more/n.cu", "__global__ void second(int *out) { static int calls; *out = calls++; }");
+    watch.restarts("the signature of `second` is new");
+    edit(&space, "k/more/n.cu", "static int", "static float");
+    watch.restarts("k/more/n.cu has the static variable");
 }
 
 #[test]

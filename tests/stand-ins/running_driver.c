@@ -22,7 +22,6 @@ struct Context {
 struct Stream {
   struct Context *context;
   int is_capturing;
-  uint64_t id;
 };
 
 struct Module {
@@ -114,9 +113,7 @@ static int attribute_of_gpu(int which) {
 
 static struct Stream *new_stream(void) {
   struct Stream *stream = calloc(1, sizeof *stream);
-  static atomic_int count;
   stream->context = current;
-  stream->id = count++;
   return stream;
 }
 
@@ -144,7 +141,6 @@ GIVES(cuFuncGetAttribute, int, function->attributes[which], int which, struct Fu
 
 int cuGetErrorString(int error, const char **out) { return *out = "the stand-in's words", 0; }
 int cuCtxSetCurrent(struct Context *context) { return current = context, 0; }
-int cuStreamGetId(struct Stream *stream, uint64_t *out) { return *out = stream->id, 0; }
 int cuDevicePrimaryCtxReset_v2(int device) { return contexts[device].id += GPUS, 0; }
 int cuFuncSetAttribute(struct Function *function, int which, int value) {
   return function->attributes[which] = value, 0;

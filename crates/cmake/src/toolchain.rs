@@ -107,8 +107,11 @@ impl ToolchainSetup {
             wheel::copy_completed(wheel, copy)?;
         }
         if let Some(DriverStub { target, library_folders, path }) = &self.driver_stub {
-            // Few projects link the driver, and the others must build without a C compiler for the target.
-            let _ = driver_stub::write_if_changed(target, library_folders, path);
+            match driver_stub::write_if_changed(target, library_folders, path) {
+                // Few projects link the driver, and the others must build with only a C++ compiler for the target.
+                Err(_) if target.is_cross() => {}
+                written => written?,
+            }
         }
         self.hook.iter().try_for_each(GivenFile::write)
     }

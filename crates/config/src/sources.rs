@@ -145,9 +145,21 @@ fn search(
 
 /// Every file below a folder, without hidden ones and build folders.
 pub fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    walk(folder, usize::MAX, &mut BTreeSet::new(), &mut found)?;
-    Ok(found)
+    tree_below(folder).map(|tree| tree.files)
+}
+
+#[derive(Default)]
+pub struct Tree {
+    /// Their real paths.
+    pub folders: BTreeSet<PathBuf>,
+    pub files: Vec<PathBuf>,
+}
+
+/// As [`files_below`], with the folders that were searched.
+pub fn tree_below(folder: &Path) -> Result<Tree> {
+    let mut tree = Tree::default();
+    walk(folder, usize::MAX, &mut tree.folders, &mut tree.files)?;
+    Ok(tree)
 }
 
 fn walk(folder: &Path, depth: usize, visited: &mut BTreeSet<PathBuf>, found: &mut Vec<PathBuf>) -> Result<()> {

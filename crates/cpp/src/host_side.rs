@@ -3,12 +3,14 @@
 use super::outline;
 use super::own::{self, feed};
 use super::tokens::{Kind, Token, closing};
+use std::collections::HashSet;
 
-/// It leaves out the functions that only the device runs, and the bodies of kernels and of such members.
+/// It leaves out the bodies of the functions that only the device runs, and the heads of those that nothing else names.
 pub fn hash(text: &str, is_system: impl Fn(&str) -> bool) -> [u8; 32] {
     let mut hasher = blake3::Hasher::new();
     let tokens = own::tokens(text, is_system, |_| false, &mut hasher);
     let mut kept = Vec::new();
+    let mut heads = Vec::new();
     let mut next = 0;
     for function in outline::functions(&tokens) {
         let is_on_device = (function.global || function.device) && !function.host && !function.evaluated;
@@ -16,11 +18,24 @@ pub fn hash(text: &str, is_system: impl Fn(&str) -> bool) -> [u8; 32] {
         let head = function.span.start.max(next)..body.start.max(next);
         keep_without_members(&mut kept, &tokens[next..head.start]);
         // A pragma such as `pack` acts on all that follows it.
-        kept.extend(tokens[head].iter().filter(|token| function.global || token.kind == Kind::Directive));
+        kept.extend(tokens[head.clone()].iter().filter(|token| function.global || token.kind == Kind::Directive));
+        heads.extend((!function.global).then(|| (function.name, &tokens[head])));
         next = next.max(body.end + usize::from(!function.global));
     }
     keep_without_members(&mut kept, &tokens[next..]);
     feed(&mut hasher, &kept);
+    // A type can come from a call in `decltype`, and a call of an operator does not name it.
+    let mut named = HashSet::<_>::from_iter(kept.iter().map(|token| token.text).chain(["operator"]));
+    while !heads.is_empty() {
+        let reached = Vec::from_iter(heads.extract_if(.., |(name, _)| named.contains(name)));
+        if reached.is_empty() {
+            break;
+        }
+        for (_, head) in reached {
+            feed(&mut hasher, head);
+            named.extend(head.iter().map(|token| token.text));
+        }
+    }
     hasher.finalize().into()
 }
 
@@ -39,7 +54,7 @@ fn keep_without_members<'a>(kept: &mut Vec<Token<'a>>, tokens: &[Token<'a>]) {
 
 fn is_head_of_device_function(head: &[Token]) -> bool {
     let words = Vec::from_iter(head.iter().filter(|token| token.kind != Kind::Directive).map(|token| token.text));
-    let has_attribute = |name| words.windows(3).any(|three| three == ["(", name, ")"]);
+    let has_attribute = |name| words.windows(5).any(|five| five == ["__attribute__", "(", "(", name, ")"]);
     // A lambda's body decides what it captures, and the host passes that.
     let is_lambda_or_type = words.windows(2).any(|pair| match pair {
         ["]", "(" | "__attribute__"] => true,
@@ -80,6 +95,14 @@ mod tests {
             ("__device__ int table[] = { 1 };", true),
             ("#pragma pack(1)\n__device__ int f() { return 0; }", true),
             ("int h() { return 1; }", true),
+            ("int h(int device) { if (is_big(device)) { return 1; } }", true),
+            ("int h(int device) { switch (device) { case 1: break; } }", true),
+            ("struct S { S(int device) : d(device) { n = 1; } };", true),
+            ("int h(int device) noexcept(sizeof(device)) { return 1; }", true),
+            ("__device__ V<1> f() { return {}; } struct A { decltype(f()) a; };", true),
+            ("__device__ V<1> f() { return {}; } __device__ decltype(f()) g() {} decltype(g()) a;", true),
+            ("__device__ V<1> operator+(A, A) { return {}; } decltype(A() + A()) a;", true),
+            ("__device__ V<1> f() { return {}; } __global__ void k() { f(); }", false),
         ] {
             assert_eq!(differs(text, "1", "2"), counts, "{text}");
         }

@@ -153,7 +153,9 @@ impl<'a> Reader<'a> {
                 "(" => {
                     let inside = self.skip_group();
                     if TAKE_PARENTHESES.contains(&previous) {
-                        function.note_attributes(&self.tokens[inside]);
+                        if matches!(previous, "__attribute__" | "__attribute" | "__declspec") {
+                            function.note_attributes(&self.tokens[inside]);
+                        }
                     } else if angles == 0 && !named && !not_function {
                         named = true;
                         function.parameters = inside;

@@ -44,7 +44,7 @@ pub fn write(target: &Target, library_folders: &[PathBuf], needed: &BTreeSet<Str
     let compiler = target.cc().try_get_compiler();
     let mut command =
         compiler.map_err(|error| Error::new(ErrorKind::Link, summary).fix(fix).caused_by(error))?.to_command();
-    command.args(["-shared", "-fPIC", "-nostdlib", "-Wl,-soname,libcuda.so.1", "-o"]).arg(output).arg(source);
+    command.args(["-shared", "-fPIC", "-nostdlib", &format!("-Wl,-soname,{DRIVER}"), "-o"]).arg(output).arg(source);
     process::succeed(&mut command, summary).map(drop).map_err(|error| error.fix(fix))
 }
 

@@ -53,7 +53,7 @@ impl Libraries {
         let stubs = self.folders.iter().map(|folder| folder.join("stubs/libcuda.so"));
         let multiarch = format!("/usr/lib/{}-linux-gnu", target.cpu());
         let installed = [&multiarch, "/usr/lib64", "/usr/lib", "/usr/lib/wsl/lib"]
-            .map(|folder| Path::new(folder).join("libcuda.so.1"));
+            .map(|folder| Path::new(folder).join(driver_stub::DRIVER));
         stubs.chain(installed).find(|path| path.is_file())
     }
 }

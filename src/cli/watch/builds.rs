@@ -1,18 +1,20 @@
 //! Builds the program with Cargo, or runs only its build scripts.
 
 use super::Arguments;
-use super::program::tied;
+use super::cargo_inputs::{self, directives};
+use super::executable::{self, Executable};
+use super::program::ending_with_parent;
 use crate::cli::{cargo, say};
 use crate::pipeline::Mode;
 use crate::script::request::{self, BuildRequest};
 use crate::script::watched::{self, Record};
-use cargo_metadata::{Artifact, Message, Metadata, Package};
+use cargo_metadata::{Message, Metadata};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::text::join;
 use cudagen_base::{files, process};
 use cudagen_codegen::Reliance;
 use cudagen_config::sources;
-use cudagen_cpp::depfile;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -27,20 +29,15 @@ pub(super) struct Builder<'a> {
     pub graph: Metadata,
     /// The folder of the request.
     folder: &'a Path,
-    /// The `OUT_DIR` of each script of the last build. An earlier one, with other features, may have left records too.
-    out_dirs: Vec<PathBuf>,
-}
-
-/// A program that Cargo has built.
-pub(super) struct Executable {
-    pub path: PathBuf,
-    /// Whether Cargo found it up to date.
-    pub was_fresh: bool,
-    /// What `cargo run` would set, apart from the loader's path.
-    pub variables: Vec<(String, String)>,
-    pub library_folders: Vec<PathBuf>,
-    /// The files and folders of the local packages that it is built from.
-    pub inputs: BTreeSet<PathBuf>,
+    /// What each script of the last build has printed, by its `OUT_DIR`. An earlier build may have left records too.
+    outputs: BTreeMap<PathBuf, String>,
+    /// The user's files and folders that the last build has read by other means than cudagen.
+    pub other_inputs: BTreeSet<PathBuf>,
+    /// The same among its own products.
+    generated_inputs: BTreeSet<PathBuf>,
+    /// The files that the last failure has named. A script that fails does not say what it has read.
+    pub blamed: Vec<PathBuf>,
+    has_built: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -54,109 +51,69 @@ impl<'a> Builder<'a> {
             manifest: arguments.cargo.manifest(env)?,
             graph: arguments.cargo.graph(env)?,
             folder,
-            out_dirs: Vec::new(),
+            outputs: BTreeMap::new(),
+            other_inputs: BTreeSet::new(),
+            generated_inputs: BTreeSet::new(),
+            blamed: Vec::new(),
+            has_built: false,
         })
-    }
-
-    fn local_packages(&self) -> impl Iterator<Item = &Package> {
-        self.graph.packages.iter().filter(|package| package.source.is_none())
     }
 
     /// The folders of the packages that the user can edit.
     pub fn folders(&self) -> Vec<PathBuf> {
-        self.local_packages().filter_map(|package| Some(package.manifest_path.parent()?.into())).collect()
+        cargo_inputs::local_packages(&self.graph).filter_map(|one| Some(one.manifest_path.parent()?.into())).collect()
     }
 
     /// Returns `None` if Cargo has failed, and said why.
     pub fn build(&mut self) -> Result<Option<Executable>> {
-        let Arguments { cargo: options, bin, example, .. } = self.arguments;
+        let Arguments { cargo: options, bin, example, profile, .. } = self.arguments;
         // A manifest that cannot be read fails the build too.
         if let Ok(graph) = options.graph(self.env) {
             self.graph = graph;
         }
         BuildRequest::send(Mode::Watch, &self.folders(), self.folder)?;
-        let mut command = options.command(self.env, "build", &self.manifest)?;
-        command.args(bin.iter().map(|name| format!("--bin={name}")));
-        command.args(example.iter().map(|name| format!("--example={name}")));
+        let mut command = options.command(self.env, "run", &self.manifest)?;
+        for (option, value) in [("bin", bin), ("example", example), ("profile", profile)] {
+            command.args(value.iter().map(|value| format!("--{option}={value}")));
+        }
         command.arg("--message-format=json-render-diagnostics").env(request::VARIABLE, self.folder);
-        let finished = process::capture(tied(&mut command).stderr(Stdio::inherit()))?;
-        if !finished.status.success() {
-            return Ok(None);
+        executable::set_runner(&mut command, options.target.as_deref());
+        let printed = process::capture(ending_with_parent(&mut command).stderr(Stdio::inherit()))?.stdout;
+        self.has_built |= cargo::messages(&printed).any(|message| matches!(message, Message::BuildFinished(_)));
+        if !self.has_built {
+            let summary = "Cargo could not choose a program to build; its own words are above";
+            return Err(Error::new(ErrorKind::Config, summary).fix("give the options that `cargo run` would take"));
         }
-        self.out_dirs = cargo::finished_scripts(&finished.stdout).map(|script| script.out_dir.into()).collect();
-        self.executable(&finished.stdout).map(Some)
-    }
+        let Some(executable) = Executable::read(&printed) else { return Ok(None) };
 
-    fn choose(&self, printed: &str) -> Result<Artifact> {
-        let mut all = Vec::from_iter(cargo::messages(printed).filter_map(|message| match message {
-            Message::CompilerArtifact(artifact) if artifact.executable.is_some() => Some(artifact),
-            _ => None,
-        }));
-        let is_default = |artifact: &Artifact| {
-            let mut own = self.graph.packages.iter().filter(|package| package.id == artifact.package_id);
-            own.any(|package| package.default_run.as_ref() == Some(&artifact.target.name))
-        };
-        if all.iter().any(is_default) {
-            all.retain(is_default);
-        }
-        if all.len() == 1 {
-            return Ok(all.remove(0));
-        }
-        let summary = if all.is_empty() { "there is no program to run" } else { "there are several programs" };
-        let mut names = Vec::from_iter(all.iter().map(|artifact| &artifact.target.name));
-        names.sort();
-        Err(Error::new(ErrorKind::Config, summary).list("they are", names).fix("name one with `--bin` or `--example`"))
-    }
-
-    fn executable(&self, printed: &str) -> Result<Executable> {
-        let artifact = self.choose(printed)?;
-        let path = PathBuf::from(artifact.executable.clone().unwrap_or_default());
-        let package = artifact.manifest_path.parent().map(ToString::to_string).unwrap_or_default();
-        let mut variables = vec![("CARGO_MANIFEST_DIR".to_owned(), package)];
-        let mut library_folders = Vec::new();
-        let built_in =
-            [&[self.graph.target_directory.clone().into(), self.folder.to_owned()], &self.out_dirs[..]].concat();
-        for script in cargo::finished_scripts(printed) {
-            let searched = script
-                .linked_paths
-                .iter()
-                .map(|path| path.as_str().split_once('=').map_or(path.as_str(), |pair| pair.1));
-            // Another folder could hold a stub of the driver.
-            library_folders
-                .extend(searched.map(PathBuf::from).filter(|path| built_in.iter().any(|own| path.starts_with(own))));
-            if script.package_id == artifact.package_id {
-                variables.extend(script.env.into_iter().chain([("OUT_DIR".to_owned(), script.out_dir.into_string())]));
-            }
-        }
-
-        let folders = self.folders();
-        let listed = depfile::parse(&files::read_text(&path.with_extension("d")).unwrap_or_default());
-        let is_users = |path: &PathBuf| {
-            let is_local = is_rust(path) || folders.iter().any(|folder| path.starts_with(folder));
-            is_local && !built_in.iter().any(|folder| path.starts_with(folder))
-        };
-        let mut inputs = BTreeSet::from_iter(listed.iter().map(|path| self.env.absolute(path)).filter(is_users));
-        inputs.extend(self.local_packages().map(|package| package.manifest_path.clone().into()));
-        inputs.insert(self.graph.workspace_root.join("Cargo.toml").into());
-        Ok(Executable { path, was_fresh: artifact.fresh, variables, library_folders, inputs })
+        let out_dirs = cargo::finished_scripts(&printed).map(|script| PathBuf::from(script.out_dir));
+        self.outputs = out_dirs.map(|out_dir| (out_dir.clone(), cargo_inputs::output_of_script(&out_dir))).collect();
+        let inputs = cargo_inputs::find(&self.graph, &printed, &executable, &self.records());
+        let built_in = [self.graph.target_directory.as_std_path(), self.folder];
+        let built_in = Vec::from_iter(self.outputs.keys().map(PathBuf::as_path).chain(built_in));
+        (self.generated_inputs, self.other_inputs) =
+            inputs.into_iter().partition(|path| built_in.iter().any(|folder| path.starts_with(folder)));
+        Ok(Some(executable))
     }
 
     /// Runs the scripts of these records as Cargo did. Returns whether all succeeded, and shows what they said.
-    pub fn run_scripts<'r>(&self, records: impl Iterator<Item = &'r Record>) -> Result<bool> {
+    pub fn run_scripts<'r>(&mut self, records: impl Iterator<Item = &'r Record>) -> Result<bool> {
         BuildRequest::send(Mode::Reload, &self.folders(), self.folder)?;
         self.outdate_scripts()?;
+        self.blamed.clear();
         let mut seen = BTreeSet::new();
-        for Record { script, folder, variables, .. } in
-            records.filter(|record| seen.insert(record.variables.get("OUT_DIR")))
-        {
-            let finished = process::capture(tied(self.env.command(script).current_dir(folder).envs(variables)))?;
-            for line in finished.stdout.lines().filter_map(|line| line.strip_prefix("cargo:")) {
-                line.trim_start_matches(':').strip_prefix("warning=").into_iter().for_each(say);
-            }
+        for record in records.filter(|record| seen.insert(record.out_dir())) {
+            let mut command = self.env.command(&record.script);
+            let finished =
+                process::capture(ending_with_parent(command.current_dir(&record.folder).envs(&record.variables)))?;
+            directives(&finished.stdout, "warning").for_each(say);
             if !finished.status.success() {
                 say(finished.stderr.trim_end());
+                let places = finished.stderr.lines().filter_map(|line| line.trim_start().split(['(', ':']).next());
+                self.blamed.extend(places.map(|path| record.folder.join(path)).filter(|path| path.is_file()));
                 return Ok(false);
             }
+            self.outputs.insert(record.out_dir().to_owned(), finished.stdout);
         }
         Ok(true)
     }
@@ -168,33 +125,36 @@ impl<'a> Builder<'a> {
 
     pub fn records(&self) -> Records {
         let mut all = Records::new();
-        for out_dir in &self.out_dirs {
-            for (index, path) in
-                files::children(&watched::folder_of_script(self.folder, out_dir)).into_iter().enumerate()
-            {
+        for (out_dir, printed) in &self.outputs {
+            let paths = files::children(&watched::folder_of_script(self.folder, out_dir));
+            for (index, path) in paths.into_iter().enumerate() {
                 let Some(mut record) = Record::read(&path) else { continue };
                 if index == 0 {
-                    record.module.host_side.extend(own_outputs(out_dir));
+                    record.module.host_side.extend(self.own_outputs(out_dir, printed));
                 }
                 all.insert(path, record);
             }
         }
         all
     }
-}
 
-pub(super) fn is_rust(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending == "rs") || path.ends_with("Cargo.toml")
-}
-
-/// The Rust and the libraries that a script writes by other means than cudagen, perhaps from the same headers.
-fn own_outputs(out_dir: &Path) -> Vec<Reliance> {
-    let entries = files::children(out_dir).into_iter().filter(|path| !path.ends_with("cudagen"));
-    let all = entries
-        .flat_map(|path| if path.is_dir() { sources::files_below(&path).unwrap_or_default() } else { vec![path] });
-    let reliance = |path: PathBuf| Reliance {
-        subject: format!("{}, which the build script writes,", files::name(&path)),
-        value: files::content_hash(&files::read(&path).unwrap_or_default()),
-    };
-    all.filter(|path| path.extension().is_some_and(|ending| ending == "rs" || ending == "a")).map(reliance).collect()
+    /// What a script gives the program by other means than cudagen, perhaps from the same headers.
+    fn own_outputs(&self, out_dir: &Path, printed: &str) -> Vec<Reliance> {
+        let entries = files::children(out_dir).into_iter().filter(|path| !path.ends_with("cudagen"));
+        let all = entries
+            .flat_map(|path| if path.is_dir() { sources::files_below(&path).unwrap_or_default() } else { vec![path] });
+        let is_used = |path: &PathBuf| {
+            self.generated_inputs.contains(path)
+                || path.extension().is_some_and(|ending| ending == "a" || ending == "so")
+        };
+        let of_file = |path: PathBuf| Reliance {
+            subject: format!("{}, which the build script writes,", files::name(&path)),
+            value: files::content_hash(&files::read(&path).unwrap_or_default()),
+        };
+        let of_directive = |name| Reliance {
+            subject: format!("a `{name}` of the build script"),
+            value: join(directives(printed, name), "\n"),
+        };
+        all.filter(is_used).map(of_file).chain(["rustc-env", "rustc-cfg"].map(of_directive)).collect()
+    }
 }

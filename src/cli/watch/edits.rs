@@ -32,19 +32,19 @@ pub(super) struct Edited {
 }
 
 /// The copies of the images, each of which is read once.
-pub(super) struct Images {
+pub(super) struct ImageStore {
     folder: PathBuf,
     known: HashMap<String, Rc<[MachineCode]>>,
 }
 
 /// Where a unit has a kernel.
-struct Home<'a> {
+struct Location<'a> {
     image: &'a str,
     is_first: bool,
     code: Rc<[MachineCode]>,
 }
 
-impl Home<'_> {
+impl Location<'_> {
     fn version_of(&self, symbol: &str) -> String {
         let hashes = self.code.iter().filter_map(|code| Some(code.kernels.get(symbol)?.hash.to_hex()));
         hashes.fold(String::new(), |all, hash| all + &hash[..32])
@@ -78,7 +78,7 @@ fn compare_host_sides(old: &[Reliance], new: &[Reliance]) -> Result<(), String> 
     }
 }
 
-impl Images {
+impl ImageStore {
     pub fn new(folder: PathBuf) -> Self {
         Self { folder, known: HashMap::new() }
     }
@@ -112,14 +112,14 @@ impl Images {
         Some(self.known.entry(file.to_owned()).or_insert(all.into()).clone())
     }
 
-    fn homes<'a>(&mut self, unit: &'a Unit) -> Result<BTreeMap<String, Home<'a>>, String> {
+    fn locations<'a>(&mut self, unit: &'a Unit) -> Result<BTreeMap<String, Location<'a>>, String> {
         let mut all = BTreeMap::new();
         for (index, image) in unit.images.iter().enumerate() {
             let code =
                 self.read(&image.file).ok_or_else(|| format!("{} has kernels that are not machine code", unit.name))?;
             let held = code.iter().flat_map(|code| code.kernels.keys()).filter(|symbol| !symbol.contains(REPLACED));
             for symbol in if index == 0 { Vec::from_iter(held) } else { Vec::from_iter(&image.serves) } {
-                all.insert(symbol.clone(), Home { image: &image.file, is_first: index == 0, code: code.clone() });
+                all.insert(symbol.clone(), Location { image: &image.file, is_first: index == 0, code: code.clone() });
             }
         }
         Ok(all)
@@ -153,29 +153,46 @@ impl Images {
     }
 
     fn compare_units(&mut self, old: &Unit, new: &Unit) -> Result<Vec<Edited>, String> {
-        let originals = self.homes(old)?;
-        let homes = self.homes(new)?;
+        let originals = self.locations(old)?;
+        let locations = self.locations(new)?;
         let [before, after] = [old, new].map(|unit| self.read(&unit.images[0].file).unwrap_or_default());
         compare_variables(&before, &after)?;
         let mut all = Vec::new();
         for (symbol, original) in originals {
-            let home = homes.get(&symbol).ok_or_else(|| format!("the kernel `{}` is gone", name_of(&symbol)))?;
-            let version = home.version_of(&symbol);
+            let location =
+                locations.get(&symbol).ok_or_else(|| format!("the kernel `{}` is gone", name_of(&symbol)))?;
+            let version = location.version_of(&symbol);
             if version == original.version_of(&symbol) {
                 continue;
             }
-            if original.code.iter().chain(home.code.iter()).any(|code| code.has_function_pointers) {
+            if original.code.iter().chain(location.code.iter()).any(|code| code.has_function_pointers) {
                 return Err(format!("{} has pointers to device functions", new.name));
             }
-            let has_variables = home.is_first && home.code.iter().any(|code| !code.variables.is_empty());
+            let mut variables = location.code.iter().flat_map(|code| &code.variables);
+            if let Some((name, _)) = variables.find(|(name, one)| name.starts_with("_ZZ") && one.starts_as_zeros) {
+                return Err(format!(
+                    "{} has the static variable `{}`, whose type is not known",
+                    new.name,
+                    name_of(name)
+                ));
+            }
+            let has_variables = location.is_first && location.code.iter().any(|code| !code.variables.is_empty());
             if has_variables && !original.is_first {
                 return Err(format!("`{}` was built apart from the variables of its source", name_of(&symbol)));
             }
-            let (Some(before), Some(resources)) = (original.resources_of(&symbol), home.resources_of(&symbol)) else {
+            let (Some(before), Some(resources)) = (original.resources_of(&symbol), location.resources_of(&symbol))
+            else {
                 continue;
             };
             let id = KernelId { image: original.image.to_owned(), symbol };
-            all.push(Edited { id, version, original: before, resources, image: home.image.to_owned(), has_variables });
+            all.push(Edited {
+                id,
+                version,
+                original: before,
+                resources,
+                image: location.image.to_owned(),
+                has_variables,
+            });
         }
         Ok(all)
     }

@@ -2,7 +2,6 @@
 //!
 //! An event only says that it is time to look. The contents decide, so it does not matter how an editor saves.
 
-use super::builds::is_rust;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_config::sources::{self, Language};
@@ -41,10 +40,11 @@ fn cannot_watch(error: notify::Error) -> Error {
 }
 
 /// Whether a file in a folder may be an input, and is neither an editor's backup nor something that the program writes.
-fn is_source(path: &Path) -> bool {
+pub(super) fn is_source(path: &Path) -> bool {
     let has_ending = path.extension().is_some();
     let is_cmake = path.ends_with("CMakeLists.txt") || path.extension().is_some_and(|ending| ending == "cmake");
-    let is_code = has_ending && sources::may_be_included(path) || Language::of(path).is_some() || is_rust(path);
+    let is_rust = path.extension().is_some_and(|ending| ending == "rs") || path.ends_with("Cargo.toml");
+    let is_code = has_ending && sources::may_be_included(path) || Language::of(path).is_some() || is_rust;
     (is_code || is_cmake) && !files::name(path).starts_with('#')
 }
 
@@ -67,7 +67,9 @@ impl Inputs {
         for path in paths {
             if path.is_dir() {
                 folders.insert(path.clone());
-                all.extend(sources::files_below(path).unwrap_or_default().into_iter().filter(|file| is_source(file)));
+                let tree = sources::tree_below(path).unwrap_or_default();
+                folders.extend(tree.folders);
+                all.extend(tree.files.into_iter().filter(|file| is_source(file)));
             } else {
                 all.insert(path.clone());
             }

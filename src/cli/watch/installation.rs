@@ -13,7 +13,7 @@ macro_rules! sources {
 }
 
 const SOURCES: &[(&str, &str)] =
-    sources!("mod.rs", "code.rs", "driver.rs", "hooks.rs", "link.rs", "protocol.rs", "state.rs");
+    sources!("mod.rs", "code.rs", "driver.rs", "hooks.rs", "connection.rs", "protocol.rs", "state.rs");
 const AGENT: &str = "libcudagen_agent.so";
 
 /// Fills a folder for the program's `LD_LIBRARY_PATH`. It stays empty on a machine with no driver.

@@ -40,6 +40,8 @@ pub(super) struct Kernel {
 #[derive(PartialEq)]
 pub(super) struct Variable {
     pub is_constant: bool,
+    /// Such a first value says nothing about the type.
+    pub starts_as_zeros: bool,
     first_value: blake3::Hash,
 }
 
@@ -195,7 +197,11 @@ fn variables(file: &File, relocations: &Relocations) -> BTreeMap<String, Variabl
                 within.filter(|one| (symbol.offset..symbol.offset + symbol.size).contains(&one.offset)),
                 symbol.offset,
             );
-            all.insert(symbol.name.to_owned(), Variable { is_constant, first_value: hasher.finalize() });
+            let starts_as_zeros = file.value_of(&symbol).iter().all(|byte| *byte == 0);
+            all.insert(
+                symbol.name.to_owned(),
+                Variable { is_constant, starts_as_zeros, first_value: hasher.finalize() },
+            );
         }
     }
     all

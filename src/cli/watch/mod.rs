@@ -11,9 +11,13 @@ mod agent;
 #[cfg(target_os = "linux")]
 mod builds;
 #[cfg(target_os = "linux")]
+mod cargo_inputs;
+#[cfg(target_os = "linux")]
 mod channel;
 #[cfg(target_os = "linux")]
 mod edits;
+#[cfg(target_os = "linux")]
+mod executable;
 #[cfg(target_os = "linux")]
 mod inputs;
 #[cfg(target_os = "linux")]
@@ -44,6 +48,11 @@ pub(super) struct Arguments {
     /// The example to run
     #[arg(long, value_name = "NAME", conflicts_with = "bin")]
     example: Option<String>,
+    /// Cargo's profile
+    #[arg(long, value_name = "NAME", conflicts_with = "release")]
+    profile: Option<String>,
+    #[arg(long, hide = true)]
+    as_runner: Option<std::path::PathBuf>,
     /// The program's own arguments
     #[arg(last = true, value_name = "ARGUMENTS", help_heading = None)]
     arguments: Vec<OsString>,

@@ -1,8 +1,9 @@
 //! The loop of `watch`: wait for an edit, and then reload or restart.
 
-use super::builds::{Builder, Executable, Records, is_rust};
+use super::builds::{Builder, Records};
 use super::channel::Channel;
-use super::edits::{Edited, Images};
+use super::edits::{Edited, ImageStore};
+use super::executable::{self, Executable};
 use super::inputs::{Inputs, Snapshot};
 use super::program::Program;
 use super::protocol::{self, Plan};
@@ -36,7 +37,7 @@ struct Session<'a> {
     inputs: Inputs,
     events: Receiver<()>,
     channel: Channel,
-    images: Images,
+    images: ImageStore,
     program: Arc<Mutex<Option<Program>>>,
     current: Option<Current>,
     /// The files and folders that the last build with Cargo has read.
@@ -54,14 +55,13 @@ struct Current {
     executable: Executable,
     /// What it was built from.
     original: Records,
-    /// Those of its inputs that no module has, as they were then.
+    /// The inputs that only Cargo can deal with, and how they were then.
+    other_paths: BTreeSet<PathBuf>,
     other_inputs: Snapshot,
     /// What the build scripts made last, whether or not it could take that.
     latest: Records,
     edited: Vec<Edited>,
     plan: Plan,
-    /// Whether a later build may have replaced its file.
-    is_overwritten: bool,
 }
 
 enum Reload {
@@ -78,10 +78,14 @@ fn tell(text: impl std::fmt::Display) {
 }
 
 pub(in crate::cli) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
+    if let Some(program) = &arguments.as_runner {
+        return executable::act_as_runner(env, program);
+    }
     // Whoever can write here decides what the program runs.
     let mut private = tempfile::Builder::new();
     let private = private.prefix("cudagen-watch-").permissions(PermissionsExt::from_mode(0o700)).tempdir();
-    let private = private.map_err(|error| files::failed("create a folder in", &std::env::temp_dir(), error))?;
+    let private =
+        private.map_err(|error| files::failed("create a folder in TMPDIR, which is", &std::env::temp_dir(), error))?;
     let folder = &env.absolute(private.path());
     let program = Arc::default();
     end_on_signal(folder.clone(), Arc::clone(&program))?;
@@ -98,7 +102,7 @@ pub(in crate::cli) fn run(env: &Environment, arguments: &Arguments) -> Result<()
         inputs: Inputs::new(wake.clone())?,
         events,
         channel: Channel::open(folder, wake)?,
-        images: Images::new(folder.join(watched::IMAGES)),
+        images: ImageStore::new(folder.join(watched::IMAGES)),
         program,
         current: None,
         built_from: BTreeSet::new(),
@@ -126,13 +130,8 @@ fn end_on_signal(folder: PathBuf, program: Arc<Mutex<Option<Program>>>) -> Resul
 }
 
 impl Current {
-    fn is_input_of_module(&self, path: &Path) -> bool {
-        let records = self.original.values().chain(self.latest.values());
-        !is_rust(path) && records.flat_map(|record| &record.inputs).any(|input| path.starts_with(input))
-    }
-
     fn is_other_input(&self, path: &Path) -> bool {
-        self.executable.inputs.iter().any(|input| path.starts_with(input)) && !self.is_input_of_module(path)
+        path.ancestors().any(|above| self.other_paths.contains(above))
     }
 }
 
@@ -159,7 +158,7 @@ impl Session<'_> {
 
     fn look(&mut self) -> Result<Snapshot> {
         let mut paths = BTreeSet::from_iter(self.builder.folders().into_iter().filter(|_| self.has_failed));
-        paths.extend(self.built_from.iter().cloned());
+        paths.extend(self.built_from.iter().chain(&self.builder.blamed).cloned());
         if let Some(current) = &self.current {
             paths.extend(current.latest.values().flat_map(|record| record.inputs.iter().cloned()));
         }
@@ -212,7 +211,7 @@ impl Session<'_> {
     fn other_change(&self) -> Option<Reload> {
         let current = self.current.as_ref()?;
         let now = self.seen.part(|path| current.is_other_input(path));
-        let path = now.changes_since(&current.other_inputs).into_iter().find(|path| current.is_other_input(path))?;
+        let path = now.changes_since(&current.other_inputs).pop_first()?;
         let reason = format!("{} has changed", files::relative(path, self.env.current_dir()).display());
         Some(Reload::Impossible { reason })
     }
@@ -249,7 +248,7 @@ impl Session<'_> {
         let edited = self.images.compare(&current.original, &current.latest)?;
         let plan = self.images.plan(&edited)?;
         match &running {
-            None if current.is_overwritten => return Err("the program has ended".into()),
+            None if current.executable.is_overwritten() => return Err("the program has ended".into()),
             Some(program) if !edited.is_empty() && installation::is_bypassed(program.id()) => {
                 return Err("the program has not loaded the driver through LD_LIBRARY_PATH".into());
             }
@@ -272,15 +271,21 @@ impl Session<'_> {
     fn rebuild(&mut self) -> Result<()> {
         let mut built = None;
         let mut is_fresh = true;
-        self.current.iter_mut().for_each(|current| current.is_overwritten = true);
+        self.date_changes()?;
         self.until_settled(|session| {
             built = session.builder.build()?;
             is_fresh &= built.as_ref().is_some_and(|executable| executable.was_fresh);
-            let Some(executable) = &built else { return Ok(false) };
+            if built.is_none() {
+                return Ok(false);
+            }
             // The inputs of the new build are the ones that must have stayed the same.
             let latest = session.builder.records();
-            session.built_from =
-                latest.values().flat_map(|record| &record.inputs).chain(&executable.inputs).cloned().collect();
+            session.built_from = latest
+                .values()
+                .flat_map(|record| &record.inputs)
+                .chain(&session.builder.other_inputs)
+                .cloned()
+                .collect();
             Ok(true)
         })?;
         let Some(executable) = built else {
@@ -288,15 +293,17 @@ impl Session<'_> {
             return Ok(());
         };
         let original = self.builder.records();
-        let is_same = is_fresh && self.running().is_some() && self.current.is_some();
+        let has_same_variables =
+            self.current.as_ref().is_some_and(|old| old.executable.variables == executable.variables);
+        let is_same = is_fresh && has_same_variables && self.running().is_some();
         let mut current = Current {
             executable,
             latest: original.clone(),
             original,
+            other_paths: self.builder.other_inputs.clone(),
             other_inputs: Snapshot::default(),
             edited: Vec::new(),
             plan: Plan::default(),
-            is_overwritten: false,
         };
         current.other_inputs = self.seen.part(|path| current.is_other_input(path));
         self.images.keep_only([&current.original, &current.latest]);
@@ -307,6 +314,20 @@ impl Session<'_> {
             return Ok(());
         }
         self.start()
+    }
+
+    /// Cargo would miss a file that has come back with an old date, as from a backup.
+    fn date_changes(&mut self) -> Result<()> {
+        let Some(current) = &self.current else { return Ok(()) };
+        let date = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        let now = self.seen.part(|path| current.is_other_input(path));
+        for path in now.changes_since(&current.other_inputs) {
+            if date(path) <= date(&current.executable.path) {
+                let _ = std::fs::File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+            }
+        }
+        self.seen = self.look()?;
+        Ok(())
     }
 
     fn tell_of_failure(&self) {
@@ -326,15 +347,15 @@ impl Session<'_> {
         self.stop();
         let Some(Current { executable, plan, .. }) = &self.current else { return Ok(()) };
         self.channel.reset(plan);
-        let inherited = std::env::split_paths(self.env.raw("LD_LIBRARY_PATH").unwrap_or_default());
-        let folders = [self.folder.join(AGENT_FOLDER)].into_iter().chain(executable.library_folders.clone());
-        let loader_path = std::env::join_paths(folders.chain(inherited.filter(|path| !path.as_os_str().is_empty())));
+        let of_cargo = std::env::split_paths(executable.variables.get("LD_LIBRARY_PATH").map_or("", String::as_str));
+        let of_cargo = of_cargo.filter(|path| !path.as_os_str().is_empty());
+        let loader_path = std::env::join_paths([self.folder.join(AGENT_FOLDER)].into_iter().chain(of_cargo));
         let loader_path = loader_path.map_err(|error| {
             Error::new(ErrorKind::Config, format!("a folder cannot be put into LD_LIBRARY_PATH: {error}"))
-                .fix("use a target folder and a TMPDIR without a colon")
+                .fix("use a TMPDIR without a colon")
         })?;
         let mut command = self.env.command(&executable.path);
-        command.args(&self.arguments.arguments).envs(executable.variables.clone());
+        command.args(&self.arguments.arguments).envs(&executable.variables);
         command.env("LD_LIBRARY_PATH", loader_path).env(protocol::VARIABLE, self.folder);
         tell(format_args!("running {}", files::relative(&executable.path, self.env.current_dir()).display()));
         let on_exit = |status| tell(format_args!("the program has ended with {status}; an edit starts it again"));

@@ -2,38 +2,30 @@
 #[derive(Debug)]
 pub struct Engines {
     tables: &'static Tables,
-    first: OnceLock<Box<Link>>,
+    first: OnceLock<Box<Node>>,
 }
 
 /// The list only grows, so a launch reads it without a lock.
 #[derive(Debug)]
-struct Link {
+struct Node {
     /// The context's id. Its handle would not do, because that stays the same when a GPU is reset.
     id: u64,
     engine: Engine,
-    /// The ids of streams that were launched on while this context was current, each at its remainder.
-    streams: [AtomicU64; REMEMBERED_STREAMS],
+    /// The handles of its streams that have been launched on. The driver's ids for them would be surer, but
+    /// asking for one spoils a capture.
+    streams: [std::sync::atomic::AtomicUsize; REMEMBERED_STREAMS],
     next: OnceLock<Box<Self>>,
 }
 
 /// PyTorch has 32 streams for each priority.
-const REMEMBERED_STREAMS: usize = 128;
+const REMEMBERED_STREAMS: usize = 256;
 
-impl Link {
+impl Node {
     #[inline]
-    fn place_of(&self, stream_id: u64) -> &AtomicU64 {
-        &self.streams[stream_id as usize % REMEMBERED_STREAMS]
+    fn place_of(&self, stream: *mut c_void) -> &std::sync::atomic::AtomicUsize {
+        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+        &self.streams[((stream as u64).wrapping_mul(GOLDEN_RATIO) >> 32) as usize % REMEMBERED_STREAMS]
     }
-}
-
-/// No two streams of a process ever have the same id, while they may have the same handle.
-///
-/// # Safety
-/// The handle must be that of a stream.
-#[inline]
-unsafe fn id_of_stream(stream: *mut c_void) -> Option<u64> {
-    // SAFETY: the caller vouches for the stream, and the pointer is to a live integer.
-    ask(0, |id| unsafe { sys::cuStreamGetId(stream, id) }).ok()
 }
 
 impl Engines {
@@ -43,28 +35,28 @@ impl Engines {
         Ok(Self { tables, first: OnceLock::new() })
     }
 
-    fn of(&self, stream: &CudaStream) -> Result<&Link, Error> {
+    fn of(&self, stream: &CudaStream) -> Result<&Node, Error> {
         // SAFETY: the stream keeps its context, and the pointer is to a live integer.
         let id = ask(0, |id| unsafe { sys::cuCtxGetId(stream.context.cu_ctx(), id) })?;
         let mut place = &self.first;
         loop {
-            let link = match place.get() {
-                Some(link) => link,
+            let node = match place.get() {
+                Some(node) => node,
                 None => self.add(place, id, stream.context)?,
             };
-            if link.id == id {
-                return Ok(link);
+            if node.id == id {
+                return Ok(node);
             }
-            place = &link.next;
+            place = &node.next;
         }
     }
 
     /// Another thread may fill the place first, even with another context.
     #[cold]
-    fn add<'a>(&self, place: &'a OnceLock<Box<Link>>, id: u64, context: CudaContext) -> Result<&'a Link, Error> {
+    fn add<'a>(&self, place: &'a OnceLock<Box<Node>>, id: u64, context: CudaContext) -> Result<&'a Node, Error> {
         let engine = Engine::with_nothing_loaded(self.tables, Limits::of(&context)?, context);
-        let streams = std::array::from_fn(|_| AtomicU64::new(u64::MAX));
-        Ok(place.get_or_init(|| Box::new(Link { id, engine, streams, next: OnceLock::new() })))
+        let streams = std::array::from_fn(|_| 0.into());
+        Ok(place.get_or_init(|| Box::new(Node { id, engine, streams, next: OnceLock::new() })))
     }
 
     /// # Safety
@@ -74,22 +66,16 @@ impl Engines {
         Ok(&self.of(&unsafe { CudaStream::resolve(stream) }?)?.engine)
     }
 
-    /// Finds the engine of a stream that has been launched on with one call of the driver, where `on` takes two.
-    ///
-    /// # Safety
-    /// As for `on`.
+    /// The engine of the current context, if a stream is known to be of that. This takes one call of the driver, not three.
     #[inline]
-    unsafe fn remembered(&self, stream: *mut c_void) -> Option<&Engine> {
-        let is_default = is_default(stream);
-        // SAFETY: the caller vouches for the stream, null is the current context, and the pointer is to a live integer.
-        let id = unsafe {
-            if is_default { ask(0, |id| sys::cuCtxGetId(std::ptr::null_mut(), id)).ok() } else { id_of_stream(stream) }
-        }?;
-        let mut link = self.first.get()?;
-        while id != if is_default { link.id } else { link.place_of(id).load(Ordering::Relaxed) } {
-            link = link.next.get()?;
+    fn remembered(&self, stream: *mut c_void) -> Option<&Engine> {
+        // SAFETY: null is the current context, and the pointer is to a live integer.
+        let id = ask(0, |id| unsafe { sys::cuCtxGetId(std::ptr::null_mut(), id) }).ok()?;
+        let mut node = self.first.get()?;
+        while node.id != id {
+            node = node.next.get()?;
         }
-        Some(&link.engine)
+        (is_default(stream) || node.place_of(stream).load(Ordering::Relaxed) == stream as usize).then_some(&node.engine)
     }
 
     /// # Safety
@@ -112,10 +98,8 @@ impl Engines {
         }
     }
 
-    /// Makes the usual launch: of a loaded kernel, with no attributes, on a stream whose context is likely to be current.
+    /// Makes the usual launch: of a loaded kernel, with no attributes, on a stream of the current context.
     /// It returns `None` for any other, and for one that a check refuses.
-    ///
-    /// Each call of the driver costs a hundredth of a launch, so this does not ask which context is current.
     ///
     /// # Safety
     /// As for `launch`.
@@ -129,8 +113,7 @@ impl Engines {
         lengths: &[usize],
         structs: &[Option<FieldBuffers<'_>>],
     ) -> Option<Result<(), Error>> {
-        // SAFETY: the caller vouches for the stream.
-        let engine = unsafe { self.remembered(stream) }?;
+        let engine = self.remembered(stream)?;
         let function = engine.functions[kernel].get()?;
         let bytes = config.shared_bytes;
         if !config.is_plain() || function.demands.are_any() || bytes > function.allowed_shared.load(Ordering::Acquire) {
@@ -153,8 +136,9 @@ impl Engines {
         // SAFETY: the caller vouches for the arguments.
         match unsafe { result::launch_kernel(handle, grid.into(), block.into(), bytes, stream, arguments) } {
             Ok(()) => Some(Ok(())),
-            // Some drivers refuse a kernel of a context that is not current.
-            Err(_) if !engine.context.is_current() => None,
+            // The handle has gone to a new stream of another context, on which the driver refuses this context's kernel.
+            // SAFETY: the caller vouches for the stream.
+            Err(_) if unsafe { CudaStream::resolve(stream) }.ok()?.context.cu_ctx() != engine.context.cu_ctx() => None,
             Err(cause) => Some(Err(engine.explain_launch(entry, function, config, grid, block, cause))),
         }
     }
@@ -174,26 +158,30 @@ impl Engines {
         // SAFETY: the caller vouches for the stream and the arguments.
         unsafe {
             let stream = CudaStream::resolve(handle)?;
-            let link = self.of(&stream)?;
-            if config.is_plain() && !is_default(handle) && stream.context.is_current() {
-                id_of_stream(handle).inspect(|id| link.place_of(*id).store(*id, Ordering::Relaxed));
+            let node = self.of(&stream)?;
+            for other in std::iter::successors(self.first.get(), |node| node.next.get()) {
+                let _ = other.place_of(handle).compare_exchange(handle as usize, 0, Ordering::Relaxed, Ordering::Relaxed);
             }
-            link.engine.dispatch(kernel, &stream, config, arguments, lengths, structs)
+            node.place_of(handle).store(handle as usize, Ordering::Relaxed);
+            node.engine.dispatch(kernel, &stream, config, arguments, lengths, structs)
         }
     }
 }
 
 impl Launch {
+    /// Every field is named, so that a new one cannot be overlooked.
     #[inline]
+    #[allow(clippy::unneeded_field_pattern)]
     fn is_plain(&self) -> bool {
-        let has_attribute = self.cluster.is_some() || self.priority.is_some() || self.others[0].is_some();
-        !(has_attribute || self.cooperative || self.programmatic || self.fault.is_some())
+        let Self { cluster, cooperative, programmatic, priority, others, fault, extent: _, block: _, shared_bytes: _ } = self;
+        cluster.is_none() && !cooperative && !programmatic && priority.is_none() && others[0].is_none() && fault.is_none()
     }
 }
 
 impl Demands {
     #[inline]
     fn are_any(&self) -> bool {
-        self.block.is_some() || self.cluster.is_some() || self.needs_clusters
+        let Self { block, cluster, needs_clusters, counts_clusters } = *self;
+        block.is_some() || cluster.is_some() || needs_clusters || counts_clusters
     }
 }

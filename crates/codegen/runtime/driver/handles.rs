@@ -33,10 +33,6 @@ impl CudaContext {
         self.0.0
     }
 
-    fn is_current(&self) -> bool {
-        result::ctx::get_current() == Ok(Some(self.cu_ctx()))
-    }
-
     fn device(&self) -> Result<i32, DriverError> {
         let _entered = Entered::new(self)?;
         // SAFETY: the pointer is to a live integer.

@@ -111,7 +111,6 @@ mod sys {
         fn cuCtxGetDevice(device: *mut c_int);
         fn cuCtxGetId(context: CUcontext, id: *mut u64);
         fn cuStreamGetCtx(stream: Handle, context: *mut CUcontext);
-        fn cuStreamGetId(stream: Handle, id: *mut u64);
         fn cuStreamSynchronize(stream: Handle);
         fn cuLibraryLoadData(
             library: *mut Handle, code: *const u8,

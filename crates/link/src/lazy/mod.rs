@@ -16,7 +16,9 @@ use crate::symbols;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_base::identifier::is_identifier;
+use cudagen_base::json;
 use cudagen_binary::elf::{self, Exports};
+use jzon::{JsonValue, object};
 use std::path::Path;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,16 +71,21 @@ impl LazyLibrary {
         Ok(Some(Self { file, dependencies, functions, variables }))
     }
 
-    /// The form in which a pack stores it: four lists with spaces in them, and a semicolon between each two.
-    pub(crate) fn to_text(&self) -> String {
-        let lists = [&self.dependencies, &self.functions, &self.variables].map(|list| list.join(" "));
-        format!("{};{}", self.file, lists.join(";"))
+    /// The form in which a pack stores it.
+    pub(crate) fn to_json(&self) -> JsonValue {
+        object! {
+            "file": &*self.file,
+            "dependencies": json::of_texts(&self.dependencies),
+            "functions": json::of_texts(&self.functions),
+            "variables": json::of_texts(&self.variables),
+        }
     }
 
-    pub(crate) fn from_text(text: &str) -> Option<Self> {
-        let lists = text.split(';').map(|list| Vec::from_iter(list.split_whitespace().map(str::to_owned)));
-        let [file, dependencies, functions, variables] = <[_; 4]>::try_from(Vec::from_iter(lists)).ok()?;
-        let [file] = <[_; 1]>::try_from(file).ok()?;
+    pub(crate) fn from_json(value: &JsonValue) -> Option<Self> {
+        let file = json::text(&value["file"])?;
+        let dependencies = json::texts(&value["dependencies"])?;
+        let functions = json::texts(&value["functions"])?;
+        let variables = json::texts(&value["variables"])?;
         let is_file_name = |name: &String| name.starts_with("lib") && !name.contains(['/', '\0']);
         let is_valid =
             dependencies.iter().chain([&file]).all(is_file_name) && functions.iter().all(|name| is_identifier(name));
@@ -120,10 +127,14 @@ mod tests {
 
     #[test]
     fn a_packs_text_is_read_back_and_never_becomes_code() {
-        let text = "libcublas.so.13;libcublasLt.so.13;cublasCreate_v2 cublasSgemm_v2;";
-        assert_eq!(LazyLibrary::from_text(text).unwrap().to_text(), text);
-        for wrong in ["libcublas.so.13;;f\n.byte;", "lib/../x.so;;f;", "libx.so;/etc/x;f;", "libx.so;f"] {
-            assert_eq!(LazyLibrary::from_text(wrong), None, "{wrong}");
+        let text =
+            r#"{"file":"libcublas.so.13","dependencies":["libcublasLt.so.13"],"functions":["f"],"variables":[]}"#;
+        let read = |text: &str| LazyLibrary::from_json(&jzon::parse(text).unwrap());
+        assert_eq!(read(text).unwrap().to_json().dump(), text);
+        for (right, wrong) in
+            [(r#""f""#, r#""f\n.byte""#), ("libcublas.", "lib/../x."), ("libcublasLt", "/etc/x"), ("variables", "x")]
+        {
+            assert_eq!(read(&text.replace(right, wrong)), None, "{wrong}");
         }
     }
 }

@@ -88,7 +88,10 @@ impl Stubs<'_> {
         let is_driver = library.file == DRIVER;
         let fix = match is_driver {
             true => format!("install an NVIDIA driver for CUDA {toolkit} or later"),
-            false => format!("put that of CUDA {toolkit} beside the program, or add its folder to LD_LIBRARY_PATH"),
+            false => format!(
+                "put {} of CUDA {toolkit} beside the program, or add the toolkit's libraries to LD_LIBRARY_PATH",
+                cudagen_base::text::join([&library.file].into_iter().chain(&library.dependencies), " and ")
+            ),
         };
         let oldest_driver = if is_driver { toolkit.major * 1000 } else { 0 };
         format!(

@@ -60,7 +60,7 @@ fn entry_to_json(entry: &Entry) -> JsonValue {
         Entry::Archive { path, whole } => (if *whole { "whole-archive" } else { "archive" }, path.to_string_lossy()),
         Entry::Shared(path) => ("shared", path.to_string_lossy()),
         Entry::Toolkit(name) => ("toolkit", name.into()),
-        Entry::Lazy(library) => ("lazy", library.to_text().into()),
+        Entry::Lazy(library) => return jzon::array!["lazy", library.to_json()],
         Entry::Library(name) => ("library", name.into()),
         Entry::Argument(argument) => ("argument", argument.into()),
         Entry::Search(folder) => ("search", folder.to_string_lossy()),
@@ -74,6 +74,9 @@ fn entry_to_json(entry: &Entry) -> JsonValue {
 
 fn entry_from_json(pair: &JsonValue) -> Option<Entry> {
     let kind = pair[0].as_str()?;
+    if kind == "lazy" {
+        return LazyLibrary::from_json(&pair[1]).map(Entry::Lazy);
+    }
     let value = pair[1].as_str()?;
     let whole = kind.starts_with("whole-");
     Some(match kind {
@@ -81,7 +84,6 @@ fn entry_from_json(pair: &JsonValue) -> Option<Entry> {
         "archive" | "whole-archive" => Entry::Archive { path: value.into(), whole },
         "shared" => Entry::Shared(value.into()),
         "toolkit" => Entry::Toolkit(value.into()),
-        "lazy" => Entry::Lazy(LazyLibrary::from_text(value)?),
         "library" => Entry::Library(value.into()),
         "argument" => Entry::Argument(value.into()),
         "search" => Entry::Search(value.into()),

@@ -6,7 +6,8 @@ use super::state::{Instance, Kernel, locked};
 use std::ffi::{c_char, c_int};
 use std::sync::{Arc, Mutex, Weak};
 
-/// The attributes of a function that a program can set, from the limit of dynamic shared memory to its clusters' policy.
+/// The `CUfunction_attribute`s that a program can set: the limit of dynamic shared memory, the preferred carveout, the three
+/// sizes of a cluster, whether those may be non-portable, and the clusters' scheduling policy.
 const SETTABLE_ATTRIBUTES: [c_int; 7] = [8, 9, 11, 12, 13, 14, 15];
 /// Unloading waits for the GPU, so it is done only for several libraries at a time.
 const MOST_RETIRED: usize = 16;

@@ -3,7 +3,7 @@
 
 use super::code::CAPTURES;
 use super::driver::{self, Handle, Status, call, checked};
-use super::{link, state};
+use super::{connection, state};
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::LazyLock;
 
@@ -63,7 +63,8 @@ fn lead_to_hook(address: &mut usize) {
 unsafe fn note_lookup(handle: Handle, owner: Handle, symbol: *const c_char, is_of_library: bool) {
     // SAFETY: the driver has found this name.
     let symbol = unsafe { CStr::from_ptr(symbol) }.to_string_lossy().into_owned();
-    state::note_lookup(handle, owner, symbol, is_of_library).unwrap_or_else(|reason| link::report_failure(&reason));
+    state::note_lookup(handle, owner, symbol, is_of_library)
+        .unwrap_or_else(|reason| connection::report_failure(&reason));
 }
 
 /// Calls `start` with the newest code of a kernel. If that does not work, the old code runs until the program is restarted.
@@ -77,7 +78,9 @@ unsafe fn launch(name: &str, handle: Handle, stream: Handle, start: impl Fn(Hand
     let prepared = unsafe { code.image.prepare(&kernel, handle, stream) };
     let Err(reason) = prepared.and_then(|prepared| checked(start(prepared.function))) else { return 0 };
     // A launch that is wrong for the old code too is the program's own to deal with.
-    after(start(handle), || link::report_failure(&format!("the new `{}` could not be launched: {reason}", code.name)))
+    after(start(handle), || {
+        connection::report_failure(&format!("the new `{}` could not be launched: {reason}", code.name))
+    })
 }
 
 /// `parameters` points to a `CUDA_KERNEL_NODE_PARAMS`, whose second version may name a `CUkernel` in place of a function.
@@ -86,7 +89,7 @@ unsafe fn note_kernel_node(parameters: *const Handle) {
     // SAFETY: the driver has taken these parameters, and the first version always has a function.
     let handle = unsafe { if *parameters == 0 { *parameters.add(PLACE_OF_KERNEL) } else { *parameters } };
     if let Some((_, code)) = state::edited(handle, true) {
-        link::report_failure(&format!("the program has put the old `{}` into a CUDA graph", code.name));
+        connection::report_failure(&format!("the program has put the old `{}` into a CUDA graph", code.name));
     }
 }
 
@@ -115,10 +118,10 @@ hooks! { |real, name|
     }
 
     fn [cuModuleLoadData, cuModuleLoadFatBinary](out: *mut Handle, image: *const u8) {
-        after(real(out, image), || state::note_load(*out, link::name_of(image)))
+        after(real(out, image), || state::note_load(*out, connection::name_of(image)))
     }
     fn [cuModuleLoadDataEx](out: *mut Handle, image: *const u8, count: u32, options: usize, values: usize) {
-        after(real(out, image, count, options, values), || state::note_load(*out, link::name_of(image)))
+        after(real(out, image, count, options, values), || state::note_load(*out, connection::name_of(image)))
     }
     fn [cuModuleLoad](out: *mut Handle, file: *const c_char) {
         after(real(out, file), || state::note_load(*out, None))
@@ -127,7 +130,7 @@ hooks! { |real, name|
         out: *mut Handle, image: *const u8, jit: usize, jit_values: usize, jit_count: u32, options: usize, values: usize, count: u32,
     ) {
         let status = real(out, image, jit, jit_values, jit_count, options, values, count);
-        after(status, || state::note_load(*out, link::name_of(image)))
+        after(status, || state::note_load(*out, connection::name_of(image)))
     }
     fn [cuModuleUnload, cuLibraryUnload](handle: Handle) {
         state::note_unload(handle);

@@ -4,9 +4,9 @@
 //! The loader looks in the real driver for every function that `hooks` does not define.
 
 mod code;
+mod connection;
 mod driver;
 mod hooks;
-mod link;
 #[allow(dead_code, clippy::duplicate_mod)]
 mod protocol;
 mod state;

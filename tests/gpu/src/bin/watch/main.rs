@@ -101,14 +101,17 @@ fn scaffold(project: &Project, reloads: usize) {
     watch.next("= 0 ");
     let mut free = Vec::new();
     let mut reload = |number: usize| {
-        seconds(|| {
+        let time = seconds(|| {
             add(first + number % EDITS + 1);
             free.push(watch.next(&format!("= {} ", first + number % EDITS + 1)).parse::<i64>().unwrap());
-        })
+        });
+        if free.len() % 100 == 0 || free.len() == reloads {
+            println!("{} reloads took {} KiB of the GPU's memory", free.len(), (free[0] - free[number]) >> 10);
+        }
+        time
     };
     let reloaded = median((0..EDITS).map(&mut reload).collect());
     (EDITS..reloads).for_each(|number| _ = reload(number));
-    println!("{} reloads took {} KiB of the GPU's memory", free.len(), (free[0] - free[free.len() - 1]) >> 10);
     assert_eq!(watch.transcript.matches("watch: running").count(), 1, "{}", watch.transcript);
     watch.stop();
 
