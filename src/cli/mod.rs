@@ -221,8 +221,9 @@ fn run(env: &Environment, messages: &Messages, command: Command) -> Result<ExitC
     .map(|()| ExitCode::SUCCESS)
 }
 
+/// A line is written in one piece, so that no output of a running program lands inside it.
 fn say(text: impl Display) {
-    let _ = writeln!(io::stderr(), "{text}");
+    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }
 
 fn print(text: impl Display) -> Result<()> {

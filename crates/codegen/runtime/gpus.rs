@@ -103,7 +103,9 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const NO_DEVICE: c_int = 100;
         match *self {
-            Self::NoDriver => f.write_str("no NVIDIA driver was found\nfix: install one, on a machine with an NVIDIA GPU"),
+            Self::NoDriver => {
+                f.write_str("no NVIDIA driver was found\nfix: install one, on a machine with an NVIDIA GPU")
+            }
             Self::NoUsableGpu(NO_DEVICE) => {
                 f.write_str("no GPU was found\nfix: check `nvidia-smi`, and CUDA_VISIBLE_DEVICES if that is set")
             }

@@ -160,7 +160,8 @@ impl Engines {
             let stream = CudaStream::resolve(handle)?;
             let node = self.of(&stream)?;
             for other in std::iter::successors(self.first.get(), |node| node.next.get()) {
-                let _ = other.place_of(handle).compare_exchange(handle as usize, 0, Ordering::Relaxed, Ordering::Relaxed);
+                let _ =
+                    other.place_of(handle).compare_exchange(handle as usize, 0, Ordering::Relaxed, Ordering::Relaxed);
             }
             node.place_of(handle).store(handle as usize, Ordering::Relaxed);
             node.engine.dispatch(kernel, &stream, config, arguments, lengths, structs)
@@ -173,8 +174,14 @@ impl Launch {
     #[inline]
     #[allow(clippy::unneeded_field_pattern)]
     fn is_plain(&self) -> bool {
-        let Self { cluster, cooperative, programmatic, priority, others, fault, extent: _, block: _, shared_bytes: _ } = self;
-        cluster.is_none() && !cooperative && !programmatic && priority.is_none() && others[0].is_none() && fault.is_none()
+        let Self { cluster, cooperative, programmatic, priority, others, fault, extent: _, block: _, shared_bytes: _ } =
+            self;
+        cluster.is_none()
+            && !cooperative
+            && !programmatic
+            && priority.is_none()
+            && others[0].is_none()
+            && fault.is_none()
     }
 }
 
