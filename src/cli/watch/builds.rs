@@ -155,6 +155,6 @@ impl<'a> Builder<'a> {
             subject: format!("a `{name}` of the build script"),
             value: join(directives(printed, name), "\n"),
         };
-        all.filter(is_used).map(of_file).chain(["rustc-env", "rustc-cfg"].map(of_directive)).collect()
+        all.filter(is_used).map(of_file).chain(["rustc-env", "rustc-cfg", "metadata"].map(of_directive)).collect()
     }
 }

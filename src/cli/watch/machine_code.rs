@@ -1,20 +1,11 @@
-//! Reads a cubin as far as is needed to tell which of its kernels an edit has changed, and to tie it to the old variables.
+//! Tells which of a cubin's kernels an edit has changed, and ties the cubin to the old variables.
 
 use super::protocol::Address;
+use super::sections::{FUNCTION, File, MERCURY_RELA, OBJECT, Relocation, SYMBOL_SIZE, Section};
 use crate::cli::inspect::read::cubin::{self, Resources};
 use cudagen_binary::number;
 use cudagen_config::arch::Arch;
-use object::LittleEndian as LE;
-use object::elf::{FileHeader64, SHT_NOBITS, SHT_REL, SHT_RELA};
-use object::read::elf::{FileHeader, SectionHeader};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::Range;
-
-/// From compute capability 10.0 on, a cubin has its code in a second form too, with tables of its own.
-const MERCURY_RELA: u32 = 0x7000_0082;
-const SYMBOL_SIZE: usize = 24;
-const OBJECT: usize = 1;
-const FUNCTION: usize = 2;
 
 const GLOBAL_SECTIONS: &[&str] = &[".nv.global", ".nv.global.init"];
 const CONSTANT_SECTION: &str = ".nv.constant3";
@@ -45,115 +36,12 @@ pub(super) struct Variable {
     first_value: blake3::Hash,
 }
 
-struct Section<'a> {
-    name: &'a str,
-    kind: u32,
-    /// Its place in the file, which is empty for one that starts as zeros.
-    range: Range<usize>,
-    size: usize,
-    link: usize,
-    info: usize,
-    /// Where its header has its size.
-    place_of_size: usize,
-}
-
-#[derive(Clone, Copy)]
-struct Symbol<'a> {
-    name: &'a str,
-    kind: usize,
-    section: usize,
-    offset: usize,
-    size: usize,
-}
-
-struct Relocation<'a> {
-    offset: usize,
-    kind: usize,
-    symbol: Symbol<'a>,
-    /// It is `None` where the addend stands in the place itself.
-    addend: Option<usize>,
-    /// Its own place in the file.
-    entry: Range<usize>,
-}
-
-struct File<'a> {
-    bytes: &'a [u8],
-    sections: Vec<Section<'a>>,
-}
-
 /// Whether the compiler has made a variable up, for a string or a table of its own library. No code writes to those.
 fn is_made_up(name: &str) -> bool {
     name.contains('$') || name.starts_with("__cudart_") || name.starts_with("__unnamed_")
 }
 
-impl<'a> File<'a> {
-    fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let header = FileHeader64::<LE>::parse(bytes).ok()?;
-        let table = header.sections(LE, bytes).ok()?;
-        let mut sections = Vec::new();
-        for (index, one) in table.iter().enumerate() {
-            let start = one.sh_offset(LE) as usize;
-            let size = one.sh_size(LE) as usize;
-            sections.push(Section {
-                name: str::from_utf8(table.section_name(LE, one).ok()?).ok()?,
-                kind: one.sh_type(LE).0,
-                range: start..start + if one.sh_type(LE) == SHT_NOBITS { 0 } else { size },
-                size,
-                link: one.sh_link(LE) as usize,
-                info: one.sh_info(LE) as usize,
-                place_of_size: header.e_shoff(LE) as usize + 64 * index + 32,
-            });
-        }
-        Some(Self { bytes, sections })
-    }
-
-    fn content(&self, section: usize) -> &'a [u8] {
-        self.sections.get(section).and_then(|section| self.bytes.get(section.range.clone())).unwrap_or_default()
-    }
-
-    fn name_of(&self, section: usize) -> &'a str {
-        self.sections.get(section).map_or("", |section| section.name)
-    }
-
-    fn symbol(&self, table: usize, index: usize) -> Option<Symbol<'a>> {
-        let entry = self.content(table).get(index * SYMBOL_SIZE..)?;
-        let name = self.content(self.sections[table].link).get(number(entry, 0, 4)?..)?;
-        Some(Symbol {
-            name: std::ffi::CStr::from_bytes_until_nul(name).ok()?.to_str().ok()?,
-            kind: number(entry, 4, 1)? & 15,
-            section: number(entry, 6, 2)?,
-            offset: number(entry, 8, 8)?,
-            size: number(entry, 16, 8)?,
-        })
-    }
-
-    /// The tables of relocations, without those for debug information.
-    fn tables(&self) -> impl Iterator<Item = &Section<'a>> {
-        let is_table = |section: &&Section| [SHT_REL.0, SHT_RELA.0, MERCURY_RELA].contains(&section.kind);
-        self.sections
-            .iter()
-            .filter(is_table)
-            .filter(|table| !table.name.contains(".debug_") && !table.name.contains(".nv_debug"))
-    }
-
-    fn relocations(&self, table: &Section) -> Option<Vec<Relocation<'a>>> {
-        let size = if table.kind == SHT_REL.0 { 16 } else { 24 };
-        let read = |at: usize| {
-            Some(Relocation {
-                offset: number(self.bytes, at, 8)?,
-                kind: number(self.bytes, at + 8, 4)?,
-                symbol: self.symbol(table.link, number(self.bytes, at + 12, 4)?)?,
-                addend: if size == 24 { Some(number(self.bytes, at + 16, 8)?) } else { None },
-                entry: at..at + size,
-            })
-        };
-        table.range.clone().step_by(size).map(read).collect()
-    }
-
-    fn value_of(&self, symbol: &Symbol) -> &'a [u8] {
-        self.content(symbol.section).get(symbol.offset..symbol.offset + symbol.size).unwrap_or_default()
-    }
-
+impl File<'_> {
     /// Hashes relocations by what they name, since symbols' numbers shift.
     fn feed<'r>(
         &self,

@@ -33,6 +33,8 @@ mod protocol;
 #[cfg(target_os = "linux")]
 mod report;
 #[cfg(target_os = "linux")]
+mod sections;
+#[cfg(target_os = "linux")]
 mod session;
 
 #[cfg(target_os = "linux")]

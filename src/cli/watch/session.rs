@@ -255,10 +255,10 @@ impl Session<'_> {
             None => {}
             Some(_) => self.channel.send(&plan)?,
         }
+        self.images.keep_only([&current.original, &current.latest]);
         tell(report::of_reload(&current.edited, &edited, began.elapsed()).unwrap_or("no kernel has changed".into()));
         current.edited = edited;
         current.plan = plan;
-        self.images.keep_only([&current.original, &current.latest]);
         Ok(())
     }
 
