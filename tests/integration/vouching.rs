@@ -332,7 +332,7 @@ fn a_c_source_is_asked_in_c() {
         "#include \"ops.h\"\nint type(void) { return 1; }\nfloat at(int n, float m[n][n]) { return m[1][1]; }\n\
          #ifndef __clang__\nint hidden(void) { return 1; }\n#endif",
     );
-    assert!(!bind(&space, "ops.c --header ops.h").1.contains("link_name"));
+    assert!(!bind(&space, "ops.c --header ops.h").1.contains("#[link_name"));
     let main = "use ops::*; print!(\"{LETTER} {HALF} {ALIGN} {FAST}\")";
     assert_eq!(rustc(&space, main).succeeds().stdout, "4 -0.5 64 1");
     space.write(

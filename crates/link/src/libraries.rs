@@ -325,13 +325,7 @@ impl<'a> Linker<'a> {
                 self.run_path(folder);
             } else if let Some(home) = self.env.data_dir() {
                 // A release may be shipped, so it holds no path. Nothing tells a script that it runs for `cargo install`.
-                let link = home.join(library.link_in_home(libraries.version));
-                let real = folder.join(&library.file).canonicalize().unwrap_or_default();
-                if let Some(folder) = real.parent().filter(|real| link.read_link().ok().as_deref() != Some(real)) {
-                    let _ = std::fs::remove_file(&link);
-                    // A build must also succeed where the home is read-only.
-                    let _ = files::create_dir(&link.with_file_name("")).and_then(|()| files::link(folder, &link));
-                }
+                library.link_from_home(&home, libraries.version, folder);
             }
         }
         if let Some(all) = self.lazy.as_mut().filter(|all| all.iter().all(|other| other.file != library.file)) {

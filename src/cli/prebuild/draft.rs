@@ -153,7 +153,7 @@ impl Draft {
                 }
                 Entry::Shared(path) => Entry::Shared(self.need_file(&path).into()),
                 Entry::Toolkit(name) => {
-                    let is_lazy = self.pack.settings.contains_key("load");
+                    let is_lazy = self.pack.settings.get("load").is_some_and(|load| load == "lazy");
                     match is_lazy.then(|| LazyLibrary::find(libraries, &name)).transpose()?.flatten() {
                         Some(library) => Entry::Lazy(library),
                         None => {

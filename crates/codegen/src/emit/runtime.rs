@@ -33,6 +33,8 @@ pub(super) struct Runtime {
     shared: &'static str,
     own: &'static str,
     exports: &'static [&'static str],
+    /// What `runtime::Context` stands for. Users' documentation would show only that private name.
+    context: &'static str,
     /// How other modules reach it. The number changes with what is public in it, so that a mismatch does not compile.
     pub name: &'static str,
 }
@@ -50,6 +52,7 @@ impl Runtime {
                 ),
                 own: files!("cudarc/module"),
                 exports: &["Held", "Nullable"],
+                context: "Arc<CudaContext>",
                 name: "cudagen_runtime_2",
             },
             Style::Driver => Self {
@@ -63,6 +66,7 @@ impl Runtime {
                 ),
                 own: files!("driver/module"),
                 exports: &["DriverError"],
+                context: "*mut ::core::ffi::c_void",
                 name: "cudagen_runtime_of_driver_1",
             },
         }
@@ -75,7 +79,7 @@ impl Runtime {
             text = text.replace(&format!(" fn {method}("), &format!(" fn {}(", users.free(method)));
         }
         out.verbatim(&text);
-        out.verbatim(COMMON_OWN);
+        out.verbatim(&COMMON_OWN.replace("runtime::Context", self.context));
     }
 
     pub fn write_exports(&self, out: &mut RustWriter, users: &UsersNames) {

@@ -32,8 +32,18 @@ pub struct Stubs<'a> {
 
 impl LazyLibrary {
     /// The name of the link, in cudagen's home, to the folder where a build with this toolkit found the library.
-    pub(crate) fn link_in_home(&self, toolkit: Version) -> String {
+    fn link_in_home(&self, toolkit: Version) -> String {
         format!("libraries/{toolkit}/{}", self.file)
+    }
+
+    /// Points that link at the library's folder. A build must also succeed where the home is read-only.
+    pub(crate) fn link_from_home(&self, home: &Path, toolkit: Version, folder: &Path) {
+        let link = home.join(self.link_in_home(toolkit));
+        let real = folder.join(&self.file).canonicalize().unwrap_or_default();
+        if let Some(folder) = real.parent().filter(|real| link.read_link().ok().as_deref() != Some(real)) {
+            let _ = std::fs::remove_file(&link);
+            let _ = files::create_dir(&link.with_file_name("")).and_then(|()| files::link(folder, &link));
+        }
     }
 }
 
