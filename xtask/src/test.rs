@@ -66,7 +66,8 @@ fn provide_tools(workspace: &Workspace, slow: bool) -> Result<()> {
         sh.set_var("TEST_BUILDBOX_WORKERS", workspace.buildbox_workers()?);
         install_system_packages(sh, &[CROSS_COMPILER, ("chromium", "command -v chromium")])?;
         install_system_packages(sh, &[("qemu-user", "command -v qemu-aarch64")])?;
-        let rust = workspace.conda_tools(&["rust", "rust-std-aarch64-unknown-linux-gnu"])?;
+        // Unpinned, the solver pairs a new compiler with an old library.
+        let rust = workspace.conda_tools(&["rust=1.88.0", "rust-std-aarch64-unknown-linux-gnu=1.88.0"])?;
         sh.set_var("RUSTC_FOR_AARCH64", rust.join("bin/rustc"));
         sh.set_var("WHISPER_DIR", workspace.crate_source("whisper-rs-sys")?);
         sh.set_var("CONDA_TOOLKIT", toolkits::conda(workspace, "12.6")?);
