@@ -121,7 +121,7 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
     let pipeline = Pipeline::open_with_journal(&resolver, &[&module.common], work.path(), heading)?;
     let file = match settings.kind {
         _ if !is_folder => Some(output),
-        Kind::Static => Some(folder.join(format!("lib{}.a", module.name))),
+        Kind::Static => Some(folder.join(pipeline.toolchain.target.archive_name(&module.name))),
         Kind::Fatbin if settings.device_linking() != DeviceLinking::None => {
             Some(folder.join(format!("{}.fatbin", module.name)))
         }

@@ -147,7 +147,7 @@ impl ToolkitChoice {
 pub fn main() -> ExitCode {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     if let Some((program, rest)) = arguments.split_first()
-        && std::path::Path::new(program).ends_with("nvcc")
+        && cudagen_base::files::program_name(program.as_ref()) == "nvcc"
     {
         return wrap::run_as_nvcc(rest);
     }

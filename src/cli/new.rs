@@ -3,7 +3,8 @@
 use super::{say, source};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
-use cudagen_base::{files, process};
+use cudagen_base::files;
+use cudagen_base::shell::Shell;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -107,7 +108,7 @@ pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     create(env, &env.absolute(&arguments.path), &arguments.options)?;
     let is_cmake = arguments.options.template == Template::CmakeApp;
     let build = if is_cmake { "cmake -S . -B build && cmake --build build" } else { "cargo run" };
-    say(format_args!("next: cd {} && {build}", process::shell_word(&arguments.path.to_string_lossy())));
+    say(format_args!("next: cd {} && {build}", Shell::HOST.quote(&arguments.path.to_string_lossy())));
     Ok(())
 }
 

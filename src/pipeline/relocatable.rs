@@ -5,19 +5,18 @@
 
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
-use cudagen_binary::elf::{Elf, edit};
+use cudagen_binary::relocatable;
 use cudagen_nvcc::device_link::PLACEHOLDER;
 
 const SECTION: &str = "__nv_relfatbin";
 
 fn unsupported() -> Error {
-    Error::new(ErrorKind::Link, "device code can cross crates in a `static` module only on Linux")
-        .fix("use `fatbin` modules, or put the device functions in a header")
+    Error::new(ErrorKind::Link, "device code cannot cross crates in an object that holds no machine code")
+        .fix("turn off the host compiler's link-time optimisation, or use `fatbin` modules")
 }
 
 pub(super) fn fatbin_in(object: &[u8]) -> Result<&[u8]> {
-    let sections = Elf::parse(object).map(|object| object.sections).unwrap_or_default();
-    sections.iter().find(|section| section.name == SECTION).map(|section| section.content).ok_or_else(unsupported)
+    relocatable::section_range(object, SECTION).and_then(|range| object.get(range)).ok_or_else(unsupported)
 }
 
 /// `empty` has [`PLACEHOLDER`] in all its symbols. `identity` is text that no other object of the program has.
@@ -27,6 +26,6 @@ pub(super) fn object_around(fatbin: Vec<u8>, empty: &[u8], identity: &str) -> Re
     for (at, _) in empty.windows(PLACEHOLDER.len()).enumerate().filter(|(_, text)| *text == PLACEHOLDER.as_bytes()) {
         renamed[at..at + PLACEHOLDER.len()].copy_from_slice(&hash.as_bytes()[..PLACEHOLDER.len()]);
     }
-    edit::replace_section(&mut renamed, SECTION, &fatbin).ok_or_else(unsupported)?;
+    relocatable::replace_section(&mut renamed, SECTION, &fatbin).ok_or_else(unsupported)?;
     Ok(renamed)
 }

@@ -6,7 +6,7 @@ use cudagen_cmake::ServedBuild;
 use cudagen_exec::child;
 use std::process::Command;
 
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 pub(super) fn serve(build: &ServedBuild, command: &mut Command) -> Result<Finished> {
     use cudagen_engine::launcher::{Launcher, Naming, Policy, Server};
     let executor = build.nvcc.executor;
@@ -41,7 +41,7 @@ pub(super) fn serve(build: &ServedBuild, command: &mut Command) -> Result<Finish
     }
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(any(target_os = "linux", windows)))]
 pub(super) fn serve(_: &ServedBuild, command: &mut Command) -> Result<Finished> {
     child::run_build_tool(command)
 }

@@ -42,7 +42,7 @@ fn digest_of_variable(env: &Environment, name: &str) -> String {
     files::content_hash(format!("{name}={:?}", env.raw(name)).as_bytes())
 }
 
-#[cfg(feature = "cli")]
+#[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) fn digests_of_variables(env: &Environment) -> String {
     cudagen_base::text::join(env.names().map(|name| digest_of_variable(env, name)), "\n")
 }
@@ -98,12 +98,12 @@ impl Record {
         }
     }
 
-    #[cfg(feature = "cli")]
+    #[cfg(all(feature = "cli", target_os = "linux"))]
     pub fn out_dir(&self) -> &Path {
         self.variables.get("OUT_DIR").map_or("", String::as_str).as_ref()
     }
 
-    #[cfg(feature = "cli")]
+    #[cfg(all(feature = "cli", target_os = "linux"))]
     pub fn read(path: &Path) -> Option<Self> {
         use crate::pipeline::live::{Image, Unit};
         fn list<T>(value: &JsonValue, read: fn(&JsonValue) -> Option<T>) -> Option<Vec<T>> {

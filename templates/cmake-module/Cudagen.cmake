@@ -327,9 +327,16 @@ function(cudagen_add_crate name)
             "--profile=${arg_PROFILE}" ${arg_OPTIONS}
     BYPRODUCTS "${library}" "${link_file}" COMMENT "Building Rust crate ${name}" USES_TERMINAL VERBATIM)
   add_library(${name} STATIC IMPORTED GLOBAL)
-  set_target_properties(
-    ${name} PROPERTIES IMPORTED_LOCATION "${library}" INTERFACE_LINK_LIBRARIES "-Wl,\"@${link_file}\""
-                       INTERFACE_LINK_DEPENDS "${link_file}")
+  set_target_properties(${name} PROPERTIES IMPORTED_LOCATION "${library}" INTERFACE_LINK_DEPENDS "${link_file}")
+  if(MSVC)
+    set_target_properties(${name} PROPERTIES INTERFACE_LINK_OPTIONS "$<HOST_LINK:@${link_file}>")
+    # Rust never uses the C runtime for debugging, and a program can have only one.
+    if(NOT DEFINED CMAKE_MSVC_RUNTIME_LIBRARY)
+      set(CMAKE_MSVC_RUNTIME_LIBRARY MultiThreadedDLL PARENT_SCOPE)
+    endif()
+  else()
+    set_target_properties(${name} PROPERTIES INTERFACE_LINK_LIBRARIES "-Wl,\"@${link_file}\"")
+  endif()
   add_dependencies(${name} ${name}_cargo)
 
   # CMake refuses a link of two targets that disagree on this property. That covers the links with a condition.

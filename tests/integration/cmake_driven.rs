@@ -1,6 +1,6 @@
 //! Cargo drives CMake.
 
-use crate::support::{Run, Space, cmakes, images, skipped, toolkit};
+use crate::support::{Run, Space, cmakes, images, run_linked, skipped, toolkit};
 
 pub const MODULE: &str = "[@.module.engine]\nkind = 'cmake'\ndir = 'native'\ntargets = ['engine::engine', 'plain']\nheaders = ['native/include/engine.h']\n";
 const MAIN: &str = r#"module!(engine);
@@ -203,4 +203,22 @@ fn a_presets_variables_come_between_cudagens_and_the_modules_own() {
     script().fails().says(&["sets the environment variable CC", "set it to `clang`"]);
     space.replace("Cargo.toml", "'fast'", "'fats'");
     script().fails().says(&["cannot use the preset `fats`", "fast"]);
+}
+
+#[test]
+fn a_build_tool_that_tracks_no_headers_never_gives_a_stale_build() {
+    let manifest =
+        "[@.module.m]\nkind = 'cmake'\ndir = 'native'\ntargets = ['m']\ngenerator = 'Ninja'\nheaders = ['native/m.h']";
+    let space = Space::new().package(manifest, "");
+    let project = "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\n\
+                   unset(CMAKE_DEPFILE_FLAGS_CXX)\nadd_library(m STATIC m.cpp)\n";
+    space.write("native/CMakeLists.txt", project).write("native/m.h", "extern \"C\" int value();");
+    space.write("native/m.cpp", "#include \"m.h\"\n#include \"../far/value.h\"\nint value() { return VALUE; }");
+    for value in ["1", "2"] {
+        space.write("far/value.h", &format!("#define VALUE {value}\n"));
+        let script = space.script("out").succeeds();
+        script.says(&["far/value.h", "built from nothing"]);
+        assert_eq!(run_linked(&space, &script, &["m"], "m::value()"), value);
+    }
+    space.script("out").succeeds().never_says("built");
 }

@@ -2,8 +2,7 @@
 
 mod fetching;
 
-use crate::linking::run_linked;
-use crate::support::{Run, Space, assert_has, cmakes, images};
+use crate::support::{Run, Space, assert_has, cmakes, images, run_linked};
 
 fn project(keys: &str, code: &str) -> Space {
     let manifest =

@@ -1,6 +1,6 @@
 //! Committed bindings, and builds without CUDA or without libclang.
 
-use crate::support::{CUDARC, Output, ROOT, Run, Space, assert_has};
+use crate::support::{CUDARC, LOADER_PATH, Output, ROOT, Run, Space, assert_has};
 use std::process::Command;
 
 /// Given to Cargo itself, `LIBCLANG_PATH` would rebuild the bindgen that all tests share.
@@ -30,7 +30,7 @@ fn of_second_format() -> Space {
 }
 
 fn run_with_kernels(space: &Space, mut command: Command, kernels: &str) -> Output {
-    command.env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "9.0");
+    command.env(LOADER_PATH, space.driver()).env("STAND_IN_GPUS", "9.0");
     command.env("STAND_IN_KERNELS", kernels).succeeds()
 }
 

@@ -1,6 +1,6 @@
 //! Faults that users of other tools have reported, where no other test has their kind.
 
-use crate::support::{EMPTY_KERNEL, Run, Space, images, toolkit};
+use crate::support::{EMPTY_KERNEL, LOADER_PATH, Run, Space, images, toolkit};
 
 #[test]
 fn an_instruction_of_one_architecture_needs_its_suffix_and_says_so() {
@@ -51,7 +51,7 @@ fn compression_that_the_driver_cannot_read_is_a_warning() {
     let space = Space::new();
     space.write("k.cu", EMPTY_KERNEL);
     let mut compile = space.cudagen("compile k.cu -o k.fatbin -- --compress-mode=size");
-    compile.env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "9.0").env("STAND_IN_DRIVER", "12020");
+    compile.env(LOADER_PATH, space.driver()).env("STAND_IN_GPUS", "9.0").env("STAND_IN_DRIVER", "12020");
     if toolkit().version() < cudagen::Version::new(12, 8) {
         compile.fails().says(&["needs CUDA 12.8"]);
     } else {

@@ -5,32 +5,7 @@ mod device_variables;
 mod lines;
 mod program;
 
-use crate::support::{Output, Run, Space};
-
-/// Links a program with the directives that a script printed, as Cargo would, and returns what the program prints.
-///
-/// GNU ld does the link, because it is stricter about order than the linker that rustc prefers.
-pub fn run_linked(space: &Space, script: &Output, modules: &[&str], values: &str) -> String {
-    let include = |name: &&str| {
-        format!("#[allow(unused)] mod {name} {{ include!({:?}); }}\n", space.outside(&format!("out/cudagen/{name}.rs")))
-    };
-    let includes: String = modules.iter().map(include).collect();
-    let source = space.outside("main.rs");
-    let program = space.outside("program");
-    crate::support::write(&source, &format!("{includes}fn main() {{ print!(\"{{:?}}\", unsafe {{ ({values}) }}) }}"));
-    let mut rustc = space.command("rustc");
-    rustc.arg("--edition=2024").arg(source).arg("-o").arg(&program).arg("-Clink-arg=-fuse-ld=bfd");
-    for line in script.stdout.lines() {
-        match line.split_once('=') {
-            Some(("cargo::rustc-link-search", folder)) => rustc.args(["-L", folder]),
-            Some(("cargo::rustc-link-lib", library)) => rustc.args(["-l", library]),
-            Some(("cargo::rustc-link-arg", argument)) => rustc.arg(format!("-Clink-arg={argument}")),
-            _ => continue,
-        };
-    }
-    rustc.succeeds();
-    space.command(program).succeeds().stdout
-}
+use crate::support::{Run, Space, run_linked};
 
 const TWINS: &str = "[@]\nkind = 'static'\nsources = ['native']\n\
     [@.module.a]\ndefines = { TILE = 16, ENTRY = 'small' }\n[@.module.b]\ndefines = { TILE = 64, ENTRY = 'large' }";

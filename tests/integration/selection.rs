@@ -1,7 +1,6 @@
 //! `allow`, `block`, `enums` and `bind`, and bindings that are written without compiling.
 
-use crate::linking::run_linked;
-use crate::support::{Run, Space, assert_has};
+use crate::support::{Run, Space, assert_has, run_linked};
 
 const HEADER: &str = r#"#pragma once
     enum MODE { FAST = 1, EXACT = 4 };

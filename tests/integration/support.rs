@@ -1,6 +1,7 @@
 //! A scratch folder to run the command and Cargo in, and the stand-ins to put there.
 
 use std::collections::BTreeMap;
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,8 @@ use std::sync::OnceLock;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const CUDARC: &str = r#"cudarc = { version = "0.19.10", default-features = false, features = ["std", "driver", "nvrtc", "dynamic-loading", "cuda-12000"] }"#;
+/// The variable that lists the folders in which the loader looks for libraries.
+pub const LOADER_PATH: &str = if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" };
 pub const BUILD_SCRIPT: &str = include_str!("../../templates/common/build.rs");
 /// `crowded` spills where `BLOCKS` is 2 and hardly where it is 1; `tiled` has shared memory and a stack.
 pub const RESOURCES: &str = include_str!("../fixtures/resources.cu");
@@ -24,14 +27,22 @@ pub fn toolkit() -> &'static cudagen::Toolkit {
 
 /// Shared by all test projects, so that cudagen and cudarc are compiled once.
 pub fn projects_target() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects")
+    temporary_folder().join("projects")
 }
+
+/// Tests that were built on Linux for Wine know it without a drive.
+fn temporary_folder() -> PathBuf {
+    std::path::absolute(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
+/// Under Wine, the Cargo that built the tests is not one that they can run.
+const CARGO: &str = if cfg!(windows) { "cargo" } else { env!("CARGO") };
 
 fn stand_in(file: &str) -> PathBuf {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     let folder = BUILT.get_or_init(|| {
-        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stand-ins");
-        Command::new(env!("CARGO"))
+        let target = temporary_folder().join("stand-ins");
+        Command::new(CARGO)
             .args(["build", "-p", "stand-ins", "--target-dir"])
             .arg(&target)
             .current_dir(ROOT)
@@ -63,11 +74,15 @@ impl Space {
     }
 
     pub fn in_folder(name: &str) -> Self {
-        let folder = tempfile::Builder::new().prefix("cudagen-test-").tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let folder = tempfile::Builder::new().prefix("cudagen-test-").tempdir_in(temporary_folder()).unwrap();
         let root = folder.path().join(name);
         fs::create_dir_all(&root).unwrap();
         // Projects share a target folder, so each needs a name of its own.
-        let name = std::thread::current().name().unwrap().replace("::", "-").replace('_', "-");
+        let mut name = std::thread::current().name().unwrap().replace("::", "-").replace('_', "-");
+        // Microsoft's linker takes no long path, and Cargo puts the name into some twice.
+        if cfg!(windows) {
+            name = format!("test-{}", &blake3::hash(name.as_bytes()).to_hex()[..8]);
+        }
         Self { folder, root, name }
     }
 
@@ -110,7 +125,7 @@ impl Space {
 
     /// Copies a folder of `tests/fixtures` to this name.
     pub fn fixture(&self, fixture: &str, name: &str) -> &Self {
-        self.command("cp").arg("-r").arg(format!("{ROOT}/tests/fixtures/{fixture}")).arg(name).succeeds();
+        copy(&Path::new(ROOT).join("tests/fixtures").join(fixture), &self.path(name));
         self
     }
 
@@ -178,7 +193,7 @@ impl Space {
     }
 
     pub fn cargo(&self, words: &str) -> Command {
-        let mut command = self.command(env!("CARGO"));
+        let mut command = self.command(CARGO);
         command.args(words.split(' '));
         command
     }
@@ -246,7 +261,7 @@ impl Space {
     /// As on a machine that has no CUDA.
     pub fn without_toolkit(&self, mut command: Command) -> Command {
         let path = std::env::split_paths(&std::env::var_os("PATH").unwrap())
-            .filter(|folder| !folder.join("nvcc").exists())
+            .filter(|folder| !folder.join(format!("nvcc{EXE_SUFFIX}")).exists())
             .collect::<Vec<_>>();
         command
             .env_remove("CUDAGEN_TOOLKIT")
@@ -256,15 +271,21 @@ impl Space {
     }
 
     pub fn program(&self) -> PathBuf {
-        projects_target().join("debug").join(&self.name)
+        projects_target().join("debug").join(format!("{}{EXE_SUFFIX}", self.name))
     }
 
-    /// A folder for `LD_LIBRARY_PATH` that holds the stand-in driver.
+    /// A value for [`LOADER_PATH`] that leads to the stand-in driver.
     pub fn driver(&self) -> PathBuf {
         let folder = self.outside("driver");
         fs::create_dir_all(&folder).unwrap();
+        let built = stand_in(&format!("{DLL_PREFIX}stand_in_driver{DLL_SUFFIX}"));
+        if cfg!(windows) {
+            let _ = fs::hard_link(built, folder.join("nvcuda.dll"));
+            return format!("{};{}", folder.display(), std::env::var("PATH").unwrap()).into();
+        }
+        #[cfg(unix)]
         for name in ["libcuda.so", "libcuda.so.1"] {
-            let _ = std::os::unix::fs::symlink(stand_in("libstand_in_driver.so"), folder.join(name));
+            let _ = std::os::unix::fs::symlink(&built, folder.join(name));
         }
         folder
     }
@@ -280,6 +301,7 @@ impl Space {
     }
 
     /// As [`Self::driver`], for the stand-in that keeps contexts and variables, and pretends to run kernels.
+    #[cfg(unix)]
     pub fn running_driver(&self) -> PathBuf {
         let library = self.shared_library("running/libcuda.so.1", include_str!("../stand-ins/running_driver.c"));
         let _ = std::os::unix::fs::symlink(&library, library.with_file_name("libcuda.so"));
@@ -305,6 +327,36 @@ impl Space {
     }
 }
 
+/// Links a program with the directives that a script printed, as Cargo would, and returns what the program prints.
+///
+/// GNU ld does the link, because it is stricter about order than the linker that rustc prefers.
+pub fn run_linked(space: &Space, script: &Output, modules: &[&str], values: &str) -> String {
+    let include = |name: &&str| {
+        format!("#[allow(unused)] mod {name} {{ include!({:?}); }}\n", space.outside(&format!("out/cudagen/{name}.rs")))
+    };
+    let includes: String = modules.iter().map(include).collect();
+    let source = space.outside("main.rs");
+    let program = space.outside(&format!("program{EXE_SUFFIX}"));
+    write(&source, &format!("{includes}fn main() {{ print!(\"{{:?}}\", unsafe {{ ({values}) }}) }}"));
+    let mut rustc = space.command("rustc");
+    rustc
+        .arg("--edition=2024")
+        .arg(source)
+        .arg("-o")
+        .arg(&program)
+        .args(cfg!(unix).then_some("-Clink-arg=-fuse-ld=bfd"));
+    for line in script.stdout.lines() {
+        match line.split_once('=') {
+            Some(("cargo::rustc-link-search", folder)) => rustc.args(["-L", folder]),
+            Some(("cargo::rustc-link-lib", library)) => rustc.args(["-l", library]),
+            Some(("cargo::rustc-link-arg", argument)) => rustc.arg(format!("-Clink-arg={argument}")),
+            _ => continue,
+        };
+    }
+    rustc.succeeds();
+    space.command(program).succeeds().stdout
+}
+
 /// CMake programs with a generator each. `cargo xtask test` provides several versions.
 pub fn cmakes() -> Vec<(PathBuf, &'static str)> {
     let paths = std::env::var("TEST_CMAKES").unwrap_or_else(|_| "cmake".into());
@@ -327,6 +379,16 @@ pub fn write(path: &Path, text: &str) {
     fs::write(path, text).unwrap();
 }
 
+/// Copies a file, or a folder with all that it holds.
+fn copy(from: &Path, to: &Path) {
+    if from.is_dir() {
+        fs::create_dir_all(to).unwrap();
+        fs::read_dir(from).unwrap().flatten().for_each(|entry| copy(&entry.path(), &to.join(entry.file_name())));
+    } else {
+        fs::copy(from, to).unwrap();
+    }
+}
+
 /// The most compilations that a stand-in's log shows running together.
 pub fn most_at_once(log: &Path) -> i32 {
     let steps = fs::read_to_string(log).unwrap();
@@ -338,7 +400,7 @@ pub fn most_at_once(log: &Path) -> i32 {
 }
 
 pub fn cuobjdump(option: &str, file: &Path) -> String {
-    let beside = toolkit().nvcc().with_file_name("cuobjdump");
+    let beside = toolkit().nvcc().with_file_name(format!("cuobjdump{EXE_SUFFIX}"));
     Command::new(if beside.exists() { beside } else { "cuobjdump".into() })
         .args(option.split(' '))
         .arg(file)

@@ -1,6 +1,6 @@
 //! Kernel templates as families, checked launches and their documentation, seen through a stand-in for the driver.
 
-use crate::support::{CUDARC, EMPTY_KERNEL, Output, Run, Space, assert_has, projects_target};
+use crate::support::{CUDARC, EMPTY_KERNEL, LOADER_PATH, Output, Run, Space, assert_has, projects_target};
 
 const MAIN: &str = include_str!("../fixtures/templates/main.rs");
 
@@ -13,7 +13,7 @@ fn package() -> Space {
 
 fn run(space: &Space, case: &str) -> Output {
     let mut command = space.command(space.program());
-    command.arg(case).env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "9.0");
+    command.arg(case).env(LOADER_PATH, space.driver()).env("STAND_IN_GPUS", "9.0");
     command.env("STAND_IN_KERNELS", "*:1024:").succeeds()
 }
 
@@ -102,7 +102,7 @@ fn launches_pick_their_instance_and_are_checked() {
     );
 
     let mut without_gpu = space.command(space.program());
-    without_gpu.env("LD_LIBRARY_PATH", space.driver()).env("STAND_IN_GPUS", "8.6");
+    without_gpu.env(LOADER_PATH, space.driver()).env("STAND_IN_GPUS", "8.6");
     let reason = "this program holds no code for Stand-in GPU (compute capability 8.6), only sm_90, compute_90";
     let panicked = without_gpu.output().unwrap();
     assert_eq!(panicked.status.code(), Some(101));

@@ -112,11 +112,13 @@ int __cudaLaunchKernel(const void *handle, dim3 grid, dim3 block, void **argumen
   return cudaLaunchKernel(handle, grid, block, arguments, shared, stream);
 }
 
+#ifndef _WIN32
 // The lowest priority that a program may use makes this run after all the object's own handlers.
 __attribute__((destructor(101))) static void require_all_unregistered(void) {
   for (int i = 0; i < image_count; i++)
     REQUIRE(images[i].state == UNREGISTERED);
 }
+#endif
 
 long run(void);
 

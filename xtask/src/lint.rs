@@ -1,6 +1,7 @@
 //! `cargo xtask lint`: formatters and linters for what `cargo fmt` and `cargo clippy` do not see.
 
 use crate::setup::{Workspace, install_system_packages};
+use crate::windows::Cross;
 use anyhow::Result;
 use xshell::cmd;
 
@@ -17,6 +18,13 @@ pub fn run(workspace: &Workspace, fix: bool) -> Result<()> {
         let listed = cmd!(sh, "git ls-files --cached --others --exclude-standard -- {patterns...}").read()?;
         Ok(listed.lines().filter(|path| sh.path_exists(path)).map(str::to_owned).collect())
     };
+
+    let windows = Cross::prepare(workspace)?;
+    windows.cargo("clippy")?.args("--features remote --bins --test integration -- -D warnings".split(' ')).run()?;
+    // rustc compiles this file only in users' builds.
+    let launcher = "crates/cmake/runtime/launcher.rs";
+    let out = workspace.target.join("tmp");
+    cmd!(sh, "clippy-driver --edition=2024 --emit=metadata -Dwarnings -Aclippy::disallowed_methods --out-dir {out} {launcher}").run()?;
 
     let rust = tracked(&["templates/*.rs", "crates/*/runtime/*.rs", "examples/*.rs", "tests/gpu/*.rs", "fuzz/*.rs"])?;
     let check = (!fix).then_some("--check");

@@ -17,7 +17,7 @@ const SYSTEM_PACKAGES: &[(&str, &str)] = &[
 ];
 
 /// The release that tests and benchmarks use, unless `CUDAGEN_TOOLKIT` names another.
-const TESTED_RELEASE: &str = "13.0";
+pub const TESTED_RELEASE: &str = "13.0";
 
 pub struct Workspace {
     pub sh: Shell,
@@ -32,7 +32,9 @@ impl Workspace {
         let sh = Shell::new()?;
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask has no parent folder")?.to_owned();
         sh.change_dir(&root);
-        install_system_packages(&sh, SYSTEM_PACKAGES)?;
+        if cfg!(unix) {
+            install_system_packages(&sh, SYSTEM_PACKAGES)?;
+        }
         let target = sh.var_os("CARGO_TARGET_DIR").map_or_else(|| root.join("target"), |folder| root.join(folder));
         cmd!(sh, "cargo build --features remote --bin cargo-cudagen --target-dir {target}").run()?;
         Ok(Self { command: target.join("debug/cargo-cudagen"), sh, root, target })
@@ -76,7 +78,7 @@ impl Workspace {
 
     /// Installs packages of conda-forge below the target folder.
     pub fn conda_tools(&self, packages: &[&str]) -> Result<PathBuf> {
-        let folder = self.target.join("tools").join(format!("conda-{}", packages[0].replace('=', "")));
+        let folder = self.target.join("tools").join(format!("conda-{}", packages[0].replace(['=', '*'], "")));
         let done = folder.join(format!("{}.done", packages.len()));
         if !done.exists() {
             let program = self.conda()?;

@@ -2,6 +2,7 @@
 
 use crate::collections::Collect;
 use crate::error::{Error, ErrorKind, Result};
+use crate::shell::Shell;
 use crate::switch;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
@@ -76,7 +77,7 @@ impl Environment {
     /// A watched variable, split into arguments as a shell would split it.
     pub fn arguments(&self, name: &str) -> Result<Vec<String>> {
         let Some(value) = self.get(name) else { return Ok(Vec::new()) };
-        shlex::split(&value).ok_or_else(|| {
+        Shell::HOST.split(&value).ok_or_else(|| {
             Error::new(ErrorKind::Config, format!("{name} has an unclosed quote: {value}")).fix("close the quote")
         })
     }

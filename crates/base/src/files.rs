@@ -1,6 +1,9 @@
 //! File operations whose errors name the path.
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::lock::{self, Lock};
+use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::io::{Seek, Write};
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
@@ -26,13 +29,18 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).map_err(|error| failed("read", path, error))
 }
 
-/// Bytes that are not UTF-8 are replaced, so this is for reading text and not for editing it.
+/// Bytes that are not UTF-8 are replaced, or on Windows read in its code page, so this is for reading text and not for editing it.
 pub fn read_text(path: &Path) -> Result<String> {
     Ok(text(read(path)?))
 }
 
 pub fn text(bytes: Vec<u8>) -> String {
-    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+    String::from_utf8(bytes).unwrap_or_else(|error| {
+        #[cfg(windows)]
+        return crate::windows::decoded(error.as_bytes());
+        #[cfg(not(windows))]
+        String::from_utf8_lossy(error.as_bytes()).into_owned()
+    })
 }
 
 pub fn create_dir(path: &Path) -> Result<()> {
@@ -68,7 +76,9 @@ fn replace(path: &Path, fill: impl FnOnce(&mut fs::File) -> io::Result<bool>) ->
         // `File::create`, unlike tempfile's own, gives the usual permissions.
         let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
         if fill(file.as_file_mut())? {
-            file.persist(path)?;
+            // On Windows, tempfile's own way takes no long path, and replaces no file that is being read.
+            fs::rename(file.path(), path)?;
+            file.disable_cleanup(true);
         }
         Ok(())
     };
@@ -78,11 +88,7 @@ fn replace(path: &Path, fill: impl FnOnce(&mut fs::File) -> io::Result<bool>) ->
 /// Opens or creates a file, and keeps other processes that do the same waiting until it is closed.
 pub fn open_locked(path: &Path) -> io::Result<fs::File> {
     let file = fs::File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-    #[cfg(unix)]
-    // SAFETY: the descriptor is open.
-    unsafe {
-        libc::flock(std::os::fd::AsRawFd::as_raw_fd(&file), libc::LOCK_EX);
-    }
+    lock::take(&file, Lock::Exclusive);
     Ok(file)
 }
 
@@ -110,17 +116,29 @@ pub fn name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// A symbolic link where the platform has them for everyone, else a copy.
+/// A symbolic link where the platform has them for everyone, else a hard link, and between two volumes a copy.
 pub fn link(original: &Path, alias: &Path) -> Result<()> {
     #[cfg(unix)]
     let linked = std::os::unix::fs::symlink(original, alias);
     #[cfg(not(unix))]
-    let linked = fs::copy(alias.with_file_name("").join(original), alias).map(drop);
+    let linked = {
+        let original = alias.with_file_name("").join(original);
+        fs::hard_link(&original, alias).or_else(|error| match error.kind() {
+            io::ErrorKind::AlreadyExists => Err(error),
+            _ => fs::copy(&original, alias).map(drop),
+        })
+    };
     linked.map_err(|error| failed("create the link", alias, error))
 }
 
 /// Drops `.` and doubled separators, and `name/..` where `name` is a real folder and not a link.
+///
+/// On Windows, it also spells out 8.3 names.
 pub fn tidy(path: &Path) -> PathBuf {
+    #[cfg(windows)]
+    let long = (path.is_absolute() && path.to_string_lossy().contains('~')).then(|| crate::windows::long_path(path));
+    #[cfg(windows)]
+    let path = crate::windows::without_verbatim(long.as_ref().and_then(Option::as_deref).unwrap_or(path));
     let mut result = PathBuf::new();
     for component in path.components() {
         let cancels = component == Component::ParentDir
@@ -136,13 +154,36 @@ pub fn tidy(path: &Path) -> PathBuf {
     result
 }
 
+/// A name or a path in one spelling for all that this system takes for the same. Windows ignores letter case.
+pub fn folded(name: &OsStr) -> Cow<'_, OsStr> {
+    if cfg!(windows) { Cow::Owned(name.to_string_lossy().to_lowercase().into()) } else { Cow::Borrowed(name) }
+}
+
+/// As `Path::starts_with`, in any letter case where this system ignores that.
+pub fn lies_in(path: &Path, folder: &Path) -> bool {
+    Path::new(&folded(path.as_os_str())).starts_with(folded(folder.as_os_str()))
+}
+
 /// `path` relative to `root` where it lies inside it, else unchanged.
 pub fn relative(path: &Path, root: &Path) -> PathBuf {
-    match path.strip_prefix(root) {
-        Ok(rest) if rest.as_os_str().is_empty() => ".".into(),
-        Ok(rest) => rest.to_owned(),
-        Err(_) => path.to_owned(),
+    if !lies_in(path, root) {
+        return path.to_owned();
     }
+    let mut rest = path.components();
+    root.components().for_each(|_| _ = rest.next());
+    if rest.as_path().as_os_str().is_empty() { ".".into() } else { rest.as_path().to_owned() }
+}
+
+/// A path with forward slashes, which Windows takes too, and which no C string or CMake list reads as escapes.
+pub fn with_slashes(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if cfg!(windows) { text.replace('\\', "/") } else { text.into_owned() }
+}
+
+/// A program's name, without the ending that it has on Windows.
+pub fn program_name(path: &Path) -> String {
+    let name = folded(path.file_name().unwrap_or_default()).to_string_lossy().into_owned();
+    name.strip_suffix(".exe").map_or(name.clone(), str::to_owned)
 }
 
 /// The way from a folder to a path, relative wherever there is such a way.

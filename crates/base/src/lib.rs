@@ -7,14 +7,18 @@ pub mod error;
 pub mod files;
 pub mod identifier;
 pub mod json;
+pub mod lock;
 pub mod messages;
 pub mod process;
 pub mod script_lock;
 pub mod search;
 pub mod secrets;
+pub mod shell;
 pub mod switch;
 pub mod text;
 pub mod upkeep;
+#[cfg(windows)]
+pub mod windows;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

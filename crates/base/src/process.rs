@@ -1,6 +1,7 @@
 //! Runs a program and captures its output.
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::shell::Shell;
 use std::process::{Command, ExitStatus};
 
 const KILLED: &str = "it was killed, most likely for lack of memory: free some, or split the source";
@@ -17,11 +18,19 @@ impl Finished {
         format!("{}{}", self.stdout, self.stderr)
     }
 
-    /// Whether the tool, or a child that it reports on, got SIGKILL, as when memory runs out.
+    /// Whether the tool, or a child that it reports on, got SIGKILL, as when memory runs out. Windows kills nothing, and
+    /// lets an allocation fail.
     pub fn was_killed(&self) -> bool {
         #[cfg(unix)]
         if std::os::unix::process::ExitStatusExt::signal(&self.status) == Some(9) {
             return true;
+        }
+        #[cfg(windows)]
+        if !self.status.success() {
+            const STATUS_NO_MEMORY: u32 = 0xC000_0017;
+            let reported = ["error: out of memory", "ERROR: out of memory", "Memory allocation failure", "error C1060"];
+            let says_so = |line: &str| !line.starts_with(' ') && reported.iter().any(|text| line.contains(text));
+            return self.status.code() == Some(STATUS_NO_MEMORY as i32) || self.output().lines().any(says_so);
         }
         let reported = ["died due to signal 9", "Killed signal terminated program"];
         self.status.code() == Some(137) || reported.iter().any(|text| self.stderr.contains(text))
@@ -62,25 +71,17 @@ pub fn succeed(command: &mut Command, summary: &str) -> Result<Finished> {
 /// The command as it can be pasted into a shell.
 pub fn display(command: &Command) -> String {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
-    crate::text::join(words.map(|word| shell_word(&word.to_string_lossy())), " ")
+    crate::text::join(words.map(|word| Shell::HOST.quote(&word.to_string_lossy())), " ")
 }
 
 /// The command that installs `cargo cudagen` with a feature, from the same place as this copy of cudagen.
 pub fn install_command(feature: &str) -> String {
     let own = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
     let source = match own.ancestors().nth(2).filter(|_| own.ends_with("crates/base")) {
-        Some(checkout) => format!("--path {}", shell_word(&checkout.to_string_lossy())),
+        Some(checkout) => format!("--path {}", Shell::HOST.quote(&checkout.to_string_lossy())),
         None => format!("cudagen@{}", env!("CARGO_PKG_VERSION")),
     };
     format!("cargo install {source} --features {feature}")
-}
-
-pub fn shell_word(word: &str) -> String {
-    let plain = |c: char| c.is_alphanumeric() || "_-+=/.,:@%".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
-        return word.to_owned();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 /// Keeps both ends of very long output: the first error is at one and the verdict at the other.

@@ -4,6 +4,7 @@
 
 use super::environment::Environment;
 use super::error::{Error, ErrorKind, Result};
+use super::lock::{self, Lock};
 use super::{files, locked};
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -138,7 +139,8 @@ impl Entry {
     /// Returns false for a download that stays because a build is using it.
     pub fn remove(&self) -> Result<bool> {
         let opened = self.is_download().then(|| File::options().read(true).write(true).open(&self.path).ok()).flatten();
-        if locked(&HELD).contains_key(&self.path) || opened.as_ref().is_some_and(|file| !lock(file, Lock::ForRemoval)) {
+        if locked(&HELD).contains_key(&self.path) || opened.as_ref().is_some_and(|file| !lock::take(file, Lock::IfFree))
+        {
             return Ok(false);
         }
         if self.kind == Kind::Commit {
@@ -170,33 +172,11 @@ pub fn receipt(checkout: &Path) -> PathBuf {
 /// Notes the use of a pack or a receipt, and keeps it in the cache while this process runs. Returns whether it exists.
 pub fn hold(path: &Path) -> bool {
     let Ok(file) = File::open(path) else { return false };
-    lock(&file, Lock::ForUse);
+    lock::take(&file, Lock::Shared);
     let _ = File::options().write(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
     locked(&HELD).insert(path.to_owned(), file);
     // It may have been removed while this waited for the lock.
     path.is_file()
-}
-
-enum Lock {
-    ForUse,
-    ForRemoval,
-}
-
-/// Returns false if the file is to be removed while another process holds it.
-#[cfg(unix)]
-fn lock(file: &File, purpose: Lock) -> bool {
-    let operation = match purpose {
-        Lock::ForUse => libc::LOCK_SH,
-        Lock::ForRemoval => libc::LOCK_EX | libc::LOCK_NB,
-    };
-    // SAFETY: the descriptor is open. Closing it gives the lock back.
-    let result = unsafe { libc::flock(std::os::fd::AsRawFd::as_raw_fd(file), operation) };
-    result == 0 || std::io::Error::last_os_error().kind() != std::io::ErrorKind::WouldBlock
-}
-
-#[cfg(not(unix))]
-fn lock(_: &File, _: Lock) -> bool {
-    true
 }
 
 /// Whether a name is a hash of this many digits, as cudagen spells one.

@@ -1,6 +1,6 @@
-//! Reads the symbols and the members of static libraries, and writes those of ELF objects in the GNU format.
+//! Reads the symbols and the members of static libraries, and writes them in the GNU format, which link.exe reads too.
 
-use super::elf::Elf;
+use super::relocatable::Relocatable;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use object::ReadCache;
@@ -62,13 +62,13 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     }
 }
 
-/// The bytes of an archive of these ELF objects, which are named by their numbers. `path` names it in the error.
+/// The bytes of an archive of these objects, which are named by their numbers. `path` names it in the error.
 pub fn of_objects(path: &Path, objects: Vec<Vec<u8>>) -> Result<Vec<u8>> {
     let names = Vec::from_iter((0..objects.len()).map(|number| format!("{number}.o")));
     let names = Vec::from_iter(names.iter().map(String::as_bytes));
     let content = |index: usize| Some(Cow::from(&objects[index]));
     let writer = Writer::new(&names, &content).ok_or_else(|| {
-        Error::new(ErrorKind::Link, format!("{} holds more than 4 GB, or a file that is no ELF object", path.display()))
+        Error::new(ErrorKind::Link, format!("{} holds more than 4 GB, or a file that is no object", path.display()))
             .fix("make it an ordinary archive, without `ar`'s `T` or `--thin`")
     })?;
     let mut bytes = Vec::new();
@@ -76,7 +76,7 @@ pub fn of_objects(path: &Path, objects: Vec<Vec<u8>>) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Gives the ELF object at a place in an archive. It must give the same each time.
+/// Gives the object at a place in an archive. It must give the same each time.
 type Content<'a> = &'a dyn Fn(usize) -> Option<Cow<'a, [u8]>>;
 
 /// An archive that is ready to be written.
@@ -91,7 +91,7 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// Returns `None` if an object is `None` or is not ELF, or if the archive would exceed the format's 4 GB.
+    /// Returns `None` if an object is `None` or is neither ELF nor COFF, or if the archive would exceed the format's 4 GB.
     pub fn new(names: &[&[u8]], content: Content<'a>) -> Option<Self> {
         let mut long_names = Vec::new();
         let labels = names.iter().map(|name| label(name, &mut long_names)).collect();
@@ -130,9 +130,9 @@ fn index(count: usize, content: Content, long_names: &[u8]) -> Option<Vec<u8>> {
     let mut offset = if long_names.is_empty() { 0 } else { stored_size(long_names.len()) };
     for place in 0..count {
         let object = content(place)?;
-        for symbol in Elf::parse(&object)?.symbols.iter().filter(|symbol| symbol.is_offered()) {
+        for name in Relocatable::parse(&object)?.offered() {
             offsets.push(offset);
-            names.extend_from_slice(symbol.name.as_bytes());
+            names.extend_from_slice(name.as_bytes());
             names.push(0);
         }
         offset += stored_size(object.len());

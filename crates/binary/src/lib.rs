@@ -1,9 +1,12 @@
-//! Reads, edits and writes ELF files and archives, on top of the `object` crate.
+//! Reads, edits and writes ELF files, COFF objects and archives, on top of the `object` crate.
 //!
 //! That crate's own writers would add three dependencies to every user's build, so its structs are written as they are.
 
 pub mod archive;
+pub mod coff;
+pub mod dll;
 pub mod elf;
+pub mod relocatable;
 
 /// A little-endian number of up to eight bytes, for NVIDIA's formats, which `object` does not know.
 pub fn number(bytes: &[u8], at: usize, length: usize) -> Option<usize> {

@@ -1,11 +1,12 @@
 # Gives cudagen's launcher to each target that has none of its own. It waits until the project has been read, so that
 # the project sees no launcher when it decides about its own, and CMake's trial compilations go without.
-# cudagen puts the property CUDAGEN_LAUNCHER in front of this text.
+# cudagen puts the properties CUDAGEN_LAUNCHER and CUDAGEN_LAUNCHED in front of this text.
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.18...4.0)
 
 function(_cudagen_launch_in folder)
   get_property(launcher GLOBAL PROPERTY CUDAGEN_LAUNCHER)
+  get_property(languages GLOBAL PROPERTY CUDAGEN_LAUNCHED)
   get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
   # A folder inherits this property from those above it and from the global one, and hands it to its targets.
   set(inherited "${ARGN}")
@@ -19,7 +20,7 @@ function(_cudagen_launch_in folder)
       continue()
     endif()
     get_property(of_target TARGET "${target}" PROPERTY RULE_LAUNCH_COMPILE)
-    foreach(language IN ITEMS C CXX CUDA)
+    foreach(language IN LISTS languages)
       get_property(of_language TARGET "${target}" PROPERTY ${language}_COMPILER_LAUNCHER)
       set(own ${inherited} ${of_target} ${of_language})
       if(NOT own)

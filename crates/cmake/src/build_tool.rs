@@ -77,7 +77,8 @@ impl Project<'_> {
     }
 
     pub(crate) fn uses_make(&self) -> bool {
-        self.build_dir().join("Makefile").exists()
+        // NMake's file has the same name, and neither its records nor its flags are Make's.
+        self.build_dir().join("Makefile").exists() && !self.nvcc.toolchain.target.is_msvc()
     }
 
     /// Whether the last run of the build tool was cut off. No tool can then tell a half-written file from a whole one.
@@ -100,7 +101,8 @@ impl Project<'_> {
 
     /// Runs CMake, and fails if a disk that its tools write to filled up. nvcc would leave half a file and succeed.
     pub(crate) fn with_room<T>(&self, run: impl FnOnce() -> Result<T>) -> Result<T> {
-        let temporary = self.nvcc.executor.env.unwatched("TMPDIR").unwrap_or_else(|| "/tmp".into());
+        let temporary = self.nvcc.executor.env.unwatched(if cfg!(windows) { "TEMP" } else { "TMPDIR" });
+        let temporary = temporary.unwrap_or_else(|| "/tmp".into());
         room::watch(&[&self.folder, temporary.as_ref()], run)
     }
 

@@ -66,7 +66,15 @@ impl Project<'_> {
         if self.program.generator.as_deref().is_some_and(|name| name.contains("Multi-Config")) {
             defines.push(("CMAKE_CONFIGURATION_TYPES", self.build_type().to_owned()));
         }
-        if !self.nvcc.toolchain.target.is_msvc() && !self.has_toolchain_file() {
+        if self.nvcc.toolchain.target.is_msvc() {
+            // Rust never links a debugging C runtime, whatever the build type is.
+            let is_static = self.profile.object_flag(&self.nvcc.toolchain.target) == "/MT";
+            defines.push((
+                "CMAKE_MSVC_RUNTIME_LIBRARY",
+                if is_static { "MultiThreaded" } else { "MultiThreadedDLL" }.into(),
+            ));
+            defines.push(("CMAKE_POLICY_DEFAULT_CMP0091", "NEW".into()));
+        } else if !self.has_toolchain_file() {
             defines.push(("CMAKE_CXX_COMPILER", text::path(self.nvcc.host.path())));
         }
         defines.extend(self.certificate_defines());

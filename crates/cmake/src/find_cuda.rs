@@ -3,7 +3,7 @@
 use super::given_file::GivenFile;
 use super::toolchain::ToolchainSetup;
 use super::{Project, text};
-use cudagen_base::process::shell_word;
+use cudagen_base::shell::Shell;
 use cudagen_base::text::join;
 use cudagen_config::Cudart;
 use cudagen_config::plan::quoting::for_host_compiler;
@@ -44,14 +44,14 @@ impl Project<'_> {
             return FindCuda { variables, script: None };
         }
 
-        let quoted = |words: &[String]| join(words.iter().map(|word| shell_word(word)), " ");
+        let quoted = |words: &[String]| join(words.iter().map(|word| Shell::Posix.quote(word)), " ");
         let settings = format!(
             "#!/bin/sh\nforced={}\nstandard={}\narchitectures={}\nlowest={}\nrun() {{ exec {} \"$@\" {}; }}\n",
             self.settings.force_arch,
-            shell_word(&standard.unwrap_or_default()),
-            shell_word(&self.architectures.gencode().join(" ")),
+            Shell::Posix.quote(&standard.unwrap_or_default()),
+            Shell::Posix.quote(&self.architectures.gencode().join(" ")),
             format_args!("-arch=sm_{}", self.architectures.lowest()),
-            shell_word(&nvcc),
+            Shell::Posix.quote(&nvcc),
             quoted(&flags),
         );
         let path = folder.join("find-cuda/nvcc");

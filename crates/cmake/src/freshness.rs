@@ -28,6 +28,10 @@ pub struct State {
     pub files: BTreeMap<PathBuf, Stamp>,
     /// Which files the compilers read.
     pub read: BTreeSet<PathBuf>,
+    /// Those of them that the build tool does not know of.
+    pub untracked: BTreeSet<PathBuf>,
+    /// Whether a source may have read further files.
+    pub has_unknown_headers: bool,
     /// Hashes of the files that were read and did not change meanwhile.
     pub contents: BTreeMap<PathBuf, String>,
     /// The files that the build rules start from. They include the inputs of custom commands.
@@ -35,7 +39,7 @@ pub struct State {
     /// The variables that the project may have read while it was configured.
     pub variables: Vec<Variable>,
 }
-codec! { struct State { configuration, finished, started, ended, description, files, read, contents, inputs, variables } }
+codec! { struct State { configuration, finished, started, ended, description, files, read, untracked, has_unknown_headers, contents, inputs, variables } }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Work {
@@ -74,12 +78,14 @@ impl State {
             description: Description::default(),
             files: BTreeMap::new(),
             read: BTreeSet::new(),
+            untracked: BTreeSet::new(),
+            has_unknown_headers: false,
             contents: BTreeMap::new(),
             inputs: BTreeSet::new(),
             variables: Vec::new(),
         };
-        if let Some(Self { description, read, variables, .. }) = earlier {
-            state = Self { description, read, variables, ..state };
+        if let Some(Self { description, read, untracked, variables, .. }) = earlier {
+            state = Self { description, read, untracked, variables, ..state };
         }
         state
     }
@@ -104,6 +110,9 @@ impl State {
         });
         let changed = self.files.iter().filter(|(path, old)| stamp(path) != **old).map(|(path, _)| {
             let work = match path.metadata().and_then(|file| file.modified()) {
+                _ if self.untracked.contains(path) && hash(path).as_ref() != self.contents.get(path) => {
+                    Work::Everything
+                }
                 Err(_) if is_mentioned(path) => Work::Everything,
                 Err(_) => Work::Configure,
                 _ if self.description.cmake_files.contains(path) => Work::Configure,

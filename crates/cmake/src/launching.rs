@@ -2,6 +2,7 @@
 
 use super::given_file::GivenFile;
 use super::{Project, text};
+use cudagen_base::codec::Bytes;
 use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::files;
@@ -9,13 +10,15 @@ use cudagen_base::process::Finished;
 use cudagen_base::text::join;
 use cudagen_config::plan::Strategy;
 use cudagen_config::{CmakeProject, variables};
-use cudagen_exec::child;
+use cudagen_exec::{Action, Tool, child};
 use cudagen_nvcc::Nvcc;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const HOOK: &str = include_str!("../scripts/launcher.cmake");
 const CLIENT: &str = include_str!("../scripts/launcher.sh");
+const CLIENT_SOURCE: &str = include_str!("../runtime/launcher.rs");
+const CLIENT_PROGRAM: &str = "launcher.exe";
 
 /// How the compilers are started, for the targets that have no launcher of their own.
 #[derive(Hash)]
@@ -57,8 +60,8 @@ impl Launching {
         }
         let reason = if settings.is_uncached {
             "the module sets `cache = false`"
-        } else if !cfg!(target_os = "linux") {
-            "that works only on Linux"
+        } else if !cfg!(any(target_os = "linux", windows)) {
+            "that works only on Linux and Windows"
         } else {
             return Self::Served { strategy, base_dirs: variables::base_dirs(nvcc.executor.env) };
         };
@@ -74,6 +77,7 @@ impl Project<'_> {
         let command = match &self.launching {
             Launching::Direct => return files,
             Launching::Wrapped(command) => command.clone(),
+            Launching::Served { .. } if cfg!(windows) => vec![text::path(&folder.join(CLIENT_PROGRAM))],
             Launching::Served { .. } => {
                 let client = folder.join("launcher.sh");
                 files.push(GivenFile::new(client.clone(), CLIENT));
@@ -81,9 +85,25 @@ impl Project<'_> {
             }
         };
         let list = join(command.iter().map(|word| text::argument(word)), " ");
-        let code = format!("set_property(GLOBAL PROPERTY CUDAGEN_LAUNCHER {list})\n{HOOK}");
+        let is_for_cuda_alone = cfg!(windows) && matches!(self.launching, Launching::Served { .. });
+        let languages = if is_for_cuda_alone { "CUDA" } else { "C CXX CUDA" };
+        let code = format!(
+            "set_property(GLOBAL PROPERTY CUDAGEN_LAUNCHER {list})\n\
+             set_property(GLOBAL PROPERTY CUDAGEN_LAUNCHED {languages})\n{HOOK}"
+        );
         files.push(GivenFile::new(folder.join("launcher.cmake"), code));
         files
+    }
+
+    /// Windows has no shell that could hand a command on as it is, but every build has rustc.
+    fn write_client_program(&self) -> Result<()> {
+        let executor = self.nvcc.executor;
+        let rustc = Tool::simple(executor.env.raw("RUSTC").unwrap_or("rustc".as_ref()));
+        let action = Action::new(&rustc).args(["--edition=2024", "--cap-lints=allow", "-Cstrip=symbols"]);
+        let action = action.input("launcher.rs", CLIENT_SOURCE.as_bytes()).output("-o", CLIENT_PROGRAM);
+        let compile = || executor.run_quick(&action, "rustc could not compile the compilers' launcher");
+        let Bytes(program) = executor.cache.memoize(&action, || compile()?.bytes(CLIENT_PROGRAM).map(Bytes))?;
+        files::write(&self.folder.join("cudagen").join(CLIENT_PROGRAM), program)
     }
 
     /// Runs `cmake --build`. `reserved` is its number of jobs, unless it takes tokens from the jobserver.
@@ -102,6 +122,9 @@ impl Project<'_> {
             Launching::Direct => {}
             Launching::Wrapped(_) => self.nvcc.executor.start_wrapper(),
             Launching::Served { strategy, base_dirs } => {
+                if cfg!(windows) {
+                    self.write_client_program()?;
+                }
                 let build = ServedBuild {
                     nvcc: &self.nvcc,
                     strategy: *strategy,

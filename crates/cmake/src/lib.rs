@@ -27,6 +27,7 @@ mod sources;
 pub mod text;
 pub mod toolchain;
 mod trace;
+mod untracked;
 mod update;
 mod variables;
 

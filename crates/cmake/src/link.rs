@@ -7,25 +7,35 @@ use cudagen_base::collections::Collect;
 use cudagen_base::error::Result;
 use cudagen_base::{distinct, files};
 use cudagen_binary::archive;
-use cudagen_config::Cudart;
 use cudagen_config::arch::gencode;
 use cudagen_config::flags::Flags;
 use cudagen_config::plan::{DeviceLink, quoting};
+use cudagen_config::{Cudart, Load};
 use cudagen_link::entries::{Entries, Entry};
 use cudagen_link::libraries::Libraries;
 use cudagen_link::line::{self, Item};
-use cudagen_link::runtimes;
+use cudagen_link::{lazy, runtimes};
 use cudagen_nvcc::{archiver, device_link};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub(crate) const DEVICE_LINK_ARCHIVE: &str = "libdevice-link.a";
+pub(crate) const DEVICE_LINK_ARCHIVE: &str = if cfg!(windows) { "device-link.lib" } else { "libdevice-link.a" };
 
 /// Relocatable objects each define a wrapper, and the device link defines what registers them.
 fn needs_device_link(archive: &Path) -> bool {
     let symbols = archive::symbols(archive);
     let defines = |start| symbols.iter().any(|symbol| symbol.starts_with(start));
     defines("__fatbinwrap_") && !defines("__cudaRegisterLinkedBinary_")
+}
+
+fn is_dll(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "dll")
+}
+
+/// The DLL of the project's that a file is the import library of.
+fn dll_of<'d>(description: &'d Description, library: &Path) -> Option<&'d PathBuf> {
+    let owner = description.targets.iter().find(|target| target.artifacts.iter().any(|own| own == library))?;
+    owner.artifacts.iter().find(|path| is_dll(path))
 }
 
 fn archives(items: &[Item]) -> Vec<&Path> {
@@ -72,6 +82,13 @@ impl Project<'_> {
             needed.extend(runtimes::needed(nvcc.executor.env, &nvcc.toolchain.target, nvcc.host.path(), flags)?);
         }
         entries.add_runtimes(needed);
+        // `cargo run` looks for DLLs in the searched folders.
+        for dll in description.targets.iter().flat_map(|target| &target.artifacts).filter(|path| is_dll(path)) {
+            if self.library.load == Load::Lazy {
+                lazy::refuse_eager_library(dll)?;
+            }
+            entries.add(Entry::Search(files::tidy(&dll.with_file_name(""))));
+        }
         // CMake leaves the runtime out where CUDA is enabled only in a subfolder.
         let needs_runtime = !has_runtime
             && description.targets.iter().any(|target| target.cuda_arguments.is_some() && !target.is_shared);
@@ -86,6 +103,9 @@ impl Project<'_> {
         let mut items = line::resolve(line::parse(&description.link_arguments, &self.build_dir()));
         for item in &mut items {
             match item {
+                Item::Archive { path, .. } if dll_of(description, path).is_some() => {
+                    *item = Item::Shared { path: path.clone(), is_forced: false };
+                }
                 Item::Archive { path, whole } => *whole |= self.library.whole_archive && path.starts_with(&self.folder),
                 Item::Named { name, modes } if modes.whole && !target.is_msvc() => {
                     let find = |file: &str| runtimes::compilers_file(executor.env, self.nvcc.host.path(), file);
@@ -101,7 +121,7 @@ impl Project<'_> {
         let loose = items.iter().filter(|item| matches!(item, Item::Object(_))).filter_map(Item::file);
         let objects = distinct(description.objects.iter().map(PathBuf::as_path).chain(loose));
         if !objects.is_empty() {
-            let path = self.folder.join("libobjects.a");
+            let path = self.folder.join(target.archive_name("objects"));
             archiver::create(executor, target, &objects, &path)?;
             items.insert(0, Item::Archive { path, whole: true });
         }
@@ -163,7 +183,8 @@ impl Project<'_> {
         folder.ends_with("stubs")
             || folder.starts_with(self.folder.join("cudagen/toolkit"))
             || folders.iter().any(|known| {
-                known.canonicalize().ok() == folder.canonicalize().ok() && known.join("libcudadevrt.a").exists()
+                known.canonicalize().ok() == folder.canonicalize().ok()
+                    && known.join(self.nvcc.toolchain.target.archive_name("cudadevrt")).exists()
             })
     }
 

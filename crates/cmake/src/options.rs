@@ -2,7 +2,7 @@
 
 use super::{Project, text};
 use cudagen_base::files;
-use cudagen_base::process::shell_word;
+use cudagen_base::shell::Shell;
 use cudagen_base::text::join;
 use cudagen_config::flags::Opt;
 use cudagen_config::plan::ambient;
@@ -41,7 +41,7 @@ impl Project<'_> {
         // These flags come before the module's options, whose folders must still be searched first.
         let own = self.common.include.iter().filter(|_| flags.has(Opt::IncludePath));
         let own = own.map(|folder| format!("-I{}", self.nvcc.root().join(folder).display()));
-        join(own.chain(flags.arguments().map(str::to_owned)).map(|word| shell_word(&word)), " ")
+        join(own.chain(flags.arguments().map(str::to_owned)).map(|word| Shell::HOST.quote(&word)), " ")
     }
 
     /// The module's flags for the host compiler.

@@ -20,7 +20,7 @@ pub struct Program {
 impl Program {
     pub fn find(env: &Environment, target: &Target, generator: Option<&str>) -> Result<Self> {
         let fix = format!(
-            "install CMake {OLDEST} or later (`apt install cmake`, or `pip install cmake`), or name one in CMAKE"
+            "install CMake {OLDEST} or later (`apt install cmake`, `winget install Kitware.CMake` or `pip install cmake`), or name one in CMAKE"
         );
         let name = target.variable(env, "CMAKE").unwrap_or_else(|| "cmake".into());
         let path =

@@ -106,6 +106,7 @@ pub(crate) fn of_target(target: &Value, source_dir: &Path) -> Vec<CompiledSource
         let mut include = paths(&group["includes"], source_dir);
         let folders = [Opt::IncludePath, Opt::SystemInclude, Opt::QuoteInclude].into_iter().flat_map(values);
         include.extend(folders.map(PathBuf::from).filter(|folder| folder.is_absolute()));
+        let of_msvc = || host.iter().rev().find_map(|flag| flag.get(1..)?.strip_prefix("std:"));
         let template = CompiledSource {
             path: PathBuf::new(),
             language: language.to_owned(),
@@ -113,7 +114,7 @@ pub(crate) fn of_target(target: &Value, source_dir: &Path) -> Vec<CompiledSource
             macros,
             pre_include: values(Opt::PreInclude).map(str::to_owned).collect(),
             host_flags: host.iter().filter(|flag| is_shaping(flag)).cloned().collect(),
-            standard: flags.value(Opt::Std).map(str::to_owned),
+            standard: flags.value(Opt::Std).or_else(of_msvc).map(str::to_owned),
             read: BTreeSet::new(),
         };
         let members = items(&group["sourceIndexes"]).filter_map(|index| all.get(index.as_usize()?));

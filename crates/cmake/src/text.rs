@@ -1,6 +1,6 @@
 //! Writes users' text into CMake code so that it stays text.
 
-use cudagen_base::process::shell_word;
+use cudagen_base::shell::Shell;
 use std::path::Path;
 
 /// One argument, with no variable expanded in it. It is quoted only where it has to be.
@@ -18,8 +18,7 @@ pub fn escaped(text: &str) -> String {
 
 /// CMake wants forward slashes everywhere.
 pub fn path(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    if cfg!(windows) { text.replace('\\', "/") } else { text.into_owned() }
+    cudagen_base::files::with_slashes(path)
 }
 
 /// Escapes text for use inside a generator expression, which `>` and `,` would end.
@@ -43,7 +42,7 @@ pub fn in_expression_of(name: &str, text: &str) -> String {
 pub fn options_for(languages: &str, arguments: &[String]) -> String {
     // Without `SHELL:`, CMake drops a word that comes twice, such as `-Xptxas`.
     let plain = |word: &String| {
-        if shell_word(word) == *word {
+        if Shell::Posix.quote(word) == *word {
             word.clone()
         } else {
             format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\""))

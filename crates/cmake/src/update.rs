@@ -69,10 +69,10 @@ impl Project<'_> {
         let has_changed = |variable: &&Variable| variable.has_changed(self.nvcc.executor.env);
         if self.was_cut_off() {
             Work::Everything.because("its last build was cut off")
+        } else if old.has_unknown_headers {
+            Work::Everything.because("nothing says which headers it reads")
         } else if let Some(variable) = old.variables.iter().filter(has_changed).find(counts) {
             Work::Configure.because(format!("the variable {} changed", variable.name))
-        } else if !self.lists_headers() {
-            Work::Build.because("only its build tool knows what it read")
         } else {
             Need::NONE
         }
@@ -92,7 +92,7 @@ impl Project<'_> {
         };
         let outcome =
             progress::recorded(self.nvcc.executor, &state.description, || self.compile(&state.description, library));
-        self.note_what_was_read(state)?;
+        self.note_what_was_read(state, outcome.is_ok())?;
         state.finished = outcome.is_ok();
         state.ended = Some(SystemTime::now());
         files::write(path, state.to_bytes())?;
@@ -191,25 +191,37 @@ impl Project<'_> {
         self.uses_ninja() || self.uses_make()
     }
 
-    fn note_what_was_read(&self, state: &mut State) -> Result<()> {
+    /// After a failed build, the sources without a list include those that were not compiled, and the old lists stay.
+    fn note_untracked_headers(&self, state: &mut State, has_finished: bool) -> Result<()> {
+        if has_finished {
+            let sources = state.description.targets.iter_mut().flat_map(|target| &mut target.compiled);
+            let mut unlisted = Vec::from_iter(sources.filter(|source| source.read.is_empty()));
+            state.has_unknown_headers = !self.ask_for_headers(&mut unlisted)?;
+            let read = unlisted.iter().flat_map(|source| &source.read);
+            state.untracked = read.filter(|file| !file.starts_with(&self.folder)).cloned().into_set();
+        }
+        state.read.extend(state.untracked.iter().cloned());
+        if state.has_unknown_headers {
+            self.nvcc.messages().warn(
+                "neither this CMake generator nor the compiler says which headers were read, so the project is built \
+                 from nothing every time; set `generator = \"Ninja\"`",
+            );
+            // Cargo reruns a script that watches a missing file.
+            self.nvcc.messages().watch(&self.source.join(".cudagen-untracked-input"));
+        }
+        Ok(())
+    }
+
+    fn note_what_was_read(&self, state: &mut State, has_finished: bool) -> Result<()> {
         let build = self.build_dir();
         let mut from_ninja = String::new();
         if self.uses_ninja() {
             let listed = process::succeed(self.cmake().args(["--", "-t", "deps"]), "Ninja could not list the headers")?;
             from_ninja = listed.stdout;
         }
-        if !self.lists_headers() {
-            self.nvcc.messages().warn(
-                "this CMake generator does not say which headers were read, so its build runs every time, and C \
-                 headers need `extern \"C\"`; `generator = \"Ninja\"` has neither limit",
-            );
-            // Cargo reruns a script that watches a missing file.
-            self.nvcc.messages().watch(&self.source.join(".cudagen-untracked-input"));
-        }
         let objects = dependencies::objects(&build, &from_ninja);
         // Most headers are read for many objects, so each question below is asked once of each file.
         let included = objects.iter().flat_map(|object| &object.read).into_set();
-        let of_system = included.iter().copied().filter(|file| self.nvcc.is_system(file)).into_set();
         let sources = state.description.targets.iter().flat_map(|target| &target.sources);
         state.read =
             sources.chain(included.iter().copied()).filter(|file| !file.starts_with(&self.folder)).cloned().into_set();
@@ -225,11 +237,16 @@ impl Project<'_> {
                 let of_its_name = objects_of.get(&source.path.file_name()).cloned().unwrap_or_default();
                 source.note_read(&target.name, &of_its_name);
                 source.note_precompiled(&precompiled);
-                // The system's C++ headers are many. Its C headers stay, as they may be bound and need C linkage.
-                if source.language() != sources::Language::C {
-                    source.read.retain(|file| !of_system.contains(file));
-                }
             }
+        }
+        if !self.lists_headers() || self.nvcc.toolchain.target.is_msvc() || included.is_empty() {
+            self.note_untracked_headers(state, has_finished)?;
+        }
+        let of_system = state.read.iter().filter(|file| self.nvcc.is_system(file)).into_set();
+        let sources = state.description.targets.iter_mut().flat_map(|target| &mut target.compiled);
+        // The system's C++ headers are many. Its C headers stay, as they may be bound and need C linkage.
+        for source in sources.filter(|source| source.language() != sources::Language::C) {
+            source.read.retain(|file| !of_system.contains(file));
         }
         state.note(&state.read.clone());
         state.excuse_generated_files();

@@ -4,7 +4,7 @@ use crate::download::{Network, git};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
-use cudagen_base::process::shell_word;
+use cudagen_base::shell::Shell;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,7 +41,7 @@ impl Dependency {
                 (path.clone(), format!("if it is a git submodule, run `git submodule update --init`; or {own_copy}"))
             }
             (_, Some(url), Some(commit), None) => {
-                let fix = format!("run `cargo cudagen fetch {} {commit}`, or {own_copy}", shell_word(url));
+                let fix = format!("run `cargo cudagen fetch {} {commit}`, or {own_copy}", Shell::HOST.quote(url));
                 let folder = match git::checkout(env, commit)? {
                     Some(folder) => folder,
                     None if self.download => git::fetch(env, &Network::read(env)?, url, commit)

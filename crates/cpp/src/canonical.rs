@@ -4,6 +4,7 @@
 
 use super::marker::Marker;
 use cudagen_base::search;
+use std::ops::Range;
 use std::path::Path;
 
 /// Lines are numbered from here for the compilers, which makes the numbers easy to find in messages.
@@ -29,7 +30,7 @@ struct Origin<'a> {
 
 /// The canonical form of preprocessed text. Returns `None` if lines matter to the text's meaning.
 pub fn of(preprocessed: &str) -> Option<Canonical> {
-    if asks_for_its_line(preprocessed) || has_raw_string_over_lines(preprocessed) {
+    if asks_for_its_line(preprocessed) || !raw_strings_over_lines(preprocessed).is_empty() {
         return None;
     }
     let mut canonical = Canonical { text: String::with_capacity(preprocessed.len()), lines: Vec::new() };
@@ -117,15 +118,18 @@ impl Canonical {
     }
 }
 
-fn has_raw_string_over_lines(text: &str) -> bool {
-    search::matches(text, "R\"").any(|at| {
+/// The raw strings that go on past the line on which they start.
+pub(crate) fn raw_strings_over_lines(text: &str) -> Vec<Range<usize>> {
+    let string_at = |at: usize| {
         let line = text[at + 2..].split('\n').next().unwrap_or_default();
-        let delimiter = line
-            .split_once('(')
-            .map(|(delimiter, _)| delimiter)
-            .filter(|found| found.len() <= 16 && !found.contains([' ', ')']));
-        delimiter.is_some_and(|delimiter| !line.contains(&format!("){delimiter}\"")))
-    })
+        let (delimiter, _) = line.split_once('(')?;
+        let close = format!("){delimiter}\"");
+        if delimiter.len() > 16 || delimiter.contains([' ', ')']) || line.contains(&close) {
+            return None;
+        }
+        Some(at..search::find(&text.as_bytes()[at..], &close).map_or(text.len(), |end| at + end + close.len()))
+    };
+    search::matches(text, "R\"").filter_map(string_at).collect()
 }
 
 /// Canonical text as the compilers get it, each line numbered by its place in it.

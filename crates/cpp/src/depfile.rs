@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 /// The same list from preprocessed text, because nvcc writes no rule with `-E`. `None` if a name cannot be read back.
 pub fn from_line_markers(text: &str, root: &Path) -> Option<Vec<PathBuf>> {
     if text.trim_start_matches('\u{feff}').trim_ascii_start().starts_with("#line") {
-        return Some(from_markers_of_msvc(text, root));
+        return from_markers_of_msvc(text, root);
     }
     let starts = std::iter::once(0).chain(cudagen_base::search::matches(text, "\n# 1 ").map(|end| end + 1));
     let markers = starts.filter_map(|at| Marker::parse(text[at..].split('\n').next()?));
@@ -20,18 +20,27 @@ pub fn from_line_markers(text: &str, root: &Path) -> Option<Vec<PathBuf>> {
 }
 
 /// MSVC's markers have no flags, so a source's own `#line` is told apart only by naming no file.
-fn from_markers_of_msvc(text: &str, root: &Path) -> Vec<PathBuf> {
+fn from_markers_of_msvc(text: &str, root: &Path) -> Option<Vec<PathBuf>> {
     let mut seen = BTreeSet::new();
     let mut paths = Vec::new();
     for file in text.lines().filter_map(|line| marked_file(line.trim_start_matches(['\u{feff}', ' ', '\t']))) {
         // The first marker names the source itself.
         if seen.insert(windows_spelling(file)) && seen.len() > 1 {
-            paths.push(unescaped(file));
+            paths.push(on_this_system(unescaped(file)));
         }
+    }
+    // These stand for a character that the code page lacks, and no file on Windows has them in its name.
+    if seen.iter().any(|name| name.trim_start_matches("//?/").contains(['?', '\u{fffd}'])) {
+        return None;
     }
     paths.retain(|path| root.join(path).is_file());
     paths.sort();
-    paths
+    Some(paths)
+}
+
+/// On Windows, a tool may have been given a file by its 8.3 name.
+fn on_this_system(path: PathBuf) -> PathBuf {
+    if cfg!(windows) { cudagen_base::files::tidy(&path) } else { path }
 }
 
 fn unescaped(file: &str) -> PathBuf {
@@ -55,7 +64,7 @@ pub fn parse(text: &str) -> Vec<PathBuf> {
             match (character, characters.peek()) {
                 ('\\', Some(' ' | '#' | ':')) | ('$', Some('$')) => word.extend(characters.next()),
                 (' ' | '\t', _) if word.is_empty() => {}
-                (' ' | '\t', _) => paths.push(std::mem::take(&mut word).into()),
+                (' ' | '\t', _) => paths.push(on_this_system(std::mem::take(&mut word).into())),
                 _ => word.push(character),
             }
         }
@@ -69,7 +78,7 @@ pub fn quoted(name: &str) -> String {
 }
 
 pub fn rule<'a>(target: &Path, read: impl Iterator<Item = &'a PathBuf>) -> String {
-    let escaped = |path: &Path| quoted(&path.to_string_lossy());
+    let escaped = |path: &Path| quoted(&cudagen_base::files::with_slashes(path));
     read.fold(escaped(target) + ":", |rule, path| format!("{rule} \\\n  {}", escaped(path))) + "\n"
 }
 

@@ -14,7 +14,7 @@ use std::ops::Range;
 #[rustfmt::skip]
 const SHOWN_ATTRIBUTES: &[&str] = &[
     "global", "device", "host", "shared", "constant", "managed", "launch_bounds", "noinline", "always_inline",
-    "aligned", "packed", "const", "pure", "nothrow", "noreturn",
+    "aligned", "align", "packed", "const", "pure", "nothrow", "noreturn",
     "unused", "maybe_unused", "nodiscard", "warn_unused_result", "deprecated", "fallthrough", "format", "visibility",
     "nodebug", "artificial", "abi_tag", "device_builtin", "cudart_builtin", "exclude_from_explicit_instantiation",
 ];
@@ -23,7 +23,7 @@ const SHOWN_ATTRIBUTES: &[&str] = &[
 const SHOWN_PRAGMAS: &[&str] = &[
     "unroll", "pack", "once", "message", "nv_diag", "diag_", "nv_exec_check_disable", "hd_warning_disable", "omp ",
     "GCC diagnostic", "GCC visibility", "GCC system_header", "GCC push_options", "GCC pop_options", "GCC target",
-    "clang diagnostic", "region", "endregion", "warning",
+    "clang diagnostic", "region", "endregion", "warning", "external_header",
 ];
 
 pub struct Analysis {
@@ -69,7 +69,8 @@ struct Site {
 /// Headers that come with the compilers are read only where they define kernels.
 pub fn analyse(text: &str, is_system: impl Fn(&str) -> bool) -> Analysis {
     let mut declarations = blake3::Hasher::new();
-    let tokens = own::tokens(text, is_system, |run| search::contains(run, "((global))"), &mut declarations);
+    let has_kernel = |run: &str| search::contains(run, "((global))") || search::contains(run, "(__global__)");
+    let tokens = own::tokens(text, is_system, has_kernel, &mut declarations);
     let functions = outline::functions(&tokens);
 
     let mut bodies = Vec::new();
@@ -162,6 +163,14 @@ fn sites(tokens: &[Token]) -> Vec<Site> {
                 None
             }
             b"__attribute__" | b"__attribute" => Some(at + 2),
+            b"__declspec" => Some(at + 1),
+            b"__pragma" | b"_Pragma" => {
+                let pragma = tokens.get(at + 2).map_or("", |first| first.text.trim_start_matches('"'));
+                if !SHOWN_PRAGMAS.iter().any(|start| pragma.starts_with(start)) {
+                    found.push(Site { at, names_a_value: true });
+                }
+                None
+            }
             b"[" if tokens.get(at + 1).is_some_and(|next| next.text == "[") => Some(at + 1),
             _ => None,
         };

@@ -13,6 +13,7 @@ pub mod interface;
 pub mod kernels;
 pub mod marker;
 pub mod moves;
+pub mod msvc;
 pub mod outline;
 pub mod own;
 pub mod tokens;

@@ -1,9 +1,6 @@
 //! Compiles a source by the quickest way that is safe for it, for a module or for a build tool's command.
-// Some parts serve only `launcher`.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 pub mod compile;
-#[cfg(target_os = "linux")]
 pub mod launcher;
 pub mod phases;
 

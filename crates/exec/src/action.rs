@@ -2,8 +2,8 @@
 //!
 //! The tool sees the project and the whole environment, so what it read is known only afterwards.
 
-use super::Identity;
-use super::scratch::Scratch;
+use super::scratch::{Scratch, TEMPORARY_FOLDER};
+use super::{Identity, spelling};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
 use cudagen_base::files;
@@ -38,6 +38,8 @@ impl Tool {
 impl Hash for Tool {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         let Self { program: _, arguments, variables, identity } = self;
+        // Cargo keeps changing `PATH`, and the identity covers the programs that are found there.
+        let variables = Vec::from_iter(variables.iter().filter(|(name, _)| !name.eq_ignore_ascii_case("PATH")));
         (arguments, variables, identity).hash(hasher);
     }
 }
@@ -66,6 +68,7 @@ impl Hash for Implied {
 #[derive(Clone, Hash)]
 enum Argument {
     Text(String),
+    ForcedInclude(String),
     /// The path of a file in the scratch folder, between two texts. Only the file's name is the same in every run.
     Scratch {
         prefix: &'static str,
@@ -128,6 +131,12 @@ impl<'a> Action<'a> {
         self.arg(option).scratch_arg("", name)
     }
 
+    /// Passes the path of a project's file that a compiler is to read first. MSVC seeks that only beside the source.
+    pub fn forced_include(mut self, path: &str) -> Self {
+        self.arguments.push(Argument::ForcedInclude(path.to_owned()));
+        self
+    }
+
     /// Puts a file with this content into the scratch folder, and passes its path.
     pub fn input(self, name: &str, content: impl Into<Cow<'a, [u8]>>) -> Self {
         self.unlisted_input(name, content).scratch_arg("", name)
@@ -173,23 +182,32 @@ impl<'a> Action<'a> {
                 Input::Linked(path, _) => files::link(path, &scratch.path(name))?,
             }
         }
+        let root = scratch.root();
+        let program = spelling::of_path(&self.tool.program);
         let mut command = match launcher {
-            [] => env.command(&self.tool.program),
-            [program, arguments @ ..] => {
-                let mut command = env.command(program);
-                command.args(arguments).arg(&self.tool.program);
+            [] => env.command(program),
+            [first, arguments @ ..] => {
+                let mut command = env.command(first);
+                command.args(arguments).arg(program);
                 command
             }
         };
-        command.current_dir(scratch.root());
-        command.envs(self.tool.variables.iter().cloned()).envs(&self.implied_variables.0).args(&self.tool.arguments);
+        command.current_dir(spelling::of_path(root));
+        command.envs(self.tool.variables.iter().cloned()).envs(&self.implied_variables.0);
         // A launcher may start a server that outlives the scratch folder.
         if launcher.is_empty() && !self.uses_system_temporary_folder {
-            command.env(if cfg!(windows) { "TEMP" } else { "TMPDIR" }, scratch.argument("").trim_end_matches('/'));
+            for name in TEMPORARY_FOLDER {
+                command.env(name, scratch.argument("").trim_end_matches('/'));
+            }
+        }
+        for argument in &self.tool.arguments {
+            command.arg(&*spelling::of_argument(argument, root)?);
         }
         for argument in &self.arguments {
             match argument {
-                Argument::Text(text) => command.arg(text),
+                Argument::Text(text) => command.arg(&*spelling::of_argument(text, root)?),
+                Argument::ForcedInclude(path) if cfg!(windows) => command.arg(spelling::of_path(&root.join(path))),
+                Argument::ForcedInclude(path) => command.arg(path),
                 Argument::Scratch { prefix, name, suffix } => {
                     command.arg(format!("{prefix}{}{suffix}", scratch.argument(name).trim_end_matches('/')))
                 }

@@ -175,7 +175,9 @@ impl Cache {
         source: &TrackedSource,
         make: impl FnOnce(&str) -> Result<(T, R), E>,
     ) -> Result<Tracked<T>, E> {
-        let inputs = Key::of(&(std::any::type_name::<T>(), inputs));
+        // MSVC names headers by their absolute paths, so one checkout's list says nothing of another's files.
+        let root = cfg!(windows).then(|| self.inputs.root());
+        let inputs = Key::of(&(std::any::type_name::<T>(), inputs, root));
         // With the source's own hash in the key, other projects' files of the same name do not crowd out its runs.
         let key = Key::of(&(inputs, self.inputs.hash_of(source.path)));
         let mut runs: Vec<Run> = self.state.get(key).unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use super::action_cache::ActionCache;
 use super::remote::{Delegated, Entry};
-use super::{ActionResult, Digest, Executor, Failure, Key, Outcome, PureAction, Step, scratch};
+use super::{ActionResult, Digest, Executor, Failure, Key, Outcome, PureAction, Step, scratch, spelling};
 use cudagen_base::codec::Bytes;
 use cudagen_base::error::Result;
 use cudagen_base::process::{self, Finished};
@@ -79,7 +79,7 @@ impl Executor<'_> {
         let scratch = self.scratch()?;
         let folder = action.lay_out(&scratch.path(""))?;
         let mut command = action.command();
-        command.current_dir(&folder);
+        command.current_dir(spelling::of_path(&folder));
         let is_input = |name: &str| action.input_names().any(|input| input == name);
         let finished = scratch::checked(&folder, &is_input, || self.run_measured(&mut command, step))?;
         let mut result = ActionResult { status: 0, printed: finished.output(), files: Default::default() };

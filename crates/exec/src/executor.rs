@@ -145,10 +145,14 @@ impl<'a> Executor<'a> {
     pub fn new(
         env: &'a Environment,
         messages: &'a Messages,
-        places: Places,
+        mut places: Places,
         jobs: Option<usize>,
         fingerprint: &'static str,
     ) -> Result<Self> {
+        // Windows starts no program in a folder with a long path, and that of a build's own folder may be one.
+        if let Some(temporary) = env.raw("TEMP").filter(|_| cfg!(windows)) {
+            places.scratch = env.absolute(temporary).join("cudagen");
+        }
         upkeep::sweep(&places.scratch);
         let settings = remote::settings::Settings::read(env)?;
         let store = Arc::new(upkeep::open(env, places.work.join(".store"), fingerprint)?);
@@ -319,7 +323,8 @@ impl<'a> Executor<'a> {
                 result
             })
         };
-        let (mut finished, mut cost) = run_with(self.last_cost(step).map_or(USUAL_PEAK, |cost| cost.peak_bytes))?;
+        let peak = self.last_cost(step).map(|cost| cost.peak_bytes).filter(|bytes| *bytes > 0);
+        let (mut finished, mut cost) = run_with(peak.unwrap_or(USUAL_PEAK))?;
         if finished.was_killed() {
             self.messages.warn(format!(
                 "{}: the compiler was killed, most likely for lack of memory, \

@@ -6,6 +6,7 @@ use super::Key;
 use cudagen_base::codec::codec;
 use cudagen_base::collections::Collect;
 use cudagen_base::{distinct, files, locked};
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -93,7 +94,7 @@ impl Inputs {
     }
 
     pub fn is_system(&self, path: &Path) -> bool {
-        self.system_dirs.iter().any(|folder| path.starts_with(folder))
+        self.system_dirs.iter().any(|folder| files::lies_in(path, folder)) || cfg!(windows) && is_of_microsoft(path)
     }
 
     pub fn root(&self) -> &Path {
@@ -218,7 +219,8 @@ impl Inputs {
     /// The content matters for those that an `#include` names: gcc reports nothing of a `#pragma once` header
     /// that it skips because it looks just like another.
     fn surroundings(&self, paths: &[&str], search: &[PathBuf]) -> BTreeMap<PathBuf, bool> {
-        let names = parts_of(paths);
+        let folded = Vec::from_iter(paths.iter().map(|path| files::folded(path.as_ref())));
+        let names = parts_of(&folded);
         let mut found = BTreeMap::new();
         let mut folders: Vec<_> = self.searched_folders(paths, search).into_iter().map(|folder| (folder, 0)).collect();
         while let Some((folder, depth)) = folders.pop() {
@@ -258,7 +260,7 @@ impl Inputs {
             Some((_, names)) => names.clone(),
             None => {
                 let entries = std::fs::read_dir(&whole).into_iter().flatten().flatten();
-                let names = Names::new(entries.map(|entry| entry.file_name()).into_set());
+                let names = Names::new(entries.map(|entry| files::folded(&entry.file_name()).into_owned()).into_set());
                 if is_settled {
                     known.insert(whole, (now, names.clone()));
                 }
@@ -290,11 +292,17 @@ impl Inputs {
     }
 }
 
+/// Whether a path lies in Visual Studio's compiler or in the Windows SDK, wherever those are installed.
+pub fn is_of_microsoft(path: &Path) -> bool {
+    let path = path.to_string_lossy().to_lowercase().replace('\\', "/");
+    path.contains("/vc/tools/msvc/") || path.contains("/windows kits/")
+}
+
 /// The names of these files and of their folders. Most paths follow one in the same folder, which is not taken apart again.
-fn parts_of<'a>(paths: &[&'a str]) -> BTreeSet<&'a OsStr> {
+fn parts_of<'a>(paths: &'a [Cow<OsStr>]) -> BTreeSet<&'a OsStr> {
     let mut names = BTreeSet::new();
     let mut last_folder = None;
-    for path in paths.iter().map(|path| Path::new(*path)) {
+    for path in paths.iter().map(Path::new) {
         let folder = path.parent().map(Path::as_os_str);
         if folder != last_folder {
             names.extend(path.iter());
@@ -334,7 +342,26 @@ pub fn stamp(path: &Path) -> Stamp {
         SystemTime::UNIX_EPOCH
             + std::time::Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?)
     };
-    #[cfg(not(unix))]
-    let changed = file.modified().ok()?;
+    #[cfg(windows)]
+    let changed = change_time(path).or(file.modified().ok())?;
     Some((file.len(), changed))
+}
+
+/// A copy on Windows keeps its original's date, but not this. FAT has none.
+#[cfg(windows)]
+fn change_time(path: &Path) -> Option<SystemTime> {
+    use std::os::windows::{fs::OpenOptionsExt, io::AsRawHandle};
+    use windows_sys::Win32::Storage::FileSystem::{
+        FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS, FILE_READ_ATTRIBUTES, FileBasicInfo, GetFileInformationByHandleEx,
+    };
+    /// Windows counts steps of 100 ns from the year 1601.
+    const STEPS_UNTIL_1970: i64 = 116_444_736_000_000_000;
+    let mut options = std::fs::File::options();
+    let file = options.access_mode(FILE_READ_ATTRIBUTES).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path).ok()?;
+    let mut found = FILE_BASIC_INFO::default();
+    let size = size_of::<FILE_BASIC_INFO>() as u32;
+    // SAFETY: the handle is open, and the buffer has the stated size. A failure leaves it at zero.
+    unsafe { GetFileInformationByHandleEx(file.as_raw_handle(), FileBasicInfo, (&raw mut found).cast(), size) };
+    let steps = u64::try_from(found.ChangeTime - STEPS_UNTIL_1970).ok()?;
+    Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(steps.checked_mul(100)?))
 }

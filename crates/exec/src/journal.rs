@@ -20,6 +20,7 @@
 
 use super::Step;
 use super::remote::protocol::Traffic;
+use cudagen_base::lock::{self, Lock};
 use cudagen_base::{files, locked};
 use std::collections::HashMap;
 use std::fs::File;
@@ -206,11 +207,7 @@ impl Log {
         let folder = path.with_file_name("");
         std::fs::create_dir_all(&folder)?;
         let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        #[cfg(unix)]
-        // SAFETY: the descriptor is open.
-        unsafe {
-            libc::flock(std::os::fd::AsRawFd::as_raw_fd(file.as_file()), libc::LOCK_EX | libc::LOCK_NB);
-        }
+        lock::take(file.as_file(), Lock::IfFree);
         let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(began.elapsed());
         let version = VERSION.to_string();
         let started = started.as_millis().to_string();

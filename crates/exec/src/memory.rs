@@ -1,5 +1,6 @@
 //! Keeps the compilers that run together within the memory that there is.
 
+#[cfg(any(not(windows), test))]
 use std::path::Path;
 use std::sync::{Condvar, Mutex, PoisonError};
 
@@ -15,8 +16,7 @@ pub struct Share<'a>(&'a Memory, u64);
 
 impl Memory {
     pub fn detect() -> Self {
-        let read = |path: &Path| std::fs::read_to_string(path).unwrap_or_default();
-        Self::with(free(&read).map_or(u64::MAX, |bytes| bytes / 10 * 9))
+        Self::with(available().map_or(u64::MAX, |bytes| bytes / 10 * 9))
     }
 
     fn with(budget: u64) -> Self {
@@ -41,7 +41,22 @@ impl Drop for Share<'_> {
     }
 }
 
+/// A program gets no more than the page file can back, however much memory is free.
+#[cfg(windows)]
+fn available() -> Option<u64> {
+    use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+    let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
+    // SAFETY: the pointer is to a live value that states its size.
+    (unsafe { GlobalMemoryStatusEx(&raw mut status) } != 0).then(|| status.ullAvailPhys.min(status.ullAvailPageFile))
+}
+
+#[cfg(not(windows))]
+fn available() -> Option<u64> {
+    free(&|path| std::fs::read_to_string(path).unwrap_or_default())
+}
+
 /// The least of what Linux has available and what each enclosing cgroup still allows.
+#[cfg(any(not(windows), test))]
 fn free(read: &dyn Fn(&Path) -> String) -> Option<u64> {
     let number = |text: &str, label: &str| {
         text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse::<u64>().ok()

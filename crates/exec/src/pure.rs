@@ -2,7 +2,8 @@
 //!
 //! It has the parts of Bazel's `Action` and `Command`: a tool, arguments, an environment, input files and outputs.
 
-use super::{Digest, Package};
+use super::scratch::TEMPORARY_FOLDER;
+use super::{Digest, Package, spelling};
 use cudagen_base::codec::Bytes;
 use cudagen_base::error::Result;
 use cudagen_base::files;
@@ -169,7 +170,9 @@ impl<'a> PureAction<'a> {
         let mut all = self.environment.clone();
         all.extend(self.locale.clone());
         all.insert("PWD".into(), WORKING_FOLDER.into());
-        all.insert("TMPDIR".into(), ".".into());
+        for name in TEMPORARY_FOLDER {
+            all.insert(name.to_string(), ".".into());
+        }
         all
     }
 
@@ -203,7 +206,7 @@ impl<'a> PureAction<'a> {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.tool.program);
+        let mut command = Command::new(spelling::of_path(&self.tool.program));
         command.args(&self.arguments).stdin(Stdio::null());
         command.env_clear().envs(&self.tool.locators).envs(self.variables());
         command

@@ -72,7 +72,12 @@ fn free_bytes(folder: &Path) -> Option<u64> {
     Some(u64::from(blocks).saturating_mul(u64::from(disk.f_frsize)))
 }
 
-#[cfg(not(unix))]
-fn free_bytes(_: &Path) -> Option<u64> {
-    None
+#[cfg(windows)]
+fn free_bytes(folder: &Path) -> Option<u64> {
+    use std::ptr::null_mut;
+    use windows_sys::Win32::Storage::FileSystem::GetDiskFreeSpaceExW;
+    let path = cudagen_base::windows::wide(folder);
+    let mut free = 0;
+    // SAFETY: the path ends in a zero, and the other pointers are to a live value or optional.
+    (unsafe { GetDiskFreeSpaceExW(path.as_ptr(), &raw mut free, null_mut(), null_mut()) } != 0).then_some(free)
 }

@@ -1,10 +1,13 @@
 //! The folder in which one action gets its inputs and leaves its outputs.
 
-use super::{room, truncation};
+use super::{room, spelling, truncation};
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_base::process::Finished;
 use std::path::{Path, PathBuf};
+
+/// The variables that say where a tool is to put its temporary files.
+pub(crate) const TEMPORARY_FOLDER: &[&str] = if cfg!(windows) { &["TEMP", "TMP"] } else { &["TMPDIR"] };
 
 /// Each action has its own, because the names that a tool chooses could clash. It is removed when dropped.
 pub struct Scratch {
@@ -28,7 +31,12 @@ impl Scratch {
 
     /// A file's path as a tool is told it.
     pub fn argument(&self, name: &str) -> String {
-        format!("{}/{name}", files::relative(self.folder.path(), &self.root).display())
+        format!("{}/{name}", spelling::of_path(&files::relative(self.folder.path(), &self.root)).display())
+    }
+
+    /// Whether a file that a tool has named is one of this folder's.
+    pub fn holds(&self, path: &Path) -> bool {
+        path.starts_with(self.argument("")) || cfg!(windows) && files::lies_in(&files::tidy(path), self.folder.path())
     }
 }
 

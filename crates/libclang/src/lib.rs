@@ -34,7 +34,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use survey::Survey;
 
 const INSTALL: &str = "install libclang (Debian, Ubuntu: `apt install libclang-dev`; Fedora: `dnf install clang-devel`; \
-                       conda: `libclang`), or set LIBCLANG_PATH to the folder that holds it";
+                       Windows: `winget install LLVM.LLVM`; conda: `libclang`), \
+                       or set LIBCLANG_PATH to the folder that holds it";
 
 /// Returns the bindings, and the files that were included. Without `ask`, the header holds nvcc's own figures.
 pub fn generate(request: &Request, ask: Option<Ask>) -> Result<(Generated, Vec<PathBuf>)> {
@@ -166,7 +167,8 @@ fn run(builder: bindgen::Builder) -> Result<String> {
 fn refusal(diagnostics: String) -> Error {
     let lacks_own_headers = ["'stddef.h'", "'stdarg.h'", "'stdbool.h'"].iter().any(|name| diagnostics.contains(name));
     let fix = if lacks_own_headers {
-        "install libclang's own headers (Debian, Ubuntu: `apt install libclang-dev`; elsewhere, `clang`)"
+        "install libclang's own headers (Debian, Ubuntu: `apt install libclang-dev`; Windows: `winget install LLVM.LLVM`; \
+         elsewhere, `clang`)"
     } else {
         "list in `headers` only what a plain C++ compiler can read by itself: each header includes what it uses, \
          and has its device code behind `#ifdef __CUDACC__`"

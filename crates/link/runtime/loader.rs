@@ -1,49 +1,16 @@
 // Opens the libraries behind a module's stubs. It becomes an object of its own, which no Rust library is linked for, so
-// it may call only the C library and must not panic. It takes no lock, because `dlopen` holds one while constructors run.
+// it may call only the system and must not panic. It takes no lock, because the loader holds one while constructors run.
+// `linux.rs` or `windows.rs` stands in front of it.
 
-use core::ffi::{CStr, c_char, c_int, c_ulong, c_void};
+use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr::{null, null_mut};
 use core::sync::atomic::{AtomicPtr, Ordering};
 
-const RTLD_LAZY: c_int = 1;
-const RTLD_NOLOAD: c_int = 4;
-const AT_PHDR: c_ulong = 3;
-/// The status with which the loader ends a program that lacks a library.
+/// The status with which Linux's loader ends a program that lacks a library.
 const MISSING_LIBRARY: c_int = 127;
-
-#[repr(C)]
-struct SymbolPlace {
-    file: *const c_char,
-    base: *mut c_void,
-    symbol: [usize; 2],
-}
-
-unsafe extern "C" {
-    fn dlopen(file: *const c_char, flags: c_int) -> *mut c_void;
-    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
-    fn dlerror() -> *const c_char;
-    fn dladdr(address: *const c_void, place: *mut SymbolPlace) -> c_int;
-    fn getauxval(kind: c_ulong) -> c_ulong;
-    fn secure_getenv(name: *const c_char) -> *const c_char;
-    fn realpath(path: *const c_char, buffer: *mut c_char) -> *mut c_char;
-    fn dirname(path: *mut c_char) -> *const c_char;
-    fn access(path: *const c_char, mode: c_int) -> c_int;
-    fn asprintf(text: *mut *const c_char, format: *const c_char, ...) -> c_int;
-    fn dprintf(descriptor: c_int, format: *const c_char, ...) -> c_int;
-    fn fflush(stream: *mut c_void) -> c_int;
-    fn abort() -> !;
-    fn _exit(status: c_int) -> !;
-}
 
 /// A C string on the heap, whose address is therefore even. A program makes only a few, and frees none.
 type Text = *const c_char;
-
-macro_rules! text {
-    ($format:literal $(, $argument:expr)*) => {{
-        let mut text = null();
-        if asprintf(&mut text, $format.as_ptr() $(, $argument)*) < 0 { abort() } else { text }
-    }};
-}
 
 struct Library {
     file: &'static CStr,
@@ -85,11 +52,7 @@ fn resolve(libraries: &[Library], slot: &Slot) -> *mut c_void {
         let target = match library.load().and_then(|handle| library.function(handle, slot.name)) {
             Ok(function) => function,
             Err(_) if slot.is_optional != 0 => do_nothing as *mut c_void,
-            Err(message) => {
-                fflush(null_mut());
-                dprintf(2, c"error: %s\n".as_ptr(), message);
-                _exit(MISSING_LIBRARY)
-            }
+            Err(message) => end_with(message),
         };
         slot.target.store(target, Ordering::Release);
         target
@@ -117,15 +80,15 @@ impl Library {
         // SAFETY: every string ends in a zero.
         unsafe {
             let own = own_folder();
-            let mut places = text!(c"%s, and where the loader looks, as in LD_LIBRARY_PATH", own);
+            let mut places = text!(c"%s, and where the loader looks, as in %s", own, SEARCH_PATH.as_ptr());
             let mut said = c"".as_ptr();
             // A second copy of the driver or the runtime would know nothing of the first one's state.
-            let mut handle = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
+            let mut handle = open_if_loaded(file);
             if handle.is_null() {
                 handle = self.open_in(own, &mut said);
             }
             if handle.is_null() {
-                handle = open_noting_errors(file, &mut said);
+                handle = open_noting_errors(file, false, &mut said);
             }
             if handle.is_null()
                 && self.oldest_driver == 0
@@ -149,15 +112,15 @@ impl Library {
         // SAFETY: every string ends in a zero.
         unsafe {
             let path = text!(c"%s/%s", folder, self.file.as_ptr());
-            if access(path, 0) != 0 {
+            if !exists(path) {
                 return null_mut();
             }
             for file in self.dependencies {
-                if dlopen(file.as_ptr(), RTLD_LAZY | RTLD_NOLOAD).is_null() {
-                    dlopen(text!(c"%s/%s", folder, file.as_ptr()), RTLD_LAZY);
+                if open_if_loaded(file.as_ptr()).is_null() {
+                    open_file(text!(c"%s/%s", folder, file.as_ptr()), true);
                 }
             }
-            open_noting_errors(path, said)
+            open_noting_errors(path, true, said)
         }
     }
 
@@ -183,9 +146,9 @@ impl Library {
     unsafe fn function(&self, handle: *mut c_void, name: Text) -> Result<*mut c_void, Text> {
         // SAFETY: the handle is open, and the name ends in a zero.
         unsafe {
-            let function = dlsym(handle, name);
+            let function = address_of(handle, name);
             if function.is_null() {
-                Err(self.too_old(text!(c"it lacks `%s`\n  the loader said: %s", name, dlerror())))
+                Err(self.too_old(text!(c"it lacks `%s`\n  the loader said: %s", name, loaders_error())))
             } else {
                 Ok(function)
             }
@@ -198,32 +161,14 @@ impl Library {
     }
 }
 
-unsafe fn open_noting_errors(file: Text, said: &mut Text) -> *mut c_void {
+unsafe fn open_noting_errors(file: Text, is_path: bool, said: &mut Text) -> *mut c_void {
     // SAFETY: every string ends in a zero.
     unsafe {
-        let handle = dlopen(file, RTLD_LAZY);
+        let handle = open_file(file, is_path);
         if handle.is_null() {
-            *said = text!(c"%s\n  the loader said: %s", *said, dlerror());
+            *said = text!(c"%s\n  the loader said: %s", *said, loaders_error());
         }
         handle
-    }
-}
-
-/// The folder of the program, or of the shared library that holds the module.
-unsafe fn own_folder() -> Text {
-    // SAFETY: `dladdr` takes any address, and every string ends in a zero.
-    unsafe {
-        let place_of = |address: *const c_void| {
-            let mut place = SymbolPlace { file: null(), base: null_mut(), symbol: [0; 2] };
-            dladdr(address, &mut place);
-            place
-        };
-        let own = place_of(own_folder as *const c_void);
-        // The loader names the program as it was called, which may not be a path.
-        let is_program = own.file.is_null() || own.base == place_of(getauxval(AT_PHDR) as *const c_void).base;
-        let path = realpath(if is_program { c"/proc/self/exe".as_ptr() } else { own.file }, null_mut());
-        // The current folder would be no safe choice.
-        if path.is_null() { c"/proc/self".as_ptr() } else { dirname(path) }
     }
 }
 
@@ -231,15 +176,15 @@ unsafe fn own_folder() -> Text {
 unsafe fn home_of_installed_program(folder: Text) -> Option<Text> {
     // SAFETY: every string ends in a zero.
     unsafe {
-        if access(text!(c"%s/../.crates.toml", folder), 0) != 0 {
+        if !exists(text!(c"%s/../.crates.toml", folder)) {
             return None;
         }
-        let below = |variable: &CStr, rest: &CStr| {
-            let value = secure_getenv(variable.as_ptr());
+        let below = |name: &CStr, rest: &CStr| {
+            let value = variable(name);
             (!value.is_null() && *value != 0).then(|| text!(c"%s%s", value, rest.as_ptr()))
         };
         below(c"CUDAGEN_HOME", c"")
             .or_else(|| below(c"XDG_DATA_HOME", c"/cudagen"))
-            .or_else(|| below(c"HOME", c"/.local/share/cudagen"))
+            .or_else(|| below(USUAL_HOME[0], USUAL_HOME[1]))
     }
 }

@@ -127,14 +127,23 @@ impl Claims {
         let object = |claims: &[(&String, &Claim)]| {
             let mut object = Object::new(machine);
             for (name, Claim { key, .. }) in claims {
-                let symbol =
-                    format!("cudagen: two crates define `{name}` and cannot be kept apart; fix: rename it in one");
-                object.define_in_group(&symbol, &format!("cudagen.claim.{name}.{key}"));
+                object.define_in_group(&as_sentence(name), &format!("cudagen.claim.{name}.{key}"));
             }
             object.finish()
         };
         Vec::from_iter(&self.names).chunks(MOST_GROUPS).map(object).collect()
     }
+
+    /// The same as options of Microsoft's linker, which refuses two different values for one text.
+    pub fn options(&self) -> String {
+        let option =
+            |(name, claim): (&String, &Claim)| format!("/FAILIFMISMATCH:\"{}=_{}\" ", as_sentence(name), claim.key);
+        self.names.iter().map(option).collect()
+    }
+}
+
+fn as_sentence(name: &str) -> String {
+    format!("cudagen: two crates define `{name}` and cannot be kept apart; fix: rename it in one")
 }
 
 pub(crate) fn defined_twice(symbol: &str, owner: &str, reason: Reason) -> Error {
@@ -146,7 +155,7 @@ pub(crate) fn defined_twice(symbol: &str, owner: &str, reason: Reason) -> Error 
             "let cudagen bind it, or ",
         ),
         Reason::NoMachineCode => {
-            ("Only ELF objects with machine code can be renamed, which those of Windows and of LTO are not.", "")
+            ("Only objects with machine code can be renamed, which those for link-time optimisation lack.", "")
         }
         Reason::SharedLibrary => (
             "The loader takes each name from the first shared library that has it.",

@@ -14,7 +14,7 @@ use cudagen_base::error::Result;
 use cudagen_base::files;
 use cudagen_base::messages::Messages;
 use cudagen_binary::archive::{self, Member};
-use cudagen_binary::elf::Elf;
+use cudagen_binary::relocatable::Relocatable;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -53,19 +53,21 @@ pub(crate) struct Isolated {
     pub objects: Objects,
     /// The names that it needs or lets others replace, and that none of its neighbours has.
     pub unresolved: BTreeSet<String>,
+    /// The plain names that its objects could not keep themselves.
+    pub aliases: Suffixes,
 }
 
 impl Isolation<'_> {
     /// Writes the module's own version of each archive.
     ///
-    /// Returns `None`, and writes nothing, if the archives hold anything but ELF machine code.
+    /// Returns `None`, and writes nothing, if the archives hold anything but machine code.
     pub fn apply(&self, archives: &[Rewrite]) -> Result<Option<Isolated>> {
         let contents = archives.iter().map(|archive| files::read(archive.original)).collect::<Result<Vec<_>>>()?;
         let Some(members) = contents.iter().map(|bytes| archive::members(bytes)).collect::<Option<Vec<_>>>() else {
             return Ok(None);
         };
         let Some(objects) = machine_code(&members) else { return Ok(None) };
-        let Some(fingerprints) = objects.iter().map(Elf::fingerprint).collect::<Option<Vec<_>>>() else {
+        let Some(fingerprints) = objects.iter().map(Relocatable::fingerprint).collect::<Option<Vec<_>>>() else {
             return Ok(None);
         };
         let mut offer = Offer::of(self.module, self.sources, &objects);
@@ -86,17 +88,19 @@ impl Isolation<'_> {
             renaming::write_archive(archive.copy, members, &of_files)?;
         }
         let mut unresolved = BTreeSet::new();
+        let mut aliases = Suffixes::new();
         for (object, renaming) in objects.iter().zip(&renamings) {
+            aliases.extend(renaming.outside_aliases(object));
             let is_open = |name: &&str| !sharing.defines(name) || offer.overridable.contains(*name);
-            let open = object.globals().map(|symbol| symbol.name).filter(is_open);
+            let open = object.globals().into_iter().map(|symbol| symbol.name).filter(is_open);
             let is_plain = |name: &&str| !renaming.suffixes.contains_key(*name) && !self.pinned.contains(*name);
             unresolved.extend(open.filter(is_plain).map(str::to_owned));
         }
-        Ok(Some(Isolated { offer, objects: fingerprints.into_iter().zip(renamings).into_map(), unresolved }))
+        Ok(Some(Isolated { offer, objects: fingerprints.into_iter().zip(renamings).into_map(), unresolved, aliases }))
     }
 
     /// The suffix of each name that the module defines, wherever it does so in an object that is not shared.
-    fn choose_suffixes(&self, offer: &Offer, objects: &[Elf]) -> Suffixes {
+    fn choose_suffixes(&self, offer: &Offer, objects: &[Relocatable]) -> Suffixes {
         let own = |name: &str| (name.to_owned(), self.suffix.to_owned());
         let mut chosen = objects.iter().flat_map(renaming::stateless).map(own).into_map();
         // A symbol's version follows an `@`, and must end its name.
@@ -115,7 +119,9 @@ impl Isolation<'_> {
                     .flat_map(|suffix| symbols::with_companions(name).map(|one| (one, suffix.to_owned()))),
             );
         }
-        chosen.retain(|name, _| !self.pinned.contains(name) && !symbols::is_allocator(name));
+        let named = objects.iter().flat_map(Relocatable::named_to_linker).into_set();
+        chosen
+            .retain(|name, _| !self.pinned.contains(name) && !named.contains(&**name) && !symbols::is_allocator(name));
         chosen
     }
 
@@ -140,7 +146,7 @@ impl Isolation<'_> {
         self.neighbours.iter().filter(|_| is_importable).find_map(|other| other.suffixes.get(name))
     }
 
-    fn renaming(&self, object: &Elf, index: usize, offer: &Offer, sharing: &Sharing) -> Renaming {
+    fn renaming(&self, object: &Relocatable, index: usize, offer: &Offer, sharing: &Sharing) -> Renaming {
         let mut renaming = Renaming::default();
         for symbol in object.globals() {
             let name = symbol.name;
@@ -148,21 +154,21 @@ impl Isolation<'_> {
             let Some(suffix) = suffix else { continue };
             renaming.suffixes.insert(name.to_owned(), suffix.clone());
             // Of several weak aliases the linker would take any, so only the definition that is to win gets one.
-            let is_replaced = !symbol.is_strong() && (offer.strong.contains(name) || offer.overridable.contains(name));
+            let is_replaced = !symbol.is_strong && (offer.strong.contains(name) || offer.overridable.contains(name));
             if is_replaced || self.taken.contains(name) {
                 renaming.without_alias.insert(name.to_owned());
             }
         }
         // nvcc's constructor only registers the object's kernels, which nothing can launch unless it uses the object.
-        if self.keeps_constructors && object.constructors().iter().any(|name| !name.contains("__cudaRegisterAll")) {
+        if self.keeps_constructors && object.has_own_constructor() {
             renaming.anchor = Some(format!("cudagen.constructors.{index}{}", self.suffix));
         }
         renaming
     }
 }
 
-/// Returns `None` unless every member is an ELF object that has machine code.
-fn machine_code<'a>(archives: &'a [Vec<Member>]) -> Option<Vec<Elf<'a>>> {
-    let has_code = |object: &Elf| object.globals().all(|symbol| symbol.name != "__gnu_lto_slim");
-    archives.iter().flatten().map(|member| Elf::parse(member.content).filter(has_code)).collect()
+/// Returns `None` unless every member is an object that has machine code.
+fn machine_code<'a>(archives: &'a [Vec<Member>]) -> Option<Vec<Relocatable<'a>>> {
+    let has_code = |object: &Relocatable| object.globals().iter().all(|symbol| symbol.name != "__gnu_lto_slim");
+    archives.iter().flatten().map(|member| Relocatable::parse(member.content).filter(has_code)).collect()
 }

@@ -1,6 +1,7 @@
 //! Works out what rustc needs on its link line for a module's libraries, and which `pack` can stand in for them.
 
 mod clashes;
+pub mod dlls;
 pub mod driver_stub;
 pub mod entries;
 mod isolation;

@@ -3,11 +3,12 @@
 use super::entries::Entry;
 use super::lazy::{self, LazyLibrary, Stubs};
 use super::options::Guard;
-use super::{Directive, driver_stub, loading};
+use super::{Directive, dlls, driver_stub, loading};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_base::text::nearest;
+use cudagen_binary::archive;
 use cudagen_binary::elf::write::Machine;
 use cudagen_config::toolchain::{Target, Toolkit, Version};
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,7 +32,7 @@ impl Libraries {
 
     pub fn has(&self, name: &str) -> bool {
         let is_it = |file: &str| file.strip_prefix("lib").unwrap_or(file).split('.').next() == Some(name);
-        name == "cuda" || self.files().iter().any(|path| is_it(&files::name(path)))
+        name == "cuda" || self.dll(name).is_some() || self.files().iter().any(|path| is_it(&files::name(path)))
     }
 
     pub fn shared(&self, name: &str) -> Option<PathBuf> {
@@ -66,6 +67,8 @@ pub(crate) struct Line<'e> {
     /// The objects that come before the entries.
     pub first: Vec<Vec<u8>>,
     pub last: Vec<Vec<u8>>,
+    /// On Windows, the objects that are to be linked only where something needs their plain name.
+    pub aliases: Vec<Vec<u8>>,
     pub guard: Option<Guard>,
     /// The names that its archives need from libraries.
     pub needed: BTreeSet<String>,
@@ -140,6 +143,7 @@ impl<'a> Linker<'a> {
         self.needed = line.needed;
         self.lazy = line.lazy_loading.as_ref().map(|_| Vec::new());
         // rustc puts the bundled archives first, and GNU ld does not go back to them for what later objects need.
+        let reads_once = !self.target.is_windows();
         let mut is_needed_again = !line.first.is_empty();
         self.objects(line.first)?;
         let mut seen = BTreeSet::new();
@@ -151,7 +155,7 @@ impl<'a> Linker<'a> {
                     let is_bundled = is_first && archive.is_own;
                     let whole = *whole || is_first && archive.is_whole;
                     self.archive(&archive.path, is_bundled, whole)?;
-                    if is_bundled && !whole && is_needed_again {
+                    if is_bundled && !whole && is_needed_again && reads_once {
                         self.archive(&archive.path, false, false)?;
                     }
                     is_needed_again |= whole;
@@ -163,7 +167,7 @@ impl<'a> Linker<'a> {
                 Entry::Argument(argument) => self.add(Directive::LinkArg(argument.clone())),
                 Entry::Search(folder) => self.add(Directive::LinkSearch(folder.clone())),
                 Entry::RunPath(folder) => self.run_path(folder),
-                Entry::GroupStart => self.group = self.group.take().or(Some(Vec::new())),
+                Entry::GroupStart => self.group = self.group.take().or(reads_once.then(Vec::new)),
                 Entry::GroupEnd => self.end_group()?,
                 Entry::Runtimes => self.system_runtimes(),
             }
@@ -174,8 +178,9 @@ impl<'a> Linker<'a> {
             let stubs = Stubs { machine: *machine, libraries, needed: &self.needed, toolkit, suffix };
             let object = stubs.compile(self.env, self.target, &self.folder.with_file_name("stubs"))?;
             self.objects(vec![object])?;
-            self.add(Directive::LinkLib("dl".into()));
+            self.directives.extend((!self.target.is_windows()).then(|| Directive::LinkLib("dl".into())));
         }
+        self.archive_of(line.aliases, "static:+bundle")?;
         if let Some(Guard { demand, receipt, file }) = line.guard {
             self.objects(vec![demand])?;
             files::write(&self.folder.join(&file), receipt)?;
@@ -225,6 +230,9 @@ impl<'a> Linker<'a> {
 
     /// Links objects, which rustc cannot. A script can name them, and brings them into a C program's link too.
     fn objects(&mut self, objects: Vec<Vec<u8>>) -> Result<()> {
+        if self.target.is_windows() {
+            return self.archive_of(objects, "static:+bundle,+whole-archive");
+        }
         for object in objects {
             let name = self.new_name("object");
             files::write(&self.folder.join(format!("{name}.o")), object)?;
@@ -234,8 +242,25 @@ impl<'a> Linker<'a> {
         Ok(())
     }
 
-    /// Links a shared library that is not the toolkit's.
+    /// Links objects through an archive of their own. `kind` is rustc's.
+    fn archive_of(&mut self, objects: Vec<Vec<u8>>, kind: &str) -> Result<()> {
+        if !objects.is_empty() {
+            let name = self.new_name("objects");
+            let path = self.folder.join(self.target.archive_name(&name));
+            files::write(&path, archive::of_objects(&path, objects)?)?;
+            self.add(Directive::LinkLib(format!("{kind}={name}")));
+        }
+        Ok(())
+    }
+
+    /// Links a shared library that is not the toolkit's. On Windows, the path is that of its import library.
     fn shared_file(&mut self, path: &Path) -> Result<()> {
+        if self.target.is_windows() {
+            let name = self.new_name("import");
+            self.alias(path, &format!("{name}.lib"))?;
+            self.add(Directive::LinkLib(format!("dylib={name}")));
+            return Ok(());
+        }
         if self.lazy.is_some() && self.folder.parent().is_some_and(|own| path.starts_with(own)) {
             lazy::refuse_eager_library(path)?;
         }
@@ -270,16 +295,13 @@ impl<'a> Linker<'a> {
     }
 
     fn toolkit_library(&mut self, name: &str) -> Result<()> {
-        let mut for_windows = self.libraries.folders.iter().filter(|_| self.target.is_windows());
-        if let Some(folder) = for_windows.find(|folder| folder.join(format!("{name}.lib")).is_file()) {
-            self.add(Directive::LinkSearch(folder.clone()));
-            self.add(Directive::LinkLib(name.to_owned()));
-            return Ok(());
-        }
         if self.lazy.is_some()
-            && let Some(library) = LazyLibrary::find(self.libraries, name)?
+            && let Some(library) = LazyLibrary::find(self.libraries, self.target, name)?
         {
             return self.lazy_library(library);
+        }
+        if self.target.is_windows() {
+            return self.toolkit_library_of_windows(name);
         }
         if name == "cuda" {
             return self.driver();
@@ -293,6 +315,27 @@ impl<'a> Linker<'a> {
         // It is not bundled, so that two crates in one program share one copy.
         self.add(Directive::LinkLib(format!("static:-bundle={alias}")));
         self.libraries.companion(name).map_or(Ok(()), |companion| self.toolkit_library(companion))
+    }
+
+    fn toolkit_library_of_windows(&mut self, name: &str) -> Result<()> {
+        let file = format!("{name}.lib");
+        let dll = self.libraries.dll(name);
+        match (self.libraries.lib(name), &dll) {
+            (Some(library), _) => self.alias(&library, &file)?,
+            (None, Some(dll)) => dlls::write_import_library(self.env, self.target, dll, &self.folder.join(file))?,
+            (None, None) => return Err(self.missing(name)),
+        }
+        self.add(Directive::LinkLib(name.to_owned()));
+        dll.map_or(Ok(()), |dll| self.alias_dll(&dll))
+    }
+
+    /// Windows has no run path, and `cargo run` adds to `PATH` only what lies below the target folder.
+    fn alias_dll(&self, dll: &Path) -> Result<()> {
+        let mut searched = std::env::split_paths(self.env.raw("PATH").unwrap_or_default());
+        if searched.any(|folder| files::lies_in(dll, &files::tidy(&folder.join(files::name(dll))))) {
+            return Ok(());
+        }
+        dlls::with_dependencies(dll).iter().try_for_each(|path| self.alias(path, &files::name(path)))
     }
 
     fn shared(&mut self, name: &str, path: &Path) -> Result<()> {
@@ -318,6 +361,14 @@ impl<'a> Linker<'a> {
     /// Gives a library stubs, and lets the programs that stay on this machine find it here.
     fn lazy_library(&mut self, library: LazyLibrary) -> Result<()> {
         let libraries = self.libraries;
+        if let Some(dll) = libraries.dll_named(&library.file) {
+            self.alias_dll(&dll)?;
+            if let Some(home) =
+                self.env.data_dir().filter(|_| self.env.unwatched("PROFILE").as_deref() != Some("debug"))
+            {
+                library.link_files_from_home(&home, libraries.version, &dlls::with_dependencies(&dll));
+            }
+        }
         let has_it = |folder: &&PathBuf| lazy::is_of_toolkit(&library.file) && folder.join(&library.file).is_file();
         if let Some(folder) = libraries.folders.iter().find(has_it).filter(|_| !self.target.is_cross()) {
             self.alias_toolkit(folder)?;

@@ -11,9 +11,9 @@ use super::{Directive, lazy, runtimes, symbols};
 use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::{distinct, files, locked};
-use cudagen_binary::archive;
 use cudagen_binary::elf::Elf;
 use cudagen_binary::elf::write::{Machine, Object};
+use cudagen_binary::{archive, coff};
 use cudagen_config::Load;
 use cudagen_config::toolchain::Target;
 use std::sync::Mutex;
@@ -24,10 +24,8 @@ pub const OFFER: &str = "symbols.json";
 /// The modules that this script has linked so far.
 static EARLIER: Mutex<Vec<Placed>> = Mutex::new(Vec::new());
 
-/// Returns `None` for a target whose objects are not ELF.
-fn elf_machine(target: &Target) -> Option<Machine> {
+fn machine(target: &Target) -> Option<Machine> {
     match target.cpu() {
-        _ if target.is_windows() => None,
         "x86_64" => Some(Machine::X86_64),
         "aarch64" => Some(Machine::Aarch64),
         _ => None,
@@ -37,7 +35,7 @@ fn elf_machine(target: &Target) -> Option<Machine> {
 impl Linked<'_> {
     /// Keeps the module's definitions apart from all others, and returns what rustc must be told.
     pub fn directives(&self, entries: &Entries) -> Result<Vec<Directive>> {
-        let machine = elf_machine(self.target);
+        let machine = machine(self.target);
         let options = Options::read(&entries.all);
         let mut archives = self.archives(&entries.all)?;
         let wraps = self.wrap(&options.wrapped, &entries.all, &mut archives)?;
@@ -50,7 +48,15 @@ impl Linked<'_> {
 
         let mut line = Line { entries: wraps::without_carried_out(&entries.all, &wraps), archives, ..Line::default() };
         line.needed.clone_from(&placed.unresolved);
-        if let Some(machine) = machine {
+        if let Some(machine) = machine.filter(|_| self.target.is_windows()) {
+            let anchors = placed.objects.values().filter_map(|renaming| renaming.anchor.as_ref());
+            let text =
+                anchors.map(|anchor| format!("/INCLUDE:{anchor} ")).collect::<String>() + &placed.claims.options();
+            line.first.extend((!text.is_empty()).then(|| coff::write::options(machine, &text)));
+            let alias =
+                |(name, suffix): (&String, &String)| coff::write::alias(machine, name, &format!("{name}{suffix}"));
+            line.aliases = placed.aliases.iter().map(alias).collect();
+        } else if let Some(machine) = machine {
             line.first.extend(self.references(machine, &options, &placed)?);
             line.first.extend(wraps.iter().filter_map(|wrap| wrap.interposer(machine)));
             line.last = placed.claims.objects(machine);
@@ -70,10 +76,11 @@ impl Linked<'_> {
         if self.module.product.library().is_none_or(|library| library.load == Load::Eager) {
             return Ok(None);
         }
-        let machine = machine.ok_or_else(|| {
-            Error::new(ErrorKind::Config, format!("`load = \"lazy\"` is not available for {}", self.target.triple))
-                .fix("remove it for this target; it serves Linux on x86-64 and aarch64")
-        })?;
+        let machine =
+            machine.filter(|_| !self.target.is_windows() || self.target.cpu() == "x86_64").ok_or_else(|| {
+                Error::new(ErrorKind::Config, format!("`load = \"lazy\"` is not available for {}", self.target.triple))
+                    .fix("remove it for this target; it serves x86-64, and Linux on aarch64")
+            })?;
         let suffix = self.suffix();
         placement::redirect(self.rust_file, &|name| (name == lazy::ENTRY).then(|| suffix.clone()))?;
         Ok(Some(LazyLoading { machine, suffix }))

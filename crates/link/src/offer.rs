@@ -4,7 +4,7 @@ use super::symbols;
 use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::{files, json};
-use cudagen_binary::elf::Elf;
+use cudagen_binary::relocatable::Relocatable;
 use jzon::{JsonValue, object};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -48,27 +48,41 @@ impl Variable {
 
 impl Offer {
     /// The definitions of these objects, before any has a suffix.
-    pub fn of(module: &str, sources: &BTreeSet<PathBuf>, objects: &[Elf]) -> Self {
+    pub fn of(module: &str, sources: &BTreeSet<PathBuf>, objects: &[Relocatable]) -> Self {
         let mut offer = Self { module: module.to_owned(), sources: sources.clone(), ..Self::default() };
-        let defined = objects.iter().flat_map(Elf::definitions).map(|(symbol, _)| symbol.name);
-        let guards = defined.filter(|name| name.starts_with("_ZGV")).into_set();
-        for object in objects {
-            for (symbol, section) in object.definitions() {
-                let name = symbol.name;
-                if symbol.is_strong() {
-                    offer.strong.insert(name.to_owned());
-                } else if !section.is_in_group() {
-                    offer.overridable.insert(name.to_owned());
-                } else if !section.is_code() && symbols::is_variable(name) && !symbols::is_standard(name) {
-                    let value = files::content_hash(object.initial_value(symbol));
-                    let is_opaque =
-                        section.name.starts_with(".data.rel.ro") || guards.contains(symbols::guard(name).as_str());
-                    offer.variables.insert(name.to_owned(), Variable { size: symbol.size, value, is_opaque });
-                }
+        let definitions = Vec::from_iter(objects.iter().flat_map(Relocatable::definitions));
+        let guards = definitions.iter().map(|one| one.name).filter(|name| name.starts_with("_ZGV")).into_set();
+        for one in &definitions {
+            let name = one.name;
+            if one.is_strong {
+                offer.strong.insert(name.to_owned());
+            } else if !one.is_in_group {
+                offer.overridable.insert(name.to_owned());
+            } else if !one.is_code && symbols::is_variable(name) && !symbols::is_standard_variable(name) {
+                let value = files::content_hash(one.value);
+                let is_opaque = one.is_opaque || guards.contains(symbols::guard(name).as_str());
+                offer.variables.insert(name.to_owned(), Variable { size: one.size, value, is_opaque });
             }
         }
         offer.overridable.retain(|name| !offer.strong.contains(name));
+        offer.tie_guarded_variables();
         offer
+    }
+
+    /// MSVC's guards do not name their variables. So all of one function get one value, and are shared or kept together.
+    fn tie_guarded_variables(&mut self) {
+        let mut functions = BTreeMap::<_, Vec<_>>::new();
+        for (name, variable) in self.variables.iter_mut().filter(|(name, _)| name.starts_with('?')) {
+            if let Some(function) = symbols::enclosing_function(name) {
+                functions.entry(function).or_default().push((name, variable));
+            }
+        }
+        for all in functions.into_values().filter(|all| all.iter().any(|(name, _)| symbols::is_guard_of_msvc(name))) {
+            let listing = String::from_iter(all.iter().map(|(name, variable)| format!("{name} {}\n", variable.key())));
+            for (_, variable) in all {
+                (variable.value, variable.is_opaque) = (files::content_hash(listing.as_bytes()), true);
+            }
+        }
     }
 
     /// An inline variable is how a header shares state on purpose, so two modules share it unless there is reason to doubt

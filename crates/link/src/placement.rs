@@ -5,7 +5,7 @@ use super::entries::{Entries, Entry};
 use super::isolation::{Isolated, Isolation, Objects, Rewrite};
 use super::libraries::{Archive, Archives};
 use super::linked::Linked;
-use super::offer::Offer;
+use super::offer::{Offer, Suffixes};
 use super::renaming::{self, Renaming};
 use super::{names, symbols};
 use cudagen_base::collections::Collect;
@@ -24,6 +24,8 @@ pub struct Placed {
     pub claims: Claims,
     /// The names that it needs or lets others replace, and that no module so far has.
     pub unresolved: BTreeSet<String>,
+    /// The plain names that its objects could not keep themselves.
+    pub aliases: Suffixes,
     archives: Vec<PathBuf>,
     rust_file: PathBuf,
 }
@@ -76,13 +78,14 @@ impl Linked<'_> {
             objects: Objects::new(),
             claims: Claims::default(),
             unresolved: BTreeSet::new(),
+            aliases: Suffixes::new(),
             archives: Vec::new(),
             rust_file: self.rust_file.to_owned(),
         };
-        if let Some(Isolated { offer, objects, unresolved }) = isolation.apply(&Vec::from_iter(rewrites))? {
+        if let Some(Isolated { offer, objects, unresolved, aliases }) = isolation.apply(&Vec::from_iter(rewrites))? {
             own.iter_mut().zip(&copies).for_each(|(archive, copy)| archive.path.clone_from(copy));
             self.claim_definitions(&offer, &isolation, &mut placed.claims)?;
-            placed = Placed { offer, objects, unresolved, archives: copies, ..placed };
+            placed = Placed { offer, objects, unresolved, aliases, archives: copies, ..placed };
         } else {
             // Of a whole archive the linker itself reports each ordinary name that another crate defines too.
             for archive in own {

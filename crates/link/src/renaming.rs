@@ -7,6 +7,7 @@ use cudagen_base::files;
 use cudagen_binary::archive::{self, Member};
 use cudagen_binary::elf::Elf;
 use cudagen_binary::elf::edit::Editor;
+use cudagen_binary::relocatable::{Definition, Relocatable};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -21,14 +22,32 @@ pub struct Renaming {
 }
 
 /// The inline functions, template instances and tables of types. They hold no state, so a copy does no harm.
-pub(crate) fn stateless<'a>(object: &Elf<'a>) -> Vec<&'a str> {
-    let in_groups = object.definitions().filter(|(_, section)| section.is_in_group());
-    let chosen = in_groups.filter(|(symbol, section)| section.is_code() || symbols::is_table_of_a_type(symbol.name));
-    chosen.map(|(symbol, _)| symbol.name).collect()
+pub(crate) fn stateless<'a>(object: &Relocatable<'a>) -> Vec<&'a str> {
+    let in_groups = object.definitions().into_iter().filter(|one| one.is_in_group);
+    in_groups.filter(|one| one.is_code || symbols::is_table_of_a_type(one.name)).map(|one| one.name).collect()
 }
 
 impl Renaming {
-    fn apply(&self, object: &Elf) -> Option<Vec<u8>> {
+    fn apply(&self, object: &Relocatable) -> Option<Vec<u8>> {
+        match object {
+            Relocatable::Elf(object) => self.apply_to_elf(object),
+            Relocatable::Coff(object) => {
+                object.renamed(&|name| self.suffixes.get(name).map(String::as_str), self.anchor.as_deref())
+            }
+        }
+    }
+
+    /// The plain names that a COFF object cannot keep itself, each with its suffix. They go into an archive of their own.
+    pub(crate) fn outside_aliases(&self, object: &Relocatable) -> Vec<(String, String)> {
+        let Relocatable::Coff(object) = object else { return Vec::new() };
+        // Whoever calls an inline function of C, or one of the C++ library, has a copy of it.
+        let is_needed = |one: &Definition| one.is_strong || one.name.starts_with('?') && symbols::is_users(one.name);
+        let kept =
+            object.definitions().into_iter().filter(|one| is_needed(one) && !self.without_alias.contains(one.name));
+        kept.filter_map(|one| Some((one.name.to_owned(), self.suffixes.get(one.name)?.clone()))).collect()
+    }
+
+    fn apply_to_elf(&self, object: &Elf) -> Option<Vec<u8>> {
         let mut chosen = BTreeMap::new();
         let group_names = object.group_names();
         for (index, symbol) in object.symbols.iter().enumerate().filter(|(_, symbol)| !symbol.is_local()) {
@@ -56,13 +75,13 @@ impl Renaming {
     }
 }
 
-/// Writes an archive of ELF objects, with one renaming for each of its files.
+/// Writes an archive of objects, with one renaming for each of its files.
 pub(crate) fn write_archive(path: &Path, members: &[Member], renamings: &[&Renaming]) -> Result<()> {
     let renamed = |place: usize| {
         let content = members[place].content;
         match renamings[place] {
             Renaming { suffixes, anchor: None, .. } if suffixes.is_empty() => Some(content.into()),
-            renaming => Some(renaming.apply(&Elf::parse(content)?)?.into()),
+            renaming => Some(renaming.apply(&Relocatable::parse(content)?)?.into()),
         }
     };
     let names = Vec::from_iter(members.iter().map(|member| member.name));
@@ -77,5 +96,13 @@ pub(crate) fn write_archive(path: &Path, members: &[Member], renamings: &[&Renam
 pub(crate) fn rewrite_archive(path: &Path, renaming: &Renaming) -> Result<()> {
     let bytes = files::read(path)?;
     let members = archive::members(&bytes).unwrap_or_default();
-    write_archive(path, &members, &vec![renaming; members.len()])
+    let renamings = vec![renaming; members.len()];
+    if !cfg!(windows) {
+        return write_archive(path, &members, &renamings);
+    }
+    // The link line has the archive through a hard link, which would keep a file that was replaced.
+    let fresh = path.with_extension("fresh");
+    write_archive(&fresh, &members, &renamings)?;
+    let copied = std::fs::write(path, files::read(&fresh)?).and_then(|()| std::fs::remove_file(&fresh));
+    copied.map_err(|error| files::failed("write", path, error))
 }

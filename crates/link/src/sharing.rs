@@ -6,11 +6,11 @@
 use super::offer::Suffixes;
 use super::renaming::{Renaming, stateless};
 use cudagen_base::collections::Collect;
-use cudagen_binary::elf::Elf;
+use cudagen_binary::relocatable::Relocatable;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) struct Sharing<'a> {
-    objects: &'a [Elf<'a>],
+    objects: &'a [Relocatable<'a>],
     /// For each object, the earlier modules' copies that it may still share. It shares the first, if there is one.
     copies: Vec<&'a [&'a Renaming]>,
     /// The objects that define each name.
@@ -22,10 +22,10 @@ pub(crate) struct Sharing<'a> {
 
 impl<'a> Sharing<'a> {
     /// `copies` has, for each object, the renamings of the earlier objects that hold the same code and data.
-    pub fn decide(objects: &'a [Elf<'a>], copies: &'a [Vec<&'a Renaming>], chosen: &'a Suffixes) -> Self {
+    pub fn decide(objects: &'a [Relocatable<'a>], copies: &'a [Vec<&'a Renaming>], chosen: &'a Suffixes) -> Self {
         let mut homes = BTreeMap::<_, Vec<_>>::new();
         for (index, object) in objects.iter().enumerate() {
-            for (symbol, _) in object.definitions() {
+            for symbol in object.definitions() {
                 homes.entry(symbol.name).or_default().push(index);
             }
         }
@@ -47,7 +47,7 @@ impl<'a> Sharing<'a> {
 
     /// Whether the copy reaches the same definitions as the rest of this module does.
     fn fits(&self, index: usize, copy: &Renaming) -> bool {
-        self.objects[index].globals().all(|symbol| {
+        self.objects[index].globals().iter().all(|symbol| {
             let Some(homes) = self.homes.get(symbol.name) else { return true };
             let agrees = |home: &usize| self.suffix_in(*home, symbol.name) == copy.suffixes.get(symbol.name);
             if self.stateless.contains(symbol.name) { homes.iter().any(agrees) } else { homes.iter().all(agrees) }

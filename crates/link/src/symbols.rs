@@ -5,9 +5,16 @@ use cudagen_base::identifier::is_identifier;
 /// The functions that a library defines only to replace the C or C++ library's for the whole program.
 const ALLOCATORS: &[&str] =
     &["malloc", "calloc", "realloc", "free", "aligned_alloc", "memalign", "posix_memalign", "malloc_usable_size"];
-const NEW_AND_DELETE: &[&str] = &["_Znw", "_Zna", "_Zdl", "_Zda"];
+const NEW_AND_DELETE: &[&str] = &["_Znw", "_Zna", "_Zdl", "_Zda", "??2@", "??3@", "??_U@", "??_V@"];
+
+/// How MSVC starts the names of the flags that record that a function's static variables have been initialised.
+const GUARDS_OF_MSVC: &[&str] = &["?$TSS", "?$S", "??_B", "??__J"];
 
 pub(crate) fn demangled(symbol: &str) -> String {
+    #[cfg(windows)]
+    if let Ok(readable) = msvc_demangler::demangle(symbol, msvc_demangler::DemangleFlags::NAME_ONLY) {
+        return readable;
+    }
     let readable = cpp_demangle::Symbol::new(symbol).ok().and_then(|parsed| parsed.demangle().ok());
     readable.unwrap_or_else(|| symbol.to_owned())
 }
@@ -53,19 +60,50 @@ pub(crate) fn is_allocator(name: &str) -> bool {
     ALLOCATORS.contains(&name) || NEW_AND_DELETE.iter().any(|start| name.starts_with(start))
 }
 
-/// Whether a name is a variable's own, and not that of a guard, a virtual table, a type's description or a compiler's table.
+/// Whether a name is a variable's own, and not that of a virtual table, a type's description or a compiler's table.
+///
+/// gcc's guard is none, because it follows from its variable's name. MSVC's is one.
 pub fn is_variable(name: &str) -> bool {
     match name.strip_prefix("_Z") {
         Some(rest) => !rest.starts_with(['T', 'G']),
-        None => is_c_name(name),
+        None => is_c_name(name) || name.starts_with('?') && !name.starts_with("??") || is_guard_of_msvc(name),
     }
+}
+
+/// Whether a variable is the C or C++ library's, of which a program must have only one.
+pub(crate) fn is_standard_variable(name: &str) -> bool {
+    if !name.starts_with('?') {
+        return is_standard(name);
+    }
+    // A static variable's name starts with the signature of its function.
+    let readable = demangled(name);
+    let owner = readable.split_once("__cdecl ").map_or(readable.trim_start_matches('`'), |(_, function)| function);
+    owner.starts_with("std::") || name.contains("@?1??__local_stdio_")
+}
+
+pub(crate) fn is_guard_of_msvc(name: &str) -> bool {
+    GUARDS_OF_MSVC.iter().any(|start| name.starts_with(start))
+}
+
+/// The function that one of MSVC's static variables or guards lies in. Where that is not known, all have the same.
+pub(crate) fn enclosing_function(name: &str) -> Option<String> {
+    let is_local = is_guard_of_msvc(name) || name.split_once('@').is_some_and(|(_, scope)| is_in_block(scope));
+    is_local.then(|| demangled(name).split_once("'::`").map_or("", |(function, _)| function).to_owned())
+}
+
+/// A block is spelled as its number between two question marks, and a template as `?$`.
+fn is_in_block(scope: &str) -> bool {
+    scope.strip_prefix('?').is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_alphanumeric()))
+        && !scope.starts_with("?A0x")
 }
 
 /// Whether it names a table that never changes: a virtual table, or a type's description.
 ///
 /// The name of a type stays shared, because exceptions and `dynamic_cast` may compare its address.
 pub(crate) fn is_table_of_a_type(name: &str) -> bool {
-    ["_ZTV", "_ZTT", "_ZTC"].iter().any(|start| name.starts_with(start)) || name.starts_with("_ZTI") && is_users(name)
+    let of_msvc = ["??_7", "??_8", "??_R1", "??_R2", "??_R3", "??_R4", "_TI", "_CT"];
+    ["_ZTV", "_ZTT", "_ZTC"].iter().chain(&of_msvc).any(|start| name.starts_with(start))
+        || name.starts_with("_ZTI") && is_users(name)
 }
 
 /// How a variable is spelled inside a mangled name. The symbol of one in the global namespace is not mangled.

@@ -8,7 +8,7 @@ use cudagen_base::error::Result;
 use cudagen_base::files;
 use cudagen_config::arch::{Arch, gencode};
 use cudagen_config::flags::Opt;
-use cudagen_config::plan::DeviceLink;
+use cudagen_config::plan::{DeviceLink, quoting};
 use cudagen_config::toolchain::{Version, wheel};
 use cudagen_exec::{Action, Tool};
 use std::path::Path;
@@ -43,8 +43,8 @@ pub fn run(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> Result<Vec<Usage
             .linked_input(&format!("input-{index}.{}", input.extension().unwrap_or_default().display()), input)?;
     }
     let step = Stage::DeviceLink.of(&files::name(&link.output));
-    let linked = nvcc.cached(&action.output("-o", "linked"), &step, |outputs| {
-        Ok(Linked { output: Bytes(outputs.bytes("linked")?), warnings: outputs.printed.clone() })
+    let linked = nvcc.cached(&action.output("-o", "linked.o"), &step, |outputs| {
+        Ok(Linked { output: Bytes(outputs.bytes("linked.o")?), warnings: outputs.printed.clone() })
     })?;
     nvcc.messages().relay(&nvcc.for_reader(&linked.warnings));
     files::write(&link.output, linked.output.0)?;
@@ -54,10 +54,11 @@ pub fn run(nvcc: &Nvcc, link: &DeviceLink, inputs: &[&Path]) -> Result<Vec<Usage
 /// A relocatable object with no device code of its own.
 pub fn empty_object(nvcc: &Nvcc, arch: Arch) -> Result<Vec<u8>> {
     // nvcc names an object after its source and its first external definition.
-    let action = (nvcc.action().args(["-dc", &gencode(arch, "sm"), "-Xcompiler=-fPIC"]))
+    let action = (nvcc.action().args(["-dc", &gencode(arch, "sm")]))
+        .arg(quoting::for_host_compiler(nvcc.object_flag))
         .arg("-Xcudafe=--orig_src_path_name=cudagen")
         .input(&format!("used_{PLACEHOLDER}.cu"), format!("void used_{PLACEHOLDER}() {{}}").into_bytes())
-        .output("-o", "object");
+        .output("-o", "object.o");
     let step = Stage::Compile.of("an object for further device code");
-    Ok(nvcc.cached(&action, &step, |outputs| Ok(Bytes(outputs.bytes("object")?)))?.0)
+    Ok(nvcc.cached(&action, &step, |outputs| Ok(Bytes(outputs.bytes("object.o")?)))?.0)
 }

@@ -2,6 +2,19 @@
 
 use std::path::Path;
 
+/// Whether a line is only the name of a file, which nvcc.exe and cl.exe print as they start on it.
+pub fn is_echo(line: &str) -> bool {
+    const ENDINGS: &[&str] =
+        &["cu", "cuh", "cup", "c", "cc", "cpp", "cxx", "h", "hpp", "ii", "stub", "o", "obj", "lib"];
+    let ending = line.trim_end().rsplit_once('.').map_or("", |(_, ending)| ending);
+    !line.starts_with([' ', '\t']) && !line.contains([':', '"']) && ENDINGS.contains(&ending.to_lowercase().as_str())
+}
+
+/// What cl.exe has printed, without the names of its sources and with plain line ends.
+pub fn without_echoes(output: &str) -> String {
+    output.lines().filter(|line| !is_echo(line)).flat_map(|line| [line, "\n"]).collect()
+}
+
 /// Relative paths are made to start at `base`.
 pub fn for_editors(line: &str, base: &Path) -> String {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
@@ -9,11 +22,12 @@ pub fn for_editors(line: &str, base: &Path) -> String {
         let (place, message) = line.split_once("): ")?;
         let (file, number) = place.rsplit_once('(').filter(|(_, number)| is_number(number))?;
         let (label, text) = message.split_once(": ")?;
-        let (label, code) =
-            label.split_once(" #").map_or((label, String::new()), |(label, code)| (label, format!(" [#{code}]")));
+        let is_msvcs = |code: &str| code.strip_prefix('C').is_some_and(is_number);
+        let numbered = label.rsplit_once(' ').filter(|(_, code)| code.starts_with('#') || is_msvcs(code));
+        let (label, code) = numbered.map_or((label, String::new()), |(label, code)| (label, format!(" [{code}]")));
         let level = match label {
             "warning" | "error" | "note" => label,
-            "catastrophic error" | "internal error" => "error",
+            "catastrophic error" | "internal error" | "fatal error" => "error",
             "remark" => "note",
             _ => return None,
         };

@@ -1,6 +1,7 @@
 //! Tells the compilers' own headers from a project's.
 
 use cudagen_base::files;
+use cudagen_exec::is_of_microsoft;
 use std::path::{Path, PathBuf};
 
 /// The folders in which the compilers look for headers without being told on their command line.
@@ -32,7 +33,7 @@ impl HeaderFolders {
     /// Whether a header comes with the toolkit or with the host compiler. A relative path is always the project's.
     pub fn is_system(&self, path: impl AsRef<Path>) -> bool {
         let path = path.as_ref();
-        path.has_root() && lies_in(&files::tidy(path), &self.system)
+        path.has_root() && lies_in(&files::tidy(path), &self.system) || cfg!(windows) && is_of_microsoft(path)
     }
 
     /// Whether the host compiler would find a header without the user's flags and variables.
@@ -42,7 +43,7 @@ impl HeaderFolders {
 }
 
 fn lies_in(path: &Path, folders: &[PathBuf]) -> bool {
-    folders.iter().any(|folder| path.starts_with(folder))
+    folders.iter().any(|folder| files::lies_in(path, folder))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use cudagen_base::environment::Environment;
 use cudagen_base::files;
+use cudagen_base::shell::Shell;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::toolchain::Toolkit;
 use cudagen_config::variables::{HEADER_VARIABLES, OF_LOCALE, WITH_ARGUMENTS, read_by_nvcc};
@@ -57,8 +58,7 @@ pub fn hidden_arguments(env: &Environment, flags: [&Flags; 2], root: &Path) -> V
 }
 
 fn split(text: &str) -> Vec<String> {
-    let text = if cfg!(windows) { text.replace('\\', r"\\") } else { text.to_owned() };
-    shlex::split(&text).unwrap_or_else(|| text.split_whitespace().map(str::to_owned).collect())
+    Shell::HOST.split(text).unwrap_or_else(|| text.split_whitespace().map(str::to_owned).collect())
 }
 
 fn option_files(flags: &Flags) -> Vec<String> {

@@ -58,6 +58,8 @@ pub struct Nvcc<'a> {
     pub host_flags: Flags,
     /// The user's include path, however it was given.
     pub search_path: Vec<PathBuf>,
+    /// The host compiler's flag without which an object could not be linked into the program.
+    object_flag: &'static str,
     header_folders: HeaderFolders,
     processor: String,
     circumstances: Identity,
@@ -114,6 +116,7 @@ impl<'a> Nvcc<'a> {
         if !host.named_in_flags {
             arguments.extend(["-ccbin".to_owned(), host.path().to_string_lossy().into_owned()]);
         }
+        arguments.extend((host.is_set_up && !flags.has(Opt::UseLocalEnv)).then(|| "--use-local-env".to_owned()));
         let program = toolkit.nvcc().to_owned();
         let variables = host.variables.clone();
         let tool = Tool { program, arguments, variables, identity };
@@ -126,6 +129,7 @@ impl<'a> Nvcc<'a> {
             flags,
             host_flags,
             search_path,
+            object_flag: profile.object_flag(&toolchain.target),
             header_folders,
             processor,
             circumstances,
@@ -148,7 +152,7 @@ impl<'a> Nvcc<'a> {
         let path = files::tidy(file.as_ref());
         let toolkit = self.toolchain.toolkit.root();
         self.header_folders.is_system(&path)
-            || path.starts_with(toolkit) && !self.root().starts_with(toolkit)
+            || files::lies_in(&path, toolkit) && !files::lies_in(self.root(), toolkit)
             || self.host.is_header_of_msvc(&path)
     }
 
@@ -167,8 +171,11 @@ impl<'a> Nvcc<'a> {
         Compilers { executor, nvcc: tool, search_path, header_folders, processor }
     }
 
-    /// As its tool's identity, for results of the host compiler, and without any path or date.
+    /// As its tool's identity, for results of the host compiler, and without any path or date. MSVC's parts are not known.
     fn portable_identity(&self) -> Option<Key> {
+        if self.host.is_msvc() {
+            return None;
+        }
         let host = self
             .compilers()
             .digest_of_host_compiler(self.host.path(), self.host_flags.arguments().map(str::to_owned).collect())?;
@@ -220,7 +227,8 @@ impl<'a> Nvcc<'a> {
         // Cargo shows a build script's output in whichever folder Cargo was started, so paths must be absolute.
         let base = if self.executor.env.raw("OUT_DIR").is_some() { self.root() } else { Path::new("") };
         let keeps_usage = self.reports_usage();
-        let lines = output.lines().filter(|line| keeps_usage || !usage::is_report(line));
+        let is_echo = |line: &str| self.host.is_msvc() && diagnostics::is_echo(line);
+        let lines = output.lines().filter(|line| (keeps_usage || !usage::is_report(line)) && !is_echo(line));
         lines.map(|line| diagnostics::for_editors(line, base) + "\n").collect()
     }
 }

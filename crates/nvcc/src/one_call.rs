@@ -2,10 +2,12 @@
 //!
 //! A module's plain build and a build tool's command both go through here.
 
+use super::Nvcc;
+use super::stage::Stage;
 use cudagen_base::error::Result;
 use cudagen_config::toolchain::Version;
 use cudagen_cpp::depfile;
-use cudagen_exec::{Action, Outputs, Read};
+use cudagen_exec::{Action, Outcome, Outputs, Read};
 use std::path::{Path, PathBuf};
 
 /// The first release of nvcc with `--frandom-seed`.
@@ -64,13 +66,23 @@ pub fn reproducible<'a, 'b>(
         .args(needs_seed.then(|| format!("--frandom-seed={}", word(seeds.of_object))))
 }
 
+impl Nvcc<'_> {
+    /// The files that a source includes when it is compiled with these arguments. Returns `None` if it cannot be read so.
+    pub fn list_includes(&self, source: &str, arguments: &[String]) -> Result<Option<Vec<PathBuf>>> {
+        let action = self.action().args(arguments).arg("-M").output("-MF", DEPFILE).arg(source);
+        Ok(match self.executor.run(&action, &Stage::Preprocess.of(source))? {
+            Outcome::Succeeded(outputs) => Some(Listed::read(&outputs)?.included),
+            Outcome::Failed(_) => None,
+        })
+    }
+}
+
 impl Listed {
     pub fn read(outputs: &Outputs) -> Result<Self> {
-        let scratch = outputs.scratch.argument("");
         let mut included = depfile::parse(&outputs.text(DEPFILE)?);
-        included.retain(|path| !path.starts_with(&scratch));
+        included.retain(|path| !outputs.scratch.holds(path));
         // The assembler's list also has the compiler's temporary files, and the source's bare name.
-        let is_input = |path: &Path| outputs.scratch.root().join(path).is_file() && !path.starts_with(&scratch);
+        let is_input = |path: &Path| outputs.scratch.root().join(path).is_file() && !outputs.scratch.holds(path);
         let mut assembled = outputs.text(ASSEMBLER_DEPFILE).ok().map(|text| depfile::parse(&text));
         assembled.iter_mut().for_each(|listed| listed.retain(|path| is_input(path)));
         Ok(Self { included, assembled })

@@ -16,7 +16,8 @@ use cudagen_cpp::interface::{Images, Interface};
 use cudagen_exec::{Action, Digest, Outputs};
 use std::path::Path;
 
-const OUTPUT: &str = "output";
+/// MSVC would add `.obj` to a name that has no ending.
+const OUTPUT: &str = "output.o";
 /// gcc would take `NAME.gch` for a source's first header, however old it is, and list none of the headers in it. So
 /// this file comes first.
 const EMPTY_HEADER: &str = "/dev/null";
@@ -93,7 +94,7 @@ pub(crate) fn with_input<'a>(action: Action<'a>, source: &Source) -> Action<'a> 
         return action.arg(&source.path);
     }
     let name = cudagen_base::files::name(source.path.as_ref());
-    action.args(["--pre-include", &source.path]).input(&name, source.instances.clone().into_bytes())
+    action.arg("--pre-include").forced_include(&source.path).input(&name, source.instances.clone().into_bytes())
 }
 
 /// Reads the signatures from the intermediate files, or makes those that are missing.

@@ -104,7 +104,7 @@ pub fn preprocess(nvcc: &Nvcc, source: &Source, arch: Arch, is_for_host: bool) -
         Error::new(ErrorKind::Input, format!("{}: the name of one of its headers cannot be read back", source.path))
             .fix("give the header a name of printable characters")
     })?;
-    read.retain(|path| !path.starts_with(outputs.scratch.argument("")));
+    read.retain(|path| !outputs.scratch.holds(path));
     read.push(source.path.clone().into());
     Ok((text, read))
 }

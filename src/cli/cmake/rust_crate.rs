@@ -5,6 +5,7 @@ use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
 use cargo_metadata::{CompilerMessage, Message};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::shell::Shell;
 use cudagen_base::{files, process};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -71,13 +72,20 @@ pub(super) fn build(env: &Environment, arguments: &Arguments) -> Result<()> {
         .command(process::display(&command))
     })?;
 
-    let mut words: Vec<_> = folders.iter().map(|folder| format!("-L{folder}")).collect();
-    words.extend(
-        folders.iter().filter(|folder| has_shared_libraries(folder.as_ref())).map(|folder| format!("-rpath={folder}")),
-    );
-    let quoted = |word: &String| format!("\"{}\"\n", word.replace('\\', r"\\").replace('"', "\\\""));
-    files::write(&arguments.link_file, words.iter().chain(&libraries).map(quoted).collect::<String>())?;
+    let is_for_msvc = archive.extension() == Some("lib");
+    files::write(&arguments.link_file, response_file(&folders, libraries, is_for_msvc))?;
     files::write(&arguments.library, files::read(archive.as_ref())?)
+}
+
+fn response_file(folders: &[String], libraries: Vec<String>, is_for_msvc: bool) -> String {
+    if is_for_msvc {
+        let words = folders.iter().map(|folder| format!("/LIBPATH:{folder}")).chain(libraries);
+        // Without the byte-order mark, link.exe would read it in the code page.
+        return words.fold("\u{feff}".into(), |text, word| text + &Shell::Windows.quote(&word) + "\r\n");
+    }
+    let run_paths = folders.iter().filter(|folder| has_shared_libraries(folder.as_ref()));
+    let words = folders.iter().map(|folder| format!("-L{folder}")).chain(run_paths.map(|it| format!("-rpath={it}")));
+    words.chain(libraries).map(|word| format!("\"{}\"\n", word.replace('\\', r"\\").replace('"', "\\\""))).collect()
 }
 
 /// The driver's stub must never be loaded.

@@ -2,7 +2,8 @@
 
 use super::{Advice, Check, Status};
 use cudagen_base::environment::Environment;
-use cudagen_base::process::{self, shell_word};
+use cudagen_base::process;
+use cudagen_base::shell::Shell;
 use cudagen_config::arch::{self, Arch, Architectures, Support};
 use cudagen_config::toolchain::fault::Fault;
 use cudagen_config::toolchain::{Driver, Gpu, Toolchain, releases};
@@ -66,7 +67,7 @@ pub(super) fn stub(env: &Environment) -> Option<Check> {
         let fix = if others.is_empty() {
             "unset LD_LIBRARY_PATH".into()
         } else {
-            format!("export LD_LIBRARY_PATH={}", shell_word(&others.to_string_lossy()))
+            Shell::HOST.assignment("LD_LIBRARY_PATH", &others.to_string_lossy())
         };
         return Some(problem(&folder.join("libcuda.so")).fix_by_running(fix));
     }

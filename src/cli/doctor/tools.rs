@@ -6,7 +6,7 @@ use crate::pipeline::bindings::committed;
 use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
 use cudagen_base::files;
-use cudagen_base::process::shell_word;
+use cudagen_base::shell::Shell;
 use cudagen_cmake::Program;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::sources;
@@ -38,7 +38,7 @@ pub(super) fn toolkit(resolver: &Resolver, modules: &[&Common], toolchain: &Resu
         match (toolkit, winner) {
             (Ok(other), Some(winner)) if (winner.root(), winner.version()) == (other.root(), other.version()) => {}
             (Ok(other), _) => {
-                let export = format!("export CUDAGEN_TOOLKIT={}", shell_word(&other.nvcc().to_string_lossy()));
+                let export = Shell::HOST.assignment("CUDAGEN_TOOLKIT", &other.nvcc().to_string_lossy());
                 let found = format!("also found: CUDA {}, from: {origin}; to use it:", other.version());
                 check = check.detail(Advice::command(export).introduced_by(found));
             }
@@ -47,7 +47,7 @@ pub(super) fn toolkit(resolver: &Resolver, modules: &[&Common], toolchain: &Resu
             (Err(error), Some(winner)) => {
                 check = check.detail(format!("passed over: {origin}: {}", error.summary()));
                 if let Some(name) = hint_variable {
-                    let export = format!("export {name}={}", shell_word(&winner.root().to_string_lossy()));
+                    let export = Shell::HOST.assignment(name, &winner.root().to_string_lossy());
                     check = Check { status: Status::Warning, ..check }.fix_by_running(export);
                 }
             }
@@ -70,7 +70,7 @@ pub(super) fn host_compiler(env: &Environment, toolchain: &Toolchain, shared: &C
             let is_in_flags = shared.flags.with_nvcc_variables(env).is_ok_and(|flags| flags.has(Opt::CompilerBindir));
             match detect(&unset, &Flags::default()) {
                 Ok(other) if !is_in_flags => {
-                    check.fix_by_running(format!("export CUDAHOSTCXX={}", shell_word(&other.path().to_string_lossy())))
+                    check.fix_by_running(Shell::HOST.assignment("CUDAHOSTCXX", &other.path().to_string_lossy()))
                 }
                 _ => check,
             }

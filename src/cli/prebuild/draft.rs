@@ -13,7 +13,7 @@ use cudagen_link::driver_stub::DRIVER;
 use cudagen_link::entries::Entry;
 use cudagen_link::lazy::LazyLibrary;
 use cudagen_link::libraries::Libraries;
-use cudagen_link::pack::needs::{CXX_LIBRARY, System};
+use cudagen_link::pack::needs::{CXX_LIBRARY, MSVC, System};
 use cudagen_link::pack::{self, Contents, Index, Pack, container};
 use lzma_rust2::{Lzma2Options, Lzma2Writer};
 use std::collections::BTreeMap;
@@ -130,9 +130,10 @@ impl Draft {
 
     /// `folder` is the module's own.
     fn link(&mut self, entries: Vec<Entry>, folder: &Path, libraries: &Libraries, system: &System) -> Result<()> {
-        if !system.target.triple.ends_with("linux-gnu") {
+        let is_msvc = system.target.is_msvc();
+        if !system.target.triple.ends_with("linux-gnu") && !is_msvc {
             return Err(pack::failure(format!(
-                "a module with host code can be prebuilt only for Linux with glibc, and not for {}",
+                "a module with host code can be prebuilt only for Linux with glibc or for MSVC, and not for {}",
                 system.target.triple
             ))
             .fix("give only the `fatbin` and `ptx` modules the key `prebuilt`"));
@@ -154,13 +155,18 @@ impl Draft {
                 Entry::Shared(path) => Entry::Shared(self.need_file(&path).into()),
                 Entry::Toolkit(name) => {
                     let is_lazy = self.pack.settings.get("load").is_some_and(|load| load == "lazy");
-                    match is_lazy.then(|| LazyLibrary::find(libraries, &name)).transpose()?.flatten() {
+                    match is_lazy.then(|| LazyLibrary::find(libraries, system.target, &name)).transpose()?.flatten() {
                         Some(library) => Entry::Lazy(library),
                         None => {
                             self.toolkit_library(&name, libraries, system.target)?;
                             Entry::Toolkit(name)
                         }
                     }
+                }
+                // Whoever links Rust for Windows has its SDK.
+                Entry::Library(_) | Entry::Runtimes if is_msvc => entry,
+                Entry::Argument(ref argument) if is_msvc && !argument.get(1..).unwrap_or("").contains(['/', '\\']) => {
+                    entry
                 }
                 Entry::Library(name) if name == "stdc++" => {
                     self.need(CXX_LIBRARY);
@@ -181,7 +187,7 @@ impl Draft {
                     }
                     continue;
                 }
-                Entry::Argument(argument) if argument.contains('/') => {
+                Entry::Argument(argument) if argument.contains(['/', '\\']) => {
                     return Err(pack::failure(format!(
                         "it is linked with `{argument}`, which names a file of this machine"
                     ))
@@ -199,6 +205,10 @@ impl Draft {
                 other => other,
             };
             self.contents.link.push(portable);
+        }
+        if is_msvc {
+            self.pack.needs.insert(MSVC.into(), system.msvc_version()?.to_string());
+            return Ok(());
         }
         self.note_what_libraries_must_have(system)
     }
@@ -225,7 +235,12 @@ impl Draft {
 
     /// A static library of the toolkit is carried, and a shared one is needed.
     fn toolkit_library(&mut self, name: &str, libraries: &Libraries, target: &Target) -> Result<()> {
-        if name == "cuda" {
+        if let Some(path) = libraries.lib(name).filter(|_| target.is_msvc()) {
+            self.carry(&path, &files::name(&path));
+            libraries.dll(name).iter().for_each(|dll| self.need(&files::name(dll)));
+            return Ok(());
+        }
+        if name == "cuda" && !target.is_msvc() {
             self.need(DRIVER);
             self.shared.extend(libraries.driver(target).map(|path| (DRIVER.to_owned(), path)));
             return Ok(());

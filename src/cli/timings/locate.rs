@@ -94,14 +94,12 @@ pub(crate) fn heading_for_compile(env: &Environment, output: &Path) -> Option<He
 }
 
 /// Each `exec` in a folder replaces the last one's journal.
-#[cfg(target_os = "linux")]
 pub(crate) fn heading_for_exec(env: &Environment, command: &[std::ffi::OsString]) -> Option<Heading> {
     let name = cudagen_base::text::join(command.iter().take(2).map(|word| word.display()), " ");
     Some(Heading { name, ..heading_for_compile(env, ".".as_ref())? })
 }
 
 /// The commands of one run of a build tool make one build.
-#[cfg(target_os = "linux")]
 pub(crate) fn heading_for_wrap(env: &Environment, output: &Path) -> Option<Heading> {
     Some(Heading { driver: journal::parent_process(), ..heading_for_compile(env, output)? })
 }

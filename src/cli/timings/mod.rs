@@ -8,7 +8,6 @@ mod summary;
 mod watch;
 
 pub(super) use locate::{heading_for_compile, journals_of_compile};
-#[cfg(target_os = "linux")]
 pub(super) use locate::{heading_for_exec, heading_for_wrap};
 
 pub(super) use summary::rough_duration;

@@ -220,7 +220,12 @@ fn download(env: &Environment, folder: &Path, range: &str, libraries: &[String])
         )
         .fix(format!("choose among {}", offered.join(", "))));
     }
-    wheel::complete(Toolkit::probe(env, &Target::detect(env), &nvcc, "the download")?.root())?;
+    let target = Target::detect(env);
+    let toolkit = Toolkit::probe(env, &target, &nvcc, "the download")?;
+    wheel::complete(toolkit.root())?;
+    if target.is_msvc() {
+        cudagen_link::libraries::Libraries::of(&toolkit).complete(env, &target)?;
+    }
     files::write(&folder.join(LIBRARIES_FILE), libraries.join("\n"))?;
     Ok(release)
 }

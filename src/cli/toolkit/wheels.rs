@@ -13,7 +13,7 @@ pub(super) fn download(env: &Environment, folder: &Path, packages: &[String], cp
     let mut command = installer(env)?;
     command.args(["--only-binary", ":all:", "--target"]).arg(folder).args(packages);
     match cpu {
-        Some(cpu) if Path::new(command.get_program()).ends_with("uv") => {
+        Some(cpu) if cudagen_base::files::program_name(command.get_program().as_ref()) == "uv" => {
             command.arg(format!("--python-platform={cpu}-manylinux_2_28"))
         }
         // pip takes each name literally.
@@ -54,5 +54,5 @@ fn installer(env: &Environment) -> Result<std::process::Command> {
     }
     Err(Error::new(ErrorKind::Tool, "found neither pip nor uv to download the toolkit with")
         .list("tried", ["uv", "python3 -m pip", "python -m pip", "pip3", "pip"])
-        .fix("install one (Debian, Ubuntu: `apt install python3-pip`)"))
+        .fix("install one (Debian, Ubuntu: `apt install python3-pip`; Windows: `winget install astral-sh.uv`)"))
 }

@@ -1,5 +1,4 @@
 //! Counts what became of the commands of `wrap` and `exec`, for `cache stats`.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;

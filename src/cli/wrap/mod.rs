@@ -1,14 +1,13 @@
 //! `wrap`: a compiler launcher for any build system.
 
 pub(super) mod counts;
-#[cfg(target_os = "linux")]
 pub(super) mod pool;
-#[cfg(target_os = "linux")]
 pub(super) mod serving;
 
 use super::say;
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::files;
 use cudagen_base::messages::Messages;
 use cudagen_config::toolchain::stand_in;
 use std::ffi::{OsStr, OsString};
@@ -60,6 +59,12 @@ pub(super) fn report(messages: &Messages) {
 
 /// Runs the command as a link that is called `nvcc`.
 pub(super) fn run_as_nvcc(arguments: &[OsString]) -> ExitCode {
+    #[cfg(windows)]
+    if let Some([nvcc, own @ ..]) = super::exec::words_of_shim().as_deref() {
+        let arguments = &[own, arguments].concat();
+        let is_inside = Environment::from_process().is_ok_and(|env| env.unwatched(stand_in::INSIDE).is_some());
+        return if is_inside { pass_on(Command::new(nvcc).args(arguments)) } else { run(nvcc, arguments) };
+    }
     match Environment::from_process().and_then(|env| next_nvcc(&env)) {
         Ok(nvcc) => run(&nvcc, arguments),
         Err(error) => {
@@ -74,7 +79,11 @@ fn past_links_to_us(env: &Environment, compiler: &OsStr) -> Result<OsString> {
     if real.is_none() && compiler == "nvcc" {
         return Err(Error::new(ErrorKind::ToolkitMissing, "there is no nvcc on PATH").fix(FINDING_NVCC));
     }
-    if real.is_some_and(|path| path.ends_with(stand_in::OWN_NAME)) { next_nvcc(env) } else { Ok(compiler.to_owned()) }
+    if real.is_some_and(|path| files::program_name(&path) == stand_in::OWN_NAME) {
+        next_nvcc(env)
+    } else {
+        Ok(compiler.to_owned())
+    }
 }
 
 fn next_nvcc(env: &Environment) -> Result<OsString> {
@@ -91,9 +100,13 @@ fn next_nvcc(env: &Environment) -> Result<OsString> {
 pub(super) fn pass_on(command: &mut Command) -> ExitCode {
     #[cfg(unix)]
     let error = std::os::unix::process::CommandExt::exec(command);
-    #[cfg(not(unix))]
-    let error = match command.status() {
-        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
+    #[cfg(windows)]
+    let error = match cudagen_exec::child::Confined::spawn(command) {
+        Ok((confined, mut child)) => {
+            let status = child.wait();
+            confined.release();
+            std::process::exit(status.ok().and_then(|status| status.code()).unwrap_or(1))
+        }
         Err(error) => error,
     };
     say(format_args!("error: {}", cudagen_base::process::not_started(command, error)));
@@ -101,7 +114,6 @@ pub(super) fn pass_on(command: &mut Command) -> ExitCode {
 }
 
 /// Returns what the compiler would have printed, or `None` if the compiler has to do the work.
-#[cfg(target_os = "linux")]
 fn compile(env: &Environment, messages: &Messages, compiler: &OsStr, arguments: &[OsString]) -> Result<Option<String>> {
     use cudagen_engine::launcher::{self, Launcher};
     if let Some(answer) = pool::ask(env, compiler, arguments) {
@@ -126,10 +138,4 @@ fn compile(env: &Environment, messages: &Messages, compiler: &OsStr, arguments: 
     };
     serving::counts_of(&outcome).add_to_cache(env);
     Ok(outcome.ok().map(|done| done.printed))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn compile(_: &Environment, messages: &Messages, compiler: &OsStr, _: &[OsString]) -> Result<Option<String>> {
-    messages.explain(&compiler.to_string_lossy(), "passed on, because `wrap` caches only on Linux");
-    Ok(None)
 }

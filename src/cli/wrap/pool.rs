@@ -1,6 +1,6 @@
 //! Brings the commands of one `exec` to its own process, where they share its jobs and its memory.
 //!
-//! A client sends one request over a Unix socket, and waits for one answer. Without that, it does the work itself.
+//! A client sends one request over a channel, and waits for one answer. Without that, it does the work itself.
 
 use super::counts::Counts;
 use super::{POOL_VARIABLE, serving};
@@ -8,13 +8,12 @@ use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
 use cudagen_base::{files, locked};
 use cudagen_engine::launcher::{self, Done, Launcher, PassedOn};
+use cudagen_exec::channel::{self, Listener, Stream};
 use cudagen_exec::{Executor, USUAL_PEAK, child, remote};
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
 use std::sync::Mutex;
 
 #[derive(Serialize, Deserialize)]
@@ -35,16 +34,15 @@ pub struct Answer {
 }
 
 pub struct Pool {
-    folder: tempfile::TempDir,
-    listener: UnixListener,
+    pub listener: Listener,
     pub counts: Mutex<Counts>,
 }
 
-fn send(mut stream: &UnixStream, message: &impl Serialize) -> Option<()> {
+fn send(mut stream: &Stream, message: &impl Serialize) -> Option<()> {
     stream.write_all((serde_json::to_string(message).ok()? + "\n").as_bytes()).ok()
 }
 
-fn receive<T: serde::de::DeserializeOwned>(stream: &UnixStream) -> Option<T> {
+fn receive<T: serde::de::DeserializeOwned>(stream: &Stream) -> Option<T> {
     let mut line = String::new();
     BufReader::new(stream).read_line(&mut line).ok()?;
     serde_json::from_str(&line).ok()
@@ -58,8 +56,8 @@ fn circumstances() -> String {
     format!("{} {views:?} {}", crate::FINGERPRINT, String::from_iter(rights))
 }
 
-pub fn connect(env: &Environment) -> Option<UnixStream> {
-    UnixStream::connect(env.raw(POOL_VARIABLE)?).ok()
+pub fn connect(env: &Environment) -> Option<Stream> {
+    channel::connect(env.raw(POOL_VARIABLE)?.as_ref()).ok()
 }
 
 /// Returns `None` if there is no pool, or if it ends before it has answered.
@@ -81,36 +79,21 @@ pub fn ask(env: &Environment, compiler: &OsStr, arguments: &[OsString]) -> Optio
 }
 
 impl Pool {
-    /// A socket's path must be short, which that of the cache or of `TMPDIR` need not be.
     pub fn open() -> Result<Self> {
-        let parent = Path::new("/tmp");
-        let mut builder = tempfile::Builder::new();
-        let created = builder.prefix(files::TEMPORARY_PREFIX).permissions(PermissionsExt::from_mode(0o700));
-        let folder = created.tempdir_in(parent).map_err(|error| files::failed("create a folder in", parent, error))?;
-        let path = folder.path().join("socket");
-        let listener = UnixListener::bind(&path).map_err(|error| files::failed("listen at", &path, error))?;
-        Ok(Self { folder, listener, counts: Mutex::default() })
-    }
-
-    pub fn path(&self) -> PathBuf {
-        self.folder.path().join("socket")
+        let listener = Listener::open().map_err(|error| files::failed("listen in", &std::env::temp_dir(), error))?;
+        Ok(Self { listener, counts: Mutex::default() })
     }
 
     /// Answers each request on a thread of its own, until the process ends.
     pub fn serve(&self, executor: &Executor, launcher: &Launcher) {
         std::thread::scope(|scope| {
-            for stream in self.listener.incoming().flatten() {
+            for stream in std::iter::repeat_with(|| self.listener.accept()).flatten() {
                 scope.spawn(move || self.answer(executor, launcher, &stream));
             }
         });
     }
 
-    /// Takes no more requests.
-    pub fn close(&self) {
-        let _ = files::remove_dir(self.folder.path());
-    }
-
-    fn answer(&self, executor: &Executor, launcher: &Launcher, stream: &UnixStream) -> Option<()> {
+    fn answer(&self, executor: &Executor, launcher: &Launcher, stream: &Stream) -> Option<()> {
         let request = receive::<Request>(stream).filter(|request| request.circumstances == circumstances())?;
         let env = Environment::new(request.variables, request.folder.into());
         // The client reports a wrong setting, and follows one that names another cache.
@@ -119,14 +102,11 @@ impl Pool {
         if env.is_off("CUDAGEN_CACHE") || caches(&env) != caches(executor.env) {
             return None;
         }
-        stream.set_nonblocking(true).ok()?;
-        let is_awaited =
-            || { stream }.read(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock);
+        let is_awaited = || channel::is_open(stream);
         let reply = |outcome: std::result::Result<Done, PassedOn>| {
             super::report(executor.messages);
             executor.trim_cache();
             locked(&self.counts).add(&serving::counts_of(&outcome));
-            stream.set_nonblocking(false).ok()?;
             send(stream, &Answer { printed: outcome.ok().map(|done| done.printed) })
         };
         let command = launcher::understand(&env, executor.messages, &request.compiler, &request.arguments);

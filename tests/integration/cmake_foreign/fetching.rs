@@ -1,8 +1,7 @@
 //! What a project downloads follows Cargo's settings.
 
 use super::project;
-use crate::linking::run_linked;
-use crate::support::{Run, Space, cmakes};
+use crate::support::{Run, Space, cmakes, run_linked};
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::mpsc::{Receiver, channel};

@@ -1,8 +1,7 @@
 //! What a dependent crate's program gets of a module's link line.
 
 use super::program::{Library, links, run, script};
-use super::run_linked;
-use crate::support::{Run, Space, assert_has};
+use crate::support::{Run, Space, assert_has, run_linked};
 
 const CMAKE: &str = "[@.module.ops]\nkind = 'cmake'\ndir = 'native'\ntargets = ['ops']";
 

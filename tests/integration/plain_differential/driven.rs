@@ -1,8 +1,7 @@
 //! A driven project, built again after each step, against a fresh build by CMake alone.
 
 use super::{ABSENT, Dimension, Kind, Walk, file, part, setting, update, variable};
-use crate::linking::run_linked;
-use crate::support::{Run, Space, cmakes, toolkit};
+use crate::support::{Run, Space, cmakes, run_linked, toolkit};
 use std::path::{Path, PathBuf};
 
 const PROJECT: &str = r#"cmake_minimum_required(VERSION 3.18...4.0)

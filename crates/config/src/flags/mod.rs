@@ -124,7 +124,7 @@ impl Flags {
 
     /// The arguments that an option such as `-Xcompiler` hands on to another tool, through a shell.
     pub fn handed_on(&self, option: Opt) -> Vec<String> {
-        self.values(option).filter_map(shlex::split).flatten().collect()
+        self.values(option).filter_map(|value| cudagen_base::shell::Shell::HOST.split(value)).flatten().collect()
     }
 }
 

@@ -3,6 +3,7 @@
 use super::{Flag, Flags, Opt};
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
+use cudagen_base::shell::Shell;
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -48,7 +49,7 @@ impl Flags {
                 flag.values.iter().filter(|file| flag.option == Opt::OptionsFile && seen.insert(file.to_string()))
             {
                 // nvcc itself reports a file that it cannot read.
-                let words = files::read_text(&root.join(file)).ok().and_then(|text| shlex::split(&text));
+                let words = files::read_text(&root.join(file)).ok().and_then(|text| Shell::HOST.split(&text));
                 pending.extend(Self::nvcc(words.unwrap_or_default()).all);
             }
         }

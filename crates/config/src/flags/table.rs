@@ -140,6 +140,7 @@ options! {
 
     // Other tools.
     CompilerBindir "--compiler-bindir" "-ccbin" Value;
+    UseLocalEnv "--use-local-env" "-use-local-env" Nothing;
     AllowUnsupportedCompiler "--allow-unsupported-compiler" "-allow-unsupported-compiler" Nothing;
     ForwardUnknownToHostCompiler "--forward-unknown-to-host-compiler" "-forward-unknown-to-host-compiler" Nothing;
     ForwardUnknownToHostLinker "--forward-unknown-to-host-linker" "-forward-unknown-to-host-linker" Nothing;

@@ -4,7 +4,7 @@
 //! double quotes, where `$` and backquotes still act.
 
 use cudagen_base::error::{Error, ErrorKind, Result};
-use cudagen_base::process::shell_word;
+use cudagen_base::shell::Shell;
 use std::path::Path;
 
 /// Whether nvcc passes this on unchanged as an option's value.
@@ -15,7 +15,7 @@ pub fn survives_nvcc(text: &str) -> bool {
 
 /// The nvcc argument that makes the host compiler get exactly `word`.
 pub fn for_host_compiler(word: &str) -> String {
-    let quoted = if cfg!(windows) { word.to_owned() } else { shell_word(word).replace('\\', r"\\") };
+    let quoted = if cfg!(windows) { word.to_owned() } else { Shell::Posix.quote(word).replace('\\', r"\\") };
     let escaped = quoted.replace(',', r"\,").replace('"', "\\\"");
     if cfg!(windows) && word.contains(' ') {
         format!("-Xcompiler=\"{escaped}\"")

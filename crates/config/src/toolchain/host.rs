@@ -6,6 +6,7 @@ use crate::arch::leading_number;
 use crate::flags::{Flags, Opt};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::shell::Shell;
 use cudagen_base::{files, locked, process};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -31,6 +32,9 @@ pub struct HostCompiler {
     /// MSVC needs `INCLUDE` and `LIB` set.
     #[doc(hidden)]
     pub variables: Vec<(OsString, OsString)>,
+    /// Whether those spare nvcc Visual Studio's batch file, which takes seconds in every call.
+    #[doc(hidden)]
+    pub is_set_up: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +65,9 @@ impl HostCompiler {
 
     #[doc(hidden)]
     pub fn identity(&self) -> String {
-        format!("{}\n{}{:?}", files::tool_stamp(&self.path), self.macros, self.variables)
+        // Cargo keeps changing `PATH`.
+        let variables = Vec::from_iter(self.variables.iter().filter(|(name, _)| !name.eq_ignore_ascii_case("PATH")));
+        format!("{}\n{}{variables:?}", files::tool_stamp(&self.path), self.macros)
     }
 
     #[doc(hidden)]
@@ -72,6 +78,11 @@ impl HostCompiler {
     #[doc(hidden)]
     pub fn is_clang(&self) -> bool {
         self.family == Family::Clang
+    }
+
+    #[doc(hidden)]
+    pub fn is_msvc(&self) -> bool {
+        self.family == Family::Msvc
     }
 
     /// Whether a header comes with Visual Studio or the Windows SDK. MSVC does not keep the letter case of paths.
@@ -164,14 +175,10 @@ impl HostCompiler {
             macros,
             named_in_flags: false,
             variables,
+            is_set_up: false,
         };
         if target.is_msvc() {
-            found.variables = target
-                .cc()
-                .cpp(true)
-                .try_get_compiler()
-                .map(|tool| tool.get_envs().map(|(name, value)| (name.into(), value.into())).collect())
-                .unwrap_or_default();
+            found.set_up_msvc(env, target);
             let include = found.variables.iter().find(|(name, _)| name.eq_ignore_ascii_case("INCLUDE"));
             let include = include.map(|(_, list)| list.to_string_lossy().into_owned()).or_else(|| env.get("INCLUDE"));
             found.defaults = Defaults::of_msvc(&include.unwrap_or_default());
@@ -198,6 +205,21 @@ impl HostCompiler {
 }
 
 impl HostCompiler {
+    /// Takes the variables of Visual Studio's own compiler. For another one, nvcc runs that one's batch file.
+    fn set_up_msvc(&mut self, env: &Environment, target: &Target) {
+        let usual = target.cc().cpp(true).try_get_compiler().ok();
+        let is_this = |tool: &cc::Tool| env.which(tool.path()).is_some_and(|path| files::lies_in(&path, &self.path));
+        if let Some(tool) = usual.filter(is_this) {
+            self.variables = tool.get_envs().map(|(name, value)| (name.into(), value.into())).collect();
+            self.is_set_up = !self.variables.is_empty() || env.get("INCLUDE").is_some();
+        } else {
+            // nvcc refuses any compiler but the first on `PATH`.
+            let others = std::env::split_paths(env.raw("PATH").unwrap_or_default());
+            let path = std::env::join_paths(self.path.parent().map(Path::to_owned).into_iter().chain(others));
+            self.variables.extend(path.map(|path| ("PATH".into(), path)));
+        }
+    }
+
     #[doc(hidden)]
     pub fn name(&self) -> String {
         let (name, _) = Limits::default().of(self.family);
@@ -228,7 +250,7 @@ fn candidates(env: &Environment, target: &Target, limits: &Limits) -> Vec<(Strin
     let from_variable = target.variable_names("CXX").into_iter().find_map(|name| {
         let value = env.get(&name)?;
         // In `ccache g++ -m64`, the compiler is the last word before the options.
-        let in_words = || shlex::split(&value)?.into_iter().take_while(|word| !word.starts_with('-')).last();
+        let in_words = || Shell::HOST.split(&value)?.into_iter().take_while(|word| !word.starts_with('-')).last();
         Some((name, if env.which(&value).is_some() { value.clone() } else { in_words()? }))
     });
     let default = if target.is_cross() || target.is_msvc() {

@@ -20,7 +20,7 @@ pub use driver::{Driver, Gpu};
 pub use host::HostCompiler;
 pub use search::Wanted;
 pub use target::{HOST_TRIPLE, Target};
-pub use toolkit::Toolkit;
+pub use toolkit::{NVCC, Toolkit};
 
 use crate::arch::{Architectures, Available};
 use crate::flags::{Flags, Opt};

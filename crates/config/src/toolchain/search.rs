@@ -5,6 +5,7 @@ use crate::variables::NAMING_NVCC;
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
+use cudagen_base::shell::Shell;
 use semver::VersionReq;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -129,7 +130,7 @@ impl Search<'_> {
     fn open_explicit(&self, origin: &str, value: &str) -> Result<Toolkit> {
         let locate = |word: &str| nvcc_below(&self.env.absolute(word)).or_else(|| self.env.which(word));
         let with_arguments = || {
-            let words = shlex::split(value)?;
+            let words = Shell::HOST.split(value)?;
             // A launcher in front, as in `NVCC="sccache nvcc"`, is not the toolkit.
             let position = words.iter().position(|word| files::name(word.as_ref()).contains("nvcc"))?;
             Some((locate(&words[position])?, words[position + 1..].to_vec()))
@@ -203,14 +204,14 @@ impl Search<'_> {
 
 /// nvcc in a toolkit's folder, its `bin`, a Python environment or a folder of NVIDIA's wheels.
 pub fn nvcc_below(folder: &Path) -> Option<PathBuf> {
-    let file = format!("nvcc{}", std::env::consts::EXE_SUFFIX);
+    let file = super::NVCC;
     let pythons =
         files::children(&folder.join("lib")).into_iter().filter(|path| files::name(path).starts_with("python"));
     let packages =
         pythons.map(|python| python.join("site-packages")).chain([folder.join("Lib/site-packages"), folder.into()]);
     let wheels = packages.flat_map(|packages| files::children(&packages.join("nvidia")).into_iter().rev());
     let bins = [folder.join("bin"), folder.into(), folder.join("Library/bin")].into_iter();
-    bins.chain(wheels.map(|wheel| wheel.join("bin"))).map(|bin| bin.join(&file)).find(|path| path.is_file())
+    bins.chain(wheels.map(|wheel| wheel.join("bin"))).map(|bin| bin.join(file)).find(|path| path.is_file())
 }
 
 /// The paths at which installing a toolkit would put an nvcc that the search finds, and where there is none yet.
@@ -219,7 +220,7 @@ pub(super) fn missing_compilers(env: &Environment) -> Vec<PathBuf> {
     let roots = named.map(PathBuf::from).chain(usual_folders(env).1);
     let on_path = std::env::split_paths(env.raw("PATH").unwrap_or_default());
     let folders = roots.map(|root| root.join("bin")).chain(on_path);
-    let compilers = folders.map(|folder| env.absolute(folder).join(format!("nvcc{}", std::env::consts::EXE_SUFFIX)));
+    let compilers = folders.map(|folder| env.absolute(folder).join(super::NVCC));
     compilers.filter(|path| !path.exists()).collect()
 }
 

@@ -12,10 +12,11 @@ pub const OWN_NAME: &str = "cargo-cudagen";
 /// Whether it leads to cudagen, which must not call itself.
 pub fn is_ours(nvcc: &Path) -> bool {
     let real = nvcc.canonicalize().unwrap_or_default();
-    real.with_file_name(MARKER).exists() || files::name(&real) == OWN_NAME
+    real.with_file_name(MARKER).exists() || files::program_name(&real) == OWN_NAME
 }
 
 /// Whether it leads to cudagen or to another compiler cache. Two of those would find each other on `PATH` for ever.
 pub fn is_any(nvcc: &Path) -> bool {
-    is_ours(nvcc) || nvcc.canonicalize().is_ok_and(|real| ["ccache", "sccache"].contains(&files::name(&real).as_str()))
+    is_ours(nvcc)
+        || nvcc.canonicalize().is_ok_and(|real| ["ccache", "sccache"].contains(&files::program_name(&real).as_str()))
 }

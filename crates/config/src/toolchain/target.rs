@@ -1,6 +1,8 @@
 //! The platform that is being built for.
 
 use cudagen_base::environment::Environment;
+use cudagen_base::error::{Error, ErrorKind, Result};
+use std::process::Command;
 
 /// The triple of the machine that cudagen runs on.
 pub const HOST_TRIPLE: &str = env!("CUDAGEN_HOST_TRIPLE");
@@ -51,6 +53,18 @@ impl Target {
     /// The value of a variable under the first of its names that is set.
     pub fn variable(&self, env: &Environment, name: &str) -> Option<String> {
         self.variable_names(name).iter().find_map(|name| env.get(name))
+    }
+
+    /// The program that makes static libraries, with its first arguments.
+    pub fn archiver(&self, env: &Environment) -> Result<Command> {
+        // The `cc` crate reads this itself. Reading it here has Cargo watch it.
+        self.variable(env, "AR");
+        self.cc().try_get_archiver().map_err(|error| {
+            let tools = if self.is_msvc() { "Visual Studio's \"Desktop development with C++\"" } else { "binutils" };
+            Error::new(ErrorKind::Tool, format!("found no archiver for {}: {error}", self.triple))
+                .fix(format!("install {tools}, or name one in AR"))
+                .caused_by(error)
+        })
     }
 
     /// A `cc` builder for this target that prints nothing and needs none of Cargo's variables.

@@ -10,6 +10,9 @@ use cudagen_base::{files, process};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+/// The name of the compiler's file.
+pub const NVCC: &str = if cfg!(windows) { "nvcc.exe" } else { "nvcc" };
+
 /// A CUDA toolkit. Compiler, headers and libraries all come from this one.
 #[derive(Clone, Debug)]
 pub struct Toolkit {
@@ -83,7 +86,11 @@ impl Toolkit {
     #[doc(hidden)]
     pub fn probe(env: &Environment, target: &Target, nvcc: &Path, origin: &str) -> Result<Self> {
         // nvcc finds its other parts relative to how it was called, so a link from elsewhere fails.
-        let resolved = nvcc.canonicalize().ok().filter(|real| real.with_file_name("nvcc.profile").is_file());
+        let resolved = nvcc
+            .canonicalize()
+            .ok()
+            .map(|real| files::tidy(&real))
+            .filter(|real| real.with_file_name("nvcc.profile").is_file());
         let nvcc = resolved.filter(|_| !nvcc.with_file_name("nvcc.profile").is_file()).unwrap_or(nvcc.to_owned());
         let ask = |arguments: &[&str]| {
             let mut command = env.command(&nvcc);
@@ -113,7 +120,7 @@ impl Toolkit {
         let settings = Settings(ask(&["--dryrun", "-E", "-x", "cu", "cudagen.cu"])?);
         let bin = settings.folder("_HERE_").unwrap_or_else(|| nvcc.with_file_name(""));
         let root = files::tidy(&bin.join(".."));
-        let nvcc = if stand_in::is_ours(&nvcc) { bin.join("nvcc") } else { nvcc };
+        let nvcc = if stand_in::is_ours(&nvcc) { bin.join(NVCC) } else { nvcc };
         // Nix keeps each part in a folder of its own, and lists them all.
         let list = env.get("CUDAToolkit_ROOT").filter(|list| list.contains(';')).unwrap_or_default();
         let mut parts: Vec<_> = list.split_terminator(';').map(|part| env.absolute(part)).collect();

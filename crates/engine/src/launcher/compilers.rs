@@ -39,12 +39,13 @@ impl KnownCompilers {
         let toolkit = self.toolkit(env, &invocation.program)?;
         let named = for_nvcc.value(Opt::CompilerBindir).map(str::to_owned).or_else(|| env.get("NVCC_CCBIN"));
         // nvcc looks beside itself first, which is where conda puts its gcc.
-        let beside = toolkit.root().join("bin/gcc");
+        let usual = if cfg!(windows) { "cl.exe" } else { "gcc" };
+        let beside = toolkit.root().join("bin").join(usual);
         let host = match named {
-            Some(folder) if env.absolute(&folder).is_dir() => format!("{folder}/gcc"),
+            Some(folder) if env.absolute(&folder).is_dir() => format!("{folder}/{usual}"),
             Some(program) => program,
             None if beside.is_file() => beside.to_string_lossy().into_owned(),
-            None => "gcc".to_owned(),
+            None => usual.to_owned(),
         };
         Ok(Compiler { toolkit: Some(toolkit), host: self.host(env, &host)? })
     }
@@ -70,8 +71,8 @@ impl KnownCompilers {
                 known.entry(key).or_insert(Arc::new(found)).clone()
             }
         };
-        if !host.is_gcc() && !host.is_clang() {
-            return Err(declined(format!("{} is neither gcc nor clang", path.display())));
+        if !host.is_gcc() && !host.is_clang() && !host.is_msvc() {
+            return Err(declined(format!("{} is none of gcc, clang and MSVC", path.display())));
         }
         Ok(host)
     }

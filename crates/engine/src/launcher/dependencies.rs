@@ -32,7 +32,8 @@ impl Dependencies {
             let name = path.to_str().filter(|name| !name.contains('\u{fffd}') || root.join(name).exists());
             headers.push(name.ok_or_else(|| declined("the name of a header is not UTF-8"))?);
         }
-        let names: Vec<_> = distinct([source].into_iter().chain(headers)).into_iter().map(depfile::quoted).collect();
+        let spelled = |name: &str| depfile::quoted(&files::with_slashes(name.as_ref()));
+        let names: Vec<_> = distinct([source].into_iter().chain(headers)).into_iter().map(spelled).collect();
         let mut text = self.targets.join(" ");
         if job.invocation.is_nvcc {
             text += &format!(" : {}\n", names.join(" \\\n    "));

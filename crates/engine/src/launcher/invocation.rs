@@ -78,7 +78,7 @@ impl CommandLine {
         let text = |word: &OsStr| word.to_str().map(str::to_owned).ok_or_else(|| declined("an argument is not UTF-8"));
         let program = text(program)?;
         let folder = env.current_dir();
-        let is_nvcc = is_nvcc(&files::name(program.as_ref()))?;
+        let is_nvcc = is_nvcc(&files::program_name(program.as_ref()))?;
         let flags = option_files::parse(arguments.iter().map(|word| text(word)).collect::<Result<_, _>>()?, is_nvcc);
         let sorted = Arguments::sort(&option_files::expanded(flags, is_nvcc, folder)?, is_nvcc, folder)?;
         let format = sorted.format(is_nvcc)?;
@@ -207,7 +207,7 @@ impl Arguments {
             "it has no source"
         } else if self.formats.iter().any(|other| Some(*other) != format) {
             "it asks for several kinds of output"
-        } else if format.is_none() && (!is_nvcc || self.output_folder.is_some()) {
+        } else if format.is_none() && (!is_nvcc || self.output_folder.is_some() || cfg!(windows)) {
             "it does not compile to an object"
         } else if format.is_some() && self.has_other_inputs {
             "it has inputs that it does not compile"
@@ -225,6 +225,7 @@ impl Arguments {
         let ending = match (format, self.outputs.first()) {
             (None, program) => return format!("{} from {source}", program.map_or("a.out", String::as_str)),
             (Some(_), Some(output)) => return output.clone(),
+            (Some(Format::Object), None) if cfg!(windows) => "obj",
             (Some(Format::Object), None) => "o",
             (Some(format), None) => &format.option()[1..],
         };
@@ -268,7 +269,8 @@ fn is_for_link(flag: &Flag) -> bool {
 
 fn is_linker_input(path: &str) -> bool {
     let name = files::name(path.as_ref());
-    [".o", ".a", ".so", ".cubin", ".fatbin"].iter().any(|ending| name.ends_with(ending)) || name.contains(".so.")
+    [".o", ".obj", ".a", ".lib", ".so", ".cubin", ".fatbin"].iter().any(|ending| name.ends_with(ending))
+        || name.contains(".so.")
 }
 
 fn is_input(flag: &Flag, folder: &Path) -> bool {
@@ -280,6 +282,7 @@ fn is_nvcc(name: &str) -> Attempt<bool> {
     let has = |wanted: &[&str]| name.split('-').any(|part| wanted.contains(&part));
     match name {
         "nvcc" => Ok(true),
+        _ if cfg!(windows) => Err(declined("on Windows, only nvcc's commands are served")),
         _ if has(&["cc", "c++", "gcc", "g++", "clang", "clang++"]) && !has(&["cl"]) => Ok(false),
         _ => Err(declined(format!("`{name}` is none of nvcc, gcc and clang"))),
     }
@@ -292,6 +295,7 @@ fn is_cuda(source: &str, language: Option<&str>, is_nvcc: bool) -> Attempt<bool>
     }
     match language.or_else(|| Path::new(source).extension()?.to_str()) {
         Some("cu") if is_nvcc => Ok(true),
+        _ if cfg!(windows) => Err(declined("on Windows, only CUDA sources are served")),
         Some("c" | "cc" | "cpp" | "cxx" | "c++" | "C") => Ok(false),
         _ => Err(declined("its source is not C, C++, or CUDA for nvcc")),
     }

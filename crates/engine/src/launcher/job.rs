@@ -62,7 +62,9 @@ pub(super) fn compile(
     let compiler = compilers.find(env, &invocation, &for_nvcc(&invocation)?)?;
     let toolkit = compiler.toolkit.as_deref();
     let remarks = toolkit.map(|toolkit| native::resolve(env, toolkit, &mut invocation)).transpose()?;
-    policy.map_bases(&mut invocation);
+    if !compiler.host.is_msvc() {
+        policy.map_bases(&mut invocation);
+    }
     let invocation = &invocation;
     let flags = for_nvcc(invocation)?;
     let host_flags =
@@ -83,7 +85,11 @@ pub(super) fn compile(
         true => {
             let whole = |object| Compiled { object, assembled: Vec::new(), system_headers: None };
             let in_phases = job.in_phases(policy, &claim).map(whole);
-            phases::or_plain(&executor, &invocation.source, in_phases, || plain::compile(&job))?
+            match host.is_msvc() {
+                // What one call of cl.exe reads and writes is not followed, so the command's own nvcc makes that call.
+                true => in_phases?,
+                false => phases::or_plain(&executor, &invocation.source, in_phases, || plain::compile(&job))?,
+            }
         }
         false => plain::compile(&job)?,
     };

@@ -15,11 +15,14 @@ mod policy;
 mod precompiled;
 mod preprocessed;
 mod refusals;
+#[cfg(any(target_os = "linux", windows))]
+#[cfg_attr(windows, path = "pipe_server.rs")]
 mod server;
 mod sharing;
 
 pub use invocation::CommandLine;
 pub use policy::{Naming, Policy};
+#[cfg(any(target_os = "linux", windows))]
 pub use server::Server;
 
 use compilers::KnownCompilers;
@@ -78,6 +81,22 @@ impl<'a> Launcher<'a> {
     ) -> Result<Done, PassedOn> {
         let subject = &command.invocations[0].source;
         self.try_to_run(env, policy, command, is_awaited).map_err(|stop| self.pass_on(subject, stop))
+    }
+
+    /// Serves a driven project's command. Returns what the compiler would have printed, or `None` to pass it on.
+    #[cfg(any(target_os = "linux", windows))]
+    fn serve(&self, env: &Environment, policy: &Policy, words: &[OsString]) -> Option<String> {
+        let attempt = || {
+            let (program, arguments) = words.split_first()?;
+            let subject = words.last()?.to_string_lossy();
+            let command = CommandLine::parse(env, program, arguments).map_err(|stop| self.pass_on(&subject, stop));
+            Some(self.run(env, policy, &command.ok()?, &|| true).ok()?.printed)
+        };
+        // A client that got no answer would wait for ever.
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt)).unwrap_or_else(|_| {
+            self.executor.messages.warn("a source is compiled without the cache, because cudagen panicked");
+            None
+        })
     }
 
     fn pass_on(&self, subject: &str, stop: Stop) -> PassedOn {

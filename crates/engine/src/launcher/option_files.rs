@@ -38,7 +38,9 @@ fn spelled_out(flags: &Flags, is_nvcc: bool, folder: &Path) -> Attempt<Option<Ve
         has_file = true;
         for name in names {
             let text = String::from_utf8(files::read(&folder.join(&name))?).ok();
-            let split = text.filter(|text| is_read_as_by_a_shell(text, is_nvcc)).and_then(|text| shlex::split(&text));
+            let split = text
+                .filter(|text| is_read_as_by_a_shell(text, is_nvcc))
+                .and_then(|text| shlex::split(&text.replace('\r', "")));
             words.extend(split.ok_or_else(|| declined(format!("the quoting in {name} is not understood")))?);
         }
     }
@@ -53,5 +55,7 @@ fn is_read_as_by_a_shell(text: &str, is_nvcc: bool) -> bool {
             |before: &str| ["-I", "-isystem", "-isystem="].iter().any(|end| before.trim_end().ends_with(end));
         pieces.chunks_exact(2).all(|pair| is_folder(pair[0]) && !pair[1].contains(','))
     };
-    !text.contains(['\\', '#', '\r']) && (!is_nvcc || !text.contains('\'') && quotes_only_folders())
+    !text.contains(['\\', '#'])
+        && (cfg!(windows) || !text.contains('\r'))
+        && (!is_nvcc || !text.contains('\'') && quotes_only_folders())
 }

@@ -76,6 +76,8 @@ fn is_refused(argument: &str) -> bool {
     let name = argument.trim_start_matches('-');
     let is_harmless = HARMLESS.iter().any(|start| argument.starts_with(start)) && argument.matches(',').count() == 1;
     let is_listed = name != argument && STARTS.iter().any(|start| name.starts_with(start));
-    (is_listed || argument.starts_with("-M") || EXACT.contains(&argument)) && !is_harmless
+    // For cl.exe, these choose the C runtime and the number of processes.
+    let is_msvcs = cfg!(windows) && ["-MD", "-MT", "-MP"].iter().any(|start| argument.starts_with(start));
+    (is_listed || argument.starts_with("-M") && !is_msvcs || EXACT.contains(&argument)) && !is_harmless
         || implicit::is_untrackable(argument)
 }

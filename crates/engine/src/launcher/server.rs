@@ -3,7 +3,7 @@
 //! A client makes a FIFO that is named after its process number, and writes that number to the FIFO `requests`.
 //! The server holds the client's FIFO open until it answers, so the client notices when the server dies.
 
-use super::{CommandLine, Launcher, Policy};
+use super::{Launcher, Policy};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
 use cudagen_base::files;
@@ -72,12 +72,9 @@ impl Server {
         let Ok(reply) = reply else { return };
         let jobs = &launcher.executor.jobs;
         jobs.for_build_tool(|| {
-            // A client that got no answer would wait for ever.
-            let printed =
-                panic::catch_unwind(AssertUnwindSafe(|| compile(launcher, policy, client))).unwrap_or_else(|_| {
-                    launcher.executor.messages.warn("a source is compiled without the cache, because cudagen panicked");
-                    None
-                });
+            let command = read_client(client).map_err(|error| launcher.pass_on("a command", error.into())).ok();
+            // The first two words are the shell and its script.
+            let printed = command.and_then(|(env, words)| launcher.serve(&env, policy, words.get(2..)?));
             let answer = match printed {
                 Some(printed) if printed.is_empty() => "done\n",
                 Some(printed) if files::write(&path.with_extension("printed"), &printed).is_ok() => "printed\n",
@@ -94,16 +91,6 @@ impl Server {
             });
         });
     }
-}
-
-/// Returns what the compiler would have printed, or `None` to pass the command on.
-fn compile(launcher: &Launcher, policy: &Policy, client: u32) -> Option<String> {
-    let (env, words) = read_client(client).map_err(|error| launcher.pass_on("a command", error.into())).ok()?;
-    // The first two words are the shell and its script.
-    let (program, arguments) = words.get(2..)?.split_first()?;
-    let subject = words.last()?.to_string_lossy();
-    let command = CommandLine::parse(&env, program, arguments).map_err(|stop| launcher.pass_on(&subject, stop)).ok()?;
-    Some(launcher.run(&env, policy, &command, &|| true).ok()?.printed)
 }
 
 fn make_fifo(path: &Path) -> io::Result<File> {

@@ -1,6 +1,8 @@
 //! Decides from its flags whether a source can be compiled in phases.
 
 use super::debug_info::DebugInfo;
+use super::msvc;
+use cudagen_base::environment::Environment;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_nvcc::attempt::{Attempt, declined};
 use cudagen_nvcc::implicit;
@@ -22,7 +24,7 @@ const UNDERSTOOD: &[Opt] = {
         Threads, Jobserver, SplitCompile, RandomSeed,
         DisableWarnings, Werror, Warning, DiagError, DiagSuppress, DiagWarn, ResourceUsage,
         ErrorNumbers, NoErrorNumbers, BriefDiagnostics, Verbose,
-        CompilerBindir, AllowUnsupportedCompiler, TargetDirectory, ForwardUnknownToHostCompiler,
+        CompilerBindir, UseLocalEnv, AllowUnsupportedCompiler, TargetDirectory, ForwardUnknownToHostCompiler,
         ForwardUnknownToHostLinker, ForwardUnknown,
         CompilerOptions, CudafeOptions, PtxasOptions, FatbinOptions,
         // These concern only the link.
@@ -58,11 +60,12 @@ pub(super) fn check_flags(flags: &Flags) -> Attempt<()> {
 }
 
 /// As [`check_flags`], for what nvcc made of the flags and of the variables that it reads.
-pub(super) fn check_script(script: &Script) -> Attempt<()> {
+pub(super) fn check_script(script: &Script, env: &Environment) -> Attempt<()> {
     for target in &script.targets {
-        let mut arguments = target.preprocess.arguments.iter();
-        if let Some(argument) = arguments.find(|argument| NOT_FOR_HOST.iter().any(|start| argument.starts_with(start)))
-        {
+        let is_refused = |argument: &&String| NOT_FOR_HOST.iter().any(|start| argument.starts_with(start));
+        if script.is_for_msvc {
+            msvc::check(&target.preprocess, env)?;
+        } else if let Some(argument) = target.preprocess.arguments.iter().find(is_refused) {
             return Err(declined(format!("the host compiler gets `{argument}`")));
         }
         let mut for_front_end = target.compile.arguments.iter();

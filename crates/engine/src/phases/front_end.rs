@@ -83,7 +83,7 @@ impl<'a> Unit<'a> {
 
     pub fn check(&self) -> Attempt<Checked> {
         let analysis = self.analysis()?;
-        let tagged = slice::tagged(self.text.content()?, &analysis.bodies);
+        let tagged = slice::tagged(self.text.content()?, &analysis.bodies, self.dialect());
         let mut front_end =
             self.run(&self.action(&tagged.preamble, &tagged.text, Depth::Lowering, Extent::Whole)?, Stage::Check)?;
         front_end.warnings = slice::without_tags(&front_end.warnings);
@@ -106,8 +106,8 @@ impl<'a> Unit<'a> {
                 count if is_all => Kernels::Part(index + 1, count),
                 count => Kernels::Only(&names, Some((index + 1, count))),
             };
-            let sliced =
-                slice::sliced(text, &analysis.bodies, all, &sets[*index], self.job.debug_info.records_places());
+            let keeps_columns = self.job.debug_info.records_places();
+            let sliced = slice::sliced(text, &analysis.bodies, all, &sets[*index], keeps_columns, self.dialect());
             let action = self.action(&sliced.preamble, &sliced.text, Depth::Ptx, Extent::Slice)?;
             let found = self.run(&action, Stage::FrontEnd(chosen))?;
             if has_late_warnings(&found.warnings) {
@@ -119,6 +119,10 @@ impl<'a> Unit<'a> {
         let cost = self.text.expected_time();
         let modules = attempt::all(self.job.executor.jobs.map(&Vec::from_iter(0..sets.len()), |_| cost, compile))?;
         merge::merge(&Vec::from_iter(modules.iter().map(String::as_str).zip(sets)), &all.linkage).map_err(declined)
+    }
+
+    fn dialect(&self) -> &'static slice::Dialect {
+        if self.job.is_for_msvc() { &slice::MICROSOFT } else { &slice::GNU }
     }
 
     fn hidden_folders(&self) -> &Folders {

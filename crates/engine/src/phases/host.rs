@@ -4,12 +4,13 @@ use super::debug_paths::{self, DebugPaths};
 use super::front_end::Unit;
 use super::host_compiler::{self, HostCode, STUB_FILE, StubSpeed};
 use super::job::Job;
+use super::msvc;
 use super::outline::{Outline, Translation};
 use super::preprocess::Text;
 use super::stub::{Stub, UNNAMED};
 use cudagen_base::codec::{Bytes, codec};
 use cudagen_base::{files, search};
-use cudagen_binary::elf::Elf;
+use cudagen_binary::relocatable::{Definition, Relocatable};
 use cudagen_cpp::marker::Marker;
 use cudagen_exec::{Identity, Key};
 use cudagen_nvcc::attempt::{Attempt, declined};
@@ -130,7 +131,8 @@ impl<'a> Host<'a> {
             .input("unit.cpp4.ii", text.into_bytes());
         let step = Stage::Translate.of(job.source()).guessed_at(Stage::Translate.guess(&action));
         let mut result = job.tools.execute(&action, &step)?;
-        let code = String::from_utf8(result.take("unit.cpp")).map_err(|_| declined("its host code is not UTF-8"))?;
+        let code = String::from_utf8(result.take("unit.cpp")).map(cicc::with_plain_line_ends);
+        let code = code.map_err(|_| declined("its host code is not UTF-8"))?;
         let id = files::text(result.take(cicc::MODULE_ID));
         let code = without_device_code(&code, &format!("_GLOBAL__N_{id}"));
         // Relocatable code lists the device's symbols that the host uses, and there both halves have the same name.
@@ -185,8 +187,11 @@ impl<'a> Host<'a> {
             true => &[StubSpeed::Optimised, StubSpeed::QuickToCompile][..],
             false => &[StubSpeed::Optimised],
         };
-        let cached =
-            |code: Code| acceptable.iter().find_map(|speed| Some((*speed, cache.get::<Hollow>(key(code, *speed))?)));
+        let is_cached = !(job.is_for_msvc() && msvc::writes_pdb(compile, job.executor.env));
+        let cached = |code: Code| {
+            let mut speeds = acceptable.iter().filter(|_| is_cached);
+            speeds.find_map(|speed| Some((*speed, cache.get::<Hollow>(key(code, *speed))?)))
+        };
         let preprocessed = Code::Preprocessed(self.text.key);
         if let Some((_, hollow)) = cached(preprocessed) {
             job.executor.served(&Stage::HostHalf.of(job.source()));
@@ -210,10 +215,11 @@ impl<'a> Host<'a> {
                 found
             }
             None => {
-                let is_quick = job.strategy.incremental && (is_edit || records_folder);
+                let is_quick = job.strategy.incremental && (is_edit || records_folder) && !job.is_for_msvc();
                 let speed = if is_quick { StubSpeed::QuickToCompile } else { StubSpeed::Optimised };
                 // Every translation defines one macro with the name.
-                let needs_name = self.text.summary.fixes_names && search::matches(code, UNNAMED).nth(1).is_some();
+                let is_used = job.is_for_msvc() || search::matches(code, UNNAMED).nth(1).is_some();
+                let needs_name = self.text.summary.fixes_names && is_used;
                 let namespace = needs_name.then(|| job.namespace(owner, code.as_bytes()));
                 let host_code = HostCode {
                     code,
@@ -225,7 +231,8 @@ impl<'a> Host<'a> {
                     shows_paths,
                     leaves_room_for_paths,
                 };
-                let compiled = host_compiler::compile(job, &self.steps.compile, &host_code)?;
+                let compile = if job.is_for_msvc() { msvc::compile } else { host_compiler::compile };
+                let compiled = compile(job, &self.steps.compile, &host_code)?;
                 let hollow = Hollow {
                     object: Bytes(compiled.object),
                     of_translator: String::new(),
@@ -256,10 +263,13 @@ impl<'a> Host<'a> {
 
 /// Whether an object defines a name of the user's that no other object of a program may have.
 pub(crate) fn has_own_definition(object: &[u8]) -> bool {
-    let is_nvccs =
-        |name: &str| name.starts_with("__") || ["_GLOBAL__N_", "_INTERNAL_"].iter().any(|part| name.contains(part));
-    Elf::parse(object)
-        .is_some_and(|elf| elf.definitions().any(|(symbol, _)| symbol.is_strong() && !is_nvccs(symbol.name)))
+    let is_nvccs = |name: &str| {
+        name.trim_start_matches(['?', '$']).starts_with("__")
+            || name.starts_with("hostRef")
+            || ["_GLOBAL__N_", "_INTERNAL_"].iter().any(|part| name.contains(part))
+    };
+    let is_own = |one: &Definition| one.is_strong && !is_nvccs(one.name);
+    Relocatable::parse(object).is_some_and(|object| object.definitions().iter().any(is_own))
 }
 
 /// Leaves out the bodies that cudafe++ keeps under `#if 0`, and puts [`UNNAMED`] for the unnamed namespace's name.

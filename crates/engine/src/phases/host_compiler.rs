@@ -18,8 +18,9 @@ use cudagen_nvcc::{implicit, tools};
 use std::path::{Path, PathBuf};
 
 pub(super) const STUB_FILE: &str = "unit.stub.c";
-const CODE_FILE: &str = "unit.cpp";
+pub(super) const CODE_FILE: &str = "unit.cpp";
 const OBJECT_FILE: &str = "unit.o";
+pub(super) const UNKNOWN_FORM: &str = "nvcc's host code has an unknown form";
 /// Stands before and after each `#include`, so that its text can be found again.
 const BOUNDARY: &str = "__cudagen_boundary\n";
 /// The options that lead to headers. Each takes a path, which may be the next argument.
@@ -46,6 +47,13 @@ pub(super) struct HostCode<'a> {
     pub leaves_room_for_paths: bool,
 }
 
+impl HostCode<'_> {
+    /// Gives the unnamed namespace its name in a text, if the compiler is to know that.
+    pub fn named(&self, text: &str) -> String {
+        self.namespace.as_ref().map_or_else(|| text.to_owned(), |name| search::replace(text, UNNAMED_SUFFIX, name))
+    }
+}
+
 pub(super) struct Compiled {
     pub object: Vec<u8>,
     pub printed: String,
@@ -69,14 +77,10 @@ pub(super) fn compile(job: &Job, command: &Command, host: &HostCode) -> Attempt<
     }
     // The files include each other as nvcc's own do, because that decides which of them get warnings.
     let mut action = job.tools.host_compiler_action(&own)?;
-    let named = |text: &str| match &host.namespace {
-        Some(name) => search::replace(text, UNNAMED_SUFFIX, name),
-        None => text.to_owned(),
-    };
     for Included { name, text } in included {
-        action = action.unlisted_input(&name, named(&text).into_bytes());
+        action = action.unlisted_input(&name, host.named(&text).into_bytes());
     }
-    let action = action.input(CODE_FILE, named(host.code).into_bytes()).output("-o", OBJECT_FILE);
+    let action = action.input(CODE_FILE, host.named(host.code).into_bytes()).output("-o", OBJECT_FILE);
     let step = Stage::CompileHost.of(job.source()).guessed_at(Stage::CompileHost.guess(&action));
     let mut result = job.tools.execute(&with_quoted_files(action, job, host), &step)?;
     Ok(Compiled { object: result.take(OBJECT_FILE), printed: result.printed })
@@ -90,7 +94,7 @@ struct Included {
 
 /// Each file is read under the macros that the code has defined by then, and keeps the definitions of its own.
 fn preprocess_included(job: &Job, command: &Command, host: &HostCode) -> Attempt<Vec<Included>> {
-    let unknown = || declined("nvcc's host code has an unknown form");
+    let unknown = || declined(UNKNOWN_FORM);
     let mut names = Vec::new();
     let mut directives = String::new();
     let lines = directives_of(host.code);

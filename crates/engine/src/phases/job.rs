@@ -90,7 +90,7 @@ impl<'a> Job<'a> {
             return Err(declined(format!("a variable or an option file holds `{argument}`")));
         }
         let mut tools = Toolset::new(request.compilers, request.flags, request.format)?;
-        eligibility::check_script(&tools.script)?;
+        eligibility::check_script(&tools.script, executor.env)?;
         if all_flags.has(Opt::Verbose) {
             tools.script.remarks = tools.script.listing.replace(script::SOURCE, request.source);
         }
@@ -115,7 +115,8 @@ impl<'a> Job<'a> {
             Folders::of_project(own_folder.as_slice(), &first.preprocess, |path| header_folders.is_system(path));
         let all_folders = of_project.clone().with(&tools.system_folders);
         let folders = if request.format == Format::Object { of_project } else { Folders::default() };
-        let module_id = first.is_relocatable().then(|| module_id(&request, &first.preprocess, is_optimised_later));
+        let module_id =
+            first.is_relocatable().then(|| module_id(&request, &first.preprocess, has_final_id(&tools.script)));
         Ok(Self {
             request,
             executor,
@@ -129,14 +130,18 @@ impl<'a> Job<'a> {
         })
     }
 
+    pub fn is_for_msvc(&self) -> bool {
+        self.tools.script.is_for_msvc
+    }
+
     pub fn is_relocatable(&self) -> bool {
         self.module_id.is_some()
     }
 
     /// The id of a relocatable object with this PTX. No other object may have it, even in another library of its program.
     pub fn own_module_id<'p>(&self, ptx: impl Iterator<Item = &'p str>) -> Option<String> {
-        let has_lto = self.tools.script.has_lto();
-        let shared = self.module_id.as_deref().filter(|_| self.request.format == Format::Object && !has_lto)?;
+        let is_renamed = self.request.format == Format::Object && !has_final_id(&self.tools.script);
+        let shared = self.module_id.as_deref().filter(|_| is_renamed)?;
         let mut fields = Vec::from([shared, self.request.object_id, self.request.place].map(str::as_bytes));
         match self.watched_folder() {
             Some(folder) => fields.push(folder.as_os_str().as_encoded_bytes()),
@@ -199,7 +204,11 @@ impl<'a> Job<'a> {
 
     /// The folders that are still in a [`Self::portable`] text, and that the device's compiler need not see.
     pub fn hidden_from_device(&self, shows_paths: bool) -> &Folders {
-        if shows_paths || self.request.format == Format::Object {
+        static NONE: Folders = Folders::NONE;
+        // cicc.exe would record a placeholder as a path below its scratch folder.
+        if self.is_for_msvc() && self.debug_info.records_places() {
+            &NONE
+        } else if shows_paths || self.request.format == Format::Object {
             &self.tools.system_folders
         } else {
             &self.all_folders
@@ -235,7 +244,12 @@ impl<'a> Job<'a> {
     }
 }
 
-/// Unlike nvcc's, this depends on none of the text. Code for link-time optimisation cannot get another later.
+/// Whether an object cannot get another module id later. MSVC names a string, or a long symbol, after its hash.
+fn has_final_id(script: &Script) -> bool {
+    script.has_lto() || script.is_for_msvc
+}
+
+/// Unlike nvcc's, this depends on none of the text.
 fn module_id(request: &Request, preprocess: &Command, is_final: bool) -> String {
     let source = request.module.map_or("", |module| &module.source.name);
     let macros = preprocess.macro_options().join(" ");

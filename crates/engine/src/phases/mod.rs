@@ -3,7 +3,8 @@
 //! A `job` is one source with nvcc's commands for it, and `preprocess` makes its texts. `device` takes each
 //! architecture's text through `front_end`, `edits` and `image`. An edit to code with line information also needs
 //! `renumbering`, and one to relocatable code an `overlay`. For an object, `host` compiles the rest, and `embed`
-//! joins the halves. A shared cache hands over the device half's results as one `batch`.
+//! joins the halves. A shared cache hands over the device half's results as one `batch`. `msvc` has all that differs
+//! where the host compiler is cl.exe.
 //!
 //! Any step may decline. Plain nvcc then does the work, and has the last word on whether the source is wrong.
 
@@ -27,6 +28,7 @@ pub(crate) mod job;
 mod line_table;
 mod merge;
 pub(super) mod module;
+mod msvc;
 pub mod object;
 mod outline;
 mod overlay;
@@ -72,12 +74,14 @@ pub(crate) fn or_plain<T, E: From<Error>>(
 
 /// The parsers in this folder must take any text without a panic.
 pub fn parse_everything(text: &str) {
+    use cudagen_base::shell::Shell;
     use cudagen_nvcc::tools::script::{SOURCE, Script};
     let analysis = cudagen_cpp::kernels::analyse(text, |file| file.starts_with('/'));
     let all = fingerprint::of(text, &analysis, true);
-    drop(Script::parse(text, SOURCE));
-    drop(slice::tagged(text, &analysis.bodies));
-    drop(slice::sliced(text, &analysis.bodies, &all, &Default::default(), true));
+    drop([Shell::Posix, Shell::Windows].map(|shell| Script::parse(text, SOURCE, shell)));
+    drop(cudagen_cpp::msvc::normalised(text, &cudagen_base::files::with_slashes));
+    drop(slice::tagged(text, &analysis.bodies, &slice::GNU));
+    drop(slice::sliced(text, &analysis.bodies, &all, &Default::default(), true, &slice::GNU));
     drop(merge::merge(&[(text, &Default::default()); 2], &all.linkage));
     drop((addresses::any_escapes(text, &all.linkage), remarks::current(text, |_| Some(true))));
     let renumbering = renumbering::Renumbering::between(text, "", "/".as_ref());

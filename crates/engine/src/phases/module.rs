@@ -119,8 +119,8 @@ fn flags(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Flags {
 fn job<'a>(nvcc: &'a Nvcc, plan: &'a Plan, source: &'a Source, flags: &'a Flags, claim: &'a Claim) -> Attempt<Job<'a>> {
     if nvcc.executor.has_wrapper() {
         return Err(declined("CUDAGEN_WRAPPER is set"));
-    } else if nvcc.toolchain.target.is_msvc() {
-        return Err(declined("the phases are not known for MSVC"));
+    } else if nvcc.toolchain.target.is_msvc() != cfg!(windows) {
+        return Err(declined("the phases are not known for this target"));
     }
     let is_optimisation = |argument: &str| argument.starts_with("-O");
     let is_users_choice = nvcc.flags.has(Opt::Optimize) || nvcc.host_flags.arguments().any(is_optimisation);

@@ -88,7 +88,7 @@ impl<'a> Halves<'a> {
             all => (all, None),
         };
         let bytes =
-            embed::with_images(named, own, &device.stub).ok_or_else(|| declined("its object is not plain ELF"))?;
+            embed::with_images(named, own, &device.stub).ok_or_else(|| declined("its object has an unknown form"))?;
         if let Some(hash) = host_side {
             host_side::note(job, &bytes, &hash)?;
         }

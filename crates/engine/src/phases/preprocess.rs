@@ -1,6 +1,7 @@
 //! The first phase: a source's text as the host and each architecture see it.
 
 use super::job::{self, Job};
+use super::msvc;
 use cudagen_base::codec::{Bytes, codec};
 use cudagen_base::{files, search};
 use cudagen_cpp::marker::Marker;
@@ -9,12 +10,14 @@ use cudagen_exec::{Action, Key, Tool};
 use cudagen_nvcc::attempt::{Attempt, declined};
 use cudagen_nvcc::stage::Stage;
 use cudagen_nvcc::tools::script::{Command, Target};
-use cudagen_nvcc::{implicit, tools};
+use cudagen_nvcc::{diagnostics, implicit, tools};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
 /// The macros by which a source can tell whether the host compiler optimises.
 const OPTIMISATION_MACROS: &[&str] = &["__OPTIMIZE", "__NO_INLINE__"];
+
+const TEXT: &str = "text.ii";
 
 /// A source, preprocessed. Its text is read only by those who find no result under its key.
 pub(super) struct Text<'a> {
@@ -77,12 +80,20 @@ enum Half<'a> {
 
 impl<'a> Text<'a> {
     pub fn for_host(job: &'a Job<'a>, command: &Command) -> Attempt<Self> {
-        Preprocessor { job, command: command.clone(), half: Half::Host }.text()
+        let command = if job.is_for_msvc() { msvc::to_file(command.clone()) } else { command.clone() };
+        Preprocessor { job, command, half: Half::Host }.text()
     }
 
     /// Device code is the same in every profile and checkout, so what only concerns the host is left out.
     pub fn for_device(job: &'a Job<'a>, target: &'a Target) -> Attempt<Self> {
+        let text_of = |command, is_shared| {
+            Preprocessor { job, command, half: Half::Device { arch: &target.name, is_shared } }.text()
+        };
         let mut exact = target.preprocess.clone();
+        // MSVC defines no macro for optimisation, and maps no paths.
+        if job.is_for_msvc() {
+            return text_of(msvc::to_file(exact), false);
+        }
         exact.arguments.retain(|argument| !argument.starts_with("-g") || argument.starts_with("-gcc"));
         let mut shared = exact.clone();
         // Where one folder lies in another, the compiler takes the last that matches.
@@ -92,9 +103,6 @@ impl<'a> Text<'a> {
             shared.arguments.retain(|argument| !argument.starts_with("-O"));
             shared.arguments.push("-O3".into());
         }
-        let text_of = |command, is_shared| {
-            Preprocessor { job, command, half: Half::Device { arch: &target.name, is_shared } }.text()
-        };
         if shared != exact {
             let text = text_of(shared, true)?;
             let Some(reason) = &text.summary.can_tell else { return Ok(text) };
@@ -155,7 +163,11 @@ impl<'a> Preprocessor<'a> {
         let tool = job.tools.local_tool(&self.command);
         // The preprocessor hears nothing of line information, which decides whether a device text keeps its lines.
         let keeps_lines = matches!(self.half, Half::Device { .. }) && job.debug_info.records_places();
-        let key = Key::of(&(self.action(&tool), self.half, keeps_lines, job.follows_profile(), job.request.format));
+        // Nor does cl.exe's hear of debug information, which decides whether the host's text keeps its folders.
+        let host = job.tools.script.host.as_ref().filter(|_| job.is_for_msvc() && matches!(self.half, Half::Host));
+        let for_code = host.map(|host| host.compile.arguments.iter().any(|it| implicit::records_folder(it)));
+        let key =
+            Key::of(&(self.action(&tool), self.half, keeps_lines, job.follows_profile(), job.request.format, for_code));
         let tracking =
             cudagen_exec::TrackedSource { path: job.source(), variant, search_path: job.request.compilers.search_path };
         let fresh = OnceLock::new();
@@ -188,10 +200,15 @@ impl<'a> Preprocessor<'a> {
         let action = job.tools.local_action(tool);
         let action = match job.instances() {
             "" => action.arg(job.source()),
-            text => action.args(["-include", job.source()]).input("instances.cu", text.as_bytes()),
+            text => (action.arg(if job.is_for_msvc() { "-FI" } else { "-include" }))
+                .forced_include(job.source())
+                .input("instances.cu", text.as_bytes()),
         };
+        if job.is_for_msvc() {
+            return action.scratch_arg("-Fi", TEXT);
+        }
         let records_folder = self.command.arguments.iter().any(|argument| implicit::records_folder(argument));
-        action.output("-o", "text").recording_folder(records_folder.then_some(job.root()))
+        action.output("-o", TEXT).recording_folder(records_folder.then_some(job.root()))
     }
 
     fn run(&self) -> Attempt<Run> {
@@ -202,21 +219,27 @@ impl<'a> Preprocessor<'a> {
             Half::Device { arch, .. } => Stage::Preprocess.for_arch(job.source(), arch),
         };
         let outputs = tools::succeeded(job.executor.run(&self.action(&tool), &step), &step)?;
-        let bytes = outputs.bytes("text")?;
-        let included = depfile::from_line_markers(&String::from_utf8_lossy(&bytes), job.root())
+        let bytes = outputs.bytes(TEXT)?;
+        let mut included = depfile::from_line_markers(&String::from_utf8_lossy(&bytes), job.root())
             .ok_or_else(|| declined("the name of one of its headers cannot be read back"))?;
+        included.retain(|path| !outputs.scratch.holds(path));
         let read = [vec![job.source().into()], included].concat();
         let unusable = |read, reason: &str| {
             Ok(Run { verdict: Verdict::Unusable { reason: reason.into() }, read, content: String::new() })
         };
         let Ok(mut text) = String::from_utf8(bytes) else { return unusable(read, "its text is not UTF-8") };
-        if !job.instances().is_empty() {
+        let mut warnings = outputs.printed;
+        if job.is_for_msvc() {
+            let records_places = matches!(self.half, Half::Device { .. }) && job.debug_info.records_places();
+            text = msvc::normalised(job, &text, &outputs.scratch, records_places);
+            warnings = diagnostics::without_echoes(&warnings);
+        } else if !job.instances().is_empty() {
             text = search::replace(&text, &outputs.scratch.argument(""), "");
         }
         if search::contains(&text, "#pragma GCC pch_preprocess") {
             return unusable(read, "it has a precompiled header");
         }
-        let summary = Summary { warnings: outputs.printed, read: read.clone(), ..Summary::default() };
+        let summary = Summary { warnings, read: read.clone(), ..Summary::default() };
         match self.half {
             Half::Host if job.executor.cache.has_assembler_input(&read, job.source()) => {
                 unusable(read, "it has the assembler read a file")
@@ -228,7 +251,9 @@ impl<'a> Preprocessor<'a> {
 
     fn for_host(&self, text: String, mut summary: Summary) -> Run {
         let is_special = |argument: &String| implicit::records_folder(argument) || argument.starts_with("-fsanitize");
-        let special = Vec::from_iter(self.command.arguments.iter().filter(|argument| is_special(argument)));
+        let compile = self.job.tools.script.host.iter().filter(|_| self.job.is_for_msvc()).map(|host| &host.compile);
+        let arguments = compile.chain([&self.command]).flat_map(|command| &command.arguments);
+        let special = Vec::from_iter(arguments.filter(|argument| is_special(argument)));
         let spells_names = canonical::spells_names(&text);
         let has_paths_in_code =
             canonical::asks_for_its_file(&text) || spells_names && self.job.request.compilers.is_clang();
@@ -237,7 +262,8 @@ impl<'a> Preprocessor<'a> {
         summary.shows_paths = !special.is_empty() || has_paths_in_code;
         summary.is_only_for_debugger =
             !special.is_empty() && special.iter().all(|it| it.starts_with("-g")) && !has_paths_in_code && !compresses;
-        summary.fixes_names = compresses || spells_names;
+        // MSVC names a string, or a long symbol, after its hash.
+        summary.fixes_names = compresses || spells_names || self.job.is_for_msvc();
         let key = Key::of(&self.job.portable(text.clone(), summary.shows_paths));
         Run { read: summary.read.clone(), verdict: Verdict::Usable { key, summary }, content: text }
     }

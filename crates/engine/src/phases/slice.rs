@@ -11,14 +11,29 @@ use std::ops::Range;
 pub(super) const EMPTIED: &str = "// emptied by cudagen";
 
 /// Tells the instances of a template apart by a hash of their full names, with no knowledge of the template.
-const HELPERS: &str = "\
-    __attribute__((host)) __attribute__((device)) constexpr unsigned __cudagen_hash(const char *name) \
+const HELPERS: &str = "constexpr unsigned __cudagen_hash(const char *name) \
     { unsigned hash = 0; while (*name) hash = hash * 16777619u + (unsigned char)*name++; return hash; } \
     template <unsigned N> struct __cudagen_constant { static constexpr unsigned value = N; };";
 /// Emptied kernels leave things unused or unreachable, and `if constexpr` is not C++14. The check has the real warnings.
 const SILENCE: &str = "#pragma nv_diag_suppress 111,128,177,550,2912";
-const INSTANCE: &str = "__cudagen_constant<__cudagen_hash(__PRETTY_FUNCTION__)>::value";
 const TAG_START: &str = "asm volatile(\"";
+
+/// How the host compiler's dialect spells what is inserted. The text is preprocessed, so no macro can do that.
+pub(super) struct Dialect {
+    /// Marks a function for both the host and the device.
+    everywhere: &'static str,
+    /// The hash of the current instance's name.
+    instance: &'static str,
+}
+
+pub(super) const GNU: Dialect = Dialect {
+    everywhere: "__attribute__((host)) __attribute__((device))",
+    instance: "__cudagen_constant<__cudagen_hash(__PRETTY_FUNCTION__)>::value",
+};
+pub(super) const MICROSOFT: Dialect = Dialect {
+    everywhere: "__declspec(__host__) __declspec(__device__)",
+    instance: "__cudagen_constant<__cudagen_hash(__FUNCSIG__)>::value",
+};
 
 /// A text in which no line has moved, and what must go in front of it.
 pub(super) struct Rewritten {
@@ -34,9 +49,10 @@ struct Instances {
 }
 
 /// The text with a tag at the start of each kernel's body.
-pub(super) fn tagged(text: &str, bodies: &[Range<usize>]) -> Rewritten {
-    let tag = |definition, body: &str| format!("{TAG_START}{TAG_TEXT}{definition} %0\" :: \"n\"({INSTANCE}));{body}}}");
-    Rewritten { preamble: HELPERS.to_owned(), text: rewritten(text, bodies, tag) }
+pub(super) fn tagged(text: &str, bodies: &[Range<usize>], dialect: &Dialect) -> Rewritten {
+    let Dialect { everywhere, instance } = dialect;
+    let tag = |definition, body: &str| format!("{TAG_START}{TAG_TEXT}{definition} %0\" :: \"n\"({instance}));{body}}}");
+    Rewritten { preamble: format!("{everywhere} {HELPERS}"), text: rewritten(text, bodies, tag) }
 }
 
 /// A compiler's message about tagged text, without the tags in the lines that it quotes.
@@ -73,7 +89,9 @@ pub(super) fn sliced(
     all: &Fingerprints,
     kept: &BTreeSet<String>,
     keeps_columns: bool,
+    dialect: &Dialect,
 ) -> Rewritten {
+    let Dialect { everywhere, instance } = dialect;
     let mut cursor = Cursor { text, keeps_columns, ..Cursor::default() };
     let mut definitions = BTreeMap::<usize, Instances>::new();
     for (symbol, tag) in all.kernels.iter().filter_map(|(symbol, kernel)| Some((symbol, kernel.tag?))) {
@@ -84,7 +102,7 @@ pub(super) fn sliced(
             instances.has_others = true;
         }
     }
-    let mut preamble = format!("{SILENCE}\n{HELPERS}");
+    let mut preamble = format!("{SILENCE}\n{everywhere} {HELPERS}");
     let emptied = format!("asm volatile(\"{EMPTIED}\");");
     let text = rewritten(text, bodies, |definition, body| match definitions.get(&definition) {
         None | Some(Instances { has_others: false, .. }) => format!("{body}}}"),
@@ -101,13 +119,13 @@ pub(super) fn sliced(
         Some(instances) => {
             let cases: String = instances.kept.iter().map(|hash| format!("case {hash}u: ")).collect();
             preamble += &format!(
-                " __attribute__((host)) __attribute__((device)) constexpr bool __cudagen_keeps_{definition}(unsigned hash) \
+                " {everywhere} constexpr bool __cudagen_keeps_{definition}(unsigned hash) \
                  {{ switch (hash) {{ {cases}return true; }} return false; }}"
             );
             let start = cursor.opening(bodies[definition].start);
             let end = cursor.closing(bodies[definition].end);
             format!(
-                "if constexpr (__cudagen_keeps_{definition}({INSTANCE})) {{{start}{body}}} else {{ {emptied} }}{end}"
+                "if constexpr (__cudagen_keeps_{definition}({instance})) {{{start}{body}}} else {{ {emptied} }}{end}"
             )
         }
     });
@@ -204,6 +222,7 @@ mod tests {
                 &all,
                 &kept.iter().map(|name| name.to_string()).collect(),
                 false,
+                &GNU,
             )
         };
         assert_eq!(slice(&["a", "b1", "b2"]).text, TEXT);
@@ -217,10 +236,10 @@ mod tests {
 
     #[test]
     fn tags_leave_no_trace_in_messages() {
-        assert_eq!(without_tags(&tagged(TEXT, &kernels::analyse(TEXT, |_| false).bodies).text), TEXT);
+        assert_eq!(without_tags(&tagged(TEXT, &kernels::analyse(TEXT, |_| false).bodies, &GNU).text), TEXT);
         let line = "__attribute__((global)) void k() { int idle; }";
         let with_caret = |line: &str| format!("{line}\n{}^\n", " ".repeat(line.find("idle").unwrap()));
-        let quoted = tagged(line, &kernels::analyse(line, |_| false).bodies).text;
+        let quoted = tagged(line, &kernels::analyse(line, |_| false).bodies, &GNU).text;
         assert_eq!(without_tags(&with_caret(&quoted)), with_caret(line));
     }
 }

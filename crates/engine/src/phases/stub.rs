@@ -33,7 +33,7 @@ impl Stub {
 
     /// Whether it registers nothing but kernels and plain variables, in the way that `registration.h` expects.
     pub fn can_register_apart(&self) -> bool {
-        let known = ["Entry(", "Variable(", "Binary(__nv_cudaEntityRegisterCallback)", "All("];
+        let known = ["Entry(", "Variable(", "Binary(__nv_cudaEntityRegisterCallback)", "All"];
         self.code.split("__cudaRegister").skip(1).all(|rest| known.iter().any(|start| rest.starts_with(start)))
             && self.code.contains("__cudaRegisterBinary(")
     }
@@ -64,7 +64,10 @@ impl Stub {
     pub fn registration(&self) -> String {
         let images = self.can_register_apart().then(|| format!("#define __CUDAGEN_IMAGES {MOST_IMAGES}\n"));
         let relocatable = if self.is_relocatable() { "#define __CUDAGEN_RELOCATABLE\n" } else { "" };
-        format!("#pragma GCC system_header\n{}{relocatable}{REGISTRATION}", images.unwrap_or_default())
+        format!(
+            "#ifndef _MSC_VER\n#pragma GCC system_header\n#endif\n{}{relocatable}{REGISTRATION}",
+            images.unwrap_or_default()
+        )
     }
 }
 

@@ -4,20 +4,27 @@
 
 #[cfg(test)]
 #[allow(dead_code)]
-#[path = "../../runtime/loader.rs"]
-mod loader;
+mod loader {
+    #[cfg(not(windows))]
+    include!("../../runtime/linux.rs");
+    #[cfg(windows)]
+    include!("../../runtime/windows.rs");
+    include!("../../runtime/loader.rs");
+}
 mod stubs;
 
 pub(crate) use stubs::{ENTRY, Stubs};
 
 use crate::driver_stub::{self, DRIVER};
 use crate::libraries::Libraries;
-use crate::symbols;
+use crate::{dlls, symbols};
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_base::identifier::is_identifier;
 use cudagen_base::json;
+use cudagen_binary::dll;
 use cudagen_binary::elf::{self, Exports};
+use cudagen_config::toolchain::Target;
 use jzon::{JsonValue, object};
 use std::path::Path;
 
@@ -34,7 +41,7 @@ pub struct LazyLibrary {
 
 impl LazyLibrary {
     /// One of the libraries that `link` names. Returns `None` unless it is a shared one.
-    pub fn find(libraries: &Libraries, name: &str) -> Result<Option<Self>> {
+    pub fn find(libraries: &Libraries, target: &Target, name: &str) -> Result<Option<Self>> {
         if name == "cuda" {
             let functions = Vec::from_iter(driver_stub::declared_functions(&libraries.folders));
             if functions.is_empty() {
@@ -45,16 +52,24 @@ impl LazyLibrary {
                 .list("looked beside", libraries.folders.iter().map(|folder| folder.display()))
                 .fix("install the toolkit's headers"));
             }
-            return Ok(Some(Self { file: DRIVER.into(), dependencies: Vec::new(), functions, variables: Vec::new() }));
+            let file = if target.is_windows() { dlls::DRIVER } else { DRIVER }.into();
+            return Ok(Some(Self { file, dependencies: Vec::new(), functions, variables: Vec::new() }));
         }
-        let Some(path) = libraries.shared(name) else { return Ok(None) };
+        let found = if target.is_windows() { libraries.dll(name) } else { libraries.shared(name) };
+        let Some(path) = found else { return Ok(None) };
         let damaged = || {
             Error::new(ErrorKind::Link, format!("{} is no shared library that can be read", path.display()))
                 .fix("install the toolkit again")
         };
-        let Exports { soname, needed, mut functions, mut variables } = elf::exports(&path).ok_or_else(damaged)?;
+        let Exports { soname, needed, mut functions, mut variables } =
+            if target.is_windows() { dlls::exports(&path)? } else { elf::exports(&path).ok_or_else(damaged)? };
         let mut dependencies = Vec::new();
-        add_dependencies(&path, &needed, &mut Vec::new(), &mut dependencies);
+        if target.is_windows() {
+            dependencies
+                .extend(dlls::with_dependencies(&path).iter().filter(|it| **it != path).map(|it| files::name(it)));
+        } else {
+            add_dependencies(&path, &needed, &mut Vec::new(), &mut dependencies);
+        }
         // A stub would also take the place of the C or C++ library's function of its name.
         let is_own = |name: &String| {
             is_identifier(name)
@@ -69,6 +84,10 @@ impl LazyLibrary {
         }
         let file = soname.unwrap_or_else(|| files::name(&path));
         Ok(Some(Self { file, dependencies, functions, variables }))
+    }
+
+    pub fn is_driver(&self) -> bool {
+        [DRIVER, dlls::DRIVER].contains(&self.file.as_str())
     }
 
     /// The form in which a pack stores it.
@@ -86,7 +105,9 @@ impl LazyLibrary {
         let dependencies = json::texts(&value["dependencies"])?;
         let functions = json::texts(&value["functions"])?;
         let variables = json::texts(&value["variables"])?;
-        let is_file_name = |name: &String| name.starts_with("lib") && !name.contains(['/', '\0']);
+        let is_file_name = |name: &String| {
+            (name.starts_with("lib") || name.ends_with(".dll")) && !name.contains(['/', '\\', ':', '\0'])
+        };
         let is_valid =
             dependencies.iter().chain([&file]).all(is_file_name) && functions.iter().all(|name| is_identifier(name));
         is_valid.then_some(Self { file, dependencies, functions, variables })
@@ -113,9 +134,12 @@ fn add_dependencies(library: &Path, needed: &[String], seen: &mut Vec<String>, o
 }
 
 /// Fails for a library that the module builds, and that the loader would not open on a machine without CUDA.
-pub(crate) fn refuse_eager_library(path: &Path) -> Result<()> {
-    let needed = elf::exports(path).unwrap_or_default().needed;
-    let Some(file) = needed.iter().find(|file| *file == DRIVER || is_of_toolkit(file)) else { return Ok(()) };
+pub fn refuse_eager_library(path: &Path) -> Result<()> {
+    let needed = elf::exports(path).or_else(|| dll::exports(path)).unwrap_or_default().needed;
+    let is_cudas = |file: &&String| {
+        [DRIVER, dlls::DRIVER].contains(&file.as_str()) || is_of_toolkit(file) || dlls::is_of_toolkit(file)
+    };
+    let Some(file) = needed.iter().find(is_cudas) else { return Ok(()) };
     let summary = format!("`load = \"lazy\"` cannot hold, because the project's {} needs {file}", files::name(path));
     Err(Error::new(ErrorKind::Link, summary)
         .fix("build static libraries, as with `cmake-defines = { BUILD_SHARED_LIBS = false }`"))

@@ -3,7 +3,6 @@
 //! rustc compiles it, because every build has that for its target, even one from a pack.
 
 use super::LazyLibrary;
-use crate::driver_stub::DRIVER;
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::text::join;
@@ -11,12 +10,14 @@ use cudagen_base::{files, process};
 use cudagen_binary::elf::write::Machine;
 use cudagen_config::toolchain::{Target, Version};
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The function that the module's Rust calls to load all libraries. Its symbol also has the module's suffix.
 pub const ENTRY: &str = "cudagen_load_libraries";
 
 const LOADER: &str = include_str!("../../runtime/loader.rs");
+const ON_LINUX: &str = include_str!("../../runtime/linux.rs");
+const ON_WINDOWS: &str = include_str!("../../runtime/windows.rs");
 /// Objects call these before `main` and at the exit, whether or not the program uses the GPU.
 const REGISTRATION: &[&str] = &["__cudaRegister", "__cudaUnregister"];
 
@@ -45,13 +46,21 @@ impl LazyLibrary {
             let _ = files::create_dir(&link.with_file_name("")).and_then(|()| files::link(folder, &link));
         }
     }
+
+    /// As [`Self::link_from_home`], for Windows, which lets nobody link to a folder. `paths` are this library and its needs.
+    pub(crate) fn link_files_from_home(&self, home: &Path, toolkit: Version, paths: &[PathBuf]) {
+        let folder = home.join(self.link_in_home(toolkit));
+        for path in paths.iter().filter(|path| !folder.join(files::name(path)).exists()) {
+            let _ = files::create_dir(&folder).and_then(|()| files::link(path, &folder.join(files::name(path))));
+        }
+    }
 }
 
 impl Stubs<'_> {
     /// Returns the object. `folder` keeps it for as long as its source stays the same.
     pub fn compile(&self, env: &Environment, target: &Target, folder: &Path) -> Result<Vec<u8>> {
         self.refuse_variables()?;
-        let source = self.source();
+        let source = self.source(target);
         let hash = files::content_hash(format!("{}{source}", target.triple).as_bytes());
         let object = folder.join(format!("{}.o", &hash[..16]));
         if !object.is_file() {
@@ -60,6 +69,8 @@ impl Stubs<'_> {
             let mut rustc = env.command(env.raw("RUSTC").unwrap_or("rustc".as_ref()));
             rustc.args(["--edition=2024", "--crate-type=lib", "--emit=obj", "--cap-lints=allow", "-O"]);
             rustc.args(["-Cpanic=abort", "-Ccodegen-units=1", "--target", &target.triple]);
+            // On Windows, the functions that the assembly calls are global, and must differ between modules.
+            rustc.arg(format!("-Cmetadata={}", self.suffix));
             let fresh = folder.join("stubs.o");
             rustc.arg("-o").arg(&fresh).arg(folder.join("stubs.rs"));
             process::succeed(&mut rustc, "rustc could not compile the stubs for `load = \"lazy\"`")?;
@@ -78,29 +89,31 @@ impl Stubs<'_> {
         Ok(())
     }
 
-    fn source(&self) -> String {
+    fn source(&self, target: &Target) -> String {
         let count = self.libraries.len();
-        let libraries = join(self.libraries.iter().map(|library| self.description(library)), "");
-        let assembly = self.assembly();
+        let libraries = join(self.libraries.iter().map(|library| self.description(library, target)), "");
+        let assembly = self.assembly(target);
+        let system = if target.is_windows() { ON_WINDOWS } else { ON_LINUX };
         format!(
-            "#![no_std]\n{LOADER}\nstatic LIBRARIES: [Library; {count}] = [\n{libraries}];\n\
+            "#![no_std]\n{system}\n{LOADER}\nstatic LIBRARIES: [Library; {count}] = [\n{libraries}];\n\
              extern \"C\" fn on_first_call(slot: &Slot) -> *mut c_void {{ resolve(&LIBRARIES, slot) }}\n\
              extern \"C\" fn entry() -> *const c_char {{ load_all(&LIBRARIES) }}\n\
              core::arch::global_asm!(r#\"{assembly}\"#, resolve = sym on_first_call, entry = sym entry);\n"
         )
     }
 
-    fn description(&self, library: &LazyLibrary) -> String {
+    fn description(&self, library: &LazyLibrary, target: &Target) -> String {
         let toolkit = self.toolkit;
         let list = |names: &[&String]| join(names.iter().map(|name| format!("c{name:?}")), ", ");
         let needed = list(&Vec::from_iter(library.functions.iter().filter(|name| self.needed.contains(*name))));
         let dependencies = list(&Vec::from_iter(&library.dependencies));
-        let is_driver = library.file == DRIVER;
+        let is_driver = library.is_driver();
         let fix = match is_driver {
             true => format!("install an NVIDIA driver for CUDA {toolkit} or later"),
             false => format!(
-                "put {} of CUDA {toolkit} beside the program, or add the toolkit's libraries to LD_LIBRARY_PATH",
-                cudagen_base::text::join([&library.file].into_iter().chain(&library.dependencies), " and ")
+                "put {} of CUDA {toolkit} beside the program, or add the toolkit's libraries to {}",
+                cudagen_base::text::join([&library.file].into_iter().chain(&library.dependencies), " and "),
+                if target.is_windows() { "PATH" } else { "LD_LIBRARY_PATH" },
             ),
         };
         let oldest_driver = if is_driver { toolkit.major * 1000 } else { 0 };
@@ -112,13 +125,16 @@ impl Stubs<'_> {
         )
     }
 
-    fn assembly(&self) -> String {
-        let mut text = String::from(include_str!("../../runtime/stub.s"));
-        text += match self.machine {
-            Machine::X86_64 => include_str!("../../runtime/x86_64.s"),
-            Machine::Aarch64 => include_str!("../../runtime/aarch64.s"),
+    fn assembly(&self, target: &Target) -> String {
+        let mut text = match self.machine {
+            _ if target.is_windows() => include_str!("../../runtime/windows.s").to_owned(),
+            Machine::X86_64 => [include_str!("../../runtime/stub.s"), include_str!("../../runtime/x86_64.s")].concat(),
+            Machine::Aarch64 => {
+                [include_str!("../../runtime/stub.s"), include_str!("../../runtime/aarch64.s")].concat()
+            }
         };
-        text += &format!("cudagen_function {ENTRY}{}\ncudagen_jump {{entry}}\n.popsection\n", self.suffix);
+        let end = if target.is_windows() { ".text" } else { ".popsection" };
+        text += &format!("cudagen_function {ENTRY}{}\ncudagen_jump {{entry}}\n{end}\n", self.suffix);
         let mut seen = BTreeSet::new();
         for (index, library) in self.libraries.iter().enumerate() {
             for name in library.functions.iter().filter(|name| seen.insert(*name)) {

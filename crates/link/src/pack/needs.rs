@@ -9,12 +9,15 @@ use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
 use cudagen_base::{files, search};
 use cudagen_binary::elf;
-use cudagen_config::toolchain::{Target, Toolkit};
+use cudagen_config::toolchain::{Target, Toolkit, Version};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// A machine without a C++ compiler has the library only under this name.
 pub const CXX_LIBRARY: &str = "libstdc++.so.6";
+
+/// The need for a release of MSVC. Its libraries and its linker must be as new as the compiler that made the objects.
+pub const MSVC: &str = "MSVC";
 
 /// The libraries that the program's link would find.
 pub struct System<'a> {
@@ -37,15 +40,30 @@ impl System<'_> {
         }
     }
 
+    /// The release of the tools that Rust links with, which their folder is named after.
+    pub fn msvc_version(&self) -> Result<Version> {
+        let compiler = self.target.cc().try_get_compiler().ok().and_then(|tool| self.env.which(tool.path()));
+        let compiler = compiler.unwrap_or_default();
+        let folder = compiler.ancestors().find(|folder| folder.parent().is_some_and(|above| above.ends_with("MSVC")));
+        folder.and_then(|folder| Version::parse(&files::name(folder))).ok_or_else(|| {
+            failure("the release of MSVC is not known").fix("install Visual Studio's \"Desktop development with C++\"")
+        })
+    }
+
     /// `name` is a file's name, or one that follows `-l`, with that in front.
     pub fn find(&self, name: &str) -> Option<PathBuf> {
         if let Some(stem) = name.strip_prefix("-l") {
             return self.find(&format!("lib{stem}.so")).or_else(|| self.find(&format!("lib{stem}.a")));
         }
         let mut folders = self.toolkit.map(|toolkit| toolkit.library_dirs().to_vec()).unwrap_or_default();
+        let version = Version::new(0, 0);
         if name == DRIVER {
-            let version = cudagen_config::toolchain::Version::new(0, 0);
             return Libraries { version, folders }.driver(self.target);
+        }
+        if self.target.is_windows() {
+            let searched = std::env::split_paths(self.env.raw("PATH").unwrap_or_default());
+            let on_path = searched.map(|folder| folder.join(name)).find(|path| path.is_file());
+            return Libraries { version, folders }.dll_named(name).or(on_path);
         }
         if ["libcu", "libnv", "libnpp", "libnccl"].iter().any(|start| name.starts_with(start))
             && !self.target.is_cross()
@@ -69,6 +87,13 @@ impl System<'_> {
     pub(super) fn provide(&self, pack: &Pack) -> Result<Found> {
         let mut found = Found::new();
         for (name, versions) in &pack.needs {
+            if name == MSVC {
+                let own = self.msvc_version()?;
+                if Version::parse(versions).is_none_or(|needed| own < needed) {
+                    return Err(failure(format!("it needs MSVC {versions}, and this machine has {own}")));
+                }
+                continue;
+            }
             let path = match self.find(name) {
                 Some(path) => path,
                 // The link makes a stub of the driver, as it does for a build from source.
@@ -105,7 +130,7 @@ impl System<'_> {
                     *entry = Entry::Library("stdc++".into());
                 }
                 Entry::Shared(name) => *name = found.get(&files::name(name)).unwrap_or(name).clone(),
-                Entry::Lazy(library) if library.file != DRIVER => {
+                Entry::Lazy(library) if !library.is_driver() => {
                     folders.extend(self.find(&library.file).map(|path| files::tidy(&path.with_file_name(""))));
                 }
                 Entry::Toolkit(name) => match found.iter().find(|(file, _)| file.starts_with(&format!("lib{name}.so")))

@@ -6,7 +6,7 @@
 use super::Anchors;
 use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
-use cudagen_base::process::shell_word;
+use cudagen_base::shell::Shell;
 use cudagen_base::switch;
 use cudagen_base::text::join;
 use cudagen_config::flags::{Flags, Opt};
@@ -107,7 +107,7 @@ impl Table<'_> {
         if !text.is_empty() {
             text.push(' ');
         }
-        text.push_str(&shell_word(word));
+        text.push_str(&Shell::Posix.quote(word));
     }
 
     fn add_switch(&mut self, key: &str, is_on: bool) {
@@ -245,6 +245,8 @@ impl Table<'_> {
                 [FOR_HOST_CODE, FOR_CMAKE].concat()
             }
         };
+        let features = env.unwatched("CARGO_CFG_TARGET_FEATURE").filter(|_| target.is_msvc());
+        self.add("crt-static", features.filter(|list| list.contains("crt-static")).map(|_| "true"));
         // The library is named after the package.
         self.add("package", env.unwatched("CARGO_PKG_NAME"));
         for name in names {

@@ -91,8 +91,12 @@ impl<'a> Parser<'a> {
     }
 
     fn attributes(&mut self, found: &mut Attributes) -> Option<()> {
-        while self.eat("__attribute__") || self.eat("__declspec") {
-            let inside = self.group()?;
+        while matches!(self.peek(), "__attribute__" | "__declspec" | "__align__") {
+            let start = self.at;
+            self.at += 1;
+            self.group()?;
+            // cicc.exe writes `__align__(16)` with nothing around it.
+            let inside = &self.tokens[start..self.at];
             for (index, token) in inside.iter().enumerate() {
                 match token.text.trim_matches('_') {
                     "aligned" | "align" => {
@@ -122,6 +126,11 @@ impl<'a> Parser<'a> {
                 "void" | "char" | "short" | "int" | "long" | "float" | "double" | "signed" | "unsigned" => {
                     words.push(word)
                 }
+                "__int8" => words.push("char"),
+                "__int16" => words.push("short"),
+                "__int32" => words.push("int"),
+                "__int64" => words.extend(["long", "long"]),
+                "__inline" | "__forceinline" | "__unaligned" => {}
                 _ if ty.is_some() || !words.is_empty() => {
                     self.at = before;
                     break;
@@ -147,6 +156,7 @@ impl<'a> Parser<'a> {
             "__nv_bool" => Scalar::Bool,
             "size_t" | "uintptr_t" => Scalar::Usize,
             "ptrdiff_t" | "ssize_t" | "intptr_t" => Scalar::Isize,
+            "__wchar_t" => Scalar::Unsigned(16),
             "wchar_t" if self.scope.windows => Scalar::Unsigned(16),
             "wchar_t" => Scalar::Signed(32),
             _ => return self.scope.typedefs.get(name).cloned().unwrap_or((Type::Unknown(unqualified), false)),
@@ -250,7 +260,7 @@ impl<'a> Parser<'a> {
             match self.peek() {
                 "*" => (ty, levels) = ((Type::pointer(ty.0, ty.1), false), levels + 1),
                 "const" => ty.1 = true,
-                "volatile" | "__restrict__" | "__restrict" => {}
+                "volatile" | "__restrict__" | "__restrict" | "__unaligned" | "__ptr64" => {}
                 _ => break,
             }
             self.at += 1;
@@ -264,7 +274,7 @@ impl<'a> Parser<'a> {
             declared.name = Some(self.group()?.first()?.text.to_owned());
         } else if self.peek() == "(" && self.tokens.get(self.at + 1)?.text == "*" {
             inner = Some(self.group()?);
-        } else if !self.peek().starts_with("__attribute") {
+        } else if !self.peek().starts_with("__attribute") && self.peek() != "__align__" {
             declared.name = self.word().map(str::to_owned);
         }
 
@@ -332,5 +342,5 @@ fn constants(body: &[Token]) -> Vec<(String, Option<String>)> {
 }
 
 pub fn number(text: &str) -> Option<u64> {
-    text.trim_end_matches(['U', 'L', 'u', 'l']).parse().ok()
+    text.trim_end_matches("i64").trim_end_matches(['U', 'L', 'u', 'l']).parse().ok()
 }

@@ -58,7 +58,7 @@ impl HostView {
         let outputs = nvcc.run(&action, &Stage::ReadHeaders.of(SUBJECT))?;
         let text = outputs.text("text")?;
         let mut read = depfile::from_line_markers(&text, nvcc.root()).unwrap_or_default();
-        read.retain(|path| !path.starts_with(outputs.scratch.argument("")));
+        read.retain(|path| !outputs.scratch.holds(path));
         Ok((text, read))
     }
 
@@ -123,7 +123,7 @@ impl HostView {
                     Outcome::Failed(failure) => failure,
                     Outcome::Succeeded(outputs) => {
                         let mut read = depfile::parse(&outputs.text("read.d")?);
-                        read.retain(|path| !path.starts_with(outputs.scratch.argument("")) && !path.ends_with(FILE));
+                        read.retain(|path| !outputs.scratch.holds(path) && !path.ends_with(FILE));
                         return Ok((answers(&outputs.bytes("answers.o")?, questions.len()), read));
                     }
                 };

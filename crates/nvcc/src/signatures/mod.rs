@@ -119,7 +119,7 @@ pub fn preprocess(nvcc: &Nvcc, flags: &Flags, text: &str) -> Result<Preprocessed
     let outputs = nvcc.run(&action, &Stage::ReadHeaders.of(SUBJECT))?;
     let text = outputs.text("text.cup")?;
     let mut read = depfile::from_line_markers(&text, nvcc.root()).unwrap_or_default();
-    read.retain(|path| !path.starts_with(outputs.scratch.argument("")));
+    read.retain(|path| !outputs.scratch.holds(path));
     Ok(Preprocessed { arch, text: cudagen_base::search::replace(&text, &outputs.scratch.argument(""), ""), read })
 }
 

@@ -97,18 +97,24 @@ impl FrontEnd {
     /// Puts back the folders that the [`action`] hid. `root` is the folder that the text's relative paths start at.
     pub fn read(mut result: ActionResult, hidden: &Folders, root: &Path) -> Attempt<Self> {
         let mut exact = |name| {
-            String::from_utf8(result.take(name)).map_err(|_| declined("the compiler wrote text that is not UTF-8"))
+            let text = String::from_utf8(result.take(name)).map(with_plain_line_ends);
+            text.map_err(|_| declined("the compiler wrote text that is not UTF-8"))
         };
         let stub = renumbered(&hidden.shown(&exact(STUB)?));
         let ptx = with_real_paths(exact(PTX)?, hidden, root);
-        let lowered = hidden.shown(&files::text(result.take(LOWERED)));
+        let lowered = hidden.shown(&with_plain_line_ends(files::text(result.take(LOWERED))));
         Ok(Self {
             intermediates: Intermediates { lowered, stub, ptx },
             module_id: files::text(result.take(MODULE_ID)),
-            warnings: hidden.shown(&result.printed),
+            warnings: hidden.shown(&with_plain_line_ends(result.printed.clone())),
             lto: result.take(LTO),
         })
     }
+}
+
+/// The tools for Windows end their lines in two characters.
+pub fn with_plain_line_ends(text: String) -> String {
+    if cfg!(windows) { search::replace(&text, "\r\n", "\n") } else { text }
 }
 
 /// With line information, PTX names its sources in `.file` lines, by paths that start at the compiler's folder.

@@ -3,14 +3,16 @@
 use super::Compilers;
 use super::script::{self, Script};
 use crate::attempt::{Attempt, declined};
+use cudagen_base::shell::Shell;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::Format;
+use cudagen_config::toolchain::NVCC;
 use cudagen_exec::{Action, Key, Outcome, Tool};
 use std::path::Path;
 
 fn list_steps(compilers: &Compilers, action: Action, source: &str) -> Attempt<Script> {
     match compilers.executor.run_unreported(&action.arg(source))? {
-        Outcome::Succeeded(listed) => Script::parse(&listed.printed, source).map_err(declined),
+        Outcome::Succeeded(listed) => Script::parse(&listed.printed, source, Shell::HOST).map_err(declined),
         // Plain nvcc will say what is wrong with the flags.
         Outcome::Failed(_) => Err(declined("nvcc did not list its steps")),
     }
@@ -50,7 +52,7 @@ pub(super) fn confirm(
     flags: &Flags,
     format: Format,
 ) -> Attempt<()> {
-    let real = script.variables.get("_HERE_").and_then(|folder| Path::new(folder).join("nvcc").canonicalize().ok());
+    let real = script.variables.get("_HERE_").and_then(|folder| Path::new(folder).join(NVCC).canonicalize().ok());
     if real.is_some() && real == compilers.nvcc.program.canonicalize().ok() {
         return Ok(());
     }

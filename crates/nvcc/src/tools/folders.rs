@@ -34,11 +34,13 @@ fn include_folders(preprocess: &Command) -> Vec<&str> {
 }
 
 impl Folders {
+    pub const NONE: Self = Self(Vec::new());
+
     /// The folders in `own` and the include path, as far as they are absolute and not the system's.
     pub fn of_project(own: &[&Path], preprocess: &Command, is_system: impl Fn(&str) -> bool) -> Self {
         let named = own.iter().filter_map(|folder| folder.to_str()).chain(include_folders(preprocess));
         let mut folders = Self::default();
-        for (number, path) in named.filter(|path| path.starts_with('/') && !is_system(path)).enumerate() {
+        for (number, path) in named.filter(|path| Path::new(path).is_absolute() && !is_system(path)).enumerate() {
             folders.add(path, format!("{MARK}gen{number}@"), false);
         }
         folders
@@ -61,6 +63,8 @@ impl Folders {
     }
 
     fn add(&mut self, path: &str, placeholder: String, is_system: bool) {
+        // MSVC's markers get this spelling when they are read.
+        let path = if cfg!(windows) { files::with_slashes(&files::tidy(path.as_ref())) } else { path.to_owned() };
         let path = path.trim_end_matches('/');
         // A line marker would spell a quote or a backslash in another way than the command does.
         if !path.is_empty() && !path.contains(['"', '\\']) {
@@ -83,7 +87,7 @@ impl Folders {
 
     /// Replaces the folders in a message or an argument.
     pub fn hidden(&self, text: &str) -> String {
-        let mut text = text.to_owned();
+        let mut text = files::with_slashes(text.as_ref());
         for Folder { path, placeholder, .. } in &self.0 {
             text = text.replace(&format!("{path}/"), &format!("{placeholder}/"));
             if let Some(start) = text.strip_suffix(path) {

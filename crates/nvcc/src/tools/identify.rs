@@ -49,11 +49,11 @@ impl<'a> Program<'a> {
         let mut program = Self { compilers, script, maker, path, parts: BTreeMap::new(), locators: BTreeMap::new() };
         program.path =
             program.locate(&command.program).ok_or_else(|| declined(format!("`{}` was not found", command.program)))?;
-        for name in OF_PARTS_PLACES.iter().chain(&["PATH", "LD_LIBRARY_PATH"]) {
+        for name in OF_PARTS_PLACES.iter().chain(&["PATH", "LD_LIBRARY_PATH", "SYSTEMROOT"]) {
             program.locators.extend(program.variable(name).map(|value| (name.to_string(), value)));
         }
         match maker {
-            Maker::Toolkit if program.path.ends_with("cicc") => {
+            Maker::Toolkit if files::program_name(&program.path) == "cicc" => {
                 let beside = program.path.with_file_name("../libdevice");
                 let file = program.variable("NVVMIR_LIBRARY_DIR").map_or(beside, PathBuf::from).join(LIBDEVICE);
                 program.parts.extend(file.is_file().then_some((LIBDEVICE, file)));
@@ -97,7 +97,7 @@ impl<'a> Program<'a> {
     /// Stands for all that the program is, and for nothing of where it lies.
     pub fn digest(&self) -> Result<Digest> {
         // The same file may act by the name under which it is called.
-        let mut description = files::name(&self.path);
+        let mut description = files::program_name(&self.path);
         if self.maker == Maker::HostCompiler {
             description += self.compilers.processor;
         }

@@ -9,6 +9,7 @@ pub mod folders;
 mod identify;
 mod package;
 pub mod script;
+mod syntax;
 
 use super::attempt::{Attempt, Stop, declined};
 use super::header_folders::HeaderFolders;
@@ -88,8 +89,8 @@ pub struct Toolset<'a> {
 
 impl<'a> Toolset<'a> {
     pub fn new(compilers: Compilers<'a>, flags: &Flags, format: Format) -> Attempt<Self> {
-        if !cfg!(target_os = "linux") {
-            return Err(declined("the phases are known only for Linux"));
+        if !cfg!(any(target_os = "linux", windows)) {
+            return Err(declined("the phases are known only for Linux and Windows"));
         }
         let script = dry_run::read(&compilers, flags, format)?;
         let system_folders = Folders::of_system(&script.targets[0].preprocess, compilers.header_folders);

@@ -4,7 +4,7 @@ use super::Toolset;
 use super::identify::{LIBDEVICE, Maker, Program, is_script};
 use super::script::Command;
 use crate::Nvcc;
-use crate::attempt::Attempt;
+use crate::attempt::{Attempt, declined};
 use cudagen_base::error::Result;
 use cudagen_base::{files, process};
 use cudagen_config::flags::Flags;
@@ -20,6 +20,9 @@ impl Nvcc<'_> {
     /// The package of each program that a build may send to a worker, or why it has none.
     pub fn packages(&self) -> Attempt<Vec<Result<Package, String>>> {
         let Toolset { compilers, script, .. } = &Toolset::new(self.compilers(), &Flags::default(), Format::Object)?;
+        if script.is_for_msvc {
+            return Err(declined("workers run only the tools for Linux"));
+        }
         let (Some(host), Some(target)) = (&script.host, script.targets.first()) else { return Ok(Vec::new()) };
         let package =
             |command: &Command, maker| Attempt::Ok(Program::find(compilers, Some(script), command, maker)?.package());
@@ -42,7 +45,9 @@ impl Program<'_> {
     pub(super) fn package(&self) -> Result<Package, String> {
         let real = self.path.canonicalize().map_or_else(|_| files::name(&self.path), |path| files::name(&path));
         let is_compiler = real == "cc" || ["gcc", "g++", "c++", "clang"].iter().any(|name| real.contains(name));
-        if let Some(script) = [&self.path].into_iter().chain(self.parts.values()).find(|path| is_script(path)) {
+        if cfg!(windows) {
+            return Err("workers run only the tools for Linux".into());
+        } else if let Some(script) = [&self.path].into_iter().chain(self.parts.values()).find(|path| is_script(path)) {
             return Err(format!("{} is a script", script.display()));
         } else if self.maker == Maker::HostCompiler && !is_compiler {
             return Err(format!("{real} stands in for the host compiler"));

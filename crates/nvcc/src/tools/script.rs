@@ -2,7 +2,9 @@
 //!
 //! The phases run these commands themselves. A script with anything unknown in it is refused as a whole.
 
+use super::syntax;
 use cudagen_base::codec::codec;
+use cudagen_base::shell::Shell;
 use std::collections::BTreeMap;
 
 /// The source, the folder for intermediate files and the output that nvcc is asked about. None of them exists.
@@ -35,8 +37,10 @@ pub struct Script {
     pub targets: Vec<Target>,
     pub bundle: Command,
     pub host: Option<HostSteps>,
+    /// Whether the host compiler is cl.exe, with its own options and its own spelling of attributes.
+    pub is_for_msvc: bool,
 }
-codec! { struct Script { variables, remarks, listing, targets, bundle, host } }
+codec! { struct Script { variables, remarks, listing, targets, bundle, host, is_for_msvc } }
 
 /// A command without its input and its outputs.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -119,8 +123,10 @@ impl Script {
     }
 
     /// The error says what is unknown about the script.
-    pub fn parse(printed: &str, source: &str) -> Result<Self, String> {
-        let mut script = Self { listing: printed.to_owned(), ..Self::default() };
+    pub fn parse(printed: &str, source: &str, shell: Shell) -> Result<Self, String> {
+        let is_for_msvc = shell == Shell::Windows;
+        let printed = &if is_for_msvc { syntax::without_preamble(printed) } else { printed.to_owned() };
+        let mut script = Self { listing: printed.clone(), is_for_msvc, ..Self::default() };
         let mut lines = Vec::new();
         for line in printed.lines().filter(|line| !line.trim().is_empty()) {
             let Some(text) = line.strip_prefix("#$ ") else {
@@ -132,8 +138,8 @@ impl Script {
             };
             match text.split_once('=').filter(|(name, _)| cudagen_base::identifier::is_identifier(name)) {
                 Some((name, value)) => drop(script.variables.insert(name.to_owned(), value.to_owned())),
-                None if text.starts_with("rm ") => {}
-                None => lines.push(Line::parse(text, &script.variables, source)?),
+                None if text.starts_with("rm ") || text.starts_with("erase ") => {}
+                None => lines.push(Line::parse(syntax::words(text, &script.variables, shell)?, source)?),
             }
         }
         script.connect(lines).ok_or("nvcc's steps are not the usual ones")?;
@@ -232,22 +238,10 @@ impl Command {
 }
 
 impl Line {
-    fn parse(text: &str, variables: &BTreeMap<String, String>, source: &str) -> Result<Self, String> {
-        // With `--threads`, each command's messages go to files.
-        let text = text
-            .rsplit_once(" > ")
-            .filter(|(_, files)| files.trim_end().ends_with("_stderr"))
-            .map_or(text, |(command, _)| command);
-        let (folder, text) = match text.strip_prefix("\"$CICC_PATH/") {
-            Some(rest) => {
-                (variables.get("CICC_PATH").map_or(String::new(), |path| format!("{path}/")), format!("\"{rest}"))
-            }
-            None => (String::new(), text.to_owned()),
-        };
-        let words = shlex::split(&text).filter(|_| !needs_a_shell(&text));
-        let mut words = words.ok_or("a flag has a character that nvcc leaves to a shell")?.into_iter();
+    fn parse(words: Vec<String>, source: &str) -> Result<Self, String> {
+        let mut words = words.into_iter();
         let mut line = Self::default();
-        line.command.program = folder + &words.next().unwrap_or_default();
+        line.command.program = words.next().unwrap_or_default();
         while let Some(word) = words.next() {
             match word.split_once(",file=").filter(|_| word.starts_with("--image")) {
                 Some((option, file)) => line.parts.push((format!("{option},file="), file.to_owned())),
@@ -270,27 +264,8 @@ impl Line {
     }
 
     fn tool(&self) -> &str {
-        self.command.program.rsplit('/').next().unwrap_or_default()
+        self.command.program.rsplit(['/', '\\']).next().unwrap_or_default().trim_end_matches(".exe")
     }
-}
-
-/// Whether a shell would do more with a command than split it into words.
-fn needs_a_shell(command: &str) -> bool {
-    let mut quote = None;
-    let mut characters = command.chars();
-    while let Some(character) = characters.next() {
-        match (quote, character) {
-            (Some(open), _) if open == character => quote = None,
-            (Some('\''), _) => {}
-            (_, '\\') => drop(characters.next()),
-            (_, '$' | '`') | (None, ';' | '&' | '|' | '<' | '>' | '(' | ')' | '*' | '?' | '[' | '{' | '~' | '#') => {
-                return true;
-            }
-            (None, '"' | '\'') => quote = Some(character),
-            _ => {}
-        }
-    }
-    false
 }
 
 #[cfg(test)]
@@ -300,7 +275,7 @@ mod tests {
 
     #[test]
     fn each_command_is_found_without_its_files() {
-        let script = Script::parse(&captured("dryrun.txt"), SOURCE).unwrap();
+        let script = Script::parse(&captured("dryrun.txt"), SOURCE, Shell::Posix).unwrap();
         let [older, newer] = &script.targets[..] else { panic!("two architectures were asked for") };
         assert_eq!((older.name.as_str(), newer.compile.program.as_str()), ("80", "/cuda/bin/../nvvm/bin/cicc"));
         assert_eq!(newer.preprocess.value("-D"), Some("TEXT=\"a b\""));
@@ -320,8 +295,8 @@ mod tests {
             ("-tused", "--olto=cudagen-kept/x"),
             ("#$ TOP", "TOP"),
         ] {
-            assert!(Script::parse(&usual.replace(old, new), SOURCE).is_err(), "{new}");
+            assert!(Script::parse(&usual.replace(old, new), SOURCE, Shell::Posix).is_err(), "{new}");
         }
-        assert!(Script::parse(&usual.replace("-m64", "-m64 '$HOME'"), SOURCE).is_ok());
+        assert!(Script::parse(&usual.replace("-m64", "-m64 '$HOME'"), SOURCE, Shell::Posix).is_ok());
     }
 }

@@ -9,6 +9,7 @@ use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::locked;
 use cudagen_base::messages::Messages;
+use cudagen_base::shell::Shell;
 use cudagen_config::toolchain::search::Search;
 use cudagen_config::toolchain::{Driver, Target, Wanted, driver};
 use cudagen_engine::launcher::Launcher;
@@ -31,16 +32,19 @@ impl Settings {
 
 pub fn print_variables(env: &Environment, messages: &Messages, settings: &Settings) -> Result<ExitCode> {
     for (name, value) in settings.variables(env, messages)? {
-        let quoted = value.to_str().and_then(|text| shlex::try_quote(text).ok()).ok_or_else(|| {
+        let text = value.to_str().ok_or_else(|| {
             Error::new(ErrorKind::Input, format!("the value of {name} is not UTF-8")).fix("use `cargo cudagen exec`")
         })?;
-        print(format_args!("export {name}={quoted}"))?;
+        print(format_args!("{}", Shell::HOST.assignment(name, text)))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn run(env: &Environment, messages: &Messages, arguments: &Arguments) -> Result<ExitCode> {
-    let mut command = Command::new(&arguments.command[0]);
+    // On Windows, a program is not sought under the endings of scripts, as in `npm.cmd`.
+    let program = env.which(&arguments.command[0]).filter(|_| cfg!(windows));
+    let program = program.filter(|path| path.extension().is_some_and(|ending| !ending.eq_ignore_ascii_case("exe")));
+    let mut command = Command::new(program.map_or(arguments.command[0].clone(), Into::into));
     command.args(&arguments.command[1..]).envs(arguments.settings.variables(env, messages)?);
     // A wrong variable is reported once here, and not by each of the build's commands.
     serving::policy(env, true)?;
@@ -56,10 +60,10 @@ pub fn run(env: &Environment, messages: &Messages, arguments: &Arguments) -> Res
     let Some(executor) = executor else { return Ok(wrap::pass_on(&mut command)) };
     let launcher = Launcher::new(&executor);
     let pool = Pool::open()?;
-    let child = supervise::start(command.env(wrap::POOL_VARIABLE, pool.path()))?;
+    let child = supervise::start(command.env(wrap::POOL_VARIABLE, pool.listener.address()))?;
     let end = || {
         let status = supervise::wait(child);
-        pool.close();
+        pool.listener.close();
         let counts = locked(&pool.counts);
         counts.add_to_cache(env);
         let of_remote = executor.finish_remote_work();

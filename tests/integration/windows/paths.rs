@@ -1,0 +1,66 @@
+//! Paths that nvcc.exe or cl.exe cannot take as they are.
+
+use super::{CALLING, LAUNCHING};
+use crate::support::{Run, Space, assert_has};
+
+/// The program follows its header, through the phases and through plain nvcc.
+fn builds_and_follows_its_header(space: &Space, sources: &str, source: &str, include: &str, header: &str) {
+    let module = format!("sources = ['{sources}']\ninclude = ['{include}']");
+    space
+        .write(source, LAUNCHING)
+        .write(header, "#define VALUE 1\n")
+        .write("uses.cpp", "#include <value.h>\nint v = VALUE;");
+    for (flags, value) in [("[]", 1), ("[]", 2), ("['/Qpar']", 3), ("['/Qpar']", 4)] {
+        let fatbin = format!("[@.module.f]\nlauncher = 'none'\n{module}\nhost-flags = {flags}");
+        let module = module.replace("sources = [", "sources = ['uses.cpp', ");
+        space.manifest(&format!("[@.module.k]\nkind = 'static'\n{module}\n{fatbin}"));
+        space.write(header, &format!("#define VALUE {value}\n"));
+        let said = space.explained("run").succeeds();
+        assert_eq!(said.stdout, (6 + value).to_string());
+        assert_eq!(said.stderr.contains("plain nvcc"), flags != "[]", "{}", said.stderr);
+        space.has_nothing_to_do(&mut space.explained("build"));
+    }
+}
+
+#[test]
+fn spaces_and_other_scripts_are_fine_in_every_part_of_a_path() {
+    let space = Space::in_folder("my проект 日本").package("", CALLING);
+    builds_and_follows_its_header(&space, "ядра é", "ядра é/核 k.cu", "头 files", "头 files/value.h");
+}
+
+#[test]
+fn letter_case_does_not_matter() {
+    let space = Space::new().package("", CALLING);
+    builds_and_follows_its_header(&space, "CUDA/K.cu", "cuda/k.cu", "INC", "inc/Value.H");
+    // A new header hides the old one, whatever its case is.
+    space.write("cuda/VALUE.h", "#define VALUE 10\n");
+    assert_eq!(space.explained("run").succeeds().stdout, "16");
+
+    space.write("d.cu", "/// Doubles it.\n__global__ void twice(int *count) { *count *= 2; }");
+    space.cudagen("compile D.CU -o d.fatbin --bindings d.rs").succeeds();
+    assert_has(&space.read("d.rs"), &["/// Doubles it."]);
+}
+
+#[test]
+fn a_path_may_have_more_than_260_characters() {
+    let space = Space::new().package("", CALLING);
+    let deep = ["a folder with a rather long name"; 9].join("/");
+    let (source, include) = (format!("{deep}/k.cu"), format!("{deep}/inc"));
+    builds_and_follows_its_header(&space, &source, &source, &include, &format!("{include}/value.h"));
+    space.script(&deep).succeeds();
+}
+
+#[test]
+fn a_driven_project_may_lie_in_a_folder_of_another_script() {
+    let space = super::cmake::driven("my проект 日本");
+    assert_eq!(space.cargo("run").succeeds().stdout, "127");
+    space.replace("project/inc/value.h", "1", "2").replace("project/inc/step.h", "100", "200");
+    assert_eq!(space.cargo("run").succeeds().stdout, "228");
+}
+
+#[test]
+fn a_macro_that_nvcc_would_garble_is_refused() {
+    let space = Space::new();
+    space.write("k.cu", "__device__ char name[] = NAME;");
+    space.cudagen("compile k.cu -o k.fatbin -D 'NAME=\"ⴀ\"'").fails().says(&["code page lacks", "fix: "]);
+}

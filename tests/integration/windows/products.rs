@@ -1,0 +1,90 @@
+//! The scaffolds, the command's own words, and what is stored for other machines.
+
+use super::{CALLING, LAUNCHING};
+use crate::support::{ROOT, Run, Space, assert_has, projects_target};
+
+#[test]
+fn each_scaffold_builds_and_starts_and_then_has_nothing_to_do() {
+    let space = Space::new();
+    let new = |template: &str, package: &str| {
+        let folder = space.path(&format!("started-{template}"));
+        space.cudagen(&format!("new started-{template} --template {template}")).succeeds();
+        std::fs::copy(format!("{ROOT}/Cargo.lock"), folder.join(package).join("Cargo.lock")).unwrap();
+        folder
+    };
+    for template in ["kernel", "static", "cmake"] {
+        let folder = new(template, "");
+        space.cargo("build").current_dir(&folder).succeeds().never_says("warning");
+        space.has_nothing_to_do(space.cargo("build").current_dir(&folder));
+        let program = projects_target().join(format!("debug/started-{template}.exe"));
+        space.command(program).ends_with(&[1]).says(&["error: no ", "fix: "]);
+    }
+
+    let folder = new("cmake-app", "rust");
+    let cmake = |words| space.cmake("cmake".as_ref(), words).current_dir(&folder).succeeds();
+    cmake("-G Ninja -B build");
+    cmake("--build build");
+    cmake("--build build").never_says("Compiling").never_says("Building").never_says("Linking");
+    space.command(folder.join("build/started-cmake-app.exe")).ends_with(&[1]).says(&["error: "]);
+}
+
+#[test]
+fn aligned_types_and_wide_characters_keep_their_fields() {
+    let space = Space::new();
+    space.write(
+        "k.cu",
+        "#include <cuda_fp16.h>\nstruct __align__(16) Cell { float weight; wchar_t letter; long count; };\n\
+         __global__ void k(Cell cell, __half half, float4 vector, wchar_t letter, float *out) \
+         { *out = cell.weight + __half2float(half) + vector.x + letter; }",
+    );
+    let said = space.cudagen("compile k.cu -o k.fatbin --bindings k.rs").succeeds();
+    said.never_says("warning").never_says("k.cu\n");
+    let fields = ["pub weight: f32", "pub letter: u16", "pub count: i32", "align(16)", "letter: u16", "pub x: f32"];
+    assert_has(&space.read("k.rs"), &fields);
+}
+
+#[test]
+fn an_error_shows_its_command_as_windows_spells_it_and_no_echo() {
+    let space = Space::new();
+    space.write("my k.cu", "__global__ void k() { missing(); }");
+    let said = space.cudagen("compile 'my k.cu' -o k.fatbin").fails();
+    said.says(&["my k.cu:1: error: identifier \"missing\"", " \"my k.cu\""])
+        .never_says("'my k.cu'")
+        .never_says(" my k.cu\n");
+    space.cudagen("doctor").env("LIBCLANG_PATH", &space.root).ends_with(&[0, 1]).says(&["winget install LLVM.LLVM"]);
+}
+
+#[test]
+fn committed_bindings_serve_without_libclang() {
+    let space =
+        Space::new().package("[@.module.k]\nkind = 'static'\nsources = ['cuda']\nbindings = 'bindings'", CALLING);
+    space.write("cuda/k.cu", LAUNCHING).write("cuda/value.h", "#define VALUE 1\n");
+    space.cudagen("bindings").succeeds();
+    assert_eq!(space.cargo("run").env("LIBCLANG_PATH", &space.root).succeeds().stdout, "7");
+    space.replace("cuda/k.cu", "launch()", "launch(int more)");
+    space.cargo("build").env("LIBCLANG_PATH", &space.root).fails().says(&["cargo cudagen bindings"]);
+}
+
+#[test]
+fn packs_serve_without_a_toolkit_and_only_for_their_c_runtime() {
+    let manifest =
+        "[@.module.k]\nkind = 'static'\nsources = ['cuda']\n[@.module.f]\nsources = ['f.cu']\nlauncher = 'none'";
+    let space = Space::new().package(manifest, CALLING);
+    space
+        .write("cuda/k.cu", LAUNCHING)
+        .write("cuda/value.h", "#define VALUE 1\n")
+        .write("f.cu", "__global__ void f() {}");
+    space.cudagen("prebuild --arch 90").succeeds();
+    let without_toolkit = |words| {
+        let mut cargo = space.without_toolkit(space.cargo(words));
+        cargo.env("CUDAGEN_PACKS_ONLY", "1").env_remove("CUDA_PATH");
+        cargo
+    };
+    assert_eq!(without_toolkit("run").succeeds().stdout, "7");
+    without_toolkit("rustc --target x86_64-pc-windows-msvc")
+        .env("CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS", "-Ctarget-feature=+crt-static")
+        .fails()
+        .says(&["crt-static"]);
+    space.replace("prebuilt/index.json", "\"MSVC\": \"14.", "\"MSVC\": \"99.");
+    without_toolkit("build").fails().says(&["it needs MSVC 99."]);
+}
