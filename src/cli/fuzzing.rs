@@ -1,6 +1,7 @@
 //! One way into each parser that cudagen has of its own, for `cargo xtask fuzz` and for replaying what it found.
 
 use crate::cli::inspect::{Collector, Launch, html};
+use cudagen_binary::coff::Coff;
 use cudagen_config::arch::{Dialect, Request, Requirement};
 use cudagen_cpp::{canonical, comments, condition, declarations, depfile};
 use cudagen_link::pack::{Index, container};
@@ -17,6 +18,12 @@ pub fn parse(name: &str, bytes: &[u8]) {
                 html::page("", &collector.finish(None, Launch::default()));
             }
         }
+        "coff" => {
+            if let Some(object) = Coff::parse(bytes) {
+                drop((object.definitions(), object.named_to_linker(), object.fingerprint()));
+                drop((object.renamed(&|_| Some(".1"), Some("anchor")), object.with_section(".blob", b"new")));
+            }
+        }
         "depfile" => drop((depfile::parse(text), depfile::from_line_markers(text, "/nowhere".as_ref()))),
         "ptxas" => {
             drop((usage::parse(text, false), usage::parse(text, true), diagnostics::for_editors(text, "".as_ref())))
@@ -27,7 +34,7 @@ pub fn parse(name: &str, bytes: &[u8]) {
             cudagen_codegen::names::readable(&cudagen_cpp::demangle::signature(text));
         }
         "source" => {
-            drop(canonical::of(text));
+            drop((canonical::of(text), cudagen_cpp::msvc::normalised(text, &cudagen_base::files::with_slashes)));
             let mut found = declarations::read(text, &|_| false, true);
             let read = |_: &std::path::Path| Some(text.to_owned());
             let mut comments = comments::Comments::new("/nowhere".as_ref(), &read);
@@ -53,7 +60,7 @@ pub fn parse(name: &str, bytes: &[u8]) {
 #[test]
 fn kept_inputs_and_every_start_of_them_are_read_without_a_panic() {
     let folders = cudagen_base::files::children(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/fuzz").as_ref());
-    assert_eq!(folders.len(), 10);
+    assert_eq!(folders.len(), 11);
     for folder in folders {
         for bytes in cudagen_base::files::children(&folder).iter().map(|path| std::fs::read(path).unwrap()) {
             let step = 1 + bytes.len() / 200;

@@ -18,6 +18,7 @@ fn caller(body: &str) -> String {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "MSVC has no `__int128`")]
 fn every_kind_of_signature_is_bound_and_passes_clippy() {
     let body = r#"
         use k::*;
@@ -139,6 +140,7 @@ fn a_layout_that_differs_between_architectures_is_an_error() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "MSVC has neither gcc's attributes nor a wider `long double`")]
 fn what_rust_cannot_express_is_named_and_stays_reachable() {
     let cuda = "struct __attribute__((packed)) Odd { char c; float4 v; }; __global__ void odd(Odd o) {} __global__ void wide(long double x) {}";
     let space =

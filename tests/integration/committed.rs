@@ -4,7 +4,7 @@ use crate::support::{CUDARC, LOADER_PATH, Output, ROOT, Run, Space, assert_has};
 use std::process::Command;
 
 /// Given to Cargo itself, `LIBCLANG_PATH` would rebuild the bindgen that all tests share.
-const BUILD_SCRIPT: &str = r#"#[allow(clippy::disallowed_methods)]
+pub const BUILD_SCRIPT: &str = r#"#[allow(clippy::disallowed_methods)]
 fn main() -> Result<(), cudagen::Error> {
     if let Some(folder) = std::env::var_os("SCRIPTS_LIBCLANG_PATH") {
         unsafe { std::env::set_var("LIBCLANG_PATH", folder) };
@@ -34,7 +34,7 @@ fn run_with_kernels(space: &Space, mut command: Command, kernels: &str) -> Outpu
     command.env("STAND_IN_KERNELS", kernels).succeeds()
 }
 
-fn without_libclang(space: &Space, words: &str) -> Command {
+pub fn without_libclang(space: &Space, words: &str) -> Command {
     let mut command = space.cargo(words);
     command.env("SCRIPTS_LIBCLANG_PATH", &space.root);
     command
@@ -56,7 +56,7 @@ fn the_first_format_is_generated_anew_or_refused_until_the_command_migrates_it()
         assert_has(&space.read(&format!("bindings/{module}.rs")), &["[\"format\",\"3\""]);
     }
     run_with_kernels(&space, without_libclang(&space, "run"), kernels).says(&expected).never_says("warning");
-    space.replace("bare/bare.cu", "int five", "long five");
+    space.replace("bare/bare.cu", "int five", "long long five");
     without_libclang(&space, "check").fails().says(&["the function `five` was () -> i32, and is () -> i64"]);
 }
 
@@ -116,7 +116,8 @@ fn the_second_format_serves_a_real_build_without_bindgen() {
     }
     // The same text, of which another toolkit or platform takes another branch.
     space.write("forced.h", "#define OTHER_PLATFORM");
-    let forced = format!("-Xcompiler=-include,{}", space.path("forced.h").display());
+    let option = if cfg!(windows) { "-FI" } else { "-include" };
+    let forced = format!("-Xcompiler={option},{}", space.path("forced.h").display());
     without_libclang(&space, "check")
         .env("NVCC_APPEND_FLAGS", forced)
         .fails()

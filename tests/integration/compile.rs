@@ -67,6 +67,7 @@ fn a_result_without_kernels_is_pointed_out() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows has no signals")]
 fn a_killed_compiler_is_explained() {
     let space = Space::new();
     space.write("k.cu", EMPTY_KERNEL);
@@ -91,8 +92,9 @@ fn defines_and_paths_stay_text() {
     assert_has(&space.read("k.ptx"), &[&bytes.join(", "), "{1, 0, 0, 0, 2, 0, 0, 0, 7"]);
     assert!(!space.path("x").exists());
 
-    space.write("`touch x`.cu", EMPTY_KERNEL);
-    space.cudagen("compile '`touch x`.cu' -o k.ptx").fails().says(&["hands the path to a shell", "fix: rename it"]);
+    let name = if cfg!(windows) { "%OS%.cu" } else { "`touch x`.cu" };
+    space.write(name, EMPTY_KERNEL);
+    space.cudagen("compile -o k.ptx").arg(name).fails().says(&["hands the path to a shell", "fix: rename it"]);
 }
 
 #[test]

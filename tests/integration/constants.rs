@@ -19,9 +19,9 @@ constexpr int STAGES = 2;
 #endif
 namespace sim {
 enum class Mode : short { Slow = -1, Fast = TILE };
-enum { UNNAMED = 1ull << 40 };
+enum : unsigned long long { UNNAMED = 1ull << 40 };
 struct Limits { static constexpr size_t MOST = 7; int other; };
-constexpr float WEIGHTS[] = {0.1f, -0.0f, __builtin_inff()};
+constexpr float WEIGHTS[] = {0.1f, -0.0f, __builtin_huge_valf()};
 constexpr const char *LABEL = "a \"b\"";
 const bool ON = true;
 }

@@ -21,6 +21,7 @@ fn an_instruction_of_one_architecture_needs_its_suffix_and_says_so() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs gcc")]
 fn host_flags_never_reach_nvcc_bare_and_no_profile_adds_device_debugging() {
     let space = Space::new().package("[@.module.ops]\nkind = 'static'\nsources = ['ops']", "");
     space.write("ops/a.cu", EMPTY_KERNEL).write("ops/b.cu", "extern \"C\" void b() {}");
@@ -60,6 +61,7 @@ fn compression_that_the_driver_cannot_read_is_a_warning() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs glibc")]
 fn a_glibc_that_clashes_with_the_toolkit_is_named_as_the_cause() {
     let space = Space::new();
     space
@@ -90,6 +92,7 @@ fn a_second_builder_cannot_overwrite_the_first_and_both_keep_the_packages_budget
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs find and nm")]
 fn a_removed_source_leaves_the_archive_and_no_build_writes_among_the_sources() {
     let space = Space::new().package("[@.module.ops]\nkind = 'static'\nsources = ['ops']", "");
     space.write("ops/a.cu", "extern \"C\" void kept() {}").write("ops/b.cu", "extern \"C\" void removed() {}");

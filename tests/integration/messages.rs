@@ -18,7 +18,9 @@ fn a_compile_error_comes_first_and_once_and_a_script_that_goes_on_is_rerun_in_ti
 
     let stderr = space.cargo("build -q").fails().says(&["bad/a.cu", "bad/b.cu"]).stderr.clone();
     let report = stderr.lines().skip_while(|line| !line.starts_with("error: failed to run"));
-    assert!(report.take(20).any(|line| line.contains("\"typo\" is undefined")), "{stderr}");
+    // Only glibc lets a script hold back its directives until it knows that it has succeeded.
+    let first_lines = if cfg!(target_env = "gnu") { 20 } else { usize::MAX };
+    assert!(report.take(first_lines).any(|line| line.contains("\"typo\" is undefined")), "{stderr}");
     assert_eq!(stderr.matches("\"typo\" is undefined").count(), 1, "{stderr}");
 
     space.write("tolerant", "").cargo("build").succeeds().says(&["\"unused\" was declared"]);

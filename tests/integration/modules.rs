@@ -92,6 +92,7 @@ fn a_crate_whose_cuda_features_are_off_needs_no_toolkit() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs gcc")]
 fn jobs_stay_within_cargos_limit_and_nothing_is_written_elsewhere() {
     let space = Space::in_folder("a b")
         .package("[@]\nkind = 'ptx'\n[@.module.a]\nsources = ['a']\n[@.module.b]\nsources = ['b']", "fn main() {}");

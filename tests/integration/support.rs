@@ -184,7 +184,7 @@ impl Space {
         let messages = clippy.arg("-Wclippy::restriction").succeeds().stdout;
         let messages =
             messages.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["message"].take());
-        let tripped = messages.filter(|one| one["spans"][0]["file_name"].to_string().contains("/out/cudagen/"));
+        let tripped = messages.filter(|one| has(one["spans"][0]["file_name"].as_str().unwrap_or(""), "/out/cudagen/"));
         let tripped = std::collections::BTreeSet::from_iter(tripped.map(|one| one["code"]["code"].to_string()));
         assert!(tripped.is_empty(), "the generated code trips {tripped:?}");
         let forbidden = "dbg_macro todo unimplemented exit unwrap_used expect_used needless_collect".split(' ');
@@ -464,7 +464,7 @@ impl Output {
     #[track_caller]
     pub fn never_says(&self, text: &str) -> &Self {
         assert!(
-            !self.stdout.contains(text) && !self.stderr.contains(text),
+            !has(&self.stdout, text) && !has(&self.stderr, text),
             "found {text:?} in:\n{}{}",
             self.stdout,
             self.stderr
@@ -492,8 +492,13 @@ impl Output {
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
-        assert!(text.contains(part), "missing {part:?} in:\n{text}");
+        assert!(has(text, part), "missing {part:?} in:\n{text}");
     }
+}
+
+/// On Windows, either separator of folders stands for the other.
+fn has(text: &str, part: &str) -> bool {
+    text.contains(part) || cfg!(windows) && text.replace('\\', "/").contains(&part.replace('\\', "/"))
 }
 
 pub trait Run {

@@ -50,10 +50,8 @@ fn assert_fronts_launch_their_instances(space: &Space) {
 fn launches_pick_their_instance_and_are_checked() {
     let space = package();
     let built = space.cargo("build").env("CUDAGEN_EXPLAIN", "1").succeeds();
-    built.says(&[
-        "`lanes<…>` is not bound, because `l` has a type that depends on a value",
-        "`long` and `long long` can be one type",
-    ]);
+    built.says(&["`lanes<…>` is not bound, because `l` has a type that depends on a value"]);
+    assert_eq!(built.stderr.contains("`long` and `long long` can be one type"), cfg!(unix));
     built.never_says("plain nvcc").never_says("not checked");
     assert_fronts_launch_their_instances(&space);
 
@@ -142,7 +140,7 @@ fn committed_bindings_keep_the_fronts_and_rustdoc_shows_the_kernels_in_order_wit
     let mut doc = space.without_toolkit(space.cargo("doc --no-deps"));
     doc.env("DOCS_RS", "1").succeeds().never_says("warning");
     let folder =
-        projects_target().join("doc").join(space.program().file_name().unwrap().to_str().unwrap().replace('-', "_"));
+        projects_target().join("doc").join(space.program().file_stem().unwrap().to_str().unwrap().replace('-', "_"));
     let page = |name: &str| {
         let html = std::fs::read_to_string(folder.join("k").join(name)).unwrap();
         String::from_iter(html.split('<').map(|piece| piece.split_once('>').map_or("", |(_, text)| text)))

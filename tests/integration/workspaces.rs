@@ -21,7 +21,7 @@ fn a_package_inherits_its_workspaces_table_and_keeps_it_when_published() {
 
     let publish = || {
         space.cargo("package --no-verify --allow-dirty --target-dir packaged").succeeds();
-        space.command("tar").args(["-xf", "packaged/package/member-1.0.0.crate"]).succeeds();
+        space.command("cmake").args(["-E", "tar", "xf", "packaged/package/member-1.0.0.crate"]).succeeds();
         let mut script = space.script("out");
         script.env("CARGO_MANIFEST_DIR", space.path("member-1.0.0"));
         script

@@ -19,6 +19,10 @@ impl Shell {
         if !word.is_empty() && word.chars().all(|character| character.is_alphanumeric() || marks.contains(character)) {
             return word.to_owned();
         }
+        self.in_quotes(word)
+    }
+
+    pub fn in_quotes(self, word: &str) -> String {
         if self == Self::Posix {
             return format!("'{}'", word.replace('\'', r"'\''"));
         }

@@ -1,7 +1,9 @@
 use super::archive::{self, Writer};
+use super::coff::{self, Coff};
 use super::elf::edit::{self, Editor};
 use super::elf::write::{Machine, Object};
 use super::elf::{self, Elf};
+use super::relocatable;
 use object::read::archive::ArchiveFile;
 use std::borrow::Cow;
 
@@ -82,4 +84,28 @@ fn a_thin_archive_is_given_its_members() {
     assert_eq!(archive::thin_members(&path), Some(vec![folder.path().join("one.o")]));
     assert_eq!(archive::symbols(&path), ["run"]);
     assert_eq!(offered(archive::members(&archive::read(&path).unwrap()).unwrap()[0].content), ["run"]);
+}
+
+const FOR_WINDOWS: &[u8] = include_bytes!("../../../tests/fixtures/fuzz/coff/twin.obj");
+
+#[test]
+fn a_coff_object_tells_its_kinds_of_definitions_apart() {
+    let object = Coff::parse(FOR_WINDOWS).unwrap();
+    let kind =
+        |name| object.definitions().into_iter().find(|one| one.name == name).map(|one| (one.is_strong, one.is_code));
+    let kinds = ["?start@@YAHXZ", "?inlined@@YAHXZ", "?blob@@3QBDB", "constructed"].map(kind);
+    assert_eq!(kinds, [Some((true, true)), Some((false, true)), Some((true, false)), None]);
+    assert!(object.has_own_constructor() && object.named_to_linker() == ["kept"]);
+}
+
+#[test]
+fn an_edited_coff_object_has_its_new_names_and_content() {
+    let suffix = |name: &str| (name == "?start@@YAHXZ").then_some(".1");
+    let mut edited = Coff::parse(FOR_WINDOWS).unwrap().renamed(&suffix, Some("anchor")).unwrap();
+    assert_eq!(relocatable::replace_section(&mut edited, ".blob", b"longer"), Some(4));
+    assert_eq!(&edited[relocatable::section_range(&edited, ".blob").unwrap()], b"longer");
+    let mut names = Coff::parse(&edited).unwrap().offered();
+    names.sort();
+    assert_eq!(names, ["?blob@@3QBDB", "?inlined@@YAHXZ", "?start@@YAHXZ.1", "anchor", "kept"]);
+    assert_eq!(Coff::parse(&coff::write::alias(Machine::X86_64, "plain", "plain.1")).unwrap().offered(), ["plain"]);
 }

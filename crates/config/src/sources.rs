@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 /// Far above any real project, and low enough to stop quickly on a glob over a whole disk.
 const MOST_FILES_SEARCHED: usize = 500_000;
 const MATCHING: MatchOptions =
-    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+    MatchOptions { case_sensitive: !cfg!(windows), require_literal_separator: true, require_literal_leading_dot: true };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Language {
@@ -22,7 +22,7 @@ pub enum Language {
 
 impl Language {
     pub fn of(path: &Path) -> Option<Self> {
-        match path.extension()?.to_str()? {
+        match files::folded(path.extension()?).to_str()? {
             "cu" => Some(Self::Cuda),
             "cpp" | "cc" | "cxx" => Some(Self::Cxx),
             "c" => Some(Self::C),
@@ -82,12 +82,12 @@ pub fn headers(entries: &[PathBuf], root: &Path) -> Result<Found> {
 }
 
 pub fn is_header(path: &Path) -> bool {
-    path.extension().is_some_and(|found| ["h", "hpp", "hh", "cuh"].iter().any(|known| found == *known))
+    path.extension().is_some_and(|found| ["h", "hpp", "hh", "cuh"].iter().any(|known| *files::folded(found) == **known))
 }
 
 pub fn may_be_included(path: &Path) -> bool {
     const ENDINGS: &[&str] = &["hxx", "h++", "inc", "inl", "ipp", "tpp", "tcc", "def", "cu"];
-    is_header(path) || path.extension().is_none_or(|found| ENDINGS.iter().any(|known| found == *known))
+    is_header(path) || path.extension().is_none_or(|found| ENDINGS.iter().any(|known| *files::folded(found) == **known))
 }
 
 /// `wanted` filters what a folder or a glob's open ending finds; a file named outright always counts.

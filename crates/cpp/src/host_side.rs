@@ -54,16 +54,19 @@ fn keep_without_members<'a>(kept: &mut Vec<Token<'a>>, tokens: &[Token<'a>]) {
 
 fn is_head_of_device_function(head: &[Token]) -> bool {
     let words = Vec::from_iter(head.iter().filter(|token| token.kind != Kind::Directive).map(|token| token.text));
-    let has_attribute = |name| words.windows(5).any(|five| five == ["__attribute__", "(", "(", name, ")"]);
+    let has_attribute = |name, of_msvc| {
+        words.windows(5).any(|five| five == ["__attribute__", "(", "(", name, ")"])
+            || words.windows(4).any(|four| four == ["__declspec", "(", of_msvc, ")"])
+    };
     // A lambda's body decides what it captures, and the host passes that.
     let is_lambda_or_type = words.windows(2).any(|pair| match pair {
-        ["]", "(" | "__attribute__"] => true,
-        [first, "__attribute__" | "alignas"] => ["struct", "class", "union"].contains(first),
+        ["]", "(" | "__attribute__" | "__declspec"] => true,
+        [first, "__attribute__" | "__declspec" | "alignas"] => ["struct", "class", "union"].contains(first),
         _ => false,
     });
     let is_subscript = words.windows(3).any(|three| three == ["operator", "[", "]"]);
-    has_attribute("device")
-        && !has_attribute("host")
+    has_attribute("device", "__device__")
+        && !has_attribute("host", "__host__")
         && (is_subscript || !is_lambda_or_type)
         && matches!(words.last(), Some(&(")" | "const" | "noexcept" | "override" | "final")))
         && !words.iter().any(|word| ["constexpr", "consteval", "auto"].contains(word))
@@ -72,11 +75,16 @@ fn is_head_of_device_function(head: &[Token]) -> bool {
 #[cfg(test)]
 mod tests {
     fn differs(text: &str, old: &str, new: &str) -> bool {
-        let text = ["global", "device", "host"].iter().fold(text.to_owned(), |text, name| {
-            text.replace(&format!("__{name}__"), &format!("__attribute__(({name}))"))
-        });
         assert!(text.contains(old));
-        super::hash(&text, |_| false) != super::hash(&text.replace(old, new), |_| false)
+        let [for_gcc, for_msvc] = ["__attribute__((NAME))", "__declspec(__NAME__)"].map(|spelling| {
+            let expand =
+                |text: String, name: &str| text.replace(&format!("__{name}__"), &spelling.replace("NAME", name));
+            let hash =
+                |text: String| super::hash(&["global", "device", "host"].into_iter().fold(text, expand), |_| false);
+            hash(text.to_owned()) != hash(text.replace(old, new))
+        });
+        assert_eq!(for_gcc, for_msvc, "{text}");
+        for_gcc
     }
 
     #[test]
@@ -106,10 +114,6 @@ mod tests {
         ] {
             assert_eq!(differs(text, "1", "2"), counts, "{text}");
         }
-        assert!(!differs(
-            "int x; __device__ int f() { return 0; }",
-            "int x;",
-            "int x; __attribute__((device)) void g() {}"
-        ));
+        assert!(!differs("int x; __device__ int f() { return 0; }", "int x;", "int x; __device__ void g() {}"));
     }
 }

@@ -44,9 +44,21 @@ pub fn of_path(path: &Path) -> PathBuf {
 #[cfg(windows)]
 pub fn of_argument<'a>(argument: &'a str, root: &Path) -> Result<Cow<'a, str>> {
     use cudagen_base::error::{Error, ErrorKind};
-    const BEFORE_PATH: &[&str] = &["", "-I", "/I", "-FI", "-L", "--include-path=", "-isystem=", "-ccbin="];
+    use cudagen_base::shell::Shell;
+    const BEFORE_PATH: &[&str] =
+        &["", "-I", "/I", "-FI", "/FI", "-external:I", "-L", "--include-path=", "-isystem=", "-ccbin="];
     if argument.is_ascii() && root.as_os_str().len() + argument.len() < LONG {
         return Ok(argument.into());
+    }
+    if let Some([word]) = argument.strip_prefix("-Xcompiler=").and_then(|value| Shell::Windows.split(value)).as_deref()
+    {
+        let spelled = of_argument(word, root)?;
+        let is_same = spelled == *word;
+        return Ok(if is_same {
+            argument.into()
+        } else {
+            format!("-Xcompiler={}", Shell::Windows.in_quotes(&spelled)).into()
+        });
     }
     let respelled = |option: &&str| {
         let path = root.join(argument.strip_prefix(option).filter(|rest| !rest.is_empty())?);

@@ -103,8 +103,7 @@ impl Isolation<'_> {
     fn choose_suffixes(&self, offer: &Offer, objects: &[Relocatable]) -> Suffixes {
         let own = |name: &str| (name.to_owned(), self.suffix.to_owned());
         let mut chosen = objects.iter().flat_map(renaming::stateless).map(own).into_map();
-        // A symbol's version follows an `@`, and must end its name.
-        chosen.extend(offer.strong.iter().filter(|name| !name.contains('@')).map(|name| own(name)));
+        chosen.extend(offer.strong.iter().filter(|name| !symbols::has_version(name)).map(|name| own(name)));
         for name in &offer.overridable {
             let replacing = self.neighbours.iter().find(|other| other.strong.contains(name));
             chosen.extend(
@@ -120,8 +119,16 @@ impl Isolation<'_> {
             );
         }
         let named = objects.iter().flat_map(Relocatable::named_to_linker).into_set();
-        chosen
-            .retain(|name, _| !self.pinned.contains(name) && !named.contains(&**name) && !symbols::is_allocator(name));
+        let is_pinned = |name: &String| self.pinned.contains(name) || named.contains(&**name);
+        // A variable that modules share must not be initialised once for each, so MSVC's guard stays as it does.
+        let of_msvc = || offer.variables.keys().filter(|name| name.starts_with('?'));
+        let functions = of_msvc().filter(|name| is_pinned(name)).filter_map(|name| symbols::enclosing_function(name));
+        let functions = functions.into_set();
+        for name in of_msvc().filter(|name| symbols::enclosing_function(name).is_some_and(|it| functions.contains(&it)))
+        {
+            chosen.remove(name);
+        }
+        chosen.retain(|name, _| !is_pinned(name) && !symbols::is_allocator(name));
         chosen
     }
 

@@ -25,6 +25,11 @@ pub(crate) fn is_c_name(name: &str) -> bool {
     !name.starts_with('_') && !name.starts_with("hostRef") && is_identifier(name)
 }
 
+/// A symbol's version follows an `@`, and must end its name. MSVC's mangled names use that character for their own ends.
+pub(crate) fn has_version(name: &str) -> bool {
+    name.contains('@') && !name.starts_with('?')
+}
+
 /// Whether the user's code declares it, and neither a compiler nor the standard library nor the toolkit.
 pub fn is_users(name: &str) -> bool {
     let is_toolkits = |scope: &str| {

@@ -5,7 +5,7 @@ use std::path::Path;
 /// Whether a line is only the name of a file, which nvcc.exe and cl.exe print as they start on it.
 pub fn is_echo(line: &str) -> bool {
     const ENDINGS: &[&str] =
-        &["cu", "cuh", "cup", "c", "cc", "cpp", "cxx", "h", "hpp", "ii", "stub", "o", "obj", "lib"];
+        &["cu", "cuh", "cup", "c", "cc", "cpp", "cxx", "h", "hpp", "ii", "stub", "o", "obj", "lib", "fatbin", "cubin"];
     let ending = line.trim_end().rsplit_once('.').map_or("", |(_, ending)| ending);
     !line.starts_with([' ', '\t']) && !line.contains([':', '"']) && ENDINGS.contains(&ending.to_lowercase().as_str())
 }
@@ -48,6 +48,17 @@ pub fn for_editors(line: &str, base: &Path) -> String {
 
 #[cfg(test)]
 mod tests {
+    use crate::captured;
+
+    #[test]
+    fn the_names_that_nvcc_for_windows_echoes_are_no_messages() {
+        assert_eq!(super::without_echoes(&captured("windows/printed.txt")), "");
+        let errors = super::without_echoes(&captured("windows/errors.txt"));
+        let lines = Vec::from_iter(errors.lines().map(|line| super::for_editors(line, "".as_ref())));
+        assert_eq!(lines[0], r#"C:\project\bad.cu:1: error: identifier "missing" is undefined"#);
+        assert_eq!(lines[4..], ["1 error detected in the compilation of \"bad.cu\"."]);
+    }
+
     #[test]
     fn only_diagnostics_change() {
         for (line, expected) in [

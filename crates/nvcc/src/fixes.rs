@@ -29,14 +29,17 @@ pub fn add(error: Error, output: &str, version: Version) -> Error {
             "add the source that defines it; if another crate has it, that module needs `rdc = true` and \
              `export = true`, and this one `uses`",
         )
+    } else if says(&["elfLink linker library load error"]) {
+        error.fix_by_command(format!(
+            "nvlink finds no libnvvm in this toolkit's `nvvm` folder; `cargo cudagen toolkit install {version}` gets one that has it"
+        ))
     } else if says(&["requires separate compilation mode"]) {
         error.fix("to launch a kernel from a kernel, set `rdc = true`")
     } else if says(&["not supported on .target", "requires .target"]) {
         error.fix("say which architectures this code needs, as in `requires = \">=80\"` or `requires = \"90a\"`")
-    } else if says(&["No such file or directory\n"]) && says(&["#include"]) {
-        let header = output.split_once(": No such file or directory").and_then(|(before, _)| before.rsplit(' ').next());
+    } else if let Some(header) = missing_header(output) {
         let libraries = ["cublas", "curand", "cufft", "cusparse", "cusolver", "npp", "nvrtc", "nvtx"];
-        match libraries.iter().find(|name| header.is_some_and(|header| header.starts_with(**name))) {
+        match libraries.iter().find(|name| header.starts_with(**name)) {
             Some(name) => error.fix_by_command(format!(
                 "install the library, as with `cargo cudagen toolkit install {version} --with {name}`"
             )),
@@ -47,4 +50,13 @@ pub fn add(error: Error, output: &str, version: Version) -> Error {
     } else {
         error
     }
+}
+
+fn missing_header(output: &str) -> Option<&str> {
+    // MSVC translates its messages, so only their numbers are known. `c1xx` stands in front where a source is missing.
+    if let Some((_, message)) = output.split_once("): fatal error C1083:") {
+        return message.split(['\'', '"']).nth(1);
+    }
+    let (before, _) = output.split_once(": No such file or directory\n").filter(|_| output.contains("#include"))?;
+    before.rsplit(' ').next()
 }

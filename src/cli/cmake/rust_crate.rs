@@ -79,9 +79,10 @@ pub(super) fn build(env: &Environment, arguments: &Arguments) -> Result<()> {
 
 fn response_file(folders: &[String], libraries: Vec<String>, is_for_msvc: bool) -> String {
     if is_for_msvc {
-        let words = folders.iter().map(|folder| format!("/LIBPATH:{folder}")).chain(libraries);
-        // Without the byte-order mark, link.exe would read it in the code page.
-        return words.fold("\u{feff}".into(), |text, word| text + &Shell::Windows.quote(&word) + "\r\n");
+        // link.exe reads this file in the code page, and CMake as UTF-8 without a byte-order mark. Both read ASCII.
+        let option =
+            |folder: &String| format!("/LIBPATH:{}", cudagen_exec::spelling::of_path(folder.as_ref()).display());
+        return folders.iter().map(option).chain(libraries).map(|word| Shell::Windows.quote(&word) + "\r\n").collect();
     }
     let run_paths = folders.iter().filter(|folder| has_shared_libraries(folder.as_ref()));
     let words = folders.iter().map(|folder| format!("-L{folder}")).chain(run_paths.map(|it| format!("-rpath={it}")));

@@ -138,7 +138,7 @@ impl Draft {
             ))
             .fix("give only the `fatbin` and `ptx` modules the key `prebuilt`"));
         }
-        let mut entries = linker_script::expanded(entries, system)?.into_iter();
+        let mut entries = if is_msvc { entries } else { linker_script::expanded(entries, system)? }.into_iter();
         while let Some(entry) = entries.next() {
             let portable = match entry {
                 Entry::Module { path, whole } => Entry::Module { path: self.carry(&path, &files::name(&path)), whole },

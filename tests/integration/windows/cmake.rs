@@ -80,7 +80,7 @@ fn cmakes_module_builds_a_fatbin_and_links_a_crate() {
          cudagen_add_fatbin(kernels SOURCES f.cu BINDINGS kernels.rs)\ncudagen_add_crate(core MANIFEST Cargo.toml)\n\
          add_executable(app main.cpp)\ntarget_link_libraries(app PRIVATE core)\n",
     );
-    space.cudagen("cmake module").succeeds();
+    space.cudagen("cmake module cmake").succeeds();
     space.cmake("cmake".as_ref(), "-G Ninja -B build -DCMAKE_BUILD_TYPE=Debug").succeeds();
     for (value, expected) in [("1", "7"), ("2", "8")] {
         space.write("cuda/value.h", &format!("#define VALUE {value}\n"));

@@ -58,8 +58,8 @@ fn a_split_source_and_a_ptx_module_go_through_the_phases() {
     space.write("k.cu", KERNELS).write("p.cu", &KERNELS.replace("4;", "44;")).write("value.h", "#define VALUE 3\n");
     space.script("out").succeeds().says(&["part 2 of 2"]).never_says("plain nvcc");
     assert_eq!(served_code(&space), plain_code(&space, ""));
-    space.replace("p.cu", "*p = 5;", "*p = 55;");
-    space.script("out").succeeds().says(&["p.cu: compile only fifth for 90"]);
+    space.replace("p.cu", "__global__ void fifth", "// A comment.\n__global__ void fifth");
+    assert!(!space.script("out").succeeds().says(&["p.cu: preprocess"]).has_compiled_device_code());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The scaffolds, the command's own words, and what is stored for other machines.
 
 use super::{CALLING, LAUNCHING};
+use crate::committed::{BUILD_SCRIPT, without_libclang};
 use crate::support::{ROOT, Run, Space, assert_has, projects_target};
 
 #[test]
@@ -59,10 +60,10 @@ fn committed_bindings_serve_without_libclang() {
     let space =
         Space::new().package("[@.module.k]\nkind = 'static'\nsources = ['cuda']\nbindings = 'bindings'", CALLING);
     space.write("cuda/k.cu", LAUNCHING).write("cuda/value.h", "#define VALUE 1\n");
-    space.cudagen("bindings").succeeds();
-    assert_eq!(space.cargo("run").env("LIBCLANG_PATH", &space.root).succeeds().stdout, "7");
+    space.write("build.rs", BUILD_SCRIPT).cudagen("bindings").succeeds();
+    assert_eq!(without_libclang(&space, "run").succeeds().stdout, "7");
     space.replace("cuda/k.cu", "launch()", "launch(int more)");
-    space.cargo("build").env("LIBCLANG_PATH", &space.root).fails().says(&["cargo cudagen bindings"]);
+    without_libclang(&space, "build").fails().says(&["cargo cudagen bindings"]);
 }
 
 #[test]
@@ -77,7 +78,7 @@ fn packs_serve_without_a_toolkit_and_only_for_their_c_runtime() {
     space.cudagen("prebuild --arch 90").succeeds();
     let without_toolkit = |words| {
         let mut cargo = space.without_toolkit(space.cargo(words));
-        cargo.env("CUDAGEN_PACKS_ONLY", "1").env_remove("CUDA_PATH");
+        cargo.env("CUDAGEN_PREBUILT", "require").env_remove("CUDA_PATH");
         cargo
     };
     assert_eq!(without_toolkit("run").succeeds().stdout, "7");

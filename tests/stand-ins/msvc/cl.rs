@@ -12,10 +12,10 @@ use std::{env, fs};
 const BANNER: &str = "A stand-in for Version 19.44.35207 for x64\n\n";
 const MAX_PATH: usize = 260;
 const WITH_VALUE: &[&str] = &["D", "U", "I", "FI", "external:I"];
-/// Without the last of these, clang would drop the registration of an object's kernels.
 const FOR_CLANG: &str = "clang --driver-mode=cl --target=x86_64-pc-windows-msvc -fms-compatibility-version=19.44.35207 -w \
-    -U__clang__ -X -Xclang -fuse-line-directives -Wno-invalid-token-paste -fno-caret-diagnostics -clang:-fno-show-column \
-    -clang:-fkeep-persistent-storage-variables";
+    -U__clang__ -X -Xclang -fuse-line-directives -Wno-invalid-token-paste -fno-caret-diagnostics -clang:-fno-show-column";
+/// cl.exe keeps an unused variable that is put into a section, such as the one that registers an object's kernels.
+const KEEPING_SECTIONS: &str = "-Dallocate(name)=allocate(name)) __attribute__((used)) __declspec(";
 
 #[derive(Default)]
 struct Call {
@@ -116,7 +116,11 @@ impl Call {
         }
         self.sources.iter().for_each(|source| refuse_what_only_clang_takes(source));
         let mut clang = Command::new(zig);
-        clang.args(FOR_CLANG.split_whitespace()).arg(if self.preprocesses { "-E" } else { "-c" });
+        clang.args(FOR_CLANG.split_whitespace()).args(if self.preprocesses {
+            &["-E"][..]
+        } else {
+            &["-c", KEEPING_SECTIONS]
+        });
         for folder in env::split_paths(&env::var_os("INCLUDE").unwrap_or_default()) {
             clang.arg(format!("-imsvc{}", folder.display()));
         }
@@ -131,7 +135,7 @@ impl Call {
 
         let names =
             String::from_iter(self.sources.iter().map(|it| format!("{}\n", it.rsplit(['/', '\\']).next().unwrap())));
-        let said = String::from_utf8_lossy(&output.stderr).replace("error: ", "error C2000: ");
+        let said = String::from_iter(String::from_utf8_lossy(&output.stderr).lines().map(as_msvc_says_it));
         match (self.preprocesses, &self.text_file) {
             (true, Some(file)) => fs::write(whole(file), as_msvc_writes_it(&output.stdout)).unwrap(),
             (true, None) => std::io::stdout().write_all(&as_msvc_writes_it(&output.stdout)).unwrap(),
@@ -171,6 +175,15 @@ fn refuse_what_only_clang_takes(source: &str) {
     }
 }
 
+fn as_msvc_says_it(line: &str) -> String {
+    match line.strip_suffix(" file not found").and_then(|start| start.split_once("error: ")) {
+        Some((place, name)) => {
+            format!("{place}error C1083: Cannot open include file: {name}: No such file or directory\n")
+        }
+        None => line.replace("error: ", "error C2000: ") + "\n",
+    }
+}
+
 /// Markers name headers by their whole paths, in a code page that has only ASCII.
 fn as_msvc_writes_it(text: &[u8]) -> Vec<u8> {
     let mut result = Vec::new();
@@ -179,7 +192,7 @@ fn as_msvc_writes_it(text: &[u8]) -> Vec<u8> {
         let marker =
             str::from_utf8(line).ok().filter(|line| line.starts_with("#line ")).and_then(|it| it.split_once('"'));
         match marker.map(|(start, name)| (start, name.trim_end_matches('"'))) {
-            Some((_, name)) if name.starts_with('<') => continue,
+            Some((_, "<built-in>" | "<command line>")) => continue,
             Some((start, name)) if !result.is_empty() => {
                 result
                     .extend([start, "\"", names.entry(name).or_insert_with(|| respelled(name)), "\""].concat().bytes());

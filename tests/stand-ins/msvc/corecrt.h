@@ -54,7 +54,12 @@ template <bool, class T> struct enable_if {};
 template <class T> struct enable_if<true, T> {
   typedef T type;
 };
-template <bool B, class T> using enable_if_t = typename enable_if<B, T>::type;
+template <bool B, class T = void> using enable_if_t = typename enable_if<B, T>::type;
+template <class, class> constexpr bool is_same_v = false;
+template <class T> constexpr bool is_same_v<T, T> = true;
+template <class T, class U> struct is_same {
+  static constexpr bool value = is_same_v<T, U>;
+};
 template <class T> constexpr bool is_arithmetic_v = false;
 template <class, class> using _Common_float_type_t = double;
 } // namespace std
@@ -82,4 +87,8 @@ uint64_t _byteswap_uint64(uint64_t);
 
 #ifdef __cplusplus
 }
+namespace std {
+using ::fprintf;
+using ::printf;
+} // namespace std
 #endif

@@ -17,7 +17,8 @@ int _configure_narrow_argv(int mode);
 int *__p___argc(void);
 char ***__p___argv(void);
 void _initterm(const Function *first, const Function *last);
-int __stdio_common_vsprintf(uint64_t options, char *text, size_t size, const char *format, void *locale, va_list values);
+int __stdio_common_vsprintf(uint64_t options, char *text, size_t size, const char *format, void *locale,
+                            va_list values);
 int __stdio_common_vfprintf(uint64_t options, FILE *file, const char *format, void *locale, va_list values);
 
 // The linker sorts the sections of one name by what follows the dollar sign.

@@ -17,6 +17,7 @@ mod request;
 mod settings;
 mod sources;
 mod unchanged;
+mod windows;
 
 use crate::setup::Workspace;
 use anyhow::{Context, Result};
@@ -31,6 +32,8 @@ Parts that run by default, with their cases:
   ggml/cold,clean,release,comment,helper
   fatbin/cold,clean,comment,kernel,constexpr
   ptx  architectures  overhead  growth  packs
+A part that runs only if it is named, under Wine:
+  windows
 Parts that also run from `cargo xtask bench-bundle`:
   settings/rdc,lineinfo,release
   exec/candle,ggml,pytorch         (the last needs PyTorch, and runs only if it is named)
@@ -48,6 +51,8 @@ Options:
 #[derive(Clone, Copy)]
 enum Part {
     Fixed(fn(&Contenders) -> Result<()>),
+    /// Runs only if it is named.
+    Optional(fn(&Contenders) -> Result<()>),
     /// Runs Cargo beside Ninja, through a series of changes.
     Race(race::Plan),
     /// Runs a compiled build script, and needs no Cargo.
@@ -63,6 +68,7 @@ const PARTS: &[(&str, Part)] = &[
     ("overhead", Part::Fixed(overhead::run)),
     ("growth", Part::Fixed(growth::run)),
     ("packs", Part::Fixed(packs::run)),
+    ("windows", Part::Optional(windows::run)),
     ("settings", Part::Bundled(settings::run)),
     ("exec", Part::Bundled(unchanged::run)),
     ("remote", Part::Bundled(remote::run)),
@@ -80,7 +86,7 @@ pub fn run(words: &[&str]) -> Result<()> {
     let bundled = bundle::workspace_around_this_program()?;
     let is_bundled = bundled.is_some();
     let parts = PARTS.iter().filter(|(_, part)| !is_bundled || matches!(part, Part::Bundled(_)));
-    let defaults = parts.clone().filter(|(_, part)| is_bundled || !matches!(part, Part::Bundled(_)));
+    let defaults = parts.clone().filter(|(_, part)| is_bundled || matches!(part, Part::Fixed(_) | Part::Race(_)));
     let mut chosen = Vec::new();
     for selection in request.selections(defaults.map(|(name, _)| *name)) {
         let found = parts.clone().find(|(name, _)| *name == selection.part);
@@ -98,7 +104,7 @@ pub fn run(words: &[&str]) -> Result<()> {
     workspace.sh.set_var("CUDAGEN_ARCH", ninja::ARCHITECTURE);
     for (part, selection) in chosen {
         match part {
-            Part::Fixed(run) => run(&Contenders::new(&workspace)?)?,
+            Part::Fixed(run) | Part::Optional(run) => run(&Contenders::new(&workspace)?)?,
             Part::Race(plan) => plan.run(&Contenders::new(&workspace)?, &selection)?,
             Part::Bundled(run) if is_bundled => run(&Bundle::at(&workspace, &workspace.root), &selection)?,
             Part::Bundled(run) => run(&Bundle::assemble(&workspace)?, &selection)?,

@@ -8,7 +8,7 @@ use super::race::{Edit, MMVQ, NAP};
 use super::request::{Sample, Selection, Tool};
 use anyhow::Result;
 
-const KERNEL: &str = "\nmmvq_gguf_quantize_q8_1_f32(";
+pub const KERNEL: &str = "\nmmvq_gguf_quantize_q8_1_f32(";
 
 struct Setting {
     name: &'static str,

@@ -8,7 +8,8 @@ use xshell::{Cmd, cmd};
 pub const TRIPLE: &str = "x86_64-pc-windows-msvc";
 /// Each of these only includes `corecrt.h`.
 const HEADERS: &str = "crtdefs.h assert.h ctype.h limits.h malloc.h math.h stdarg.h stdbool.h stddef.h stdint.h stdio.h \
-    stdlib.h string.h time.h cassert climits cmath cstdarg cstddef cstdint cstdio cstdlib cstring functional new utility";
+    stdlib.h string.h time.h cassert climits cmath cstdarg cstddef cstdint cstdio cstdlib cstring functional new type_traits \
+    utility";
 
 pub struct Cross<'a> {
     workspace: &'a Workspace,

@@ -4,10 +4,10 @@ mod cross;
 mod wine;
 
 pub use cross::Cross;
+pub use wine::{Wine, on_drive};
 
 use crate::setup::{TESTED_RELEASE, Workspace};
 use anyhow::Result;
-use wine::Wine;
 use xshell::cmd;
 
 /// The smallest of the toolkit's libraries that has a DLL.

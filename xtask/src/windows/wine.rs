@@ -28,14 +28,16 @@ pub struct Wine<'a> {
 }
 
 /// A path as Wine's programs know it.
-fn on_drive(path: &Path) -> String {
+pub fn on_drive(path: &Path) -> String {
     format!("Z:{}", path.display()).replace('/', "\\")
 }
 
 impl<'a> Wine<'a> {
     pub fn prepare(workspace: &'a Workspace) -> Result<Self> {
         let sh = &workspace.sh;
-        install_system_packages(sh, &[("wine64", &format!("[ -x {WINE} ]")), ("wine", "command -v wine")])?;
+        // Without the preloader, a program now and then finds the addresses that it needs taken, and does not start.
+        let has_preloader = format!("[ -x {WINE}-preloader ]");
+        install_system_packages(sh, &[("wine64-preloader", &has_preloader), ("wine", "command -v wine")])?;
         let cross = Cross::prepare(workspace)?;
         let rust = workspace.conda_tools(&[RUST, "--platform=win-64"])?.join("Library");
         let python = workspace.conda_tools(&[PYTHON, "pip", "--platform=win-64"])?;
@@ -88,9 +90,15 @@ impl<'a> Wine<'a> {
         wine.cross.build("build", "--features remote --bin cargo-cudagen")?;
         let home = on_drive(&workspace.target.join("tools/for-windows"));
         let install = wine.run("cargo-cudagen.exe".as_ref()).env("CUDAGEN_HOME", home);
-        let nvcc = install.args(["toolkit", "install", TESTED_RELEASE, "--with", LIBRARY]).read()?;
-        wine.variables.push(("CUDAGEN_TOOLKIT", nvcc.trim().to_owned()));
+        let toolkit = install.args(["toolkit", "install", TESTED_RELEASE, "--with", LIBRARY]).read()?;
+        wine.variables.push(("CUDAGEN_TOOLKIT", toolkit.trim().to_owned()));
         Ok(wine)
+    }
+
+    pub fn nvcc(&self) -> Result<Cmd<'a>> {
+        let report = self.run("cargo-cudagen.exe".as_ref()).args(["arch", "--json"]).ignore_stderr().read()?;
+        let report: serde_json::Value = serde_json::from_str(&report)?;
+        Ok(self.run(report["toolkit"]["nvcc"].as_str().context("the report names no nvcc")?.as_ref()))
     }
 
     /// Without what Cargo and rustup have set for Linux.
@@ -134,6 +142,8 @@ impl<'a> Wine<'a> {
             let mut names = exports.with_context(|| format!("Wine has no {dll}.dll"))?.functions;
             // ntdll has a small C library of its own, which no program is to get.
             names.retain(|name| dll != "ntdll" || name.starts_with(char::is_uppercase));
+            // CUDA's runtime imports this function, which Wine 8 lacks, and calls it only with a GPU.
+            names.extend((dll == "kernel32").then(|| "CreateFileMappingNumaA".into()));
             sh.write_file("exports.def", format!("LIBRARY {dll}.dll\nEXPORTS\n{}\n", names.join("\n")))?;
             cmd!(sh, "llvm-dlltool -m i386:x86-64 -d exports.def -l {library}.lib").quiet().run()?;
         }

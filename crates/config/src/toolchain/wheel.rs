@@ -1,7 +1,7 @@
 //! Makes NVIDIA's wheels look like an installed toolkit.
 //!
 //! A wheel cannot hold links, so it lacks `lib64`, `libcudart.so` and `nvvm/lib64/libnvvm.so`.
-//! CMake needs the first two, and link-time optimisation the third.
+//! CMake needs the first two, and link-time optimisation the third. On Windows, only the DLL of the third is out of place.
 
 use super::Toolkit;
 use cudagen_base::error::Result;
@@ -19,6 +19,12 @@ fn named_like(folder: &Path, start: &str) -> Vec<PathBuf> {
 
 /// Adds the missing names to a wheel's folder that is ours to change.
 pub fn complete(root: &Path) -> Result<()> {
+    for dll in named_like(&root.join("bin/x86_64"), "nvvm64") {
+        let alias = root.join("nvvm/bin").join(files::name(&dll));
+        if !alias.exists() {
+            files::link(&dll, &alias)?;
+        }
+    }
     if !is_incomplete(root) {
         return Ok(());
     }

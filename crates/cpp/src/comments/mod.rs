@@ -148,7 +148,7 @@ impl<'a> Comments<'a> {
         if self.files.contains_key(path) {
             return;
         }
-        let file = read(path).map(|text| File::new(files::relative(path, self.root).display().to_string(), &text));
+        let file = read(path).map(|text| File::new(files::with_slashes(&files::relative(path, self.root)), &text));
         for renumbering in file.iter().flat_map(|file| &file.renumberings) {
             let claimed = renumbering.file.as_ref().map_or(path.to_owned(), |name| self.whole(name.as_ref()));
             let stretch = |number| Stretch { path: path.to_owned(), start: renumbering.start, number };

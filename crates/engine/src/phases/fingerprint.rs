@@ -5,8 +5,10 @@ use super::declarations::Sort;
 use super::ptx::Linkage;
 use super::tag::Tag;
 use cudagen_base::collections::Collect;
+use cudagen_base::search;
 use cudagen_cpp::demangle;
 use cudagen_cpp::kernels::Analysis;
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
@@ -59,7 +61,8 @@ pub(super) fn of(lowered: &str, analysis: &Analysis, is_relocatable: bool) -> Fi
 
 /// As [`of`], and also finds the kernels that reach a function with one of the `edited` names.
 pub(super) fn with_edited(lowered: &str, analysis: &Analysis, is_relocatable: bool, edited: &[&str]) -> Fingerprints {
-    let mut graph = CallGraph::build(lowered);
+    let lowered = with_nans_named(lowered);
+    let mut graph = CallGraph::build(&lowered);
     let symbols = std::mem::take(&mut graph.symbols);
     let mut context = Context::default();
     for unknown in &graph.unknown {
@@ -76,6 +79,15 @@ pub(super) fn with_edited(lowered: &str, analysis: &Analysis, is_relocatable: bo
         add_what_others_can_reach(&mut graph, &symbols, &mut found, &mut context);
     }
     Fingerprints { context: context.0, ..found }
+}
+
+/// cicc.exe writes a NaN as a division of zeros, where cicc for Linux calls a function.
+fn with_nans_named(lowered: &str) -> Cow<'_, str> {
+    if !search::contains(lowered, "/(0,0.0") {
+        return lowered.into();
+    }
+    let named = |text: String, zero| search::replace(&text, &format!("({zero}/(0,{zero}))"), "__builtin_nan()");
+    ["0.0F", "0.0", "0.0L"].into_iter().fold(lowered.to_owned(), named).into()
 }
 
 fn is_code(symbol: &&Symbol) -> bool {

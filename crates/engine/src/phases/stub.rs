@@ -91,7 +91,9 @@ mod tests {
 
     #[test]
     fn managed_variables_are_registered_in_another_way() {
-        assert!(stub(&crate::captured("unit.stub")).can_register_apart());
+        assert!(
+            ["unit.stub", "windows/aligned.stub"].iter().all(|name| stub(&crate::captured(name)).can_register_apart())
+        );
         let managed = "__cudaRegisterManagedVariable(h); __cudaRegisterBinary(__nv_cudaEntityRegisterCallback)";
         assert!(!stub(managed).can_register_apart());
     }

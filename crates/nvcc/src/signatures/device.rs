@@ -224,7 +224,7 @@ fn add(merged: &mut Interface, interface: Interface, arch: Arch) -> Result<(), S
 mod tests {
     use super::*;
     use crate::captured;
-    use cudagen_cpp::interface::Scalar;
+    use cudagen_cpp::interface::{Scalar, Shape};
 
     fn described() -> (Interface, Lowered) {
         let mut lowered = lowered::parse(&captured("unit.gpu"), false);
@@ -253,6 +253,22 @@ mod tests {
             Vec::from_iter(aliases(&lowered, &interface.types, &|file| file.starts_with('/')).into_keys()),
             ["count"]
         );
+    }
+
+    #[test]
+    fn the_spellings_of_cicc_for_windows_are_read() {
+        let mut lowered = lowered::parse(&captured("windows/aligned.gpu"), true);
+        let Shape::Record(cell) = lowered.types["Cell"].shape.clone() else { panic!("`Cell` has no fields") };
+        let fields = [Scalar::Float(32), Scalar::Unsigned(16), Scalar::Signed(32)].map(Type::Scalar);
+        assert_eq!(Vec::from_iter(cell.fields.into_iter().map(|field| field.ty))[..3], fields);
+        assert_eq!(cell.align, Some(16));
+
+        let mut known = Known::new(std::mem::take(&mut lowered.types));
+        let contents = ptx::parse(&captured("windows/aligned.ptx"));
+        let interface = signatures(contents, &lowered, &captured("windows/aligned.stub"), &mut known, &|_| false);
+        let types = interface.kernels[0].parameters.iter().flatten().map(|parameter| parameter.ty.clone());
+        let expected = [Type::Named("Cell".into()), Type::Named("float4".into()), Type::Scalar(Scalar::Unsigned(16))];
+        assert_eq!(Vec::from_iter(types)[..3], expected);
     }
 
     #[test]

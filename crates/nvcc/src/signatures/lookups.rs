@@ -23,9 +23,11 @@ use std::collections::BTreeSet;
 pub fn resolve(nvcc: &Nvcc, source: &Source, architectures: &[Arch], lookups: &BTreeSet<Lookup>) -> Result<Meanings> {
     let expressions = Vec::from_iter(lookups.iter().map(|lookup| lookup.expression.as_str()).into_set());
     let list = join(expressions.iter().map(|expression| format!("({expression})")), ", ");
-    let redefined = |space: &str| {
-        format!("#undef __{space}__\n#define __{space}__ __attribute__(({ATTRIBUTE}({list}))) __location__({space})\n")
+    let carrier = match nvcc.toolchain.target.is_msvc() {
+        true => format!("__declspec({ATTRIBUTE}({list}))"),
+        false => format!("__attribute__(({ATTRIBUTE}({list})))"),
     };
+    let redefined = |space: &str| format!("#undef __{space}__\n#define __{space}__ {carrier} __location__({space})\n");
     let prelude = redefined("global") + &redefined("tile_global");
     let for_arch = |arch: &Arch| {
         let survey = Survey { nvcc, path: &source.path, flags: &source.flags, arch: *arch };

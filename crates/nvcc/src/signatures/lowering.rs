@@ -46,8 +46,8 @@ impl Lowering<'_> {
     /// As a pure action, whose result serves other machines too.
     fn with_cicc(&self, flags: &Flags, text: &str, step: &Step) -> Attempt<Outcome<Intermediates>> {
         let nvcc = self.nvcc;
-        if nvcc.toolchain.target.is_msvc() {
-            return Err(declined("the phases are not known for MSVC"));
+        if nvcc.toolchain.target.is_msvc() != cfg!(windows) {
+            return Err(declined("the phases are not known for this target"));
         }
         let tools = Toolset::new(nvcc.compilers(), flags, Format::Fatbin)?;
         let target = tools.script.targets.iter().find(|target| target.name == self.arch.to_string());

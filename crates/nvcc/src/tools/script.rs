@@ -275,10 +275,31 @@ mod tests {
 
     #[test]
     fn each_command_is_found_without_its_files() {
-        let script = Script::parse(&captured("dryrun.txt"), SOURCE, Shell::Posix).unwrap();
+        check_commands(Script::parse(&captured("dryrun.txt"), SOURCE, Shell::Posix).unwrap(), "/cuda");
+        check_commands(Script::parse(&captured("windows/dryrun.txt"), SOURCE, Shell::Windows).unwrap(), "C:/cuda");
+    }
+
+    #[test]
+    fn of_visual_studios_variables_only_the_compilers_are_kept() {
+        let preamble = "** Developer Command Prompt\r\n#$ TOKEN=secret\r\n#$ Include=C:\\inc\r\n";
+        let script = Script::parse(&(preamble.to_owned() + &captured("windows/dryrun.txt")), SOURCE, Shell::Windows);
+        let Script { listing, variables, .. } = script.unwrap();
+        assert!(!listing.contains("secret") && !variables.contains_key("TOKEN"));
+        assert_eq!(variables["INCLUDE"], r"C:\inc");
+    }
+
+    #[test]
+    fn what_cmd_would_act_on_refuses_the_script() {
+        for new in ["-m64 %OS%", "-m64 a&b", "-m64 \"open"] {
+            let printed = captured("windows/dryrun.txt").replace("-m64", new);
+            assert!(Script::parse(&printed, SOURCE, Shell::Windows).is_err(), "{new}");
+        }
+    }
+
+    fn check_commands(script: Script, toolkit: &str) {
         let [older, newer] = &script.targets[..] else { panic!("two architectures were asked for") };
-        assert_eq!((older.name.as_str(), newer.compile.program.as_str()), ("80", "/cuda/bin/../nvvm/bin/cicc"));
-        assert_eq!(newer.preprocess.value("-D"), Some("TEXT=\"a b\""));
+        assert_eq!((&*older.name, &newer.compile.program), ("80", &format!("{toolkit}/bin/../nvvm/bin/cicc")));
+        assert_eq!(newer.preprocess.arguments.iter().filter(|one| one.ends_with("TEXT=\"a b\"")).count(), 1);
         assert!(older.part.is_none() && newer.assemblies[0].part.is_some());
         assert_eq!(newer.part.as_ref().unwrap().option, "--image3=kind=ptx,sm=90,file=");
         assert!(script.release().starts_with("13."));
