@@ -44,6 +44,16 @@ jobs:
       - uses: dtolnay/rust-toolchain@stable
         with:
           components: clippy
+      - name: Build a scaffold outside the developer prompt
+        shell: bash
+        env:
+          CUDAGEN_ARCH: "86"
+          CUDAGEN_HOME: C:\target\tools
+        run: |
+          cudagen() { cargo run --features remote --bin cargo-cudagen -- "$@"; }
+          cudagen toolkit install 13.0
+          cudagen new "$RUNNER_TEMP/first" --template static
+          cargo build --manifest-path "$RUNNER_TEMP/first/Cargo.toml"
       - name: Enter Visual Studio's developer prompt
         uses: ilammy/msvc-dev-cmd@v1
       - name: Install the toolkit, and run the tests

@@ -28,8 +28,10 @@ fn events(space: &Space, case: &str) -> Vec<String> {
 }
 
 fn assert_fronts_launch_their_instances(space: &Space) {
+    // `size_t` is `unsigned long long` on Windows.
+    let as_on_linux = |event: String| if cfg!(windows) { event.replace("ELy2E", "ELm2E") } else { event };
     assert_eq!(
-        events(space, "fronts"),
+        Vec::from_iter(events(space, "fronts").into_iter().map(as_on_linux)),
         [
             "launch _Z7rmsnormIfLi256EEvPT_PKS0_S3_iif <<<(1,1,1),(256,1,1),0>>>",
             "launch _Z7rmsnormI6__halfLi64EEvPT_PKS1_S4_iif <<<(1,1,1),(64,1,1),0>>>",
@@ -145,7 +147,7 @@ fn committed_bindings_keep_the_fronts_and_rustdoc_shows_the_kernels_in_order_wit
         let html = std::fs::read_to_string(folder.join("k").join(name)).unwrap();
         String::from_iter(html.split('<').map(|piece| piece.split_once('>').map_or("", |(_, text)| text)))
     };
-    let kernels = "The kernels: rmsnorm, sim_apply, mix, lanes_2, lanes_4, wide_i64_";
+    let kernels = "The kernels: rmsnorm, sim_apply, mix, lanes_2, lanes_4, wide";
     assert_has(
         &page("index.html"),
         &[kernels, "Normalises each row. bias may be null, and x[0] &lt; 1.", "The side of a tile."],

@@ -104,6 +104,7 @@ fn an_edited_coff_object_has_its_new_names_and_content() {
     let mut edited = Coff::parse(FOR_WINDOWS).unwrap().renamed(&suffix, Some("anchor")).unwrap();
     assert_eq!(relocatable::replace_section(&mut edited, ".blob", b"longer"), Some(4));
     assert_eq!(&edited[relocatable::section_range(&edited, ".blob").unwrap()], b"longer");
+    assert_ne!(edited[4..8], FOR_WINDOWS[4..8], "the date must change with the content");
     let mut names = Coff::parse(&edited).unwrap().offered();
     names.sort();
     assert_eq!(names, ["?blob@@3QBDB", "?inlined@@YAHXZ", "?start@@YAHXZ.1", "anchor", "kept"]);

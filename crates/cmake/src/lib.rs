@@ -114,6 +114,7 @@ impl<'a> Project<'a> {
                 .fix("check `dir`; if the folder is a git submodule, run `git submodule update --init`"));
         }
         let program = Program::find(nvcc.executor.env, &nvcc.toolchain.target, settings.generator.as_deref())?;
+        program.refuse_visual_studio_without_cuda(&nvcc.toolchain.toolkit)?;
         let settings = Box::new(preset::apply(nvcc.executor.env, &program, &source, settings)?);
         let launching = Launching::choose(&nvcc, &settings, strategy, &source);
         let network = Network::read(nvcc.executor.env)?;

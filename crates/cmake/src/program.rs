@@ -3,7 +3,7 @@
 use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::process;
-use cudagen_config::toolchain::{Target, Version};
+use cudagen_config::toolchain::{Target, Toolkit, Version};
 use std::path::PathBuf;
 
 /// The first release with `CMAKE_CUDA_ARCHITECTURES`.
@@ -46,5 +46,17 @@ impl Program {
             version,
             generator: target.variable(env, "CMAKE_GENERATOR").or(generator.map(str::to_owned)).or_else(installed),
         })
+    }
+
+    /// The default generator on Windows needs files that only NVIDIA's installer brings.
+    pub(crate) fn refuse_visual_studio_without_cuda(&self, toolkit: &Toolkit) -> Result<()> {
+        if !cfg!(windows)
+            || self.generator.is_some()
+            || toolkit.root().join("extras/visual_studio_integration").is_dir()
+        {
+            return Ok(());
+        }
+        let summary = format!("Ninja was not found, and Visual Studio cannot build with {}", toolkit.root().display());
+        Err(Error::new(ErrorKind::Tool, summary).fix("run `winget install Ninja-build.Ninja` or `pip install ninja`"))
     }
 }

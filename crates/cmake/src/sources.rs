@@ -59,6 +59,12 @@ impl CompiledSource {
         }
     }
 
+    /// nvcc's option for its standard. nvcc knows no dialect of GNU's, no `c++latest`, and nothing before C++11.
+    pub fn standard_for_nvcc(&self) -> Option<String> {
+        let (_, year) = self.standard.as_deref()?.split_once("++")?;
+        ["14", "17", "20"].contains(&year).then(|| format!("-std=c++{year}"))
+    }
+
     /// Notes what the source included, given the objects of its name.
     pub(crate) fn note_read(&mut self, target: &str, objects: &[&Object]) {
         let folder = format!("{target}.dir");

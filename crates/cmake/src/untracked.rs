@@ -30,8 +30,7 @@ impl Project<'_> {
         let mut arguments = for_preprocessor(folders.chain(source.macros.clone()).collect());
         arguments.extend(source.host_flags.iter().map(|flag| for_host_compiler(flag)));
         arguments.extend(source.pre_include.iter().flat_map(|file| ["--pre-include".to_owned(), file.clone()]));
-        let year = source.standard.as_deref().and_then(|standard| standard.split_once("++")).map(|(_, year)| year);
-        arguments.extend(year.map(|year| format!("-std=c++{year}")));
+        arguments.extend(source.standard_for_nvcc());
         if source.language() == Language::Cuda {
             arguments.extend(["-x", "cu"].map(str::to_owned).into_iter().chain(self.architectures.gencode()));
         }

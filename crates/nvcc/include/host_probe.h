@@ -6,19 +6,28 @@ typedef unsigned long long __cudagen_word;
 #ifndef __cplusplus
 
 #define __CUDAGEN_CONSTANT const
-#define __CUDAGEN_ALIGNMENT __alignof__
 
 // This is `__cudagen::number` for C. An error inside a macro's expansion is traced to the line that uses it.
 struct __cudagen_number {
   __cudagen_word kind, size, bits;
   double real;
 };
+#ifdef _MSC_VER
+#define __CUDAGEN_ALIGNMENT __alignof
+#define __CUDAGEN_SAME(A, B) _Generic((const volatile __typeof__(A) *)0, const volatile __typeof__(B) *: 1, default: 0)
+#define __CUDAGEN_IS_REAL(n) _Generic(n, float: 1, double: 1, long double: 1, default: 0)
+#define __CUDAGEN_WHOLE(n) _Generic(n, float: 0, double: 0, long double: 0, default: +n)
+#else
+#define __CUDAGEN_ALIGNMENT __alignof__
+#define __CUDAGEN_SAME __builtin_types_compatible_p
 #define __CUDAGEN_IS_REAL(n) (__builtin_classify_type(n) == 8)
+#define __CUDAGEN_WHOLE(n) __builtin_choose_expr(__CUDAGEN_IS_REAL(n), 0, +n)
+#endif
 #define __CUDAGEN_NUMBER(n)                                                                                            \
   {__CUDAGEN_IS_REAL(n)     ? 3                                                                                        \
    : (__typeof__(+n))-1 < 0 ? 1                                                                                        \
                             : 2,                                                                                       \
-   sizeof(+n) < 8 ? sizeof(+n) : 8, (__cudagen_word) __builtin_choose_expr(__CUDAGEN_IS_REAL(n), 0, +n), (double)+n}
+   sizeof(+n) < 8 ? sizeof(+n) : 8, (__cudagen_word)__CUDAGEN_WHOLE(n), (double)+n}
 
 #else
 
@@ -89,6 +98,24 @@ template <class T> number number_of(T *) = delete;
 
 } // namespace __cudagen
 
+#endif
+
+#if defined(_MSC_VER) && !defined(__cplusplus)
+#define __CUDAGEN_OFFSET(T, member) (&((T *)0)->member)
+#else
+#define __CUDAGEN_OFFSET __builtin_offsetof
+#endif
+
+// A value of which only one member is set. MSVC has no designators before C++20.
+#if defined(_MSC_VER) && defined(__cplusplus)
+#define __CUDAGEN_WITH(T, member, value)                                                                               \
+  [] {                                                                                                                 \
+    T whole{};                                                                                                         \
+    whole.member = value;                                                                                              \
+    return whole;                                                                                                      \
+  }()
+#else
+#define __CUDAGEN_WITH(T, member, value) {.member = value}
 #endif
 
 #ifdef __GNUC__

@@ -123,6 +123,18 @@ pub fn records_folder(argument: &str) -> bool {
         || name != argument && ["Z7", "Zi", "ZI", "FC"].contains(&name)
 }
 
+/// The options that cl.exe takes from the environment.
+pub fn options_of_msvc(env: &Environment) -> Vec<String> {
+    let values = ["CL", "_CL_"].into_iter().filter_map(|name| env.get(name));
+    values.flat_map(|value| Shell::Windows.split(&value).unwrap_or(vec![value])).collect()
+}
+
+/// Whether cl.exe writes types to a PDB file. Its object is of no use without that, and so cannot be cached.
+pub fn writes_pdb(arguments: &[String], env: &Environment) -> bool {
+    let asks = |argument: &String| ["-Zi", "/Zi", "-ZI", "/ZI", "-g", "--debug"].contains(&argument.as_str());
+    arguments.iter().chain(&options_of_msvc(env)).any(asks)
+}
+
 /// Whether an argument of the host compiler's replaces the start of paths, as in `__FILE__`.
 pub fn maps_paths(argument: &str) -> bool {
     ["-fmacro-prefix-map=", "-ffile-prefix-map=", "-fdebug-prefix-map="].iter().any(|start| argument.starts_with(start))

@@ -3,7 +3,6 @@
 //! That text is compiled as the main file, with the user's source included in front of it.
 
 use super::Nvcc;
-use super::signatures::host_probe::keep_macros;
 use super::survey::Survey;
 use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
@@ -125,7 +124,7 @@ fn refuse_disagreement(
     let survey = |(source, arch): &(usize, Arch)| {
         let source = &plan.sources[*source];
         let survey = Survey { nvcc, path: &source.path, flags: &source.flags, arch: *arch };
-        survey.read(&[keep_macros(nvcc)], &codes, |text| Ok(reach::from(&codes, text, &|file| nvcc.is_system(file))))
+        survey.read(&[nvcc.keep_macros()], &codes, |text| Ok(reach::from(&codes, text, &|file| nvcc.is_system(file))))
     };
     let seen = views.iter().zip(Error::gather(nvcc.executor.jobs.map(&views, |_| 0, survey))?).into_map();
     for (name, template) in shared() {

@@ -13,6 +13,7 @@ pub mod instances;
 pub mod one_call;
 pub mod optix;
 pub mod plain;
+mod preprocessed;
 pub mod setup;
 pub mod signatures;
 pub mod stage;

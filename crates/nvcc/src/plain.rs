@@ -15,6 +15,7 @@ use cudagen_cpp::depfile;
 use cudagen_cpp::interface::{Images, Interface};
 use cudagen_exec::{Action, Digest, Outputs};
 use std::path::Path;
+use std::time::SystemTime;
 
 /// MSVC would add `.obj` to a name that has no ending.
 const OUTPUT: &str = "output.o";
@@ -43,7 +44,11 @@ pub fn build(nvcc: &Nvcc, plan: &Plan, source: &Source) -> Result<Compiled<Vec<u
         action = one_call::listing_assembler_inputs(action, Driver::Nvcc);
     }
     let tracking = cudagen_exec::TrackedSource { path: &source.path, variant: "", search_path: &nvcc.search_path };
-    let tracked = nvcc.executor.cache.memoize_tracked(&(&action, plan.recipe.signatures), &tracking, |reason| {
+    let arguments = Vec::from_iter([&source.flags, &nvcc.flags].into_iter().flat_map(implicit::for_every_tool));
+    let needs_its_pdb = has_host_code && nvcc.host.is_msvc() && implicit::writes_pdb(&arguments, nvcc.executor.env);
+    // With the time in its key, no later build finds the object.
+    let key = (&action, plan.recipe.signatures, needs_its_pdb.then(SystemTime::now));
+    let tracked = nvcc.executor.cache.memoize_tracked(&key, &tracking, |reason| {
         nvcc.messages().explain(&source.path, reason);
         let described = |outputs: Outputs| -> Result<_> { Ok((describe(nvcc, plan, source, &outputs)?, outputs)) };
         // A wrapper's own cache may not know what the assembler reads.
@@ -108,7 +113,9 @@ fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source, outputs: &Outputs) -> Res
             .args(source.flags.arguments())
             .args(extra)
             .arg(gencode(arch, "compute"));
-        nvcc.run(&with_input(action.output("-o", "text"), source), &Stage::Preprocess.of(&source.path))?.text("text")
+        let outputs =
+            nvcc.run(&with_input(action.output("-o", "text"), source), &Stage::Preprocess.of(&source.path))?;
+        outputs.text("text").map(|text| nvcc.normalised(text))
     };
     match plan.recipe.signatures {
         Signatures::None if plan.recipe.format == Format::Object => Ok(Interface::default()),
@@ -119,7 +126,7 @@ fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source, outputs: &Outputs) -> Res
         Signatures::HostFunctions => {
             let lowest = plan.architectures.lowest();
             let text = match kept(outputs, source, None, "cpp4.ii") {
-                Some(text) => text,
+                Some(text) => nvcc.normalised(text),
                 None => preprocess(lowest, Some("-U__CUDA_ARCH__"))?,
             };
             Ok(with_declarations(nvcc, signatures::host::describe(nvcc, source, &text, lowest)?, [&text]))
@@ -131,7 +138,7 @@ fn describe(nvcc: &Nvcc, plan: &Plan, source: &Source, outputs: &Outputs) -> Res
                 if let (Some(preprocessed), Some(ptx)) = (kept("cpp1.ii"), kept("ptx")) {
                     let [lowered, stub] =
                         ["cudafe1.gpu", "cudafe1.stub.c"].map(|ending| kept(ending).unwrap_or_default());
-                    texts.push((arch, preprocessed, Intermediates { lowered, stub, ptx }));
+                    texts.push((arch, nvcc.normalised(preprocessed), Intermediates { lowered, stub, ptx }));
                 } else {
                     let preprocessed = preprocess(arch, None)?;
                     let intermediates = signatures::compile_outline(nvcc, source, arch, &preprocessed)?;

@@ -4,10 +4,9 @@ use super::Nvcc;
 use super::stage::Stage;
 use cudagen_base::codec::Codec;
 use cudagen_base::error::Result;
-use cudagen_base::files;
 use cudagen_config::arch::{Arch, gencode};
 use cudagen_config::flags::{Flags, Opt};
-use cudagen_cpp::{depfile, msvc};
+use cudagen_cpp::depfile;
 use cudagen_exec::Action;
 use std::hash::Hash;
 use std::path::PathBuf;
@@ -75,10 +74,7 @@ impl Survey<'_> {
                 }
             };
             let files = files.into_iter().filter(|path| !path.ends_with(MAIN));
-            let text = match nvcc.host.is_msvc() {
-                true => msvc::normalised(&text, &|file| files::with_slashes(&files::tidy(file))),
-                false => text,
-            };
+            let text = nvcc.normalised(text);
             Ok((read(&text)?, Vec::from_iter(files.chain([PathBuf::from(self.path)]))))
         })?;
         nvcc.executor.watch(&tracked.watched);

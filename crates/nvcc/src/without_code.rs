@@ -8,12 +8,11 @@ use super::signatures::lowering::{Lowering, STOPS_EARLY};
 use super::signatures::{self, View};
 use super::stage::Stage;
 use super::tools::cicc::{Depth, Intermediates};
-use cudagen_base::error::{Error, ErrorKind, Result};
+use cudagen_base::error::Result;
 use cudagen_config::arch::{Arch, gencode};
 use cudagen_config::flags::Flags;
 use cudagen_config::plan::{Plan, Signatures, Source};
 use cudagen_config::sources::Language;
-use cudagen_cpp::depfile;
 use cudagen_cpp::interface::{Images, Interface};
 use cudagen_exec::{Key, Tool};
 use std::path::PathBuf;
@@ -99,12 +98,7 @@ pub fn preprocess(nvcc: &Nvcc, source: &Source, arch: Arch, is_for_host: bool) -
         .args(is_for_host.then_some("-U__CUDA_ARCH__"));
     let action = with_input(action.arg(gencode(arch, "compute")).output("-o", "text"), source);
     let outputs = nvcc.run(&action, &Stage::Preprocess.for_arch(&source.path, &arch.to_string()))?;
-    let text = outputs.text("text")?;
-    let mut read = depfile::from_line_markers(&text, nvcc.root()).ok_or_else(|| {
-        Error::new(ErrorKind::Input, format!("{}: the name of one of its headers cannot be read back", source.path))
-            .fix("give the header a name of printable characters")
-    })?;
-    read.retain(|path| !outputs.scratch.holds(path));
+    let (text, mut read) = nvcc.read_preprocessed(&outputs, "text").map_err(|error| error.within(&source.path))?;
     read.push(source.path.clone().into());
     Ok((text, read))
 }

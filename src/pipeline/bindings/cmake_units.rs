@@ -33,9 +33,7 @@ pub(super) fn unit(source: &CompiledSource, options: &[String]) -> Unit {
     let mut arguments: Vec<_> = options.iter().map(|option| quoting::for_host_compiler(option)).collect();
     arguments.extend(source.host_flags.iter().map(|flag| quoting::for_host_compiler(flag)));
     arguments.extend(source.pre_include.iter().flat_map(|file| ["--pre-include".to_owned(), file.clone()]));
-    // The questions need C++11, and nvcc knows no dialect of GNU's.
-    let year = source.standard.as_deref().and_then(|standard| standard.split_once("++")).map(|(_, year)| year);
-    arguments.extend(year.filter(|year| ["14", "17", "20"].contains(year)).map(|year| format!("-std=c++{year}")));
+    arguments.extend(source.standard_for_nvcc());
     arguments.extend(["--expt-relaxed-constexpr", "--extended-lambda"].map(str::to_owned));
     Unit { path: source.path.clone(), language, arguments, macros, read: source.read.clone() }
 }

@@ -18,7 +18,7 @@ use cudagen_config::sources::Language;
 use cudagen_cpp::interface::{HostAnswer, HostQuestion};
 use cudagen_nvcc::Nvcc;
 use cudagen_nvcc::signatures;
-use cudagen_nvcc::signatures::host_probe::{self, HostView};
+use cudagen_nvcc::signatures::host_probe::HostView;
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
@@ -114,7 +114,7 @@ impl<'a> Reader<'a> {
         let includes = Error::gather(paths.iter().map(|path| include_line(&whole(path))))?.concat();
         // bindgen is no CUDA compiler, and does not define `__CUDACC__`.
         let text = format!("#undef __CUDACC__\n{includes}");
-        let flags = self.nvcc_flags().with([host_probe::keep_macros(nvcc)]);
+        let flags = self.nvcc_flags().with([nvcc.keep_macros()]);
         let inputs = (&nvcc.tool, Vec::from_iter(flags.arguments()), &text, &self.options);
         let tracking = cudagen_exec::TrackedSource { path: "", variant: &text, search_path: &self.search_path };
         let tracked = nvcc.executor.cache.memoize_tracked(&inputs, &tracking, |_| {

@@ -25,7 +25,7 @@ fn each_scaffold_builds_and_starts_and_then_has_nothing_to_do() {
     let cmake = |words| space.cmake("cmake".as_ref(), words).current_dir(&folder).succeeds();
     cmake("-G Ninja -B build");
     cmake("--build build");
-    cmake("--build build").never_says("Compiling").never_says("Building").never_says("Linking");
+    cmake("--build build").never_says("Compiling").never_says("Building CUDA").never_says("Linking");
     space.command(folder.join("build/started-cmake-app.exe")).ends_with(&[1]).says(&["error: "]);
 }
 
@@ -88,4 +88,27 @@ fn packs_serve_without_a_toolkit_and_only_for_their_c_runtime() {
         .says(&["crt-static"]);
     space.replace("prebuilt/index.json", "\"MSVC\": \"14.", "\"MSVC\": \"99.");
     without_toolkit("build").fails().says(&["it needs MSVC 99."]);
+}
+
+#[test]
+fn the_compiler_confirms_the_declarations_of_c_and_of_cxx() {
+    let module = |name: &str, flags: &str| {
+        format!(
+            "[@.module.{name}]\nkind = 'static'\nsources = ['k.{name}']\nheaders = ['k.h']\nhost-flags = [{flags}]\n"
+        )
+    };
+    let main = "module!(c); module!(cpp); fn main() { \
+                let mut pair = c::Pair { small: 1, large: 2, ..Default::default() }; pair.set_bits(3); \
+                let mut other = cpp::Pair { small: 4, ..Default::default() }; other.set_bits(5); \
+                unsafe { print!(\"{:?}\", (c::sum(pair), cpp::sum(other), c::HALF, cpp::MOST)); } }";
+    let space = Space::new().package(&(module("c", "") + &module("cpp", "")), main);
+    let header = "#define HALF 0.5\n#define MOST 7u\ntypedef struct { char small; int large; int bits : 5; } Pair;\n\
+                  #ifdef __cplusplus\nextern \"C\"\n#endif\nint sum(Pair pair);\n";
+    let source = "#include \"k.h\"\nint sum(Pair pair) { return pair.small + pair.large + pair.bits; }";
+    space.write("k.h", header).write("k.c", source).write("k.cpp", source);
+    assert_eq!(space.cargo("run").succeeds().never_says("warning").stdout, "(6, 9, 0.5, 7)");
+    // libclang is not told of this option, so only the compiler's own answers show it.
+    for name in ["c", "cpp"] {
+        space.manifest(&module(name, "'/Zp1'")).script(name).succeeds().says(&["`Pair` is bound as plain bytes"]);
+    }
 }

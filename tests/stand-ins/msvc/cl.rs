@@ -14,6 +14,8 @@ const MAX_PATH: usize = 260;
 const WITH_VALUE: &[&str] = &["D", "U", "I", "FI", "external:I"];
 const FOR_CLANG: &str = "clang --driver-mode=cl --target=x86_64-pc-windows-msvc -fms-compatibility-version=19.44.35207 -w \
     -U__clang__ -X -Xclang -fuse-line-directives -Wno-invalid-token-paste -fno-caret-diagnostics -clang:-fno-show-column";
+/// cl.exe does not know these, so they become unknown names.
+const OF_GCC: &str = "__alignof__ __builtin_choose_expr __builtin_classify_type __builtin_types_compatible_p";
 /// cl.exe keeps an unused variable that is put into a section, such as the one that registers an object's kernels.
 const KEEPING_SECTIONS: &str = "-Dallocate(name)=allocate(name)) __attribute__((used)) __declspec(";
 
@@ -121,6 +123,7 @@ impl Call {
         } else {
             &["-c", KEEPING_SECTIONS]
         });
+        clang.args(OF_GCC.split(' ').map(|name| format!("-D{name}=only_gcc_has_this")));
         for folder in env::split_paths(&env::var_os("INCLUDE").unwrap_or_default()) {
             clang.arg(format!("-imsvc{}", folder.display()));
         }
@@ -188,11 +191,15 @@ fn as_msvc_says_it(line: &str) -> String {
 fn as_msvc_writes_it(text: &[u8]) -> Vec<u8> {
     let mut result = Vec::new();
     let mut names = HashMap::new();
+    let mut is_predefined = false;
     for line in text.split_inclusive(|byte| *byte == b'\n').map(|line| line.trim_ascii_end()) {
         let marker =
             str::from_utf8(line).ok().filter(|line| line.starts_with("#line ")).and_then(|it| it.split_once('"'));
-        match marker.map(|(start, name)| (start, name.trim_end_matches('"'))) {
-            Some((_, "<built-in>" | "<command line>")) => continue,
+        let marker = marker.map(|(start, name)| (start, name.trim_end_matches('"')));
+        // cl.exe lists no macro of its own or of the command line.
+        is_predefined = marker.map_or(is_predefined, |(_, name)| ["<built-in>", "<command line>"].contains(&name));
+        match marker {
+            _ if is_predefined => continue,
             Some((start, name)) if !result.is_empty() => {
                 result
                     .extend([start, "\"", names.entry(name).or_insert_with(|| respelled(name)), "\""].concat().bytes());

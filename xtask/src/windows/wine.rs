@@ -141,7 +141,7 @@ impl<'a> Wine<'a> {
             let exports = cudagen_binary::dll::exports(&self.system_folder().join(format!("{dll}.dll")));
             let mut names = exports.with_context(|| format!("Wine has no {dll}.dll"))?.functions;
             // ntdll has a small C library of its own, which no program is to get.
-            names.retain(|name| dll != "ntdll" || name.starts_with(char::is_uppercase));
+            names.retain(|name| name != "__chkstk" && (dll != "ntdll" || name.starts_with(char::is_uppercase)));
             // CUDA's runtime imports this function, which Wine 8 lacks, and calls it only with a GPU.
             names.extend((dll == "kernel32").then(|| "CreateFileMappingNumaA".into()));
             sh.write_file("exports.def", format!("LIBRARY {dll}.dll\nEXPORTS\n{}\n", names.join("\n")))?;

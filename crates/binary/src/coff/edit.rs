@@ -1,8 +1,11 @@
 //! Changes the symbols and the sections of a COFF object. Its tables of symbols and of names stay at its end.
 
 use super::{Coff, Scope};
-use object::pe::{self, ImageAuxSymbolSection, ImageSectionHeader};
+use object::pe::{
+    self, AnonObjectHeaderBigobj as BigHeader, ImageAuxSymbolSection, ImageFileHeader as Header, ImageSectionHeader,
+};
 use object::{LittleEndian as LE, pod};
+use std::mem::offset_of;
 
 /// An object that is taken apart in front of its symbols.
 struct Parts {
@@ -54,12 +57,24 @@ impl Coff<'_> {
         header.size_of_raw_data.set(LE, size);
         parts.body.resize(start, 0);
         parts.body.extend_from_slice(content);
+        let hash = *blake3::hash(content).as_bytes();
+        let checksum = u32::from_le_bytes(*hash.first_chunk()?);
+        // An incremental link knows a changed object by its date, and a changed section by MSVC's table of checksums.
+        let date = if self.layout.is_big {
+            offset_of!(BigHeader, time_date_stamp)
+        } else {
+            offset_of!(Header, time_date_stamp)
+        };
+        parts.body.get_mut(date..date + 4)?.copy_from_slice(&hash[..4]);
+        if let Some(table) = self.section_range(".chks64").filter(|table| table.len() >= 8 * (place + 1)) {
+            parts.body.get_mut(table)?[8 * place..][..8].copy_from_slice(&hash[..8]);
+        }
         if let Some(index) = self.sections[place].symbol {
             let record = parts.symbols.get_mut((index + 1) * self.layout.symbol_size..)?;
             let (described, _) = pod::from_bytes_mut::<ImageAuxSymbolSection>(record).ok()?;
             described.length.set(LE, size);
             // The linker may join two sections that have the same checksum.
-            described.check_sum.set(LE, u32::from_le_bytes(*blake3::hash(content).as_bytes().first_chunk()?));
+            described.check_sum.set(LE, checksum);
         }
         self.joined(parts)
     }
@@ -80,11 +95,11 @@ impl Coff<'_> {
         let start = u32::try_from(body.len()).ok()?;
         let count = u32::try_from(symbols.len() / self.layout.symbol_size).ok()?;
         if self.layout.is_big {
-            let (header, _) = pod::from_bytes_mut::<pe::AnonObjectHeaderBigobj>(&mut body).ok()?;
+            let (header, _) = pod::from_bytes_mut::<BigHeader>(&mut body).ok()?;
             header.pointer_to_symbol_table.set(LE, start);
             header.number_of_symbols.set(LE, count);
         } else {
-            let (header, _) = pod::from_bytes_mut::<pe::ImageFileHeader>(&mut body).ok()?;
+            let (header, _) = pod::from_bytes_mut::<Header>(&mut body).ok()?;
             header.pointer_to_symbol_table.set(LE, start);
             header.number_of_symbols.set(LE, count);
         }

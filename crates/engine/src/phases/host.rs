@@ -187,7 +187,8 @@ impl<'a> Host<'a> {
             true => &[StubSpeed::Optimised, StubSpeed::QuickToCompile][..],
             false => &[StubSpeed::Optimised],
         };
-        let is_cached = !(job.is_for_msvc() && msvc::writes_pdb(compile, job.executor.env));
+        let is_cached =
+            !(job.is_for_msvc() && cudagen_nvcc::implicit::writes_pdb(&compile.arguments, job.executor.env));
         let cached = |code: Code| {
             let mut speeds = acceptable.iter().filter(|_| is_cached);
             speeds.find_map(|speed| Some((*speed, cache.get::<Hollow>(key(code, *speed))?)))

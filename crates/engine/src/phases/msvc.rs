@@ -6,13 +6,12 @@ use super::host_compiler::{CODE_FILE, Compiled, HostCode, STUB_FILE, UNKNOWN_FOR
 use super::job::Job;
 use cudagen_base::environment::Environment;
 use cudagen_base::files;
-use cudagen_base::shell::Shell;
 use cudagen_exec::Scratch;
 use cudagen_nvcc::attempt::{Attempt, declined};
 use cudagen_nvcc::stage::Stage;
 use cudagen_nvcc::tools::cicc::FATBIN_FILE;
 use cudagen_nvcc::tools::script::Command;
-use cudagen_nvcc::{diagnostics, tools};
+use cudagen_nvcc::{diagnostics, implicit, tools};
 use std::path::Path;
 
 const OBJECT_FILE: &str = "unit.obj";
@@ -35,9 +34,7 @@ const KNOWN_STARTS: &[&str] = &[
 
 /// Declines a command with any other option, be it in the variables that cl.exe reads.
 pub(super) fn check(command: &Command, env: &Environment) -> Attempt<()> {
-    let of_variables = ["CL", "_CL_"].into_iter().filter_map(|name| env.get(name));
-    let of_variables = of_variables.flat_map(|value| Shell::Windows.split(&value).unwrap_or(vec![value]));
-    let mut arguments = command.arguments.iter().cloned().chain(of_variables);
+    let mut arguments = command.arguments.iter().cloned().chain(implicit::options_of_msvc(env));
     while let Some(argument) = arguments.next() {
         let name = argument.strip_prefix(['-', '/']).unwrap_or_default();
         if WITH_VALUE.contains(&name) {
@@ -48,12 +45,6 @@ pub(super) fn check(command: &Command, env: &Environment) -> Attempt<()> {
         }
     }
     Ok(())
-}
-
-/// Whether a command writes types to a PDB file. Its object is of no use without that, and so cannot be cached.
-pub(super) fn writes_pdb(command: &Command, env: &Environment) -> bool {
-    let of_variables = ["CL", "_CL_"].into_iter().filter_map(|name| env.get(name));
-    command.has("-Zi") || command.has("/Zi") || of_variables.into_iter().any(|value| value.contains("Zi"))
 }
 
 /// nvcc's command for preprocessing, which writes to the file after `-Fi` in place of its standard output.
@@ -96,6 +87,7 @@ pub(super) fn compile(job: &Job, command: &Command, host: &HostCode) -> Attempt<
 #[cfg(test)]
 mod tests {
     use super::*;
+    use cudagen_base::shell::Shell;
 
     fn verdict(line: &str, variable: &str) -> Attempt<()> {
         let command = Command { program: "cl.exe".into(), arguments: Shell::Windows.split(line).unwrap() };

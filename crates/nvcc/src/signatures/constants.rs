@@ -9,8 +9,7 @@ use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, Result};
 use cudagen_base::files;
 use cudagen_config::arch::Arch;
-use cudagen_config::flags::Flags;
-use cudagen_config::plan::quoting::for_host_compiler;
+use cudagen_config::flags::{Flags, Opt};
 use cudagen_cpp::comments::Comments;
 use cudagen_cpp::declarations::{self, Declaration, Form};
 use cudagen_cpp::interface::{Constant, Scalar, Value};
@@ -40,9 +39,10 @@ codec! { struct Found { constants, used, others } }
 /// `path` is read as CUDA, whatever its ending.
 pub fn read(nvcc: &Nvcc, path: &str, flags: &Flags, arch: Arch, globs: &[String]) -> Result<Found> {
     let survey = Survey { nvcc, path, flags, arch };
-    let keeps_macros = for_host_compiler(if nvcc.toolchain.target.is_msvc() { "/d1PP" } else { "-dD" });
-    survey.read(&[&keeps_macros], &globs, |text| {
-        let mut all = declarations::read(text, &|file| nvcc.is_system(file), true);
+    survey.read(&[nvcc.keep_macros()], &globs, |text| {
+        nvcc.confirm_macros(text)?;
+        let text = macros_of_command_line(nvcc, flags) + text;
+        let mut all = declarations::read(&text, &|file| nvcc.is_system(file), true);
         let is_wanted = |one: &&Declaration| is_candidate(one) && globs.iter().any(|glob| fits(glob, one));
         let files = all.iter().filter(is_wanted).map(|one| files::tidy(&nvcc.root().join(&one.file))).into_set();
         let read = |path: &Path| files::read_text(files.get(path)?).ok();
@@ -64,6 +64,16 @@ pub fn read(nvcc: &Nvcc, path: &str, flags: &Flags, arch: Arch, globs: &[String]
         }
         Ok(found)
     })
+}
+
+/// The lines in which gcc would name them, where the compiler is MSVC. Their values are asked for later.
+fn macros_of_command_line(nvcc: &Nvcc, flags: &Flags) -> String {
+    if !nvcc.host.is_msvc() {
+        return String::new();
+    }
+    let all = Flags::host(crate::implicit::for_every_tool(flags));
+    let names = all.values(Opt::DefineMacro).filter_map(|definition| definition.split('=').next());
+    names.map(|name| format!("# 1 \"<command-line>\"\n#define {name} 1\n")).collect()
 }
 
 fn is_candidate(declaration: &Declaration) -> bool {

@@ -6,7 +6,7 @@
 use super::{FILE, SUBJECT, refused_lines};
 use crate::stage::Stage;
 use crate::{Nvcc, implicit};
-use cudagen_base::error::{ErrorKind, Result};
+use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_config::flags::{Flag, Flags, Opt};
 use cudagen_config::sources::Language;
 use cudagen_cpp::depfile;
@@ -32,11 +32,6 @@ pub struct HostView {
     pub text: String,
 }
 
-/// nvcc's argument that keeps the `#define` lines in preprocessed text.
-pub fn keep_macros(nvcc: &Nvcc) -> &'static str {
-    if nvcc.toolchain.target.is_msvc() { "-Xcompiler=/d1PP" } else { "-Xcompiler=-dD" }
-}
-
 impl HostView {
     /// An action on the view's text with `rest` after it.
     fn action<'a>(&self, nvcc: &'a Nvcc, rest: &str) -> Action<'a> {
@@ -54,11 +49,10 @@ impl HostView {
 
     /// The view's text after preprocessing, with its `#define` lines kept, and the files that it included.
     pub fn preprocess(&self, nvcc: &Nvcc) -> Result<(String, Vec<PathBuf>)> {
-        let action = self.action(nvcc, "").args(["-E", "-U__CUDA_ARCH__", keep_macros(nvcc)]).output("-o", "text");
-        let outputs = nvcc.run(&action, &Stage::ReadHeaders.of(SUBJECT))?;
-        let text = outputs.text("text")?;
-        let mut read = depfile::from_line_markers(&text, nvcc.root()).unwrap_or_default();
-        read.retain(|path| !outputs.scratch.holds(path));
+        let action = self.action(nvcc, "\n#define __CUDAGEN_LISTED\n");
+        let action = action.args(["-E", "-U__CUDA_ARCH__", nvcc.keep_macros()]).output("-o", "text");
+        let (text, read) = nvcc.read_preprocessed(&nvcc.run(&action, &Stage::ReadHeaders.of(SUBJECT))?, "text")?;
+        nvcc.confirm_macros(&text)?;
         Ok((text, read))
     }
 
@@ -109,8 +103,10 @@ impl HostView {
             |question: &HostQuestion| self.language == Language::C || matches!(question, HostQuestion::Layout(_));
         let mut has_second_try = Vec::from_iter(questions.iter().map(may_lack_keyword));
         // With `-fwhole-program`, gcc generates no code for the functions of a source that is asked about.
+        // MSVC would make each `extern constexpr` internal, and could then drop it.
         let options: &[&str] = match (nvcc.toolchain.target.is_msvc(), self.language) {
-            (true, _) => &["-Xcompiler=/GL-"],
+            (true, Language::C) => &["-Xcompiler=/GL-,/Zc:inline-,/std:c17"],
+            (true, _) => &["-Xcompiler=/GL-,/Zc:inline-,/Zc:externConstexpr"],
             (false, Language::C) => &["-Xcompiler=-fno-lto,-g0,-fwhole-program"],
             (false, _) => &["-Xcompiler=-fno-lto,-g0,-fwhole-program,-fno-access-control"],
         };
@@ -124,7 +120,12 @@ impl HostView {
                     Outcome::Succeeded(outputs) => {
                         let mut read = depfile::parse(&outputs.text("read.d")?);
                         read.retain(|path| !outputs.scratch.holds(path) && !path.ends_with(FILE));
-                        return Ok((answers(&outputs.bytes("answers.o")?, questions.len()), read));
+                        let answers = answers(&outputs.bytes("answers.o")?, questions.len());
+                        if answers.iter().all(Option::is_none) && lines.iter().any(|line| !line.is_empty()) {
+                            let summary = "the compiler left its answers about the declarations out of its object";
+                            return Err(Error::new(ErrorKind::Tool, summary).fix(UNCONFIRMED));
+                        }
+                        return Ok((answers, read));
                     }
                 };
             let mut refused = refused_lines(&finished.output());
@@ -160,11 +161,7 @@ impl HostView {
             format!("typedef {spelled} __cudagen_of_{number}; {rest}")
         };
         let same = |a: &str, b: &str| {
-            if is_c {
-                format!("__builtin_types_compatible_p({a}, {b})")
-            } else {
-                format!("__cudagen::same< {a}, {b} >::value")
-            }
+            if is_c { format!("__CUDAGEN_SAME({a}, {b})") } else { format!("__cudagen::same< {a}, {b} >::value") }
         };
         let type_of = if is_c { "__typeof__" } else { "decltype" };
         match question {
@@ -175,7 +172,7 @@ impl HostView {
             // C does not tell the type of a bit-field.
             HostQuestion::Field { bit_field: true, .. } if is_c => String::new(),
             HostQuestion::Field { of, name, ty, bit_field } => {
-                let offset = if *bit_field { "0".to_owned() } else { format!("__builtin_offsetof({alias}, {name})") };
+                let offset = if *bit_field { "0".to_owned() } else { format!("__CUDAGEN_OFFSET({alias}, {name})") };
                 named(of, words(&[&same(&format!("{type_of}((({alias} *)0)->{name})"), ty), &offset]))
             }
             HostQuestion::Variable { name, ty } => words(&[&same(&format!("{type_of}({name})"), ty)]),
@@ -203,7 +200,8 @@ impl HostView {
             }
             HostQuestion::Bits { of, name } => {
                 let cast = if is_c { String::new() } else { format!("(decltype({alias}::{name}))") };
-                named(of, answer(&alias, "[2]", &format!("{{{{.{name} = {cast}0}}, {{.{name} = {cast}-1}}}}")))
+                let with = |value| format!("__CUDAGEN_WITH({alias}, {name}, {cast}{value})");
+                named(of, answer(&alias, "[2]", &format!("{{{}, {}}}", with("0"), with("-1"))))
             }
             HostQuestion::HiddenPointers(pointer) => {
                 words(&[&format!("__cudagen::hidden_pointers<decltype(__cudagen::signature({pointer}))>::value")])

@@ -3,7 +3,6 @@
 //! A macro may be defined anew further down, and a namespace may hide a name, so the end of the source will not do.
 
 use super::constants::{as_expression, value};
-use super::host_probe::keep_macros;
 use super::host_text;
 use super::probe::{PLACE, Probe, Question};
 use crate::Nvcc;
@@ -31,7 +30,7 @@ pub fn resolve(nvcc: &Nvcc, source: &Source, architectures: &[Arch], lookups: &B
     let prelude = redefined("global") + &redefined("tile_global");
     let for_arch = |arch: &Arch| {
         let survey = Survey { nvcc, path: &source.path, flags: &source.flags, arch: *arch };
-        survey.read_after(&prelude, &[keep_macros(nvcc)], lookups, |text| ask(&survey, text, &expressions, lookups))
+        survey.read_after(&prelude, &[nvcc.keep_macros()], lookups, |text| ask(&survey, text, &expressions, lookups))
     };
     let mut all = Meanings::new();
     for (lookup, meaning) in Error::gather(nvcc.executor.jobs.map(architectures, |_| 0, for_arch))?.concat() {

@@ -30,7 +30,7 @@ use cudagen_config::arch::{Arch, gencode};
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::Source;
 use cudagen_config::variables::FOR_NVCC;
-use cudagen_cpp::{demangle, depfile, outline, tokens};
+use cudagen_cpp::{demangle, outline, tokens};
 use cudagen_exec::Action;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -117,9 +117,7 @@ pub fn preprocess(nvcc: &Nvcc, flags: &Flags, text: &str) -> Result<Preprocessed
     let action = nvcc.action_for_one_architecture().args(flags.arguments()).args(["-E", &gencode(arch, "compute")]);
     let action = action.output("-o", "text.cup").input("text.cu", text.as_bytes());
     let outputs = nvcc.run(&action, &Stage::ReadHeaders.of(SUBJECT))?;
-    let text = outputs.text("text.cup")?;
-    let mut read = depfile::from_line_markers(&text, nvcc.root()).unwrap_or_default();
-    read.retain(|path| !outputs.scratch.holds(path));
+    let (text, read) = nvcc.read_preprocessed(&outputs, "text.cup")?;
     Ok(Preprocessed { arch, text: cudagen_base::search::replace(&text, &outputs.scratch.argument(""), ""), read })
 }
 
