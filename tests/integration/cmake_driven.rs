@@ -220,5 +220,5 @@ fn a_build_tool_that_tracks_no_headers_never_gives_a_stale_build() {
         script.says(&["far/value.h", "built from nothing"]);
         assert_eq!(run_linked(&space, &script, &["m"], "m::value()"), value);
     }
-    space.script("out").succeeds().never_says("built");
+    space.script("out").succeeds().never_says(", because");
 }

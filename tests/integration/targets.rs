@@ -96,7 +96,8 @@ fn msvc_gets_its_own_flags_archiver_and_link_line() {
     }
     space.tool("vs/cl.exe", &banner("19.38.33145"));
     let output = script("vs").env("DEBUG", "true").succeeds();
-    output.says(&["rustc-link-lib=cudart_static\n", "rustc-link-lib=cublas\n", "CUDA v13/lib/x64"]);
+    output.says(&["rustc-link-lib=cudart_static\n", "rustc-link-lib=cublas\n"]);
+    assert_eq!(space.outside("out/cudagen/ops/link/cublas.lib").read_link().unwrap(), home.join("lib/x64/cublas.lib"));
     for word in ["stdc++", "=dl\n", "culibos", "rpath"] {
         output.never_says(word);
     }
@@ -111,7 +112,7 @@ fn msvc_gets_its_own_flags_archiver_and_link_line() {
             "-Xcompiler=/FS",
             "-D_USE_MATH_DEFINES",
             "-nologo -out:",
-            "ops.obj",
+            "objects.txt",
         ],
     );
     assert!(

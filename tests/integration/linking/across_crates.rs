@@ -114,7 +114,7 @@ fn objects_without_machine_code_are_refused_where_they_clash() {
         "ops.cpp",
         "template <class T> int size() { return TILE; } extern \"C\" int ENTRY() { return size<int>(); }",
     );
-    script(&space, "out", "1.0.0").fails().says(&["size<int>()` is defined by module `a` too", "LTO"]);
+    script(&space, "out", "1.0.0").fails().says(&["size<int>()` is defined by module `a` too", "link-time"]);
 
     let module =
         |entry: &str, flags: &str| format!("{STATIC}defines = {{ ENTRY = '{entry}' }}\nhost-flags = [{flags}]");
