@@ -7,7 +7,7 @@ use super::projects::CANDLE_FLAGS;
 use super::race::{Edit, NAP};
 use super::request::Tool;
 use super::settings::KERNEL;
-use crate::windows::{Wine, on_drive};
+use crate::windows::{Wine, configure_cargo, on_drive};
 use anyhow::Result;
 
 const SOURCE: &str = "mmvq_gguf.cu";
@@ -16,6 +16,7 @@ const GOAL: f64 = 0.2;
 pub fn run(all: &Contenders) -> Result<()> {
     let sh = &all.workspace.sh;
     let wine = Wine::prepare(all.workspace)?;
+    configure_cargo(all.workspace, &all.folder)?;
     let original = all.workspace.crate_source("candle-kernels")?.join("src").join(SOURCE);
     let flags = Vec::from_iter(CANDLE_FLAGS.split(' '));
     print_heading();

@@ -11,6 +11,14 @@ const HEADERS: &str = "crtdefs.h assert.h ctype.h limits.h malloc.h math.h stdar
     stdlib.h string.h time.h cassert climits cmath cstdarg cstddef cstdint cstdio cstdlib cstring functional new type_traits \
     utility";
 
+/// blake3 is built without Microsoft's assembler here. Unless it is optimised, it is then far slower than users have it.
+const CONFIGURATION: &str = "profile.dev.package.blake3.opt-level = 3";
+
+/// Gives the projects below a folder that setting.
+pub fn configure_cargo(workspace: &Workspace, folder: &Path) -> Result<()> {
+    Ok(workspace.sh.write_file(folder.join(".cargo/config.toml"), CONFIGURATION)?)
+}
+
 pub struct Cross<'a> {
     workspace: &'a Workspace,
     sysroot: PathBuf,
@@ -50,14 +58,13 @@ impl<'a> Cross<'a> {
         let of_cargo = |name| format!("CARGO_TARGET_{}_{name}", TRIPLE.to_uppercase().replace('-', "_"));
         let of_cc = |name| format!("{name}_{TRIPLE}");
         let include = self.msvc.join("include");
-        Ok(cmd!(self.workspace.sh, "cargo {action} --target {TRIPLE} --target-dir {folder}")
+        Ok(cmd!(self.workspace.sh, "cargo {action} --config {CONFIGURATION} --target {TRIPLE} --target-dir {folder}")
             .env(of_cargo("RUSTFLAGS"), format!("--sysroot={}", self.sysroot.display()))
             .env(of_cargo("LINKER"), self.linker()?)
             .env("LIB", self.msvc.join("lib/x64"))
             .env(of_cc("CC"), "clang")
             .env(of_cc("AR"), "llvm-lib")
             .env(of_cc("CFLAGS"), format!("-w -ffreestanding -DWITH_ANY_RUNTIME -idirafter {}", include.display()))
-            // blake3 would want Microsoft's assembler.
             .env("CARGO_FEATURE_PURE", "1"))
     }
 

@@ -3,7 +3,7 @@
 mod cross;
 mod wine;
 
-pub use cross::Cross;
+pub use cross::{Cross, configure_cargo};
 pub use wine::{Wine, on_drive};
 
 use crate::setup::{TESTED_RELEASE, Workspace};
@@ -20,6 +20,7 @@ pub fn test(workspace: &Workspace, words: &[&str]) -> Result<()> {
         return Ok(cmd!(sh, "cargo test --features remote --test integration -- {words...}").run()?);
     }
     let wine = Wine::prepare(workspace)?;
+    configure_cargo(workspace, &workspace.target.join("windows"))?;
     let tests = wine.cross.build_tests()?;
     Ok(wine.run(&tests).args(words).run()?)
 }
