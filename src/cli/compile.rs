@@ -173,7 +173,7 @@ impl Arguments {
     }
 
     fn settings(&self) -> Settings {
-        let by_ending = match self.output.extension().and_then(|ending| ending.to_str()) {
+        let by_ending = match self.output.extension().map(|ending| ending.to_string_lossy().to_lowercase()).as_deref() {
             Some("ptx") => Kind::Ptx,
             Some("a" | "lib") => Kind::Static,
             _ => Kind::Fatbin,

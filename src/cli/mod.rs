@@ -98,7 +98,9 @@ enum Command {
     Cmake(cmake::Command),
     /// Run any build, unchanged, so that every nvcc that it starts goes through the cache
     Exec(exec::Arguments),
-    /// Print the variables that do the same for a whole shell: eval "$(cargo cudagen env)"
+    /// Print the variables that do the same for a whole shell:
+    #[cfg_attr(unix, doc = r#"eval "$(cargo cudagen env)""#)]
+    #[cfg_attr(windows, doc = "cargo cudagen env | iex")]
     Env(exec::Settings),
     /// Run one compiler command through the cache, as a launcher for any build system
     Wrap(wrap::Arguments),

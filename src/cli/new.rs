@@ -107,8 +107,9 @@ impl Options {
 pub(super) fn run(env: &Environment, arguments: &Arguments) -> Result<()> {
     create(env, &env.absolute(&arguments.path), &arguments.options)?;
     let is_cmake = arguments.options.template == Template::CmakeApp;
-    let build = if is_cmake { "cmake -S . -B build && cmake --build build" } else { "cargo run" };
-    say(format_args!("next: cd {} && {build}", Shell::HOST.quote(&arguments.path.to_string_lossy())));
+    let build = if is_cmake { super::cmake::BUILD } else { "cargo run" };
+    let enter = format!("cd {}", Shell::HOST.quote(&arguments.path.to_string_lossy()));
+    say(format_args!("next: {}", Shell::HOST.sequence(&[&enter, build])));
     Ok(())
 }
 

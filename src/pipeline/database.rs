@@ -27,7 +27,9 @@ pub(super) fn write(Compilation { nvcc, plan }: &Compilation, common: &Common, f
         shared.extend(["-isystem".to_owned(), folder.display().to_string()]);
     }
     let entry = |source: &Source| {
-        let file = root.join(&source.path).display().to_string();
+        let file = root.join(&source.path);
+        // Collecting a path's parts gives it the system's own separators.
+        let file = std::path::PathBuf::from_iter(&file).display().to_string();
         let mut arguments = vec![if source.language == Language::C { "clang" } else { "clang++" }.to_owned()];
         if source.language == Language::Cuda {
             arguments.extend(

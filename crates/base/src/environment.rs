@@ -49,7 +49,10 @@ impl Environment {
 
     /// A variable that Cargo sets itself, or that editors and job runners change all the time.
     pub fn unwatched(&self, name: &str) -> Option<String> {
-        self.raw(name).map(|value| value.to_string_lossy().into_owned()).filter(|value| !value.trim().is_empty())
+        let value = self.raw(name)?.to_string_lossy();
+        let is_one_word = name.starts_with("CUDAGEN_") || name.starts_with("CUDA_");
+        let value = if cfg!(windows) && is_one_word { as_meant_in_cmd(&value) } else { &value };
+        (!value.trim().is_empty()).then(|| value.to_owned())
     }
 
     /// An unwatched variable exactly as it is, so that an empty one differs from an unset one.
@@ -76,7 +79,7 @@ impl Environment {
 
     /// A watched variable, split into arguments as a shell would split it.
     pub fn arguments(&self, name: &str) -> Result<Vec<String>> {
-        let Some(value) = self.get(name) else { return Ok(Vec::new()) };
+        let Some(value) = self.get(name).and(self.raw(name)).map(OsStr::to_string_lossy) else { return Ok(Vec::new()) };
         Shell::HOST.split(&value).ok_or_else(|| {
             Error::new(ErrorKind::Config, format!("{name} has an unclosed quote: {value}")).fix("close the quote")
         })
@@ -148,6 +151,13 @@ impl Environment {
         });
         chosen.map(|path| self.absolute(path))
     }
+}
+
+/// cmd's `set` keeps the quotes around a value, and the space before `&&`.
+fn as_meant_in_cmd(value: &str) -> &str {
+    let value = value.trim();
+    let inner = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    inner.filter(|inner| !inner.contains('"')).unwrap_or(value)
 }
 
 fn key(name: &OsStr) -> OsString {

@@ -39,6 +39,16 @@ impl Shell {
         }
     }
 
+    /// One command after another. Windows' own PowerShell knows no `&&`.
+    pub fn sequence(self, commands: &[&str]) -> String {
+        commands.join(if self == Self::Windows { "; " } else { " && " })
+    }
+
+    /// The command that removes a variable.
+    pub fn removal(self, name: &str) -> String {
+        if self == Self::Windows { format!("Remove-Item env:{name}") } else { format!("unset {name}") }
+    }
+
     /// The command that sets a variable for all later ones. On Windows it is PowerShell's.
     pub fn assignment(self, name: &str, value: &str) -> String {
         match self {

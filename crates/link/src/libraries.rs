@@ -435,7 +435,9 @@ impl<'a> Linker<'a> {
         };
         let error = Error::new(ErrorKind::Link, format!("CUDA {version} has no library `{name}`{platform}"))
             .list("looked in", folders.iter().map(|folder| folder.display()));
-        if let Some((shared, _)) = name.split_once("_static").filter(|_| !name.starts_with("cudart")) {
+        if let Some(stem) = [".lib", ".dll", ".so", ".a"].iter().find_map(|ending| name.strip_suffix(ending)) {
+            error.fix(format!("write its name without the file's ending, as `{stem}`"))
+        } else if let Some((shared, _)) = name.split_once("_static").filter(|_| !name.starts_with("cudart")) {
             error.fix(format!(
                 "{guess}link `{shared}` instead, or get the static library from NVIDIA's installer or from conda-forge's \
                  `lib{shared}-static`; NVIDIA's wheels have none"

@@ -127,10 +127,7 @@ pub(super) fn run(env: &Environment, messages: &Messages, arguments: &Arguments)
         ("TARGETS", targets.iter().map(|target| target.write(&name, &output)).collect::<Result<_>>()?),
     ];
     owned::write(&[(output.join("CMakeLists.txt"), &fill(&blanks)), (output.join("cmake/Cudagen.cmake"), MODULE)])?;
-    say(format_args!(
-        "wrote {}; build it with `cmake -S . -B build && cmake --build build`",
-        output.join("CMakeLists.txt").display()
-    ));
+    say(format_args!("wrote {}; build it with `{}`", output.join("CMakeLists.txt").display(), super::BUILD));
     Ok(())
 }
 

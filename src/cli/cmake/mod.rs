@@ -15,6 +15,13 @@ use cudagen_base::error::Result;
 use cudagen_base::messages::Messages;
 use std::path::PathBuf;
 
+/// How a user builds a CMake project. Visual Studio, which is the default on Windows, cannot use NVIDIA's wheels.
+pub(super) const BUILD: &str = if cfg!(windows) {
+    "cmake -S . -B build -G Ninja; cmake --build build"
+} else {
+    "cmake -S . -B build && cmake --build build"
+};
+
 const MODULE: &str = include_str!("../../../templates/cmake-module/Cudagen.cmake");
 const FINDER: &str = include_str!("../../../templates/cmake-module/find.cmake");
 

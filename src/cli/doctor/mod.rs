@@ -10,6 +10,7 @@ mod trial;
 use crate::pipeline::Resolver;
 use check::{Advice, Check, Status};
 use cudagen_base::error::Error;
+use cudagen_base::shell::Shell;
 use cudagen_config::Settings;
 use cudagen_config::manifest::{self, Manifest};
 use cudagen_config::toolchain::{Target, Toolchain, driver, fault};
@@ -79,4 +80,10 @@ fn examine(resolver: Resolver) -> Vec<Check> {
         }
     }
     checks
+}
+
+/// The commands that install a release and choose it.
+fn switch_to_toolkit(release: &str) -> String {
+    let install = format!("cargo cudagen toolkit install {release}");
+    Shell::HOST.sequence(&[&install, &Shell::HOST.assignment("CUDAGEN_TOOLKIT", release)])
 }

@@ -19,9 +19,16 @@ const EXECUTING: &str = "executor";
 /// `can_compile` says whether the trial has compiled on this machine.
 pub(super) fn run(resolver: &Resolver, deciding: &[&Common], shared: &Common, can_compile: bool) -> Vec<Check> {
     let env = resolver.env;
+    let unsupported = env.unwatched(EXECUTOR).filter(|_| cfg!(windows)).map(|_| {
+        Check::new(
+            EXECUTING,
+            Status::Warning,
+            format!("{EXECUTOR} has no effect, because only Linux can use an executor"),
+        )
+    });
     let settings = match Settings::read(env) {
         Ok(Some(settings)) => settings,
-        Ok(None) => return Vec::from_iter(unused_settings(env)),
+        Ok(None) => return Vec::from_iter(unsupported.or_else(|| unused_settings(env))),
         Err(error) => return vec![Check::problem(SETTINGS, Status::Error, &error)],
     };
     let probe = |role| settings.address(role).map(|address| (address, remote::probe(env, address, role)));
@@ -51,6 +58,7 @@ pub(super) fn run(resolver: &Resolver, deciding: &[&Common], shared: &Common, ca
             Err(error) => problem(EXECUTING, address, &error),
         });
     }
+    checks.extend(unsupported);
     checks
 }
 

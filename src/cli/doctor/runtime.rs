@@ -27,7 +27,7 @@ pub(super) fn driver(fault: Option<&Fault>, driver: Option<&Driver>, toolchain: 
                     "its machine code loads here (minor-version compatibility), but its PTX does not"
                 };
                 let older = match driver.major {
-                    13.. => format!("cargo cudagen toolkit install {driver} && export CUDAGEN_TOOLKIT={driver}"),
+                    13.. => super::switch_to_toolkit(&driver.to_string()),
                     _ => format!("conda install -c conda-forge cuda-nvcc cuda-cudart-dev cuda-version={driver}"),
                 };
                 Check::new(
@@ -99,7 +99,7 @@ pub(super) fn gpus(
             _ if !has_driver => Check::new("GPU", Status::Skipped, "none"),
             Some(list) => {
                 Check::new("GPU", Status::Warning, format!("none is visible under CUDA_VISIBLE_DEVICES={list:?}"))
-                    .fix("unset CUDA_VISIBLE_DEVICES")
+                    .fix(Shell::HOST.removal("CUDA_VISIBLE_DEVICES"))
             }
             None => Check::new("GPU", Status::Warning, "the driver shows none")
                 .fix("run `nvidia-smi` to see why; a container needs `--gpus all`"),
@@ -125,7 +125,7 @@ pub(super) fn gpus(
             Some(Support::MachineCode) | None => return Check::ok("GPU", name),
         };
         warning(format!("the chosen architectures have {words}"))
-            .fix_by_running(format!("export CUDAGEN_ARCH={}", capability.number()))
+            .fix_by_running(Shell::HOST.assignment("CUDAGEN_ARCH", &capability.number().to_string()))
     };
     gpus.iter().map(check).collect()
 }

@@ -94,8 +94,7 @@ fn glibc_against(glibc: Version, toolkit: &Toolkit) -> Check {
                 "{glibc} declares maths functions that CUDA {} declares otherwise; an older gcc does not help",
                 toolkit.version()
             );
-            Check::new("glibc", Status::Error, summary)
-                .fix_by_running(format!("cargo cudagen toolkit install {release} && export CUDAGEN_TOOLKIT={release}"))
+            Check::new("glibc", Status::Error, summary).fix_by_running(super::switch_to_toolkit(&release))
         }
     }
 }

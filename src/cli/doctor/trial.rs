@@ -5,6 +5,7 @@ use crate::pipeline::{Pipeline, Resolver};
 use cudagen_base::environment::Environment;
 use cudagen_base::error::Result;
 use cudagen_base::files;
+use cudagen_base::shell::Shell;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::plan::Destination;
 use cudagen_config::toolchain::driver::DriverLibrary;
@@ -72,8 +73,13 @@ fn launch(env: &Environment, image: &[u8]) -> Check {
     let problem = |words: String| Check::new(LAUNCH, Status::Warning, words);
     let Some((library, gpus)) = DriverLibrary::open(env).and_then(|library| library.gpus().map(|gpus| (library, gpus)))
     else {
-        return problem("nvidia-smi shows a GPU, but the driver's library does not work".into())
-            .fix("put the folder of the driver's libcuda.so.1 in LD_LIBRARY_PATH; a container needs `--gpus all`");
+        return problem("nvidia-smi shows a GPU, but the driver's library does not work".into()).fix(
+            if cfg!(windows) {
+                "install the NVIDIA driver again, which brings nvcuda.dll"
+            } else {
+                "put the folder of the driver's libcuda.so.1 in LD_LIBRARY_PATH; a container needs `--gpus all`"
+            },
+        );
     };
     for (index, gpu) in gpus.iter().enumerate() {
         let failure = match library.launch(index as i32, image, c"trial") {
@@ -82,7 +88,9 @@ fn launch(env: &Environment, image: &[u8]) -> Check {
                 .fix("run `nvidia-smi -q` to look for faults"),
             Err((function, status)) => {
                 problem(format!("{function} failed on GPU {index} with error {status}")).fix(match status {
-                    209 | 222 => Advice::command(format!("export CUDAGEN_ARCH={}", gpu.capability().number())),
+                    209 | 222 => {
+                        Advice::command(Shell::HOST.assignment("CUDAGEN_ARCH", &gpu.capability().number().to_string()))
+                    }
                     2 | 46 => "the GPU is full or in use: end what `nvidia-smi` shows running".into(),
                     _ => "mend the warnings above; `nvidia-smi` shows the driver's own state".into(),
                 })

@@ -48,3 +48,14 @@ fn wrap_passes_on_what_it_does_not_serve_with_the_reason() {
     assert!(["c.obj", "plain.obj", "k.obj"].iter().all(|name| space.path(name).is_file()));
     assert_has(&space.read("k.d"), &["k.obj : k.cu", "/my\\ h.h"]);
 }
+
+#[test]
+fn exec_gives_nvcc_a_host_compiler_that_is_not_on_the_path() {
+    let space = Space::new();
+    space.write("k.cu", "__global__ void k() {}");
+    let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap()));
+    let (with, without): (Vec<_>, Vec<_>) = folders.into_iter().partition(|folder| folder.join("cl.exe").exists());
+    let mut exec = space.cudagen("exec -- nvcc -c k.cu");
+    exec.env("PATH", std::env::join_paths(without).unwrap()).env("CUDAHOSTCXX", with[0].join("cl.exe"));
+    exec.succeeds().says(&["1 compiled"]);
+}

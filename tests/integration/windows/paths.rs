@@ -64,3 +64,14 @@ fn a_macro_that_nvcc_would_garble_is_refused() {
     space.write("k.cu", "__device__ char name[] = NAME;");
     space.cudagen("compile k.cu -o k.fatbin -D 'NAME=\"ⴀ\"'").fails().says(&["code page lacks", "fix: "]);
 }
+
+#[test]
+fn folders_and_variables_may_be_written_as_windows_shells_leave_them() {
+    let space = Space::new();
+    space.write("k.cu", "#include <h.h>").write("in c/h.h", "__global__ void k() {}");
+    let mut compile = space.cudagen("compile k.cu -o K.PTX --bindings rs/k.rs -I");
+    compile.arg(r".\in c\").env("CUDAGEN_ARCH", "\"80;90\" ");
+    compile.env("CUDAGEN_CACHE_DIR", format!("\"{}\"", space.path("my cache").display())).succeeds();
+    assert_has(&space.read("K.PTX"), &[".target sm_80"]);
+    assert!(space.path("my cache").is_dir() && !space.read("rs/k.rs").contains(r"..\"));
+}

@@ -134,7 +134,7 @@ impl Facts {
         let mut words = BTreeSet::new();
         for FileText { path, text } in own_files {
             let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-            let lines = surviving.iter().filter(|(name, _)| name.replace(r"\\", "\\") == path.to_string_lossy());
+            let lines = surviving.iter().filter(|(name, _)| name.replace(r"\\", "\\") == files::with_slashes(path));
             let taken = branches::taken(&text, &lines.flat_map(|(_, lines)| lines.iter().copied()).into_set());
             self.add_file(&files::name(path), &blake3::hash(text.as_bytes()).to_hex()[..16], &join(taken, " "));
             words.extend(text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned));

@@ -98,5 +98,5 @@ pub(super) fn constant_name(source: &str) -> String {
 
 /// How `include_bytes!` in `file` names `path`. The path is relative, so that the text is the same in any folder.
 pub(super) fn path_from(file: &Path, path: &Path) -> String {
-    cudagen_base::files::path_between(&file.with_file_name(""), path).to_string_lossy().into_owned()
+    cudagen_base::files::with_slashes(&cudagen_base::files::path_between(&file.with_file_name(""), path))
 }

@@ -19,6 +19,10 @@ pub fn for_host_compiler(word: &str) -> String {
     let value = match Shell::HOST {
         Shell::Posix => Shell::Posix.quote(word).replace('\\', r"\\").replace(',', r"\,").replace('"', "\\\""),
         Shell::Windows if survives_nvcc(word) => Shell::Windows.quote(word),
+        // nvcc.exe takes a quote after a backslash for an escaped one, however many backslashes there are.
+        Shell::Windows if word.starts_with("-I") && word.ends_with('\\') => {
+            Shell::Windows.in_quotes(&format!("{word}."))
+        }
         Shell::Windows => Shell::Windows.in_quotes(word),
     };
     format!("-Xcompiler={value}")

@@ -38,7 +38,7 @@ impl Settings {
     pub fn read(env: &Environment) -> Result<Option<Self>> {
         let address = |name| env.unwatched(name).filter(|text| !switch::is_off(text)).map(|text| shown(&text));
         let cache = address(CACHE);
-        let executor = address(EXECUTOR);
+        let executor = address(EXECUTOR).filter(|_| !cfg!(windows));
         if cache.is_none() && executor.is_none() || env.is_off("CUDAGEN_CACHE") {
             return Ok(None);
         }

@@ -7,7 +7,8 @@ use cudagen_base::environment::Environment;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::files;
 use cudagen_base::text::join;
-use cudagen_config::toolchain::{NVCC, Target, Toolkit, stand_in};
+use cudagen_config::flags::Flags;
+use cudagen_config::toolchain::{HostCompiler, NVCC, Target, Toolkit, stand_in};
 use cudagen_link::libraries::Libraries;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,8 @@ const SET_TO_ROOT: &[&str] = &["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolk
 pub(super) struct Shim {
     nvcc: PathBuf,
     toolkit: Toolkit,
+    /// cl.exe, unless it is on `PATH` already, which is the only place where nvcc looks.
+    host: Option<PathBuf>,
 }
 
 /// The real nvcc and its first arguments, if this program is such a copy. Its marker has a line for each.
@@ -27,7 +30,7 @@ pub fn words() -> Option<Vec<OsString>> {
 }
 
 impl Shim {
-    pub fn create(env: &Environment, _: &Target, toolkit: &Toolkit) -> Result<Self> {
+    pub fn create(env: &Environment, target: &Target, toolkit: &Toolkit) -> Result<Self> {
         let data = env.data_dir().ok_or_else(|| {
             Error::new(ErrorKind::Config, "there is no home folder for the toolkit's stand-in").fix("set CUDAGEN_HOME")
         })?;
@@ -39,7 +42,9 @@ impl Shim {
         let words = join([&real.display().to_string()].into_iter().chain(&toolkit.arguments), "\n");
         let folder = data.join("shims").join(&files::content_hash(words.as_bytes())[..16]).join("bin");
         files::write(&folder.join(stand_in::MARKER), words)?;
-        let shim = Self { nvcc: folder.join(NVCC), toolkit: toolkit.clone() };
+        let find = || HostCompiler::detect(env, target, toolkit, &Flags::default()).ok();
+        let host = env.which("cl").is_none().then(find).flatten().map(|host| host.path().to_owned());
+        let shim = Self { nvcc: folder.join(NVCC), toolkit: toolkit.clone(), host };
         let own = std::env::current_exe().map_err(|error| files::failed("find", "cargo-cudagen".as_ref(), error))?;
         copy_program(&own, &shim.nvcc)?;
         Ok(shim)
@@ -50,7 +55,8 @@ impl Shim {
         let mut all = Vec::from_iter(SET_TO_NVCC.iter().map(|name| (*name, self.nvcc.clone().into())));
         all.extend(SET_TO_ROOT.iter().map(|name| (*name, self.toolkit.root().into())));
         let runtime = Libraries::of(&self.toolkit).dll("cudart");
-        let programs = [Some(self.nvcc.clone()), Some(self.toolkit.root().join("bin").join(NVCC)), runtime];
+        let programs =
+            [Some(self.nvcc.clone()), Some(self.toolkit.root().join("bin").join(NVCC)), runtime, self.host.clone()];
         let programs = programs.iter().flatten().filter_map(|path| path.parent()).map(Path::to_owned).collect();
         for (name, own) in [("PATH", programs), ("LIB", self.toolkit.library_dirs().to_vec())] {
             let others = env.raw(name).filter(|list| !list.is_empty()).into_iter().flat_map(std::env::split_paths);
