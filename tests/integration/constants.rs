@@ -87,3 +87,17 @@ fn a_constant_follows_its_source_and_one_that_cannot_be_bound_says_why() {
         .says(&["`STAGES` is not bound, because it is not the same for all architectures"]);
     assert_has(&code(), &["pub const TILE: i32 = 8;"]);
 }
+
+#[test]
+fn a_macro_for_a_wide_character_has_the_compilers_value() {
+    let space = Space::new();
+    let header = "#define WIDE L'\\x100'\n#define NAMED u'\\u00e9'\n#define NARROW 'a'\nextern \"C\" int f();\n";
+    space.write("k.h", header).write("k.cpp", "#include \"k.h\"\nint f() { return WIDE; }");
+    space.cudagen("compile k.cpp -o k.a --header k.h --bindings k.rs").succeeds();
+    let code = space.read("k.rs");
+    let value = |name: &str| code.split_once(&format!("const {name}: "))?.1.split(['=', ';']).nth(1).map(str::trim);
+    assert_eq!(
+        ["WIDE", "NAMED", "NARROW"].map(value).map(|value| value.unwrap_or("").trim_end_matches("u8")),
+        ["256", "233", "97"]
+    );
+}

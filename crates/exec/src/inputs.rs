@@ -164,13 +164,14 @@ impl Inputs {
             return Some(known.clone());
         }
         let content = std::fs::read(&name.0).ok().map(|bytes| {
-            let text = if is_system || is_binary(&bytes) { "".into() } else { String::from_utf8_lossy(&bytes) };
+            let hash = files::content_hash(&bytes);
+            let text = if is_system { String::new() } else { searchable_text(bytes) };
             let lines = text
                 .split("include")
                 .skip(1)
                 .filter_map(|rest| rest.trim_start_matches([' ', '\t']).strip_prefix(['"', '<']));
             Content {
-                hash: files::content_hash(&bytes),
+                hash,
                 includes: lines.filter_map(|rest| rest.split(['"', '>', '\n']).next()).map(str::to_owned).collect(),
                 stamp,
             }
@@ -318,9 +319,17 @@ fn is_settled(stamp: Stamp) -> bool {
     stamp.is_some_and(|(_, changed)| changed.elapsed().map_or(true, |age| age > CLOCK_STEP))
 }
 
-/// Whether a file is data, such as the assembler may read, which is not worth searching for directives.
-pub(crate) fn is_binary(bytes: &[u8]) -> bool {
-    bytes[..bytes.len().min(1024)].contains(&0)
+/// A file's text, also from the UTF-16 that MSVC reads. Data, such as the assembler may read, has none to search.
+pub(crate) fn searchable_text(bytes: Vec<u8>) -> String {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&Vec::from_iter(rest.as_chunks().0.iter().copied().map(unit)))
+    };
+    match &bytes[..] {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        _ if bytes[..bytes.len().min(1024)].contains(&0) => String::new(),
+        _ => files::text(bytes),
+    }
 }
 
 impl Run {
@@ -364,4 +373,14 @@ fn change_time(path: &Path) -> Option<SystemTime> {
     unsafe { GetFileInformationByHandleEx(file.as_raw_handle(), FileBasicInfo, (&raw mut found).cast(), size) };
     let steps = u64::try_from(found.ChangeTime - STEPS_UNTIL_1970).ok()?;
     Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(steps.checked_mul(100)?))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_in_utf_16_is_searched_and_data_is_not() {
+        let found = [&b"\xff\xfe#\0i\0"[..], b"\xfe\xff\0#\0i", b"#i", b"#\0i"]
+            .map(|bytes| super::searchable_text(bytes.to_vec()));
+        assert_eq!(found, ["#i", "#i", "#i", ""]);
+    }
 }

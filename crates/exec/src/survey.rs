@@ -1,6 +1,6 @@
 //! Gathers the [`Mentions`] of all the files that a compiler read, and searches each file as seldom as it can.
 
-use super::inputs::{Inputs, is_binary};
+use super::inputs::{Inputs, searchable_text};
 use super::mentions::{Mentions, OPERATORS};
 use super::{Cache, Key};
 use cudagen_base::{files, locked};
@@ -59,9 +59,7 @@ impl Survey {
             let bytes = std::fs::read(inputs.root().join(path)).unwrap_or_default();
             let is_as_hashed = files::content_hash(&bytes) == version.1;
             let mut mentions = Mentions::default();
-            if !is_binary(&bytes) {
-                mentions.scan(path, &files::text(bytes), askers);
-            }
+            mentions.scan(path, &searchable_text(bytes), askers);
             if is_as_hashed {
                 searched.insert(version, mentions.clone());
             }

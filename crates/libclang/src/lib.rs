@@ -19,7 +19,7 @@ mod unwinding;
 mod variables;
 
 use bindgen::CodegenConfig;
-use bindgen::callbacks::{DeriveInfo, DeriveTrait, ImplementsTrait, ParseCallbacks, TypeKind};
+use bindgen::callbacks::{DeriveInfo, DeriveTrait, ImplementsTrait, ParseCallbacks, Token, TokenKind, TypeKind};
 use cudagen_base::collections::Collect;
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::identifier::{identifier, is_identifier};
@@ -209,6 +209,15 @@ struct Callbacks {
 impl ParseCallbacks for Callbacks {
     fn include_file(&self, path: &str) {
         cudagen_base::locked(&self.included).push(path.into());
+    }
+
+    /// bindgen panics at a character that does not fit a byte. It takes such a macro for a number, and the compiler gives the value.
+    fn modify_macro(&self, _: &str, tokens: &mut Vec<Token>) {
+        for token in tokens.iter_mut().filter(|token| token.kind == TokenKind::Literal && token.raw.ends_with(b"'")) {
+            if !token.raw.starts_with(b"'") || !token.raw.is_ascii() || token.raw.len() > br"'\xff'".len() {
+                token.raw = b"1"[..].into();
+            }
+        }
     }
 
     fn add_derives(&self, info: &DeriveInfo<'_>) -> Vec<String> {

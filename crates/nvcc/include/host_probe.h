@@ -67,6 +67,11 @@ template <class T> struct hidden<T, true> {
                                 (moves && !__is_trivially_constructible(T, T &&));
 };
 
+// `msvc_results.h` has the cases in which this is true.
+template <class T, bool = __is_class(T) || __is_union(T)> struct is_returned_indirectly {
+  static constexpr bool value = false;
+};
+
 template <class Types> struct hidden_pointers {
   static constexpr __cudagen_word value = 0;
 };
@@ -74,8 +79,12 @@ template <class First, class... Rest> struct hidden_pointers<types<First, Rest..
   static constexpr __cudagen_word rest = hidden_pointers<types<Rest...>>::value;
   static constexpr __cudagen_word value = hidden<First>::value | rest << 1 | (rest & 1ull << 63);
 };
+template <class Result, class... Parameters>
+constexpr __cudagen_word hidden_pointers_of(types<Result, Parameters...> *) {
+  return hidden_pointers<types<Result, Parameters...>>::value | is_returned_indirectly<Result>::value;
+}
 template <class Result, class... Parameters> struct hidden<Result (*)(Parameters...), false> {
-  static constexpr bool value = hidden_pointers<types<Result, Parameters...>>::value != 0;
+  static constexpr bool value = hidden_pointers_of((types<Result, Parameters...> *)nullptr) != 0;
 };
 
 // The kinds are 0 for no number, 1 for signed, 2 for unsigned, 3 for floating point and 4 for bool.

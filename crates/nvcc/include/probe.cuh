@@ -18,6 +18,11 @@ template <class T> struct sign<T, true> {
   static constexpr bool negative = (__underlying_type(T))-1 < 0;
 };
 
+// `msvc_results.h` has the cases in which this is true.
+template <class T, bool = __is_class(T) || __is_union(T)> struct is_returned_indirectly {
+  static constexpr bool value = false;
+};
+
 template <class T> struct wrapped {
   T value;
   char end;

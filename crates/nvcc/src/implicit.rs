@@ -6,7 +6,7 @@ use cudagen_base::shell::Shell;
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_config::toolchain::Toolkit;
 use cudagen_config::variables::{HEADER_VARIABLES, OF_LOCALE, WITH_ARGUMENTS, read_by_nvcc};
-use cudagen_exec::Key;
+use cudagen_exec::{Key, is_of_microsoft};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -102,6 +102,30 @@ pub fn include_path(env: &Environment, flags: [&Flags; 2], hidden: &Flags) -> Ve
         folders.extend(flags.arguments().filter_map(|word| word.strip_prefix("--embed-dir=")).map(PathBuf::from));
     }
     folders.extend(folders_of_variables(env));
+    folders
+}
+
+/// The variables that `/external:env:` makes lists of include folders.
+pub(crate) fn variables_named_by(arguments: &[String]) -> impl Iterator<Item = &str> {
+    arguments.iter().filter_map(|argument| argument.strip_prefix(['-', '/'])?.strip_prefix("external:env:"))
+}
+
+/// The user's folders that only MSVC's own options and variables put on the include path.
+pub(crate) fn include_path_of_msvc(env: &Environment, arguments: &[String]) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    for (index, argument) in arguments.iter().enumerate() {
+        match ["/I", "/external:I", "-external:I"].iter().find_map(|option| argument.strip_prefix(option)) {
+            Some("") => folders.extend(arguments.get(index + 1).map(PathBuf::from)),
+            joined => folders.extend(joined.map(PathBuf::from)),
+        }
+    }
+    let names = ["INCLUDE", "EXTERNAL_INCLUDE"].into_iter().chain(variables_named_by(arguments));
+    for list in names.filter_map(|name| env.get(name)) {
+        folders.extend(list.split(';').map(PathBuf::from));
+    }
+    // Visual Studio puts a folder of its own that is not the compiler's there too.
+    let is_users = |folder: &PathBuf| !is_of_microsoft(folder) && !folder.ends_with("Auxiliary/VS/include");
+    folders.retain(|folder| !folder.as_os_str().is_empty() && is_users(folder));
     folders
 }
 

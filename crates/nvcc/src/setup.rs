@@ -66,6 +66,11 @@ impl Setup {
         for (name, value) in implicit::variables(env, toolkit) {
             circumstances.add(name, &value);
         }
+        let mut search_path = implicit::include_path(env, flags, &hidden);
+        if host.is_msvc() {
+            search_path.extend(implicit::include_path_of_msvc(env, &all_arguments));
+            implicit::variables_named_by(&all_arguments).for_each(|name| circumstances.add(name, &env.get(name)));
+        }
         for path in &named_files {
             circumstances.add(files::name(path), &files::read(path)?);
         }
@@ -80,7 +85,7 @@ impl Setup {
             identity: identity.with(&circumstances),
             circumstances,
             processor: host_defaults.processor(),
-            search_path: implicit::include_path(env, flags, &hidden),
+            search_path,
             hides_debug_flag: hidden_arguments.iter().any(|argument| implicit::records_folder(argument)),
             header_folders: HeaderFolders::new(executor.cache.system_folders(), default_folders, &from_variables, root),
             all_arguments,

@@ -94,7 +94,7 @@ fn glibc_against(glibc: Version, toolkit: &Toolkit) -> Check {
                 "{glibc} declares maths functions that CUDA {} declares otherwise; an older gcc does not help",
                 toolkit.version()
             );
-            Check::new("glibc", Status::Error, summary).fix_by_running(super::switch_to_toolkit(&release))
+            Check::new("glibc", Status::Error, summary).fix_by_running(super::switch_to_toolkit(release))
         }
     }
 }

@@ -59,3 +59,29 @@ fn exec_gives_nvcc_a_host_compiler_that_is_not_on_the_path() {
     exec.env("PATH", std::env::join_paths(without).unwrap()).env("CUDAHOSTCXX", with[0].join("cl.exe"));
     exec.succeeds().says(&["1 compiled"]);
 }
+
+#[test]
+fn a_header_that_hides_another_is_noticed_in_each_of_msvcs_spellings() {
+    let space = Space::new();
+    space.write("k.cu", "#include <v.h>\n__global__ void k(int *p) { *p = V; }");
+    space.write("a/other.h", "").write("b/v.h", "#define V 1\n");
+    let inherited = std::env::var("INCLUDE").unwrap();
+    let code = |options: &str, (name, value): (&str, &str)| {
+        let mut wrap = space.cudagen("wrap");
+        wrap.arg(toolkit().nvcc()).args(["-cubin", "k.cu"]).args(options.split_whitespace());
+        wrap.env(name, value).succeeds().never_says("passed on");
+        machine_code(&space.path("k.cubin"))
+    };
+    let of_variable = "-Xcompiler=/external:env:MINE";
+    for (options, variable) in [
+        ("-Xcompiler=/Ia,/Ib", ("MINE", "")),
+        ("", ("INCLUDE", &*format!("a;b;{inherited}"))),
+        (of_variable, ("MINE", "a;b")),
+    ] {
+        let _ = std::fs::remove_file(space.path("a/v.h"));
+        let before = code(options, variable);
+        space.write("a/v.h", "#define V 2\n");
+        assert_ne!(code(options, variable), before, "{options} {variable:?}");
+    }
+    assert_ne!(code(of_variable, ("MINE", "a")), code(of_variable, ("MINE", "b")));
+}

@@ -112,3 +112,26 @@ fn the_compiler_confirms_the_declarations_of_c_and_of_cxx() {
         space.manifest(&module(name, "'/Zp1'")).script(name).succeeds().says(&["`Pair` is bound as plain bytes"]);
     }
 }
+
+#[test]
+fn a_small_class_that_msvc_returns_through_a_pointer_is_not_bound() {
+    let types = [
+        ("plain", "int a; short b[2];"),
+        ("nested", "struct { short a, b; } inner; int bits : 3;"),
+        ("large", "large(); int a[3];"),
+        ("constructed", "constructed() = default; constructed(int); int a;"),
+        ("secret", "private: int a;"),
+        ("initialised", "int a = 1;"),
+        ("holding", "int a; initialised b;"),
+    ];
+    let mut code = String::from_iter(types.iter().map(|(name, members)| format!("struct {name} {{ {members} }};\n")));
+    code += "struct derived : plain {};\nstruct empty {};\nstruct tagged : empty { int a; };\n";
+    let names = Vec::from_iter(types.iter().map(|(name, _)| *name).chain(["derived", "tagged"]));
+    code.extend(names.iter().map(|name| format!("extern \"C\" {name} make_{name}() {{ return {{}}; }}\n")));
+    let space = Space::new();
+    for source in ["k.cpp", "k.cu"] {
+        space.write(source, &code).cudagen(&format!("compile {source} -o k.lib --bindings k.rs")).succeeds();
+        let bound = names.iter().copied().filter(|name| space.read("k.rs").contains(&format!("fn make_{name}(")));
+        assert_eq!(Vec::from_iter(bound), ["plain", "nested", "large"], "{source}");
+    }
+}

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 
 /// The words whose parentheses hold no declarator.
 const SPECIFIERS: &[&str] =
-    &["__attribute__", "___device__", "__launch_bounds__", "__asm", "__asm__", "__align__", "_Alignas"];
+    &["__attribute__", "__declspec", "___device__", "__launch_bounds__", "__asm", "__asm__", "__align__", "_Alignas"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Sort {

@@ -8,7 +8,7 @@ use cudagen_base::error::Result;
 use cudagen_config::arch::Arch;
 use cudagen_config::plan::Source;
 use cudagen_config::sources::Language;
-use cudagen_cpp::interface::{Function, Interface, NotBound, Parameter, Type};
+use cudagen_cpp::interface::{Function, Interface, NotBound, Parameter, Shape, Type};
 use cudagen_cpp::{outline, tokens};
 use std::collections::HashSet;
 
@@ -54,7 +54,7 @@ pub fn describe(nvcc: &Nvcc, source: &Source, text: &str, arch: Arch) -> Result<
         let hidden = pairs.find(|(ty, spelling)| matches!(ty, Type::Pointer { .. }) && !spelling.contains(['*', '&']));
         if let Some(class) = spellings
             .first()
-            .filter(|_| parameters.len() + 1 != spellings.len())
+            .filter(|_| parameters.len() + 1 != spellings.len() || answer.numbers.get(1) == Some(&1))
             .or(hidden.map(|(_, spelling)| spelling))
         {
             interface.not_bound.push(NotBound::by_value(&function.name, class));
@@ -66,12 +66,28 @@ pub fn describe(nvcc: &Nvcc, source: &Source, text: &str, arch: Arch) -> Result<
             name: function.name,
             result,
             parameters,
-            can_throw: answer.numbers != [1],
+            can_throw: answer.numbers.first() != Some(&1),
         });
     }
     known.complete(&mut interface, || probe)?;
     interface.types = known.reached(&mut interface);
+    if nvcc.toolchain.target.is_msvc() {
+        refuse_small_derived_results(&mut interface);
+    }
     Ok(interface)
+}
+
+/// MSVC returns these through a hidden pointer. nvcc's front end lets `msvc_results.h` find only an empty base.
+fn refuse_small_derived_results(Interface { functions, types, not_bound, .. }: &mut Interface) {
+    functions.retain(|function| {
+        let Type::Named(name) = &function.result else { return true };
+        let is_refused = types.get(name).is_some_and(|definition| {
+            definition.layout.is_some_and(|layout| [1, 2, 4, 8].contains(&layout.size))
+                && matches!(&definition.shape, Shape::Record(record) if record.fields.iter().any(|field| field.is_base))
+        });
+        not_bound.extend(is_refused.then(|| NotBound::by_value(&function.name, &cudagen_cpp::demangle::name(name))));
+        !is_refused
+    });
 }
 
 /// The result and the parameters of the function that a question's first parameter points to.

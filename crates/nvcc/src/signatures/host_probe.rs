@@ -110,8 +110,9 @@ impl HostView {
             (false, Language::C) => &["-Xcompiler=-fno-lto,-g0,-fwhole-program"],
             (false, _) => &["-Xcompiler=-fno-lto,-g0,-fwhole-program,-fno-access-control"],
         };
+        let helpers = [HELPERS, if self.language == Language::C { "" } else { super::rule_for_results(nvcc) }].concat();
         loop {
-            let rest = format!("\n#ifndef __CUDA_ARCH__\n{HELPERS}#line 1 \"{FILE}\"\n{}\n#endif\n", lines.join("\n"));
+            let rest = format!("\n#ifndef __CUDA_ARCH__\n{helpers}#line 1 \"{FILE}\"\n{}\n#endif\n", lines.join("\n"));
             let action = self.action(nvcc, &rest).args(options.iter().copied()).args(["-c", "-MD"]);
             let action = action.output("-MF", "read.d").output("-o", "answers.o");
             let Failure { finished, command_line } =
@@ -203,9 +204,9 @@ impl HostView {
                 let with = |value| format!("__CUDAGEN_WITH({alias}, {name}, {cast}{value})");
                 named(of, answer(&alias, "[2]", &format!("{{{}, {}}}", with("0"), with("-1"))))
             }
-            HostQuestion::HiddenPointers(pointer) => {
-                words(&[&format!("__cudagen::hidden_pointers<decltype(__cudagen::signature({pointer}))>::value")])
-            }
+            HostQuestion::HiddenPointers(pointer) => words(&[&format!(
+                "__cudagen::hidden_pointers_of((decltype(__cudagen::signature({pointer})) *)nullptr)"
+            )]),
             HostQuestion::Text(value) => answer("char", &format!("[sizeof({value})]"), value),
             HostQuestion::Macro(name) if is_c => {
                 answer("struct __cudagen_number", "", &format!("__CUDAGEN_NUMBER(({name}))"))

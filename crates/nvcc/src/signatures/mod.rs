@@ -121,6 +121,11 @@ pub fn preprocess(nvcc: &Nvcc, flags: &Flags, text: &str) -> Result<Preprocessed
     Ok(Preprocessed { arch, text: cudagen_base::search::replace(&text, &outputs.scratch.argument(""), ""), read })
 }
 
+/// The C++ that says which results this target returns through a hidden pointer, although it would pass them directly.
+fn rule_for_results(nvcc: &Nvcc) -> &'static str {
+    if nvcc.toolchain.target.is_msvc() { include_str!("../../include/msvc_results.h") } else { "" }
+}
+
 /// The questions that a compiler's errors mention, as `FILE(7)`, `FILE:7` or `line 7 of FILE`.
 fn refused_lines(output: &str) -> BTreeSet<usize> {
     let numbers = output.match_indices(FILE).filter_map(|(at, _)| {

@@ -76,7 +76,8 @@ impl Probe<'_> {
         };
         let mut lines: Vec<_> = questions.iter().enumerate().map(|(n, question)| question.code(n, attribute)).collect();
         let has_constants = questions.iter().any(|question| matches!(question, Question::Constant(_)));
-        let helpers = [HELPERS, if has_constants { FOR_CONSTANTS } else { "" }].concat();
+        let helpers =
+            [HELPERS, super::rule_for_results(self.nvcc), if has_constants { FOR_CONSTANTS } else { "" }].concat();
         let helpers: String =
             helpers.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect();
         let source = with_builtin_types_shown(&self.source);
@@ -196,7 +197,8 @@ impl Question {
             // Before C++17, only a call shows whether a function is `noexcept`.
             Self::Function(name) => {
                 return format!(
-                    "template <class R, class... P> __cudagen::numbers<noexcept(::{name}(__cudagen::value<P>()...))> \
+                    "template <class R, class... P> __cudagen::numbers<noexcept(::{name}(__cudagen::value<P>()...)), \
+                     __cudagen::is_returned_indirectly<R>::value> \
                      *{VARIABLE}{number}(R (*)(P...)); {} void {KERNEL}{number}(decltype(&::{name}), \
                      decltype(__cudagen::signature(&::{name})), decltype({VARIABLE}{number}(&::{name}))) {{}}",
                     attribute("global")
