@@ -3,7 +3,7 @@
 use super::Script;
 use super::job::{Job, Made, State, rust_file};
 use super::request::Topic;
-use super::uses;
+use super::{uses, watched};
 use crate::pipeline::{Mode, Resolver, cargo_folders};
 use cudagen_base::error::{Error, ErrorKind, Result};
 use cudagen_base::{files, locked};
@@ -58,7 +58,11 @@ impl Script<'_> {
             );
         }
         let modules = settings.iter().map(|module| module.to_module().map_err(|error| module.blame(error)));
-        let built = self.build_modules(modules.collect::<Result<_>>()?, &env.absolute(out_dir).join("cudagen"))?;
+        let built = self.build_modules(modules.collect::<Result<_>>()?, &env.absolute(out_dir).join("cudagen"));
+        if let (Err(error), Some(request)) = (&built, self.request.as_ref().filter(|one| one.mode.is_watched())) {
+            watched::record_failure(request, &self.resolver.root, error)?;
+        }
+        let built = built?;
         locked(&NAMES).extend(settings.iter().map(|module| module.name.clone()));
         self.answer(Topic::Finished, "", &[out_dir])?;
         Ok(built)

@@ -41,6 +41,8 @@ pub(crate) enum Topic {
     Pack,
     /// A pack that no longer fits. In place of paths, this has the package's folder, the pack's name and the reason.
     Stale,
+    /// The files that a failure names, under `watch`. A script that fails cannot say what else it has read.
+    Blamed,
 }
 
 impl Topic {
@@ -54,6 +56,7 @@ impl Topic {
             Self::Prebuilt => "prebuilt",
             Self::Pack => "pack",
             Self::Stale => "stale",
+            Self::Blamed => "blamed",
         }
     }
 }
@@ -102,6 +105,7 @@ impl BuildRequest {
         };
         let packages = join(packages.iter().map(|package| package.display()), "\n");
         files::write(&folder.join(REQUEST_FILE), format!("{name}\n{architectures}\n{packages}"))?;
+        files::write(&folder.join(ANSWERS_FILE), "")?;
         Ok(Self { mode, folder: folder.to_owned() })
     }
 

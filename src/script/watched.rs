@@ -3,10 +3,11 @@
 //! Each script has a folder there, with a JSON file for each module. The two sides may be different versions of
 //! cudagen, so a file has a `version`, and the command builds and starts the program again where it cannot read one.
 
+use super::request::{BuildRequest, Topic};
 use crate::pipeline::live::LiveModule;
 use crate::pipeline::{Artifacts, Prepared, Resolver};
 use cudagen_base::environment::Environment;
-use cudagen_base::error::Result;
+use cudagen_base::error::{Error, Result};
 use cudagen_base::{files, json};
 use jzon::{JsonValue, object};
 use std::collections::BTreeMap;
@@ -75,6 +76,14 @@ pub(super) fn record(resolver: &Resolver, request: &Path, prepared: &Prepared, a
         variables,
     };
     files::write(&own.join(&prepared.module.name), record.to_json().dump())
+}
+
+/// Names the files where compilers have found fault, so that an edit to one is seen wherever it lies.
+pub(super) fn record_failure(request: &BuildRequest, root: &Path, error: &Error) -> Result<()> {
+    let text = error.to_string();
+    let places = text.lines().filter_map(|line| line.trim_start().split(['(', ':']).next());
+    let mut blamed = places.map(|path| root.join(path)).filter(|path| path.is_file());
+    blamed.try_for_each(|path| request.answer(Topic::Blamed, "", &[&path]))
 }
 
 impl Record {

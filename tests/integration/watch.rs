@@ -127,10 +127,13 @@ fn old_code_is_freed_and_a_program_that_has_ended_runs_again_without_rustc() {
             println!("= ended");
         } }"#;
     let space = Space::new().package(module, main);
-    space.write("k.cu", "__global__ void first(int *out) { *out = 0x5eed0001 + ; }");
+    space.write("k.cu", "#include \"../outside.h\"\n__global__ void first(int *out) { *out = 0x5eed0001 + ; }");
+    space.write("../outside.h", "int broken = ;");
     let mut watch = start(&space);
     watch.says("the build failed; waiting for an edit");
     edit(&space, "k.cu", " + ;", ";");
+    watch.says("the build failed; waiting for an edit");
+    edit(&space, "../outside.h", "int broken = ;", "// mended");
     watch.says("running ");
     let mut last = 1;
     for number in [2, 3].repeat(20) {

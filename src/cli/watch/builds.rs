@@ -6,7 +6,7 @@ use super::executable::{self, Executable};
 use super::program::ending_with_parent;
 use crate::cli::{cargo, say};
 use crate::pipeline::Mode;
-use crate::script::request::{self, BuildRequest};
+use crate::script::request::{self, BuildRequest, Topic};
 use crate::script::watched::{self, Record};
 use cargo_metadata::{Message, Metadata};
 use cudagen_base::environment::Environment;
@@ -35,9 +35,13 @@ pub(super) struct Builder<'a> {
     pub other_inputs: BTreeSet<PathBuf>,
     /// The same among its own products.
     generated_inputs: BTreeSet<PathBuf>,
-    /// The files that the last failure has named. A script that fails does not say what it has read.
+    /// The files that the last failure has named.
     pub blamed: Vec<PathBuf>,
     has_built: bool,
+}
+
+fn blamed_in(request: &BuildRequest) -> Vec<PathBuf> {
+    request.answers(Topic::Blamed).into_iter().flat_map(|(_, paths)| paths).collect()
 }
 
 impl<'a> Builder<'a> {
@@ -71,7 +75,7 @@ impl<'a> Builder<'a> {
         if let Ok(graph) = options.graph(self.env) {
             self.graph = graph;
         }
-        BuildRequest::send(Mode::Watch, &self.folders(), self.folder)?;
+        let request = BuildRequest::send(Mode::Watch, &self.folders(), self.folder)?;
         let mut command = options.command(self.env, "run", &self.manifest)?;
         for (option, value) in [("bin", bin), ("example", example), ("profile", profile)] {
             command.args(value.iter().map(|value| format!("--{option}={value}")));
@@ -84,6 +88,7 @@ impl<'a> Builder<'a> {
             let summary = "Cargo could not choose a program to build; its own words are above";
             return Err(Error::new(ErrorKind::Config, summary).fix("give the options that `cargo run` would take"));
         }
+        self.blamed = blamed_in(&request);
         let Some(executable) = Executable::read(&printed) else { return Ok(None) };
 
         let out_dirs = cargo::finished_scripts(&printed).map(|script| PathBuf::from(script.out_dir));
@@ -98,7 +103,7 @@ impl<'a> Builder<'a> {
 
     /// Runs the scripts of these records as Cargo did. Returns whether all succeeded, and shows what they said.
     pub fn run_scripts<'r>(&mut self, records: impl Iterator<Item = &'r Record>) -> Result<bool> {
-        BuildRequest::send(Mode::Reload, &self.folders(), self.folder)?;
+        let request = BuildRequest::send(Mode::Reload, &self.folders(), self.folder)?;
         self.outdate_scripts()?;
         self.blamed.clear();
         let mut seen = BTreeSet::new();
@@ -109,8 +114,7 @@ impl<'a> Builder<'a> {
             directives(&finished.stdout, "warning").for_each(say);
             if !finished.status.success() {
                 say(finished.stderr.trim_end());
-                let places = finished.stderr.lines().filter_map(|line| line.trim_start().split(['(', ':']).next());
-                self.blamed.extend(places.map(|path| record.folder.join(path)).filter(|path| path.is_file()));
+                self.blamed = blamed_in(&request);
                 return Ok(false);
             }
             self.outputs.insert(record.out_dir().to_owned(), finished.stdout);
