@@ -17,6 +17,15 @@ pub fn of_argument<'a>(argument: &'a str, _: &Path) -> Result<Cow<'a, str>> {
     Ok(argument.into())
 }
 
+/// A generated source whose `#include` lines name files by their whole paths. The compiler gives those back in its markers.
+pub fn of_includes(source: &str) -> String {
+    let respelled = |line: &str| {
+        let (path, rest) = line.strip_prefix("#include \"")?.split_once('"')?;
+        Path::new(path).is_absolute().then(|| format!("#include \"{}\"{rest}", of_path(path.as_ref()).display()))
+    };
+    source.split_inclusive('\n').map(|line| respelled(line).unwrap_or_else(|| line.to_owned())).collect()
+}
+
 /// From this length on, the names that a tool adds to a path could make it too long.
 #[cfg(windows)]
 const LONG: usize = 200;

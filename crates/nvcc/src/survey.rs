@@ -7,7 +7,7 @@ use cudagen_base::error::Result;
 use cudagen_config::arch::{Arch, gencode};
 use cudagen_config::flags::{Flags, Opt};
 use cudagen_cpp::depfile;
-use cudagen_exec::Action;
+use cudagen_exec::{Action, spelling};
 use std::hash::Hash;
 use std::path::PathBuf;
 
@@ -52,7 +52,8 @@ impl Survey<'_> {
         read: impl FnOnce(&str) -> Result<T>,
     ) -> Result<T> {
         let main = format!("{prelude}#include \"{}\"\n", self.nvcc.root().join(self.path).display());
-        self.read_action(&self.action().args(options.iter().copied()).input(MAIN, main.into_bytes()), purpose, read)
+        let main = spelling::of_includes(&main).into_bytes();
+        self.read_action(&self.action().args(options.iter().copied()).input(MAIN, main), purpose, read)
     }
 
     fn read_action<T: Codec>(

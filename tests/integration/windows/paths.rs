@@ -51,6 +51,28 @@ fn a_path_may_have_more_than_260_characters() {
 }
 
 #[test]
+fn headers_constants_and_instances_are_bound_from_any_folder() {
+    let deep = ["a folder with a rather long name"; 9].join("/");
+    for folder in ["ядра 核", &deep] {
+        let manifest = format!(
+            "[@.module.k]\nkind = 'static'\nsources = ['{folder}/k.cu']\nheaders = ['{folder}/k.h']\n\
+             [@.module.f]\nsources = ['{folder}/f.cu']\nlauncher = 'driver'\nconstants = ['VALUE']\ninstances.fill.T = ['float']"
+        );
+        let main =
+            "module!(k); module!(f); fn main() { print!(\"{} {} {}\", unsafe { k::launch() }, k::VALUE, f::VALUE); }";
+        let space = Space::new().package(&manifest, main);
+        space.write(&format!("{folder}/k.cu"), LAUNCHING);
+        space.write(&format!("{folder}/k.h"), "#include \"value.h\"\nextern \"C\" int launch();\n");
+        let kernel = "#include \"value.h\"\ntemplate <class T> __global__ void fill(T *p) { *p = VALUE; }";
+        space.write(&format!("{folder}/f.cu"), kernel);
+        for (value, expected) in [(1, "7 1 1"), (2, "8 2 2")] {
+            space.write(&format!("{folder}/value.h"), &format!("#define VALUE {value}\n"));
+            assert_eq!(space.cargo("run").succeeds().stdout, expected);
+        }
+    }
+}
+
+#[test]
 fn a_driven_project_may_lie_in_a_folder_of_another_script() {
     let space = super::cmake::driven("my проект 日本");
     assert_eq!(space.cargo("run").succeeds().stdout, "127");

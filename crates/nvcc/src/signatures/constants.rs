@@ -15,6 +15,7 @@ use cudagen_cpp::declarations::{self, Declaration, Form};
 use cudagen_cpp::interface::{Constant, Scalar, Value};
 use cudagen_cpp::own;
 use cudagen_cpp::tokens::{self, Kind};
+use cudagen_exec::spelling;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -107,7 +108,7 @@ fn evaluate(survey: &Survey, wanted: Vec<Declaration>) -> Result<Vec<Constant>> 
         macros.iter().map(|name| format!("#ifdef {name}\n{MARK} {name} {MARK}\n#else\n{MARK} ; {MARK}\n#endif\n")),
     );
     let main = format!("#include \"{}\"\n{lines}", nvcc.root().join(survey.path).display());
-    let text = survey.run(&survey.action().input("constants.cu", main.into_bytes()))?;
+    let text = survey.run(&survey.action().input("constants.cu", spelling::of_includes(&main).into_bytes()))?;
     let mut pieces = text.split(MARK);
     let text = pieces.next().unwrap_or_default();
     let expansions = macros.iter().zip(pieces.step_by(2).map(as_expression)).into_map();

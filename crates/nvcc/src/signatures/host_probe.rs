@@ -12,7 +12,7 @@ use cudagen_config::sources::Language;
 use cudagen_cpp::depfile;
 use cudagen_cpp::interface::{HostAnswer, HostQuestion};
 use cudagen_cpp::marker::Marker;
-use cudagen_exec::{Action, Failure, Key, Outcome};
+use cudagen_exec::{Action, Failure, Key, Outcome, spelling};
 use std::path::PathBuf;
 
 const HELPERS: &str = include_str!("../../include/host_probe.h");
@@ -44,7 +44,7 @@ impl HostView {
         nvcc.action_for_one_architecture()
             .args(flags.without(Opt::Language))
             .arg("-w")
-            .input(name, format!("{}{rest}", self.text).into_bytes())
+            .input(name, (spelling::of_includes(&self.text) + rest).into_bytes())
     }
 
     /// The view's text after preprocessing, with its `#define` lines kept, and the files that it included.
