@@ -20,12 +20,18 @@ pub fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
 
 /// An existing path made of its 8.3 names. On a volume that keeps none, it stays as it is.
 pub fn short_path(path: &Path) -> Option<PathBuf> {
-    converted(path, GetShortPathNameW)
+    converted(path, VERBATIM, GetShortPathNameW)
 }
 
 /// The reverse of [`short_path`].
 pub fn long_path(path: &Path) -> Option<PathBuf> {
-    converted(path, GetLongPathNameW)
+    // Windows needs the mark for a long result, while Wine leaves a path that has it as it is.
+    let long = converted(path, VERBATIM, GetLongPathNameW)?;
+    if long.to_string_lossy().contains('~') {
+        converted(&long, "", GetLongPathNameW).or(Some(long))
+    } else {
+        Some(long)
+    }
 }
 
 /// A path on a drive without the mark that `canonicalize` puts in front of it, and that few tools understand.
@@ -34,9 +40,13 @@ pub fn without_verbatim(path: &Path) -> &Path {
     rest.filter(|rest| rest.get(1..2) == Some(":")).map_or(path, Path::new)
 }
 
-fn converted(path: &Path, convert: unsafe extern "system" fn(*const u16, *mut u16, u32) -> u32) -> Option<PathBuf> {
+fn converted(
+    path: &Path,
+    mark: &str,
+    convert: unsafe extern "system" fn(*const u16, *mut u16, u32) -> u32,
+) -> Option<PathBuf> {
     let whole = std::path::absolute(without_verbatim(path)).ok()?;
-    let mut given = OsString::from(if whole.to_string_lossy().starts_with('\\') { "" } else { VERBATIM });
+    let mut given = OsString::from(if whole.to_string_lossy().starts_with('\\') { "" } else { mark });
     given.push(whole);
     let mut buffer = vec![0; LONGEST_PATH];
     // SAFETY: the path ends in a zero, and the buffer has the stated size.

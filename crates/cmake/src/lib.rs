@@ -113,6 +113,15 @@ impl<'a> Project<'a> {
             return Err(Error::new(ErrorKind::Input, format!("{} has no CMakeLists.txt", source.display()))
                 .fix("check `dir`; if the folder is a git submodule, run `git submodule update --init`"));
         }
+        #[cfg(windows)]
+        if !cudagen_base::windows::is_in_code_page(&folder.to_string_lossy()) {
+            // CMake tries nvcc there under the folder's long name.
+            let summary =
+                format!("nvcc cannot work in {}, whose name this machine's code page lacks", folder.display());
+            return Err(
+                Error::new(ErrorKind::Input, summary).fix("set CARGO_TARGET_DIR to a folder with an ASCII name")
+            );
+        }
         let program = Program::find(nvcc.executor.env, &nvcc.toolchain.target, settings.generator.as_deref())?;
         program.refuse_visual_studio_without_cuda(&nvcc.toolchain.toolkit)?;
         let settings = Box::new(preset::apply(nvcc.executor.env, &program, &source, settings)?);

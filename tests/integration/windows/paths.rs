@@ -51,24 +51,32 @@ fn a_path_may_have_more_than_260_characters() {
 }
 
 #[test]
-fn headers_constants_and_instances_are_bound_from_any_folder() {
+fn bindings_are_the_same_in_any_folder() {
     let deep = ["a folder with a rather long name"; 9].join("/");
-    for folder in ["ядра 核", &deep] {
+    for (root, folder) in [("my проект 日本", "cuda"), ("project", "ядра é 核"), ("project", &deep)] {
         let manifest = format!(
-            "[@.module.k]\nkind = 'static'\nsources = ['{folder}/k.cu']\nheaders = ['{folder}/k.h']\n\
+            "[@.module.k]\nkind = 'static'\nsources = ['{folder}/k.cu']\nheaders = ['{folder}/k.h']\nhost-flags = ['/Zp1']\n\
              [@.module.f]\nsources = ['{folder}/f.cu']\nlauncher = 'driver'\nconstants = ['VALUE']\ninstances.fill.T = ['float']"
         );
-        let main =
-            "module!(k); module!(f); fn main() { print!(\"{} {} {}\", unsafe { k::launch() }, k::VALUE, f::VALUE); }";
-        let space = Space::new().package(&manifest, main);
-        space.write(&format!("{folder}/k.cu"), LAUNCHING);
-        space.write(&format!("{folder}/k.h"), "#include \"value.h\"\nextern \"C\" int launch();\n");
-        let kernel = "#include \"value.h\"\ntemplate <class T> __global__ void fill(T *p) { *p = VALUE; }";
-        space.write(&format!("{folder}/f.cu"), kernel);
-        for (value, expected) in [(1, "7 1 1"), (2, "8 2 2")] {
-            space.write(&format!("{folder}/value.h"), &format!("#define VALUE {value}\n"));
-            assert_eq!(space.cargo("run").succeeds().stdout, expected);
-        }
+        let main = "module!(k); module!(f); \
+                    fn main() { print!(\"{:?}\", (unsafe { k::launch() }, k::VALUE, f::VALUE, size_of::<k::Pair>())); }";
+        let space = Space::in_folder(root).package(&manifest, main);
+        let header = "#include \"value.h\"\nextern \"C\" int launch();\nstruct Pair { char small; int large; };\n";
+        let kernel = "#include \"value.h\"\n/// Fills it.\n/// @requires len(p) >= 1\n\
+                      template <class T> __global__ void fill(T *p) { *p = VALUE; }";
+        space.write(&format!("{folder}/k.cu"), &LAUNCHING.replacen("value.h", "k.h", 1));
+        space.write(&format!("{folder}/k.h"), header).write(&format!("{folder}/f.cu"), kernel);
+        space.write(&format!("{folder}/value.h"), "#define VALUE 1\n");
+        // Only the compiler's own answer gives the struct its packed size.
+        assert_eq!(space.cargo("run").succeeds().stdout, "(7, 1, 1, 5)");
+        space.write(&format!("{folder}/value.h"), "#define VALUE 2\n");
+        assert_eq!(space.cargo("run").succeeds().stdout, "(8, 2, 2, 5)");
+
+        space.script("цель 標").env("CUDAGEN_DEBUG", "lineinfo").succeeds().never_says("plain nvcc");
+        let generated = std::fs::read_to_string(space.outside("цель 標/cudagen/f.rs")).unwrap();
+        assert_has(&generated, &["Fills it.", "len(p) >= 1"]);
+        space.cudagen("bindings --arch 90").succeeds();
+        assert_eq!(space.cargo("run").succeeds().stdout, "(8, 2, 2, 5)");
     }
 }
 
@@ -78,6 +86,7 @@ fn a_driven_project_may_lie_in_a_folder_of_another_script() {
     assert_eq!(space.cargo("run").succeeds().stdout, "127");
     space.replace("project/inc/value.h", "1", "2").replace("project/inc/step.h", "100", "200");
     assert_eq!(space.cargo("run").succeeds().stdout, "228");
+    space.script("цель 標").fails().says(&["code page lacks", "CARGO_TARGET_DIR"]);
 }
 
 #[test]

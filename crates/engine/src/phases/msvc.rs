@@ -4,9 +4,10 @@
 
 use super::host_compiler::{CODE_FILE, Compiled, HostCode, STUB_FILE, UNKNOWN_FORM};
 use super::job::Job;
+use super::preprocess::Half;
 use cudagen_base::environment::Environment;
 use cudagen_base::files;
-use cudagen_exec::Scratch;
+use cudagen_exec::{Scratch, spelling};
 use cudagen_nvcc::attempt::{Attempt, declined};
 use cudagen_nvcc::stage::Stage;
 use cudagen_nvcc::tools::cicc::FATBIN_FILE;
@@ -59,14 +60,19 @@ pub(super) fn to_file(mut command: Command) -> Command {
 }
 
 /// The text in gcc's form, with the project's files under relative names, as far as no code records them.
-pub(super) fn normalised(job: &Job, text: &str, scratch: &Scratch, records_places: bool) -> String {
+pub(super) fn normalised(job: &Job, text: &str, scratch: &Scratch, half: Half) -> String {
+    let is_for_host = matches!(half, Half::Host);
+    let records_places = !is_for_host && job.debug_info.records_places();
     cudagen_cpp::msvc::normalised(text, &|file: &Path| {
         let whole = files::tidy(&job.root().join(file));
-        match () {
-            _ if scratch.holds(&whole) => files::with_slashes(&job.root().join(files::name(&whole))),
-            _ if records_places => files::with_slashes(&whole),
-            _ => files::with_slashes(&files::relative(&whole, job.root())),
-        }
+        let name = match () {
+            _ if scratch.holds(&whole) => job.root().join(files::name(&whole)),
+            _ if records_places => whole.clone(),
+            _ => files::relative(&whole, job.root()),
+        };
+        // cudafe++ and cl.exe garble any other name.
+        let is_respelled = is_for_host && !name.as_os_str().is_ascii() && !job.is_system(&whole);
+        files::with_slashes(&if is_respelled { spelling::of_path(&job.root().join(name)) } else { name })
     })
 }
 

@@ -69,7 +69,7 @@ struct Preprocessor<'a> {
 }
 
 #[derive(Clone, Copy, Hash)]
-enum Half<'a> {
+pub(super) enum Half<'a> {
     Host,
     Device {
         arch: &'a str,
@@ -230,8 +230,7 @@ impl<'a> Preprocessor<'a> {
         let Ok(mut text) = String::from_utf8(bytes) else { return unusable(read, "its text is not UTF-8") };
         let mut warnings = outputs.printed;
         if job.is_for_msvc() {
-            let records_places = matches!(self.half, Half::Device { .. }) && job.debug_info.records_places();
-            text = msvc::normalised(job, &text, &outputs.scratch, records_places);
+            text = msvc::normalised(job, &text, &outputs.scratch, self.half);
             warnings = diagnostics::without_echoes(&warnings);
         } else if !job.instances().is_empty() {
             text = search::replace(&text, &outputs.scratch.argument(""), "");

@@ -115,7 +115,8 @@ pub fn preprocess(nvcc: &Nvcc, flags: &Flags, text: &str) -> Result<Preprocessed
     let newest_plain = nvcc.toolchain.toolkit.supported.iter().rfind(|arch| **arch == Arch::plain(arch.capability));
     let arch = *newest_plain.ok_or_else(|| Error::new(ErrorKind::Toolchain, "nvcc supports no architecture"))?;
     let action = nvcc.action_for_one_architecture().args(flags.arguments()).args(["-E", &gencode(arch, "compute")]);
-    let action = action.output("-o", "text.cup").input("text.cu", text.as_bytes());
+    let action =
+        action.output("-o", "text.cup").input("text.cu", cudagen_exec::spelling::of_includes(text).into_bytes());
     let outputs = nvcc.run(&action, &Stage::ReadHeaders.of(SUBJECT))?;
     let (text, read) = nvcc.read_preprocessed(&outputs, "text.cup")?;
     Ok(Preprocessed { arch, text: cudagen_base::search::replace(&text, &outputs.scratch.argument(""), ""), read })
