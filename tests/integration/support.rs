@@ -380,7 +380,7 @@ pub fn write(path: &Path, text: &str) {
 }
 
 /// Copies a file, or a folder with all that it holds.
-fn copy(from: &Path, to: &Path) {
+pub fn copy(from: &Path, to: &Path) {
     if from.is_dir() {
         fs::create_dir_all(to).unwrap();
         fs::read_dir(from).unwrap().flatten().for_each(|entry| copy(&entry.path(), &to.join(entry.file_name())));

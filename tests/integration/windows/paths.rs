@@ -1,7 +1,7 @@
 //! Paths that nvcc.exe or cl.exe cannot take as they are.
 
 use super::{CALLING, LAUNCHING};
-use crate::support::{Run, Space, assert_has};
+use crate::support::{Run, Space, assert_has, copy, toolkit};
 
 /// The program follows its header, through the phases and through plain nvcc.
 fn builds_and_follows_its_header(space: &Space, sources: &str, source: &str, include: &str, header: &str) {
@@ -105,4 +105,26 @@ fn folders_and_variables_may_be_written_as_windows_shells_leave_them() {
     compile.env("CUDAGEN_CACHE_DIR", format!("\"{}\"", space.path("my cache").display())).succeeds();
     assert_has(&space.read("K.PTX"), &[".target sm_80"]);
     assert!(space.path("my cache").is_dir() && !space.read("rs/k.rs").contains(r"..\"));
+}
+
+#[test]
+fn the_toolkit_the_cache_and_temporary_files_may_lie_in_a_home_of_another_script() {
+    let modules = "[@.module.k]\nkind = 'static'\nsources = ['k.cu']\nheaders = ['k.h']\n\
+                   [@.module.f]\nsources = ['f.cu']\nlauncher = 'driver'";
+    let space = Space::new().package(modules, &format!("module!(f); {CALLING}"));
+    space.write("k.cu", LAUNCHING).write("value.h", "#define VALUE 1\n").write("k.h", "extern \"C\" int launch();");
+    space.write(
+        "f.cu",
+        "#include <cuda_fp16.h>\n/// @requires len(p) >= 1\n__global__ void f(__half *p, float4 v) { *p = v.x; }",
+    );
+    let home = space.outside("José Иван");
+    copy(toolkit().nvcc().ancestors().nth(2).unwrap(), &home.join("cuda"));
+    let run = || {
+        let mut cargo = space.explained("run");
+        cargo.env("CUDAGEN_TOOLKIT", home.join("cuda")).env("CUDAGEN_CACHE_DIR", home.join("cache"));
+        cargo.env("TMP", &home).env("TEMP", &home).succeeds()
+    };
+    assert_eq!(run().never_says("plain nvcc").stdout, "7");
+    space.write("value.h", "#define VALUE 2\n");
+    assert_eq!(run().says(&["compile only first for 90"]).stdout, "8");
 }
