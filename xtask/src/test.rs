@@ -7,9 +7,9 @@ use std::process::Command;
 use xshell::cmd;
 
 const CMAKES: &[&str] = &["cmake==3.18.4.post1", "cmake"];
-/// Tests give them Make and Ninja in turn, so each that is named twice runs with both.
+/// Tests give them Make and Ninja in turn, so each runs with both. As above, the oldest is first and the newest last.
 const SLOW_CMAKES: &[&str] =
-    &["cmake==3.18.4.post1", "cmake==3.25.2", "cmake==3.25.2", "cmake", "cmake", "cmake==3.18.4.post1"];
+    &["cmake==3.18.4.post1", "cmake==3.25.2", "cmake==3.25.2", "cmake==3.18.4.post1", "cmake", "cmake"];
 /// They know more GPUs than the tested toolkit's, and are the measure of `occupancy`.
 const NEWEST_HEADERS: &[&str] =
     &["nvidia-cuda-cccl==13.3.5.0.6", "nvidia-cuda-crt==13.5.37", "nvidia-cuda-runtime==13.5.76"];
