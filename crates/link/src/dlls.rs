@@ -46,6 +46,23 @@ impl Libraries {
         self.folders.iter().map(|folder| folder.join(format!("{name}.lib"))).find(|path| path.is_file())
     }
 
+    /// Empties a folder, except for the hard links to this toolkit's current libraries.
+    ///
+    /// Windows removes no name of a file while a linker or a program has it open, be it in another project.
+    pub(crate) fn remove_all_but_own(&self, folder: &Path) -> Result<()> {
+        let stamp = |path: &Path| path.metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
+        for path in files::children(folder) {
+            let name = files::name(&path);
+            let own = name.strip_suffix(".lib").map_or_else(|| self.dll_named(&name), |name| self.lib(name));
+            if path.is_dir() {
+                files::remove_dir(&path)?;
+            } else if own.is_none_or(|own| stamp(&own) != stamp(&path)) {
+                std::fs::remove_file(&path).map_err(|error| files::failed("remove", &path, error))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Gives each DLL that has no import library one, in a toolkit that is ours to change.
     pub fn complete(&self, env: &Environment, target: &Target) -> Result<()> {
         let Some(folder) = self.folders.iter().find(|folder| folder.ends_with("x64")) else { return Ok(()) };

@@ -122,7 +122,11 @@ impl<'a> Linker<'a> {
         library: &'a str,
     ) -> Result<Self> {
         let folder = folder.join("link");
-        files::remove_dir(&folder)?;
+        if target.is_windows() {
+            libraries.remove_all_but_own(&folder)?;
+        } else {
+            files::remove_dir(&folder)?;
+        }
         files::create_dir(&folder)?;
         let directives = vec![Directive::LinkSearch(folder.clone())];
         Ok(Self {

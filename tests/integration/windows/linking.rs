@@ -1,7 +1,10 @@
 //! COFF objects in Rust's link.
 
 use super::{CALLING, LAUNCHING};
-use crate::support::{BUILD_SCRIPT, ROOT, Run, Space};
+use crate::support::{BUILD_SCRIPT, ROOT, Run, Space, toolkit};
+use std::os::windows::fs::OpenOptionsExt;
+
+const FILE_SHARE_READ: u32 = 1;
 
 const TWIN: &str = "struct Shape { virtual int sides() { return VALUE; } virtual ~Shape() {} };\n\
     inline int inlined() { return VALUE; }\n\
@@ -48,6 +51,9 @@ fn relocatable_code_links_with_either_c_runtime() {
     space.write("cuda/other.cu", "__device__ int other() { return 5; }");
     assert_eq!(space.cargo("run").succeeds().never_says("warning").stdout, "7");
     space.replace("cuda/k.cu", "*p = 30", "*p = 31");
+    // Another project's linker has the toolkit's library open meanwhile.
+    let library = toolkit().nvcc().ancestors().nth(2).unwrap().join("lib/x64/cudart_static.lib");
+    let _open = std::fs::File::options().read(true).share_mode(FILE_SHARE_READ).open(library).unwrap();
     assert_eq!(space.cargo("run").succeeds().never_says("warning").stdout, "7");
     let mut with_static_runtime = space.cargo("run --target x86_64-pc-windows-msvc");
     with_static_runtime.env("CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS", "-Ctarget-feature=+crt-static");
