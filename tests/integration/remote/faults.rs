@@ -65,10 +65,14 @@ fn a_shared_cache_may_be_slow_cut_off_garbled_silent_restarted_emptied_or_killed
         let undisturbed = Proxy::start(port, u64::MAX, Mishap::Cut);
         assert_eq!(through(&undisturbed).local_steps(), [""; 0]);
         for round in 0..number("REMOTE_ROUNDS", kinds) {
-            let after = random.below(undisturbed.passed() as usize / 2) as u64;
-            let proxy = Proxy::start(port, after, of_any_kind((round % kinds) as usize, &casd));
-            through(&proxy);
-            assert!(proxy.has_happened());
+            let chosen = random.below(undisturbed.passed() as usize / 2) as u64;
+            // Builds differ in how many bytes they move, so one may end before the chosen byte.
+            let has_happened = [chosen, chosen / 8].into_iter().any(|after| {
+                let proxy = Proxy::start(port, after, of_any_kind((round % kinds) as usize, &casd));
+                through(&proxy);
+                proxy.has_happened()
+            });
+            assert!(has_happened, "round {round} of {form} ended before byte {}", chosen / 8);
             casd.lock().unwrap().restart().unwrap();
         }
     }
