@@ -79,6 +79,7 @@ impl Environment {
 
     /// A watched variable, split into arguments as a shell would split it.
     pub fn arguments(&self, name: &str) -> Result<Vec<String>> {
+        // `get` watches the variable, but on Windows it drops outer quotes, which matter here.
         let Some(value) = self.get(name).and(self.raw(name)).map(OsStr::to_string_lossy) else { return Ok(Vec::new()) };
         Shell::HOST.split(&value).ok_or_else(|| {
             Error::new(ErrorKind::Config, format!("{name} has an unclosed quote: {value}")).fix("close the quote")

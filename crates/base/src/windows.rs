@@ -25,7 +25,7 @@ pub fn short_path(path: &Path) -> Option<PathBuf> {
 
 /// The reverse of [`short_path`].
 pub fn long_path(path: &Path) -> Option<PathBuf> {
-    // Windows needs the mark for a long result, while Wine leaves a path that has it as it is.
+    // Windows needs the verbatim prefix for a long result, but Wine expands a path only without that prefix.
     let long = converted(path, VERBATIM, GetLongPathNameW)?;
     if long.to_string_lossy().contains('~') {
         converted(&long, "", GetLongPathNameW).or(Some(long))

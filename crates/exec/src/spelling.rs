@@ -17,7 +17,7 @@ pub fn of_argument<'a>(argument: &'a str, _: &Path) -> Result<Cow<'a, str>> {
     Ok(argument.into())
 }
 
-/// A generated source whose `#include` lines name files by their whole paths. The compiler gives those back in its markers.
+/// Respells the absolute paths in a generated source's `#include` lines, which must be readable in the compiler's line markers.
 pub fn of_includes(source: &str) -> String {
     let respelled = |line: &str| {
         let (path, rest) = line.strip_prefix("#include \"")?.split_once('"')?;

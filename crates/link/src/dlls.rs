@@ -48,8 +48,8 @@ impl Libraries {
 
     /// Empties a folder, except for the hard links to this toolkit's current libraries.
     ///
-    /// Windows removes no name of a file while a linker or a program has it open, be it in another project.
-    pub(crate) fn remove_all_but_own(&self, folder: &Path) -> Result<()> {
+    /// Windows refuses to remove such a link while any process has the library open, even another project's linker.
+    pub(crate) fn remove_all_but_toolkit_links(&self, folder: &Path) -> Result<()> {
         let stamp = |path: &Path| path.metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
         for path in files::children(folder) {
             let name = files::name(&path);

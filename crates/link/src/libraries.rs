@@ -123,7 +123,7 @@ impl<'a> Linker<'a> {
     ) -> Result<Self> {
         let folder = folder.join("link");
         if target.is_windows() {
-            libraries.remove_all_but_own(&folder)?;
+            libraries.remove_all_but_toolkit_links(&folder)?;
         } else {
             files::remove_dir(&folder)?;
         }

@@ -70,7 +70,7 @@ pub(super) fn normalised(job: &Job, text: &str, scratch: &Scratch, half: Half) -
             _ if records_places => whole.clone(),
             _ => files::relative(&whole, job.root()),
         };
-        // cudafe++ and cl.exe garble any other name.
+        // cudafe++ garbles a name that is not ASCII, so the host's text gets the 8.3 form.
         let is_respelled = is_for_host && !name.as_os_str().is_ascii() && !job.is_system(&whole);
         files::with_slashes(&if is_respelled { spelling::of_path(&job.root().join(name)) } else { name })
     })
